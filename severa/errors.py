@@ -1,0 +1,65 @@
+"""Every error that severa raises on purpose. Each carries the exit status that the command line gives it."""
+
+
+class SeveraError(Exception):
+    """The base of all of severa's errors."""
+
+    exit_status = 1
+
+
+class UsageError(SeveraError):
+    """An option, an argument or a file cannot be used as given."""
+
+    exit_status = 2
+
+
+class DataError(UsageError):
+    """A data file cannot be read, or does not fit the agent's parameters and results."""
+
+
+class InputError(UsageError):
+    """The agent was called with a missing argument, or with one of the wrong type."""
+
+
+class BundleError(UsageError):
+    """A folder is not a bundle that this version can read, or a bundle cannot be written there."""
+
+
+class NotProvedError(SeveraError):
+    """A program that must be proved before it runs was not, or differs from the one that was."""
+
+
+class NoProgramError(SeveraError):
+    """A search ended with no proved program."""
+
+
+class ContractError(SeveraError):
+    """A `requires` or an `ensures` was found false at run time, so nothing was returned."""
+
+    def __init__(self, message: str, clause: str = "") -> None:
+        super().__init__(message)
+        self.clause = clause
+
+
+class PreconditionError(ContractError):
+    """The input does not meet the agent's `requires`, or that could not be decided."""
+
+
+class ExternError(SeveraError):
+    """An extern cannot be imported, raised an exception, or returned a value of the wrong type."""
+
+
+class LimitError(SeveraError):
+    """A run went past a stated limit of depth, size or time."""
+
+
+class DafnyError(SeveraError):
+    """Dafny or Z3 is missing or failed. This says nothing about the program."""
+
+    exit_status = 3
+
+
+class ModelError(SeveraError):
+    """A model is missing or misconfigured. A guard never hides this behind its fallback."""
+
+    exit_status = 3

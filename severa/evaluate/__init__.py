@@ -1,0 +1,1 @@
+"""Scores and rates of an agent on examples."""

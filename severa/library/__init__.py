@@ -1,0 +1,1 @@
+"""The Python bodies of the externs in `contracts/`."""

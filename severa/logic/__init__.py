@@ -1,0 +1,1 @@
+"""Translation of expressions to Z3."""

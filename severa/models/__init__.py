@@ -1,0 +1,1 @@
+"""What stands behind a model call: callables, parameters and networks."""

@@ -1,0 +1,1 @@
+"""The gate: admission by allow-list, then Dafny."""

@@ -1,0 +1,1 @@
+"""Values, the compiler to Python, the guard sampler and traces."""
