@@ -1,0 +1,41 @@
+// Proved facts about one product or one quotient. Nothing here is trusted, so any candidate may include it.
+// Dafny is weak at non-linear arithmetic: call one of these for each operation, and the rest of a proof is linear.
+
+lemma RealProductSign(a: real, b: real)
+  ensures a == 0.0 || b == 0.0 ==> a * b == 0.0
+  ensures a > 0.0 && b > 0.0 ==> a * b > 0.0
+  ensures a < 0.0 && b < 0.0 ==> a * b > 0.0
+  ensures a > 0.0 && b < 0.0 ==> a * b < 0.0
+  ensures a < 0.0 && b > 0.0 ==> a * b < 0.0
+{
+}
+
+lemma RealProductOrder(a: real, b: real, c: real)
+  requires a <= b && c >= 0.0
+  ensures a * c <= b * c
+{
+}
+
+lemma RealQuotientAtMost(a: real, b: real, k: real)
+  requires b > 0.0 && a <= k * b
+  ensures a / b <= k
+{
+}
+
+lemma RealQuotientAtLeast(a: real, b: real, k: real)
+  requires b > 0.0 && a >= k * b
+  ensures a / b >= k
+{
+}
+
+lemma RealQuotientCancels(a: real, b: real)
+  requires b != 0.0
+  ensures (a / b) * b == a
+{
+}
+
+lemma IntProductOrder(a: int, b: int, c: int)
+  requires a <= b && c >= 0
+  ensures a * c <= b * c
+{
+}

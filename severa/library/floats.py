@@ -1,0 +1,21 @@
+"""Floating-point twins of `severa.library.math`, for fitting. They take numbers or arrays, and prove nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+MODULE = "severa.library.math"
+"""The module that a spec names in `{:extern}` to get the exact functions."""
+
+TWINS: dict[str, Callable[..., Any]] = {
+    "sqrt": np.sqrt,
+    "pow": np.power,
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "asin": np.arcsin,
+    "atan": np.arctan,
+}
