@@ -1,0 +1,129 @@
+"""Reads what a run of Dafny 4 or 2.3 left behind. Whatever is not plainly a proof is not one."""
+
+import csv
+import re
+from dataclasses import dataclass, replace
+from enum import Enum
+from xml.etree import ElementTree
+
+PROGRAM_FILE = "p.dfy"
+
+
+class Outcome(Enum):
+    """How a run ended. "No" differs from "could not tell", and both from "could not run"."""
+
+    PROVED = "proved"
+    NOT_PROVED = "not proved"
+    GAVE_UP = "gave up"
+    TOOL_FAILURE = "tool failure"
+
+
+@dataclass(frozen=True)
+class Message:
+    """An error or a warning of Dafny's."""
+
+    line: int
+    """A line of the text that Dafny was given, from 1; or 0 for a place outside it."""
+    text: str
+    related: tuple[tuple[int, str], ...] = ()
+    """Other lines that it points at, such as the clause that failed, each with Dafny's words (which may be empty)."""
+    warning: bool = False
+    timed_out: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdict on one text."""
+
+    outcome: Outcome
+    messages: tuple[Message, ...] = ()
+    detail: str = ""
+    """The cause, in a few words, when Dafny gave up or failed."""
+
+
+_SUMMARY = re.compile(r"Dafny program verifier finished with \d+ verified, (?P<errors>\d+) errors?(?P<rest>(, .*)?)")
+_GAVE_UP = re.compile(r"(, \d+ (time outs?|out of resources?))+")
+_REJECTED = re.compile(r"\d+ (parse|resolution/type) errors detected in .*")
+_PLACED = re.compile(r"(?P<file>[^\s(][^(]*)?\((?P<line>\d+),-?\d+\): (?P<text>.*)")
+_LABEL = re.compile(r"(Error|Warning|Related location|Timed out on|Out of resource on)( BP\d+)?:? ?")
+_OUT_OF_TIME = re.compile(r"(Error: )?Verification (of '.*' timed out|out of resource)|Timed out on|Out of resource on")
+_FAULT = re.compile(
+    r"^(CLI: Error|\*\*\* |Stack overflow)|prover error|unhandled exception|internal error occurred", re.IGNORECASE
+)
+# Dafny 2.3 always sets this option, which Z3 has since dropped.
+_HARMLESS = re.compile(r"Prover error: line \d+ column \d+: unknown parameter 'model_compress'")
+
+
+def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Report:
+    """Judge a finished run by its exit status, its output and its log (CSV on 4, XML on 2.3; None if it wrote none).
+
+    A run with both an error and a time-out is not proved, as more time would not mend it.
+    """
+    lines = _lines(stdout)
+    messages = read_messages(stdout)
+    has_error = any(not message.warning for message in messages)
+
+    def failure(cause: str) -> Report:
+        return Report(Outcome.TOOL_FAILURE, messages, cause[:300])
+
+    faults = [line for line in lines + _lines(stderr) if _FAULT.search(line) and not _HARMLESS.fullmatch(line)]
+    if status < 0:
+        return failure(": ".join([f"Dafny was ended by signal {-status}", *faults[:1]]))
+    if faults:
+        return failure(faults[0])
+    if status == 2 and has_error and any(map(_REJECTED.fullmatch, lines)):
+        return Report(Outcome.NOT_PROVED, messages)
+
+    summaries = [found for line in lines if (found := _SUMMARY.fullmatch(line))]
+    if len(summaries) != 1:
+        said = _lines(stderr)[:1] or lines[-1:]
+        return failure(": ".join([f"Dafny exited with status {status} and no clear verdict", *said]))
+    [summary] = summaries
+    errors, rest = int(summary["errors"]), summary["rest"]
+
+    if status == 0 and errors == 0 and not rest and not has_error:
+        passed = _read_log(log)
+        if passed is None:
+            return failure("Dafny reported a proof, but its log is missing or unreadable")
+        if not all(passed):
+            return failure("Dafny reported a proof, but its log records a failure")
+        return Report(Outcome.PROVED, messages)
+    if status == 4 and errors > 0 and (not rest or _GAVE_UP.fullmatch(rest)):
+        return Report(Outcome.NOT_PROVED, messages)
+    if status == 4 and _GAVE_UP.fullmatch(rest):
+        return Report(Outcome.GAVE_UP, messages, "the solver ran out of " + ("time" if "time" in rest else "resources"))
+    return failure(f"Dafny exited with status {status} after `{summary[0]}`")
+
+
+def read_messages(stdout: str) -> tuple[Message, ...]:
+    """The errors and warnings in Dafny's output, in its order."""
+    messages: list[Message] = []
+    for placed in filter(None, map(_PLACED.fullmatch, _lines(stdout))):
+        line = int(placed["line"]) if placed["file"] == PROGRAM_FILE else 0
+        labelled = placed["text"]
+        text = labelled[label.end() :] if (label := _LABEL.match(labelled)) else labelled
+        if labelled.startswith("Related location"):
+            if messages and line:
+                messages[-1] = replace(messages[-1], related=(*messages[-1].related, (line, text)))
+        elif not labelled.startswith(("Related message", "Info")):
+            messages.append(Message(line, text, (), labelled.startswith("Warning"), bool(_OUT_OF_TIME.match(labelled))))
+    return tuple(messages)
+
+
+def _read_log(log: str | None) -> list[bool] | None:
+    """Whether each member in the log passed, or None if this is not a log."""
+    log = (log or "").removeprefix("\ufeff")
+    try:
+        if log.startswith("TestResult.DisplayName,TestResult.Outcome"):
+            return [row[1:2] == ["Passed"] for row in csv.reader(_lines(log)[1:])]
+        root = ElementTree.fromstring(log)
+    except (csv.Error, ElementTree.ParseError):
+        return None
+    if root.tag != "boogie":
+        return None
+    return [{end.get("outcome") for end in member.iter("conclusion")} == {"correct"} for member in root.iter("method")]
+
+
+def _lines(output: str) -> list[str]:
+    # Not `splitlines`, which also breaks at characters that a quoted string may hold.
+    return [line.rstrip() for line in output.split("\n") if line.strip()]

@@ -1,0 +1,64 @@
+"""The driver against whichever Dafny is installed, on text that both 4 and 2.3 read."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from severa.errors import UsageError
+from severa.proof.driver import run_dafny
+from severa.proof.report import Outcome
+from severa.proof.toolchain import find_dafny
+
+ABOVE = "method Above(x: int) returns (r: int)\n  ensures r > x\n{{\n  {}\n}}\n"
+CUBES = """lemma Cubes(a: int, b: int, c: int)
+  requires a > 0 && b > 0 && c > 0
+  ensures a * a * a + b * b * b != c * c * c
+{
+}
+"""
+
+
+def test_it_is_the_version_that_this_run_demands():
+    """Continuous integration sets SEVERA_TEST_DAFNY_VERSION, so that it cannot fall back to 2.3 unnoticed."""
+    assert find_dafny().version.startswith(os.environ.get("SEVERA_TEST_DAFNY_VERSION") or ("4.", "2.3."))
+
+
+def test_right_program_is_proved():
+    report = run_dafny(find_dafny(), ABOVE.format("r := x + 1;"))
+    assert (report.outcome, report.messages) == (Outcome.PROVED, ())
+
+
+def test_wrong_program_points_at_the_clause():
+    report = run_dafny(find_dafny(), ABOVE.format("r := x;"))
+    [message] = report.messages
+    assert (report.outcome, message.line, message.related[0][0]) == (Outcome.NOT_PROVED, 3, 2)
+
+
+@pytest.mark.parametrize("body", ["r := x +;", "r := x + 1.0;", "var y: int; r := x + 1 + 0 * y;"])
+def test_syntax_type_and_assignment_errors_are_not_proved(body):
+    report = run_dafny(find_dafny(), ABOVE.format(body))
+    assert (report.outcome, report.messages[0].line) == (Outcome.NOT_PROVED, 4)
+
+
+def test_hard_lemma_is_given_up():
+    report = run_dafny(find_dafny(), CUBES, time_limit=1)
+    assert report.outcome == Outcome.GAVE_UP
+    assert report.messages[0].timed_out
+
+
+def test_wall_clock_ends_a_run():
+    report = run_dafny(find_dafny(), CUBES, time_limit=600, wall_limit=1)
+    assert (report.outcome, report.detail) == (Outcome.GAVE_UP, "Dafny was stopped after 1 s")
+
+
+@pytest.mark.parametrize("missing", ["z3", "path"])
+def test_missing_program_is_a_tool_failure(missing, tmp_path):
+    report = run_dafny(replace(find_dafny(), **{missing: tmp_path / "gone"}), ABOVE.format("r := x + 1;"))
+    assert report.outcome == Outcome.TOOL_FAILURE
+    assert "gone" in report.detail
+
+
+def test_time_limit_of_zero_is_refused():
+    with pytest.raises(UsageError, match="1 or more"):
+        run_dafny(find_dafny(), "", time_limit=0)
