@@ -1,0 +1,84 @@
+"""Reads numbers exactly, as people and spreadsheets write them: `1234.5`, `1,234.5`, `1.234,5`, `1e-3`, `1/3`."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+
+MAX_LENGTH = 1000
+MAX_EXPONENT = 300  # fitting works in floats, which end at 1e308
+
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_RATIO = re.compile(r"([+-]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{group} '])\d{{3}}(\1\d{{3}})*([{mark}]\d*)?", re.ASCII)
+    for mark, group in (".,", ",.")
+}
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_FULL_WIDTH_OR_SPACE = re.compile(r"[\uff01-\uff5e\s]")
+
+
+def read_decimal(text: str) -> Fraction:
+    """The value of a well-formed decimal numeral. Raises ValueError past the limits.
+
+    >>> read_decimal("0.1")
+    Fraction(1, 10)
+    """
+    _, _, exponent = text.lower().partition("e")
+    # Checked first: working out 1e999999999 would take hours.
+    if len(text) <= MAX_LENGTH and abs(int(exponent or 0)) <= MAX_LENGTH:
+        number = Decimal(text)
+        if number.adjusted() <= MAX_EXPONENT:
+            return Fraction(*number.as_integer_ratio())
+    raise ValueError(f"is out of range: a number has at most {MAX_LENGTH} digits and is below 1e{MAX_EXPONENT + 1}")
+
+
+def read_number(text: str, mark: str | None) -> Fraction:
+    """The value of a cell whose decimal mark is `mark`, or is unknown. A ValueError's text says what the cell is."""
+    text = _tidy(text)
+    if mark is None and _AMBIGUOUS.fullmatch(text):
+        digits = re.sub("[.,]", "", text)
+        raise ValueError(f"could be a decimal or thousands: write {text.replace(',', '.')}0 or {digits}")
+    for tried in mark or ".,":
+        if plain := _plain(text, tried):
+            return read_decimal(plain)
+    if ratio := _RATIO.fullmatch(text):
+        return read_decimal(ratio[1]) / read_decimal(ratio[2])
+    if mark and decimal_marks([text]):
+        raise ValueError(f"does not use the decimal mark `{mark}`, as other cells of the column do")
+    raise ValueError("is not a number")
+
+
+def decimal_marks(cells: Iterable[str]) -> list[str]:
+    """The decimal marks that some cell leaves no doubt about, in order of appearance. `1,234` shows neither.
+
+    >>> decimal_marks(["7", "1.234", "0,5"])
+    [',']
+    """
+    marks: list[str] = []
+    for cell in cells:
+        if not cell.isdigit() and not (marks == ["."] and "," not in cell):
+            text = _tidy(cell)
+            fitting = [mark for mark in ".," if _plain(text, mark)]
+            if len(fitting) == 1 and fitting[0] not in marks:
+                marks += fitting
+    return marks
+
+
+def _tidy(text: str) -> str:
+    if text.isascii():
+        return text
+    # Not NFKC on the whole text, which would turn 10² into 102.
+    return _FULL_WIDTH_OR_SPACE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).translate(_TYPOGRAPHY)
+
+
+def _plain(text: str, mark: str) -> str | None:
+    """`text` with a decimal point and no grouping, if it is a numeral when `mark` is the decimal mark."""
+    if grouped := _GROUPED[mark].fullmatch(text):
+        text = text.replace(grouped[1], "")
+    elif mark == "," and "." in text:
+        return None
+    text = text.replace(mark, ".")
+    return text if len(text) <= 2 * MAX_LENGTH and _PLAIN.fullmatch(text) else None

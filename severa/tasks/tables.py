@@ -1,0 +1,183 @@
+"""Reads the wanted columns of a CSV, JSON or JSON Lines file, and knows nothing of their types."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from severa.errors import DataError
+from severa.tasks.jsontext import read_records
+
+MAX_BYTES = 256 * 2**20
+HEADER_WITHIN = 100  # lines
+
+_SEPARATORS = ",;\t|"
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r'\s*+\[?\s*+\{\s*"')
+_CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of a data file, column by column."""
+
+    path: Path
+    separator: str | None
+    """None for JSON. A CSV file's cells are all strings; JSON's are JSON values, and None where a key is absent."""
+    header: list[str]
+    """Every column name, as the file spells it."""
+    header_line: int
+    columns: dict[str, list[object]]
+    """The cells of each wanted column that the file has, under the name by which it was asked for."""
+    lines: list[int]
+    """The line on which each row starts."""
+
+
+def read_table(path: Path, wanted: Sequence[str]) -> Table:
+    """Read those of the `wanted` columns that the file has. Raises DataError if it is not a table with a row."""
+    text = _read_text(path)
+    if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(text):
+        table = _read_json(path, text, wanted)
+    else:
+        table = _read_csv(path, text, wanted)
+    if not table.lines:
+        raise data_error(path, table.header_line, "there are no rows of data", "add at least one example")
+    return table
+
+
+def data_error(path: Path, line: int | None, message: str, fix: str) -> DataError:
+    """An error in the form that editors can follow to its line."""
+    return DataError(f"{path}{f':{line}' if line else ''}: {message}\n  help: {fix}")
+
+
+def quote(text: str) -> str:
+    """A piece of a data file, made short and printable for a message."""
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:40])
+    return f"`{shown}{'...' * (len(text) > 40)}`"
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise data_error(path, None, f"cannot read the data: {error.strerror}", "check the file's path") from None
+    if len(data) > MAX_BYTES:
+        raise data_error(path, None, f"the file is larger than {MAX_BYTES >> 20} MiB", "use a sample of its rows")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace").replace("\N{REPLACEMENT CHARACTER}", "\0")
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise data_error(path, line, "this is binary data, not text", "save it as CSV, JSON or JSON Lines, in UTF-8")
+    if text.lstrip().startswith("```"):
+        text = _CODE_FENCE.sub("", text)
+    if not text.strip():
+        raise data_error(path, None, "the file is empty", "give it a header and a row for each example")
+    return text
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def _locate(path: Path, line: int, header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
+    """The position of each wanted column. An exact name wins, since an agent may have both `t` and `T`."""
+    spare = [(index, _loose(name)) for index, name in enumerate(header) if name not in wanted]
+    unmatched = Counter(_loose(name) for name in wanted if name not in header)
+    positions = {}
+    for name in wanted:
+        found = [index for index, spelt in enumerate(header) if spelt == name]
+        if not found and unmatched[loose := _loose(name)] == 1:
+            found = [index for index, spelt in spare if spelt == loose]
+        if len(found) > 1:
+            message = f"columns {found[0] + 1} and {found[1] + 1} are both named `{name}`"
+            raise data_error(path, line, message, "rename or remove one of them")
+        if found:
+            positions[name] = found[0]
+    return positions
+
+
+def _read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
+    columns: dict[str, list[object]] = {name: [] for name in wanted}
+    lines: list[int] = []
+    layouts: dict[tuple[str, ...], dict[str, int]] = {}
+    shape = "write an array of objects, or one object a line, with a key for each column"
+    try:
+        for line, record in read_records(text):
+            if not isinstance(record, dict):
+                raise data_error(path, line, "this example is not a JSON object", shape)
+            keys = tuple(record)
+            if keys not in layouts:
+                layouts[keys] = _locate(path, line, keys, wanted)
+            positions = layouts[keys]
+            for name, cells in columns.items():
+                cells.append(record[keys[positions[name]]] if name in positions else None)
+            lines.append(line)
+    except json.JSONDecodeError as error:
+        cause = "comments are not allowed" if text.startswith(("//", "/*", "#"), error.pos) else error.msg
+        message = f"cannot read the JSON at column {error.colno}: {cause[0].lower()}{cause[1:].removesuffix(' at')}"
+        raise data_error(path, error.lineno, message, shape) from None
+    header = list(dict.fromkeys(key for keys in layouts for key in keys))
+    present = {name for positions in layouts.values() for name in positions}
+    columns = {name: cells for name, cells in columns.items() if name in present}
+    return Table(path, None, header, lines[0] if lines else 1, columns, lines)
+
+
+def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    skipped, separator = _find_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], wanted)
+    rows = _csv_rows(path, text.split("\n", skipped)[-1], separator, skipped)
+    header_line, header = next(rows, (1, []))
+    positions = _locate(path, header_line, header, wanted)
+    columns: dict[str, list[object]] = {name: [] for name in positions}
+    named = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    lines = []
+    for line, row in rows:
+        if row == header and named > 1:  # files that were joined end to end
+            continue
+        if positions and len(row) != len(header) and (len(row) < named or any(row[named:])):
+            message = f"this row has {len(row)} cell{'s' * (len(row) > 1)}, but the header has {named}"
+            raise data_error(path, line, message, f"give each column one cell, and quote any that holds {separator!r}")
+        for name, position in positions.items():
+            columns[name].append(row[position])
+        lines.append(line)
+    return Table(path, separator, [name for name in header if name], header_line, columns, lines)
+
+
+def _find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str]:
+    """The first line, and the separator, that show the most wanted names. What lies above is a title."""
+    names = set(map(_loose, wanted))
+    scores: dict[tuple[int, str], tuple[int, int, int]] = {}
+    for index, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            cells = [cell for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if cell]
+            if line.strip(_SEPARATORS + " "):
+                shown = len(names.intersection(map(_loose, cells)))
+                scores[index, separator] = (shown, -index, len(cells))
+    return max(scores, key=scores.__getitem__, default=(0, ","))
+
+
+def _csv_rows(path: Path, text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its first line and with its cells trimmed."""
+    edge = f"[{separator}\n]"
+    if re.search(f'" +{edge}', text + "\n"):  # padding after a closing quote, which the csv module refuses
+        text = re.sub(f'(?:^|(?<={edge})) *+("(?:[^"]++|"")*+") *+(?={edge}|$)', r"\1", text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            row = [cell.strip() for cell in cells]
+            if any(row):
+                yield line, row
+            line = skipped + reader.line_num + 1
+    except csv.Error:
+        fix = 'end a quoted cell with `"`, and write each `"` inside it twice'
+        raise data_error(path, line, "a quoted cell is not closed properly", fix) from None
