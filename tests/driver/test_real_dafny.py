@@ -1,6 +1,5 @@
 """The driver against whichever Dafny is installed, on text that both 4 and 2.3 read."""
 
-import os
 from dataclasses import replace
 
 import pytest
@@ -17,11 +16,6 @@ CUBES = """lemma Cubes(a: int, b: int, c: int)
 {
 }
 """
-
-
-def test_it_is_the_version_that_this_run_demands():
-    """Continuous integration sets SEVERA_TEST_DAFNY_VERSION, so that it cannot fall back to 2.3 unnoticed."""
-    assert find_dafny().version.startswith(os.environ.get("SEVERA_TEST_DAFNY_VERSION") or ("4.", "2.3."))
 
 
 def test_right_program_is_proved():

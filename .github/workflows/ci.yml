@@ -1,0 +1,40 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  dafny-4:
+    name: Dafny 4, Python ${{ matrix.python }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+          cache: pip
+          cache-dependency-path: pyproject.toml
+      - uses: actions/setup-dotnet@v4
+        with:
+          dotnet-version: "8.0.x"
+      - name: Set up as a user would
+        run: tools/setup
+      # Set-up falls back to Debian's 2.3 when `dotnet tool` fails, which must not pass for a run on 4.
+      - name: Demand Dafny 4
+        run: |
+          .venv/bin/python -c '
+          from severa.proof.toolchain import find_dafny
+          dafny = find_dafny()
+          assert dafny.version.startswith("4."), dafny'
+      - name: Check and test
+        run: .ci/run
