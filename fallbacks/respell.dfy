@@ -1,0 +1,21 @@
+// Recognising a name that a model has spelt a little differently.
+
+/** A text's character codes with ASCII capitals made small, and without spaces, quotes, stops, dashes and underscores. */
+function Spelling(text: string): seq<int>
+  decreases |text|
+{
+  if text == "" then []
+  else if |text| > 1 then Spelling(text[..|text| / 2]) + Spelling(text[|text| / 2..])
+  else if text[0] in " \t\r\n\"'`.-_" then []
+  else if 'A' <= text[0] <= 'Z' then [text[0] as int + 32]
+  else [text[0] as int]
+}
+
+/** The first of `names` that has the `Spelling` of `text`, or `text` itself if none has or it is one of them. */
+function Respell(text: string, names: seq<string>): (r: string)
+  ensures r == text || r in names
+{
+  if names == [] || text in names then text
+  else if Spelling(names[0]) == Spelling(text) then names[0]
+  else Respell(text, names[1..])
+}
