@@ -16,6 +16,13 @@ lemma RealProductOrder(a: real, b: real, c: real)
 {
 }
 
+lemma RealProductReversed(a: real, b: real, c: real)
+  requires a <= b && c <= 0.0
+  ensures a * c >= b * c
+{
+  RealProductOrder(a, b, -c);
+}
+
 lemma RealQuotientAtMost(a: real, b: real, k: real)
   requires b > 0.0 && a <= k * b
   ensures a / b <= k
@@ -28,9 +35,9 @@ lemma RealQuotientAtLeast(a: real, b: real, k: real)
 {
 }
 
-lemma RealQuotientCancels(a: real, b: real)
-  requires b != 0.0
-  ensures (a / b) * b == a
+lemma RealQuotientCancels(a: real, b: real, q: real)
+  requires b != 0.0 && q == a / b
+  ensures q * b == a
 {
 }
 
