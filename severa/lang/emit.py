@@ -1,0 +1,104 @@
+"""The text that Dafny is given, with the place in the source that each of its lines stands for."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from severa.lang import tree as t
+from severa.lang.lower import Lowering
+from severa.lang.operators import LEVEL
+from severa.lang.printer import Printer, indent
+from severa.lang.program import Program
+from severa.lang.source import NOWHERE, Span
+
+_RESERVED_IN_LEGACY = ("comethod", "free", "parallel", "protected", "where")
+# A literal's own NUL is printed as an escape, so a mark cannot be forged.
+_MARK = re.compile("\0([0-9]+)\0")
+
+
+@dataclass(frozen=True)
+class Origin:
+    span: Span
+    reason: str = ""
+    """What a failure means, if severa added this line."""
+
+
+@dataclass(frozen=True)
+class Emitted:
+    text: str
+    origins: tuple[Origin, ...]
+
+    def origin(self, line: int) -> Origin:
+        return self.origins[line - 1] if 1 <= line <= len(self.origins) else Origin(NOWHERE)
+
+
+def emit(program: Program, *, legacy: bool = False) -> Emitted:
+    """Lower and print an admitted program, for Dafny 4 or, with `legacy`, for Dafny 2.3."""
+    lowering = Lowering(program, legacy=legacy)
+    printer = _VerifierPrinter(lowering)
+    parts = [*lowering.helpers, *map(printer.declaration, lowering.declarations)]
+    lines, origins, current = [], [], Origin(NOWHERE)
+    for line in "\n\n".join(parts).split("\n"):
+        if marks := _MARK.findall(line):
+            current = printer.origins[int(marks[-1])]
+        lines.append(_MARK.sub("", line))
+        origins.append(current)
+    return Emitted("\n".join(lines) + "\n", tuple(origins))
+
+
+class _VerifierPrinter(Printer):
+    def __init__(self, lowering: Lowering) -> None:
+        self.lowering = lowering
+        self.origins: list[Origin] = []
+        self.reason = ""
+        self.variables: dict[str, str] = {}
+        self.reserved = {word: lowering.names.fresh(f"{word}_") for word in _RESERVED_IN_LEGACY}
+        self.globals = {*lowering.program.global_names, *(d.name for d in lowering.declarations)}
+
+    def name(self, name: str) -> str:
+        stem = name.removesuffix("?")
+        return self.reserved[stem] + name[len(stem) :] if stem in self.reserved else name
+
+    def variable(self, name: str) -> str:
+        # Lowering may put a constructor or a call where a variable of that name would hide it.
+        if name in self.globals and name not in self.variables:
+            self.variables[name] = self.lowering.names.fresh(f"{name}_")
+        return self.variables.get(name) or self.name(name)
+
+    def mark(self, span: Span) -> str:
+        if span is NOWHERE:
+            return ""
+        self.origins.append(Origin(span, self.reason))
+        return f"\0{len(self.origins) - 1}\0"
+
+    def keyword(self, function: t.Function) -> str:
+        return function.kind + " method" * (not function.ghost) if self.lowering.legacy else super().keyword(function)
+
+    def top(self, e: t.Expr) -> str:
+        return self.expr(e)
+
+    def condition(self, e: t.Expr) -> str:
+        """One conjunct a line, so that Dafny's line number tells which of them failed."""
+        lines = []
+        while isinstance(e, t.Binary) and e.op == "&&":
+            lines.append(f"{self.mark(e.left.span)}{self.expr(e.left, LEVEL['=='])} &&")
+            e = e.right
+        if not lines:
+            return self.expr(e)
+        rest = [*lines[1:], self.mark(e.span) + self.expr(e)]
+        return lines[0] + "".join(f"\n{indent('(' + line)}" for line in rest) + ")" * len(rest)
+
+    def multiline(self, e: t.Expr) -> bool:
+        return True
+
+    def escape(self, character: str) -> str:
+        if " " <= character <= "~":
+            return character
+        return f"\\u{ord(character):04X}" if self.lowering.legacy else f"\\U{{{ord(character):X}}}"
+
+    def statement(self, s: t.Stmt) -> str:
+        outer, self.reason = self.reason, s.reason if isinstance(s, t.Assert) else ""
+        text = super().statement(s)
+        self.reason = outer
+        return text

@@ -1,0 +1,89 @@
+"""The shape of a guard, and its expansion into the sampling loop that Dafny checks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from severa.lang import tree as t
+from severa.lang.inference import Names
+from severa.lang.program import Program
+from severa.lang.source import refusal
+from severa.lang.types import BOOL, INT
+from severa.lang.walk import number, relation, variable, walk
+
+DEFAULT_SAMPLES = 5
+MAX_SAMPLES = 1_000
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A guard's body: what prepares the prompt, the one model call, and the fallback."""
+
+    prepare: tuple[t.Stmt, ...]
+    call: t.Invoke
+    fallback: tuple[t.Stmt, ...]
+
+
+def samples(guard: t.Method) -> int:
+    return int(guard.setting("samples") or DEFAULT_SAMPLES)
+
+
+def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
+    """Split a guard's body, or refuse it. The runtime and the expansion agree only on bodies of this shape."""
+    results = [t.Name(result.name) for result in guard.results]
+    example = f"`{', '.join(r.name for r in results) or 'result'} := Model(...);`"
+    calls = [n for n in walk(body) if isinstance(n, t.Invoke) and program.routines[n.name].has("model")]
+    if not calls:
+        raise refusal("guard", f"the guard `{guard.name}` calls no model", guard.span, f"add {example}, or remove `{{:guard}}`")
+    at = next((i for i, s in enumerate(body.statements) if s is calls[0]), None)
+    if at is None:
+        raise refusal("guard", "a guard calls its model at its top level", calls[0].span, "branch in the guard's caller")
+    prepare, call, fallback = body.statements[:at], calls[0], body.statements[at + 1 :]
+    if list(call.targets) != results or not results:
+        raise refusal("guard", "a guard's model call must assign exactly its results", call.span, f"write {example}")
+    for n in (n for part in (*prepare, *call.args) for n in walk(part)):
+        if isinstance(n, t.Return) or (isinstance(n, t.Name) and n in results):
+            message = "before its model call, a guard cannot return or touch its results"
+            raise refusal("guard", message, n.span, "use local variables, and branch in the guard's caller")
+    for n in (n for part in fallback for n in walk(part)):
+        if isinstance(n, t.Invoke) and program.reaches_model(n.name):
+            raise refusal("guard", "a fallback cannot reach a model", n.span, "call a second guard from this one's caller")
+    if guard.name in program.reached(guard.name):
+        raise refusal("guard", f"the guard `{guard.name}` is recursive", guard.span, "put the recursion in its caller")
+    return Guard(prepare, call, fallback)
+
+
+def defaults(program: Program, call: t.Invoke) -> tuple[t.Expr, ...]:
+    """What the fallback sees if no reply decoded."""
+    values = [program.default(result.type) for result in program.routines[call.name].results]
+    assert all(values), "admission refuses a model whose results have no default"
+    return tuple(value for value in values if value)
+
+
+def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tuple[t.Method, t.Method]:
+    """The run-time check as a bodyless method called `checker`, and the guard with its loop written out.
+
+    The check promises `ok ==>` and not `ok <==>`, because the runtime may reject a good sample when it cannot decide.
+    """
+    assert guard.body is not None
+    parts, span = take_apart(program, guard, guard.body), guard.span
+    ok, tries = t.Binder(names.fresh("ok"), BOOL, span=span), t.Binder(names.fresh("tries"), INT, span=span)
+    accepted = tuple(replace(c, condition=relation("==>", variable(ok), c.condition, c.span)) for c in guard.ensures)
+    seen = (*guard.params, *guard.results)
+    check = t.Method(checker, seen, (ok,), guard.requires, accepted, attributes=(t.Attribute("axiom"),), span=span)
+    limit, count = number(samples(guard), span), variable(tries)
+    turn = (
+        parts.call,
+        t.Declare((ok,), span=span),
+        t.Invoke((variable(ok),), checker, tuple(map(variable, seen)), span=span),
+        t.If(variable(ok), t.Block((t.Return(span=span),)), span=span),
+        t.Assign((count,), (t.Binary("+", count, number(1, span), type=INT),), span=span),
+    )
+    statements = (
+        *parts.prepare,
+        t.Assign(parts.call.targets, defaults(program, parts.call), span=parts.call.span),
+        t.Declare((tries,), (number(0, span),), span=span),
+        t.While(relation("<", count, limit), (), (t.Binary("-", limit, count, type=INT, span=span),), t.Block(turn), span=span),
+        *parts.fallback,
+    )
+    return check, replace(guard, body=replace(guard.body, statements=statements))

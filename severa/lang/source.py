@@ -1,0 +1,151 @@
+"""Source text, places in it, and what severa has to say about them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from severa.errors import SeveraError, UsageError
+
+MAX_SOURCE_BYTES = 2_000_000
+MAX_SHOWN = 20
+_EXCERPT_WIDTH = 110
+
+# Text with one of these faults could not be read as a program at all, which the command line tells from a refusal.
+_UNREADABLE = frozenset({"syntax", "too-deep", "too-large", "empty", "include-cycle", "no-such-file"})
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file's name and text. Every kind of line break is stored as a line feed."""
+
+    name: str
+    text: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", self.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def read_text(path: Path) -> str:
+    """Read a source or prompt file, in UTF-8 or, if it starts with that byte-order mark, UTF-16."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_SOURCE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    if len(raw) > MAX_SOURCE_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES:,} bytes")
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}:{line}: this is a binary file or not UTF-8 text; save it as UTF-8") from None
+    if "\0" in text:
+        raise UsageError(f"{path} is a binary file, not text")
+    return text
+
+
+@dataclass(frozen=True, repr=False)
+class Span:
+    """A stretch of a source, by character offsets. Lines and columns count from 1."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    def to(self, other: Span) -> Span:
+        return Span(self.source, self.start, other.end)
+
+    def __repr__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The span's first line, cut to fit a terminal, with the span underlined."""
+        offset = self.column - 1
+        line = self.source.text[self.start - offset :].partition("\n")[0]
+        skipped = max(0, offset - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
+        shown = printable(line[skipped : skipped + _EXCERPT_WIDTH].replace("\t", " "))
+        offset -= skipped
+        carets = "^" * max(1, min(self.end - self.start, len(shown) - offset))
+        return f"{self.line:>5} | {shown}\n{'':>5} | {' ' * offset}{carets}"
+
+    def to_json(self) -> dict[str, object]:
+        return {"file": self.source.name, "line": self.line, "column": self.column, "text": self.text[:200]}
+
+
+NOWHERE = Span(Source("<generated>", ""), 0, 0)
+
+
+def printable(text: str) -> str:
+    """Replace control characters, so that quoted text cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in text)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One finding. People, JSON output and planners all get this same record."""
+
+    code: str
+    message: str
+    span: Span
+    help: str = ""
+    related: tuple[tuple[Span, str], ...] = ()
+    severity: str = "error"
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}: {self.message}"]
+        if self.span is not NOWHERE:
+            lines = [f"{self.span}: {lines[0]}", self.span.excerpt()]
+        for span, note in self.related:
+            lines += [f"  note: {span}: {note}", span.excerpt()]
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return printable("\n".join(lines))
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "severity": self.severity,
+            "code": self.code,
+            "message": self.message,
+            **self.span.to_json(),
+            "help": self.help,
+            "related": [{"message": note, **span.to_json()} for span, note in self.related],
+        }
+
+
+def render(diagnostics: Iterable[Diagnostic]) -> str:
+    found = list(diagnostics)
+    more = [f"and {len(found) - MAX_SHOWN} more"] if len(found) > MAX_SHOWN else []
+    return "\n".join([*map(str, found[:MAX_SHOWN]), *more])
+
+
+class SourceError(SeveraError):
+    """A program was refused before it reached Dafny."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(dict.fromkeys(diagnostics))
+        super().__init__(render(self.diagnostics))
+        self.exit_status = 2 if any(d.code in _UNREADABLE for d in self.diagnostics) else 1
+
+
+def refusal(code: str, message: str, span: Span, help: str) -> SourceError:
+    return SourceError([Diagnostic(code, message, span, help)])
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"did you mean `{close[0]}`?" if close else otherwise

@@ -1,0 +1,475 @@
+"""The syntax tree. The text that Dafny checks and the Python that runs are both generated from it.
+
+A node marked *written* occurs only in what the parser returns; checking and desugaring replace it. One marked *core*
+occurs only after checking, when every expression also has its `type` and no variable shadows another. Two nodes are
+equal when they mean the same: places, inferred types and comments are not compared.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TypeVar, dataclass_transform
+
+from severa.lang.source import NOWHERE, Span
+from severa.lang.types import UNTYPED, Type
+
+_Class = TypeVar("_Class")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _node(cls: type[_Class]) -> type[_Class]:
+    return dataclass(frozen=True)(cls)
+
+
+@_node
+class Node:
+    span: Span = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
+
+
+@_node
+class Expr(Node):
+    type: Type = field(default=UNTYPED, compare=False, repr=False, kw_only=True)
+
+
+class Stmt(Node):
+    pass
+
+
+@_node
+class Attribute(Node):
+    name: str
+    args: tuple[Expr, ...] = ()
+
+
+@_node
+class Attributed(Node):
+    attributes: tuple[Attribute, ...] = field(default=(), kw_only=True)
+
+    def has(self, name: str) -> bool:
+        return any(attribute.name == name for attribute in self.attributes)
+
+    def setting(self, name: str, position: int = 0) -> str | None:
+        """One literal argument of an attribute, as text."""
+        for attribute in self.attributes:
+            if attribute.name == name and position < len(attribute.args):
+                arg = attribute.args[position]
+                return str(arg.value) if isinstance(arg, Literal) else None
+        return None
+
+
+@_node
+class Binder(Attributed):
+    """A variable, parameter, result or field. Its type is `UNTYPED` where none was written."""
+
+    name: str
+    type: Type = UNTYPED
+    ghost: bool = False
+    default: Expr | None = None
+
+
+@_node
+class Literal(Expr):
+    """`kind` is bool, int, real, char or string."""
+
+    kind: str
+    value: bool | int | Fraction | str
+
+
+@_node
+class Name(Expr):
+    """As written, any identifier; in the core, a variable."""
+
+    name: str
+
+
+@_node
+class Unary(Expr):
+    """`op` is `!`, `-`, `|` (size) or `multiset` (conversion)."""
+
+    op: str
+    operand: Expr
+
+
+@_node
+class Binary(Expr):
+    op: str
+    left: Expr
+    right: Expr
+
+
+@_node
+class Chain(Expr):
+    """Written: `a <= b < c`."""
+
+    ops: tuple[str, ...]
+    operands: tuple[Expr, ...]
+
+
+@_node
+class Conditional(Expr):
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@_node
+class Shape(Node):
+    """A constructor pattern, or a tuple pattern if `name` is `TUPLE`. Once checked, `type` is what it takes apart."""
+
+    name: str
+    parts: tuple[Pattern, ...]
+    type: Type = field(default=UNTYPED, compare=False)
+
+
+Pattern = Binder | Shape | Literal
+
+
+@_node
+class Let(Expr):
+    """`var a, b := x, y; body`. In the core it binds one plain variable."""
+
+    patterns: tuple[Pattern, ...]
+    values: tuple[Expr, ...]
+    body: Expr
+    ghost: bool = False
+
+
+@_node
+class LetSuchThat(Expr):
+    binders: tuple[Binder, ...]
+    condition: Expr
+    body: Expr
+
+
+@_node
+class Case(Node):
+    patterns: tuple[Pattern, ...]
+    body: Expr | Block
+
+
+@_node
+class Match(Expr):
+    """Written; becomes conditionals."""
+
+    subject: Expr
+    cases: tuple[Case, ...]
+
+
+@_node
+class Comprehension(Expr):
+    """`kind` is forall, exists, set or map. In the core a quantifier has no `range`, and a map has no `key`."""
+
+    kind: str
+    binders: tuple[Binder, ...]
+    range: Expr | None
+    body: Expr
+    key: Expr | None = None
+    attributes: tuple[Attribute, ...] = ()
+
+
+@_node
+class Lambda(Expr):
+    binders: tuple[Binder, ...]
+    requires: Expr | None
+    body: Expr
+
+
+@_node
+class Apply(Expr):
+    """As written, any `f(...)`, with `labels` naming the arguments (or ""); in the core, a function value's call."""
+
+    target: Expr
+    args: tuple[Expr, ...]
+    type_args: tuple[Type, ...] = ()
+    labels: tuple[str, ...] = ()
+
+
+@_node
+class Call(Expr):
+    """Core: a call of a declared function, or the value of a `const`. `instance` is its inferred type arguments."""
+
+    name: str
+    args: tuple[Expr, ...]
+    type_args: tuple[Type, ...] = ()
+    instance: tuple[Type, ...] = field(default=(), compare=False)
+    constant: bool = False
+
+
+@_node
+class FunctionValue(Expr):
+    """Core: a declared function that is passed, not called."""
+
+    name: str
+
+
+@_node
+class Construct(Expr):
+    """Core: a datatype value. `qualifier` is the datatype's name if the constructor's own is ambiguous."""
+
+    name: str
+    args: tuple[Expr, ...]
+    qualifier: str = ""
+
+
+@_node
+class Field(Expr):
+    """A field, a test such as `Some?`, a tuple's `0`, or `Keys`, `Values`, `Items`, `Floor`, `requires`."""
+
+    target: Expr
+    name: str
+
+
+@_node
+class Index(Expr):
+    target: Expr
+    index: Expr
+
+
+@_node
+class Slice(Expr):
+    target: Expr
+    low: Expr | None
+    high: Expr | None
+
+
+@_node
+class Update(Expr):
+    target: Expr
+    index: Expr
+    value: Expr
+
+
+@_node
+class FieldUpdate(Expr):
+    target: Expr
+    names: tuple[str, ...]
+    values: tuple[Expr, ...]
+
+
+@_node
+class Convert(Expr):
+    operand: Expr
+    to: Type
+
+
+@_node
+class Display(Expr):
+    """`kind` is seq, set, multiset, map or `TUPLE`. A map's items are key, value, key, value..."""
+
+    kind: str
+    items: tuple[Expr, ...]
+
+
+@_node
+class Tabulate(Expr):
+    """`seq(size, function)`."""
+
+    size: Expr
+    function: Expr
+
+
+@_node
+class Hinted(Expr):
+    """An assertion or a lemma call, then the value."""
+
+    hint: Stmt
+    body: Expr
+
+
+@_node
+class Clause(Attributed):
+    condition: Expr
+
+
+@_node
+class Block(Stmt):
+    statements: tuple[Stmt, ...]
+    label: str = ""
+
+
+@_node
+class Declare(Stmt):
+    """`var`. In the core its patterns are plain variables."""
+
+    patterns: tuple[Pattern, ...]
+    values: tuple[Expr, ...] = ()
+    ghost: bool = False
+
+
+@_node
+class Assign(Stmt):
+    targets: tuple[Name, ...]
+    values: tuple[Expr, ...]
+
+
+@_node
+class Choose(Stmt):
+    """`var x :| condition;`, or without `declares`, the same for variables that exist."""
+
+    binders: tuple[Binder, ...]
+    condition: Expr
+    declares: bool
+
+
+@_node
+class Perform(Stmt):
+    """Written: a call with no results."""
+
+    call: Expr
+
+
+@_node
+class Invoke(Stmt):
+    """Core: a call of a method or a lemma."""
+
+    targets: tuple[Name, ...]
+    name: str
+    args: tuple[Expr, ...]
+    type_args: tuple[Type, ...] = ()
+    instance: tuple[Type, ...] = field(default=(), compare=False)
+
+
+@_node
+class If(Stmt):
+    condition: Expr
+    then: Block
+    otherwise: Block | None = None
+
+
+@_node
+class Switch(Stmt):
+    """Written: the `match` statement."""
+
+    subject: Expr
+    cases: tuple[Case, ...]
+
+
+@_node
+class While(Stmt):
+    """In the core every loop has a label of its own."""
+
+    condition: Expr
+    invariants: tuple[Clause, ...]
+    decreases: tuple[Expr, ...]
+    body: Block
+    label: str = ""
+
+
+@_node
+class For(Stmt):
+    binder: Binder
+    start: Expr
+    stop: Expr
+    downward: bool
+    invariants: tuple[Clause, ...]
+    body: Block
+    label: str = ""
+
+
+@_node
+class Jump(Stmt):
+    """`break` or `continue`. In the core it names the label of its loop or block."""
+
+    kind: str
+    label: str = ""
+
+
+@_node
+class Return(Stmt):
+    """In the core it has no values: they are assigned first."""
+
+    values: tuple[Expr, ...] = ()
+
+
+@_node
+class Assert(Stmt):
+    """`reason` explains an assertion that severa added, should it fail."""
+
+    condition: Expr
+    proof: Block | None = None
+    reason: str = field(default="", compare=False)
+
+
+@_node
+class Calc(Stmt):
+    """Written; becomes assertions. One operator and one hint stand between each two lines."""
+
+    lines: tuple[Expr, ...]
+    ops: tuple[str, ...]
+    hints: tuple[Block, ...]
+
+
+@_node
+class Forall(Stmt):
+    binders: tuple[Binder, ...]
+    range: Expr | None
+    ensures: tuple[Clause, ...]
+    body: Block
+    attributes: tuple[Attribute, ...] = ()
+
+
+@_node
+class TypeParameter(Node):
+    name: str
+    traits: tuple[str, ...] = ()
+    variance: str = ""
+
+
+@_node
+class Declaration(Attributed):
+    """Its span is that of its name."""
+
+    name: str
+    type_params: tuple[TypeParameter, ...] = field(default=(), kw_only=True)
+    doc: str = field(default="", compare=False, kw_only=True)
+
+
+@_node
+class Include(Declaration):
+    """Written; `name` is the path."""
+
+
+@_node
+class Constructor(Attributed):
+    """A field with no name is given one in the core."""
+
+    name: str
+    fields: tuple[Binder, ...]
+
+
+@_node
+class Datatype(Declaration):
+    constructors: tuple[Constructor, ...]
+
+
+@_node
+class Synonym(Declaration):
+    """Written; replaced by what it stands for."""
+
+    meaning: Type
+
+
+@_node
+class Routine(Declaration):
+    """What functions and methods share. A ghost method is a lemma."""
+
+    params: tuple[Binder, ...]
+    results: tuple[Binder, ...]
+    requires: tuple[Clause, ...] = ()
+    ensures: tuple[Clause, ...] = ()
+    decreases: tuple[Expr, ...] = ()
+    ghost: bool = False
+
+
+@_node
+class Function(Routine):
+    """`kind` is function, predicate or const. Its one result may have no name."""
+
+    body: Expr | None = None
+    kind: str = "function"
+
+
+@_node
+class Method(Routine):
+    body: Block | None = None

@@ -1,0 +1,61 @@
+"""Types. `nat` is `int` with a constraint that Dafny proves; `string` is `seq<char>`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from severa.lang.source import NOWHERE, Span
+
+TUPLE = "()"
+ARROWS = ("->", "-->")
+COLLECTIONS = ("seq", "set", "multiset", "map")
+SCALARS = ("bool", "int", "nat", "real", "char")
+
+
+@dataclass(frozen=True, repr=False)
+class Type:
+    """A scalar, a collection, a tuple (`TUPLE`), a function type (one of `ARROWS`, result last) or a datatype."""
+
+    name: str
+    args: tuple[Type, ...] = ()
+    span: Span = field(default=NOWHERE, compare=False)
+
+    def __repr__(self) -> str:
+        args = [repr(arg) for arg in self.args]
+        if self == STRING:
+            return "string"
+        if self.name == TUPLE:
+            return f"({', '.join(args)})"
+        if self.name in ARROWS:
+            return f"(({', '.join(args[:-1])}) {self.name} {args[-1]})"
+        return f"{self.name}<{', '.join(args)}>" if args else self.name
+
+    def parts(self) -> Iterator[Type]:
+        """This type and every type written inside it."""
+        yield self
+        for arg in self.args:
+            yield from arg.parts()
+
+    def mentions(self, *names: str) -> bool:
+        return any(part.name in names for part in self.parts())
+
+    def substitute(self, bindings: Mapping[str, Type]) -> Type:
+        if isinstance(self, Generic):
+            return bindings.get(self.name, self)
+        return Type(self.name, tuple([arg.substitute(bindings) for arg in self.args])) if self.args else self
+
+    def widened(self) -> Type:
+        """The same type with `int` for `nat` in itself and in the elements of collections and tuples."""
+        if self.name in (*COLLECTIONS, TUPLE):
+            return Type(self.name, tuple([arg.widened() for arg in self.args]))
+        return INT if self == NAT else self
+
+
+class Generic(Type):
+    """A type parameter of the enclosing declaration."""
+
+
+BOOL, INT, NAT, REAL, CHAR = (Type(name) for name in SCALARS)
+STRING = Type("seq", (CHAR,))
+UNTYPED = Type("?")

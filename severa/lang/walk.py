@@ -1,0 +1,106 @@
+"""Generic walks over the tree, and small builders of core expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from severa.lang import tree as t
+from severa.lang.source import Span, refusal
+from severa.lang.types import BOOL, INT
+
+N = TypeVar("N", bound=t.Node)
+
+
+def children(node: t.Node) -> list[t.Node]:
+    found: list[t.Node] = []
+    for value in vars(node).values():
+        if isinstance(value, t.Node):
+            found.append(value)
+        elif type(value) is tuple and value and isinstance(value[0], t.Node):
+            found += value
+    return found
+
+
+def walk(node: t.Node) -> Iterator[t.Node]:
+    """The node and everything below it, parents first."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += reversed(children(node))
+
+
+def map_children(node: N, change: Callable[[Any], t.Node]) -> N:
+    changed: dict[str, Any] = {}
+    for name, value in vars(node).items():
+        if isinstance(value, t.Node):
+            changed[name] = change(value)
+        elif type(value) is tuple and value and isinstance(value[0], t.Node):
+            changed[name] = tuple([change(item) for item in value])
+    return replace(node, **changed) if changed else node
+
+
+def rewrite(node: N, change: Callable[[Any], Any]) -> N:
+    """Apply `change` to every node, children first."""
+    result: N = change(map_children(node, lambda child: rewrite(child, change)))
+    return result
+
+
+def substitute(node: N, values: Mapping[str, t.Expr]) -> N:
+    """Replace variables. The caller sees to it that `node` binds no variable that occurs in `values`."""
+    return rewrite(node, lambda n: values.get(n.name, n) if isinstance(n, t.Name) else n)
+
+
+def free_variables(node: t.Node) -> dict[str, t.Name]:
+    """The variables that a core node uses and does not bind. Without shadowing, no name is both."""
+    nodes = list(walk(node))
+    bound = {n.name for n in nodes if isinstance(n, t.Binder)}
+    return {n.name: n for n in nodes if isinstance(n, t.Name) and n.name not in bound}
+
+
+def enforce_limits(root: t.Node, *, depth: int, size: int) -> None:
+    """Refuse a tree that later passes, which recurse, could not handle in reasonable time and stack."""
+    stack = [(root, 0)]
+    while stack:
+        node, level = stack.pop()
+        size -= 1
+        if level > depth:
+            raise refusal("too-deep", f"this is nested over {depth} deep", node.span, "move parts into functions")
+        if size < 0:
+            raise refusal("too-large", "this declaration is too large", root.span, "move parts into functions")
+        stack += [(child, level + 1) for child in children(node)]
+
+
+def variable(binder: t.Binder) -> t.Name:
+    return t.Name(binder.name, type=binder.type, span=binder.span)
+
+
+def number(value: int, span: Span) -> t.Expr:
+    return t.Literal("int", value, type=INT, span=span)
+
+
+def truth(value: bool, span: Span) -> t.Expr:
+    return t.Literal("bool", value, type=BOOL, span=span)
+
+
+def relation(op: str, left: t.Expr, right: t.Expr, span: Span | None = None) -> t.Expr:
+    return t.Binary(op, left, right, type=BOOL, span=span or left.span)
+
+
+def join(op: str, parts: Sequence[t.Expr], span: Span) -> t.Expr:
+    """`a && (b && c)`, or the same with `||`."""
+    if not parts:
+        return truth(op == "&&", span)
+    result = parts[-1]
+    for part in reversed(parts[:-1]):
+        result = relation(op, part, result, span)
+    return result
+
+
+def split(op: str, expr: t.Expr) -> list[t.Expr]:
+    """The operands of a run of `op`, however it is nested."""
+    if isinstance(expr, t.Binary) and expr.op == op:
+        return split(op, expr.left) + split(op, expr.right)
+    return [expr]

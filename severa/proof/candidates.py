@@ -1,0 +1,68 @@
+"""Joins an untrusted candidate to the user's spec. It may add declarations and the agent's body, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from severa.lang import tree as t
+from severa.lang.printer import show
+from severa.lang.program import Program
+from severa.lang.source import Diagnostic, SourceError, Span
+from severa.proof.admission import is_trusted
+
+_SPEC_ONLY = ("extern", "axiom", "model", "text")
+_CANDIDATE_MAY_ADD = ("guard", "samples")
+
+
+def join_candidate(spec: Program, candidate: Sequence[t.Declaration], start: Span) -> tuple[t.Declaration, ...]:
+    """The spec's declarations, the candidate's new ones, then the spec's agent with the candidate's body.
+
+    A declaration that repeats the spec's exactly is dropped, so a complete program can be checked against its spec.
+    """
+    [wanted] = [d for d in spec.written if isinstance(d, t.Method) and d.has("agent")]
+    kept = [d for d in spec.written if d is not wanted]
+    offered = [d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name]
+    added = [d for d in candidate if d not in kept and not any(d is agent for agent in offered[:1])]
+    faults = [fault for d in added for fault in _additions(spec, d)]
+    if not offered or offered[0].body is None:
+        signature = show(replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc=""))
+        place = offered[0].span if offered else start
+        faults.append(Diagnostic("no-agent", f"the candidate has no body for `{wanted.name}`", place, f"write `{signature}` and a body"))
+    else:
+        faults += _changes(wanted, offered[0])
+    if faults:
+        raise SourceError(faults)
+    given = offered[0]
+    attributes = (*wanted.attributes, *(a for a in given.attributes if not wanted.has(a.name)))
+    agent = replace(wanted, attributes=attributes, body=given.body, decreases=given.decreases or wanted.decreases, span=given.span)
+    return (*kept, *added, agent)
+
+
+def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
+    if is_trusted(d) or any(map(d.has, _SPEC_ONLY)):
+        help = "only the spec may declare externs, axioms, models and text files; give it a body that Dafny can prove"
+        yield Diagnostic("adds-trust", f"the candidate asks for `{d.name}` to be believed without proof", d.span, help)
+    elif d.has("agent"):
+        yield Diagnostic("agent", f"the spec's agent is not `{d.name}`", d.span, "use the spec's name for it, once")
+    for node in (d, *(d.constructors if isinstance(d, t.Datatype) else ())):
+        if node.name in spec.global_names and not d.has("agent"):
+            yield Diagnostic("redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name")
+
+
+def _changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:
+    original = ((wanted.span, "the spec's agent"),)
+    if (given.type_params, given.params, given.results, given.ghost) != (wanted.type_params, wanted.params, wanted.results, False):
+        yield Diagnostic("changes-spec", "the agent's signature differs from the spec's", given.span, "copy it exactly", original)
+    for a in given.attributes:
+        if a not in wanted.attributes and (a.name not in _CANDIDATE_MAY_ADD or wanted.has(a.name)):
+            yield Diagnostic("changes-spec", f"the spec's agent does not have this `{{:{a.name}}}`", a.span, "remove it", original)
+    for keyword, mine, theirs in (("requires", given.requires, wanted.requires), ("ensures", given.ensures, wanted.ensures)):
+        for clause in mine:
+            if not any(clause.condition == c.condition and set(clause.attributes) <= set(c.attributes) for c in theirs):
+                help = "leave the agent's clauses out: the spec's always apply"
+                yield Diagnostic("changes-spec", f"this `{keyword}` is not the spec's", clause.span, help, original)
+    for clause in wanted.ensures if given.ensures else ():
+        if all(clause.condition != mine.condition for mine in given.ensures):
+            help, dropped = "repeat all of the spec's `ensures`, or none", ((clause.span, "this one"),)
+            yield Diagnostic("changes-spec", "the agent drops a clause of the spec", given.span, help, dropped)
