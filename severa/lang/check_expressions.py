@@ -155,7 +155,9 @@ class ExpressionChecker(Inference, ABC):
     def _construct(self, datatype: str, name: str, call: t.Apply) -> t.Expr:
         if call.type_args:
             self.fault("unsupported", "a constructor takes no type arguments", call.span, "declare the variable's type")
-        type = Type(datatype, tuple(self.unknown(may_be_nat=True) for _ in self.program.datatypes[datatype].type_params))
+        type = Type(
+            datatype, tuple(self.unknown(may_be_nat=True) for _ in self.program.datatypes[datatype].type_params)
+        )
         fields = self.program.constructors(type)[name].fields
         return replace(self.program.construct(type, name, self.arguments(name, fields, {}, call)), span=call.span)
 
@@ -163,7 +165,9 @@ class ExpressionChecker(Inference, ABC):
         if call.type_args and len(call.type_args) == len(routine.type_params):
             return tuple(map(self.resolve, call.type_args))
         if call.type_args:
-            self.fault("type", f"`{routine.name}` takes {len(routine.type_params)} type arguments", call.span, "omit them")
+            self.fault(
+                "type", f"`{routine.name}` takes {len(routine.type_params)} type arguments", call.span, "omit them"
+            )
         return tuple(self.unknown(may_be_nat=True) for _ in routine.type_params)
 
     def arguments(
@@ -296,7 +300,9 @@ class ExpressionChecker(Inference, ABC):
         if name in members:
             return members[name]
         otherwise = "for its size, write `|x|`" if of.name in COLLECTIONS else "check the declaration of its type"
-        return self.fault("unknown-name", f"{self.describe(of)} has no `{name}`", span, suggestion(name, members, otherwise))
+        return self.fault(
+            "unknown-name", f"{self.describe(of)} has no `{name}`", span, suggestion(name, members, otherwise)
+        )
 
     def _field_update(self, of: Type, e: t.FieldUpdate) -> None:
         owners = [{f.name for f in c.fields} for c in self.program.constructors(of).values()]

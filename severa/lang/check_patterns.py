@@ -36,7 +36,9 @@ def check_cases(
         with c.scope():
             patterns = tuple(_check(c, p, subject.type, "a pattern binds it") for p in case.patterns)
             if len(patterns) > 1 and c.scopes[-1]:
-                c.fault("pattern", "alternatives cannot bind variables", case.patterns[0].span, "write `_`, or two cases")
+                c.fault(
+                    "pattern", "alternatives cannot bind variables", case.patterns[0].span, "write `_`, or two cases"
+                )
             for pattern in patterns:
                 if not c.failed and not _useful(c, rows, (pattern,)):
                     help = "remove it, or check the spelling above: an unknown name is a variable that matches anything"

@@ -61,7 +61,11 @@ class StatementChecker(ExpressionChecker):
                     binders = tuple(t.Binder(n.name, n.type, span=n.span) for n in names)
                 return [replace(s, binders=binders, condition=self.expect(condition, BOOL))]
             case t.If(condition, then, otherwise):
-                return [t.If(self.expect(condition, BOOL), self.block(then), otherwise and self.block(otherwise), span=s.span)]
+                return [
+                    t.If(
+                        self.expect(condition, BOOL), self.block(then), otherwise and self.block(otherwise), span=s.span
+                    )
+                ]
             case t.Switch(subject, cases):
                 subject = self.infer(subject)
                 return [replace(s, subject=subject, cases=check_cases(self, subject, cases, self.block))]
@@ -119,7 +123,9 @@ class StatementChecker(ExpressionChecker):
     def _assignable(self, name: t.Name) -> t.Name:
         found = self.lookup(name.name)
         if found is None and name.name in self.program.global_names:
-            return replace(name, type=self.fault("assignment", f"`{name.name}` is not a variable", name.span, "use `var`"))
+            return replace(
+                name, type=self.fault("assignment", f"`{name.name}` is not a variable", name.span, "use `var`")
+            )
         if found is None:
             return replace(name, type=self.no_such_name(name.name, name.span))
         if found.fixed:

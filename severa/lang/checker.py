@@ -77,7 +77,9 @@ def _duplicates(nodes: Sequence[t.Declaration | t.Constructor | t.Binder | t.Typ
     first: dict[str, t.Node] = {}
     for node in nodes:
         if node.name.startswith("_"):
-            yield Diagnostic("name", "a name cannot start with `_`", node.span, "rename it; `{:json}` keeps its JSON name")
+            yield Diagnostic(
+                "name", "a name cannot start with `_`", node.span, "rename it; `{:json}` keeps its JSON name"
+            )
         if node.name and first.setdefault(node.name, node) is not node:
             earlier = ((first[node.name].span, "first declared here"),)
             yield Diagnostic("duplicate", f"`{node.name}` is declared twice", node.span, "rename one", earlier)
@@ -121,7 +123,9 @@ def _empty_datatypes(program: Program) -> list[Diagnostic]:
     }:
         empty -= found
     help = "add a constructor that does not contain the type itself"
-    return [Diagnostic("no-values", f"`{d.name}` has no values", d.span, help) for d in program.written if d.name in empty]
+    return [
+        Diagnostic("no-values", f"`{d.name}` has no values", d.span, help) for d in program.written if d.name in empty
+    ]
 
 
 def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnostic]:
@@ -147,14 +151,18 @@ class _Checker(StatementChecker):
     def _formals(self, binders: Sequence[t.Binder]) -> tuple[t.Binder, ...]:
         for b in binders:
             if b.default:
-                self.fault("unsupported", "default values are not supported", b.default.span, "pass the value each time")
+                self.fault(
+                    "unsupported", "default values are not supported", b.default.span, "pass the value each time"
+                )
         return tuple(b if b.type == UNTYPED else replace(b, type=self.resolve(b.type)) for b in binders)
 
     def datatype(self, datatype: t.Datatype) -> t.Datatype:
         constructors, types = [], dict[str, Type]()
         for constructor in datatype.constructors:
             self.faults += _duplicates(constructor.fields)
-            fields = [replace(f, name=f.name or self.names.fresh(f"field{i}")) for i, f in enumerate(constructor.fields)]
+            fields = [
+                replace(f, name=f.name or self.names.fresh(f"field{i}")) for i, f in enumerate(constructor.fields)
+            ]
             constructors.append(replace(constructor, fields=self._formals(fields)))
             for f in constructors[-1].fields:
                 if f.ghost:

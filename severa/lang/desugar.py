@@ -61,14 +61,18 @@ class _Desugar:
         binder = t.Binder(self.names.fresh(stem), _plain(value.type), span=value.span)
         return variable(binder), [(binder, value)]
 
-    def _lets(self, bindings: Sequence[_Binding], body: t.Expr, ghost: bool = False, span: Span | None = None) -> t.Expr:
+    def _lets(
+        self, bindings: Sequence[_Binding], body: t.Expr, ghost: bool = False, span: Span | None = None
+    ) -> t.Expr:
         for binder, value in reversed(bindings):
             body = t.Let((binder,), (value,), body, ghost, type=body.type, span=span or value.span)
         return body
 
     def _demanding(self, conditions: Sequence[t.Expr], body: t.Expr) -> t.Expr:
         for condition in reversed(conditions):
-            body = t.Hinted(t.Assert(condition, reason=_MISSING, span=condition.span), body, type=body.type, span=body.span)
+            body = t.Hinted(
+                t.Assert(condition, reason=_MISSING, span=condition.span), body, type=body.type, span=body.span
+            )
         return body
 
     def _chain(self, e: t.Chain) -> t.Expr:
@@ -77,7 +81,9 @@ class _Desugar:
             enforce_limits(operand, depth=2 * MAX_DEPTH, size=_MAX_REPEATED)
         if e.ops[0] == "!!":
             return join("&&", [relation("!!", a, b, e.span) for a, b in combinations(e.operands, 2)], e.span)
-        return join("&&", [relation(op, e.operands[i], e.operands[i + 1], e.span) for i, op in enumerate(e.ops)], e.span)
+        return join(
+            "&&", [relation(op, e.operands[i], e.operands[i + 1], e.span) for i, op in enumerate(e.ops)], e.span
+        )
 
     def _take_apart(self, pattern: t.Pattern, value: t.Expr) -> tuple[list[t.Expr], list[_Binding]]:
         """What must hold, in order, for `value` to match, and what the pattern then binds."""
@@ -86,7 +92,9 @@ class _Desugar:
         if isinstance(pattern, t.Literal):
             return [relation("==", value, _signed(pattern), pattern.span)], []
         constructors = self.program.constructors(pattern.type)
-        tests: list[t.Expr] = [t.Field(value, f"{pattern.name}?", type=BOOL, span=pattern.span)] * (len(constructors) > 1)
+        tests: list[t.Expr] = [t.Field(value, f"{pattern.name}?", type=BOOL, span=pattern.span)] * (
+            len(constructors) > 1
+        )
         bindings: list[_Binding] = []
         for part, field in zip(pattern.parts, self._fields(pattern.type, pattern.name), strict=True):
             inner = self._take_apart(part, t.Field(value, field.name, type=field.type, span=part.span))

@@ -139,7 +139,9 @@ class _Ghosts:
                 return [replace(s, targets=tuple(k[0] for k in kept), values=tuple(k[1] for k in kept))] * bool(kept)
             case t.Invoke(targets, name, args) if not (method := self.program.routines[name]).ghost:
                 self.demand_compiled(*(arg for param, arg in zip(method.params, args, strict=True) if not param.ghost))
-                self._only_ghosts([target for result, target in zip(method.results, targets, strict=True) if result.ghost])
+                self._only_ghosts(
+                    [target for result, target in zip(method.results, targets, strict=True) if result.ghost]
+                )
                 return [s]
             case t.If(condition, then, otherwise) if not self.ghost_part(condition):
                 return [t.If(condition, self.block(then), otherwise and self.block(otherwise), span=s.span)]

@@ -34,10 +34,14 @@ def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
     example = f"`{', '.join(r.name for r in results) or 'result'} := Model(...);`"
     calls = [n for n in walk(body) if isinstance(n, t.Invoke) and program.routines[n.name].has("model")]
     if not calls:
-        raise refusal("guard", f"the guard `{guard.name}` calls no model", guard.span, f"add {example}, or remove `{{:guard}}`")
+        raise refusal(
+            "guard", f"the guard `{guard.name}` calls no model", guard.span, f"add {example}, or remove `{{:guard}}`"
+        )
     at = next((i for i, s in enumerate(body.statements) if s is calls[0]), None)
     if at is None:
-        raise refusal("guard", "a guard calls its model at its top level", calls[0].span, "branch in the guard's caller")
+        raise refusal(
+            "guard", "a guard calls its model at its top level", calls[0].span, "branch in the guard's caller"
+        )
     prepare, call, fallback = body.statements[:at], calls[0], body.statements[at + 1 :]
     if list(call.targets) != results or not results:
         raise refusal("guard", "a guard's model call must assign exactly its results", call.span, f"write {example}")
@@ -47,7 +51,9 @@ def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
             raise refusal("guard", message, n.span, "use local variables, and branch in the guard's caller")
     for n in (n for part in fallback for n in walk(part)):
         if isinstance(n, t.Invoke) and program.reaches_model(n.name):
-            raise refusal("guard", "a fallback cannot reach a model", n.span, "call a second guard from this one's caller")
+            raise refusal(
+                "guard", "a fallback cannot reach a model", n.span, "call a second guard from this one's caller"
+            )
     if guard.name in program.reached(guard.name):
         raise refusal("guard", f"the guard `{guard.name}` is recursive", guard.span, "put the recursion in its caller")
     return Guard(prepare, call, fallback)
@@ -83,7 +89,13 @@ def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tup
         *parts.prepare,
         t.Assign(parts.call.targets, defaults(program, parts.call), span=parts.call.span),
         t.Declare((tries,), (number(0, span),), span=span),
-        t.While(relation("<", count, limit), (), (t.Binary("-", limit, count, type=INT, span=span),), t.Block(turn), span=span),
+        t.While(
+            relation("<", count, limit),
+            (),
+            (t.Binary("-", limit, count, type=INT, span=span),),
+            t.Block(turn),
+            span=span,
+        ),
         *parts.fallback,
     )
     return check, replace(guard, body=replace(guard.body, statements=statements))

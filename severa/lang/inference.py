@@ -206,7 +206,10 @@ class Inference:
             # Dafny reads `exists n :: Small(n)` as being about a `nat` if that is what `Small` takes.
             return replace(node, type=NAT) if node.name in self.passed_as_nat else node
         if isinstance(node, t.Lambda):
-            widened = [replace(b, type=b.type.widened()) if b.name in self.quantified and b.type != NAT else b for b in node.binders]
+            widened = [
+                replace(b, type=b.type.widened()) if b.name in self.quantified and b.type != NAT else b
+                for b in node.binders
+            ]
             return replace(node, binders=tuple(widened))
         if isinstance(node, t.Display | t.Construct) and any(map(is_unknown, known.parts())):
             binder = t.Binder(self.names.fresh("typed"), node.type, span=node.span)
@@ -224,7 +227,9 @@ class Inference:
 
     def check_name(self, name: str, span: Span) -> None:
         if name.startswith("_"):
-            self.fault("name", "a name cannot start with `_`", span, f'rename it; `{{:json "{name}"}}` keeps it in JSON')
+            self.fault(
+                "name", "a name cannot start with `_`", span, f'rename it; `{{:json "{name}"}}` keeps it in JSON'
+            )
 
     def declare(self, binder: t.Binder, type: Type, fixed: str = "") -> t.Binder:
         """Bring a variable into scope, under a name that no other variable of this declaration has."""

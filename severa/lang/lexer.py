@@ -83,7 +83,7 @@ def words(source: Source) -> list[Word]:
 
 def _stray(span: Span) -> Exception:
     if span.text == '"':
-        return refusal("syntax", "this string does not end on its line", span, 'close it; write a line break as \\n')
+        return refusal("syntax", "this string does not end on its line", span, "close it; write a line break as \\n")
     if span.text == "'":
         return refusal("syntax", "single quotes hold exactly one character", span, "put a string in double quotes")
     if span.text == "@":

@@ -67,7 +67,9 @@ class _Loader:
             raise refusal("include", "a candidate may include only severa's own files", include.span, help)
         if target in above:
             cycle = " -> ".join(p.name for p in (*above[above.index(target) :], target))
-            raise refusal("include-cycle", f"these files include each other: {cycle}", include.span, "remove one include")
+            raise refusal(
+                "include-cycle", f"these files include each other: {cycle}", include.span, "remove one include"
+            )
         if len(above) > MAX_INCLUDE_DEPTH:
             raise refusal("too-deep", f"includes are nested over {MAX_INCLUDE_DEPTH} deep", include.span, "merge files")
         if target not in self.done:

@@ -163,7 +163,11 @@ class Printer:
                 return prefix + self.name(name) + (f"({self.items(args)})" if args else "")
             case t.Field(target, name):
                 text = self.expr(target, _ATOM)
-                return f"({text}).{self.name(name)}" if text[-1].isdigit() and name.isdigit() else f"{text}.{self.name(name)}"
+                return (
+                    f"({text}).{self.name(name)}"
+                    if text[-1].isdigit() and name.isdigit()
+                    else f"{text}.{self.name(name)}"
+                )
             case t.Index(target, index):
                 return f"{self.expr(target, _ATOM)}[{self.expr(index)}]"
             case t.Slice(target, low, high):
@@ -250,7 +254,10 @@ class Printer:
         return "\n".join(["{", *(indent(self.statement(s)) for s in block.statements), "}"])
 
     def clauses(self, keyword: str, clauses: Iterable[t.Clause]) -> str:
-        lines = (f"{self.mark(c.span)}{keyword} {self.attributes(c.attributes)}{self.condition(c.condition)}" for c in clauses)
+        lines = (
+            f"{self.mark(c.span)}{keyword} {self.attributes(c.attributes)}{self.condition(c.condition)}"
+            for c in clauses
+        )
         return "".join(f"\n{indent(line)}" for line in lines)
 
     def _decreases(self, measures: Sequence[t.Expr]) -> str:
@@ -292,7 +299,9 @@ class Printer:
                 return self._with_body(f"while {self._head(condition)}{clauses}", body)
             case t.For(binder, start, stop, downward, invariants, body):
                 bounds = f"{self.expr(start)} {'downto' if downward else 'to'} {self.expr(stop)}"
-                return self._with_body(f"for {self._pattern(binder)} := {bounds}{self.clauses('invariant', invariants)}", body)
+                return self._with_body(
+                    f"for {self._pattern(binder)} := {bounds}{self.clauses('invariant', invariants)}", body
+                )
             case t.Jump(kind, label):
                 return f"{kind} {self.name(label)};" if label else f"{kind};"
             case t.Return(values):
@@ -300,7 +309,9 @@ class Printer:
             case t.Assert(condition, proof):
                 return f"assert {self.condition(condition)}" + (f" by {self.block(proof)}" if proof else ";")
             case t.Calc(lines, ops, hints):
-                steps = [f"{op} {self.block(hint)}" if hint.statements else op for op, hint in zip(ops, hints, strict=True)]
+                steps = [
+                    f"{op} {self.block(hint)}" if hint.statements else op for op, hint in zip(ops, hints, strict=True)
+                ]
                 rows = [f"  {self._head(line)};\n{step}" for line, step in zip(lines, [*steps, ""], strict=False)]
                 return "calc {\n" + "\n".join(rows) + "}"
             case t.Forall(_, _, ensures, body):

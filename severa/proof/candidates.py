@@ -26,16 +26,24 @@ def join_candidate(spec: Program, candidate: Sequence[t.Declaration], start: Spa
     added = [d for d in candidate if d not in kept and not any(d is agent for agent in offered[:1])]
     faults = [fault for d in added for fault in _additions(spec, d)]
     if not offered or offered[0].body is None:
-        signature = show(replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc=""))
+        signature = show(
+            replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
+        )
         place = offered[0].span if offered else start
-        faults.append(Diagnostic("no-agent", f"the candidate has no body for `{wanted.name}`", place, f"write `{signature}` and a body"))
+        faults.append(
+            Diagnostic(
+                "no-agent", f"the candidate has no body for `{wanted.name}`", place, f"write `{signature}` and a body"
+            )
+        )
     else:
         faults += _changes(wanted, offered[0])
     if faults:
         raise SourceError(faults)
     given = offered[0]
     attributes = (*wanted.attributes, *(a for a in given.attributes if not wanted.has(a.name)))
-    agent = replace(wanted, attributes=attributes, body=given.body, decreases=given.decreases or wanted.decreases, span=given.span)
+    agent = replace(
+        wanted, attributes=attributes, body=given.body, decreases=given.decreases or wanted.decreases, span=given.span
+    )
     return (*kept, *added, agent)
 
 
@@ -47,17 +55,31 @@ def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
         yield Diagnostic("agent", f"the spec's agent is not `{d.name}`", d.span, "use the spec's name for it, once")
     for node in (d, *(d.constructors if isinstance(d, t.Datatype) else ())):
         if node.name in spec.global_names and not d.has("agent"):
-            yield Diagnostic("redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name")
+            yield Diagnostic(
+                "redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name"
+            )
 
 
 def _changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:
     original = ((wanted.span, "the spec's agent"),)
-    if (given.type_params, given.params, given.results, given.ghost) != (wanted.type_params, wanted.params, wanted.results, False):
-        yield Diagnostic("changes-spec", "the agent's signature differs from the spec's", given.span, "copy it exactly", original)
+    if (given.type_params, given.params, given.results, given.ghost) != (
+        wanted.type_params,
+        wanted.params,
+        wanted.results,
+        False,
+    ):
+        yield Diagnostic(
+            "changes-spec", "the agent's signature differs from the spec's", given.span, "copy it exactly", original
+        )
     for a in given.attributes:
         if a not in wanted.attributes and (a.name not in _CANDIDATE_MAY_ADD or wanted.has(a.name)):
-            yield Diagnostic("changes-spec", f"the spec's agent does not have this `{{:{a.name}}}`", a.span, "remove it", original)
-    for keyword, mine, theirs in (("requires", given.requires, wanted.requires), ("ensures", given.ensures, wanted.ensures)):
+            yield Diagnostic(
+                "changes-spec", f"the spec's agent does not have this `{{:{a.name}}}`", a.span, "remove it", original
+            )
+    for keyword, mine, theirs in (
+        ("requires", given.requires, wanted.requires),
+        ("ensures", given.ensures, wanted.ensures),
+    ):
         for clause in mine:
             if not any(clause.condition == c.condition and set(clause.attributes) <= set(c.attributes) for c in theirs):
                 help = "leave the agent's clauses out: the spec's always apply"

@@ -55,7 +55,12 @@ def read_program(path: Path) -> Program:
 def read_spec(path: Path) -> Program:
     program = read_program(path)
     if program.agent is None:
-        raise refusal("no-agent", "no method is marked `{:agent}`", program.written[-1].span if program.written else NOWHERE, "mark the one to be written")
+        raise refusal(
+            "no-agent",
+            "no method is marked `{:agent}`",
+            program.written[-1].span if program.written else NOWHERE,
+            "mark the one to be written",
+        )
     return program
 
 
@@ -70,7 +75,9 @@ def admit(spec: Program, text: str, name: str = "candidate.dfy") -> Program:
         raise
 
 
-def prove(program: Program, dafny: Dafny | None = None, *, time_limit: int = 20, wall_limit: float | None = None) -> Verdict:
+def prove(
+    program: Program, dafny: Dafny | None = None, *, time_limit: int = 20, wall_limit: float | None = None
+) -> Verdict:
     """Have Dafny check all of a program. An agent with no body is not thereby proved: see `Program.agent`."""
     check_admissible(program)
     dafny = dafny or find_dafny()
@@ -93,7 +100,10 @@ def _diagnostic(emitted: Emitted, message: Message) -> Diagnostic:
     if message.timed_out:
         help = "split the proof into lemmas, one for each product or quotient of variables"
         return Diagnostic("gave-up", text, origin.span, help, tuple(related))
-    help = next((advice for word, advice in _ADVICE.items() if word in text.lower()), "test for this case, or prove that it cannot arise")
+    help = next(
+        (advice for word, advice in _ADVICE.items() if word in text.lower()),
+        "test for this case, or prove that it cannot arise",
+    )
     return Diagnostic("not-proved", text, origin.span, help, tuple(related), "warning" if message.warning else "error")
 
 
