@@ -1,0 +1,70 @@
+"""What the search loop and its planners say to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from severa.evaluate.scores import Scores
+from severa.lang.program import Program
+from severa.lang.source import Diagnostic
+from severa.models.weights import Weights
+from severa.tasks.examples import Example
+from severa.tasks.losses import Loss
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A spec and its data. Planners learn from `train`; the loop chooses on `validation`, which they never see."""
+
+    spec: Program
+    folder: Path
+    """Where the spec is, and so where its externs may be."""
+    train: Sequence[Example]
+    loss: Loss | None
+    seed: int
+    progress: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A planner's proposal: untrusted text that adds declarations and the agent's body to the spec."""
+
+    text: str
+    planner: str
+    summary: str = ""
+    """One line for people, such as the formula."""
+    weights: Weights = field(default_factory=dict)
+    """Where fitting starts."""
+    rank: float = 0.0
+    """The planner's own preference, lower first. It decides between candidates that held-out data cannot tell apart."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A candidate and what became of it."""
+
+    candidate: Candidate
+    verdict: str
+    """One of: proved, refused, not proved, gave up, refuted (proved, but it broke its contract on a test run)."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    program: Program | None = None
+    weights: Weights = field(default_factory=dict)
+    scores: Scores | None = None
+    """On the validation examples, after learning."""
+
+    @property
+    def proved(self) -> bool:
+        return self.verdict == "proved"
+
+
+class Planner(Protocol):
+    name: str
+
+    def propose(self, problem: Problem, attempts: Sequence[Attempt]) -> Sequence[Candidate]:
+        """The next round's candidates, given all attempts so far. None ends this planner's turn."""
+
+    def explain(self) -> str:
+        """Why it found nothing (more), in words that help the spec's author; or the empty string."""
