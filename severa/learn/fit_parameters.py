@@ -1,0 +1,183 @@
+"""Fitting `parameter` sites. The program is a black box, and its guards' fallbacks act as projections."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.learn.knobs import Knob, knobs
+from severa.learn.objective import Array, Objective, Trial
+from severa.models.weights import Weights
+from severa.runtime.public import to_json
+
+_RESTARTS = 6
+_SQUARED = ("mse", "nmse")
+_FAILED = 1e6
+"""The residual of a run that failed, in units of the targets' size."""
+
+
+@dataclass(frozen=True)
+class _Point:
+    weights: Weights
+    trial: Trial
+
+
+class ParameterFit:
+    """Least squares for the reals, then a pattern search on the loss itself where that can still gain."""
+
+    def __init__(self, program: Program, objective: Objective, sites: Mapping[str, t.Method], seed: int) -> None:
+        self._program, self._objective, self._sites = program, objective, sites
+        self._rng = np.random.default_rng(seed)
+        self._limit = 0
+
+    def improve(self, weights: Weights, effort: int) -> Weights:
+        """Weights that cost no more than these, found in about `effort` runs."""
+        self._limit = self._objective.effort + effort
+        untrained = {site for site in self._sites if site not in weights}
+        first = self._adopt(self._at(weights))
+        best = self._descend(first)
+        for attempt in range(_RESTARTS if untrained else 0):
+            if self._limit - self._objective.effort < effort / 2:
+                break
+            other = self._descend(self._scattered(first, untrained, spread=3.0 ** (attempt // 2)))
+            best = other if other.trial.loss < best.trial.loss else best
+        smooth = self._objective.loss.name in _SQUARED and not untrained
+        if not smooth or best.trial.rejections.any() or any(k.whole or k.choices for k in self._knobs(best)):
+            best = self._descend(self._search(best, 0.0))
+            if best.trial.rejections.any():
+                best = self._search(self._conform(best), best.trial.price)
+        return best.weights
+
+    def settle(self, weights: Weights) -> Weights:
+        """The weights, with the fallback's value for each that its guard rejects, where that costs less."""
+        return self._conform(self._at(weights)).weights
+
+    def _at(self, weights: Weights) -> _Point:
+        return _Point(weights, self._objective(weights))
+
+    def _spent(self) -> bool:
+        return self._objective.effort >= self._limit
+
+    def _knobs(self, point: _Point) -> list[Knob]:
+        known = [(site, model) for site, model in self._sites.items() if site in point.weights]
+        return [knob for site, model in known for knob in knobs(self._program, site, model, point.weights[site])]
+
+    def _adopt(self, point: _Point) -> _Point:
+        """Give a site that has no weights the value its guard returned, which also fixes a sequence's length."""
+        calls = {call.site: call for calls in reversed(point.trial.calls) for call in calls}
+        new = {s: to_json(calls[s].output) for s in self._sites if s in calls and s not in point.weights}
+        return self._at(point.weights | new) if new else point
+
+    def _scattered(self, point: _Point, sites: set[str], spread: float) -> _Point:
+        weights = point.weights
+        for knob in self._knobs(point):
+            if knob.path[0] in sites and knob.choices:
+                weights = knob.turned(weights, knob.choices[self._rng.integers(len(knob.choices))])
+            elif knob.path[0] in sites:
+                weights = knob.turned(weights, knob.value(weights) + spread * self._rng.normal(0.5))
+        return self._conform(self._adopt(self._at(weights)))
+
+    def _conform(self, point: _Point) -> _Point:
+        price = point.trial.price
+        for site in self._sites:
+            for value in _repairs(point.trial, site):
+                other = self._at(point.weights | {site: value})
+                if other.trial.cost(price) < point.trial.cost(price):
+                    point = other
+        return point
+
+    def _descend(self, point: _Point) -> _Point:
+        """Least squares through the fallbacks. A value that leaves its range has no slope, so it is put back."""
+        for _ in range(4):
+            found = self._least_squares(point)
+            if not found.trial.loss < point.trial.loss:
+                break
+            strayed = found.trial.rejections.any()
+            point = self._conform(self._adopt(found))
+            if not strayed:
+                break
+        return self._conform(point)
+
+    def _least_squares(self, point: _Point) -> _Point:
+        objective = self._objective
+        reals = [knob for knob in self._knobs(point) if not (knob.whole or knob.choices)]
+        size = float(np.abs(objective.targets).max(initial=0.0)) or 1.0
+        if not reals or not objective.targets.size or self._spent():
+            return point
+        start = np.array([knob.value(point.weights) for knob in reals])
+        units = np.where(start == 0, 1.0, np.abs(start))
+        recent = {(start / units).tobytes(): point}
+
+        def placed(shares: Array) -> _Point:
+            if shares.tobytes() not in recent:
+                weights = point.weights
+                for knob, value in zip(reals, shares * units, strict=True):
+                    weights = knob.turned(weights, value)
+                recent.clear()
+                recent[shares.tobytes()] = self._at(weights)
+            return recent[shares.tobytes()]
+
+        def residuals(shares: Array) -> Array:
+            errors = np.nan_to_num(objective.errors(placed(shares).trial).ravel() / size, nan=_FAILED)
+            return np.clip(errors, -_FAILED, _FAILED)
+
+        def jacobian(shares: Array) -> Array:
+            here, rejected = residuals(shares), placed(shares).trial.rejections.sum()
+            columns = []
+            for step in np.diag(1e-7 * np.maximum(np.abs(shares), 1e-2)):
+                side = -1 if placed(shares + step).trial.rejections.sum() > rejected else 1
+                columns.append((residuals(shares + side * step) - here) / (side * step.sum()))
+            return np.array(columns).T
+
+        steps = (self._limit - objective.effort) // (len(objective.examples) * (len(reals) + 1))
+        found = least_squares(residuals, start / units, jacobian, ftol=1e-6, gtol=1e-14, max_nfev=min(steps + 2, 40))
+        return placed(found.x)
+
+    def _search(self, point: _Point, price: float) -> _Point:
+        """Move one knob at a time, by steps that grow while they gain and shrink while they do not."""
+        turnable = self._knobs(point)
+        steps = {knob: 0.0 if knob.choices else abs(knob.value(point.weights)) / 4 or 1.0 for knob in turnable}
+        for sweep in range(60):
+            gained = False
+            for knob in turnable:
+                for value in self._moves(knob, point.weights, steps[knob], far=sweep == 0):
+                    if self._spent():
+                        return point
+                    other = self._at(knob.turned(point.weights, value))
+                    if other.trial.cost(price) < point.trial.cost(price):
+                        steps[knob] = 0.0 if knob.choices else 4 * abs(value - knob.value(point.weights))
+                        point, gained = self._adopt(other), True
+                steps[knob] /= 2
+            if not gained and all(steps[knob] <= _resolution(knob, point.weights) for knob in turnable):
+                break
+        return point
+
+    def _moves(self, knob: Knob, weights: Weights, step: float, *, far: bool) -> Sequence[object]:
+        here = knob.value(weights)
+        if knob.choices:
+            return [choice for choice in knob.choices if choice != here]
+        # A loss that counts mistakes is flat nearby, so the first sweep looks at every order of magnitude.
+        sizes = [3.0**power for power in range(-3, 11)] if far else [step]
+        sizes = sorted({math.ceil(size) or 1 for size in sizes}) if knob.whole else sizes
+        return [here + sign * size for size in sizes for sign in (1, -1)]
+
+
+def _resolution(knob: Knob, weights: Weights) -> float:
+    return 0.5 if knob.whole or knob.choices else 1e-4 * (abs(knob.value(weights)) or 1.0)
+
+
+def _repairs(trial: Trial, site: str) -> Iterator[object]:
+    """What the site's fallback returned. Where that depends on the input: the least, the middle and the greatest."""
+    outputs = list(
+        {call.output: None for calls in trial.calls for call in calls if call.site == site and call.fell_back}
+    )
+    outputs.sort(key=lambda output: output if isinstance(output, int | float | Fraction) else 0)
+    for index in sorted({0, len(outputs) // 2, len(outputs) - 1}) if outputs else ():
+        yield to_json(outputs[index])
