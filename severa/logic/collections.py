@@ -1,0 +1,133 @@
+"""Operations on sequences, and on sets, multisets and maps, which are arrays to a truth, a count and an entry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import z3
+
+from severa.lang.types import TUPLE, Type
+from severa.logic.sorts import ENTRY, Sorts, Term, Untranslatable, items
+
+_COUNTS: dict[str, Callable[[Term, Term], Term]] = {
+    "+": lambda a, b: a + b,
+    "-": lambda a, b: z3.If(a > b, a - b, 0),
+    "*": lambda a, b: z3.If(a < b, a, b),
+}
+_SETS = {"+": z3.SetUnion, "-": z3.SetDifference, "*": z3.SetIntersect}
+
+
+class Collections(Sorts):
+    """In each method, `type` is that of the collection."""
+
+    def display(self, type: Type, parts: list[Term]) -> Term:
+        """The collection of these elements, or the map of these keys and values in turn."""
+        sort = self.sort(type)
+        if type.name == "seq":
+            units = [z3.Unit(part) for part in parts] or [z3.Empty(sort)]
+            return z3.Concat(units) if len(units) > 1 else units[0]
+        if type.name == "map":
+            result = z3.K(sort.domain(), self.construct(Type(ENTRY, type.args[1:]), "absent", []))
+            for key, value in zip(parts[::2], parts[1::2], strict=True):
+                result = self.update(type, result, key, value)
+            return result
+        result = z3.K(sort.domain(), sort.range().cast(False if type.name == "set" else 0))
+        for part in parts:
+            result = z3.Store(result, part, True if type.name == "set" else result[part] + 1)
+        return result
+
+    def has(self, type: Type, collection: Term, element: Term) -> Term:
+        if type.name != "seq":
+            return self.held(type, collection[element])
+        known = items(collection)
+        return z3.Contains(collection, z3.Unit(element)) if known is None else self.any(x == element for x in known)
+
+    def index(self, type: Type, collection: Term, key: Term) -> Term:
+        if type.name == "map":
+            return self.field(Type(ENTRY, type.args[1:]), collection[key], "value")
+        if type.name == "seq" and (known := items(collection)):
+            result = known[-1]
+            for i, item in enumerate(known[:-1]):
+                result = z3.If(key == i, item, result)
+            return result
+        return collection[key]
+
+    def slice(self, sequence: Term, low: Term | None, high: Term | None) -> Term:
+        low = z3.IntVal(0, self.context) if low is None else low
+        return z3.Extract(sequence, low, (z3.Length(sequence) if high is None else high) - low)
+
+    def update(self, type: Type, collection: Term, key: Term, value: Term) -> Term:
+        if type.name == "seq":
+            return z3.Concat(self.slice(collection, None, key), z3.Unit(value), self.slice(collection, key + 1, None))
+        if type.name == "map":
+            value = self.construct(Type(ENTRY, type.args[1:]), "present", [value])
+        return z3.Store(collection, key, value)
+
+    def size(self, type: Type, collection: Term) -> Term:
+        if type.name == "seq":
+            return z3.Length(collection)
+        if z3.is_app_of(collection, z3.Z3_OP_ITE):
+            return z3.If(collection.arg(0), self.size(type, collection.arg(1)), self.size(type, collection.arg(2)))
+        total = z3.IntVal(0, self.context)
+        while z3.is_store(collection):
+            collection, key, entry = collection.children()
+            total += self._count(type, entry) - self._count(type, collection[key])
+        # Z3 cannot count the rest: of its size it knows only whether it is zero.
+        beyond_one = z3.Abs(self.unknown(("size", type.name), [collection], total.sort()))
+        return total + z3.If(collection == self.display(type, []), 0, 1 + beyond_one)
+
+    def _count(self, type: Type, entry: Term) -> Term:
+        return entry if type.name == "multiset" else z3.If(self.held(type, entry), 1, 0)
+
+    def pointwise(self, key: Type, entry: Callable[[Term], Term]) -> Term:
+        """The array that has this entry at each key."""
+        value = self.fresh(key)
+        return z3.Lambda([value], entry(value))
+
+    def multiset(self, type: Type, collection: Term) -> Term:
+        if type.name == "set":
+            return self.pointwise(type.args[0], lambda x: self._count(type, collection[x]))
+        result, known = Type("multiset", type.args), items(collection)
+        if known is not None:
+            return self.display(result, known)
+        return self.unknown("multiset", [collection], self.sort(result))
+
+    def view(self, type: Type, map: Term, name: str) -> Term:
+        """A map's `Keys`, `Values` or `Items`."""
+        pair = Type(TUPLE, type.args)
+
+        def maps(key: Term, value: Term) -> Term:
+            return z3.And(self.has(type, map, key), self.index(type, map, key) == value)
+
+        if name == "Keys":
+            return self.pointwise(type.args[0], lambda key: self.has(type, map, key))
+        if name == "Values":
+            return self.pointwise(type.args[1], lambda v: ~self.every(type.args[0], lambda key: ~maps(key, v)))
+        return self.pointwise(pair, lambda item: maps(self.field(pair, item, "0"), self.field(pair, item, "1")))
+
+    def operate(self, op: str, type: Type, a: Term, b: Term) -> Term:
+        key = type.args[0]
+        match type.name, op:
+            case _, "<":
+                return z3.And(self.operate("<=", type, a, b), a != b)
+            case _, ">" | ">=":
+                return self.operate(op.replace(">", "<"), type, b, a)
+            case "seq", "+":
+                return z3.Concat(a, b)
+            case "seq", "<=":
+                return z3.PrefixOf(a, b)
+            case "set", "+" | "-" | "*":
+                return _SETS[op](a, b)
+            case "set", "<=":
+                return z3.IsSubset(a, b)
+            case "set" | "multiset", "!!":
+                return self.every(key, lambda x: ~z3.And(self.has(type, a, x), self.has(type, b, x)))
+            case "multiset", "+" | "-" | "*":
+                return self.pointwise(key, lambda x: _COUNTS[op](a[x], b[x]))
+            case "multiset", "<=":
+                return self.every(key, lambda x: a[x] <= b[x])
+            case "map", "+":
+                return self.pointwise(key, lambda x: z3.If(self.has(type, b, x), b[x], a[x]))
+            case "map", "-":
+                return self.pointwise(key, lambda x: z3.If(b[x], self.display(type, [])[x], a[x]))
+        raise Untranslatable

@@ -1,0 +1,97 @@
+"""Asks Z3 whether a condition holds, or for values that meet some. Only `unsat` is ever taken as a verdict."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Literal
+
+import z3
+
+from severa.lang.program import Program
+from severa.lang.tree import Expr
+from severa.lang.types import Type
+from severa.logic.sorts import Term, Untranslatable
+from severa.logic.translate import Scope, Translator
+from severa.logic.witness import read, sketch
+
+# Several times the work that Z3 does in a second. It ends a search that has stopped looking at the clock.
+_STEPS_A_SECOND = 30_000_000
+_LONGEST_LIMIT = 2**32 - 1
+_SKETCH_WIDTHS = (2, 5)
+_GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
+
+
+def decide(program: Program, condition: Expr, seconds: float) -> bool | None:
+    """True if a closed condition's negation is unsatisfiable, False if it is itself, and otherwise None."""
+    with suppress(*_GIVING_UP):
+        query = Translator(program, time.monotonic() + seconds)
+        return _truth(query, query.term(condition, Scope({}, {})))
+    return None
+
+
+def _truth(query: Translator, claim: Term) -> bool | None:
+    if z3.is_not(claim):
+        return _opposite(_truth(query, claim.arg(0)))
+    if not z3.is_quantifier(claim):
+        return _always(query, [], claim)
+    variables = [z3.Const(query.name(), claim.var_sort(i)) for i in range(claim.num_vars())]
+    body = z3.substitute_vars(claim.body(), *reversed(variables))
+    return _always(query, variables, body) if claim.is_forall() else _opposite(_always(query, variables, z3.Not(body)))
+
+
+def _opposite(verdict: bool | None) -> bool | None:
+    return None if verdict is None else not verdict
+
+
+def _always(query: Translator, variables: list[Term], body: Term) -> bool | None:
+    """Whether the body holds for all values of the variables."""
+    refuted, model = _check(query, [z3.Not(body)], share=0.7)
+    if refuted:
+        return True
+    if variables and model is not None:
+        # Z3 is poor at finding the instance that refutes a `forall`. Any instance follows from it, so offer this one.
+        instance = z3.substitute(body, *((x, model.eval(x, model_completion=True)) for x in variables))
+        if _check(query, [instance], share=0.5)[0]:
+            return False
+    return False if _check(query, [z3.ForAll(variables, body) if variables else body])[0] else None
+
+
+def satisfy(
+    program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float
+) -> dict[str, Expr] | Literal["impossible", "unknown"]:
+    """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
+    deadline = time.monotonic() + seconds
+    for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
+        with suppress(*_GIVING_UP):
+            query = Translator(program, deadline)
+            values, goals = dict[str, Term](), list[Term]()
+            for name, type in variables.items():
+                if width is None:
+                    values[name] = query.fresh(type)
+                    goals.append(query.within(type, values[name]))
+                else:
+                    values[name], typed = sketch(query, type, width)
+                    goals += typed
+            goals += [query.term(condition, Scope(values, {})) for condition in conditions]
+            refuted, model = _check(query, goals, share=1 / 2 if attempt < len(_SKETCH_WIDTHS) else 1)
+            if refuted and width is None:
+                return "impossible"
+            if model is not None:
+                return {name: read(query, model, type, values[name]) for name, type in variables.items()}
+    return "unknown"
+
+
+def _check(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
+    """Whether the goals are unsatisfiable, and a model if Z3 finds one, within a share of the time that is left."""
+    seconds = (query.deadline - time.monotonic()) * share
+    if seconds <= 0:
+        raise TimeoutError
+    solver = z3.Solver(ctx=query.context)
+    # To Z3 a limit of 0 is no limit. Its own Ctrl-C handler would replace Python's for the whole process.
+    milliseconds, steps = (int(min(seconds * rate + 1, _LONGEST_LIMIT)) for rate in (1000, _STEPS_A_SECOND))
+    solver.set(timeout=milliseconds, rlimit=steps, ctrl_c=False)
+    solver.add(*query.facts, *goals)
+    outcome = solver.check()
+    return outcome == z3.unsat, solver.model() if outcome == z3.sat else None

@@ -1,0 +1,204 @@
+"""Dafny's types as Z3's sorts. A sort may hold more than its type; `within` says which of its values belong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from itertools import count
+from typing import Any, TypeAlias
+
+import z3
+
+from severa.lang.program import Program
+from severa.lang.types import CHAR, INT, NAT, TUPLE, Generic, Type
+
+# Z3's Python binding has no type annotations.
+Term: TypeAlias = Any
+Sort: TypeAlias = Any
+
+# What a map holds at each key. No datatype of a program can have this name.
+ENTRY = "?entry"
+ARRAYS = ("set", "multiset", "map")
+_MAX_NESTED_TYPES = 64
+_MAX_CASES = 200
+
+
+class Untranslatable(Exception):
+    """No sort or term means exactly this."""
+
+
+def erased(type: Type) -> Type:
+    """With `int` for every `nat`."""
+    return INT if type == NAT else Type(type.name, tuple(map(erased, type.args))) if type.args else type
+
+
+def items(sequence: Term, most: int = _MAX_CASES) -> list[Term] | None:
+    """The elements of a short sequence that is written out. Z3 is far quicker on these than on the sequence."""
+    found, stack = list[Term](), [sequence]
+    while stack and len(found) <= most:
+        part = stack.pop()
+        if z3.is_app_of(part, z3.Z3_OP_SEQ_CONCAT):
+            stack += reversed(part.children())
+        elif z3.is_app_of(part, z3.Z3_OP_SEQ_UNIT):
+            found.append(part.arg(0))
+        elif not z3.is_app_of(part, z3.Z3_OP_SEQ_EMPTY):
+            return None
+    return None if stack else found
+
+
+class Sorts:
+    """The sorts and symbols of one query, in a Z3 context that nothing else uses."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.context = z3.Context()
+        # Python's collector may free this context's terms from any thread, even while it is solving.
+        z3.Z3_enable_concurrent_dec_ref(self.context.ref())
+        self._sorts: dict[Type, Sort] = {Type("bool"): z3.BoolSort(self.context)}
+        self._sorts |= {INT: z3.IntSort(self.context), CHAR: z3.IntSort(self.context)}
+        self._sorts[Type("real")] = z3.RealSort(self.context)
+        self._open: list[Type] = []
+        self._symbols: dict[Hashable, Term] = {}
+        self._serial = count()
+
+    def name(self) -> str:
+        return f"s{next(self._serial)}"
+
+    def fresh(self, type: Type) -> Term:
+        return z3.Const(self.name(), self.sort(type))
+
+    def unknown(self, meaning: Hashable, args: list[Term], result: Sort) -> Term:
+        """Apply a function of which Z3 knows only that one `meaning` is one function."""
+        signature = [*(arg.sort() for arg in args), result]
+        key = (meaning, *(sort.get_id() for sort in signature))
+        if key not in self._symbols:
+            self._symbols[key] = z3.Function(self.name(), *signature)
+        return self._symbols[key](*args)
+
+    def all(self, conditions: Iterable[Term]) -> Term:
+        return z3.And([z3.BoolVal(True, self.context), *conditions])
+
+    def any(self, conditions: Iterable[Term]) -> Term:
+        return z3.Or([z3.BoolVal(False, self.context), *conditions])
+
+    def variants(self, type: Type) -> dict[str, dict[str, Type]]:
+        """The fields of each constructor of a datatype, a tuple or a map's entry; nothing for any other type."""
+        if type.name == TUPLE:
+            return {TUPLE: {str(i): arg for i, arg in enumerate(type.args)}}
+        if type.name == ENTRY:
+            return {"absent": {}, "present": {"value": type.args[0]}}
+        constructors = {} if isinstance(type, Generic) else self.program.constructors(type)
+        return {name: {f.name: f.type for f in c.fields} for name, c in constructors.items()}
+
+    def sort(self, type: Type) -> Sort:
+        type = erased(type)
+        if type not in self._sorts:
+            # Z3 is not to be relied on for a datatype that recurs through a collection.
+            if type in self._open or len(self._open) > _MAX_NESTED_TYPES:
+                raise Untranslatable
+            self._open.append(type)
+            try:
+                self._sorts |= self._datatypes(type) if self.variants(type) else {type: self._collection(type)}
+            finally:
+                self._open.pop()
+        return self._sorts[type]
+
+    def _collection(self, type: Type) -> Sort:
+        if type.name == "seq":
+            return z3.SeqSort(self.sort(type.args[0]))
+        if type.name not in ARRAYS:
+            raise Untranslatable
+        held = {"set": Type("bool"), "multiset": INT, "map": Type(ENTRY, type.args[1:])}[type.name]
+        return z3.ArraySort(self.sort(type.args[0]), self.sort(held))
+
+    def _datatypes(self, root: Type) -> dict[Type, Sort]:
+        """Declare a datatype together with those in its fields, which may recur through it."""
+        group = [root]
+        for type in group:
+            for part in [erased(part) for fields in self.variants(type).values() for part in fields.values()]:
+                if not self.variants(part):
+                    self.sort(part)
+                elif part not in group and part not in self._sorts:
+                    group.append(part)
+            if len(group) > _MAX_NESTED_TYPES or len(list(group[-1].parts())) > _MAX_NESTED_TYPES:
+                raise Untranslatable
+        drafts = {type: z3.Datatype(self.name(), self.context) for type in group if type not in self._sorts}
+        for type, draft in drafts.items():
+            for fields in self.variants(type).values():
+                sorts = [drafts[part] if part in drafts else self._sorts[part] for part in map(erased, fields.values())]
+                draft.declare(self.name(), *((self.name(), sort) for sort in sorts))
+        return dict(zip(drafts, z3.CreateDatatypes(*drafts.values()), strict=True))
+
+    def construct(self, type: Type, name: str, args: list[Term]) -> Term:
+        return self.sort(type).constructor(list(self.variants(type)).index(name))(*args)
+
+    def field(self, type: Type, value: Term, name: str) -> Term:
+        """A field, which several constructors may share, or a test such as `Some?`."""
+        sort, found = self.sort(type), None
+        for i, (constructor, fields) in enumerate(self.variants(type).items()):
+            if name == f"{constructor}?":
+                return sort.recognizer(i)(value)
+            if name in fields:
+                part = sort.accessor(i, list(fields).index(name))(value)
+                found = part if found is None else z3.If(sort.recognizer(i)(value), part, found)
+        if found is None:
+            raise Untranslatable
+        return found
+
+    def held(self, type: Type, entry: Term) -> Term:
+        """Whether what a set, multiset or map has at some key makes that key a member."""
+        if type.name == "map":
+            return self.field(Type(ENTRY, type.args[1:]), entry, "present?")
+        return entry if type.name == "set" else entry > 0
+
+    def every(self, type: Type, condition: Callable[[Term], Term]) -> Term:
+        """That a condition holds of the whole of a type's sort."""
+        value = self.fresh(type)
+        return z3.ForAll([value], condition(value))
+
+    def within(self, type: Type, value: Term, *, stepwise: bool = False) -> Term:
+        """That a value of the type's sort is a value of the type.
+
+        `stepwise` says the same of sequences by recursion, as Z3 unfolds no definition that starts with a quantifier.
+        """
+        if not self.program.contains(type, "nat", "char", *ARRAYS):
+            return self.all([])
+        if type == NAT:
+            return value >= 0
+        if type == CHAR:
+            return z3.And(value >= 0, value <= 0x10FFFF, z3.Or(value < 0xD800, value > 0xDFFF))
+        if type.name in ARRAYS:
+            # Dafny's collections are finite and Z3's arrays need not be. No formula says so, so it is left unknown.
+            finite = self.unknown(("finite", type.name), [value], z3.BoolSort(self.context))
+            return z3.And(finite, self.every(type.args[0], lambda key: self._entry_within(type, key, value[key])))
+        if type.name == "seq" and (known := items(value)) is not None:
+            return self.all(self.within(type.args[0], item) for item in known)
+        if type.name == "seq" and not stepwise:
+            return self.every(
+                INT, lambda i: z3.Implies(z3.And(i >= 0, i < z3.Length(value)), self.within(type.args[0], value[i]))
+            )
+        if type.name != "seq" and not self.program.is_recursive(type):
+            return self._parts_within(type, value, stepwise=stepwise)
+        if type not in self._symbols:
+            self._symbols[type] = z3.RecFunction(self.name(), value.sort(), z3.BoolSort(self.context))
+            parameter = self.fresh(type)
+            z3.RecAddDefinition(self._symbols[type], [parameter], self._parts_within(type, parameter, stepwise=True))
+        return self._symbols[type](value)
+
+    def _entry_within(self, type: Type, key: Term, entry: Term) -> Term:
+        keyed = z3.Implies(self.held(type, entry), self.within(type.args[0], key))
+        if type.name == "map":
+            return z3.And(keyed, self.within(Type(ENTRY, type.args[1:]), entry))
+        return keyed if type.name == "set" else z3.And(keyed, entry >= 0)
+
+    def _parts_within(self, type: Type, value: Term, *, stepwise: bool) -> Term:
+        def within(part: Type, term: Term) -> Term:
+            return self.within(part, term, stepwise=stepwise)
+
+        sort, result = self.sort(type), self.all([])
+        if type.name == "seq":
+            rest = z3.Extract(value, 1, z3.Length(value) - 1)
+            return z3.If(z3.Length(value) == 0, True, z3.And(within(type.args[0], value[0]), within(type, rest)))
+        for i, fields in enumerate(self.variants(type).values()):
+            parts = [within(part, sort.accessor(i, j)(value)) for j, part in enumerate(fields.values())]
+            result = z3.If(sort.recognizer(i)(value), self.all(parts), result)
+        return result

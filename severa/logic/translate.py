@@ -1,0 +1,228 @@
+"""Typed core expressions as Z3 terms.
+
+One invariant makes `unsat` sound. Every symbol that is left unknown can be given a meaning (the extern's, the true
+size, "is finite", the value of an untranslated part) under which all `facts` are true and every term has the value
+that Dafny gives its expression. So what Z3 finds false under all meanings is false in Dafny. The program must be one
+whose functions terminate and whose trusted list is true.
+"""
+
+from __future__ import annotations
+
+import operator
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+
+import z3
+
+from severa.lang import tree as t
+from severa.lang.program import Program, instantiation
+from severa.lang.types import BOOL, COLLECTIONS, INT, NAT, REAL, Generic, Type
+from severa.logic.collections import Collections
+from severa.logic.sorts import ENTRY, Term, Untranslatable, erased
+
+_ANY: dict[str, Callable[[Term, Term], Term]] = {
+    "&&": z3.And,
+    "||": z3.Or,
+    "==>": z3.Implies,
+    "<==>": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+# On integers, Z3's `/` and `%` are Euclidean, like Dafny's.
+_NUMERIC: dict[str, Callable[[Term, Term], Term]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The terms for the variables, and the types for the type parameters."""
+
+    values: Mapping[str, Term]
+    types: Mapping[str, Type]
+
+    def bind(self, values: Mapping[str, Term]) -> Scope:
+        return replace(self, values={**self.values, **values})
+
+
+class Translator(Collections):
+    """`facts` are to be asserted beside any of its terms. Past the deadline it raises `TimeoutError`."""
+
+    def __init__(self, program: Program, deadline: float) -> None:
+        super().__init__(program)
+        self.deadline = deadline
+        self.facts: list[Term] = []
+        self._bound: list[Term] = []
+        self._recursive: dict[tuple[str, tuple[Type, ...]], Term] = {}
+
+    def term(self, e: t.Expr, scope: Scope) -> Term:
+        """Raises `Untranslatable` only if the expression's own type has no sort."""
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+        try:
+            return self._exact(e, scope)
+        except Untranslatable:
+            return self._opaque(e.type.substitute(scope.types))
+
+    def _opaque(self, type: Type) -> Term:
+        """Some value, which may differ with each variable that is bound round it."""
+        return self.unknown(self.name(), self._bound, self.sort(type))
+
+    @contextmanager
+    def _binding(self, bound: list[Term]) -> Iterator[None]:
+        """Make terms over these bound variables. A fact that is found meanwhile holds for all their values."""
+        outer, facts = self._bound, self.facts
+        self._bound, self.facts = bound, []
+        try:
+            yield
+        finally:
+            new = [value for value in bound if not any(value is old for old in outer)]
+            self._bound, self.facts = outer, facts + [z3.ForAll(new, f) if new else f for f in self.facts]
+
+    def _exact(self, e: t.Expr, scope: Scope) -> Term:
+        def term(part: t.Expr) -> Term:
+            return self.term(part, scope)
+
+        def type_of(part: t.Expr) -> Type:
+            return part.type.substitute(scope.types)
+
+        match e:
+            case t.Literal():
+                return self._literal(e)
+            case t.Name(name):
+                return scope.values[name]
+            case t.Hinted(_, body):
+                return term(body)
+            case t.Unary("!", operand):
+                return z3.Not(term(operand))
+            case t.Unary("-", operand):
+                return -term(operand)
+            case t.Unary("|", operand):
+                return self.size(type_of(operand), term(operand))
+            case t.Unary("multiset", operand):
+                return self.multiset(type_of(operand), term(operand))
+            case t.Binary("in" | "!in" as op, left, right):
+                member = self.has(type_of(right), term(right), term(left))
+                return member if op == "in" else z3.Not(member)
+            case t.Binary(op, left, right) if op not in _ANY and type_of(left).name in COLLECTIONS:
+                return self.operate(op, type_of(left), term(left), term(right))
+            case t.Binary(op, left, right):
+                return (_ANY.get(op) or _NUMERIC[op])(term(left), term(right))
+            case t.Conditional(condition, then, otherwise):
+                return z3.If(term(condition), term(then), term(otherwise))
+            case t.Let([t.Binder(name)], [value], body):
+                return self.term(body, scope.bind({name: term(value)}))
+            case t.Comprehension():
+                return self._comprehension(e, scope)
+            case t.Call(name, args, instance=instance):
+                instance = tuple(type.substitute(scope.types) for type in instance)
+                return self._call(self.program.function(name), instance, [term(arg) for arg in args])
+            case t.Construct(name, args) | t.Display("()" as name, args):
+                return self.construct(type_of(e), name, [term(arg) for arg in args])
+            case t.Display(_, items):
+                return self.display(type_of(e), [term(item) for item in items])
+            case t.Field(target, "Floor") if type_of(target) == REAL:
+                return z3.ToInt(term(target))
+            case t.Field(target, name):
+                access = self.view if type_of(target).name == "map" else self.field
+                return access(type_of(target), term(target), name)
+            case t.Index(target, index):
+                return self.index(type_of(target), term(target), term(index))
+            case t.Slice(target, low, high):
+                return self.slice(term(target), low and term(low), high and term(high))
+            case t.Update(target, index, value):
+                return self.update(type_of(target), term(target), term(index), term(value))
+            case t.Convert(operand, to):
+                if (type_of(operand) == REAL) == (to == REAL):
+                    return term(operand)
+                return (z3.ToReal if to == REAL else z3.ToInt)(term(operand))
+        raise Untranslatable
+
+    def _literal(self, e: t.Literal) -> Term:
+        if isinstance(e.value, str):
+            codes = [z3.IntVal(ord(character), self.context) for character in e.value]
+            return codes[0] if e.kind == "char" else self.display(Type("seq", (INT,)), codes)
+        if e.kind == "bool":
+            return z3.BoolVal(e.value, self.context)
+        # `str` refuses an integer of over 4,300 digits; `Decimal` does not.
+        top, bottom = (f"{Decimal(part):f}" for part in Fraction(e.value).as_integer_ratio())
+        return z3.RealVal(f"{top}/{bottom}", self.context) if e.kind == "real" else z3.IntVal(top, self.context)
+
+    def _comprehension(self, e: t.Comprehension, scope: Scope) -> Term:
+        values = {binder.name: self.fresh(binder.type.substitute(scope.types)) for binder in e.binders}
+        bound, inner = list(values.values()), scope.bind(values)
+        with self._binding([*self._bound, *bound]):
+            conditions = [self._ranges_over(binder.type, values[binder.name], scope) for binder in e.binders]
+            inside = self.all([*conditions, *([self.term(e.range, inner)] if e.range else [])])
+            body = self.term(e.body, inner)
+        if e.kind == "forall":
+            return z3.ForAll(bound, z3.Implies(inside, body))
+        if e.kind == "exists":
+            return z3.Exists(bound, z3.And(inside, body))
+        element = e.body.type.substitute(scope.types)
+        if e.kind == "map":
+            entry = Type(ENTRY, (element,))
+            present, absent = self.construct(entry, "present", [body]), self.construct(entry, "absent", [])
+            return z3.Lambda(bound, z3.If(inside, present, absent))
+        if len(bound) == 1 and body.eq(bound[0]):
+            return z3.Lambda(bound, inside)
+        return self.pointwise(element, lambda member: z3.Exists(bound, z3.And(inside, member == body)))
+
+    def _ranges_over(self, written: Type, value: Term, scope: Scope) -> Term:
+        type = written.substitute(scope.types)
+        if not (any(isinstance(part, Generic) for part in written.parts()) and type.mentions("int", "nat")):
+            return self.within(type, value)
+        # Dafny infers type arguments for itself, and might take `nat` where severa took `int`, or the reverse.
+        perhaps = z3.And(self.within(erased(type), value), self._opaque(BOOL))
+        return z3.Or(self.within(_narrowed(type), value), perhaps)
+
+    def _call(self, function: t.Function, instance: tuple[Type, ...], args: list[Term]) -> Term:
+        scope = Scope(_named(function, args), instantiation(function, instance))
+        result = function.results[0].type.substitute(scope.types)
+        if function.body is None:
+            value = self.unknown((function.name, instance), args, self.sort(result))
+            after = scope.bind({function.results[0].name: value})
+            promises = [self.within(result, value), *(self.term(c.condition, after) for c in function.ensures)]
+            fact = z3.Implies(self._defined(function, scope, stepwise=False), self.all(promises))
+            self.facts.append(fact)
+            return value
+        if function.name not in self.program.reached(function.name):
+            return self.term(function.body, scope)
+        key = (function.name, instance)
+        if key not in self._recursive:
+            params = [self.fresh(param.type.substitute(scope.types)) for param in function.params]
+            self._recursive[key] = z3.RecFunction(self.name(), *(p.sort() for p in params), self.sort(result))
+            scope = replace(scope, values=_named(function, params))
+            # Dafny proves that it ends only where it is defined. Elsewhere its equation might have no solution.
+            with self._binding(params):
+                defined = self._defined(function, scope, stepwise=True)
+                body = z3.If(defined, self.term(function.body, scope), self._opaque(result))
+            z3.RecAddDefinition(self._recursive[key], params, body)
+        return self._recursive[key](*args)
+
+    def _defined(self, function: t.Function, scope: Scope, *, stepwise: bool) -> Term:
+        typed = [
+            self.within(p.type.substitute(scope.types), scope.values[p.name], stepwise=stepwise)
+            for p in function.params
+        ]
+        return self.all([*typed, *(self.term(clause.condition, scope) for clause in function.requires)])
+
+
+def _named(function: t.Function, args: list[Term]) -> dict[str, Term]:
+    return {param.name: arg for param, arg in zip(function.params, args, strict=True)}
+
+
+def _narrowed(type: Type) -> Type:
+    return NAT if type == INT else replace(type, args=tuple(map(_narrowed, type.args)))
