@@ -79,7 +79,11 @@ def satisfy(
             if refuted and width is None:
                 return "impossible"
             if model is not None:
-                return {name: read(query, model, type, values[name]) for name, type in variables.items()}
+                found = {name: read(query, model, type, values[name]) for name, type in variables.items()}
+                # More is known of values that are written out, such as the size of a set.
+                written = Scope({name: query.term(value, Scope({}, {})) for name, value in found.items()}, {})
+                if not _check(query, [query.term(condition, written) for condition in conditions], share=0.2)[0]:
+                    return found
     return "unknown"
 
 
