@@ -24,7 +24,8 @@ def check(declarations: Sequence[t.Declaration]) -> Program:
     for name, datatype in program.datatypes.items():
         with _within_limits(datatype):
             program.datatypes[name] = _Checker(program, datatype, faults).datatype(datatype)
-    for declaration in [*program.synonyms.values(), *program.routines.values()]:
+    signatures: list[t.Synonym | t.Routine] = [*program.synonyms.values(), *program.routines.values()]
+    for declaration in signatures:
         with _within_limits(declaration):
             _Checker(program, declaration, faults).signature(declaration)
     faults += [] if faults else _empty_datatypes(program)
@@ -136,13 +137,15 @@ def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnosti
             compared = [node.left.type]
         elif isinstance(node, t.Call | t.Invoke):
             compared = node.instance
-        elif isinstance(node, t.Expr) and node.type.name in COLLECTIONS:
-            compared = node.type.args
-        elif isinstance(node, t.FunctionValue) and program.routines[node.name].type_params:
+        elif isinstance(node, t.Expr) and (node.type.name in COLLECTIONS or _is_generic_value(program, node)):
             compared = node.type.args
         if any(program.contains(type, *ARROWS) for type in compared):
             message = "a function cannot be compared, put in a collection, or used as a type argument"
             yield Diagnostic("function-equality", message, node.span, "use a datatype that names the cases")
+
+
+def _is_generic_value(program: Program, e: t.Expr) -> bool:
+    return isinstance(e, t.FunctionValue) and bool(program.routines[e.name].type_params)
 
 
 class _Checker(StatementChecker):

@@ -1,4 +1,4 @@
-"""Words to declarations, through lark's LALR parser.
+"""Words to declarations, through the LALR parser for grammar.lark.
 
 Dafny settles a few things by looking far ahead: whether `<` opens type arguments, whether `(` starts a lambda. Here
 such a word is offered to the parser in its special sense first, and in its plain sense if that does not fit.
@@ -6,21 +6,14 @@ such a word is offered to the parser in its special sense first, and in its plai
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
-from typing import Any
-
-import platformdirs
-from lark import Lark, Token
-from lark.lexer import Lexer
-from lark.parsers.lalr_analysis import Shift
 
 from severa.lang import tree as t
-from severa.lang.builder import build
+from severa.lang.automaton import END, Automaton
+from severa.lang.build_declarations import DeclarationBuilder
+from severa.lang.build_expressions import Token
 from severa.lang.lexer import CLOSING, OPENING, Word, words
 from severa.lang.mistakes import refuse_unsupported, syntax_error
 from severa.lang.source import MAX_SOURCE_BYTES, Diagnostic, Source, SourceError, Span, refusal
@@ -28,7 +21,7 @@ from severa.lang.walk import enforce_limits
 
 MAX_DEPTH = 200
 MAX_NODES = 100_000
-GRAMMAR = Path(__file__).with_name("grammar.lark")
+MAX_WORDS = 100_000
 
 _STARTS = {"include", "datatype", "type", "const", "function", "predicate", "method", "lemma", "class", "module"}
 _MODIFIERS = {"ghost", "opaque", "static", "twostate", "least", "greatest", "by"}
@@ -36,44 +29,18 @@ _DIRECTIONS = ("to", "downto")  # Keywords in a `for` loop, names anywhere else.
 _END_A_LAMBDA_SEARCH = {*CLOSING, ";", "case", "ensures", "decreases"}
 
 
-class SuppliedTokens(Lexer):
-    """lark builds no lexer of its own: `_Declaration` feeds it."""
-
-    def __init__(self, configuration: object) -> None:
-        pass
-
-    def lex(self, *state: Any) -> Iterator[Token]:
-        return iter(())
-
-
-@cache
-def _tables() -> tuple[Lark, dict[str, str]]:
-    """The parser, and the terminal of each keyword and symbol. Building it takes a while, so it is kept on disk."""
-    # Passes over the tree recurse, several frames for each level of MAX_DEPTH.
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 30 * MAX_DEPTH))
-    stored: str | bool = False
-    with contextlib.suppress(OSError):
-        folder = platformdirs.user_cache_path("severa")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        stored = str(folder / f"grammar-{sys.implementation.cache_tag}")
-    options: dict[str, Any] = {"parser": "lalr", "lexer": SuppliedTokens, "propagate_positions": True}
-    try:
-        lark = Lark(GRAMMAR.read_text("utf-8"), cache=stored, **options)
-    except OSError:
-        lark = Lark(GRAMMAR.read_text("utf-8"), **options)
-    return lark, {term.pattern.value: term.name for term in lark.terminals if term.pattern.value not in _DIRECTIONS}
-
-
 def parse(source: Source) -> tuple[t.Declaration, ...]:
     """Read a file's declarations. Each is parsed by itself, so that one mistake does not hide the next."""
     if len(source.text) > MAX_SOURCE_BYTES:
         raise refusal("too-large", f"over {MAX_SOURCE_BYTES:,} characters", Span(source, 0, 1), "shorten it")
+    # Passes over the tree recurse, several frames for each level of MAX_DEPTH.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 30 * MAX_DEPTH))
     declarations: list[t.Declaration] = []
     faults: list[Diagnostic] = []
     for part in _split(words(source)):
         try:
             refuse_unsupported(part)
-            declaration = replace(build(_Declaration(part).parse(), source), doc=part[0].doc)
+            declaration = replace(_Declaration(part).parse(), doc=part[0].doc)
             enforce_limits(declaration, depth=MAX_DEPTH, size=MAX_NODES)
             declarations.append(declaration)
         except SourceError as error:
@@ -89,11 +56,11 @@ def _split(found: Sequence[Word]) -> Iterator[Sequence[Word]]:
     start = depth = 0
     for i, word in enumerate(found):
         begins = word.text in _STARTS or (word.text == "ghost" and i + 1 < len(found) and found[i + 1].text in _STARTS)
-        if begins and i > start and found[i - 1].text not in _MODIFIERS | _STARTS:
-            # A keyword in the first column begins a declaration even if a bracket above was left open.
-            if depth <= 0 or word.span.source.text[word.span.start - 1] == "\n":
-                yield found[start:i]
-                start, depth = i, 0
+        begins = begins and i > start and found[i - 1].text not in _MODIFIERS | _STARTS
+        # A keyword in the first column begins a declaration even if a bracket above was left open.
+        if begins and (depth <= 0 or word.span.source.text[word.span.start - 1] == "\n"):
+            yield found[start:i]
+            start, depth = i, 0
         depth += (word.text in OPENING) - (word.text in CLOSING)
     if found:
         yield found[start:]
@@ -101,27 +68,30 @@ def _split(found: Sequence[Word]) -> Iterator[Sequence[Word]]:
 
 class _Declaration:
     def __init__(self, part: Sequence[Word]) -> None:
-        lark, self.terminals = _tables()
         self.words = part
-        self.parser = lark.parse_interactive()
+        self.parser = Automaton(DeclarationBuilder().build)
+        self.terminals = {text: name for text, name in self.parser.tables.terminals.items() if text not in _DIRECTIONS}
         self.arrows_taken: set[int] = set()
 
-    def parse(self) -> Any:
+    def parse(self) -> t.Declaration:
+        if len(self.words) > MAX_WORDS:
+            raise refusal("too-large", "this declaration is too large", self.words[0].span, "move parts into functions")
         at = 0
         while at < len(self.words):
             word = self.words[at]
-            if word.text == "calc" and self._fits("_HINT_CALC"):
+            if word.text == "calc" and self.parser.fits("_HINT_CALC"):
                 self._feed("_HINT_CALC", word)
             elif (word.kind == "NAME" or word.text == "(") and self._starts_lambda(at):
                 self._feed("_LAMBDA", word)
-            terminal = next((sense for sense in self._senses(at) if self._fits(sense)), None)
+            terminal = next((sense for sense in self._senses(at) if self.parser.fits(sense)), None)
             if terminal is None:
                 raise self._error(at)
             self._feed(terminal, word)
             at += 2 if terminal == "_FROM" else 1
-        if not self._fits("$END"):
+        if not self.parser.fits(END):
             raise self._error(at)
-        return self._feed("$END", self.words[-1])
+        declaration: t.Declaration = self.parser.finish()
+        return declaration
 
     def _text(self, at: int) -> str:
         return self.words[at].text if at < len(self.words) else ""
@@ -159,7 +129,7 @@ class _Declaration:
         if self.words[at].kind == "NAME" and self._text(at) in self.terminals:
             return False
         at += max(0, self.words[at].partner) + 1
-        if self._text(at) not in ("=>", "requires") or not self._fits("_LAMBDA"):
+        if self._text(at) not in ("=>", "requires") or not self.parser.fits("_LAMBDA"):
             return False
         while at < len(self.words) and self._text(at) != "=>" and self._text(at) not in _END_A_LAMBDA_SEARCH:
             at += max(0, self.words[at].partner) + 1
@@ -168,26 +138,11 @@ class _Declaration:
         self.arrows_taken.add(at)
         return True
 
-    def _fits(self, terminal: str) -> bool:
-        """Whether the parser would shift this terminal, after any reductions. Nothing is changed."""
-        state = self.parser.parser_state
-        table, stack = state.parse_conf.states, list(state.state_stack)
-        while terminal in table[stack[-1]]:
-            action, rule = table[stack[-1]][terminal]
-            if action is Shift:
-                return True
-            del stack[len(stack) - len(rule.expansion) :]
-            stack.append(table[stack[-1]][rule.origin.name][1])
-            if terminal == "$END" and stack[-1] == state.parse_conf.end_state:
-                return True
-        return False
-
-    def _feed(self, terminal: str, word: Word) -> Any:
-        if len(self.parser.parser_state.state_stack) > 10 * MAX_DEPTH:
+    def _feed(self, terminal: str, word: Word) -> None:
+        if len(self.parser.states) > 10 * MAX_DEPTH:
             raise refusal("too-deep", f"this is nested over {MAX_DEPTH} deep", word.span, "move parts into functions")
-        # lark carries places upwards only on tokens that have a line and a column; severa uses just the offsets.
-        return self.parser.feed_token(Token(terminal, word.text, word.span.start, 1, 1, 1, 1, word.span.end))
+        self.parser.feed(terminal, Token(word), word.span)
 
     def _error(self, at: int) -> SourceError:
         choices = {**self.terminals, "a name": "NAME", "a string": "TEXT"}
-        return syntax_error(self.words, at, {text for text, terminal in choices.items() if self._fits(terminal)})
+        return syntax_error(self.words, at, {text for text, terminal in choices.items() if self.parser.fits(terminal)})

@@ -7,24 +7,41 @@ equal when they mean the same: places, inferred types and comments are not compa
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
-from typing import TypeVar, dataclass_transform
+from operator import attrgetter
+from typing import Any, TypeVar, dataclass_transform
 
 from severa.lang.source import NOWHERE, Span
 from severa.lang.types import UNTYPED, Type
 
-_Class = TypeVar("_Class")
+_Class = TypeVar("_Class", bound="Node")
+_MEANING: dict[type, Callable[[Any], object]] = {}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def _node(cls: type[_Class]) -> type[_Class]:
-    return dataclass(frozen=True)(cls)
+    # Nodes share one `__eq__`, `__hash__` and `__repr__`: generating them for each class slows every start.
+    cls = dataclass(frozen=True, eq=False, repr=False)(cls)
+    _MEANING[cls] = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
+    return cls
 
 
 @_node
 class Node:
     span: Span = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
+
+    def __eq__(self, other: object) -> bool:
+        meaning = _MEANING[type(self)]
+        return type(self) is type(other) and meaning(self) == meaning(other)
+
+    def __hash__(self) -> int:
+        return hash(_MEANING[type(self)](self))
+
+    def __repr__(self) -> str:
+        shown = (f"{f.name}={getattr(self, f.name)!r}" for f in fields(self) if f.repr)
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 @_node

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import is_not
 from typing import Any, TypeVar
 
 from severa.lang import tree as t
@@ -36,9 +37,12 @@ def map_children(node: N, change: Callable[[Any], t.Node]) -> N:
     changed: dict[str, Any] = {}
     for name, value in vars(node).items():
         if isinstance(value, t.Node):
-            changed[name] = change(value)
+            if (new := change(value)) is not value:
+                changed[name] = new
         elif type(value) is tuple and value and isinstance(value[0], t.Node):
-            changed[name] = tuple([change(item) for item in value])
+            items = tuple([change(item) for item in value])
+            if any(map(is_not, items, value)):
+                changed[name] = items
     return replace(node, **changed) if changed else node
 
 

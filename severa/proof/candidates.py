@@ -53,7 +53,8 @@ def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
         yield Diagnostic("adds-trust", f"the candidate asks for `{d.name}` to be believed without proof", d.span, help)
     elif d.has("agent"):
         yield Diagnostic("agent", f"the spec's agent is not `{d.name}`", d.span, "use the spec's name for it, once")
-    for node in (d, *(d.constructors if isinstance(d, t.Datatype) else ())):
+    named: list[t.Declaration | t.Constructor] = [d, *(d.constructors if isinstance(d, t.Datatype) else ())]
+    for node in named:
         if node.name in spec.global_names and not d.has("agent"):
             yield Diagnostic(
                 "redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name"

@@ -1,22 +1,26 @@
-"""The way from text to a proof: read, check, admit, then ask Dafny. Nothing else makes a `Verdict` that is proved."""
+"""The way from text to a proof: read, check, admit, then ask Dafny. Nothing else makes a `Verdict` that is proved.
+
+Running a bundle needs only `admitted`, so what candidates and Dafny need is imported where it is used.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from severa.lang import tree as t
 from severa.lang.checker import check
-from severa.lang.emit import Emitted, emit
 from severa.lang.loader import load_file, load_text
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, Span, refusal
 from severa.proof.admission import check_admissible, ignored_triggers
-from severa.proof.candidates import join_candidate
-from severa.proof.driver import run_dafny
 from severa.proof.report import Message, Outcome
-from severa.proof.toolchain import Dafny, find_dafny
+
+if TYPE_CHECKING:
+    from severa.lang.emit import Emitted
+    from severa.proof.toolchain import Dafny
 
 _ADVICE = {
     "postcondition": "mend the code on this path, or add the lemma call or `assert` that Dafny is missing",
@@ -66,6 +70,8 @@ def read_spec(path: Path) -> Program:
 
 def admit(spec: Program, text: str, name: str = "candidate.dfy") -> Program:
     """The program that an untrusted candidate makes with a spec. Raises `SourceError`."""
+    from severa.proof.candidates import join_candidate
+
     source = Source(name, text)
     try:
         return admitted(join_candidate(spec, load_text(source), Span(source, 0, 0)))
@@ -79,6 +85,10 @@ def prove(
     program: Program, dafny: Dafny | None = None, *, time_limit: int = 20, wall_limit: float | None = None
 ) -> Verdict:
     """Have Dafny check all of a program. An agent with no body is not thereby proved: see `Program.agent`."""
+    from severa.lang.emit import emit
+    from severa.proof.driver import run_dafny
+    from severa.proof.toolchain import find_dafny
+
     check_admissible(program)
     dafny = dafny or find_dafny()
     emitted = emit(program, legacy=dafny.legacy)
