@@ -84,19 +84,20 @@ def _read_text(path: Path) -> str:
     return text
 
 
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
+    """What is left of a name without its case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def _locate(path: Path, line: int, header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     """The position of each wanted column. An exact name wins, since an agent may have both `t` and `T`."""
-    spare = [(index, _loose(name)) for index, name in enumerate(header) if name not in wanted]
-    unmatched = Counter(_loose(name) for name in wanted if name not in header)
+    spare = [(index, loose(name)) for index, name in enumerate(header) if name not in wanted]
+    unmatched = Counter(loose(name) for name in wanted if name not in header)
     positions = {}
     for name in wanted:
         found = [index for index, spelt in enumerate(header) if spelt == name]
-        if not found and unmatched[loose := _loose(name)] == 1:
-            found = [index for index, spelt in spare if spelt == loose]
+        if not found and unmatched[loose(name)] == 1:
+            found = [index for index, spelt in spare if spelt == loose(name)]
         if len(found) > 1:
             message = f"columns {found[0] + 1} and {found[1] + 1} are both named `{name}`"
             raise data_error(path, line, message, "rename or remove one of them")
@@ -154,13 +155,13 @@ def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> Table:
 
 def _find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str]:
     """The first line, and the separator, that show the most wanted names. What lies above is a title."""
-    names = set(map(_loose, wanted))
+    names = set(map(loose, wanted))
     scores: dict[tuple[int, str], tuple[int, int, int]] = {}
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:
             cells = [cell for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if cell]
             if line.strip(_SEPARATORS + " "):
-                shown = len(names.intersection(map(_loose, cells)))
+                shown = len(names.intersection(map(loose, cells)))
                 scores[index, separator] = (shown, -index, len(cells))
     return max(scores, key=scores.__getitem__, default=(0, ","))
 

@@ -1,0 +1,142 @@
+"""The examples in a data file, as values of the agent's types, and their fixed split."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from severa.errors import DataError
+from severa.lang.program import Program
+from severa.lang.source import suggestion
+from severa.lang.types import Type
+from severa.runtime.boundary import Boundary, Mismatch
+from severa.runtime.public import dumps, to_json
+from severa.tasks.cells import NUMBERS, held_type, read_cell
+from severa.tasks.numerals import decimal_marks
+from severa.tasks.signature import agent_of, loss_signature
+from severa.tasks.tables import Table, data_error, quote, read_table
+
+MAX_FAULTS = 10
+FEWEST_FOR_TEST = 50
+
+
+@dataclass(frozen=True)
+class Example:
+    """One row, as public values. `extras` holds the further columns that the spec's loss function takes."""
+
+    inputs: dict[str, object]
+    outputs: dict[str, object]
+    line: int
+    extras: dict[str, object] = field(default_factory=dict)
+
+
+class Split(NamedTuple):
+    """Weights are fitted on `train` and programs chosen on `validation`. Nothing trains or selects on `test`."""
+
+    train: list[Example]
+    validation: list[Example]
+    test: list[Example]
+
+
+def data_file(program: Program) -> Path | None:
+    """The file that the agent's `{:data}` names, relative to the file that says so."""
+    agent = agent_of(program)
+    for attribute in agent.attributes:
+        if attribute.name == "data":
+            return Path(attribute.span.source.name).parent / (agent.setting("data") or "")
+    return None
+
+
+def read_examples(path: Path, program: Program) -> list[Example]:
+    """Raises DataError, which lists the first few faults, if the file does not fit the agent."""
+    agent, signature = agent_of(program), loss_signature(program)
+    types = {binder.name: binder.type for binder in (*agent.params, *agent.results)}
+    extras = signature.own_columns if signature else {}
+    table = read_table(path, [*types, *extras])
+    needed = dict.fromkeys((param.name for param in agent.params) if signature else types, agent.name)
+    if signature:
+        needed |= dict.fromkeys(signature.needs(table.columns), signature.function.name)
+    _refuse(list(_missing(table, needed)))
+    columns = _typed(program, table, types | extras)
+
+    def row(names: Sequence[str], index: int) -> dict[str, object]:
+        return {name: columns[name][index] for name in names if name in columns}
+
+    inputs, outputs = [param.name for param in agent.params], [result.name for result in agent.results]
+    return [Example(row(inputs, i), row(outputs, i), line, row([*extras], i)) for i, line in enumerate(table.lines)]
+
+
+def split(examples: Sequence[Example]) -> Split:
+    """Deal the rows by a hash of their values, so that neither a seed nor their order changes the parts."""
+    if len(examples) < 2:
+        return Split(list(examples), list(examples), [])
+    seen: Counter[str] = Counter()
+    keys = []
+    for example in examples:
+        text = dumps(to_json([*example.inputs.values(), *example.outputs.values()]))
+        # Copies of one row are numbered, or they would all land in one part.
+        seen[text] += 1
+        keys.append(hashlib.sha256(f"{seen[text]} {text}".encode()).digest())
+    order = sorted(range(len(examples)), key=keys.__getitem__)
+    test = round(len(order) / 10) if len(order) >= FEWEST_FOR_TEST else 0
+    held = test + max(1, round(len(order) / 5))
+    return Split(*([examples[i] for i in sorted(part)] for part in (order[held:], order[test:held], order[:test])))
+
+
+def _missing(table: Table, needed: Mapping[str, str]) -> Iterator[DataError]:
+    """`needed` gives, for each column, the routine that needs it."""
+    spare = [name for name in table.header if name not in table.columns and name.isprintable()]
+    found = ", ".join(map(quote, table.header[:12])) + ", ..." * (len(table.header) > 12)
+    for name, user in needed.items():
+        if name not in table.columns:
+            fix = suggestion(name, spare, f"add it, or rename one of {found}" if found else "add it")
+            yield data_error(table.path, table.header_line, f"there is no column `{name}`, which `{user}` needs", fix)
+
+
+def _typed(program: Program, table: Table, types: Mapping[str, Type]) -> dict[str, list[object]]:
+    boundary = Boundary(program)
+    marks = _marks(program, table, types) if table.separator else {}
+    columns: dict[str, list[object]] = {name: [] for name in table.columns}
+
+    def faults() -> Iterator[DataError]:
+        for index, line in enumerate(table.lines):
+            for name, cells in table.columns.items():
+                cell, type = cells[index], types[name]
+                try:
+                    value = read_cell(program, type, str(cell), marks.get(name)) if table.separator else cell
+                    columns[name].append(boundary.encode(boundary.decode(value, type), type))
+                except ValueError as error:
+                    fix = f"write a `{type}` there, or remove the row"
+                    yield data_error(table.path, line, f"column `{name}`: {_cause(cell, error)}", fix)
+
+    _refuse(list(islice(faults(), MAX_FAULTS + 1)))
+    return columns
+
+
+def _cause(cell: object, error: ValueError) -> str:
+    if cell is None:
+        return "the value is missing"
+    return str(error) if isinstance(error, Mismatch) else f"{quote(str(cell)) if cell else 'the cell'} {error}"
+
+
+def _marks(program: Program, table: Table, types: Mapping[str, Type]) -> dict[str, str | None]:
+    """Each number column's decimal mark: that which its cells show, else the other columns', else the separator's."""
+    shown = {
+        name: decimal_marks(map(str, cells))
+        for name, cells in table.columns.items()
+        if held_type(program, types[name]) in NUMBERS
+    }
+    elsewhere = {mark for marks in shown.values() for mark in marks} or ({"."} if table.separator == "," else set())
+    usual = elsewhere.pop() if len(elsewhere) == 1 else None
+    return {name: marks[0] if marks else usual for name, marks in shown.items()}
+
+
+def _refuse(faults: Sequence[DataError]) -> None:
+    if faults:
+        more = [f"Only the first {MAX_FAULTS} faults are shown."] * (len(faults) > MAX_FAULTS)
+        raise DataError("\n".join([*map(str, faults[:MAX_FAULTS]), *more]))

@@ -1,0 +1,134 @@
+"""How far an agent's outputs are from what the examples ask for."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from severa.lang.program import Program
+from severa.lang.source import refusal
+from severa.lang.types import BOOL, TUPLE, Type
+from severa.runtime.boundary import Mismatch
+from severa.runtime.machine import Machine
+from severa.runtime.public import nearest_float
+from severa.runtime.values import Undecided, Undefined
+from severa.tasks.examples import Example
+from severa.tasks.signature import Signature, agent_of, loss_signature
+
+# No example's loss is further from zero, so that sums and variances of losses are finite and JSON can hold them.
+WORST = 1e150
+_NUMBERS = ("int", "nat", "real")
+
+Outputs = Sequence[Mapping[str, object]]
+
+
+class Loss(ABC):
+    """`outputs` holds the agent's results, by name, for each of the examples."""
+
+    name: str
+    counts_mistakes = False
+
+    @abstractmethod
+    def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
+        """Each example's loss, scaled so that their mean is the total."""
+
+    def total(self, examples: Sequence[Example], outputs: Outputs) -> float:
+        return math.fsum(self.each(examples, outputs)) / max(len(examples), 1)
+
+    def score(self, total: float) -> float:
+        """Higher is better: the share of right answers, or else minus the loss."""
+        return (1.0 if self.counts_mistakes else 0.0) - total
+
+
+def loss_for(program: Program, folder: Path | None = None) -> Loss:
+    """The agent's `{:loss}`. `folder` is where the spec's externs are. Raises `SourceError` if it does not fit."""
+    if signature := loss_signature(program):
+        return _FunctionLoss(signature, Machine(program, folder))
+    agent = agent_of(program)
+    name = agent.setting("loss") or ("nmse" if all(r.type.name in _NUMBERS for r in agent.results) else "exact")
+    if name == "exact":
+        return _Exact()
+    for result in agent.results:
+        if not _is_numeric(result.type):
+            message = f"the loss `{name}` needs numbers, but `{result.name}` is a `{result.type}`"
+            raise refusal("loss", message, result.span, "use `exact`, or name a function of the spec")
+    return _Squares(name)
+
+
+class _Exact(Loss):
+    name = "exact"
+    counts_mistakes = True
+
+    def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
+        return [
+            float(not all(_same(output[name], wanted) for name, wanted in example.outputs.items()))
+            for example, output in zip(examples, outputs, strict=True)
+        ]
+
+
+class _Squares(Loss):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
+        rows = [
+            [pair for name, wanted in example.outputs.items() for pair in _pairs(output[name], wanted)]
+            for example, output in zip(examples, outputs, strict=True)
+        ]
+        unit = 1.0
+        if self.name == "nmse" and rows:
+            # `hypot` does not overflow where a sum of squares would. If every target is zero, nmse is mse.
+            unit = math.hypot(*[wanted for row in rows for _, wanted in row]) / math.sqrt(len(rows)) or 1.0
+        errors = [math.hypot(*[got - wanted for got, wanted in row]) / unit for row in rows]
+        return [_bounded(error * error) for error in errors]
+
+
+class _FunctionLoss(Loss):
+    def __init__(self, signature: Signature, machine: Machine) -> None:
+        self.name = signature.function.name
+        self.counts_mistakes = signature.function.results[0].type == BOOL
+        self._arguments, self._machine = signature.arguments, machine
+
+    def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
+        return [self._one(example, output) for example, output in zip(examples, outputs, strict=True)]
+
+    def _one(self, example: Example, output: Mapping[str, object]) -> float:
+        roles = {"input": example.inputs, "predicted": output, "expected": example.outputs, "column": example.extras}
+        args = [
+            example.extras[name] if name in example.extras else roles[argument.role][argument.source]
+            for name, argument in self._arguments.items()
+        ]
+        try:
+            value = self._machine.call(self.name, *args)
+        except (Mismatch, Undefined, Undecided):
+            # Nothing proves that the agent's output is one for which the loss is defined.
+            return 1.0 if self.counts_mistakes else WORST
+        return float(not value) if self.counts_mistakes else _bounded(nearest_float(value))
+
+
+def _is_numeric(type: Type) -> bool:
+    return all(part.name in (*_NUMBERS, "seq", TUPLE) for part in type.parts())
+
+
+def _pairs(got: Any, wanted: Any) -> Iterator[tuple[float, float]]:
+    """The numbers in two values, side by side. A sequence that is too short is padded with zeros."""
+    if isinstance(got, list | tuple) or isinstance(wanted, list | tuple):
+        for parts in zip_longest(
+            *(side if isinstance(side, list | tuple) else () for side in (got, wanted)), fillvalue=0
+        ):
+            yield from _pairs(*parts)
+    else:
+        yield nearest_float(got), nearest_float(wanted)
+
+
+def _same(got: Any, wanted: Any) -> bool:
+    """While fitting, a real is the nearest float."""
+    return got == (nearest_float(wanted) if isinstance(got, float) else wanted)
+
+
+def _bounded(loss: float) -> float:
+    return max(loss, -WORST) if loss < WORST else WORST
