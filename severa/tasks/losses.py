@@ -127,7 +127,7 @@ def _pairs(got: Any, wanted: Any) -> Iterator[tuple[float, float]]:
 
 def _same(got: Any, wanted: Any) -> bool:
     """While fitting, a real is the nearest float."""
-    return got == (nearest_float(wanted) if isinstance(got, float) else wanted)
+    return bool(got == (nearest_float(wanted) if isinstance(got, float) else wanted))
 
 
 def _bounded(loss: float) -> float:
