@@ -1,0 +1,137 @@
+"""Compiles a program's routines and clauses to Python functions, each when it is first needed."""
+
+from __future__ import annotations
+
+import ast
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+from severa.errors import LimitError
+from severa.lang import guards
+from severa.lang import tree as t
+from severa.lang.ghosts import erase, running_body
+from severa.lang.walk import free_variables
+from severa.runtime import syntax as py
+from severa.runtime.boundary import Boundary
+from severa.runtime.clauses import Check
+from severa.runtime.expressions import ExpressionCompiler
+from severa.runtime.externs import Extern
+from severa.runtime.guards import Guard
+from severa.runtime.sites import Sites
+from severa.runtime.state import Compiled
+from severa.runtime.statements import StatementCompiler
+
+
+class Compiler:
+    """Safe to use from many threads. What it returns holds no state of its own."""
+
+    def __init__(self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]]) -> None:
+        self.boundary, self.program, self.find_extern = boundary, boundary.program, find_extern
+        self.sites = Sites(self.program)
+        self._expressions = ExpressionCompiler(boundary)
+        self._namespace = self._expressions.namespace
+        self._checks: dict[tuple[str, str], list[Check]] = {}
+        self._lock = threading.Lock()
+
+    def routine(self, name: str) -> Compiled:
+        with self._linked():
+            self._expressions.routine(name)
+        compiled: Compiled = self._namespace[py.ROUTINE + name]
+        return compiled
+
+    def expression(self, e: t.Expr, variables: Iterable[str]) -> Compiled:
+        with self._linked():
+            return self._expression(e, variables)
+
+    def checks(self, routine: t.Routine, keyword: str) -> list[Check]:
+        """A routine's `requires`, over its parameters, or its `ensures`, over those and then its results."""
+        with self._linked():
+            return self._clauses(routine, keyword)
+
+    @contextmanager
+    def _linked(self) -> Iterator[None]:
+        """After what is inside, compile all the routines that it needs."""
+        with self._lock:
+            needed = self._expressions.needed
+            try:
+                yield
+                while needed:
+                    last = len(needed) - 1
+                    if py.ROUTINE + needed[last] not in self._namespace:
+                        self._namespace[py.ROUTINE + needed[last]] = self._routine(self.program.routines[needed[last]])
+                    del needed[last]
+            except (SyntaxError, RecursionError):
+                raise LimitError("the program is nested too deeply to run; loops may nest 19 deep") from None
+
+    def _expression(self, e: t.Expr, variables: Iterable[str]) -> Compiled:
+        body = ast.Return(self._expressions.expr(erase(self.program, e)))
+        return self._define([py.VARIABLE + name for name in variables], [body])
+
+    def _clauses(self, routine: t.Routine, keyword: str) -> list[Check]:
+        if (routine.name, keyword) not in self._checks:
+            written = next(d for d in self.program.written if isinstance(d, t.Routine) and d.name == routine.name)
+            names = [b.name for b in (*routine.params, *routine.results * (keyword == "ensures"))]
+            pairs = zip(getattr(written, keyword), getattr(routine, keyword), strict=True)
+            checks = [Check.of(old, core, self._expression(core.condition, names)) for old, core in pairs]
+            self._checks[routine.name, keyword] = checks
+        return self._checks[routine.name, keyword]
+
+    def _define(self, params: Sequence[str], body: list[ast.stmt]) -> Compiled:
+        py.execute(py.define("compiled", ["state", "depth", *params], body), self._namespace)
+        compiled: Compiled = self._namespace.pop("compiled")
+        return compiled
+
+    def _routine(self, r: t.Routine) -> Compiled:
+        if r.has("extern"):
+            find = cache(partial(self.find_extern, r))
+            extern = Extern(self.boundary, r, find, self._clauses(r, "requires"), self._clauses(r, "ensures"))
+            return extern.as_method if isinstance(r, t.Method) else extern.as_function
+        params = ["site"] * isinstance(r, t.Method) + [py.VARIABLE + p.name for p in r.params]
+        if isinstance(r, t.Method) and r.body:
+            body = self._method(r)
+        elif isinstance(r, t.Function) and r.body:
+            body = [ast.Return(self._expressions.expr(erase(self.program, r.body)))]
+        else:
+            body = [ast.Return(self._expressions.undecided(f"`{r.name}` has no body"))]
+        if r.name in self.program.reached(r.name):
+            again = py.on_state("deeper", py.load(py.ROUTINE + r.name), *map(py.load, params))
+            body.insert(0, ast.If(py.on_state("is_deep", py.load("depth")), [ast.Return(again)], []))
+        return self._define(params, body)
+
+    def _method(self, method: t.Method) -> list[ast.stmt]:
+        expressions, block = self._expressions, running_body(self.program, method)
+        statements = StatementCompiler(expressions, self.sites, method)
+        if not method.has("guard"):
+            return [*map(statements.declare, method.results), *statements.body(block.statements), statements.leave()]
+        parts = guards.take_apart(self.program, method, block)
+        model = self.program.routines[parts.call.name]
+        assert isinstance(model, t.Method)
+        guard = Guard(self.boundary, method, model, self._clauses(method, "ensures"))
+        prepare = statements.body(parts.prepare)
+        results = [r.name for r in method.results]
+        captured = [name for name in free_variables(t.Block(parts.fallback)) if name not in results]
+        known = {b.name for b in method.params} | _declared(parts.prepare)
+        with expressions.nested():
+            fallback = py.define(
+                "fallback",
+                [py.VARIABLE + name for name in results],
+                [*statements.body(parts.fallback), statements.leave()],
+                [py.VARIABLE + name for name in captured if name in known],
+            )
+        sample = expressions.apply(
+            guard,
+            *(py.load("state"), expressions.depth(2), py.load("site")),
+            py.pack(py.load(py.VARIABLE + p.name) for p in method.params),
+            py.pack(expressions.exprs(parts.call.args)),
+            py.pack(expressions.exprs(guards.defaults(self.program, parts.call))),
+            py.load("fallback"),
+        )
+        return [*prepare, fallback, ast.Return(sample)]
+
+
+def _declared(statements: Sequence[t.Stmt]) -> set[str]:
+    """The variables that are in scope after these statements and are not ghost."""
+    return {b.name for s in statements if isinstance(s, t.Declare) for b in s.patterns if isinstance(b, t.Binder)}

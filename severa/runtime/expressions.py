@@ -1,0 +1,248 @@
+"""Compiles expressions, from which hints have been erased, to Python with Dafny's meaning."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+from severa.lang import tree as t
+from severa.lang.bounds import Stock, stocks
+from severa.lang.ghosts import erase
+from severa.lang.types import CHAR, NAT, REAL, TUPLE, Type
+from severa.lang.walk import free_variables
+from severa.runtime import quantifiers, values
+from severa.runtime import syntax as py
+from severa.runtime.boundary import Boundary
+from severa.runtime.public import nearest_float
+
+_COMPARISONS: dict[str, type[ast.cmpop]] = {
+    **{"==": ast.Eq, "<==>": ast.Eq, "!=": ast.NotEq, "in": ast.In},
+    **{"<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE},
+}
+_ARITHMETIC: dict[str, type[ast.operator]] = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult}
+_SET_ALGEBRA: dict[str, type[ast.operator]] = {"+": ast.BitOr, "-": ast.Sub, "*": ast.BitAnd}
+# By the kind of the left operand, or for `in`, of the right.
+_OPERATIONS: dict[tuple[str, str], Callable[..., Any]] = {
+    ("int", "/"): values.quotient,
+    ("int", "%"): values.remainder,
+    ("real", "/"): values.ratio,
+    ("seq", "+"): values.concatenate,
+    ("seq", "in"): values.occurs,
+    ("seq", "<"): values.is_proper_prefix,
+    ("seq", "<="): values.is_prefix,
+    ("set", "!!"): values.are_disjoint,
+    ("map", "+"): values.merge,
+    ("map", "-"): values.without,
+    ("multiset", "+"): values.bag_union,
+    ("multiset", "-"): values.bag_difference,
+    ("multiset", "*"): values.bag_intersection,
+    ("multiset", "<"): values.is_proper_subbag,
+    ("multiset", "<="): values.is_subbag,
+    ("multiset", ">"): values.is_proper_superbag,
+    ("multiset", ">="): values.is_superbag,
+    ("multiset", "!!"): values.are_disjoint,
+}
+_BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
+    "display": {"seq": values.sequence, "set": frozenset, "multiset": values.bag, "map": values.table},
+    "index": {"seq": values.at, "multiset": values.count, "map": values.lookup},
+    "update": {"seq": values.replace_at, "multiset": values.recount, "map": values.store},
+}
+_MEMBERS: dict[str, Callable[..., Any]] = {
+    "Keys": frozenset,
+    "Values": values.values_of,
+    "Items": values.items_of,
+    "Floor": math.floor,
+}
+
+
+class ExpressionCompiler:
+    """`namespace` is the generated code's globals. `needed` collects the routines that it refers to."""
+
+    def __init__(self, boundary: Boundary) -> None:
+        self.boundary, self.program = boundary, boundary.program
+        self.namespace: dict[str, Any] = {"__builtins__": {}}
+        self.needed: list[str] = []
+        self._frames = 1
+
+    def constant(self, value: object) -> ast.expr:
+        name = f"constant {id(value)}"
+        self.namespace[name] = value
+        return py.load(name)
+
+    def apply(self, function: Callable[..., Any], *args: ast.expr) -> ast.expr:
+        return py.call(self.constant(function), *args)
+
+    def routine(self, name: str) -> ast.expr:
+        self.needed.append(name)
+        return py.load(py.ROUTINE + name)
+
+    def depth(self, more: int = 0) -> ast.expr:
+        """The number of frames that a routine called from here will find in use."""
+        return py.plus(py.load("depth"), self._frames + more)
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """For the code of a closure that a helper calls: two frames further down."""
+        self._frames += 2
+        try:
+            yield
+        finally:
+            self._frames -= 2
+
+    def exprs(self, exprs: Sequence[t.Expr]) -> list[ast.expr]:
+        return [self.expr(e) for e in exprs]
+
+    def expr(self, e: t.Expr) -> ast.expr:
+        match e:
+            case t.Literal():
+                return self._literal(e)
+            case t.Name(name):
+                return py.load(py.VARIABLE + name)
+            case t.Unary():
+                return self._unary(e)
+            case t.Binary():
+                return self._binary(e)
+            case t.Conditional(condition, then, otherwise):
+                return ast.IfExp(self.expr(condition), self.expr(then), self.expr(otherwise))
+            case t.Let([t.Binder(name)], [value], body):
+                bound = ast.NamedExpr(py.store(py.VARIABLE + name), self.expr(value))
+                return py.item(py.pack([bound, self.expr(body)]), 1)
+            case t.LetSuchThat():
+                return self.undecided("it chooses a value with `:|`")
+            case t.Comprehension():
+                return self._comprehension(e)
+            case t.Lambda(binders, _, body):
+                params = ["state", "depth", *(py.VARIABLE + b.name for b in binders)]
+                return py.closure(params, self.expr(body), [py.VARIABLE + name for name in free_variables(e)])
+            case t.Apply(target, args):
+                return py.call(self.expr(target), py.load("state"), self.depth(), *self.exprs(args))
+            case t.Call(name, constant=True):
+                return py.on_state("constant", self.routine(name), self.depth(1))
+            case t.Call(name, args):
+                return py.call(self.routine(name), py.load("state"), self.depth(), *self.exprs(args))
+            case t.FunctionValue(name):
+                return self.routine(name)
+            case t.Construct(name, args):
+                parts = py.pack([ast.Constant(name), *self.exprs(args)])
+                return self.apply(values.Node, parts) if self.boundary.variants(e.type)[name].nests else parts
+            case t.Field():
+                return self._field(e)
+            case t.Index(target, index):
+                return self.apply(_BY_KIND["index"][target.type.name], *self.exprs([target, index]))
+            case t.Update(target, index, value):
+                return self.apply(_BY_KIND["update"][target.type.name], *self.exprs([target, index, value]))
+            case t.Slice(target, low, high):
+                ends = self.expr(low) if low else ast.Constant(0), self.expr(high) if high else ast.Constant(None)
+                return self.apply(values.cut, self.expr(target), *ends)
+            case t.Convert(operand, to):
+                real = float if self.boundary.approximate else Fraction
+                converters: dict[Type, Callable[..., Any]] = {REAL: real, CHAR: values.character, NAT: values.natural}
+                return self.apply(converters.get(to, values.whole), self.expr(operand))
+            case t.Display(kind, items):
+                parts = py.pack(self.exprs(items))
+                return parts if kind == TUPLE else self.apply(_BY_KIND["display"][kind], parts)
+            case t.Tabulate(size, function):
+                return py.on_state("tabulate", self.depth(2), self.expr(size), self.expr(function))
+        raise AssertionError(f"{type(e).__name__} is not in the core")
+
+    def undecided(self, reason: str) -> ast.expr:
+        return self.apply(_give_up, self.constant(reason))
+
+    def _literal(self, e: t.Literal) -> ast.expr:
+        if isinstance(e.value, str):
+            return self.constant(values.Char(ord(e.value)) if e.kind == "char" else e.value or ())
+        if e.kind == "real":
+            exact = Fraction(e.value)
+            return self.constant(nearest_float(exact) if self.boundary.approximate else exact)
+        return ast.Constant(bool(e.value) if e.kind == "bool" else int(e.value))
+
+    def _unary(self, e: t.Unary) -> ast.expr:
+        operand = self.expr(e.operand)
+        if e.op == "|":
+            return self.apply(values.bag_size if e.operand.type.name == "multiset" else len, operand)
+        if e.op == "multiset":
+            return self.apply(values.bag, operand)
+        return ast.UnaryOp(ast.Not() if e.op == "!" else ast.USub(), operand)
+
+    def _binary(self, e: t.Binary) -> ast.expr:
+        left, right = self.expr(e.left), self.expr(e.right)
+        if e.op in ("&&", "||", "==>"):
+            first = ast.UnaryOp(ast.Not(), left) if e.op == "==>" else left
+            return ast.BoolOp(ast.And() if e.op == "&&" else ast.Or(), [first, right])
+        op = "in" if e.op == "!in" else e.op
+        kind = (e.right if op == "in" else e.left).type.widened().name
+        if (kind, op) in _OPERATIONS:
+            result = self.apply(_OPERATIONS[kind, op], left, right)
+        elif op in _COMPARISONS:
+            result = ast.Compare(left, [_COMPARISONS[op]()], [right])
+        else:
+            result = ast.BinOp(left, (_SET_ALGEBRA if kind == "set" else _ARITHMETIC)[op](), right)
+            result = self.apply(values.character, result) if kind == "char" else result
+        return ast.UnaryOp(ast.Not(), result) if e.op == "!in" else result
+
+    def _field(self, e: t.Field) -> ast.expr:
+        target, variants = self.expr(e.target), self.boundary.variants(e.target.type)
+        if e.target.type.name == TUPLE:
+            return py.item(target, int(e.name))
+        if not variants:
+            return self.apply(_MEMBERS[e.name], target) if e.name in _MEMBERS else self.undecided("it uses `.requires`")
+        if e.name.endswith("?"):
+            return py.equals(py.item(target, 0), e.name[:-1])
+        positions = {v.name: 1 + list(v.fields).index(e.name) for v in variants.values() if e.name in v.fields}
+        if len(variants) == 1:
+            return py.item(target, *positions.values())
+        return self.apply(values.field, target, self.constant(positions))
+
+    def _comprehension(self, e: t.Comprehension) -> ast.expr:
+        found = stocks(self.program, e)
+        if found is None and e.kind in ("set", "map"):
+            return self.undecided(f"it builds a `{e.kind}` with no bounds")
+        if found is None:
+            question = quantifiers.Question(self.boundary, e)
+            with self.nested():
+                known = [py.closure([], self.expr(part)) for part in question.known]
+            return self.apply(question.answer, py.load("state"), *known)
+        loops = self._loops(e, found)
+        return (
+            loops
+            if e.kind in ("forall", "exists")
+            else self.apply(values.Table if e.kind == "map" else frozenset, loops)
+        )
+
+    def _loops(self, e: t.Comprehension, pending: Sequence[Stock]) -> ast.expr:
+        if pending:
+            with self.nested():
+                stock, rest = self._stock(pending[0]), self._loops(e, pending[1:])
+            method = {"forall": "every", "exists": "some"}.get(e.kind, "gather")
+            return py.on_state(method, stock, py.closure([py.VARIABLE + pending[0].binder.name], rest))
+        body = self.expr(e.body)
+        if e.kind in ("forall", "exists"):
+            return body
+        made = py.pack([py.pack([py.load(py.VARIABLE + e.binders[0].name), body]) if e.kind == "map" else body])
+        return ast.IfExp(self.expr(e.range), made, py.pack([])) if e.range else made
+
+    def _stock(self, stock: Stock) -> ast.expr:
+        type = stock.binder.type
+
+        def part(e: t.Expr) -> ast.expr:
+            return self.expr(erase(self.program, e))  # it may come from the body of a predicate
+
+        if stock.collection:
+            source = self.apply(partial(quantifiers.members_of_type, self.boundary, type), part(stock.collection))
+        else:
+            sides = [
+                [py.plus(part(x.value), x.offset) for x in stock.limits if x.upper == upper] for upper in (False, True)
+            ]
+            source = self.apply(partial(quantifiers.between, type), *map(py.pack, sides))
+        for condition in reversed(stock.provided):
+            source = ast.IfExp(part(condition), source, py.pack([]))
+        return self.apply(quantifiers.unless_undefined, py.closure([], source))
+
+
+def _give_up(reason: str) -> Any:
+    raise values.Undecided(reason)

@@ -1,0 +1,170 @@
+"""The sampling loop: the run-time half of `severa.lang.guards.expand`, and the seam to models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from severa.errors import ModelError
+from severa.lang import guards
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.runtime.boundary import Boundary, Mismatch
+from severa.runtime.clauses import Check
+from severa.runtime.state import State
+from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Sample, Usage
+from severa.runtime.values import Undecided
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call of a model method."""
+
+    model: t.Method
+    site: str
+    args: tuple[Any, ...]
+    rejected: tuple[Sample, ...] = ()
+    """This guard call's samples so far."""
+    program: Program | None = None
+    """Where the model's datatypes are declared."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model returns when it has more to say than a value."""
+
+    value: object = None
+    text: str = ""
+    usage: Usage = NO_USAGE
+    failure: str = ""
+    """Why there is no value."""
+    final: bool = False
+    """Whether asking again would only fail in the same way."""
+
+
+class Model(Protocol):
+    deterministic: bool
+    """Whether it would give the same sample again, and so is asked only once."""
+
+    def sample(self, request: Request) -> object:
+        """A `Reply`, a value or its JSON form. A `ModelError` ends the run; any other exception is a failed sample."""
+
+
+class Guard:
+    def __init__(self, boundary: Boundary, guard: t.Method, model: t.Method, ensures: Sequence[Check]) -> None:
+        self.boundary, self.guard, self.model, self.ensures = boundary, guard, model, ensures
+
+    def __call__(
+        self,
+        state: State,
+        depth: int,
+        site: str,
+        params: tuple[Any, ...],
+        args: tuple[Any, ...],
+        defaults: tuple[Any, ...],
+        fallback: Callable[..., tuple[Any, ...]],
+    ) -> tuple[Any, ...]:
+        model = state.models.get(self.model.name)
+        if model is None:
+            name = self.model.name
+            raise ModelError(
+                f"no model was given for `{name}`\n"
+                f'  help: pass `--model {name}=MODEL` or, from Python, `models={{"{name}": ...}}`'
+            )
+        call = GuardCall(site, self.guard.name, self.model.name, encode_all(self.boundary, args, self.model.params))
+        state.trace.calls.append(call)
+        seen = defaults
+        for _ in range(1 if model.deterministic else guards.samples(self.guard)):
+            # Encoded afresh, in case the model changes what it is given.
+            given = encode_all(self.boundary, args, self.model.params)
+            reply = _ask(model, Request(self.model, site, given, tuple(call.samples), self.boundary.program))
+            results, clause, reason = self._decode(reply)
+            value = None
+            if results is not None:
+                seen, value = results, encode_results(self.boundary, results, self.model)
+                clause, reason, call.repaired = self._objection(state, depth, (*params, *results))
+            call.samples.append(Sample(value, not clause, clause, reason, reply.text, reply.usage))
+            if not clause:
+                call.output = value
+                return seen
+            if call.repaired or reply.final:
+                break
+        call.fell_back = True
+        results = self._fall_back(state, fallback, seen, defaults)
+        call.output = encode_results(self.boundary, results, self.guard)
+        return results
+
+    def _decode(self, reply: Reply) -> tuple[tuple[Any, ...] | None, str, str]:
+        if reply.failure:
+            return None, FAILED, reply.failure
+        try:
+            return decode_results(self.boundary, reply.value, self.model), "", ""
+        except Mismatch as error:
+            return None, MALFORMED, str(error)
+
+    def _objection(self, state: State, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
+        """The first clause that is not known to hold: its id, the reason, and whether it asks for repair."""
+        for check in self.ensures:
+            try:
+                if not check.holds(state, depth, args):
+                    return check.id, check.reason, check.repair
+            except Undecided as why:
+                return check.id, f"{check.reason} (it could not be checked, because {why})", False
+        return "", "", False
+
+    def _fall_back(
+        self, state: State, fallback: Callable[..., tuple[Any, ...]], seen: tuple[Any, ...], defaults: tuple[Any, ...]
+    ) -> tuple[Any, ...]:
+        """A fallback is proved for any sample, so it can be spared one on which it would never finish."""
+        if seen is not defaults:
+            with suppress(Undecided), state.budget():
+                return fallback(*seen)
+            state.trace.note(
+                f"the fallback of `{self.guard.name}` could not finish on its sample, and took the default"
+            )
+        return fallback(*defaults)
+
+
+def _ask(model: Model, request: Request) -> Reply:
+    try:
+        answer = model.sample(request)
+    except ModelError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Reply(failure=f"the call raised {describe_error(error)}")
+    return answer if type(answer) is Reply else Reply(answer)
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        text = " ".join(str(error)[:300].encode(errors="replace").decode().split())
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def encode_all(boundary: Boundary, values: Sequence[Any], binders: Sequence[t.Binder]) -> tuple[Any, ...]:
+    return tuple([boundary.encode(value, binder.type) for value, binder in zip(values, binders, strict=True)])
+
+
+def encode_results(boundary: Boundary, results: Sequence[Any], routine: t.Routine) -> Any:
+    """One result as itself, several as a tuple."""
+    encoded = encode_all(boundary, results, routine.results)
+    return encoded[0] if len(encoded) == 1 else encoded
+
+
+def decode_results(boundary: Boundary, answer: Any, routine: t.Routine) -> tuple[Any, ...]:
+    """One result is given as itself; several as an array, or as an object with their names. Raises `Mismatch`."""
+    results = routine.results
+    if len(results) < 2:
+        return tuple(boundary.decode(answer, result.type) for result in results)
+    try:
+        parts = [answer.get(r.name) for r in results] if isinstance(answer, Mapping) else answer
+        parts = list(parts) if isinstance(parts, list | tuple) and len(parts) == len(results) else []
+    except Exception:  # from the methods of a foreign object
+        parts = []
+    if len(parts) != len(results):
+        raise Mismatch(f"expected an object with the fields {', '.join(f'`{r.name}`' for r in results)}")
+    return tuple(boundary.decode(part, r.type, r.name) for part, r in zip(parts, results, strict=True))

@@ -1,0 +1,54 @@
+"""Finds the Python callable that a program or an option names."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import reduce
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from severa.runtime.guards import describe_error
+
+_lock = threading.RLock()
+_homes: dict[str, Path] = {}
+
+
+def import_callable(module: str, name: str, folders: Sequence[Path]) -> Callable[..., Any]:
+    """Import `module` as Python would or, failing that, from the first of `folders` that has it.
+
+    Raises ImportError, with a message that can be shown, whatever goes wrong.
+    """
+    if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
+        raise ImportError(f"`{module}` and `{name}` are not the names of a module and of something in it")
+    try:
+        with _lock:
+            found = reduce(getattr, name.split("."), _import(module, folders))
+    except (Exception, SystemExit) as error:
+        raise ImportError(describe_error(error)) from error
+    if not callable(found):
+        raise ImportError(f"`{module}.{name}` cannot be called")
+    return found
+
+
+def _import(module: str, folders: Sequence[Path]) -> object:
+    top = module.partition(".")[0]
+    importlib.invalidate_caches()
+    home = next((folder.resolve() for folder in folders if PathFinder.find_spec(top, [str(folder)])), None)
+    installed = top not in _homes and (top in sys.modules or importlib.util.find_spec(top))
+    if home is None or installed or _homes.get(top) == home:
+        return importlib.import_module(module)
+    # Two programs may each have a `tools.py` beside them.
+    for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == top]:
+        del sys.modules[loaded]
+    sys.path.insert(0, str(home))
+    try:
+        imported = importlib.import_module(module)
+    finally:
+        sys.path.remove(str(home))
+    _homes[top] = home
+    return imported

@@ -1,0 +1,180 @@
+"""Runs a program, between the checks on entry and on exit.
+
+A `Machine` asks for no proof: searches, fitting and audits run programs that have none yet. What users run is an
+`Agent`, which is made only from a proved program.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from severa.errors import ContractError, InputError, LimitError, PreconditionError, UsageError
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.lang.source import printable, suggestion
+from severa.lang.types import Type
+from severa.runtime.boundary import Boundary, Mismatch
+from severa.runtime.clauses import first_broken
+from severa.runtime.compiler import Compiler
+from severa.runtime.externs import find_extern
+from severa.runtime.guards import Model, encode_all
+from severa.runtime.state import CHECK_SECONDS, State
+from severa.runtime.trace import Trace
+from severa.runtime.values import Undecided, Undefined
+
+_BLAME = "an extern or an axiom of the spec is false, or Dafny proved what is false"
+
+
+@dataclass(frozen=True)
+class Run:
+    outputs: dict[str, Any]
+    """The results by name."""
+    trace: Trace
+
+    @property
+    def output(self) -> Any:
+        """The one result, or a tuple of several."""
+        results = tuple(self.outputs.values())
+        return results[0] if len(results) == 1 else results
+
+
+class Machine:
+    """Safe to use from many threads.
+
+    Externs are looked for in `folder` too, and `externs` replaces some by name. With `approximate`, reals are floats
+    and the agent's clauses are not checked: that is for fitting only.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        folder: Path | None = None,
+        *,
+        approximate: bool = False,
+        externs: Mapping[str, Callable[..., Any]] | None = None,
+        check_seconds: float = CHECK_SECONDS,
+    ) -> None:
+        self.program, self.folder, self.check_seconds = program, folder, check_seconds
+        self.boundary = Boundary(program, approximate=approximate)
+        self.compiler = Compiler(self.boundary, lambda r: (externs or {}).get(r.name) or find_extern(r, folder))
+
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        models: Mapping[str, Model],
+        method: str | None = None,
+        *,
+        seconds: float = math.inf,
+    ) -> Run:
+        """Run the agent, or another method. What is returned meets its `ensures`."""
+        entry, state = self.method(method), State(models, check_seconds=self.check_seconds, seconds=seconds)
+        args, exact = self._arguments(entry.name, entry.params, inputs), not self.boundary.approximate
+        if exact:
+            self._enter(entry, state, args)
+        with _failing_closed(entry.name):
+            results = self.compiler.routine(entry.name)(state, 0, entry.name, *args)
+            # A ghost result is never computed, so no clause about one could be checked.
+            checks = self.compiler.checks(entry, "ensures") if exact and not any(r.ghost for r in entry.results) else []
+            if broken := first_broken(checks, entry.name, state, 0, (*args, *results)):
+                raise ContractError(f"`{entry.name}` broke its `ensures` {broken}: {_BLAME}", broken.id)
+            outputs = encode_all(self.boundary, results, entry.results)
+        return Run({result.name: output for result, output in zip(entry.results, outputs, strict=True)}, state.trace)
+
+    def admits(self, inputs: Mapping[str, object], method: str | None = None) -> bool:
+        """Whether the inputs are known to meet the `requires`."""
+        entry = self.method(method)
+        try:
+            self._enter(entry, self._state(), self._arguments(entry.name, entry.params, inputs))
+        except PreconditionError:
+            return False
+        return True
+
+    def breaches(
+        self, inputs: Mapping[str, object], outputs: Mapping[str, object], *, undecided: bool = False
+    ) -> list[str]:
+        """The ids of the agent's `ensures` that these outputs break; with `undecided`, also of those in doubt."""
+        agent, state, found = self.method(), self._state(), []
+        args = self._arguments(agent.name, agent.params, inputs) + self._arguments(agent.name, agent.results, outputs)
+        for check in self.compiler.checks(agent, "ensures"):
+            try:
+                found += [] if check.holds(state, 0, args) else [check.id]
+            except Undecided:
+                found += [check.id] * undecided
+        return found
+
+    def call(self, name: str, *args: object) -> Any:
+        """The value of a function that is not generic. Raises `Mismatch`, `Undefined` or `Undecided`."""
+        function, state = self.program.function(name), self._state()
+        given = [self.boundary.decode(arg, p.type, p.name) for arg, p in zip(args, function.params, strict=True)]
+        if broken := first_broken(self.compiler.checks(function, "requires"), name, state, 0, given):
+            raise Undefined(f"`{name}` was called where {broken} is false")
+        compiled = self.compiler.routine(name)
+        with state.budget():
+            return self.boundary.encode(compiled(state, 0, *given), function.results[0].type)
+
+    def evaluator(self, e: t.Expr, variables: Mapping[str, Type]) -> Callable[[Mapping[str, object]], Any]:
+        """A core expression as a function of its variables, which may raise `Mismatch`, `Undefined` or `Undecided`."""
+        compiled, types = self.compiler.expression(e, variables), dict(variables)
+
+        def evaluate(values: Mapping[str, object]) -> Any:
+            state, args = self._state(), [self.boundary.decode(values[name], of, name) for name, of in types.items()]
+            with state.budget():
+                return self.boundary.encode(compiled(state, 0, *args), e.type)
+
+        return evaluate
+
+    def sites(self) -> dict[str, tuple[t.Method, t.Method]]:
+        """The guard and the model at each of the agent's call sites."""
+        name = self.method().name
+        return {site: (guard, model) for site, guard, model in self.compiler.sites.under(name, name)}
+
+    def method(self, name: str | None = None) -> t.Method:
+        """The method of that name, or else the agent."""
+        found = self.program.routines.get(name) if name else self.program.agent
+        if not isinstance(found, t.Method) or found.ghost:
+            raise UsageError(f"the program has no method {f'`{name}`' if name else 'marked `{:agent}`'}")
+        return found
+
+    def _state(self) -> State:
+        return State({}, check_seconds=self.check_seconds)
+
+    def _arguments(self, owner: str, binders: Sequence[t.Binder], given: Mapping[str, object]) -> tuple[Any, ...]:
+        names = [b.name for b in binders]
+        takes = f"it takes {', '.join(f'`{b.name}: {b.type}`' for b in binders) or 'no arguments'}"
+        for name in given:
+            if name not in names:
+                help = suggestion(str(name), names, takes)
+                raise InputError(printable(f"`{owner}` has no parameter `{str(name)[:60]}`\n  help: {help}"))
+        for binder in binders:
+            if binder.name not in given and not self.boundary.is_nullable(binder.type):
+                raise InputError(f"`{owner}` needs the argument `{binder.name}`\n  help: {takes}")
+        try:
+            return tuple([self.boundary.decode(given.get(b.name), b.type, b.name) for b in binders])
+        except Mismatch as error:
+            raise InputError(f"wrong argument {error}\n  help: {takes}") from None
+
+    def _enter(self, entry: t.Method, state: State, args: tuple[Any, ...]) -> None:
+        for check in self.compiler.checks(entry, "requires"):
+            try:
+                if not check.holds(state, 0, args):
+                    raise PreconditionError(f"the input breaks the `requires` {check} of `{entry.name}`", check.id)
+            except Undecided as why:
+                message = f"the `requires` {check} of `{entry.name}` could not be checked, because {why}"
+                raise PreconditionError(message, check.id) from None
+
+
+@contextmanager
+def _failing_closed(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Undefined as error:
+        raise ContractError(f"in `{name}`, {error}: {_BLAME}") from None
+    except Undecided as why:
+        raise LimitError(f"`{name}` could not finish, because {why}") from None
+    except (RecursionError, MemoryError, OverflowError):
+        raise LimitError(f"`{name}` could not finish, because a value grew too large or too deeply nested") from None

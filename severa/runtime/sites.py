@@ -1,0 +1,55 @@
+"""Names for call sites, each of which has weights of its own.
+
+A site is the chain of calls from the agent to a guard: `Plan/Step#1/Ask#2` is the second call of `Ask` written in
+`Step`, under the first call of `Step` written in `Plan`. The turns of a loop or a recursion share a site.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.lang.walk import walk
+
+
+class Sites:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def step(self, caller: str, callee: str, position: int) -> str:
+        """What is added to the site by the call at this position, from 0, among those of `callee` in `caller`."""
+        return self._steps.get((caller, callee, position), "")
+
+    def under(self, name: str, site: str) -> Iterator[tuple[str, t.Method, t.Method]]:
+        """Each site that a method reaches, with its guard and its model."""
+        method = self.program.routines[name]
+        if isinstance(method, t.Method) and method.has("guard"):
+            for model in self.program.methods("model"):
+                if model.name in self.program.calls[name]:
+                    yield site, method, model
+            return
+        for (caller, callee, _), step in self._steps.items():
+            if caller in self._cycle(name):
+                yield from self.under(callee, site + step)
+
+    def _cycle(self, name: str) -> frozenset[str]:
+        reached = self.program.reached
+        return frozenset([name, *(other for other in reached(name) if name in reached(other))])
+
+    @cached_property
+    def _steps(self) -> dict[tuple[str, str, int], str]:
+        steps = {}
+        # Methods that call each other in a cycle count as one.
+        counts: Counter[tuple[frozenset[str], str]] = Counter()
+        for caller, routine in self.program.routines.items():
+            if isinstance(routine, t.Method) and not routine.has("guard") and self.program.reaches_model(caller):
+                cycle, positions = self._cycle(caller), Counter[str]()
+                for call in walk(routine):
+                    if isinstance(call, t.Invoke) and call.name not in cycle and self.program.reaches_model(call.name):
+                        counts[cycle, call.name] += 1
+                        steps[caller, call.name, positions[call.name]] = f"/{call.name}#{counts[cycle, call.name]}"
+                        positions[call.name] += 1
+        return steps

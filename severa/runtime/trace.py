@@ -1,0 +1,114 @@
+"""The record of one run: every sample, rejection, fallback and tool call."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from severa.runtime.public import to_json
+
+TRACE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens, as the model's server counted them or, failing that, as estimated."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+
+
+NO_USAGE = Usage()
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One call of a model."""
+
+    value: Any
+    """What it returned (a tuple for several results), or None if the call failed or the reply did not decode."""
+    accepted: bool
+    clause: str = ""
+    """The id of the clause that rejected it, or one of `FAILED` and `MALFORMED`."""
+    reason: str = ""
+    text: str = ""
+    """The reply as a language model wrote it."""
+    usage: Usage = NO_USAGE
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "value": to_json(self.value), "usage": dict(vars(self.usage))}
+
+
+FAILED = "(failed call)"
+MALFORMED = "(wrong type)"
+
+
+@dataclass
+class GuardCall:
+    """One call of a guard."""
+
+    site: str
+    guard: str
+    model: str
+    args: tuple[Any, ...] = ()
+    """What the model was given."""
+    samples: list[Sample] = field(default_factory=list)
+    fell_back: bool = False
+    repaired: bool = False
+    """Whether it fell back because a sample broke a `{:repair}` clause."""
+    output: Any = None
+
+    @property
+    def first_try(self) -> bool:
+        return bool(self.samples) and self.samples[0].accepted
+
+    def to_json(self) -> dict[str, Any]:
+        samples = [sample.to_json() for sample in self.samples]
+        return {**vars(self), "args": to_json(self.args), "samples": samples, "output": to_json(self.output)}
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """One call of an extern method."""
+
+    name: str
+    args: tuple[Any, ...]
+    output: Any
+
+
+@dataclass
+class Trace:
+    calls: list[GuardCall] = field(default_factory=list)
+    tools: list[ToolCall] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What could not be checked, and whatever else a reader should know of this run."""
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    @property
+    def first_try_rate(self) -> float:
+        """The share of guard calls whose first sample passed; 1 if there were none."""
+        return sum(call.first_try for call in self.calls) / len(self.calls) if self.calls else 1.0
+
+    @property
+    def fallback_rate(self) -> float:
+        return sum(call.fell_back for call in self.calls) / len(self.calls) if self.calls else 0.0
+
+    @property
+    def usage(self) -> Usage:
+        return sum((sample.usage for call in self.calls for sample in call.samples), Usage())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": TRACE_FORMAT,
+            "calls": [call.to_json() for call in self.calls],
+            "tools": [to_json(vars(tool)) for tool in self.tools],
+            "notes": list(self.notes),
+            "first_try_rate": self.first_try_rate,
+            "fallback_rate": self.fallback_rate,
+        }

@@ -1,0 +1,286 @@
+"""Dafny's values as compiled code holds them, and the operations in which Python's meaning differs.
+
+Equal values are equal and hash alike in Python, in generic code too, because each has one form:
+
+| Dafny            | Python                                                                              |
+| ---------------- | ----------------------------------------------------------------------------------- |
+| bool, int, real  | bool, int, Fraction                                                                 |
+| char             | `Char`                                                                              |
+| seq              | `()` if empty, else a str of characters or a tuple of anything else; or a `View`    |
+| set              | frozenset                                                                           |
+| map, multiset    | `Table`; a multiset's counts are all above zero                                     |
+| tuple, datatype  | tuple; a datatype's starts with its constructor's name, and is a `Node` if it nests |
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+MAX_LENGTH = 50_000_000
+_SHORTEST_VIEW = 64
+_SURROGATES = range(0xD800, 0xE000)
+
+
+class Undefined(Exception):
+    """An operation was applied outside its domain. Dafny proves that this cannot happen in a program."""
+
+
+class Undecided(Exception):
+    """A value could not be worked out: not within the limits, or not at all."""
+
+
+class Char(int):
+    """A code point. The class tells generic code that a sequence of these is a string."""
+
+    __slots__ = ()
+
+
+class View:
+    """A long slice that shares its sequence's memory, so that recursion on `s[1..]` is not quadratic."""
+
+    __slots__ = ("base", "start", "stop")
+
+    def __init__(self, base: str | tuple[Any, ...], start: int, stop: int) -> None:
+        self.base, self.start, self.stop = base, start, stop
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __eq__(self, other: Any) -> bool:
+        return len(self) == len(other) and bool(solid(self) == solid(other))
+
+    def __hash__(self) -> int:
+        return hash(solid(self))
+
+
+class Table(dict[Any, Any]):
+    """A dict that is never changed."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+class Node(tuple[Any, ...]):
+    """A value of a recursive datatype. A plain tuple would compare and hash by recursion on the C stack."""
+
+    def __init__(self, parts: Iterable[Any]) -> None:
+        self._hash = tuple.__hash__(self)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        pairs: list[tuple[Any, Any]] = [(self, other)]
+        while pairs:
+            a, b = pairs.pop()
+            if a is b:
+                continue
+            if not (isinstance(a, tuple) and isinstance(b, tuple)):
+                if isinstance(a, Node) or a != b:
+                    return False
+            elif len(a) != len(b) or (isinstance(a, Node) and hash(a) != hash(b)):
+                return False
+            else:
+                # Constructors' names are compared first: under different ones, fields differ in type.
+                pairs += zip(reversed(a), reversed(b), strict=True)
+        return True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+# Numbers and characters
+
+
+def remainder(a: int, b: int) -> int:
+    if not b:
+        raise Undefined("division by zero")
+    return a % abs(b)  # Dafny's is never negative; Python's takes the sign of b
+
+
+def quotient(a: int, b: int) -> int:
+    return (a - remainder(a, b)) // b
+
+
+def ratio(a: Any, b: Any) -> Any:
+    if not b:
+        raise Undefined("division by zero")
+    return a / b
+
+
+def whole(number: Any) -> int:
+    if (floor := math.floor(number)) != number:
+        raise Undefined("a real that is not whole was converted to an integer")
+    return int(floor)
+
+
+def natural(number: Any) -> int:
+    if number < 0:
+        raise Undefined("a negative number was converted to `nat`")
+    return whole(number)
+
+
+def character(code: int) -> Char:
+    if not 0 <= code <= 0x10FFFF or int(code) in _SURROGATES:
+        raise Undefined("a number that is no character's was converted to `char`")
+    return Char(code)
+
+
+def characters(codes: range) -> Iterator[Char]:
+    return (Char(code) for code in codes if code not in _SURROGATES)
+
+
+# Sequences
+
+
+def sequence(items: Sequence[Any]) -> Any:
+    return "".join(map(chr, items)) if items and type(items[0]) is Char else tuple(items)
+
+
+def solid(s: Any) -> Any:
+    return s.base[s.start : s.stop] if type(s) is View else s
+
+
+def members(collection: Any) -> Iterable[Any]:
+    """The elements of a sequence or a set, or the keys of a map or a multiset."""
+    plain = solid(collection)
+    return map(Char, map(ord, plain)) if type(plain) is str else plain
+
+
+def at(s: Any, i: int) -> Any:
+    if not 0 <= i < len(s):
+        raise Undefined("an index is out of range")
+    if type(s) is View:
+        s, i = s.base, s.start + i
+    return Char(ord(s[i])) if type(s) is str else s[i]
+
+
+def cut(s: Any, low: int, high: int | None) -> Any:
+    high = len(s) if high is None else high
+    if not 0 <= low <= high <= len(s):
+        raise Undefined("a slice is out of range")
+    if type(s) is View:
+        s, low, high = s.base, s.start + low, s.start + high
+    return View(s, low, high) if high - low >= _SHORTEST_VIEW else s[low:high] or ()
+
+
+def concatenate(a: Any, b: Any) -> Any:
+    if len(a) + len(b) > MAX_LENGTH:
+        raise Undecided(f"a sequence grew past {MAX_LENGTH:,} elements")
+    return solid(a) + solid(b) if a and b else a or b
+
+
+def replace_at(s: Any, i: int, value: Any) -> Any:
+    at(s, i)
+    s = solid(s)
+    return s[:i] + sequence([value]) + s[i + 1 :]
+
+
+def occurs(value: Any, s: Any) -> bool:
+    s = solid(s)
+    return (chr(value) if type(s) is str else value) in s
+
+
+def is_prefix(a: Any, b: Any) -> bool:
+    return len(a) <= len(b) and bool(a == cut(b, 0, len(a)))
+
+
+def is_proper_prefix(a: Any, b: Any) -> bool:
+    return len(a) < len(b) and is_prefix(a, b)
+
+
+# Maps and multisets
+
+
+def table(items: Sequence[Any]) -> Table:
+    """From key, value, key, value... The last of equal keys wins."""
+    return Table(zip(items[::2], items[1::2], strict=True))
+
+
+def lookup(m: Table, key: Any) -> Any:
+    try:
+        return m[key]
+    except KeyError:
+        raise Undefined("a key is not in its map") from None
+
+
+def store(m: Table, key: Any, value: Any) -> Table:
+    return Table({**m, key: value})
+
+
+def merge(a: Table, b: Table) -> Table:
+    return Table({**a, **b})
+
+
+def without(m: Table, keys: frozenset[Any]) -> Table:
+    return Table({key: value for key, value in m.items() if key not in keys})
+
+
+def values_of(m: Table) -> frozenset[Any]:
+    return frozenset(m.values())
+
+
+def items_of(m: Table) -> frozenset[Any]:
+    return frozenset(m.items())
+
+
+def are_disjoint(a: Any, b: Any) -> bool:
+    return not any(member in b for member in a)
+
+
+def bag(collection: Any) -> Table:
+    return Table(Counter(members(collection)))
+
+
+def bag_size(m: Table) -> int:
+    return sum(m.values())
+
+
+def count(m: Table, member: Any) -> Any:
+    return m.get(member, 0)
+
+
+def recount(m: Table, member: Any, number: int) -> Table:
+    return store(m, member, number) if natural(number) else without(m, frozenset([member]))
+
+
+def bag_union(a: Table, b: Table) -> Table:
+    return Table(Counter(a) + Counter(b))
+
+
+def bag_difference(a: Table, b: Table) -> Table:
+    return Table(Counter(a) - Counter(b))
+
+
+def bag_intersection(a: Table, b: Table) -> Table:
+    return Table(Counter(a) & Counter(b))
+
+
+def is_subbag(a: Table, b: Table) -> bool:
+    return Counter(a) <= Counter(b)
+
+
+def is_proper_subbag(a: Table, b: Table) -> bool:
+    return a != b and is_subbag(a, b)
+
+
+def is_superbag(a: Table, b: Table) -> bool:
+    return is_subbag(b, a)
+
+
+def is_proper_superbag(a: Table, b: Table) -> bool:
+    return is_proper_subbag(b, a)
+
+
+# Datatypes
+
+
+def field(value: tuple[Any, ...], positions: Mapping[str, int]) -> Any:
+    if value[0] not in positions:
+        raise Undefined(f"a field was read that `{value[0]}` does not have")
+    return value[positions[value[0]]]

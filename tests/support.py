@@ -1,0 +1,36 @@
+"""What several folders of tests share."""
+
+from pathlib import Path
+
+from severa.lang.loader import load_text
+from severa.lang.source import Source
+from severa.proof.gate import admit, admitted, read_spec
+
+ROOT = Path(__file__).resolve().parent.parent
+CONFORMANCE = ROOT / "tests" / "conformance"
+EXAMPLES = CONFORMANCE / "examples"
+
+
+def program_of(text):
+    """An admitted program. It has not been proved."""
+    return admitted(load_text(Source("test.dfy", text)))
+
+
+def example(name):
+    return admit(read_spec(EXAMPLES / name / "spec.dfy"), (EXAMPLES / name / "candidate.dfy").read_text())
+
+
+class Scripted:
+    """Gives its replies in order, then the last for ever. An exception is raised."""
+
+    deterministic = False
+
+    def __init__(self, *replies):
+        self.replies, self.requests = replies, []
+
+    def sample(self, request):
+        reply = self.replies[min(len(self.requests), len(self.replies) - 1)]
+        self.requests.append(request)
+        if isinstance(reply, BaseException):
+            raise reply
+        return reply
