@@ -1,3 +1,75 @@
-"""severa turns a Dafny specification into an agent that cannot break it."""
+"""Give severa a Dafny specification, and it writes an agent that provably cannot break it.
 
-__version__ = "0.1.0"
+    agent = severa.load("out/refund", models={"Llm": my_model})
+    decision = agent(ticket="Arrived broken.", paid=4200, days=3)
+
+The names below are imported on first use, so that `import severa` loads no parser, solver or numeric library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from severa.errors import (
+    BundleError,
+    ContractError,
+    DafnyError,
+    DataError,
+    ExternError,
+    InputError,
+    LimitError,
+    ModelError,
+    NoProgramError,
+    NotProvedError,
+    PreconditionError,
+    SeveraError,
+    UsageError,
+)
+from severa.version import __version__
+
+if TYPE_CHECKING:
+    from severa.agents.agent import Agent, load
+    from severa.agents.verification import verify
+    from severa.runtime.public import Data, to_json
+    from severa.search.synthesis import synthesize
+
+__all__ = [
+    "Agent",
+    "BundleError",
+    "ContractError",
+    "DafnyError",
+    "Data",
+    "DataError",
+    "ExternError",
+    "InputError",
+    "LimitError",
+    "ModelError",
+    "NoProgramError",
+    "NotProvedError",
+    "PreconditionError",
+    "SeveraError",
+    "UsageError",
+    "__version__",
+    "load",
+    "synthesize",
+    "to_json",
+    "verify",
+]
+
+_HOMES = {
+    "Agent": "agents.agent",
+    "load": "agents.agent",
+    "verify": "agents.verification",
+    "Data": "runtime.public",
+    "to_json": "runtime.public",
+    "synthesize": "search.synthesis",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'severa' has no attribute '{name}'")
+    return getattr(import_module(f"severa.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

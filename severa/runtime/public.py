@@ -106,16 +106,20 @@ def to_json(value: Any, *, rounded: bool = False) -> Any:
     return [to_json(item, rounded=rounded) for item in items]
 
 
-def dumps(form: Any) -> str:
-    """`json.dumps` on one line, for integers of any length too."""
+def dumps(form: Any, *, plain: bool = False) -> str:
+    """`json.dumps` on one line, for integers of any length too. With `plain`, the text is all ASCII."""
     match form:
         case int() if not isinstance(form, bool):
             return digits(form)
         case dict():
-            return "{" + ", ".join([f"{dumps(key)}: {dumps(item)}" for key, item in form.items()]) + "}"
+            return (
+                "{"
+                + ", ".join([f"{dumps(key, plain=plain)}: {dumps(item, plain=plain)}" for key, item in form.items()])
+                + "}"
+            )
         case list():
-            return "[" + ", ".join([dumps(item) for item in form]) + "]"
-    return json.dumps(form, ensure_ascii=False)
+            return "[" + ", ".join([dumps(item, plain=plain) for item in form]) + "]"
+    return json.dumps(form, ensure_ascii=plain)
 
 
 def digits(number: int) -> str:

@@ -90,6 +90,11 @@ class Trace:
         if text not in self.notes:
             self.notes.append(text)
 
+    def remarks(self) -> list[str]:
+        """The notes, and for each guard that fell back, why its last sample was rejected."""
+        fallen = [f"{call.site} used its fallback: {call.samples[-1].reason}" for call in self.calls if call.fell_back]
+        return list(dict.fromkeys([*fallen, *self.notes]))
+
     @property
     def first_try_rate(self) -> float:
         """The share of guard calls whose first sample passed; 1 if there were none."""

@@ -11,6 +11,7 @@ from severa.evaluate.scores import Scores
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.models.weights import Weights
+from severa.proof.gate import Verdict
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
@@ -54,6 +55,7 @@ class Attempt:
     weights: Weights = field(default_factory=dict)
     scores: Scores | None = None
     """On the validation examples, after learning."""
+    proof: Verdict | None = None
 
     @property
     def proved(self) -> bool:

@@ -1,0 +1,3 @@
+from severa.cli.main import main
+
+main()

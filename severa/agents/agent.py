@@ -1,0 +1,113 @@
+"""A proved program with its models: what `severa.load` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from severa.agents.bundle import MANIFEST, PROGRAM, Bundle, read_bundle, read_weights
+from severa.agents.trust import Trusted, trusted_list
+from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
+from severa.lang.source import SourceError, render
+from severa.models.callables import CALLERS_LOOP
+from severa.models.registry import ModelSource, open_models, with_weights
+from severa.runtime.machine import Machine, Run
+from severa.runtime.public import to_json
+
+
+class Agent:
+    """Call it with the agent's arguments: it returns a value that meets the `ensures`, or raises a `SeveraError`.
+
+    It is safe to call from many threads. Get one from `severa.load`, which sees to the proof.
+    """
+
+    def __init__(self, bundle: Bundle, folder: Path, models: Mapping[str, ModelSource]) -> None:
+        self.program, self.manifest, self.weights, self.folder = bundle.program, bundle.manifest, bundle.weights, folder
+        self.machine = Machine(self.program, folder)
+        self.name = self.machine.method().name
+        recorded = {name: source for name, source in self.manifest.get("models", {}).items() if isinstance(source, str)}
+        given = open_models(self.program, {**recorded, **models}, folder)
+        self.models = with_weights(self.program, given, self.weights)
+        self._fitted = self.models.keys() - given.keys()
+
+    @property
+    def trusted(self) -> list[Trusted]:
+        """The externs and axioms on which the guarantee rests."""
+        return trusted_list(self.program)
+
+    def __call__(self, /, *args: object, **inputs: object) -> Any:
+        """The agent's result, or a tuple of several. Arguments may be given in their JSON form."""
+        return self.run(*args, **inputs).output
+
+    def run(self, /, *args: object, **inputs: object) -> Run:
+        """Like a call, but returns the `output` together with its `trace`."""
+        names = [param.name for param in self.machine.method().params]
+        if len(args) > len(names) or not inputs.keys().isdisjoint(names[: len(args)]):
+            raise InputError(f"`{self.name}` takes each of these once: {', '.join(names) or 'no arguments'}")
+        run = self.machine.run(dict(zip(names, args, strict=False)) | inputs, self.models)
+        for call in run.trace.calls:
+            if call.model in self._fitted and call.site not in self.weights:
+                run.trace.note(
+                    f"`{call.model}` has not been fitted at {call.site}; `severa synthesize` fits it to data"
+                )
+        return run
+
+    async def arun(self, /, *args: object, **inputs: object) -> Run:
+        """`run`, without blocking the event loop."""
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+
+        def work() -> Run:
+            CALLERS_LOOP.set(loop)
+            return self.run(*args, **inputs)
+
+        return await asyncio.to_thread(work)
+
+    def readable(self, inputs: Mapping[str, object], run: Run) -> Any:
+        """A run's output as JSON for people: with reals as the nearest floats, if those too meet the `ensures`."""
+        exact, rounded = to_json(run.outputs), to_json(run.outputs, rounded=True)
+        try:
+            fits = exact != rounded and not self.machine.breaches(inputs, rounded, undecided=True)
+        except InputError:  # rounding made two keys of a map equal
+            fits = False
+        outputs = rounded if fits else exact
+        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+    def __repr__(self) -> str:
+        return f"<severa agent {self.name} from {self.folder}>"
+
+
+def load(path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None = None) -> Agent:
+    """Open a bundle, which needs no Dafny, or a `.dfy` program, which is proved first.
+
+    `models` gives, by the name of each model method, a MODEL string or a callable. It overrides what a bundle records.
+    """
+    place = Path(path)
+    try:
+        is_folder = place.is_dir()
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {place}: {getattr(error, 'strerror', None) or error}") from None
+    if is_folder and (place / MANIFEST).exists():
+        return Agent(read_bundle(place), place.absolute(), models or {})
+    if is_folder and not (place / PROGRAM).exists():
+        raise BundleError(f"{place} is not a bundle: it has no {MANIFEST}\n  help: `severa synthesize` writes one")
+    file = place / PROGRAM if is_folder else place
+    return Agent(_proved(file), file.parent.absolute(), models or {})
+
+
+def _proved(file: Path) -> Bundle:
+    from severa.agents.verification import verify
+
+    [result] = verify(file).results
+    if result.verdict == "tool failure":
+        raise DafnyError(render(result.diagnostics))
+    if result.program is None:
+        raise UsageError(render(result.diagnostics)) if result.exit_status == 2 else SourceError(result.diagnostics)
+    if result.verdict == "spec only":
+        raise NotProvedError(f"{file} is a spec: its agent has no body\n  help: run `severa synthesize {file}` first")
+    if result.verdict != "proved":
+        raise NotProvedError(f"{result}\nonly a proved program can run")
+    return Bundle(result.program, read_weights(file.parent) if file.name == PROGRAM else {}, {})

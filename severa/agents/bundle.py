@@ -1,0 +1,158 @@
+"""A bundle: a folder with a proved program and all that is needed to run it. docs/bundles.md gives the format."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from severa.agents.folders import replacing
+from severa.agents.trust import trusted_list
+from severa.errors import BundleError, NotProvedError, UsageError
+from severa.lang.loader import load_text
+from severa.lang.printer import show_program
+from severa.lang.program import Program
+from severa.lang.source import Source, read_text
+from severa.models.weights import Weights
+from severa.proof.gate import Verdict, admitted
+from severa.version import __version__
+
+BUNDLE_FORMAT = 1
+PROGRAM, MANIFEST, WEIGHTS = "agent.dfy", "manifest.json", "weights.json"
+HISTORY, TEST_ROWS = "history.json", "test.jsonl"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    program: Program
+    weights: Weights
+    manifest: dict[str, Any]
+
+
+def is_bundle(path: Path) -> bool:
+    return (path / MANIFEST).is_file() and (path / PROGRAM).is_file()
+
+
+def read_bundle(path: Path) -> Bundle:
+    """Open a bundle without Dafny. Its program must be the one that its manifest says was proved."""
+    manifest = read_manifest(path)
+    source = Source(str(path / PROGRAM), read_text(path / PROGRAM))
+    if not matches_proof(manifest, source):
+        raise NotProvedError(
+            f"{source.name} is not the program that was proved: it has changed since the bundle was written\n"
+            f"  help: restore it, or prove it into a new bundle with `severa synthesize {source.name} --out DIR`"
+        )
+    if WEIGHTS in manifest["files"] and not (path / WEIGHTS).exists():
+        raise BundleError(f"{path} has lost its {WEIGHTS}")
+    return Bundle(admitted(load_text(source)), read_weights(path), manifest)
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    manifest = _read_object(path / MANIFEST)
+    format = manifest.get("format")
+    if type(format) is int and format > BUNDLE_FORMAT:
+        raise BundleError(f"{path} is a bundle of format {format}, from a later severa\n  help: upgrade severa")
+    tables = [manifest.get(key) for key in ("proof", "files", "models")]
+    if format != BUNDLE_FORMAT or not all(isinstance(table, dict) for table in tables):
+        raise BundleError(f"{path / MANIFEST} is not the manifest of a bundle, or is damaged")
+    return manifest
+
+
+def matches_proof(manifest: Mapping[str, Any], source: Source) -> bool:
+    return bool(manifest["proof"].get("sha256") == _digest(source.text))
+
+
+def read_weights(folder: Path) -> Weights:
+    """Any weights are safe, so they are not held to their hash."""
+    return _read_object(folder / WEIGHTS) if (folder / WEIGHTS).exists() else {}
+
+
+def check_destination(path: Path) -> None:
+    """Refuse, before any work is done, a place where a bundle could not go or would displace something else."""
+    try:
+        path = path.resolve()
+        if path.is_dir() and any(path.iterdir()):
+            if not (path / MANIFEST).is_file():
+                raise BundleError(f"{path} holds files and is not a bundle\n  help: name a new folder with `--out`")
+            read_manifest(path)
+        above = next(folder for folder in path.parents if folder.exists())
+        if (path.exists() and not path.is_dir()) or not above.is_dir():
+            raise BundleError(f"{path if path.exists() else above} is a file, and a bundle is a folder")
+        if not os.access(above, os.W_OK | os.X_OK):
+            raise BundleError(f"cannot write a bundle in {above}: permission denied")
+        if Path.cwd().is_relative_to(path):
+            raise BundleError(f"{path} would be replaced while it is the current folder\n  help: name another")
+    except (OSError, ValueError, RuntimeError, StopIteration) as error:
+        raise BundleError(f"cannot write a bundle at {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def write_bundle(
+    path: Path,
+    program: Program,
+    verdict: Verdict,
+    *,
+    weights: Weights,
+    models: Mapping[str, str],
+    scores: Mapping[str, Any],
+    files: Mapping[str, bytes],
+) -> None:
+    """Write a bundle, or replace one whole. Files that the user added to the old one are carried over."""
+    if not verdict.proved or program.agent is None or program.agent.body is None:
+        raise NotProvedError("only a proved agent can be written as a bundle")
+    text = show_program(program.written)
+    if load_text(Source(PROGRAM, text)) != program.written:
+        raise NotProvedError("the printed program does not read back as the one that was proved; please report this")
+    contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
+    manifest = {
+        "format": BUNDLE_FORMAT,
+        "severa": __version__,
+        "agent": program.agent.name,
+        "proof": {"sha256": _digest(text), "dafny": verdict.dafny_version},
+        "trusted": [item.to_json() for item in trusted_list(program)],
+        "models": dict(models),
+        "scores": dict(scores),
+        "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
+    }
+    check_destination(path)
+    path = path.resolve()
+    try:
+        with replacing(path) as draft:
+            if (path / MANIFEST).exists():
+                shutil.copytree(path, draft, symlinks=True, dirs_exist_ok=True)
+                _remove(draft, {*read_manifest(path)["files"], MANIFEST, *contents})
+            for name, data in {**contents, MANIFEST: as_json(manifest)}.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(data)
+    except OSError as error:
+        raise BundleError(f"cannot write a bundle at {path}: {error.strerror or error}") from None
+
+
+def as_json(value: object) -> bytes:
+    return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
+
+
+def _remove(folder: Path, names: set[str]) -> None:
+    for path in list(folder.rglob("*")):
+        if path.relative_to(folder).as_posix() in names and (path.is_symlink() or not path.is_dir()):
+            path.unlink()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        found = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise BundleError(f"{path} is damaged: {error}") from None
+    if not isinstance(found, dict):
+        raise BundleError(f"{path} is damaged: it should hold a JSON object")
+    return found

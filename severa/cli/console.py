@@ -1,0 +1,61 @@
+"""Results go to standard output; progress, errors and whatever the user's own code prints go to standard error."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import typer
+
+from severa.errors import SeveraError
+
+INTERRUPTED = 130
+
+
+class Console:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json, self._out, self._started = as_json, sys.stdout, time.monotonic()
+
+    def progress(self, message: str) -> None:
+        self.say(f"[{time.monotonic() - self._started:5.1f}s] {message}")
+
+    def say(self, message: str) -> None:
+        from severa.lang.source import printable
+
+        print(printable(message), file=sys.stderr, flush=True)
+
+    def result(self, text: object, form: Any) -> None:
+        from severa.lang.source import printable
+
+        self.write_json(form) if self.as_json else self.write(printable(str(text)))
+
+    def write_json(self, form: Any) -> None:
+        from severa.runtime.public import dumps
+
+        self.write(dumps(form, plain=True))
+
+    def write(self, text: str) -> None:
+        encoding = self._out.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=self._out, flush=True)
+
+
+@contextmanager
+def console(as_json: bool) -> Iterator[Console]:
+    """Runs a command's body, and turns severa's errors into a message and an exit status."""
+    opened = Console(as_json)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield opened
+    except SeveraError as error:
+        diagnostics = getattr(error, "diagnostics", ())
+        opened.say(str(error) if diagnostics else f"error: {error}")
+        if as_json:
+            found = [diagnostic.to_json() for diagnostic in diagnostics]
+            opened.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
+        raise typer.Exit(error.exit_status) from None
+    except KeyboardInterrupt:
+        opened.say("interrupted")
+        raise typer.Exit(INTERRUPTED) from None
