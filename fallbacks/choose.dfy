@@ -1,25 +1,34 @@
-// Choosing the first, the best or the nearest value that is allowed.
+// Choosing the first, the best or the nearest integer that is allowed. It may be a position in a list.
 
-/** The position of the first element that fits, or `|s|` if none does. */
-function FirstThatFits<T>(s: seq<T>, fits: T -> bool): (at: int)
-  ensures 0 <= at <= |s|
-  ensures at < |s| ==> fits(s[at])
-  ensures forall i :: 0 <= i < at ==> !fits(s[i])
+/** The least integer from `lo` to before `hi` that fits, or `hi` if none does. */
+function FirstInRange(lo: int, hi: int, fits: int -> bool): (at: int)
+  ensures at <= hi
+  ensures at < hi ==> lo <= at && fits(at)
+  ensures forall k :: lo <= k < at ==> !fits(k)
+  decreases hi - lo
 {
-  if s == [] || fits(s[0]) then 0 else 1 + FirstThatFits(s[1..], fits)
+  if lo >= hi then hi
+  else if lo + 1 == hi then (if fits(lo) then lo else hi)
+  else
+    var middle := (lo + hi) / 2;
+    var early := FirstInRange(lo, middle, fits);
+    if early < middle then early else FirstInRange(middle, hi, fits)
 }
 
-/** The position of the first element of least `cost` among those that fit, or `|s|` if none does. */
-function BestThatFits<T>(s: seq<T>, fits: T -> bool, cost: T -> real): (at: int)
-  ensures 0 <= at <= |s|
-  ensures at < |s| ==> fits(s[at])
-  ensures forall i :: 0 <= i < |s| && fits(s[i]) ==> at < |s| && cost(s[at]) <= cost(s[i])
+/** The first integer of least `cost` among those from `lo` to before `hi` that fit, or `hi` if none does. */
+function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> real): (at: int)
+  ensures at <= hi
+  ensures at < hi ==> lo <= at && fits(at)
+  ensures forall k :: lo <= k < hi && fits(k) ==> at < hi && cost(at) <= cost(k)
+  decreases hi - lo
 {
-  if s == [] then 0
+  if lo >= hi then hi
+  else if lo + 1 == hi then (if fits(lo) then lo else hi)
   else
-    var later := 1 + BestThatFits(s[1..], fits, cost);
-    assert forall i :: 1 <= i < |s| ==> s[i] == s[1..][i - 1];
-    if fits(s[0]) && (later == |s| || cost(s[0]) <= cost(s[later])) then 0 else later
+    var middle := (lo + hi) / 2;
+    var early := BestInRange(lo, middle, fits, cost);
+    var late := BestInRange(middle, hi, fits, cost);
+    if early < middle && (late == hi || cost(early) <= cost(late)) then early else late
 }
 
 /** The nearest integer to `x` that fits and is from `near` to `far` away, or `x` if there is none. */

@@ -19,3 +19,10 @@ function Respell(text: string, names: seq<string>): (r: string)
   else if Spelling(names[0]) == Spelling(text) then names[0]
   else Respell(text, names[1..])
 }
+
+/** Where in `names` the one that `text` stands for is, or `|names|` if there is none. */
+function PositionOf(text: string, names: seq<string>): (at: int)
+  ensures 0 <= at <= |names|
+{
+  if names == [] || Respell(text, names) == names[0] then 0 else 1 + PositionOf(text, names[1..])
+}

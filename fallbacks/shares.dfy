@@ -45,27 +45,34 @@ function CapSum(s: seq<int>, budget: int): (r: seq<int>)
     [first] + rest
 }
 
-/** The shares in the same proportions, rounded down, for a new `total`. */
+/** The shares in the same proportions, rounded down, for a new `total`. Equal shares if `s` has no proportions. */
 function Rescale(s: seq<int>, total: int): (r: seq<int>)
   ensures |r| == |s|
   ensures forall i :: 0 <= i < |r| ==> r[i] >= 0
 {
-  var sum := AtLeast(Sum(s), 1);
-  seq(|s|, i requires 0 <= i < |s| => AtLeast(s[i] * total / sum, 0))
+  var sum := Sum(s);
+  seq(|s|, i requires 0 <= i < |s| => AtLeast(if sum > 0 then s[i] * total / sum else total / |s|, 0))
+}
+
+/** There are `n` of each, and no low is above its high. */
+predicate AreBounds(lows: seq<int>, highs: seq<int>, n: int)
+{
+  |lows| == |highs| == n && forall i :: 0 <= i < n ==> lows[i] <= highs[i]
 }
 
 /** Shares near to `s`, each within its bounds, whose sum is as near to `total` as those allow. */
 function Rebalance(s: seq<int>, lows: seq<int>, highs: seq<int>, total: int): (r: seq<int>)
-  requires |s| == |lows| == |highs|
-  requires forall i :: 0 <= i < |s| ==> lows[i] <= highs[i]
   ensures |r| == |s|
-  ensures forall i :: 0 <= i < |r| ==> lows[i] <= r[i] <= highs[i]
-  ensures Sum(lows) <= Sum(highs)
-  ensures Sum(r) == Clamp(total, Sum(lows), Sum(highs))
+  ensures AreBounds(lows, highs, |s|) ==> forall i :: 0 <= i < |r| ==> lows[i] <= r[i] <= highs[i]
+  ensures AreBounds(lows, highs, |s|) ==> Sum(lows) <= Sum(highs)
+  ensures AreBounds(lows, highs, |s|) ==> Sum(r) == Clamp(total, Sum(lows), Sum(highs))
+  ensures !AreBounds(lows, highs, |s|) ==> r == s
 {
-  if s == [] then []
+  if s == [] || !AreBounds(lows, highs, |s|) then s
   else
-    var first := Clamp(Clamp(s[0], total - Sum(highs[1..]), total - Sum(lows[1..])), lows[0], highs[0]);
+    var wanted := Clamp(s[0], total - Sum(highs[1..]), total - Sum(lows[1..]));
+    var first := Clamp(wanted, lows[0], highs[0]);
+    assert AreBounds(lows[1..], highs[1..], |s[1..]|);
     var rest := Rebalance(s[1..], lows[1..], highs[1..], total - first);
     assert ([first] + rest)[1..] == rest;
     [first] + rest

@@ -71,3 +71,9 @@ lemma LastAddsOne<T>(s: seq<T>)
 {
   assert s == s[..|s| - 1] + [s[|s| - 1]];
 }
+
+/** `a` comes before `b` in the order of character codes. */
+predicate Precedes(a: string, b: string)
+{
+  b != "" && (a == "" || a[0] < b[0] || (a[0] == b[0] && Precedes(a[1..], b[1..])))
+}

@@ -1,0 +1,158 @@
+"""Picks a fallback from the solver's terms: last resorts that cover every input, and the repairs that keep the most."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, islice
+from typing import Any
+
+from severa.lang import tree as t
+from severa.search.fallbacks.defined import defined
+from severa.search.fallbacks.facts import Reader
+from severa.search.fallbacks.goal import Goal
+from severa.search.fallbacks.samples import closeness
+from severa.search.fallbacks.solver import Solver
+from severa.search.fallbacks.terms import all_of, let, negated, size
+from severa.search.fallbacks.trials import Case, Trials
+
+Chain = tuple[t.Expr, ...]
+"""Terms to try in turn."""
+
+_RESORTS = 160
+_REPAIRS = 60
+_LONGEST_CHAIN = 6
+_SAMPLES = 160
+_QUESTIONS = 16
+# What one node of a repair must add to the total closeness, so that a large term is not kept for a chance gain.
+_NODE_COST = 0.002
+_STEP_COST = 0.1
+
+
+class Selection:
+    def __init__(self, reader: Reader, trials: Trials, goal: Goal) -> None:
+        self.space, self.trials, self.goal = reader.space, trials, goal
+        self.solver = Solver(reader, goal)
+        self.rows = trials.rows_of(goal)
+        self.testable = self.space.can_run(goal.contract)
+        self.unmet: Case | None = None
+        """Inputs for which no term meets the contract."""
+        self._outcomes: dict[t.Expr, Callable[[Case], Any]] = {}
+
+    def outcome(self, term: t.Expr, case: Case) -> Any:
+        if term not in self._outcomes:
+            self._outcomes[term] = self.trials.outcome(self.goal, term)
+        return self._outcomes[term](case)
+
+    def _first(self, chain: Chain, case: Case) -> Any:
+        return next((value for term in chain if (value := self.outcome(term, case)) is not None), None)
+
+    def resorts(self) -> Iterator[Chain]:
+        """Chains that meet the contract on every test and that Z3 does not refute, the plainest first."""
+        doubtful: list[Chain] = []
+        passed: list[set[t.Expr]] = []
+        for asked, chain in enumerate(self._covers(self.solver.resorts()[:_RESORTS])):
+            if any(earlier <= set(chain) for earlier in passed):
+                continue
+            failure = [negated(self._meets(term)) for term in chain]
+            row = self.trials.solve(self.goal, failure) if asked < _QUESTIONS else "unknown"
+            if isinstance(row, str):
+                passed.append(set(chain))
+                yield chain
+            elif self._first(chain, row) is None:
+                self.rows.insert(0, row)
+            else:
+                # It holds when run, for a reason that Z3 does not know. Dafny may not know it either.
+                doubtful.append(chain)
+        yield from doubtful
+
+    def _meets(self, term: t.Expr) -> t.Expr:
+        return all_of([defined(self.space, term), let(self.goal.answer, term, self.goal.contract)])
+
+    def _covers(self, terms: Sequence[t.Expr]) -> Iterator[Chain]:
+        """`rows` may grow between one chain and the next."""
+
+        def covers(chain: Chain) -> bool:
+            missed = next((i for i, row in enumerate(self.rows) if self._first(chain, row) is None), None)
+            if missed:
+                self.rows.insert(0, self.rows.pop(missed))
+            return missed is None
+
+        singles = 0
+        for term in terms:
+            if covers((term,)):
+                singles += 1
+                yield (term,)
+                if singles == 2:
+                    yield from islice(self._joint(terms), 2)
+        yield from islice(self._joint(terms), _QUESTIONS)
+        self.unmet = next((row for row in self.rows if self._first(tuple(terms), row) is None), None)
+
+    def _joint(self, terms: Sequence[t.Expr]) -> Iterator[Chain]:
+        """Chains of several terms, each of which is needed."""
+        tried: set[Chain] = set()
+        while self.testable:
+            every = frozenset(range(len(self.rows)))
+            met = {e: frozenset(i for i in every if self.outcome(e, self.rows[i]) is not None) for e in terms}
+            partial = {e: rows for e, rows in met.items() if rows and rows != every}
+            pairs = (pair for pair in combinations(partial, 2) if partial[pair[0]] | partial[pair[1]] == every)
+            chain = next(
+                (c for c in (*islice(pairs, len(tried) + 1), _greedy(partial, every)) if c and c not in tried), None
+            )
+            if chain is None:
+                return
+            tried.add(chain)
+            yield chain
+
+    def repairs(self, resort: Chain, cautious: bool) -> Chain:
+        """The terms to try before the last resort, for the greatest closeness to rejected samples."""
+        if not self.testable or not self.rows:
+            return ()
+        cases = self._rejected(resort)
+        samples = list(map(self.trials.runner(self.goal.sample), cases))
+
+        def scores(chain: Chain) -> list[float | None]:
+            results = (self._first(chain, case) for case in cases)
+            return [
+                None if result is None else closeness(sample, result)
+                for sample, result in zip(samples, results, strict=True)
+            ]
+
+        table = {term: scores((term,)) for term in self.solver.repairs(cautious)[:_REPAIRS]}
+        last = [score or 0.0 for score in scores(resort)]
+
+        def worth(chain: Chain) -> float:
+            columns = zip(*(table[term] for term in chain), last, strict=True)
+            kept = sum(next(score for score in column if score is not None) for column in columns)
+            return kept - sum(_STEP_COST + _NODE_COST * size(term) for term in chain)
+
+        best: Chain = ()
+        while len(best) < _LONGEST_CHAIN:
+            longer = (
+                (*best[:at], term, *best[at:]) for term in table if term not in best for at in range(len(best) + 1)
+            )
+            if (better := max([best, *longer], key=worth)) == best:
+                break
+            best = better
+        return best
+
+    def _rejected(self, resort: Chain) -> list[Case]:
+        goal, cases = self.goal, []
+        for turn in range(6 * _SAMPLES):
+            row = self.rows[turn % len(self.rows)]
+            good = self._first(resort, row)
+            known = [] if good is None else [good] if len(goal.results) == 1 else good
+            case = self.trials.with_sample(row, goal.results, known)
+            if self.outcome(goal.sample, case) is None:
+                cases.append(case)
+            if len(cases) == _SAMPLES:
+                break
+        return cases
+
+
+def _greedy(met: dict[t.Expr, frozenset[int]], wanted: frozenset[int]) -> Chain:
+    chain: list[t.Expr] = []
+    while wanted and met and len(chain) < _LONGEST_CHAIN:
+        gains = {term: len(rows & wanted) for term, rows in met.items()}
+        chain.append(max(gains, key=gains.__getitem__))
+        wanted -= met[chain[-1]]
+    return () if wanted else tuple(term for term in met if term in chain)

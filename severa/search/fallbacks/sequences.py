@@ -1,0 +1,350 @@
+"""Repairs a text or a list: its elements, their order, its ends, its length and its sum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from severa.lang import tree as t
+from severa.lang.types import CHAR, INT, STRING, Type
+from severa.lang.walk import children, variable, walk
+from severa.search.fallbacks.defined import defined, total
+from severa.search.fallbacks.facts import Fact
+from severa.search.fallbacks.linear import linear
+from severa.search.fallbacks.needs import Need, Solve, Span, Step, calling, range_of
+from severa.search.fallbacks.numbers import Limit, limits
+from severa.search.fallbacks.terms import (
+    ORDERS,
+    all_of,
+    as_real,
+    choice,
+    combine,
+    compare,
+    conjuncts,
+    element,
+    free,
+    is_empty,
+    is_number,
+    lambda_,
+    length,
+    let,
+    listed,
+    mentions,
+    negated,
+    number,
+    put,
+    tabulate,
+    unique,
+    uses,
+)
+
+_ELEMENT_OPTIONS = 3
+
+
+class Sequences:
+    def __init__(self, need: Need, solve: Solve) -> None:
+        self.need, self.solve, self.space = need, solve, need.space
+        self.target, self.type = need.target, need.target.type
+        self.index, self.item = self.space.variable("i", INT), self.space.variable("item", self.type.args[0])
+        self.lengths = [limit for limit in limits(need, length(self.target)) if not limit.fact.binders]
+        self.lengths = [limit for limit in self.lengths if not limit.loose or limit.op != "<="]
+        self.lengths += [
+            Limit(">=", number(1), fact, False)
+            for fact in need.demands
+            if fact.claim == compare(self.target, "!=", listed(self.type)) and not fact.binders
+        ]
+        facts = need.reader.of_elements(need.demands, self.target, self.index)
+        each = [put(fact.expr, {element(self.target, self.index): self.item}) for fact in facts]
+        stated = all_of(put(e, {length(self.target): self._size or length(self.target)}) for e in each)
+        kept = all_of(e for e in conjuncts(stated) if mentions(e, self.item) and not mentions(e, self.target))
+        # An element that can be dropped is not swapped for another.
+        cautious = bool(free(need.seed)) and (need.cautious or not self._size)
+        self.element = Need(need.reader, self.item, self.item, kept, (), cautious, need.depth + 1)
+
+    @property
+    def _size(self) -> t.Expr | None:
+        return next((limit.value for limit in self.lengths if limit.op == "==" and limit.fact.is_plain), None)
+
+    def options(self) -> Iterator[t.Expr]:
+        need = self.need
+        ending = [*self._order(), *self._parts(), *self._length(), *self._ends(), *need.equations()]
+        dropping = [] if self._size else list(self._filtered())
+        mended = [need.after([*self._permutation(), step, *dropping]) for step in self._mended()]
+        filtered = need.after([*self._permutation(), *self._filtered()])
+        starts = [*mended, filtered] if self._size else [filtered, *mended]
+        for start in unique(starts):
+            for middle in self._middles():
+                yield from self._sums(need.after([*self._words(), *middle, *ending], start))
+
+    def _permutation(self) -> Iterator[Step]:
+        bag = t.Unary("multiset", self.target)
+        for fact in self.need.demands:
+            match fact.claim:
+                case t.Binary("==", t.Unary("multiset") as left, t.Unary("multiset") as right) if bag in (left, right):
+                    items = (right if left == bag else left).operand
+                    yield self.need.where(fact.guards, self._arranged(items))
+
+    def _arranged(self, items: t.Expr) -> Step:
+        return lambda order: items if is_empty(order) else self.space.call("Arrange", items, order)
+
+    def _filtered(self) -> Iterator[Step]:
+        checks = [fact for fact in self.element.checks if not mentions(fact.expr, self.index)]
+        if checks:
+            yield calling(self.space, "Filter", self.element.predicate(checks))
+
+    def _mended(self) -> Iterator[Step]:
+        if self.element.demands or self._size:
+            for choice_number in range(_ELEMENT_OPTIONS):
+                yield self._each(choice_number)
+
+    def _each(self, which: int) -> Step:
+        def step(value: t.Expr) -> t.Expr:
+            size, missing = self._size or length(value), self._blank
+            if is_empty(value) and not self._size:
+                return value
+            given = self.space.variable("given", self.item.type)
+            options = self.solve(replace(self.element, seed=missing if is_empty(value) else given))
+            body = options[min(which, len(options) - 1)]
+            if is_empty(value) and not mentions(body, self.index):
+                return self.space.call("EqualShares" if is_number(body.type) else "Repeat", body, size)
+            old = element(value, self.index)
+            old = choice(compare(self.index, "<", length(value)), old, missing) if self._size else old
+            return tabulate(size, self.index, let(given, old, body))
+
+        return step
+
+    @property
+    def _blank(self) -> t.Expr:
+        return t.Literal("char", ".", type=CHAR) if self.type == STRING else self.space.default(self.item.type)
+
+    def _middles(self) -> Iterator[list[Step]]:
+        """Ways to meet the facts that relate elements to each other, which dropping some can mend."""
+        need, space = self.need, self.space
+        ceilings = [fact for fact in need.checks if self._is_ceiling(fact)]
+        pairs = [f.claim for f in need.demands if len(f.binders) == 2 and isinstance(f.claim, t.Binary)]
+        repeats = any(p.op == "!=" and isinstance(p.left, t.Index) and p.left.target == self.target for p in pairs)
+        yield [calling(space, "Dedupe")] * repeats
+        if self.type == STRING:
+            if ceilings:
+                yield [calling(space, "TruncateToFit", need.predicate(ceilings))]
+            return
+        if ceilings:
+            fits = need.predicate(ceilings)
+
+            def keep(value: t.Expr) -> t.Expr:
+                return value if is_empty(value) else space.call("KeepFitting", listed(self.type), value, fits)
+
+            yield [*self._order(), keep]
+            for source in self._sources():
+                yield [self._filled(source, keep)]
+
+    def _is_ceiling(self, fact: Fact) -> bool:
+        """Whether the fact can hold of a part of the result, as far as its form shows."""
+        claim = fact.claim
+        if any(claim == limit.fact.claim and limit.op != "<=" for limit in self.lengths):
+            return False
+        if isinstance(claim, t.Binary) and claim.op == "in" and claim.right == self.target:
+            return False
+        if isinstance(claim, t.Binary) and claim.op == "==" and not fact.binders:
+            return False
+        return all(
+            isinstance(n.index, t.Name) for n in walk(claim) if isinstance(n, t.Index) and n.target == self.target
+        )
+
+    def _sources(self) -> Iterator[t.Expr]:
+        """Lists from which a result that is too short can be filled."""
+        for fact in self.element.demands if any(limit.op != "<=" for limit in self.lengths) else ():
+            if isinstance(claim := fact.claim, t.Binary) and claim.op == "in" and claim.left == self.item:
+                if fact.is_plain and not mentions(claim, self.index) and (items := self.space.listing(claim.right)):
+                    yield items
+
+    def _filled(self, source: t.Expr, keep: Step) -> Step:
+        least = next(limit.value for limit in self.lengths if limit.op != "<=")
+
+        def fill(kept: t.Expr) -> t.Expr:
+            more = keep(self.space.simplify(combine(kept, "+", source)))
+            return self.space.call(
+                "Truncate", more, self.space.call("AtLeast", self.space.simplify(length(kept)), least)
+            )
+
+        return lambda value: self.need.using(keep(value), fill)
+
+    def _order(self) -> Iterator[Step]:
+        for fact in self.need.demands:
+            claim = fact.claim
+            if not (fact.binders and isinstance(claim, t.Binary) and claim.op in ORDERS and is_number(claim.left.type)):
+                continue
+            sides = [
+                [n for n in walk(side) if isinstance(n, t.Index) and n.target == self.target]
+                for side in (claim.left, claim.right)
+            ]
+            if all(sides) and sides[0][0] != sides[1][0]:
+                key = put(claim.left, {sides[0][0]: self.item})
+                if not uses(key, [*fact.bound, self.target.name]):
+                    rising = ("<" in claim.op) == _is_earlier(sides[0][0].index, sides[1][0].index, fact)
+                    key = as_real(key if rising else t.Unary("-", key, type=key.type.widened()))
+                    key = choice(defined(self.space, key), key, number(0, key.type))
+                    yield calling(self.space, "SortBy", lambda_(self.item, key))
+                    return
+
+    def _words(self) -> Iterator[Step]:
+        """Take out the words that a fact forbids."""
+        for fact in self.need.demands if self.type == STRING else ():
+            if isinstance(fact.claim, t.Unary) or (isinstance(fact.claim, t.Binary) and fact.claim.op == "!="):
+                for word in _other_texts(fact.claim, self.target):
+                    binders = tuple(b for b in fact.binders if uses(word, [b.name]))
+                    others = [self.target.name, *(b.name for b in fact.binders if b not in binders)]
+                    range = all_of(guard for guard in fact.guards if not uses(guard, others))
+                    words = Type("set", (STRING,))
+                    if binders:
+                        yield calling(self.space, "Redact", t.Comprehension("set", binders, range, word, type=words))
+                    else:
+                        yield self.need.where([range], calling(self.space, "Redact", listed(words, word)))
+
+    def _parts(self) -> Iterator[Step]:
+        """Put in front what must be there."""
+        for fact in self.need.demands:
+            front = None
+            match fact.claim:
+                case t.Binary("in", left, right) if right == self.target and not fact.binders:
+                    front = listed(self.type, left)
+                case t.Binary("in", left, right) if right == self.target and len(fact.binders) == 1:
+                    if span := range_of(self.space, fact.binders[0], fact.guards):
+                        yield self._completed(fact, left, span)
+                case t.Binary("<=" | "<", left, right) if right == self.target:
+                    front = left
+                case t.Binary("==", t.Slice(whole, low, t.Expr()), right) if whole == self.target and low in (
+                    None,
+                    number(0),
+                ):
+                    front = right
+                case t.Binary("==", left, right) if left == element(self.target, number(0)):
+                    front = listed(self.type, right)
+            if front and not fact.binders and not mentions(front, self.target):
+                yield self._unless(fact, self._prefixed(front))
+
+    def _completed(self, fact: Fact, member: t.Expr, span: Span) -> Step:
+        name = variable(fact.binders[0])
+        items = tabulate(span.high, span.index, put(member, {name: span.value}))
+        wanted = put(all_of(fact.guards), {name: self.item}) if member == name else all_of([])
+
+        def step(value: t.Expr) -> t.Expr:
+            lacking = total(self.space, self.space.simplify(all_of([wanted, compare(self.item, "!in", value)])))
+            return self.space.simplify(
+                combine(value, "+", self.space.call("Filter", items, lambda_(self.item, lacking)))
+            )
+
+        return step
+
+    def _prefixed(self, front: t.Expr) -> Step:
+        return lambda value: self.space.simplify(combine(front, "+", value))
+
+    def _unless(self, fact: Fact, step: Step) -> Step:
+        """The step, taken if the fact is not yet true."""
+        broken = self.need.where([*fact.guards, negated(self.need.test(self.target, [Fact(fact.claim)]))], step)
+        return lambda value: (self.need.where(fact.guards, step) if is_empty(value) else broken)(value)
+
+    def _length(self) -> Iterator[Step]:
+        filler = self.solve(replace(self.element, seed=self._blank, cautious=False))[0]
+        filler = put(filler, {self.index: number(0)})
+        for limit in sorted(self.lengths, key=lambda limit: limit.op == "<="):
+            if limit.op != "<=":
+                yield self.need.where(limit.fact.guards, self._sized("Pad", limit.value, filler))
+            if limit.op != ">=":
+                yield self.need.where(limit.fact.guards, self._sized("Truncate", limit.value))
+
+    def _sized(self, name: str, size: t.Expr, *more: t.Expr) -> Step:
+        def step(value: t.Expr) -> t.Expr:
+            if name == "Pad" and is_empty(value) and size == number(1):
+                return listed(self.type, *more)
+            return self.space.call(name, value, size, *more)
+
+        return step
+
+    def _ends(self) -> Iterator[Step]:
+        """Put at the back what must be there, and make room for it."""
+        last = element(self.target, combine(length(self.target), "-", 1))
+        for fact in self.need.demands:
+            backs: list[t.Expr] = []
+            match fact.claim:
+                case t.Binary("==", left, right) if left == last:
+                    backs = [listed(self.type, right)]
+                case t.Binary("==", t.Slice(whole, t.Expr() as low, _), right) if (
+                    whole == self.target and low != number(0)
+                ):
+                    backs = [right]
+                case t.Call() | t.Comprehension("exists") if self.type == STRING and not _is_inside(
+                    fact.claim, self.target
+                ):
+                    backs = _other_texts(fact.claim, self.target)
+            for back in backs:
+                if not fact.binders and not mentions(back, self.target) and self.space.can_run(fact.claim):
+                    yield self._unless(fact, self._suffixed(back))
+
+    def _suffixed(self, back: t.Expr) -> Step:
+        def step(value: t.Expr) -> t.Expr:
+            for limit in self.lengths:
+                if limit.op != ">=" and limit.is_firm:
+                    room = self.space.simplify(combine(limit.value, "-", length(back)))
+                    value = self.space.call("Truncate", value, room)
+            return self.space.simplify(combine(value, "+", back))
+
+        return step
+
+    def _sums(self, shaped: t.Expr) -> Iterator[t.Expr]:
+        need, space = self.need, self.space
+        totals = (
+            [m for m in limits(need, space.call("Sum", self.target)) if m.is_firm] if is_number(self.item.type) else []
+        )
+        if not totals:
+            yield shaped
+            return
+        goal = totals[0].value
+        if totals[0].op == "<=":
+            yield need.using(shaped, calling(space, "CapSum", goal))
+        else:
+            yield need.after(
+                [calling(space, "CapSum", goal)] * bool(free(need.seed)) + [calling(space, "TopUp", goal)], shaped
+            )
+
+        def balanced(value: t.Expr) -> t.Expr:
+            wanted = space.call("Sum", value)
+            for limit in totals:
+                name = "AtMost" if "<" in limit.op else "AtLeast"
+                wanted = limit.value if limit.op == "==" else space.call(name, wanted, limit.value)
+            lows, highs = (self._bounds(op, value, other) for op, other in ((">=", number(0, goal.type)), ("<=", goal)))
+            scaled = space.call("Rescale", value, wanted) if free(need.seed) else value
+            return space.call("Rebalance", scaled, lows, highs, wanted)
+
+        yield need.using(shaped, balanced)
+
+    def _bounds(self, op: str, value: t.Expr, otherwise: t.Expr) -> t.Expr:
+        """The least or the greatest that each element may be."""
+        found = [limit.value for limit in limits(self.element, self.item) if limit.is_firm and limit.op == op]
+        bound, size = (found or [otherwise])[0], self._size or length(value)
+        for other in found[1:]:
+            bound = self.space.call("AtLeast" if op == ">=" else "AtMost", bound, other)
+        return (
+            tabulate(size, self.index, bound)
+            if mentions(bound, self.index)
+            else self.space.call("EqualShares", bound, size)
+        )
+
+
+def _is_earlier(left: t.Expr, right: t.Expr, fact: Fact) -> bool:
+    gap = linear(right).plus(linear(left), -1)
+    if not gap.factors:
+        return gap.offset > 0
+    return not any(compare(right, op, left) in fact.guards for op in ("<", "<="))
+
+
+def _other_texts(e: t.Node, target: t.Name) -> list[t.Expr]:
+    """The largest parts of a claim that are text and do not depend on the target."""
+    if isinstance(e, t.Expr) and not mentions(e, target):
+        return [e] if e.type == STRING and not is_empty(e) else []
+    return unique(found for child in children(e) for found in _other_texts(child, target))
+
+
+def _is_inside(claim: t.Expr, target: t.Name) -> bool:
+    """Whether the claim looks for the target in another text."""
+    return any(isinstance(n, t.Slice) and n.target != target for n in walk(claim))

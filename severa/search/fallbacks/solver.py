@@ -1,0 +1,210 @@
+"""Proposes terms for a contract, by the type of the unknown. Nothing here is trusted: tests weed and Dafny decides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+from severa.lang import tree as t
+from severa.lang.types import BOOL, TUPLE
+from severa.search.fallbacks.choices import choice_options, is_chosen
+from severa.search.fallbacks.defined import fits
+from severa.search.fallbacks.facts import Fact, Reader
+from severa.search.fallbacks.goal import Goal
+from severa.search.fallbacks.keyed import map_options, set_options
+from severa.search.fallbacks.linear import isolate, project
+from severa.search.fallbacks.needs import Need
+from severa.search.fallbacks.numbers import number_options
+from severa.search.fallbacks.pool import Pool
+from severa.search.fallbacks.sequences import Sequences
+from severa.search.fallbacks.terms import (
+    FALSE,
+    all_of,
+    choice,
+    free,
+    is_number,
+    let,
+    mentions,
+    parts_of,
+    put,
+    size,
+    unique,
+    uses,
+)
+
+_DEEPEST = 4
+_COMBINATIONS = 24
+_LARGEST = 1500
+
+
+class Solver:
+    def __init__(self, reader: Reader, goal: Goal) -> None:
+        self.reader, self.space, self.goal = reader, reader.space, goal
+        self.pool = Pool(self.space, goal)
+
+    def repairs(self, cautious: bool) -> list[t.Expr]:
+        """Terms over the inputs and the sample."""
+        goal = self.goal
+        need = Need(self.reader, goal.answer, goal.sample, goal.contract, cautious=cautious)
+        cleaned = self.pool.applications(goal.answer.type, [goal.sample, *self.pool.given])
+        seeds = [goal.sample, *islice((e for e in cleaned if mentions(e, goal.sample)), 3)]
+        return self._usable(e for seed in seeds for e in [*self.options(replace(need, seed=seed)), seed])
+
+    def resorts(self) -> list[t.Expr]:
+        """Terms over the inputs alone, the plainest first."""
+        goal, type = self.goal, self.goal.answer.type
+        need = Need(self.reader, goal.answer, self.space.default(type), goal.contract)
+        plain = [] if self.space.program.constructors(type) else [need.seed]
+        return self._usable([*plain, *self.options(need), *self.pool.of(type), *self.pool.compounds(type)])
+
+    def _usable(self, terms: Iterable[t.Expr]) -> list[t.Expr]:
+        return [e for e in unique(terms) if size(e) <= _LARGEST and self.space.can_run(e)]
+
+    def options(self, need: Need) -> list[t.Expr]:
+        """Values for the need, the likeliest first. There is always one."""
+        if need.depth > _DEEPEST or (not need.demands and not self.space.program.constructors(need.target.type)):
+            return [need.seed]
+        if need.cautious and is_chosen(need):
+            return unique([*choice_options(need), need.seed])
+        found = [*choice_options(need), *self._by_type(need)]
+        if need.demands and not need.cautious:
+            others = self.pool.of(need.target.type)
+            if free(need.seed):
+                found += [need.first_fitting([found[0], e]) for e in others[:4] if need.depth and found]
+            else:
+                lists = others[:4] if need.target.type.name in ("seq", "set", "map") else []
+                found += [e for seed in lists if free(seed) for e in self._by_type(replace(need, seed=seed))]
+                found += [*others, *self.pool.compounds(need.target.type)[:8]] if need.depth else []
+        return unique(e for e in found if not uses(e, [need.target.name, *need.later])) or [need.seed]
+
+    def _by_type(self, need: Need) -> Iterator[t.Expr]:
+        type = need.target.type
+        if is_number(type):
+            yield from number_options(need)
+        elif type.name == "seq":
+            yield from Sequences(need, self.options).options()
+        elif type.name == "set":
+            yield from set_options(need, self.options)
+        elif type.name == "map":
+            yield from map_options(need, self.options)
+        else:
+            if equations := list(need.equations()):
+                yield need.after(equations)
+            if type.name == TUPLE or self.space.program.constructors(type):
+                yield from self._data(need)
+            else:
+                yield need.first_fitting([need.seed, *self.pool.of(type)[:6]])
+
+    def _data(self, need: Need) -> Iterator[t.Expr]:
+        type, seed = need.target.type, need.seed
+        constructors = self.space.program.constructors(type)
+        if len(constructors) <= 1:
+            yield from self._built(need, next(iter(constructors), TUPLE), seed)
+            return
+        # A constructor with no fields does nothing that could be wrong, and the last is usually the way out.
+        order = sorted(list(constructors)[::-1], key=lambda name: bool(constructors[name].fields))
+        nested = need.depth > 0
+        fresh = [self._built(need, name, None) for name in order] if nested or not free(seed) else []
+        mended = {name: self._built(replace(need, cautious=True), name, seed) for name in order if free(seed)}
+        tests = {name: t.Field(seed, f"{name}?", type=BOOL) for name in order}
+        kept = seed
+        for name, options in mended.items():
+            kept = choice(tests[name], options[0], kept) if options and constructors[name].fields else kept
+        if nested:
+            yield need.first_fitting([kept, *(options[0] for options in fresh if options)]) if need.demands else kept
+        else:
+            yield from [kept] if mended else []
+        for name, options in mended.items():
+            yield from (choice(tests[name], e, seed) for e in options if constructors[name].fields)
+        yield from (options[0] for options in fresh if options)
+        yield from chain.from_iterable(fresh)
+
+    def _built(self, need: Need, name: str, seed: t.Expr | None) -> list[t.Expr]:
+        """Values of one constructor, with fields that stay close to the seed's."""
+        space, type = self.space, need.target.type
+        if name == TUPLE:
+            fields = tuple(t.Binder("part", part) for part in type.args)
+            seeds = parts_of(need.seed)
+        else:
+            fields = space.program.constructors(type)[name].fields
+            seeds = [
+                space.simplify(t.Field(seed, f.name, type=f.type)) if seed else space.default(f.type) for f in fields
+            ]
+        holes = tuple(space.variable(field.name, field.type.widened()) for field in fields)
+        whole = t.Display(TUPLE, holes, type=type) if name == TUPLE else space.program.construct(type, name, holes)
+        names = [hole.name for hole in holes]
+        stated = space.simplify(put(need.contract, {need.target: whole}))
+        keep = self.reader.triggers([stated])
+        if FALSE in (stated, self.reader.unfold(stated, names, keep)):
+            return []
+        typed = [fits(space, hole, field.type) for hole, field in zip(holes, fields, strict=True)]
+        return self.filled(
+            replace(need, contract=all_of([*typed, stated])), whole, dict(zip(holes, seeds, strict=True))
+        )
+
+    def filled(self, need: Need, whole: t.Expr, seeds: dict[t.Name, t.Expr]) -> list[t.Expr]:
+        """`whole` with a value for each of its holes. Each is chosen in turn, knowing those before it."""
+        orders = unique([tuple(seeds), tuple(reversed(seeds)), *(_last(hole, list(seeds)) for hole in list(seeds)[:4])])
+        linked = [
+            f
+            for f in replace(need, later=tuple(h.name for h in seeds)).facts
+            if sum(mentions(f.expr, h) for h in seeds) > 1
+        ]
+        found = [self._in_order(need, whole, order, seeds) for order in (orders if linked else orders[:1])]
+        return unique(e for rank in range(_COMBINATIONS) for options in found for e in options[rank : rank + 1])[
+            : 2 * _COMBINATIONS
+        ]
+
+    def _in_order(
+        self, need: Need, whole: t.Expr, order: Sequence[t.Name], seeds: dict[t.Name, t.Expr]
+    ) -> list[t.Expr]:
+        options: dict[t.Name, list[t.Expr]] = {}
+        contract = need.contract
+        for position, hole in reversed(list(enumerate(order))):
+            later = (*need.later, *(other.name for other in order[position + 1 :]))
+            own = Need(self.reader, hole, seeds[hole], contract, later, need.cautious, need.depth + 1)
+            options[hole] = self.options(own)
+            contract = all_of([contract, *_consequences(own)])
+        found = []
+        for ranks in islice(_by_sum([len(options[hole]) for hole in order]), _COMBINATIONS):
+            value = whole
+            for hole, rank in reversed(list(zip(order, ranks, strict=True))):
+                value = let(hole, options[hole][rank], value)
+            found.append(value)
+        return found
+
+
+def _last(hole: t.Name, holes: list[t.Name]) -> tuple[t.Name, ...]:
+    return (*(other for other in holes if other != hole), hole)
+
+
+def _consequences(need: Need) -> Iterator[t.Expr]:
+    """What earlier unknowns must meet for this one to have a value."""
+    facts = [fact for fact in need.demands if not fact.binders and not mentions(all_of(fact.guards), need.target)]
+    for fact in facts:
+        if isinstance(claim := fact.claim, t.Binary) and claim.op == "==" and fact.is_plain:
+            bound = isolate(claim, need.target)
+            value = bound.value if bound else claim.right if claim.left == need.target else None
+            if value and not mentions(value, need.target):
+                yield from (
+                    need.space.simplify(put(f.expr, {need.target: value}))
+                    for f in need.facts
+                    if mentions(f.expr, need.target)
+                )
+                return
+    for guards in unique(fact.guards for fact in facts) if is_number(need.target.type) else ():
+        claims = [fact.claim for fact in facts if fact.guards in ((), guards)]
+        yield from (Fact(claim, guards).expr for claim in islice(project(claims, need.target), 12))
+
+
+def _by_sum(sizes: list[int]) -> Iterator[tuple[int, ...]]:
+    """Every choice of one position below each size, those with the least total first."""
+
+    def adding_to(total: int, rest: list[int]) -> Iterator[tuple[int, ...]]:
+        if not rest:
+            yield from [()] if total == 0 else []
+        for first in range(min(total + 1, rest[0])) if rest else ():
+            yield from ((first, *others) for others in adding_to(total - first, rest[1:]))
+
+    return chain.from_iterable(adding_to(total, sizes) for total in range(sum(sizes) - len(sizes) + 1))

@@ -1,0 +1,202 @@
+"""Writes a fallback as statements, and a whole candidate as text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from severa.lang import tree as t
+from severa.lang.printer import show_program
+from severa.lang.program import callees
+from severa.lang.source import NOWHERE
+from severa.lang.types import BOOL, REAL, STRING
+from severa.lang.walk import join, rewrite, split, variable, walk
+from severa.search.fallbacks.defined import defined, fits
+from severa.search.fallbacks.facts import Reader
+from severa.search.fallbacks.goal import Goal
+from severa.search.fallbacks.hints import hints, specialised
+from severa.search.fallbacks.selection import Chain
+from severa.search.fallbacks.terms import (
+    TRUE,
+    all_of,
+    bare,
+    binder_of,
+    combine,
+    compare,
+    conjuncts,
+    constant,
+    free,
+    number,
+    put,
+    tidy,
+    unused_name,
+)
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Each term is tested as the agent runs, but for the last resort's last: Dafny must prove that one."""
+
+    goal: Goal
+    repairs: Chain
+    resort: Chain
+
+
+class Writer:
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.space = reader, reader.space
+        self._tests: dict[Goal, str] = {}
+        self._specialised: dict[t.Expr, t.Expr] = {}
+
+    def program(self, methods: Sequence[t.Method]) -> str:
+        """The methods, after all that they need."""
+        finished = [self._finished(method) for method in methods]
+        needed = [
+            self._finished(d) if d.name not in self.space.names.values() else d for d in self.space.needed(finished)
+        ]
+        return show_program([*needed, *finished])
+
+    def _finished(self, d: t.Declaration) -> t.Declaration:
+        def subtracted(n: t.Node) -> t.Node:
+            # Dafny 2.3 takes the negative of a `nat` for a `nat`.
+            if isinstance(n, t.Unary) and n.op == "-" and n.type != REAL and constant(n) is None:
+                return combine(number(0), "-", n.operand)
+            return n
+
+        return tidy(rewrite(d, subtracted), self.space.taken)
+
+    def asking(self, goal: Goal, model: t.Method, args: Sequence[t.Expr]) -> list[t.Stmt]:
+        """The model's call. Text that takes work to write comes from a method, which keeps it out of the proof."""
+        space = self.space
+        prepared: list[t.Stmt] = []
+        passed: list[t.Expr] = []
+        for param, arg in zip(model.params, map(space.running, args), strict=True):
+            if arg.type == STRING and callees(arg):
+                result, name = (
+                    t.Binder(unused_name("text", space.taken), STRING),
+                    space.reserve(f"Write{param.name.title()}"),
+                )
+                body = t.Block(tuple(self.body(_appending(variable(result), arg))))
+                space.define(t.Method(name, bare(goal.inputs), (result,), body=body))
+                written = t.Call(name, tuple(map(variable, goal.inputs)))
+                arg = t.Name(space.reserve(param.name), type=STRING)
+                prepared.append(t.Declare((binder_of(arg),), (written,)))
+            passed.append(arg)
+        return self.body([*prepared, t.Invoke(tuple(map(variable, goal.results)), model.name, tuple(passed))])
+
+    def body(self, statements: Iterable[t.Stmt], after: Sequence[t.Stmt] = ()) -> list[t.Stmt]:
+        """The statements, after those that list the sets which they use and which `after` has not listed."""
+        statements = list(statements)
+        wanted, done = (
+            {n.name for s in part for n in walk(s) if isinstance(n, t.Name)} for part in (statements, after)
+        )
+        lists = [
+            t.Declare(
+                (binder_of(listed),),
+                (
+                    t.Call(
+                        self.space.names["ListStrings" if listed.type.args[0].args else "ListIntegers"],
+                        (self.space.running(members),),
+                    ),
+                ),
+            )
+            for members, listed in self.space.listings.items()
+            if listed.name in wanted - done
+        ]
+        return [*lists, *statements]
+
+    def acceptable(self, goal: Goal, values: Sequence[t.Expr]) -> t.Expr:
+        """A test, for code that runs, of whether these results meet the goal."""
+        space = self.space
+        if goal not in self._tests:
+            self._tests[goal] = name = space.reserve(
+                "AcceptableReply" if goal.results != space.agent.results else "Acceptable"
+            )
+            body = space.running(join("&&", [clause.condition for clause in goal.clauses], NOWHERE))
+            params = bare((*goal.inputs, *goal.results))
+            requires = tuple(map(t.Clause, goal.premises))
+            space.define(t.Function(name, params, (t.Binder("", BOOL),), requires, body=body, kind="predicate"))
+        typed = [fits(space, value, result.type) for value, result in zip(values, goal.results, strict=True)]
+        return all_of([*typed, t.Call(self._tests[goal], (*map(variable, goal.inputs), *values), type=BOOL)])
+
+    def fallback(self, fallback: Fallback) -> list[t.Stmt]:
+        goal, space = fallback.goal, self.space
+        local = set(space.taken)
+        found = [s for term in fallback.repairs for s in self._tested(goal, term, local, proved=False)]
+        blank = space.default(goal.sample.type)
+        if found and isinstance(blank, t.Construct) and blank.args and len(space.program.constructors(blank.type)) > 1:
+            # This is what the fallback sees when there was no reply. The model did not make that choice.
+            found = [t.If(compare(goal.sample, "!=", blank), t.Block(tuple(found)))]
+        for term in fallback.resort[:-1]:
+            found += self._tested(goal, term, local, proved=True)
+        last = fallback.resort[-1]
+        early = (
+            hints(self.reader, replace(goal, contract=TRUE), last, goal.sample)
+            if any(isinstance(n, t.Call) for n in walk(last))
+            else []
+        )
+        found += [s for s in early if not isinstance(s, t.Declare) and not free(s).keys() & free(goal.sample).keys()]
+        found += self._steps(self._provable(last), local, None, lambda e: self.assign(goal, e, local))
+        return [*found, *(s for s in hints(self.reader, goal, last, goal.sample) if s not in found)]
+
+    def _provable(self, term: t.Expr) -> t.Expr:
+        if term not in self._specialised:
+            self._specialised[term] = specialised(self.space, self.space.running(term))
+        return self._specialised[term]
+
+    def assign(self, goal: Goal, value: t.Expr, local: set[str]) -> list[t.Stmt]:
+        targets = tuple(map(variable, goal.results))
+        if len(targets) == 1 or isinstance(value, t.Display):
+            return [t.Assign(targets, tuple(goal.spread(value)))]
+        name = _local("results", goal.answer, local)
+        return [t.Declare((binder_of(name),), (value,)), t.Assign(targets, tuple(goal.spread(name)))]
+
+    def _tested(self, goal: Goal, term: t.Expr, local: set[str], proved: bool) -> list[t.Stmt]:
+        """Return the term's value if it has one that meets the goal."""
+
+        def finish(value: t.Expr) -> list[t.Stmt]:
+            name = _local("proposal" if proved else "repaired", goal.answer, local)
+            leave = t.Block((*self.assign(goal, name, local), t.Return()))
+            told = hints(self.reader, goal, term, name) if proved else []
+            return [
+                t.Declare((binder_of(name),), (value,)),
+                *told,
+                t.If(self.acceptable(goal, goal.spread(name)), leave),
+            ]
+
+        known = [part for premise in goal.premises for part in conjuncts(self.space.simplify(premise))]
+        return self._steps(self._provable(term) if proved else self.space.running(term), local, known, finish)
+
+    def _steps(
+        self, term: t.Expr, local: set[str], known: list[t.Expr] | None, finish: Callable[[t.Expr], list[t.Stmt]]
+    ) -> list[t.Stmt]:
+        """A statement for each of the term's variables. Given what is `known`, each is first tested to be defined."""
+        match term:
+            case t.Let([t.Binder() as binder], [value], body):
+                name = _local(binder.name.partition("#")[0], variable(binder), local)
+                rest = self._steps(put(body, {variable(binder): name}), local, known, finish)
+                found = [t.Declare((binder_of(name),), (value,)), *rest]
+            case _:
+                value, found = term, finish(term)
+        if known is None:
+            return found
+        legal = all_of(part for part in conjuncts(defined(self.space, value)) if part not in known)
+        return found if legal == TRUE else [t.If(self.space.running(legal), t.Block(tuple(found)))]
+
+
+def _local(stem: str, like: t.Name, local: set[str]) -> t.Name:
+    local.add(name := unused_name(stem, local))
+    return replace(like, name=name)
+
+
+def _appending(result: t.Name, value: t.Expr) -> list[t.Stmt]:
+    """Statements that write a text, one for each of its labelled lines."""
+    lines: list[t.Expr] = []
+    for part in split("+", value):
+        starts_line = isinstance(part, t.Literal) and str(part.value).startswith("\n")
+        lines += (
+            [combine(result, "+", part) if lines else part]
+            if starts_line or not lines
+            else [combine(lines.pop(), "+", part)]
+        )
+    return [t.Assign((result,), (line,)) for line in lines]
