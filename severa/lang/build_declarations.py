@@ -11,6 +11,7 @@ from severa.lang.build_expressions import Attributes, Domain, ExpressionBuilder,
 from severa.lang.lexer import text_value
 from severa.lang.source import Span, refusal
 from severa.lang.types import BOOL, UNTYPED, Type
+from severa.lang.walk import enforce_limits
 
 _Clauses = tuple[tuple[str, t.Clause], ...]
 
@@ -84,6 +85,8 @@ class DeclarationBuilder(ExpressionBuilder):
         return t.TypeParameter(str(name), tuple(dict.fromkeys(traits)), variance, span=name.span)
 
     def attribute(self, span: Span, name: Token, *args: t.Expr) -> t.Node:
+        for arg in args:
+            enforce_limits(arg)
         return t.Attribute(str(name), args, span=span)
 
     def clauses(self, span: Span, *groups: _Clauses) -> _Clauses:

@@ -179,9 +179,10 @@ class ExpressionChecker(Inference, ABC):
             signature = ", ".join(f"{p.name}: {self.describe(p.type)[1:-1]}" for p in params)
             self.fault("arguments", f"these arguments do not fit `{name}`", call.span, f"it takes ({signature})")
             return tuple([self.infer(arg) for arg in call.args])
-        args = []
-        for param in params:
-            args.append(arg := self.expect(given[param.name], param.type.substitute(bindings)))
+        args = [self.infer(given[param.name]) for param in params]
+        # In `Cons(n, rest)` it is `rest` that tells whether the elements are `nat`, so a bare `T` is settled last.
+        for param, arg in sorted(zip(params, args, strict=True), key=lambda pair: not pair[0].type.args):
+            self.demand(arg, param.type.substitute(bindings))
             if param.type == NAT and isinstance(arg, t.Name):
                 self.passed_as_nat.add(arg.name)
         return tuple(args)

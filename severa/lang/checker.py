@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from severa.lang import tree as t
+from severa.lang.check_datatypes import empty_datatypes, paradoxical_datatypes
 from severa.lang.check_statements import StatementChecker
 from severa.lang.desugar import desugar
 from severa.lang.ghosts import check_ghosts
-from severa.lang.parser import MAX_DEPTH, MAX_NODES, parse
+from severa.lang.parser import parse
 from severa.lang.program import Program
-from severa.lang.source import Diagnostic, Source, SourceError, refusal
-from severa.lang.types import ARROWS, COLLECTIONS, INT, TUPLE, UNTYPED, Generic, Type
-from severa.lang.walk import enforce_limits, walk
+from severa.lang.source import Diagnostic, Source, SourceError, Span, refusal
+from severa.lang.types import ARROWS, COLLECTIONS, UNTYPED, Generic, Type
+from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, walk
 
 
 def check(declarations: Sequence[t.Declaration]) -> Program:
@@ -28,7 +29,7 @@ def check(declarations: Sequence[t.Declaration]) -> Program:
     for declaration in signatures:
         with _within_limits(declaration):
             _Checker(program, declaration, faults).signature(declaration)
-    faults += [] if faults else _empty_datatypes(program)
+    faults += [] if faults else [*empty_datatypes(program), *paradoxical_datatypes(program)]
     if faults:
         raise SourceError(faults)
     checked: dict[str, t.Routine] = {}
@@ -50,11 +51,12 @@ def check(declarations: Sequence[t.Declaration]) -> Program:
 
 def check_expression(program: Program, text: str, variables: Mapping[str, Type], wanted: Type = UNTYPED) -> t.Expr:
     """The core form of one expression over these variables. It may use ghost functions."""
-    match parse(Source("<expression>", f"const e :=\n{text}")):
+    source = Source("<expression>", f"const e :=\n{text}")
+    match parse(source):
         case [t.Function(body=t.Expr() as written)]:
             pass
         case _:
-            raise refusal("syntax", "expected one expression", program.written[0].span, "remove the declarations")
+            raise refusal("syntax", "expected one expression", Span(source, 0, len(source.text)), "remove the rest")
     faults: list[Diagnostic] = []
     checker = _Checker(program, t.Lambda(tuple(map(t.Binder, variables)), None, written), faults)
     for name, type in variables.items():
@@ -102,31 +104,6 @@ def _enter_names(program: Program, faults: list[Diagnostic]) -> None:
         for p in d.type_params:
             if p.name in program.datatypes or p.name in program.synonyms:
                 faults.append(Diagnostic("duplicate", f"`{p.name}` is already a type", p.span, "rename the parameter"))
-
-
-def _empty_datatypes(program: Program) -> list[Diagnostic]:
-    """Anything is true of all the values of a type that has none. A datatype needs its type arguments to have some."""
-    empty = set(program.datatypes)
-
-    def inhabited(type: Type) -> bool:
-        needed = type.args if type.name == TUPLE or type.name in program.datatypes else ()
-        return type.name not in empty and all(map(inhabited, type.args[-1:] if type.name in ARROWS else needed))
-
-    def optional(type: Type) -> bool:
-        return type.name not in empty and program.default(type.substitute(dict.fromkeys(generics, INT))) is not None
-
-    generics = {p.name for d in program.datatypes.values() for p in d.type_params}
-    while found := {
-        name
-        for name in empty
-        for c in program.datatypes[name].constructors
-        if all(inhabited(f.type) or optional(f.type) for f in c.fields)
-    }:
-        empty -= found
-    help = "add a constructor that does not contain the type itself"
-    return [
-        Diagnostic("no-values", f"`{d.name}` has no values", d.span, help) for d in program.written if d.name in empty
-    ]
 
 
 def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnostic]:
@@ -181,6 +158,9 @@ class _Checker(StatementChecker):
             self.resolve(Type(d.name, tuple(Generic(p.name) for p in d.type_params), d.span))
         else:
             self.faults += _duplicates([*d.params, *d.results])
+            for b in (*d.params, *d.results) if d.ghost else ():
+                if b.ghost:
+                    self.fault("ghost", f"all of `{d.name}` is ghost already", b.span, "remove this `ghost`")
             self.program.routines[d.name] = replace(d, params=self._formals(d.params), results=self._formals(d.results))
 
     def constant_type(self, constant: t.Function) -> Type:

@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from severa.lang import tree as t
 from severa.lang.inference import Names
-from severa.lang.parser import MAX_DEPTH
 from severa.lang.program import Program
 from severa.lang.source import Span, refusal
 from severa.lang.types import BOOL, NAT, TUPLE, Generic, Type
-from severa.lang.walk import enforce_limits, join, relation, rewrite, truth, variable
+from severa.lang.walk import MAX_DEPTH, enforce_limits, join, relation, rewrite, truth, variable
 
 N = TypeVar("N", bound=t.Node)
 _Binding = tuple[t.Binder, t.Expr]

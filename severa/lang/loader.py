@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,12 +25,29 @@ def library_files() -> dict[str, Path]:
 
 def load_file(path: Path) -> tuple[t.Declaration, ...]:
     """One of the user's own files, which may include others relative to itself."""
-    return tuple(_Loader(trusted=True).read(Source(str(path), read_text(path)), path.resolve(), ()))
+    declarations = _declarations(Source(str(path), read_text(path)))
+    return tuple(_Loader(trusted=True).read(declarations, path.resolve(), ()))
 
 
 def load_text(source: Source) -> tuple[t.Declaration, ...]:
     """Text from anywhere else. It can include only severa's own files, and makes severa read no other."""
-    return tuple(_Loader(trusted=False).read(source, None, ()))
+    return load_candidate(source)[0]
+
+
+def load_candidate(source: Source) -> tuple[tuple[t.Declaration, ...], dict[Source, t.Include]]:
+    """As `load_text`, and for each file that was read in, the `include` in `source` that led to it."""
+    loader, declarations, includes = _Loader(trusted=False), list[t.Declaration](), dict[Source, t.Include]()
+    for written in _declarations(source):
+        declarations += (found := list(loader.read([written], None, ())))
+        if isinstance(written, t.Include):
+            includes |= {declaration.span.source: written for declaration in found}
+    return tuple(declarations), includes
+
+
+def _declarations(source: Source) -> tuple[t.Declaration, ...]:
+    if declarations := parse(source):
+        return declarations
+    raise refusal("empty", "there are no declarations here", Span(source, 0, 0), "`severa init` writes a spec")
 
 
 class _Loader:
@@ -38,25 +55,22 @@ class _Loader:
         self.trusted = trusted
         self.done: set[Path] = set()
 
-    def read(self, source: Source, path: Path | None, above: tuple[Path, ...]) -> Iterator[t.Declaration]:
-        declarations = parse(source)
-        if not declarations and not above:
-            raise refusal("empty", "there are no declarations here", Span(source, 0, 0), "`severa init` writes a spec")
+    def read(
+        self, declarations: Sequence[t.Declaration], path: Path | None, above: tuple[Path, ...]
+    ) -> Iterator[t.Declaration]:
         above += (path,) if path else ()
         for declaration in declarations:
             if isinstance(declaration, t.Include):
-                yield from self._include(declaration, source, path, above)
+                yield from self._include(declaration, path, above)
             elif isinstance(declaration, t.Function) and self.trusted and path:
                 yield _with_text(declaration, path.parent)
             else:
                 yield declaration
 
-    def _include(
-        self, include: t.Include, source: Source, path: Path | None, above: tuple[Path, ...]
-    ) -> Iterator[t.Declaration]:
-        library = library_files()
+    def _include(self, include: t.Include, path: Path | None, above: tuple[Path, ...]) -> Iterator[t.Declaration]:
+        library, beside = library_files(), Path(include.span.source.name).parent
         if path and "\0" not in include.name and _is_file(path.parent / include.name):
-            target, name = (path.parent / include.name).resolve(), str(Path(source.name).parent / include.name)
+            target, name = (path.parent / include.name).resolve(), str(beside / include.name)
         elif include.name in library:
             target, name = library[include.name], include.name
         elif path:
@@ -74,7 +88,7 @@ class _Loader:
             raise refusal("too-deep", f"includes are nested over {MAX_INCLUDE_DEPTH} deep", include.span, "merge files")
         if target not in self.done:
             self.done.add(target)
-            yield from self.read(Source(name, read_text(target)), target, above)
+            yield from self.read(parse(Source(name, read_text(target))), target, above)
 
 
 def _is_file(path: Path) -> bool:

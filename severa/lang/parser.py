@@ -17,10 +17,8 @@ from severa.lang.build_expressions import Token
 from severa.lang.lexer import CLOSING, OPENING, Word, words
 from severa.lang.mistakes import refuse_unsupported, syntax_error
 from severa.lang.source import MAX_SOURCE_BYTES, Diagnostic, Source, SourceError, Span, refusal
-from severa.lang.walk import enforce_limits
+from severa.lang.walk import MAX_DEPTH, enforce_limits
 
-MAX_DEPTH = 200
-MAX_NODES = 100_000
 MAX_WORDS = 100_000
 
 _STARTS = {"include", "datatype", "type", "const", "function", "predicate", "method", "lemma", "class", "module"}
@@ -41,7 +39,7 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
         try:
             refuse_unsupported(part)
             declaration = replace(_Declaration(part).parse(), doc=part[0].doc)
-            enforce_limits(declaration, depth=MAX_DEPTH, size=MAX_NODES)
+            enforce_limits(declaration)
             declarations.append(declaration)
         except SourceError as error:
             faults += error.diagnostics

@@ -11,12 +11,15 @@ from severa.lang import tree as t
 from severa.lang.source import Span, refusal
 from severa.lang.types import BOOL, INT
 
+MAX_DEPTH = 200
+MAX_NODES = 100_000
 N = TypeVar("N", bound=t.Node)
 
 
 def children(node: t.Node) -> list[t.Node]:
+    """An attribute has none: its arguments are never checked, so no pass may take them for part of the program."""
     found: list[t.Node] = []
-    for value in vars(node).values():
+    for value in () if type(node) is t.Attribute else vars(node).values():
         if isinstance(value, t.Node):
             found.append(value)
         elif type(value) is tuple and value and isinstance(value[0], t.Node):
@@ -35,7 +38,7 @@ def walk(node: t.Node) -> Iterator[t.Node]:
 
 def map_children(node: N, change: Callable[[Any], t.Node]) -> N:
     changed: dict[str, Any] = {}
-    for name, value in vars(node).items():
+    for name, value in () if type(node) is t.Attribute else vars(node).items():
         if isinstance(value, t.Node):
             if (new := change(value)) is not value:
                 changed[name] = new
@@ -64,7 +67,7 @@ def free_variables(node: t.Node) -> dict[str, t.Name]:
     return {n.name: n for n in nodes if isinstance(n, t.Name) and n.name not in bound}
 
 
-def enforce_limits(root: t.Node, *, depth: int, size: int) -> None:
+def enforce_limits(root: t.Node, *, depth: int = MAX_DEPTH, size: int = MAX_NODES) -> None:
     """Refuse a tree that later passes, which recurse, could not handle in reasonable time and stack."""
     stack = [(root, 0)]
     while stack:

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.program import Program
-from severa.lang.source import Diagnostic, SourceError, Span
+from severa.lang.source import Diagnostic, Source, SourceError, Span
 from severa.proof.admission import is_trusted
 
 _SPEC_ONLY = ("extern", "axiom", "model", "text")
 _CANDIDATE_MAY_ADD = ("guard", "samples")
 
 
-def join_candidate(spec: Program, candidate: Sequence[t.Declaration], start: Span) -> tuple[t.Declaration, ...]:
+def join_candidate(
+    spec: Program, candidate: Sequence[t.Declaration], start: Span, includes: Mapping[Source, t.Include] | None = None
+) -> tuple[t.Declaration, ...]:
     """The spec's declarations, the candidate's new ones, then the spec's agent with the candidate's body.
 
     A declaration that repeats the spec's exactly is dropped, so a complete program can be checked against its spec.
+    `includes` tells which of the candidate's lines brought in each other file.
     """
     [wanted] = [d for d in spec.written if isinstance(d, t.Method) and d.has("agent")]
     kept = [d for d in spec.written if d is not wanted]
     offered = [d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name]
-    added = [d for d in candidate if d not in kept and not any(d is agent for agent in offered[:1])]
-    faults = [fault for d in added for fault in _additions(spec, d)]
+    repeats = {*kept, *(replace(d, body=None) for d in kept if isinstance(d, t.Function) and d.has("text"))}
+    added = [d for d in candidate if d not in repeats and not (offered and d is offered[0])]
+    faults = _at_includes([fault for d in added for fault in _additions(spec, d)], includes or {})
     if not offered or offered[0].body is None:
         signature = show(
             replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
@@ -59,6 +63,17 @@ def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 "redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name"
             )
+
+
+def _at_includes(faults: Sequence[Diagnostic], includes: Mapping[Source, t.Include]) -> list[Diagnostic]:
+    """Of the faults in an included file only the first, moved to the line that the candidate's author can change."""
+    found: dict[object, Diagnostic] = {}
+    for fault in faults:
+        if include := includes.get(fault.span.source):
+            help = "do without this file; only the spec may include one that has externs or axioms"
+            fault = replace(fault, span=include.span, help=help, related=((fault.span, "declared here"),))
+        found.setdefault(include or fault, fault)
+    return list(found.values())
 
 
 def _changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:

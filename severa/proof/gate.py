@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from severa.lang import tree as t
 from severa.lang.checker import check
-from severa.lang.loader import load_file, load_text
+from severa.lang.loader import load_candidate, load_file
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, Span, refusal
 from severa.proof.admission import check_admissible, ignored_triggers
@@ -74,7 +74,8 @@ def admit(spec: Program, text: str, name: str = "candidate.dfy") -> Program:
 
     source = Source(name, text)
     try:
-        return admitted(join_candidate(spec, load_text(source), Span(source, 0, 0)))
+        declarations, includes = load_candidate(source)
+        return admitted(join_candidate(spec, declarations, Span(source, 0, 0), includes))
     except SourceError as error:
         # Whatever is wrong with a candidate, even its syntax, is a refusal and not the caller's mistake.
         error.exit_status = 1
