@@ -1,4 +1,4 @@
-"""Turns the text of a CSV cell into the JSON form of a value of its column's type."""
+"""Turns a cell's text (any CSV cell, or a string in JSON) into the JSON form of a value of its column's type."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ NUMBERS = (INT, NAT, REAL)
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "t", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "off", "f", "n", "0"), False)
-_NOTHING = ("none", "null", "na", "n/a", "#n/a", "nan")
+_NOTHING = ("", "none", "null", "na", "n/a", "#n/a", "nan")
 
 
 def held_type(program: Program, type: Type) -> Type:
@@ -30,10 +30,11 @@ def read_cell(program: Program, type: Type, text: str, mark: str | None) -> obje
     spellings = [name for name in names if name == text] or [name for name in names if loose(name) == loose(text)]
     if len(spellings) == 1:
         return spellings[0]
-    if held != type and (not text or (held != STRING and text.lower() in _NOTHING)):
-        return None
-    if held == STRING or (held == CHAR and text):
+    if held in (STRING, CHAR):
         return text
+    text = text.strip()
+    if held != type and text.lower() in _NOTHING:
+        return None
     if not text:
         raise ValueError("is empty")
     if held in NUMBERS:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from severa.errors import DataError
 from severa.lang.program import Program
 from severa.lang.source import suggestion
-from severa.lang.types import Type
+from severa.lang.types import REAL, Type
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.public import dumps, to_json
 from severa.tasks.cells import NUMBERS, held_type, read_cell
@@ -100,18 +100,20 @@ def _missing(table: Table, needed: Mapping[str, str]) -> Iterator[DataError]:
 
 def _typed(program: Program, table: Table, types: Mapping[str, Type]) -> dict[str, list[object]]:
     boundary = Boundary(program)
-    marks = _marks(program, table, types) if table.separator else {}
+    marks = _marks(program, table, types)
     columns: dict[str, list[object]] = {name: [] for name in table.columns}
 
     def faults() -> Iterator[DataError]:
         for index, line in enumerate(table.lines):
             for name, cells in table.columns.items():
                 cell, type = cells[index], types[name]
+                if cell == "" and table.separator and boundary.is_nullable(type):
+                    cell = None  # CSV has no other way to say so, even for text
                 try:
-                    value = read_cell(program, type, str(cell), marks.get(name)) if table.separator else cell
+                    value = read_cell(program, type, cell, marks.get(name)) if isinstance(cell, str) else cell
                     columns[name].append(boundary.encode(boundary.decode(value, type), type))
                 except ValueError as error:
-                    fix = f"write a `{type}` there, or remove the row"
+                    fix = f"write a value of type `{type}` there, or remove the row"
                     yield data_error(table.path, line, f"column `{name}`: {_cause(cell, error)}", fix)
 
     _refuse(list(islice(faults(), MAX_FAULTS + 1)))
@@ -125,15 +127,22 @@ def _cause(cell: object, error: ValueError) -> str:
 
 
 def _marks(program: Program, table: Table, types: Mapping[str, Type]) -> dict[str, str | None]:
-    """Each number column's decimal mark: that which its cells show, else the other columns', else the separator's."""
-    shown = {
-        name: decimal_marks(map(str, cells))
-        for name, cells in table.columns.items()
-        if held_type(program, types[name]) in NUMBERS
+    """Each number column's decimal mark: that which its cells show, else the other columns', else the format's."""
+    held = {name: held_type(program, types[name]) for name in table.columns}
+    texts = {
+        name: [c for c in cells if isinstance(c, str)] for name, cells in table.columns.items() if held[name] in NUMBERS
     }
-    elsewhere = {mark for marks in shown.values() for mark in marks} or ({"."} if table.separator == "," else set())
-    usual = elsewhere.pop() if len(elsewhere) == 1 else None
-    return {name: marks[0] if marks else usual for name, marks in shown.items()}
+    shown = {name: decimal_marks(cells) for name, cells in texts.items()}
+    elsewhere = sorted({mark for marks in shown.values() for mark in marks})
+
+    def mark(name: str) -> str | None:
+        if shown[name] or len(elsewhere) == 1:
+            return (shown[name] or elsewhere)[0]
+        # A real that is written `1,234` is in doubt in any format.
+        doubtful = held[name] == REAL and any("," in cell for cell in texts[name])
+        return "." if table.separator in (",", None) and not doubtful else None
+
+    return {name: mark(name) for name in texts}
 
 
 def _refuse(faults: Sequence[DataError]) -> None:

@@ -19,6 +19,7 @@ HEADER_WITHIN = 100  # lines
 _SEPARATORS = ",;\t|"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\s*+\[?\s*+\{\s*"')
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
 
 
@@ -141,6 +142,7 @@ def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> Table:
     columns: dict[str, list[object]] = {name: [] for name in positions}
     named = max((index + 1 for index, name in enumerate(header) if name), default=0)
     lines = []
+    totals: list[int] = []
     for line, row in rows:
         if row == header and named > 1:  # files that were joined end to end
             continue
@@ -150,6 +152,11 @@ def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> Table:
         for name, position in positions.items():
             columns[name].append(row[position])
         lines.append(line)
+        if any(_TOTAL.fullmatch(cell) for i, cell in enumerate(row) if i not in positions.values()):
+            totals.append(line)
+    # Its label is in a column that is not read, so nothing else would tell it from an example.
+    if len(lines) > 1 and totals == lines[-1:]:
+        raise data_error(path, lines[-1], "the last row looks like a total", "remove it, or give it another label")
     return Table(path, separator, [name for name in header if name], header_line, columns, lines)
 
 

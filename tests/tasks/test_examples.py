@@ -54,6 +54,7 @@ def test_reads_exact_values_by_name(spec, rows, name, text, line):
         ("Option<int>", "NA", None),
         ("Option<int>", "4", 4),
         ("Option<string>", "None", "None"),
+        ("Option<string>", "", None),
         ("Option<Verdict>", "n/a", "n/a"),
     ],
 )
@@ -66,6 +67,7 @@ def test_a_cell_is_read_by_its_type(spec, rows, type, cell, form):
     [
         ("real", "tall", "`tall` is not a number"),
         ("real", "NaN", "`NaN` is not a number"),
+        ("real", "1,234", "`1,234` could be a decimal or thousands"),
         ("real", "", "the cell is empty"),
         ("int", "2.5", "`2.5` is not a whole number"),
         ("nat", "-1", "expected an integer of at least 0, found -1"),
@@ -95,12 +97,24 @@ def test_a_missing_column_is_named_with_those_that_are_there(spec, rows):
         rows(spec(CURVE), "time,height\n1,2\n")
 
 
+def test_a_total_is_not_taken_for_an_example(spec, rows):
+    with pytest.raises(DataError, match=":4: the last row looks like a total"):
+        rows(spec(CURVE), "run,x,y\na,1,2\nb,3,4\nTotal,4,6\n")
+    assert len(rows(spec(CURVE), "op,x,y\nsum,1,2\nmax,3,4\nsum,4,6\n")) == 3
+
+
 def test_a_missing_key_is_a_fault_unless_its_type_allows_none(spec, rows):
     program = spec("method {:agent} A(x: int, hint: Option<int>) returns (y: int)")
     first = '{"x": 1, "hint": 2, "y": 3}\n'
     assert [to_json(e.inputs["hint"]) for e in rows(program, first + '{"x": 1, "y": 3}', "d.jsonl")] == [2, None]
     with pytest.raises(DataError, match=":2: column `y`: the value is missing"):
         rows(program, first + '{"x": 1}', "d.jsonl")
+
+
+def test_a_json_string_is_read_like_a_cell_unless_text_is_wanted(spec, rows):
+    program = spec("method {:agent} A(n: int, x: real, note: Option<string>) returns (v: Verdict)")
+    [example] = rows(program, '{"n": " 12", "x": "1.234", "note": "", "v": "keep "}', "d.jsonl")
+    assert to_json(example.inputs | example.outputs) == {"n": 12, "x": 1.234, "note": "", "v": "Keep"}
 
 
 def test_a_doubtful_decimal_mark_is_taken_from_other_cells_or_refused(spec, rows):
