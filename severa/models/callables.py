@@ -1,15 +1,19 @@
-"""A Python callable as a model."""
+"""A Python callable as a model, or as the planner's chat."""
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from severa.errors import ModelError
 from severa.lang import tree as t
-from severa.runtime.guards import Request
+from severa.models.chat import Completion, Prompt, estimate_usage
+from severa.models.replies import without_reasoning
+from severa.runtime.guards import Request, describe_error
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -34,6 +38,38 @@ class CallableModel:
         named = {param.name: arg for param, arg in zip(request.model.params, request.args, strict=True)}
         answer = self.function(**named) if self.by_name else self.function(*request.args)
         return _wait_for(answer) if inspect.iscoroutine(answer) else answer
+
+
+class CallableChat:
+    """Gets the whole conversation as one string, and returns the reply as one."""
+
+    def __init__(self, function: Callable[[str], Any]) -> None:
+        if not _accepts(function, ""):
+            raise ModelError("a callable that stands for a chat model must take one argument, the prompt")
+        self.function = function
+
+    def complete(self, prompt: Prompt) -> Completion:
+        messages = prompt.messages
+        text = messages[0].text if len(messages) == 1 else "\n\n".join(f"[{m.role}]\n{m.text}" for m in messages)
+        try:
+            answer = self.function(text)
+            answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
+        except ModelError:
+            raise
+        except (Exception, SystemExit) as error:
+            return Completion(failure=f"the call raised {describe_error(error)}", transient=True)
+        if not isinstance(answer, str):
+            return Completion(failure=f"the call returned a {type(answer).__name__}, not a string", transient=True)
+        return Completion(without_reasoning(answer), estimate_usage(prompt, answer))
+
+
+def fingerprint(function: Callable[..., Any]) -> str:
+    """The file that defines a callable and its contents, so that an edit is not answered from the cache."""
+    file = getattr(inspect.getmodule(function), "__file__", None) or ""
+    try:
+        return f"{file} {hashlib.sha256(Path(file).read_bytes()).hexdigest()}"
+    except OSError:
+        return file
 
 
 def _accepts(function: Callable[..., Any], /, *args: object, **kwargs: object) -> bool:

@@ -1,8 +1,8 @@
-"""From what the user names, such as `python:module:callable`, to the models that a program's guards call."""
+"""From what the user names, such as `openai:gpt-5-mini`, to the models that guards and the planner call."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +10,41 @@ from severa.errors import ModelError, UsageError
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.source import suggestion
-from severa.models.callables import CallableModel
+from severa.models.accounts import AccountedChat, MeteredModel, ModelOptions
+from severa.models.callables import CallableChat, CallableModel, fingerprint
+from severa.models.chat import Chat
 from severa.models.networks import Networks
 from severa.models.parameters import Parameters
 from severa.models.weights import Weights
 from severa.runtime.guards import Model
 from severa.runtime.imports import import_callable
 
+__all__ = ["ModelOptions", "ModelSource", "open_chat", "open_models", "with_weights"]
+
 ModelSource = str | Callable[..., Any] | Model
 
 
-def open_models(program: Program, sources: Mapping[str, ModelSource], folder: Path) -> dict[str, Model]:
+def open_models(
+    program: Program, sources: Mapping[str, ModelSource], folder: Path, options: ModelOptions | None = None
+) -> dict[str, Model]:
     """The models that the user gave, by the names of the program's model methods."""
     methods = {method.name: method for method in program.methods("model")}
     for name in sources:
         if name not in methods:
             known = f"its models are {', '.join(f'`{name}`' for name in methods)}" if methods else "it has none"
             raise UsageError(f"the program has no model called `{name}`\n  help: {suggestion(name, methods, known)}")
-    return {name: _open(source, methods[name], [folder, Path()]) for name, source in sources.items()}
+    options = options or ModelOptions()
+    return {name: _open(source, methods[name], folder, options) for name, source in sources.items()}
+
+
+def open_chat(source: str | Callable[[str], str], folder: Path, options: ModelOptions) -> Chat:
+    """A model to talk to. A callable gets the whole conversation as one string, and is cached only if it is named."""
+    if callable(source):
+        return AccountedChat(CallableChat(source), None, options)
+    if source.startswith("python:"):
+        function = _import(source, folder)
+        return AccountedChat(CallableChat(function), f"{source} {fingerprint(function)}", options)
+    raise ModelError(f"there is no model `{source}`\n  help: write `python:module:callable`")
 
 
 def with_weights(program: Program, given: Mapping[str, Model], weights: Weights) -> dict[str, Model]:
@@ -39,18 +56,24 @@ def with_weights(program: Program, given: Mapping[str, Model], weights: Weights)
     return models
 
 
-def _open(source: ModelSource, method: t.Method, folders: Sequence[Path]) -> Model:
-    if not isinstance(source, str):
-        if callable(source):
-            return CallableModel(source, method)
-        if hasattr(source, "sample") and hasattr(source, "deterministic"):
-            return source
+def _open(source: ModelSource, method: t.Method, folder: Path, options: ModelOptions) -> Model:
+    model: Model
+    if isinstance(source, str):
+        if not source.startswith("python:"):
+            raise ModelError(f"there is no model `{source}`\n  help: write `python:module:callable`")
+        model = CallableModel(_import(source, folder), method)
+    elif callable(source):
+        model = CallableModel(source, method)
+    elif hasattr(source, "sample") and hasattr(source, "deterministic"):
+        model = source
+    else:
         raise UsageError(f"the model for `{method.name}` must be a callable or a name, not a {type(source).__name__}")
-    scheme, _, rest = source.partition(":")
-    module, _, name = rest.partition(":")
-    if scheme != "python":
-        raise ModelError(f"there is no model `{source}`\n  help: write `python:module:callable`")
+    return MeteredModel(model, options.meter) if method.setting("model") == "llm" else model
+
+
+def _import(source: str, folder: Path) -> Callable[..., Any]:
+    module, _, name = source.removeprefix("python:").partition(":")
     try:
-        return CallableModel(import_callable(module, name, folders), method)
+        return import_callable(module, name, [folder, Path()])
     except ImportError as error:
         raise ModelError(f"the model `{source}` cannot be imported: {error}") from error

@@ -1,0 +1,85 @@
+"""The seam to language models: a conversation goes in, and one reply comes out."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from severa.runtime.trace import NO_USAGE, Usage
+
+Schema = Mapping[str, Any]
+
+CUT_OFF = "the reply was cut off at its limit of tokens"
+OVERFULL = "the prompt does not fit in the model's context"
+REFUSED = "the model refused to answer"
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: Schema
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A use of a tool. The arguments stay JSON text, so that no real is rounded on the way."""
+
+    name: str
+    arguments: str = "{}"
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    call: Call | None = None
+    """Only an assistant makes one, and the next message is the tool's result."""
+    expendable: bool = False
+    """Whether it is a turn of a history, and may be dropped when the context is overfull."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: tuple[Message, ...]
+    max_tokens: int | None = None
+    draw: int = 0
+    """Tells apart repeated samples of one prompt. It goes into the sampling seed and the cache key."""
+    schema: Schema | None = None
+    """The JSON object that is asked for. The messages describe it too, since a server may ignore this."""
+    tools: tuple[Tool, ...] = ()
+    speaks: bool = True
+    """Whether plain text is an answer too, when there are tools."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str = ""
+    """Without reasoning blocks."""
+    usage: Usage = NO_USAGE
+    failure: str = ""
+    """Why there is no answer: a refusal, a cut-off reply, a time-out, a server's error or an overfull context."""
+    final: bool = False
+    """Whether asking again would only fail in the same way."""
+    call: Call | None = None
+    transient: bool = False
+    """Whether the failure was the server's and not the model's, so that a later run may fare better."""
+
+
+class Chat(Protocol):
+    def complete(self, prompt: Prompt) -> Completion:
+        """Safe to call from many threads. A misconfigured model raises `ModelError`."""
+
+
+def sampling_seed(seed: int, draw: int) -> int:
+    """It has 31 bits, which every server takes."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {draw}".encode()).digest()[:4]) >> 1
+
+
+def estimate_usage(prompt: Prompt, reply: str) -> Usage:
+    """For a model that does not count its tokens: four characters to each."""
+    said = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
+    offered = [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
+    return Usage((sum(map(len, said + offered)) + 3) // 4, (len(reply) + 3) // 4)
