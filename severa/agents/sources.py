@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from severa.agents.bundle import PROGRAM, is_bundle
 from severa.errors import UsageError
+from severa.lang import tree as t
 from severa.lang.loader import load_file, load_text
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, read_text
@@ -55,14 +57,19 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
 def _holding(spec: Program, path: Path) -> Program:
     """A complete program that holds the spec unchanged and trusts nothing more."""
     own = load_file(path)
-    joined = join_candidate(spec, own, own[-1].span if own else NOWHERE)
+    joined = join_candidate(spec, [(d, None) for d in own], own[-1].span if own else NOWHERE)
     # A candidate may leave out what the spec says. This file may not, because it is also used alone.
+    held = set(map(_normal, own))
     help = f"copy it exactly from {SPEC}, or synthesize the agent again"
     faults = [
         Diagnostic("changes-spec", f"{path} does not hold the spec's `{d.name}` unchanged", d.span, help)
         for d in joined
-        if d not in own
+        if _normal(d) not in held
     ]
     if faults:
         raise SourceError(faults)
     return admitted(own)
+
+
+def _normal(d: t.Declaration) -> t.Declaration:
+    return replace(d, attributes=tuple(sorted(d.attributes, key=lambda attribute: attribute.name)))

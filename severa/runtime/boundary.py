@@ -161,7 +161,7 @@ class _Decoder:
                 raise Mismatch(f"expected an array of {len(args)} items, found {len(items)}")
             return tuple([self.part(items[i], arg, f"[{i}]", depth) for i, arg in enumerate(args)])
         parts = [self.part(item, args[0], f"[{i}]", depth) for i, item in enumerate(value)]
-        return {"seq": tuple, "set": frozenset, "multiset": values.bag}[kind](parts)
+        return tuple(parts) if kind == "seq" else frozenset(parts) if kind == "set" else values.bag(parts)
 
     def _map(self, value: Any, type: Type, depth: int) -> values.Table:
         if not isinstance(value, Mapping | list | tuple):

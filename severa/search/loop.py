@@ -47,7 +47,7 @@ class Search:
         first = len(self.attempts) + 1
         read = [self._admit(candidate, first + i) for i, candidate in enumerate(candidates)]
         with worker_pool(os.cpu_count() or 1) as pool:
-            proofs = [attempt.program and pool.submit(prove, attempt.program, self.dafny) for attempt in read]
+            proofs = [pool.submit(prove, a.program, self.dafny) if a.program else None for a in read]
             for attempt, proof in zip(read, proofs, strict=True):
                 self._record(self._judge(attempt, proof.result()) if proof else attempt)
         if not any(attempt.proved for attempt in self.attempts):

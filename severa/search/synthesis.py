@@ -93,7 +93,7 @@ def synthesize(
         if routine.has("extern"):
             find_extern(routine, folder)
     parts = split(_examples(program, folder, Path(data) if data else data_file(program), progress))
-    loss = loss_for(program, folder) if parts.train else None
+    loss = loss_for(program, folder)
     problem = Problem(program, folder, parts.train, loss, seed, progress)
     search = Search(problem, parts.validation, open_models(program, sources, folder), find_dafny())
     try:
