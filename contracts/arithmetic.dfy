@@ -23,6 +23,33 @@ lemma RealProductReversed(a: real, b: real, c: real)
   RealProductOrder(a, b, -c);
 }
 
+// Z3 turns `k * b <= a * b` into a fact about the signs of `a - k` and `b`, and so forgets the products. Where a proof
+// goes on to use a product's value, pass it as an argument to one of the next two lemmas: that keeps the fact about it.
+
+lemma RealProductValueSign(a: real, b: real, ab: real)
+  requires ab == a * b
+  ensures a == 0.0 || b == 0.0 ==> ab == 0.0
+  ensures (a > 0.0 && b > 0.0) || (a < 0.0 && b < 0.0) ==> ab > 0.0
+  ensures (a > 0.0 && b < 0.0) || (a < 0.0 && b > 0.0) ==> ab < 0.0
+{
+}
+
+lemma RealProductValueOrder(k: real, a: real, b: real, kb: real, ab: real)
+  requires kb == k * b && ab == a * b
+  ensures (k <= a && b >= 0.0) || (k >= a && b <= 0.0) ==> kb <= ab
+  ensures (k >= a && b >= 0.0) || (k <= a && b <= 0.0) ==> kb >= ab
+{
+  RealProductValueSign(a - k, b, ab - kb);
+}
+
+lemma RealQuotientSign(a: real, b: real)
+  requires b > 0.0
+  ensures a > 0.0 ==> a / b > 0.0
+  ensures a == 0.0 ==> a / b == 0.0
+  ensures a < 0.0 ==> a / b < 0.0
+{
+}
+
 lemma RealQuotientAtMost(a: real, b: real, k: real)
   requires b > 0.0 && a <= k * b
   ensures a / b <= k

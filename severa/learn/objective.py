@@ -95,9 +95,8 @@ class Objective:
 
     def errors(self, trial: Trial) -> Array:
         """Output minus target, with a row for each example and a column for each numeric result."""
-        return (
-            np.array([[_number(found.get(name)) for name in self._numeric] for found in trial.outputs]) - self.targets
-        )
+        found: Array = np.array([[_number(outputs.get(name)) for name in self._numeric] for outputs in trial.outputs])
+        return found - self.targets
 
     @cached_property
     def targets(self) -> Array:
@@ -119,7 +118,7 @@ class Objective:
 
 
 def _number(value: object) -> float:
-    return float(value) if isinstance(value, int | float | Fraction) and abs(value) < 1e150 else math.nan
+    return float(value) if isinstance(value, int | float | Fraction) and -1e150 < value < 1e150 else math.nan
 
 
 class _Remembered:

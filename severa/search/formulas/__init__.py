@@ -1,6 +1,6 @@
 """The built-in planner for numeric data. docs/formulas.md describes the method.
 
-Finding a formula (arrays only):   shapes, curves, seeds, moves, regression
-Reading the spec:                  task, limits
-Proving and writing a candidate:   intervals, steps, facts, clamps, writer, planner
+Finding a formula (arrays only):   shapes, curves, pieces, seeds, moves, regression
+Reading the spec:                  expressions, arrays, intervals, limits, task
+Proving and writing a candidate:   spelling, steps, facts, clamps, writer, planner
 """

@@ -1,10 +1,10 @@
 """Evaluating a formula and its derivatives on arrays, and fitting its constants by least squares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import least_squares, leastsq
+from scipy.optimize import leastsq
 
 from severa.library.floats import TWINS
 from severa.search.formulas.shapes import RAMP, Call, Factor, Sum, Term, constants, with_constants
@@ -176,30 +176,3 @@ def fit(shape: Sum, table: Array, target: Array, *, steps: int, tolerance: float
             residuals, start, Dfun=residuals.jacobian, col_deriv=True, maxfev=steps, ftol=tolerance, full_output=True
         )
     return with_constants(shape, values.tolist()), float(np.mean(report["fvec"] ** 2))
-
-
-def fit_within(shape: Sum, table: Array, target: Array, ranges: Sequence[tuple[float, float]]) -> Sum:
-    """The best constants inside a range for each. A range may be a single point."""
-    low, high = np.array(ranges).T
-    free = low < high
-    values = np.clip(constants(shape), low, high)
-    width = (high - low)[free]
-
-    def placed(shares: Array) -> Array:
-        values[free] = low[free] + shares * width
-        return values
-
-    if free.any():
-        with np.errstate(all="ignore"):
-            residuals = _Residuals(shape, table, target)
-            found = least_squares(
-                lambda shares: residuals(placed(shares)),
-                np.clip((values - low)[free] / width, 0, 1),
-                lambda shares: residuals.jacobian(placed(shares))[free].T * width,
-                bounds=(0, 1),
-                x_scale="jac",
-                gtol=None,
-                max_nfev=50,
-            )
-        placed(found.x)
-    return with_constants(shape, np.clip(values, low, high).tolist())

@@ -75,7 +75,9 @@ def regress(
         finalists = [_constant(final)]
         for shape in [found.shape for found in search.ranked() if found.shape.key != finalists[0].shape.key]:
             polished, _ = fit(shape, final.table, final.target, steps=200, tolerance=1e-12)
-            if found := assess(polished, final) or assess(shape, final):
+            found = assess(polished, final) or assess(shape, final)
+            # One curve can be written in several ways, and they all have the same error.
+            if found and not any(math.isclose(found.error, other.error, rel_tol=1e-4) for other in finalists):
                 finalists.append(found)
             if len(finalists) > _FINALISTS:
                 break

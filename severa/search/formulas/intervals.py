@@ -1,0 +1,202 @@
+"""Interval arithmetic on expressions. It claims only what Dafny can follow from the spec's own clauses."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.lang.types import REAL
+from severa.lang.walk import free_variables, substitute, walk
+from severa.search.formulas.expressions import unfolded
+
+End = Fraction | float
+"""A rational, or an infinity."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: End = -math.inf
+    high: End = math.inf
+    low_open: bool = False
+    high_open: bool = False
+
+    def __neg__(self) -> Interval:
+        return Interval(-self.high, -self.low, self.high_open, self.low_open)
+
+    def __add__(self, other: Interval) -> Interval:
+        low = -math.inf if -math.inf in (self.low, other.low) else self.low + other.low
+        high = math.inf if math.inf in (self.high, other.high) else self.high + other.high
+        return Interval(low, high, self.low_open or other.low_open, self.high_open or other.high_open)
+
+    def __mul__(self, other: Interval) -> Interval:
+        """Closed, except at a zero that neither factor reaches."""
+        corners = [_times(a, b) for a in (self.low, self.high) for b in (other.low, other.high)]
+        low, high, nonzero = min(corners), max(corners), self.nonzero and other.nonzero
+        return Interval(low, high, nonzero and low == 0, nonzero and high == 0)
+
+    def __or__(self, other: Interval) -> Interval:
+        low, low_open = min((self.low, self.low_open), (other.low, other.low_open))
+        high, high_closed = max((self.high, not self.high_open), (other.high, not other.high_open))
+        return Interval(low, high, low_open, not high_closed)
+
+    @property
+    def positive(self) -> bool:
+        return self.low > 0 or (self.low == 0 and self.low_open)
+
+    @property
+    def nonzero(self) -> bool:
+        return self.positive or (-self).positive
+
+    def squared(self) -> Interval:
+        size = Interval(max(self.low, -self.high, Fraction(0)), max(self.high, -self.low), self.nonzero)
+        return size * size
+
+    def reciprocal(self) -> Interval:
+        """Of a positive interval."""
+        low = Fraction(0) if self.high == math.inf else 1 / self.high
+        return Interval(low, 1 / self.low if self.low else math.inf, low_open=low == 0)
+
+    def rounded(self, digits: int = 6) -> Interval:
+        """Widened to ends that are short in decimal."""
+        low, high = _round(self.low, digits, ROUND_FLOOR), _round(self.high, digits, ROUND_CEILING)
+        return Interval(low, high, self.low_open, self.high_open)
+
+
+def point(value: Fraction | int) -> Interval:
+    return Interval(Fraction(value), Fraction(value))
+
+
+def _times(a: End, b: End) -> End:
+    if a == 0 or b == 0:
+        return Fraction(0)
+    if isinstance(a, float) or isinstance(b, float):
+        return math.inf if (a > 0) == (b > 0) else -math.inf
+    return a * b
+
+
+def _round(end: End, digits: int, direction: str) -> End:
+    if isinstance(end, float):
+        return end
+    return Fraction(Context(digits, direction).divide(end.numerator, end.denominator))
+
+
+class Ranges:
+    """An interval for each of some expressions, and what follows for others."""
+
+    def __init__(self, program: Program, known: Mapping[t.Expr, Interval]) -> None:
+        self.program = program
+        self._known = dict(known)
+        self._found = dict(known)
+
+    def given(self, more: Mapping[t.Expr, Interval]) -> Ranges:
+        return Ranges(self.program, {**self._known, **more})
+
+    def assuming(self, conditions: Sequence[t.Expr]) -> Ranges:
+        """Each known interval, narrowed by conditions. Repeats carry a bound along a chain like `a <= b <= 9`."""
+        ranges = self
+        for _ in range(3):
+            for e in self._known:
+                relevant = [condition for condition in conditions if e in walk(condition)]
+                ranges = ranges.given({e: ranges._narrowed(e, ranges.of(e), relevant, conditions)})
+        return ranges
+
+    def of(self, e: t.Expr) -> Interval:
+        if e not in self._found:
+            self._found[e] = self._compute(e)
+        return self._found[e]
+
+    def holds(self, e: t.Expr) -> bool | None:
+        """Whether a condition is true throughout the intervals, false throughout, or neither as far as they tell."""
+        match e:
+            case t.Literal("bool", value):
+                return bool(value)
+            case t.Unary("!", operand):
+                return _not(self.holds(operand))
+            case t.Binary("&&" | "||" | "==>" | "<==>" as op, left, right):
+                return _CONNECTIVES[op](self.holds(left), self.holds(right))
+            case t.Binary("<" | "<=" | ">" | ">=" | "==" | "!=" as op, left, right):
+                gap = self.of(left) + -self.of(right)
+                above = True if gap.positive else False if gap.high <= 0 else None
+                below = True if (-gap).positive else False if gap.low >= 0 else None
+                strict = {">": above, "<=": above, "<": below, ">=": below}.get(op, _or(above, below))
+                return strict if op in ("<", ">", "!=") else _not(strict)
+        return None
+
+    def permits(self, routine: t.Routine, args: Sequence[t.Expr]) -> bool | None:
+        """Whether these arguments meet a routine's `requires`."""
+        verdicts = [self.holds(clause) for clause in instantiated(self.program, routine, routine.requires, args)]
+        return False if False in verdicts else None if None in verdicts else True
+
+    def _compute(self, e: t.Expr) -> Interval:
+        match e:
+            case t.Literal("int" | "real", int() | Fraction() as value):
+                return point(value)
+            case t.Unary("-", operand):
+                return -self.of(operand)
+            case t.Convert(operand):
+                return self.of(operand)
+            case t.Conditional(_, then, otherwise):
+                return self.of(then) | self.of(otherwise)
+            case t.Binary("+" | "-" as op, left, right):
+                return self.of(left) + (self.of(right) if op == "+" else -self.of(right))
+            case t.Binary("*", left, right):
+                return (self.of(left).squared() if left == right else self.of(left) * self.of(right)).rounded()
+            case t.Binary("/", left, right) if left.type == REAL and self.of(right).positive:
+                return (self.of(left) * self.of(right).reciprocal()).rounded()
+            case t.Call(name, args) if name in self.program.routines:
+                function = self.program.function(name)
+                promised = instantiated(self.program, function, function.ensures, args, result=e)
+                found = self._narrowed(e, Interval(), promised, promised)
+                # Where the `requires` may fail, the writer puts zero for the call.
+                return found if self.permits(function, args) else found | point(0)
+        return Interval()
+
+    def _narrowed(self, e: t.Expr, start: Interval, tests: Sequence[t.Expr], marks: Sequence[t.Expr]) -> Interval:
+        """Cut `start` at each constant in `marks`, and drop the pieces at either end on which some test is false."""
+        parts = {n for mark in marks for n in walk(mark) if isinstance(n, t.Literal | t.Unary | t.Binary)}
+        ends = [self.of(n).low for n in parts if not free_variables(n) and not any(m == e for m in walk(n))]
+        cuts = sorted({start.low, start.high, *(end for end in ends if start.low < end < start.high)})
+        pieces = [Interval(a, b, True, True) for a, b in itertools.pairwise(cuts)]
+        shut = [start.low] * start.low_open + [start.high] * start.high_open
+        pieces += [point(cut) for cut in cuts if isinstance(cut, Fraction) and cut not in shut]
+        found: Interval | None = None
+        for piece in pieces:
+            trial = self.given({e: piece})
+            if all(trial.holds(test) is not False for test in tests):
+                found = piece if found is None else found | piece
+        return found or start
+
+
+def instantiated(
+    program: Program,
+    routine: t.Routine,
+    clauses: Sequence[t.Clause],
+    args: Sequence[t.Expr],
+    result: t.Expr | None = None,
+) -> list[t.Expr]:
+    """A routine's clauses, about these arguments."""
+    given = {param.name: arg for param, arg in zip(routine.params, args, strict=True)}
+    given |= {binder.name: result for binder in routine.results if result is not None}
+    return [substitute(unfolded(program, clause.condition), given) for clause in clauses]
+
+
+def _not(a: bool | None) -> bool | None:
+    return None if a is None else not a
+
+
+def _or(a: bool | None, b: bool | None) -> bool | None:
+    return True if a or b else None if None in (a, b) else False
+
+
+_CONNECTIVES: dict[str, Callable[[bool | None, bool | None], bool | None]] = {
+    "||": _or,
+    "&&": lambda a, b: _not(_or(_not(a), _not(b))),
+    "==>": lambda a, b: _or(_not(a), b),
+    "<==>": lambda a, b: None if None in (a, b) else a == b,
+}

@@ -1,0 +1,188 @@
+"""The planner for numeric data: it finds formulas, and offers each as it is or inside a clamp."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from severa.lang import tree as t
+from severa.lang.printer import show
+from severa.lang.source import NOWHERE
+from severa.lang.types import REAL
+from severa.lang.walk import free_variables, join, relation, variable
+from severa.search.formulas.arrays import Columns, values
+from severa.search.formulas.expressions import real
+from severa.search.formulas.regression import Data, Found, regress
+from severa.search.formulas.shapes import Sum, describe
+from severa.search.formulas.task import Task, read_task
+from severa.search.formulas.writer import Writer
+from severa.search.problem import Attempt, Candidate, Problem
+
+_RIVALS = 3
+_NEAR = 6.0
+"""A formula whose score is further than this from the best is not worth a proof."""
+_CLAMP_RANK = 2.0
+"""A bound that holds of the formula itself is worth a near tie in score."""
+_NETWORK_RANK = 10.0
+_SLACKS = (4.0, 1.5, 1.2, 1.1, 1.05)
+"""By what factor a parameter may move from its fitted value: the first of these under which the bounds still hold."""
+_CORNERS = 16
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A formula for each result."""
+
+    shapes: tuple[Sum, ...]
+    rank: float
+
+
+class FormulaPlanner:
+    name = "formulas"
+
+    def __init__(self) -> None:
+        self._problem: Problem | None = None
+        self._rounds: Iterator[list[Candidate]] = iter(())
+        self._explanation = ""
+
+    def propose(self, problem: Problem, attempts: Sequence[Attempt]) -> Sequence[Candidate]:
+        if problem is not self._problem:
+            self._problem, self._rounds, self._explanation = problem, self._plan(problem), ""
+        if any(attempt.proved and attempt.candidate.planner == self.name for attempt in attempts):
+            return []
+        return next(self._rounds, [])
+
+    def explain(self) -> str:
+        return self._explanation
+
+    def _plan(self, problem: Problem) -> Iterator[list[Candidate]]:
+        """The rounds. Those after the first are asked for only while nothing is proved."""
+        if {model.setting("model") for model in problem.spec.methods("model")} == {"llm"}:
+            return
+        task = read_task(problem.spec, problem.train, problem.seed)
+        if task is None:
+            return
+        problem.progress(f"searching for formulas in {len(problem.train)} examples")
+        best, *rivals = _choices(task, problem.seed)
+        first, *spares = [real(0), *task.features[:3], real(1)] if task.limits.unread else [None]
+        found = [self._direct(task, best), self._clamped(task, best, first), *self._networks(task, first)]
+        found += [self._direct(task, rival) or self._clamped(task, rival, first) for rival in rivals]
+        yield [candidate for candidate in found if candidate is not None]
+        for spare in spares:
+            yield [candidate for candidate in [self._clamped(task, best, spare)] if candidate is not None]
+        self._explanation = _advice(task)
+
+    def _direct(self, task: Task, choice: _Choice) -> Candidate | None:
+        for slack in _SLACKS if not task.limits.unread else ():
+            writer = Writer(task)
+            formulas = [writer.formula(shape, slack) for shape in choice.shapes]
+            if _promising(task, writer, formulas):
+                return Candidate(
+                    writer.direct(formulas), self.name, _summary(task, choice), writer.weights, choice.rank
+                )
+        return None
+
+    def _clamped(self, task: Task, choice: _Choice, spare: t.Expr | None) -> Candidate | None:
+        if not (task.limits.bounds or task.limits.unread):
+            return None
+        writer = Writer(task)
+        text = writer.clamped([writer.formula(shape, _SLACKS[0]) for shape in choice.shapes], spare)
+        summary = f"{_summary(task, choice)}, clamped"
+        return Candidate(text, self.name, summary, writer.weights, choice.rank + _CLAMP_RANK)
+
+    def _networks(self, task: Task, spare: t.Expr | None) -> Iterator[Candidate]:
+        wanted = [result.type for result in task.agent.results]
+        for model in task.spec.methods("model"):
+            if model.setting("model") == "network" and [result.type for result in model.results] == wanted:
+                summary = f"the network {model.name}, guarded by the contract"
+                yield Candidate(Writer(task).network(model, spare), self.name, summary, rank=_NETWORK_RANK)
+
+
+def _choices(task: Task, seed: int) -> list[_Choice]:
+    """The best formulas, then the nearest rivals."""
+    results = [variable(result) for result in task.agent.results]
+    every = np.ones(len(task.data[results[0]]), dtype=bool)
+    searches = [_search(task, result, every, seed) for result in results]
+    choices = []
+    for place in range(_RIVALS):
+        picked = [found[min(place, len(found) - 1)] for found in searches]
+        gap = sum(pick.score - found[0].score for pick, found in zip(picked, searches, strict=True) if pick != found[0])
+        if gap <= _NEAR:
+            choices.append(_Choice(tuple(pick.shape for pick in picked), gap))
+    # Rows that sit on a bound were probably cut off there. The clamp explains them, so the formula need not.
+    inside = [~_on_a_bound(task, result) for result in results]
+    cut = [rows.mean() < 0.95 and rows.sum() >= 10 for rows in inside]
+    if any(cut):
+        parts = zip(results, inside, cut, searches, strict=True)
+        shapes = [(_search(task, r, rows, seed) if redo else found)[0].shape for r, rows, redo, found in parts]
+        choices.append(_Choice(tuple(shapes), 0.0))
+    return list(dict.fromkeys(choices))
+
+
+def _search(task: Task, result: t.Name, rows: NDArray[np.bool_], seed: int) -> list[Found]:
+    table = task.table(task.data)[:, rows]
+    data = Data(table, task.data[result][rows], task.table(task.between), task.table(task.beyond))
+    return regress(data, frozenset(task.functions), seed=seed)
+
+
+def _on_a_bound(task: Task, result: t.Name) -> NDArray[np.bool_]:
+    found = np.zeros(len(task.data[result]), dtype=bool)
+    for bound in task.limits.bounds:
+        if bound.result == result:
+            applies = values(task.spec, join("&&", bound.conditions, NOWHERE), task.data) == 1
+            found |= applies & np.isclose(task.data[result], values(task.spec, bound.limit, task.data), 1e-9, 0)
+    return found
+
+
+def _promising(task: Task, writer: Writer, formulas: Sequence[t.Expr]) -> bool:
+    """Whether the formulas are worth showing to Dafny with no clamp.
+
+    A fixed bound must follow from the intervals. Any other must hold on test inputs, at corners of the parameters' box.
+    """
+    outputs: dict[t.Expr, t.Expr] = dict(zip(map(variable, task.agent.results), formulas, strict=True))
+    for bound in task.limits.bounds:
+        claim = relation(bound.op, outputs[bound.result], bound.limit)
+        fixed = not bound.conditions and not free_variables(bound.limit)
+        if bound.result.type != REAL or (fixed and not writer.ranges.holds(claim)):
+            return False
+    rng = np.random.default_rng(0)
+    for columns, _ in itertools.product((task.between, task.beyond), range(_CORNERS)):
+        rows = len(next(iter(columns.values())))
+        ends: Columns = {
+            c.name: rng.choice([float(c.allowed.low), float(c.allowed.high)], rows) for c in writer.constants
+        }
+        given: Columns = {**columns, **ends}
+        given = {**given, **{result: values(task.spec, formula, given) for result, formula in outputs.items()}}
+        for bound in task.limits.bounds:
+            applies = values(task.spec, join("&&", bound.conditions, NOWHERE), given) != 0
+            # Floats underflow to zero, so a strict bound is tested as a weak one.
+            weak = relation(">=" if bound.lower else "<=", bound.result, bound.limit)
+            if (values(task.spec, weak, given)[applies] != 1).any():
+                return False
+    return True
+
+
+def _summary(task: Task, choice: _Choice) -> str:
+    names = [show(e.operand if isinstance(e, t.Convert) else e) for e in task.features]
+    names = [
+        f"[{show(e.condition)}]" if isinstance(e, t.Conditional) else n
+        for e, n in zip(task.features, names, strict=True)
+    ]
+    pairs = zip(task.agent.results, choice.shapes, strict=True)
+    return ", ".join(f"{result.name} = {describe(shape, names)}" for result, shape in pairs)
+
+
+def _advice(task: Task) -> str:
+    if task.limits.unread:
+        return (
+            f"`{show(task.limits.unread[0])}` is not a bound on a result, and no simple value was proved to meet it; "
+            "state it with the result alone on one side"
+        )
+    return (
+        "even a clamped formula was not proved, so the lower bounds may exceed the upper ones for some input; "
+        "add a `requires` that rules this out, or a lemma that orders them"
+    )
