@@ -7,7 +7,7 @@ from collections.abc import Callable
 import z3
 
 from severa.lang.types import TUPLE, Type
-from severa.logic.sorts import ENTRY, Sorts, Term, Untranslatable, items
+from severa.logic.sorts import ENTRY, LONG, Sorts, Term, Untranslatable, items
 
 _COUNTS: dict[str, Callable[[Term, Term], Term]] = {
     "+": lambda a, b: a + b,
@@ -15,6 +15,9 @@ _COUNTS: dict[str, Callable[[Term, Term], Term]] = {
     "*": lambda a, b: z3.If(a < b, a, b),
 }
 _SETS = {"+": z3.SetUnion, "-": z3.SetDifference, "*": z3.SetIntersect}
+# On larger collections than these, Z3 can work for minutes without looking at its time limit.
+_MAX_CONCATENATED = 128
+_MAX_STORED = 4_000
 
 
 class Collections(Sorts):
@@ -23,9 +26,13 @@ class Collections(Sorts):
     def display(self, type: Type, parts: list[Term]) -> Term:
         """The collection of these elements, or the map of these keys and values in turn."""
         sort = self.sort(type)
+        if type.name == "seq" and len(parts) > _MAX_CONCATENATED:
+            return z3.Function(LONG, *(part.sort() for part in parts), sort)(*parts)
         if type.name == "seq":
             units = [z3.Unit(part) for part in parts] or [z3.Empty(sort)]
             return z3.Concat(units) if len(units) > 1 else units[0]
+        if len(parts) > _MAX_STORED:
+            raise Untranslatable
         if type.name == "map":
             result = z3.K(sort.domain(), self.construct(Type(ENTRY, type.args[1:]), "absent", []))
             for key, value in zip(parts[::2], parts[1::2], strict=True):
@@ -65,7 +72,8 @@ class Collections(Sorts):
 
     def size(self, type: Type, collection: Term) -> Term:
         if type.name == "seq":
-            return z3.Length(collection)
+            known = items(collection)
+            return z3.Length(collection) if known is None else z3.IntVal(len(known), self.context)
         if z3.is_app_of(collection, z3.Z3_OP_ITE):
             return z3.If(collection.arg(0), self.size(type, collection.arg(1)), self.size(type, collection.arg(2)))
         total = z3.IntVal(0, self.context)

@@ -16,7 +16,7 @@ from severa.logic.sorts import Term, Untranslatable
 from severa.logic.translate import Scope, Translator
 from severa.logic.witness import read, sketch
 
-# Several times the work that Z3 does in a second. It ends a search that has stopped looking at the clock.
+# A second limit, on Z3's own count of its work, in case its timer is late.
 _STEPS_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
 _SKETCH_WIDTHS = (2, 5)
@@ -89,13 +89,17 @@ def satisfy(
 
 def _check(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
     """Whether the goals are unsatisfiable, and a model if Z3 finds one, within a share of the time that is left."""
-    seconds = (query.deadline - time.monotonic()) * share
-    if seconds <= 0:
-        raise TimeoutError
-    solver = z3.Solver(ctx=query.context)
-    # To Z3 a limit of 0 is no limit. Its own Ctrl-C handler would replace Python's for the whole process.
-    milliseconds, steps = (int(min(seconds * rate + 1, _LONGEST_LIMIT)) for rate in (1000, _STEPS_A_SECOND))
-    solver.set(timeout=milliseconds, rlimit=steps, ctrl_c=False)
-    solver.add(*query.facts, *goals)
-    outcome = solver.check()
-    return outcome == z3.unsat, solver.model() if outcome == z3.sat else None
+    end = time.monotonic() + (query.deadline - time.monotonic()) * share
+    # The plain solver is far quicker on small questions; the other knows more of nested quantifiers.
+    for make, part in ((z3.SimpleSolver, 0.5), (z3.Solver, 1)):
+        seconds = (end - time.monotonic()) * part
+        if seconds <= 0:
+            break
+        solver = make(ctx=query.context)
+        # To Z3 a limit of 0 is no limit. Its own Ctrl-C handler would replace Python's for the whole process.
+        milliseconds, steps = (int(min(seconds * rate + 1, _LONGEST_LIMIT)) for rate in (1000, _STEPS_A_SECOND))
+        solver.set(timeout=milliseconds, rlimit=steps, ctrl_c=False)
+        solver.add(*query.facts, *goals)
+        if (outcome := solver.check()) != z3.unknown:
+            return outcome == z3.unsat, solver.model() if outcome == z3.sat else None
+    return False, None

@@ -19,7 +19,9 @@ Sort: TypeAlias = Any
 ENTRY = "?entry"
 ARRAYS = ("set", "multiset", "map")
 _MAX_NESTED_TYPES = 64
-_MAX_CASES = 200
+_MAX_CASES = 2_000
+# The unknown function that stands for a long sequence of its arguments.
+LONG = "long"
 
 
 class Untranslatable(Exception):
@@ -32,17 +34,17 @@ def erased(type: Type) -> Type:
 
 
 def items(sequence: Term, most: int = _MAX_CASES) -> list[Term] | None:
-    """The elements of a short sequence that is written out. Z3 is far quicker on these than on the sequence."""
+    """The elements of a sequence that is written out. Z3 is far quicker on these than on the sequence."""
     found, stack = list[Term](), [sequence]
     while stack and len(found) <= most:
         part = stack.pop()
         if z3.is_app_of(part, z3.Z3_OP_SEQ_CONCAT):
             stack += reversed(part.children())
-        elif z3.is_app_of(part, z3.Z3_OP_SEQ_UNIT):
-            found.append(part.arg(0))
+        elif z3.is_app_of(part, z3.Z3_OP_SEQ_UNIT) or (z3.is_app(part) and part.decl().name() == LONG):
+            found += part.children()
         elif not z3.is_app_of(part, z3.Z3_OP_SEQ_EMPTY):
             return None
-    return None if stack else found
+    return found if len(found) <= most else None
 
 
 class Sorts:

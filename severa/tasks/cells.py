@@ -6,9 +6,8 @@ import json
 
 from severa.lang.program import Program
 from severa.lang.types import BOOL, CHAR, INT, NAT, REAL, STRING, Type
-from severa.tasks.jsontext import read_value
 from severa.tasks.numerals import read_number
-from severa.tasks.tables import loose
+from severa.tasks.tables import DATA_JSON, loose
 
 NUMBERS = (INT, NAT, REAL)
 
@@ -49,6 +48,6 @@ def read_cell(program: Program, type: Type, text: str, mark: str | None) -> obje
     if names and not text.startswith(("{", '"')):
         raise ValueError(f"is none of {', '.join(f'`{name}`' for name in names)}")
     try:
-        return read_value(text)
+        return DATA_JSON.value(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"is not the JSON of a `{held}` (at character {error.pos + 1}: {error.msg})") from None

@@ -8,12 +8,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from severa.errors import DataError
-from severa.tasks.jsontext import read_records
+from severa.runtime.jsontext import JsonReader
+from severa.tasks.numerals import read_decimal
 
 MAX_BYTES = 256 * 2**20
+MAX_NESTING = 100
 HEADER_WITHIN = 100  # lines
 
 _SEPARATORS = ",;\t|"
@@ -21,6 +24,16 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\s*+\[?\s*+\{\s*"')
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+
+
+def _json_number(text: str) -> Fraction:
+    try:
+        return read_decimal(text)
+    except ValueError as error:
+        raise ValueError(f"`{text[:20]}` {error}") from None
+
+
+DATA_JSON = JsonReader(_json_number, MAX_NESTING)
 
 
 @dataclass(frozen=True)
@@ -113,7 +126,7 @@ def _read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
     shape = "write an array of objects, or one object a line, with a key for each column"
     try:
-        for line, record in read_records(text):
+        for line, record in DATA_JSON.records(text):
             if not isinstance(record, dict):
                 raise data_error(path, line, "this example is not a JSON object", shape)
             keys = tuple(record)

@@ -1,8 +1,6 @@
 import pytest
 
-from severa.lang.loader import load_text
-from severa.lang.source import Source
-from severa.proof.gate import admitted
+from tests.support import program_of
 
 DECLARATIONS = """
 include "contracts/math.dfy"
@@ -37,4 +35,4 @@ function {:extern "m", "g"} {:axiom} Score(n: int): int
 
 @pytest.fixture(scope="session")
 def program():
-    return admitted(load_text(Source("logic.dfy", DECLARATIONS)))
+    return program_of(DECLARATIONS)

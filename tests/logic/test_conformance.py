@@ -1,7 +1,6 @@
 """The translation against what Dafny 4 itself computed."""
 
 import json
-from pathlib import Path
 
 from severa.lang import tree as t
 from severa.lang.checker import check_expression
@@ -9,8 +8,8 @@ from severa.lang.types import BOOL, INT, STRING, Type
 from severa.lang.walk import relation
 from severa.logic.solve import decide
 from severa.proof.gate import read_program
+from tests.support import CONFORMANCE
 
-CONFORMANCE = Path(__file__).parent.parent / "conformance"
 TYPES = {"bool": BOOL, "int": INT, "string": STRING, "seq<int>": Type("seq", (INT,))}
 
 

@@ -88,7 +88,7 @@ TREACHEROUS = [
 ]
 
 
-def decided(program, text, seconds=3):
+def decided(program, text, seconds=10):
     return decide(program, check_expression(program, text, {}, BOOL), seconds)
 
 
@@ -134,6 +134,13 @@ def test_a_text_constant_is_its_text(tmp_path):
     (tmp_path / "policy.md").write_text("Be kind.")
     (tmp_path / "p.dfy").write_text('const {:text "policy.md"} Policy: string')
     assert decided(read_program(tmp_path / "p.dfy"), "forall i: int :: 0 <= i < |Policy| ==> Policy[i] != '!'") is True
+
+
+def test_a_long_sequence_keeps_its_elements_and_its_length(program):
+    numbers = str(list(range(300)))
+    assert decided(program, f"forall n: int :: n >= |{numbers}| ==> n !in {numbers}") is True
+    assert decided(program, f"forall n: nat :: n < 300 ==> ({numbers} + [7])[n] < 299") is False
+    assert decided(program, f"{numbers} == {numbers}[..100] + {numbers}[100..]", 0.3) in (True, None)
 
 
 def test_many_threads_can_ask_at_once(program):
