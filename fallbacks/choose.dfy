@@ -2,8 +2,8 @@
 
 /** The least integer from `lo` to before `hi` that fits, or `hi` if none does. */
 function FirstInRange(lo: int, hi: int, fits: int -> bool): (at: int)
-  ensures at <= hi
-  ensures at < hi ==> lo <= at && fits(at)
+  ensures at == hi || lo <= at < hi
+  ensures at < hi ==> fits(at)
   ensures forall k :: lo <= k < at ==> !fits(k)
   decreases hi - lo
 {
@@ -17,8 +17,8 @@ function FirstInRange(lo: int, hi: int, fits: int -> bool): (at: int)
 
 /** The first integer of least `cost` among those from `lo` to before `hi` that fit, or `hi` if none does. */
 function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> real): (at: int)
-  ensures at <= hi
-  ensures at < hi ==> lo <= at && fits(at)
+  ensures at == hi || lo <= at < hi
+  ensures at < hi ==> fits(at)
   ensures forall k :: lo <= k < hi && fits(k) ==> at < hi && cost(at) <= cost(k)
   decreases hi - lo
 {

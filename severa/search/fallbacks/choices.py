@@ -46,12 +46,12 @@ def choice_options(need: Need) -> Iterator[t.Expr]:
         seed = need.seed
         if need.target.type == STRING and not fresh and span.low == number(0):
             seed = space.call("Respell", seed, tabulate(span.high, span.index, span.value))
-            if need.cautious:
+            if need.cautious or not need.depth:
                 yield seed
-        for found in _searches(need, span, fresh):
-            yield found if fresh else need.first_fitting([seed, found])
-        if fresh:
-            yield span.at(span.low)
+        found = [e if fresh else need.first_fitting([seed, e]) for e in _searches(need, span, fresh)]
+        # A part of a larger value must be right by itself, so there the first member is not the first choice.
+        found[len(found) if need.depth and len(need.demands) > 1 else 0 : 0] = [span.at(span.low)] * fresh
+        yield from found
 
 
 def _spans(need: Need) -> list[Span]:
@@ -84,7 +84,7 @@ def _searches(need: Need, span: Span, fresh: bool) -> Iterator[t.Expr]:
     fits = all_of([inside, need.test(span.value)])
     if not fresh:
         fields = [f for c in space.program.constructors(seed.type).values() for f in c.fields]
-        for field in fields[:2] if len(space.program.constructors(seed.type)) == 1 else ():
+        for field in fields[:1] if len(space.program.constructors(seed.type)) == 1 else ():
             listed, given = (t.Field(e, field.name, type=field.type) for e in (span.value, seed))
             yield search(space, span, all_of([fits, compare(listed, "==", given)]), None, span.at, seed)
         if need.cautious:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from severa.lang import tree as t
 from severa.lang.types import BOOL, INT, NAT, REAL, TUPLE, Type
 from severa.lang.walk import children
+from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.terms import (
     FALSE,
     TRUE,
@@ -59,7 +60,7 @@ def total(space: Workspace, condition: t.Expr) -> t.Expr:
     found: list[t.Expr] = []
     for part in conjuncts(condition):
         found += [*conjuncts(defined(space, part)), part]
-    return all_of(found)
+    return pruned(space, all_of(found))
 
 
 def fits(space: Workspace, e: t.Expr, type: Type) -> t.Expr:

@@ -8,14 +8,15 @@ from itertools import chain, islice
 
 from severa.lang import tree as t
 from severa.lang.printer import show
-from severa.lang.types import NAT
-from severa.lang.walk import variable
+from severa.lang.types import BOOL, INT, NAT
+from severa.lang.walk import variable, walk
 from severa.search.fallbacks.defined import defined, fits
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.futility import futile
 from severa.search.fallbacks.goal import Goal, joint_type
 from severa.search.fallbacks.needs import Need
 from severa.search.fallbacks.prompts import arguments
+from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.readings import Reading, Readings
 from severa.search.fallbacks.selection import Chain, Selection
 from severa.search.fallbacks.terms import (
@@ -25,8 +26,10 @@ from severa.search.fallbacks.terms import (
     any_of,
     bare,
     bind,
+    bound_by,
     compare,
     conjuncts,
+    free,
     is_number,
     negated,
     number,
@@ -35,7 +38,9 @@ from severa.search.fallbacks.terms import (
 from severa.search.fallbacks.trials import Trials
 from severa.search.fallbacks.writer import Fallback, Writer
 
-_HOLE_OPTIONS = 40
+_READINGS = 4
+_HOLE_OPTIONS = 16
+_FAIR_SHARE = 0.1
 _UNLIKELY = -999_999
 
 
@@ -82,7 +87,9 @@ class Designer:
         partial = not direct and any(len(self.space.program.constructors(r.type)) > 1 for r in self.goal.results)
         partial &= len(self.space.program.constructors(asked.goal.answer.type)) < 2
         selection = self.selection if direct else Selection(self.reader, self.trials, asked.goal)
-        own = first if direct else None if partial else next(selection.resorts(), None)
+        own = (
+            first if direct else None if partial or isinstance(asked.value, t.Call) else next(selection.resorts(), None)
+        )
         repairs = selection.repairs(own or (), cautious=partial)
         for turn, resort in enumerate(resorts):
             if direct:
@@ -98,59 +105,76 @@ class Designer:
             yield self._written(asked, (), first if direct else None, first)
 
     def _consultation(self) -> Consultation | None:
-        space, agent = self.space, self.space.agent
-        options: list[tuple[bool, int, t.Method, tuple[t.Binder, ...], Reading]] = []
-        for model in space.spec.methods("model"):
-            if len(model.results) == len(agent.results) and all(
-                theirs.type in (ours.type, NAT if ours.type == NAT.widened() else None)
-                and (
-                    len(agent.results) == 1
-                    or theirs.name == ours.name
-                    or theirs.name not in [r.name for r in agent.results]
-                )
-                for theirs, ours in zip(model.results, agent.results, strict=True)
-            ):
-                options.append((model.setting("model") != "llm", -1, model, agent.results, Reading(self.goal.sample)))
-            elif not agent.has("guard"):
-                replies = tuple(t.Binder(space.reserve(result.name), result.type) for result in model.results)
-                labels = [result.name for result in model.results]
-                options += [
-                    (model.setting("model") != "llm", r.cost, model, replies, r)
-                    for r in Readings(space).of(replies, labels)[:4]
-                ]
-        for _, _, model, replies, reading in sorted(options, key=lambda option: option[:2]):
-            if value := self._completed(reading, replies):
-                return self._consult(model, replies, value, reading.advice)
-        returns = " or ".join(f"`{show(joint_type(m.results))}`" for m in space.spec.methods("model"))
+        """A language model before any other, and one that gives the agent's own results before one that must be read."""
+        space = self.space
+        models = sorted(
+            space.spec.methods("model"), key=lambda m: (m.setting("model") != "llm", not self._is_direct(m))
+        )
+        for model in models:
+            if self._is_direct(model):
+                return self._consult(model, space.agent.results, Reading(self.goal.sample))
+            replies = tuple(t.Binder(space.reserve(result.name), result.type) for result in model.results)
+            readings = Readings(space).of(replies, [result.name for result in model.results])[:_READINGS]
+            if not space.agent.has("guard") and (reading := self._best(readings, replies)):
+                return self._consult(model, replies, reading)
+        returns = " or ".join(f"`{show(joint_type(model.results))}`" for model in models)
         self.obstacle = (
-            f"a model's reply ({returns}) cannot be read as the agent's result (`{show(self.goal.sample.type)}`)"
+            f"the model's reply ({returns}) cannot be read as the agent's result (`{show(self.goal.sample.type)}`)"
         )
         return None
 
-    def _completed(self, reading: Reading, replies: Sequence[t.Binder]) -> t.Expr | None:
-        """The reading, with the values for its holes that let the most replies through."""
-        if not reading.holes:
-            return reading.value
-        goal, rows = self.goal, self.selection.rows
-        need = Need(
-            self.reader,
-            goal.answer,
-            reading.value,
-            self.space.simplify(put(goal.contract, {goal.answer: reading.value})),
+    def _is_direct(self, model: t.Method) -> bool:
+        ours = self.space.agent.results
+        names = [result.name for result in ours]
+        return len(model.results) == len(ours) and all(
+            mine.type in (theirs.type, INT if theirs.type == NAT else None)
+            and (theirs.name == mine.name or theirs.name not in names)
+            for theirs, mine in zip(model.results, ours, strict=True)
         )
-        values = self.selection.solver.filled(
-            need, reading.value, {hole: self.space.default(hole.type) for hole in reading.holes}
-        )
-        cases = [self.trials.with_sample(row, replies) for row in rows * 3]
-        usable = islice(filter(self.space.can_run, values), _HOLE_OPTIONS)
-        passed = {e: sum(self.selection.outcome(e, case) is not None for case in cases) for e in usable}
-        return max(passed, key=passed.__getitem__, default=None)
 
-    def _consult(
-        self, model: t.Method, replies: tuple[t.Binder, ...], value: t.Expr, advice: Sequence[str]
-    ) -> Consultation:
+    def _best(self, readings: Sequence[Reading], replies: Sequence[t.Binder]) -> Reading | None:
+        """The most natural reading of those that let many replies through, with the best values for its holes."""
+        goal, space = self.goal, self.space
+        cases = [self.trials.with_sample(row, replies) for row in self.selection.rows * 2]
+        completed: list[tuple[int, Reading]] = []
+        for reading in readings:
+            values = [reading.value]
+            if reading.holes:
+                need = Need(
+                    self.reader,
+                    goal.answer,
+                    reading.value,
+                    space.simplify(put(goal.contract, {goal.answer: reading.value})),
+                )
+                values = self.selection.solver.filled(
+                    need, reading.value, {hole: space.default(hole.type) for hole in reading.holes}
+                )
+            usable = (pruned(space, e, goal.premises) for e in islice(filter(space.can_run, values), _HOLE_OPTIONS))
+            rated = [(sum(self.selection.outcome(e, case) is not None for case in cases), e) for e in usable]
+            if rated:
+                passed, value = max(rated, key=lambda pair: pair[0])
+                completed.append((passed, replace(reading, value=value)))
+        most = max((passed for passed, _ in completed), default=0)
+        return next((reading for passed, reading in completed if passed >= _FAIR_SHARE * most), None)
+
+    def _named(self, replies: tuple[t.Binder, ...], value: t.Expr) -> t.Expr:
+        """A reading that binds variables, as a function: Dafny does not know that two copies of a lambda are equal."""
+        space = self.space
+        if not any(bound_by(n) for n in walk(space.simplify(value))):
+            return space.simplify(value)
+        params = tuple(b for b in bare((*self.goal.inputs, *replies)) if b.name in free(value))
+        args, test, name = tuple(map(variable, params)), space.reserve("Readable"), space.reserve("Read")
+        legal = space.running(pruned(space, defined(space, value)))
+        space.define(t.Function(test, params, (t.Binder("", BOOL),), body=legal, kind="predicate"))
+        requires = (t.Clause(t.Call(test, args, type=BOOL)),)
+        space.define(
+            t.Function(name, params, (t.Binder("", value.type.widened()),), requires, body=space.running(value))
+        )
+        return space.apply(name, args)
+
+    def _consult(self, model: t.Method, replies: tuple[t.Binder, ...], reading: Reading) -> Consultation:
         space, goal = self.space, self.goal
-        args = tuple(arguments(space, model, goal.inputs, advice))
+        args, value = arguments(space, model, goal.inputs, reading.advice), self._named(replies, reading.value)
         asked = (
             goal if value == goal.sample else Goal.of(space, goal.inputs, goal.premises, replies, self._about(value))
         )
@@ -170,7 +194,7 @@ class Designer:
         space, goal = self.space, self.goal
         values = goal.spread(space.simplify(value))
         typed = (fits(space, v, result.type) for v, result in zip(values, goal.results, strict=True))
-        readable = all_of([defined(space, space.simplify(value)), *typed])
+        readable = pruned(space, all_of([defined(space, value), *typed]))
         error = t.Attribute(
             "error", (t.Literal("string", "the answer has the form that was asked for, and is in range"),)
         )

@@ -21,6 +21,7 @@ from severa.search.fallbacks.terms import (
     for_all,
     free,
     implies,
+    is_number,
     length,
     mentions,
     negated,
@@ -72,7 +73,7 @@ class Reader:
         def visit(n: t.Node, names: set[str]) -> t.Node:
             inner = names | {binder.name for binder in bound_by(n)}
             n = map_children(n, lambda child: visit(child, inner))
-            if isinstance(n, t.Call) and n.name in self.space.spec.routines and n.name not in (keep or ()):
+            if isinstance(n, t.Call) and not self.space.is_library(n.name) and n.name not in (keep or ()):
                 body = self.space.program.function(n.name).body
                 if self.space.is_recursive(n.name):
                     body = fold.meaning if keep is None and (fold := self.folds.of(n.name)) else None
@@ -140,8 +141,8 @@ class Reader:
         for fact in facts:
             found += self._readings(fact, target)
             for guard in fact.guards:
-                if mentions(guard, target) and not fact.binders:
-                    others = Fact(TRUE, tuple(g for g in fact.guards if g != guard))
+                if mentions(guard, target) and (not fact.binders or is_number(target.type)):
+                    others = Fact(TRUE, tuple(g for g in fact.guards if g != guard), fact.binders)
                     found += self._readings(others.given(negated(guard), negated(fact.claim)), target)
         return unique(found)
 

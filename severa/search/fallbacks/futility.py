@@ -18,12 +18,14 @@ _CONDITIONS = 8
 def futile(reader: Reader, trials: Trials, goal: Goal, asked: Goal) -> t.Expr:
     """A test of the inputs under which the contract allows just one result, or the guard no reply at all."""
     space, rows = reader.space, trials.rows_of(goal)
-    other = t.Name(space.reserve("other"), type=goal.answer.type)
+    other = t.Name(space.reserve("other#"), type=goal.answer.type)
     two_results = [goal.contract, put(goal.contract, {goal.answer: other}), compare(goal.answer, "!=", other)]
     questions = [two_results] if asked == goal else [two_results, [asked.contract]]
     found: list[t.Expr] = []
     asked_so_far = 0
-    for condition in unique(total(space, e) for about in unique([goal, asked]) for e in _conditions(reader, about)):
+    conditions = [e for about in unique([goal, asked]) for e in _conditions(reader, about)]
+    plain = list(_emptiness(goal)) if asked != goal else []
+    for condition in unique(total(space, e) for e in [*plain, *conditions]):
         if not free(condition) or not space.can_run(condition) or asked_so_far == _CONDITIONS:
             continue
         holds, known = trials.runner(condition), trials.runner(any_of(found))
@@ -46,6 +48,9 @@ def _conditions(reader: Reader, goal: Goal) -> Iterator[t.Expr]:
         yield guards
         if not uses(fact.claim, [*unknown, *fact.bound]):
             yield all_of([guards, negated(fact.claim)])
+
+
+def _emptiness(goal: Goal) -> Iterator[t.Expr]:
     for given in map(variable, goal.inputs):
         if given.type.name in ("seq", "set", "map"):
             yield compare(length(given), "==", number(0))

@@ -35,7 +35,7 @@ class Goal:
         results: tuple[t.Binder, ...],
         clauses: tuple[t.Clause, ...],
     ) -> Goal:
-        answer = t.Name(space.reserve("answer"), type=joint_type(results).widened())
+        answer = t.Name(space.reserve("mended#"), type=joint_type(results).widened())
         values = [answer] if len(results) == 1 else parts_of(answer)
         typed = [fits(space, value, result.type) for value, result in zip(values, results, strict=True)]
         stated = [bind(clause.condition, results, values) for clause in clauses]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice, product
 
 from severa.lang import tree as t
+from severa.lang.loader import library_files
 from severa.lang.program import callees
 from severa.lang.types import BOOL, INT
 from severa.lang.walk import rewrite, variable, walk
@@ -26,6 +27,7 @@ from severa.search.fallbacks.terms import (
     tidy,
     unique,
     unused_name,
+    uses,
 )
 from severa.search.fallbacks.workspace import Workspace
 
@@ -44,7 +46,8 @@ def hints(reader: Reader, goal: Goal, term: t.Expr, value: t.Expr) -> list[t.Stm
         if isinstance(e, t.Call) and free(term) and (fold := reader.folds.of(e.name)):
             found.append(_provided(defined(space, e), t.Invoke((), fold.lemma, e.args, instance=e.instance)))
         elif isinstance(e, t.Comprehension) and e.kind == "exists" and len(e.binders) == 1 and callees(e):
-            if span := range_of(space, e.binders[0], conjuncts(e.body)):
+            span = range_of(space, e.binders[0], conjuncts(e.body))
+            if span and uses(e, free(value)):
                 instance = total(space, space.simplify(bind(e.body, e.binders, [span.at(span.low)])))
                 found.append(t.Declare((t.Binder(space.reserve("witnessed"), BOOL),), (instance,), ghost=True))
     return found
@@ -60,7 +63,9 @@ def _lemmas(space: Workspace, stated: t.Expr, terms: Sequence[t.Expr], axioms_on
     for lemma in space.spec.routines.values():
         if not (isinstance(lemma, t.Method) and lemma.ghost) or lemma.results or lemma.type_params:
             continue
-        if (lemma.body and lemma.params and axioms_only) or not any(callees(c) & topics for c in lemma.ensures):
+        if (lemma.body and lemma.params and (axioms_only or lemma.span.source.name in library_files())) or not any(
+            callees(c) & topics for c in lemma.ensures
+        ):
             continue
         choices = [[e for e in terms if e.type.widened() == p.type.widened() and size(e) < 12] for p in lemma.params]
         for args in islice(product(*choices), _INSTANCES if lemma.body is None or len(choices) < 2 else 1):

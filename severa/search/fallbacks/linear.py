@@ -68,7 +68,7 @@ class Bound:
     value: t.Expr
 
 
-def _normal(claim: t.Expr) -> tuple[Linear, str, Type] | None:
+def normal(claim: t.Expr) -> tuple[Linear, str, Type] | None:
     """A comparison of numbers as `form op 0`, with `op` one of `<`, `<=` and `==`."""
     if not (isinstance(claim, t.Binary) and claim.op in (*ORDERS, "==") and is_number(claim.left.type)):
         return None
@@ -79,9 +79,9 @@ def _normal(claim: t.Expr) -> tuple[Linear, str, Type] | None:
 
 def isolate(claim: t.Expr, target: t.Expr) -> Bound | None:
     """Solve a comparison for `target`. A factor that is not constant is taken to be positive: tests will tell."""
-    if (normal := _normal(claim)) is None:
+    if (found := normal(claim)) is None:
         return None
-    form, op, type = normal
+    form, op, type = found
     holders = [term for term in form.factors if mentions(term, target)]
     if len(holders) != 1:
         return None
@@ -120,7 +120,7 @@ def _unwrap(term: t.Expr, op: str, value: t.Expr, target: t.Expr) -> Bound | Non
 
 def project(claims: Sequence[t.Expr], unknown: t.Expr) -> Iterator[t.Expr]:
     """What the claims demand of their other terms, if `unknown` is to have any value (Fourier and Motzkin)."""
-    forms = [normal for claim in claims if (normal := _normal(claim)) and unknown in normal[0].factors]
+    forms = [found for claim in claims if (found := normal(claim)) and unknown in found[0].factors]
     forms = [f for f in forms if not any(term != unknown and mentions(term, unknown) for term in f[0].factors)]
     forms += [(form.times(-1), op, type) for form, op, type in forms if op == "=="]
     for upper, upper_op, type in forms:

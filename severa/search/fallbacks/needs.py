@@ -79,11 +79,11 @@ class Need:
         value = self.space.variable("x", self.target.type)
         return lambda_(value, self.test(value, facts))
 
-    def using(self, value: t.Expr, step: Step, stem: str = "") -> t.Expr:
+    def using(self, value: t.Expr, step: Step) -> t.Expr:
         """`step(value)`, with the value worked out once."""
         if isinstance(value, t.Name | t.Literal) or value == self.space.program.default(value.type):
             return step(value)
-        name = self.space.variable(stem or self.target.name, value.type.widened())
+        name = self.space.variable(self.target.name, value.type.widened())
         return let(name, value, step(name))
 
     def after(self, steps: Iterable[Step], start: t.Expr | None = None) -> t.Expr:

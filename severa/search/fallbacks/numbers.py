@@ -19,6 +19,7 @@ from severa.search.fallbacks.terms import (
     combine,
     compare,
     constant,
+    free,
     mentions,
     number,
     put,
@@ -71,11 +72,15 @@ def number_options(need: Need) -> Iterator[t.Expr]:
     found = [limit for limit in every if not (need.cautious and _demands_something(limit))]
     tight = [limit for limit in found if not limit.loose]
     clamped = need.after(_steps(need, tight))
-    single = [limit for limit in found if limit.loose and not limit.fact.binders and limit.fact.guards]
+    single = [
+        limit
+        for limit in found
+        if limit.loose and not limit.fact.binders and limit.fact in need.facts and limit.fact.guards
+    ]
     gridded = need.after([*_steps(need, single, tight), *_steps(need, tight), *_grid(need, tight)])
     yield gridded
     yield clamped
-    if intricate and need.checks:
+    if intricate and need.checks and free(need.seed):
         yield need.using(
             gridded, calling(need.space, "NearestThatFits", number(0), number(_FARTHEST), need.predicate())
         )

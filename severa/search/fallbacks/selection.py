@@ -7,6 +7,7 @@ from itertools import combinations, islice
 from typing import Any
 
 from severa.lang import tree as t
+from severa.lang.program import callees
 from severa.search.fallbacks.defined import defined
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
@@ -26,6 +27,8 @@ _QUESTIONS = 16
 # What one node of a repair must add to the total closeness, so that a large term is not kept for a chance gain.
 _NODE_COST = 0.002
 _STEP_COST = 0.1
+# A last resort that comes as close as a repair does so by luck.
+_DISCARDING = 0.8
 
 
 class Selection:
@@ -36,12 +39,14 @@ class Selection:
         self.testable = self.space.can_run(goal.contract)
         self.unmet: Case | None = None
         """Inputs for which no term meets the contract."""
-        self._outcomes: dict[t.Expr, Callable[[Case], Any]] = {}
+        self._outcomes: dict[int, tuple[t.Expr, Callable[[Case], Any]]] = {}
+        self._sample = goal.sample
 
     def outcome(self, term: t.Expr, case: Case) -> Any:
-        if term not in self._outcomes:
-            self._outcomes[term] = self.trials.outcome(self.goal, term)
-        return self._outcomes[term](case)
+        # Hashing a term walks all of it. The entry holds the term, so its id stays its own.
+        if id(term) not in self._outcomes:
+            self._outcomes[id(term)] = term, self.trials.outcome(self.goal, term)
+        return self._outcomes[id(term)][1](case)
 
     def _first(self, chain: Chain, case: Case) -> Any:
         return next((value for term in chain if (value := self.outcome(term, case)) is not None), None)
@@ -60,10 +65,18 @@ class Selection:
                 yield chain
             elif self._first(chain, row) is None:
                 self.rows.insert(0, row)
-            else:
+            elif self._uses_externs():
                 # It holds when run, for a reason that Z3 does not know. Dafny may not know it either.
                 doubtful.append(chain)
+            else:
+                passed.append(set(chain))
+                yield chain
         yield from doubtful
+
+    def _uses_externs(self) -> bool:
+        program = self.space.program
+        reached = {name for callee in callees(self.goal.contract) for name in (callee, *program.reached(callee))}
+        return any(program.routines[name].has("extern") for name in reached)
 
     def _meets(self, term: t.Expr) -> t.Expr:
         return all_of([defined(self.space, term), let(self.goal.answer, term, self.goal.contract)])
@@ -84,8 +97,11 @@ class Selection:
                 yield (term,)
                 if singles == 2:
                     yield from islice(self._joint(terms), 2)
-        yield from islice(self._joint(terms), _QUESTIONS)
-        self.unmet = next((row for row in self.rows if self._first(tuple(terms), row) is None), None)
+        yield from islice(self._joint(terms), 3)
+        guesses = self.solver.guesses()
+        yield from ((term,) for term in guesses if covers((term,)))
+        yield from islice(self._joint(terms), 3, _QUESTIONS)
+        self.unmet = next((row for row in self.rows if self._first((*terms, *guesses), row) is None), None)
 
     def _joint(self, terms: Sequence[t.Expr]) -> Iterator[Chain]:
         """Chains of several terms, each of which is needed."""
@@ -117,23 +133,27 @@ class Selection:
                 for sample, result in zip(samples, results, strict=True)
             ]
 
-        table = {term: scores((term,)) for term in self.solver.repairs(cautious)[:_REPAIRS]}
-        last = [score or 0.0 for score in scores(resort)]
+        terms, last = self.solver.repairs(cautious)[:_REPAIRS], [score or 0.0 for score in scores(resort)]
+        table = [scores((term,)) for term in terms]
+        costs = [_STEP_COST + _NODE_COST * size(term) for term in terms]
+        useful = [
+            n for n, column in enumerate(table) if any(a not in (None, b) for a, b in zip(column, last, strict=True))
+        ]
+        last = [_DISCARDING * score for score in last]
 
-        def worth(chain: Chain) -> float:
-            columns = zip(*(table[term] for term in chain), last, strict=True)
-            kept = sum(next(score for score in column if score is not None) for column in columns)
-            return kept - sum(_STEP_COST + _NODE_COST * size(term) for term in chain)
-
-        best: Chain = ()
-        while len(best) < _LONGEST_CHAIN:
-            longer = (
-                (*best[:at], term, *best[at:]) for term in table if term not in best for at in range(len(best) + 1)
+        def worth(chain: tuple[int, ...]) -> float:
+            columns = zip(*(table[n] for n in chain), last, strict=True)
+            return sum(next(score for score in column if score is not None) for column in columns) - sum(
+                costs[n] for n in chain
             )
+
+        best: tuple[int, ...] = ()
+        while len(best) < _LONGEST_CHAIN:
+            longer = ((*best[:at], n, *best[at:]) for n in useful if n not in best for at in range(len(best) + 1))
             if (better := max([best, *longer], key=worth)) == best:
                 break
             best = better
-        return best
+        return tuple(terms[n] for n in best)
 
     def _rejected(self, resort: Chain) -> list[Case]:
         goal, cases = self.goal, []
@@ -142,7 +162,7 @@ class Selection:
             good = self._first(resort, row)
             known = [] if good is None else [good] if len(goal.results) == 1 else good
             case = self.trials.with_sample(row, goal.results, known)
-            if self.outcome(goal.sample, case) is None:
+            if self.outcome(self._sample, case) is None:
                 cases.append(case)
             if len(cases) == _SAMPLES:
                 break

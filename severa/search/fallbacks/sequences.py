@@ -67,14 +67,16 @@ class Sequences:
 
     def options(self) -> Iterator[t.Expr]:
         need = self.need
-        ending = [*self._order(), *self._parts(), *self._length(), *self._ends(), *need.equations()]
+        sizing, ends = list(self._length()), [*self._ends(), *need.equations()]
         dropping = [] if self._size else list(self._filtered())
         mended = [need.after([*self._permutation(), step, *dropping]) for step in self._mended()]
         filtered = need.after([*self._permutation(), *self._filtered()])
         starts = [*mended, filtered] if self._size else [filtered, *mended]
         for start in unique(starts):
             for middle in self._middles():
-                yield from self._sums(need.after([*self._words(), *middle, *ending], start))
+                steps = [*self._words(), *middle, *self._order(), *self._parts()]
+                sized = self._size and start in mended and not steps
+                yield from self._sums(need.after([*steps, *([] if sized else sizing), *ends], start))
 
     def _permutation(self) -> Iterator[Step]:
         bag = t.Unary("multiset", self.target)
@@ -154,9 +156,9 @@ class Sequences:
     def _sources(self) -> Iterator[t.Expr]:
         """Lists from which a result that is too short can be filled."""
         for fact in self.element.demands if any(limit.op != "<=" for limit in self.lengths) else ():
-            if isinstance(claim := fact.claim, t.Binary) and claim.op == "in" and claim.left == self.item:
-                if fact.is_plain and not mentions(claim, self.index) and (items := self.space.listing(claim.right)):
-                    yield items
+            match fact.claim:
+                case t.Binary("in", left, right) if left == self.item and not mentions(right, self.index):
+                    yield from filter(None, [self.space.listing(right)] if fact.is_plain else [])
 
     def _filled(self, source: t.Expr, keep: Step) -> Step:
         least = next(limit.value for limit in self.lengths if limit.op != "<=")
@@ -300,12 +302,8 @@ class Sequences:
             yield shaped
             return
         goal = totals[0].value
-        if totals[0].op == "<=":
-            yield need.using(shaped, calling(space, "CapSum", goal))
-        else:
-            yield need.after(
-                [calling(space, "CapSum", goal)] * bool(free(need.seed)) + [calling(space, "TopUp", goal)], shaped
-            )
+        if not free(need.seed):
+            yield need.using(shaped, calling(space, "CapSum" if totals[0].op == "<=" else "TopUp", goal))
 
         def balanced(value: t.Expr) -> t.Expr:
             wanted = space.call("Sum", value)

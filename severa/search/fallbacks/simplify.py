@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 from severa.lang import tree as t
 from severa.lang.program import Program
@@ -29,7 +30,7 @@ from severa.search.fallbacks.terms import (
     text,
 )
 
-_COMPARISONS: dict[str, Callable[[Fraction, Fraction], bool]] = {
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -44,14 +45,14 @@ def simplify(program: Program, e: t.Expr) -> t.Expr:
         return simplify(program, e.body)
     if isinstance(e, t.Let):
         return simplify(program, bind(e.body, bound_by(e), e.values))
-    return _step(program, map_children(e, lambda n: simplify(program, n) if isinstance(n, t.Expr) else n))
+    return simplify_top(program, map_children(e, lambda n: simplify(program, n) if isinstance(n, t.Expr) else n))
 
 
 def _truth(value: bool) -> t.Expr:
     return TRUE if value else FALSE
 
 
-def _step(program: Program, e: t.Expr) -> t.Expr:
+def simplify_top(program: Program, e: t.Expr) -> t.Expr:
     """One rewrite of a node whose children are already simple."""
     match e:
         case t.Unary("!", t.Comprehension()):
@@ -64,6 +65,10 @@ def _step(program: Program, e: t.Expr) -> t.Expr:
             return number(len(content))
         case t.Unary("|", t.Display(kind, items)) if kind == "seq" or not items:
             return number(len(items))
+        case t.Index(t.Tabulate(_, t.Lambda(binders, _, body)), index):
+            return simplify(program, bind(body, binders, [index]))
+        case t.Index(t.Display("seq", items), t.Literal(_, int(at))) if at < len(items):
+            return items[at]
         case t.Unary("|", t.Tabulate(size)):
             return size
         case t.Conditional(condition, then, otherwise):
@@ -113,11 +118,17 @@ def _relation(program: Program, e: t.Binary) -> t.Expr:
             return other if (known == TRUE) == (e.op != "!=") else negated(other)
         case "in" | "!in" if isinstance(right, t.Display) and not right.items:
             return _truth(e.op == "!in")
+        case "in" | "!in" if isinstance(left, t.Index) and left.target == right and right.type.name == "seq":
+            return _truth(e.op == "in")
+        case "in" | "!in" if isinstance(right, t.Field) and right.name == "Keys" and right.target.type.name == "map":
+            return replace(e, right=right.target)
     if e.op not in _COMPARISONS:
         return e
     a, b = constant(left), constant(right)
     if a is not None and b is not None:
         return _truth(_COMPARISONS[e.op](a, b))
+    if isinstance(left, t.Literal) and isinstance(right, t.Literal) and (left.kind == "char" or e.op in ("==", "!=")):
+        return _truth(_COMPARISONS[e.op](left.value, right.value))
     if left == right:
         return _truth(e.op in ("==", "<=", ">="))
     if e.op in ("==", "!=") and isinstance(left, t.Construct) and isinstance(right, t.Construct):

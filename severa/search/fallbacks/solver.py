@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from severa.lang import tree as t
-from severa.lang.types import BOOL, TUPLE
+from severa.lang.types import BOOL, STRING, TUPLE
 from severa.search.fallbacks.choices import choice_options, is_chosen
 from severa.search.fallbacks.defined import fits
 from severa.search.fallbacks.facts import Fact, Reader
@@ -17,6 +17,7 @@ from severa.search.fallbacks.linear import isolate, project
 from severa.search.fallbacks.needs import Need
 from severa.search.fallbacks.numbers import number_options
 from severa.search.fallbacks.pool import Pool
+from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.sequences import Sequences
 from severa.search.fallbacks.terms import (
     FALSE,
@@ -49,17 +50,23 @@ class Solver:
         need = Need(self.reader, goal.answer, goal.sample, goal.contract, cautious=cautious)
         cleaned = self.pool.applications(goal.answer.type, [goal.sample, *self.pool.given])
         seeds = [goal.sample, *islice((e for e in cleaned if mentions(e, goal.sample)), 3)]
-        return self._usable(e for seed in seeds for e in [*self.options(replace(need, seed=seed)), seed])
+        found = (e for seed in seeds for e in [*self.options(replace(need, seed=seed)), seed])
+        return [e for e in self._usable(found) if uses(e, free(goal.sample))]
 
     def resorts(self) -> list[t.Expr]:
         """Terms over the inputs alone, the plainest first."""
         goal, type = self.goal, self.goal.answer.type
         need = Need(self.reader, goal.answer, self.space.default(type), goal.contract)
         plain = [] if self.space.program.constructors(type) else [need.seed]
-        return self._usable([*plain, *self.options(need), *self.pool.of(type), *self.pool.compounds(type)])
+        return self._usable([*plain, *self.options(need)])
+
+    def guesses(self) -> list[t.Expr]:
+        """More terms over the inputs, which no clause has suggested."""
+        return self._usable(self.pool.compounds(self.goal.answer.type))
 
     def _usable(self, terms: Iterable[t.Expr]) -> list[t.Expr]:
-        return [e for e in unique(terms) if size(e) <= _LARGEST and self.space.can_run(e)]
+        short = (pruned(self.space, e, self.goal.premises) for e in unique(terms) if size(e) <= _LARGEST)
+        return [e for e in unique(short) if self.space.can_run(e)]
 
     def options(self, need: Need) -> list[t.Expr]:
         """Values for the need, the likeliest first. There is always one."""
@@ -67,15 +74,18 @@ class Solver:
             return [need.seed]
         if need.cautious and is_chosen(need):
             return unique([*choice_options(need), need.seed])
-        found = [*choice_options(need), *self._by_type(need)]
+        found = list(choice_options(need))
+        if not (found and need.target.type == STRING and free(need.seed)):
+            found += self._by_type(need)
         if need.demands and not need.cautious:
             others = self.pool.of(need.target.type)
             if free(need.seed):
                 found += [need.first_fitting([found[0], e]) for e in others[:4] if need.depth and found]
             else:
                 lists = others[:4] if need.target.type.name in ("seq", "set", "map") else []
+                found += others
                 found += [e for seed in lists if free(seed) for e in self._by_type(replace(need, seed=seed))]
-                found += [*others, *self.pool.compounds(need.target.type)[:8]] if need.depth else []
+                found += self.pool.compounds(need.target.type)[:8] if need.depth else []
         return unique(e for e in found if not uses(e, [need.target.name, *need.later])) or [need.seed]
 
     def _by_type(self, need: Need) -> Iterator[t.Expr]:
@@ -103,7 +113,7 @@ class Solver:
             yield from self._built(need, next(iter(constructors), TUPLE), seed)
             return
         # A constructor with no fields does nothing that could be wrong, and the last is usually the way out.
-        order = sorted(list(constructors)[::-1], key=lambda name: bool(constructors[name].fields))
+        order = sorted(constructors, key=lambda name: not constructors[name].fields)[::-1]
         nested = need.depth > 0
         fresh = [self._built(need, name, None) for name in order] if nested or not free(seed) else []
         mended = {name: self._built(replace(need, cautious=True), name, seed) for name in order if free(seed)}

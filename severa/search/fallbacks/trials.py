@@ -24,7 +24,7 @@ from severa.search.problem import Problem
 Case = dict[str, Any]
 """Values by the names of their variables."""
 
-_ROWS = 60
+_ROWS = 100
 _EXAMPLES = 10
 _CHECK_SECONDS = 0.25
 _SOLVER_SECONDS = 0.6

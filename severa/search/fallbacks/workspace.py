@@ -151,6 +151,9 @@ class Workspace:
             self.listings[collection] = t.Name(self.reserve("listed"), type=seq_of(item))
         return self.listings[collection]
 
+    def is_library(self, name: str) -> bool:
+        return name not in self.spec.routines and name in self.names.values()
+
     def is_recursive(self, name: str) -> bool:
         return name in self.program.reached(name)
 

@@ -15,15 +15,17 @@ from severa.search.fallbacks.defined import defined, fits
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.hints import hints, specialised
+from severa.search.fallbacks.needs import Step
+from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.selection import Chain
 from severa.search.fallbacks.terms import (
     TRUE,
     all_of,
     bare,
     binder_of,
+    bound_by,
     combine,
     compare,
-    conjuncts,
     constant,
     free,
     number,
@@ -51,9 +53,7 @@ class Writer:
     def program(self, methods: Sequence[t.Method]) -> str:
         """The methods, after all that they need."""
         finished = [self._finished(method) for method in methods]
-        needed = [
-            self._finished(d) if d.name not in self.space.names.values() else d for d in self.space.needed(finished)
-        ]
+        needed = [self._finished(d) if not self.space.is_library(d.name) else d for d in self.space.needed(finished)]
         return show_program([*needed, *finished])
 
     def _finished(self, d: t.Declaration) -> t.Declaration:
@@ -136,7 +136,7 @@ class Writer:
             else []
         )
         found += [s for s in early if not isinstance(s, t.Declare) and not free(s).keys() & free(goal.sample).keys()]
-        found += self._steps(self._provable(last), local, None, lambda e: self.assign(goal, e, local))
+        found += self._steps(last, local, None, lambda e: self.assign(goal, e, local), self._provable)
         return [*found, *(s for s in hints(self.reader, goal, last, goal.sample) if s not in found)]
 
     def _provable(self, term: t.Expr) -> t.Expr:
@@ -164,24 +164,26 @@ class Writer:
                 t.If(self.acceptable(goal, goal.spread(name)), leave),
             ]
 
-        known = [part for premise in goal.premises for part in conjuncts(self.space.simplify(premise))]
-        return self._steps(self._provable(term) if proved else self.space.running(term), local, known, finish)
+        return self._steps(term, local, list(goal.premises), finish, self._provable if proved else self.space.running)
 
     def _steps(
-        self, term: t.Expr, local: set[str], known: list[t.Expr] | None, finish: Callable[[t.Expr], list[t.Stmt]]
+        self,
+        term: t.Expr,
+        local: set[str],
+        known: Sequence[t.Expr] | None,
+        finish: Callable[[t.Expr], list[t.Stmt]],
+        runnable: Step,
     ) -> list[t.Stmt]:
-        """A statement for each of the term's variables. Given what is `known`, each is first tested to be defined."""
-        match term:
-            case t.Let([t.Binder() as binder], [value], body):
-                name = _local(binder.name.partition("#")[0], variable(binder), local)
-                rest = self._steps(put(body, {variable(binder): name}), local, known, finish)
-                found = [t.Declare((binder_of(name),), (value,)), *rest]
-            case _:
-                value, found = term, finish(term)
-        if known is None:
-            return found
-        legal = all_of(part for part in conjuncts(defined(self.space, value)) if part not in known)
-        return found if legal == TRUE else [t.If(self.space.running(legal), t.Block(tuple(found)))]
+        """A statement for each of the term's variables. Unless `known` is None, they run only if the term is defined."""
+        space, found = self.space, list[t.Stmt]()
+        legal = TRUE if known is None else pruned(space, defined(space, term), known)
+        while isinstance(term, t.Let):
+            old = variable(bound_by(term)[0])
+            name = _local(old.name.partition("#")[0], old, local)
+            found.append(t.Declare((binder_of(name),), (runnable(term.values[0]),)))
+            term = put(term.body, {old: name})
+        found += finish(runnable(term))
+        return found if legal == TRUE else [t.If(space.running(legal), t.Block(tuple(found)))]
 
 
 def _local(stem: str, like: t.Name, local: set[str]) -> t.Name:
