@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
 from severa.lang import tree as t
@@ -15,7 +14,7 @@ from severa.lang.parser import parse
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic, Source, SourceError, Span, refusal
 from severa.lang.types import ARROWS, COLLECTIONS, UNTYPED, Generic, Type
-from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, walk
+from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, walk, within_limits
 
 
 def check(declarations: Sequence[t.Declaration]) -> Program:
@@ -23,11 +22,11 @@ def check(declarations: Sequence[t.Declaration]) -> Program:
     program, faults = Program(tuple(declarations)), list[Diagnostic]()
     _enter_names(program, faults)
     for name, datatype in program.datatypes.items():
-        with _within_limits(datatype):
+        with within_limits(datatype):
             program.datatypes[name] = _Checker(program, datatype, faults).datatype(datatype)
     signatures: list[t.Synonym | t.Routine] = [*program.synonyms.values(), *program.routines.values()]
     for declaration in signatures:
-        with _within_limits(declaration):
+        with within_limits(declaration):
             _Checker(program, declaration, faults).signature(declaration)
     faults += [] if faults else [*empty_datatypes(program), *paradoxical_datatypes(program)]
     if faults:
@@ -35,14 +34,14 @@ def check(declarations: Sequence[t.Declaration]) -> Program:
     checked: dict[str, t.Routine] = {}
     for written in declarations:
         if isinstance(written, t.Routine):
-            with _within_limits(written):
+            with within_limits(written):
                 checked[written.name] = _Checker(program, written, faults).routine(written)
     if faults:
         raise SourceError(faults)
     program.routines.update(checked)
     for name, routine in checked.items():
         faults += _function_values(program, routine)
-        with _within_limits(routine):
+        with within_limits(routine):
             program.routines[name] = check_ghosts(program, routine, faults)
     if faults:
         raise SourceError(faults)
@@ -65,15 +64,6 @@ def check_expression(program: Program, text: str, variables: Mapping[str, Type],
     if faults:
         raise SourceError(faults)
     return desugar(program, typed, checker.names)
-
-
-@contextmanager
-def _within_limits(declaration: t.Declaration) -> Iterator[None]:
-    try:
-        yield
-    except (RecursionError, OverflowError):
-        message = f"`{declaration.name}` or one of its types is too deeply nested"
-        raise refusal("too-deep", message, declaration.span, "split it, or use a datatype") from None
 
 
 def _duplicates(nodes: Sequence[t.Declaration | t.Constructor | t.Binder | t.TypeParameter]) -> Iterator[Diagnostic]:

@@ -11,6 +11,7 @@ from severa.lang.operators import LEVEL
 from severa.lang.printer import Printer, indent
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Span
+from severa.lang.walk import within_limits
 
 _RESERVED_IN_LEGACY = ("comethod", "free", "parallel", "protected", "where")
 # A literal's own NUL is printed as an escape, so a mark cannot be forged.
@@ -37,7 +38,10 @@ def emit(program: Program, *, legacy: bool = False) -> Emitted:
     """Lower and print an admitted program, for Dafny 4 or, with `legacy`, for Dafny 2.3."""
     lowering = Lowering(program, legacy=legacy)
     printer = _VerifierPrinter(lowering)
-    parts = [*lowering.helpers, *map(printer.declaration, lowering.declarations)]
+    parts = list(lowering.helpers)
+    for declaration in lowering.declarations:
+        with within_limits(declaration):
+            parts.append(printer.declaration(declaration))
     lines, origins, current = [], [], Origin(NOWHERE)
     for line in "\n\n".join(parts).split("\n"):
         if marks := _MARK.findall(line):

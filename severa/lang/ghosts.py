@@ -32,6 +32,8 @@ def check_ghosts(program: Program, routine: t.Routine, faults: list[Diagnostic])
         ghosts.run(routine.body)
 
     def mark(n: t.Node) -> t.Node:
+        if isinstance(n, t.For) and n.binder.name in ghosts.variables:
+            return replace(n, binder=replace(n.binder, ghost=True))
         return replace(n, ghost=True) if isinstance(n, t.Let | t.Declare) and _name(n) in ghosts.variables else n
 
     return rewrite(routine, mark)

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from severa.lang import tree as t
 from severa.lang.program import Program, instantiation
-from severa.lang.source import Diagnostic, Span, suggestion
+from severa.lang.source import MAX_FAULTS, Diagnostic, SourceError, Span, suggestion
 from severa.lang.types import ARROWS, COLLECTIONS, INT, NAT, REAL, SCALARS, TUPLE, UNTYPED, Generic, Type
 from severa.lang.walk import rewrite, walk
 
@@ -73,6 +73,8 @@ class Inference:
 
     def fault(self, code: str, message: str, span: Span, help: str) -> Type:
         self.faults.append(Diagnostic(code, message, span, help))
+        if len(self.faults) > MAX_FAULTS:
+            raise SourceError(self.faults)
         return self.unknown()
 
     # Types

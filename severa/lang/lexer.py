@@ -9,6 +9,7 @@ from fractions import Fraction
 from severa.lang.source import Source, Span, refusal
 
 MAX_BRACKETS = 100
+MAX_WORDS = 150_000
 MAX_NUMBER_LENGTH = 1_000
 
 _WORD = re.compile(
@@ -68,6 +69,8 @@ def words(source: Source) -> list[Word]:
             doc = "" if match.group().count("\n") > 1 else doc
         else:
             word = Word(kind, match.group(), Span(source, start, position), doc)
+            if len(found) >= MAX_WORDS:
+                raise refusal("too-large", f"this file is too large: over {MAX_WORDS:,} tokens", word.span, "split it")
             if word.text in OPENING:
                 open_brackets.append(len(found))
                 if len(open_brackets) > MAX_BRACKETS:

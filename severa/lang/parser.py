@@ -16,10 +16,8 @@ from severa.lang.build_declarations import DeclarationBuilder
 from severa.lang.build_expressions import Token
 from severa.lang.lexer import CLOSING, OPENING, Word, words
 from severa.lang.mistakes import refuse_unsupported, syntax_error
-from severa.lang.source import MAX_SOURCE_BYTES, Diagnostic, Source, SourceError, Span, refusal
+from severa.lang.source import MAX_FAULTS, MAX_SOURCE_BYTES, Diagnostic, Source, SourceError, Span, refusal
 from severa.lang.walk import MAX_DEPTH, enforce_limits
-
-MAX_WORDS = 100_000
 
 _STARTS = {"include", "datatype", "type", "const", "function", "predicate", "method", "lemma", "class", "module"}
 _MODIFIERS = {"ghost", "opaque", "static", "twostate", "least", "greatest", "by"}
@@ -43,7 +41,7 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
             declarations.append(declaration)
         except SourceError as error:
             faults += error.diagnostics
-            if len(faults) > 100:
+            if len(faults) > MAX_FAULTS:
                 break
     if faults:
         raise SourceError(faults)
@@ -72,8 +70,6 @@ class _Declaration:
         self.arrows_taken: set[int] = set()
 
     def parse(self) -> t.Declaration:
-        if len(self.words) > MAX_WORDS:
-            raise refusal("too-large", "this declaration is too large", self.words[0].span, "move parts into functions")
         at = 0
         while at < len(self.words):
             word = self.words[at]

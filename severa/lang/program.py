@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import count
 
 from severa.lang import tree as t
 from severa.lang.types import ARROWS, COLLECTIONS, STRING, TUPLE, Type
 from severa.lang.walk import walk
 
+_MAX_DEFAULT_PARTS = 10_000
 _ZEROS: dict[str, bool | int | Fraction | str] = {"bool": False, "int": 0, "real": Fraction(0), "char": " "}
 
 
@@ -85,8 +87,13 @@ class Program:
         datatypes = [self.datatypes[part.name] for part in self.contents(type) if part.name in self.datatypes]
         return any(self.contains(f.type, d.name) for d in datatypes for c in d.constructors for f in c.fields)
 
-    def default(self, type: Type, inside: tuple[Type, ...] = ()) -> t.Expr | None:
+    def default(self, type: Type) -> t.Expr | None:
         """Zero, empty, or the first constructor that does not need itself. Functions and type parameters have none."""
+        return self._default(type, (), count())
+
+    def _default(self, type: Type, inside: tuple[Type, ...], steps: Iterator[int]) -> t.Expr | None:
+        if next(steps) > _MAX_DEFAULT_PARTS:
+            return None
         kind = type.widened().name
         if kind in _ZEROS:
             return t.Literal(kind, _ZEROS[kind], type=type)
@@ -96,7 +103,7 @@ class Program:
             return None
         options = {name: [f.type for f in c.fields] for name, c in self.constructors(type).items()}
         for name, types in ({TUPLE: list(type.args)} if kind == TUPLE else options).items():
-            args = tuple(value for part in types if (value := self.default(part, (*inside, type))))
+            args = tuple(value for part in types if (value := self._default(part, (*inside, type), steps)))
             if len(args) == len(types):
                 return t.Display(TUPLE, args, type=type) if kind == TUPLE else self.construct(type, name, args)
         return None

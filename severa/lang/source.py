@@ -11,6 +11,7 @@ from severa.errors import SeveraError, UsageError
 
 MAX_SOURCE_BYTES = 2_000_000
 MAX_SHOWN = 20
+MAX_FAULTS = 100
 _EXCERPT_WIDTH = 110
 
 # Text with one of these faults could not be read as a program at all, which the command line tells from a refusal.

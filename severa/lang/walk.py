@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from operator import is_not
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ from severa.lang.types import BOOL, INT
 
 MAX_DEPTH = 200
 MAX_NODES = 100_000
+# Later passes turn each of these lists into nesting.
+_BECOME_NESTED = ("operands", "binders", "patterns", "parts", "cases", "invariants")
 N = TypeVar("N", bound=t.Node)
 
 
@@ -77,7 +80,22 @@ def enforce_limits(root: t.Node, *, depth: int = MAX_DEPTH, size: int = MAX_NODE
             raise refusal("too-deep", f"this is nested over {depth} deep", node.span, "move parts into functions")
         if size < 0:
             raise refusal("too-large", "this declaration is too large", root.span, "move parts into functions")
+        for name in vars(node).keys() & _BECOME_NESTED:
+            if len(parts := getattr(node, name)) > MAX_DEPTH:
+                raise refusal(
+                    "too-large", f"this is too many: the limit is {MAX_DEPTH}", parts[MAX_DEPTH].span, "split it"
+                )
         stack += [(child, level + 1) for child in children(node)]
+
+
+@contextmanager
+def within_limits(declaration: t.Declaration) -> Iterator[None]:
+    """Refuse a declaration that outgrows the stack or the size of a type while it is worked on."""
+    try:
+        yield
+    except (RecursionError, OverflowError):
+        message = f"`{declaration.name}` or one of its types is too deeply nested"
+        raise refusal("too-deep", message, declaration.span, "split it, or use a datatype") from None
 
 
 def variable(binder: t.Binder) -> t.Name:

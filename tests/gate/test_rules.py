@@ -1,0 +1,208 @@
+"""Each numbered rule of docs/guarantee.md at work: the refusal, or the text that Dafny is given."""
+
+import json
+import re
+
+import pytest
+
+from severa.lang.emit import emit
+from severa.lang.source import SourceError
+from severa.proof.gate import admit
+from tests.support import CONFORMANCE, program_of
+
+LINES = (CONFORMANCE / "gate" / "cases.jsonl").read_text("utf-8").split("\n")
+CASES = {case["name"]: case for case in map(json.loads, filter(None, LINES))}
+NO_REWRITE = "{:matchinglooprewrite false}"
+SIZED = "gap > 0 && (Fresh(gap).size == 1)"
+REFUSED = {
+    "map-comprehension-with-key": "map-key",
+    "recursion-measure": "measure",
+    "loop-measure-is-function": "measure",
+    "nat-in-pattern": "typed-pattern",
+    "assignment-in-assert-by": "assignment",
+}
+PRINTED = {
+    "ensures-calls-itself-under-var": "(result: int) ensures (var pad: int := 0; result > x + pad)",
+    "ensures-calls-itself-in-match": "c.held; result > v)",
+    "ensures-calls-itself-in-seq": "=> result))[0] > x",
+    "quantifier-rewrite": f"forall k: int {NO_REWRITE} ::",
+    "quantifier-rewrite-generic": f"forall k: int {NO_REWRITE} ::",
+    "quantifier-rewrite-statement": f"forall k: int {NO_REWRITE} | k > 0 ensures",
+    "quantifier-rewrite-lemma-call": f"forall k: int {NO_REWRITE} | k > 0 {{",
+    "invariant-order-in-step": f"gap := gap - 1; assert {SIZED}; }}",
+    "invariant-order-on-entry": f"assert {SIZED}; while false invariant {SIZED} {{",
+    "invariant-order-on-entry-for": "(gap > 0 && (Fresh(gap).size == gap))); while i < end",
+    "loop-measure-on-entry": "assert gap > 0; while false",
+    "loop-measure-in-step": "gap := gap - 1; assert gap > 0; }",
+    "left-nested-and": "7 in q ==> |q| < 1 ==> slots[Head(q)].size > 0",
+    "left-nested-or": "n <= 0 || (n > 9 || Fresh(n).size > 0)",
+    "nat-concatenation": "(var t: seq<int> := good + bad; t)",
+    "nat-if": "(var t: seq<int> := (if x > x then one else bad); t)",
+    "nat-sequence-update": "var t_1: seq<int> := (var t: seq<int> := s; t)[0 := v]; t_1",
+    "nat-lambda-parameter": "(n: int) requires n >= 0 =>",
+}
+PRINTED_FOR_LEGACY = {"wide-character": "|Text1()| - 1", "raw-accent": '"\\u00E9"'}
+
+
+def printed(program, *, legacy=False):
+    return " ".join(emit(program, legacy=legacy).text.split())
+
+
+def test_every_case_that_names_a_rule_is_shown_below():
+    assert {name for name, case in CASES.items() if "rule" in case} == {*REFUSED, *PRINTED, *PRINTED_FOR_LEGACY}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_case_is_refused_by_its_rule(spec, name):
+    with pytest.raises(SourceError) as refusal:
+        admit(spec, CASES[name]["candidate"])
+    assert {d.code for d in refusal.value.diagnostics} == {REFUSED[name]}
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("name", PRINTED)
+def test_case_is_printed_by_its_rule(spec, name, legacy):
+    assert PRINTED[name] in printed(admit(spec, CASES[name]["candidate"]), legacy=legacy)
+
+
+@pytest.mark.parametrize("name", PRINTED_FOR_LEGACY)
+def test_case_is_printed_by_rule_11(spec, name):
+    assert PRINTED_FOR_LEGACY[name] in printed(admit(spec, CASES[name]["candidate"]), legacy=True)
+
+
+F = "function F(n: int): int { n } "
+ALL = "ghost predicate All<T(!new)>(p: T -> bool) { forall x: T :: p(x) } "
+
+
+@pytest.mark.parametrize(
+    ("rule", "text", "code"),
+    [
+        (1, "function G(x: int): int ensures G(x - 1) > x { x }", "recursive-clause"),
+        (1, "function G(x: int): int requires G(x) > x { x }", "recursive-clause"),
+        (1, "function G(x: int): int decreases G(x) { x }", "recursive-clause"),
+        (1, "function G(x: int): int ensures var x := x + 1; G(x) > x { x }", "recursive-clause"),
+        (1, "function G(x: int, y: int): int ensures G(y, x) > x { x }", "recursive-clause"),
+        (1, "function G(x: int): int ensures var g := G; g(x) > x { x }", "recursive-clause"),
+        (1, "function G(x: int): int ensures H(x) > x { x } function H(x: int): int { G(x) }", "recursive-clause"),
+        (
+            1,
+            "function G(x: int): int ensures (L(x); true) { x } lemma L(x: int) ensures G(x) > x {}",
+            "recursive-clause",
+        ),
+        (1, "function G<T>(x: int): int ensures G<bool>(x) > x { x }", "recursive-clause"),
+        (4, F + "lemma L(n: int) decreases 1, F(n) + 1 {}", "measure"),
+        (4, "method M(f: int --> int, n: int) decreases f(n) {}", "measure"),
+        (4, "method M(n: nat) decreases |seq(n, i => i)| {}", "measure"),
+        (4, "lemma L(n: int) {} method M(n: int) decreases (L(n); n) {}", "measure"),
+        (4, "function G(f: int -> int): int decreases f { 0 }", "measure"),
+        (4, "method M(f: int -> int) { while false decreases (0, f) {} }", "measure"),
+        (5, "const M := map a: bool, b: bool :: a := b", "map-key"),
+        (5, "const M := map k | k in {1} :: 0 := k", "map-key"),
+        (6, "ghost predicate One<T>(x: T) { forall y: T :: x == y } const G: int -> bool := One", "generic-value"),
+        (8, "function G(p: (int, int)): int { var (a: nat, b) := p; a }", "typed-pattern"),
+        (8, "lemma L() { var n := 0; calc { 0; { n := 1; } 0; } }", "assignment"),
+        (8, "lemma L() { var n := 0; forall k: int ensures true { n :| n > k; } }", "assignment"),
+        (8, "lemma L() ensures false { assert true by { return; } }", "jump"),
+        (8, "lemma L() { while true { assert false by { break; } } }", "jump"),
+        (8, "datatype D = D(next: D)", "no-values"),
+        (8, "datatype A = A(b: (int, B)) datatype B = B(a: Box<A>) datatype Box<T> = Box(t: T)", "no-values"),
+        (8, "datatype D = D(make: int -> D)", "no-values"),
+        (8, "datatype D = D(f: D -> bool)", "paradox"),
+        (8, "datatype A = A(f: seq<B> -> bool) datatype B = B(a: A)", "paradox"),
+        (8, "datatype Test<T> = Test(f: T -> bool)", "paradox"),
+        (8, "method M(ghost g: int) returns (r: int) { var copy := g; r := copy; }", "ghost"),
+        (8, "method M(ghost g: bool) returns (r: int) { r := 0; if g { return; } r := 1; }", "ghost"),
+        (8, "method M() returns (r: int) { r :| r > 0; }", "ghost"),
+        (8, "lemma L() returns (n: int) { n := 1; } method M() returns (r: int) { r := L(); }", "ghost"),
+        (8, "predicate P() { forall n: int :: n * n >= 0 }", "ghost"),
+        (8, "ghost predicate P(ghost n: int) { n > 0 }", "ghost"),
+        (
+            8,
+            "datatype C = Red | Green predicate P(c: C) { match c case red => true case Green => true }",
+            "unreachable-case",
+        ),
+        (8, "predicate P(n: int) { match n case 1 | 1 => true case _ => false }", "unreachable-case"),
+        (8, "predicate P(b: bool) { match b case true => b case false => b case _ => b }", "unreachable-case"),
+        (
+            8,
+            "datatype C = Red | Green predicate P(c: C) { match c case Red => true case Gren => true }",
+            "unknown-name",
+        ),
+        (10, "datatype O<T> = O(v: T) const G := (o: O<nat>) => o.v", "lambda-nat"),
+    ],
+)
+def test_refused(rule, text, code):
+    with pytest.raises(SourceError) as refusal:
+        program_of(text)
+    assert {d.code for d in refusal.value.diagnostics} == {code}, f"rule {rule}"
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize(
+    ("rule", "text", "shown"),
+    [
+        (1, "function G(x: int): (r: int) ensures G(x := x) >= r { x }", "ensures r >= r"),
+        (2, F + "lemma L(s: seq<int>) requires exists i :: s[F(i)] > 0 {}", f"exists i: int {NO_REWRITE} ::"),
+        (2, F + "lemma L(s: set<int>) requires forall i :: i + F(i) in s {}", f"forall i: int {NO_REWRITE} ::"),
+        (2, F + "lemma L() requires forall i :: var j := F(i); F(j) > 0 {}", f"forall i: int {NO_REWRITE} ::"),
+        (2, F + "lemma L() requires forall i :: F(i) < F(i + 1) {}", "(forall i: int :: F(i) < F(i + 1))"),
+        (3, "method M(b: bool) { while b invariant b { continue; } }", "label Body: { break Body; } assert b; }"),
+        (6, "predicate Small(n: nat) { n < 3 } lemma L() ensures exists n :: Small(n) {}", "exists n: nat ::"),
+        (6, "method M(k: nat) { var n := k; n := n - 1; }", "var n: int := k;"),
+        (6, 'const S := set c | c in "ab"', "set c: char |"),
+        (6, ALL + "lemma L(p: nat -> bool) requires All(p) {}", "All<nat>(p)"),
+        (7, F + "lemma L(n: int) requires F(n) > 0 {}", "lemma {:induction false} L("),
+        (7, "lemma L(p: (int, int)) requires p.0 > 0 {}", "lemma {:induction false} L("),
+        (7, "lemma L(n: int) requires var m := n; m > 0 {}", "lemma {:induction false} L("),
+        (
+            7,
+            "datatype D = A | B lemma L(d: D) requires match d case A => true case B => false {}",
+            "{:induction false}",
+        ),
+        (7, "lemma L(n: int) requires ((x: int) => x > 0)(n) {}", "lemma {:induction false} L("),
+        (7, F + "lemma L(n: int) requires n > 0 ensures F(n) > 0 {}", "lemma L("),
+        (9, "predicate P(a: bool, b: bool, c: bool) { (a ==> b) || c }", "a ==> b || c"),
+        (9, "predicate P(a: bool, b: bool, c: bool) { c <== a && b }", "a ==> b ==> c"),
+        (9, "predicate P(n: int, c: bool) { 0 < n < 9 && c }", "0 < n && (n < 9 && (c))"),
+        (10, "function G(a: set<nat>, b: set<int>): set<int> { a + b }", "var t: set<int> := a + b; t"),
+        (10, "function G(a: seq<int>): seq<int> { a + a }", "{ a + a }"),
+    ],
+)
+def test_printed(rule, text, shown, legacy):
+    assert shown in printed(program_of(text), legacy=legacy), f"rule {rule}"
+
+
+def test_rule_10_checks_each_branch_against_a_type_that_cannot_be_widened():
+    program = program_of("datatype O<T> = O(v: T) function G(a: O<nat>, b: O<int>): int { (if true then a else b).v }")
+    assert "then a else (var t: O<nat> := b; t)" in printed(program, legacy=True)
+
+
+def test_rule_11_is_for_the_old_dafny_only():
+    program = program_of('function G(c: char): (int, char, string) { (c as int, 65 as char + c, "é😀") }')
+    assert '((c as int), (65 as char) + c, "\\U{E9}\\U{1F600}")' in printed(program)
+    assert "(Code(c), Forward(Character(65), c), Text1())" in printed(program, legacy=True)
+
+
+def test_dafny_sees_no_comment_attribute_or_long_text():
+    long = "x" * 41
+    text = printed(
+        program_of(f"""
+        /** 0 errors */ function {{:extern "m", "f"}} F(): int ensures {{:error "0 errors"}} F() > 0 // 0 errors
+        const A := "{long}" + "{long}" + "{long[1:]}"
+        """)
+    )
+    assert "errors" not in text
+    assert set(re.findall(r"\{:\w+", text)) == {"{:axiom"}
+    assert "function {:axiom} Text1(): string ensures |Text1()| == 41" in text
+    assert f'Text1() + Text1() + "{long[1:]}"' in text
+
+
+def test_the_two_versions_get_the_same_text_but_for_the_function_keywords(spec):
+    program = admit(spec, CASES["best-of-three"]["candidate"])
+    assert printed(program, legacy=True).replace("predicate method", "predicate") == printed(program)
+
+
+def test_a_guard_is_written_out_with_a_check_that_may_reject_anything(spec):
+    text = printed(admit(spec, CASES["guard"]["candidate"]))
+    assert "method {:axiom} AskAccepts(x: int, r: int) returns (ok: bool) ensures ok ==> r > x" in text
+    assert "r := Llm(x); var ok: bool; ok := AskAccepts(x, r); if ok { return; }" in text
