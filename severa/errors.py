@@ -1,10 +1,14 @@
 """Every error that severa raises on purpose. Each carries the exit status that the command line gives it."""
 
+from typing import Any
+
 
 class SeveraError(Exception):
     """The base of all of severa's errors."""
 
     exit_status = 1
+    trace: Any = None
+    """If the error ended a run of an agent, that run's trace so far."""
 
 
 class UsageError(SeveraError):

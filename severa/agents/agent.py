@@ -12,7 +12,7 @@ from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import SourceError, render
 from severa.models.callables import CALLERS_LOOP
-from severa.models.registry import ModelSource, open_models, with_weights
+from severa.models.registry import ModelOptions, ModelSource, open_models, with_weights
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import to_json
 
@@ -23,12 +23,14 @@ class Agent:
     It is safe to call from many threads. Get one from `severa.load`, which sees to the proof.
     """
 
-    def __init__(self, bundle: Bundle, folder: Path, models: Mapping[str, ModelSource]) -> None:
+    def __init__(self, bundle: Bundle, folder: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> None:
         self.program, self.manifest, self.weights, self.folder = bundle.program, bundle.manifest, bundle.weights, folder
+        self.meter = options.meter
+        """The calls and tokens that its language models have used."""
         self.machine = Machine(self.program, folder)
         self.name = self.machine.method().name
         recorded = {name: source for name, source in self.manifest.get("models", {}).items() if isinstance(source, str)}
-        given = open_models(self.program, {**recorded, **models}, folder)
+        given = open_models(self.program, {**recorded, **models}, folder, options)
         self.models = with_weights(self.program, given, self.weights)
         self._fitted = self.models.keys() - given.keys()
 
@@ -80,22 +82,25 @@ class Agent:
         return f"<severa agent {self.name} from {self.folder}>"
 
 
-def load(path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None = None) -> Agent:
+def load(path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None = None, *, seed: int = 0) -> Agent:
     """Open a bundle, which needs no Dafny, or a `.dfy` program, which is proved first.
 
     `models` gives, by the name of each model method, a MODEL string or a callable. It overrides what a bundle records.
     """
-    place = Path(path)
+    return open_agent(Path(path), models or {}, ModelOptions(seed))
+
+
+def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> Agent:
     try:
         is_folder = place.is_dir()
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {place}: {getattr(error, 'strerror', None) or error}") from None
     if is_folder and (place / MANIFEST).exists():
-        return Agent(read_bundle(place), place.absolute(), models or {})
+        return Agent(read_bundle(place), place.absolute(), models, options)
     if is_folder and not (place / PROGRAM).exists():
         raise BundleError(f"{place} is not a bundle: it has no {MANIFEST}\n  help: `severa synthesize` writes one")
     file = place / PROGRAM if is_folder else place
-    return Agent(_proved(file), file.parent.absolute(), models or {})
+    return Agent(_proved(file), file.parent.absolute(), models, options)
 
 
 def _proved(file: Path) -> Bundle:

@@ -57,7 +57,7 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
 def _holding(spec: Program, path: Path) -> Program:
     """A complete program that holds the spec unchanged and trusts nothing more."""
     own = load_file(path)
-    joined = join_candidate(spec, [(d, None) for d in own], own[-1].span if own else NOWHERE)
+    joined = join_candidate(spec, own, own[-1].span if own else NOWHERE)
     # A candidate may leave out what the spec says. This file may not, because it is also used alone.
     held = set(map(_normal, own))
     help = f"copy it exactly from {SPEC}, or synthesize the agent again"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import typer
 
-from severa.errors import SeveraError
+from severa.errors import SeveraError, UsageError
 
 INTERRUPTED = 130
 
@@ -59,3 +60,14 @@ def console(as_json: bool) -> Iterator[Console]:
     except KeyboardInterrupt:
         opened.say("interrupted")
         raise typer.Exit(INTERRUPTED) from None
+
+
+def write_lines(path: Path, forms: Iterable[Any]) -> None:
+    """Write JSON Lines."""
+    from severa.runtime.public import dumps
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{dumps(form, plain=True)}\n" for form in forms), encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

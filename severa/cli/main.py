@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
-from severa.cli.console import console
-from severa.cli.options import Json, Models, Seed, model_sources, read_input
+from severa.cli.console import console, write_lines
+from severa.cli.options import AgentPath, Json, MaxCalls, MaxTokens, Models, NoCache, Seed, model_sources, read_input
 from severa.cli.starters import Template, start
-from severa.errors import UsageError
 from severa.version import __version__
 
 app = typer.Typer(
@@ -79,17 +78,34 @@ def synthesize(
         Path | None, typer.Option("--out", metavar="DIR", help="The bundle to write.  [default: out/NAME]")
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="Examples, in place of the spec's.")] = None,
+    planner: Annotated[str | None, typer.Option(metavar="MODEL", help="A language model to write candidates.")] = None,
     models: Models = None,
     budget: Annotated[int, typer.Option(min=1, metavar="N", help="How many candidates a planner may try.")] = 12,
+    width: Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Candidates a round from --planner.")] = 3,
     seed: Seed = 0,
+    max_calls: MaxCalls = None,
+    max_tokens: MaxTokens = None,
+    no_cache: NoCache = False,
     as_json: Json = False,
 ) -> None:
     """Search for an agent, prove it, fit it and write a bundle."""
     with console(as_json) as out:
         from severa.search.synthesis import synthesize
 
-        sources = model_sources(models)
-        done = synthesize(spec, folder, data=data, models=sources, budget=budget, seed=seed, progress=out.progress)
+        done = synthesize(
+            spec,
+            folder,
+            data=data,
+            planner=planner,
+            models=model_sources(models),
+            budget=budget,
+            width=width,
+            seed=seed,
+            max_calls=max_calls,
+            max_tokens=max_tokens,
+            cache=not no_cache,
+            progress=out.progress,
+        )
         out.result(done, done.to_json())
 
 
@@ -119,7 +135,7 @@ def verify(
 
 @app.command()
 def run(
-    agent: Annotated[Path, typer.Argument(metavar="AGENT", help="A bundle, or a .dfy program, which is proved first.")],
+    agent: AgentPath,
     given: Annotated[
         str, typer.Option("--input", metavar="JSON", help="An object of named arguments, @FILE, or - for stdin.")
     ] = "{}",
@@ -131,19 +147,55 @@ def run(
     """Run an agent on one input, and print its result as JSON."""
     with console(as_json) as out:
         from severa.agents.agent import load
-        from severa.runtime.public import dumps
 
         inputs = read_input(given)
-        loaded = load(agent, model_sources(models))
+        loaded = load(agent, model_sources(models), seed=seed)
         done = loaded.run(**inputs)
         for remark in done.trace.remarks():
             out.say(f"note: {remark}")
         out.write_json(loaded.readable(inputs, done))
         if trace:
-            try:
-                trace.write_text(dumps(done.trace.to_json(), plain=True) + "\n", encoding="utf-8")
-            except OSError as error:
-                raise UsageError(f"cannot write {trace}: {error.strerror}") from None
+            write_lines(trace, [done.trace.to_json()])
+
+
+@app.command("eval")
+def evaluate(
+    agent: AgentPath,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Examples.  [default: the spec's test rows]")
+    ] = None,
+    models: Models = None,
+    unguarded: Annotated[bool, typer.Option("--unguarded", help="Measure the same model without its guards.")] = False,
+    workers: Annotated[int, typer.Option(min=1, max=512, metavar="N", help="Examples to run at once.")] = 8,
+    seed: Seed = 0,
+    max_calls: MaxCalls = None,
+    max_tokens: MaxTokens = None,
+    no_cache: NoCache = False,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every run here, as JSON Lines.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure an agent: score, violations, rates, tokens and time."""
+    with console(as_json) as out:
+        from severa.evaluate.evaluation import INTERRUPTED, evaluate
+
+        done = evaluate(
+            agent,
+            data,
+            models=model_sources(models),
+            unguarded=unguarded,
+            workers=workers,
+            seed=seed,
+            max_calls=max_calls,
+            max_tokens=max_tokens,
+            cache=not no_cache,
+            progress=out.progress,
+        )
+        out.result(done, done.to_json())
+        if trace:
+            write_lines(trace, done.rows())
+        if done.figures["stopped"] == INTERRUPTED:
+            raise KeyboardInterrupt
+        raise typer.Exit(int(done.figures["violations"] > 0 and not unguarded))
 
 
 def main() -> None:

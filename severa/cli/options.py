@@ -17,6 +17,12 @@ Models = Annotated[
     list[str] | None,
     typer.Option("--model", metavar="NAME=MODEL", help="The model for the spec's model method NAME. May be repeated."),
 ]
+MaxCalls = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="Stop, with the result so far, at N model calls.")
+]
+MaxTokens = Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop, with the result so far, at N tokens.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor store models' replies on disk.")]
+AgentPath = Annotated[Path, typer.Argument(metavar="AGENT", help="A bundle, or a .dfy program, which is proved first.")]
 
 
 def model_sources(options: Sequence[str] | None) -> dict[str, str]:

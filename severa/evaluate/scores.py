@@ -1,4 +1,4 @@
-"""Runs an agent on examples, exactly, and says how well it did."""
+"""How well an agent did on some examples, in the few figures that every report gives."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from severa.errors import ContractError, LimitError
+from severa.evaluate.trials import Trial, losses, run_trials
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
 from severa.runtime.trace import Trace
@@ -22,34 +22,31 @@ class Scores:
     loss: float
     score: float
     violations: int
+    errors: int
+    """Runs that returned nothing for another reason: an extern raised, or a limit was reached."""
     first_try_rate: float
     fallback_rate: float
     each: Sequence[float] = field(repr=False)
     """The loss on each example."""
+    trials: Sequence[Trial] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        shown = {key: value for key, value in vars(self).items() if key != "each"}
-        return {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in shown.items()}
+        return {key: value for key, value in vars(self).items() if key not in ("each", "trials")}
 
     def __str__(self) -> str:
+        errors = f", {self.errors} errors" * bool(self.errors)
         return (
-            f"{self.loss_name} loss {self.loss:.4g} on {self.examples} examples, {self.violations} violations, "
+            f"{self.loss_name} loss {self.loss:.4g} on {self.examples} examples, {self.violations} violations{errors}, "
             f"first try {self.first_try_rate:.0%}, fallback {self.fallback_rate:.0%}"
         )
 
 
 def measure(machine: Machine, models: Mapping[str, Model], examples: Sequence[Example], loss: Loss) -> Scores:
-    """An agent that returns nothing for some example has an infinite loss."""
-    outputs, trace, violations = [], Trace(), 0
-    for example in examples:
-        try:
-            run = machine.run(example.inputs, models)
-        except (ContractError, LimitError) as error:
-            violations += isinstance(error, ContractError)
-        else:
-            outputs.append(run.outputs)
-            trace.calls += run.trace.calls
-    each = loss.each(examples, outputs) if len(outputs) == len(examples) else [math.inf] * len(examples)
-    total = sum(each) / len(each)
+    """Needs at least one example."""
+    trials = [trial for _, trial in sorted(run_trials(machine, models, examples))]
+    each, trace = losses(machine, loss, trials), Trace([call for trial in trials for call in trial.trace.calls])
+    total = math.fsum(each) / len(each)
+    violations = sum(bool(trial.breaches) for trial in trials)
+    errors = sum(trial.outputs is None and not trial.breaches for trial in trials)
     rates = trace.first_try_rate, trace.fallback_rate
-    return Scores(len(examples), loss.name, total, loss.score(total), violations, *rates, each)
+    return Scores(len(trials), loss.name, total, loss.score(total), violations, errors, *rates, each, trials)

@@ -28,8 +28,10 @@ from severa.runtime.statements import StatementCompiler
 class Compiler:
     """Safe to use from many threads. What it returns holds no state of its own."""
 
-    def __init__(self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]]) -> None:
-        self.boundary, self.program, self.find_extern = boundary, boundary.program, find_extern
+    def __init__(
+        self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]], guard: type[Guard]
+    ) -> None:
+        self.boundary, self.program, self.find_extern, self.guard = boundary, boundary.program, find_extern, guard
         self.sites = Sites(self.program)
         self._expressions = ExpressionCompiler(boundary)
         self._namespace = self._expressions.namespace
@@ -109,7 +111,7 @@ class Compiler:
         parts = guards.take_apart(self.program, method, block)
         model = self.program.routines[parts.call.name]
         assert isinstance(model, t.Method)
-        guard = Guard(self.boundary, method, model, self._clauses(method, "ensures"))
+        guard = self.guard(self.boundary, method, model, self._clauses(method, "ensures"))
         prepare = statements.body(parts.prepare)
         results = [r.name for r in method.results]
         captured = [name for name in free_variables(t.Block(parts.fallback)) if name not in results]

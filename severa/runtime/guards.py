@@ -29,6 +29,8 @@ class Request:
     """This guard call's samples so far."""
     program: Program | None = None
     """Where the model's datatypes are declared."""
+    repeat: int = 0
+    """How many earlier guard calls in this run gave the model the same arguments. Each wants a sample of its own."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Model(Protocol):
 class Guard:
     def __init__(self, boundary: Boundary, guard: t.Method, model: t.Method, ensures: Sequence[Check]) -> None:
         self.boundary, self.guard, self.model, self.ensures = boundary, guard, model, ensures
+        self.samples = guards.samples(guard)
 
     def __call__(
         self,
@@ -75,11 +78,12 @@ class Guard:
             )
         call = GuardCall(site, self.guard.name, self.model.name, encode_all(self.boundary, args, self.model.params))
         state.trace.calls.append(call)
-        seen = defaults
-        for _ in range(1 if model.deterministic else guards.samples(self.guard)):
+        seen, asked = defaults, (self.model.name, args)
+        repeat = state.memo[asked] = state.memo.get(asked, -1) + 1
+        for _ in range(1 if model.deterministic else self.samples):
             # Encoded afresh, in case the model changes what it is given.
             given = encode_all(self.boundary, args, self.model.params)
-            reply = _ask(model, Request(self.model, site, given, tuple(call.samples), self.boundary.program))
+            reply = _ask(model, Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat))
             results, clause, reason = self._decode(reply)
             value = None
             if results is not None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import cycle, islice
 from time import monotonic
 from typing import Any
 
@@ -13,7 +14,7 @@ from severa.lang.program import Program
 from severa.lang.types import INT, NAT, REAL, STRING
 from severa.runtime.generate import Generator, inputs
 from severa.runtime.guards import Model, Request
-from severa.runtime.machine import Machine
+from severa.runtime.machine import Machine, Run
 
 _NONSENSE: tuple[Any, ...] = (
     *(None, True, -1, 0.5, float("nan"), float("inf"), -(10**40), "", "NaN", "\ud800", b"bytes"),
@@ -72,16 +73,25 @@ def attack(
     machine: Machine, known: Sequence[dict[str, Any]] = (), *, seed: int = 0, runs: int = 120, seconds: float = 4.0
 ) -> Breach | None:
     """Run the agent against hostile models, on `known` inputs and generated ones, for about `seconds` at most."""
-    rows, models = [*known, *inputs(machine, runs // 3, seed)], hostile_models(machine.program, seed)
+    rows = [*known, *inputs(machine, runs // 3, seed)]
+    turns = list(islice(cycle(rows), runs))
+    for row, outcome in runs_against(machine, hostile_models(machine.program, seed), turns, seconds):
+        if isinstance(outcome, ContractError):
+            return Breach(row, outcome)
+    return None
+
+
+def runs_against(
+    machine: Machine, models: Mapping[str, Model], rows: Sequence[dict[str, Any]], seconds: float
+) -> Iterator[tuple[dict[str, Any], Run | ContractError]]:
+    """Each input with its run or its broken contract, until the time is up."""
     end = monotonic() + seconds
-    for turn in range(runs if rows else 0):
-        row = rows[turn % len(rows)]
+    for row in rows:
         try:
-            machine.run(row, models, seconds=seconds / 4)
+            yield row, machine.run(row, models, seconds=seconds / 4)
         except (ExternError, LimitError, PreconditionError):
             pass  # none of these lets a value out, or says that the program is wrong
         except ContractError as error:
-            return Breach(row, error)
+            yield row, error
         if monotonic() > end:
-            break
-    return None
+            return

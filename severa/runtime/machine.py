@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.errors import ContractError, InputError, LimitError, PreconditionError, UsageError
+from severa.errors import ContractError, InputError, LimitError, PreconditionError, SeveraError, UsageError
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.source import printable, suggestion
@@ -22,7 +22,7 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import first_broken
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import Model, encode_all
+from severa.runtime.guards import Guard, Model, encode_all
 from severa.runtime.state import CHECK_SECONDS, State
 from severa.runtime.trace import Trace
 from severa.runtime.values import Undecided, Undefined
@@ -50,6 +50,8 @@ class Machine:
     and the agent's clauses are not checked: that is for fitting only.
     """
 
+    guard: type[Guard] = Guard
+
     def __init__(
         self,
         program: Program,
@@ -61,7 +63,9 @@ class Machine:
     ) -> None:
         self.program, self.folder, self.check_seconds = program, folder, check_seconds
         self.boundary = Boundary(program, approximate=approximate)
-        self.compiler = Compiler(self.boundary, lambda r: (externs or {}).get(r.name) or find_extern(r, folder))
+        self.compiler = Compiler(
+            self.boundary, lambda r: (externs or {}).get(r.name) or find_extern(r, folder), self.guard
+        )
 
     def run(
         self,
@@ -76,12 +80,10 @@ class Machine:
         args, exact = self._arguments(entry.name, entry.params, inputs), not self.boundary.approximate
         if exact:
             self._enter(entry, state, args)
-        with _failing_closed(entry.name):
+        with _failing_closed(entry.name, state.trace):
             results = self.compiler.routine(entry.name)(state, 0, entry.name, *args)
-            # A ghost result is never computed, so no clause about one could be checked.
-            checks = self.compiler.checks(entry, "ensures") if exact and not any(r.ghost for r in entry.results) else []
-            if broken := first_broken(checks, entry.name, state, 0, (*args, *results)):
-                raise ContractError(f"`{entry.name}` broke its `ensures` {broken}: {_BLAME}", broken.id)
+            if exact:
+                self._leave(entry, state, (*args, *results))
             outputs = encode_all(self.boundary, results, entry.results)
         return Run({result.name: output for result, output in zip(entry.results, outputs, strict=True)}, state.trace)
 
@@ -167,14 +169,24 @@ class Machine:
                 message = f"the `requires` {check} of `{entry.name}` could not be checked, because {why}"
                 raise PreconditionError(message, check.id) from None
 
+    def _leave(self, entry: t.Method, state: State, values: tuple[Any, ...]) -> None:
+        # A ghost result is never computed, so no clause about one could be checked. An agent has none.
+        checks = [] if any(result.ghost for result in entry.results) else self.compiler.checks(entry, "ensures")
+        if broken := first_broken(checks, entry.name, state, 0, values):
+            raise ContractError(f"`{entry.name}` broke its `ensures` {broken}: {_BLAME}", broken.id)
+
 
 @contextmanager
-def _failing_closed(name: str) -> Iterator[None]:
+def _failing_closed(name: str, trace: Trace) -> Iterator[None]:
     try:
-        yield
-    except Undefined as error:
-        raise ContractError(f"in `{name}`, {error}: {_BLAME}") from None
-    except Undecided as why:
-        raise LimitError(f"`{name}` could not finish, because {why}") from None
-    except (RecursionError, MemoryError, OverflowError):
-        raise LimitError(f"`{name}` could not finish, because a value grew too large or too deeply nested") from None
+        try:
+            yield
+        except Undefined as error:
+            raise ContractError(f"in `{name}`, {error}: {_BLAME}") from None
+        except (RecursionError, MemoryError, OverflowError):
+            raise LimitError(f"`{name}` could not finish: a value grew too large or too deeply nested") from None
+        except Undecided as why:
+            raise LimitError(f"`{name}` could not finish, because {why}") from None
+    except SeveraError as error:
+        error.trace = trace
+        raise

@@ -117,7 +117,7 @@ def dumps(form: Any, *, plain: bool = False) -> str:
                 + ", ".join([f"{dumps(key, plain=plain)}: {dumps(item, plain=plain)}" for key, item in form.items()])
                 + "}"
             )
-        case list():
+        case list() | tuple():
             return "[" + ", ".join([dumps(item, plain=plain) for item in form]) + "]"
     return json.dumps(form, ensure_ascii=plain)
 

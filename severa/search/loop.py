@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from severa.errors import DafnyError, NoProgramError
@@ -11,6 +12,7 @@ from severa.evaluate.scores import Scores, measure
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, render
 from severa.learn.fit import fit
+from severa.models.meter import BudgetSpent
 from severa.models.registry import with_weights
 from severa.models.weights import Weights
 from severa.proof.gate import Verdict, admit, prove
@@ -21,6 +23,7 @@ from severa.runtime.guards import Model
 from severa.runtime.hostile import attack
 from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
+from severa.search import pool
 from severa.search.problem import Attempt, Candidate, Planner, Problem
 from severa.tasks.examples import Example
 
@@ -35,21 +38,34 @@ class Search:
     ) -> None:
         self.problem, self.validation, self.models, self.dafny = problem, validation, models, dafny
         self.attempts: list[Attempt] = []
+        self.stopped = ""
+        """The limit on calls or tokens that ended the search, if one did."""
         self._spec_holds = False
+        self._responsiveness: dict[str, float] = {}
+        self._examined: dict[str, Scores | None] = {}
 
     def consult(self, planner: Planner, budget: int) -> None:
         """Try a planner's candidates, round after round, until it has no more or `budget` of them have been tried."""
-        while budget > 0 and (candidates := planner.propose(self.problem, tuple(self.attempts))[:budget]):
+        while (
+            budget > 0
+            and not self.stopped
+            and (candidates := planner.propose(self.problem, tuple(self.attempts))[:budget])
+        ):
             self.try_all(candidates)
             budget -= len(candidates)
 
     def try_all(self, candidates: Sequence[Candidate]) -> None:
-        first = len(self.attempts) + 1
-        read = [self._admit(candidate, first + i) for i, candidate in enumerate(candidates)]
-        with worker_pool(os.cpu_count() or 1) as pool:
-            proofs = [pool.submit(prove, a.program, self.dafny) if a.program else None for a in read]
-            for attempt, proof in zip(read, proofs, strict=True):
-                self._record(self._judge(attempt, proof.result()) if proof else attempt)
+        """A text that has been seen before gets the verdict that it got then."""
+        judged = {attempt.candidate.text: attempt for attempt in self.attempts if attempt.candidate.text}
+        read = [self._admit(candidate) for candidate in candidates]
+        programs = {a.candidate.text: a.program for a in reversed(read) if a.program and a.candidate.text not in judged}
+        with worker_pool(os.cpu_count() or 1) as workers:
+            proofs = {text: workers.submit(prove, program, self.dafny) for text, program in reversed(programs.items())}
+            for attempt in read:
+                text = attempt.candidate.text
+                if text in proofs and text not in judged:
+                    judged[text] = self._judge(attempt, proofs[text].result())
+                self._record(replace(judged.get(text, attempt), candidate=attempt.candidate))
         if not any(attempt.proved for attempt in self.attempts):
             self.check_spec()
 
@@ -70,26 +86,53 @@ class Search:
         called = [model for _, model in Machine(program).sites().values()]
         return all(model.name in self.models or model.setting("model") != "llm" for model in called)
 
+    def best(self) -> Attempt | None:
+        return pool.best(self.attempts, self._responsive)
+
     def learn(self, program: Program, start: Weights, examples: Sequence[Example]) -> Weights:
-        problem = self.problem
-        if not (examples and problem.loss and self.can_run(program)):
-            return start
-        loss, folder, seed = problem.loss, problem.folder, problem.seed
-        return fit(
-            program, examples, loss, start, folder=folder, seed=seed, models=self.models, progress=problem.progress
-        )
+        problem, models = self.problem, self.models
+        if examples and (loss := problem.loss) and self.can_run(program):
+            folder, seed = problem.folder, problem.seed
+            with self._until_spent():
+                return fit(
+                    program, examples, loss, start, folder=folder, seed=seed, models=models, progress=problem.progress
+                )
+        return start
 
     def score(self, program: Program, weights: Weights, examples: Sequence[Example]) -> Scores | None:
-        if not (examples and self.problem.loss and self.can_run(program)):
-            return None
-        machine, models = Machine(program, self.problem.folder), with_weights(program, self.models, weights)
-        return measure(machine, models, examples, self.problem.loss)
+        """None if there is nothing to score it on, or no way to run it."""
+        if examples and self.problem.loss and self.can_run(program):
+            machine, models = Machine(program, self.problem.folder), with_weights(program, self.models, weights)
+            with self._until_spent():
+                return measure(machine, models, examples, self.problem.loss)
+        return None
 
-    def _admit(self, candidate: Candidate, number: int) -> Attempt:
+    def examine(self, attempt: Attempt, examples: Sequence[Example]) -> Scores | None:
+        """Score a proved attempt on training examples, once, to show a planner where it fails."""
+        text = attempt.candidate.text
+        if text not in self._examined and attempt.program:
+            self._examined[text] = self.score(attempt.program, attempt.weights, examples)
+        return self._examined[text]
+
+    @contextmanager
+    def _until_spent(self) -> Iterator[None]:
         try:
-            return Attempt(
-                candidate, "not proved", program=admit(self.problem.spec, candidate.text, f"candidate {number}")
-            )
+            yield
+        except BudgetSpent as spent:
+            self.stopped = str(spent)
+
+    def _responsive(self, attempt: Attempt) -> float:
+        text = attempt.candidate.text
+        if text not in self._responsiveness and attempt.program:
+            machine = Machine(attempt.program, self.problem.folder)
+            self._responsiveness[text] = pool.measure_responsiveness(machine, self.problem.seed)
+        return self._responsiveness[text]
+
+    def _admit(self, candidate: Candidate) -> Attempt:
+        if candidate.failure:
+            return Attempt(candidate, "no program", (Diagnostic("no-program", candidate.failure, NOWHERE),))
+        try:
+            return Attempt(candidate, "not proved", program=admit(self.problem.spec, candidate.text))
         except SourceError as error:
             return Attempt(candidate, "refused", error.diagnostics)
 

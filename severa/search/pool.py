@@ -1,22 +1,65 @@
-"""Chooses among the proved candidates."""
+"""Chooses among the proved candidates. One that a planner model wrote must earn its place over the built-in one."""
 
 from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from severa.runtime.generate import inputs
+from severa.runtime.hostile import hostile_models, runs_against
+from severa.runtime.machine import Machine, Run
 from severa.search.problem import Attempt
 
+WRITTEN_BY_MODEL = "llm"
+_RESPONSIVE_ENOUGH = 0.75
+_PROBES, _RUNS_A_PROBE = 16, 10
 
-def best(attempts: Sequence[Attempt]) -> Attempt | None:
-    """The lowest loss on held-out examples or, of those too close to it to tell apart, the planner's favourite."""
-    pool = [attempt for attempt in attempts if attempt.proved]
-    scored = [(a, a.scores) for a in pool if a.scores and math.isfinite(a.scores.loss)]
-    if scored:
-        lowest = min((scores for _, scores in scored), key=lambda scores: scores.loss)
-        pool = [attempt for attempt, scores in scored if _is_close(scores.each, lowest.each)]
-    return min(pool, key=lambda attempt: attempt.candidate.rank, default=None)
+
+def best(attempts: Sequence[Attempt], responsiveness: Callable[[Attempt], float]) -> Attempt | None:
+    """The lowest loss on held-out examples or, of those too close to it to tell apart, the planners' favourite."""
+    pool = sorted((attempt for attempt in attempts if attempt.proved), key=_preference)
+    if not pool:
+        return None
+    scored = leaders(pool, len(pool))
+    lowest = scored[0].scores if scored else None
+    # A candidate that could not be scored, for want of its model, is beaten only by one that makes no mistake.
+    if lowest and (pool[0].scores or not any(lowest.each)):
+        close = [
+            a for a in scored if a.scores and a.scores.errors == lowest.errors and _is_close(a.scores.each, lowest.each)
+        ]
+        return min(close, key=_preference)
+    written = [attempt for attempt in pool if attempt.candidate.planner == WRITTEN_BY_MODEL]
+    challenger = max(written, key=responsiveness, default=None)
+    if challenger and responsiveness(challenger) >= _RESPONSIVE_ENOUGH * responsiveness(pool[0]):
+        return challenger
+    return pool[0]
+
+
+def leaders(attempts: Sequence[Attempt], count: int) -> list[Attempt]:
+    """The distinct proved programs with the lowest held-out loss, best first."""
+    scored = {
+        a.candidate.text: (a.scores.errors, a.scores.loss, a) for a in reversed(attempts) if a.proved and a.scores
+    }
+    return [attempt for *_, attempt in sorted(scored.values(), key=lambda entry: entry[:2])][:count]
+
+
+def measure_responsiveness(machine: Machine, seed: int) -> float:
+    """With no data, all that can be measured is whether an agent listens.
+
+    This is the mean of two shares of generated inputs: those on which it asks a model, and those on which different
+    replies lead to different results. A constant scores 0.
+    """
+    rows, models = inputs(machine, _PROBES, seed), hostile_models(machine.program, seed)
+    outcomes = [list(runs_against(machine, models, [row] * _RUNS_A_PROBE, seconds=1.0)) for row in rows]
+    runs = [[run for _, run in own if isinstance(run, Run)] for own in outcomes]
+    asks = sum(any(run.trace.calls for run in own) for own in runs)
+    varies = sum(len({tuple(run.outputs.values()) for run in own}) > 1 for own in runs)
+    return (asks + varies) / (2 * len(rows)) if rows else 0.0
+
+
+def _preference(attempt: Attempt) -> tuple[bool, float]:
+    return attempt.candidate.planner == WRITTEN_BY_MODEL, attempt.candidate.rank
 
 
 def _is_close(losses: Sequence[float], lowest: Sequence[float]) -> bool:

@@ -41,6 +41,10 @@ class Candidate:
     """Where fitting starts."""
     rank: float = 0.0
     """The planner's own preference, lower first. It decides between candidates that held-out data cannot tell apart."""
+    reply: str = ""
+    """All that a language model said, if one wrote it."""
+    failure: str = ""
+    """Why there is no text."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Attempt:
 
     candidate: Candidate
     verdict: str
-    """One of: proved, refused, not proved, gave up, refuted (proved, but it broke its contract on a test run)."""
+    """One of: proved, not proved, gave up, refused, no program, refuted (proved, but a test run broke a contract)."""
     diagnostics: tuple[Diagnostic, ...] = ()
     program: Program | None = None
     weights: Weights = field(default_factory=dict)

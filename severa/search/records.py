@@ -15,10 +15,13 @@ from severa.tasks.examples import Example
 HISTORY_FORMAT = 1
 
 
-def bundle_files(search: Search, chosen: Attempt, test: Sequence[Example], models: Iterable[str]) -> dict[str, bytes]:
+def bundle_files(
+    search: Search, chosen: Attempt, test: Sequence[Example], models: Iterable[str], cost: dict[str, int]
+) -> dict[str, bytes]:
     problem = search.problem
     attempts = [_attempt(attempt, attempt is chosen) for attempt in search.attempts]
-    files = {HISTORY: as_json({"format": HISTORY_FORMAT, "seed": problem.seed, "search": attempts})}
+    history = {"seed": problem.seed, "cost": cost, "stopped": search.stopped, "search": attempts}
+    files = {HISTORY: as_json({"format": HISTORY_FORMAT, **history})}
     if test:
         rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
@@ -35,6 +38,7 @@ def _attempt(attempt: Attempt, chosen: bool) -> dict[str, Any]:
         "planner": candidate.planner,
         "summary": candidate.summary,
         "text": candidate.text,
+        "reply": candidate.reply,
         "verdict": attempt.verdict,
         "diagnostics": [d.to_json() for d in attempt.diagnostics],
         "scores": attempt.scores and attempt.scores.to_json(),

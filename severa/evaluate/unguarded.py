@@ -1,0 +1,38 @@
+"""The same program and model with no guards, for comparison. Its outputs are measured and never handed to anyone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from severa.errors import ContractError
+from severa.lang import tree as t
+from severa.runtime.guards import Guard
+from severa.runtime.machine import Machine
+from severa.runtime.state import State
+
+
+class _OpenGuard(Guard):
+    """Lets the first sample through, whatever the contract says of it."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.samples = 1
+
+    def _fall_back(
+        self, state: State, fallback: Callable[..., tuple[Any, ...]], seen: tuple[Any, ...], defaults: tuple[Any, ...]
+    ) -> tuple[Any, ...]:
+        call = state.trace.calls[-1]
+        call.fell_back = call.repaired = False
+        if seen is defaults:
+            raise ContractError(f"`{call.model}` gave no value of its type", call.samples[-1].clause)
+        return seen
+
+
+class UnguardedMachine(Machine):
+    """Returns outputs that break the `ensures` too, so that they can be scored. Ask `breaches` about them."""
+
+    guard = _OpenGuard
+
+    def _leave(self, entry: t.Method, state: State, values: tuple[Any, ...]) -> None:
+        """Nothing is checked on exit."""

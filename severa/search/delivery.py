@@ -1,0 +1,125 @@
+"""The end of a search: the last fit, the scores, and the bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from severa.agents.agent import Agent, load
+from severa.agents.bundle import is_bundle, write_bundle
+from severa.agents.trust import Trusted, trusted_list
+from severa.errors import NoProgramError
+from severa.evaluate.scores import Scores
+from severa.models.meter import Meter
+from severa.models.registry import ModelSource
+from severa.models.weights import Weights
+from severa.search.account import of_planner
+from severa.search.loop import Search
+from severa.search.problem import Attempt
+from severa.search.records import bundle_files
+from severa.tasks.examples import Split
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    """A finished search. It can stand for its bundle's path: `severa.load(severa.synthesize(...))`."""
+
+    path: Path
+    chosen: Attempt
+    attempts: tuple[Attempt, ...]
+    scores: dict[str, Scores]
+    """By the part of the data: `train` (all that the last fit saw), `validation` (before that fit) and `test`."""
+    trusted: tuple[Trusted, ...]
+    dafny: str
+    models: Mapping[str, ModelSource]
+    cost: dict[str, int]
+    stopped: str
+    """The limit on calls or tokens that ended the search, if one did."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def agent(self) -> Agent:
+        return load(self.path, self.models)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": True,
+            "bundle": str(self.path),
+            "planner": self.chosen.candidate.planner,
+            "summary": self.chosen.candidate.summary,
+            "dafny": self.dafny,
+            "trusted": [item.to_json() for item in self.trusted],
+            "scores": {part: scores.to_json() for part, scores in self.scores.items()},
+            "attempts": [{"planner": a.candidate.planner, "verdict": a.verdict} for a in self.attempts],
+            "cost": self.cost,
+            "stopped": self.stopped,
+        }
+
+    def __str__(self) -> str:
+        cost = "{calls:,} model calls, {input_tokens:,} tokens in, {output_tokens:,} out; {cached:,} cached replies"
+        rows = [
+            ("agent:", self.chosen.candidate.summary),
+            ("trusted:", ", ".join(item.name for item in self.trusted) or "no externs or axioms"),
+            *((f"{part}:", str(scores)) for part, scores in self.scores.items()),
+            *(("planner:" * (i == 0), line) for i, line in enumerate(of_planner(self.attempts, self.chosen))),
+            ("cost:", cost.format(**self.cost) * any(self.cost.values())),
+            ("stopped:", self.stopped),
+        ]
+        title = f"Proved by Dafny {self.dafny}, and written to {self.path}"
+        return "\n".join([title, *(f"  {label:<11} {text}" for label, text in rows if text)])
+
+
+@dataclass(frozen=True)
+class Delivery:
+    search: Search
+    parts: Split
+    sources: Mapping[str, ModelSource]
+    meter: Meter
+
+    def finish(self, chosen: Attempt, path: Path) -> Synthesis:
+        """Once the choice is made, the validation examples can be learnt from too. The test examples never are."""
+        search, parts, program, weights = self.search, self.parts, chosen.program, chosen.weights
+        assert program is not None
+        if parts.train and not search.can_run(program):
+            search.problem.progress("the agent was not scored on the data: give its language model with `--model`")
+        seen = [*parts.train, *parts.validation] if weights else []
+        weights = search.learn(program, weights, seen)
+        scores = {
+            "train": search.score(program, weights, seen),
+            "validation": chosen.scores,
+            "test": search.score(program, weights, parts.test),
+        }
+        measured = {part: found for part, found in scores.items() if found}
+        for trial in (trial for found in measured.values() for trial in found.trials if trial.breaches):
+            raise NoProgramError(f"no bundle was written: on line {trial.example.line} of the data, {trial.error}")
+        return self._write(chosen, weights, measured, path)
+
+    def rescue(self, path: Path) -> None:
+        """Save the best agent of an interrupted search."""
+        if chosen := self.search.best():
+            aside = path.resolve().with_name(f"{path.resolve().name}-interrupted") if is_bundle(path) else path
+            self._write(chosen, chosen.weights, {"validation": chosen.scores} if chosen.scores else {}, aside)
+            self.search.problem.progress(f"the best proved agent so far is in {aside}")
+
+    def _write(self, chosen: Attempt, weights: Weights, scores: dict[str, Scores], path: Path) -> Synthesis:
+        assert chosen.program is not None and chosen.proof is not None
+        search, meter = self.search, self.meter
+        named = {name: source for name, source in self.sources.items() if isinstance(source, str)}
+        cost = {"calls": meter.calls, "cached": meter.cached, **vars(meter.usage)}
+        write_bundle(
+            path,
+            chosen.program,
+            chosen.proof,
+            weights=weights,
+            models=named,
+            scores={part: found.to_json() for part, found in scores.items()},
+            files=bundle_files(search, chosen, self.parts.test, named.values(), cost),
+        )
+        trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
+        return Synthesis(
+            path, chosen, tuple(search.attempts), scores, trusted, dafny, self.sources, cost, search.stopped
+        )
