@@ -1,3 +1,3 @@
 from severa.cli.main import main
 
-main()
+main(prog_name="severa")

@@ -9,8 +9,6 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from severa.errors import SeveraError, UsageError
 
 INTERRUPTED = 130
@@ -56,10 +54,10 @@ def console(as_json: bool) -> Iterator[Console]:
         if as_json:
             found = [diagnostic.to_json() for diagnostic in diagnostics]
             opened.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
-        raise typer.Exit(error.exit_status) from None
+        sys.exit(error.exit_status)
     except KeyboardInterrupt:
         opened.say("interrupted")
-        raise typer.Exit(INTERRUPTED) from None
+        sys.exit(INTERRUPTED)
 
 
 def write_lines(path: Path, forms: Iterable[Any]) -> None:

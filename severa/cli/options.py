@@ -5,24 +5,22 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from severa.errors import InputError, UsageError
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Makes random choices repeatable.")]
-Models = Annotated[
-    list[str] | None,
-    typer.Option("--model", metavar="NAME=MODEL", help="The model for the spec's model method NAME. May be repeated."),
-]
-MaxCalls = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help="Stop, with the result so far, at N model calls.")
-]
-MaxTokens = Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop, with the result so far, at N tokens.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor store models' replies on disk.")]
-AgentPath = Annotated[Path, typer.Argument(metavar="AGENT", help="A bundle, or a .dfy program, which is proved first.")]
+# The commands say themselves what is wrong with a path.
+PATH = click.Path(readable=False, path_type=Path)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Makes random choices repeatable.")
+models = click.option(
+    "--model", "models", multiple=True, metavar="NAME=MODEL", help="The model for the spec's model method NAME."
+)
+max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N model calls.")
+max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
+cache = click.option("--cache/--no-cache", default=True, help="Keep models' replies on disk, and reuse them.")
 
 
 def model_sources(options: Sequence[str] | None) -> dict[str, str]:

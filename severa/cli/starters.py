@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import random
-from enum import StrEnum
 from pathlib import Path
 
 from severa.errors import UsageError
 
-
-class Template(StrEnum):
-    FORMULA = "formula"
-    DECISION = "decision"
+TEMPLATES = ("formula", "decision")
 
 
-def start(place: Path, template: Template) -> list[Path]:
+def start(place: Path, template: str) -> list[Path]:
     """Write a spec, and its data if it has any, into a folder or as the named `.dfy` file. Nothing is overwritten."""
     spec = place if place.suffix == ".dfy" else place / "spec.dfy"
     files = {spec: (Path(__file__).parent / "templates" / f"{template}.dfy").read_text(encoding="utf-8")}
-    if template is Template.FORMULA:
+    if template == "formula":
         files[spec.with_name("train.csv")] = _stopping_distances()
     try:
         for path in files:
