@@ -16,7 +16,7 @@ function FirstInRange(lo: int, hi: int, fits: int -> bool): (at: int)
 }
 
 /** The first integer of least `cost` among those from `lo` to before `hi` that fit, or `hi` if none does. */
-function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> real): (at: int)
+function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> int): (at: int)
   ensures at == hi || lo <= at < hi
   ensures at < hi ==> fits(at)
   ensures forall k :: lo <= k < hi && fits(k) ==> at < hi && cost(at) <= cost(k)
@@ -28,6 +28,22 @@ function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> real): (a
     var middle := (lo + hi) / 2;
     var early := BestInRange(lo, middle, fits, cost);
     var late := BestInRange(middle, hi, fits, cost);
+    if early < middle && (late == hi || cost(early) <= cost(late)) then early else late
+}
+
+/** `BestInRange`, for a cost that is a real. */
+function BestInRangeReal(lo: int, hi: int, fits: int -> bool, cost: int -> real): (at: int)
+  ensures at == hi || lo <= at < hi
+  ensures at < hi ==> fits(at)
+  ensures forall k :: lo <= k < hi && fits(k) ==> at < hi && cost(at) <= cost(k)
+  decreases hi - lo
+{
+  if lo >= hi then hi
+  else if lo + 1 == hi then (if fits(lo) then lo else hi)
+  else
+    var middle := (lo + hi) / 2;
+    var early := BestInRangeReal(lo, middle, fits, cost);
+    var late := BestInRangeReal(middle, hi, fits, cost);
     if early < middle && (late == hi || cost(early) <= cost(late)) then early else late
 }
 

@@ -70,9 +70,16 @@ method ListIntegers(s: set<int>) returns (list: seq<int>)
   }
 }
 
+/** No character is from U+D800 up. Dafny 2.3 lets no code make one of those from its number. */
+predicate IsListable(text: string)
+{
+  forall i :: 0 <= i < |text| ==> text[i] as int < 55296
+}
+
 /** The member that comes first in the order of character codes. */
 method FirstString(s: set<string>) returns (first: string)
   requires s != {}
+  requires forall text :: text in s ==> IsListable(text)
   ensures first in s
 {
   first := "";
@@ -94,8 +101,10 @@ method FirstString(s: set<string>) returns (first: string)
     assert member[at] as int in codes;
     var code := LeastOf(codes);
     member :| member in rest && member[at] as int == code;
-    rest := set text | text in rest && text[at] as int == code;
-    first := first + [code as char];
+    assert IsListable(member);
+    var next := code as char;
+    rest := set text | text in rest && text[at] == next;
+    first := first + [next];
   }
 }
 
@@ -115,18 +124,17 @@ lemma LongestOf(s: set<string>) returns (longest: int)
   }
 }
 
-/** The members, in the order of their character codes. */
+/** The listable members, in the order of their character codes. */
 method ListStrings(s: set<string>) returns (list: seq<string>)
-  ensures |list| == |s|
   ensures forall i :: 0 <= i < |list| ==> list[i] in s
-  ensures forall x :: x in s ==> x in list
+  ensures forall x :: x in s && IsListable(x) ==> x in list
 {
   list := [];
-  var rest := s;
+  var rest := set x | x in s && IsListable(x);
   while rest != {}
-    invariant rest <= s && |list| + |rest| == |s|
+    invariant forall x :: x in rest ==> x in s && IsListable(x)
     invariant forall i :: 0 <= i < |list| ==> list[i] in s
-    invariant forall x :: x in s ==> x in list || x in rest
+    invariant forall x :: x in s && IsListable(x) ==> x in list || x in rest
     decreases |rest|
   {
     var next := FirstString(rest);

@@ -114,7 +114,9 @@ class Designer:
             if self._is_direct(model):
                 return self._consult(model, space.agent.results, Reading(self.goal.sample))
             replies = tuple(t.Binder(space.reserve(result.name), result.type) for result in model.results)
-            readings = Readings(space).of(replies, [result.name for result in model.results])[:_READINGS]
+            readings = Readings(self.reader, self.goal).of(replies, [result.name for result in model.results])[
+                :_READINGS
+            ]
             if not space.agent.has("guard") and (reading := self._best(readings, replies)):
                 return self._consult(model, replies, reading)
         returns = " or ".join(f"`{show(joint_type(model.results))}`" for model in models)
@@ -164,11 +166,11 @@ class Designer:
             return space.simplify(value)
         params = tuple(b for b in bare((*self.goal.inputs, *replies)) if b.name in free(value))
         args, test, name = tuple(map(variable, params)), space.reserve("Readable"), space.reserve("Read")
-        legal = space.running(pruned(space, defined(space, value)))
+        legal = self.writer.lifted(pruned(space, defined(space, value)))
         space.define(t.Function(test, params, (t.Binder("", BOOL),), body=legal, kind="predicate"))
         requires = (t.Clause(t.Call(test, args, type=BOOL)),)
         space.define(
-            t.Function(name, params, (t.Binder("", value.type.widened()),), requires, body=space.running(value))
+            t.Function(name, params, (t.Binder("", value.type.widened()),), requires, body=self.writer.lifted(value))
         )
         return space.apply(name, args)
 

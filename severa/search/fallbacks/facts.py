@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from severa.lang import tree as t
 from severa.lang.program import callees
@@ -87,9 +88,10 @@ class Reader:
         assert isinstance(result, t.Expr)
         return self.space.simplify(result)
 
-    def triggers(self, clauses: Iterable[t.Expr]) -> set[str]:
-        """The functions that Dafny may need to see in order to use one of these clauses' quantifiers over numbers."""
-        program, clauses = self.space.program, list(clauses)
+    @cached_property
+    def triggers(self) -> set[str]:
+        """The functions that Dafny may need to see in order to use one of the contract's quantifiers over numbers."""
+        program, clauses = self.space.program, [*self.space.agent.requires, *self.space.agent.ensures]
         reached = {name for e in clauses for callee in callees(e) for name in (callee, *program.reached(callee))}
         found: set[str] = set()
         for root in [*clauses, *(program.routines[name] for name in sorted(reached))]:

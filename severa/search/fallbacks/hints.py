@@ -14,6 +14,7 @@ from severa.lang.walk import rewrite, variable, walk
 from severa.search.fallbacks.defined import defined, fits, total
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
+from severa.search.fallbacks.lifting import plain_names
 from severa.search.fallbacks.needs import range_of
 from severa.search.fallbacks.terms import (
     TRUE,
@@ -26,7 +27,6 @@ from severa.search.fallbacks.terms import (
     size,
     tidy,
     unique,
-    unused_name,
     uses,
 )
 from severa.search.fallbacks.workspace import Workspace
@@ -39,7 +39,7 @@ def hints(reader: Reader, goal: Goal, term: t.Expr, value: t.Expr) -> list[t.Stm
     space = reader.space
     stated = all_of([*goal.premises, put(goal.contract, {goal.answer: value})])
     known = free(stated).keys()
-    opened = reader.unfold(stated, known, reader.triggers([stated]))
+    opened = reader.unfold(stated, known, reader.triggers)
     closed = unique(n for n in walk(opened) if isinstance(n, t.Expr) and free(n).keys() <= known)
     found = list(_lemmas(space, stated, unique([value, *closed]), axioms_only=not free(term)))
     for e in closed:
@@ -94,17 +94,11 @@ def _copy(space: Workspace, call: t.Call) -> t.Expr:
     general, name = space.program.function(call.name), space.reserve("Search")
     lambdas = {p.name: arg for p, arg in zip(general.params, call.args, strict=True) if isinstance(arg, t.Lambda)}
     captured = unique(v for arg in lambdas.values() for v in free(arg).values())
-    taken = set(space.spec.global_names)
-
-    def parameter(old: t.Name) -> t.Name:
-        taken.add(new := unused_name(old.name.partition("#")[0], taken))
-        return replace(old, name=new)
-
-    outer: dict[t.Expr, t.Expr] = {v: parameter(v) for v in captured}
-    low, high, result = (parameter(variable(b)) for b in (*general.params[:2], *general.results))
-    own: dict[t.Expr, t.Expr] = dict(
-        zip(map(variable, (*general.params[:2], *general.results)), (low, high, result), strict=True)
-    )
+    inner = [variable(binder) for binder in (*general.params[:2], *general.results)]
+    *params, low, high, result = plain_names([*captured, *inner], space.spec.global_names)
+    taken = {*space.spec.global_names, *(v.name for v in (*params, low, high, result))}
+    outer: dict[t.Expr, t.Expr] = dict(zip(captured, params, strict=True))
+    own: dict[t.Expr, t.Expr] = dict(zip(inner, (low, high, result), strict=True))
     # The library's local names must not capture what the lambdas bring in.
     marks = {key: space.variable(key, INT) for key in lambdas}
 
@@ -125,12 +119,13 @@ def _copy(space: Workspace, call: t.Call) -> t.Expr:
         replace(
             general,
             name=name,
-            params=tuple(binder_of(v) for v in (low, high, *outer.values()) if isinstance(v, t.Name)),
+            params=tuple(map(binder_of, (low, high, *params))),
             results=(binder_of(result),),
             ensures=tuple(t.Clause(adapted(clause.condition)) for clause in general.ensures),
             decreases=tuple(map(adapted, general.decreases)),
-            body=adapted(general.body),
             doc=f"`{general.name}`, for one condition.",
         )
     )
+    # Only now can the body, which calls the copy, be made to run.
+    space.define(replace(space.program.function(name), body=space.running(adapted(general.body))))
     return t.Call(name, (*call.args[:2], *captured), type=INT)

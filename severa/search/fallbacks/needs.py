@@ -12,9 +12,9 @@ from severa.lang.walk import variable
 from severa.search.fallbacks.defined import defined, total
 from severa.search.fallbacks.facts import Fact, Reader
 from severa.search.fallbacks.linear import isolate
+from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.terms import (
     all_of,
-    as_real,
     choice,
     combine,
     compare,
@@ -65,9 +65,7 @@ class Need:
     def checks(self) -> list[Fact]:
         """The facts that can be tested once the target has a value, as far as possible in the spec's own words."""
         names = [self.target.name, *self.later]
-        facts = self.reader.facts(
-            self.reader.unfold(self.contract, names, self.reader.triggers([self.contract])), names
-        )
+        facts = self.reader.facts(self.reader.unfold(self.contract, names, self.reader.triggers), names)
         ready = (fact for fact in facts if mentions(fact.expr, self.target) and not uses(fact.expr, self.later))
         return [fact for fact in ready if self.space.can_run(fact.expr)]
 
@@ -170,8 +168,11 @@ def search(space: Workspace, span: Span, fits: t.Expr, cost: t.Expr | None, foun
     if cost is None:
         call = space.call("FirstInRange", span.low, span.high, lambda_(span.index, total(space, fits)))
     else:
-        safe = choice(defined(space, cost), as_real(cost), number(0, REAL))
+        safe = choice(pruned(space, defined(space, cost)), cost, number(0, cost.type))
         call = space.call(
-            "BestInRange", span.low, span.high, *(lambda_(span.index, e) for e in (total(space, fits), safe))
+            "BestInRange" + "Real" * (cost.type == REAL),
+            span.low,
+            span.high,
+            *(lambda_(span.index, e) for e in (total(space, fits), safe)),
         )
     return let(at, call, choice(compare(at, "<", span.high), found(at), other))

@@ -9,7 +9,9 @@ from itertools import islice
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.types import BOOL, INT, REAL, STRING, TUPLE, Type
-from severa.lang.walk import variable
+from severa.lang.walk import variable, walk
+from severa.search.fallbacks.facts import Reader
+from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.pool import parts
 from severa.search.fallbacks.terms import (
     FALSE,
@@ -23,6 +25,7 @@ from severa.search.fallbacks.terms import (
     length,
     listed,
     members,
+    mentions,
     number,
     parts_of,
     seq_of,
@@ -30,7 +33,6 @@ from severa.search.fallbacks.terms import (
     text,
     within,
 )
-from severa.search.fallbacks.workspace import Workspace
 
 _DEEPEST = 3
 
@@ -51,8 +53,11 @@ def spelling(name: str) -> str:
 
 
 class Readings:
-    def __init__(self, space: Workspace) -> None:
-        self.space = space
+    def __init__(self, reader: Reader, goal: Goal) -> None:
+        self.space = space = reader.space
+        unknown = [goal.answer.name]
+        claims = [fact.claim for fact in reader.facts(reader.unfold(goal.contract, unknown), unknown)]
+        self.drawn_from = {source for claim in claims for n in walk(claim) for source in _sources(n, goal.answer)}
         given = (part for param in space.agent.params for part in parts(space, variable(param)))
         self.lists = [e for e in given if e.type.name == "seq" and e.type != STRING]
 
@@ -125,6 +130,7 @@ class Readings:
     def _looked_up(self, source: t.Expr, type: Type) -> Iterator[Reading]:
         """The reply points at an element of one of the agent's lists."""
         for items in self.lists:
+            doubt = 0 if items in self.drawn_from else 6
             index, name = self.space.variable("i", INT), show(items)
             item = element(items, index)
             keys = [
@@ -141,10 +147,12 @@ class Readings:
                     fits = all_of([within(number(0), index, length(items)), compare(part, "==", source)])
                     at = self.space.call("FirstInRange", number(0), length(items), lambda_(index, fits))
                 advice = f"Answer with {f'the {key} of ' * bool(key)}one of `{name}`."
-                cost = 0 if matches else 2 if part.type == STRING else 4
+                cost = doubt + (0 if matches else 2 if part.type == STRING else 4)
                 yield Reading(at if type == INT else element(items, at), (), (advice,), cost)
             if source.type.widened() == INT and item.type.widened() == type:
-                yield Reading(element(items, source), (), (f"Name an element of `{name}` by its position, from 0.",), 1)
+                yield Reading(
+                    element(items, source), (), (f"Name an element of `{name}` by its position, from 0.",), doubt + 1
+                )
 
     def _collected(self, source: t.Expr, type: Type, depth: int) -> Iterator[Reading]:
         if (
@@ -220,3 +228,14 @@ class Readings:
             tuple(line for reading in chosen.values() for line in reading.advice),
             sum(reading.cost for reading in chosen.values()) + 2 * len(holes) + 4 * (len(sources) - len(used)),
         )
+
+
+def _sources(n: t.Node, answer: t.Name) -> Iterator[t.Expr]:
+    """The lists from which this part of a clause takes the result, or in which the result is a position."""
+    match n:
+        case t.Binary("in", _, items) | t.Unary("multiset", items):
+            yield items
+        case t.Binary("==", left, right):
+            yield from (side.target for side in (left, right) if isinstance(side, t.Index))
+        case t.Index(items, index) if mentions(index, answer):
+            yield items

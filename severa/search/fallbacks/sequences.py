@@ -13,6 +13,7 @@ from severa.search.fallbacks.facts import Fact
 from severa.search.fallbacks.linear import linear
 from severa.search.fallbacks.needs import Need, Solve, Span, Step, calling, range_of
 from severa.search.fallbacks.numbers import Limit, limits
+from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.terms import (
     ORDERS,
     all_of,
@@ -36,6 +37,7 @@ from severa.search.fallbacks.terms import (
     tabulate,
     unique,
     uses,
+    within,
 )
 
 _ELEMENT_OPTIONS = 3
@@ -56,6 +58,7 @@ class Sequences:
         facts = need.reader.of_elements(need.demands, self.target, self.index)
         each = [put(fact.expr, {element(self.target, self.index): self.item}) for fact in facts]
         stated = all_of(put(e, {length(self.target): self._size or length(self.target)}) for e in each)
+        stated = pruned(self.space, stated, [within(number(0), self.index, self._size or length(self.target))])
         kept = all_of(e for e in conjuncts(stated) if mentions(e, self.item) and not mentions(e, self.target))
         # An element that can be dropped is not swapped for another.
         cautious = bool(free(need.seed)) and (need.cautious or not self._size)

@@ -145,8 +145,7 @@ class Solver:
         whole = t.Display(TUPLE, holes, type=type) if name == TUPLE else space.program.construct(type, name, holes)
         names = [hole.name for hole in holes]
         stated = space.simplify(put(need.contract, {need.target: whole}))
-        keep = self.reader.triggers([stated])
-        if FALSE in (stated, self.reader.unfold(stated, names, keep)):
+        if self.reader.unfold(stated, names) == FALSE:
             return []
         typed = [fits(space, hole, field.type) for hole, field in zip(holes, fields, strict=True)]
         return self.filled(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from severa.errors import ContractError, ExternError
@@ -60,7 +60,7 @@ class Trials:
 
         def run(case: Case) -> Any:
             self.keep_time()
-            case = case | {name: tuple(sorted(members(case) or ())) for name, members in listings.items()}
+            case = case | {name: _listed(members(case) or ()) for name, members in listings.items()}
             key = tuple(case[name] for name in variables)
             if key not in seen:
                 try:
@@ -110,3 +110,8 @@ class Trials:
 
 def _bare(clause: t.Clause) -> t.Clause:
     return t.Clause(clause.condition)
+
+
+def _listed(members: Iterable[Any]) -> tuple[Any, ...]:
+    """What `ListIntegers` and `ListStrings` give."""
+    return tuple(sorted(x for x in members if not isinstance(x, str) or max(x, default="") < "\ud800"))

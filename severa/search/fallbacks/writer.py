@@ -15,6 +15,7 @@ from severa.search.fallbacks.defined import defined, fits
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.hints import hints, specialised
+from severa.search.fallbacks.lifting import Lifter
 from severa.search.fallbacks.needs import Step
 from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.selection import Chain
@@ -47,6 +48,7 @@ class Fallback:
 class Writer:
     def __init__(self, reader: Reader) -> None:
         self.reader, self.space = reader, reader.space
+        self.lifted = Lifter(self.space).lifted
         self._tests: dict[Goal, str] = {}
         self._specialised: dict[t.Expr, t.Expr] = {}
 
@@ -70,7 +72,7 @@ class Writer:
         space = self.space
         prepared: list[t.Stmt] = []
         passed: list[t.Expr] = []
-        for param, arg in zip(model.params, map(space.running, args), strict=True):
+        for param, arg in zip(model.params, map(self.lifted, args), strict=True):
             if arg.type == STRING and callees(arg):
                 result, name = (
                     t.Binder(unused_name("text", space.taken), STRING),
@@ -141,7 +143,7 @@ class Writer:
 
     def _provable(self, term: t.Expr) -> t.Expr:
         if term not in self._specialised:
-            self._specialised[term] = specialised(self.space, self.space.running(term))
+            self._specialised[term] = self.lifted(specialised(self.space, term))
         return self._specialised[term]
 
     def assign(self, goal: Goal, value: t.Expr, local: set[str]) -> list[t.Stmt]:
@@ -164,7 +166,7 @@ class Writer:
                 t.If(self.acceptable(goal, goal.spread(name)), leave),
             ]
 
-        return self._steps(term, local, list(goal.premises), finish, self._provable if proved else self.space.running)
+        return self._steps(term, local, list(goal.premises), finish, self._provable if proved else self.lifted)
 
     def _steps(
         self,
@@ -183,7 +185,7 @@ class Writer:
             found.append(t.Declare((binder_of(name),), (runnable(term.values[0]),)))
             term = put(term.body, {old: name})
         found += finish(runnable(term))
-        return found if legal == TRUE else [t.If(space.running(legal), t.Block(tuple(found)))]
+        return found if legal == TRUE else [t.If(self.lifted(legal), t.Block(tuple(found)))]
 
 
 def _local(stem: str, like: t.Name, local: set[str]) -> t.Name:
