@@ -169,16 +169,16 @@ class ExpressionPrinter(ABC):
                 return f"seq({self.expr(size)}, {self.top(function)})"
         raise AssertionError(e)
 
-    def tail(self, e: t.Expr) -> str:
-        """What ends an open expression. A lemma call there needs brackets, or its `;` could end a statement."""
-        return self.expr(e) if isinstance(e, t.Hinted) else self.top(e)
+    def _tail(self, e: t.Expr) -> str:
+        """An open expression's end. Bare, a hint could end a statement, and a lambda swallow the clause above."""
+        return self.expr(e) if isinstance(e, t.Hinted | t.Lambda) else self.top(e)
 
     def _endless(self, e: t.Expr) -> str:
         match e:
             case t.Conditional(condition, then, otherwise):
-                return f"if {self.expr(condition)} then {self.expr(then)} else {self.tail(otherwise)}"
+                return f"if {self.expr(condition)} then {self.expr(then)} else {self._tail(otherwise)}"
             case t.Let(body=body) | t.LetSuchThat(body=body) | t.Hinted(body=body):
-                return f"{self._preamble(e)} {self.tail(body)}"
+                return f"{self._preamble(e)} {self._tail(body)}"
             case t.Match(subject, cases):
                 arms = "".join(f"{self.case(c)} {self.expr(as_expression(c.body))} " for c in cases)
                 return f"match {self.expr(subject)} {{ {arms}}}"
@@ -187,10 +187,10 @@ class ExpressionPrinter(ABC):
                     return f"set {self.domain(e)}"
                 if key:
                     return f"{kind} {self.domain(e)} :: {self.expr(key)} := {self.expr(body)}"
-                return f"{kind} {self.domain(e)} :: {self.expr(body) if kind == 'map' else self.tail(body)}"
+                return f"{kind} {self.domain(e)} :: {self.expr(body) if kind == 'map' else self._tail(body)}"
             case t.Lambda(binders, requires, body):
                 demand = f" requires {self.expr(requires)}" if requires else ""
-                return f"({self.patterns(binders)}){demand} => {self.tail(body)}"
+                return f"({self.patterns(binders)}){demand} => {self._tail(body)}"
         raise AssertionError(e)
 
     def _preamble(self, e: t.Let | t.LetSuchThat | t.Hinted) -> str:

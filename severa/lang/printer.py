@@ -99,7 +99,7 @@ class Printer(ExpressionPrinter):
         raise AssertionError(s)
 
     def _values(self, values: Sequence[t.Expr]) -> str:
-        return self.tail(values[0]) if len(values) == 1 else self.items(values)
+        return self.top(values[0]) if len(values) == 1 and not isinstance(values[0], t.Hinted) else self.items(values)
 
     def _head(self, e: t.Expr) -> str:
         """An expression in a place where a leading `{` would be taken for a block."""
