@@ -1,0 +1,19 @@
+include "contracts/expressions.dfy"
+
+method {:model "llm"} Llm(instructions: string, question: string) returns (reply: string)
+
+predicate UsesOnly(formula: string, variables: map<string, Quantity>)
+{
+  NamesIn(formula) <= variables.Keys
+}
+
+predicate Correct(variables: map<string, Quantity>, predicted: string, expected: string)
+{
+  SameFormula(predicted, expected, variables)
+}
+
+/** Answer a word problem, whose numbers are written as {variables}, with a formula in those variables. */
+method {:agent} {:data "train.jsonl"} {:loss "Correct"} Solve(question: string, variables: map<string, Quantity>)
+  returns (formula: string)
+  ensures {:error "the answer must be one arithmetic formula"} IsFormula(formula)
+  ensures {:error "the formula may use only the question's numeric variables"} UsesOnly(formula, variables)

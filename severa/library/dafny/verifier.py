@@ -1,0 +1,59 @@
+"""Dafny as an agent's tool. The text may be a model's, so it is screened before Dafny sees it."""
+
+from itertools import pairwise
+
+from severa.library.dafny.scanner import Unreadable, scan
+from severa.proof.driver import run_dafny
+from severa.proof.report import Message, Outcome
+from severa.proof.toolchain import find_dafny
+
+MAX_ERRORS = 10
+# Dafny hands attributes that it does not know to Boogie, where some set the solver's options, and so its files.
+_HARMLESS_ATTRIBUTES = frozenset(
+    {"abstemious", "assumption", "autoReq", "autocontracts", "autotriggers", "axiom", "compile", "concurrent"}
+    | {"contradiction", "error", "extern", "focus", "fuel", "heapQuantifier", "induction", "inductionTrigger"}
+    | {"isolate", "isolate_assertions", "main", "matchingloop", "matchinglooprewrite", "nativeType", "nowarn", "only"}
+    | {"opaque", "print", "resource_limit", "rlimit", "split_here", "subsumption", "tailrecursion", "termination"}
+    | {"test", "timeLimit", "timeLimitMultiplier", "transparent", "trigger", "vcs_split_on_every_assert", "verify"}
+)
+
+
+def verifier_errors(program: str) -> str:
+    """What the installed Dafny has against the program, or "" if it verifies. Raises `DafnyError` if there is none."""
+    if cause := _refusal(program):
+        return f"Dafny was not run: {cause}"
+    report = run_dafny(find_dafny(), program)
+    if report.outcome is Outcome.PROVED:
+        return ""
+    lines = program.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    errors = [_described(message, lines) for message in report.messages if not message.warning]
+    return "\n".join(filter(None, [*errors[:MAX_ERRORS], report.detail])) or report.outcome.value
+
+
+def verifies(program: str) -> bool:
+    return not verifier_errors(program)
+
+
+def _refusal(program: str) -> str:
+    try:
+        tokens = scan(program)
+    except Unreadable as error:
+        return str(error)
+    for token, following in pairwise(tokens):
+        if token.text == "include":
+            return f"line {token.line}: the program may not include other files"
+        if token.text == "{" and following.text == ":":
+            return f"line {token.line}: an attribute starts with `{{:`"
+        if token.text == "{:" and following.text not in _HARMLESS_ATTRIBUTES:
+            return f"line {token.line}: the attribute `{following.text[:40]}` is not known to be harmless"
+    return ""
+
+
+def _described(message: Message, lines: list[str]) -> str:
+    """Each place comes with its line's text, as a model counts lines badly."""
+
+    def placed(line: int, text: str) -> str:
+        return f"line {line}, `{lines[line - 1].strip()[:200]}`: {text}" if 0 < line <= len(lines) else text
+
+    related = [f"  see {placed(line, text or 'related')}" for line, text in message.related]
+    return "\n".join([placed(message.line, message.text), *related])

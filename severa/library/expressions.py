@@ -1,0 +1,130 @@
+"""Arithmetic formulas in text: the externs of `contracts/expressions.dfy`. They are parsed, and never run as Python."""
+
+import math
+import operator
+import random
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import cache
+
+from lark import Lark, LarkError, Token, Tree
+
+from severa.runtime.public import Data
+
+MAX_LENGTH = 1_000
+MAX_BITS = 20_000
+POINTS = 300
+
+_GRAMMAR = r"""
+?sum: product | sum "+" product -> add | sum "-" product -> subtract
+?product: signed
+    | product "*" signed -> multiply | product "/" signed -> divide
+    | product "//" signed -> floor_divide | product "%" signed -> remainder
+?signed: atom | atom "**" signed -> power | "-" signed -> negate
+?atom: NUMBER -> number | NAME -> variable | "(" sum ")" | "int" "(" sum ")" -> truncate
+NUMBER: /[0-9]+(\.[0-9]+)?/
+NAME: /[A-Za-z_][A-Za-z0-9_]*/
+%ignore " "
+"""
+_MARKED = re.compile(r"<<([^<>]*)>>")
+
+Steps = list[Tree[Token]]
+"""A formula's operations, each after its operands, so that no nesting is too deep to evaluate."""
+
+
+def last_marked(reply: str) -> str:
+    found: list[str] = _MARKED.findall(reply)
+    return found[-1].strip() if found else ""
+
+
+def is_formula(text: str) -> bool:
+    return "**" not in text and bool(_steps(text))
+
+
+def names_in(text: str) -> frozenset[str]:
+    return frozenset(str(step.children[0]) for step in _steps(text) if step.data == "variable")
+
+
+def same_formula(formula: str, reference: str, kinds: Mapping[str, Data]) -> bool:
+    """Whether `formula` has exactly the value of `reference` at each of the fixed points where that has one."""
+    mine, theirs = _steps(formula), _steps(reference)
+    if not mine or not theirs:
+        return False
+    names = sorted(names_in(formula) | names_in(reference))
+    rng, compared = random.Random(0), False
+    for index in range(POINTS):
+        # Small values make quotients whole and differences negative; large ones keep them from rounding to zero.
+        limits = (10, 100, 10_000)[: index % 3 + 1]
+        point = {
+            name: _draw(rng, kinds[name].constructor if name in kinds else "Whole", rng.choice(limits))
+            for name in names
+        }
+        if (wanted := _value(theirs, point)) is not None:
+            if _value(mine, point) != wanted:
+                return False
+            compared = True
+    return compared
+
+
+def _draw(rng: random.Random, kind: str, limit: int) -> Fraction:
+    numerator = rng.randint(1, limit)
+    return Fraction(numerator, {"Whole": 1, "Positive": rng.randint(1, 20), "Share": limit}[kind])
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="sum", parser="lalr", lexer="basic")
+
+
+def _steps(text: str) -> Steps:
+    """Empty if the text does not parse."""
+    try:
+        waiting = [_parser().parse(text)] if len(text) <= MAX_LENGTH else []
+    except LarkError:
+        return []
+    steps = []
+    while waiting:
+        steps.append(waiting.pop())
+        waiting += [child for child in reversed(steps[-1].children) if isinstance(child, Tree)]
+    return steps[::-1]
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _power(base: Fraction, exponent: Fraction) -> Fraction:
+    if exponent.denominator != 1 or _bits(base) * abs(exponent) > MAX_BITS:
+        raise OverflowError
+    return base**exponent.numerator
+
+
+_OPERATIONS: dict[str, Callable[..., Fraction | int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": _power,
+    "negate": operator.neg,
+    "truncate": math.trunc,
+}
+
+
+def _value(steps: Steps, point: Mapping[str, Fraction]) -> Fraction | None:
+    """None after a division by zero, a root, or a number too large to go on with."""
+    stack: list[Fraction] = []
+    for step in steps:
+        if step.data in ("number", "variable"):
+            text = str(step.children[0])
+            stack.append(Fraction(text) if step.data == "number" else point[text])
+            continue
+        try:
+            stack.append(Fraction(_OPERATIONS[step.data](*[stack.pop() for _ in step.children])))
+        except ArithmeticError:
+            return None
+        if _bits(stack[-1]) > MAX_BITS:
+            return None
+    return stack.pop()
