@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 from severa.lang import tree as t
@@ -30,11 +31,14 @@ class Names:
     """Gives out names that nothing in a declaration or its program has yet."""
 
     def __init__(self, program: Program, *roots: t.Node) -> None:
-        nodes = [n for root in roots for n in walk(root)]
-        self.globals = program.global_names
-        self.taken = {n.name for n in nodes if isinstance(n, t.Binder | t.Name | t.TypeParameter)}
-        self.taken |= {n.label for n in nodes if isinstance(n, t.Block | t.While | t.For)}
+        self.globals, self.roots = program.global_names, roots
         self.counts: dict[str, int] = {}
+
+    @cached_property
+    def taken(self) -> set[str]:
+        nodes = [n for root in self.roots for n in walk(root)]
+        names = {n.name for n in nodes if isinstance(n, t.Binder | t.Name | t.TypeParameter)}
+        return names | {n.label for n in nodes if isinstance(n, t.Block | t.While | t.For)}
 
     def fresh(self, stem: str) -> str:
         name = stem
