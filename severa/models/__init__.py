@@ -1,1 +1,1 @@
-"""What stands behind a model call: callables, parameters and networks."""
+"""What stands behind a model call: language models, callables, parameters and networks."""

@@ -6,10 +6,12 @@ import threading
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from severa.errors import ModelError
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Prompt
 from severa.models.meter import Meter
-from severa.runtime.guards import Model, Reply, Request
+from severa.models.secrets import scrub
+from severa.runtime.guards import Model, Reply, Request, describe_error
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,12 @@ class MeteredModel:
 
     def sample(self, request: Request) -> object:
         self.meter.count_call()
-        answer = self.model.sample(request)
+        try:
+            answer = self.model.sample(request)
+        except ModelError:
+            raise
+        except Exception as error:  # which may quote a key
+            return Reply(failure=f"the call raised {scrub(describe_error(error))}")
         if type(answer) is Reply:
             self.meter.count_usage(answer.usage)
         return answer

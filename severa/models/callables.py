@@ -13,6 +13,7 @@ from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
 from severa.models.replies import without_reasoning
+from severa.models.secrets import scrub, scrub_reply
 from severa.runtime.guards import Request, describe_error
 
 if TYPE_CHECKING:
@@ -57,10 +58,10 @@ class CallableChat:
         except ModelError:
             raise
         except (Exception, SystemExit) as error:
-            return Completion(failure=f"the call raised {describe_error(error)}", transient=True)
+            return Completion(failure=f"the call raised {scrub(describe_error(error))}", transient=True)
         if not isinstance(answer, str):
             return Completion(failure=f"the call returned a {type(answer).__name__}, not a string", transient=True)
-        return Completion(without_reasoning(answer), estimate_usage(prompt, answer))
+        return Completion(scrub_reply(without_reasoning(answer)), estimate_usage(prompt, answer))
 
 
 def fingerprint(function: Callable[..., Any]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -10,8 +11,9 @@ from typing import Any, Literal, Protocol
 from severa.runtime.trace import NO_USAGE, Usage
 
 Schema = Mapping[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
 
-CUT_OFF = "the reply was cut off at its limit of tokens"
+CUT_OFF = "the reply was cut off at its limit of tokens, which SEVERA_REPLY_TOKENS sets"
 OVERFULL = "the prompt does not fit in the model's context"
 REFUSED = "the model refused to answer"
 
@@ -30,15 +32,17 @@ class Call:
     name: str
     arguments: str = "{}"
 
+    def __str__(self) -> str:
+        """How a model that has no channel for tools is asked to write it."""
+        return f'{{"name": {json.dumps(self.name)}, "arguments": {self.arguments}}}'
+
 
 @dataclass(frozen=True)
 class Message:
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Role
     text: str
     call: Call | None = None
     """Only an assistant makes one, and the next message is the tool's result."""
-    expendable: bool = False
-    """Whether it is a turn of a history, and may be dropped when the context is overfull."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,7 @@ class Prompt:
     schema: Schema | None = None
     """The JSON object that is asked for. The messages describe it too, since a server may ignore this."""
     tools: tuple[Tool, ...] = ()
-    speaks: bool = True
-    """Whether plain text is an answer too, when there are tools."""
+    """The model may call one of these, or answer in words."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,10 @@ class Chat(Protocol):
         """Safe to call from many threads. A misconfigured model raises `ModelError`."""
 
 
-def sampling_seed(seed: int, draw: int) -> int:
-    """It has 31 bits, which every server takes."""
-    return int.from_bytes(hashlib.sha256(f"{seed} {draw}".encode()).digest()[:4]) >> 1
+def sampling_seed(seed: int, prompt: Prompt) -> int:
+    """Each prompt has its own, so that the samples of a data set are independent. Every server takes 31 bits."""
+    text = ascii([seed, prompt.draw, [message.text for message in prompt.messages]])
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
 
 
 def estimate_usage(prompt: Prompt, reply: str) -> Usage:

@@ -11,10 +11,17 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.source import suggestion
 from severa.models.accounts import AccountedChat, MeteredModel, ModelOptions
+from severa.models.anthropic_api import AnthropicApi
 from severa.models.callables import CallableChat, CallableModel, fingerprint
 from severa.models.chat import Chat
+from severa.models.language import LanguageModel
+from severa.models.local import LocalChat
 from severa.models.networks import Networks
+from severa.models.openai_api import OpenAiApi
 from severa.models.parameters import Parameters
+from severa.models.remote import RemoteChat
+from severa.models.secrets import scrub, scrub_reply
+from severa.models.settings import timeout
 from severa.models.weights import Weights
 from severa.runtime.guards import Model
 from severa.runtime.imports import import_callable
@@ -22,6 +29,8 @@ from severa.runtime.imports import import_callable
 __all__ = ["ModelOptions", "ModelSource", "open_chat", "open_models", "with_weights"]
 
 ModelSource = str | Callable[..., Any] | Model
+
+GUARD_SECONDS, PLANNER_SECONDS = 120, 600
 
 
 def open_models(
@@ -44,7 +53,7 @@ def open_chat(source: str | Callable[[str], str], folder: Path, options: ModelOp
     if source.startswith("python:"):
         function = _import(source, folder)
         return AccountedChat(CallableChat(function), f"{source} {fingerprint(function)}", options)
-    raise ModelError(f"there is no model `{source}`\n  help: write `python:module:callable`")
+    return _open_back_end(source, folder, options, PLANNER_SECONDS)
 
 
 def with_weights(program: Program, given: Mapping[str, Model], weights: Weights) -> dict[str, Model]:
@@ -60,7 +69,8 @@ def _open(source: ModelSource, method: t.Method, folder: Path, options: ModelOpt
     model: Model
     if isinstance(source, str):
         if not source.startswith("python:"):
-            raise ModelError(f"there is no model `{source}`\n  help: write `python:module:callable`")
+            chat = _open_back_end(source, folder, options, GUARD_SECONDS)
+            return LanguageModel(chat, deterministic=method.setting("model") != "llm")
         model = CallableModel(_import(source, folder), method)
     elif callable(source):
         model = CallableModel(source, method)
@@ -69,6 +79,29 @@ def _open(source: ModelSource, method: t.Method, folder: Path, options: ModelOpt
     else:
         raise UsageError(f"the model for `{method.name}` must be a callable or a name, not a {type(source).__name__}")
     return MeteredModel(model, options.meter) if method.setting("model") == "llm" else model
+
+
+def _open_back_end(source: str, folder: Path, options: ModelOptions, seconds: float) -> Chat:
+    scheme, _, name = source.partition(":")
+    # Names go into bundles and reports.
+    if scrub_reply(source) != source or "://" in source:
+        raise ModelError(
+            "a model's name must not hold a key or a URL\n"
+            "  help: put them in OPENAI_API_KEY and OPENAI_BASE_URL, or in ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL"
+        )
+    chat: RemoteChat | LocalChat
+    if name and scheme == "openai":
+        chat = RemoteChat(OpenAiApi(name, options.seed), timeout(seconds))
+    elif name and scheme == "anthropic":
+        chat = RemoteChat(AnthropicApi(name), timeout(seconds))
+    elif name and scheme == "hf":
+        chat = LocalChat(name, folder, options.seed)
+    else:
+        raise ModelError(
+            f"there is no model `{scrub(source)}`\n"
+            "  help: write `openai:NAME`, `anthropic:NAME`, `hf:NAME-OR-FOLDER` or `python:module:callable`"
+        )
+    return AccountedChat(chat, chat.identity, options)
 
 
 def _import(source: str, folder: Path) -> Callable[..., Any]:

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from severa.models.chat import Call
+from severa.runtime.jsontext import read_value
+from severa.runtime.public import dumps, to_json
 
 _TAGS = r"think|thinking|reasoning|thought"
 _BLOCK = re.compile(rf"\s*(?:<({_TAGS})>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z))\s*", re.DOTALL | re.IGNORECASE)
 _LONE_END = re.compile(r"\A(?:(?!<think>).)*?(?:^</think>|</think>$)\s*", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r"```[\w-]*+[ \t]*+\n?(.*?)```", re.DOTALL)
+_OPENING = re.compile(r'\{\s*+["}]|\[')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
+_WORD = re.compile(r"[*`']*+([\w/+-]++(?:\.\d++)?)[*`'.]*+")
+_CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 
 
 def without_reasoning(text: str) -> str:
@@ -19,3 +30,60 @@ def without_reasoning(text: str) -> str:
     while block := _BLOCK.match(text, start):
         start = block.end()
     return text[start:] if start or "</think>" not in text else _LONE_END.sub("", text)
+
+
+def json_values(text: str) -> Iterator[object]:
+    """What the text may be offering as JSON, likeliest first: all of it, then fences, then brackets among prose.
+
+    Later ones come before earlier ones, since a model drafts before it answers.
+
+    >>> list(json_values('Not {"a": 1} but {"a": 2}.'))
+    [{'a': 2}, {'a': 1}]
+    """
+    for part in dict.fromkeys([text, *_FENCE.findall(text)[::-1], *[*_bracketed(text)][::-1]]):
+        with suppress(ValueError):
+            yield read_value(part)
+
+
+def lone_word(text: str) -> Iterator[object]:
+    """A reply such as `Escalate.`, `True` or `1/3`, which is not JSON but leaves no doubt."""
+    if found := _WORD.fullmatch(text.strip()):
+        word = found[1]
+        if word.lower() in _CONSTANTS:
+            yield _CONSTANTS[word.lower()]
+        yield from json_values(word)
+        yield word
+
+
+def written_call(text: str) -> Call | None:
+    """The first tool call that a model wrote into its text, as `{"name": ..., "arguments": ...}`."""
+    for part in _bracketed(text):
+        with suppress(ValueError):
+            match read_value(part):
+                case (
+                    {"name": str(name), "arguments": given}
+                    | {"name": str(name), "parameters": given}
+                    | [{"name": str(name), "arguments": given}, *_]
+                ):
+                    return call_of(name, given)
+    return None
+
+
+def call_of(name: str, arguments: object) -> Call:
+    """Servers and models give the arguments as an object, as its text or, if there are none, as nothing."""
+    return Call(name, (arguments.strip() or "{}") if isinstance(arguments, str) else dumps(to_json(arguments or {})))
+
+
+def _bracketed(text: str) -> Iterator[str]:
+    """Only outermost brackets: a well-formed part of a broken value is not what the model meant."""
+    position = 0
+    while opening := _OPENING.search(text, position):
+        depth = 0
+        for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
+            depth += bool(token[1]) - bool(token[2])
+            if depth == 0:
+                position = token.end()
+                yield text[opening.start() : position]
+                break
+        else:
+            return

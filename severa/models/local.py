@@ -1,0 +1,65 @@
+"""`hf:NAME-OR-FOLDER`: a model that runs in this process. Nothing heavy is imported until it is first asked."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from severa.errors import ModelError
+from severa.models.chat import Completion, Prompt, sampling_seed
+from severa.models.secrets import scrub
+from severa.models.settings import reply_tokens
+from severa.runtime.guards import describe_error
+
+if TYPE_CHECKING:
+    from severa.models.engine import Engine
+
+DEFAULT_TOKENS = 1_024
+
+_lock = threading.Lock()
+_engines: dict[tuple[str, str], Engine] = {}
+
+
+class LocalChat:
+    def __init__(self, name: str, folder: Path, seed: int) -> None:
+        if missing := [module for module in ("torch", "transformers", "llguidance") if not find_spec(module)]:
+            raise ModelError(
+                f"`hf:{name}` needs {', '.join(missing)}\n"
+                "  help: install severa's `train` extra; in a checkout, `tools/install --train` does"
+            )
+        self.name, self.seed, self.reply_tokens = name, seed, reply_tokens()
+        self.place, self.version = _locate(name, folder)
+        self.identity = f"hf:{self.place} {self.version} {self.reply_tokens}"
+
+    def complete(self, prompt: Prompt) -> Completion:
+        prompt = replace(prompt, max_tokens=self.reply_tokens or prompt.max_tokens or DEFAULT_TOKENS)
+        # A model in this process has no passing faults, so a fallback must not hide one.
+        try:
+            return self._engine().complete((prompt, sampling_seed(self.seed, prompt)))
+        except Exception as error:
+            raise ModelError(f"`hf:{self.name}` cannot be run: {scrub(describe_error(error))}") from None
+
+    def _engine(self) -> Engine:
+        with _lock:
+            from severa.models.engine import Engine
+
+            if (self.place, self.version) not in _engines:
+                _engines[self.place, self.version] = Engine(self.place)
+            return _engines[self.place, self.version]
+
+
+def _locate(name: str, folder: Path) -> tuple[str, str]:
+    """A folder and the state of its files, since training may write there again; or else a name on the hub."""
+    try:
+        path = Path(name).expanduser()
+        if place := next((place for place in (folder / path, path) if place.is_dir()), None):
+            files = sorted((file.name, file.stat()) for file in place.iterdir() if file.is_file())
+            return str(place.resolve()), str([(name, stat.st_size, stat.st_mtime_ns) for name, stat in files])
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ModelError(f"`hf:{name}` cannot be read: {describe_error(error)}") from None
+    if name.startswith((".", "/", "~")):
+        raise ModelError(f"there is no model `hf:{name}`: that is not a folder")
+    return name, ""

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+from severa.models import remote
+from tests.models.server import KEY, Server
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path):
+    """No test sees the developer's keys, servers or cache."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("SEVERA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def server(request, monkeypatch):
+    with Server(request.param) as server:
+        monkeypatch.setenv(server.url_name, server.url)
+        monkeypatch.setenv(server.key_name, KEY)
+        yield server
