@@ -18,6 +18,8 @@ from severa.models.weights import Weights
 from severa.runtime.public import to_json
 
 _RESTARTS = 6
+_AGREEMENTS = 2
+"""Restarting ends when this many have come to the same loss as the best."""
 _SQUARED = ("mse", "nmse")
 _FAILED = 1e6
 """The residual of a run that failed, in units of the targets' size."""
@@ -36,19 +38,22 @@ class ParameterFit:
         self._program, self._objective, self._sites = program, objective, sites
         self._rng = np.random.default_rng(seed)
         self._limit = 0
+        self._met_plateau = False
 
     def improve(self, weights: Weights, effort: int) -> Weights:
         """Weights that cost no more than these, found in about `effort` runs."""
         self._limit = self._objective.effort + effort
         untrained = {site for site in self._sites if site not in weights}
         first = self._adopt(self._at(weights))
-        best = self._descend(first)
+        best, agreed = self._descend(first), 0
         for attempt in range(_RESTARTS if untrained else 0):
-            if self._limit - self._objective.effort < effort / 2:
+            if agreed == _AGREEMENTS or self._limit - self._objective.effort < effort / 2:
                 break
             other = self._descend(self._scattered(first, untrained, spread=3.0 ** (attempt // 2)))
+            agreed += math.isclose(other.trial.loss, best.trial.loss, rel_tol=1e-4, abs_tol=1e-20)
             best = other if other.trial.loss < best.trial.loss else best
-        smooth = self._objective.loss.name in _SQUARED and not untrained
+        # Weights that came with the program were put there by a search of their own.
+        smooth = self._objective.loss.name in _SQUARED and not (untrained and self._met_plateau)
         if not smooth or best.trial.rejections.any() or any(k.whole or k.choices for k in self._knobs(best)):
             best = self._descend(self._search(best, 0.0))
             if best.trial.rejections.any():
@@ -113,12 +118,13 @@ class ParameterFit:
             return point
         start = np.array([knob.value(point.weights) for knob in reals])
         units = np.where(start == 0, 1.0, np.abs(start))
-        recent = {(start / units).tobytes(): point}
+        origin = np.zeros(len(reals))
+        recent = {origin.tobytes(): point}
 
         def placed(shares: Array) -> _Point:
             if shares.tobytes() not in recent:
                 weights = point.weights
-                for knob, value in zip(reals, shares * units, strict=True):
+                for knob, value in zip(reals, start + shares * units, strict=True):
                     weights = knob.turned(weights, value)
                 recent.clear()
                 recent[shares.tobytes()] = self._at(weights)
@@ -131,13 +137,16 @@ class ParameterFit:
         def jacobian(shares: Array) -> Array:
             here, rejected = residuals(shares), placed(shares).trial.rejections.sum()
             columns = []
-            for step in np.diag(1e-7 * np.maximum(np.abs(shares), 1e-2)):
+            for step in np.diag(1e-7 * np.maximum(np.abs(shares), 1.0)):
                 side = -1 if placed(shares + step).trial.rejections.sum() > rejected else 1
                 columns.append((residuals(shares + side * step) - here) / (side * step.sum()))
+            # A value inside its range that has no slope, such as a threshold, is beyond least squares.
+            self._met_plateau |= not rejected and not all(column.any() for column in columns)
             return np.array(columns).T
 
         steps = (self._limit - objective.effort) // (len(objective.examples) * (len(reals) + 1))
-        found = least_squares(residuals, start / units, jacobian, ftol=1e-6, gtol=1e-14, max_nfev=min(steps + 2, 40))
+        # A first step as long as the values themselves could land exactly on zero, where a product has no slope.
+        found = least_squares(residuals, origin, jacobian, x_scale=0.6, gtol=1e-14, max_nfev=min(steps + 2, 40))
         return placed(found.x)
 
     def _search(self, point: _Point, price: float) -> _Point:

@@ -114,6 +114,10 @@ class Objective:
                 losses[ran] = self.loss.each([self.examples[i] for i in ran], [outputs[i] for i in ran])
         except _FAILURES:
             return losses
+        if self.loss.counts_mistakes:
+            # Of two wrong answers, the one with fewer wrong results is the nearer: that gives a search a way to go.
+            pairs = zip(self.examples, outputs, strict=True)
+            losses *= [1 + 1e-6 * sum(got.get(name) != value for name, value in e.outputs.items()) for e, got in pairs]
         return np.where(np.isfinite(losses), losses, np.inf)
 
 

@@ -94,6 +94,9 @@ class Ranges:
         self._known = dict(known)
         self._found = dict(known)
 
+    def __contains__(self, e: object) -> bool:
+        return e in self._known
+
     def given(self, more: Mapping[t.Expr, Interval]) -> Ranges:
         return Ranges(self.program, {**self._known, **more})
 

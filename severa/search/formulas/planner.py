@@ -19,7 +19,7 @@ from severa.search.formulas.expressions import real
 from severa.search.formulas.regression import Data, Found, regress
 from severa.search.formulas.shapes import Sum, describe
 from severa.search.formulas.task import Task, read_task
-from severa.search.formulas.writer import Writer
+from severa.search.formulas.writer import Recipe, Writer
 from severa.search.problem import Attempt, Candidate, Problem
 
 _RIVALS = 3
@@ -68,12 +68,16 @@ class FormulaPlanner:
             return
         problem.progress(f"searching for formulas in {len(problem.train)} examples")
         best, *rivals = _choices(task, problem.seed)
-        first, *spares = [real(0), *task.features[:3], real(1)] if task.limits.unread else [None]
+        spares: list[t.Expr | None] = [real(0), *task.features[:3], real(1)] if task.limits.unread else [None]
+        first, *others = [Recipe(hints, spare) for spare in spares for hints in (True, False)]
         found = [self._direct(task, best), self._clamped(task, best, first), *self._networks(task, first)]
         found += [self._direct(task, rival) or self._clamped(task, rival, first) for rival in rivals]
-        yield [candidate for candidate in found if candidate is not None]
-        for spare in spares:
-            yield [candidate for candidate in [self._clamped(task, best, spare)] if candidate is not None]
+        offered = {candidate.text: candidate for candidate in found if candidate is not None}
+        yield list(offered.values())
+        for recipe in others:
+            if (candidate := self._clamped(task, best, recipe)) is not None and candidate.text not in offered:
+                offered[candidate.text] = candidate
+                yield [candidate]
         self._explanation = _advice(task)
 
     def _direct(self, task: Task, choice: _Choice) -> Candidate | None:
@@ -86,20 +90,20 @@ class FormulaPlanner:
                 )
         return None
 
-    def _clamped(self, task: Task, choice: _Choice, spare: t.Expr | None) -> Candidate | None:
+    def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> Candidate | None:
         if not (task.limits.bounds or task.limits.unread):
             return None
         writer = Writer(task)
-        text = writer.clamped([writer.formula(shape, _SLACKS[0]) for shape in choice.shapes], spare)
+        text = writer.clamped([writer.formula(shape, _SLACKS[0]) for shape in choice.shapes], recipe)
         summary = f"{_summary(task, choice)}, clamped"
         return Candidate(text, self.name, summary, writer.weights, choice.rank + _CLAMP_RANK)
 
-    def _networks(self, task: Task, spare: t.Expr | None) -> Iterator[Candidate]:
+    def _networks(self, task: Task, recipe: Recipe) -> Iterator[Candidate]:
         wanted = [result.type for result in task.agent.results]
         for model in task.spec.methods("model"):
             if model.setting("model") == "network" and [result.type for result in model.results] == wanted:
                 summary = f"the network {model.name}, guarded by the contract"
-                yield Candidate(Writer(task).network(model, spare), self.name, summary, rank=_NETWORK_RANK)
+                yield Candidate(Writer(task).network(model, recipe), self.name, summary, rank=_NETWORK_RANK)
 
 
 def _choices(task: Task, seed: int) -> list[_Choice]:

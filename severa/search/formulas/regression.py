@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,8 @@ _PATIENCE = 14
 """The search ends when this many expansions in a row find nothing clearly better."""
 _EXACT = 1e-24
 """A relative squared error below this is rounding, and no reason to prefer one formula to another."""
+_NEARLY_EXACT = 1e-20
+"""Below this error only a simpler formula can be better, and that is soon found."""
 _PARTIAL_PENALTY = 10.0
 """Added to the score of a formula that is undefined on some input that is allowed but outside the data."""
 
@@ -54,12 +56,10 @@ def regress(
     *,
     seed: int,
     effort: float = 100_000,
-    keep_going: Callable[[Found], bool] = lambda best: True,
 ) -> list[Found]:
     """The best formulas, best first.
 
     `effort` bounds the summed complexity of the formulas tried, so that a seed fixes the result on any machine.
-    `keep_going` sees the best so far before each expansion, and may end the search sooner.
     """
     rng = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
@@ -68,7 +68,8 @@ def regress(
         stale = 0
         for turn in itertools.count():
             best = search.ranked()[0]
-            if stale >= _PATIENCE or search.effort > effort or not keep_going(best) or not search.expand(turn):
+            patience = _PATIENCE if best.error > _NEARLY_EXACT else _PATIENCE // 4
+            if stale >= patience or search.effort > effort or not search.expand(turn):
                 break
             stale = 0 if search.ranked()[0].score < best.score - 1 else stale + 1
         final = _sample(data, _FINAL_ROWS, rng)

@@ -37,6 +37,10 @@ def seeds(pieces: Pieces, target: Array) -> Iterator[Sum]:
             yield _rational(above, below, table, target)
             if high:
                 yield _rational(above[1:] or above, below, table, target)
+        # Terms of one degree alone, as in a weighted mean, keep several features within reach.
+        alike = [piece for piece in above if sum(factor.power for factor in piece) == high]
+        if len(varying) > 1 and high > 1 and alike and len(alike) + len(below) <= _MOST_TERMS:
+            yield _rational(alike, below, table, target)
 
 
 def _polynomial(pieces: Pieces, features: Sequence[int], degree: int) -> list[Piece]:

@@ -14,7 +14,7 @@ from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.source import NOWHERE
 from severa.lang.types import REAL
-from severa.lang.walk import join, variable
+from severa.lang.walk import children, join, variable, walk
 from severa.search.formulas.expressions import Names, real
 from severa.search.formulas.intervals import Interval, Ranges, instantiated
 
@@ -26,7 +26,6 @@ class Steps:
         self._ranges, self._names = ranges, names
         self._declared: dict[str, str] = {}
         self._a, self._b, self._r = (names.fresh(stem) for stem in "abr")
-        self.uses_lemmas = False
 
     @property
     def declarations(self) -> list[str]:
@@ -42,7 +41,6 @@ class Steps:
             case t.Binary("*" | "/" as op, left, right) if bounded and not _is_linear(e):
                 operands = [left] if op == "*" and left == right else [left, right]
                 stem = "Quotient" if op == "/" else "Product" if len(operands) == 2 else "Square"
-                self.uses_lemmas = True
                 text = self._step(op, [ranges.of(part).rounded(12) for part in operands], ranges.of(e))
                 return self._call(stem, text, [self.total(part, bounded=True) for part in operands], numbered=True)
             case t.Binary(op, left, right):
@@ -82,19 +80,40 @@ class Steps:
         first, second = operands[0], operands[-1]
         requires = [_within(name, interval) for name, interval in zip((a, b), operands, strict=False)]
         ensures = [_within(r, result)]
-        if op == "/":
-            hints = [f"RealQuotientSign({a}, {b});"]
-            sides = zip(("AtLeast", "AtMost"), (result.low, result.high), strict=True)
-            hints += [f"RealQuotient{side}({a}, {b}, {show(real(k))});" for side, k in sides if isinstance(k, Fraction)]
-        else:
-            hints = [f"RealProductValueSign({a}, {b}, {a} * {b});"]
-            for x, y, interval in dict.fromkeys([(a, b, first), (b, a, second)]):
-                hints += [f"RealProductValueOrder({k}, {x}, {y}, {k} * {y}, {x} * {y});" for k in _ends(interval)]
+        if op == "*":
             # With these linear envelopes, a bound that itself depends on the input can be proved too.
             ensures += [_envelope(r, b, first)] * (second.low >= 0) + [_envelope(r, a, second)] * (first.low >= 0)
         clauses = [f"requires {c}" for c in requires if c] + [f"ensures {c}" for c in dict.fromkeys(ensures) if c]
         head = "\n  ".join([self._head(len(operands), f"({r}: real)"), *clauses])
-        return head + "\n{\n  " + "\n  ".join([*hints, f"{a} {op} {b}"]) + "\n}"
+        return head + "\n{\n  " + "\n  ".join([*_hints(op, (a, first), (b, second), result), f"{a} {op} {b}"]) + "\n}"
+
+
+def arithmetic_hints(ranges: Ranges, e: t.Expr) -> list[str]:
+    """Lemma calls that bound each product and quotient of an expression that cannot be rewritten: one of the spec's."""
+    hints = [hint for part in children(e) if isinstance(part, t.Expr) for hint in arithmetic_hints(ranges, part)]
+    if isinstance(e, t.Binary) and e.op in ("*", "/") and e.type == REAL and not _is_linear(e) and _defined(ranges, e):
+        a, b = ((f"({show(x)})" if children(x) else show(x), ranges.of(x).rounded(12)) for x in (e.left, e.right))
+        hints += _hints(e.op, a, b, ranges.of(e))
+    return hints
+
+
+def _defined(ranges: Ranges, e: t.Expr) -> bool:
+    """Whether an expression is plain arithmetic whose divisors Dafny can see to be positive."""
+    nodes = list(walk(e))
+    divisors = [n.right for n in nodes if isinstance(n, t.Binary) and n.op in ("/", "%")]
+    plain = all(isinstance(n, t.Name | t.Literal | t.Unary | t.Binary) or n in ranges for n in nodes)
+    return plain and all(divisor.type == REAL and ranges.of(divisor).positive for divisor in divisors)
+
+
+def _hints(op: str, left: tuple[str, Interval], right: tuple[str, Interval], result: Interval) -> list[str]:
+    (a, first), (b, second) = left, right
+    if op == "/":
+        sides = [(side, k) for side, k in (("AtLeast", result.low), ("AtMost", result.high)) if isinstance(k, Fraction)]
+        return [f"RealQuotientSign({a}, {b});", *(f"RealQuotient{s}({a}, {b}, {show(real(k))});" for s, k in sides)]
+    hints = [f"RealProductValueSign({a}, {b}, {a} * {b});"]
+    for x, y, interval in dict.fromkeys([(a, b, first), (b, a, second)]):
+        hints += [f"RealProductValueOrder({k}, {x}, {y}, {k} * {y}, {x} * {y});" for k in _ends(interval)]
+    return hints
 
 
 def _is_linear(e: t.Binary) -> bool:

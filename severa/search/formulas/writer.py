@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -21,10 +22,11 @@ from severa.search.formulas.facts import lemma_calls
 from severa.search.formulas.intervals import Interval, Ranges
 from severa.search.formulas.shapes import Sum, constants
 from severa.search.formulas.spelling import spell
-from severa.search.formulas.steps import Steps
+from severa.search.formulas.steps import Steps, arithmetic_hints
 from severa.search.formulas.task import Task
 
 _LITERAL_DIGITS = 12
+_ARITHMETIC_LEMMA = re.compile(r"\bReal(ProductValue|Quotient)Sign\(")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,16 @@ class Constant:
     name: t.Name
     value: float
     allowed: Interval
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to confine a guess."""
+
+    hints: bool = True
+    """Whether to spell out the range of each non-linear bound. Some proofs need that, and it derails a few others."""
+    spare: t.Expr | None = None
+    """What is clamped instead of the guess, where a clause that is no bound still fails."""
 
 
 class Writer:
@@ -77,31 +89,33 @@ class Writer:
         body = [f"{result.name} := {show(value)};" for result, value in zip(self._agent.results, values, strict=True)]
         return self._finish(body + (lemma_calls(self.ranges, values, limits) if limits else []))
 
-    def clamped(self, formulas: Sequence[t.Expr], spare: t.Expr | None) -> str:
-        """An agent that clamps its formulas. Where a clause that is no bound still fails, it clamps `spare` instead."""
-        return self._finish([self._confined([show(e) for e in self._total(formulas, bounded=False)], spare)])
+    def clamped(self, formulas: Sequence[t.Expr], recipe: Recipe) -> str:
+        """An agent that clamps its formulas."""
+        return self._finish([self._confined([show(e) for e in self._total(formulas, bounded=False)], recipe)])
 
-    def network(self, model: t.Method, spare: t.Expr | None) -> str:
+    def network(self, model: t.Method, recipe: Recipe) -> str:
         """An agent that is itself the guard of a network, with the clamp as its fallback."""
         results = [result.name for result in self._agent.results]
         call = f"{', '.join(results)} := {model.name}({', '.join(map(show, self._arguments(model)))});"
-        return self._finish([call, self._confined(results, spare)], "guard")
+        return self._finish([call, self._confined(results, recipe)], "guard")
 
     def _total(self, formulas: Sequence[t.Expr], *, bounded: bool) -> list[t.Expr]:
         steps = Steps(self.ranges, self._names)
         values = [steps.total(formula, bounded=bounded) for formula in formulas]
-        self._declarations += ['include "contracts/arithmetic.dfy"'] * steps.uses_lemmas + steps.declarations
+        self._declarations += steps.declarations
         results = self._task.agent.results
         return [e if result.type == REAL else nearest_whole(e) for e, result in zip(values, results, strict=True)]
 
-    def _confined(self, guesses: Sequence[str], spare: t.Expr | None) -> str:
+    def _confined(self, guesses: Sequence[str], recipe: Recipe) -> str:
         """Declare a method with the agent's contract, so that its proof never sees the formula, and call it."""
         task, names = self._task, self._names
         method = names.fresh("Confine")
         values = [t.Name(names.fresh("guess"), type=REAL if r.type == REAL else INT) for r in task.agent.results]
         body = lemma_calls(task.ranges, [], [bound.limit for bound in task.limits.bounds])
+        if recipe.hints and len({bound.lower for bound in task.limits.bounds}) == 2:
+            body += dict.fromkeys(h for bound in task.limits.bounds for h in arithmetic_hints(task.ranges, bound.limit))
         body += self._clamps([value.name for value in values])
-        if spare is not None:
+        if (spare := recipe.spare) is not None:
             spares = [show(spare if value.type == REAL else nearest_whole(spare)) for value in values]
             kept = show(join("&&", task.limits.unread, NOWHERE))
             body += [f"if !({kept}) {{", *(f"  {line}" for line in self._clamps(spares)), "}"]
@@ -161,7 +175,8 @@ class Writer:
             self._declarations.append(self._guard(self._parameter))
         marks = tuple(t.Attribute(name) for name in ("agent", *attributes))
         agent = replace(self._agent, attributes=marks, requires=(), ensures=(), doc="")
-        return "\n\n".join([*self._declarations, _with_body(agent, [*guarded, *body])]) + "\n"
+        text = "\n\n".join([*self._declarations, _with_body(agent, [*guarded, *body])]) + "\n"
+        return 'include "contracts/arithmetic.dfy"\n\n' * bool(_ARITHMETIC_LEMMA.search(text)) + text
 
     def _guard(self, model: t.Method) -> str:
         low, high, value = (self._names.fresh(stem) for stem in ("lo", "hi", "p"))
