@@ -29,6 +29,7 @@ from severa.version import __version__
 if TYPE_CHECKING:
     from severa.agents.agent import Agent, load
     from severa.agents.verification import verify
+    from severa.evaluate.evaluation import evaluate_agent
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
 
@@ -49,6 +50,7 @@ __all__ = [
     "SeveraError",
     "UsageError",
     "__version__",
+    "evaluate_agent",
     "load",
     "synthesize",
     "to_json",
@@ -59,6 +61,7 @@ _HOMES = {
     "Agent": "agents.agent",
     "load": "agents.agent",
     "verify": "agents.verification",
+    "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",
     "to_json": "runtime.public",
     "synthesize": "search.synthesis",

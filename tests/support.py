@@ -1,5 +1,8 @@
 """What several folders of tests share."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 from severa.lang.loader import load_text
@@ -34,3 +37,13 @@ class Scripted:
         if isinstance(reply, BaseException):
             raise reply
         return reply
+
+
+def severa(*args, cwd=None, env=None, input=None):
+    """Run the command line. No mistake of a user's may show a traceback."""
+    command = [sys.executable, "-m", "severa", *map(str, args)]
+    done = subprocess.run(
+        command, cwd=cwd, env={**os.environ, **(env or {})}, input=input or "", capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done

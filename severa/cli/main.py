@@ -141,9 +141,9 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
 def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
     """Measure an agent: score, violations, rates, tokens and time."""
     with console(as_json) as out:
-        from severa.evaluate.evaluation import INTERRUPTED, evaluate
+        from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
 
-        done = evaluate(models=model_sources(models), progress=out.progress, **settings)
+        done = evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, done.to_json())
         if trace:
             write_lines(trace, done.rows())

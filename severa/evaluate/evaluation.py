@@ -59,7 +59,7 @@ class Evaluation:
         return summary(self.figures)
 
 
-def evaluate(
+def evaluate_agent(
     agent: str | os.PathLike[str],
     data: str | os.PathLike[str] | None = None,
     *,

@@ -47,15 +47,14 @@ def leaders(attempts: Sequence[Attempt], count: int) -> list[Attempt]:
 def measure_responsiveness(machine: Machine, seed: int) -> float:
     """With no data, all that can be measured is whether an agent listens.
 
-    This is the mean of two shares of generated inputs: those on which it asks a model, and those on which different
-    replies lead to different results. A constant scores 0.
+    This is the share of generated inputs on which different replies lead to different results. Random replies may
+    never pass a tight contract, so an agent that has a guard at all gets a little more.
     """
     rows, models = inputs(machine, _PROBES, seed), hostile_models(machine.program, seed)
     outcomes = [list(runs_against(machine, models, [row] * _RUNS_A_PROBE, seconds=1.0)) for row in rows]
     runs = [[run for _, run in own if isinstance(run, Run)] for own in outcomes]
-    asks = sum(any(run.trace.calls for run in own) for own in runs)
     varies = sum(len({tuple(run.outputs.values()) for run in own}) > 1 for own in runs)
-    return (asks + varies) / (2 * len(rows)) if rows else 0.0
+    return (varies + bool(machine.sites())) / (len(rows) + 1)
 
 
 def _preference(attempt: Attempt) -> tuple[bool, float]:

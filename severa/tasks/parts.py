@@ -30,7 +30,7 @@ def admitted_examples(
 
 def split_for(spec: Program, examples: Sequence[Example]) -> Split:
     asks = any(model.setting("model") == "llm" for model in spec.methods("model"))
-    return split(examples)  # split(examples, _FEWEST_FOR_TEST["language model" if asks else "formula"])
+    return split(examples, _FEWEST_FOR_TEST["language model" if asks else "formula"])
 
 
 def is_labelled(spec: Program, examples: Sequence[Example]) -> bool:

@@ -1,4 +1,4 @@
-"""The checks on entry, on exit and on externs. The programs here are not proved, so that those checks have work to do."""
+"""The checks on entry, on exit and on externs. Most programs here are wrong, to give those checks work."""
 
 import pytest
 
@@ -96,6 +96,7 @@ def test_the_examples_withstand_hostile_models(name, seed):
 def test_the_attack_finds_a_fallback_that_trusts_its_sample():
     program = program_of("""
         method {:model "llm"} Llm() returns (r: int)
-        method {:agent} {:guard} A() returns (r: int) ensures 0 <= r <= 100000 { r := Llm(); r := if r < 0 then 0 else r; }
+        method {:agent} {:guard} A() returns (r: int) ensures 0 <= r <= 100000
+        { r := Llm(); r := if r < 0 then 0 else r; }
     """)
     assert attack(Machine(program)).error.clause == "0 <= r <= 100000"

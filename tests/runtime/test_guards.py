@@ -111,7 +111,8 @@ def test_a_model_cannot_change_what_the_program_holds():
 
     program = program_of("""
         method {:model "llm"} Llm(s: seq<int>) returns (r: int)
-        method {:agent} {:guard} A(s: seq<int>) returns (r: int) requires s != [] ensures r in s { r := Llm(s); r := s[0]; }
+        method {:agent} {:guard} A(s: seq<int>) returns (r: int) requires s != [] ensures r in s
+        { r := Llm(s); r := s[0]; }
     """)
     run = Machine(program).run({"s": [1]}, {"Llm": Meddler()})
     assert (run.output, run.trace.calls[0].args) == (1, ([1],))

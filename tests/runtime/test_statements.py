@@ -28,7 +28,8 @@ def result(body, more="", type="seq<int>"):
             [0, 1],
         ),
         (
-            "r := []; for i := 0 to 3 { label b: { if i == 0 { break b; } if i == 2 { break; } r := [7]; } r := r + [i]; }",
+            "r := []; for i := 0 to 3 {"
+            " label b: { if i == 0 { break b; } if i == 2 { break; } r := [7]; } r := r + [i]; }",
             [7, 1],
         ),
         ("r := [1]; while true { return [2]; }", [2]),

@@ -1,0 +1,70 @@
+"""What `verify` makes of files, folders and bundles."""
+
+import shutil
+
+import pytest
+
+import severa
+from tests.support import EXAMPLES, ROOT
+
+
+def verdicts(*args, **options):
+    return {result.path.name: result.verdict for result in severa.verify(*args, **options).results}
+
+
+def test_every_program_in_the_repository_is_proved():
+    done = severa.verify(ROOT / "programs")
+    assert done, str(done)
+    agents = [result for result in done.results if result.path.name == "agent.dfy"]
+    assert len(agents) == len(list((ROOT / "programs").glob("*/spec.dfy"))) > 0
+
+
+def test_a_spec_alone_is_never_proved():
+    done = severa.verify(EXAMPLES / "refund" / "spec.dfy")
+    assert ([result.verdict for result in done.results], done.proved) == (["spec only"], False)
+
+
+def test_a_bundle_is_proved_afresh_whatever_its_record_says(refund_bundle):
+    program = refund_bundle / "agent.dfy"
+    program.write_text(program.read_text().replace("days > 30 {", "days > 31 {"))
+    done = severa.verify(refund_bundle)
+    assert (done.results[0].verdict, done.exit_status) == ("not proved", 1)
+    assert "no refunds after 30 days" in str(done) and "will not load" in str(done)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("days > 30 ==> !d.Refund?", "true"),
+        lambda text: text.replace('  ensures {:error "no refunds after 30 days"} days > 30 ==> !d.Refund?\n', ""),
+        lambda text: text + "\nlemma {:axiom} Trust() ensures false",
+        lambda text: text.replace("| Escalate", "| Escalate | Other"),
+        lambda text: (EXAMPLES / "refund" / "candidate.dfy").read_text(),
+        lambda text: (EXAMPLES / "refund" / "spec.dfy").read_text(),
+    ],
+)
+def test_an_agent_beside_a_spec_must_hold_it_unchanged(refund_bundle, change):
+    shutil.copy(EXAMPLES / "refund" / "spec.dfy", refund_bundle)
+    program = refund_bundle / "agent.dfy"
+    program.write_text(change(program.read_text()))
+    assert verdicts(program) == {"agent.dfy": "refused"}
+
+
+def test_a_bundle_can_be_held_to_a_spec(refund_bundle):
+    assert verdicts(refund_bundle, spec=EXAMPLES / "refund" / "spec.dfy") == {"agent.dfy": "proved"}
+    assert verdicts(refund_bundle, spec=EXAMPLES / "threshold" / "spec.dfy") == {"agent.dfy": "refused"}
+
+
+def test_a_folder_with_a_fragment_and_an_extern_that_must_not_be_imported(tmp_path):
+    (tmp_path / "part.dfy").write_text("function Twice(): int { 2 * Once() }")
+    (tmp_path / "whole.dfy").write_text('include "part.dfy"\nfunction {:extern "trap", "once"} Once(): int')
+    (tmp_path / "trap.py").write_text(f"open({str(tmp_path / 'sprung')!r}, 'w')")
+    (tmp_path / "broken.dfy").write_text("method (")
+    assert verdicts(tmp_path) == {"whole.dfy": "proved", "broken.dfy": "unreadable"}
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_nothing_to_verify_is_an_error(tmp_path):
+    for path in (tmp_path, tmp_path / "absent.dfy"):
+        with pytest.raises(severa.UsageError):
+            severa.verify(path)

@@ -1,0 +1,32 @@
+import shutil
+
+import pytest
+
+from severa.agents.bundle import write_bundle
+from severa.proof.gate import prove
+from tests.support import example
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """No test sees the replies that the user, or another test, has cached."""
+    monkeypatch.setenv("SEVERA_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def proved_refund():
+    program = example("refund")
+    return program, prove(program)
+
+
+@pytest.fixture(scope="session")
+def _refund_original(tmp_path_factory, proved_refund):
+    path = tmp_path_factory.mktemp("original") / "refund"
+    write_bundle(path, *proved_refund, weights={}, models={}, scores={}, files={})
+    return path
+
+
+@pytest.fixture
+def refund_bundle(tmp_path, _refund_original):
+    """A bundle of the refund example, which the test may change."""
+    return shutil.copytree(_refund_original, tmp_path / "refund")

@@ -1,0 +1,104 @@
+"""`severa eval`."""
+
+import json
+import random
+import threading
+
+import pytest
+
+import severa
+from severa.evaluate.intervals import mean_interval, share_interval
+from tests import support
+
+LIMIT = "d.Refund? ==> 0 < d.cents <= paid"
+MODEL = """
+def ask(instructions, ticket, paid):
+    return {"right": {"kind": "Refund", "cents": paid}, "greedy": {"kind": "Refund", "cents": paid + 1},
+            "wrong": "Escalate", "garbled": "?"}[ticket]
+"""
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Ten rows whose tickets tell the model how to answer."""
+    tickets = ["right"] * 4 + ["greedy"] * 3 + ["wrong"] * 2 + ["garbled"]
+    rows = [
+        {"ticket": t, "paid": 10 + i, "days": 0, "d": {"kind": "Refund", "cents": 10 + i}}
+        for i, t in enumerate(tickets)
+    ]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return tmp_path / "rows.jsonl"
+
+
+@pytest.fixture
+def models(tmp_path, monkeypatch):
+    (tmp_path / "by_ticket.py").write_text(MODEL)
+    monkeypatch.chdir(tmp_path)
+    return {"Llm": "python:by_ticket:ask"}
+
+
+def picked(figures, *names):
+    return [pytest.approx(figures[name]) for name in names]
+
+
+def test_guarded_figures_by_guard_and_clause(refund_bundle, data, models):
+    figures = severa.evaluate_agent(refund_bundle, data, models=models).figures
+    assert picked(figures, "score", "violations", "first_try_rate", "fallback_rate", "calls") == [0.7, 0, 0.6, 0.4, 18]
+    [guard] = figures["guards"]
+    clauses = [(c["clause"], c["rejections"], c["fallback_rate"]) for c in guard["clauses"]]
+    assert (guard["site"], clauses) == ("Decide/Ask#1", [(LIMIT, 9, 0.3), ("(wrong type)", 3, 0.1)])
+    assert figures["intervals"]["score"] == pytest.approx((0.3968, 0.8922), abs=1e-4)
+
+
+def test_unguarded_is_the_same_model_with_its_first_sample_let_through(refund_bundle, data, models):
+    before = sorted(refund_bundle.parent.rglob("*.dfy"))
+    figures = severa.evaluate_agent(refund_bundle, data, models=models, unguarded=True).figures
+    assert picked(figures, "score", "violations", "first_try_rate", "fallback_rate", "calls") == [0.4, 4, 0.6, 0, 10]
+    assert figures["violated"] == {LIMIT: 3, "(wrong type)": 1}
+    assert sorted(refund_bundle.parent.rglob("*.dfy")) == before
+
+
+def test_examples_run_at_the_same_time(refund_bundle, data):
+    five = threading.Barrier(5, timeout=30)
+
+    def model(*args):
+        five.wait()
+        return "Escalate"
+
+    assert severa.evaluate_agent(refund_bundle, data, models={"Llm": model}, workers=5).figures["first_try_rate"] == 1
+
+
+def test_a_limit_on_calls_gives_the_figures_so_far(refund_bundle, data, models):
+    figures = severa.evaluate_agent(refund_bundle, data, models=models, workers=1, max_calls=5).figures
+    assert (figures["examples"], figures["calls"]) == (4, 5)
+    assert "limit on model calls" in figures["stopped"]
+
+
+def test_inputs_alone_give_rates_and_no_score(refund_bundle, tmp_path, models):
+    (tmp_path / "inputs.csv").write_text("ticket,paid,days\nright,5,0\ngreedy,5,0\n")
+    done = severa.evaluate_agent(refund_bundle, tmp_path / "inputs.csv", models=models)
+    assert picked(done.figures, "score", "fallback_rate") == [None, 0.5]
+    assert "no expected results" in str(done)
+
+
+def test_the_command_prints_text_json_and_traces(refund_bundle, data, models, tmp_path):
+    args = "eval", refund_bundle, "--model", f"Llm={models['Llm']}"
+    text = support.severa(*args, "--data", data, "--trace", "runs.jsonl")
+    assert text.returncode == 0 and "60.0% [31.3%, 83.2%] of 10 guard calls" in text.stdout
+    assert [json.loads(line)["loss"] for line in (tmp_path / "runs.jsonl").open()] == [0] * 7 + [1] * 3
+    form = support.severa(*args, "--data", data, "--unguarded", "--json")
+    assert (form.returncode, json.loads(form.stdout)["violations"]) == (0, 4)
+    none = support.severa(*args)
+    assert none.returncode == 2 and "--data FILE" in none.stderr
+
+
+def test_intervals_cover_the_truth_about_95_times_in_100():
+    rng = random.Random(0)
+    shares = means = 0
+    for _ in range(200):
+        # The four calls of one example all go the same way.
+        low, high = share_interval([4 * (rng.random() < 0.3) for _ in range(40)], [4] * 40)
+        shares += low <= 0.3 <= high
+        low, high = mean_interval([rng.expovariate(1) for _ in range(30)])
+        means += low <= 1 <= high
+    assert 180 <= shares <= 198 and 175 <= means <= 198
