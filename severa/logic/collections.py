@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import z3
 
+from severa.lang.program import Program
 from severa.lang.types import TUPLE, Type
-from severa.logic.sorts import ENTRY, LONG, Sorts, Term, Untranslatable, items
+from severa.logic.sorts import ENTRY, LONG, Sort, Sorts, Term, Untranslatable, items
 
 _COUNTS: dict[str, Callable[[Term, Term], Term]] = {
     "+": lambda a, b: a + b,
@@ -21,7 +23,27 @@ _MAX_STORED = 4_000
 
 
 class Collections(Sorts):
-    """In each method, `type` is that of the collection."""
+    """In each method, `type` is that of the collection. `facts` are to be asserted beside any of the terms."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.facts: list[Term] = []
+        self.bound: list[Term] = []
+
+    def opaque(self, sort: Sort) -> Term:
+        """Some value, which may differ with each variable that is bound round it."""
+        return self.unknown(self.name(), self.bound, sort)
+
+    @contextmanager
+    def binding(self, bound: list[Term]) -> Iterator[None]:
+        """Make terms over these bound variables. A fact that is found meanwhile holds for all their values."""
+        outer, facts = self.bound, self.facts
+        self.bound, self.facts = bound, []
+        try:
+            yield
+        finally:
+            new = [value for value in bound if not any(value is old for old in outer)]
+            self.bound, self.facts = outer, facts + [z3.ForAll(new, f) if new else f for f in self.facts]
 
     def display(self, type: Type, parts: list[Term]) -> Term:
         """The collection of these elements, or the map of these keys and values in turn."""
@@ -87,14 +109,31 @@ class Collections(Sorts):
     def _count(self, type: Type, entry: Term) -> Term:
         return entry if type.name == "multiset" else z3.If(self.held(type, entry), 1, 0)
 
+    def mapped(self, combine: Callable[..., Term], *arrays: Term) -> Term:
+        """The array whose entry at each key combines those of the others. Unlike `array`, it needs no quantifier."""
+        entries = [z3.Const(self.name(), array.sort().range()) for array in arrays]
+        lifted = {entry.get_id(): array for entry, array in zip(entries, arrays, strict=True)}
+
+        def lift(term: Term) -> Term:
+            if term.num_args():
+                return z3.Map(term.decl(), *map(lift, term.children()))
+            return lifted.get(term.get_id(), z3.K(arrays[0].sort().domain(), term))
+
+        return lift(combine(*entries))
+
     def pointwise(self, key: Type, entry: Callable[[Term], Term]) -> Term:
-        """The array that has this entry at each key."""
         value = self.fresh(key)
-        return z3.Lambda([value], entry(value))
+        return self.array(value, entry(value))
+
+    def array(self, key: Term, entry: Term) -> Term:
+        """The array that has this entry at each value of `key`. It is not a lambda, because Z3 can hang on those."""
+        result = self.opaque(z3.ArraySort(key.sort(), entry.sort()))
+        self.facts.append(z3.ForAll([key], result[key] == entry))
+        return result
 
     def multiset(self, type: Type, collection: Term) -> Term:
         if type.name == "set":
-            return self.pointwise(type.args[0], lambda x: self._count(type, collection[x]))
+            return self.mapped(lambda entry: self._count(type, entry), collection)
         result, known = Type("multiset", type.args), items(collection)
         if known is not None:
             return self.display(result, known)
@@ -108,7 +147,7 @@ class Collections(Sorts):
             return z3.And(self.has(type, map, key), self.index(type, map, key) == value)
 
         if name == "Keys":
-            return self.pointwise(type.args[0], lambda key: self.has(type, map, key))
+            return self.mapped(lambda entry: self.held(type, entry), map)
         if name == "Values":
             return self.pointwise(type.args[1], lambda v: ~self.every(type.args[0], lambda key: ~maps(key, v)))
         return self.pointwise(pair, lambda item: maps(self.field(pair, item, "0"), self.field(pair, item, "1")))
@@ -135,7 +174,7 @@ class Collections(Sorts):
             case "multiset", "<=":
                 return self.every(key, lambda x: a[x] <= b[x])
             case "map", "+":
-                return self.pointwise(key, lambda x: z3.If(self.has(type, b, x), b[x], a[x]))
+                return self.mapped(lambda old, new: z3.If(self.held(type, new), new, old), a, b)
             case "map", "-":
-                return self.pointwise(key, lambda x: z3.If(b[x], self.display(type, [])[x], a[x]))
+                return self.mapped(z3.If, b, self.display(type, []), a)
         raise Untranslatable

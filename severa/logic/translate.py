@@ -10,8 +10,7 @@ from __future__ import annotations
 
 import operator
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -58,13 +57,11 @@ class Scope:
 
 
 class Translator(Collections):
-    """`facts` are to be asserted beside any of its terms. Past the deadline it raises `TimeoutError`."""
+    """Past the deadline it raises `TimeoutError`."""
 
     def __init__(self, program: Program, deadline: float) -> None:
         super().__init__(program)
         self.deadline = deadline
-        self.facts: list[Term] = []
-        self._bound: list[Term] = []
         self._recursive: dict[tuple[str, tuple[Type, ...]], Term] = {}
 
     def term(self, e: t.Expr, scope: Scope) -> Term:
@@ -74,22 +71,7 @@ class Translator(Collections):
         try:
             return self._exact(e, scope)
         except Untranslatable:
-            return self._opaque(e.type.substitute(scope.types))
-
-    def _opaque(self, type: Type) -> Term:
-        """Some value, which may differ with each variable that is bound round it."""
-        return self.unknown(self.name(), self._bound, self.sort(type))
-
-    @contextmanager
-    def _binding(self, bound: list[Term]) -> Iterator[None]:
-        """Make terms over these bound variables. A fact that is found meanwhile holds for all their values."""
-        outer, facts = self._bound, self.facts
-        self._bound, self.facts = bound, []
-        try:
-            yield
-        finally:
-            new = [value for value in bound if not any(value is old for old in outer)]
-            self._bound, self.facts = outer, facts + [z3.ForAll(new, f) if new else f for f in self.facts]
+            return self.opaque(self.sort(e.type.substitute(scope.types)))
 
     def _exact(self, e: t.Expr, scope: Scope) -> Term:
         def term(part: t.Expr) -> Term:
@@ -163,7 +145,7 @@ class Translator(Collections):
     def _comprehension(self, e: t.Comprehension, scope: Scope) -> Term:
         values = {binder.name: self.fresh(binder.type.substitute(scope.types)) for binder in e.binders}
         bound, inner = list(values.values()), scope.bind(values)
-        with self._binding([*self._bound, *bound]):
+        with self.binding([*self.bound, *bound]):
             conditions = [self._ranges_over(binder.type, values[binder.name], scope) for binder in e.binders]
             inside = self.all([*conditions, *([self.term(e.range, inner)] if e.range else [])])
             body = self.term(e.body, inner)
@@ -175,9 +157,9 @@ class Translator(Collections):
         if e.kind == "map":
             entry = Type(ENTRY, (element,))
             present, absent = self.construct(entry, "present", [body]), self.construct(entry, "absent", [])
-            return z3.Lambda(bound, z3.If(inside, present, absent))
+            return self.array(bound[0], z3.If(inside, present, absent))
         if len(bound) == 1 and body.eq(bound[0]):
-            return z3.Lambda(bound, inside)
+            return self.array(bound[0], inside)
         return self.pointwise(element, lambda member: z3.Exists(bound, z3.And(inside, member == body)))
 
     def _ranges_over(self, written: Type, value: Term, scope: Scope) -> Term:
@@ -185,7 +167,7 @@ class Translator(Collections):
         if not (any(isinstance(part, Generic) for part in written.parts()) and type.mentions("int", "nat")):
             return self.within(type, value)
         # Dafny infers type arguments for itself, and might take `nat` where severa took `int`, or the reverse.
-        perhaps = z3.And(self.within(erased(type), value), self._opaque(BOOL))
+        perhaps = z3.And(self.within(erased(type), value), self.opaque(self.sort(BOOL)))
         return z3.Or(self.within(_narrowed(type), value), perhaps)
 
     def _call(self, function: t.Function, instance: tuple[Type, ...], args: list[Term]) -> Term:
@@ -206,9 +188,9 @@ class Translator(Collections):
             self._recursive[key] = z3.RecFunction(self.name(), *(p.sort() for p in params), self.sort(result))
             scope = replace(scope, values=_named(function, params))
             # Dafny proves that it ends only where it is defined. Elsewhere its equation might have no solution.
-            with self._binding(params):
+            with self.binding(params):
                 defined = self._defined(function, scope, stepwise=True)
-                body = z3.If(defined, self.term(function.body, scope), self._opaque(result))
+                body = z3.If(defined, self.term(function.body, scope), self.opaque(self.sort(result)))
             z3.RecAddDefinition(self._recursive[key], params, body)
         return self._recursive[key](*args)
 

@@ -26,7 +26,7 @@ def test_no_expression_is_given_another_value_and_nearly_all_are_given_theirs():
     for case in cases:
         type = TYPES[case["type"]]
         sides = check_expression(program, case["expression"], {}, type), written(type, case["value"])
-        verdicts = decide(program, relation("==", *sides), 2), decide(program, relation("!=", *sides), 2)
+        verdicts = decide(program, relation("==", *sides), 0.5), decide(program, relation("!=", *sides), 0.5)
         assert verdicts[0] is not False and verdicts[1] is not True, case
         if verdicts != (True, False):
             undecided.append(case["expression"])

@@ -25,6 +25,8 @@ LEAVES = {
     "flags": ["{true}", "{true, false}"],
     "bag": ["multiset{1}", "multiset{1, 1, 2}"],
     "map": ["map[1 := 2]", "map[0 := 1, 2 := 1]"],
+    "table": ["map[true := 1]", "map[true := 0, false := 1]"],
+    "tally": ["multiset{Red}", "multiset{Red, Green, Blue, Blue}"],
     "List": ["Cons(1, Nil)"],
 }
 COMPARED = ("int", "real", "char", "set", "colours", "flags", "bag")
@@ -66,9 +68,11 @@ FORMS = {
         *("set #: int | # in <set> && <bool+int>", "set #: nat | # in <seq> :: <int+int>"),
     ],
     "colours": [*(f"<colours> {op} <colours>" for op in "+-*"), "{<Colour>}", "set #: Colour | <bool+Colour>"],
-    "flags": [*(f"<flags> {op} <flags>" for op in "+-*"), "{<bool>}", "set #: bool | <bool+bool>"],
+    "flags": [*(f"<flags> {op} <flags>" for op in "+-*"), "{<bool>}", "<table>.Keys", "set #: bool | <bool+bool>"],
     "bag": [*(f"<bag> {op} <bag>" for op in "+-*"), "multiset(<seq>)", "multiset(<set>)", "<bag>[<int> := <int> % 3]"],
     "map": ["<map> + <map>", "<map> - <set>", "<map>[<int> := <int>]", "map #: int | # in <set> :: <int+int>"],
+    "table": ["<table> + <table>", "<table> - <flags>", "<table>[<bool> := <int>]"],
+    "tally": [*(f"<tally> {op} <tally>" for op in "+-*"), "multiset(<colours>)", "<tally>[<Colour> := 1]"],
     "List": ["Cons(<int>, <List>)"],
 }
 QUANTIFIERS = [

@@ -27,6 +27,7 @@ def question(program, binders, text):
         ("s: set<int>", "s != {} && 0 !in s"),
         ("m: multiset<int>", "m[4] == 2"),
         ("m: map<string, nat>", '"a" in m && m["a"] > 7'),
+        ("m: map<int, int>, s: set<int>", "m.Keys == s && 3 in s && m[3] == 4"),
         ("p: (nat, Option<real>)", "p.1.Some? && p.1.value > p.0 as real"),
         ("l: List<nat>", "Length(l) == 3"),
         ("e: Even", "e.AfterOdd? && e.odd.weight > 2"),
@@ -67,5 +68,9 @@ def test_offers_no_value_that_dafny_lacks(program, binders, text):
     assert satisfy(program, *question(program, binders, text), 1) == "unknown"
 
 
-def test_a_value_too_large_to_sketch_is_not_called_impossible(program):
-    assert satisfy(program, *question(program, "s: set<int>", "|s| == 50"), 1) != "impossible"
+@pytest.mark.parametrize(
+    ("binders", "text"),
+    [("s: set<int>", "|s| == 50"), ("a: multiset<int>, b: multiset<int>", "(a + b)[1] == 3 && (a - b)[1] == 1")],
+)
+def test_what_is_too_hard_to_find_is_not_called_impossible(program, binders, text):
+    assert satisfy(program, *question(program, binders, text), 1) != "impossible"
