@@ -52,26 +52,30 @@ def data_file(program: Program) -> Path | None:
     return None
 
 
-def read_examples(path: Path, program: Program) -> list[Example]:
-    """Raises DataError, which lists the first few faults, if the file does not fit the agent."""
+def read_examples(path: Path, program: Program, *, labelled: bool = True) -> list[Example]:
+    """Raises DataError, which lists the first few faults, if the file does not fit the agent.
+
+    Unless it must be `labelled`, a file may lack all of the columns that only the loss needs, but not just some.
+    """
     agent, signature = agent_of(program), loss_signature(program)
     types = {binder.name: binder.type for binder in (*agent.params, *agent.results)}
     extras = signature.own_columns if signature else {}
     table = read_table(path, [*types, *extras])
-    needed = dict.fromkeys((param.name for param in agent.params) if signature else types, agent.name)
-    if signature:
-        needed |= dict.fromkeys(signature.needs(table.columns), signature.function.name)
+    inputs, outputs = [param.name for param in agent.params], [result.name for result in agent.results]
+    needed = dict.fromkeys(inputs, agent.name)
+    if labelled or table.columns.keys() - inputs:
+        user, labels = (signature.function, signature.needs(table.columns)) if signature else (agent, outputs)
+        needed |= dict.fromkeys(labels, user.name)
     _refuse(list(_missing(table, needed)))
     columns = _typed(program, table, types | extras)
 
     def row(names: Sequence[str], index: int) -> dict[str, object]:
         return {name: columns[name][index] for name in names if name in columns}
 
-    inputs, outputs = [param.name for param in agent.params], [result.name for result in agent.results]
     return [Example(row(inputs, i), row(outputs, i), line, row([*extras], i)) for i, line in enumerate(table.lines)]
 
 
-def split(examples: Sequence[Example]) -> Split:
+def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -> Split:
     """Deal the rows by a hash of their values, so that neither a seed nor their order changes the parts."""
     if len(examples) < 2:
         return Split(list(examples), list(examples), [])
@@ -83,7 +87,7 @@ def split(examples: Sequence[Example]) -> Split:
         seen[text] += 1
         keys.append(hashlib.sha256(f"{seen[text]} {text}".encode()).digest())
     order = sorted(range(len(examples)), key=keys.__getitem__)
-    test = round(len(order) / 10) if len(order) >= FEWEST_FOR_TEST else 0
+    test = max(1, round(len(order) / 10)) if len(order) >= max(fewest_for_test, 3) else 0
     held = test + max(1, round(len(order) / 5))
     return Split(*([examples[i] for i in sorted(part)] for part in (order[held:], order[test:held], order[:test])))
 

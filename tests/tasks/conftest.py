@@ -20,8 +20,8 @@ def spec(tmp_path):
 
 @pytest.fixture
 def rows(tmp_path):
-    def read(program, text, name="data.csv"):
+    def read(program, text, name="data.csv", **options):
         (tmp_path / name).write_text(text, encoding="utf-8")
-        return read_examples(tmp_path / name, program)
+        return read_examples(tmp_path / name, program, **options)
 
     return read

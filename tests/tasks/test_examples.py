@@ -149,6 +149,18 @@ def test_each_row_is_in_one_part(count, sizes):
     assert sorted(example.line for part in parts for example in part) == list(range(count))
 
 
+@pytest.mark.parametrize(("count", "sizes"), [(2, [1, 1, 0]), (3, [1, 1, 1]), (20, [14, 4, 2])])
+def test_a_small_file_can_have_a_test_part_too(count, sizes):
+    assert list(map(len, split(table(range(count)), fewest_for_test=1))) == sizes
+
+
+def test_an_unlabelled_file_has_all_of_the_results_or_none(spec, rows):
+    program = spec("method {:agent} A(x: int) returns (y: int, z: int)")
+    assert rows(program, "x\n1\n", labelled=False) == [Example({"x": 1}, {}, 2)]
+    with pytest.raises(DataError, match="no column `z`"):
+        rows(program, "x,y\n1,2\n", labelled=False)
+
+
 def test_a_single_row_both_trains_and_validates():
     assert inputs(split(table([7]))) == [[7], [7], []]
 
