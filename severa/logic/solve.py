@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, TypeVar
 
 import z3
 
@@ -16,6 +18,10 @@ from severa.logic.sorts import Term, Untranslatable
 from severa.logic.translate import Scope, Translator
 from severa.logic.witness import read, sketch
 
+Answer = TypeVar("Answer")
+Solution = dict[str, Expr] | Literal["impossible", "unknown"]
+
+_GRACE_SECONDS = 1.0
 # A second limit, on Z3's own count of its work, in case its timer is late.
 _STEPS_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
@@ -25,10 +31,31 @@ _GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
 
 def decide(program: Program, condition: Expr, seconds: float) -> bool | None:
     """True if a closed condition's negation is unsatisfiable, False if it is itself, and otherwise None."""
-    with suppress(*_GIVING_UP):
-        query = Translator(program, time.monotonic() + seconds)
-        return _truth(query, query.term(condition, Scope({}, {})))
-    return None
+
+    def work() -> bool | None:
+        with suppress(*_GIVING_UP):
+            query = Translator(program, time.monotonic() + seconds)
+            return _truth(query, query.term(condition, Scope({}, {})))
+        return None
+
+    return _by_the_clock(work, seconds, None)
+
+
+def _by_the_clock(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
+    """Z3 sometimes ignores both of its limits. It is then left to end by itself, in a thread that nothing waits for."""
+    answer: Future[Answer] = Future()
+
+    def attempt() -> None:
+        try:
+            answer.set_result(work())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return answer.result(min(seconds + _GRACE_SECONDS, threading.TIMEOUT_MAX))
+    except TimeoutError:
+        return late
 
 
 def _truth(query: Translator, claim: Term) -> bool | None:
@@ -58,10 +85,12 @@ def _always(query: Translator, variables: list[Term], body: Term) -> bool | None
     return False if _check(query, [z3.ForAll(variables, body) if variables else body])[0] else None
 
 
-def satisfy(
-    program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float
-) -> dict[str, Expr] | Literal["impossible", "unknown"]:
+def satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
     """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
+    return _by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds, "unknown")
+
+
+def _satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
     deadline = time.monotonic() + seconds
     for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
         with suppress(*_GIVING_UP):
