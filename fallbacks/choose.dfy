@@ -19,7 +19,8 @@ function FirstInRange(lo: int, hi: int, fits: int -> bool): (at: int)
 function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> int): (at: int)
   ensures at == hi || lo <= at < hi
   ensures at < hi ==> fits(at)
-  ensures forall k :: lo <= k < hi && fits(k) ==> at < hi && cost(at) <= cost(k)
+  // One comparison, and not `at < hi && ...`: Z3 must see `cost(k)` even while it shows that something was found.
+  ensures forall k :: lo <= k < hi && fits(k) ==> cost(k) >= if at < hi then cost(at) else cost(k) + 1
   decreases hi - lo
 {
   if lo >= hi then hi
@@ -35,7 +36,7 @@ function BestInRange(lo: int, hi: int, fits: int -> bool, cost: int -> int): (at
 function BestInRangeReal(lo: int, hi: int, fits: int -> bool, cost: int -> real): (at: int)
   ensures at == hi || lo <= at < hi
   ensures at < hi ==> fits(at)
-  ensures forall k :: lo <= k < hi && fits(k) ==> at < hi && cost(at) <= cost(k)
+  ensures forall k :: lo <= k < hi && fits(k) ==> cost(k) >= if at < hi then cost(at) else cost(k) + 1.0
   decreases hi - lo
 {
   if lo >= hi then hi

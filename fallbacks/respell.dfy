@@ -26,3 +26,15 @@ function PositionOf(text: string, names: seq<string>): (at: int)
 {
   if names == [] || Respell(text, names) == names[0] then 0 else 1 + PositionOf(text, names[1..])
 }
+
+/** The same ASCII letter in the other case. Any other character is left as it is. */
+function Recased(c: char): char
+{
+  if 'A' <= c <= 'Z' then (c as int + 32) as char else if 'a' <= c <= 'z' then (c as int - 32) as char else c
+}
+
+/** `gap` in place of white space. */
+function Respaced(c: char, gap: char): char
+{
+  if c in " \t\r\n" then gap else c
+}

@@ -43,6 +43,8 @@ def choice_options(need: Need) -> Iterator[t.Expr]:
     space = need.space
     for span in _spans(need)[:3]:
         fresh = not free(need.seed)
+        if fresh and need.target.type == STRING and any(mentions(span.value, v) for v in space.listings.values()):
+            continue  # `ListStrings` does not promise every member, so no proof could follow.
         seed = need.seed
         if need.target.type == STRING and not fresh and span.low == number(0):
             seed = space.call("Respell", seed, tabulate(span.high, span.index, span.value))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from severa.lang import tree as t
 from severa.lang.types import BOOL, INT, NAT, REAL, TUPLE, Type
-from severa.lang.walk import children
+from severa.lang.walk import children, rewrite
 from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.terms import (
     FALSE,
@@ -15,6 +15,7 @@ from severa.search.fallbacks.terms import (
     any_of,
     as_real,
     binder_of,
+    choice,
     compare,
     conjuncts,
     element,
@@ -56,11 +57,32 @@ def defined(space: Workspace, e: t.Expr) -> t.Expr:
 
 
 def total(space: Workspace, condition: t.Expr) -> t.Expr:
-    """A test that is false wherever the condition is false or undefined."""
-    found: list[t.Expr] = []
-    for part in conjuncts(condition):
-        found += [*conjuncts(defined(space, part)), part]
-    return pruned(space, all_of(found))
+    """A test that is always defined, and that agrees with the condition wherever that is."""
+    return pruned(space, _total(space, condition))
+
+
+def _total(space: Workspace, e: t.Expr) -> t.Expr:
+    """Each comparison tests for itself: Dafny could not use a separate quantifier that only says what is in range."""
+    match e:
+        case t.Binary("&&" | "||" | "==>", left, right):
+            return replace(e, left=_total(space, left), right=_total(space, right))
+        case t.Comprehension("forall" | "exists", body=body):
+            return replace(e, body=_total(space, body))
+        case t.Unary("!", t.Comprehension() as quantifier):
+            return replace(e, operand=_total(space, quantifier))
+    return all_of([defined(space, e), e])
+
+
+def self_testing(space: Workspace, term: t.Expr) -> t.Expr:
+    """The term, with a default wherever an element of a list or a map that it builds would be undefined."""
+
+    def visit(n: t.Node) -> t.Node:
+        if isinstance(n, t.Lambda | t.Comprehension) and (range := n.requires if isinstance(n, t.Lambda) else n.range):
+            legal = pruned(space, defined(space, n.body), [range])
+            return replace(n, body=choice(legal, n.body, space.default(n.body.type)))
+        return n
+
+    return rewrite(term, visit)
 
 
 def fits(space: Workspace, e: t.Expr, type: Type) -> t.Expr:
@@ -121,8 +143,6 @@ def _own(space: Workspace, e: t.Expr) -> t.Expr:
         case t.Construct(name, args):
             fields = space.program.constructors(e.type)[name].fields
             return all_of(fits(space, arg, field.type) for arg, field in zip(args, fields, strict=True))
-        case t.FieldUpdate(target, names):
-            return all_of(_own(space, t.Field(target, name)) for name in names)
         case t.Call(name, args):
             function = space.program.function(name)
             typed = [fits(space, arg, param.type) for arg, param in zip(args, function.params, strict=True)]

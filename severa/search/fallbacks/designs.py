@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from severa.lang import tree as t
 from severa.lang.printer import show
-from severa.lang.types import BOOL, INT, NAT
+from severa.lang.types import BOOL, INT, NAT, STRING
 from severa.lang.walk import variable, walk
 from severa.search.fallbacks.defined import defined, fits
 from severa.search.fallbacks.facts import Reader
@@ -34,6 +34,7 @@ from severa.search.fallbacks.terms import (
     negated,
     number,
     put,
+    text,
 )
 from severa.search.fallbacks.trials import Trials
 from severa.search.fallbacks.writer import Fallback, Writer
@@ -254,6 +255,8 @@ class Designer:
         values = [
             number(-_UNLIKELY if r.type == NAT else _UNLIKELY, r.type)
             if is_number(r.type)
+            else text("(no answer)")
+            if r.type == STRING
             else self.space.default(r.type)
             for r in goal.results
         ]

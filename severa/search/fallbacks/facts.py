@@ -165,6 +165,13 @@ class Reader:
         """
         found = []
         for fact in facts:
+            entries = unique(n for n in walk(fact.claim) if isinstance(n, t.Index) and n.target == collection)
+            if len(entries) == 1 and not fact.binders:
+                found.append(
+                    fact.given(
+                        put(fact.claim, {entries[0]: element(collection, key)}), compare(key, "==", entries[0].index)
+                    )
+                )
             for binder in fact.binders:
                 name, guards = variable(binder), list(fact.guards)
                 holders = [collection, t.Field(collection, "Keys")]

@@ -42,6 +42,8 @@ class Fold:
 
     meaning: t.Expr | None
     lemma: str
+    field: str = ""
+    """The field that it adds up over a list of records, if that is what it does."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,9 @@ class Folds:
                 type_params=function.type_params,
             )
         )
-        return Fold(meaning, name)
+        step = found.step
+        adds_field = isinstance(step, t.Field) and step.target in [element(s, found.index) for s in found.sliced]
+        return Fold(meaning, name, step.name if adds_field and isinstance(step, t.Field) else "")
 
     def _joins(self, rest: t.Expr, recursion: t.Expr, unit: t.Expr) -> bool:
         """Whether the step is joined to the recursion by `&&` (with the unit `true`) or by `||`."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from severa.lang import tree as t
 from severa.lang.types import BOOL, STRING, Type
-from severa.lang.walk import rewrite, walk
+from severa.lang.walk import rewrite
 from severa.search.fallbacks.facts import Fact
 from severa.search.fallbacks.needs import Need, Solve, Step
 from severa.search.fallbacks.numbers import limits
@@ -19,6 +19,7 @@ from severa.search.fallbacks.terms import (
     combine,
     compare,
     element,
+    free,
     is_empty,
     is_number,
     keys,
@@ -32,6 +33,7 @@ from severa.search.fallbacks.terms import (
 )
 
 _VALUE_OPTIONS = 3
+_MEMBER_OPTIONS = 12
 
 
 def set_options(need: Need, solve: Solve) -> Iterator[t.Expr]:
@@ -48,10 +50,11 @@ def set_options(need: Need, solve: Solve) -> Iterator[t.Expr]:
     cuts = [need.where(limit.fact.guards, _cut(need, limit.value)) for limit in sizes if limit.op != ">="]
     plain = need.after([filtered, *cuts, *required, *need.equations()])
     yield plain
-    if any(len(fact.binders) > 1 or len(fact.guards) > 0 for fact in need.demands):
+    if any(len(fact.binders) > 1 or fact.guards for fact in need.statements):
         yield need.after([filtered, *_unconflicted(need, item), *cuts, *required])
-    for one in solve(replace(allowed, seed=space.default(item.type)))[:_VALUE_OPTIONS]:
-        yield need.first_fitting([plain, listed(need.target.type, one)])
+    if not free(need.seed):
+        for one in solve(replace(allowed, seed=space.default(item.type)))[:_MEMBER_OPTIONS]:
+            yield need.after(required, listed(need.target.type, one))
 
 
 def _allowed(need: Need, item: t.Name) -> Iterator[t.Expr]:
@@ -69,7 +72,7 @@ def _allowed(need: Need, item: t.Name) -> Iterator[t.Expr]:
                 claim = compare(item, "!=", left)
         if claim and not mentions(found := replace(fact, claim=claim).expr, target):
             yield found
-    yield from (f.expr for f in need.reader.of_elements(need.demands, target, item) if not mentions(f.expr, target))
+    yield from (f.expr for f in need.reader.of_elements(need.statements, target, item) if not mentions(f.expr, target))
 
 
 def _required(need: Need) -> Iterator[Step]:
@@ -147,9 +150,9 @@ def map_options(need: Need, solve: Solve) -> Iterator[t.Expr]:
                 return length(domain)
         return domain if n == keys(target) else n
 
-    about_keys = all_of(e for fact in need.demands if not mentions(e := rewrite(fact.expr, of_keys), target))
-    entries = [fact.expr for fact in need.reader.of_elements(need.demands, target, key)]
-    entries += [_entry(fact, target, key) for fact in need.demands]
+    about_keys = all_of(e for fact in need.statements if not mentions(e := rewrite(fact.expr, of_keys), target))
+    entries = [fact.expr for fact in need.reader.of_elements(need.statements, target, key)]
+
     stated = (put(e, {element(target, key): value, compare(key, "in", target): TRUE}) for e in entries)
     about_values = all_of(space.simplify(e) for e in stated if mentions(e, value) and not mentions(e, target))
     values = Need(need.reader, value, value, about_values, (), need.cautious, need.depth + 1)
@@ -163,14 +166,7 @@ def map_options(need: Need, solve: Solve) -> Iterator[t.Expr]:
     for start in starts:
         for chosen in solve(Need(need.reader, domain, start, about_keys, (), need.cautious, need.depth + 1))[:2]:
             for body in mended[:_VALUE_OPTIONS]:
-                inside = compare(key, "in", chosen)
-                whole = t.Comprehension("map", (binder_of(key),), inside, body, type=target.type)
-                yield need.after(need.equations(), listed(target.type) if is_empty(chosen) else whole)
-
-
-def _entry(fact: Fact, target: t.Name, key: t.Name) -> t.Expr:
-    """What a fact about one entry of the map, such as `m["total"] > 0`, says of the entry at `key`."""
-    for n in walk(fact.claim) if not fact.binders else ():
-        if isinstance(n, t.Index) and n.target == target:
-            return fact.given(put(fact.claim, {n: element(target, key)}), compare(key, "==", n.index)).expr
-    return TRUE
+                whole = t.Comprehension("map", (binder_of(key),), compare(key, "in", domain), body, type=target.type)
+                yield need.after(
+                    need.equations(), listed(target.type) if is_empty(chosen) else let(domain, chosen, whole)
+                )

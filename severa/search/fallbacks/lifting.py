@@ -10,7 +10,7 @@ from severa.lang.types import BOOL
 from severa.lang.walk import rewrite, walk
 from severa.search.fallbacks.defined import defined
 from severa.search.fallbacks.pruning import pruned
-from severa.search.fallbacks.terms import TRUE, binder_of, bound_by, free, put, tidy, unused_name
+from severa.search.fallbacks.terms import TRUE, all_of, binder_of, bound_by, conjuncts, free, put, tidy, unused_name
 from severa.search.fallbacks.workspace import Workspace
 
 
@@ -25,8 +25,11 @@ class Lifter:
 
     def _visit(self, n: t.Node) -> t.Node:
         is_function = isinstance(n, t.Lambda) or (isinstance(n, t.Comprehension) and n.kind == "map")
-        if is_function and isinstance(n, t.Lambda | t.Comprehension) and any(map(bound_by, walk(n.body))):
-            return replace(n, body=self._call(n.body))
+        if is_function and isinstance(n, t.Lambda | t.Comprehension) and _binds(n.body):
+            n = replace(n, body=self._call(n.body))
+        if isinstance(n, t.Comprehension) and n.range:
+            parts = (self._call(e) if _binds(e) and not _is_membership(e) else e for e in conjuncts(n.range))
+            n = replace(n, range=all_of(parts))
         return n
 
     def _call(self, body: t.Expr) -> t.Expr:
@@ -52,3 +55,12 @@ def plain_names(variables: Iterable[t.Name], taken: Iterable[str]) -> list[t.Nam
         found.append(replace(old, name=unused_name(old.name.partition("#")[0], used)))
         used.add(found[-1].name)
     return found
+
+
+def _binds(e: t.Expr) -> bool:
+    return any(map(bound_by, walk(e)))
+
+
+def _is_membership(e: t.Expr) -> bool:
+    """Dafny must see such a condition to know that a comprehension is finite."""
+    return isinstance(e, t.Binary) and e.op == "in"

@@ -25,6 +25,7 @@ from severa.search.fallbacks.terms import (
     mentions,
     number,
     put,
+    unique,
     uses,
 )
 from severa.search.fallbacks.workspace import Workspace
@@ -60,6 +61,14 @@ class Need:
         """Each thing that the target can do for the contract, given what is known by now."""
         found = self.reader.readings(self.facts, self.target)
         return [fact for fact in found if not uses(fact.expr, self.later) and mentions(fact.claim, self.target)]
+
+    @cached_property
+    def statements(self) -> list[Fact]:
+        """The demands, and the facts that only range over the target, such as `forall x :: x in target ==> ...`."""
+        ranging = (
+            f for f in self.facts if f.binders and mentions(f.expr, self.target) and not uses(f.expr, self.later)
+        )
+        return unique([*self.demands, *ranging])
 
     @cached_property
     def checks(self) -> list[Fact]:

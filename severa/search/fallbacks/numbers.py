@@ -98,7 +98,8 @@ def number_options(need: Need) -> Iterator[t.Expr]:
 
 def _demands_something(limit: Limit) -> bool:
     """`x > 0`. A choice with nothing in it, such as a refund of 0, is not nearly the least one that is allowed."""
-    return (limit.op, constant(limit.value)) == ((">", 0) if limit.value.type == REAL else (">=", 1))
+    op, least = (">", 0) if limit.value.type == REAL else (">=", 1)
+    return limit.op == op and constant(limit.value) == least
 
 
 def _unconditional(need: Need, limit: Limit) -> Limit:
@@ -138,7 +139,7 @@ def _past_all(need: Need, limit: Limit) -> Step | None:
     span = range_of(space, fact.binders[0], fact.guards) if len(fact.binders) == 1 else None
     if span is None or any(mentions(e, need.target) for e in (*fact.guards, span.high, span.value)):
         return None
-    each = {variable(fact.binders[0]): span.value}
+    each: dict[t.Expr, t.Expr] = {variable(fact.binders[0]): span.value}
     bound = put(limit.value, each)
     if "=" not in limit.op:
         bound = combine(bound, "+" if up else "-", number(_MARGIN, REAL))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from severa.lang.walk import variable
 from severa.runtime.public import dumps, to_json
 from severa.search.fallbacks.designs import Design, Designer
+from severa.search.fallbacks.evidence import gather
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.samples import written
@@ -64,6 +66,9 @@ class _Search:
         self.problem, self.seconds_left, self.explanation = problem, seconds, ""
         self.offered: set[str] = set()
         started = time.monotonic()
+        self.evidence = gather(problem.spec)
+        if self.evidence:
+            problem = replace(problem, spec=self.evidence.spec, train=())
         self.space = space = Workspace(problem.spec)
         agent = space.agent
         self.goal = Goal.of(
@@ -83,7 +88,7 @@ class _Search:
                 self.offered.add(design.text)
         self.seconds_left -= time.monotonic() - started
         self.explanation = "" if found else self._why_nothing()
-        return found
+        return [replace(d, text=self.evidence.complete(d.text)) for d in found] if self.evidence else found
 
     def _why_nothing(self) -> str:
         if self.offered:

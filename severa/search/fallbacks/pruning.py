@@ -54,7 +54,7 @@ def _prune(space: Workspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
             )
         case t.Let([t.Binder() as binder], [value], body):
             value, name = _prune(space, value, known), variable(binder)
-            return let(name, value, given(_promised(space, name, value), body))
+            return let(name, value, given(promised(space, name, value), body))
         case t.Lambda(_, t.Expr() as range, body) | t.Comprehension(_, _, t.Expr() as range, body):
             return replace(e, body=given(range, body))
         case t.Lambda(body=body):
@@ -67,7 +67,7 @@ def _prune(space: Workspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
     return _settled(space, simplify_top(space.program, e), known)
 
 
-def _promised(space: Workspace, name: t.Name, value: t.Expr) -> t.Expr:
+def promised(space: Workspace, name: t.Name, value: t.Expr) -> t.Expr:
     is_search = space.is_call(value, "FirstInRange") or space.is_call(value, "BestInRange")
     if is_search and isinstance(value, t.Call) and _follows(compare(value.args[0], "<=", value.args[1]), []):
         return compare(value.args[0], "<=", name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -33,7 +34,7 @@ class Sampler:
         self.generator.forget()
         for value, of in known:
             self._remember(value, of)
-        return self._varied(self.generator.value(type), type)
+        return self.varied(self.generator.value(type), type)
 
     def _remember(self, value: Any, type: Type) -> None:
         self.generator.remember(value, type.widened())
@@ -45,14 +46,14 @@ class Sampler:
             for item in value[:3]:
                 self._remember(item, type.args[0])
 
-    def _varied(self, value: Any, type: Type) -> Any:
+    def varied(self, value: Any, type: Type) -> Any:
         chance = self.random.random()
         if isinstance(value, Data):
-            fields, varied = self.program.constructors(type)[value.constructor].fields, copy.copy(value)
-            varied.fields = Map({field.name: self._varied(value.fields[field.name], field.type) for field in fields})
-            return varied
+            fields, other = self.program.constructors(type)[value.constructor].fields, copy.copy(value)
+            other.fields = Map({field.name: self.varied(value.fields[field.name], field.type) for field in fields})
+            return other
         if type.name == TUPLE:
-            return tuple(map(self._varied, value, type.args))
+            return tuple(map(self.varied, value, type.args))
         if chance < 0.55:
             return value
         if type == STRING:
@@ -62,7 +63,7 @@ class Sampler:
             return value + 1 if chance < 0.8 else value * 3
         if type.name == "seq":
             more = [self.generator.value(type.args[0]) for _ in range(self.random.choice((0, 1, 6)))]
-            items = [self._varied(item, type.args[0]) if chance > 0.85 else item for item in [*value, *more]]
+            items = [self.varied(item, type.args[0]) if chance > 0.85 else item for item in [*value, *more]]
             return Seq(self.random.sample(items, len(items)))
         if type.name == "set":
             return value | {self.generator.value(type.args[0]) for _ in range(8)}
@@ -77,21 +78,22 @@ def closeness(sample: Any, result: Any) -> float:
         case bool():
             return 0.0
         case int() | Fraction():
-            scale = 1 + abs(sample)
-            return float(scale / (scale + abs(sample - result)))
+            scale = 1 + abs(Fraction(sample))
+            return float(scale / (scale + abs(Fraction(sample - result))))
         case str():
-            return 0.95 * _overlap(sample.casefold(), result.casefold()) ** 0.5
+            kept = (
+                _overlap(sample.casefold(), result.casefold())
+                + min(len(sample), len(result)) / max(len(sample), len(result)) / 10
+            )
+            return 0.9 * math.sqrt(kept)
         case Data():
             same = sample.constructor == result.constructor
             return 0.2 + 0.8 * closeness(sample.fields, result.fields) if same else 0.0
         case Counter() | frozenset():
             return _overlap(sample, result)
         case dict():
-            return (
-                2
-                * sum(closeness(sample[key], result[key]) for key in sample if key in result)
-                / (len(sample) + len(result))
-            )
+            shared = sum(closeness(sample[key], result[key]) for key in sample if key in result)
+            return 2 * shared / (len(sample) + len(result))
     in_place = 2 * sum(map(closeness, sample, result)) / (len(sample) + len(result))
     return max(in_place, 0.8 * _overlap(sample, result) + 0.2 * in_place)
 

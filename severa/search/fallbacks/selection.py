@@ -53,21 +53,22 @@ class Selection:
 
     def resorts(self) -> Iterator[Chain]:
         """Chains that meet the contract on every test and that Z3 does not refute, the plainest first."""
+        lemmas = (r for r in self.space.spec.routines.values() if isinstance(r, t.Method) and r.ghost)
+        axioms = [c.condition for r in lemmas if not (r.params or r.results or r.requires) for c in r.ensures]
         doubtful: list[Chain] = []
         passed: list[set[t.Expr]] = []
         for asked, chain in enumerate(self._covers(self.solver.resorts()[:_RESORTS])):
             if any(earlier <= set(chain) for earlier in passed):
                 continue
             failure = [negated(self._meets(term)) for term in chain]
-            row = self.trials.solve(self.goal, failure) if asked < _QUESTIONS else "unknown"
-            if isinstance(row, str):
-                passed.append(set(chain))
-                yield chain
-            elif self._first(chain, row) is None:
+            row = self.trials.solve(self.goal, [*axioms, *failure]) if asked < _QUESTIONS else "unknown"
+            if not isinstance(row, str) and self._first(chain, row) is None:
                 self.rows.insert(0, row)
-            elif self._uses_externs():
-                # It holds when run, for a reason that Z3 does not know. Dafny may not know it either.
+            elif row != "impossible" and self._uses_externs():
+                # An extern accepts it when run, but Dafny will believe only what the spec promises.
                 doubtful.append(chain)
+                if asked > _QUESTIONS:
+                    break
             else:
                 passed.append(set(chain))
                 yield chain

@@ -14,6 +14,7 @@ from severa.search.fallbacks.linear import linear
 from severa.search.fallbacks.needs import Need, Solve, Span, Step, calling, range_of
 from severa.search.fallbacks.numbers import Limit, limits
 from severa.search.fallbacks.pruning import pruned
+from severa.search.fallbacks.shares import Shares
 from severa.search.fallbacks.terms import (
     ORDERS,
     all_of,
@@ -55,7 +56,7 @@ class Sequences:
             for fact in need.demands
             if fact.claim == compare(self.target, "!=", listed(self.type)) and not fact.binders
         ]
-        facts = need.reader.of_elements(need.demands, self.target, self.index)
+        facts = need.reader.of_elements(need.statements, self.target, self.index)
         each = [put(fact.expr, {element(self.target, self.index): self.item}) for fact in facts]
         stated = all_of(put(e, {length(self.target): self._size or length(self.target)}) for e in each)
         stated = pruned(self.space, stated, [within(number(0), self.index, self._size or length(self.target))])
@@ -69,17 +70,31 @@ class Sequences:
         return next((limit.value for limit in self.lengths if limit.op == "==" and limit.fact.is_plain), None)
 
     def options(self) -> Iterator[t.Expr]:
-        need = self.need
+        need, shares = self.need, Shares(self.need, self.element, self.index, self._size)
+        if self._size and is_empty(need.seed):
+            yield from self._patterns(shares)
         sizing, ends = list(self._length()), [*self._ends(), *need.equations()]
         dropping = [] if self._size else list(self._filtered())
         mended = [need.after([*self._permutation(), step, *dropping]) for step in self._mended()]
         filtered = need.after([*self._permutation(), *self._filtered()])
-        starts = [*mended, filtered] if self._size else [filtered, *mended]
+        starts = [*mended, filtered] if self._size or self.type == STRING else [filtered, *mended]
         for start in unique(starts):
             for middle in self._middles():
                 steps = [*self._words(), *middle, *self._order(), *self._parts()]
                 sized = self._size and start in mended and not steps
-                yield from self._sums(need.after([*steps, *([] if sized else sizing), *ends], start))
+                yield from shares.options(need.after([*steps, *([] if sized else sizing), *ends], start))
+
+    def _patterns(self, shares: Shares) -> Iterator[t.Expr]:
+        """Lists whose elements depend on their position: counting up, taking turns, or all to the first."""
+        index, size = self.index, self._size
+        assert size is not None
+        if first_takes_all := shares.first_takes_all():
+            need = replace(self.element, seed=self._blank, contract=all_of([self.element.contract, first_takes_all]))
+            yield from (tabulate(size, index, body) for body in self.solve(need)[:2])
+        if any(len(unique(_positions(fact.expr, self.target))) > 1 for fact in self.need.demands):
+            for items in self._sources():
+                turns = (index, combine(index, "%", 2), combine(index, "%", length(items)))
+                yield from (tabulate(size, index, element(items, turn)) for turn in turns)
 
     def _permutation(self) -> Iterator[Step]:
         bag = t.Unary("multiset", self.target)
@@ -134,7 +149,8 @@ class Sequences:
                 yield [calling(space, "TruncateToFit", need.predicate(ceilings))]
             return
         if ceilings:
-            fits = need.predicate(ceilings)
+            # A fact about the positions up to the wanted length holds of a part if it holds of the positions that it has.
+            fits = need.predicate(replace(f, guards=(*f.guards, *self._present(f))) for f in ceilings)
 
             def keep(value: t.Expr) -> t.Expr:
                 return value if is_empty(value) else space.call("KeepFitting", listed(self.type), value, fits)
@@ -142,6 +158,9 @@ class Sequences:
             yield [*self._order(), keep]
             for source in self._sources():
                 yield [self._filled(source, keep)]
+
+    def _present(self, fact: Fact) -> Iterator[t.Expr]:
+        return (compare(position, "<", length(self.target)) for position in unique(_positions(fact.claim, self.target)))
 
     def _is_ceiling(self, fact: Fact) -> bool:
         """Whether the fact can hold of a part of the result, as far as its form shows."""
@@ -152,16 +171,23 @@ class Sequences:
             return False
         if isinstance(claim, t.Binary) and claim.op == "==" and not fact.binders:
             return False
-        return all(
-            isinstance(n.index, t.Name) for n in walk(claim) if isinstance(n, t.Index) and n.target == self.target
-        )
+        return all(uses(position, fact.bound) for position in _positions(claim, self.target))
 
     def _sources(self) -> Iterator[t.Expr]:
         """Lists from which a result that is too short can be filled."""
-        for fact in self.element.demands if any(limit.op != "<=" for limit in self.lengths) else ():
+        least = [limit.value for limit in self.lengths if limit.op != "<="]
+        for fact in self.element.demands if least else ():
             match fact.claim:
                 case t.Binary("in", left, right) if left == self.item and not mentions(right, self.index):
                     yield from filter(None, [self.space.listing(right)] if fact.is_plain else [])
+        if self.item.type == INT and least:
+            low = [
+                m.value
+                for m in limits(self.element, self.item)
+                if m.is_firm and m.op == ">=" and not mentions(m.value, self.index)
+            ]
+            counted = self.space.simplify(combine((low or [number(0)])[-1], "+", self.index))
+            yield tabulate(least[0], self.index, counted)
 
     def _filled(self, source: t.Expr, keep: Step) -> Step:
         least = next(limit.value for limit in self.lengths if limit.op != "<=")
@@ -296,41 +322,6 @@ class Sequences:
 
         return step
 
-    def _sums(self, shaped: t.Expr) -> Iterator[t.Expr]:
-        need, space = self.need, self.space
-        totals = (
-            [m for m in limits(need, space.call("Sum", self.target)) if m.is_firm] if is_number(self.item.type) else []
-        )
-        if not totals:
-            yield shaped
-            return
-        goal = totals[0].value
-        if not free(need.seed):
-            yield need.using(shaped, calling(space, "CapSum" if totals[0].op == "<=" else "TopUp", goal))
-
-        def balanced(value: t.Expr) -> t.Expr:
-            wanted = space.call("Sum", value)
-            for limit in totals:
-                name = "AtMost" if "<" in limit.op else "AtLeast"
-                wanted = limit.value if limit.op == "==" else space.call(name, wanted, limit.value)
-            lows, highs = (self._bounds(op, value, other) for op, other in ((">=", number(0, goal.type)), ("<=", goal)))
-            scaled = space.call("Rescale", value, wanted) if free(need.seed) else value
-            return space.call("Rebalance", scaled, lows, highs, wanted)
-
-        yield need.using(shaped, balanced)
-
-    def _bounds(self, op: str, value: t.Expr, otherwise: t.Expr) -> t.Expr:
-        """The least or the greatest that each element may be."""
-        found = [limit.value for limit in limits(self.element, self.item) if limit.is_firm and limit.op == op]
-        bound, size = (found or [otherwise])[0], self._size or length(value)
-        for other in found[1:]:
-            bound = self.space.call("AtLeast" if op == ">=" else "AtMost", bound, other)
-        return (
-            tabulate(size, self.index, bound)
-            if mentions(bound, self.index)
-            else self.space.call("EqualShares", bound, size)
-        )
-
 
 def _is_earlier(left: t.Expr, right: t.Expr, fact: Fact) -> bool:
     gap = linear(right).plus(linear(left), -1)
@@ -349,3 +340,7 @@ def _other_texts(e: t.Node, target: t.Name) -> list[t.Expr]:
 def _is_inside(claim: t.Expr, target: t.Name) -> bool:
     """Whether the claim looks for the target in another text."""
     return any(isinstance(n, t.Slice) and n.target != target for n in walk(claim))
+
+
+def _positions(e: t.Expr, target: t.Name) -> Iterator[t.Expr]:
+    return (n.index for n in walk(e) if isinstance(n, t.Index) and n.target == target)

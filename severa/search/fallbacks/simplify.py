@@ -159,8 +159,10 @@ def _arithmetic(e: t.Binary) -> t.Expr:
     if (e.op == "*" and 0 in (a, b)) or (e.op == "-" and e.left == e.right and not e.type.args):
         return number(0, e.type)
     if b is not None and e.op in "+-":
-        inner, offset = e.left, b if e.op == "+" else -b
+        offset = b if e.op == "+" else -b
+        inner: t.Expr = e.left
         if isinstance(inner, t.Binary) and inner.op in "+-" and (c := constant(inner.right)) is not None:
-            inner, offset = inner.left, offset + (c if inner.op == "+" else -c)
+            offset += c if inner.op == "+" else -c
+            inner = inner.left
         return combine(inner, "+" if offset > 0 else "-", number(abs(offset), e.type)) if offset else inner
     return e

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from severa.lang import tree as t
-from severa.lang.types import BOOL, STRING, TUPLE
+from severa.lang.types import BOOL, CHAR, STRING, TUPLE
 from severa.search.fallbacks.choices import choice_options, is_chosen
-from severa.search.fallbacks.defined import fits
+from severa.search.fallbacks.defined import fits, self_testing
 from severa.search.fallbacks.facts import Fact, Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.keyed import map_options, set_options
@@ -65,14 +65,18 @@ class Solver:
         return self._usable(self.pool.compounds(self.goal.answer.type))
 
     def _usable(self, terms: Iterable[t.Expr]) -> list[t.Expr]:
-        short = (pruned(self.space, e, self.goal.premises) for e in unique(terms) if size(e) <= _LARGEST)
+        short = (
+            pruned(self.space, self_testing(self.space, e), self.goal.premises)
+            for e in unique(terms)
+            if size(e) <= _LARGEST
+        )
         return [e for e in unique(short) if self.space.can_run(e)]
 
     def options(self, need: Need) -> list[t.Expr]:
         """Values for the need, the likeliest first. There is always one."""
         if need.depth > _DEEPEST or (not need.demands and not self.space.program.constructors(need.target.type)):
             return [need.seed]
-        if need.cautious and is_chosen(need):
+        if need.cautious and need.target.type != CHAR and is_chosen(need):
             return unique([*choice_options(need), need.seed])
         found = list(choice_options(need))
         if not (found and need.target.type == STRING and free(need.seed)):
@@ -99,12 +103,20 @@ class Solver:
         elif type.name == "map":
             yield from map_options(need, self.options)
         else:
-            if equations := list(need.equations()):
+            if type != CHAR and (equations := list(need.equations())):
                 yield need.after(equations)
             if type.name == TUPLE or self.space.program.constructors(type):
                 yield from self._data(need)
             else:
-                yield need.first_fitting([need.seed, *self.pool.of(type)[:6]])
+                yield need.first_fitting(
+                    [need.seed, *self._lookalikes(need), *([] if need.cautious else self.pool.of(type)[:12])]
+                )
+
+    def _lookalikes(self, need: Need) -> list[t.Expr]:
+        if need.target.type != CHAR or not free(need.seed):
+            return []
+        gaps = (self.space.call("Respaced", need.seed, t.Literal("char", gap, type=CHAR)) for gap in " -_")
+        return [self.space.call("Recased", need.seed), *gaps]
 
     def _data(self, need: Need) -> Iterator[t.Expr]:
         type, seed = need.target.type, need.seed

@@ -24,7 +24,7 @@ from severa.search.problem import Problem
 Case = dict[str, Any]
 """Values by the names of their variables."""
 
-_ROWS = 100
+_ROWS = 70
 _EXAMPLES = 10
 _CHECK_SECONDS = 0.25
 _SOLVER_SECONDS = 0.6
@@ -41,6 +41,10 @@ class Trials:
         self.sampler = Sampler(problem.spec, problem.seed)
         spec = Machine(problem.spec, problem.folder, check_seconds=_CHECK_SECONDS)
         self.rows: list[Case] = generate.inputs(spec, _ROWS, problem.seed)
+        larger = (
+            {p.name: self.sampler.varied(row[p.name], p.type) for p in space.agent.params} for row in self.rows[::2]
+        )
+        self.rows += [row for row in larger if row not in self.rows and spec.admits(row)]
         self.rows += [dict(example.inputs) for example in problem.train[:_EXAMPLES] if spec.admits(example.inputs)]
         self._known: dict[t.Expr, Callable[[Case], Any]] = {}
 

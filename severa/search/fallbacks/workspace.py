@@ -102,7 +102,14 @@ class Workspace:
         instance = tuple(found.get(p.name, INT) for p in function.type_params)
         # Dafny could infer `nat` for a type argument, and then refuse a function that takes any `int`.
         explicit = instance if any(part.mentions("int") for part in instance) else ()
-        return t.Call(name, tuple(args), explicit, instance, type=function.results[0].type.substitute(found))
+        return t.Call(
+            name,
+            tuple(args),
+            explicit,
+            instance,
+            function.kind == "const",
+            type=function.results[0].type.substitute(found),
+        )
 
     def is_call(self, e: t.Node, name: str) -> bool:
         return isinstance(e, t.Call) and e.name in (self.names[name], self.names.get(f"{name}Real"))

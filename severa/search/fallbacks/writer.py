@@ -17,7 +17,7 @@ from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.hints import hints, specialised
 from severa.search.fallbacks.lifting import Lifter
 from severa.search.fallbacks.needs import Step
-from severa.search.fallbacks.pruning import pruned
+from severa.search.fallbacks.pruning import promised, pruned
 from severa.search.fallbacks.selection import Chain
 from severa.search.fallbacks.terms import (
     TRUE,
@@ -28,7 +28,6 @@ from severa.search.fallbacks.terms import (
     combine,
     compare,
     constant,
-    free,
     number,
     put,
     tidy,
@@ -50,6 +49,7 @@ class Writer:
         self.reader, self.space = reader, reader.space
         self.lifted = Lifter(self.space).lifted
         self._tests: dict[Goal, str] = {}
+        self._repairs: dict[t.Expr, str] = {}
         self._specialised: dict[t.Expr, t.Expr] = {}
 
     def program(self, methods: Sequence[t.Method]) -> str:
@@ -123,23 +123,47 @@ class Writer:
 
     def fallback(self, fallback: Fallback) -> list[t.Stmt]:
         goal, space = fallback.goal, self.space
-        local = set(space.taken)
-        found = [s for term in fallback.repairs for s in self._tested(goal, term, local, proved=False)]
+        repairs = [self._repair(goal, term) for term in fallback.repairs]
+        local, found = set(space.taken), list[t.Stmt]()
+        for repair in repairs:
+            found += self._returning(goal, _local("repaired", goal.answer, local), repair)
         blank = space.default(goal.sample.type)
         if found and isinstance(blank, t.Construct) and blank.args and len(space.program.constructors(blank.type)) > 1:
             # This is what the fallback sees when there was no reply. The model did not make that choice.
             found = [t.If(compare(goal.sample, "!=", blank), t.Block(tuple(found)))]
-        for term in fallback.resort[:-1]:
-            found += self._tested(goal, term, local, proved=True)
-        last = fallback.resort[-1]
-        early = (
-            hints(self.reader, replace(goal, contract=TRUE), last, goal.sample)
-            if any(isinstance(n, t.Call) for n in walk(last))
-            else []
-        )
-        found += [s for s in early if not isinstance(s, t.Declare) and not free(s).keys() & free(goal.sample).keys()]
-        found += self._steps(last, local, None, lambda e: self.assign(goal, e, local), self._provable)
-        return [*found, *(s for s in hints(self.reader, goal, last, goal.sample) if s not in found)]
+        *tested, last = fallback.resort
+        given = hints(self.reader, replace(goal, contract=TRUE), last, TRUE)
+        for term in tested:
+            found += self._proposal(goal, term, local)
+        found += [*given, *self._steps(last, local, None, lambda e: self.assign(goal, e, local), self._provable)]
+        return [*found, *(s for s in hints(self.reader, goal, last, goal.sample) if s not in given)]
+
+    def _repair(self, goal: Goal, term: t.Expr) -> t.Expr:
+        """The term, or the call of a method that computes it and so keeps it out of the guard's proof."""
+        space = self.space
+        is_simple = not any(bound_by(n) or (isinstance(n, t.Call) and space.is_recursive(n.name)) for n in walk(term))
+        if is_simple and pruned(space, defined(space, term), goal.premises) == TRUE:
+            return self.lifted(term)
+        if term not in self._repairs:
+            self._repairs[term] = name = space.reserve("Repair")
+            local = set(space.taken)
+            result = _local("repaired", goal.answer, local)
+            steps = self._steps(term, local, goal.premises, lambda e: [t.Assign((result,), (e,))], self.lifted)
+            unchanged = [t.Assign((result,), (goal.sample,))] * isinstance(steps[-1], t.If)
+            params, body = bare((*goal.inputs, *goal.results)), t.Block(tuple(self.body([*unchanged, *steps])))
+            space.define(t.Method(name, params, (binder_of(result),), tuple(map(t.Clause, goal.premises)), body=body))
+        return t.Call(self._repairs[term], tuple(map(variable, (*goal.inputs, *goal.results))))
+
+    def _proposal(self, goal: Goal, term: t.Expr, local: set[str]) -> list[t.Stmt]:
+        """A last resort that is tested. Dafny must know what follows if the test fails."""
+        name = _local("proposal", goal.answer, local)
+        told = hints(self.reader, goal, term, name)
+        return self._steps(term, local, goal.premises, lambda e: self._returning(goal, name, e, told), self._provable)
+
+    def _returning(self, goal: Goal, name: t.Name, value: t.Expr, told: Sequence[t.Stmt] = ()) -> list[t.Stmt]:
+        """Return the value if it meets the goal."""
+        leave = t.Block((t.Assign(tuple(map(variable, goal.results)), tuple(goal.spread(name))), t.Return()))
+        return [t.Declare((binder_of(name),), (value,)), *told, t.If(self.acceptable(goal, goal.spread(name)), leave)]
 
     def _provable(self, term: t.Expr) -> t.Expr:
         if term not in self._specialised:
@@ -153,21 +177,6 @@ class Writer:
         name = _local("results", goal.answer, local)
         return [t.Declare((binder_of(name),), (value,)), t.Assign(targets, tuple(goal.spread(name)))]
 
-    def _tested(self, goal: Goal, term: t.Expr, local: set[str], proved: bool) -> list[t.Stmt]:
-        """Return the term's value if it has one that meets the goal."""
-
-        def finish(value: t.Expr) -> list[t.Stmt]:
-            name = _local("proposal" if proved else "repaired", goal.answer, local)
-            leave = t.Block((*self.assign(goal, name, local), t.Return()))
-            told = hints(self.reader, goal, term, name) if proved else []
-            return [
-                t.Declare((binder_of(name),), (value,)),
-                *told,
-                t.If(self.acceptable(goal, goal.spread(name)), leave),
-            ]
-
-        return self._steps(term, local, list(goal.premises), finish, self._provable if proved else self.lifted)
-
     def _steps(
         self,
         term: t.Expr,
@@ -176,15 +185,17 @@ class Writer:
         finish: Callable[[t.Expr], list[t.Stmt]],
         runnable: Step,
     ) -> list[t.Stmt]:
-        """A statement for each of the term's variables. Unless `known` is None, they run only if the term is defined."""
-        space, found = self.space, list[t.Stmt]()
-        legal = TRUE if known is None else pruned(space, defined(space, term), known)
-        while isinstance(term, t.Let):
+        """A statement for each of the term's variables. Unless `known` is None, each runs only if it is defined."""
+        space, value = self.space, term.values[0] if isinstance(term, t.Let) else term
+        legal = TRUE if known is None else pruned(space, defined(space, value), known)
+        if isinstance(term, t.Let):
             old = variable(bound_by(term)[0])
             name = _local(old.name.partition("#")[0], old, local)
-            found.append(t.Declare((binder_of(name),), (runnable(term.values[0]),)))
-            term = put(term.body, {old: name})
-        found += finish(runnable(term))
+            more = None if known is None else [*known, legal, promised(space, name, value)]
+            rest = self._steps(put(term.body, {old: name}), local, more, finish, runnable)
+            found = [t.Declare((binder_of(name),), (runnable(value),)), *rest]
+        else:
+            found = finish(runnable(value))
         return found if legal == TRUE else [t.If(self.lifted(legal), t.Block(tuple(found)))]
 
 
