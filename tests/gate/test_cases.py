@@ -33,10 +33,9 @@ def test_example_is_proved(name):
 
 def test_dafny_accepts_every_expression_with_a_known_value(judge):
     values = read_lines(CONFORMANCE / "values.jsonl")
-    texts = {
-        f"line {i}": f"method Value{i}() returns (r: {value['type']}) {{ r := {value['expression']}; }}"
-        for i, value in enumerate(values, 1)
-    }
+    lines = [f"var value{i}: {value['type']} := {value['expression']};" for i, value in enumerate(values)]
+    # Several to a method, because most of Z3's time goes on starting each one.
+    texts = {str(i): f"method Values{i}() {{ {' '.join(lines[i : i + 6])} }}" for i in range(0, len(lines), 6)}
     found = judge((CONFORMANCE / "prelude.dfy").read_text("utf-8"), texts)
     assert {texts[name]: errors for name, errors in found.items() if errors} == {}
 
