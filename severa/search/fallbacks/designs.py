@@ -8,28 +8,18 @@ from itertools import chain, islice
 
 from severa.lang import tree as t
 from severa.lang.printer import show
-from severa.lang.types import BOOL, INT, NAT, STRING
-from severa.lang.walk import variable, walk
-from severa.search.fallbacks.defined import defined, fits
+from severa.lang.types import NAT, STRING, Type
+from severa.lang.walk import variable
+from severa.search.fallbacks.consultation import Consultant, Consultation
 from severa.search.fallbacks.facts import Reader
-from severa.search.fallbacks.futility import futile
 from severa.search.fallbacks.goal import Goal, joint_type
-from severa.search.fallbacks.needs import Need
-from severa.search.fallbacks.prompts import arguments
-from severa.search.fallbacks.pruning import pruned
-from severa.search.fallbacks.readings import Reading, Readings
 from severa.search.fallbacks.selection import Chain, Selection
 from severa.search.fallbacks.terms import (
-    FALSE,
     TRUE,
     all_of,
     any_of,
     bare,
-    bind,
-    bound_by,
     compare,
-    conjuncts,
-    free,
     is_number,
     negated,
     number,
@@ -39,10 +29,7 @@ from severa.search.fallbacks.terms import (
 from severa.search.fallbacks.trials import Trials
 from severa.search.fallbacks.writer import Fallback, Writer
 
-_READINGS = 4
-_HOLE_OPTIONS = 16
-_FAIR_SHARE = 0.1
-_UNLIKELY = -999_999
+_UNLIKELY = 999_999_999
 
 
 @dataclass(frozen=True)
@@ -51,21 +38,11 @@ class Design:
     summary: str
 
 
-@dataclass(frozen=True)
-class Consultation:
-    """One use of a model. `goal` is the agent's contract, said of the model's reply, which `value` reads."""
-
-    model: t.Method
-    statements: tuple[t.Stmt, ...]
-    goal: Goal
-    value: t.Expr
-    worthwhile: t.Expr
-
-
 class Designer:
     def __init__(self, reader: Reader, trials: Trials, goal: Goal) -> None:
         self.reader, self.space, self.trials, self.goal = reader, reader.space, trials, goal
         self.selection, self.writer = Selection(reader, trials, goal), Writer(reader)
+        self._guard_name = self.space.reserve("Ask")
         self.obstacle = ""
         """Why the model cannot be used."""
 
@@ -75,152 +52,56 @@ class Designer:
         if (first := next(resorts, None)) is None:
             return
         resorts = chain([first], resorts)
-        if not self.space.spec.methods("model"):
+        if not (models := self.space.spec.methods("model")):
             for resort in resorts:
                 body = self.writer.fallback(Fallback(self.goal, (), resort))
                 yield Design(self.writer.program([self._agent(self.writer.body(body))]), "no model")
-        elif consultation := self._consultation():
-            yield from self._with_model(consultation, first, resorts)
+        elif asked := Consultant(self.reader, self.selection, self.writer).consultation():
+            yield from self._with_model(asked, first, resorts)
+        else:
+            replies = " or ".join(f"`{show(joint_type(model.results))}`" for model in models)
+            self.obstacle = f"the model's reply ({replies}) cannot be read as a `{show(self.goal.sample.type)}`"
 
     def _with_model(self, asked: Consultation, first: Chain, resorts: Iterator[Chain]) -> Iterator[Design]:
         direct = asked.value == self.goal.sample
-        # A reply that can make only one of the agent's choices must not be forced to fit: there are the others.
-        partial = not direct and any(len(self.space.program.constructors(r.type)) > 1 for r in self.goal.results)
-        partial &= len(self.space.program.constructors(asked.goal.answer.type)) < 2
         selection = self.selection if direct else Selection(self.reader, self.trials, asked.goal)
-        own = (
-            first if direct else None if partial or isinstance(asked.value, t.Call) else next(selection.resorts(), None)
-        )
-        repairs = selection.repairs(own or (), cautious=partial)
-        for turn, resort in enumerate(resorts):
-            if direct:
-                own = resort
-            elif turn:
-                own = None
-            yield self._written(asked, repairs, own, resort)
-            if turn == 0 and not direct and own:
-                yield self._written(asked, repairs, None, resort)
-            if turn == 1 and repairs:
-                yield self._written(asked, (), first if direct else None, first)
-        if repairs:
-            yield self._written(asked, (), first if direct else None, first)
+        own = first if direct else None
+        if not (direct or self._is_partial(asked) or isinstance(asked.value, t.Call)):
+            with self.trials.spending(0.3):
+                own = next(selection.resorts(), None)
+        repairs = selection.repairs(own or (), cautious=self._is_partial(asked))
+        yield self._written(asked, repairs, own, first)
+        if not direct:
+            yield self._written(asked, repairs, None, first)
+        # Dafny's messages do not tell a weak last resort from a repair that it chokes on, so vary both.
+        without_repairs = self._written(asked, (), first if direct else None, first)
+        for resort in islice(resorts, 1, None):
+            yield self._written(asked, repairs, resort if direct else None, resort)
+            yield without_repairs
+        yield without_repairs
 
-    def _consultation(self) -> Consultation | None:
-        """A language model before any other, and one that gives the agent's own results before one that must be read."""
-        space = self.space
-        models = sorted(
-            space.spec.methods("model"), key=lambda m: (m.setting("model") != "llm", not self._is_direct(m))
+    def _is_partial(self, asked: Consultation) -> bool:
+        """Whether a reply can make only one of the agent's choices. It is not forced to fit: there are the others."""
+        constructors = self.space.program.constructors
+        return any(len(constructors(r.type)) > 1 for r in self.goal.results) and not any(
+            len(constructors(r.type)) > 1 for r in asked.goal.results
         )
-        for model in models:
-            if self._is_direct(model):
-                return self._consult(model, space.agent.results, Reading(self.goal.sample))
-            replies = tuple(t.Binder(space.reserve(result.name), result.type) for result in model.results)
-            readings = Readings(self.reader, self.goal).of(replies, [result.name for result in model.results])[
-                :_READINGS
-            ]
-            if not space.agent.has("guard") and (reading := self._best(readings, replies)):
-                return self._consult(model, replies, reading)
-        returns = " or ".join(f"`{show(joint_type(model.results))}`" for model in models)
-        self.obstacle = (
-            f"the model's reply ({returns}) cannot be read as the agent's result (`{show(self.goal.sample.type)}`)"
-        )
-        return None
-
-    def _is_direct(self, model: t.Method) -> bool:
-        ours = self.space.agent.results
-        names = [result.name for result in ours]
-        return len(model.results) == len(ours) and all(
-            mine.type in (theirs.type, INT if theirs.type == NAT else None)
-            and (theirs.name == mine.name or theirs.name not in names)
-            for theirs, mine in zip(model.results, ours, strict=True)
-        )
-
-    def _best(self, readings: Sequence[Reading], replies: Sequence[t.Binder]) -> Reading | None:
-        """The most natural reading of those that let many replies through, with the best values for its holes."""
-        goal, space = self.goal, self.space
-        cases = [self.trials.with_sample(row, replies) for row in self.selection.rows * 2]
-        completed: list[tuple[int, Reading]] = []
-        for reading in readings:
-            values = [reading.value]
-            if reading.holes:
-                need = Need(
-                    self.reader,
-                    goal.answer,
-                    reading.value,
-                    space.simplify(put(goal.contract, {goal.answer: reading.value})),
-                )
-                values = self.selection.solver.filled(
-                    need, reading.value, {hole: space.default(hole.type) for hole in reading.holes}
-                )
-            usable = (pruned(space, e, goal.premises) for e in islice(filter(space.can_run, values), _HOLE_OPTIONS))
-            rated = [(sum(self.selection.outcome(e, case) is not None for case in cases), e) for e in usable]
-            if rated:
-                passed, value = max(rated, key=lambda pair: pair[0])
-                completed.append((passed, replace(reading, value=value)))
-        most = max((passed for passed, _ in completed), default=0)
-        return next((reading for passed, reading in completed if passed >= _FAIR_SHARE * most), None)
-
-    def _named(self, replies: tuple[t.Binder, ...], value: t.Expr) -> t.Expr:
-        """A reading that binds variables, as a function: Dafny does not know that two copies of a lambda are equal."""
-        space = self.space
-        if not any(bound_by(n) for n in walk(space.simplify(value))):
-            return space.simplify(value)
-        params = tuple(b for b in bare((*self.goal.inputs, *replies)) if b.name in free(value))
-        args, test, name = tuple(map(variable, params)), space.reserve("Readable"), space.reserve("Read")
-        legal = self.writer.lifted(pruned(space, defined(space, value)))
-        space.define(t.Function(test, params, (t.Binder("", BOOL),), body=legal, kind="predicate"))
-        requires = (t.Clause(t.Call(test, args, type=BOOL)),)
-        space.define(
-            t.Function(name, params, (t.Binder("", value.type.widened()),), requires, body=self.writer.lifted(value))
-        )
-        return space.apply(name, args)
-
-    def _consult(self, model: t.Method, replies: tuple[t.Binder, ...], reading: Reading) -> Consultation:
-        space, goal = self.space, self.goal
-        args, value = arguments(space, model, goal.inputs, reading.advice), self._named(replies, reading.value)
-        asked = (
-            goal if value == goal.sample else Goal.of(space, goal.inputs, goal.premises, replies, self._about(value))
-        )
-        typed = [fits(space, arg, param.type) for arg, param in zip(args, model.params, strict=True)]
-        legal = space.simplify(
-            all_of([*typed, *(bind(clause.condition, model.params, args) for clause in model.requires)])
-        )
-        needed = [part for part in conjuncts(legal) if self.trials.solve(goal, [negated(part)]) != "impossible"]
-        pointless = FALSE if space.agent.has("guard") else futile(self.reader, self.trials, goal, asked)
-        worthwhile = all_of([*needed, negated(pointless)])
-        if worthwhile != TRUE:
-            asked = replace(asked, premises=(*asked.premises, worthwhile))
-        return Consultation(model, tuple(self.writer.asking(asked, model, args)), asked, value, worthwhile)
-
-    def _about(self, value: t.Expr) -> tuple[t.Clause, ...]:
-        """The agent's clauses, with their words, for a reply that is read as `value`."""
-        space, goal = self.space, self.goal
-        values = goal.spread(space.simplify(value))
-        typed = (fits(space, v, result.type) for v, result in zip(values, goal.results, strict=True))
-        readable = pruned(space, all_of([defined(space, value), *typed]))
-        error = t.Attribute(
-            "error", (t.Literal("string", "the answer has the form that was asked for, and is in range"),)
-        )
-        clauses = [t.Clause(readable, attributes=(error,))]
-        clauses += [replace(c, condition=space.simplify(bind(c.condition, goal.results, values))) for c in goal.clauses]
-        return tuple(clause for clause in clauses if clause.condition != TRUE)
 
     def _written(self, asked: Consultation, repairs: Chain, own: Chain | None, resort: Chain) -> Design:
         """With no last resort of its `own`, the guard gives up by returning a mark, and the agent takes over."""
         space, writer, goal = self.space, self.writer, asked.goal
         clauses, mark = goal.clauses, self._mark(goal)
         if own is None:
-            gave_up = all_of(
-                compare(variable(r), "==", v) for r, v in zip(goal.results, goal.spread(mark), strict=True)
-            )
-            clauses = tuple(replace(c, condition=any_of([gave_up, c.condition])) for c in clauses)
+            clauses = tuple(replace(c, condition=any_of([self._gave_up(goal), c.condition])) for c in clauses)
         asking = asked.statements
-        body = [*asking, *writer.body(writer.fallback(Fallback(goal, repairs, own or (mark,))), asking)]
+        body = [
+            *asking,
+            *writer.body(writer.fallback(Fallback(goal, repairs, own or (mark,), self._is_partial(asked))), asking),
+        ]
         summary = f"asks {asked.model.name}; {'repairs' if repairs else 'replaces'} a rejected sample"
         if goal == self.goal:
             return Design(writer.program([self._agent(body, t.Attribute("guard"))]), summary)
-        name = space.reserve("Ask")
-        space.taken.remove(name)
+        name = self._guard_name
         samples = tuple(a for a in space.agent.attributes if a.name == "samples")
         inputs = bare(goal.inputs)
         guard = t.Method(
@@ -242,7 +123,11 @@ class Designer:
         if asked.value != self.goal.sample:
             read = writer.assign(self.goal, self.space.running(asked.value), set(self.space.taken))
             if may_give_up:
-                read = [t.If(writer.acceptable(asked.goal, replies), t.Block((*read, t.Return())))]
+                is_plain_to_see = any(_unlikely(reply.type) for reply in replies)
+                usable = (
+                    negated(self._gave_up(asked.goal)) if is_plain_to_see else writer.acceptable(asked.goal, replies)
+                )
+                read = [t.If(usable, t.Block((*read, t.Return())))]
             steps = [t.Declare(guard.results), call, *read]
         if asked.worthwhile != TRUE:
             steps = [t.If(self.space.running(asked.worthwhile), t.Block((*steps, *[t.Return()] * (not may_give_up))))]
@@ -251,16 +136,11 @@ class Designer:
         return writer.body(steps)
 
     def _mark(self, goal: Goal) -> t.Expr:
-        """A reply that a model is unlikely to give by itself."""
-        values = [
-            number(-_UNLIKELY if r.type == NAT else _UNLIKELY, r.type)
-            if is_number(r.type)
-            else text("(no answer)")
-            if r.type == STRING
-            else self.space.default(r.type)
-            for r in goal.results
-        ]
-        return put(goal.sample, dict(zip(map(variable, goal.results), values, strict=True)))
+        return put(goal.sample, {variable(r): _unlikely(r.type) or self.space.default(r.type) for r in goal.results})
+
+    def _gave_up(self, goal: Goal) -> t.Expr:
+        pairs = zip(goal.results, goal.spread(self._mark(goal)), strict=True)
+        return all_of(compare(variable(result), "==", mark) for result, mark in pairs)
 
     def _agent(self, body: Sequence[t.Stmt], *attributes: t.Attribute) -> t.Method:
         [agent] = [d for d in self.space.spec.written if isinstance(d, t.Method) and d.has("agent")]
@@ -272,3 +152,10 @@ class Designer:
             body=t.Block(tuple(body)),
             doc="",
         )
+
+
+def _unlikely(type: Type) -> t.Expr | None:
+    """A reply that a model is unlikely to give by itself."""
+    if is_number(type):
+        return number(_UNLIKELY if type == NAT else -_UNLIKELY, type)
+    return text("(no answer)") if type == STRING else None

@@ -5,7 +5,7 @@ The planner then works on a second spec, whose agent also takes the tools' resul
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from severa.lang import tree as t
@@ -17,9 +17,10 @@ from severa.lang.program import Program, callees
 from severa.lang.source import Source
 from severa.lang.types import BOOL, INT, NAT, STRING
 from severa.lang.walk import rewrite, variable, walk
+from severa.search.fallbacks.checkers import find_checks
 from severa.search.fallbacks.facts import Fact, Reader
 from severa.search.fallbacks.pool import parts
-from severa.search.fallbacks.terms import all_of, any_of, bare, bind, compare, conjuncts, free, put, tidy
+from severa.search.fallbacks.terms import TRUE, all_of, any_of, bare, bind, compare, conjuncts, free, put, tidy
 from severa.search.fallbacks.workspace import Workspace
 
 
@@ -56,24 +57,30 @@ def gather(spec: Program) -> Evidence | None:
         calls += [t.Declare(tuple(results)), t.Invoke(names, tool.name, tuple(args))]
         promised += [bind(c.condition, (*tool.params, *tool.results), (*args, *names)) for c in tool.ensures]
         found += results
-    if not calls:
-        return None
     inputs = (*bare(agent.params), *found)
     known = [binder.name for binder in inputs]
     facts = reader.facts(reader.unfold(all_of(promised), known), known)
+    vouched = {fact.claim.name for fact in facts if isinstance(fact.claim, t.Call)}
+    checks = find_checks(reader, _abstract(spec, agent.ensures) - vouched)
+    if not calls and not checks:
+        return None
+    later = checks.predicates if checks else frozenset()
     usable = [part for e in promised for part in conjuncts(e) if not cannot_run(spec, part) and space.can_run(part)]
     inner = t.Method(
-        space.reserve(f"{agent.name}With{found[0].name.title()}"),
+        space.reserve(f"{agent.name}With{found[0].name.title()}" if found else f"{agent.name}Unchecked"),
         inputs,
         agent.results,
         (*agent.requires, *map(t.Clause, usable)),
-        tuple(replace(clause, condition=_checkable(reader, clause.condition, facts)) for clause in agent.ensures),
+        tuple(
+            replace(clause, condition=_checkable(reader, clause.condition, facts, later)) for clause in agent.ensures
+        ),
         attributes=(t.Attribute("agent"),),
         doc=agent.doc,
     )
     [inner] = [d for d in load_text(Source("<evidence>", show(tidy(inner, space.taken)))) if isinstance(d, t.Method)]
     [written] = [d for d in spec.written if isinstance(d, t.Method) and d.has("agent")]
-    body = t.Block((*calls, t.Invoke(tuple(map(variable, agent.results)), inner.name, tuple(map(variable, inputs)))))
+    call = t.Invoke(tuple(map(variable, agent.results)), inner.name, tuple(map(variable, inputs)))
+    body = t.Block((*calls, *(checks.around(call, agent.results[0], space.reserve("attempt")) if checks else [call])))
     outer = replace(written, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=body, doc="")
     return Evidence(check([*(d for d in spec.written if d is not written), inner]), inner, outer)
 
@@ -114,8 +121,11 @@ def _abstract(spec: Program, nodes: Sequence[t.Node]) -> set[str]:
     return {name for name in reached if spec.function(name).body is None and spec.function(name).ghost}
 
 
-def _checkable(reader: Reader, condition: t.Expr, facts: Sequence[Fact]) -> t.Expr:
-    """The condition with each abstract predicate replaced by the cases in which a tool has vouched for it."""
+def _checkable(reader: Reader, condition: t.Expr, facts: Sequence[Fact], later: Collection[str]) -> t.Expr:
+    """The condition with each abstract predicate replaced by the cases in which a tool has vouched for it.
+
+    Those that a tool checks `later` are taken as true.
+    """
     space = reader.space
     abstract = _abstract(space.spec, [condition])
     if not abstract:
@@ -124,7 +134,7 @@ def _checkable(reader: Reader, condition: t.Expr, facts: Sequence[Fact]) -> t.Ex
 
     def vouched(n: t.Node) -> t.Node:
         if isinstance(n, t.Call) and n.name in abstract and n.type == BOOL:
-            return any_of(case for fact in facts for case in _cases(fact, n))
+            return TRUE if n.name in later else any_of(case for fact in facts for case in _cases(fact, n))
         return n
 
     return space.simplify(rewrite(reader.unfold(condition, free(condition), keep), vouched))

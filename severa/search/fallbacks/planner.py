@@ -115,7 +115,7 @@ class _Search:
             compare(variable(b), "==", written(self.space.program, row[b.name], b.type)) for b in self.goal.inputs
         ]
         if self.trials.solve(self.goal, [*pinned, self.goal.contract]) == "impossible":
-            return f"no result can meet the contract for the input {inputs}; rule it out with a `requires`, or weaken an `ensures`"
+            return f"no result can meet the contract for the input {inputs}; add a `requires`, or weaken an `ensures`"
         return (
             f"it found no result that meets the contract for the input {inputs}; if there is none, add a `requires`; "
             "otherwise give the spec a function that computes one, or use a language model as the planner"

@@ -17,7 +17,7 @@ from severa.runtime.generate import Generator
 from severa.runtime.public import Data, Map, Seq
 from severa.search.fallbacks.terms import number
 
-_LONGEST_TEXT = 600
+_LONGEST_TEXT = 2100
 
 
 class Sampler:
@@ -27,7 +27,7 @@ class Sampler:
         literals = (
             n for r in program.routines.values() for n in walk(r) if isinstance(n, t.Literal) and n.kind == "int"
         )
-        self.lengths = sorted({12, *(min(int(n.value), _LONGEST_TEXT) + 3 for n in literals)})
+        self.lengths = sorted({12, *(int(n.value) + 3 for n in literals if int(n.value) < _LONGEST_TEXT)})
 
     def sample(self, type: Type, known: Sequence[tuple[Any, Type]]) -> Any:
         """A value that is made of the known ones, or is a little off one of them, or is arbitrary."""

@@ -135,7 +135,10 @@ class Selection:
             ]
 
         terms, last = self.solver.repairs(cautious)[:_REPAIRS], [score or 0.0 for score in scores(resort)]
-        table = [scores((term,)) for term in terms]
+        table: list[list[float | None]] = []
+        with self.trials.spending(0.4):
+            for term in terms:
+                table.append(scores((term,)))
         costs = [_STEP_COST + _NODE_COST * size(term) for term in terms]
         useful = [
             n for n, column in enumerate(table) if any(a not in (None, b) for a, b in zip(column, last, strict=True))

@@ -149,7 +149,7 @@ class Sequences:
                 yield [calling(space, "TruncateToFit", need.predicate(ceilings))]
             return
         if ceilings:
-            # A fact about the positions up to the wanted length holds of a part if it holds of the positions that it has.
+            # A part is tested only at the positions that it has so far.
             fits = need.predicate(replace(f, guards=(*f.guards, *self._present(f))) for f in ceilings)
 
             def keep(value: t.Expr) -> t.Expr:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 from severa.errors import ContractError, ExternError
@@ -50,6 +51,17 @@ class Trials:
 
     def allow(self, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
+
+    @contextmanager
+    def spending(self, share: float) -> Iterator[None]:
+        """Work that can be done without, and is cut short after this share of the time that is left."""
+        deadline, now = self.deadline, time.monotonic()
+        self.deadline = now + share * (deadline - now)
+        try:
+            with suppress(OutOfTime):
+                yield
+        finally:
+            self.deadline = deadline
 
     def keep_time(self) -> None:
         if time.monotonic() > self.deadline:

@@ -42,6 +42,8 @@ class Fallback:
     goal: Goal
     repairs: Chain
     resort: Chain
+    is_a_choice: bool = False
+    """Whether to return any reply at all is to choose one action of several."""
 
 
 class Writer:
@@ -128,7 +130,8 @@ class Writer:
         for repair in repairs:
             found += self._returning(goal, _local("repaired", goal.answer, local), repair)
         blank = space.default(goal.sample.type)
-        if found and isinstance(blank, t.Construct) and blank.args and len(space.program.constructors(blank.type)) > 1:
+        is_a_choice = isinstance(blank, t.Construct) and blank.args and len(space.program.constructors(blank.type)) > 1
+        if found and (is_a_choice or fallback.is_a_choice):
             # This is what the fallback sees when there was no reply. The model did not make that choice.
             found = [t.If(compare(goal.sample, "!=", blank), t.Block(tuple(found)))]
         *tested, last = fallback.resort

@@ -1,0 +1,2 @@
+def is_clean(text):
+    return "darn" not in text.lower()
