@@ -131,7 +131,7 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
 @click.option("--data", type=PATH, metavar="FILE", show_default="the spec's test rows", help="Examples.")
 @options.models
 @click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
-@click.option("--workers", type=click.IntRange(1, 512), default=8, metavar="N", help="Examples to run at once.")
+@click.option("--workers", type=click.IntRange(1, 512), default=16, metavar="N", help="Examples to run at once.")
 @options.seed
 @options.max_calls
 @options.max_tokens

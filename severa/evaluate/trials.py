@@ -17,7 +17,7 @@ from severa.runtime.trace import Trace
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
-DEFAULT_WORKERS = 8
+DEFAULT_WORKERS = 16
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ class Reply:
     """Why there is no value."""
     final: bool = False
     """Whether asking again would only fail in the same way."""
+    malformed: bool = False
+    """Whether the failure is in what the model wrote, and not in the call."""
 
 
 class Model(Protocol):
@@ -102,7 +104,7 @@ class Guard:
 
     def _decode(self, reply: Reply) -> tuple[tuple[Any, ...] | None, str, str]:
         if reply.failure:
-            return None, FAILED, reply.failure
+            return None, MALFORMED if reply.malformed else FAILED, reply.failure
         try:
             return decode_results(self.boundary, reply.value, self.model), "", ""
         except Mismatch as error:

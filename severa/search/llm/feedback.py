@@ -44,8 +44,8 @@ def improve(own: Attempt, leaders: Sequence[tuple[Attempt, Scores | None]]) -> s
 
 def unresponsive() -> str:
     return (
-        "That candidate was proved, but its result seldom depends on what its model says, so it cannot be doing its "
-        f"task. Let the model's answer through wherever the spec allows it. {_AGAIN}"
+        "That candidate was proved, but its result seldom depends on what its model says, and there are no scores to "
+        f"show that it does its task without. Let the model's answer through wherever the spec allows it. {_AGAIN}"
     )
 
 
