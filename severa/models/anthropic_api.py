@@ -62,10 +62,7 @@ class AnthropicApi:
         if "tools" in lacking or not prompt.tools:
             prompt = without_tools(prompt)
         else:
-            request["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-                for tool in prompt.tools
-            ]
+            request["tools"] = [{"name": tool.name, "input_schema": tool.parameters} for tool in prompt.tools]
         turns = alternating((without_system(prompt) if "system" in lacking else prompt).messages)
         if system := [turn.text for turn in turns if turn.role == "system"]:
             request["system"] = "\n\n".join(system)

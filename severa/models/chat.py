@@ -16,13 +16,13 @@ Role = Literal["system", "user", "assistant", "tool"]
 CUT_OFF = "the reply was cut off at its limit of tokens, which SEVERA_REPLY_TOKENS sets"
 OVERFULL = "the prompt does not fit in the model's context"
 REFUSED = "the model refused to answer"
+TIMED_OUT = "the call timed out"
 
 
 @dataclass(frozen=True)
 class Tool:
     name: str
     parameters: Schema
-    description: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,5 +85,5 @@ def sampling_seed(seed: int, prompt: Prompt) -> int:
 def estimate_usage(prompt: Prompt, reply: str) -> Usage:
     """For a model that does not count its tokens: four characters to each."""
     said = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
-    offered = [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
+    offered = [f"{tool.name}{tool.parameters}" for tool in prompt.tools]
     return Usage((sum(map(len, said + offered)) + 3) // 4, (len(reply) + 3) // 4)

@@ -36,7 +36,7 @@ _OVERFULL = _words(
     r"context[ _](length|window|size|limit)",
     r"(prompt|input|request) is too long",
     r"maximum (model|prompt) length",
-    r"max_model_len",
+    r"max.model.len",
     r"exceeds the maximum number of tokens",
     r"`inputs` tokens",
 )

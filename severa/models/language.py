@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from severa.lang.types import STRING
 from severa.models.answers import Answer, Unreadable, answer_for
-from severa.models.chat import OVERFULL, Chat, Completion, Message, Prompt, Role
+from severa.models.chat import OVERFULL, TIMED_OUT, Chat, Completion, Message, Prompt, Role
 from severa.models.replies import written_call
 from severa.models.turns import Dialogue
 from severa.runtime.boundary import Boundary
@@ -31,6 +32,9 @@ class LanguageModel:
             completion = self.chat.complete(prompt)
             if not completion.failure.startswith(OVERFULL):
                 break
+        # One time-out may be bad luck. After two, the caller has waited long enough.
+        if completion.failure.startswith(TIMED_OUT) and any(s.reason == completion.failure for s in request.rejected):
+            completion = replace(completion, final=True)
         return _reply(completion, question.answer)
 
 
@@ -94,4 +98,4 @@ def _reply(completion: Completion, answer: Answer) -> Reply:
     try:
         return Reply(answer.read(completion), text, completion.usage)
     except Unreadable as error:
-        return Reply(None, text, completion.usage, str(error))
+        return Reply(None, text, completion.usage, str(error), malformed=True)

@@ -75,8 +75,7 @@ class OpenAiApi:
 
 
 def _tool(tool: Tool) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
+    return {"type": "function", "function": {"name": tool.name, "parameters": tool.parameters}}
 
 
 def _message(turn: Message, position: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from severa.errors import ModelError
-from severa.models.chat import OVERFULL, REFUSED, Call, Completion, Prompt, estimate_usage
+from severa.models.chat import OVERFULL, REFUSED, TIMED_OUT, Call, Completion, Prompt, estimate_usage
 from severa.models.faults import Fault, Kind, fault_of
 from severa.models.replies import without_reasoning, written_call
 from severa.models.secrets import scrub, scrub_reply
@@ -184,7 +184,7 @@ class RemoteChat:
             Kind.OVERFULL: f"{OVERFULL} ({fault})",
             Kind.REFUSED: f"{REFUSED} ({fault})",
             Kind.RATE: f"the server's rate limit did not lift in time ({fault})",
-            Kind.TIMEOUT: f"the call timed out after {self.seconds:g} s, which SEVERA_TIMEOUT sets",
+            Kind.TIMEOUT: f"{TIMED_OUT} after {self.seconds:g} s, which SEVERA_TIMEOUT sets",
             Kind.SERVER: f"the server failed ({fault})",
         }
         final = fault.kind not in (Kind.TIMEOUT, Kind.SERVER)

@@ -13,6 +13,7 @@ from severa.models.schemas import strict_form
 from severa.runtime.generate import Generator
 from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
+from severa.runtime.trace import MALFORMED
 from tests.models.server import TICKET, heard, machine, samples
 from tests.models.typed import RESULTS, returning
 from tests.support import program_of
@@ -103,7 +104,7 @@ def test_replies_that_are_read(results, text, expected):
 )
 def test_replies_that_are_rejected(results, text, reason):
     [sample] = samples(ask(Machine(returning(results)), text)[0])
-    assert not sample.accepted and reason in sample.reason and sample.text == text
+    assert (sample.clause, sample.text) == (MALFORMED, text) and reason in sample.reason
 
 
 @pytest.mark.parametrize(

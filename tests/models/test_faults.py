@@ -85,8 +85,9 @@ def test_a_passing_fault_costs_no_sample_and_a_lasting_one_ends_in_the_fallback(
 def test_a_hang_times_out(server, monkeypatch, fault):
     monkeypatch.setenv("SEVERA_TIMEOUT", "0.3")
     server.replies = [fault]
-    completion = open_chat(server.model, Path(), ModelOptions()).complete(HELLO)
-    assert "timed out after 0.3 s" in completion.failure and completion.transient and not completion.final
+    run = runner("refund", server.model)()
+    assert ["timed out after 0.3 s" in sample.reason for sample in samples(run)] == [True, True]
+    assert run.output.kind == "Escalate"
 
 
 @pytest.mark.parametrize(
@@ -182,10 +183,8 @@ def test_no_secret_reaches_an_error_a_trace_a_log_or_the_cache(server, monkeypat
     entries = [file.read_text() for file in cache.folder.rglob("*") if file.is_file()]
     assert len(entries) == 2 and trace.count("[hidden]") == 12
     assert server.headers[0]["Authorization"] == f"Basic {basic_token(login)}"
-    shown = " ".join([trace, *entries, *traceback.format_exception(raised.value)])
-    assert not [secret for secret in secrets if secret in shown]
-    ours = [record.getMessage() for record in caplog.records if record.levelno >= logging.INFO]
-    assert ours and not [secret for secret in secrets if secret in " ".join(ours)]
+    shown = " ".join([trace, caplog.text, *entries, *traceback.format_exception(raised.value)])
+    assert caplog.text and not [secret for secret in secrets if secret in shown]
 
 
 def test_a_placeholder_key_is_not_cut_out_of_a_reply(server, monkeypatch):

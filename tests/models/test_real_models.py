@@ -16,6 +16,7 @@ import pytest
 
 import severa
 from severa.errors import ModelError
+from severa.lang.printer import show_program
 from severa.models import local
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, OVERFULL, Message, Prompt
@@ -28,7 +29,6 @@ from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import Usage
 from tests.models.server import TICKET, heard, machine, runner, samples
 from tests.models.typed import RESULTS, returning
-from tests.support import EXAMPLES
 
 WHY = "local models need `tools/install --train`"
 torch = pytest.importorskip("torch", reason=WHY)
@@ -106,11 +106,7 @@ def checked_run(name, source, inputs):
 def test_a_proved_agent_with_the_model_in_process(monkeypatch, tmp_path):
     monkeypatch.setenv("SEVERA_REPLY_TOKENS", "48")
     program = tmp_path / "refund.dfy"
-    spec = (EXAMPLES / "refund" / "spec.dfy").read_text()
-    clauses = spec[spec.index("  ensures") :]
-    candidate = (EXAMPLES / "refund" / "candidate.dfy").read_text()
-    before, _, body = candidate.rpartition("returns (d: Decision)\n")
-    program.write_text(f"{spec[: spec.index('/**')]}{before}returns (d: Decision)\n{clauses}{body}")
+    program.write_text(show_program(machine("refund").program.written))
     agent = severa.load(program, models={"Llm": f"hf:{SMOL}"})
     tickets = [TICKET | {"paid": paid} for paid in (4200, 350, 99)]
     with ThreadPoolExecutor(3) as pool:
