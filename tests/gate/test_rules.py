@@ -98,7 +98,11 @@ ALL = "ghost predicate All<T(!new)>(p: T -> bool) { forall x: T :: p(x) } "
         (4, "method M(f: int -> int) { while false decreases (0, f) {} }", "measure"),
         (5, "const M := map a: bool, b: bool :: a := b", "map-key"),
         (5, "const M := map k | k in {1} :: 0 := k", "map-key"),
-        (6, "ghost predicate One<T>(x: T) { forall y: T :: x == y } const G: int -> bool := One", "generic-value"),
+        (
+            6,
+            "ghost predicate One<T>(x: T) { forall y: T :: x == y } ghost const G: int -> bool := One",
+            "generic-value",
+        ),
         (8, "function G(p: (int, int)): int { var (a: nat, b) := p; a }", "typed-pattern"),
         (8, "lemma L() { var n := 0; calc { 0; { n := 1; } 0; } }", "assignment"),
         (8, "lemma L() { var n := 0; forall k: int ensures true { n :| n > k; } }", "assignment"),
