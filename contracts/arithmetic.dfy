@@ -24,7 +24,7 @@ lemma RealProductReversed(a: real, b: real, c: real)
 }
 
 // Z3 turns `k * b <= a * b` into a fact about the signs of `a - k` and `b`, and so forgets the products. Where a proof
-// goes on to use a product's value, pass it as an argument to one of the next two lemmas: that keeps the fact about it.
+// goes on to use a product's value, pass it as an argument to a `Value` lemma: that keeps the fact about it.
 
 lemma RealProductValueSign(a: real, b: real, ab: real)
   requires ab == a * b
@@ -38,6 +38,7 @@ lemma RealProductValueOrder(k: real, a: real, b: real, kb: real, ab: real)
   requires kb == k * b && ab == a * b
   ensures (k <= a && b >= 0.0) || (k >= a && b <= 0.0) ==> kb <= ab
   ensures (k >= a && b >= 0.0) || (k <= a && b <= 0.0) ==> kb >= ab
+  ensures k != a && b != 0.0 ==> kb != ab
 {
   RealProductValueSign(a - k, b, ab - kb);
 }
@@ -66,6 +67,14 @@ lemma RealQuotientCancels(a: real, b: real, q: real)
   requires b != 0.0 && q == a / b
   ensures q * b == a
 {
+}
+
+lemma RealQuotientValueOrder(k: real, a: real, b: real, kb: real, ab: real)
+  requires b > 0.0 && kb == k / b && ab == a / b
+  ensures k <= a ==> kb <= ab
+  ensures k < a ==> kb < ab
+{
+  RealProductValueSign(ab - kb, b, a - k);
 }
 
 lemma IntProductOrder(a: int, b: int, c: int)

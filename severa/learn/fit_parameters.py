@@ -19,7 +19,7 @@ from severa.runtime.public import to_json
 
 _RESTARTS = 6
 _AGREEMENTS = 2
-"""Restarting ends when this many have come to the same loss as the best."""
+"""Restarting ends when this many have made the same gain as the best."""
 _SQUARED = ("mse", "nmse")
 _FAILED = 1e6
 """The residual of a run that failed, in units of the targets' size."""
@@ -50,7 +50,8 @@ class ParameterFit:
             if agreed == _AGREEMENTS or self._limit - self._objective.effort < effort / 2:
                 break
             other = self._descend(self._scattered(first, untrained, spread=3.0 ** (attempt // 2)))
-            agreed += math.isclose(other.trial.loss, best.trial.loss, rel_tol=1e-4, abs_tol=1e-20)
+            same = math.isclose(other.trial.loss, best.trial.loss, rel_tol=1e-2, abs_tol=1e-12 * first.trial.loss)
+            agreed += same and best.trial.loss < 0.99 * first.trial.loss
             best = other if other.trial.loss < best.trial.loss else best
         # Weights that came with the program were put there by a search of their own.
         smooth = self._objective.loss.name in _SQUARED and not (untrained and self._met_plateau)
@@ -100,19 +101,26 @@ class ParameterFit:
 
     def _descend(self, point: _Point) -> _Point:
         """Least squares through the fallbacks. A value that leaves its range has no slope, so it is put back."""
-        for _ in range(4):
+        for _ in range(8):
             found = self._least_squares(point)
             if not found.trial.loss < point.trial.loss:
                 break
-            strayed = found.trial.rejections.any()
+            settled = not found.trial.rejections.any() and found.trial.loss > 0.99 * point.trial.loss
             point = self._conform(self._adopt(found))
-            if not strayed:
+            if settled:
                 break
         return self._conform(point)
 
+    def _is_held(self, knob: Knob, point: _Point) -> bool:
+        """Whether a real is at an end of its range, and the loss would rather have it beyond."""
+        value = knob.value(point.weights)
+        up, down = (self._objective(knob.turned(point.weights, value + s * (abs(value) or 1.0))) for s in (1e-7, -1e-7))
+        outer, inner = sorted((up, down), key=lambda trial: -trial.rejections.sum())
+        return bool(outer.rejections.sum() > inner.rejections.sum()) and inner.loss > point.trial.loss
+
     def _least_squares(self, point: _Point) -> _Point:
         objective = self._objective
-        reals = [knob for knob in self._knobs(point) if not (knob.whole or knob.choices)]
+        reals = [k for k in self._knobs(point) if not (k.whole or k.choices or self._is_held(k, point))]
         size = float(np.abs(objective.targets).max(initial=0.0)) or 1.0
         if not reals or not objective.targets.size or self._spent():
             return point
@@ -146,7 +154,7 @@ class ParameterFit:
 
         steps = (self._limit - objective.effort) // (len(objective.examples) * (len(reals) + 1))
         # A first step as long as the values themselves could land exactly on zero, where a product has no slope.
-        found = least_squares(residuals, origin, jacobian, x_scale=0.6, gtol=1e-14, max_nfev=min(steps + 2, 40))
+        found = least_squares(residuals, origin, jacobian, x_scale=0.6, ftol=1e-6, max_nfev=min(steps + 2, 10))
         return placed(found.x)
 
     def _search(self, point: _Point, price: float) -> _Point:

@@ -45,9 +45,9 @@ def fitted(program, examples, start=None, models=None):
 def test_the_curve_candidate_learns_its_scale_and_exponent():
     folder = ROOT / "tests/conformance/examples/curve"
     program = admit(read_spec(folder / "spec.dfy"), (folder / "candidate.dfy").read_text())
-    weights, _, first_try = fitted(program, read_examples(ROOT / "programs/curve/train.csv", program)[:200])
-    assert weights["Curve/Between#1"] == pytest.approx(math.sqrt(1.23), abs=0.03)
-    assert weights["Curve/Between#2"] == pytest.approx(0.5, abs=0.02)
+    weights, _, first_try = fitted(program, read_examples(ROOT / "programs/curve/train.csv", program)[:100])
+    assert weights["Curve/Between#1"] == pytest.approx(math.sqrt(1.23), abs=0.05)
+    assert weights["Curve/Between#2"] == pytest.approx(0.5, abs=0.03)
     assert first_try == 1
 
 

@@ -51,7 +51,7 @@ UNCLAMPED = {
     "an upper bound that depends on the input": (
         MATH + PARAMETER + "method {:agent} F(a: real, b: real) returns (r: real)"
         " requires a >= 0.0 && b >= 0.0 ensures 0.0 <= r <= a",
-        rows(lambda a, b: {"r": 0.5 * a * math.exp(-0.7 * b)}, a=(0.0, 5.0), b=(0.0, 4.0)),
+        rows(lambda a, b: {"r": round(0.5 * a * math.exp(-0.7 * b), 3)}, a=(0.0, 5.0), b=(0.0, 4.0)),
     ),
 }
 CLAMPED = {
@@ -92,6 +92,11 @@ CLAMPED = {
         MATH + PARAMETER + "method {:agent} F(x: real) returns (y: real) ensures y != 0.0",
         rows(lambda x: {"y": 2 * math.sqrt(x) + 3 / x}, x=(0.5, 9.0)),
     ),
+    "non-linear bounds on both sides": (
+        PARAMETER + "method {:agent} F(m: real, v: real, r: real) returns (y: real)"
+        " requires m > 0.0 && v > 0.0 && r >= 1.0 ensures 0.5 * m * v / r < y <= 2.0 * m * v / r",
+        rows(lambda m, v, r: {"y": m * v / r}, m=(1.0, 5.0), v=(1.0, 5.0), r=(1.0, 5.0)),
+    ),
     "a clause that is no bound": (
         PARAMETER + "method {:agent} F(x: real) returns (y: real) requires x >= 0.0 ensures y * y <= x",
         rows(lambda x: {"y": 0.1 * x}, x=(0.0, 9.0)),
@@ -121,6 +126,16 @@ def test_a_network_is_guarded_by_the_contract(load):
     [candidate] = [c for c in FormulaPlanner().propose(problem(spec, examples), []) if "network" in c.summary]
     assert "Net((n as real), x)" in candidate.text
     assert check(spec, examples, candidate) == pytest.approx(1), "an untrained network says zero"
+
+
+def test_the_last_resort_needs_no_lemma(load):
+    text = MATH + PARAMETER + "method {:agent} F(x: real) returns (y: real) requires x > 0.0 ensures y >= 0.0"
+    spec, examples = load(text, rows(lambda x: {"y": 3 * math.sqrt(x) / (1 + 2 * x)}, x=(0.1, 9.0)))
+    planner, task = FormulaPlanner(), problem(spec, examples)
+    failed = [Attempt(candidate, "gave up") for candidate in planner.propose(task, [])]
+    [candidate] = planner.propose(task, failed)
+    assert "include" not in candidate.text
+    assert check(spec, examples, candidate) < 1e-4
 
 
 def test_bounds_that_contradict_each_other_are_explained(load):

@@ -70,12 +70,14 @@ class FormulaPlanner:
         best, *rivals = _choices(task, problem.seed)
         spares: list[t.Expr | None] = [real(0), *task.features[:3], real(1)] if task.limits.unread else [None]
         first, *others = [Recipe(hints, spare) for spare in spares for hints in (True, False)]
-        found = [self._direct(task, best), self._clamped(task, best, first), *self._networks(task, first)]
+        found = [self._direct(task, best), *self._networks(task, first)]
+        if task.limits.bounds or found[0] is None:
+            found.insert(1, self._clamped(task, best, first))
         found += [self._direct(task, rival) or self._clamped(task, rival, first) for rival in rivals]
         offered = {candidate.text: candidate for candidate in found if candidate is not None}
         yield list(offered.values())
         for recipe in others:
-            if (candidate := self._clamped(task, best, recipe)) is not None and candidate.text not in offered:
+            if (candidate := self._clamped(task, best, recipe)).text not in offered:
                 offered[candidate.text] = candidate
                 yield [candidate]
         self._explanation = _advice(task)
@@ -90,9 +92,7 @@ class FormulaPlanner:
                 )
         return None
 
-    def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> Candidate | None:
-        if not (task.limits.bounds or task.limits.unread):
-            return None
+    def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> Candidate:
         writer = Writer(task)
         text = writer.clamped([writer.formula(shape, _SLACKS[0]) for shape in choice.shapes], recipe)
         summary = f"{_summary(task, choice)}, clamped"

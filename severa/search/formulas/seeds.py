@@ -85,9 +85,9 @@ def _log_linear(pieces: Pieces, features: Sequence[int], target: Array) -> Itera
     if rows.sum() < 3:
         return
 
-    def slopes(columns: Array) -> list[float]:
+    def slopes(columns: Array, known: Array | float = 0.0) -> list[float]:
         weights = signed[rows] / signed.max()
-        return _solve(np.vstack([np.ones(rows.sum()), columns]) * weights, np.log(signed[rows]) * weights)[1:]
+        return _solve(np.vstack([np.ones(rows.sum()), columns]) * weights, (np.log(signed[rows]) - known) * weights)[1:]
 
     powers = slopes(np.log(table[positive][:, rows]))
     for step in (1.0, 0.5) if pieces.roots else (1.0,):
@@ -100,6 +100,12 @@ def _log_linear(pieces: Pieces, features: Sequence[int], target: Array) -> Itera
             parts = _polynomial(pieces, features, degree)[1:]
             exponent = Sum(tuple(map(Term, slopes(_columns(parts, table[:, rows])), parts)))
             yield _linear([(Factor(Call("exp", exponent)),)], table, target)
+        # Powers and a decay together, as in x * exp(-t): round the powers, then see what is left for the exponent.
+        logs, parts = np.log(table[positive][:, rows]), _polynomial(pieces, features, 1)[1:]
+        lines = _columns(parts, table[:, rows])
+        whole = np.clip(np.round(slopes(np.vstack([logs, lines]))[: len(positive)]), -6, 6)
+        exponent = Sum(tuple(map(Term, slopes(lines, whole @ logs), parts)))
+        yield _linear([(*map(Factor, positive, whole.tolist()), Factor(Call("exp", exponent)))], table, target)
 
 
 def _rational(above: Sequence[Piece], below: Sequence[Piece], table: Array, target: Array) -> Sum:

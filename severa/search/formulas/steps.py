@@ -20,10 +20,13 @@ from severa.search.formulas.intervals import Interval, Ranges, instantiated
 
 
 class Steps:
-    """Rewrites expressions, and collects the functions that the rewritten ones call."""
+    """Rewrites expressions, and collects the functions that the rewritten ones call.
 
-    def __init__(self, ranges: Ranges, names: Names) -> None:
-        self._ranges, self._names = ranges, names
+    Without `prove`, every divisor and argument is tested when the agent runs, which leaves Dafny nothing to show.
+    """
+
+    def __init__(self, ranges: Ranges, names: Names, *, prove: bool) -> None:
+        self._ranges, self._names, self._prove = ranges, names, prove
         self._declared: dict[str, str] = {}
         self._a, self._b, self._r = (names.fresh(stem) for stem in "abr")
 
@@ -35,7 +38,7 @@ class Steps:
         """`e`, but zero for any call or quotient that is undefined. If `bounded`, Dafny can also see its interval."""
         ranges = self._ranges
         match e:
-            case t.Binary("/", left, right) if not ranges.of(right).positive:
+            case t.Binary("/", left, right) if not (self._prove and ranges.of(right).positive):
                 text = f"{self._head(2)}\n{{\n  if {self._b} == 0.0 then 0.0 else {self._a} / {self._b}\n}}"
                 return self._call("QuotientOrZero", text, [self.total(part, bounded=False) for part in (left, right)])
             case t.Binary("*" | "/" as op, left, right) if bounded and not _is_linear(e):
@@ -53,7 +56,7 @@ class Steps:
                 return t.Conditional(*parts, type=e.type)
             case t.Call(name, args):
                 function = ranges.program.function(name)
-                if ranges.permits(function, args):
+                if not function.requires or (self._prove and ranges.permits(function, args)):
                     return replace(
                         e, args=tuple(self.total(a, bounded=bounded or bool(function.requires)) for a in args)
                     )
@@ -95,6 +98,17 @@ def arithmetic_hints(ranges: Ranges, e: t.Expr) -> list[str]:
         a, b = ((f"({show(x)})" if children(x) else show(x), ranges.of(x).rounded(12)) for x in (e.left, e.right))
         hints += _hints(e.op, a, b, ranges.of(e))
     return hints
+
+
+def order_hints(ranges: Ranges, low: t.Expr, high: t.Expr) -> list[str]:
+    """Lemma calls that order two bounds which end in the same factors or divisors, such as `a * x` and `b * x`."""
+    if not (isinstance(low, t.Binary) and isinstance(high, t.Binary) and low.op in ("*", "/") and low.type == REAL):
+        return []
+    if (low.op, low.right) != (high.op, high.right) or not (_defined(ranges, low) and _defined(ranges, high)):
+        return []
+    lemma = "RealProductValueOrder" if low.op == "*" else "RealQuotientValueOrder"
+    arguments = ", ".join(map(show, (low.left, high.left, low.right, low, high)))
+    return [*order_hints(ranges, low.left, high.left), f"{lemma}({arguments});"]
 
 
 def _defined(ranges: Ranges, e: t.Expr) -> bool:

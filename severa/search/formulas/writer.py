@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -22,11 +23,11 @@ from severa.search.formulas.facts import lemma_calls
 from severa.search.formulas.intervals import Interval, Ranges
 from severa.search.formulas.shapes import Sum, constants
 from severa.search.formulas.spelling import spell
-from severa.search.formulas.steps import Steps, arithmetic_hints
+from severa.search.formulas.steps import Steps, arithmetic_hints, order_hints
 from severa.search.formulas.task import Task
 
 _LITERAL_DIGITS = 12
-_ARITHMETIC_LEMMA = re.compile(r"\bReal(ProductValue|Quotient)Sign\(")
+_ARITHMETIC_LEMMA = re.compile(r"\bReal(ProductValue|QuotientValue|QuotientSign)")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Recipe:
     """How to confine a guess."""
 
     hints: bool = True
-    """Whether to spell out the range of each non-linear bound. Some proofs need that, and it derails a few others."""
+    """Whether to reason about products and quotients. Some bounds need that; without it there is less to go wrong."""
     spare: t.Expr | None = None
     """What is clamped instead of the guess, where a clause that is no bound still fails."""
 
@@ -85,13 +86,14 @@ class Writer:
     def direct(self, formulas: Sequence[t.Expr]) -> str:
         """An agent that returns its formulas as they are, and proves the bounds of them."""
         limits = [bound.limit for bound in self._task.limits.bounds]
-        values = self._total(formulas, bounded=bool(limits))
+        values = self._total(formulas, bounded=bool(limits), prove=True)
         body = [f"{result.name} := {show(value)};" for result, value in zip(self._agent.results, values, strict=True)]
         return self._finish(body + (lemma_calls(self.ranges, values, limits) if limits else []))
 
     def clamped(self, formulas: Sequence[t.Expr], recipe: Recipe) -> str:
         """An agent that clamps its formulas."""
-        return self._finish([self._confined([show(e) for e in self._total(formulas, bounded=False)], recipe)])
+        values = self._total(formulas, bounded=False, prove=recipe.hints)
+        return self._finish([self._confined([show(e) for e in values], recipe)])
 
     def network(self, model: t.Method, recipe: Recipe) -> str:
         """An agent that is itself the guard of a network, with the clamp as its fallback."""
@@ -99,8 +101,8 @@ class Writer:
         call = f"{', '.join(results)} := {model.name}({', '.join(map(show, self._arguments(model)))});"
         return self._finish([call, self._confined(results, recipe)], "guard")
 
-    def _total(self, formulas: Sequence[t.Expr], *, bounded: bool) -> list[t.Expr]:
-        steps = Steps(self.ranges, self._names)
+    def _total(self, formulas: Sequence[t.Expr], *, bounded: bool, prove: bool) -> list[t.Expr]:
+        steps = Steps(self.ranges, self._names, prove=prove)
         values = [steps.total(formula, bounded=bounded) for formula in formulas]
         self._declarations += steps.declarations
         results = self._task.agent.results
@@ -112,8 +114,7 @@ class Writer:
         method = names.fresh("Confine")
         values = [t.Name(names.fresh("guess"), type=REAL if r.type == REAL else INT) for r in task.agent.results]
         body = lemma_calls(task.ranges, [], [bound.limit for bound in task.limits.bounds])
-        if recipe.hints and len({bound.lower for bound in task.limits.bounds}) == 2:
-            body += dict.fromkeys(h for bound in task.limits.bounds for h in arithmetic_hints(task.ranges, bound.limit))
+        body += self._hints() if recipe.hints else []
         body += self._clamps([value.name for value in values])
         if (spare := recipe.spare) is not None:
             spares = [show(spare if value.type == REAL else nearest_whole(spare)) for value in values]
@@ -127,6 +128,15 @@ class Writer:
         self._declarations.append(_with_body(t.Method(method, params, self._agent.results, requires, ensures), body))
         arguments = ", ".join([*(param.name for param in self._agent.params), *guesses])
         return f"{', '.join(result.name for result in self._agent.results)} := {method}({arguments});"
+
+    def _hints(self) -> list[str]:
+        """What shows that no lower bound exceeds an upper one."""
+        ranges, hints = self._task.ranges, []
+        for low, high in itertools.product(self._task.limits.bounds, repeat=2):
+            if low.lower and not high.lower:
+                hints += arithmetic_hints(ranges, low.limit) + arithmetic_hints(ranges, high.limit)
+                hints += order_hints(ranges, low.limit, high.limit)
+        return list(dict.fromkeys(hints))
 
     def _clamps(self, guesses: Sequence[str]) -> list[str]:
         lines: list[str] = []
