@@ -28,7 +28,7 @@ from severa.version import __version__
 
 if TYPE_CHECKING:
     from severa.agents.agent import Agent, load
-    from severa.agents.verification import verify
+    from severa.diagnose.verification import verify
     from severa.evaluate.evaluation import evaluate_agent
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
@@ -60,7 +60,7 @@ __all__ = [
 _HOMES = {
     "Agent": "agents.agent",
     "load": "agents.agent",
-    "verify": "agents.verification",
+    "verify": "diagnose.verification",
     "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",
     "to_json": "runtime.public",

@@ -10,9 +10,11 @@ from typing import Any
 from severa.agents.bundle import MANIFEST, PROGRAM, Bundle, read_bundle, read_weights
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
-from severa.lang.source import SourceError, render
+from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
 from severa.models.registry import ModelOptions, ModelSource, open_models, with_weights
+from severa.proof.gate import prove
+from severa.proof.report import Outcome
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import to_json
 
@@ -104,15 +106,16 @@ def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOpt
 
 
 def _proved(file: Path) -> Bundle:
-    from severa.agents.verification import verify
+    from severa.agents.sources import read_as_placed
 
-    [result] = verify(file).results
-    if result.verdict == "tool failure":
-        raise DafnyError(render(result.diagnostics))
-    if result.program is None:
-        raise UsageError(render(result.diagnostics)) if result.exit_status == 2 else SourceError(result.diagnostics)
-    if result.verdict == "spec only":
+    program = read_as_placed(file)
+    if program.agent is None:
+        raise UsageError(f"{file} has no method marked `{{:agent}}`")
+    if program.agent.body is None:
         raise NotProvedError(f"{file} is a spec: its agent has no body\n  help: run `severa synthesize {file}` first")
-    if result.verdict != "proved":
-        raise NotProvedError(f"{result}\nonly a proved program can run")
-    return Bundle(result.program, read_weights(file.parent) if file.name == PROGRAM else {}, {})
+    verdict = prove(program)
+    if verdict.outcome is Outcome.TOOL_FAILURE:
+        raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
+    if not verdict.proved:
+        raise NotProvedError(f"{file} cannot run, as it is not proved:\n{render(verdict.diagnostics)}")
+    return Bundle(program, read_weights(file.parent) if file.name == PROGRAM else {}, {})

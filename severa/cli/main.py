@@ -88,7 +88,7 @@ def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, time_limit: int, as_json: bool) -> None:
     """Prove programs, folders or bundles."""
     with console(as_json or format == "json") as out:
-        from severa.agents.verification import emitted, verify
+        from severa.diagnose.verification import emitted, verify
 
         if emit:
             text = emitted(paths, spec)

@@ -1,0 +1,1 @@
+"""Verifying files and folders, counterexamples, and the audit of a spec."""
