@@ -17,7 +17,12 @@ predicate {:extern "severa.library.expressions", "same_formula"} {:axiom} SameFo
 lemma {:axiom} ZeroIsFormula()
   ensures LastMarked("<<0>>") == "0" && IsFormula("0") && NamesIn("0") == {}
 
-method {:model "llm"} Llm(instructions: string, question: string) returns (reply: string)
+// A history reaches the model as chat turns, which is how small models take worked examples best.
+datatype Action = Say(text: string)
+datatype Outcome = Heard(text: string)
+datatype Event = Event(action: Action, outcome: Outcome)
+
+method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (reply: string)
 
 predicate UsesOnly(formula: string, variables: map<string, Quantity>)
 {
@@ -40,16 +45,23 @@ method {:agent} {:data "train.jsonl"} {:loss "Correct"} Solve(question: string, 
 }
 
 const Instructions: string :=
-  "Answer with one formula between << and >>. Use only the question's variables, without braces, and + - * / // % " +
-  "and int().\n\n" +
-  "Question: {name} has {a} apples and eats {b}. How many are left?\nAnswer: <<a - b>>\n\n" +
-  "Question: A {item} costs {price}. What do {count} cost, with a fee of {fee}?\nAnswer: <<count * price + fee>>"
+  "Answer with one formula between << and >>. Use the question's variables without braces, + - * / // % and int()."
+
+function Conversation(question: string): seq<Event>
+{
+  [
+    Event(Say(""), Heard("{name} has {apples} {fruit} and eats {e}. How many are left?")),
+    Event(Say("<<apples - e>>"), Heard("A {item} costs {p1}. What do {count} cost, with a fee of {f}?")),
+    Event(Say("<<count * p1 + f>>"), Heard("{name} bakes {b1} rolls and {b2} buns for {g} guests. How many each?")),
+    Event(Say("<<(b1 + b2) / g>>"), Heard(question))
+  ]
+}
 
 method {:guard} {:samples 3} Ask(question: string, variables: map<string, Quantity>) returns (reply: string)
   ensures {:error "end with one formula between << and >>, with no braces, units or `=`"} IsFormula(LastMarked(reply))
   ensures {:error "use only the question's numeric variables"} UsesOnly(LastMarked(reply), variables)
 {
-  reply := Llm(Instructions, "Question: " + question + "\nAnswer:");
+  reply := Llm(Instructions, Conversation(question));
   ZeroIsFormula();
   reply := "<<0>>";
 }

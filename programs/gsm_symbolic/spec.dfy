@@ -1,6 +1,11 @@
 include "contracts/expressions.dfy"
 
-method {:model "llm"} Llm(instructions: string, question: string) returns (reply: string)
+// A history reaches the model as chat turns, which is how small models take worked examples best.
+datatype Action = Say(text: string)
+datatype Outcome = Heard(text: string)
+datatype Event = Event(action: Action, outcome: Outcome)
+
+method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (reply: string)
 
 predicate UsesOnly(formula: string, variables: map<string, Quantity>)
 {

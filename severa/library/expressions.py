@@ -10,7 +10,7 @@ from functools import cache
 
 from lark import Lark, LarkError, Token, Tree
 
-from severa.runtime.public import Data
+from severa.runtime.public import to_json
 
 MAX_LENGTH = 1_000
 MAX_BITS = 20_000
@@ -46,20 +46,17 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(str(step.children[0]) for step in _steps(text) if step.data == "variable")
 
 
-def same_formula(formula: str, reference: str, kinds: Mapping[str, Data]) -> bool:
+def same_formula(formula: str, reference: str, kinds: Mapping[str, object]) -> bool:
     """Whether `formula` has exactly the value of `reference` at each of the fixed points where that has one."""
     mine, theirs = _steps(formula), _steps(reference)
     if not mine or not theirs:
         return False
-    names = sorted(names_in(formula) | names_in(reference))
+    quantities = {name: to_json(kinds.get(name, "Whole")) for name in sorted(names_in(formula) | names_in(reference))}
     rng, compared = random.Random(0), False
     for index in range(POINTS):
         # Small values make quotients whole and differences negative; large ones keep them from rounding to zero.
-        limits = (10, 100, 10_000)[: index % 3 + 1]
-        point = {
-            name: _draw(rng, kinds[name].constructor if name in kinds else "Whole", rng.choice(limits))
-            for name in names
-        }
+        limits = (10, 100, 10**4, 10**12)[: index % 4 + 1]
+        point = {name: _draw(rng, kind, rng.choice(limits)) for name, kind in quantities.items()}
         if (wanted := _value(theirs, point)) is not None:
             if _value(mine, point) != wanted:
                 return False
