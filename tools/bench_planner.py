@@ -1,4 +1,4 @@
-"""Runs the fallback planner on specs, proves its candidates, and reports what it solved and how well it repairs.
+"""Runs the fallback planner on specs, proves its candidates, and reports what it solved.
 
 python tools/bench_planner.py [--show] [SPEC-OR-FOLDER ...]
 """
@@ -14,7 +14,14 @@ from severa.proof.gate import admit, prove, read_spec
 from severa.search.fallbacks.planner import FallbackPlanner
 from severa.search.problem import Attempt, Candidate, Problem
 
-SPECS = Path(__file__).resolve().parent.parent / "tests" / "specs"
+TESTS = Path(__file__).resolve().parent.parent / "tests"
+SPECS = [
+    *(
+        TESTS / "conformance" / name / "spec.dfy"
+        for name in ("examples/refund", "examples/desk", "examples/threshold", "gate")
+    ),
+    TESTS / "specs",
+]
 
 
 def attempt(problem: Problem, candidate: Candidate) -> Attempt:
@@ -51,7 +58,7 @@ def solve(path: Path, show: bool) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="*", type=Path, default=[SPECS])
+    parser.add_argument("paths", nargs="*", type=Path, default=SPECS)
     parser.add_argument("--show", action="store_true", help="print each candidate and Dafny's messages")
     options = parser.parse_args()
     paths = [spec for path in options.paths for spec in (sorted(path.rglob("*.dfy")) if path.is_dir() else [path])]

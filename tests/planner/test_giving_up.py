@@ -48,3 +48,10 @@ def test_it_leaves_numeric_data_to_the_formula_planner(problem):
     posed = problem('method {:model "parameter"} P() returns (p: real)\nmethod {:agent} A(x: real) returns (y: real)')
     assert not FallbackPlanner().propose(replace(posed, train=[Example({"x": 1}, {"y": 2}, 1)]), [])
     assert FallbackPlanner().propose(posed, [])
+
+
+def test_it_says_when_no_guard_could_check_a_clause(problem):
+    text = explanation(
+        problem("ghost predicate Wise(r: int)\n" + MODEL + "method {:agent} A() returns (r: int) ensures Wise(r)")
+    )
+    assert "cannot check `Wise`" in text

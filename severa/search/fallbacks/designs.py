@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from severa.lang import tree as t
+from severa.lang.ghosts import cannot_run
 from severa.lang.printer import show
 from severa.lang.types import NAT, STRING, Type
 from severa.lang.walk import variable
@@ -44,10 +45,15 @@ class Designer:
         self.selection, self.writer = Selection(reader, trials, goal), Writer(reader)
         self._guard_name = self.space.reserve("Ask")
         self.obstacle = ""
-        """Why the model cannot be used."""
+        """Why the model cannot be used, and what would help."""
 
     def designs(self) -> Iterator[Design]:
         """Complete agents, the likeliest to be proved and to be useful first."""
+        unchecked = (part for clause in self.goal.clauses if (part := cannot_run(self.space.spec, clause.condition)))
+        if self.space.spec.methods("model") and (part := next(unchecked, None)):
+            what = f"`{part.name}`" if isinstance(part, t.Declaration) else "a part of the contract"
+            self.obstacle = f"a guard cannot check {what}, and no tool that it can call vouches for it; add such a tool"
+            return
         resorts = self.selection.resorts()
         if (first := next(resorts, None)) is None:
             return
@@ -60,7 +66,9 @@ class Designer:
             yield from self._with_model(asked, first, resorts)
         else:
             replies = " or ".join(f"`{show(joint_type(model.results))}`" for model in models)
-            self.obstacle = f"the model's reply ({replies}) cannot be read as a `{show(self.goal.sample.type)}`"
+            self.obstacle = (
+                f"the model's reply ({replies}) cannot be read as a `{show(self.goal.sample.type)}`; let it return one"
+            )
 
     def _with_model(self, asked: Consultation, first: Chain, resorts: Iterator[Chain]) -> Iterator[Design]:
         direct = asked.value == self.goal.sample

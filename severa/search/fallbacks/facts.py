@@ -31,6 +31,7 @@ from severa.search.fallbacks.terms import (
     size,
     unique,
     uses,
+    within,
 )
 from severa.search.fallbacks.workspace import Workspace
 
@@ -126,6 +127,8 @@ class Reader:
                 fresh = [self.space.variable(binder.name, binder.type) for binder in binders]
                 body = put(body, dict(zip(map(variable, binders), fresh, strict=True)))
                 parts = [Fact(body, fact.guards, (*fact.binders, *map(binder_of, fresh)))]
+            case _ if (indexed := self._by_position(fact)) != fact:
+                parts = [indexed]
             case t.Binary(op) if op != "||" and (fork := _fork(claim, names)):
                 parts = [
                     fact.given(self.space.simplify(put(claim, {fork: branch})), condition)
@@ -136,6 +139,19 @@ class Reader:
                 return
         for part in parts:
             yield from self._split(part, names)
+
+    def _by_position(self, fact: Fact) -> Fact:
+        """A fact about each `x in seq(n, f)` as one about each `f(i)`."""
+        for guard in fact.guards:
+            match guard:
+                case t.Binary("in", t.Name(name) as member, t.Tabulate(size) as items) if name in fact.bound:
+                    index = self.space.variable("i", INT)
+                    each: dict[t.Expr, t.Expr] = {member: element(items, index)}
+                    guards = all_of(within(number(0), index, size) if g == guard else put(g, each) for g in fact.guards)
+                    binders = tuple(binder_of(index) if b.name == name else b for b in fact.binders)
+                    simplify = self.space.simplify
+                    return Fact(simplify(put(fact.claim, each)), tuple(conjuncts(simplify(guards))), binders)
+        return fact
 
     def readings(self, facts: Iterable[Fact], target: t.Expr) -> list[Fact]:
         """The facts as demands on `target`: each way for it to make one true, where nothing else does."""

@@ -93,7 +93,7 @@ def number_options(need: Need) -> Iterator[t.Expr]:
         index = need.space.variable("k", INT)
         span = Span(index, low[0], need.space.simplify(combine(high[0], "+", 1)), index)
         yield search(need.space, span, need.test(index), None, span.at, need.seed)
-    yield from (limit.value for limit in tight if not limit.fact.binders)
+    yield from (limit.value for limit in tight if not limit.fact.binders and not free(need.seed))
 
 
 def _demands_something(limit: Limit) -> bool:

@@ -21,11 +21,12 @@ from severa.search.problem import Attempt, Candidate, Problem
 
 SEARCH_SECONDS = 40.0
 MOST_CANDIDATES = 7
+_WITH_PROOFS = 1.5
 _EXPLAINING_SECONDS = 5.0
 
 
 class FallbackPlanner:
-    """It searches for `seconds` in all, not counting the time that Dafny takes between rounds."""
+    """It searches for `seconds` in all. Counting Dafny's time too, it starts no round after half as long again."""
 
     name = "fallbacks"
 
@@ -66,6 +67,7 @@ class _Search:
         self.problem, self.seconds_left, self.explanation = problem, seconds, ""
         self.offered: set[str] = set()
         started = time.monotonic()
+        self.last_round = started + _WITH_PROOFS * seconds
         self.evidence = gather(problem.spec)
         if self.evidence:
             problem = replace(problem, spec=self.evidence.spec, train=())
@@ -81,6 +83,8 @@ class _Search:
 
     def more(self, count: int) -> list[Design]:
         started, found = time.monotonic(), list[Design]()
+        if self.offered and started > self.last_round:
+            count = 0
         self.trials.allow(self.seconds_left)
         with suppress(OutOfTime):
             while len(found) < count and len(self.offered) < MOST_CANDIDATES and (design := next(self.designs, None)):
@@ -97,7 +101,7 @@ class _Search:
                 "result (such as `None`), or state what the proof lacks as a lemma or a `requires`"
             )
         if self.designer.obstacle:
-            return f"{self.designer.obstacle}; give the model the agent's result type"
+            return self.designer.obstacle
         if (row := self.designer.selection.unmet) is not None:
             return self._about(row)
         if self.seconds_left <= 0:

@@ -60,11 +60,13 @@ class Sampler:
             size = self.random.choice(self.lengths)
             return value.swapcase() if chance < 0.7 else ((value + " and so on ") * size)[:size]
         if type in (INT, NAT, REAL):
-            return value + 1 if chance < 0.8 else value * 3
+            return value + 1 if chance < 0.75 else 3 * value + self.random.choice((0, 10))
         if type.name == "seq":
             more = [self.generator.value(type.args[0]) for _ in range(self.random.choice((0, 1, 6)))]
             items = [self.varied(item, type.args[0]) if chance > 0.85 else item for item in [*value, *more]]
             return Seq(self.random.sample(items, len(items)))
+        if type.name == "map":
+            return Map({key: self.varied(item, type.args[1]) for key, item in value.items()})
         if type.name == "set":
             return value | {self.generator.value(type.args[0]) for _ in range(8)}
         return value

@@ -19,14 +19,14 @@ from severa.search.fallbacks.trials import Case, Trials
 Chain = tuple[t.Expr, ...]
 """Terms to try in turn."""
 
-_RESORTS = 160
+
 _REPAIRS = 60
-_LONGEST_CHAIN = 6
+_LONGEST_CHAIN = 5
 _SAMPLES = 160
 _QUESTIONS = 16
 # What one node of a repair must add to the total closeness, so that a large term is not kept for a chance gain.
 _NODE_COST = 0.002
-_STEP_COST = 0.1
+_STEP_COST = 0.5
 # A last resort that comes as close as a repair does so by luck.
 _DISCARDING = 0.8
 
@@ -34,7 +34,7 @@ _DISCARDING = 0.8
 class Selection:
     def __init__(self, reader: Reader, trials: Trials, goal: Goal) -> None:
         self.space, self.trials, self.goal = reader.space, trials, goal
-        self.solver = Solver(reader, goal)
+        self.solver = Solver(reader, goal, trials.keep_time)
         self.rows = trials.rows_of(goal)
         self.testable = self.space.can_run(goal.contract)
         self.unmet: Case | None = None
@@ -57,7 +57,7 @@ class Selection:
         axioms = [c.condition for r in lemmas if not (r.params or r.results or r.requires) for c in r.ensures]
         doubtful: list[Chain] = []
         passed: list[set[t.Expr]] = []
-        for asked, chain in enumerate(self._covers(self.solver.resorts()[:_RESORTS])):
+        for asked, chain in enumerate(self._covers(self.solver.resorts())):
             if any(earlier <= set(chain) for earlier in passed):
                 continue
             failure = [negated(self._meets(term)) for term in chain]
@@ -134,12 +134,14 @@ class Selection:
                 for sample, result in zip(samples, results, strict=True)
             ]
 
-        terms, last = self.solver.repairs(cautious)[:_REPAIRS], [score or 0.0 for score in scores(resort)]
+        terms, last = list[t.Expr](), [score or 0.0 for score in scores(resort)]
         table: list[list[float | None]] = []
-        with self.trials.spending(0.4):
+        with self.trials.spending(0.6):
+            terms = self.solver.repairs(cautious)[:_REPAIRS]
             for term in terms:
                 table.append(scores((term,)))
         costs = [_STEP_COST + _NODE_COST * size(term) for term in terms]
+        cheapest = min(costs, default=0.0)
         useful = [
             n for n, column in enumerate(table) if any(a not in (None, b) for a, b in zip(column, last, strict=True))
         ]
@@ -147,10 +149,13 @@ class Selection:
 
         def worth(chain: tuple[int, ...]) -> float:
             columns = zip(*(table[n] for n in chain), last, strict=True)
-            return sum(next(score for score in column if score is not None) for column in columns) - sum(
-                costs[n] for n in chain
+            return (
+                sum(next(score for score in column if score is not None) for column in columns)
+                - sum(costs[n] for n in chain)
+                + cheapest * bool(chain)
             )
 
+        # The first repair is nearly free: to have one is the point.
         best: tuple[int, ...] = ()
         while len(best) < _LONGEST_CHAIN:
             longer = ((*best[:at], n, *best[at:]) for n in useful if n not in best for at in range(len(best) + 1))

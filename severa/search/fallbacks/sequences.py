@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from severa.lang import tree as t
-from severa.lang.types import CHAR, INT, STRING, Type
-from severa.lang.walk import children, variable, walk
-from severa.search.fallbacks.defined import defined, total
+from severa.lang.types import CHAR, INT, STRING
+from severa.lang.walk import walk
+from severa.search.fallbacks.defined import defined
 from severa.search.fallbacks.facts import Fact
 from severa.search.fallbacks.linear import linear
-from severa.search.fallbacks.needs import Need, Solve, Span, Step, calling, range_of
+from severa.search.fallbacks.needs import Need, Solve, Step, calling
 from severa.search.fallbacks.numbers import Limit, limits
+from severa.search.fallbacks.pieces import Pieces
 from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.shares import Shares
 from severa.search.fallbacks.terms import (
@@ -23,6 +24,7 @@ from severa.search.fallbacks.terms import (
     combine,
     compare,
     conjuncts,
+    constant,
     element,
     free,
     is_empty,
@@ -32,10 +34,10 @@ from severa.search.fallbacks.terms import (
     let,
     listed,
     mentions,
-    negated,
     number,
     put,
     tabulate,
+    text,
     unique,
     uses,
     within,
@@ -69,32 +71,47 @@ class Sequences:
     def _size(self) -> t.Expr | None:
         return next((limit.value for limit in self.lengths if limit.op == "==" and limit.fact.is_plain), None)
 
+    @property
+    def _least(self) -> t.Expr | None:
+        return next((limit.value for limit in self.lengths if limit.op != "<="), None)
+
+    @property
+    def _relates_elements(self) -> bool:
+        return any(len(unique(_positions(fact.expr, self.target))) > 1 for fact in self.need.demands)
+
     def options(self) -> Iterator[t.Expr]:
         need, shares = self.need, Shares(self.need, self.element, self.index, self._size)
-        if self._size and is_empty(need.seed):
-            yield from self._patterns(shares)
-        sizing, ends = list(self._length()), [*self._ends(), *need.equations()]
+        if self._least and is_empty(need.seed):
+            yield from self._patterns(self._least, shares)
+        if self._size and is_empty(need.seed) and self._relates_elements:
+            yield from shares.options(self._each(0)(need.seed))
+        pieces = Pieces(need, self.lengths)
+        sizing, ends = list(self._length()), [*pieces.with_ending(), *need.equations()]
         dropping = [] if self._size else list(self._filtered())
         mended = [need.after([*self._permutation(), step, *dropping]) for step in self._mended()]
         filtered = need.after([*self._permutation(), *self._filtered()])
-        starts = [*mended, filtered] if self._size or self.type == STRING else [filtered, *mended]
+        # Where each position has a meaning, to drop an element would give the next one its place.
+        positional = self._size and not self._relates_elements and self.type != STRING
+        starts = (
+            mended if positional else [*mended, filtered] if self._size or self.type == STRING else [filtered, *mended]
+        )
         for start in unique(starts):
-            for middle in self._middles():
-                steps = [*self._words(), *middle, *self._order(), *self._parts()]
+            for middle in [[]] if positional else self._middles():
+                steps = [*pieces.without_forbidden(), *middle, *self._order(), *pieces.with_required()]
                 sized = self._size and start in mended and not steps
                 yield from shares.options(need.after([*steps, *([] if sized else sizing), *ends], start))
 
-    def _patterns(self, shares: Shares) -> Iterator[t.Expr]:
+    def _patterns(self, size: t.Expr, shares: Shares) -> Iterator[t.Expr]:
         """Lists whose elements depend on their position: counting up, taking turns, or all to the first."""
-        index, size = self.index, self._size
-        assert size is not None
+        index = self.index
         if first_takes_all := shares.first_takes_all():
             need = replace(self.element, seed=self._blank, contract=all_of([self.element.contract, first_takes_all]))
             yield from (tabulate(size, index, body) for body in self.solve(need)[:2])
-        if any(len(unique(_positions(fact.expr, self.target))) > 1 for fact in self.need.demands):
-            for items in self._sources():
-                turns = (index, combine(index, "%", 2), combine(index, "%", length(items)))
-                yield from (tabulate(size, index, element(items, turn)) for turn in turns)
+        for items in self._sources() if self._relates_elements else ():
+            if isinstance(items, t.Display) and (count := constant(size)) is not None:
+                yield listed(self.type, *items.items[: int(count)])
+            turns = (index, combine(index, "%", 2), combine(index, "%", length(items)))
+            yield from (tabulate(size, index, element(items, turn)) for turn in turns)
 
     def _permutation(self) -> Iterator[Step]:
         bag = t.Unary("multiset", self.target)
@@ -173,30 +190,25 @@ class Sequences:
             return False
         return all(uses(position, fact.bound) for position in _positions(claim, self.target))
 
-    def _sources(self) -> Iterator[t.Expr]:
+    def _sources(self) -> list[t.Expr]:
         """Lists from which a result that is too short can be filled."""
-        least = [limit.value for limit in self.lengths if limit.op != "<="]
-        for fact in self.element.demands if least else ():
-            match fact.claim:
-                case t.Binary("in", left, right) if left == self.item and not mentions(right, self.index):
-                    yield from filter(None, [self.space.listing(right)] if fact.is_plain else [])
-        if self.item.type == INT and least:
-            low = [
-                m.value
-                for m in limits(self.element, self.item)
-                if m.is_firm and m.op == ">=" and not mentions(m.value, self.index)
-            ]
-            counted = self.space.simplify(combine((low or [number(0)])[-1], "+", self.index))
-            yield tabulate(least[0], self.index, counted)
+        if self._least is None:
+            return []
+        claims = (fact.claim for fact in self.element.demands if fact.is_plain and not mentions(fact.claim, self.index))
+        stocks = (c.right for c in claims if isinstance(c, t.Binary) and c.op == "in" and c.left == self.item)
+        if found := [items for stock in stocks if (items := self.space.listing(stock))]:
+            return found
+        if self.item.type == INT:
+            lows = [m.value for m in limits(self.element, self.item) if m.is_firm and m.op == ">="]
+            counted = self.space.simplify(combine(lows[-1] if lows else number(0), "+", self.index))
+            return [tabulate(self._least, self.index, counted)]
+        return [listed(self.type, *map(text, "abcdefghij"))] * (self.item.type == STRING)
 
     def _filled(self, source: t.Expr, keep: Step) -> Step:
-        least = next(limit.value for limit in self.lengths if limit.op != "<=")
-
         def fill(kept: t.Expr) -> t.Expr:
             more = keep(self.space.simplify(combine(kept, "+", source)))
-            return self.space.call(
-                "Truncate", more, self.space.call("AtLeast", self.space.simplify(length(kept)), least)
-            )
+            enough = self.space.call("AtLeast", self.space.simplify(length(kept)), self._least or number(0))
+            return self.space.call("Truncate", more, enough)
 
         return lambda value: self.need.using(keep(value), fill)
 
@@ -218,63 +230,6 @@ class Sequences:
                     yield calling(self.space, "SortBy", lambda_(self.item, key))
                     return
 
-    def _words(self) -> Iterator[Step]:
-        """Take out the words that a fact forbids."""
-        for fact in self.need.demands if self.type == STRING else ():
-            if isinstance(fact.claim, t.Unary) or (isinstance(fact.claim, t.Binary) and fact.claim.op == "!="):
-                for word in _other_texts(fact.claim, self.target):
-                    binders = tuple(b for b in fact.binders if uses(word, [b.name]))
-                    others = [self.target.name, *(b.name for b in fact.binders if b not in binders)]
-                    range = all_of(guard for guard in fact.guards if not uses(guard, others))
-                    words = Type("set", (STRING,))
-                    if binders:
-                        yield calling(self.space, "Redact", t.Comprehension("set", binders, range, word, type=words))
-                    else:
-                        yield self.need.where([range], calling(self.space, "Redact", listed(words, word)))
-
-    def _parts(self) -> Iterator[Step]:
-        """Put in front what must be there."""
-        for fact in self.need.demands:
-            front = None
-            match fact.claim:
-                case t.Binary("in", left, right) if right == self.target and not fact.binders:
-                    front = listed(self.type, left)
-                case t.Binary("in", left, right) if right == self.target and len(fact.binders) == 1:
-                    if span := range_of(self.space, fact.binders[0], fact.guards):
-                        yield self._completed(fact, left, span)
-                case t.Binary("<=" | "<", left, right) if right == self.target:
-                    front = left
-                case t.Binary("==", t.Slice(whole, low, t.Expr()), right) if whole == self.target and low in (
-                    None,
-                    number(0),
-                ):
-                    front = right
-                case t.Binary("==", left, right) if left == element(self.target, number(0)):
-                    front = listed(self.type, right)
-            if front and not fact.binders and not mentions(front, self.target):
-                yield self._unless(fact, self._prefixed(front))
-
-    def _completed(self, fact: Fact, member: t.Expr, span: Span) -> Step:
-        name = variable(fact.binders[0])
-        items = tabulate(span.high, span.index, put(member, {name: span.value}))
-        wanted = put(all_of(fact.guards), {name: self.item}) if member == name else all_of([])
-
-        def step(value: t.Expr) -> t.Expr:
-            lacking = total(self.space, self.space.simplify(all_of([wanted, compare(self.item, "!in", value)])))
-            return self.space.simplify(
-                combine(value, "+", self.space.call("Filter", items, lambda_(self.item, lacking)))
-            )
-
-        return step
-
-    def _prefixed(self, front: t.Expr) -> Step:
-        return lambda value: self.space.simplify(combine(front, "+", value))
-
-    def _unless(self, fact: Fact, step: Step) -> Step:
-        """The step, taken if the fact is not yet true."""
-        broken = self.need.where([*fact.guards, negated(self.need.test(self.target, [Fact(fact.claim)]))], step)
-        return lambda value: (self.need.where(fact.guards, step) if is_empty(value) else broken)(value)
-
     def _length(self) -> Iterator[Step]:
         filler = self.solve(replace(self.element, seed=self._blank, cautious=False))[0]
         filler = put(filler, {self.index: number(0)})
@@ -292,54 +247,12 @@ class Sequences:
 
         return step
 
-    def _ends(self) -> Iterator[Step]:
-        """Put at the back what must be there, and make room for it."""
-        last = element(self.target, combine(length(self.target), "-", 1))
-        for fact in self.need.demands:
-            backs: list[t.Expr] = []
-            match fact.claim:
-                case t.Binary("==", left, right) if left == last:
-                    backs = [listed(self.type, right)]
-                case t.Binary("==", t.Slice(whole, t.Expr() as low, _), right) if (
-                    whole == self.target and low != number(0)
-                ):
-                    backs = [right]
-                case t.Call() | t.Comprehension("exists") if self.type == STRING and not _is_inside(
-                    fact.claim, self.target
-                ):
-                    backs = _other_texts(fact.claim, self.target)
-            for back in backs:
-                if not fact.binders and not mentions(back, self.target) and self.space.can_run(fact.claim):
-                    yield self._unless(fact, self._suffixed(back))
-
-    def _suffixed(self, back: t.Expr) -> Step:
-        def step(value: t.Expr) -> t.Expr:
-            for limit in self.lengths:
-                if limit.op != ">=" and limit.is_firm:
-                    room = self.space.simplify(combine(limit.value, "-", length(back)))
-                    value = self.space.call("Truncate", value, room)
-            return self.space.simplify(combine(value, "+", back))
-
-        return step
-
 
 def _is_earlier(left: t.Expr, right: t.Expr, fact: Fact) -> bool:
     gap = linear(right).plus(linear(left), -1)
     if not gap.factors:
         return gap.offset > 0
     return not any(compare(right, op, left) in fact.guards for op in ("<", "<="))
-
-
-def _other_texts(e: t.Node, target: t.Name) -> list[t.Expr]:
-    """The largest parts of a claim that are text and do not depend on the target."""
-    if isinstance(e, t.Expr) and not mentions(e, target):
-        return [e] if e.type == STRING and not is_empty(e) else []
-    return unique(found for child in children(e) for found in _other_texts(child, target))
-
-
-def _is_inside(claim: t.Expr, target: t.Name) -> bool:
-    """Whether the claim looks for the target in another text."""
-    return any(isinstance(n, t.Slice) and n.target != target for n in walk(claim))
 
 
 def _positions(e: t.Expr, target: t.Name) -> Iterator[t.Expr]:

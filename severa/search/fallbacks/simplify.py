@@ -9,8 +9,9 @@ from fractions import Fraction
 from typing import Any
 
 from severa.lang import tree as t
+from severa.lang.bounds import stocks
 from severa.lang.program import Program
-from severa.lang.types import CHAR, REAL, TUPLE
+from severa.lang.types import BOOL, CHAR, REAL, TUPLE
 from severa.lang.walk import map_children
 from severa.search.fallbacks.terms import (
     FALSE,
@@ -75,6 +76,12 @@ def simplify_top(program: Program, e: t.Expr) -> t.Expr:
             return choice(condition, then, otherwise)
         case t.Comprehension("forall", body=body) if body == TRUE:
             return TRUE
+        case t.Comprehension("forall", body=t.Binary("&&" | "<==>" | "==" as op, left, right)) if (
+            left.type == BOOL and stocks(program, e) is None
+        ):
+            # Each half may have the bounds that the whole lacks.
+            halves = (left, right) if op == "&&" else (implies(left, right), implies(right, left))
+            return all_of(simplify_top(program, replace(e, body=half)) for half in halves)
         case t.Comprehension("exists", body=body) if body == FALSE:
             return FALSE
         case t.Convert(operand, to) if (value := constant(operand)) is not None and to == REAL:

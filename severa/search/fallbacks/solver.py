@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -23,6 +23,7 @@ from severa.search.fallbacks.terms import (
     FALSE,
     all_of,
     choice,
+    conjuncts,
     free,
     is_number,
     let,
@@ -37,10 +38,12 @@ from severa.search.fallbacks.terms import (
 _DEEPEST = 4
 _COMBINATIONS = 24
 _LARGEST = 1500
+_MOST = 120
 
 
 class Solver:
-    def __init__(self, reader: Reader, goal: Goal) -> None:
+    def __init__(self, reader: Reader, goal: Goal, keep_time: Callable[[], None]) -> None:
+        self.keep_time = keep_time
         self.reader, self.space, self.goal = reader, reader.space, goal
         self.pool = Pool(self.space, goal)
 
@@ -65,15 +68,21 @@ class Solver:
         return self._usable(self.pool.compounds(self.goal.answer.type))
 
     def _usable(self, terms: Iterable[t.Expr]) -> list[t.Expr]:
-        short = (
-            pruned(self.space, self_testing(self.space, e), self.goal.premises)
-            for e in unique(terms)
-            if size(e) <= _LARGEST
-        )
-        return [e for e in unique(short) if self.space.can_run(e)]
+        found = []
+        for e in islice((e for e in unique(terms) if size(e) <= _LARGEST), _MOST):
+            self.keep_time()
+            found.append(pruned(self.space, self_testing(self.space, e), self.goal.premises))
+        return [e for e in unique(found) if self.space.can_run(e)]
 
     def options(self, need: Need) -> list[t.Expr]:
         """Values for the need, the likeliest first. There is always one."""
+        self.keep_time()
+        if (
+            need.depth
+            and self.space.program.is_recursive(need.target.type)
+            and need.target.type.name in self.space.program.datatypes
+        ):
+            return self._leaves(need)
         if need.depth > _DEEPEST or (not need.demands and not self.space.program.constructors(need.target.type)):
             return [need.seed]
         if need.cautious and need.target.type != CHAR and is_chosen(need):
@@ -91,6 +100,16 @@ class Solver:
                 found += [e for seed in lists if free(seed) for e in self._by_type(replace(need, seed=seed))]
                 found += self.pool.compounds(need.target.type)[:8] if need.depth else []
         return unique(e for e in found if not uses(e, [need.target.name, *need.later])) or [need.seed]
+
+    def _leaves(self, need: Need) -> list[t.Expr]:
+        """A tree inside a larger value is kept whole, or replaced by a leaf."""
+        program, type = self.space.program, need.target.type
+        constructors = sorted(program.constructors(type).values(), key=lambda c: len(c.fields))
+        flat = (c for c in constructors if not any(program.contains(f.type, type.name) for f in c.fields))
+        leaves = [e for c in flat for e in self._built(need, c.name, None)[:2]]
+        if not need.statements or not leaves:
+            return [need.seed]
+        return [need.first_fitting([need.seed, *leaves])] if free(need.seed) else leaves
 
     def _by_type(self, need: Need) -> Iterator[t.Expr]:
         type = need.target.type
@@ -166,16 +185,9 @@ class Solver:
 
     def filled(self, need: Need, whole: t.Expr, seeds: dict[t.Name, t.Expr]) -> list[t.Expr]:
         """`whole` with a value for each of its holes. Each is chosen in turn, knowing those before it."""
-        orders = unique([tuple(seeds), tuple(reversed(seeds)), *(_last(hole, list(seeds)) for hole in list(seeds)[:4])])
-        linked = [
-            f
-            for f in replace(need, later=tuple(h.name for h in seeds)).facts
-            if sum(mentions(f.expr, h) for h in seeds) > 1
-        ]
-        found = [self._in_order(need, whole, order, seeds) for order in (orders if linked else orders[:1])]
-        return unique(e for rank in range(_COMBINATIONS) for options in found for e in options[rank : rank + 1])[
-            : 2 * _COMBINATIONS
-        ]
+        found = [self._in_order(need, whole, order, seeds) for order in _orders(need, list(seeds))]
+        turns = (e for rank in range(_COMBINATIONS) for options in found for e in options[rank : rank + 1])
+        return unique(turns)[: 2 * _COMBINATIONS]
 
     def _in_order(
         self, need: Need, whole: t.Expr, order: Sequence[t.Name], seeds: dict[t.Name, t.Expr]
@@ -196,8 +208,24 @@ class Solver:
         return found
 
 
-def _last(hole: t.Name, holes: list[t.Name]) -> tuple[t.Name, ...]:
-    return (*(other for other in holes if other != hole), hole)
+def _orders(need: Need, holes: list[t.Name]) -> list[tuple[t.Name, ...]]:
+    """The orders in which to choose values. A hole that a clause defines by the others comes after them."""
+    stated = conjuncts(need.contract)
+    facts = replace(need, later=tuple(hole.name for hole in holes)).facts
+    if not any(sum(mentions(fact.expr, hole) for hole in holes) > 1 for fact in facts):
+        return [tuple(holes)]
+    equations = (
+        e for e in [*stated, *(f.claim for f in facts if not f.binders)] if isinstance(e, t.Binary) and e.op == "=="
+    )
+    sides = [(a, b) for e in equations for a, b in ((e.left, e.right), (e.right, e.left))]
+    derived = [
+        h
+        for h in holes
+        if any(a == h and b not in holes and any(mentions(b, other) for other in holes) for a, b in sides)
+    ]
+    others = [hole for hole in holes if hole not in derived]
+    rotated = ([*(other for other in others if other != hole), hole] for hole in others[:4])
+    return unique((*order, *derived) for order in (others, others[::-1], *rotated))
 
 
 def _consequences(need: Need) -> Iterator[t.Expr]:

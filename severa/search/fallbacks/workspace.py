@@ -193,7 +193,8 @@ class Workspace:
                 return t.Hinted(t.Assert(same), new, type=new.type)
             return new
 
-        result = visit(e)
+        is_bounded = all(stocks(self.program, n) is not None for n in walk(e) if isinstance(n, t.Comprehension))
+        result = visit(e if is_bounded else self.simplify(e))
         assert isinstance(result, t.Expr)
         return result
 

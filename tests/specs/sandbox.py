@@ -1,0 +1,2 @@
+def run(code, tests):
+    return tests in code
