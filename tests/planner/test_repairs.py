@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import pytest
 
+from severa.proof.gate import admit, prove, read_spec
 from severa.runtime.hostile import attack
+from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
-from tests.support import Scripted
+from tests.support import ROOT, Scripted
 
 
 @dataclass
@@ -83,3 +85,11 @@ def test_the_model_is_not_asked_where_only_one_result_is_allowed(proved):
 def test_a_full_day_has_no_slot(proved):
     inputs = {"request": "", "busy": [{"start": 0, "end": 1000}], "length": 30}
     assert to_json(run(proved("free_slot"), inputs, 600).output) is None
+
+
+@pytest.mark.parametrize("name", ["refund", "desk"])
+def test_the_shipped_agents_hold_their_specs_and_repair_alike(name):
+    folder, story = ROOT / "programs" / name, STORIES[name]
+    program = admit(read_spec(folder / "spec.dfy"), (folder / "agent.dfy").read_text(encoding="utf-8"))
+    assert prove(program, time_limit=60).proved
+    assert to_json(run(Machine(program), story.inputs, story.bad).output) == story.repaired

@@ -84,15 +84,16 @@ def number_options(need: Need) -> Iterator[t.Expr]:
         yield need.using(
             gridded, calling(need.space, "NearestThatFits", number(0), number(_FARTHEST), need.predicate())
         )
-    for direction in "><":
-        pushed = [_unconditional(need, limit) for limit in found if limit.loose and direction in limit.op]
-        if pushed:
-            yield need.after([*_steps(need, [*tight, *pushed]), *_grid(need, tight)])
+    # A search of the whole range misses nothing, so it comes before the moves that give up on a gap.
     low, high = ([limit.value for limit in tight if limit.is_firm and limit.op == op] for op in (">=", "<="))
     if intricate and low and high and constant(need.seed) is not None:
         index = need.space.variable("k", INT)
         span = Span(index, low[0], need.space.simplify(combine(high[0], "+", 1)), index)
         yield search(need.space, span, need.test(index), None, span.at, need.seed)
+    for direction in "><":
+        pushed = [_unconditional(need, limit) for limit in found if limit.loose and direction in limit.op]
+        if pushed:
+            yield need.after([*_steps(need, [*tight, *pushed]), *_grid(need, tight)])
     yield from (limit.value for limit in tight if not limit.fact.binders and not free(need.seed))
 
 

@@ -92,9 +92,9 @@ class Sequences:
         filtered = need.after([*self._permutation(), *self._filtered()])
         # Where each position has a meaning, to drop an element would give the next one its place.
         positional = self._size and not self._relates_elements and self.type != STRING
-        starts = (
-            mended if positional else [*mended, filtered] if self._size or self.type == STRING else [filtered, *mended]
-        )
+        starts = [*mended, filtered] if self._size else [filtered, *mended]
+        if mended and (positional or self.type == STRING):
+            starts = mended
         for start in unique(starts):
             for middle in [[]] if positional else self._middles():
                 steps = [*pieces.without_forbidden(), *middle, *self._order(), *pieces.with_required()]
