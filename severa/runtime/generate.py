@@ -67,7 +67,7 @@ class Generator:
             return number if type == REAL else abs(int(number)) if type == NAT else int(number)
         if kind == "char":
             return rng.choice(rng.choice(self._texts) if self._texts and rng.random() < 0.5 else _ALPHABET)
-        size = rng.choice(_LENGTHS) // (1 + depth)
+        size = self._size(depth)
         if type == STRING:
             pieces = [rng.choice(self._texts or "a") if rng.random() < 0.3 else rng.choice(_ALPHABET) for _ in range(9)]
             return "".join(pieces[: rng.choice(_LENGTHS)])
@@ -87,6 +87,9 @@ class Generator:
 
     def _public(self, type: Type, depth: int) -> Any:
         return self._boundary.encode(self._boundary.decode(self._form(type, depth), type), type)
+
+    def _size(self, depth: int) -> int:
+        return self.random.choice(_LENGTHS) // (1 + depth)
 
     def _number(self) -> Fraction:
         rng = self.random

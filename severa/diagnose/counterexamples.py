@@ -1,0 +1,142 @@
+"""Looks for inputs and model replies that break a contract, and confirms them by running the program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from severa.diagnose.refute import wording
+from severa.diagnose.refute.cases import Case, instantiate
+from severa.diagnose.refute.draws import Draws
+from severa.diagnose.refute.runs import Failure, Runner
+from severa.diagnose.refute.shrinking import shrink
+from severa.lang import tree as t
+from severa.lang.loader import library_files
+from severa.lang.program import Program
+from severa.lang.source import Diagnostic, Span
+from severa.lang.walk import walk
+
+_SHRINK_SECONDS = 0.5
+_KEPT_CASES = 50
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    record: dict[str, Any]
+    span: Span
+    """The clause that is broken, or the operation that fails."""
+    cause: Span | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether the program itself did this. If not, it rests on what an extern that was not run might return."""
+        return bool(self.record["confirmed"])
+
+    def diagnostic(self) -> Diagnostic:
+        help = "mend the code, or the clause if that is what is mistaken: no proof can exist"
+        if not self.confirmed:
+            help = "`--run-externs` would check this by running the externs; if they never do this, say so in `ensures`"
+        related = ((self.cause, "the first thing to go wrong"),) if self.cause else ()
+        return Diagnostic("counterexample", wording.message(self.record), self.span, help, related)
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(self.record)
+
+
+def find_counterexample(
+    program: Program,
+    *,
+    folder: Path,
+    failed: Sequence[Diagnostic] = (),
+    run_externs: bool = False,
+    seconds: float = 5.0,
+    seed: int = 0,
+) -> Counterexample | None:
+    """The most telling example that about `seconds` of search finds. None says nothing of the program.
+
+    `failed` are Dafny's diagnostics, which say where to look. `folder` is where externs are looked for.
+    """
+    runner, deadline = Runner(program, folder, run_externs), monotonic() + seconds
+    searches = [_Search(runner, instantiate(entry), seed, deadline) for entry in _entries(program, failed)]
+    best: Failure | None = None
+    for stage, effort in _STAGES:
+        if best and effort > _EFFORT_ONCE_FOUND:
+            break
+        for search in searches:
+            for failure in stage(search, effort) if not best or search.hope < _rank(best) else ():
+                if (not best or _rank(failure) < _rank(best)) and runner.confirms(failure):
+                    best = failure
+                    if _rank(best) <= search.hope:
+                        break
+    if best is None:
+        return None
+    small = shrink(runner, best, max(deadline, monotonic() + _SHRINK_SECONDS))
+    best = small if runner.confirms(small) else best
+    return Counterexample(wording.record(runner, best), best.breach.span, best.cause.span if best.cause else None)
+
+
+def _rank(failure: Failure) -> tuple[bool, bool, bool]:
+    """Lower is better: confirmed, then at the agent's own inputs, then seen by the caller."""
+    return bool(failure.stand_ins), not failure.entry.has("agent"), not failure.visible
+
+
+def _entries(program: Program, failed: Sequence[Diagnostic]) -> list[t.Routine]:
+    """The routines to start from: those that Dafny named or else all but severa's own, and first the agent."""
+    routines = [r for r in program.routines.values() if isinstance(r, t.Method | t.Function) and r.body]
+    errors = [d.span for d in failed if d.severity == "error"]
+    suspects = [r for r in routines if any(_holds(r, span) for span in errors)]
+    if not suspects:
+        library = library_files()
+        suspects = [r for r in routines if r.span.source.name not in library]
+    names, agent = {r.name for r in suspects}, program.agent
+    if agent and agent.body and names & {agent.name, *program.reached(agent.name)}:
+        return [agent, *(r for r in suspects if r is not agent)]
+    return list(suspects)
+
+
+def _holds(routine: t.Routine, place: Span) -> bool:
+    spans = (n.span for n in walk(routine) if n.span.source.name == place.source.name)
+    return any(span.start <= place.start < span.end for span in spans)
+
+
+class _Search:
+    """The search from one routine. It draws the same cases whatever becomes of the others."""
+
+    def __init__(self, runner: Runner, entry: t.Routine, seed: int, deadline: float) -> None:
+        self.runner, self.entry, self.seed, self.deadline = runner, entry, seed, deadline
+        self.hope = (False, not entry.has("agent"), False)
+        self._admitted: list[Case] = []
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws(self.runner.program, self.seed)
+
+    def test(self, count: int) -> Iterator[Failure]:
+        """Random cases, and some that differ in one or two values from one that met the `requires`."""
+        for _ in range(count):
+            if monotonic() > self.deadline:
+                return
+            rng, case = self._draws.random, {}
+            self._draws.begin_case()
+            if self._admitted and rng.random() < 0.3:
+                case = dict(rng.choice(self._admitted))
+                for slot in rng.sample(list(case), min(len(case), rng.randint(1, 2))):
+                    del case[slot]
+            yield from self._try(case)
+            if self.runner.admitted == {}:
+                return
+
+    def _try(self, case: Case) -> Iterator[Failure]:
+        failure = self.runner.run(self.entry, case, self._draws)
+        if self.runner.admitted:
+            self._admitted = [*self._admitted[-_KEPT_CASES:], self.runner.admitted]
+        if failure:
+            yield failure
+
+
+_STAGES = ((_Search.test, 20), (_Search.test, 200), (_Search.test, 2_000))
+_EFFORT_ONCE_FOUND = 200
