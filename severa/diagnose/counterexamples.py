@@ -22,6 +22,9 @@ from severa.lang.walk import walk
 
 _SHRINK_SECONDS = 0.5
 _KEPT_CASES = 50
+_TRIES_A_SOLUTION = 3
+# Loading Z3 takes a good part of this.
+_LEAST_SOLVER_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -117,8 +120,9 @@ class _Search:
 
     def test(self, count: int) -> Iterator[Failure]:
         """Random cases, and some that differ in one or two values from one that met the `requires`."""
+        end = self._share()
         for _ in range(count):
-            if monotonic() > self.deadline:
+            if monotonic() > end:
                 return
             rng, case = self._draws.random, {}
             self._draws.begin_case()
@@ -130,6 +134,20 @@ class _Search:
             if self.runner.admitted == {}:
                 return
 
+    def solve(self, turns: int) -> Iterator[Failure]:
+        """Z3's cases. It leaves functions and stand-ins open, so each case is tried with several."""
+        if self.deadline - monotonic() < _LEAST_SOLVER_SECONDS:
+            return
+        from severa.diagnose.refute.paths import solved_cases
+
+        for case in solved_cases(self.runner, self.entry, turns, self._share()):
+            for _ in range(_TRIES_A_SOLUTION):
+                yield from self._try(case)
+
+    def _share(self) -> float:
+        """When a stage must end, so that one slow routine leaves time for the others."""
+        return (monotonic() + self.deadline) / 2
+
     def _try(self, case: Case) -> Iterator[Failure]:
         failure = self.runner.run(self.entry, case, self._draws)
         if self.runner.admitted:
@@ -138,5 +156,5 @@ class _Search:
             yield failure
 
 
-_STAGES = ((_Search.test, 20), (_Search.test, 200), (_Search.test, 2_000))
+_STAGES = ((_Search.test, 20), (_Search.test, 200), (_Search.solve, 1), (_Search.solve, 3), (_Search.test, 3_000))
 _EFFORT_ONCE_FOUND = 200

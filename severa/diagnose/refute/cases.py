@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from severa.lang import tree as t
-from severa.lang.types import ARROWS, INT, TUPLE, Type
+from severa.lang.types import INT, TUPLE, Type
 from severa.lang.walk import rewrite
 
 R = TypeVar("R", bound=t.Routine)
@@ -27,10 +27,6 @@ class Slot:
 
 Case = Mapping[Slot, Any]
 """Public values. A slot that is left out has its type's default."""
-
-
-def input_slots(routine: t.Routine) -> list[Slot]:
-    return [Slot("input", p.name, p.type) for p in routine.params if p.type.name not in ARROWS]
 
 
 def result_type(routine: t.Routine) -> Type:

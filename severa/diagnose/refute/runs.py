@@ -32,7 +32,7 @@ _RUN_SECONDS = 1.0
 _TRIES_A_STAND_IN = 30
 _USES_OF_AN_AXIOM = 100
 # None of these says anything of the program: a limit, an extern at fault, or a value that cannot be made or shown.
-_NO_EVIDENCE = (Undecided, SeveraError, Mismatch, RecursionError, MemoryError, OverflowError)
+NO_EVIDENCE = (Undecided, SeveraError, Mismatch, RecursionError, MemoryError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -61,15 +61,16 @@ class _World:
     runner: Runner
     given: Case
     draws: Draws | None
+    no_externs: bool = False
+    """Whether a stand-in that has no value yet is to be left without one."""
     used: dict[Slot, Any] = field(default_factory=dict)
     turns: Counter[str] = field(default_factory=Counter)
-    closed: bool = False
     deterministic: bool = False
 
     def value(self, slot: Slot, fits: Callable[[Any], bool] | None = None) -> Any:
         if slot not in self.used:
-            if self.closed:
-                raise Undecided("the run did not need this value")
+            if self.no_externs and slot.kind == "extern":
+                raise Undecided("the extern is not run")
             for self.used[slot] in self._offers(slot):  # noqa: B020
                 if fits is None or fits(self.used[slot]):
                     break
@@ -106,23 +107,30 @@ class Runner:
         if type not in self._defaults:
             if (e := self.program.default(type)) is None:
                 raise Mismatch(f"`{type}` has no default")
-            self._defaults[type] = self.boundary.encode(self._real.expression(e, [])(State({}), 0), type)
+            self._defaults[type] = self.value_of(e, type)
         return self._defaults[type]
+
+    def value_of(self, closed: t.Expr, type: Type) -> Any:
+        return self.boundary.encode(self._real.expression(closed, [])(State({}), 0), type)
 
     def run(self, entry: t.Routine, case: Case, draws: Draws | None = None) -> Failure | None:
         """What `case` leaves out is drawn, or else is the default. `entry` is not generic."""
-        return self._attempt(self._watching, entry, _World(self, case, draws))
+        failure = self._attempt(self._watching, entry, _World(self, case, draws))
+        if failure and failure.stand_ins:
+            # Something may be broken that does not depend on them.
+            return self._attempt(self._watching, entry, _World(self, failure.case, None, no_externs=True)) or failure
+        return failure
 
     def confirms(self, failure: Failure) -> bool:
         """Whether the case fails again in the same way, in the code that users run if they could see it there."""
         compiler = self._real if failure.visible else self._watching
-        again = self._attempt(compiler, failure.entry, _World(self, failure.case, None))
+        again = self._attempt(compiler, failure.entry, _World(self, failure.case, None, not failure.stand_ins))
         return again is not None and (again.breach.text, again.outputs) == (failure.breach.text, failure.outputs)
 
     def _attempt(self, compiler: Compiler, entry: t.Routine, world: _World) -> Failure | None:
         self._world, self.admitted = world, None
         state = Watch(dict.fromkeys(self._models, world), _RUN_SECONDS)
-        with suppress(*_NO_EVIDENCE):
+        with suppress(*NO_EVIDENCE):
             args = tuple(map(self._argument, entry.params))
             declared = self.program.routines[entry.name]
             if all(check.holds(state, 0, args) for check in compiler.checks(declared, "requires")):
@@ -148,7 +156,7 @@ class Runner:
             outputs = {r.name: self.boundary.encode(v, r.type) for r, v in known if r.type.name not in ARROWS}
         except Undefined as error:
             seen = seen or self._watching.fault(error, entry)
-        except _NO_EVIDENCE:
+        except NO_EVIDENCE:
             pass
         seen = None if state.cut_short else seen
         if (breach := seen or state.first) is None:
@@ -190,7 +198,7 @@ class Runner:
 
     def _axioms_hold(self) -> bool:
         """Whether no axiom rules out the stand-ins, when it is tried on the arguments that they were given."""
-        self._world.closed, pools = True, dict[Type, dict[Any, None]]()
+        self._world.no_externs, pools = True, dict[Type, dict[Any, None]]()
         for slot in self._world.used:
             if slot.kind == "extern" and isinstance(slot.at, tuple):
                 for param, arg in zip(self.program.routines[slot.name].params, slot.at, strict=True):
@@ -205,10 +213,10 @@ class Runner:
     def _refutes(self, axiom: t.Method, args: tuple[Any, ...]) -> bool:
         state = Watch({}, _RUN_SECONDS)
         for part in (part for clause in axiom.ensures for part in split("&&", clause.condition)):
-            with suppress(Undefined, *_NO_EVIDENCE):
-                if all(check.holds(state, 0, args) for check in self._real.checks(axiom, "requires")):
-                    if not self._real.expression(part, [p.name for p in axiom.params])(state, 0, *args):
-                        return True
+            with suppress(Undefined, *NO_EVIDENCE):
+                applies = all(check.holds(state, 0, args) for check in self._real.checks(axiom, "requires"))
+                if applies and not self._real.expression(part, [p.name for p in axiom.params])(state, 0, *args):
+                    return True
         return False
 
 

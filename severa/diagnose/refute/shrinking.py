@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from functools import partial
+from itertools import takewhile
 from time import monotonic
 from typing import Any
 
@@ -17,6 +18,7 @@ from severa.runtime.boundary import Boundary
 from severa.runtime.public import Data, dumps, to_json
 
 _RUNS = 1_500
+_SCALES = (2, *(10**places for places in range(1, 13)))
 
 
 def shrink(runner: Runner, failure: Failure, deadline: float) -> Failure:
@@ -129,9 +131,8 @@ def _numbers(number: int | Fraction) -> Iterator[int | Fraction]:
         yield -number
     if number != whole:
         yield from (whole, whole + (1 if number > 0 else -1))
-        for scale in (2, *(10**places for places in range(1, 10))):
-            if scale < number.denominator:
-                yield from (Fraction(math.floor(number * scale), scale), Fraction(math.ceil(number * scale), scale))
+        for scale in takewhile(lambda scale: scale % number.denominator, _SCALES):
+            yield from (Fraction(math.floor(number * scale), scale), Fraction(math.ceil(number * scale), scale))
     step = whole
     while step:
         yield number - step

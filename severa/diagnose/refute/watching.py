@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from severa.errors import ExternError
 from severa.lang import tree as t
 from severa.lang.bounds import Stock
 from severa.lang.program import Program
 from severa.lang.source import Span
-from severa.lang.types import NAT, REAL
+from severa.lang.types import NAT, REAL, Type
 from severa.lang.walk import free_variables, rewrite
 from severa.runtime import syntax as py
 from severa.runtime.boundary import Boundary
@@ -94,7 +95,7 @@ def broken_clause(
 ) -> Breach | None:
     """The first clause that is known to be false."""
     for clause, check in checks:
-        with suppress(Undecided):
+        with suppress(Undecided, ExternError):
             if not check.holds(state, depth, args):
                 return Breach(keyword, routine.name, clause.condition.span, check.text, args)
     return None
@@ -186,7 +187,7 @@ def mark_nats(program: Program, n: t.Node) -> t.Node:
         case t.Call(name, args) | t.Invoke(_, name, args):
             return replace(n, args=marked(args, program.routines[name].params))
         case t.Construct(name, args):
-            return replace(n, args=marked(args, program.constructors(n.type)[name].fields))
+            return replace(n, args=marked(args, program.constructors(Type(n.type.name))[name].fields))
         case t.Function(results=results, body=t.Expr() as body):
             return replace(n, body=marked([body], results)[0])
     return n

@@ -15,6 +15,7 @@ from severa.runtime.values import Undecided, Undefined
 
 _LONGEST_VALUE = 120
 _MOST_LINES = 5
+_FATES = {True: "accepted", False: "rejected, so the fallback ran"}
 
 
 def record(runner: Runner, failure: Failure) -> dict[str, Any]:
@@ -87,10 +88,7 @@ def message(found: Mapping[str, Any]) -> str:
 def _lines(found: Mapping[str, Any]) -> Iterator[str]:
     functions = [f"{name} = ({_cut(text)})" for name, text in found["functions"].items()]
     yield f"inputs of `{found['routine']}`: {', '.join([*_named(found['inputs']), *functions]) or 'none'}"
-    yield from _few(
-        f"reply at {r['site']}: {_shown(r['value'])} ({'accepted' if r['accepted'] else 'rejected, so the fallback ran'})"
-        for r in found["replies"]
-    )
+    yield from _few(f"reply at {r['site']}: {_shown(r['value'])} ({_FATES[r['accepted']]})" for r in found["replies"])
     yield from _few(
         f"supposing that `{s['extern']}` returns {_shown(s['value'])}"
         + f" for {_cut(_tuple(s['args'] or []))}" * bool(s["args"])
