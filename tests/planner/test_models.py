@@ -83,3 +83,13 @@ def test_a_models_own_requires_is_met(planned):
           ensures n >= 0
     """)
     assert [len(ask(machine, {"size": size}, 1)[1]) for size in (-1, 3, 10)] == [0, 1, 0]
+
+
+def test_a_spec_may_use_the_names_that_the_library_does(planned):
+    machine = planned("""
+        datatype T = Truncate(s: seq<int>)
+        method {:model "llm"} Llm(prompt: string) returns (r: T)
+        method {:agent} Filter(n: nat) returns (repaired: T)
+          ensures |repaired.s| <= n && forall x :: x in repaired.s ==> x != 0
+    """)
+    assert ask(machine, {"n": 2}, {"s": [0, 7, 8, 9]})[0] == {"s": [7, 8]}

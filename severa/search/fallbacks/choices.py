@@ -19,9 +19,11 @@ from severa.search.fallbacks.terms import (
     free,
     is_number,
     length,
+    listed,
     mentions,
     number,
     put,
+    seq_of,
     tabulate,
     unique,
     uses,
@@ -68,6 +70,10 @@ def _spans(need: Need) -> list[Span]:
                     if span and isinstance(part, t.Binary) and part.op == "==" and target in (part.left, part.right):
                         value = put(part.right if part.left == target else part.left, {variable(binder): span.value})
                         found.append(Span(span.index, span.low, span.high, value))
+    equations = (fact.claim for fact in need.demands if isinstance(fact.claim, t.Binary) and fact.claim.op == "==")
+    names = unique(e.right for e in equations if e.left == target and isinstance(e.right, t.Literal))
+    if target.type == STRING and len(names) > 1:
+        found.append(span_of(space, listed(seq_of(STRING), *names)))
     indexed = (n.target for f in need.facts for n in walk(f.expr) if isinstance(n, t.Index) and n.index == target)
     for items in unique(indexed):
         if (
@@ -87,8 +93,8 @@ def _searches(need: Need, span: Span, fresh: bool) -> Iterator[t.Expr]:
     if not fresh:
         fields = [f for c in space.program.constructors(seed.type).values() for f in c.fields]
         for field in fields[:1] if len(space.program.constructors(seed.type)) == 1 else ():
-            listed, given = (t.Field(e, field.name, type=field.type) for e in (span.value, seed))
-            yield search(space, span, all_of([fits, compare(listed, "==", given)]), None, span.at, seed)
+            theirs, given = (t.Field(e, field.name, type=field.type) for e in (span.value, seed))
+            yield search(space, span, all_of([fits, compare(theirs, "==", given)]), None, span.at, seed)
         if need.cautious:
             return
         if is_number(seed.type) and span.value != span.index:

@@ -59,7 +59,7 @@ class Consultant:
         models = sorted(
             space.spec.methods("model"), key=lambda m: (m.setting("model") != "llm", not self._is_direct(m))
         )
-        for model in models:
+        for model in (model for model in models if model.results):
             if self._is_direct(model):
                 return self._consult(model, space.agent.results, Reading(self.goal.sample))
             replies = tuple(t.Binder(space.reserve(result.name), result.type) for result in model.results)

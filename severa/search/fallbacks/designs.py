@@ -49,6 +49,9 @@ class Designer:
 
     def designs(self) -> Iterator[Design]:
         """Complete agents, the likeliest to be proved and to be useful first."""
+        if not self.goal.results:
+            self.obstacle = "the agent has no result; add `returns (...)`"
+            return
         unchecked = (part for clause in self.goal.clauses if (part := cannot_run(self.space.spec, clause.condition)))
         if self.space.spec.methods("model") and (part := next(unchecked, None)):
             what = f"`{part.name}`" if isinstance(part, t.Declaration) else "a part of the contract"

@@ -137,6 +137,16 @@ def _unconflicted(need: Need, item: t.Name) -> Iterator[Step]:
     yield step
 
 
+def bag_option(need: Need) -> t.Expr:
+    """A multiset, less what exceeds one that must hold it."""
+    value = need.seed
+    for fact in need.demands:
+        match fact.claim:
+            case t.Binary("<=", part, whole) | t.Binary(">=", whole, part) if part == need.target and fact.is_plain:
+                value = combine(value, "*", whole)
+    return need.after(need.equations(), value)
+
+
 def map_options(need: Need, solve: Solve) -> Iterator[t.Expr]:
     space, target, seed = need.space, need.target, need.seed
     key, value = (space.variable(stem, type) for stem, type in zip(("key", "value"), target.type.args, strict=True))

@@ -140,7 +140,7 @@ class Sequences:
             if is_empty(value) and not self._size:
                 return value
             given = self.space.variable("given", self.item.type)
-            options = self.solve(replace(self.element, seed=missing if is_empty(value) else given))
+            options = self.solve(replace(self._mendable, seed=missing if is_empty(value) else given))
             body = options[min(which, len(options) - 1)]
             if is_empty(value) and not mentions(body, self.index):
                 return self.space.call("EqualShares" if is_number(body.type) else "Repeat", body, size)
@@ -149,6 +149,14 @@ class Sequences:
             return tabulate(size, self.index, let(given, old, body))
 
         return step
+
+    @property
+    def _mendable(self) -> Need:
+        """A number that is ruled out by name is dropped, where it can be: its neighbour may mean something else."""
+        if not (self.element.cautious and is_number(self.item.type)):
+            return self.element
+        facts = (f for f in self.element.facts if not (isinstance(f.claim, t.Binary) and f.claim.op in ("!=", "!in")))
+        return replace(self.element, contract=all_of(fact.expr for fact in facts))
 
     @property
     def _blank(self) -> t.Expr:

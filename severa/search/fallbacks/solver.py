@@ -12,7 +12,7 @@ from severa.search.fallbacks.choices import choice_options, is_chosen
 from severa.search.fallbacks.defined import fits, self_testing
 from severa.search.fallbacks.facts import Fact, Reader
 from severa.search.fallbacks.goal import Goal
-from severa.search.fallbacks.keyed import map_options, set_options
+from severa.search.fallbacks.keyed import bag_option, map_options, set_options
 from severa.search.fallbacks.linear import isolate, project
 from severa.search.fallbacks.needs import Need
 from severa.search.fallbacks.numbers import number_options
@@ -119,6 +119,8 @@ class Solver:
             yield from Sequences(need, self.options).options()
         elif type.name == "set":
             yield from set_options(need, self.options)
+        elif type.name == "multiset":
+            yield bag_option(need)
         elif type.name == "map":
             yield from map_options(need, self.options)
         else:

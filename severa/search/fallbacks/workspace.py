@@ -55,7 +55,16 @@ class Workspace:
         self.program = check([*spec.written, *self.added.values()])
 
     def _adopt_library(self) -> None:
+        generics = {p.name: unused_name(p.name, self.taken) for d in _library() for p in d.type_params}
+
+        def retyped(type: Type) -> Type:
+            return replace(type, name=generics.get(type.name, type.name), args=tuple(map(retyped, type.args)))
+
         def renamed(n: t.Node) -> t.Node:
+            if isinstance(n, t.TypeParameter):
+                return replace(n, name=generics[n.name])
+            if isinstance(n, t.Binder):
+                return replace(n, type=retyped(n.type))
             return replace(n, name=self.names.get(n.name, n.name)) if isinstance(n, t.Name | t.Routine) else n
 
         for d in _library():
