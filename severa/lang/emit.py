@@ -14,6 +14,7 @@ from severa.lang.source import NOWHERE, Span
 from severa.lang.walk import within_limits
 
 _RESERVED_IN_LEGACY = ("comethod", "free", "parallel", "protected", "where")
+_KINDS: dict[type, str] = {t.Datatype: "datatype", t.Function: "function", t.Method: "method"}
 # A literal's own NUL is printed as an escape, so a mark cannot be forged.
 _MARK = re.compile("\0([0-9]+)\0")
 
@@ -26,9 +27,25 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The text of one declaration."""
+
+    kind: str
+    """One of: datatype, function, method (a lemma too)."""
+    names: tuple[str, ...]
+    """Its own name, and those of its constructors."""
+    trusted: bool
+    """Whether it is one of the user's axioms or externs."""
+    start: int
+    """Its first line in the whole text, from 1."""
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Emitted:
     text: str
     origins: tuple[Origin, ...]
+    parts: tuple[Part, ...]
 
     def origin(self, line: int) -> Origin:
         return self.origins[line - 1] if 1 <= line <= len(self.origins) else Origin(NOWHERE)
@@ -38,17 +55,25 @@ def emit(program: Program, *, legacy: bool = False) -> Emitted:
     """Lower and print an admitted program, for Dafny 4 or, with `legacy`, for Dafny 2.3."""
     lowering = Lowering(program, legacy=legacy)
     printer = _VerifierPrinter(lowering)
-    parts = list(lowering.helpers)
-    for declaration in lowering.declarations:
-        with within_limits(declaration):
-            parts.append(printer.declaration(declaration))
-    lines, origins, current = [], [], Origin(NOWHERE)
-    for line in "\n\n".join(parts).split("\n"):
-        if marks := _MARK.findall(line):
-            current = printer.origins[int(marks[-1])]
-        lines.append(_MARK.sub("", line))
-        origins.append(current)
-    return Emitted("\n".join(lines) + "\n", tuple(origins))
+    parts: list[Part] = []
+    origins: list[Origin] = []
+
+    def add(marked: str, kind: str, names: list[str], trusted: bool) -> None:
+        current = origins[-1] if origins else Origin(NOWHERE)
+        origins.extend([current] * bool(parts))
+        parts.append(Part(kind, tuple(names), trusted, len(origins) + 1, tuple(_MARK.sub("", marked).split("\n"))))
+        for line in marked.split("\n"):
+            if marks := _MARK.findall(line):
+                current = printer.origins[int(marks[-1])]
+            origins.append(current)
+
+    for name, text in lowering.helpers.items():
+        add(text, "function", [name], trusted=False)
+    for d in lowering.declarations:
+        named: list[t.Declaration | t.Constructor] = [d, *(d.constructors if isinstance(d, t.Datatype) else ())]
+        with within_limits(d):
+            add(printer.declaration(d), _KINDS[type(d)], [printer.name(n.name) for n in named], d.has("axiom"))
+    return Emitted("\n\n".join("\n".join(part.lines) for part in parts) + "\n", tuple(origins), tuple(parts))
 
 
 class _VerifierPrinter(Printer):

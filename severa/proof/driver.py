@@ -15,8 +15,7 @@ def run_dafny(dafny: Dafny, text: str, *, time_limit: int = 20, wall_limit: floa
     `time_limit` is the solver's, in seconds for each member. Dafny can overrun it, so `wall_limit` bounds the whole
     run; it defaults to a minute plus five times `time_limit`.
     """
-    if time_limit < 1:
-        raise UsageError(f"a time limit of {time_limit} s would leave the solver unbounded; pass 1 or more")
+    check_time_limit(time_limit)
     if wall_limit is None:
         wall_limit = 60 + 5 * time_limit
     try:
@@ -35,6 +34,11 @@ def run_dafny(dafny: Dafny, text: str, *, time_limit: int = 20, wall_limit: floa
             Outcome.GAVE_UP, read_messages(done.stdout), f"Dafny was stopped after {round(wall_limit, 1):g} s"
         )
     return read_report(done.status, done.stdout, done.stderr, log)
+
+
+def check_time_limit(time_limit: int) -> None:
+    if time_limit < 1:
+        raise UsageError(f"a time limit of {time_limit} s would leave the solver unbounded; pass 1 or more")
 
 
 def _command(dafny: Dafny, time_limit: int) -> list[str]:

@@ -16,7 +16,7 @@ from severa.lang.loader import load_candidate, load_file
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, Span, refusal
 from severa.proof.admission import check_admissible, ignored_triggers
-from severa.proof.report import Message, Outcome
+from severa.proof.report import Message, Outcome, Report
 
 if TYPE_CHECKING:
     from severa.lang.emit import Emitted
@@ -94,6 +94,11 @@ def prove(
     dafny = dafny or find_dafny()
     emitted = emit(program, legacy=dafny.legacy)
     report = run_dafny(dafny, emitted.text, time_limit=time_limit, wall_limit=wall_limit)
+    return verdict_of(program, emitted, report, dafny)
+
+
+def verdict_of(program: Program, emitted: Emitted, report: Report, dafny: Dafny) -> Verdict:
+    """Dafny's report on a program's text, in terms of its source."""
     hints = [m for m in report.messages if m.warning and "trigger" in m.text and report.outcome is not Outcome.PROVED]
     found = [_diagnostic(emitted, m) for m in [*(m for m in report.messages if not m.warning), *hints]]
     if report.outcome is Outcome.TOOL_FAILURE:

@@ -1,8 +1,9 @@
 """Reads what a run of Dafny 4 or 2.3 left behind. Whatever is not plainly a proof is not one."""
 
 import csv
+import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from xml.etree import ElementTree
 
@@ -32,6 +33,15 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Member:
+    """A row of Dafny's log."""
+
+    name: str
+    passed: bool
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Report:
     """The verdict on one text."""
 
@@ -39,6 +49,14 @@ class Report:
     messages: tuple[Message, ...] = ()
     detail: str = ""
     """The cause, in a few words, when Dafny gave up or failed."""
+    members: tuple[Member, ...] | None = field(default=None, compare=False)
+    """The log, if the run reached its summary and left one."""
+
+    def is_firm(self, time_limit: int) -> bool:
+        """Whether more time would change nothing. Dafny 2.3 may call a time-out an error, so a slow one is not firm."""
+        if self.members is None or self.outcome is Outcome.GAVE_UP or any(m.timed_out for m in self.messages):
+            return False
+        return all(member.passed or member.seconds < 0.9 * time_limit for member in self.members)
 
 
 _SUMMARY = re.compile(r"Dafny program verifier finished with \d+ verified, (?P<errors>\d+) errors?(?P<rest>(, .*)?)")
@@ -80,18 +98,19 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Repor
         return failure(": ".join([f"Dafny exited with status {status} and no clear verdict", *said]))
     [summary] = summaries
     errors, rest = int(summary["errors"]), summary["rest"]
+    members = _read_log(log)
 
     if status == 0 and errors == 0 and not rest and not has_error:
-        passed = _read_log(log)
-        if passed is None:
+        if members is None:
             return failure("Dafny reported a proof, but its log is missing or unreadable")
-        if not all(passed):
+        if not all(member.passed for member in members):
             return failure("Dafny reported a proof, but its log records a failure")
-        return Report(Outcome.PROVED, messages)
+        return Report(Outcome.PROVED, messages, members=members)
     if status == 4 and errors > 0 and (not rest or _GAVE_UP.fullmatch(rest)):
-        return Report(Outcome.NOT_PROVED, messages)
+        return Report(Outcome.NOT_PROVED, messages, members=members)
     if status == 4 and _GAVE_UP.fullmatch(rest):
-        return Report(Outcome.GAVE_UP, messages, "the solver ran out of " + ("time" if "time" in rest else "resources"))
+        lacking = "time" if "time" in rest else "resources"
+        return Report(Outcome.GAVE_UP, messages, f"the solver ran out of {lacking}", members)
     return failure(f"Dafny exited with status {status} after `{summary[0]}`")
 
 
@@ -110,18 +129,31 @@ def read_messages(stdout: str) -> tuple[Message, ...]:
     return tuple(messages)
 
 
-def _read_log(log: str | None) -> list[bool] | None:
-    """Whether each member in the log passed, or None if this is not a log."""
+def _read_log(log: str | None) -> tuple[Member, ...] | None:
+    """None if this is not a log."""
     log = (log or "").removeprefix("\ufeff")
     try:
         if log.startswith("TestResult.DisplayName,TestResult.Outcome"):
-            return [row[1:2] == ["Passed"] for row in csv.reader(_lines(log)[1:])]
+            rows = csv.reader(_lines(log)[1:])
+            return tuple(Member(row[0], row[1:2] == ["Passed"], _seconds("".join(row[2:3]))) for row in rows)
         root = ElementTree.fromstring(log)
     except (csv.Error, ElementTree.ParseError):
         return None
-    if root.tag != "boogie":
-        return None
-    return [{end.get("outcome") for end in member.iter("conclusion")} == {"correct"} for member in root.iter("method")]
+    return tuple(map(_legacy_member, root.iter("method"))) if root.tag == "boogie" else None
+
+
+def _legacy_member(element: ElementTree.Element) -> Member:
+    ends = list(element.iter("conclusion"))
+    seconds = max((_seconds(end.get("duration", "")) for end in ends), default=math.inf)
+    return Member(element.get("name", ""), {end.get("outcome") for end in ends} == {"correct"}, seconds)
+
+
+def _seconds(duration: str) -> float:
+    """Of `00:00:05.1` or `5.1`. What cannot be read counts as endless."""
+    try:
+        return sum(float(part) * 60.0**i for i, part in enumerate(reversed(duration.replace(",", ".").split(":"))))
+    except ValueError:
+        return math.inf
 
 
 def _lines(output: str) -> list[str]:

@@ -80,6 +80,14 @@ def find_z3() -> Path:
     )
 
 
+@functools.cache
+def solver_version(z3: Path) -> str:
+    try:
+        return run_contained([z3, "--version"], wall_limit=_VERSION_SECONDS).stdout.strip()
+    except OSError as error:
+        raise DafnyError(f"{z3} cannot be started ({error.strerror})") from None
+
+
 def dafny_environment() -> dict[str, str]:
     """The environment for `dafny` and `dotnet`. A .NET tool finds a private runtime only through DOTNET_ROOT."""
     environment = {**os.environ, "DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1"}

@@ -1,0 +1,48 @@
+"""What Dafny has found, kept on disk."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from severa.store import Store, cache_folder, digest
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_DECIDING_CODE = ("lang", "proof", "agents", "diagnose")
+
+
+class VerdictCache:
+    """Entries are found by a subject, which is any JSON. Another build of severa sees none of them."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self.folder = cache_folder(folder)
+        self._store = Store(self.folder / "verdicts")
+
+    def get(self, *subject: object) -> Any:
+        return self._store.read(_key(subject))
+
+    def put(self, value: object, *subject: object) -> None:
+        """A cache that cannot be written costs only time."""
+        with suppress(OSError):
+            self._store.write(_key(subject), value)
+
+
+def _key(subject: object) -> str:
+    return digest(json.dumps([_own_code(), subject]))
+
+
+@functools.cache
+def _own_code() -> str:
+    """A digest of the code between a file and its verdict, Dafny's command line included."""
+    from severa.version import __version__
+
+    code = hashlib.sha256(__version__.encode())
+    for path in sorted(path for name in _DECIDING_CODE for path in (_PACKAGE / name).iterdir()):
+        if path.suffix in (".py", ".json"):
+            code.update(hashlib.sha256(path.read_bytes()).digest())
+    return code.hexdigest()
