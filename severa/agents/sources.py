@@ -1,43 +1,24 @@
-"""What a path stands for: which files hold programs, and which spec each must answer to."""
+"""What a file stands for: which spec it must answer to, and which other files have a say in it."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from severa.agents.bundle import PROGRAM, is_bundle
+from severa.agents.bundle import MANIFEST, PROGRAM, is_bundle
 from severa.errors import UsageError
 from severa.lang import tree as t
-from severa.lang.loader import load_file, load_text
+from severa.lang.loader import library_files, load_file, load_text
+from severa.lang.parser import parse
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, read_text
 from severa.proof.candidates import join_candidate
 from severa.proof.gate import admit, admitted, read_program, read_spec
 
 SPEC, CANDIDATE = "spec.dfy", "candidate.dfy"
-_NOT_THE_USERS = ("node_modules", "site-packages")
-
-
-def program_files(path: Path) -> list[Path]:
-    """The file itself, or the Dafny files under a folder, hidden folders and installed packages aside."""
-    try:
-        found = sorted(_files_under(path)) if path.is_dir() else [path] * path.exists()
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
-    if not found:
-        raise UsageError(f"there is no .dfy file under {path}" if path.is_dir() else f"{path} does not exist")
-    return found
-
-
-def _files_under(top: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    for folder, folders, files in os.walk(top, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _NOT_THE_USERS]
-        yield from (Path(folder, name) for name in files if name.lower().endswith(".dfy"))
 
 
 def read_as_placed(path: Path, spec: Program | None = None) -> Program:
@@ -52,6 +33,33 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
     if path.name == PROGRAM and is_bundle(path.parent):
         return admitted(load_text(Source(str(path), read_text(path))))
     return read_program(path)
+
+
+def consulted(path: Path) -> set[Path]:
+    """Every path, present or not, on which `read_as_placed(path)` or `read_spec(path)` can depend."""
+    found = {path, path.with_name(MANIFEST)} if path.name == PROGRAM else {path}
+    waiting = [path, path.with_name(SPEC)] if path.name in (PROGRAM, CANDIDATE) else [path]
+    done: set[str] = set()
+    while waiting:
+        found.add(file := waiting.pop())
+        # What cannot be read leads to no other file.
+        with suppress(UsageError, SourceError, ValueError):
+            if (real := os.path.realpath(file)) not in done:
+                done.add(real)
+                includes, texts = _named_in(Path(real))
+                waiting += includes
+                found.update(texts)
+    return found
+
+
+def _named_in(file: Path) -> tuple[list[Path], list[Path]]:
+    """The places where a file's includes may be, and its `{:text}` files."""
+    text = read_text(file)
+    declarations = parse(Source(str(file), text)) if re.search(r"\b(include|text)\b", text) else ()
+    names = [d.name for d in declarations if isinstance(d, t.Include)]
+    library = library_files() if names else {}
+    includes = [*(file.parent / name for name in names), *(library[name] for name in names if name in library)]
+    return includes, [file.parent / name for d in declarations if (name := d.setting("text")) is not None]
 
 
 def _holding(spec: Program, path: Path) -> Program:

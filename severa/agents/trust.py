@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from severa.lang import tree as t
-from severa.lang.printer import show
-from severa.lang.program import Program
-from severa.proof.admission import is_trusted
+if TYPE_CHECKING:
+    from severa.lang import tree as t
+    from severa.lang.program import Program
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Trusted:
 
 
 def trusted_list(program: Program) -> list[Trusted]:
+    # A cached result holds `Trusted` items, and is read without the front end.
+    from severa.lang.printer import show
+    from severa.proof.admission import is_trusted
+
     return [Trusted(d.name, _kind(d), show(replace(d, doc=""))) for d in program.written if is_trusted(d)]
 
 

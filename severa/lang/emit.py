@@ -35,7 +35,7 @@ class Part:
     names: tuple[str, ...]
     """Its own name, and those of its constructors."""
     trusted: bool
-    """Whether it is one of the user's axioms or externs."""
+    """Whether it is a function or lemma that is believed, so that a proof could rest on it without naming it."""
     start: int
     """Its first line in the whole text, from 1."""
     lines: tuple[str, ...]
@@ -71,8 +71,9 @@ def emit(program: Program, *, legacy: bool = False) -> Emitted:
         add(text, "function", [name], trusted=False)
     for d in lowering.declarations:
         named: list[t.Declaration | t.Constructor] = [d, *(d.constructors if isinstance(d, t.Datatype) else ())]
+        trusted = d.has("axiom") and not (isinstance(d, t.Method) and not d.ghost)
         with within_limits(d):
-            add(printer.declaration(d), _KINDS[type(d)], [printer.name(n.name) for n in named], d.has("axiom"))
+            add(printer.declaration(d), _KINDS[type(d)], [printer.name(n.name) for n in named], trusted)
     return Emitted("\n\n".join("\n".join(part.lines) for part in parts) + "\n", tuple(origins), tuple(parts))
 
 

@@ -1,8 +1,8 @@
-"""Proves many programs at once, with the verdicts that `gate.prove` gives each alone. docs/speed.md has the argument."""
+"""Proves many programs at once, with the verdicts that `gate.prove` gives each alone. See docs/speed.md."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -30,7 +30,7 @@ def prove_all(
     time_limit: int = 20,
     wall_limit: float | None = None,
     cache: VerdictCache | None = None,
-) -> Iterator[tuple[int, Verdict]]:
+) -> Generator[tuple[int, Verdict], None, None]:
     """The position and verdict of each program, as it is ready. Closing the iterator stops Dafny."""
     check_time_limit(time_limit)
     if not programs:
@@ -73,7 +73,7 @@ class _Memory:
 
     def proofs(self, pieces: Mapping[str, Piece]) -> dict[str, list[Remark]]:
         """The pieces that were proved before with all that they rest on, and Dafny's warnings about each."""
-        entries = {key: self.cache and self.cache.get("piece", self.setting, key) for key in pieces}
+        entries = {key: self.cache.get("piece", self.setting, key) for key in pieces} if self.cache else {}
         return {
             key: [Remark(message, {message.line: (key, message.line)}) for message in map(_message, entry)]
             for key, entry in entries.items()

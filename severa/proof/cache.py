@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,19 @@ class VerdictCache:
         """A cache that cannot be written costs only time."""
         with suppress(OSError):
             self._store.write(_key(subject), value)
+
+    def tree_around(self, paths: Iterable[Path]) -> Path | None:
+        """The checked folder or repository that this cache is in, if any. Whoever writes there could forge a proof."""
+        folders = [self.folder, Path(os.path.realpath(self.folder / "verdicts"))]
+        home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (`Path.home` raises if there is none)
+        for path in (Path(os.path.realpath(path)) for path in paths):
+            repository = next((above for above in (path, *path.parents) if os.path.lexists(above / ".git")), None)
+            implied = [tree for tree in (repository, path.parent if path.is_file() else None) if tree]
+            # A file in the home folder, or a repository of its settings, does not make all of it a checked tree.
+            for tree in (path, *(tree for tree in implied if not home.is_relative_to(tree))):
+                if any(folder.is_relative_to(tree) for folder in folders):
+                    return tree
+        return None
 
 
 def _key(subject: object) -> str:

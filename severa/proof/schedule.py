@@ -44,7 +44,7 @@ class Prover:
             report = run_dafny(self.dafny, layout.text, time_limit=self.time_limit, wall_limit=self.wall_limit)
             return {job[0]: layout.alone(report, self.time_limit)}, []
         seconds = min(self.time_limit, _SECONDS_IN_COMPANY)
-        wall_limit = self.wall_limit or 20 + 3 * seconds + len(job) + sum(unit.size for unit in job) / 25
+        wall_limit = self.wall_limit or _patience(job)
         report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=wall_limit)
         if report.members is None and report.outcome is not Outcome.GAVE_UP:
             # A crash or a type error comes quickly. Halving after a hang would wait for the clock at every step.
@@ -55,6 +55,12 @@ class Prover:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _patience(job: _Job) -> float:
+    """Seconds after which a shared process is taken to hang. A busy machine gets longer."""
+    idle = 30 + 2 * len(job) + sum(unit.size for unit in job) / 25
+    return idle * min(max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1)), 5.0)
 
 
 def _jobs(units: Sequence[Unit]) -> list[list[Unit]]:

@@ -13,6 +13,8 @@ from severa.proof.process import run_contained
 OLDEST_DAFNY_4 = (4, 8)  # the oldest release on which severa's command line is known to work
 _VERSION = re.compile(r"^(?:Dafny )?(\d+\.\d+\.\d+)", re.MULTILINE)
 _VERSION_SECONDS = 60
+_LAUNCHER_BYTES = 8192
+_ABSOLUTE_PATH = re.compile(rb"/[\w.+@/-]+")
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,34 @@ def find_dotnet() -> Path | None:
     folders = [*os.get_exec_path(), os.environ.get("DOTNET_ROOT", ""), str(Path.home() / ".dotnet")]
     found = shutil.which("dotnet", path=os.pathsep.join(filter(None, folders)))
     return Path(found).absolute() if found else None
+
+
+def installation() -> list[object]:
+    """All that decides what `find_dafny` finds, short of running anything. It changes when Dafny is replaced."""
+    named = os.environ.get("SEVERA_DAFNY")
+    found = [shutil.which(Path(named).expanduser())] if named else _installed_programs()
+    programs = [Path(program).absolute() for program in found if program]
+    return [named, [stamp(file) for program in programs for file in (program, *_launched(program))]]
+
+
+def stamp(file: Path) -> list[object]:
+    """Changes whenever the file does."""
+    try:
+        status = file.stat()
+    except OSError:
+        return [str(file)]
+    return [str(file), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _launched(program: Path) -> list[Path]:
+    """The files that a launcher script names. It often stays the same when they change."""
+    try:
+        with program.open("rb") as file:
+            head = file.read(_LAUNCHER_BYTES)
+    except OSError:
+        return []
+    named = [Path(os.fsdecode(name)) for name in _ABSOLUTE_PATH.findall(head)] if head.startswith(b"#!") else []
+    return [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (`Path.is_file` raises on a locked folder)
 
 
 def _installed_programs() -> list[Path]:

@@ -1,0 +1,31 @@
+"""Which files under a path hold programs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from severa.errors import UsageError
+
+_NOT_THE_USERS = ("node_modules", "site-packages")
+
+
+def program_files(path: Path) -> list[Path]:
+    """The file itself, or the Dafny files under a folder, hidden folders and installed packages aside."""
+    try:
+        found = sorted(_files_under(path)) if path.is_dir() else [path] * path.exists()
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    if not found:
+        raise UsageError(f"there is no .dfy file under {path}" if path.is_dir() else f"{path} does not exist")
+    return found
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(top, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _NOT_THE_USERS]
+        yield from (Path(folder, name) for name in files if name.lower().endswith(".dfy"))

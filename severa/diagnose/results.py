@@ -1,0 +1,77 @@
+"""What `verify` returns. Making one from the cache needs no parser, so this imports none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from severa.agents.trust import Trusted
+from severa.lang.source import Diagnostic, render
+
+_EXIT_STATUS = {"proved": 0, "spec only": 0, "unreadable": 2, "tool failure": 3}
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of one file."""
+
+    path: Path
+    verdict: str
+    """One of: proved, spec only, not proved, gave up, refused, unreadable, tool failure."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    trusted: tuple[Trusted, ...] = ()
+    dafny: str | None = None
+    counterexample: dict[str, Any] | None = None
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS.get(self.verdict, 1)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": str(self.path),
+            "verdict": self.verdict,
+            "diagnostics": [d.to_json() for d in self.diagnostics],
+            "trusted": [item.to_json() for item in self.trusted],
+            "dafny": self.dafny,
+            "counterexample": self.counterexample,
+        }
+
+    def __str__(self) -> str:
+        lines = [f"{self.path}: {self.verdict}"]
+        if self.verdict == "proved":
+            lines[0] += f" by Dafny {self.dafny}"
+            lines += [f"  trusted: {', '.join(item.name for item in self.trusted)}"] * bool(self.trusted)
+        elif self.verdict == "spec only":
+            lines[0] += " (well formed, but its agent has no body yet)"
+        return "\n".join([*lines, render(self.diagnostics)] if self.diagnostics else lines)
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if something was proved and nothing failed. Specs alone prove nothing."""
+
+    results: tuple[Result, ...]
+
+    @property
+    def exit_status(self) -> int:
+        worst = max(result.exit_status for result in self.results)
+        return worst or int(all(result.verdict == "spec only" for result in self.results))
+
+    @property
+    def proved(self) -> bool:
+        return self.exit_status == 0
+
+    def __bool__(self) -> bool:
+        return self.proved
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return tuple(d for result in self.results for d in result.diagnostics)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": self.proved, "results": [result.to_json() for result in self.results]}
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.results))
