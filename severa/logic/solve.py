@@ -26,22 +26,22 @@ _GRACE_SECONDS = 1.0
 _STEPS_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
 _SKETCH_WIDTHS = (2, 5)
-_GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
+GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
 
 
 def decide(program: Program, condition: Expr, seconds: float) -> bool | None:
     """True if a closed condition's negation is unsatisfiable, False if it is itself, and otherwise None."""
 
     def work() -> bool | None:
-        with suppress(*_GIVING_UP):
+        with suppress(*GIVING_UP):
             query = Translator(program, time.monotonic() + seconds)
             return _truth(query, query.term(condition, Scope({}, {})))
         return None
 
-    return _by_the_clock(work, seconds, None)
+    return by_the_clock(work, seconds, None)
 
 
-def _by_the_clock(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
+def by_the_clock(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
     """Z3 sometimes ignores both of its limits. It is then left to end by itself, in a thread that nothing waits for."""
     answer: Future[Answer] = Future()
 
@@ -87,13 +87,13 @@ def _always(query: Translator, variables: list[Term], body: Term) -> bool | None
 
 def satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
     """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
-    return _by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds, "unknown")
+    return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds, "unknown")
 
 
 def _satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
     deadline = time.monotonic() + seconds
     for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
-        with suppress(*_GIVING_UP):
+        with suppress(*GIVING_UP):
             query = Translator(program, deadline)
             values, goals = dict[str, Term](), list[Term]()
             for name, type in variables.items():

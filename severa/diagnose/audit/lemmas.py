@@ -1,0 +1,86 @@
+"""True things that Z3 does not see by itself: how sizes relate, and what induction shows of recursive functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import islice, permutations
+
+from severa.diagnose.audit.terms import (
+    all_of,
+    conditions,
+    fresh_name,
+    implication,
+    negation,
+    quantified,
+    types_of,
+    unfolded,
+    with_routines,
+)
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.lang.source import NOWHERE
+from severa.lang.types import BOOL, INT, NAT, REAL, Type
+from severa.lang.walk import free_variables, number, relation, variable, walk
+from severa.logic.cores import clash
+
+_MOST_PAIRS = 20
+
+
+def size_lemmas(program: Program, about: Sequence[t.Expr], types: Mapping[str, Type]) -> list[t.Expr]:
+    nodes = dict.fromkeys(n for e in about for n in walk(unfolded(program, e)) if isinstance(n, t.Expr))
+    parts = [n for n in nodes if n.type.name in ("set", "multiset", "map") and free_variables(n).keys() <= types.keys()]
+    if not any(isinstance(n, t.Unary) and (n.op == "multiset" or n.operand in parts) for n in nodes):
+        return []
+    keys = [t.Field(part, "Keys", type=Type("set", part.type.args[:1])) for part in parts if part.type.name == "map"]
+    found = [relation("==", _size(view), _size(view.target)) for view in keys]
+    found += [lemma for part in parts for lemma in _made_from(part)]
+    sized = dict.fromkeys(part for part in [*parts, *keys] if part.type.name != "map")
+    pairs = ((a, b) for a, b in permutations(sized, 2) if a.type.widened() == b.type.widened())
+    for a, b in islice(pairs, _MOST_PAIRS):
+        smaller = relation("||", relation("==", a, b), relation("<", _size(a), _size(b)))
+        found.append(implication([relation("<=", a, b)], smaller))
+    return found
+
+
+def _made_from(part: t.Expr) -> Iterator[t.Expr]:
+    if isinstance(part, t.Unary) and part.operand.type.name == "seq":
+        member = t.Binder(fresh_name("member"), part.type.args[0])
+        inside = [relation("in", variable(member), holder) for holder in (part, part.operand)]
+        yield relation("==", _size(part), _size(part.operand))
+        yield quantified("forall", [member], relation("<==>", *inside))
+
+
+def _size(e: t.Expr) -> t.Expr:
+    return t.Unary("|", e, type=INT)
+
+
+def summarized(program: Program, steps: int, seconds: float) -> Program:
+    """With each recursive function's body put aside, and in its place what can be shown of it by induction."""
+    recursive = [
+        r for r in program.routines.values() if isinstance(r, t.Function) and r.name in program.reached(r.name)
+    ]
+    summaries = {f.name: replace(f, body=None, ensures=()) for f in recursive}
+    for function in (f for f in recursive if not f.type_params):
+        assert function.body is not None
+        for guess in _guesses(function):
+            supposed = replace(summaries[function.name], ensures=(*summaries[function.name].ensures, t.Clause(guess)))
+            step = t.Let(function.results, (function.body,), guess, type=BOOL)
+            goal = all_of([*conditions(function.requires), negation(step)])
+            hypothesis = with_routines(program, (summaries | {function.name: supposed}).values())
+            if isinstance(clash(hypothesis, [goal], types_of(function.params), steps=steps, seconds=seconds), list):
+                summaries[function.name] = supposed
+    return with_routines(program, summaries.values())
+
+
+def _guesses(function: t.Function) -> Iterator[t.Expr]:
+    result = variable(function.results[0])
+    yield from conditions(function.ensures)
+    if result.type == BOOL:
+        yield from (result, negation(result))
+    if result.type == REAL:
+        yield relation(">=", result, t.Literal("real", Fraction(0), type=REAL))
+    if result.type in (INT, NAT):
+        yield relation(">=", result, number(0, NOWHERE))
+        yield from (relation("<=", result, _size(variable(p))) for p in function.params if p.type.name == "seq")
