@@ -186,17 +186,26 @@ class _Steps(State):
 
 
 class _StrictCompiler(Compiler):
-    """A routine that is called against its `requires` fails."""
+    """A routine that is called against its `requires` fails, and so does a function that needs its own value."""
 
     def _routine(self, r: t.Routine) -> Compiled:
         compiled, checks, skipped = super()._routine(r), self._clauses(r, "requires"), isinstance(r, t.Method)
+        loops = isinstance(r, t.Function) and r.body and r.name in self.program.reached(r.name)
 
         def strict(state: State, depth: int, *args: Any) -> Any:
             if not all(check.holds(state, depth, args[skipped:]) for check in checks):
                 raise values.Undefined(f"`{r.name}` was called against its `requires`")
-            return compiled(state, depth + 1, *args)
+            if not loops:
+                return compiled(state, depth + 1, *args)
+            if state.memo.get((r.name, args)):
+                raise values.Undefined(f"`{r.name}` never ends")
+            state.memo[r.name, args] = True
+            try:
+                return compiled(state, depth + 1, *args)
+            finally:
+                state.memo[r.name, args] = False
 
-        return strict if checks and not any(p.ghost for p in r.params) else compiled
+        return strict if (checks or loops) and not any(p.ghost for p in r.params) else compiled
 
 
 class _RandomModel:
@@ -221,8 +230,10 @@ def is_broken(mutant: Mutant, runs: int) -> bool:
 
     compiler = _StrictCompiler(boundary, extern, Guard)
     models = {model.name: _RandomModel(boundary, rng) for model in program.methods("model")}
+    changed = program.routines[mutant.routine]
+    is_run = not (isinstance(changed, t.Method) and changed.ghost)
     for routine in program.routines.values():
-        if mutant.routine in {routine.name, *program.reached(routine.name)} and getattr(routine, "body", None):
+        if routine is changed or (is_run and changed.name in program.reached(routine.name)):
             judge, unfinished = _judge(compiler, routine), 0
             for args in _cases(boundary, routine, mutant.path, runs):
                 state = _Steps(models, seconds=1)
@@ -304,7 +315,8 @@ def report(rows: Sequence[dict[str, Any]]) -> bool:
     print(f"broken, with a confirmed counterexample: {len(explained)} ({len(explained) / max(len(broken), 1):.1%})")
     if explained:
         print(f"median CPU time to find and shrink one: {statistics.median(r['seconds'] for r in explained):.3f} s")
-    for label, listed in (("UNSOUND", unsound), ("missed", [row for row in broken if not row["confirmed"]])):
+    missed, beyond = ([row for row in rows if row["broken"] == b != row["confirmed"]] for b in (True, False))
+    for label, listed in (("UNSOUND", unsound), ("missed", missed), ("found only by the search", beyond)):
         print(*(f"{label}: {row['mutant']}\n" for row in listed), sep="", end="")
     return not unsound and len(explained) >= TARGET * len(broken)
 

@@ -42,7 +42,7 @@ class Counterexample:
     def diagnostic(self) -> Diagnostic:
         help = "mend the code, or the clause if that is what is mistaken: no proof can exist"
         if not self.confirmed:
-            help = "`--run-externs` would check this by running the externs; if they never do this, say so in `ensures`"
+            help = "`--run-externs` would check this, if the externs can be imported; or rule it out in their `ensures`"
         related = ((self.cause, "the first thing to go wrong"),) if self.cause else ()
         return Diagnostic("counterexample", wording.message(self.record), self.span, help, related)
 
@@ -63,7 +63,7 @@ def find_counterexample(
 
     `failed` are Dafny's diagnostics, which say where to look. `folder` is where externs are looked for.
     """
-    runner, deadline = Runner(program, folder, run_externs), monotonic() + seconds
+    runner, deadline = Runner(program, folder, run_externs, seconds), monotonic() + seconds
     searches = [_Search(runner, instantiate(entry), seed, deadline) for entry in _entries(program, failed)]
     best: Failure | None = None
     for stage, effort in _STAGES:
@@ -93,7 +93,7 @@ def _entries(program: Program, failed: Sequence[Diagnostic]) -> list[t.Routine]:
     errors = [d.span for d in failed if d.severity == "error"]
     suspects = [r for r in routines if any(_holds(r, span) for span in errors)]
     if not suspects:
-        library = library_files()
+        library = library_files().keys() - {d.span.source.name for d in program.written[-1:]}
         suspects = [r for r in routines if r.span.source.name not in library]
     names, agent = {r.name for r in suspects}, program.agent
     if agent and agent.body and names & {agent.name, *program.reached(agent.name)}:

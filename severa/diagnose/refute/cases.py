@@ -24,6 +24,10 @@ class Slot:
     at: int | tuple[Any, ...] = 0
     """Which call of the site or the extern method, from 0; or a function's arguments."""
 
+    @property
+    def source(self) -> tuple[str, str]:
+        return self.kind, self.name
+
 
 Case = Mapping[Slot, Any]
 """Public values. A slot that is left out has its type's default."""

@@ -14,7 +14,7 @@ from typing import Any
 from severa.diagnose.refute.cases import Case, Slot, result_type
 from severa.diagnose.refute.draws import Draws
 from severa.diagnose.refute.watching import NEGATIVE_NAT, Breach, Watch, WatchingCompiler, broken_clause, without
-from severa.errors import SeveraError
+from severa.errors import ExternError, SeveraError
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import ARROWS, Type
@@ -28,7 +28,7 @@ from severa.runtime.trace import GuardCall
 from severa.runtime.values import Undecided, Undefined
 
 _ALWAYS_RUN = "severa.library.math"
-_RUN_SECONDS = 1.0
+_RUN_SECONDS, _LEAST_RUN_SECONDS = 1.0, 0.2
 _TRIES_A_STAND_IN = 30
 _USES_OF_AN_AXIOM = 100
 # None of these says anything of the program: a limit, an extern at fault, or a value that cannot be made or shown.
@@ -82,7 +82,10 @@ class _World:
         elif self.draws:
             yield from (self.draws.value(slot.type) for _ in range(_TRIES_A_STAND_IN))
         else:
-            yield self.runner.default(slot.type)
+            # When an input shrinks, a function is asked other questions, and gives its old answers in their order.
+            old = [value for other, value in self.given.items() if other.source == slot.source]
+            asked = sum(other.source == slot.source for other in self.used)
+            yield old[asked] if asked < len(old) else self.runner.default(slot.type)
 
     def sample(self, request: Request) -> object:
         self.turns[request.site] += not request.rejected
@@ -90,10 +93,15 @@ class _World:
 
 
 class Runner:
-    """Without `run_externs`, an extern that is not severa's own mathematics is never imported: it is stood in for."""
+    """Without `run_externs`, an extern that is not severa's own mathematics is never imported.
 
-    def __init__(self, program: Program, folder: Path, run_externs: bool) -> None:
+    Such an extern is stood in for, as is one that cannot be imported.
+    """
+
+    def __init__(self, program: Program, folder: Path, run_externs: bool, seconds: float) -> None:
         self.program, self.folder, self.run_externs = program, folder, run_externs
+        # Only a real extern has a reason to be slow.
+        self._patience = max(seconds if run_externs else min(seconds, _RUN_SECONDS), _LEAST_RUN_SECONDS)
         self.boundary = Boundary(program)
         self._watching = WatchingCompiler(self.boundary, self._extern)
         self._real = Compiler(self.boundary, self._extern, Guard)
@@ -129,7 +137,9 @@ class Runner:
 
     def _attempt(self, compiler: Compiler, entry: t.Routine, world: _World) -> Failure | None:
         self._world, self.admitted = world, None
-        state = Watch(dict.fromkeys(self._models, world), _RUN_SECONDS)
+        # Asking again for the same reply changes nothing, so only the run that confirms takes the time.
+        world.deterministic = compiler is self._watching
+        state = Watch(dict.fromkeys(self._models, world), self._patience)
         with suppress(*NO_EVIDENCE):
             args = tuple(map(self._argument, entry.params))
             declared = self.program.routines[entry.name]
@@ -159,10 +169,11 @@ class Runner:
         except NO_EVIDENCE:
             pass
         seen = None if state.cut_short else seen
+        if seen and state.first and seen.text == state.first.text == NEGATIVE_NAT:
+            seen = state.first
         if (breach := seen or state.first) is None:
             return None
-        repeated = state.first is None or state.first == breach or state.first.text == breach.text == NEGATIVE_NAT
-        cause = None if repeated else state.first
+        cause = None if state.first == breach else state.first
         return Failure(entry, dict(self._world.used), breach, cause, outputs, state.trace.calls, seen is not None)
 
     def _argument(self, param: t.Binder) -> Any:
@@ -178,7 +189,8 @@ class Runner:
 
     def _extern(self, routine: t.Routine) -> Callable[..., Any]:
         if self.run_externs or (routine.setting("extern") == _ALWAYS_RUN and _is_mathematics(routine)):
-            return find_extern(routine, self.folder if self.run_externs else None)
+            with suppress(ExternError):
+                return find_extern(routine, self.folder if self.run_externs else None)
         return partial(self._stand_in, routine)
 
     def _stand_in(self, routine: t.Routine, *args: Any) -> Any:

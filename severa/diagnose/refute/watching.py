@@ -107,11 +107,22 @@ def without(names: Iterable[str], clauses: Sequence[t.Clause], checks: Sequence[
     return [pair for pair in zip(clauses, checks, strict=True) if unknown.isdisjoint(free_variables(pair[0]))]
 
 
+class _SureGuard(Guard):
+    def _objection(self, state: State, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
+        """A real guard rejects a sample that it cannot check, but that may be a good one: the run ends there."""
+        assert isinstance(state, Watch)
+        try:
+            broken = next((check for check in self.ensures if not check.holds(state, depth, args)), None)
+        except Undecided:
+            raise state.cut() from None
+        return (broken.id, broken.reason, broken.repair) if broken else ("", "", False)
+
+
 class WatchingCompiler(Compiler):
     """Its code takes a `Watch` for its state."""
 
     def __init__(self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]]) -> None:
-        super().__init__(boundary, find_extern, Guard)
+        super().__init__(boundary, find_extern, _SureGuard)
         self._expressions = self._placed = _PlacedExpressions(boundary)
         self._namespace = self._placed.namespace
 

@@ -70,7 +70,7 @@ def _lambda(runner: Runner, failure: Failure, param: t.Binder) -> str:
     tests = [
         f"if {head} == {_tuple(to_json(slot.at))} then {dumps(to_json(value))} else "
         for slot, value in failure.case.items()
-        if (slot.kind, slot.name) == ("function", param.name) and value != default
+        if slot.source == ("function", param.name) and value != default
     ]
     return f"{head} => {''.join(tests)}{dumps(to_json(default))}"
 
