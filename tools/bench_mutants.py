@@ -184,6 +184,12 @@ class _Steps(State):
             raise values.Undecided("too many steps")
         return super().tick()
 
+    def is_deep(self, depth: int) -> bool:
+        """The runtime goes deeper by making the same call in a new thread, which would look like an endless one."""
+        if super().is_deep(depth):
+            raise values.Undecided("too deep")
+        return False
+
 
 class _StrictCompiler(Compiler):
     """A routine that is called against its `requires` fails, and so does a function that needs its own value."""
