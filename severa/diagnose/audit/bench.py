@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from severa.diagnose.audit.lemmas import size_lemmas, summarized
+from severa.diagnose.audit.lemmas import collection_lemmas, summarized
 from severa.diagnose.audit.sampling import Sampler
 from severa.diagnose.audit.sandbox import Sandbox
 from severa.diagnose.audit.terms import all_of, opaque, reached
@@ -123,7 +123,7 @@ class Bench:
             return answer
         about = opaque(self.program, everything)
         known = [axiom for axiom in self.axioms if about & opaque(self.program, [axiom])]
-        known += size_lemmas(self.program, everything, types)
+        known += collection_lemmas(self.program, everything, types)
         recurs = any(name in self.program.reached(name) for name in reached(self.program, everything))
         if known and isinstance(informed := ask(self.program, known), list):
             return informed

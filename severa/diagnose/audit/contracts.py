@@ -8,6 +8,7 @@ from itertools import chain, combinations, islice, product
 from typing import Any
 
 from severa.diagnose.audit.bench import NO_ANSWER, Bench
+from severa.diagnose.audit.exhaustion import refuted
 from severa.diagnose.audit.findings import Finding, quoted, shown
 from severa.diagnose.audit.terms import (
     all_of,
@@ -21,16 +22,14 @@ from severa.diagnose.audit.terms import (
 )
 from severa.diagnose.audit.values import Row
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
 from severa.lang.types import BOOL, Type
 from severa.lang.walk import free_variables, split
 from severa.logic.cores import Core
 from severa.runtime.values import Undefined
 
-_INPUTS = 60
+_INPUTS = 75
 _OUTPUTS = 45
 _MOST_CASES = 24
-_MOST_LISTED = 512
 
 
 class Contract:
@@ -45,12 +44,14 @@ class Contract:
     @cached_property
     def inputs(self) -> list[Row]:
         """Some that meet the `requires`, the smallest first."""
-        rows = self.bench.while_time(self.bench.meeting(self.requires, self.params, 3 * _INPUTS))
-        return sorted(islice(rows, _INPUTS), key=lambda row: self.bench.values.row_size(row, self.params))
+        rows = self.bench.while_time(self.bench.meeting(self.requires, self.params, _INPUTS))
+        return sorted(rows, key=lambda row: self.bench.values.row_size(row, self.params))
 
     def outputs(self, row: Row) -> Iterator[Row]:
-        beside = [(row[name], type) for name, type in self.params.items()]
-        return self.bench.sampler.rows(self.results, _OUTPUTS, beside=beside)
+        return self.bench.sampler.rows(self.results, _OUTPUTS, beside=self._typed(row))
+
+    def _typed(self, row: Row) -> list[tuple[Any, Type]]:
+        return [(row[name], type) for name, type in self.params.items()]
 
     def samples(self) -> Iterator[Row]:
         """Inputs with outputs, which need not meet the `ensures`."""
@@ -72,37 +73,14 @@ class Contract:
     def unsatisfiable(self) -> Finding | None:
         if not self.requires or any(map(self.admits, self.bench.while_time(self.bench.sampler.rows(self.params, 60)))):
             return None
-        core = self.refuted(self.requires, self.routine.params)
+        core = refuted(self.bench, self.requires, self.routine.params)
         if isinstance(core, list):
             message = f"no input meets the `requires` of `{self.name}`"
             help = "loosen or remove a clause: as it stands, nothing can call this, and any proof about it is empty"
             return self.blamed(self.routine.requires, core, "unsatisfiable-requires", message, help)
-        if not self.inputs:
+        if core == "unknown" and not self.inputs:
             self.bench.undecided.append(f"whether any input meets the `requires` of `{self.name}`")
         return None
-
-    def refuted(self, claims: Sequence[t.Expr], binders: Sequence[t.Binder], given: Sequence[t.Expr] = ()) -> Core:
-        """Which claims no values of the binders meet: by Z3, or else by trying every value that might."""
-        bench, types = self.bench, types_of(binders)
-        core = bench.clash(claims, types, given)
-        if isinstance(core, list) or self._any([*given, *claims], binders) is not False:
-            return core
-        needed = list(range(len(claims)))
-        for spare in reversed(range(len(claims))):
-            rest = [i for i in needed if i != spare]
-            needed = rest if self._any([*given, *(claims[i] for i in rest)], binders) is False else needed
-        return needed
-
-    def _any(self, claims: Sequence[t.Expr], binders: Sequence[t.Binder]) -> bool | None:
-        used = free_variables(all_of(claims))
-        binders = [binder for binder in binders if binder.name in used]
-        question = quantified("exists", binders, all_of(claims))
-        if not binders or (isinstance(question, t.Comprehension) and stocks(self.bench.program, question)):
-            return self.bench.test([question])({})
-        rows = list(islice(product(*(self.bench.values.choices(b.type) or [] for b in binders)), _MOST_LISTED))
-        holds = self.bench.test(claims)
-        outcomes = {holds(dict(zip(types_of(binders), row, strict=True))) for row in rows}
-        return False if outcomes == {False} and len(rows) < _MOST_LISTED else None
 
     def impossible(self) -> Finding | None:
         """An input for which no output meets the `ensures`."""
@@ -139,11 +117,15 @@ class Contract:
             alike.append(row)
             return len(alike) == 1
 
-        first = [row for row in self.inputs if is_new(row)]
-        for row in chain(first[:6], filter(is_new, self._rare(cases, list(kinds))), first[6:]):
-            if not self._sampled(row):
+        # Inputs that are too small and inputs that are too large are the usual trouble.
+        ends = [*self.inputs[:2], *self.inputs[:-3:-1]]
+        first = [row for i, row in enumerate(ends + self.inputs) if is_new(row) or i < len(ends)]
+        rows = chain(first[:8], filter(is_new, self._rare(cases, list(kinds))), first[8:], self.inputs)
+        tried: list[Row] = []
+        for row in rows:
+            if row not in tried and not self._sampled(row):
                 yield row
-        yield from (row for row in self.inputs if row not in first and not self._sampled(row))
+            tried.append(row)
 
     def _cases(self) -> list[t.Expr]:
         """The conditions on the input alone that the `ensures` tells apart."""
@@ -171,7 +153,8 @@ class Contract:
         return False
 
     def _unmet(self, row: Row) -> Core:
-        return self.refuted(self.bench.at(self.ensures, row, self.params), self.routine.results)
+        claims = self.bench.at(self.ensures, row, self.params)
+        return refuted(self.bench, claims, self.routine.results, beside=self._typed(row))
 
     def _impossible_at(self, row: Row, core: list[int]) -> Finding:
         cores = {tuple(row.values()): core}
@@ -226,7 +209,7 @@ class Contract:
     def _always(self, clause: t.Clause) -> bool:
         binders = (*self.routine.params, *self.routine.results)
         for part in split("&&", clause.condition):
-            core = self.refuted([negation(part)], binders, self.requires)
+            core = refuted(self.bench, [negation(part)], binders, self.requires)
             if isinstance(core, str):
                 if core == "unknown" or opaque(self.bench.program, [part]):
                     self._doubt_vacuity(clause, types_of(binders))

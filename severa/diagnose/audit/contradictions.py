@@ -12,7 +12,7 @@ from severa.diagnose.audit.terms import opaque
 from severa.diagnose.audit.values import Row
 from severa.lang import tree as t
 from severa.lang.source import Span
-from severa.lang.walk import substitute
+from severa.lang.walk import substitute, walk
 
 _MOST_INSTANCES = 150
 _MOST_FOR_A_FACT = 27
@@ -49,7 +49,9 @@ def contradictions(bench: Bench, group: list[Fact], *, tested: bool) -> Iterator
 def _instances(bench: Bench, facts: Sequence[Fact]) -> list[tuple[Fact, Row]]:
     """Cases of these facts that clash. Z3 can miss them among quantifiers, and they show a reader where to look."""
     each = min(_MOST_FOR_A_FACT, max(3, _MOST_INSTANCES // len(facts)))
-    cases = [(fact, row) for fact in facts for row in islice(bench.sampler.rows(fact.types, 3 * each), each)]
+    literals = dict.fromkeys((n.value, n.type) for f in facts for n in walk(f.instance) if isinstance(n, t.Literal))
+    rows = (islice(bench.sampler.rows(fact.types, 3 * each, beside=literals), each) for fact in facts)
+    cases = [(fact, row) for fact, its in zip(facts, rows, strict=True) for row in its]
     core = bench.clash([_instance(bench, fact, row) for fact, row in cases], {})
     return [] if isinstance(core, str) else [cases[i] for i in core]
 

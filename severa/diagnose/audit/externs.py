@@ -155,14 +155,9 @@ class Trials:
 
     def _kind(self, reply: Reply, row: Row, types: dict[str, Type]) -> str:
         """An extern may fairly run out of time or room on a huge integer."""
-
-        def is_huge(value: Any, type: Type) -> bool:
-            if type in (INT, NAT):
-                return bool(abs(value) > HUGE)
-            return any(is_huge(*part) for part in self.bench.values.parts(value, type))
-
+        parts = (part for name, type in types.items() for part in self.bench.values.inside(row[name], type))
         exhausted = reply.kind in ("late", "died", "hindered") or str(reply.content).startswith("OverflowError")
-        return "strained" if exhausted and any(is_huge(row[name], of) for name, of in types.items()) else reply.kind
+        return "strained" if exhausted and any(of in (INT, NAT) and abs(n) > HUGE for n, of in parts) else reply.kind
 
     def _fault(self, extern: t.Routine, kind: str, row: Row, admits: Test) -> Finding:
         code, verb, help = _FAULTS[kind]

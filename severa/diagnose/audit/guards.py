@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 from severa.diagnose.audit.contracts import Contract
+from severa.diagnose.audit.exhaustion import refuted
 from severa.diagnose.audit.findings import Finding, quoted
 from severa.diagnose.audit.terms import conditions, fresh_name, implication, quantified, types_of, unfolded
 from severa.diagnose.audit.values import Row
@@ -28,7 +28,7 @@ def dead_guard(contract: Contract) -> Finding | None:
         if True in outcomes:
             return None
     start = f"no sample can pass the guard `{guard.name}`"
-    if isinstance(core := contract.refuted(contract.ensures, binders, given), list):
+    if isinstance(core := refuted(bench, contract.ensures, binders, given), list):
         return contract.blamed(
             guard.ensures, core, "dead-guard", start, "loosen its `ensures`, or widen the model's type"
         )
@@ -37,7 +37,7 @@ def dead_guard(contract: Contract) -> Finding | None:
         span = guard.ensures[next((i for i in core if strict[i] != contract.ensures[i]), core[-1])].span
         message = f"{start}: {quoted(span)} calls an extern on endlessly many values, which no check can try"
         return Finding("dead-guard", message, span, "bound the quantifier, as in `forall x :: x in s ==> ...`")
-    for row in chain.from_iterable([_solved(contract, given)]):
+    for row in _solved(contract, given):
         outcomes.add(passes(row))
         if True in outcomes:
             return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import islice, permutations
@@ -28,31 +28,44 @@ from severa.logic.cores import clash
 _MOST_PAIRS = 20
 
 
-def size_lemmas(program: Program, about: Sequence[t.Expr], types: Mapping[str, Type]) -> list[t.Expr]:
+def collection_lemmas(program: Program, about: Sequence[t.Expr], types: Mapping[str, Type]) -> list[t.Expr]:
+    """Each is about parts of these expressions that use only the given variables."""
     nodes = dict.fromkeys(n for e in about for n in walk(unfolded(program, e)) if isinstance(n, t.Expr))
-    parts = [n for n in nodes if n.type.name in ("set", "multiset", "map") and free_variables(n).keys() <= types.keys()]
-    if not any(isinstance(n, t.Unary) and (n.op == "multiset" or n.operand in parts) for n in nodes):
-        return []
-    keys = [t.Field(part, "Keys", type=Type("set", part.type.args[:1])) for part in parts if part.type.name == "map"]
-    found = [relation("==", _size(view), _size(view.target)) for view in keys]
-    found += [lemma for part in parts for lemma in _made_from(part)]
-    sized = dict.fromkeys(part for part in [*parts, *keys] if part.type.name != "map")
+    parts = [n for n in nodes if free_variables(n).keys() <= types.keys()]
+    found = [lemma for part in parts for lemma in _about(part, nodes)]
+    arrays = [part for part in parts if part.type.name in ("set", "multiset", "map")]
+    if not any(isinstance(n, t.Unary) and n.op == "|" and n.operand in arrays for n in nodes):
+        return found
+    keys = [t.Field(part, "Keys", type=Type("set", part.type.args[:1])) for part in arrays if part.type.name == "map"]
+    found += [relation("==", size(view), size(view.target)) for view in keys]
+    sized = dict.fromkeys(part for part in [*arrays, *keys] if part.type.name != "map")
     pairs = ((a, b) for a, b in permutations(sized, 2) if a.type.widened() == b.type.widened())
     for a, b in islice(pairs, _MOST_PAIRS):
-        smaller = relation("||", relation("==", a, b), relation("<", _size(a), _size(b)))
+        smaller = relation("||", relation("==", a, b), relation("<", size(a), size(b)))
         found.append(implication([relation("<=", a, b)], smaller))
     return found
 
 
-def _made_from(part: t.Expr) -> Iterator[t.Expr]:
-    if isinstance(part, t.Unary) and part.operand.type.name == "seq":
-        member = t.Binder(fresh_name("member"), part.type.args[0])
-        inside = [relation("in", variable(member), holder) for holder in (part, part.operand)]
-        yield relation("==", _size(part), _size(part.operand))
-        yield quantified("forall", [member], relation("<==>", *inside))
+def _about(part: t.Expr, nodes: Collection[t.Expr]) -> Iterator[t.Expr]:
+    match part:
+        case t.Unary("multiset", sequence) if sequence.type.name == "seq":
+            yield relation("==", size(part), size(sequence))
+            yield each_in(sequence, part)
+        case t.Binary("<" | "<=" | "==" as op, left, right) if left.type.name == "seq":
+            yield implication([part], relation(op, size(left), size(right)))
+        case t.Name() if part.type.name == "seq":
+            if any(isinstance(n, t.Binary) and n.op in ("in", "!in") and n.right == part for n in nodes):
+                yield each_in(part, part)
 
 
-def _size(e: t.Expr) -> t.Expr:
+def each_in(sequence: t.Expr, holder: t.Expr) -> t.Expr:
+    place = t.Binder(fresh_name("i"), NAT)
+    member = t.Index(sequence, variable(place), type=sequence.type.args[0])
+    inside = implication([relation("<", variable(place), size(sequence))], relation("in", member, holder))
+    return quantified("forall", [place], inside)
+
+
+def size(e: t.Expr) -> t.Expr:
     return t.Unary("|", e, type=INT)
 
 
@@ -76,11 +89,13 @@ def summarized(program: Program, steps: int, seconds: float) -> Program:
 
 def _guesses(function: t.Function) -> Iterator[t.Expr]:
     result = variable(function.results[0])
+    lengths = [size(variable(param)) for param in function.params if param.type.name == "seq"]
     yield from conditions(function.ensures)
     if result.type == BOOL:
         yield from (result, negation(result))
+        yield from (implication([result], relation("<=", a, b)) for a, b in permutations(lengths, 2))
     if result.type == REAL:
         yield relation(">=", result, t.Literal("real", Fraction(0), type=REAL))
     if result.type in (INT, NAT):
         yield relation(">=", result, number(0, NOWHERE))
-        yield from (relation("<=", result, _size(variable(p))) for p in function.params if p.type.name == "seq")
+        yield from (relation("<=", result, length) for length in lengths)

@@ -82,30 +82,33 @@ def _has_contract(program: Program, routine: t.Routine, effort: Effort) -> bool:
     return routine.has("agent") or routine.has("guard") or routine.body is None or (effort.thorough and not is_lemma)
 
 
-def _contract_findings(contract: Contract, data: Data, *, sound: bool) -> Iterator[Finding]:
+def _contract_findings(contract: Contract, data: Data, *, sound: bool) -> list[Finding]:
     routine = contract.routine
-    is_agent, is_guard = routine.has("agent"), routine.has("guard")
     if unsatisfiable := contract.unsatisfiable():
-        yield unsatisfiable
+        return [unsatisfiable]
+    if routine.has("agent") or routine.has("guard"):
+        # Whether a clause is defined may rest on what an extern promises.
+        findings = list(contract.undefined() if sound else ()) or list(_promise_findings(contract))
+        return [*findings, *(broken_rows(contract, data.examples, data.file) if routine.has("agent") else ())]
+    is_tool = routine.has("extern") and isinstance(routine, t.Method)
+    return list(filter(None, [contract.impossible()] if is_tool and contract.ensures else []))
+
+
+def _promise_findings(contract: Contract) -> Iterator[Finding]:
+    is_agent = contract.routine.has("agent")
+    if not contract.ensures:
+        yield from [_no_ensures(contract)] if is_agent else []
         return
-    if not (is_agent or is_guard or (routine.has("extern") and isinstance(routine, t.Method))):
-        return
-    unmet = list(contract.undefined()) if sound and routine.body is None and is_agent else []  # type: ignore[attr-defined]
-    if contract.ensures and not unmet:
-        dead = dead_guard(contract) if is_guard else None
-        unmet = [f for f in (dead, None if dead and dead.severity == "error" else contract.impossible()) if f]
-    yield from unmet
-    if is_agent or is_guard:
-        vacuous = contract.vacuous()
-        yield from (_vacuous(contract, clause, len(vacuous)) for clause in vacuous)
-    if is_agent:
-        yield from broken_rows(contract, data.examples, data.file)
-        if not contract.ensures:
-            yield _no_ensures(contract)
-        elif not unmet and len(vacuous) < len(contract.ensures) and (constant := contract.constant()) is not None:
-            message = f"the constant {shown(constant)} meets the `ensures` of `{routine.name}` for every input"
-            help = "the proof shows that the agent is safe, not that it is useful: add a clause, or measure it on data"
-            yield Finding("constant-meets-spec", message, routine.span, help, severity="warning", values=constant)
+    vacuous = contract.vacuous()
+    yield from (_vacuous(contract, clause, len(vacuous)) for clause in vacuous)
+    if contract.routine.has("guard") and (dead := dead_guard(contract)):
+        yield dead
+    elif (constant := contract.constant()) is None:
+        yield from filter(None, [contract.impossible()])
+    elif is_agent and len(vacuous) < len(contract.ensures):
+        message = f"the constant {shown(constant)} meets the `ensures` of `{contract.name}` for every input"
+        help = "the proof shows that the agent is safe, not that it is useful: add a clause, or measure it on data"
+        yield Finding("constant-meets-spec", message, contract.routine.span, help, severity="warning", values=constant)
 
 
 def _vacuous(contract: Contract, clause: t.Clause, how_many: int) -> Finding:

@@ -27,6 +27,8 @@ _CHARACTERS = "aA0 \n\t\"'\\/<>&%_.,-\0\u00df\u00e9\u0130\u00b2\u0663\u00a0\u030
 _TEXTS = ("  ", " a ", "a b", "a  b", "aa", "aA", "a\r\nb", "-1", "007", "1.5", "a,b", "../a", "a@b.c", "<a>", "{}")
 _DEEPEST = 3
 _LONG = (12, 25, 70, 300)
+_LONGEST_TEXT = 10_001
+_LONGEST_LIST = 110
 
 
 class Sampler:
@@ -75,9 +77,11 @@ class Sampler:
         return row | {name: vary(row[name], types[name])}
 
     def _rows(self, types: Mapping[str, Type], count: int, beside: list[tuple[Any, Type]]) -> Iterator[tuple[Any, ...]]:
-        known = [inner for part in beside for inner in self._inside(*part)]
-        first = [[*(v for v, of in known if of == type)][:4] + self.plain(type) for type in types.values()]
+        known = [inner for part in beside for inner in islice(self.values.inside(*part), 30)]
+        alike = [[*dict.fromkeys(value for value, of in known if of == type)][:4] for type in types.values()]
+        first = [[*dict.fromkeys(own + self.plain(type))] for own, type in zip(alike, types.values(), strict=True)]
         yield from islice(_diagonally(first), count // 3)
+        yield from self._lengthy(types)
         for turn in range(count if types else 0):
             self._generator.forget()
             for value, type in self.random.sample(known, min(len(known), 12)):
@@ -87,10 +91,20 @@ class Sampler:
                 row.append((self._draw(type, row + beside, extreme=turn > count // 2), type))
             yield tuple(value for value, _ in row)
 
-    def _inside(self, value: Any, type: Type) -> Iterator[tuple[Any, Type]]:
-        yield value, type
-        for part in self.values.parts(value, type)[:6] if type != STRING else ():
-            yield from self._inside(*part)
+    def _lengthy(self, types: Mapping[str, Type]) -> Iterator[tuple[Any, ...]]:
+        """Rows whose texts and lists are as long as the program's numbers say, or just longer."""
+
+        def stretched(value: Any, type: Type, length: int) -> Any:
+            if type.name == "seq" and (type == STRING or length <= _LONGEST_LIST):
+                return self.values.assembled(self.plain(type.args[0])[:1] * length, type)
+            if isinstance(value, Data) and not self.values.program.is_recursive(type):
+                parts = [stretched(*part, length) for part in self.values.parts(value, type)]
+                return self.values.assembled(parts, type, value.constructor)
+            return value
+
+        lengths = sorted({int(n) + more for n in self._numbers if 3 < n < _LONGEST_TEXT for more in (0, 1)})
+        for length in lengths[:-9:-1]:
+            yield tuple(stretched(self.random.choice(self.plain(type)), type, length) for type in types.values())
 
     def plain(self, type: Type, depth: int = 0) -> list[Any]:
         """A few of the smallest values of a type."""
@@ -124,7 +138,8 @@ class Sampler:
     def _draw(self, type: Type, others: list[tuple[Any, Type]], *, extreme: bool) -> Any:
         style, alike = self.random.random(), [value for value, of in others if of.widened() == type.widened()]
         if alike and style < 0.2 and type in (INT, NAT, REAL):
-            return _as(type, Fraction(self.random.choice(alike) + self.random.choice((-1, 0, 0, 1))))
+            gap = self.random.choice((0, 0, 1, 1, Fraction(1, 10**20) if extreme else Fraction(1, 100)))
+            return _as(type, self.random.choice(alike) + gap * self.random.choice((1, -1)))
         if style < 0.3:
             return self.random.choice([value for value, of in others if of == type] or self.plain(type))
         if style < (0.4 if extreme else 0.65):
@@ -155,7 +170,7 @@ class Sampler:
         return self.values.assembled([self._awkward(part, depth + 1, extreme=extreme) for part in types], type, name)
 
     def _length(self, type: Type) -> int:
-        most = 5_000 if type == STRING else 110
+        most = _LONGEST_TEXT if type == STRING else _LONGEST_LIST
         return self.random.choice([n for n in (*_LONG, *(int(n) + 1 for n in self._numbers)) if 0 <= n <= most])
 
 

@@ -38,6 +38,16 @@ class Values(Boundary):
             return list(zip(value.fields.values(), self.variants(type)[value.constructor].fields.values(), strict=True))
         return []
 
+    def inside(self, value: Any, type: Type) -> Iterator[tuple[Any, Type]]:
+        """The value and all that it holds, at any depth."""
+        yield value, type
+        for part in self.parts(value, type):
+            yield from self.inside(*part)
+
+    def fits(self, value: Any, type: Type) -> bool:
+        """For a value of the same type but for `int` in place of `nat`."""
+        return all(part >= 0 for part, of in self.inside(value, type) if of == NAT)
+
     def assembled(self, parts: list[Any], type: Type, constructor: str = "") -> Any:
         """The inverse of `parts`."""
         if type == STRING:

@@ -1,0 +1,30 @@
+"""Each planted fault is found at its line with nothing beside it, and its mended twin is clean."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.audit.planted import audited, cases, errors, expected
+
+HERE = Path(__file__).parent
+CASES = cases(HERE / "contracts.txt") | cases(HERE / "trusted.txt")
+
+
+def version(name, side):
+    return [re.sub("«(.*?)¦(.*?)»", lambda choice: choice[side], text) for text in CASES[name]]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_fault_is_found(name, tmp_path):
+    spec, python = version(name, 1)
+    result = audited(tmp_path, spec, python)
+    assert (errors(result.diagnostics), result.exit_status) == (expected(spec), 1), str(result)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_its_twin_is_clean(name, tmp_path):
+    spec, python = version(name, 2)
+    result = audited(tmp_path, spec, python)
+    assert result.exit_status == 0, str(result)
+    assert ("cannot be imported" in str(result)) == ('"absent"' in spec)
