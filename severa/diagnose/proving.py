@@ -6,7 +6,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from severa.agents.bundle import PROGRAM, is_bundle, matches_proof, read_manifest
 from severa.agents.sources import consulted, read_as_placed
@@ -20,6 +22,10 @@ from severa.proof.batch import prove_all
 from severa.proof.gate import Verdict, read_spec
 from severa.proof.report import Outcome
 
+if TYPE_CHECKING:
+    from severa.diagnose.counterexamples import Counterexample
+
+_GLANCE_SECONDS = 0.1
 _NONE_FOUND = Diagnostic(
     "no-counterexample",
     "not proved, and no counterexample found",
@@ -49,47 +55,70 @@ class Proving:
 
     def _each(self, files: Sequence[Path]) -> Iterator[Record]:
         against = read_spec(self.spec) if self.spec else None
-        admitted: list[tuple[Result, Program]] = []
+        admitted: list[_Admitted] = []
         for file in files:
             result, program = _admit(file, against)
             if program:
-                admitted.append((result, program))
+                admitted.append(_Admitted(result, program, (self.spec or file).parent))
             else:
                 yield Record(result)
         if admitted:
-            self.progress(f"proving {admitted[0][0].path}" + f" and {len(admitted) - 1} more" * (len(admitted) > 1))
-        cache = self.records.cache if self.records else None
-        programs = [program for _, program in admitted]
-        with closing(prove_all(programs, time_limit=self.time_limit, cache=cache)) as verdicts:
-            for done, (i, verdict) in enumerate(verdicts, 1):
-                result, program = admitted[i]
-                self.progress(f"{result.path}: {verdict.outcome.value} ({done} of {len(admitted)})")
-                sources = sorted(map(os.path.realpath, {d.span.source.name for d in program.written}))
-                yield Record(self._judged(result, program, verdict), tuple(sources))
-
-    def _judged(self, result: Result, program: Program, verdict: Verdict) -> Result:
-        bodyless = verdict.proved and program.agent is not None and program.agent.body is None
-        result = replace(
-            result,
-            verdict="spec only" if bodyless else verdict.outcome.value,
-            diagnostics=result.diagnostics + verdict.diagnostics,
-            dafny=verdict.dafny_version,
+            self.progress(f"proving {admitted[0].result.path}" + f" and {len(admitted) - 1} more" * (len(admitted) > 1))
+        verdicts = prove_all(
+            [each.program for each in admitted],
+            time_limit=self.time_limit,
+            cache=self.records.cache if self.records else None,
+            refuted=lambda i: admitted[i].refutation is not None,
         )
-        return self._explained(result, program) if verdict.outcome in (Outcome.NOT_PROVED, Outcome.GAVE_UP) else result
+        with closing(verdicts):
+            for done, (i, verdict) in enumerate(verdicts, 1):
+                result = admitted[i].judged(verdict, self.run_externs)
+                self.progress(f"{result.path}: {result.verdict} ({done} of {len(admitted)})")
+                sources = {d.span.source.name for d in admitted[i].program.written}
+                yield Record(result, tuple(sorted(map(os.path.realpath, sources))))
 
-    def _explained(self, result: Result, program: Program) -> Result:
+
+@dataclass(frozen=True)
+class _Admitted:
+    result: Result
+    program: Program
+    folder: Path
+    """Where its externs are."""
+
+    @cached_property
+    def refutation(self) -> Counterexample | None:
+        """A confirmed counterexample, if a glance finds one."""
         from severa.diagnose.counterexamples import find_counterexample
 
-        folder = (self.spec or result.path).parent
-        found = find_counterexample(program, folder=folder, failed=result.diagnostics, run_externs=self.run_externs)
+        found = find_counterexample(self.program, folder=self.folder, seconds=_GLANCE_SECONDS)
+        return found if found and found.confirmed else None
+
+    def judged(self, verdict: Verdict, run_externs: bool) -> Result:
+        agent = self.program.agent
+        result = replace(
+            self.result,
+            verdict="spec only" if verdict.proved and agent and agent.body is None else verdict.outcome.value,
+            diagnostics=self.result.diagnostics + verdict.diagnostics,
+            dafny=verdict.dafny_version,
+        )
+        failed = verdict.outcome in (Outcome.NOT_PROVED, Outcome.GAVE_UP)
+        return self._explained(result, run_externs) if failed else result
+
+    def _explained(self, result: Result, run_externs: bool) -> Result:
+        from severa.diagnose.counterexamples import find_counterexample
+
+        found = find_counterexample(
+            self.program, folder=self.folder, failed=result.diagnostics, run_externs=run_externs
+        )
+        if not (found and found.confirmed):
+            found = self.refutation or found
         if found is None:
             return replace(result, diagnostics=(*result.diagnostics, _NONE_FOUND))
-        return replace(
-            result,
-            verdict=Outcome.NOT_PROVED.value if found.confirmed else result.verdict,
-            diagnostics=(*result.diagnostics, found.diagnostic()),
-            counterexample=found.to_json(),
-        )
+        if found.confirmed:
+            # No more time, and no better proof, would help.
+            kept = tuple(d for d in result.diagnostics if d.code != "gave-up")
+            result = replace(result, verdict=Outcome.NOT_PROVED.value, diagnostics=kept)
+        return replace(result, diagnostics=(*result.diagnostics, found.diagnostic()), counterexample=found.to_json())
 
 
 def _admit(path: Path, spec: Program | None) -> tuple[Result, Program | None]:

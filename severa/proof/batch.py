@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from severa.lang.source import SourceError
 from severa.proof.admission import check_admissible
 from severa.proof.cache import VerdictCache
 from severa.proof.driver import check_time_limit
-from severa.proof.gate import Verdict, verdict_of
+from severa.proof.gate import Verdict, prove, verdict_of
 from severa.proof.layout import Finding, Remark
 from severa.proof.pieces import Piece, Unit, cut, gather
 from severa.proof.report import Message, Outcome, Report
@@ -30,8 +30,12 @@ def prove_all(
     time_limit: int = 20,
     wall_limit: float | None = None,
     cache: VerdictCache | None = None,
+    refuted: Callable[[int], bool] = lambda position: False,
 ) -> Generator[tuple[int, Verdict], None, None]:
-    """The position and verdict of each program, as it is ready. Closing the iterator stops Dafny."""
+    """The position and verdict of each program, as it is ready. Closing the iterator stops Dafny.
+
+    `refuted` is asked before a program is given the whole `time_limit`. One that is known to be wrong gets little.
+    """
     check_time_limit(time_limit)
     if not programs:
         return
@@ -50,8 +54,12 @@ def prove_all(
             yield i, verdict_of(program, texts[i], report, dafny)
         else:
             pieces[i] = cut(texts[i], program.written[-1].span.source if program.written else None)
-    for i, report, firm in _reports(pieces, Prover(dafny, time_limit, wall_limit), memory):
-        if firm:
+    for i, report, findings in _reports(pieces, Prover(dafny, time_limit, wall_limit, refuted), memory):
+        if any(finding.rejected for finding in findings):
+            # The fault may lie in how the program was cut up.
+            yield i, prove(programs[i], dafny, time_limit=time_limit, wall_limit=wall_limit)
+            continue
+        if report.outcome is not Outcome.TOOL_FAILURE and all(finding.firm for finding in findings):
             memory.keep_report(texts[i].text, report)
         yield i, verdict_of(programs[i], texts[i], report, dafny)
 
@@ -98,8 +106,8 @@ def _message(fields: Sequence[Any]) -> Message:
 
 def _reports(
     programs: Mapping[int, Mapping[str, Piece]], prover: Prover, memory: _Memory
-) -> Iterator[tuple[int, Report, bool]]:
-    """For each program, a report in the lines of its own text, and whether more time would have left it the same."""
+) -> Iterator[tuple[int, Report, list[Finding]]]:
+    """For each program, a report in the lines of its own text, and the findings that it is made of."""
     remembered = memory.proofs({key: piece for pieces in programs.values() for key, piece in pieces.items()})
     units = gather(programs, remembered)
     needed: dict[int, list[Unit]] = {i: [] for i in programs}
@@ -110,13 +118,12 @@ def _reports(
     findings: dict[Unit, Finding] = {}
     passed: list[Unit] = []
 
-    def ready(positions: Iterable[int]) -> Iterator[tuple[int, Report, bool]]:
+    def ready(positions: Iterable[int]) -> Iterator[tuple[int, Report, list[Finding]]]:
         for i in positions:
             if all(unit in findings for unit in needed[i]):
                 warnings = tuple(remark for key in programs[i] for remark in remembered.get(key, ()))
                 found = [Finding(Outcome.PROVED, warnings), *(findings[unit] for unit in needed[i])]
-                report = _combined(programs[i], found, proved)
-                yield i, report, report.outcome is not Outcome.TOOL_FAILURE and all(each.firm for each in found)
+                yield i, _combined(programs[i], found, proved), found
 
     yield from ready(programs)
     for unit, finding in prover.settle(units):

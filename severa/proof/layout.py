@@ -42,6 +42,8 @@ class Finding:
     detail: str = ""
     firm: bool = True
     """False if more time might have changed it."""
+    rejected: bool = False
+    """Whether Dafny refused the text without a full account, as it does for a type error."""
 
 
 @dataclass
@@ -70,7 +72,8 @@ class Layout:
     def alone(self, report: Report, time_limit: int) -> Finding:
         """The finding of a text with one unit."""
         remarks = tuple(map(self._remark, report.messages))
-        return Finding(report.outcome, remarks, report.detail, report.is_firm(time_limit))
+        rejected = report.outcome is Outcome.NOT_PROVED and report.members is None
+        return Finding(report.outcome, remarks, report.detail, report.is_firm(time_limit), rejected)
 
     def apart(self, report: Report, time_limit: int) -> dict[Unit, Finding]:
         """The findings of which a run of several units leaves no doubt. Its messages and its log must agree on them."""

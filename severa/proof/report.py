@@ -50,7 +50,7 @@ class Report:
     detail: str = ""
     """The cause, in a few words, when Dafny gave up or failed."""
     members: tuple[Member, ...] | None = field(default=None, compare=False)
-    """The log, if the run reached its summary and left one."""
+    """The log, if the run reached its summary and gave a message for each failure counted there."""
 
     def is_firm(self, time_limit: int) -> bool:
         """Whether more time would change nothing. Dafny 2.3 may call a time-out an error, so a slow one is not firm."""
@@ -106,6 +106,8 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Repor
         if not all(member.passed for member in members):
             return failure("Dafny reported a proof, but its log records a failure")
         return Report(Outcome.PROVED, messages, members=members)
+    if sum(not message.warning for message in messages) < errors + sum(map(int, re.findall(r"\d+", rest))):
+        members = None
     if status == 4 and errors > 0 and (not rest or _GAVE_UP.fullmatch(rest)):
         return Report(Outcome.NOT_PROVED, messages, members=members)
     if status == 4 and _GAVE_UP.fullmatch(rest):

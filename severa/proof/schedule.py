@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
 from severa.proof.driver import run_dafny
@@ -15,10 +15,13 @@ from severa.proof.report import Outcome
 from severa.proof.toolchain import Dafny
 
 _SECONDS_IN_COMPANY = 5  # a proof that needs longer gets a process of its own, and holds up no other
+_SECONDS_IF_REFUTED = 2  # enough for Dafny to name the failing line, if it is going to
 _LINES_WORTH_A_PROCESS = 60
 _MOST_UNITS = 50
 
 _Job = Sequence[Unit]
+_Progress = tuple[dict[Unit, Finding], list[_Job]]
+"""What one process settles, and the jobs that it leaves."""
 
 
 @dataclass(frozen=True)
@@ -26,26 +29,34 @@ class Prover:
     dafny: Dafny
     time_limit: int
     wall_limit: float | None
+    refuted: Callable[[int], bool]
 
     def settle(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, Finding]]:
         """Each unit with its finding, as it is ready."""
         with worker_pool(cores()) as pool:
-            running = {pool.submit(self._run, job) for job in _jobs(units)}
+
+            def start(job: _Job) -> Future[_Progress]:
+                if len(job) > 1:
+                    return pool.submit(self._together, job)
+                return pool.submit(self._alone, job[0], all(map(self.refuted, job[0].holders)))
+
+            running = set(map(start, _jobs(units)))
             while running:
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
                 for findings, again in (future.result() for future in finished):
-                    running |= {pool.submit(self._run, job) for job in again}
+                    running.update(map(start, again))
                     yield from findings.items()
 
-    def _run(self, job: _Job) -> tuple[dict[Unit, Finding], list[_Job]]:
-        """What one process settles, and the jobs that it leaves."""
-        layout = Layout(job, legacy=self.dafny.legacy)
-        if len(job) == 1:
-            report = run_dafny(self.dafny, layout.text, time_limit=self.time_limit, wall_limit=self.wall_limit)
-            return {job[0]: layout.alone(report, self.time_limit)}, []
-        seconds = min(self.time_limit, _SECONDS_IN_COMPANY)
-        wall_limit = self.wall_limit or _patience(job)
+    def _alone(self, unit: Unit, hopeless: bool) -> _Progress:
+        layout = Layout([unit], legacy=self.dafny.legacy)
+        seconds = min(self.time_limit, _SECONDS_IF_REFUTED) if hopeless else self.time_limit
+        wall_limit = self.wall_limit or (_patience([unit]) if hopeless else None)
         report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=wall_limit)
+        return {unit: layout.alone(report, seconds)}, []
+
+    def _together(self, job: _Job) -> _Progress:
+        layout, seconds = Layout(job, legacy=self.dafny.legacy), min(self.time_limit, _SECONDS_IN_COMPANY)
+        report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=self.wall_limit or _patience(job))
         if report.members is None and report.outcome is not Outcome.GAVE_UP:
             # A crash or a type error comes quickly. Halving after a hang would wait for the clock at every step.
             return {}, [job[: len(job) // 2], job[len(job) // 2 :]]
@@ -58,7 +69,7 @@ def cores() -> int:
 
 
 def _patience(job: _Job) -> float:
-    """Seconds after which a shared process is taken to hang. A busy machine gets longer."""
+    """Seconds after which a process with a short time limit is taken to hang. A busy machine gets longer."""
     idle = 30 + 2 * len(job) + sum(unit.size for unit in job) / 25
     return idle * min(max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1)), 5.0)
 
