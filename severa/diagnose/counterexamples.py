@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from severa.lang.source import Diagnostic, Span
 from severa.lang.walk import walk
 
 _SHRINK_SECONDS = 0.5
+_LAST_TESTS = 3_000
 _KEPT_CASES = 50
 _TRIES_A_SOLUTION = 3
 # Loading Z3 takes a good part of this.
@@ -66,15 +67,12 @@ def find_counterexample(
     runner, deadline = Runner(program, folder, run_externs, seconds), monotonic() + seconds
     searches = [_Search(runner, instantiate(entry), seed, deadline) for entry in _entries(program, failed)]
     best: Failure | None = None
-    for stage, effort in _STAGES:
-        if best and effort > _EFFORT_ONCE_FOUND:
-            break
+    for stage in _STAGES:
         for search in searches:
-            for failure in stage(search, effort) if not best or search.hope < _rank(best) else ():
-                if (not best or _rank(failure) < _rank(best)) and runner.confirms(failure):
-                    best = failure
-                    if _rank(best) <= search.hope:
-                        break
+            best = search.improve(best, stage(search))
+    # The longest stage is not worth a better example, only a first one.
+    for search in searches if best is None else ():
+        best = search.improve(best, search.test(_LAST_TESTS))
     if best is None:
         return None
     small = shrink(runner, best, max(deadline, monotonic() + _SHRINK_SECONDS))
@@ -111,12 +109,19 @@ class _Search:
 
     def __init__(self, runner: Runner, entry: t.Routine, seed: int, deadline: float) -> None:
         self.runner, self.entry, self.seed, self.deadline = runner, entry, seed, deadline
-        self.hope = (False, not entry.has("agent"), False)
         self._admitted: list[Case] = []
 
     @cached_property
     def _draws(self) -> Draws:
         return Draws(self.runner.program, self.seed)
+
+    def improve(self, best: Failure | None, failures: Iterator[Failure]) -> Failure | None:
+        """Read failures for as long as one from this routine could rank above the best."""
+        hope = (False, not self.entry.has("agent"), False)
+        while (best is None or hope < _rank(best)) and (failure := next(failures, None)):
+            if (best is None or _rank(failure) < _rank(best)) and self.runner.confirms(failure):
+                best = failure
+        return best
 
     def test(self, count: int) -> Iterator[Failure]:
         """Random cases, and some that differ in one or two values from one that met the `requires`."""
@@ -132,7 +137,7 @@ class _Search:
                     del case[slot]
             yield from self._try(case)
             if self.runner.admitted == {}:
-                return
+                return  # the routine takes nothing from outside, so one run says all
 
     def solve(self, turns: int) -> Iterator[Failure]:
         """Z3's cases. It leaves functions and stand-ins open, so each case is tried with several."""
@@ -156,5 +161,9 @@ class _Search:
             yield failure
 
 
-_STAGES = ((_Search.test, 20), (_Search.test, 200), (_Search.solve, 1), (_Search.solve, 3), (_Search.test, 3_000))
-_EFFORT_ONCE_FOUND = 200
+_STAGES: tuple[Callable[[_Search], Iterator[Failure]], ...] = (
+    lambda search: search.test(20),
+    lambda search: search.test(200),
+    lambda search: search.solve(turns=1),
+    lambda search: search.solve(turns=3),
+)

@@ -50,8 +50,9 @@ class Failure:
     """Whether a caller would see it: a broken `ensures` of the entry, or an operation that fails."""
 
     @property
-    def stand_ins(self) -> list[str]:
-        return list(dict.fromkeys(slot.name for slot in self.case if slot.kind == "extern"))
+    def stand_ins(self) -> set[str]:
+        """The externs whose answers were made up."""
+        return {slot.name for slot in self.case if slot.kind == "extern"}
 
 
 @dataclass
@@ -71,8 +72,9 @@ class _World:
         if slot not in self.used:
             if self.no_externs and slot.kind == "extern":
                 raise Undecided("the extern is not run")
-            for self.used[slot] in self._offers(slot):  # noqa: B020
-                if fits is None or fits(self.used[slot]):
+            for offer in self._offers(slot):
+                self.used[slot] = offer
+                if fits is None or fits(offer):
                     break
         return self.used[slot]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import partial
-from itertools import takewhile
+from itertools import count, takewhile
 from time import monotonic
 from typing import Any
 
@@ -23,44 +23,39 @@ _SCALES = (2, *(10**places for places in range(1, 13)))
 
 def shrink(runner: Runner, failure: Failure, deadline: float) -> Failure:
     """A case that breaks the same clause, and that no one step makes simpler."""
-    runs, improved = 0, True
-    while improved:
-        improved = False
-        for step in _steps(runner, failure.case):
-            while True:
-                for case in step(failure.case):
-                    if (runs := runs + 1) > _RUNS or monotonic() > deadline:
-                        return failure
-                    found = runner.run(failure.entry, case)
-                    if found and found.case != failure.case and _same_fault(found, failure):
-                        failure, improved = found, True
-                        break
-                else:
-                    break
+    runs = count()
+
+    def smaller(cases: Iterator[Case]) -> Failure | None:
+        for case in takewhile(lambda _: next(runs) < _RUNS and monotonic() < deadline, cases):
+            found = runner.run(failure.entry, case)
+            if found and found.case != failure.case and _same_fault(found, failure):
+                return found
+        return None
+
+    before = None
+    while failure is not before:
+        before = failure
+        for step in [partial(_together, runner.boundary), *(partial(_alone, runner, slot) for slot in before.case)]:
+            while found := smaller(step(failure.case)):
+                failure = found
     return failure
 
 
 def _same_fault(found: Failure, failure: Failure) -> bool:
     same = (found.breach.span, found.visible) == (failure.breach.span, failure.visible)
-    return same and set(found.stand_ins) <= set(failure.stand_ins)
-
-
-def _steps(runner: Runner, case: Case) -> Iterator[Callable[[Case], Iterator[Case]]]:
-    yield lambda case: _together(runner.boundary, case)
-    for slot in case:
-        yield partial(_alone, runner, slot)
+    return same and found.stand_ins <= failure.stand_ins
 
 
 def _alone(runner: Runner, slot: Slot, case: Case) -> Iterator[Case]:
     if slot in case:
-        for value in simpler(runner, case[slot], slot.type):
+        for value in _simpler(runner, case[slot], slot.type):
             yield {**case, slot: value}
 
 
 def _together(boundary: Boundary, case: Case) -> Iterator[Case]:
     """Drop one position from all the lists of one length, which a `requires` may tie to each other."""
     lengths = Counter(len(value) for slot, value in case.items() if slot.type.name == "seq")
-    for length in (length for length, count in lengths.items() if count > 1):
+    for length in (length for length, times in lengths.items() if times > 1):
         tied = [slot for slot, value in case.items() if slot.type.name == "seq" and len(value) == length]
         for i in range(length):
             yield {
@@ -69,7 +64,7 @@ def _together(boundary: Boundary, case: Case) -> Iterator[Case]:
             }
 
 
-def simpler(runner: Runner, value: Any, type: Type) -> Iterator[Any]:
+def _simpler(runner: Runner, value: Any, type: Type) -> Iterator[Any]:
     """Values that are simpler than this public one, the boldest step first."""
     if value != (default := runner.default(type)):
         yield default
@@ -115,7 +110,7 @@ def _items(collection: Any) -> list[Any]:
 
 def _one_changed(runner: Runner, parts: list[Any], types: list[Type]) -> Iterator[list[Any]]:
     for i, (part, type) in enumerate(zip(parts, types, strict=True)):
-        yield from ([*parts[:i], new, *parts[i + 1 :]] for new in simpler(runner, part, type))
+        yield from ([*parts[:i], new, *parts[i + 1 :]] for new in _simpler(runner, part, type))
 
 
 def _shorter(items: Any) -> Iterator[Any]:
