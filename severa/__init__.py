@@ -28,6 +28,7 @@ from severa.version import __version__
 
 if TYPE_CHECKING:
     from severa.agents.agent import Agent, load
+    from severa.diagnose.audit import audit
     from severa.diagnose.verification import verify
     from severa.evaluate.evaluation import evaluate_agent
     from severa.runtime.public import Data, to_json
@@ -50,6 +51,7 @@ __all__ = [
     "SeveraError",
     "UsageError",
     "__version__",
+    "audit",
     "evaluate_agent",
     "load",
     "synthesize",
@@ -60,6 +62,7 @@ __all__ = [
 _HOMES = {
     "Agent": "agents.agent",
     "load": "agents.agent",
+    "audit": "diagnose.audit",
     "verify": "diagnose.verification",
     "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",

@@ -10,6 +10,10 @@ class SeveraError(Exception):
     trace: Any = None
     """If the error ended a run of an agent, that run's trace so far."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses' constructors differ, and an error must be able to cross from a worker process.
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class UsageError(SeveraError):
     """An option, an argument or a file cannot be used as given."""

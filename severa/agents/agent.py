@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import MANIFEST, PROGRAM, Bundle, read_bundle, read_weights
+from severa.agents.sources import SPEC, read_as_placed
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render
@@ -61,14 +63,16 @@ class Agent:
     async def arun(self, /, *args: object, **inputs: object) -> Run:
         """`run`, without blocking the event loop."""
         import asyncio
+        from concurrent.futures import ThreadPoolExecutor
 
-        loop = asyncio.get_running_loop()
-
-        def work() -> Run:
-            CALLERS_LOOP.set(loop)
-            return self.run(*args, **inputs)
-
-        return await asyncio.to_thread(work)
+        context = contextvars.copy_context()
+        context.run(CALLERS_LOOP.set, loop := asyncio.get_running_loop())
+        # Not the loop's own pool: it is small, and an async model that needs it would wait for ever.
+        thread = ThreadPoolExecutor(1)
+        try:
+            return await loop.run_in_executor(thread, lambda: context.run(self.run, *args, **inputs))
+        finally:
+            thread.shutdown(wait=False)
 
     def readable(self, inputs: Mapping[str, object], run: Run) -> Any:
         """A run's output as JSON for people: with reals as the nearest floats, if those too meet the `ensures`."""
@@ -93,12 +97,17 @@ def load(path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None 
 
 
 def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> Agent:
+    if not isinstance(models, Mapping):
+        raise UsageError('`models` must be a dict by the names of the model methods, such as {"Llm": ...}')
     try:
         is_folder = place.is_dir()
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {place}: {getattr(error, 'strerror', None) or error}") from None
     if is_folder and (place / MANIFEST).exists():
-        return Agent(read_bundle(place), place.absolute(), models, options)
+        bundle = read_bundle(place)
+        if (place / SPEC).exists():
+            read_as_placed(place / PROGRAM)  # refuses a program that does not hold the spec beside it
+        return Agent(bundle, place.absolute(), models, options)
     if is_folder and not (place / PROGRAM).exists():
         raise BundleError(f"{place} is not a bundle: it has no {MANIFEST}\n  help: `severa synthesize` writes one")
     file = place / PROGRAM if is_folder else place
@@ -106,8 +115,6 @@ def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOpt
 
 
 def _proved(file: Path) -> Bundle:
-    from severa.agents.sources import read_as_placed
-
     program = read_as_placed(file)
     if program.agent is None:
         raise UsageError(f"{file} has no method marked `{{:agent}}`")

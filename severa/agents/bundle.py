@@ -45,7 +45,7 @@ def read_bundle(path: Path) -> Bundle:
     if not matches_proof(manifest, source):
         raise NotProvedError(
             f"{source.name} is not the program that was proved: it has changed since the bundle was written\n"
-            f"  help: restore it, or prove it into a new bundle with `severa synthesize {source.name} --out DIR`"
+            f"  help: restore it, or make a new bundle with `severa synthesize {source.name} --out DIR [--data FILE]`"
         )
     if WEIGHTS in manifest["files"] and not (path / WEIGHTS).exists():
         raise BundleError(f"{path} has lost its {WEIGHTS}")

@@ -15,8 +15,10 @@ INTERRUPTED = 130
 
 
 class Console:
-    def __init__(self, as_json: bool) -> None:
-        self.as_json, self._out, self._started = as_json, sys.stdout, time.monotonic()
+    """With `annotated`, GitHub reads both streams for commands, and a file's name must not be able to give one."""
+
+    def __init__(self, as_json: bool, annotated: bool) -> None:
+        self.as_json, self.annotated, self._out, self._started = as_json, annotated, sys.stdout, time.monotonic()
 
     def progress(self, message: str) -> None:
         self.say(f"[{time.monotonic() - self._started:5.1f}s] {message}")
@@ -24,6 +26,8 @@ class Console:
     def say(self, message: str) -> None:
         from severa.lang.source import printable
 
+        if self.annotated:
+            message = "severa: " + " ".join(message.split()).replace("##[", "## [")
         print(printable(message), file=sys.stderr, flush=True)
 
     def result(self, text: object, form: Any) -> None:
@@ -42,9 +46,9 @@ class Console:
 
 
 @contextmanager
-def console(as_json: bool) -> Iterator[Console]:
+def console(as_json: bool, *, annotated: bool = False) -> Iterator[Console]:
     """Runs a command's body, and turns severa's errors into a message and an exit status."""
-    opened = Console(as_json)
+    opened = Console(as_json, annotated)
     try:
         with redirect_stdout(sys.stderr):
             yield opened
@@ -54,6 +58,10 @@ def console(as_json: bool) -> Iterator[Console]:
         if as_json:
             found = [diagnostic.to_json() for diagnostic in diagnostics]
             opened.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
+        elif annotated:
+            from severa.report.github import command
+
+            opened.write(command("error", str(error), title="severa"))
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
         opened.say("interrupted")

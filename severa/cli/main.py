@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.options import PATH, model_sources, read_input
 from severa.cli.starters import TEMPLATES, start
+from severa.errors import SeveraError
 from severa.version import __version__
+
+_REPORTS = ("github", "sarif", "junit")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
@@ -64,6 +68,7 @@ def setup(as_json: bool) -> None:
 @options.models
 @click.option("--budget", type=click.IntRange(1), default=12, metavar="N", help="Candidates that a planner may try.")
 @click.option("--width", type=click.IntRange(1, 64), default=3, metavar="N", help="Candidates a round from --planner.")
+@options.workers
 @options.seed
 @options.max_calls
 @options.max_tokens
@@ -81,23 +86,46 @@ def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 @main.command()
 @click.argument("paths", type=PATH, nargs=-1, required=True, metavar="PATH...")
 @click.option("--spec", type=PATH, metavar="FILE", help="Treat each PATH as an untrusted candidate for this spec.")
-@click.option("--format", type=click.Choice(["text", "json"]), default="text", help="How to print the results.")
+@click.option("--format", type=click.Choice(["text", "json", *_REPORTS]), default="text", help="For the results.")
 @click.option("--emit", is_flag=True, help="Print the text that Dafny 4 is given, and prove nothing.")
+@click.option("--run-externs", is_flag=True, help="Run the program's Python externs to confirm a counterexample.")
 @click.option("--time-limit", type=click.IntRange(1, 86_400), default=20, metavar="SECONDS", help="For each proof.")
+@options.cache
 @options.as_json
-def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, time_limit: int, as_json: bool) -> None:
+def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, as_json: bool, **settings: Any) -> None:
     """Prove programs, folders or bundles."""
-    with console(as_json or format == "json") as out:
+    with console(as_json or format == "json", annotated=format == "github") as out:
         from severa.diagnose.verification import emitted, verify
 
         if emit:
             text = emitted(paths, spec)
             out.result(text.rstrip(), {"text": text})
             return
-        done = verify(paths, spec, time_limit=time_limit, progress=out.progress)
-        out.result(done, done.to_json())
+        done = verify(paths, spec, progress=out.progress, **settings)
+        if format in _REPORTS and not as_json:
+            out.write(import_module(f"severa.report.{format}").report(done))
+        else:
+            out.result(done, done.to_json())
         if all(result.verdict == "spec only" for result in done.results):
             out.say("no agent was proved; `severa synthesize` writes one")
+        sys.exit(done.exit_status)
+
+
+@main.command()
+@click.argument("paths", type=PATH, nargs=-1, required=True, metavar="SPEC...")
+@click.option("--data", type=PATH, metavar="FILE", help="Examples, in place of those that the spec names.")
+@options.seed
+@options.as_json
+def audit(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
+    """Look for faults in a specification itself.
+
+    SPEC may also be a program, a library or a folder. Its Python externs are run.
+    """
+    with console(as_json) as out:
+        from severa.diagnose.audit import audit
+
+        done = audit(paths, progress=out.progress, **settings)
+        out.result(done, done.to_json())
         sys.exit(done.exit_status)
 
 
@@ -118,25 +146,35 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
 
         inputs = read_input(input)
         loaded = load(agent, model_sources(models), seed=seed)
-        done = loaded.run(**inputs)
+        try:
+            done = loaded.run(**inputs)
+        except SeveraError as error:
+            if trace and error.trace:
+                write_lines(trace, [error.trace.to_json()])
+            raise
+        if trace:
+            write_lines(trace, [done.trace.to_json()])
         for remark in done.trace.remarks():
             out.say(f"note: {remark}")
         out.write_json(loaded.readable(inputs, done))
-        if trace:
-            write_lines(trace, [done.trace.to_json()])
 
 
 @main.command("eval")
-@click.argument("agent", type=PATH)
+@click.argument("path", type=PATH, metavar="AGENT")
 @click.option("--data", type=PATH, metavar="FILE", show_default="the spec's test rows", help="Examples.")
 @options.models
 @click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
-@click.option("--workers", type=click.IntRange(1, 512), default=16, metavar="N", help="Examples to run at once.")
+@options.workers
 @options.seed
 @options.max_calls
 @options.max_tokens
 @options.cache
-@click.option("--trace", type=PATH, metavar="FILE", help="Write every run here, as JSON Lines.")
+@click.option(
+    "--trace",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write every run here, as JSON Lines.",
+)
 @options.as_json
 def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
     """Measure an agent: score, violations, rates, tokens and time."""
@@ -144,9 +182,9 @@ def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **setti
         from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
 
         done = evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
-        out.result(done, done.to_json())
         if trace:
             write_lines(trace, done.rows())
+        out.result(done, done.to_json())
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt
-        sys.exit(int(done.figures["violations"] > 0 and not done.figures["unguarded"]))
+        sys.exit(done.exit_status)

@@ -18,9 +18,10 @@ seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", he
 models = click.option(
     "--model", "models", multiple=True, metavar="NAME=MODEL", help="The model for the spec's model method NAME."
 )
+workers = click.option("--workers", type=click.IntRange(1, 512), metavar="N", help="Examples to run at once.")
 max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N model calls.")
 max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
-cache = click.option("--cache/--no-cache", default=True, help="Keep models' replies on disk, and reuse them.")
+cache = click.option("--cache/--no-cache", default=True, help="Reuse the verdicts and replies kept on disk.")
 
 
 def model_sources(options: Sequence[str] | None) -> dict[str, str]:
@@ -40,6 +41,8 @@ def read_input(option: str) -> dict[str, object]:
 
     from severa.runtime.jsontext import read_value
 
+    if option == "-" and sys.stdin is None:
+        raise InputError("standard input is closed")
     try:
         if option == "-" or option.startswith("@"):
             raw = sys.stdin.buffer.read() if option == "-" else Path(option[1:]).read_bytes()

@@ -14,7 +14,7 @@ from severa.agents.bundle import TEST_ROWS
 from severa.errors import DataError, UsageError
 from severa.evaluate.figures import figures
 from severa.evaluate.summary import summary
-from severa.evaluate.trials import DEFAULT_WORKERS, Trial, losses, run_trials
+from severa.evaluate.trials import Trial, choose_workers, losses, run_trials
 from severa.evaluate.unguarded import UnguardedMachine
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
@@ -35,6 +35,12 @@ class Evaluation:
     trials: Sequence[Trial]
     losses: Sequence[float]
     """One for each trial, or none if the data has no expected results."""
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a guarded agent broke a contract, or if no run returned."""
+        broke = self.figures["violations"] and not self.figures["unguarded"]
+        return int(bool(broke) or self.figures["errors"] == len(self.trials))
 
     def to_json(self) -> dict[str, Any]:
         return self.figures
@@ -60,12 +66,12 @@ class Evaluation:
 
 
 def evaluate_agent(
-    agent: str | os.PathLike[str],
+    path: str | os.PathLike[str],
     data: str | os.PathLike[str] | None = None,
     *,
     models: Mapping[str, ModelSource] | None = None,
     unguarded: bool = False,
-    workers: int = DEFAULT_WORKERS,
+    workers: int | None = None,
     seed: int = 0,
     max_calls: int | None = None,
     max_tokens: int | None = None,
@@ -76,15 +82,15 @@ def evaluate_agent(
 
     At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples that were finished.
     """
-    if workers < 1:
-        raise UsageError("there must be at least one worker")
+    if isinstance(path, Agent):
+        raise UsageError("pass the path of the bundle, and its models as `models`, not a loaded agent")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
-    loaded = open_agent(Path(agent), models or {}, options)
+    loaded = open_agent(Path(path), models or {}, options)
     machine = UnguardedMachine(loaded.program, loaded.folder) if unguarded else loaded.machine
     examples = _examples(loaded, Path(data) if data else None, progress)
     loss = loss_for(loaded.program, loaded.folder) if is_labelled(loaded.program, examples) else None
     started = time.perf_counter()
-    trials, stopped = _run(machine, loaded, examples, workers, progress)
+    trials, stopped = _run(machine, loaded, examples, choose_workers(loaded.program, workers, max_calls), progress)
     seconds = time.perf_counter() - started
     each = losses(machine, loss, trials) if loss else []
     about = {"agent": loaded.name, "unguarded": unguarded, "stopped": stopped, "seconds": seconds}

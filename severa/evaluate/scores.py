@@ -14,6 +14,8 @@ from severa.runtime.trace import Trace
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
+_SECONDS_A_RUN = 30.0
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -23,7 +25,7 @@ class Scores:
     score: float
     violations: int
     errors: int
-    """Runs that returned nothing for another reason: an extern raised, or a limit was reached."""
+    """Runs that returned nothing for another reason: an extern raised."""
     first_try_rate: float
     fallback_rate: float
     each: Sequence[float] = field(repr=False)
@@ -41,9 +43,11 @@ class Scores:
         )
 
 
-def measure(machine: Machine, models: Mapping[str, Model], examples: Sequence[Example], loss: Loss) -> Scores:
-    """Needs at least one example."""
-    trials = [trial for _, trial in sorted(run_trials(machine, models, examples))]
+def measure(
+    machine: Machine, models: Mapping[str, Model], examples: Sequence[Example], loss: Loss, workers: int = 1
+) -> Scores:
+    """Needs at least one example. Raises `LimitError` if a run computes for too long."""
+    trials = [trial for _, trial in sorted(run_trials(machine, models, examples, workers, _SECONDS_A_RUN))]
     each, trace = losses(machine, loss, trials), Trace([call for trial in trials for call in trial.trace.calls])
     total = math.fsum(each) / len(each)
     violations = sum(bool(trial.breaches) for trial in trials)

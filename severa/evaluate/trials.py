@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from severa.errors import ContractError, ExternError, LimitError
+from severa.errors import ContractError, ExternError, LimitError, UsageError
 from severa.evaluate.unguarded import UnguardedMachine
 from severa.evaluate.workers import concurrently
+from severa.lang.guards import DEFAULT_SAMPLES
+from severa.lang.program import Program
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
 from severa.runtime.trace import Trace
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
-DEFAULT_WORKERS = 16
+_WORKERS = 16
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,28 @@ class Trial:
     error: str = ""
 
 
+def choose_workers(program: Program, asked: int | None, max_calls: int | None) -> int:
+    """Threads help only where a run waits for a language model, and the user's externs may not be safe in them."""
+    if asked is not None:
+        if asked < 1:
+            raise UsageError("there must be at least one worker")
+        return asked
+    asks = any(model.setting("model") == "llm" for model in program.methods("model"))
+    modules = [routine.setting("extern") for routine in program.routines.values() if routine.has("extern")]
+    if not asks or not all(str(module).startswith("severa.") for module in modules):
+        return 1
+    # Under a tight limit, many runs at once would use it up before any had finished.
+    return _WORKERS if max_calls is None else max(1, min(_WORKERS, max_calls // (2 * DEFAULT_SAMPLES)))
+
+
 def run_trials(
-    machine: Machine, models: Mapping[str, Model], examples: Sequence[Example], workers: int = DEFAULT_WORKERS
+    machine: Machine, models: Mapping[str, Model], examples: Sequence[Example], workers: int, seconds: float = math.inf
 ) -> Iterator[tuple[int, Trial]]:
-    """Yields each example's position and trial as it ends. A `ModelError` stops them all."""
-    # Threads help only where a run waits for something.
-    waits = machine.program.methods("extern") or any(
-        m.setting("model") == "llm" for m in machine.program.methods("model")
-    )
-    return concurrently(partial(_trial, machine, models), examples, workers if waits else 1)
+    """Yields each example's position and trial as it ends. A `ModelError` stops them all.
+
+    If a run may compute for only `seconds`, so does a `LimitError`: the other runs would take as long to fail.
+    """
+    return concurrently(partial(_trial, machine, models, seconds), examples, workers)
 
 
 def losses(machine: Machine, loss: Loss, trials: Sequence[Trial]) -> list[float]:
@@ -53,11 +69,13 @@ def losses(machine: Machine, loss: Loss, trials: Sequence[Trial]) -> list[float]
     return [1.0 if loss.counts_mistakes and t.outputs is None else value for t, value in zip(trials, each, strict=True)]
 
 
-def _trial(machine: Machine, models: Mapping[str, Model], example: Example) -> Trial:
+def _trial(machine: Machine, models: Mapping[str, Model], limit: float, example: Example) -> Trial:
     started = time.perf_counter()
     try:
-        run = machine.run(example.inputs, models)
+        run = machine.run(example.inputs, models, seconds=limit)
     except (ContractError, ExternError, LimitError) as error:
+        if isinstance(error, LimitError) and limit < math.inf:
+            raise
         broken = (error.clause or "(undefined)",) if isinstance(error, ContractError) else ()
         return Trial(example, None, error.trace or Trace(), time.perf_counter() - started, broken, str(error))
     seconds = time.perf_counter() - started

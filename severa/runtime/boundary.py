@@ -40,12 +40,6 @@ class Mismatch(ValueError):
         return f"`{path if len(path) < 100 else '...' + path[-100:]}`: {self.cause}" if path else self.cause
 
 
-def normalize(program: Program, type: Type, value: object) -> Any:
-    """The public value that `value` stands for. Raises `Mismatch`."""
-    boundary = Boundary(program)
-    return boundary.encode(boundary.decode(value, type), type)
-
-
 def exact_number(text: str) -> Fraction:
     """The value of a decimal numeral, or of a ratio such as `1/3`. Raises `Mismatch`."""
     if not _NUMERAL.fullmatch(text):
@@ -79,7 +73,8 @@ class Boundary(Forms):
             raise values.Undefined("a `nat` is negative")
         if kind in _WANTED:
             return value
-        if depth > MAX_DEPTH or (kind == "multiset" and values.bag_size(value) > MAX_PARTS):
+        # Whatever `decode` lets in must be able to leave, and that counts its first level as 0.
+        if depth > MAX_DEPTH + 1 or (kind == "multiset" and values.bag_size(value) > MAX_PARTS):
             raise values.Undecided(f"a value is nested over {MAX_DEPTH:,} deep, or has over {MAX_PARTS:,} parts")
         if type in (CHAR, STRING):
             return chr(value) if type == CHAR else values.solid(value) or ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,8 @@ class Extern:
             raise Undefined(f"`{name}` was called where {broken} is false")
         function, given = self.find(), encode_all(boundary, args, self.routine.params)
         try:
-            answer = function(*[Fraction(arg) if type(arg) is float else arg for arg in given])
+            with state.waiting() if isinstance(self.routine, t.Method) else nullcontext():
+                answer = function(*[Fraction(arg) if type(arg) is float else arg for arg in given])
         except ModelError:
             raise
         except (Exception, SystemExit) as error:

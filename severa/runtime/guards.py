@@ -85,7 +85,10 @@ class Guard:
         for _ in range(1 if model.deterministic else self.samples):
             # Encoded afresh, in case the model changes what it is given.
             given = encode_all(self.boundary, args, self.model.params)
-            reply = _ask(model, Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat))
+            with state.waiting():
+                reply = _ask(
+                    model, Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat)
+                )
             results, clause, reason = self._decode(reply)
             value = None
             if results is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from time import monotonic
 from typing import Any
 
 from severa.lang import tree as t
@@ -62,7 +61,7 @@ class Question:
         if (self, known) not in state.memo:
             writer = _Writer(self.forms)
             holes = {str(i): writer.part(value, self.known[i].type) for i, value in enumerate(known)}
-            seconds = min(state.check_seconds, state.deadline - monotonic())
+            seconds = min(state.check_seconds, state.seconds_left())
             if seconds <= 0:
                 raise Undecided("it ran out of time")
             state.memo[self, known] = decide(self.forms.program, substitute(self._open, holes), seconds)

@@ -35,6 +35,7 @@ class State:
         self.trace = Trace()
         self.memo: dict[Any, Any] = {}
         self.end = self.deadline = monotonic() + seconds
+        self._waited = 0.0
         self._threads = 0
         if sys.getrecursionlimit() < _RECURSION_LIMIT:
             sys.setrecursionlimit(_RECURSION_LIMIT)
@@ -43,7 +44,7 @@ class State:
     def budget(self) -> Iterator[None]:
         """Give what is inside the time of one check. Running out of that, or of stack or memory, is `Undecided`."""
         outer = self.deadline
-        self.deadline = min(outer, monotonic() + self.check_seconds)
+        self.deadline = min(outer, monotonic() - self._waited + self.check_seconds)
         try:
             yield
         except (RecursionError, MemoryError, OverflowError):
@@ -51,8 +52,20 @@ class State:
         finally:
             self.deadline = min(outer, self.end)
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Stop the clock while a model or a tool is at work. The limits are on the program's own computing."""
+        started = monotonic()
+        try:
+            yield
+        finally:
+            self._waited += monotonic() - started
+
+    def seconds_left(self) -> float:
+        return self.deadline + self._waited - monotonic()
+
     def tick(self) -> bool:
-        if monotonic() > self.deadline:
+        if monotonic() - self._waited > self.deadline:
             raise Undecided("it ran out of time")
         return True
 

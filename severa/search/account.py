@@ -10,7 +10,7 @@ from severa.search.loop import Search
 from severa.search.pool import WRITTEN_BY_MODEL
 from severa.search.problem import Attempt
 
-_CLOSEST_FIRST = ("refuted", "not proved", "gave up", "refused", "no program")
+_CLOSEST_FIRST = ("refuted", "not proved", "gave up", "tool failure", "refused", "no program")
 
 
 def why_none(search: Search, reasons: Sequence[str]) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from severa.errors import DafnyError, NoProgramError
+from severa.diagnose.counterexamples import find_counterexample
+from severa.errors import DafnyError, LimitError, NoProgramError
 from severa.evaluate.scores import Scores, measure
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, render
@@ -15,8 +15,9 @@ from severa.learn.fit import fit
 from severa.models.meter import BudgetSpent
 from severa.models.registry import with_weights
 from severa.models.weights import Weights
-from severa.proof.gate import Verdict, admit, prove
-from severa.proof.process import worker_pool
+from severa.proof.batch import prove_all
+from severa.proof.cache import VerdictCache
+from severa.proof.gate import Verdict, admit
 from severa.proof.report import Outcome
 from severa.proof.toolchain import Dafny
 from severa.runtime.guards import Model
@@ -34,9 +35,17 @@ class Search:
     """`attempts` is complete up to the last finished candidate, so it can be used after an interruption."""
 
     def __init__(
-        self, problem: Problem, validation: Sequence[Example], models: Mapping[str, Model], dafny: Dafny
+        self,
+        problem: Problem,
+        validation: Sequence[Example],
+        models: Mapping[str, Model],
+        dafny: Dafny,
+        *,
+        cache: VerdictCache | None = None,
+        workers: int = 1,
     ) -> None:
-        self.problem, self.validation, self.models, self.dafny = problem, validation, models, dafny
+        self.problem, self.validation, self.models = problem, validation, models
+        self.dafny, self.cache, self.workers = dafny, cache, workers
         self.attempts: list[Attempt] = []
         self.stopped = ""
         """The limit on calls or tokens that ended the search, if one did."""
@@ -58,26 +67,24 @@ class Search:
         """A text that has been seen before gets the verdict that it got then."""
         judged = {attempt.candidate.text: attempt for attempt in self.attempts if attempt.candidate.text}
         read = [self._admit(candidate) for candidate in candidates]
-        programs = {a.candidate.text: a.program for a in reversed(read) if a.program and a.candidate.text not in judged}
-        with worker_pool(os.cpu_count() or 1) as workers:
-            proofs = {text: workers.submit(prove, program, self.dafny) for text, program in reversed(programs.items())}
-            for attempt in read:
-                text = attempt.candidate.text
-                if text in proofs and text not in judged:
-                    judged[text] = self._judge(attempt, proofs[text].result())
-                self._record(replace(judged.get(text, attempt), candidate=attempt.candidate))
+        fresh = {a.candidate.text: a.program for a in read if a.program and a.candidate.text not in judged}
+        proofs = dict(zip(fresh, self._prove(list(fresh.values())), strict=True))
+        for attempt in read:
+            text = attempt.candidate.text
+            if text in proofs:
+                judged[text] = self._judge(attempt, proofs.pop(text))
+            self._record(replace(judged.get(text, attempt), candidate=attempt.candidate))
         if not any(attempt.proved for attempt in self.attempts):
             self.check_spec()
 
     def try_own(self) -> None:
         """The spec's agent already has a body: that is the candidate."""
-        spec = self.problem.spec
-        attempt = Attempt(Candidate("", "user", "the agent's own body"), "not proved", program=spec)
-        self._record(self._judge(attempt, prove(spec, self.dafny)))
+        attempt = Attempt(Candidate("", "user", "the agent's own body"), "not proved", program=self.problem.spec)
+        self._record(self._judge(attempt, self._prove_spec()))
 
     def check_spec(self) -> None:
         """No candidate can be proved if the spec's own functions and lemmas cannot."""
-        if not self._spec_holds and not (verdict := _usable(prove(self.problem.spec, self.dafny))).proved:
+        if not self._spec_holds and not (verdict := self._prove_spec()).proved:
             raise NoProgramError(f"Dafny does not accept the spec itself:\n{render(verdict.diagnostics)}")
         self._spec_holds = True
 
@@ -101,10 +108,17 @@ class Search:
 
     def score(self, program: Program, weights: Weights, examples: Sequence[Example]) -> Scores | None:
         """None if there is nothing to score it on, or no way to run it."""
+        try:
+            return self._score(program, weights, examples)
+        except LimitError as error:
+            self.problem.progress(f"warning: the agent could not be scored: {error}")
+            return None
+
+    def _score(self, program: Program, weights: Weights, examples: Sequence[Example]) -> Scores | None:
         if examples and self.problem.loss and self.can_run(program):
             machine, models = Machine(program, self.problem.folder), with_weights(program, self.models, weights)
             with self._until_spent():
-                return measure(machine, models, examples, self.problem.loss)
+                return measure(machine, models, examples, self.problem.loss, self.workers)
         return None
 
     def examine(self, attempt: Attempt, examples: Sequence[Example]) -> Scores | None:
@@ -136,19 +150,46 @@ class Search:
         except SourceError as error:
             return Attempt(candidate, "refused", error.diagnostics)
 
+    def _prove(self, programs: Sequence[Program]) -> list[Verdict]:
+        with closing(prove_all(programs, self.dafny, cache=self.cache)) as verdicts:
+            return [verdict for _, verdict in sorted(verdicts)]
+
+    def _prove_spec(self) -> Verdict:
+        """A candidate that crashes Dafny costs only itself. If the spec does, it is Dafny that is at fault."""
+        [verdict] = self._prove([self.problem.spec])
+        if verdict.outcome is Outcome.TOOL_FAILURE:
+            raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
+        return verdict
+
     def _judge(self, attempt: Attempt, proof: Verdict) -> Attempt:
-        attempt = replace(attempt, verdict=_usable(proof).outcome.value, diagnostics=proof.diagnostics, proof=proof)
-        if not (attempt.proved and (program := attempt.program)):
-            return attempt
-        known = [example.inputs for example in self.problem.train[:_KNOWN_INPUTS]]
-        if breach := attack(Machine(program, self.problem.folder), known, seed=self.problem.seed):
-            message = f"on the input {dumps(to_json(breach.inputs))[:300]}, {breach.error}"
-            return replace(attempt, verdict="refuted", diagnostics=(Diagnostic("refuted", message, NOWHERE),))
-        weights = self.learn(program, attempt.candidate.weights, self.problem.train)
-        scores = self.score(program, weights, self.validation or self.problem.train)
-        if scores and scores.violations:
-            message = f"it broke a contract on {scores.violations} of the examples, so an extern or an axiom is false"
-            return replace(attempt, verdict="refuted", diagnostics=(Diagnostic("refuted", message, NOWHERE),))
+        attempt = replace(attempt, verdict=proof.outcome.value, diagnostics=proof.diagnostics, proof=proof)
+        problem, program = self.problem, attempt.program
+        assert program is not None
+        if not proof.proved:
+            found = find_counterexample(
+                program, folder=problem.folder, failed=proof.diagnostics, run_externs=True, seed=problem.seed
+            )
+            return replace(attempt, diagnostics=(found.diagnostic(), *proof.diagnostics)) if found else attempt
+        try:
+            return self._exercise(attempt, program)
+        except LimitError as error:
+            return _refuted(attempt, str(error))
+
+    def _exercise(self, attempt: Attempt, program: Program) -> Attempt:
+        """Run a proved candidate: against hostile models, then to fit it, then to score it."""
+        problem, machine = self.problem, Machine(program, self.problem.folder)
+        machine.compiler.routine(machine.method().name)
+        known = [example.inputs for example in problem.train[:_KNOWN_INPUTS]]
+        if breach := attack(machine, known, seed=problem.seed):
+            return _refuted(attempt, f"on the input {dumps(to_json(breach.inputs))[:300]}, {breach.error}")
+        weights = self.learn(program, attempt.candidate.weights, problem.train)
+        scores = self._score(program, weights, self.validation)
+        failed = sorted((t for t in (scores.trials if scores else ()) if t.error), key=lambda t: not t.breaches)
+        if scores and failed:
+            fault = f"on line {failed[0].example.line} of the data, {failed[0].error}"
+            if scores.violations or scores.errors == scores.examples:
+                return _refuted(attempt, fault)
+            problem.progress(f"warning: {fault}")
         return replace(attempt, weights=weights, scores=scores)
 
     def _record(self, attempt: Attempt) -> None:
@@ -159,7 +200,5 @@ class Search:
         self.problem.progress("; ".join(filter(None, parts)))
 
 
-def _usable(verdict: Verdict) -> Verdict:
-    if verdict.outcome is Outcome.TOOL_FAILURE:
-        raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
-    return verdict
+def _refuted(attempt: Attempt, message: str) -> Attempt:
+    return replace(attempt, verdict="refuted", diagnostics=(Diagnostic("refuted", message, NOWHERE),))

@@ -53,7 +53,7 @@ class Attempt:
 
     candidate: Candidate
     verdict: str
-    """One of: proved, not proved, gave up, refused, no program, refuted (proved, but a test run broke a contract)."""
+    """One of: no program, refused, an `Outcome` of Dafny's, or refuted (proved, but it failed when it was run)."""
     diagnostics: tuple[Diagnostic, ...] = ()
     program: Program | None = None
     weights: Weights = field(default_factory=dict)

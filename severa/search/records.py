@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +29,7 @@ def bundle_files(
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
     modules = {routine.setting("extern") or "" for routine in problem.spec.routines.values()}
     modules |= {model.split(":")[1] for model in models if model.startswith("python:")}
-    for path in _beside(problem.folder, modules):
-        files[path.relative_to(problem.folder).as_posix()] = path.read_bytes()
+    files |= _own_modules([problem.folder, Path.cwd()], modules)
     return files
 
 
@@ -46,10 +47,28 @@ def _attempt(attempt: Attempt, chosen: bool) -> dict[str, Any]:
     }
 
 
-def _beside(folder: Path, modules: Iterable[str]) -> Iterator[Path]:
-    """The source of each module that lies beside the spec, where the bundle could not otherwise find it."""
-    for top in sorted({module.partition(".")[0] for module in modules} - {"", "severa"}):
-        if (folder / f"{top}.py").is_file():
-            yield folder / f"{top}.py"
-        elif (folder / top / "__init__.py").is_file():
-            yield from sorted((folder / top).rglob("*.py"))
+def _own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
+    """The source of each module that lies in one of the folders, and of those there that it imports."""
+    files: dict[str, bytes] = {}
+    pending, seen = list(modules), {"", "severa"}
+    while pending:
+        if (top := pending.pop().partition(".")[0]) in seen:
+            continue
+        seen.add(top)
+        for folder in folders:
+            package = (folder / top).rglob("*.py") if (folder / top / "__init__.py").is_file() else ()
+            if paths := [path for path in (folder / f"{top}.py", *package) if path.is_file()]:
+                sources = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+                pending += [name for source in sources.values() for name in _imports(source)]
+                files |= sources
+                break
+    return files
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module or ""

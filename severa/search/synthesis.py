@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from severa.agents.bundle import check_destination
-from severa.errors import NoProgramError, UsageError
+from severa.diagnose.audit import quick_findings
+from severa.errors import ModelError, NoProgramError, UsageError
+from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
+from severa.lang.source import render
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource, open_chat, open_models
+from severa.proof.cache import VerdictCache
 from severa.proof.gate import read_spec
 from severa.proof.toolchain import find_dafny
 from severa.runtime.externs import find_extern
@@ -22,7 +26,7 @@ from severa.search.delivery import Delivery, Synthesis
 from severa.search.llm.planner import DEFAULT_WIDTH, LlmPlanner
 from severa.search.loop import Search
 from severa.search.problem import Planner, Problem
-from severa.tasks.examples import data_file, read_examples
+from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, split_for
 
@@ -38,6 +42,7 @@ def synthesize(
     models: Mapping[str, ModelSource] | None = None,
     budget: int = DEFAULT_BUDGET,
     width: int = DEFAULT_WIDTH,
+    workers: int | None = None,
     seed: int = 0,
     max_calls: int | None = None,
     max_tokens: int | None = None,
@@ -47,8 +52,8 @@ def synthesize(
     """Search for an agent that Dafny proves, fit it to the data, and write it to the folder `out`.
 
     The built-in planner goes first; then `planner`, if given, is asked for `width` candidates a round. Each may try
-    `budget` candidates. If none is proved, this raises `NoProgramError` and writes nothing. On Ctrl-C the best so far
-    is saved, though never over an existing bundle.
+    `budget` candidates. If none is proved, this raises `NoProgramError` and writes nothing. On Ctrl-C, or if a planner
+    stops answering, the best so far is saved, though never over an existing bundle.
     """
     if min(budget, width) < 1 or seed < 0:
         raise UsageError("the budget and the width must be 1 or more, and the seed 0 or more")
@@ -65,11 +70,14 @@ def synthesize(
     if file := Path(data) if data else data_file(program):
         examples = admitted_examples(Machine(program, folder), read_examples(file, program), file, progress)
         progress(f"read {len(examples)} examples from {file}")
+    _audit(program, folder, examples, seed, file, progress)
     parts = split_for(program, examples)
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat = None if planner is None else open_chat(planner, folder, options)
     problem = Problem(program, folder, parts.train, loss if examples else None, seed, progress)
-    search = Search(problem, parts.validation, open_models(program, sources, folder, options), find_dafny())
+    opened, workers = open_models(program, sources, folder, options), choose_workers(program, workers, max_calls)
+    verdicts = VerdictCache() if cache and not VerdictCache().tree_around([path]) else None
+    search = Search(problem, parts.validation, opened, find_dafny(), cache=verdicts, workers=workers)
     delivery = Delivery(search, parts, sources, options.meter)
     try:
         reasons = _explore(search, chat, budget, width)
@@ -79,6 +87,26 @@ def synthesize(
     except KeyboardInterrupt:
         delivery.rescue(destination)
         raise
+    except ModelError:
+        if any(attempt.candidate.reply for attempt in search.attempts):
+            delivery.rescue(destination)
+        raise
+
+
+def _audit(
+    spec: Program,
+    folder: Path,
+    examples: Sequence[Example],
+    seed: int,
+    data: Path | None,
+    progress: Callable[[str], None],
+) -> None:
+    """The quick checks of the spec itself, before any model is paid for."""
+    findings = quick_findings(spec, folder, examples, seed, data=data)
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        raise NoProgramError(f"the spec has a fault, so no bundle was written:\n{render(errors)}")
+    if findings:
+        progress(render(findings))
 
 
 def _default_destination(spec: Path) -> Path:

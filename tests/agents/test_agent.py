@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -95,16 +96,25 @@ def test_many_threads_keep_their_runs_apart(refund_bundle):
 
 def test_async_models_run_on_the_callers_loop_and_overlap(refund_bundle):
     async def main():
-        everyone = asyncio.Barrier(3)
+        everyone = asyncio.Barrier(40)
 
         async def model(*args):
+            await asyncio.wait_for(asyncio.to_thread(int), 30)
             await asyncio.wait_for(everyone.wait(), 30)
             return {"kind": "Refund", "cents": 7}
 
         agent = severa.load(refund_bundle, {"Llm": model})
-        return await asyncio.gather(*(agent.arun(**TICKET) for _ in range(3)))
+        return await asyncio.gather(*(agent.arun(**TICKET) for _ in range(40)))
 
-    assert [run.output.cents for run in asyncio.run(main())] == [7, 7, 7]
+    assert [run.output.cents for run in asyncio.run(main())] == [7] * 40
+
+
+def test_errors_can_cross_between_processes(tmp_path):
+    (tmp_path / "torn.dfy").write_text("method (")
+    with pytest.raises(severa.SeveraError) as caught:
+        severa.load(tmp_path / "torn.dfy")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.exit_status) == (caught.type, str(caught.value), 2)
 
 
 def test_a_misnamed_or_misshapen_model_is_an_error(refund_bundle):

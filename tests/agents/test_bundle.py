@@ -10,7 +10,7 @@ import severa
 from severa.agents import folders
 from severa.agents.bundle import check_destination, write_bundle
 from severa.proof.report import Outcome
-from tests.support import ROOT
+from tests.support import EXAMPLES, ROOT
 
 TICKET = {"ticket": "Broken.", "paid": 100, "days": 1}
 
@@ -52,6 +52,15 @@ def test_a_changed_program_is_refused_but_changed_line_ends_are_not(refund_bundl
 def test_damage_is_named(refund_bundle, name, text, words):
     (refund_bundle / name).unlink() if text is None else (refund_bundle / name).write_text(text)
     with pytest.raises(severa.UsageError, match=words):
+        severa.load(refund_bundle)
+
+
+def test_a_bundle_must_hold_a_spec_that_is_put_beside_it(refund_bundle):
+    spec = (EXAMPLES / "refund" / "spec.dfy").read_text()
+    (refund_bundle / "spec.dfy").write_text(spec)
+    assert severa.load(refund_bundle).name == "Decide"
+    (refund_bundle / "spec.dfy").write_text(spec.replace("days > 30", "days > 14"))
+    with pytest.raises(severa.SeveraError, match="not the spec's"):
         severa.load(refund_bundle)
 
 

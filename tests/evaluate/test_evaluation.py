@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+import time
 
 import pytest
 
@@ -72,6 +73,17 @@ def test_a_limit_on_calls_gives_the_figures_so_far(refund_bundle, data, models):
     figures = severa.evaluate_agent(refund_bundle, data, models=models, workers=1, max_calls=5).figures
     assert (figures["examples"], figures["calls"]) == (4, 5)
     assert "limit on model calls" in figures["stopped"]
+
+
+def test_runs_that_are_under_way_at_the_limit_are_not_wasted(refund_bundle, data):
+    def model(*args):
+        time.sleep(0.05)
+        return "Escalate"
+
+    assert (
+        severa.evaluate_agent(refund_bundle, data, models={"Llm": model}, workers=9, max_calls=6).figures["examples"]
+        == 6
+    )
 
 
 def test_inputs_alone_give_rates_and_no_score(refund_bundle, tmp_path, models):

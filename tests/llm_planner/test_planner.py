@@ -137,3 +137,39 @@ def test_a_search_that_was_stopped_resumes_without_paying_twice(tmp_path, monkey
     first = severa.synthesize(SPEC, "out", planner="python:paid:plan", budget=6, max_calls=4)
     second = severa.synthesize(SPEC, "out", planner="python:paid:plan", budget=6)
     assert [(done.cost["calls"], done.cost["cached"]) for done in (first, second)] == [(4, 0), (2, 4)]
+
+
+def test_the_planner_is_shown_the_counterexample(tmp_path):
+    def planner(prompt):
+        needle = f"{HEAD} {{ r := Llm(x); r := if x == 73914 then x else x + 1; }}"
+        return code(GOOD if "wrong: here is how" in prompt else needle)
+
+    done = severa.synthesize(SPEC, tmp_path / "out", planner=planner, width=1, budget=2)
+    assert "73914" in done.attempts[-2].diagnostics[0].message and done.attempts[-1].proved
+
+
+def test_a_proved_candidate_that_never_finishes_costs_only_itself(tmp_path, squares, monkeypatch):
+    monkeypatch.setattr("severa.evaluate.scores._SECONDS_A_RUN", 0.5)
+    slow = """function Fib(n: int): nat { if n < 2 then 1 else Fib(n - 1) + Fib(n - 2) }
+        method {:agent} Above(x: int) returns (r: int) { r := x + 1 + Fib(x); }"""
+    done = severa.synthesize(squares, tmp_path / "out", planner=lambda _: code(slow), models={"Llm": abs}, budget=1)
+    assert (done.attempts[-1].verdict, done.chosen.candidate.planner) == ("refuted", "fallbacks")
+
+
+def test_a_planner_that_runs_out_of_credit_loses_nothing(tmp_path):
+    def planner(prompt):
+        if "No program" in prompt:
+            raise severa.ModelError("no credit")
+        return "No."
+
+    with pytest.raises(severa.ModelError):
+        severa.synthesize(SPEC, tmp_path / "out", planner=planner, width=1)
+    assert severa.load(tmp_path / "out").name == "Above"
+
+
+def test_a_faulty_spec_is_found_before_the_planner_is_paid(tmp_path):
+    (tmp_path / "spec.dfy").write_text(SQUARES.replace('{:data "rows.csv"}', "") + " ensures r < 10")
+    asked = []
+    with pytest.raises(severa.NoProgramError, match="the spec has a fault"):
+        severa.synthesize(tmp_path / "spec.dfy", tmp_path / "out", planner=asked.append)
+    assert not asked

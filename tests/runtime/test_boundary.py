@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from severa.lang.types import STRING
-from severa.runtime.boundary import Mismatch, normalize
+from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.generate import Generator
 from severa.runtime.public import dumps, to_json
+from severa.runtime.state import State
 from tests.support import program_of
 
 DECLARATIONS = """
@@ -21,6 +22,11 @@ datatype Decision = Refund(cents: nat) | {:json "no"} Deny({:json "type"} sort: 
 datatype Point = Point(x: real, kind: bool)
 datatype Tree = Leaf | Branch(children: seq<Tree>)
 """
+
+
+def normalize(program, type, value):
+    boundary = Boundary(program)
+    return boundary.encode(boundary.decode(value, type), type)
 
 
 def typed(text):
@@ -95,6 +101,17 @@ def test_a_value_that_contains_itself_is_refused():
     tree["children"].append(tree)
     with pytest.raises(Mismatch, match="nested over"):
         normalize(*typed("Tree"), tree)
+
+
+def test_what_is_nested_as_deep_as_can_come_in_can_go_out():
+    program, tree = typed("Tree")
+    State({})  # raises Python's recursion limit, as a run does
+    deepest = "Leaf"
+    for _ in range(500):
+        deepest = {"kind": "Branch", "children": [deepest]}
+    assert normalize(program, tree, deepest).kind == "Branch"
+    with pytest.raises(Mismatch):
+        normalize(program, tree, {"kind": "Branch", "children": [deepest]})
 
 
 def test_subclasses_are_rebuilt_so_that_they_cannot_lie():

@@ -23,11 +23,11 @@ def test_an_agent_with_a_body_is_fitted_and_its_test_rows_are_kept_apart(tmp_pat
     assert severa.evaluate_agent(done).figures["loss"] == done.scores["test"].loss
 
 
-def test_a_proof_that_rests_on_a_false_axiom_is_refuted_by_running_it(tmp_path):
+def test_a_proof_that_rests_on_a_false_promise_is_refuted_by_running_it(tmp_path):
     (tmp_path / "spec.dfy").write_text("""
-        lemma {:axiom} Small(n: int) ensures n < 100
+        method {:extern "builtins", "abs"} Shrink(n: int) returns (small: int) ensures small < 100
         method {:model "llm"} Llm() returns (r: int)
-        method {:agent} {:guard} Pick() returns (r: int) ensures r < 100 { r := Llm(); Small(r); }
+        method {:agent} {:guard} Pick() returns (r: int) ensures r < 100 { r := Llm(); r := Shrink(r); }
     """)
     with pytest.raises(severa.NoProgramError, match="1 refuted"):
         severa.synthesize(tmp_path / "spec.dfy", tmp_path / "out")
@@ -37,7 +37,8 @@ def test_a_proof_that_rests_on_a_false_axiom_is_refuted_by_running_it(tmp_path):
 def test_a_bundle_needs_none_of_the_specs_files(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "policy.md").write_text('Say "hello" \\ */ \U0001f600\n')
-    (home / "loud.py").write_text("def shout(text): return text.upper()")
+    (home / "loud.py").write_text("from capitals import shout")
+    (home / "capitals.py").write_text("def shout(text): return text.upper()")
     (home / "part.dfy").write_text('function {:extern "loud", "shout"} Shout(s: string): string')
     (home / "spec.dfy").write_text("""
         include "part.dfy"

@@ -21,7 +21,8 @@ _LEADS = {
     "not proved": "Dafny could not prove that candidate. Either the code is wrong for some input or some reply of the "
     "model, or the proof needs help: an invariant, a lemma call, an `assert`, or a stronger `ensures` on a helper.",
     "gave up": "Dafny ran out of time on that candidate. Make the proof simpler, or test the condition in code.",
-    "refuted": "That candidate was proved, but a test run broke a contract. Do without the extern or axiom at fault.",
+    "refuted": "That candidate was proved, but it failed when it was run.",
+    "tool failure": "Dafny crashed on that candidate. Write it another way.",
 }
 
 

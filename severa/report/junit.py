@@ -1,0 +1,35 @@
+"""A verification as JUnit XML: one test case for each file."""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from severa.diagnose.verification import Result, Verification
+from severa.lang.source import printable, render
+from severa.report.findings import basis, findings, relative
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def report(done: Verification) -> str:
+    cases = [_case(done, result) for result in done.results]
+    counts = {name: str(sum(case.find(tag) is not None for case in cases)) for name, tag in _COUNTED.items()}
+    suites = Element("testsuites", counts, name="severa", tests=str(len(cases)))
+    SubElement(suites, "testsuite", counts, name="severa verify", tests=str(len(cases))).extend(cases)
+    indent(suites)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(suites).decode("ascii")
+
+
+def _case(done: Verification, result: Result) -> Element:
+    """All text is made printable, because XML cannot hold control characters even as references."""
+    path = printable(str(relative(result.path)))
+    case = Element("testcase", classname="severa", name=path, file=path)
+    if errors := [finding for finding in findings(done, result) if finding.severity == "error"]:
+        tag = "error" if result.exit_status > 1 else "failure"
+        case.set("line", str(errors[0].place.line))
+        outcome = SubElement(case, tag, type=result.verdict, message=errors[0].text)
+        outcome.text = render(result.diagnostics)
+    elif result.verdict == "spec only":
+        SubElement(case, "skipped", message="spec only: its agent has no body")
+    SubElement(case, "system-out").text = printable(basis(result))
+    return case

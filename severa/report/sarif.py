@@ -1,0 +1,70 @@
+"""A verification as SARIF 2.1.0, for code scanning."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from severa.diagnose.verification import Result, Verification
+from severa.report.findings import Finding, Place, basis, findings, relative
+from severa.version import __version__
+
+
+def report(done: Verification) -> str:
+    """Faults are its results. Each file's verdict, trusted list and Dafny are in its artifact."""
+    found = [finding for result in done.results for finding in findings(done, result)]
+    rules = [
+        {"id": code, "shortDescription": {"text": code.replace("-", " ")}} for code in sorted({f.code for f in found})
+    ]
+    versions = sorted({result.dafny for result in done.results if result.dafny})
+    run = {
+        "tool": {
+            "driver": {"name": "severa", "version": __version__, "rules": rules},
+            "extensions": [{"name": "Dafny", "version": version} for version in versions],
+        },
+        "invocations": [{"executionSuccessful": done.exit_status != 3, "exitCode": done.exit_status}],
+        "columnKind": "unicodeCodePoints",
+        "artifacts": [_artifact(result) for result in done.results],
+        "results": [_result(finding) for finding in found],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _artifact(result: Result) -> dict[str, Any]:
+    trusted = [item.to_json() for item in result.trusted]
+    return {
+        "location": _file(relative(result.path)),
+        "description": _message(basis(result)),
+        "properties": {"verdict": result.verdict, "trusted": trusted, "dafny": result.dafny},
+    }
+
+
+def _result(finding: Finding) -> dict[str, Any]:
+    related = [
+        {"id": i, "message": _message(note), **_location(place)} for i, (place, note) in enumerate(finding.related)
+    ]
+    return {
+        "ruleId": finding.code,
+        "level": finding.severity if finding.severity in ("error", "warning") else "note",
+        "message": _message(finding.text),
+        "locations": [_location(finding.place)],
+        "relatedLocations": related,
+    }
+
+
+def _location(place: Place) -> dict[str, Any]:
+    region = {"startLine": place.line, "startColumn": place.column, "endColumn": place.end_column}
+    return {"physicalLocation": {"artifactLocation": _file(place.path), "region": region}}
+
+
+def _file(path: Path) -> dict[str, str]:
+    return {"uri": path.as_uri() if path.is_absolute() else quote(os.fsencode(path))}
+
+
+def _message(text: str) -> dict[str, str]:
+    """SARIF reads `{0}` as a placeholder, and `[text](target)` as a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
