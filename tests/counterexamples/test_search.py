@@ -44,7 +44,7 @@ def test_message_gives_inputs_replies_output_and_clause():
         'first, `Ask` breaks `ensures d.Refund? ==> 0 < d.cents <= paid`, with ticket = "", paid = 0, '
         'd = {"kind": "Refund", "cents": 0}',
         'output: d = {"kind": "Refund", "cents": 0}',
-        "`Decide` breaks `ensures d.Refund? ==> 0 < d.cents <= paid`",
+        "`Decide` breaks `ensures d.Refund? ==> 0 < d.cents <= paid` (a refund is positive)",
     ]
     assert (diagnostic.code, diagnostic.span.line, diagnostic.related[0][0].line) == ("counterexample", 11, 5)
 

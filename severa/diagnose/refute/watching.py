@@ -42,6 +42,8 @@ class Breach:
     text: str
     args: tuple[Any, ...] = ()
     """The routine's arguments and any results, as compiled code holds them."""
+    error: str = ""
+    """The clause's `{:error}` text."""
 
 
 class Watch(State):
@@ -97,7 +99,7 @@ def broken_clause(
     for clause, check in checks:
         with suppress(Undecided, ExternError):
             if not check.holds(state, depth, args):
-                return Breach(keyword, routine.name, clause.condition.span, check.text, args)
+                return Breach(keyword, routine.name, clause.condition.span, check.text, args, check.error)
     return None
 
 

@@ -13,7 +13,7 @@ from severa.lang.types import ARROWS
 from severa.runtime.public import dumps, to_json
 from severa.runtime.values import Undecided, Undefined
 
-_LONGEST_VALUE = 120
+_LONGEST_VALUE, _LONGEST_CLAUSE = 120, 300
 _MOST_LINES = 5
 _FATES = {True: "accepted", False: "rejected, so the fallback ran"}
 
@@ -59,6 +59,7 @@ def _breach(runner: Runner, failure: Failure, breach: Breach) -> dict[str, Any]:
         "kind": breach.kind,
         "routine": breach.routine,
         "text": breach.text,
+        "error": breach.error,
         "values": values,
     }
 
@@ -107,7 +108,8 @@ def _said(breach: Mapping[str, Any]) -> str:
     if breach["kind"] == "fault":
         return f"in `{name}`, {text}{values}"
     verb = "breaks" if breach["kind"] == "ensures" else "is called against"
-    return f"`{name}` {verb} `{breach['kind']} {_cut(text, 2 * _LONGEST_VALUE)}`{values}"
+    error = f" ({_cut(breach['error'], _LONGEST_CLAUSE)})" * bool(breach["error"])
+    return f"`{name}` {verb} `{breach['kind']} {_cut(text, _LONGEST_CLAUSE)}`{error}{values}"
 
 
 def _few(lines: Iterable[str]) -> list[str]:
