@@ -9,7 +9,7 @@ from typing import Literal
 
 import z3
 
-from severa.lang.program import Program
+from severa.lang.program import Program, callees
 from severa.lang.tree import Expr
 from severa.lang.types import BOOL, Type
 from severa.logic.solve import GIVING_UP, by_the_clock
@@ -39,7 +39,8 @@ def clash(
             query = Translator(program, time.monotonic() + seconds)
             scope = Scope({name: query.fresh(type) for name, type in variables.items()}, {})
             # A recursive function is defined in terms of the stepwise form, which Z3 cannot derive from the other.
-            recurs = any(name in program.reached(name) for name in program.routines)
+            called = {name for e in (*conditions, *given) for name in callees(e)}
+            recurs = any(other in program.reached(other) for name in called for other in program.reached(name))
             goals = [
                 query.within(type, scope.values[name], stepwise=stepwise)
                 for name, type in variables.items()

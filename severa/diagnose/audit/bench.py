@@ -30,7 +30,6 @@ Test = Callable[[Row], bool | None]
 """Whether a condition holds, or None if that could not be decided."""
 
 NO_ANSWER = (Undecided, Mismatch, SeveraError)
-_SOLVER_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,17 @@ class Effort:
     seconds: float
     """For one search among values."""
     steps: int
-    """For one question to Z3."""
+    """For one question to Z3. Its clock matters only where it fails to count them."""
+    solver_seconds: float
     import_seconds: float
     call_seconds: float
     thorough: bool
 
 
-FULL = Effort(rows=400, seconds=0.6, steps=150_000, import_seconds=30, call_seconds=3, thorough=True)
-QUICK = Effort(rows=120, seconds=0.25, steps=80_000, import_seconds=3, call_seconds=1, thorough=False)
+FULL = Effort(rows=400, seconds=0.6, steps=60_000, solver_seconds=1.5, import_seconds=30, call_seconds=3, thorough=True)
+QUICK = Effort(
+    rows=120, seconds=0.25, steps=40_000, solver_seconds=0.5, import_seconds=3, call_seconds=1, thorough=False
+)
 
 
 class Bench:
@@ -115,8 +117,8 @@ class Bench:
         everything = [*conditions, *given]
 
         def ask(program: Program, more: Sequence[t.Expr]) -> Core:
-            steps = self.effort.steps
-            return clash(program, conditions, types, given=[*given, *more], steps=steps, seconds=_SOLVER_SECONDS)
+            steps, seconds = self.effort.steps, self.effort.solver_seconds
+            return clash(program, conditions, types, given=[*given, *more], steps=steps, seconds=seconds)
 
         answer = ask(self.program, [])
         if isinstance(answer, list) or plainly:
@@ -133,7 +135,7 @@ class Bench:
 
     @cached_property
     def _summarized(self) -> Program:
-        return summarized(self.program, self.effort.steps, _SOLVER_SECONDS)
+        return summarized(self.program, self.effort.steps, self.effort.solver_seconds)
 
     def solve(self, conditions: Sequence[t.Expr], types: Mapping[str, Type]) -> Row | None:
         """Z3's guess at values that meet the conditions."""

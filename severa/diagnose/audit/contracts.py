@@ -30,6 +30,7 @@ from severa.runtime.values import Undefined
 _INPUTS = 75
 _OUTPUTS = 45
 _MOST_CASES = 24
+_MOST_UNANSWERED = 4
 
 
 class Contract:
@@ -87,12 +88,13 @@ class Contract:
         settled = self._symbolic_doubt()
         if settled == []:
             return None
-        more = self.bench.timer(2)
+        more, unanswered = self.bench.timer(), 0
         for row in chain(settled or [], self._doubtful()):
             core = self._unmet(row)
             if isinstance(core, list):
                 return self._impossible_at(row, core)
-            if not more():
+            unanswered += core == "unknown"
+            if not more() or unanswered == _MOST_UNANSWERED:
                 break
         self.bench.undecided.append(f"whether every input of `{self.name}` has an output that meets its `ensures`")
         return None

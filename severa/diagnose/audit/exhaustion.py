@@ -18,6 +18,7 @@ from severa.lang.walk import free_variables, number, relation, variable
 from severa.logic.cores import Core
 
 _MOST_LISTED = 400
+_MOST_MEMBERS = 8
 
 
 def refuted(
@@ -28,34 +29,45 @@ def refuted(
     beside: Sequence[tuple[Any, Type]] = (),
 ) -> Core:
     """The positions of the claims that clash. A collection may prove to be made of the values `beside` it."""
+    listed = _Listed(bench, [*given, *claims], binders, beside)
+    if True in listed.outcomes:
+        return "possible"
     core = bench.clash(claims, types_of(binders), given)
-    if isinstance(core, list) or not _none_meets(bench, [*given, *claims], binders, beside):
+    if isinstance(core, list) or not listed.none_meets():
         return core
     needed = list(range(len(claims)))
     for spare in reversed(range(len(claims))):
         rest = [i for i in needed if i != spare]
-        if _none_meets(bench, [*given, *(claims[i] for i in rest)], binders, beside):
+        if _Listed(bench, [*given, *(claims[i] for i in rest)], binders, beside).none_meets():
             needed = rest
     return needed
 
 
-def _none_meets(
-    bench: Bench, claims: Sequence[t.Expr], binders: Sequence[t.Binder], beside: Sequence[tuple[Any, Type]]
-) -> bool:
-    used = free_variables(all_of(claims))
-    binders = [binder for binder in binders if binder.name in used]
-    question = quantified("exists", binders, all_of(claims))
-    if not binders or (isinstance(question, t.Comprehension) and stocks(bench.program, question)):
-        return bench.test([question])({}) is False
-    listings = [_listing(bench, binder, beside) for binder in binders]
-    rows = list(islice(product(*(values for values, _ in listings)), _MOST_LISTED + 1))
-    holds, types = bench.test(claims), types_of(binders)
-    if not 0 < len(rows) <= _MOST_LISTED:
-        return False
-    if not all(holds(dict(zip(types, row, strict=True))) is False for row in rows):
-        return False
-    limits = [limit for _, its in listings for limit in its]
-    return all(isinstance(bench.clash([negation(limit)], types, claims), list) for limit in limits)
+class _Listed:
+    """What became of the claims on a short list of likely values, up to the first that met them."""
+
+    def __init__(
+        self, bench: Bench, claims: Sequence[t.Expr], binders: Sequence[t.Binder], beside: Sequence[tuple[Any, Type]]
+    ) -> None:
+        used = free_variables(all_of(claims))
+        self.bench, self.claims, self.binders = bench, claims, [binder for binder in binders if binder.name in used]
+        listings = [_listing(bench, binder, beside) for binder in self.binders]
+        self.limits = [limit for _, its in listings for limit in its]
+        rows = list(islice(product(*(values for values, _ in listings)), _MOST_LISTED + 1))
+        self.outcomes: set[bool | None] = {None} if len(rows) > _MOST_LISTED else set()
+        holds, more = bench.test(claims), bench.timer(0.3)
+        for row in rows:
+            if self.outcomes - {False}:
+                break
+            self.outcomes.add(holds(dict(zip(types_of(self.binders), row, strict=True))) if more() else None)
+
+    def none_meets(self) -> bool:
+        bench, types = self.bench, types_of(self.binders)
+        question = quantified("exists", self.binders, all_of(self.claims))
+        if self.binders and isinstance(question, t.Comprehension) and stocks(bench.program, question):
+            return bench.test([question])({}) is False
+        proofs = (bench.clash([negation(limit)], types, self.claims) for limit in self.limits)
+        return self.outcomes == {False} and all(isinstance(proof, list) for proof in proofs)
 
 
 def _listing(bench: Bench, binder: t.Binder, beside: Sequence[tuple[Any, Type]]) -> tuple[list[Any], list[t.Expr]]:
@@ -66,6 +78,8 @@ def _listing(bench: Bench, binder: t.Binder, beside: Sequence[tuple[Any, Type]])
     [element] = type.args
     members = Counter(v for part in beside for v, of in values.inside(*part) if of.widened() == element.widened())
     pool = [member for member in values.choices(element) or members if values.fits(member, element)]
+    if len(pool) > _MOST_MEMBERS:
+        return [], []
     holder = values.literal(frozenset(pool), Type("set", type.args))
     if type.name == "set":
         limits, most = [relation("<=", itself, holder)], len(pool)
@@ -77,4 +91,4 @@ def _listing(bench: Bench, binder: t.Binder, beside: Sequence[tuple[Any, Type]])
         for length in range(most + 1):
             yield from combinations(pool, length) if type.name == "set" else product(pool, repeat=length)
 
-    return [values.assembled([*parts], type) for parts in islice(made(), _MOST_LISTED + 1)], limits
+    return [values.assembled([*parts], type) for parts in made()], limits

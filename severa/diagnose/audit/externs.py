@@ -174,9 +174,10 @@ class Trials:
 
         def differs(row: Row) -> bool:
             args = tuple(row.values())
-            replies = (self._call(extern, row), self.sandbox.call_again(extern.name, args)) if admits(row) else ()
-            if len({reply.content for reply in replies if reply.kind == "value"}) > 1:
-                answers[args] = replies[0].content, replies[1].content
+            if admits(row):
+                first, second = self._call(extern, row), self.sandbox.call_again(extern.name, args)
+                if first.kind == second.kind == "value" and first.content != second.content:
+                    answers[args] = first.content, second.content
             return args in answers
 
         spread = rows[:: max(1, len(rows) // _REPEATS)]

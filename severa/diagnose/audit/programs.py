@@ -24,6 +24,8 @@ from severa.tasks.examples import Example, data_file
 
 # These spoil no proof, and the runtime fails closed on the last two, so they do not stop a search.
 _ONLY_WARNINGS_BEFORE_A_SEARCH = ("vacuous-ensures", "no-ensures", "extern-raises", "extern-wrong-type")
+# The quick checks give an extern too little time for these to mean anything.
+_OWING_TO_HASTE = ("extern-not-imported", "extern-no-answer", "untested-axiom")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def quick_findings(
     """
     file = data or (data_file(program) if examples else None)
     findings, _ = audit_program(program, folder, Data(examples, file), QUICK, seed, is_users)
-    return [replace(f, severity="warning") if f.code in _ONLY_WARNINGS_BEFORE_A_SEARCH else f for f in findings]
+    kept = [finding for finding in findings if finding.code not in _OWING_TO_HASTE]
+    return [replace(f, severity="warning") if f.code in _ONLY_WARNINGS_BEFORE_A_SEARCH else f for f in kept]
 
 
 def is_users(declaration: t.Declaration) -> bool:

@@ -16,13 +16,13 @@ from severa.runtime.public import Data
 
 HUGE = 2**53
 _PLAIN_NUMBERS = (0, 1, -1, 2, Fraction(1, 2), 3)
-_AWKWARD_NUMBERS = (*map(Fraction, ("0.1", "0.3", "1/3", "2.5", "0.005", "1e-6")), 10, 64, 100, 256, 1000, 65536, 10**6)
+_AWKWARD_NUMBERS = [*map(Fraction, ("0.1", "0.3", "1/3", "2.5", "0.005", "1e-6", "10", "100", "256", "1000", "1e6"))]
 # All are within the range of a float. No integer is of a size at which a list that long would just fit in memory.
-_EXTREME_NUMBERS = (
-    *(HUGE + 1, 2**64, 10**30, 10**300),
-    *map(Fraction, ("1e-12", "1e-30", "1e-300")),
-    *(1 + Fraction(1, 10**20), 1 - Fraction(1, 10**20)),
-)
+_EXTREME_NUMBERS = [
+    *map(Fraction, (HUGE + 1, 2**64, 10**30, 10**300)),
+    *(Fraction(1, 10**digits) for digits in (12, 30, 300)),
+    *(1 + Fraction(side, 10**20) for side in (1, -1)),
+]
 _CHARACTERS = "aA0 \n\t\"'\\/<>&%_.,-\0\u00df\u00e9\u0130\u00b2\u0663\u00a0\u0301\ufb01\U0001f600"
 _TEXTS = ("  ", " a ", "a b", "a  b", "aa", "aA", "a\r\nb", "-1", "007", "1.5", "a,b", "../a", "a@b.c", "<a>", "{}")
 _DEEPEST = 3
@@ -151,9 +151,7 @@ class Sampler:
         if type in (INT, NAT, REAL):
             number = rng.choice(self._numbers) + rng.choice((-1, 0, 0, 0, 1, Fraction(rng.choice((-1, 1)), 1000)))
             if rng.random() < 0.5:
-                number = Fraction(
-                    rng.choice(_EXTREME_NUMBERS if extreme else _AWKWARD_NUMBERS) * rng.choice((1, 1, -1))
-                )
+                number = rng.choice(_EXTREME_NUMBERS if extreme else _AWKWARD_NUMBERS) * rng.choice((1, 1, -1))
             return _as(type, number)
         if type == CHAR:
             return rng.choice(_CHARACTERS)

@@ -20,7 +20,7 @@ from severa.lang.program import Program
 
 # Run as a file, it does not import this package, and Z3 with it.
 _WORKER = Path(__file__).with_name("worker.py")
-_MOST_RESTARTS = 2
+_MOST_RESTARTS = 3
 
 
 class Reply(NamedTuple):
@@ -31,13 +31,14 @@ class Reply(NamedTuple):
 
 
 class Sandbox:
-    """Each extern has `call_seconds` for a call, and is spared further calls once it has used a few times that."""
+    """Each extern has `call_seconds` for a call, and is spared further calls once it has used its `allowance`."""
 
     def __init__(self, program: Program, folder: Path, *, import_seconds: float, call_seconds: float) -> None:
         self.program, self.folder = program, folder
         self.import_seconds, self.call_seconds = import_seconds, call_seconds
         self.replies: dict[str, dict[tuple[Any, ...], Reply]] = defaultdict(dict)
         self.spent: dict[str, float] = defaultdict(float)
+        self.allowance: dict[str, float] = defaultdict(lambda: 2 * call_seconds)
         self._loaded: dict[str, Reply] = {}
         self._restarts: Counter[str] = Counter()
         self._ready: set[str] = set()
@@ -62,15 +63,18 @@ class Sandbox:
         return reply
 
     def call_again(self, name: str, args: tuple[Any, ...]) -> Reply:
-        if self.is_spared(name) or self.load(name).kind != "value":
+        if self._is_spared(name) or self.load(name).kind != "value":
             return Reply("spared", "it was not called")
         start = time.monotonic()
         reply = self._ask(name, args, self.call_seconds)
         self.spent[name] += time.monotonic() - start
+        if reply.kind == "late" and any(earlier.kind == "value" for earlier in self.replies[name].values()):
+            # It is slow on this input only, and other inputs are still worth trying.
+            self.allowance[name] += self.call_seconds
         return reply
 
-    def is_spared(self, name: str) -> bool:
-        return self.spent[name] > 3 * self.call_seconds or self._restarts[name] >= _MOST_RESTARTS
+    def _is_spared(self, name: str) -> bool:
+        return self.spent[name] >= self.allowance[name] or self._restarts[name] >= _MOST_RESTARTS
 
     def close(self) -> None:
         if self._worker:

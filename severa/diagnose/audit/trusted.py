@@ -25,6 +25,8 @@ def audit_trusted(
     relied_on = opaque(bench.program, [fact.instance for its in own.values() for fact in its])
     relied_on |= {routine.name for routine, its in own.items() if its}
     externs = [routine for routine in facts if routine.has("extern") and (routine in own or routine.name in relied_on)]
+    # One that starts Dafny, say, and of which nothing is claimed, is worth a single call.
+    bench.sandbox.allowance |= {e.name: bench.effort.seconds for e in externs if e.name not in relied_on}
     findings = [finding for extern in externs for finding in trials.imports(extern)]
     false = dict(pair for routine, its in own.items() for pair in trials.falsehoods(routine, its))
     findings += false.values()
@@ -39,5 +41,5 @@ def audit_trusted(
                 findings.append(finding)
             accused |= {fact.span for fact in clashing}
     unaccused = [fact for its in own.values() for fact in its if fact.span not in accused]
-    untested = {fact.owner: finding for fact in reversed(unaccused) if (finding := trials.untested(fact))}
+    untested = {fact.owner: warning for fact in reversed(unaccused) if (warning := trials.untested(fact))}
     return [*findings, *untested.values()]

@@ -86,7 +86,7 @@ class Values(Boundary):
     def size(self, value: Any, type: Type) -> float:
         """How hard a value is to read."""
         if type in (BOOL, INT, NAT, REAL):
-            top, bottom = value.as_integer_ratio()
+            top, bottom = Fraction(value).as_integer_ratio()
             return math.log2(1 + abs(top)) + 3 * math.log2(bottom) + (top < 0) / 2
         if type == CHAR:
             return _PLAINEST.index(value) / 8 if value in _PLAINEST else 1 + ord(value) / 1e7
@@ -147,7 +147,8 @@ class Values(Boundary):
 
 
 def _simpler_numbers(number: Fraction) -> Iterator[Fraction]:
-    yield from map(Fraction, (0, 1, -1, 2, -2, 3, "1/2", -number, math.floor(number), math.ceil(number)))
+    yield from map(Fraction, (0, 1, -1, 2, -2, 3, math.floor(number), math.ceil(number)))
+    yield from (Fraction(1, 2), -number)
     sign, whole = (1 if number > 0 else -1), int(abs(number))
     if number:
         exponent = round(math.log10(abs(number.numerator)) - math.log10(number.denominator))
