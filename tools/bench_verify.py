@@ -72,8 +72,8 @@ function Bound(x: real): real requires x >= 0.0 {
 }
 
 method {:agent} Curve(x: real) returns (y: real) {
-  var slope := Between(0.0, $high);
-  y := Bound(x) + slope * x;
+  var offset := Between(0.0, $high);
+  y := Bound(x) + offset;
 }""",
 )
 

@@ -59,12 +59,15 @@ def emit(program: Program, *, legacy: bool = False) -> Emitted:
     origins: list[Origin] = []
 
     def add(marked: str, kind: str, names: list[str], trusted: bool) -> None:
-        current = origins[-1] if origins else Origin(NOWHERE)
+        current = Origin(NOWHERE)
         origins.extend([current] * bool(parts))
         parts.append(Part(kind, tuple(names), trusted, len(origins) + 1, tuple(_MARK.sub("", marked).split("\n"))))
         for line in marked.split("\n"):
             if marks := _MARK.findall(line):
                 current = printer.origins[int(marks[-1])]
+            elif line == "{" and kind == "method":
+                # Dafny reports a broken `ensures` here, and the clause just above may not be the one.
+                current = origins[parts[-1].start - 1]
             origins.append(current)
 
     for name, text in lowering.helpers.items():

@@ -41,9 +41,7 @@ class Finding:
     remarks: tuple[Remark, ...] = ()
     detail: str = ""
     firm: bool = True
-    """False if more time might have changed it."""
-    rejected: bool = False
-    """Whether Dafny refused the text without a full account, as it does for a type error."""
+    """False if Dafny gave no full account, or more time might have changed it."""
 
 
 @dataclass
@@ -67,13 +65,12 @@ class Layout:
             self._add(units[0].pieces, units[0])
         else:
             self._add_modules(_modules(units))
-        self.text = "\n".join(self._lines) + "\n"
+        self.text = "\n".join(self._lines).rstrip() + "\n"
 
     def alone(self, report: Report, time_limit: int) -> Finding:
         """The finding of a text with one unit."""
         remarks = tuple(map(self._remark, report.messages))
-        rejected = report.outcome is Outcome.NOT_PROVED and report.members is None
-        return Finding(report.outcome, remarks, report.detail, report.is_firm(time_limit), rejected)
+        return Finding(report.outcome, remarks, report.detail, report.is_firm(time_limit))
 
     def apart(self, report: Report, time_limit: int) -> dict[Unit, Finding]:
         """The findings of which a run of several units leaves no doubt. Its messages and its log must agree on them."""
@@ -136,6 +133,7 @@ class Layout:
                 self._places[len(self._lines)] = (piece.key, offset)
                 if checker:
                     self._checkers[len(self._lines)] = checker
+            self._lines.append("")
 
 
 def _given(part: Part, legacy: bool) -> Sequence[str]:
@@ -159,9 +157,7 @@ def _modules(units: Sequence[Unit]) -> list[_Module]:
 
 def _shared(modules: Sequence[_Module]) -> tuple[list[Piece], set[Unit]]:
     """What the modules of single programs all take as given, and the first unit of each of those modules."""
-    importers = [
-        module for module in modules if any(p.own and len(u.holders) == 1 for u in module.units for p in u.pieces)
-    ]
+    importers = [module for module in modules if any(unit.private for unit in module.units)]
     if len(importers) < 2:
         return [], set()
     keys = set.intersection(*({p.key for p in module.theory} - module.units[0].checked for module in importers))

@@ -12,6 +12,8 @@ from severa.store import digest
 
 # Literals and numbers are matched too, so that nothing inside one is taken for a name.
 WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|\w[\w'?]*""")
+_PRODUCT = re.compile(r" [*/%] (?![0-9])")
+_SCALING = re.compile(r"(?<![\w'?.])(?<![*/%] )(?<![*/%] -)[0-9.]+ \*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +37,17 @@ class Unit:
     checked: frozenset[str]
     """The keys of the pieces to prove. The others are taken as given, and proved elsewhere."""
     holders: tuple[int, ...]
+    private: bool = False
+    """Whether these are one program's own pieces, whose proof is of no use to another."""
 
     @property
     def size(self) -> int:
         return sum(len(piece.part.lines) for piece in self.pieces if piece.key in self.checked)
+
+    @property
+    def nonlinear(self) -> bool:
+        """Whether it may multiply or divide by a variable. Z3's success with that turns on trifles of the text."""
+        return any(_PRODUCT.search(_SCALING.sub("", line)) for piece in self.pieces for line in piece.part.lines)
 
 
 def cut(emitted: Emitted, main: Source | None) -> dict[str, Piece]:
@@ -80,10 +89,10 @@ def gather(programs: Mapping[int, Mapping[str, Piece]], proved: Container[str]) 
         piece = programs[positions[0]][key]
         groups.setdefault((tuple(positions), piece.own), []).append(piece)
     units = []
-    for (held_by, _), group in groups.items():
+    for (held_by, own), group in groups.items():
         seen = frozenset[str]().union(*(piece.context for piece in group))
         shown = tuple(piece for key, piece in programs[held_by[0]].items() if key in seen)
-        units.append(Unit(shown, frozenset(piece.key for piece in group), held_by))
+        units.append(Unit(shown, frozenset(piece.key for piece in group), held_by, own and len(held_by) == 1))
     return units
 
 

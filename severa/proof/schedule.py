@@ -1,67 +1,68 @@
-"""Spreads units over Dafny processes. Where a run leaves any doubt, its units are run again in smaller company."""
+"""Spreads units over Dafny processes. Each is first tried briefly and in company, and alone if that leaves a doubt."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 
 from severa.proof.driver import run_dafny
 from severa.proof.layout import Finding, Layout
 from severa.proof.pieces import Unit
-from severa.proof.process import worker_pool
 from severa.proof.report import Outcome
 from severa.proof.toolchain import Dafny
 
-_SECONDS_IN_COMPANY = 5  # a proof that needs longer gets a process of its own, and holds up no other
-_SECONDS_IF_REFUTED = 2  # enough for Dafny to name the failing line, if it is going to
+_BRIEF_SECONDS = 5  # a proof that needs longer gets a process of its own, and holds up no other
 _LINES_WORTH_A_PROCESS = 60
 _MOST_UNITS = 50
+_UNSETTLED = Finding(Outcome.GAVE_UP, detail="no proof was found at the first, brief attempt", firm=False)
 
 _Job = Sequence[Unit]
-_Progress = tuple[dict[Unit, Finding], list[_Job]]
-"""What one process settles, and the jobs that it leaves."""
+_Progress = tuple[dict[Unit, Finding | None], list[_Job]]
+"""What one process found, with None where it left a doubt, and the jobs into which it must be split."""
 
 
-@dataclass(frozen=True)
-class Prover:
-    dafny: Dafny
-    time_limit: int
-    wall_limit: float | None
-    refuted: Callable[[int], bool]
+class Schedule:
+    """Iterating gives each unit that was added, even meanwhile, with its finding."""
 
-    def settle(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, Finding]]:
-        """Each unit with its finding, as it is ready."""
-        with worker_pool(cores()) as pool:
+    def __init__(self, pool: Executor, dafny: Dafny, time_limit: int, wall_limit: float | None) -> None:
+        self._pool, self._dafny, self._time_limit, self._wall_limit = pool, dafny, time_limit, wall_limit
+        self._running: set[Future[_Progress]] = set()
 
-            def start(job: _Job) -> Future[_Progress]:
-                if len(job) > 1:
-                    return pool.submit(self._together, job)
-                return pool.submit(self._alone, job[0], all(map(self.refuted, job[0].holders)))
+    def add(self, units: Sequence[Unit]) -> None:
+        self._running |= {self._pool.submit(self._briefly, job) for job in _jobs(units)}
 
-            running = set(map(start, _jobs(units)))
-            while running:
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
-                for findings, again in (future.result() for future in finished):
-                    running.update(map(start, again))
-                    yield from findings.items()
+    def add_alone(self, unit: Unit) -> None:
+        """Give a unit a process of its own, and the whole time limit."""
+        self._running.add(self._pool.submit(self._patiently, unit))
 
-    def _alone(self, unit: Unit, hopeless: bool) -> _Progress:
-        layout = Layout([unit], legacy=self.dafny.legacy)
-        seconds = min(self.time_limit, _SECONDS_IF_REFUTED) if hopeless else self.time_limit
-        wall_limit = self.wall_limit or (_patience([unit]) if hopeless else None)
-        report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=wall_limit)
-        return {unit: layout.alone(report, seconds)}, []
+    def __iter__(self) -> Iterator[tuple[Unit, Finding]]:
+        while self._running:
+            finished, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+            for findings, halves in (future.result() for future in finished):
+                self._running |= {self._pool.submit(self._briefly, job) for job in halves}
+                for unit, finding in findings.items():
+                    if finding or unit.private:
+                        yield unit, finding or _UNSETTLED
+                    else:
+                        self.add_alone(unit)
 
-    def _together(self, job: _Job) -> _Progress:
-        layout, seconds = Layout(job, legacy=self.dafny.legacy), min(self.time_limit, _SECONDS_IN_COMPANY)
-        report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=self.wall_limit or _patience(job))
+    def _briefly(self, job: _Job) -> _Progress:
+        layout, seconds = Layout(job, legacy=self._dafny.legacy), min(self._time_limit, _BRIEF_SECONDS)
+        report = run_dafny(self._dafny, layout.text, time_limit=seconds, wall_limit=self._wall_limit or _patience(job))
+        if len(job) == 1:
+            finding = layout.alone(report, seconds)
+            return {job[0]: finding if finding.firm else None}, []
         if report.members is None and report.outcome is not Outcome.GAVE_UP:
             # A crash or a type error comes quickly. Halving after a hang would wait for the clock at every step.
             return {}, [job[: len(job) // 2], job[len(job) // 2 :]]
         findings = layout.apart(report, seconds)
-        return findings, [[unit] for unit in job if unit not in findings]
+        return {unit: findings.get(unit) for unit in job}, []
+
+    def _patiently(self, unit: Unit) -> _Progress:
+        layout = Layout([unit], legacy=self._dafny.legacy)
+        report = run_dafny(self._dafny, layout.text, time_limit=self._time_limit, wall_limit=self._wall_limit)
+        return {unit: layout.alone(report, self._time_limit)}, []
 
 
 def cores() -> int:
@@ -69,7 +70,7 @@ def cores() -> int:
 
 
 def _patience(job: _Job) -> float:
-    """Seconds after which a process with a short time limit is taken to hang. A busy machine gets longer."""
+    """Seconds after which a brief attempt is taken to hang. A busy machine gets longer."""
     idle = 30 + 2 * len(job) + sum(unit.size for unit in job) / 25
     return idle * min(max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1)), 5.0)
 

@@ -68,3 +68,32 @@ def test_nothing_to_verify_is_an_error(tmp_path):
     for path in (tmp_path, tmp_path / "absent.dfy"):
         with pytest.raises(severa.UsageError):
             severa.verify(path)
+
+
+def test_a_failure_comes_with_its_line_and_a_counterexample_or_the_lack_of_one(tmp_path):
+    head = "method {:agent} Count(n: nat) returns (r: int)\n  ensures r == n\n"
+    (tmp_path / "unproved.dfy").write_text(head + "{ r := 0; for i := 0 to n { r := r + 1; } }")
+    (tmp_path / "wrong.dfy").write_text(head + "{ r := if n == 3 then 0 else n; }")
+    unproved, wrong = severa.verify(tmp_path).results
+    assert [d.code for d in unproved.diagnostics] == ["not-proved", "no-counterexample"]
+    assert [(d.code, d.span.line) for d in wrong.diagnostics] == [("not-proved", 1), ("counterexample", 2)]
+    assert [span.line for span, _ in wrong.diagnostics[0].related] == [2]
+    assert (unproved.counterexample, wrong.counterexample["confirmed"]) == (None, True)
+
+
+def test_a_wrong_program_does_not_wait_for_dafny_to_give_up(tmp_path, stand_in, runs):
+    (tmp_path / "p.dfy").write_text("method {:agent} M(slow: int) returns (r: int) ensures r > slow { r := slow; }")
+    [result] = severa.verify(tmp_path).results
+    assert (result.verdict, [d.code for d in result.diagnostics]) == ("not proved", ["counterexample"])
+    assert max(seconds for _, seconds in runs) < 20
+
+
+def test_the_users_externs_run_only_when_asked(tmp_path, stand_in):
+    (tmp_path / "own_extern.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\ndef same(x): return x")
+    (tmp_path / "p.dfy").write_text(
+        'function {:extern "own_extern", "same"} Same(x: int): int\n'
+        "method {:agent} M(slow: int) returns (r: int) ensures r > slow { r := Same(slow); }"
+    )
+    for asked in (False, True):
+        [result] = severa.verify(tmp_path, run_externs=asked).results
+        assert result.counterexample["confirmed"] == (tmp_path / "ran").exists() == asked
