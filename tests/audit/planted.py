@@ -1,4 +1,4 @@
-"""Writes a spec and its Python to a folder, and audits it. `// code` at the end of a line says what is expected there."""
+"""Writes a spec and its Python to a folder, and audits it. A `// code` says what is expected on its line."""
 
 import re
 

@@ -30,6 +30,8 @@ Test = Callable[[Row], bool | None]
 """Whether a condition holds, or None if that could not be decided."""
 
 NO_ANSWER = (Undecided, Mismatch, SeveraError)
+_SOLVED_ROWS = 4
+_LARGEST_SOLUTION = 2_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Effort:
     thorough: bool
 
 
-FULL = Effort(rows=400, seconds=0.6, steps=60_000, solver_seconds=1.5, import_seconds=30, call_seconds=3, thorough=True)
+FULL = Effort(rows=600, seconds=0.6, steps=60_000, solver_seconds=1.5, import_seconds=30, call_seconds=3, thorough=True)
 QUICK = Effort(
     rows=120, seconds=0.25, steps=40_000, solver_seconds=0.5, import_seconds=3, call_seconds=1, thorough=False
 )
@@ -140,7 +142,7 @@ class Bench:
     def solve(self, conditions: Sequence[t.Expr], types: Mapping[str, Type]) -> Row | None:
         """Z3's guess at values that meet the conditions."""
         model = satisfy(self.program, conditions, types, self.effort.seconds)
-        if isinstance(model, str) or sum(1 for value in model.values() for _ in walk(value)) > 2_000:
+        if isinstance(model, str) or sum(1 for value in model.values() for _ in walk(value)) > _LARGEST_SOLUTION:
             return None
         try:
             return {name: self.values.public(self.evaluator(model[name])({}), of) for name, of in types.items()}
@@ -161,7 +163,7 @@ class Bench:
         self, premises: Sequence[t.Expr], types: Mapping[str, Type], found: list[Row], count: int
     ) -> Iterator[Row]:
         admits, names, different = self.test(premises), list(types), list[t.Expr]()
-        for turn in self.while_time(range(max(0, 6 - len(found)))):
+        for turn in self.while_time(range(_SOLVED_ROWS - len(found))):
             row = self.solve([*premises, *different], types)
             if row is None and not different:
                 break

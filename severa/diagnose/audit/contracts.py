@@ -190,7 +190,7 @@ class Contract:
             return None
 
         rows = chain(self.bench.sampler.rows(types, 30), self.samples())
-        if (row := next(filter(fault, self.bench.while_time(rows, 0.1)), None)) is not None:
+        if (row := next(filter(fault, self.bench.while_time(rows, 0.05)), None)) is not None:
             row = self.bench.values.shrunk(row, types, lambda r: fault(r) is not None, self.bench.timer())
             if found := fault(row):
                 clause = clauses[found[0]]

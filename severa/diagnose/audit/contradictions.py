@@ -31,7 +31,7 @@ def groups(bench: Bench, facts: Sequence[Fact]) -> list[list[Fact]]:
 
 
 def contradictions(bench: Bench, group: list[Fact], *, tested: bool) -> Iterator[tuple[list[Fact], Finding]]:
-    """Each minimal set that is found. `tested` says that an implementation has met all of the group so far."""
+    """Each minimal set that is found. `tested` says that running has already judged each of the group."""
     for _ in range(_MOST_CLASHES):
         core = bench.clash([fact.formula for fact in group], {})
         clashing = [] if isinstance(core, str) else [group[i] for i in core]

@@ -163,7 +163,7 @@ class Trials:
         code, verb, help = _FAULTS[kind]
         if kind != "died":
             row = self._shrunk(
-                row, types_of(extern.params), lambda r: bool(admits(r)) and self._call(extern, r)[0] == kind
+                row, types_of(extern.params), lambda r: bool(admits(r)) and self._call(extern, r).kind == kind
             )
         given = f"for {shown(row)}" + ", which meets its `requires`" * bool(extern.requires)
         message = f"{given}, the extern `{extern.name}` {verb} {self._call(extern, row).content}"

@@ -34,15 +34,14 @@ def collection_lemmas(program: Program, about: Sequence[t.Expr], types: Mapping[
     parts = [n for n in nodes if free_variables(n).keys() <= types.keys()]
     found = [lemma for part in parts for lemma in _about(part, nodes)]
     arrays = [part for part in parts if part.type.name in ("set", "multiset", "map")]
-    if not any(isinstance(n, t.Unary) and n.op == "|" and n.operand in arrays for n in nodes):
+    if not any(isinstance(n, t.Unary) and (n.op == "multiset" or n.operand in arrays) for n in nodes):
         return found
     keys = [t.Field(part, "Keys", type=Type("set", part.type.args[:1])) for part in arrays if part.type.name == "map"]
     found += [relation("==", size(view), size(view.target)) for view in keys]
     sized = dict.fromkeys(part for part in [*arrays, *keys] if part.type.name != "map")
     pairs = ((a, b) for a, b in permutations(sized, 2) if a.type.widened() == b.type.widened())
     for a, b in islice(pairs, _MOST_PAIRS):
-        smaller = relation("||", relation("==", a, b), relation("<", size(a), size(b)))
-        found.append(implication([relation("<=", a, b)], smaller))
+        found += [implication([relation(op, a, b)], relation(op, size(a), size(b))) for op in ("==", "<")]
     return found
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,33 +42,36 @@ def quick_findings(
     `data` is the file that the examples came from, if that is not the spec's own.
     """
     file = data or (data_file(program) if examples else None)
-    findings, _ = audit_program(program, folder, Data(examples, file), QUICK, seed, is_users)
+    findings, _ = audit_program(program, folder, Data(examples, file), QUICK, seed, users_routines(program))
     kept = [finding for finding in findings if finding.code not in _OWING_TO_HASTE]
     return [replace(f, severity="warning") if f.code in _ONLY_WARNINGS_BEFORE_A_SEARCH else f for f in kept]
 
 
-def is_users(declaration: t.Declaration) -> bool:
-    """Whether it comes from a file that is not one of severa's own."""
-    name, library = declaration.span.source.name, library_files()
-    return Path(name).resolve() not in library.values() and (name not in library or Path(name).exists())
+def users_routines(program: Program) -> set[str]:
+    """Those that do not come from severa's own files, which its own tests audit."""
+    library = library_files()
+    sources = {routine.span.source.name for routine in program.routines.values()}
+    # An include is looked for beside the program first, so a user's file may have the name of one of severa's.
+    own = {name for name in sources if Path(name).exists() and Path(name).resolve() not in library.values()}
+    return {r.name for r in program.routines.values() if r.span.source.name in own | (sources - library.keys())}
 
 
 def audit_program(
-    program: Program, folder: Path, data: Data, effort: Effort, seed: int, is_ours: Callable[[t.Routine], bool]
+    program: Program, folder: Path, data: Data, effort: Effort, seed: int, ours: Collection[str]
 ) -> tuple[list[Finding], list[str]]:
-    """The findings in the routines that are ours, and what could not be decided."""
+    """The findings in the routines that are named, and what could not be decided."""
     facts = {routine: facts_of(program, routine) for routine in trusted(program)}
     bare = without_promises(program, [routine.name for routine in facts])
     sandbox = Sandbox(bare, folder, import_seconds=effort.import_seconds, call_seconds=effort.call_seconds)
     with closing(sandbox):
         doubter = Bench(bare, sandbox, effort, seed)
-        findings = audit_trusted(doubter, facts, is_ours)
+        findings = audit_trusted(doubter, facts, ours)
         # From a false premise every contract would seem both vacuous and impossible.
         sound = not any(finding.severity == "error" for finding in findings)
         axioms = [fact.formula for routine, its in facts.items() if routine.ghost for fact in its]
         bench = Bench(program, sandbox, effort, seed, axioms) if sound else doubter
-        for routine in filter(is_ours, program.routines.values()):
-            if _has_contract(program, routine, effort):
+        for routine in program.routines.values():
+            if routine.name in ours and _has_contract(program, routine, effort):
                 # An extern's or an axiom's own `ensures` would answer for its `requires`.
                 contract = Contract(doubter if routine.name in [r.name for r in facts] else bench, routine)
                 findings += _contract_findings(contract, data, sound=sound)

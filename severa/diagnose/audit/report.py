@@ -13,11 +13,10 @@ from severa.agents.files import program_files
 from severa.agents.sources import read_as_placed
 from severa.diagnose.audit.bench import FULL
 from severa.diagnose.audit.findings import Finding
-from severa.diagnose.audit.programs import Data, audit_program, is_users
+from severa.diagnose.audit.programs import Data, audit_program, users_routines
 from severa.errors import DataError, UsageError
-from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.lang.source import NOWHERE, Diagnostic, SourceError, printable, render
+from severa.lang.source import NOWHERE, Diagnostic, SourceError, Span, printable, render
 from severa.tasks.examples import data_file, read_examples
 
 StrPath = str | os.PathLike[str]
@@ -98,13 +97,17 @@ def audit(
     programs = {file: program for file, program in read.items() if isinstance(program, Program)}
     if data is not None and len(programs) == len(read) and not any(program.agent for program in programs.values()):
         raise UsageError("there is no `{:agent}` to check the data against")
-    included = {_home(d) for program in programs.values() for d in program.written}
-    audited = {file.resolve() for file in programs}
-    results = []
+    included = {_home(d.span) for program in programs.values() for d in program.written}
+    results, reported = list[FileAudit](), set[tuple[Path, int, str, str]]()
     for done, (file, program) in enumerate(read.items()):
         if isinstance(program, Program):
             progress(f"auditing {file} ({done + 1} of {len(read)})")
-            results.append(_audit_file(file, program, audited, Path(data) if data is not None else None, seed))
+            findings, undecided = _audit_file(file, program, Path(data) if data is not None else None, seed)
+            # Several files may include the one that is at fault, or share their data.
+            new = tuple(finding for finding in findings if _place(finding) not in reported)
+            reported.update(map(_place, new))
+            verdict = "findings" if any(finding.severity == "error" for finding in new) else "no findings"
+            results.append(FileAudit(file, verdict, new, tuple(undecided)))
         elif file.resolve() not in included or {d.code for d in program.diagnostics} != {"unknown-name"}:
             # A file that another includes need not stand alone.
             results.append(program)
@@ -120,19 +123,19 @@ def _read(file: Path) -> Program | FileAudit:
         return FileAudit(file, "unreadable", (Diagnostic("unreadable", str(error), NOWHERE),))
 
 
-def _home(declaration: t.Declaration) -> Path:
-    return Path(declaration.span.source.name).resolve()
+def _home(span: Span) -> Path:
+    return Path(span.source.name).resolve()
 
 
-def _audit_file(file: Path, program: Program, audited: set[Path], data: Path | None, seed: int) -> FileAudit:
-    def is_ours(routine: t.Routine) -> bool:
-        """What is included is left to its own file's turn, if it has one. severa's own files are known to be true."""
-        return _home(routine) == file.resolve() or (_home(routine) not in audited and is_users(routine))
+def _place(finding: Finding) -> tuple[Path, int, str, str]:
+    return _home(finding.span), finding.span.start, finding.code, "".join(span.text for span, _ in finding.related)
 
+
+def _audit_file(file: Path, program: Program, data: Path | None, seed: int) -> tuple[list[Finding], list[str]]:
     rows, unread = _rows(file, program, data)
-    findings, undecided = audit_program(program, file.parent.absolute(), rows, FULL, seed, is_ours)
-    verdict = "findings" if any(finding.severity == "error" for finding in findings) else "no findings"
-    return FileAudit(file, verdict, (*findings, *unread), tuple(undecided))
+    ours = users_routines(program) | {r.name for r in program.routines.values() if r.span.source.name == str(file)}
+    findings, undecided = audit_program(program, file.parent.absolute(), rows, FULL, seed, ours)
+    return [*findings, *unread], undecided
 
 
 def _rows(file: Path, program: Program, given: Path | None) -> tuple[Data, list[Finding]]:

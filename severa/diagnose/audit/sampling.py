@@ -1,4 +1,4 @@
-"""Rows of test values: the plainest first, then a mix of random and awkward ones, and the extreme ones last."""
+"""Rows of test values: the plainest first, then a mix of random and awkward ones, which extreme ones join later."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from itertools import islice, product
 from typing import Any
 
 from severa.diagnose.audit.values import Row, Values
-from severa.lang import tree as t
-from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, STRING, TUPLE, Type
-from severa.lang.walk import walk
+from severa.lang.types import ARROWS, BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, STRING, TUPLE, Type
 from severa.runtime.generate import Generator
 from severa.runtime.public import Data
 
@@ -38,8 +36,7 @@ class Sampler:
         self._numbers: list[Fraction] = [Fraction(0)]
         self._texts: list[str] = [""]
         self._plain: dict[tuple[Type, int], list[Any]] = {}
-        routines = values.program.routines.values()
-        self.learn(n.value for r in routines for n in walk(r) if isinstance(n, t.Literal) and n.kind != "bool")
+        self.learn(values.constants)
 
     def learn(self, constants: Iterable[int | Fraction | str]) -> None:
         """Favour these, and their neighbours."""
@@ -51,7 +48,9 @@ class Sampler:
 
     def rows(self, types: Mapping[str, Type], count: int, *, beside: Iterable[tuple[Any, Type]] = ()) -> Iterator[Row]:
         """Up to `count` distinct rows, which may repeat the values `beside` them and the parts of those."""
-        seen: set[tuple[Any, ...]] = set()
+        program, seen = self.values.program, set[tuple[Any, ...]]()
+        if any(program.contains(type, *ARROWS) or program.default(type) is None for type in types.values()):
+            return
         for row in islice(self._rows(types, count, list(beside)), count):
             if row not in seen:
                 seen.add(row)
@@ -88,7 +87,7 @@ class Sampler:
                 self._generator.remember(value, type)
             row: list[tuple[Any, Type]] = []
             for type in types.values():
-                row.append((self._draw(type, row + beside, extreme=turn > count // 2), type))
+                row.append((self._draw(type, row + beside, extreme=turn > count // 5 and turn % 2 == 0), type))
             yield tuple(value for value, _ in row)
 
     def _lengthy(self, types: Mapping[str, Type]) -> Iterator[tuple[Any, ...]]:
@@ -102,8 +101,7 @@ class Sampler:
                 return self.values.assembled(parts, type, value.constructor)
             return value
 
-        lengths = sorted({int(n) + more for n in self._numbers if 3 < n < _LONGEST_TEXT for more in (0, 1)})
-        for length in lengths[:-9:-1]:
+        for length in [n for n in self.values.thresholds if 3 < n <= _LONGEST_TEXT][:-9:-1]:
             yield tuple(stretched(self.random.choice(self.plain(type)), type, length) for type in types.values())
 
     def plain(self, type: Type, depth: int = 0) -> list[Any]:
@@ -125,7 +123,7 @@ class Sampler:
             shapes = [
                 [self.values.assembled([*parts], type, name) for parts in islice(_diagonally(stocks), 6)]
                 for name, types in self._shapes(type).items()
-                if not types or depth < 2 * _DEEPEST
+                if not types or depth < 2 * _DEEPEST or not self.values.program.is_recursive(type)
                 if all(stocks := [self.plain(part, depth + 1) for part in types])
             ]
             yield from (shape[i] for i in range(6) for shape in shapes if i < len(shape))

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,6 +27,7 @@ class Reply(NamedTuple):
     """One of: value, raised, mistyped, hindered (by the machine), died, late, missing, spared (not called at all)."""
     content: Any
     """The public value, or else what went wrong."""
+    seconds: float = 0
 
 
 class Sandbox:
@@ -65,9 +65,8 @@ class Sandbox:
     def call_again(self, name: str, args: tuple[Any, ...]) -> Reply:
         if self._is_spared(name) or self.load(name).kind != "value":
             return Reply("spared", "it was not called")
-        start = time.monotonic()
         reply = self._ask(name, args, self.call_seconds)
-        self.spent[name] += time.monotonic() - start
+        self.spent[name] += reply.seconds
         if reply.kind == "late" and any(earlier.kind == "value" for earlier in self.replies[name].values()):
             # It is slow on this input only, and other inputs are still worth trying.
             self.allowance[name] += self.call_seconds
@@ -97,7 +96,7 @@ class Sandbox:
             connection.send((name, args, seconds))
             if connection.poll(seconds):
                 return Reply(*connection.recv())
-            reply = Reply("late", f"it took over {seconds:g} s")
+            reply = Reply("late", f"it took over {seconds:g} s", seconds)
         except (EOFError, ConnectionError):
             reply = Reply("died", "it ended the Python process")
         self._restarts[name] += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from typing import TypeVar
 
 from severa.lang import tree as t
@@ -14,7 +14,7 @@ from severa.lang.types import BOOL, Type
 from severa.lang.walk import free_variables, join, relation, rewrite, substitute, walk
 
 N = TypeVar("N", bound=t.Node)
-_MOST_UNFOLDED = 60
+_MOST_UNFOLDED = 3_000
 _serial = count()
 
 
@@ -71,19 +71,24 @@ def retyped(node: N, types: Mapping[str, Type]) -> N:
 
 def unfolded(program: Program, e: t.Expr) -> t.Expr:
     """With the bodies of functions in place of their calls, and values in place of variables that only name them."""
-    fuel = iter(range(_MOST_UNFOLDED))
+    room = _MOST_UNFOLDED
+
+    def fits(bigger: t.Expr) -> bool:
+        nonlocal room
+        room -= sum(1 for _ in islice(walk(bigger), max(room, 0) + 1))
+        return room >= 0
 
     def change(n: t.Node) -> t.Node:
         match n:
             case t.Hinted(_, body):
                 return body
-            case t.Let([t.Binder(name)], [value], body) if next(fuel, None) is not None:
-                return substitute(body, {name: value})
-            case t.Call(name, args) if name not in program.reached(name):
-                function = program.function(name)
-                if function.body and next(fuel, None) is not None:
-                    body = _renamed(retyped(function.body, instantiation(function, n.instance)))
-                    return rewrite(substitute(body, dict(zip(types_of(function.params), args, strict=True))), change)
+            case t.Let([t.Binder(name)], [value], body) if fits(plain := substitute(body, {name: value})):
+                return plain
+            case t.Call(name, args) if name not in program.reached(name) and (function := program.function(name)).body:
+                assert function.body is not None
+                body = _renamed(retyped(function.body, instantiation(function, n.instance)))
+                body = substitute(body, dict(zip(types_of(function.params), args, strict=True)))
+                return rewrite(body, change) if fits(body) else n
         return n
 
     return rewrite(e, change)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Collection
 
 from severa.diagnose.audit.bench import Bench
 from severa.diagnose.audit.contradictions import contradictions, groups
@@ -13,12 +13,10 @@ from severa.diagnose.audit.terms import opaque
 from severa.lang import tree as t
 
 
-def audit_trusted(
-    bench: Bench, facts: dict[t.Routine, list[Fact]], is_ours: Callable[[t.Routine], bool]
-) -> list[Finding]:
-    """Only what `is_ours` is tested, but it must agree with all the rest."""
+def audit_trusted(bench: Bench, facts: dict[t.Routine, list[Fact]], ours: Collection[str]) -> list[Finding]:
+    """Only the routines that are named are tested, but they must agree with all the rest."""
     trials, thorough = Trials(bench), bench.effort.thorough
-    own = {routine: its for routine, its in facts.items() if is_ours(routine)}
+    own = {routine: its for routine, its in facts.items() if routine.name in ours}
     if not thorough:
         # A tool may be slow or cost money, and an extern of which nothing is claimed can break no proof.
         own = {routine: its for routine, its in own.items() if its and not its[0].is_about_method}
@@ -34,9 +32,9 @@ def audit_trusted(
         findings += trials.misbehaviour(extern, relied_on=extern.name in relied_on)
     accused = {fact.span for fact in false}
     for group in groups(bench, [fact for its in facts.values() for fact in its]):
-        ours = [fact for fact in group if fact.owner in own]
-        tested = all(trials.passes[fact] and fact.span not in accused for fact in ours)
-        for clashing, finding in contradictions(bench, group, tested=tested) if ours else ():
+        mine = [fact for fact in group if fact.owner in own]
+        tested = all(trials.passes[fact] or fact.span in accused for fact in mine)
+        for clashing, finding in contradictions(bench, group, tested=tested) if mine else ():
             if finding.related or finding.span not in accused:
                 findings.append(finding)
             accused |= {fact.span for fact in clashing}

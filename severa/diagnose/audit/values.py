@@ -6,11 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
+from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
 from severa.lang import tree as t
 from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, SCALARS, STRING, TUPLE, Type
+from severa.lang.walk import walk
 from severa.runtime.boundary import Boundary
 from severa.runtime.public import Data
 
@@ -22,6 +24,17 @@ _PLAINEST = "ab0A "
 
 
 class Values(Boundary):
+    @cached_property
+    def constants(self) -> list[int | Fraction | str]:
+        """The numbers and texts that the program names."""
+        literals = (n for r in self.program.routines.values() for n in walk(r) if isinstance(n, t.Literal))
+        return list(dict.fromkeys(n.value for n in literals if n.kind != "bool"))
+
+    @cached_property
+    def thresholds(self) -> list[int]:
+        """The counts at which something is likely to change, from the lowest."""
+        return sorted({abs(int(n)) + more for n in self.constants if not isinstance(n, str) for more in (0, 1)})
+
     def public(self, form: Any, type: Type) -> Any:
         return self.encode(self.decode(form, type), type)
 
@@ -123,7 +136,7 @@ class Values(Boundary):
 
     def _simpler(self, value: Any, type: Type) -> Iterator[Any]:
         if type in (INT, NAT, REAL):
-            numbers = _simpler_numbers(Fraction(value))
+            numbers = _simpler_numbers(Fraction(value), self.thresholds)
             yield from numbers if type == REAL else (int(n) for n in numbers if type == INT or n >= 0)
         elif type in (BOOL, CHAR):
             yield from [False] if type == BOOL else _PLAINEST
@@ -134,6 +147,7 @@ class Values(Boundary):
             yield from (part for part, of in parts if of == type)
             entry = 1 + (type.name == "map")
             run = len(held) // entry if type.name in COLLECTIONS else 0
+            yield from (self.assembled(held[: n * entry], type) for n in self.thresholds if n < run)
             while run:
                 for i in range(0, len(held), run * entry):
                     yield self.assembled(held[:i] + held[i + run * entry :], type)
@@ -146,10 +160,11 @@ class Values(Boundary):
                         yield self.assembled(new, type, constructor)
 
 
-def _simpler_numbers(number: Fraction) -> Iterator[Fraction]:
+def _simpler_numbers(number: Fraction, thresholds: list[int]) -> Iterator[Fraction]:
     yield from map(Fraction, (0, 1, -1, 2, -2, 3, math.floor(number), math.ceil(number)))
     yield from (Fraction(1, 2), -number)
     sign, whole = (1 if number > 0 else -1), int(abs(number))
+    yield from (Fraction(sign * n) for n in thresholds if n < whole)
     if number:
         exponent = round(math.log10(abs(number.numerator)) - math.log10(number.denominator))
         nearer = exponent - (1 if exponent > 0 else -1)

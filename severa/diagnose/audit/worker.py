@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -60,9 +61,10 @@ def serve(connection: Connection[Any, Any]) -> None:
         name, args, seconds = connection.recv()
         # The alarm ends this process even if the audit is no longer there to do so.
         signal.alarm(math.ceil(seconds) + 1)
+        start = time.monotonic()
         reply = load(name) if args is None else call(name, args)
         signal.alarm(0)
-        connection.send(reply)
+        connection.send((*reply, time.monotonic() - start))
 
 
 def _constants(value: object) -> Iterator[int | Fraction | str]:
