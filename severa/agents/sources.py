@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,31 +35,34 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
     return read_program(path)
 
 
-def consulted(path: Path) -> set[Path]:
-    """Every path, present or not, on which `read_as_placed(path)` or `read_spec(path)` can depend."""
-    found = {path, path.with_name(MANIFEST)} if path.name == PROGRAM else {path}
-    waiting = [path, path.with_name(SPEC)] if path.name in (PROGRAM, CANDIDATE) else [path]
-    done: set[str] = set()
+def consulted(path: Path, *, as_candidate: bool = False) -> Iterator[Path]:
+    """Every path, present or not, on which the program in a file can depend. Each is given before it is looked at."""
+    beside = path.with_name(SPEC)
+    if path.name == PROGRAM:
+        yield path.with_name(MANIFEST)
+    if path.name in (PROGRAM, CANDIDATE) and not as_candidate:
+        yield from _reached(beside, trusted=True)
+        as_candidate = path.name == CANDIDATE if beside.is_file() else path.name == PROGRAM and is_bundle(path.parent)
+    yield from _reached(path, trusted=not as_candidate)
+
+
+def _reached(start: Path, *, trusted: bool) -> Iterator[Path]:
+    """A file, its `{:text}` files, and each place where an include may be. Untrusted text can name only the library."""
+    waiting, done = [start], set[str]()
     while waiting:
-        found.add(file := waiting.pop())
+        yield (file := waiting.pop())
         # What cannot be read leads to no other file.
-        with suppress(UsageError, SourceError, ValueError):
-            if (real := os.path.realpath(file)) not in done:
-                done.add(real)
-                includes, texts = _named_in(Path(real))
-                waiting += includes
-                found.update(texts)
-    return found
-
-
-def _named_in(file: Path) -> tuple[list[Path], list[Path]]:
-    """The places where a file's includes may be, and its `{:text}` files."""
-    text = read_text(file)
-    declarations = parse(Source(str(file), text)) if re.search(r"\b(include|text)\b", text) else ()
-    names = [d.name for d in declarations if isinstance(d, t.Include)]
-    library = library_files() if names else {}
-    includes = [*(file.parent / name for name in names), *(library[name] for name in names if name in library)]
-    return includes, [file.parent / name for d in declarations if (name := d.setting("text")) is not None]
+        with suppress(UsageError, SourceError, OSError, ValueError):
+            if not file.is_file() or (real := os.path.realpath(file)) in done:
+                continue
+            done.add(real)
+            text, folder = read_text(file), Path(real).parent
+            for d in parse(Source(real, text)) if "include" in text or "text" in text else ():
+                if isinstance(d, t.Include):
+                    waiting += [folder / d.name] * (trusted or file is not start)
+                    waiting += [own] if (own := library_files().get(d.name)) else []
+                elif trusted and (name := d.setting("text")) is not None:
+                    yield folder / name
 
 
 def _holding(spec: Program, path: Path) -> Program:

@@ -45,7 +45,8 @@ class Proving:
 
     def prove(self, files: Sequence[Path]) -> dict[Path, Record]:
         common = snapshot(consulted(self.spec)) if self.records and self.spec else {}
-        before = {file: common | snapshot(consulted(file)) for file in files if self.records}
+        as_candidate = self.spec is not None
+        before = {file: common | snapshot(consulted(file, as_candidate=as_candidate)) for file in files if self.records}
         found = {}
         for record in self._each(files):
             found[record.result.path] = record

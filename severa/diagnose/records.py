@@ -28,7 +28,11 @@ class Record:
 
 
 def snapshot(paths: Iterable[Path]) -> dict[str, list[str]]:
-    return {str(path): _state(path) for path in paths}
+    """The state of each path when it first comes up."""
+    states: dict[str, list[str]] = {}
+    for path in paths:
+        states.setdefault(str(path), _state(path))
+    return states
 
 
 class Records:

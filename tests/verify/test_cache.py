@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 import severa
+from severa.agents.sources import consulted
 from severa.diagnose import proving
+from severa.lang.loader import library_files, load_text
+from severa.lang.source import Source
 from severa.proof.toolchain import identify
 from tests import support
 
@@ -159,3 +162,18 @@ def test_runs_that_share_a_cache_or_are_killed_leave_it_sound(tree):
     killed.communicate()
     outputs = {other.communicate()[0].decode() for other in others}
     assert outputs == {support.severa("verify", tree).stdout} == {f"{severa.verify(tree, cache=False)}\n"}
+
+
+def test_a_candidate_cannot_make_the_cache_look_at_other_files(tree):
+    write(tree / "candidate.dfy", 'include "secret.dfy"\nconst {:text "secret.txt"} S: string')
+    for options in ({}, {"as_candidate": True}):
+        assert not [path for path in consulted(tree / "candidate.dfy", **options) if "secret" in path.name]
+    (tree / "spec.dfy").unlink()
+    assert {"secret.dfy", "secret.txt"} < {path.name for path in consulted(tree / "candidate.dfy")}
+
+
+@pytest.mark.parametrize("name", library_files())
+def test_every_file_that_a_candidate_brings_in_is_watched(tmp_path, name):
+    write(tmp_path / "p.dfy", text := f'include "{name}"')
+    loaded = {Path(d.span.source.name).name for d in load_text(Source("p.dfy", text))}
+    assert loaded <= {path.name for path in consulted(tmp_path / "p.dfy", as_candidate=True)}
