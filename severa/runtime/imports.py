@@ -38,9 +38,10 @@ def import_callable(module: str, name: str, folders: Sequence[Path]) -> Callable
 def _import(module: str, folders: Sequence[Path]) -> object:
     top = module.partition(".")[0]
     importlib.invalidate_caches()
-    home = next((folder.resolve() for folder in folders if PathFinder.find_spec(top, [str(folder)])), None)
-    installed = top not in _homes and (top in sys.modules or importlib.util.find_spec(top))
-    if home is None or installed or _homes.get(top) == home:
+    # Any folder with the module's name passes for a namespace package, which has no origin. Real modules come first.
+    found = [(spec.origin is None, i) for i, f in enumerate(folders) if (spec := PathFinder.find_spec(top, [str(f)]))]
+    home = folders[min(found)[1]].resolve() if found else None
+    if home is None or _homes.get(top) == home or (top not in _homes and _is_installed(top)):
         return importlib.import_module(module)
     # Two programs may each have a `tools.py` beside them.
     for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == top]:
@@ -52,3 +53,8 @@ def _import(module: str, folders: Sequence[Path]) -> object:
         sys.path.remove(str(home))
     _homes[top] = home
     return imported
+
+
+def _is_installed(top: str) -> bool:
+    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
+    return spec.origin is not None if spec else top in sys.modules

@@ -166,9 +166,7 @@ class Search:
         problem, program = self.problem, attempt.program
         assert program is not None
         if not proof.proved:
-            found = find_counterexample(
-                program, folder=problem.folder, failed=proof.diagnostics, run_externs=True, seed=problem.seed
-            )
+            found = find_counterexample(program, folder=problem.folder, failed=proof.diagnostics, seed=problem.seed)
             return replace(attempt, diagnostics=(found.diagnostic(), *proof.diagnostics)) if found else attempt
         try:
             return self._exercise(attempt, program)

@@ -74,7 +74,9 @@ def test_provenance_is_proved_and_not_checked():
     assert len(run.trace.notes) == 2
 
 
-def test_each_program_gets_the_module_beside_it(tmp_path):
+def test_each_program_gets_the_module_beside_it(tmp_path, monkeypatch):
+    (tmp_path / "beside").mkdir()  # a folder of that name on the path is not the module
+    monkeypatch.syspath_prepend(tmp_path)
     text = EXTERNS.replace('"tools"', '"beside"') + "method {:agent} A() returns (r: int) { r := Half(9); }"
     for answer in (1, 2):
         (folder := tmp_path / str(answer)).mkdir()
