@@ -25,7 +25,7 @@ from severa.proof.report import Outcome
 if TYPE_CHECKING:
     from severa.diagnose.counterexamples import Counterexample
 
-_GLANCE_SECONDS = 0.1
+_GLANCE_SECONDS = 0.5
 _NONE_FOUND = Diagnostic(
     "no-counterexample",
     "not proved, and no counterexample found",
@@ -108,11 +108,9 @@ class _Admitted:
     def _explained(self, result: Result, run_externs: bool) -> Result:
         from severa.diagnose.counterexamples import find_counterexample
 
-        found = find_counterexample(
+        found = self.refutation or find_counterexample(
             self.program, folder=self.folder, failed=result.diagnostics, run_externs=run_externs
         )
-        if not (found and found.confirmed):
-            found = self.refutation or found
         if found is None:
             return replace(result, diagnostics=(*result.diagnostics, _NONE_FOUND))
         if found.confirmed:
