@@ -1,10 +1,12 @@
 """Each planted fault is found at its line with nothing beside it, and its mended twin is clean."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from severa.diagnose.audit import report
 from tests.audit.planted import audited, cases, errors, expected
 
 HERE = Path(__file__).parent
@@ -23,7 +25,9 @@ def test_the_fault_is_found(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_its_twin_is_clean(name, tmp_path):
+def test_its_twin_is_clean(name, tmp_path, monkeypatch):
+    # With nothing to find, every search would run to its limit.
+    monkeypatch.setattr(report, "FULL", replace(report.FULL, seconds=0.1, rows=200, solver_seconds=0.3))
     spec, python = version(name, 2)
     result = audited(tmp_path, spec, python)
     assert result.exit_status == 0, str(result)

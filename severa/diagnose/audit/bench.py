@@ -163,7 +163,7 @@ class Bench:
         self, premises: Sequence[t.Expr], types: Mapping[str, Type], found: list[Row], count: int
     ) -> Iterator[Row]:
         admits, names, different = self.test(premises), list(types), list[t.Expr]()
-        for turn in self.while_time(range(_SOLVED_ROWS - len(found))):
+        for turn in self.while_time(range(_SOLVED_ROWS - len(found)), 0.5):
             row = self.solve([*premises, *different], types)
             if row is None and not different:
                 break

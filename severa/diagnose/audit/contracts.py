@@ -30,6 +30,7 @@ from severa.runtime.values import Undefined
 _INPUTS = 75
 _OUTPUTS = 45
 _MOST_CASES = 24
+_MOST_DOUBTS = 12
 _MOST_UNANSWERED = 4
 
 
@@ -39,7 +40,7 @@ class Contract:
         self.requires, self.ensures = conditions(routine.requires), conditions(routine.ensures)
         self.params, self.results = types_of(routine.params), types_of(routine.results)
         self.admits, self.holds = bench.test(self.requires), bench.test(self.ensures)
-        self.met: list[Row] = []
+        self._met: list[Row] = []
         """Outputs that have met the `ensures` for some input."""
 
     @cached_property
@@ -57,8 +58,7 @@ class Contract:
     def samples(self) -> Iterator[Row]:
         """Inputs with outputs, which need not meet the `ensures`."""
         streams = [(row, self.outputs(row)) for row in self.inputs]
-        for _, (row, outputs) in product(range(8), streams):
-            yield from (row | output for output in islice(outputs, 2))
+        return (row | output for _, (row, outputs) in product(range(8), streams) for output in islice(outputs, 2))
 
     def blamed(
         self, clauses: Sequence[t.Clause], core: list[int], code: str, message: str, help: str, **more: Any
@@ -88,8 +88,8 @@ class Contract:
         settled = self._symbolic_doubt()
         if settled == []:
             return None
-        more, unanswered = self.bench.timer(), 0
-        for row in chain(settled or [], self._doubtful()):
+        more, unanswered = self.bench.timer(2.5), 0
+        for row in islice(chain(settled or [], self._doubtful()), _MOST_DOUBTS):
             core = self._unmet(row)
             if isinstance(core, list):
                 return self._impossible_at(row, core)
@@ -148,9 +148,9 @@ class Contract:
                     yield row
 
     def _sampled(self, row: Row) -> bool:
-        for output in self.bench.while_time(chain(self.met[-12:], self.outputs(row)), 0.1):
+        for output in self.bench.while_time(chain(self._met[-12:], self.outputs(row)), 0.1):
             if self.holds(row | output):
-                self.met += [output] * (output not in self.met)
+                self._met += [output] * (output not in self._met)
                 return True
         return False
 
@@ -201,12 +201,12 @@ class Contract:
 
     def vacuous(self) -> list[t.Clause]:
         """The clauses that every output meets, for every input."""
-        open = {i: self.bench.test([e]) for i, e in enumerate(self.ensures)}
+        unbroken = {i: self.bench.test([e]) for i, e in enumerate(self.ensures)}
         for row in self.bench.while_time(self.samples(), 0.3):
-            open = {i: holds for i, holds in open.items() if holds(row) is not False}
-            if not open:
+            unbroken = {i: holds for i, holds in unbroken.items() if holds(row) is not False}
+            if not unbroken:
                 break
-        return [self.routine.ensures[i] for i in open if self._always(self.routine.ensures[i])]
+        return [self.routine.ensures[i] for i in unbroken if self._always(self.routine.ensures[i])]
 
     def _always(self, clause: t.Clause) -> bool:
         binders = (*self.routine.params, *self.routine.results)
@@ -226,7 +226,7 @@ class Contract:
     def constant(self) -> Row | None:
         """One output that certainly meets the `ensures` for every input."""
         plain = self.bench.sampler.rows(self.results, _OUTPUTS)
-        for output in self.bench.while_time(chain(plain, self.met, self._solved_constant()), 0.5):
+        for output in self.bench.while_time(chain(plain, self._solved_constant()), 0.5):
             if self.inputs and all(self.holds(row | output) for row in self.inputs):
                 broken = negation(all_of(self.bench.at(self.ensures, output, self.results)))
                 if isinstance(self.bench.clash([broken], self.params, self.requires), list):
