@@ -15,7 +15,6 @@ from severa.errors import BundleError, DafnyError, InputError, NotProvedError, U
 from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
 from severa.models.registry import ModelOptions, ModelSource, open_models, with_weights
-from severa.proof.gate import prove
 from severa.proof.report import Outcome
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import to_json
@@ -115,12 +114,14 @@ def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOpt
 
 
 def _proved(file: Path) -> Bundle:
+    from severa.proof.batch import prove_all
+
     program = read_as_placed(file)
     if program.agent is None:
         raise UsageError(f"{file} has no method marked `{{:agent}}`")
     if program.agent.body is None:
         raise NotProvedError(f"{file} is a spec: its agent has no body\n  help: run `severa synthesize {file}` first")
-    verdict = prove(program)
+    [(_, verdict)] = prove_all([program])
     if verdict.outcome is Outcome.TOOL_FAILURE:
         raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
     if not verdict.proved:

@@ -23,6 +23,7 @@ from severa.lang.walk import walk
 _SHRINK_SECONDS = 0.5
 _LAST_TESTS = 3_000
 _KEPT_CASES = 50
+_GLANCE_SECONDS = 0.1
 _TRIES_A_SOLUTION = 3
 # Loading Z3 takes a good part of this.
 _LEAST_SOLVER_SECONDS = 0.3
@@ -78,6 +79,12 @@ def find_counterexample(
     small = shrink(runner, best, max(deadline, monotonic() + _SHRINK_SECONDS))
     best = small if runner.confirms(small) else best
     return Counterexample(wording.record(runner, best), best.breach.span, best.cause.span if best.cause else None)
+
+
+def refutation(program: Program, folder: Path) -> Counterexample | None:
+    """A confirmed counterexample, if a glance finds one."""
+    found = find_counterexample(program, folder=folder, seconds=_GLANCE_SECONDS)
+    return found if found and found.confirmed else None
 
 
 def _rank(failure: Failure) -> tuple[bool, bool, bool]:

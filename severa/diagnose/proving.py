@@ -25,7 +25,6 @@ from severa.proof.report import Outcome
 if TYPE_CHECKING:
     from severa.diagnose.counterexamples import Counterexample
 
-_GLANCE_SECONDS = 0.5
 _NONE_FOUND = Diagnostic(
     "no-counterexample",
     "not proved, and no counterexample found",
@@ -88,11 +87,9 @@ class _Admitted:
 
     @cached_property
     def refutation(self) -> Counterexample | None:
-        """A confirmed counterexample, if a glance finds one."""
-        from severa.diagnose.counterexamples import find_counterexample
+        from severa.diagnose.counterexamples import refutation
 
-        found = find_counterexample(self.program, folder=self.folder, seconds=_GLANCE_SECONDS)
-        return found if found and found.confirmed else None
+        return refutation(self.program, self.folder)
 
     def judged(self, verdict: Verdict, run_externs: bool) -> Result:
         agent = self.program.agent

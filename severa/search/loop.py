@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from severa.diagnose.counterexamples import find_counterexample
+from severa.diagnose.counterexamples import find_counterexample, refutation
 from severa.errors import DafnyError, LimitError, NoProgramError
 from severa.evaluate.scores import Scores, measure
 from severa.lang.program import Program
@@ -50,6 +50,7 @@ class Search:
         self.stopped = ""
         """The limit on calls or tokens that ended the search, if one did."""
         self._spec_holds = False
+        self._accompanied: set[str] = set()
         self._responsiveness: dict[str, float] = {}
         self._examined: dict[str, Scores | None] = {}
 
@@ -69,6 +70,8 @@ class Search:
         read = [self._admit(candidate) for candidate in candidates]
         fresh = {a.candidate.text: a.program for a in read if a.program and a.candidate.text not in judged}
         proofs = dict(zip(fresh, self._prove(list(fresh.values())), strict=True))
+        if len(fresh) > 1:
+            self._accompanied.update(fresh)
         for attempt in read:
             text = attempt.candidate.text
             if text in proofs:
@@ -95,6 +98,16 @@ class Search:
 
     def best(self) -> Attempt | None:
         return pool.best(self.attempts, self._responsive)
+
+    def choose(self) -> Attempt | None:
+        """The best, proved again by itself if it was proved in company: a fragile proof might pass only there."""
+        while (best := self.best()) and best.program and best.candidate.text in self._accompanied:
+            self._accompanied.remove(best.candidate.text)
+            [(_, proof)] = prove_all([best.program], self.dafny)
+            if not proof.proved:
+                text = best.candidate.text
+                self.attempts = [_with_proof(a, proof) if a.candidate.text == text else a for a in self.attempts]
+        return best
 
     def learn(self, program: Program, start: Weights, examples: Sequence[Example]) -> Weights:
         problem, models = self.problem, self.models
@@ -151,7 +164,10 @@ class Search:
             return Attempt(candidate, "refused", error.diagnostics)
 
     def _prove(self, programs: Sequence[Program]) -> list[Verdict]:
-        with closing(prove_all(programs, self.dafny, cache=self.cache)) as verdicts:
+        def refuted(i: int) -> bool:
+            return refutation(programs[i], self.problem.folder) is not None
+
+        with closing(prove_all(programs, self.dafny, cache=self.cache, refuted=refuted)) as verdicts:
             return [verdict for _, verdict in sorted(verdicts)]
 
     def _prove_spec(self) -> Verdict:
@@ -162,7 +178,7 @@ class Search:
         return verdict
 
     def _judge(self, attempt: Attempt, proof: Verdict) -> Attempt:
-        attempt = replace(attempt, verdict=proof.outcome.value, diagnostics=proof.diagnostics, proof=proof)
+        attempt = _with_proof(attempt, proof)
         problem, program = self.problem, attempt.program
         assert program is not None
         if not proof.proved:
@@ -196,6 +212,10 @@ class Search:
         detail = f"held-out {attempt.scores.loss_name} {attempt.scores.loss:.4g}" if attempt.scores else fault
         parts = [f"candidate {len(self.attempts)}: {attempt.verdict}", detail[:100], attempt.candidate.summary[:160]]
         self.problem.progress("; ".join(filter(None, parts)))
+
+
+def _with_proof(attempt: Attempt, proof: Verdict) -> Attempt:
+    return replace(attempt, verdict=proof.outcome.value, diagnostics=proof.diagnostics, proof=proof)
 
 
 def _refuted(attempt: Attempt, message: str) -> Attempt:

@@ -81,7 +81,7 @@ def synthesize(
     delivery = Delivery(search, parts, sources, options.meter)
     try:
         reasons = _explore(search, chat, budget, width)
-        if (chosen := search.best()) is None:
+        if (chosen := search.choose()) is None:
             raise NoProgramError(why_none(search, reasons))
         return delivery.finish(chosen, destination)
     except KeyboardInterrupt:
