@@ -23,7 +23,7 @@ from severa.lang.walk import walk
 _SHRINK_SECONDS = 0.5
 _LAST_TESTS = 3_000
 _KEPT_CASES = 50
-_GLANCE_SECONDS = 0.1
+_GLANCE_SECONDS = 0.5
 _TRIES_A_SOLUTION = 3
 # Loading Z3 takes a good part of this.
 _LEAST_SOLVER_SECONDS = 0.3
