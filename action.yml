@@ -55,6 +55,10 @@ runs:
         "$severa" verify --format github ${SPEC:+--spec "$SPEC"} -- "${paths[@]}" || status=$?
         if [ "$AUDIT" = true ]; then
           [ -z "$SPEC" ] || paths=("$SPEC")
+          # Its text quotes the specs, and GitHub must not read any of that as a command.
+          token="severa-$RANDOM$RANDOM$RANDOM"
+          echo "::stop-commands::$token"
           "$severa" audit -- "${paths[@]}" || status=$?
+          echo "::$token::"
         fi
         exit "$status"

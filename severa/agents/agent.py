@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from severa.agents.bundle import MANIFEST, PROGRAM, Bundle, read_bundle, read_weights
-from severa.agents.sources import SPEC, read_as_placed
+from severa.agents.bundle import MANIFEST, Bundle, read_bundle, read_weights
+from severa.agents.files import PROGRAM, SPEC
+from severa.agents.sources import read_as_placed
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from severa.agents.files import PROGRAM
 from severa.agents.folders import replacing
 from severa.agents.trust import trusted_list
 from severa.errors import BundleError, NotProvedError, UsageError
@@ -23,7 +24,7 @@ from severa.proof.gate import Verdict, admitted
 from severa.version import __version__
 
 BUNDLE_FORMAT = 1
-PROGRAM, MANIFEST, WEIGHTS = "agent.dfy", "manifest.json", "weights.json"
+MANIFEST, WEIGHTS = "manifest.json", "weights.json"
 HISTORY, TEST_ROWS = "history.json", "test.jsonl"
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from severa.errors import UsageError
+from severa.lang.source import Diagnostic
 
+SPEC, CANDIDATE, PROGRAM = "spec.dfy", "candidate.dfy", "agent.dfy"
 _NOT_THE_USERS = ("node_modules", "site-packages")
 
 
@@ -22,10 +24,21 @@ def program_files(path: Path) -> list[Path]:
     return found
 
 
+def is_fragment(file: Path, faults: Iterable[Diagnostic], included: Container[Path], named: Container[Path]) -> bool:
+    """A file that lacks only what its includer declares is checked as a part of that, unless it must stand alone."""
+    alone = file in named or file.name.lower() in (SPEC, CANDIDATE, PROGRAM)
+    return not alone and {fault.code for fault in faults} == {"unknown-name"} and file.resolve() in included
+
+
 def _files_under(top: Path) -> Iterator[Path]:
     def fail(error: OSError) -> None:
         raise error
 
-    for folder, folders, files in os.walk(top, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _NOT_THE_USERS]
+    seen: set[str] = set()
+    for folder, folders, files in os.walk(top, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_THE_USERS)
         yield from (Path(folder, name) for name in files if name.lower().endswith(".dfy"))

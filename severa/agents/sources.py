@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from severa.agents.bundle import MANIFEST, PROGRAM, is_bundle
+from severa.agents.bundle import MANIFEST, is_bundle
+from severa.agents.files import CANDIDATE, PROGRAM, SPEC
 from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.lang.loader import library_files, load_file, load_text
@@ -18,31 +19,29 @@ from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, read_te
 from severa.proof.candidates import join_candidate
 from severa.proof.gate import admit, admitted, read_program, read_spec
 
-SPEC, CANDIDATE = "spec.dfy", "candidate.dfy"
-
 
 def read_as_placed(path: Path, spec: Program | None = None) -> Program:
     """The admitted program in a file: a candidate for `spec`, or else what its name and neighbours make it."""
-    beside = path.with_name(SPEC)
-    if spec is None and path.name == CANDIDATE and beside.is_file():
+    role, beside = path.name.lower(), path.with_name(SPEC)
+    if spec is None and role == CANDIDATE and beside.is_file():
         spec = read_spec(beside)
     if spec is not None:
         return admit(spec, read_text(path), str(path))
-    if path.name == PROGRAM and beside.is_file():
+    if role == PROGRAM and beside.is_file():
         return _holding(read_spec(beside), path)
-    if path.name == PROGRAM and is_bundle(path.parent):
+    if role == PROGRAM and is_bundle(path.parent):
         return admitted(load_text(Source(str(path), read_text(path))))
     return read_program(path)
 
 
 def consulted(path: Path, *, as_candidate: bool = False) -> Iterator[Path]:
     """Every path, present or not, on which the program in a file can depend. Each is given before it is looked at."""
-    beside = path.with_name(SPEC)
-    if path.name == PROGRAM:
+    role, beside = path.name.lower(), path.with_name(SPEC)
+    if role == PROGRAM:
         yield path.with_name(MANIFEST)
-    if path.name in (PROGRAM, CANDIDATE) and not as_candidate:
+    if role in (PROGRAM, CANDIDATE) and not as_candidate:
         yield from _reached(beside, trusted=True)
-        as_candidate = path.name == CANDIDATE if beside.is_file() else path.name == PROGRAM and is_bundle(path.parent)
+        as_candidate = role == CANDIDATE if beside.is_file() else role == PROGRAM and is_bundle(path.parent)
     yield from _reached(path, trusted=not as_candidate)
 
 

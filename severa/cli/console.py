@@ -21,6 +21,7 @@ class Console:
         self.as_json, self.annotated, self._out, self._started = as_json, annotated, sys.stdout, time.monotonic()
 
     def progress(self, message: str) -> None:
+        message = message.replace("\n", "\n         | ")
         self.say(f"[{time.monotonic() - self._started:5.1f}s] {message}")
 
     def say(self, message: str) -> None:

@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from severa.agents.bundle import PROGRAM, is_bundle, matches_proof, read_manifest
+from severa.agents.bundle import is_bundle, matches_proof, read_manifest
+from severa.agents.files import PROGRAM
 from severa.agents.sources import consulted, read_as_placed
 from severa.agents.trust import trusted_list
 from severa.diagnose.records import Record, Records, snapshot

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.trust import Trusted
-from severa.lang.source import Diagnostic, render
+from severa.lang.source import Diagnostic, one_line, render
 
 _EXIT_STATUS = {"proved": 0, "spec only": 0, "unreadable": 2, "tool failure": 3}
 
@@ -39,12 +39,12 @@ class Result:
         }
 
     def __str__(self) -> str:
-        lines = [f"{self.path}: {self.verdict}"]
-        if self.verdict == "proved":
-            lines[0] += f" by Dafny {self.dafny}"
-            lines += [f"  trusted: {', '.join(item.name for item in self.trusted)}"] * bool(self.trusted)
-        elif self.verdict == "spec only":
-            lines[0] += " (well formed, but its agent has no body yet)"
+        lines = [f"{one_line(self.path)}: {self.verdict}"]
+        if self.verdict == "spec only":
+            lines[0] += ": its agent has no body yet"
+        if self.dafny:
+            lines[0] += f" by Dafny {self.dafny}" if self.verdict == "proved" else f" (Dafny {self.dafny})"
+            lines.append(f"  trusted: {', '.join(item.name for item in self.trusted) or 'nothing'}")
         return "\n".join([*lines, render(self.diagnostics)] if self.diagnostics else lines)
 
 

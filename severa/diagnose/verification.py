@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from severa.agents.files import program_files
+from severa.agents.files import is_fragment, program_files
 from severa.diagnose.records import Record, Records
 from severa.diagnose.results import Result, Verification
 from severa.errors import DafnyError, UsageError
@@ -42,13 +42,9 @@ def verify(
         from severa.diagnose.proving import Proving
 
         found |= Proving(against, time_limit, run_externs, records, progress).prove(waiting)
-    # A file that another includes is proved with that one, and need not stand alone.
-    included = {source for record in found.values() for source in record.sources}
-
-    def is_fragment(result: Result) -> bool:
-        return {d.code for d in result.diagnostics} == {"unknown-name"} and os.path.realpath(result.path) in included
-
-    return Verification(tuple(found[file].result for file in files if not is_fragment(found[file].result)))
+    included = {Path(source) for record in found.values() for source in record.sources}
+    results = [found[file].result for file in files]
+    return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
 
 
 def emitted(paths: Sequence[StrPath], spec: StrPath | None = None) -> str:

@@ -72,7 +72,7 @@ class Span:
         return Span(self.source, self.start, other.end)
 
     def __repr__(self) -> str:
-        return f"{self.source.name}:{self.line}:{self.column}"
+        return f"{one_line(self.source.name)}:{self.line}:{self.column}"
 
     def excerpt(self) -> str:
         """The span's first line, cut to fit a terminal, with the span underlined."""
@@ -89,6 +89,11 @@ class Span:
 
 
 NOWHERE = Span(Source("<generated>", ""), 0, 0)
+
+
+def one_line(name: object) -> str:
+    """A file's name for a message. A line break in it could pass for another message, or for a command to CI."""
+    return str(name).replace("\n", "\\n")
 
 
 def printable(text: str) -> str:

@@ -112,7 +112,9 @@ class _Batch:
             pieces, found = self.programs[i], {unit: self.findings[unit] for unit in self.needed[i]}
             earlier = Finding(Outcome.PROVED, tuple(note for key in pieces for note in self.remembered.get(key, ())))
             failed = {unit: finding for unit, finding in found.items() if finding.outcome is not Outcome.PROVED}
-            firm = all(finding.firm and not unit.nonlinear for unit, finding in failed.items())
+            # Only on Dafny 2.3 has it been measured that a linear proof which fails in parts fails as a whole.
+            measured = self.schedule.dafny.legacy
+            firm = all(measured and finding.firm and not unit.nonlinear for unit, finding in failed.items())
             if pieces.keys() <= self.proved:
                 yield i, _report(pieces, earlier, [earlier, *found.values()]), True
             elif failed and (firm or self.refuted(i)):

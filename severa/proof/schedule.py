@@ -26,7 +26,7 @@ class Schedule:
     """Iterating gives each unit that was added, even meanwhile, with its finding."""
 
     def __init__(self, pool: Executor, dafny: Dafny, time_limit: int, wall_limit: float | None) -> None:
-        self._pool, self._dafny, self._time_limit, self._wall_limit = pool, dafny, time_limit, wall_limit
+        self._pool, self.dafny, self._time_limit, self._wall_limit = pool, dafny, time_limit, wall_limit
         self._running: set[Future[_Progress]] = set()
 
     def add(self, units: Sequence[Unit]) -> None:
@@ -48,8 +48,8 @@ class Schedule:
                         self.add_alone(unit)
 
     def _briefly(self, job: _Job) -> _Progress:
-        layout, seconds = Layout(job, legacy=self._dafny.legacy), min(self._time_limit, _BRIEF_SECONDS)
-        report = run_dafny(self._dafny, layout.text, time_limit=seconds, wall_limit=self._wall_limit or _patience(job))
+        layout, seconds = Layout(job, legacy=self.dafny.legacy), min(self._time_limit, _BRIEF_SECONDS)
+        report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=self._wall_limit or _patience(job))
         if len(job) == 1:
             finding = layout.alone(report, seconds)
             return {job[0]: finding if finding.firm else None}, []
@@ -60,8 +60,8 @@ class Schedule:
         return {unit: findings.get(unit) for unit in job}, []
 
     def _patiently(self, unit: Unit) -> _Progress:
-        layout = Layout([unit], legacy=self._dafny.legacy)
-        report = run_dafny(self._dafny, layout.text, time_limit=self._time_limit, wall_limit=self._wall_limit)
+        layout = Layout([unit], legacy=self.dafny.legacy)
+        report = run_dafny(self.dafny, layout.text, time_limit=self._time_limit, wall_limit=self._wall_limit)
         return {unit: layout.alone(report, self._time_limit)}, []
 
 

@@ -19,7 +19,7 @@ def report(done: Verification) -> str:
             where = {"line": place.line, "col": place.column, "endColumn": place.end_column}
             lines.append(command(level, finding.text, file=place.path, **where, title=f"severa {finding.code}"))
         lines.append(command("notice", basis(result), file=relative(result.path), title="severa"))
-    return "\n".join(lines)
+    return "\n".join(dict.fromkeys(lines))  # a fault in an included file is found once for each includer
 
 
 def command(level: str, message: str, **properties: object) -> str:

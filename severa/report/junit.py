@@ -26,7 +26,7 @@ def _case(done: Verification, result: Result) -> Element:
     case = Element("testcase", classname="severa", name=path, file=path)
     if errors := [finding for finding in findings(done, result) if finding.severity == "error"]:
         tag = "error" if result.exit_status > 1 else "failure"
-        case.set("line", str(errors[0].place.line))
+        case.attrib |= {"file": printable(str(errors[0].place.path)), "line": str(errors[0].place.line)}
         outcome = SubElement(case, tag, type=result.verdict, message=errors[0].text)
         outcome.text = render(result.diagnostics)
     elif result.verdict == "spec only":

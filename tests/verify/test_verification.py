@@ -97,3 +97,23 @@ def test_the_users_externs_run_only_when_asked(tmp_path, stand_in):
     for asked in (False, True):
         [result] = severa.verify(tmp_path, run_externs=asked).results
         assert result.counterexample["confirmed"] == (tmp_path / "ran").exists() == asked
+
+
+STRICT = "method {:agent} A(x: int) returns (r: int) ensures r > x"
+
+
+def test_an_agent_cannot_hide_as_a_fragment_of_another_file(tmp_path):
+    (tmp_path / "spec.dfy").write_text(STRICT)
+    (tmp_path / "agent.dfy").write_text(STRICT + " { Helper(); r := x; }")
+    (tmp_path / "util.dfy").write_text('include "agent.dfy" lemma {:axiom} Helper() ensures false')
+    assert verdicts(tmp_path)["agent.dfy"] == "refused"
+
+
+def test_neither_a_linked_folder_nor_a_capital_letter_hides_a_weakened_agent(tmp_path):
+    (tree := tmp_path / "tree").mkdir()
+    (real := tmp_path / "real").mkdir()
+    (real / "spec.dfy").write_text(STRICT)
+    (real / "Agent.dfy").write_text(STRICT.replace(">", ">=") + " { r := x; }")
+    (real / "loop").symlink_to(tree)
+    (tree / "linked").symlink_to(real)
+    assert verdicts(tree) == {"Agent.dfy": "refused", "spec.dfy": "spec only"}

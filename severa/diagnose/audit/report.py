@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import is_bundle
-from severa.agents.files import program_files
+from severa.agents.files import is_fragment, program_files
 from severa.agents.sources import read_as_placed
 from severa.diagnose.audit.bench import FULL
 from severa.diagnose.audit.findings import Finding
 from severa.diagnose.audit.programs import Data, audit_program, users_routines
 from severa.errors import DataError, UsageError
 from severa.lang.program import Program
-from severa.lang.source import NOWHERE, Diagnostic, SourceError, Span, printable, render
+from severa.lang.source import NOWHERE, Diagnostic, SourceError, Span, one_line, printable, render
 from severa.tasks.examples import data_file, read_examples
 
 StrPath = str | os.PathLike[str]
@@ -50,7 +50,7 @@ class FileAudit:
         errors = sum(d.severity == "error" for d in self.diagnostics)
         counts = [_counted(errors, "finding") if self.verdict == "findings" else self.verdict]
         counts += [_counted(len(self.diagnostics) - errors, "warning")] * (errors < len(self.diagnostics))
-        lines = [f"{self.path}: {', '.join(counts)}", render(self.diagnostics)]
+        lines = [f"{one_line(self.path)}: {', '.join(counts)}", render(self.diagnostics)]
         return printable("\n".join(filter(None, [*lines, *(f"  not decided: {what}" for what in self.undecided)])))
 
 
@@ -89,8 +89,8 @@ def audit(
 
     A file's faults are in the result. A missing path, or `data` that does not fit, raises.
     """
-    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    files = list({file.resolve(): file for each in paths for file in program_files(Path(each))}.values())
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
+    files = list({file.resolve(): file for each in paths for file in program_files(each)}.values())
     if not files:
         raise UsageError("there is nothing to audit")
     read = {file: _read(file) for file in files}
@@ -108,8 +108,7 @@ def audit(
             reported.update(map(_place, new))
             verdict = "findings" if any(finding.severity == "error" for finding in new) else "no findings"
             results.append(FileAudit(file, verdict, new, tuple(undecided)))
-        elif file.resolve() not in included or {d.code for d in program.diagnostics} != {"unknown-name"}:
-            # A file that another includes need not stand alone.
+        elif not is_fragment(file, program.diagnostics, included, paths):
             results.append(program)
     return Audit(tuple(results))
 
