@@ -55,3 +55,8 @@ def test_it_says_when_no_guard_could_check_a_clause(problem):
         problem("ghost predicate Wise(r: int)\n" + MODEL + "method {:agent} A() returns (r: int) ensures Wise(r)")
     )
     assert "cannot check `Wise`" in text
+
+
+def test_it_says_why_it_cannot_choose_from_a_set_of_strings(problem):
+    agent = "method {:agent} A(tags: set<string>) returns (r: string) requires tags != {} ensures r in tags"
+    assert "pass the choices as a `seq`" in explanation(problem(agent))

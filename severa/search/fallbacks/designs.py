@@ -16,6 +16,7 @@ from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal, joint_type
 from severa.search.fallbacks.selection import Chain, Selection
 from severa.search.fallbacks.terms import (
+    NO_ANSWER,
     TRUE,
     all_of,
     any_of,
@@ -25,7 +26,6 @@ from severa.search.fallbacks.terms import (
     negated,
     number,
     put,
-    text,
 )
 from severa.search.fallbacks.trials import Trials
 from severa.search.fallbacks.writer import Fallback, Writer
@@ -110,7 +110,7 @@ class Designer:
             *writer.body(writer.fallback(Fallback(goal, repairs, own or (mark,), self._is_partial(asked))), asking),
         ]
         summary = f"asks {asked.model.name}; {'repairs' if repairs else 'replaces'} a rejected sample"
-        if goal == self.goal:
+        if goal == self.goal and goal.clauses == space.agent.ensures:
             return Design(writer.program([self._agent(body, t.Attribute("guard"))]), summary)
         name = self._guard_name
         samples = tuple(a for a in space.agent.attributes if a.name == "samples")
@@ -169,4 +169,4 @@ def _unlikely(type: Type) -> t.Expr | None:
     """A reply that a model is unlikely to give by itself."""
     if is_number(type):
         return number(_UNLIKELY if type == NAT else -_UNLIKELY, type)
-    return text("(no answer)") if type == STRING else None
+    return NO_ANSWER if type == STRING else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import islice, product
 
@@ -21,8 +21,10 @@ from severa.search.fallbacks.terms import (
     all_of,
     bind,
     binder_of,
+    compare,
     conjuncts,
     free,
+    number,
     put,
     size,
     tidy,
@@ -42,6 +44,8 @@ def hints(reader: Reader, goal: Goal, term: t.Expr, value: t.Expr) -> list[t.Stm
     opened = reader.unfold(stated, known, reader.triggers)
     closed = unique(n for n in walk(opened) if isinstance(n, t.Expr) and free(n).keys() <= known)
     found = list(_lemmas(space, stated, unique([value, *closed]), axioms_only=not free(term)))
+    if free(term) and free(value):
+        found += _arithmetic(space, [*(e for e in closed if uses(e, free(value))), *walk(term)], known)
     for e in closed:
         if isinstance(e, t.Call) and free(term) and (fold := reader.folds.of(e.name)):
             found.append(_provided(defined(space, e), t.Invoke((), fold.lemma, e.args, instance=e.instance)))
@@ -51,6 +55,18 @@ def hints(reader: Reader, goal: Goal, term: t.Expr, value: t.Expr) -> list[t.Stm
                 instance = total(space, space.simplify(bind(e.body, e.binders, [span.at(span.low)])))
                 found.append(t.Declare((t.Binder(space.reserve("witnessed"), BOOL),), (instance,), ghost=True))
     return found
+
+
+def _arithmetic(space: Workspace, nodes: Iterable[t.Node], known: Set[str]) -> Iterator[t.Stmt]:
+    """A lemma for each product or quotient of integers that is not linear."""
+    for n in unique(nodes):
+        if not (isinstance(n, t.Binary) and n.type.widened() == INT and free(n).keys() <= known and free(n.right)):
+            continue
+        if n.op == "*" and free(n.left):
+            yield _provided(defined(space, n), t.Invoke((), space.names["ProductBounds"], (n.left, n.right)))
+        elif n.op == "/":
+            legal = all_of([defined(space, n), compare(n.right, ">", number(0))])
+            yield _provided(legal, t.Invoke((), space.names["QuotientBounds"], (n.left, n.right)))
 
 
 def _provided(condition: t.Expr, statement: t.Stmt) -> t.Stmt:

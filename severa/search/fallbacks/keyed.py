@@ -172,7 +172,7 @@ def map_options(need: Need, solve: Solve) -> Iterator[t.Expr]:
     mended = [let(given, old, e) for e in solve(replace(values, seed=blank if is_empty(seed) else given))]
     starts = [listed(domain.type) if is_empty(seed) else keys(seed)]
     if not is_empty(seed) and values.checks:
-        starts.append(members(key, all_of([compare(key, "in", seed), values.test(element(seed, key))])))
+        starts += [members(key, all_of([compare(key, "in", seed), values.test(e)])) for e in (mended[0], old)]
     for start in starts:
         for chosen in solve(Need(need.reader, domain, start, about_keys, (), need.cautious, need.depth + 1))[:2]:
             for body in mended[:_VALUE_OPTIONS]:

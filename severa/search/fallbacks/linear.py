@@ -111,6 +111,8 @@ def _unwrap(term: t.Expr, op: str, value: t.Expr, target: t.Expr) -> Bound | Non
             if op == "<=" and term.type != REAL:
                 return isolate(compare(left, "<", combine(combine(value, "+", 1), "*", right)), target)
             return isolate(compare(left, op, combine(value, "*", right)), target)
+        case t.Field(operand, "Floor") if operand.type == REAL:
+            return isolate(compare(operand, op, as_real(value)), target)
         case t.Convert(operand, to) if to == REAL and is_number(operand.type):
             floor = t.Field(value, "Floor", type=INT)
             ceiling = t.Unary("-", t.Field(t.Unary("-", as_real(value), type=REAL), "Floor", type=INT), type=INT)

@@ -21,6 +21,7 @@ from severa.search.fallbacks.terms import (
     constant,
     free,
     mentions,
+    negated,
     number,
     put,
     within,
@@ -165,9 +166,9 @@ def _grid(need: Need, found: list[Limit]) -> Iterator[Step]:
                     excess = need.space.simplify(combine(combine(moved, "-", rest), "%", spacing))
                     yield need.where(fact.guards, _lowered(need, excess))
                     for limit in found:
-                        if limit.op == ">=" and not limit.fact.binders:
-                            low = compare(need.target, "<", limit.value)
-                            yield need.where([*fact.guards, *limit.fact.guards, low], _raised(spacing))
+                        if limit.op == ">=" and need.space.can_run(limit.fact.expr):
+                            low = negated(limit.fact.given(compare(need.target, ">=", limit.value)).expr)
+                            yield need.where([*fact.guards, low], _raised(spacing))
 
 
 def _lowered(need: Need, excess: t.Expr) -> Step:

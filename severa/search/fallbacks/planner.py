@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from severa.lang import tree as t
 from severa.lang.walk import variable
 from severa.runtime.public import dumps, to_json
 from severa.search.fallbacks.designs import Design, Designer
+from severa.search.fallbacks.elimination import eliminated
 from severa.search.fallbacks.evidence import gather
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.samples import written
-from severa.search.fallbacks.terms import compare, is_number
+from severa.search.fallbacks.terms import compare, free, is_number
 from severa.search.fallbacks.trials import Case, OutOfTime, Trials
 from severa.search.fallbacks.workspace import Workspace
 from severa.search.problem import Attempt, Candidate, Problem
@@ -73,9 +75,8 @@ class _Search:
             problem = replace(problem, spec=self.evidence.spec, train=())
         self.space = space = Workspace(problem.spec)
         agent = space.agent
-        self.goal = Goal.of(
-            space, agent.params, tuple(c.condition for c in agent.requires), agent.results, agent.ensures
-        )
+        clauses = agent.ensures if agent.has("guard") else tuple(eliminated(space, c) for c in agent.ensures)
+        self.goal = Goal.of(space, agent.params, tuple(c.condition for c in agent.requires), agent.results, clauses)
         self.trials = Trials(space, problem)
         self.designer = Designer(Reader(space), self.trials, self.goal)
         self.designs: Iterator[Design] = self.designer.designs()
@@ -120,7 +121,18 @@ class _Search:
         ]
         if self.trials.solve(self.goal, [*pinned, self.goal.contract]) == "impossible":
             return f"no result can meet the contract for the input {inputs}; add a `requires`, or weaken an `ensures`"
+        if self._takes_from_a_set():
+            return (
+                "it cannot prove that it takes a member from this set or map, since code that runs has no `:|`; "
+                "pass the choices as a `seq`, add an input that is one of them, or allow `None`"
+            )
         return (
             f"it found no result that meets the contract for the input {inputs}; if there is none, add a `requires`; "
             "otherwise give the spec a function that computes one, or use a language model as the planner"
         )
+
+    def _takes_from_a_set(self) -> bool:
+        answer = self.goal.answer
+        claims = (fact.claim for fact in self.designer.reader.facts(self.goal.contract, [answer.name]))
+        sources = (c.right for c in claims if isinstance(c, t.Binary) and c.op == "in" and c.left == answer)
+        return not is_number(answer.type) and any(free(e) and e.type.name in ("set", "map") for e in sources)

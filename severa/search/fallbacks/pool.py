@@ -15,6 +15,7 @@ from severa.search.fallbacks.terms import (
     alike,
     as_real,
     combine,
+    constant,
     element,
     free,
     is_number,
@@ -86,7 +87,9 @@ class Pool:
             sizes = [self.space.call("AtLeast", e, t.Unary("-", e, type=type)) for e in plain if free(e)]
             joined = [combine(a, op, b) for a, b in combinations(plain, 2) for op in "+-*"]
             grown = [combine(e, "+", 1) for e in [*sizes, *joined[::3]]]
-            return unique(map(self.space.simplify, [*shifted, *sizes, *grown, *joined]))[: 4 * _MOST]
+            shrunk = [combine(a, "/", b) for a, b in product(plain, repeat=2) if free(a) and (constant(b) or 0) > 1]
+            far = [g for e in plain if free(e) for g in (combine(e, "*", e), combine(number(-1, type), "-", e))]
+            return unique(map(self.space.simplify, [*shifted, *sizes, *grown, *joined]))[: 4 * _MOST] + shrunk + far
         if type.name in ("seq", "set"):
             plain = plain + [text("a"), text("0")] * (type == STRING)
             return unique([*plain, *(self.space.simplify(combine(a, "+", b)) for a, b in product(plain[:5], repeat=2))])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import islice
 
 from severa.lang import tree as t
@@ -19,6 +20,7 @@ from severa.search.fallbacks.terms import (
     all_of,
     as_real,
     choice,
+    combine,
     compare,
     element,
     lambda_,
@@ -102,7 +104,7 @@ class Readings:
         if (have, type) == (INT, REAL):
             yield Reading(as_real(source), cost=1)
         elif (have, type) == (REAL, INT):
-            yield Reading(t.Field(source, "Floor", type=INT), cost=1)
+            yield Reading(t.Field(combine(source, "+", number(Fraction(1, 2), REAL)), "Floor", type=INT), cost=1)
         elif have == STRING and type in (INT, REAL):
             value = self.space.call("FirstNumber", source)
             yield Reading(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.samples import closeness
 from severa.search.fallbacks.solver import Solver
-from severa.search.fallbacks.terms import all_of, let, negated, size
+from severa.search.fallbacks.terms import all_of, compare, let, negated, size
 from severa.search.fallbacks.trials import Case, Trials
 
 Chain = tuple[t.Expr, ...]
@@ -24,6 +25,7 @@ _REPAIRS = 60
 _LONGEST_CHAIN = 5
 _SAMPLES = 160
 _QUESTIONS = 16
+_ASSISTED = 3
 # What one node of a repair must add to the total closeness, so that a large term is not kept for a chance gain.
 _NODE_COST = 0.002
 _STEP_COST = 0.5
@@ -124,22 +126,21 @@ class Selection:
         """The terms to try before the last resort, for the greatest closeness to rejected samples."""
         if not self.testable or not self.rows:
             return ()
-        cases = self._rejected(resort)
-        samples = list(map(self.trials.runner(self.goal.sample), cases))
+        cases, sample_of = self._rejected(resort), self.trials.runner(self.goal.sample)
 
         def scores(chain: Chain) -> list[float | None]:
-            results = (self._first(chain, case) for case in cases)
-            return [
-                None if result is None else closeness(sample, result)
-                for sample, result in zip(samples, results, strict=True)
-            ]
+            results = ((case, self._first(chain, case)) for case in cases)
+            return [None if result is None else closeness(sample_of(case), result) for case, result in results]
 
-        terms, last = list[t.Expr](), [score or 0.0 for score in scores(resort)]
+        terms = list[t.Expr]()
         table: list[list[float | None]] = []
         with self.trials.spending(0.6):
             terms = self.solver.repairs(cautious)[:_REPAIRS]
+            for term in terms[:_ASSISTED]:
+                cases += self._near_miss(term, resort, cases)
             for term in terms:
                 table.append(scores((term,)))
+        last = [score or 0.0 for score in scores(resort)]
         costs = [_STEP_COST + _NODE_COST * size(term) for term in terms]
         cheapest = min(costs, default=0.0)
         useful = [
@@ -163,6 +164,17 @@ class Selection:
                 break
             best = better
         return tuple(terms[n] for n in best)
+
+    def _near_miss(self, repair: t.Expr, resort: Chain, cases: list[Case]) -> list[Case]:
+        """A sample that the repair saves, from Z3 if the contract is so narrow that chance has given none."""
+        if repair == self._sample or any(
+            self.outcome(repair, case) not in (None, self._first(resort, case)) for case in cases
+        ):
+            return []
+        goal = self.goal
+        saved = [negated(self._meets(self._sample)), self._meets(repair), *(compare(repair, "!=", e) for e in resort)]
+        case = self.trials.solve(replace(goal, inputs=(*goal.inputs, *goal.results)), saved)
+        return [] if isinstance(case, str) else [case]
 
     def _rejected(self, resort: Chain) -> list[Case]:
         goal, cases = self.goal, []

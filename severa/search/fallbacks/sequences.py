@@ -17,7 +17,9 @@ from severa.search.fallbacks.pieces import Pieces
 from severa.search.fallbacks.pruning import pruned
 from severa.search.fallbacks.shares import Shares
 from severa.search.fallbacks.terms import (
+    NO_ANSWER,
     ORDERS,
+    TRUE,
     all_of,
     as_real,
     choice,
@@ -78,6 +80,12 @@ class Sequences:
     @property
     def _relates_elements(self) -> bool:
         return any(len(unique(_positions(fact.expr, self.target))) > 1 for fact in self.need.demands)
+
+    @property
+    def _takes_words(self) -> bool:
+        """Whether all that is asked of a text is a length, and one that `NO_ANSWER` has."""
+        sized = (m.fact for m in self.lengths if self.space.simplify(compare(length(NO_ANSWER), m.op, m.value)) == TRUE)
+        return self.type == STRING and set(self.need.statements) <= set(sized)
 
     def options(self) -> Iterator[t.Expr]:
         need, shares = self.need, Shares(self.need, self.element, self.index, self._size)
@@ -249,6 +257,9 @@ class Sequences:
 
     def _sized(self, name: str, size: t.Expr, *more: t.Expr) -> Step:
         def step(value: t.Expr) -> t.Expr:
+            if name == "Pad" and size == number(1) and self._takes_words:
+                # Someone may read it, and padding tells them nothing.
+                return choice(self.space.simplify(compare(value, "==", text(""))), NO_ANSWER, value)
             if name == "Pad" and is_empty(value) and size == number(1):
                 return listed(self.type, *more)
             return self.space.call(name, value, size, *more)

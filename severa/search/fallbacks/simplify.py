@@ -70,6 +70,10 @@ def simplify_top(program: Program, e: t.Expr) -> t.Expr:
             return simplify(program, bind(body, binders, [index]))
         case t.Index(t.Display("seq", items), t.Literal(_, int(at))) if at < len(items):
             return items[at]
+        case t.Index(t.Display("map", items), key) if key in (names := items[::2]) and all(
+            isinstance(name, t.Literal) for name in names
+        ):
+            return dict(zip(names, items[1::2], strict=True))[key]
         case t.Unary("|", t.Tabulate(size)):
             return size
         case t.Conditional(condition, then, otherwise):
@@ -106,6 +110,8 @@ def _field(program: Program, e: t.Field) -> t.Expr:
             return next((arg for field, arg in zip(fields, args, strict=True) if field.name == e.name), e)
         case t.Display(kind, items) if kind == TUPLE:
             return items[int(e.name)]
+        case t.Display("map", items) if e.name == "Keys":
+            return t.Display("set", items[::2], type=e.type)
         case t.Conditional(condition, t.Construct() as then, otherwise):
             return choice(condition, *(_field(program, replace(e, target=branch)) for branch in (then, otherwise)))
     return TRUE if e.name.endswith("?") and len(program.constructors(e.target.type)) == 1 else e

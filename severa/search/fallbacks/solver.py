@@ -8,11 +8,13 @@ from itertools import chain, islice
 
 from severa.lang import tree as t
 from severa.lang.types import BOOL, CHAR, STRING, TUPLE
+from severa.lang.walk import walk
 from severa.search.fallbacks.choices import choice_options, is_chosen
 from severa.search.fallbacks.defined import fits, self_testing
 from severa.search.fallbacks.facts import Fact, Reader
 from severa.search.fallbacks.goal import Goal
 from severa.search.fallbacks.keyed import bag_option, map_options, set_options
+from severa.search.fallbacks.layouts import every_value, spelled_out
 from severa.search.fallbacks.linear import isolate, project
 from severa.search.fallbacks.needs import Need
 from severa.search.fallbacks.numbers import number_options
@@ -37,6 +39,7 @@ from severa.search.fallbacks.terms import (
 
 _DEEPEST = 4
 _COMBINATIONS = 24
+_LAYOUTS = 8
 _LARGEST = 1500
 _MOST = 120
 
@@ -61,7 +64,14 @@ class Solver:
         goal, type = self.goal, self.goal.answer.type
         need = Need(self.reader, goal.answer, self.space.default(type), goal.contract)
         plain = [] if self.space.program.constructors(type) else [need.seed]
-        return self._usable([*plain, *self.options(need)])
+        return sorted(self._usable([*plain, *self.options(need)]), key=self._searches_blindly)
+
+    def _searches_blindly(self, e: t.Expr) -> bool:
+        """Whether it searches by arithmetic alone. With no trigger, Dafny seldom sees that it finds something."""
+        searches = (n for n in walk(e) if isinstance(n, t.Call) and self.space.is_call(n, "FirstInRange"))
+        return any(
+            not any(isinstance(m, t.Index | t.Call | t.Comprehension) for m in walk(n.args[2])) for n in searches
+        )
 
     def guesses(self) -> list[t.Expr]:
         """More terms over the inputs, which no clause has suggested."""
@@ -113,6 +123,10 @@ class Solver:
 
     def _by_type(self, need: Need) -> Iterator[t.Expr]:
         type = need.target.type
+        if layout := spelled_out(need):
+            whole, seeds = layout
+            contract = self.space.simplify(put(need.contract, {need.target: whole}))
+            yield from self.filled(replace(need, contract=contract), whole, seeds)[:_LAYOUTS]
         if is_number(type):
             yield from number_options(need)
         elif type.name == "seq":
@@ -181,9 +195,11 @@ class Solver:
         if self.reader.unfold(stated, names) == FALSE:
             return []
         typed = [fits(space, hole, field.type) for hole, field in zip(holes, fields, strict=True)]
-        return self.filled(
-            replace(need, contract=all_of([*typed, stated])), whole, dict(zip(holes, seeds, strict=True))
-        )
+        own = replace(need, contract=all_of([*typed, stated]))
+        found = self.filled(own, whole, dict(zip(holes, seeds, strict=True)))
+        if len(holes) > 1 and not free(need.seed) and (values := every_value(own, whole, holes)):
+            found.insert(1, need.first_fitting(values))
+        return found
 
     def filled(self, need: Need, whole: t.Expr, seeds: dict[t.Name, t.Expr]) -> list[t.Expr]:
         """`whole` with a value for each of its holes. Each is chosen in turn, knowing those before it."""

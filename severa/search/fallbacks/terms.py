@@ -17,6 +17,7 @@ N = TypeVar("N", bound=t.Node)
 H = TypeVar("H", bound=Hashable)
 
 TRUE, FALSE = t.Literal("bool", True, type=BOOL), t.Literal("bool", False, type=BOOL)
+NO_ANSWER = t.Literal("string", "(no answer)", type=STRING)
 ORDERS = ("<", "<=", ">", ">=")
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "==", "in": "!in", "!in": "in"}
 

@@ -25,6 +25,8 @@ def seeds(pieces: Pieces, target: Array) -> Iterator[Sum]:
     for piece, _ in pieces.best(ones, target - target.mean(), ones[:, None] / np.sqrt(len(ones)), 8):
         yield _linear([(), piece], table, target)
     yield from _log_linear(pieces, varying, target)
+    if "exp" in pieces.functions and 0 < len(varying) <= 2:
+        yield from _levelling(pieces, varying, target)
     for degree in range(1, 7 if len(varying) <= 4 else 1):
         above = _polynomial(pieces, varying, degree)
         if len(above) <= _MOST_TERMS:
@@ -106,6 +108,17 @@ def _log_linear(pieces: Pieces, features: Sequence[int], target: Array) -> Itera
         whole = np.clip(np.round(slopes(np.vstack([logs, lines]))[: len(positive)]), -6, 6)
         exponent = Sum(tuple(map(Term, slopes(lines, whole @ logs), parts)))
         yield _linear([(*map(Factor, positive, whole.tolist()), Factor(Call("exp", exponent)))], table, target)
+
+
+def _levelling(pieces: Pieces, features: Sequence[int], target: Array) -> Iterator[Sum]:
+    """Curves that settle at a level other than zero: a product above a floor or below a ceiling, and S-curves."""
+    margin = 0.02 * float(np.ptp(target))
+    floor, ceiling = float(target.min()) - margin, float(target.max()) + margin
+    for level in (floor, ceiling):
+        yield from (Sum((Term(level), *rest.terms)) for rest in _log_linear(pieces, features, target - level))
+    # The odds of a small target are mostly noise.
+    for odds in _log_linear(pieces, features, ceiling / np.maximum(target, ceiling / 10) - 1) if ceiling > 0 else ():
+        yield _linear([(Factor(Sum((ONE, *odds.terms)), -1.0),)], pieces.table, target)
 
 
 def _rational(above: Sequence[Piece], below: Sequence[Piece], table: Array, target: Array) -> Sum:
