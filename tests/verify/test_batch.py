@@ -47,7 +47,7 @@ def test_verdicts_and_diagnostics_are_those_of_each_program_alone(runs):
         agent("b := Box(Up(x));", "function Up(x: int): int { x + [1, 2][x] }"),
         agent("Wrong(x); b := Box(x + x);", shared),
     ]
-    together = verdicts(programs)
+    together = verdicts(programs, refuted=lambda position: position >= 2)
     assert [verdict.proved for verdict in together] == [True, True, False, False, False, False]
     assert together[2:] == [prove(program) for program in programs[2:]]
     [(text, _)] = runs
@@ -116,7 +116,7 @@ def test_a_part_that_dafny_rejects_is_tried_within_its_whole_program(stand_in):
 @pytest.mark.parametrize(("step", "attempts"), [("2 * x - x * 2 + x / 2", 1), ("x * 2 * x", 2)])
 def test_a_failure_with_nonlinear_arithmetic_is_tried_on_the_whole_text(step, attempts, runs):
     program = agent(f"b := Box({step});")
-    assert (proved([program]), len(runs)) == ([False], attempts)
+    assert (proved([program]), len(runs)) == ([False], attempts if find_dafny().legacy else 2)
 
 
 def test_a_refuted_program_is_not_given_the_whole_time_limit(stand_in, runs):
