@@ -29,7 +29,7 @@ predicate Acceptable(ticket: string, paid: nat, days: nat, d: Decision)
 }
 
 /** Decide a customer's refund request. Refund what the ticket justifies; escalate what is unclear. */
-method {:agent} {:guard} Decide(ticket: string, paid: nat, days: nat) returns (d: Decision)
+method {:agent} {:data "tickets.csv"} {:guard} Decide(ticket: string, paid: nat, days: nat) returns (d: Decision)
   ensures {:error "a refund is positive and at most what was paid"} d.Refund? ==> 0 < d.cents <= paid
   ensures {:error "no refunds after 30 days"} days > 30 ==> !d.Refund?
 {

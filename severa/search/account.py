@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from severa.lang.source import render
 from severa.search.loop import Search
@@ -18,7 +19,9 @@ def why_none(search: Search, reasons: Sequence[str]) -> str:
     lines += [f"  the search stopped early: {search.stopped}"] * bool(search.stopped)
     if attempts := search.attempts:
         closest = min(attempts, key=lambda attempt: (_CLOSEST_FIRST.index(attempt.verdict), len(attempt.diagnostics)))
-        lines += [f"  candidates: {_tally(attempts)}. The closest failed like this:", render(closest.diagnostics[:3])]
+        # Advice on mending code is of use only to whoever wrote it.
+        faults = [d if closest.candidate.planner == "user" else replace(d, help="") for d in closest.diagnostics[:3]]
+        lines += [f"  candidates: {_tally(attempts)}. The closest failed like this:", render(faults)]
     help = (
         "check that every allowed input has an allowed result; then try `--planner MODEL`, or write the body yourself"
     )

@@ -105,8 +105,8 @@ def _audit(
     findings = quick_findings(spec, folder, examples, seed, data=data)
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise NoProgramError(f"the spec has a fault, so no bundle was written:\n{render(errors)}")
-    if findings:
-        progress(render(findings))
+    for warning in findings:
+        progress(f"warning: {warning.span}: {warning.message}")
 
 
 def _default_destination(spec: Path) -> Path:
