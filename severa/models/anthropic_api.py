@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from types import ModuleType
 from typing import Any
 
-from severa.models.chat import CUT_OFF, REFUSED, Call, Completion, Message, Prompt
+from severa.models.chat import CUT_OFF, REFUSED, Call, Completion, Message, Prompt, Tool
 from severa.models.plain import alternating, without_system, without_tools
 from severa.models.remote import count, text_of
 from severa.models.replies import call_of
@@ -62,7 +62,7 @@ class AnthropicApi:
         if "tools" in lacking or not prompt.tools:
             prompt = without_tools(prompt)
         else:
-            request["tools"] = [{"name": tool.name, "input_schema": tool.parameters} for tool in prompt.tools]
+            request["tools"] = [_tool(tool) for tool in prompt.tools]
         turns = alternating((without_system(prompt) if "system" in lacking else prompt).messages)
         if system := [turn.text for turn in turns if turn.role == "system"]:
             request["system"] = "\n\n".join(system)
@@ -78,7 +78,12 @@ class AnthropicApi:
             return Completion(text, usage, _STOPS[stop], final=True)
         if stop == "schema_enforcement_failed":
             return Completion(text, usage, "the reply does not match its schema")
-        return Completion(text, usage, call=_first_call(body["content"]))
+        return Completion(text, usage).calling(_calls(body["content"]))
+
+
+def _tool(tool: Tool) -> dict[str, Any]:
+    described = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **described, "input_schema": tool.parameters}
 
 
 def _message(turn: Message, position: int) -> dict[str, Any]:
@@ -92,9 +97,8 @@ def _message(turn: Message, position: int) -> dict[str, Any]:
     return {"role": turn.role, "content": turn.text}
 
 
-def _first_call(blocks: Any) -> Call | None:
+def _calls(blocks: Any) -> Iterator[Call]:
     for block in blocks:
         match block:
             case {"type": "tool_use", "name": str(name)}:
-                return call_of(name, block.get("input"))
-    return None
+                yield call_of(name, block.get("input"))

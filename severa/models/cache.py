@@ -14,6 +14,8 @@ from severa.store import Store, cache_folder, digest
 FORMAT = 1
 """Raise it when an entry changes its shape, or a back end changes what it sends for the same prompt."""
 
+_OPTIONAL = ("description", "sampling")
+
 
 class ReplyCache:
     """One file a reply, written atomically and with a checksum. The request is kept only as a hash."""
@@ -26,15 +28,14 @@ class ReplyCache:
     @staticmethod
     def key(identity: str, prompt: Prompt, seed: int) -> str:
         """`identity` names the model and its endpoint."""
-        return digest(json.dumps([identity, asdict(prompt), seed]))
+        return digest(json.dumps([identity, asdict(prompt, dict_factory=_without_unused), seed]))
 
     def get(self, key: str) -> Completion | None:
         if (entry := self._store.read(key)) is None:
             return None
         try:
-            return Completion(
-                **entry | {"usage": Usage(**entry["usage"]), "call": entry["call"] and Call(**entry["call"])}
-            )
+            calls = [Call(**call) for call in [entry["call"], *entry.get("later", ())] if call]
+            return Completion(**entry | {"usage": Usage(**entry["usage"])}).calling(calls)
         except (ValueError, TypeError, KeyError):
             return None
 
@@ -48,3 +49,8 @@ class ReplyCache:
             if not self._warned:
                 self._warned = True
                 warnings.warn(f"replies cannot be cached in {self.folder}: {error.strerror}", stacklevel=1)
+
+
+def _without_unused(fields: list[tuple[str, object]]) -> dict[str, object]:
+    """A prompt that uses none of the optional fields has the key that a version without them gave it."""
+    return {name: value for name, value in fields if value or name not in _OPTIONAL}

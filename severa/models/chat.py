@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 from severa.runtime.trace import NO_USAGE, Usage
@@ -23,6 +23,7 @@ TIMED_OUT = "the call timed out"
 class Tool:
     name: str
     parameters: Schema
+    description: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,17 @@ class Completion:
     call: Call | None = None
     transient: bool = False
     """Whether the failure was the server's and not the model's, so that a later run may fare better."""
+    later: tuple[Call, ...] = ()
+    """The calls that were proposed together with `call`, which is the first."""
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return (self.call, *self.later) if self.call else ()
+
+    def calling(self, calls: Iterable[Call]) -> Completion:
+        """A copy with these calls in place of its own."""
+        rest = iter(calls)
+        return replace(self, call=next(rest, None), later=tuple(rest))
 
 
 class Chat(Protocol):
@@ -85,5 +97,5 @@ def sampling_seed(seed: int, prompt: Prompt) -> int:
 def estimate_usage(prompt: Prompt, reply: str) -> Usage:
     """For a model that does not count its tokens: four characters to each."""
     said = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
-    offered = [f"{tool.name}{tool.parameters}" for tool in prompt.tools]
+    offered = [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
     return Usage((sum(map(len, said + offered)) + 3) // 4, (len(reply) + 3) // 4)

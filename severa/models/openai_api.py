@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from types import ModuleType
 from typing import Any
 
@@ -71,11 +71,12 @@ class OpenAiApi:
             return Completion(text_of(message.get("refusal")) or text, usage, REFUSED, final=True)
         if stop == "length":
             return Completion(text, usage, CUT_OFF, final=True)
-        return Completion(text, usage, call=_first_call(message))
+        return Completion(text, usage).calling(_calls(message.get("tool_calls")))
 
 
 def _tool(tool: Tool) -> dict[str, Any]:
-    return {"type": "function", "function": {"name": tool.name, "parameters": tool.parameters}}
+    described = {"description": tool.description} if tool.description else {}
+    return {"type": "function", "function": {"name": tool.name, **described, "parameters": tool.parameters}}
 
 
 def _message(turn: Message, position: int) -> dict[str, Any]:
@@ -89,8 +90,8 @@ def _message(turn: Message, position: int) -> dict[str, Any]:
     return message
 
 
-def _first_call(message: dict[str, Any]) -> Call | None:
-    match message:
-        case {"tool_calls": [{"function": {"name": str(name)} as function}, *_]}:
-            return call_of(name, function.get("arguments"))
-    return None
+def _calls(entries: object) -> Iterator[Call]:
+    for entry in entries if isinstance(entries, list) else []:
+        match entry:
+            case {"function": {"name": str(name)} as function}:
+                yield call_of(name, function.get("arguments"))

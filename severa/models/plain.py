@@ -58,7 +58,7 @@ def _sendable(turn: Message) -> str:
 
 
 def _description(tools: Sequence[Tool]) -> str:
-    lines = [f"{tool.name}: {sketch(tool.parameters)}" for tool in tools]
+    lines = [f"{tool.name}: {sketch(tool.parameters)} {tool.description}".rstrip() for tool in tools]
     return "\n".join(
         [
             "You have these tools, each shown with its arguments:",

@@ -62,13 +62,12 @@ class RemoteChat:
             return self._failure(fault)
         self._answered = True
         self._notice_what_was_ignored(prompt, completion)
-        call = completion.call and Call(scrub_reply(completion.call.name), scrub_reply(completion.call.arguments))
-        guess = estimate_usage(prompt, completion.text + (call.arguments if call else ""))
+        calls = [Call(scrub_reply(call.name), scrub_reply(call.arguments)) for call in completion.calls]
+        guess = estimate_usage(prompt, completion.text + "".join(call.arguments for call in calls))
         counted = completion.usage
         return replace(
-            completion,
+            completion.calling(calls),
             text=scrub_reply(without_reasoning(completion.text)),
-            call=call,
             usage=Usage(counted.input_tokens or guess.input_tokens, counted.output_tokens or guess.output_tokens),
         )
 

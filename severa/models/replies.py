@@ -56,22 +56,28 @@ def lone_word(text: str) -> Iterator[object]:
 
 
 def written_call(text: str) -> Call | None:
-    """The first tool call that a model wrote into its text, as `{"name": ..., "arguments": ...}`."""
-    for part in _bracketed(text):
-        with suppress(ValueError):
-            match read_value(part):
-                case (
-                    {"name": str(name), "arguments": given}
-                    | {"name": str(name), "parameters": given}
-                    | [{"name": str(name), "arguments": given}, *_]
-                ):
-                    return call_of(name, given)
-    return None
+    """The first of `written_calls`."""
+    return next(_written_calls(text), None)
+
+
+def written_calls(text: str) -> list[Call]:
+    """The tool calls that a model wrote into its text, as `{"name": ..., "arguments": ...}` or a list of such."""
+    return [*_written_calls(text)]
 
 
 def call_of(name: str, arguments: object) -> Call:
     """Servers and models give the arguments as an object, as its text or, if there are none, as nothing."""
     return Call(name, (arguments.strip() or "{}") if isinstance(arguments, str) else dumps(to_json(arguments or {})))
+
+
+def _written_calls(text: str) -> Iterator[Call]:
+    for part in _bracketed(text):
+        with suppress(ValueError):
+            value = read_value(part)
+            for entry in value if isinstance(value, list) else [value]:
+                match entry:
+                    case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given}:
+                        yield call_of(name, given)
 
 
 def _bracketed(text: str) -> Iterator[str]:
