@@ -1,0 +1,1 @@
+"""Multi-turn environments: tasks, tools and customers, by which a conversational agent is scored."""

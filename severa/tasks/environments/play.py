@@ -1,0 +1,120 @@
+"""Plays one episode between an agent, a world and a customer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from severa.agents.conversation import Conversation, Turn
+from severa.errors import ContractError, ModelError, SeveraError
+from severa.runtime.trace import Trace
+from severa.tasks.environments.interface import Customer, ToolReply, World
+
+MAX_STEPS = 100
+"""Of the agent. Each has an answer, which makes τ²'s 200 messages."""
+MAX_TOOL_ERRORS = 10
+
+Ending = Literal["customer", "done", "max_steps", "tool_errors", "error"]
+
+
+@dataclass(frozen=True)
+class Exchange:
+    turn: Turn
+    reply: ToolReply
+    """To speech, it holds the customer's words, or is empty and `done` if the customer left."""
+    broken: tuple[str, ...] = ()
+    """The ids of the clauses that the move broke, if the episode was audited."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    score: float
+    """0 unless the customer or the world ended it."""
+    opening: str
+    turns: Sequence[Exchange]
+    ended: Ending
+    error: SeveraError | None = None
+    seconds: float = 0.0
+    measures: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def traces(self) -> list[Trace]:
+        """Of every step, the one that ended in an error included."""
+        unfinished = [self.error.trace] if self.error and self.error.trace else []
+        return [exchange.turn.trace for exchange in self.turns] + unfinished
+
+    @property
+    def breaches(self) -> list[str]:
+        """A clause's id for each time that it was broken."""
+        raised = [self.error.clause or "(undefined)"] if isinstance(self.error, ContractError) else []
+        return [clause for exchange in self.turns for clause in exchange.broken] + raised
+
+    def messages(self) -> list[dict[str, Any]]:
+        """In OpenAI's form, with `error` on a tool's message if the call failed."""
+        found: list[dict[str, Any]] = [{"role": "user", "content": self.opening}]
+        for position, exchange in enumerate(self.turns):
+            move, reply, id = exchange.turn.move, exchange.reply, f"call_{position}"
+            if isinstance(move, str):
+                found.append({"role": "assistant", "content": move})
+                found += [] if reply.done else [{"role": "user", "content": reply.text}]
+            else:
+                call = {"id": id, "type": "function", "function": {"name": move.name, "arguments": move.arguments}}
+                found.append({"role": "assistant", "content": None, "tool_calls": [call]})
+                found.append({"role": "tool", "tool_call_id": id, "content": reply.text, "error": reply.error})
+        return found
+
+
+def play(
+    conversation: Conversation,
+    world: World,
+    customer: Customer | None = None,
+    *,
+    max_steps: int = MAX_STEPS,
+    audit: bool = False,
+) -> Episode:
+    """Without a `customer`, the world's scripted one speaks. With `audit`, every move is checked against the contract.
+
+    A `SeveraError` ends the episode and is kept in it, except a `ModelError`, which would end every other episode too.
+    """
+    started, customer = time.perf_counter(), customer or world.customer()
+    turns: list[Exchange] = []
+    opening, error = None, None
+    ended: Ending = "customer"
+    try:
+        if (opening := customer.reply("")) is not None:
+            conversation.hear(opening)
+            while (ending := _ending(turns, max_steps)) is None:
+                turns.append(_exchange(conversation, world, customer, audit))
+            ended = ending
+    except ModelError:
+        raise
+    except SeveraError as raised:
+        ended, error = "error", raised
+    said = [exchange.turn.move for exchange in turns if isinstance(exchange.turn.move, str)]
+    score = float(world.score(said)) if ended in ("customer", "done") else 0.0
+    measures = getattr(world, "measures", dict)()
+    return Episode(score, opening or "", turns, ended, error, time.perf_counter() - started, measures)
+
+
+def _exchange(conversation: Conversation, world: World, customer: Customer, audit: bool) -> Exchange:
+    turn = conversation.step()
+    broken = tuple(check.id for check in conversation.broken(turn.move)) if audit else ()
+    if not isinstance(turn.move, str):
+        reply = world.call(turn.move)
+        conversation.receive(reply.text, error=reply.error)
+    elif (heard := customer.reply(turn.move)) is None:
+        reply = ToolReply("", done=True)
+    else:
+        reply = ToolReply(heard)
+        conversation.hear(heard)
+    return Exchange(turn, reply, broken)
+
+
+def _ending(turns: Sequence[Exchange], max_steps: int) -> Ending | None:
+    if turns and turns[-1].reply.done:
+        return "customer" if isinstance(turns[-1].turn.move, str) else "done"
+    if sum(exchange.reply.error for exchange in turns) >= MAX_TOOL_ERRORS:
+        return "tool_errors"
+    return "max_steps" if len(turns) >= max_steps else None
