@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import MANIFEST, Bundle, read_bundle, read_weights
+from severa.agents.conversation import Conversation
 from severa.agents.files import PROGRAM, SPEC
 from severa.agents.sources import read_as_placed
 from severa.agents.trust import Trusted, trusted_list
@@ -73,6 +74,10 @@ class Agent:
             return await loop.run_in_executor(thread, lambda: context.run(self.run, *args, **inputs))
         finally:
             thread.shutdown(wait=False)
+
+    def conversation(self) -> Conversation:
+        """A new conversation with an agent of the form `Step(history)`."""
+        return Conversation(self.machine, self.models)
 
     def readable(self, inputs: Mapping[str, object], run: Run) -> Any:
         """A run's output as JSON for people: with reals as the nearest floats, if those too meet the `ensures`."""

@@ -18,6 +18,7 @@ from severa.errors import SeveraError
 from severa.version import __version__
 
 _REPORTS = ("github", "sarif", "junit")
+_ELSEWHERE = ("replay", "serve", "train", "fetch", "prune")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
@@ -188,3 +189,8 @@ def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **setti
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt
         sys.exit(done.exit_status)
+
+
+for _name in _ELSEWHERE:
+    if Path(__file__).with_name(f"{_name}.py").exists():
+        main.add_command(getattr(import_module(f"severa.cli.{_name}"), _name))

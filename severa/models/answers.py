@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from severa.lang import tree as t
 from severa.lang.types import STRING
 from severa.models.chat import Call, Completion, Schema, Tool
-from severa.models.replies import json_values, lone_word, written_call
+from severa.models.replies import json_values, lone_word, written_calls
 from severa.models.schemas import object_schema, outer_fields, sketch
-from severa.models.turns import Dialogue
+from severa.models.turns import Dialogue, Move
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.guards import decode_results, encode_all
-from severa.runtime.jsontext import read_value
 from severa.runtime.public import to_json
 
 WRAPPER = "value"
@@ -25,7 +25,7 @@ class Unreadable(ValueError):
 
 def answer_for(boundary: Boundary, method: t.Method, dialogue: Dialogue | None) -> Answer:
     types = [result.type for result in method.results]
-    if dialogue and types == [dialogue.action]:
+    if dialogue and len(types) == 1 and dialogue.is_proposal(types[0]):
         return ActionAnswer(boundary, method, dialogue)
     return Answer() if types == [STRING] else JsonAnswer(boundary, method)
 
@@ -91,34 +91,23 @@ class JsonAnswer(Answer):
 
 
 class ActionAnswer(Answer):
-    """A tool call, or else speech."""
+    """Tool calls, or else speech, as a list of actions. Text beside a call is dropped."""
 
     def __init__(self, boundary: Boundary, method: t.Method, dialogue: Dialogue) -> None:
-        self.dialogue, self.tools, self.as_json = dialogue, dialogue.tools(), JsonAnswer(boundary, method)
+        one = replace(method, results=(replace(method.results[0], type=dialogue.action),))
+        self.dialogue, self.tools, self.as_json = dialogue, dialogue.tools(), JsonAnswer(boundary, one)
 
     def read(self, completion: Completion) -> object:
         text = completion.text.strip()
-        if call := completion.call or written_call(text):
-            return self._action(call)
-        # What looks like a call is never passed on as speech.
-        if text.startswith(("{", "```json")) or "<tool_call>" in text:
-            return self.as_json.read(completion)
-        if not text:
-            raise Unreadable("the reply is empty")
-        return (
-            self._action(Call(name))
-            if (name := text.strip('"')) in self.dialogue.actions
-            else self.dialogue.saying(text)
-        )
-
-    def _action(self, call: Call) -> object:
-        actions = self.dialogue.actions
-        if call.name not in actions:
-            raise Unreadable(f"there is no tool `{call.name[:80]}`; the tools are {', '.join(actions)}")
+        moves: list[Move] = [*(completion.calls or written_calls(text))]
+        if not moves:
+            # What looks like a call is never passed on as speech.
+            if text.startswith(("{", "```json")) or "<tool_call>" in text:
+                return [self.as_json.read(completion)]
+            if not text:
+                raise Unreadable("the reply is empty")
+            moves = [Call(name) if (name := text.strip('"')) in self.dialogue.actions else text]
         try:
-            arguments = read_value(call.arguments)
-        except ValueError:
-            arguments = None
-        if not isinstance(arguments, dict):
-            raise Unreadable(f"the arguments of `{call.name}` are not a valid JSON object")
-        return arguments | {"kind": actions[call.name].form.kind}
+            return [self.dialogue.read(move) for move in moves]
+        except Mismatch as error:
+            raise Unreadable(str(error)) from None

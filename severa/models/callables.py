@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
+from severa.models.proposals import fitted, proposing
 from severa.models.replies import without_reasoning
 from severa.models.secrets import scrub, scrub_reply
 from severa.runtime.guards import Request, describe_error
@@ -38,7 +39,8 @@ class CallableModel:
     def sample(self, request: Request) -> object:
         named = {param.name: arg for param, arg in zip(request.model.params, request.args, strict=True)}
         answer = self.function(**named) if self.by_name else self.function(*request.args)
-        return _wait_for(answer) if inspect.iscoroutine(answer) else answer
+        answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
+        return fitted(answer, type) if (type := proposing(request)) else answer
 
 
 class CallableChat:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from severa.lang.types import STRING
 from severa.models.answers import Answer, Unreadable, answer_for
 from severa.models.chat import OVERFULL, TIMED_OUT, Chat, Completion, Message, Prompt, Role
+from severa.models.proposals import fitted, proposing
 from severa.models.replies import written_call
 from severa.models.turns import Dialogue
 from severa.runtime.boundary import Boundary
@@ -35,7 +36,8 @@ class LanguageModel:
         # One time-out may be bad luck. After two, the caller has waited long enough.
         if completion.failure.startswith(TIMED_OUT) and any(s.reason == completion.failure for s in request.rejected):
             completion = replace(completion, final=True)
-        return _reply(completion, question.answer)
+        reply = _reply(completion, question.answer)
+        return fitted(reply, type) if (type := proposing(request)) else reply
 
 
 class Question:

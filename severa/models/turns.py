@@ -1,48 +1,133 @@
-"""A history of events as chat turns, and an agent's actions as tools."""
+"""The one mapping between a program's actions and outcomes, and speech, tool calls and their replies."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+from severa.errors import UsageError
 from severa.lang.types import STRING, Type
 from severa.models.chat import Call, Message, Tool
 from severa.models.schemas import object_schema, outer_fields
-from severa.runtime.forms import Forms, Variant
+from severa.runtime.boundary import Boundary, Mismatch
+from severa.runtime.forms import Variant
+from severa.runtime.jsontext import read_value
 from severa.runtime.public import Data, dumps, to_json
+
+Move = str | Call
+"""Speech, or a tool call."""
+
+_ERROR = re.compile(r"\s*(\w*(error|exception)\s*(:|$)|error\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Dialogue:
     """The types of a conversation: an event is an action, which may be `Say`, and an outcome, which may be `Heard`."""
 
-    forms: Forms
+    forms: Boundary
     action: Type
     outcome: Type
+    pair: Variant
 
     @staticmethod
-    def of(forms: Forms, history: Type) -> Dialogue | None:
+    def of(forms: Boundary, history: Type) -> Dialogue | None:
         events = list(forms.variants(history.args[0]).values()) if history.name == "seq" else []
         if len(events) != 1 or len(events[0].fields) != 2:
             return None
         action, outcome = events[0].fields.values()
         speech = [forms.variants(action).get("Say"), forms.variants(outcome).get("Heard")]
         spoken = all(variant and list(variant.fields.values()) == [STRING] for variant in speech)
-        return Dialogue(forms, action, outcome) if spoken else None
+        return Dialogue(forms, action, outcome, events[0]) if spoken else None
 
-    @property
+    def check_outcomes(self) -> None:
+        """Refuse types in which some reply could not be recorded."""
+        outcomes = self.forms.variants(self.outcome)
+        for variant in self.actions.values():
+            if self._results[variant.name] not in outcomes:
+                raise UsageError(
+                    f"the tool `{variant.name}` does not say which `{self.outcome}` holds its reply\n"
+                    f'  help: write `{{:result "NAME"}}` before it, with one of {", ".join(outcomes)}'
+                )
+        if self.actions and (
+            "Failed" not in outcomes or list(outcomes["Failed"].fields.values()) not in ([], [STRING])
+        ):
+            raise UsageError(
+                f"`{self.outcome}` has no place for a tool's error\n  help: add `Failed` or `Failed(reason: string)`"
+            )
+
+    def is_proposal(self, type: Type) -> bool:
+        return type == self.action or (type.name == "seq" and type.args == (self.action,))
+
+    # Actions
+
+    @cached_property
     def actions(self) -> dict[str, Variant]:
-        """Every action but speech, by its name as a tool."""
+        """Every action but speech, by the name under which models know it."""
         return {_tool_name(v): v for v in self.forms.variants(self.action).values() if v.name != "Say"}
 
     def tools(self) -> tuple[Tool, ...]:
         return tuple(Tool(name, object_schema(self.forms, outer_fields(v))) for name, v in self.actions.items())
 
-    def saying(self, text: str) -> object:
-        """The JSON form of `Say(text)`."""
-        form = self.forms.variants(self.action)["Say"].form
-        return {"kind": form.kind, form.fields[0]: text}
+    def read(self, move: Move) -> Data:
+        """The action that a move asks for. Raises `Mismatch`."""
+        if isinstance(move, str):
+            return self.checked(_data(self.forms.variants(self.action)["Say"], [move]))
+        named = (variant for variant in self.actions.values() if variant.form.kind == move.name)
+        if (variant := next(named, None) or self.actions.get(move.name)) is None:
+            raise Mismatch(f"there is no tool `{move.name[:80]}`; the tools are {', '.join(self.actions)}")
+        try:
+            arguments = read_value(move.arguments)
+        except ValueError:
+            arguments = None
+        if not isinstance(arguments, dict):
+            raise Mismatch(f"the arguments of `{move.name}` are not a valid JSON object")
+        return self.checked(arguments | {"kind": variant.form.kind})
+
+    def checked(self, action: object) -> Data:
+        """Raises `Mismatch`."""
+        checked: Data = self._normal(action, self.action)
+        return checked
+
+    def move(self, action: Data) -> Move:
+        """Arguments that are `None` are left out."""
+        if action.constructor == "Say":
+            return _content(action)
+        form = self.forms.variants(self.action)[action.constructor].form
+        arguments = zip(form.fields, to_json(list(action.fields.values())), strict=True)
+        return Call(form.kind, dumps({name: value for name, value in arguments if value is not None}))
+
+    # Outcomes
+
+    def heard(self, text: str) -> Data:
+        return _data(self.forms.variants(self.outcome)["Heard"], [text])
+
+    def failed(self, reply: str) -> Data:
+        variant = self.forms.variants(self.outcome)["Failed"]
+        return _data(variant, [reply] * len(variant.fields))
+
+    def outcome_of(self, action: Data, reply: str) -> Data:
+        """What a tool's reply stands for. Raises `Mismatch` if it neither decodes nor reads as an error."""
+        variant, parsed = self.forms.variants(self.outcome)[self._results[action.constructor]], []
+        with suppress(ValueError):
+            parsed.append(read_value(reply))
+        types = list(variant.fields.values())
+        holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]
+        if _is_error(parsed[0] if parsed else reply, {name for holder in holders for name in holder.form.fields}):
+            return self.failed(reply)
+        if len(types) != 1:
+            fields = parsed[0] if parsed and isinstance(parsed[0], dict) else {}
+            whole: Data = self._normal(fields | {"kind": variant.form.kind}, self.outcome)
+            return whole
+        # Text is taken as it stands, unless it was written as a JSON string. A null is never text.
+        is_text = types == [STRING] and not (parsed and isinstance(parsed[0], str | None))
+        return _data(variant, [self._normal(parsed[0] if parsed and not is_text else reply, types[0])])
+
+    def event(self, action: Data, outcome: Data) -> Data:
+        return _data(self.pair, [action, outcome])
 
     def turns(self, history: Sequence[Data]) -> Iterator[Message]:
         for event in history:
@@ -55,8 +140,27 @@ class Dialogue:
                 variant = self.forms.variants(self.action)[action.constructor]
                 arguments = dict(zip(variant.form.fields, action.fields.values(), strict=True))
                 yield Message("assistant", "", Call(_tool_name(variant), dumps(to_json(arguments))))
-                expected = self.forms.program.constructors(self.action)[action.constructor].setting("result")
+                expected = self._results[action.constructor]
                 yield Message("tool", _content(outcome) if outcome.constructor == expected else _written(outcome))
+
+    @cached_property
+    def _results(self) -> dict[str, str]:
+        return {name: c.setting("result") or "" for name, c in self.forms.program.constructors(self.action).items()}
+
+    def _normal(self, value: object, type: Type) -> Any:
+        return self.forms.encode(self.forms.decode(value, type), type)
+
+
+def _data(variant: Variant, parts: Sequence[object]) -> Data:
+    return Data(variant.name, dict(zip(variant.fields, parts, strict=True)), variant.form)
+
+
+def _is_error(reply: object, declared: set[str]) -> bool:
+    """OpenAI's messages have no mark for an error, so the usual ways of writing one are recognised."""
+    if isinstance(reply, dict):
+        extra = {key: value for key, value in reply.items() if key not in declared}
+        return bool(extra.get("error")) or any(extra.get(key) is False for key in ("ok", "success"))
+    return isinstance(reply, str) and bool(_ERROR.match(reply))
 
 
 def _tool_name(variant: Variant) -> str:

@@ -6,6 +6,7 @@ cannot pass a contract as one thing and then act as another.
 
 from __future__ import annotations
 
+import builtins
 import math
 import re
 from collections import Counter
@@ -18,6 +19,7 @@ from severa.lang.program import Program
 from severa.lang.types import CHAR, STRING, TUPLE, Type
 from severa.runtime import public, values
 from severa.runtime.forms import Forms, Variant
+from severa.runtime.history import History
 from severa.runtime.public import Data
 
 MAX_DEPTH = 1_000
@@ -59,6 +61,10 @@ class Boundary(Forms):
         self.approximate = approximate
 
     def decode(self, value: object, type: Type, name: str = "") -> Any:
+        if builtins.type(value) is History:
+            if value.boundary is self and value.type == type:
+                return value.value()
+            value = list(value)
         try:
             return _Decoder(self).part(value, type, name, 0)
         except Mismatch:

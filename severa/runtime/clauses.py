@@ -22,12 +22,14 @@ class Check:
     error: str
     repair: bool
     test: Compiled
+    note: bool = False
+    """Whether a replay lists it apart from the breaches."""
 
     @staticmethod
     def of(written: t.Clause, core: t.Clause, test: Compiled) -> Check:
         text = " ".join(line.strip() for line in show(written).split("\n"))
         calls = (n.name for n in walk(core.condition) if isinstance(n, t.Call) and n.type == BOOL and not n.constant)
-        return Check(next(calls, text), text, core.setting("error") or "", core.has("repair"), test)
+        return Check(next(calls, text), text, core.setting("error") or "", core.has("repair"), test, core.has("note"))
 
     @property
     def reason(self) -> str:

@@ -20,6 +20,7 @@ from severa.runtime.clauses import Check
 from severa.runtime.expressions import ExpressionCompiler
 from severa.runtime.externs import Extern
 from severa.runtime.guards import Guard
+from severa.runtime.history import folded_parameter, recall, remember
 from severa.runtime.sites import Sites
 from severa.runtime.state import Compiled
 from severa.runtime.statements import StatementCompiler
@@ -95,13 +96,24 @@ class Compiler:
         if isinstance(r, t.Method) and r.body:
             body = self._method(r)
         elif isinstance(r, t.Function) and r.body:
-            body = [ast.Return(self._expressions.expr(erase(self.program, r.body)))]
+            body = self._function(r, self._expressions.expr(erase(self.program, r.body)))
         else:
             body = [ast.Return(self._expressions.undecided(f"`{r.name}` has no body"))]
         if r.name in self.program.reached(r.name):
             again = py.on_state("deeper", py.load(py.ROUTINE + r.name), *map(py.load, params))
             body.insert(0, ast.If(py.on_state("is_deep", py.load("depth")), [ast.Return(again)], []))
         return self._define(params, body)
+
+    def _function(self, function: t.Function, value: ast.expr) -> list[ast.stmt]:
+        if (folded := folded_parameter(function)) is None:
+            return [ast.Return(value)]
+        others = [py.load(py.VARIABLE + p.name) for p in function.params if p is not folded]
+        place = py.pack([ast.Constant(function.name), *others]), py.load(py.VARIABLE + folded.name)
+        known = ast.NamedExpr(py.store("known"), self._expressions.apply(recall, *place))
+        return [
+            ast.If(ast.Compare(known, [ast.IsNot()], [ast.Constant(None)]), [ast.Return(py.load("known"))], []),
+            ast.Return(self._expressions.apply(remember, *place, value)),
+        ]
 
     def _method(self, method: t.Method) -> list[ast.stmt]:
         expressions, block = self._expressions, running_body(self.program, method)

@@ -13,6 +13,7 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import Check
+from severa.runtime.history import shown
 from severa.runtime.state import State
 from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Sample, Usage
 from severa.runtime.values import Undecided
@@ -46,6 +47,9 @@ class Reply:
     """Whether asking again would only fail in the same way."""
     malformed: bool = False
     """Whether the failure is in what the model wrote, and not in the call."""
+    later: tuple[object, ...] = ()
+    """Further actions that were proposed with this one. A conversation offers them at its next steps."""
+    queued: bool = False
 
 
 class Model(Protocol):
@@ -78,13 +82,12 @@ class Guard:
                 f"no model was given for `{name}`\n"
                 f'  help: pass `--model {name}=MODEL` or, from Python, `models={{"{name}": ...}}`'
             )
-        call = GuardCall(site, self.guard.name, self.model.name, encode_all(self.boundary, args, self.model.params))
+        call = GuardCall(site, self.guard.name, self.model.name, self._shown(args))
         state.trace.calls.append(call)
         seen, asked = defaults, (self.model.name, args)
         repeat = state.memo[asked] = state.memo.get(asked, -1) + 1
         for _ in range(1 if model.deterministic else self.samples):
-            # Encoded afresh, in case the model changes what it is given.
-            given = encode_all(self.boundary, args, self.model.params)
+            given = self._shown(args)  # afresh, in case the model changes what it is given
             with state.waiting():
                 reply = _ask(
                     model, Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat)
@@ -94,7 +97,7 @@ class Guard:
             if results is not None:
                 seen, value = results, encode_results(self.boundary, results, self.model)
                 clause, reason, call.repaired = self._objection(state, depth, (*params, *results))
-            call.samples.append(Sample(value, not clause, clause, reason, reply.text, reply.usage))
+            call.samples.append(Sample(value, not clause, clause, reason, reply.text, reply.usage, reply.queued))
             if not clause:
                 call.output = value
                 return seen
@@ -104,6 +107,10 @@ class Guard:
         results = self._fall_back(state, fallback, seen, defaults)
         call.output = encode_results(self.boundary, results, self.guard)
         return results
+
+    def _shown(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        pairs = zip(args, self.model.params, strict=True)
+        return tuple([shown(arg) or self.boundary.encode(arg, param.type) for arg, param in pairs])
 
     def _decode(self, reply: Reply) -> tuple[tuple[Any, ...] | None, str, str]:
         if reply.failure:

@@ -19,13 +19,14 @@ from severa.lang.program import Program
 from severa.lang.source import printable, suggestion
 from severa.lang.types import Type
 from severa.runtime.boundary import Boundary, Mismatch
-from severa.runtime.clauses import first_broken
+from severa.runtime.clauses import Check, first_broken
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
 from severa.runtime.guards import Guard, Model, encode_all
+from severa.runtime.history import folded_parameter
 from severa.runtime.state import CHECK_SECONDS, State
 from severa.runtime.trace import Trace
-from severa.runtime.values import Undecided, Undefined
+from severa.runtime.values import Log, Undecided, Undefined
 
 _BLAME = "an extern or an axiom of the spec is false, or Dafny proved what is false"
 
@@ -66,6 +67,7 @@ class Machine:
         self.compiler = Compiler(
             self.boundary, lambda r: (externs or {}).get(r.name) or find_extern(r, folder), self.guard
         )
+        self._folded = {param.type for param in map(folded_parameter, program.routines.values()) if param}
 
     def run(
         self,
@@ -99,14 +101,20 @@ class Machine:
     def breaches(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], *, undecided: bool = False
     ) -> list[str]:
-        """The ids of the agent's `ensures` that these outputs break; with `undecided`, also of those in doubt."""
+        """The ids of the clauses that `broken` finds."""
+        return [check.id for check in self.broken(inputs, outputs, undecided=undecided)]
+
+    def broken(
+        self, inputs: Mapping[str, object], outputs: Mapping[str, object], *, undecided: bool = False
+    ) -> list[Check]:
+        """The agent's `ensures` that these outputs break; with `undecided`, also those in doubt."""
         agent, state, found = self.method(), self._state(), []
         args = self._arguments(agent.name, agent.params, inputs) + self._arguments(agent.name, agent.results, outputs)
         for check in self.compiler.checks(agent, "ensures"):
             try:
-                found += [] if check.holds(state, 0, args) else [check.id]
+                found += [] if check.holds(state, 0, args) else [check]
             except Undecided:
-                found += [check.id] * undecided
+                found += [check] * undecided
         return found
 
     def call(self, name: str, *args: object) -> Any:
@@ -156,9 +164,14 @@ class Machine:
             if binder.name not in given and not self.boundary.is_nullable(binder.type):
                 raise InputError(f"`{owner}` needs the argument `{binder.name}`\n  help: {takes}")
         try:
-            return tuple([self.boundary.decode(given.get(b.name), b.type, b.name) for b in binders])
+            return tuple([self._argument(given.get(binder.name), binder) for binder in binders])
         except Mismatch as error:
             raise InputError(f"wrong argument {error}\n  help: {takes}") from None
+
+    def _argument(self, given: object, binder: t.Binder) -> Any:
+        """A sequence that the program folds becomes a `Log`, so that all clauses share one pass over it."""
+        value = self.boundary.decode(given, binder.type, binder.name)
+        return Log(value).view() if binder.type in self._folded and type(value) is tuple else value
 
     def _enter(self, entry: t.Method, state: State, args: tuple[Any, ...]) -> None:
         for check in self.compiler.checks(entry, "requires"):

@@ -37,6 +37,8 @@ class Sample:
     text: str = ""
     """The reply as a language model wrote it."""
     usage: Usage = NO_USAGE
+    queued: bool = False
+    """Whether the model proposed it at an earlier step of the conversation, and was not asked now."""
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "value": to_json(self.value), "usage": dict(vars(self.usage))}

@@ -38,12 +38,26 @@ class Char(int):
     __slots__ = ()
 
 
+class Log(list[Any]):
+    """The memory of a sequence that is only ever added to. Compiled code sees it through a `View`."""
+
+    __slots__ = ("memory", "shown")
+
+    def __init__(self, elements: Iterable[Any] = ()) -> None:
+        super().__init__(elements)
+        self.memory: dict[Any, Any] = {}
+        self.shown: list[Any] = []
+
+    def view(self) -> Any:
+        return View(self, 0, len(self)) if self else ()
+
+
 class View:
     """A long slice that shares its sequence's memory, so that recursion on `s[1..]` is not quadratic."""
 
     __slots__ = ("base", "start", "stop")
 
-    def __init__(self, base: str | tuple[Any, ...], start: int, stop: int) -> None:
+    def __init__(self, base: str | tuple[Any, ...] | Log, start: int, stop: int) -> None:
         self.base, self.start, self.stop = base, start, stop
 
     def __len__(self) -> int:
@@ -143,7 +157,10 @@ def sequence(items: Sequence[Any]) -> Any:
 
 
 def solid(s: Any) -> Any:
-    return s.base[s.start : s.stop] if type(s) is View else s
+    if type(s) is not View:
+        return s
+    part = s.base[s.start : s.stop]
+    return tuple(part) if isinstance(part, list) else part
 
 
 def members(collection: Any) -> Iterable[Any]:
@@ -166,6 +183,8 @@ def cut(s: Any, low: int, high: int | None) -> Any:
         raise Undefined("a slice is out of range")
     if type(s) is View:
         s, low, high = s.base, s.start + low, s.start + high
+    if type(s) is Log:
+        return View(s, low, high) if low < high else ()
     return View(s, low, high) if high - low >= _SHORTEST_VIEW else s[low:high] or ()
 
 
