@@ -107,7 +107,12 @@ class ActionAnswer(Answer):
             if not text:
                 raise Unreadable("the reply is empty")
             moves = [Call(name) if (name := text.strip('"')) in self.dialogue.actions else text]
+        actions: list[object] = []
         try:
-            return [self.dialogue.read(move) for move in moves]
+            for move in moves:
+                actions.append(self.dialogue.read(move))
         except Mismatch as error:
-            raise Unreadable(str(error)) from None
+            # The calls before a faulty one stand. The model is asked again when they are done.
+            if not actions:
+                raise Unreadable(str(error)) from None
+        return actions

@@ -40,7 +40,7 @@ class CallableModel:
         named = {param.name: arg for param, arg in zip(request.model.params, request.args, strict=True)}
         answer = self.function(**named) if self.by_name else self.function(*request.args)
         answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
-        return fitted(answer, type) if (type := proposing(request)) else answer
+        return fitted(answer, wanted) if (wanted := proposing(request)) else answer
 
 
 class CallableChat:
