@@ -46,12 +46,15 @@ class Entry:
     error: bool = False
     reply_position: int | None = None
 
-    def conclude(self, conversation: Conversation) -> None:
-        """Give the reply to a conversation whose pending move is this one. With none, a call fails; speech hears ""."""
+    def conclude(self, conversation: Conversation) -> str:
+        """Give the reply to a conversation whose pending move is this one. With none, a call fails; speech hears "".
+
+        If a tool's reply does not decode, this returns why.
+        """
         if isinstance(self.move, Call):
-            conversation.receive(self.reply or "", error=self.error or self.reply is None)
-        else:
-            conversation.hear(self.reply or "")
+            return conversation.receive(self.reply or "", error=self.error or self.reply is None)
+        conversation.hear(self.reply or "")
+        return ""
 
 
 def read_messages(messages: Sequence[object]) -> list[Entry]:
@@ -111,7 +114,7 @@ class _Reader:
 
     def _assistant(self, position: int, message: Mapping[str, Any]) -> None:
         if (text := _words(message.get("content") or message.get("refusal"))).strip():
-            self._entries.append(Entry(position, text))
+            self._entries.append(Entry(position, text.encode(errors="replace").decode()))  # no half surrogate pairs
         legacy = message.get("function_call")
         for call in [*_objects(message, "tool_calls"), *([{"function": legacy}] if legacy else [])]:
             if self._batch.closed:

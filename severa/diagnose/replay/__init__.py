@@ -1,0 +1,84 @@
+"""Checks logged conversations against an agent's contract. It needs no model, no proof and no Dafny."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from time import monotonic
+
+from severa.agents.bundle import MANIFEST, read_bundle
+from severa.agents.files import PROGRAM, SPEC
+from severa.agents.sources import read_as_placed
+from severa.agents.transcripts import read_messages
+from severa.diagnose.replay.findings import Checked, Replay
+from severa.diagnose.replay.judge import Judge
+from severa.diagnose.replay.logs import Logged, Unreadable, conversations, read_log
+from severa.errors import DataError, InputError, UsageError
+from severa.runtime.machine import Machine
+
+__all__ = ["Replay", "replay"]
+
+_IDS = ("id", "conversation_id")
+_LABELS = ("task_id", "task", "trial")
+_PROGRESS_SECONDS = 3.0
+
+
+def replay(
+    agent: str | os.PathLike[str],
+    log: str | os.PathLike[str] | Iterable[object],
+    *,
+    progress: Callable[[str], None] | None = None,
+) -> Replay:
+    """`agent` is a bundle, a program or a spec. `log` is a file, a list of messages, or an iterable of conversations.
+
+    After Ctrl-C it returns what it has found, marked `interrupted`.
+    """
+    judge = Judge(_contract(Path(agent)))
+    done, reported = Replay(judge.counts), monotonic()
+    try:
+        for index, row in enumerate(_rows(log)):
+            _check(judge, index, row, done)
+            if progress and monotonic() - reported > _PROGRESS_SECONDS:
+                progress(f"{index + 1:,} conversations checked")
+                reported = monotonic()
+    except KeyboardInterrupt:
+        done.interrupted = True
+    if not (done.conversations or done.unreadable or done.interrupted):
+        raise DataError(f"{log if isinstance(log, str | os.PathLike) else 'the log'} holds no conversation")
+    return done
+
+
+def _contract(place: Path) -> Machine:
+    try:
+        held = {path.name for path in place.iterdir()} if place.is_dir() else None
+    except OSError as error:
+        raise UsageError(f"cannot read {place}: {error.strerror}") from None
+    if held is not None:
+        if MANIFEST in held:
+            return Machine(read_bundle(place).program, place)
+        if held.isdisjoint((SPEC, PROGRAM)):
+            raise UsageError(f"{place} is not a bundle, and has no {SPEC} or {PROGRAM}")
+        place /= SPEC if SPEC in held else PROGRAM
+    return Machine(read_as_placed(place), place.parent)
+
+
+def _rows(log: str | os.PathLike[str] | Iterable[object]) -> Iterator[Logged | Unreadable]:
+    if isinstance(log, str | os.PathLike):
+        return read_log(Path(log))
+    return conversations(enumerate([log] if isinstance(log, dict) else log, 1))
+
+
+def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay) -> None:
+    if isinstance(row, Unreadable):
+        done.unreadable.append(row)
+        return
+    given = {key: value for key in (*_IDS, *_LABELS) if isinstance(value := row.labels.get(key), str | int)}
+    id = next((given[key] for key in _IDS if key in given), index)
+    checked = Checked(id, row.line, {key: given[key] for key in _LABELS if key in given})
+    try:
+        judge.check(read_messages(row.messages), checked)
+    except InputError as error:
+        done.unreadable.append(Unreadable(row.line, f"conversation {id!r}: {error}"))
+    else:
+        done.conversations.append(checked)
