@@ -42,7 +42,8 @@ def sample_labels(call: GuardCall, settings: CritiqueSettings, critique: int = 0
     if settings.source == "off":
         return [0] * len(call.samples)
     earned = critique if settings.source == "environment" else 1
-    labels = [earned if sample.accepted else 0 if sample.clause == FAILED else -1 for sample in call.samples]
+    # A reply that ran on until it was cut off is a failed call too, but one with text.
+    labels = [earned if s.accepted else 0 if s.clause == FAILED and not s.text else -1 for s in call.samples]
     return [*labels[:-1], 0] if call.repaired else labels
 
 
