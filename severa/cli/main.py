@@ -35,12 +35,14 @@ def main() -> None:
 
 @main.command()
 @click.argument("folder", type=PATH, default=".")
-@click.option("--template", type=click.Choice(TEMPLATES), default=TEMPLATES[0], help="What the agent is to do.")
+@click.option("--template", type=click.Choice(TEMPLATES), show_default=TEMPLATES[0], help="What the agent is to do.")
+@click.option("--tools", type=PATH, metavar="FILE", help="OpenAI tool schemas, which become a conversation's actions.")
 @options.as_json
-def init(folder: Path, template: str, as_json: bool) -> None:
-    """Start a new spec from a template."""
+def init(folder: Path, template: str | None, tools: Path | None, as_json: bool) -> None:
+    """Start a new spec from a template, or from your tools."""
     with console(as_json) as out:
-        files = [str(path) for path in start(folder, template)]
+        template = template or ("conversation" if tools else TEMPLATES[0])
+        files = [str(path) for path in start(folder, template, tools, out.say)]
         out.result(f"Wrote {' and '.join(files)}. Next:\n  severa synthesize {shlex.quote(files[0])}", {"files": files})
 
 
@@ -162,8 +164,15 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
 
 @main.command("eval")
 @click.argument("path", type=PATH, metavar="AGENT")
-@click.option("--data", type=PATH, metavar="FILE", show_default="the spec's test rows", help="Examples.")
+@click.option("--data", type=PATH, show_default="the spec's test rows", help="Examples, or an environment's folder.")
 @options.models
+@click.option("--environment", metavar="NAME", help="Play its tasks, in place of what the spec names.")
+@click.option("--customer", metavar="MODEL", show_default="scripted", help="Who plays the environment's customer.")
+@click.option("--split", metavar="NAMES", show_default="test", help="train, validation, test or all; or several.")
+@click.option("--tasks", metavar="ID,...", help="Play only these tasks.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Play only the first N tasks.")
+@click.option("--trials", type=click.IntRange(1, 1000), metavar="K", help="Episodes of each task, for pass^k.")
+@click.option("--max-steps", type=click.IntRange(1), metavar="N", show_default="100", help="For each episode.")
 @click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
 @options.workers
 @options.seed
@@ -178,7 +187,7 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
 )
 @options.as_json
 def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
-    """Measure an agent: score, violations, rates, tokens and time."""
+    """Measure an agent on examples or in an environment: score, violations, rates, tokens and time."""
     with console(as_json) as out:
         from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
 

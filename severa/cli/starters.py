@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import random
+import re
+from collections.abc import Callable
 from pathlib import Path
 
-from severa.errors import UsageError
+from severa.errors import DataError, UsageError
 
-TEMPLATES = ("formula", "decision")
+TEMPLATES = ("formula", "decision", "conversation")
 
 
-def start(place: Path, template: str) -> list[Path]:
+def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], None]) -> list[Path]:
     """Write a spec, and its data if it has any, into a folder or as the named `.dfy` file. Nothing is overwritten."""
     spec = place if place.suffix == ".dfy" else place / "spec.dfy"
-    files = {spec: (Path(__file__).parent / "templates" / f"{template}.dfy").read_text(encoding="utf-8")}
+    if tools and template != "conversation":
+        raise UsageError(f"`--tools` starts a conversation, so it cannot go with `--template {template}`")
+    text = (Path(__file__).parent / "templates" / f"{template}.dfy").read_text(encoding="utf-8")
+    files = {spec: _with_tools(text, tools, warn) if tools else text}
     if template == "formula":
         files[spec.with_name("train.csv")] = _stopping_distances()
     try:
@@ -22,10 +27,31 @@ def start(place: Path, template: str) -> list[Path]:
                 raise UsageError(f"{path} already exists\n  help: name a new folder, as in `severa init my-agent`")
         spec.parent.mkdir(parents=True, exist_ok=True)
         for path, text in files.items():
-            path.write_text(text, encoding="utf-8")
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
     return list(files)
+
+
+def _with_tools(template: str, tools: Path, warn: Callable[[str], None]) -> str:
+    """The template's second paragraph is its `Action`, in whose place the tools go."""
+    from severa.agents.toolsets import read_actions
+    from severa.lang.loader import load_text
+    from severa.lang.source import Source, SourceError
+    from severa.proof.gate import admitted
+
+    heading, _, rest = template.split("\n\n", 2)
+    code = re.sub(r'//.*|/\*.*|".*"', "", rest)
+    actions = read_actions(tools, re.findall(r"\b[A-Z]\w*", code))
+    text = "\n\n".join([heading, actions.text, rest])
+    try:
+        admitted(load_text(Source("spec.dfy", text)))
+    except SourceError as error:
+        raise DataError(f"{tools}: these tools cannot be given types: {error.diagnostics[0].message}") from None
+    for warning in actions.warnings:
+        warn(f"warning: {warning}")
+    return text
 
 
 def _stopping_distances() -> str:

@@ -1,0 +1,81 @@
+"""From a file of OpenAI tool schemas to the `Action` type of a conversational agent."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from severa.agents.toolsets.names import comment, named, unused
+from severa.agents.toolsets.schemas import Schema
+from severa.agents.toolsets.types import Types
+from severa.errors import DataError
+from severa.lang.source import read_text
+
+MAX_TOOLS = 500
+_PARAMETERS = ("parameters", "input_schema", "inputSchema")
+_OPTION = "datatype Option<T> = None | Some(value: T)"
+
+
+@dataclass(frozen=True)
+class Actions:
+    text: str
+    """Dafny: `Action`, after the types that it needs. Each tool's reply is the outcome `Replied`."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Tool:
+    name: str
+    description: str
+    parameters: Schema
+
+
+def read_actions(path: Path, taken: Iterable[str]) -> Actions:
+    """`taken` are the names that the rest of the program declares."""
+    try:
+        found = json.loads(read_text(path))
+        json.dumps(found, ensure_ascii=False).encode()
+        return _actions(found, Types([*taken, "Action", "Say", "Option", "None", "Some"]))
+    except json.JSONDecodeError as error:
+        raise DataError(f"{path}:{error.lineno}:{error.colno}: this is not JSON: {error.msg}") from None
+    except UnicodeEncodeError:
+        raise DataError(f"{path} holds half of a surrogate pair, which is not a character") from None
+    except (RecursionError, ValueError):
+        raise DataError(f"{path} is nested too deep, or holds too long a number") from None
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
+
+
+def _actions(found: object, types: Types) -> Actions:
+    tools = dict[str, _Tool]()
+    for tool in _tools(found, types.warnings):
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise DataError(f"two tools are called `{tool.name}`")
+    if not 0 < len(tools) <= MAX_TOOLS:
+        raise DataError(f"it must hold from 1 to {MAX_TOOLS} function tools, and holds {len(tools):,}")
+    constructors = {name: types.fresh(name) for name in tools}
+    lines = ["datatype Action =", f"  | {named('Say', unused('Say', lambda name: name not in tools))}(text: string)"]
+    for name, tool in tools.items():
+        lines += comment(tool.description, "  ")
+        lines += [
+            f'  | {{:result "Replied"}} {named(constructors[name], name)}{types.arguments(name, tool.parameters)}'
+        ]
+    return Actions("\n\n".join([_OPTION, *types.declarations, "\n".join(lines)]), tuple(dict.fromkeys(types.warnings)))
+
+
+def _tools(found: object, warnings: list[str]) -> Iterator[_Tool]:
+    if isinstance(found, dict):
+        found = found.get("tools", found.get("functions", [found]))
+    if not isinstance(found, list):
+        raise DataError("expected an array of tools, or an object that has one as `tools`")
+    for i, item in enumerate(found):
+        if isinstance(item, dict) and isinstance(kind := item.get("type"), str) and kind.lower() != "function":
+            warnings.append(f"tools[{i}] is left out: it is of type `{kind[:40]}`, and not a function")
+            continue
+        function = item.get("function", item) if isinstance(item, dict) else None
+        if not (isinstance(function, dict) and isinstance(function.get("name"), str) and function["name"]):
+            raise DataError(f"tools[{i}] must be an object with a `name`, or with a `function` that has one")
+        parameters = next((function[key] for key in _PARAMETERS if function.get(key)), {})
+        yield _Tool(function["name"], str(function.get("description") or ""), parameters)
