@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from severa.agents.bundle import MANIFEST, Bundle, read_bundle, read_weights
+from severa.agents.bundle import MANIFEST, Bundle, is_bundle, read_adapters, read_bundle, read_manifest, read_weights
 from severa.agents.conversation import Conversation
 from severa.agents.files import PROGRAM, SPEC
 from severa.agents.sources import read_as_placed
@@ -16,7 +16,7 @@ from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
-from severa.models.registry import ModelOptions, ModelSource, open_models, with_weights
+from severa.models.registry import ModelOptions, ModelSource, fits, open_models, with_adapters, with_weights
 from severa.proof.report import Outcome
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import to_json
@@ -35,8 +35,19 @@ class Agent:
         self.machine = Machine(self.program, folder)
         self.name = self.machine.method().name
         recorded = {name: source for name, source in self.manifest.get("models", {}).items() if isinstance(source, str)}
-        given = open_models(self.program, {**recorded, **models}, folder, options)
+        self.bundle, self.sources = bundle, {**recorded, **models}
+        given = open_models(self.program, self.sources, folder, options)
+        given = with_adapters(given, self.sources, bundle.adapters, folder, options)
         self.models = with_weights(self.program, given, self.weights)
+        self.notes = [
+            f"`{name}` runs without its tuned adapters, which fit only `{base}`"
+            for name, base in dict.fromkeys(
+                (one.model, one.base)
+                for one in bundle.adapters.values()
+                if not fits(one, self.sources.get(one.model), folder)
+            )
+        ]
+        """What a user should know of all of its runs."""
         self._fitted = self.models.keys() - given.keys()
 
     @property
@@ -54,6 +65,7 @@ class Agent:
         if len(args) > len(names) or not inputs.keys().isdisjoint(names[: len(args)]):
             raise InputError(f"`{self.name}` takes each of these once: {', '.join(names) or 'no arguments'}")
         run = self.machine.run(dict(zip(names, args, strict=False)) | inputs, self.models)
+        run.trace.notes += self.notes
         for call in run.trace.calls:
             if call.model in self._fitted and call.site not in self.weights:
                 run.trace.note(
@@ -132,4 +144,6 @@ def _proved(file: Path) -> Bundle:
         raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
     if not verdict.proved:
         raise NotProvedError(f"{file} cannot run, as it is not proved:\n{render(verdict.diagnostics)}")
-    return Bundle(program, read_weights(file.parent) if file.name == PROGRAM else {}, {})
+    folder, own = file.parent, file.name == PROGRAM
+    adapters = read_adapters(folder, read_manifest(folder)) if own and is_bundle(folder) else {}
+    return Bundle(program, read_weights(folder) if own else {}, {}, adapters, verdict.dafny_version)

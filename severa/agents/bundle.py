@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ from severa.lang.loader import load_text
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
+from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
 from severa.models.weights import Weights
 from severa.proof.gate import Verdict, admitted
 from severa.version import __version__
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
+"""Only a bundle with adapters is written in it, so that a severa that would ignore them refuses it. Others are 1."""
 MANIFEST, WEIGHTS = "manifest.json", "weights.json"
 HISTORY, TEST_ROWS = "history.json", "test.jsonl"
 
@@ -33,6 +36,9 @@ class Bundle:
     program: Program
     weights: Weights
     manifest: dict[str, Any]
+    adapters: Adapters = field(default_factory=dict)
+    dafny: str = ""
+    """The version that proved it."""
 
 
 def is_bundle(path: Path) -> bool:
@@ -50,7 +56,8 @@ def read_bundle(path: Path) -> Bundle:
         )
     if WEIGHTS in manifest["files"] and not (path / WEIGHTS).exists():
         raise BundleError(f"{path} has lost its {WEIGHTS}")
-    return Bundle(admitted(load_text(source)), read_weights(path), manifest)
+    adapters, dafny = read_adapters(path, manifest), str(manifest["proof"].get("dafny"))
+    return Bundle(admitted(load_text(source)), read_weights(path), manifest, adapters, dafny)
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -59,7 +66,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
     if type(format) is int and format > BUNDLE_FORMAT:
         raise BundleError(f"{path} is a bundle of format {format}, from a later severa\n  help: upgrade severa")
     tables = [manifest.get(key) for key in ("proof", "files", "models")]
-    if format != BUNDLE_FORMAT or not all(isinstance(table, dict) for table in tables):
+    if format not in (1, BUNDLE_FORMAT) or not all(isinstance(table, dict) for table in tables):
         raise BundleError(f"{path / MANIFEST} is not the manifest of a bundle, or is damaged")
     return manifest
 
@@ -71,6 +78,20 @@ def matches_proof(manifest: Mapping[str, Any], source: Source) -> bool:
 def read_weights(folder: Path) -> Weights:
     """Any weights are safe, so they are not held to their hash."""
     return _read_object(folder / WEIGHTS) if (folder / WEIGHTS).exists() else {}
+
+
+def read_adapters(path: Path, manifest: Mapping[str, Any]) -> Adapters:
+    adapters, table = {}, manifest.get("adapters", {})
+    for site, entry in table.items() if isinstance(table, dict) else [("", None)]:
+        match entry:
+            case {"model": str(model), "base": str(base), "folder": str(name)} if re.fullmatch(r"adapters/\w+", name):
+                adapters[site] = Adapter(model, base, (path / name).absolute())
+            case _:
+                raise BundleError(f"{path / MANIFEST} is damaged: its `adapters` cannot be read")
+        # Without this file peft would look for a pickle, or on the hub.
+        if lost := [file for file in (ADAPTER_WEIGHTS, ADAPTER_CONFIG) if not (path / name / file).is_file()]:
+            raise BundleError(f"{path} has lost its {name}/{lost[0]}")
+    return adapters
 
 
 def check_destination(path: Path) -> None:
@@ -101,6 +122,7 @@ def write_bundle(
     models: Mapping[str, str],
     scores: Mapping[str, Any],
     files: Mapping[str, bytes],
+    adapters: Adapters | None = None,
 ) -> None:
     """Write a bundle, or replace one whole. Files that the user added to the old one are carried over."""
     if not verdict.proved or program.agent is None or program.agent.body is None:
@@ -109,13 +131,18 @@ def write_bundle(
     if load_text(Source(PROGRAM, text)) != program.written:
         raise NotProvedError("the printed program does not read back as the one that was proved; please report this")
     contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
+    table = {site: adapter.to_json() for site, adapter in (adapters or {}).items()}
+    for site, adapter in (adapters or {}).items():
+        for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
+            contents[f"{table[site]['folder']}/{file}"] = (adapter.folder / file).read_bytes()
     manifest = {
-        "format": BUNDLE_FORMAT,
+        "format": BUNDLE_FORMAT if table else 1,
         "severa": __version__,
         "agent": program.agent.name,
         "proof": {"sha256": _digest(text), "dafny": verdict.dafny_version},
         "trusted": [item.to_json() for item in trusted_list(program)],
         "models": dict(models),
+        **({"adapters": table} if table else {}),
         "scores": dict(scores),
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
     }

@@ -1,82 +1,156 @@
-"""Runs a transformers model on batches of prompts, each row with its own seed, grammar and limit."""
+"""A transformers model with its tokenizer and adapters: from prompts to rows of tokens, and from those to replies."""
 
 from __future__ import annotations
 
 import os
-import random
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import huggingface_hub.constants
 import llguidance.hf
 import torch
 from jinja2 import TemplateError
-from llguidance import LLMatcher
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from severa.models.batching import Batcher
 from severa.models.chat import CUT_OFF, OVERFULL, Completion, Prompt
+from severa.models.decoding import decode
 from severa.models.grammars import grammar_for
 from severa.models.plain import alternating, without_system, without_tools
+from severa.models.prefixes import batches
+from severa.models.readers import Reader, TreeReader, prepare
 from severa.models.replies import without_reasoning
+from severa.models.rows import Drawing, Row
 from severa.runtime.trace import Usage
 
 BATCH_ROWS = 16
 BATCH_TOKENS = 16_384
 _LEAST_ROOM = 64
-_SAMPLING = {"temperature": 0.7, "top_k": 50, "top_p": 0.9}
+_DRAWING = {"temperature": 0.7, "top_k": 50, "top_p": 0.9}
 """For a model whose makers recommend nothing. A retry needs a sample that can differ."""
 
-
-@dataclass
-class Row:
-    prompt: list[int]
-    limit: int
-    chance: random.Random
-    matcher: LLMatcher | None
-    written: list[int] = field(default_factory=list)
-    ended: bool = False
+Job = tuple[Prompt, int, tuple[str, Path] | None]
+"""A prompt, its seed, and the name and folder of the adapter that is to answer it."""
 
 
 class Engine:
-    def __init__(self, place: str) -> None:
+    """`complete` is safe to call from many threads. The other methods are for one."""
+
+    def __init__(self, place: str, device: torch.device | None = None, dtype: torch.dtype | None = None) -> None:
         huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # which asks a service on the hub to do it
-        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        dtype = torch.float32 if self.device.type == "cpu" else "auto"  # many CPUs are slow at half precision
-        self.model: Any = AutoModelForCausalLM.from_pretrained(place, dtype=dtype, trust_remote_code=False)
+        self.device = device or torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        usual = torch.float32 if self.device.type == "cpu" else "auto"  # many CPUs are slow at half precision
+        self.model: Any = AutoModelForCausalLM.from_pretrained(place, dtype=dtype or usual, trust_remote_code=False)
         self.model.to(self.device).eval()
+        self.adapted: Any = None
+        """The peft wrapper of `model`, once that has an adapter."""
         self.tokenizer: Any = AutoTokenizer.from_pretrained(place, trust_remote_code=False)
         config, advice = self.model.config.get_text_config(), self.model.generation_config
         self.context = getattr(config, "max_position_embeddings", None) or self.tokenizer.model_max_length
         ends = advice.eos_token_id if isinstance(advice.eos_token_id, list) else [advice.eos_token_id]
         self.ends = [token for token in dict.fromkeys([self.tokenizer.eos_token_id, *ends]) if token is not None]
-        self.sampling = {key: (advice.do_sample and getattr(advice, key)) or usual for key, usual in _SAMPLING.items()}
+        advised: dict[str, Any] = {
+            key: (advice.do_sample and getattr(advice, key)) or _DRAWING[key] for key in _DRAWING
+        }
+        self.drawing = Drawing(**advised)
         self.vocabulary = llguidance.hf.from_tokenizer(
             self.tokenizer, n_vocab=max(config.vocab_size, len(self.tokenizer)), eos_token=self.ends
         )
         marks = [re.escape(token.content) for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._marks = re.compile("|".join(marks) or "(?!)")
+        self._reader_type = prepare(self.model)
+        self._readers: dict[str | None, Reader] = {}
+        self._in_use: tuple[str | None] | None = None
         self.complete = Batcher(self._complete_all, BATCH_ROWS)
 
-    def _complete_all(self, jobs: list[tuple[Prompt, int]]) -> list[Completion]:
-        rows = [self._row(prompt, seed) for prompt, seed in jobs]
-        for batch in _batches([row for row in rows if row.limit]):
-            with torch.inference_mode():
-                self._generate(batch)
-        return [self._completion(row) for row in rows]
+    # Prompts and replies
 
-    def _row(self, prompt: Prompt, seed: int) -> Row:
+    def row(self, prompt: Prompt, seed: int, adapter: str | None = None) -> Row:
         assert prompt.max_tokens
-        matcher = None
-        if grammar := grammar_for(prompt):
-            matcher = LLMatcher(self.vocabulary, grammar, log_level=0)
-        tokens = self._encode(without_tools(prompt), thinking=matcher is None)
+        grammar = grammar_for(prompt)
+        tokens = self._encode(without_tools(prompt), thinking=grammar is None)
         room = self.context - len(tokens)
         limit = min(room, prompt.max_tokens) if room >= min(_LEAST_ROOM, prompt.max_tokens) else 0
-        return Row(tokens, limit, random.Random(seed), matcher)
+        drawing = replace(self.drawing, **{key: prompt.sampling[key] for key in prompt.sampling.keys() & _DRAWING})
+        greedy = not (drawing.temperature > 0 and drawing.top_p > 0)
+        return Row(tokens, limit, seed, Drawing(1.0, top_k=1) if greedy else drawing, grammar, adapter)
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """Fill in the rows' replies."""
+        for adapter in dict.fromkeys(row.adapter for row in rows):
+            own = [row for row in rows if row.adapter == adapter and row.limit]
+            for batch in self.batches([row.prompt for row in own], BATCH_TOKENS):
+                reader = self.reader(adapter)
+                del self._readers[adapter]  # after an error or Ctrl-C, what it remembers would be half written
+                with torch.inference_mode():
+                    decode(reader, [own[position] for position in batch], self.vocabulary, self.ends)
+                if isinstance(reader, TreeReader):
+                    self._readers[adapter] = reader
+
+    def completion(self, row: Row) -> Completion:
+        if not row.limit:
+            failure = f"{OVERFULL} (it has {len(row.prompt):,} tokens, of {self.context:,})"
+            return Completion(failure=failure, final=True, transient=True)
+        words = [token for token in row.written if token not in self.ends]
+        text = self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        failure = f"the grammar of the result failed: {row.error}" if row.error else "" if row.ended else CUT_OFF
+        return Completion(without_reasoning(text), Usage(len(row.prompt), len(row.written)), failure, bool(failure))
+
+    def batches(self, sequences: Sequence[Sequence[int]], tokens: int) -> list[list[int]]:
+        """The positions of the sequences, in batches for which the model reads about `tokens` tokens at most."""
+        if self._reader_type is TreeReader:
+            return batches(sequences, tokens)
+        order, found = sorted(range(len(sequences)), key=lambda position: -len(sequences[position])), []
+        while order:
+            size = max(1, tokens // len(sequences[order[0]]))
+            found.append(order[:size])
+            order = order[size:]
+        return found
+
+    # Adapters
+
+    def add_adapter(self, name: str, source: Path | Any) -> None:
+        """From a folder, or new from a `LoraConfig`."""
+        from peft import PeftModel, get_peft_model
+
+        if not isinstance(source, Path):
+            if self.adapted:
+                self.adapted.add_adapter(name, source)
+            else:
+                self.adapted = get_peft_model(self.model, source, name)
+        elif self.adapted:
+            self.adapted.load_adapter(str(source), name, torch_device=str(self.device))
+        else:
+            self.adapted = PeftModel.from_pretrained(self.model, str(source), name, torch_device=str(self.device))
+        self.model.eval()
+        self._in_use = None
+
+    def reader(self, adapter: str | None) -> Reader:
+        """Turn on this adapter alone, or none."""
+        if self.adapted and self._in_use != (adapter,):
+            if adapter is None:
+                self.adapted.base_model.disable_adapter_layers()
+            else:
+                self.adapted.base_model.enable_adapter_layers()
+                self.adapted.set_adapter(adapter)
+            self._in_use = (adapter,)
+        return self._readers.setdefault(adapter, self._reader_type(self.model))
+
+    def forget(self) -> None:
+        """Drop what was kept of earlier prompts, as is needed when weights have changed."""
+        self._readers.clear()
+
+    def _complete_all(self, jobs: list[Job]) -> list[Completion]:
+        for name, folder in dict.fromkeys(adapter for _, _, adapter in jobs if adapter):
+            if not self.adapted or name not in self.adapted.peft_config:
+                self.add_adapter(name, folder)
+        rows = [self.row(prompt, seed, adapter[0] if adapter else None) for prompt, seed, adapter in jobs]
+        self.write(rows)
+        return [self.completion(row) for row in rows]
 
     def _encode(self, prompt: Prompt, thinking: bool) -> list[int]:
         if not self.tokenizer.chat_template:
@@ -96,62 +170,3 @@ class Engine:
             {"role": turn.role, "content": self._marks.sub(lambda mark: f"{mark[0][0]} {mark[0][1:]}", turn.text)}
             for turn in alternating(prompt.messages)
         ]
-
-    def _generate(self, rows: list[Row]) -> None:
-        """Unlike `generate`, this spends nothing on the rows that have ended."""
-        width = max(len(row.prompt) for row in rows)
-        tokens = self._tensor([[0] * (width - len(row.prompt)) + row.prompt for row in rows])
-        mask = self._tensor([[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows])
-        positions, cache = (mask.cumsum(1) - 1).clamp(min=0), None
-        while True:
-            output = self.model(
-                tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
-            )
-            for row, logits in zip(rows, output.logits[:, -1].float().cpu(), strict=True):
-                self._advance(row, logits)
-            going = [i for i, row in enumerate(rows) if not row.ended and len(row.written) < row.limit]
-            if not going:
-                return
-            cache = output.cache
-            if len(going) < len(rows):
-                cache.reorder_cache(self._tensor(going))
-                rows, mask = [rows[i] for i in going], mask[going]
-            tokens, positions = self._tensor([row.written[-1:] for row in rows]), mask.sum(1, keepdim=True)
-            mask = torch.cat([mask, torch.ones_like(tokens)], 1)
-
-    def _advance(self, row: Row, logits: torch.Tensor) -> None:
-        if row.matcher:
-            allowed = torch.frombuffer(bytearray(row.matcher.compute_logit_bias()), dtype=torch.uint8)
-            logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
-        best = logits.topk(min(int(self.sampling["top_k"]), len(logits)))
-        shares = (best.values / self.sampling["temperature"]).softmax(0)
-        shares[shares.cumsum(0) - shares >= self.sampling["top_p"]] = 0
-        [token] = row.chance.choices(best.indices.tolist(), shares.tolist())
-        row.written.append(token)
-        row.ended = token in self.ends
-        if row.matcher and not row.ended:
-            row.matcher.consume_token(token)
-            row.ended = row.matcher.is_stopped()
-
-    def _completion(self, row: Row) -> Completion:
-        if not row.limit:
-            failure = f"{OVERFULL} (it has {len(row.prompt):,} tokens, of {self.context:,})"
-            return Completion(failure=failure, final=True, transient=True)
-        words = [token for token in row.written if token not in self.ends]
-        text = self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        failure = "" if row.ended else CUT_OFF
-        if row.matcher and row.matcher.is_error():
-            failure = f"the grammar of the result failed: {row.matcher.get_error().splitlines()[0]}"
-        return Completion(without_reasoning(text), Usage(len(row.prompt), len(row.written)), failure, bool(failure))
-
-    def _tensor(self, numbers: Sequence[object]) -> torch.Tensor:
-        return torch.tensor(numbers, device=self.device)
-
-
-def _batches(rows: list[Row]) -> Iterator[list[Row]]:
-    """Rows of like length go together, and long ones in small batches, to bound padding and memory."""
-    rows = sorted(rows, key=lambda row: -len(row.prompt))
-    while rows:
-        size = max(1, BATCH_TOKENS // len(rows[0].prompt))
-        yield rows[:size]
-        rows = rows[size:]

@@ -13,6 +13,7 @@ from severa.models.chat import Completion, Prompt, sampling_seed
 from severa.models.secrets import scrub
 from severa.models.settings import reply_tokens
 from severa.runtime.guards import describe_error
+from severa.store import digest
 
 if TYPE_CHECKING:
     from severa.models.engine import Engine
@@ -24,21 +25,21 @@ _engines: dict[tuple[str, str], Engine] = {}
 
 
 class LocalChat:
-    def __init__(self, name: str, folder: Path, seed: int) -> None:
-        if missing := [module for module in ("torch", "transformers", "llguidance") if not find_spec(module)]:
-            raise ModelError(
-                f"`hf:{name}` needs {', '.join(missing)}\n"
-                "  help: install severa's `train` extra; in a checkout, `tools/install --train` does"
-            )
+    def __init__(self, name: str, folder: Path, seed: int, adapter: Path | None = None) -> None:
+        require_installed(f"`hf:{name}`", "torch", "transformers", "llguidance", *["peft"] * bool(adapter))
         self.name, self.seed, self.reply_tokens = name, seed, reply_tokens()
-        self.place, self.version = _locate(name, folder)
+        self.place, self.version = locate(name, folder)
         self.identity = f"hf:{self.place} {self.version} {self.reply_tokens}"
+        self.adapter = None
+        if adapter:
+            self.adapter = f"tuned_{digest(str(locate(str(adapter), folder)))[:16]}", adapter
+            self.identity += f" {self.adapter[0]}"
 
     def complete(self, prompt: Prompt) -> Completion:
         prompt = replace(prompt, max_tokens=self.reply_tokens or prompt.max_tokens or DEFAULT_TOKENS)
         # A model in this process has no passing faults, so a fallback must not hide one.
         try:
-            return self._engine().complete((prompt, sampling_seed(self.seed, prompt)))
+            return self._engine().complete((prompt, sampling_seed(self.seed, prompt), self.adapter))
         except Exception as error:
             raise ModelError(f"`hf:{self.name}` cannot be run: {scrub(describe_error(error))}") from None
 
@@ -51,7 +52,15 @@ class LocalChat:
             return _engines[self.place, self.version]
 
 
-def _locate(name: str, folder: Path) -> tuple[str, str]:
+def require_installed(user: str, *modules: str) -> None:
+    if missing := [module for module in modules if not find_spec(module)]:
+        raise ModelError(
+            f"{user} needs {', '.join(missing)}\n"
+            "  help: install severa's `train` extra; in a checkout, `tools/install --train` does"
+        )
+
+
+def locate(name: str, folder: Path) -> tuple[str, str]:
     """A folder and the state of its files, since training may write there again; or else a name on the hub."""
     try:
         path = Path(name).expanduser()

@@ -11,11 +11,12 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.source import suggestion
 from severa.models.accounts import AccountedChat, MeteredModel, ModelOptions
+from severa.models.adapters import Adapter, Adapters, BySite
 from severa.models.anthropic_api import AnthropicApi
 from severa.models.callables import CallableChat, CallableModel, fingerprint
 from severa.models.chat import Chat
 from severa.models.language import LanguageModel
-from severa.models.local import LocalChat
+from severa.models.local import LocalChat, locate
 from severa.models.networks import Networks
 from severa.models.openai_api import OpenAiApi
 from severa.models.parameters import Parameters
@@ -26,7 +27,7 @@ from severa.models.weights import Weights
 from severa.runtime.guards import Model
 from severa.runtime.imports import import_callable
 
-__all__ = ["ModelOptions", "ModelSource", "open_chat", "open_models", "with_weights"]
+__all__ = ["ModelOptions", "ModelSource", "fits", "open_chat", "open_models", "with_adapters", "with_weights"]
 
 ModelSource = str | Callable[..., Any] | Model
 
@@ -63,6 +64,36 @@ def with_weights(program: Program, given: Mapping[str, Model], weights: Weights)
         if method.name not in models and (kind := method.setting("model")) != "llm":
             models[method.name] = Parameters(weights) if kind == "parameter" else Networks(weights)
     return models
+
+
+def with_adapters(
+    models: Mapping[str, Model],
+    sources: Mapping[str, ModelSource],
+    adapters: Adapters,
+    folder: Path,
+    options: ModelOptions,
+) -> dict[str, Model]:
+    """The models that were opened from `sources`, each with those adapters that were tuned on it."""
+    adapted = dict(models)
+    for name, model in models.items():
+        own = {
+            site: one for site, one in adapters.items() if one.model == name and fits(one, sources.get(name), folder)
+        }
+        sites = {site: _adapted(one, str(sources[name]), folder, options) for site, one in own.items()}
+        adapted[name] = BySite(model, sites) if sites else model
+    return adapted
+
+
+def fits(adapter: Adapter, source: ModelSource | None, folder: Path) -> bool:
+    """Whether a source is the model that the adapter was tuned on."""
+    if not (isinstance(source, str) and source.startswith("hf:")):
+        return False
+    return adapter.base in (source, f"hf:{locate(source.removeprefix('hf:'), folder)[0]}")
+
+
+def _adapted(adapter: Adapter, source: str, folder: Path, options: ModelOptions) -> Model:
+    chat = LocalChat(source.removeprefix("hf:"), folder, options.seed, adapter.folder)
+    return LanguageModel(AccountedChat(chat, chat.identity, options))
 
 
 def _open(source: ModelSource, method: t.Method, folder: Path, options: ModelOptions) -> Model:
