@@ -19,7 +19,9 @@ DEFAULT_TOKENS = 16_000
 """The API demands a limit, and a model's thinking counts towards it."""
 
 _TOKENS_OF_ANY_MODEL = 4_096
+_SAMPLING = {"top_p": "top_p", "temperature": "temperature", "stop": "stop_sequences"}
 _FEATURES = {
+    **_SAMPLING,
     "schema": r"output.?(config|format)|schema|structured|grammar",
     "max_tokens": r"max_tokens",
     "tools": r"tool",
@@ -56,6 +58,8 @@ class AnthropicApi:
         limit = prompt.max_tokens or DEFAULT_TOKENS
         limit = min(limit, _TOKENS_OF_ANY_MODEL) if "max_tokens" in lacking else limit
         request: dict[str, Any] = {"model": self.model, "max_tokens": limit}
+        if usable := (prompt.sampling.keys() & _SAMPLING.keys()) - lacking:
+            request["extra_body"] = {_SAMPLING[name]: prompt.sampling[name] for name in usable}
         strict = prompt.schema and strict_form(prompt.schema)
         if strict and "$defs" not in strict and "schema" not in lacking:  # it enforces no recursive schema
             request["output_config"] = {"format": {"type": "json_schema", "schema": strict}}

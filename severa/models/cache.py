@@ -14,7 +14,7 @@ from severa.store import Store, cache_folder, digest
 FORMAT = 1
 """Raise it when an entry changes its shape, or a back end changes what it sends for the same prompt."""
 
-_OPTIONAL = ("description", "sampling")
+_OPTIONAL = ("description", "sampling", "via")
 
 
 class ReplyCache:

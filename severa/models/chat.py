@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from severa.runtime.trace import NO_USAGE, Usage
@@ -17,6 +17,9 @@ CUT_OFF = "the reply was cut off at its limit of tokens, which SEVERA_REPLY_TOKE
 OVERFULL = "the prompt does not fit in the model's context"
 REFUSED = "the model refused to answer"
 TIMED_OUT = "the call timed out"
+
+SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort", "stop")
+VIA = "X-Severa-Via"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,10 @@ class Prompt:
     """The JSON object that is asked for. The messages describe it too, since a server may ignore this."""
     tools: tuple[Tool, ...] = ()
     """The model may call one of these, or answer in words."""
+    sampling: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Settings among `SAMPLING`, as OpenAI defines them. A back end goes without those that it lacks."""
+    via: str = ""
+    """The `severa serve` processes that this question came through. It is sent as `VIA`, so each can spot a loop."""
 
 
 @dataclass(frozen=True)

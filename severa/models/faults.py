@@ -77,7 +77,7 @@ def _kind(status: int, message: str) -> Kind:
         return Kind.MISSING
     if status == 501 or (status in (404, 500) and _UNSUPPORTED.search(message) and "contact" not in message):
         return Kind.REJECTED
-    if status in (404, 405, 410) or status < 400:
+    if status in (404, 405, 410, 508) or status < 400:
         return Kind.MISSING
     return Kind.SERVER if status >= 500 or status in (408, 409) else Kind.REJECTED
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 from types import ModuleType
 from typing import Any
 
-from severa.models.chat import CUT_OFF, REFUSED, Call, Completion, Message, Prompt, Tool, sampling_seed
+from severa.models.chat import CUT_OFF, REFUSED, SAMPLING, Call, Completion, Message, Prompt, Tool, sampling_seed
 from severa.models.plain import alternating, with_tools_described, without_system, without_tools
 from severa.models.remote import count, text_of
 from severa.models.replies import call_of
@@ -15,6 +15,7 @@ from severa.models.settings import endpoint
 from severa.runtime.trace import Usage
 
 _FEATURES = {
+    **{name: rf"\b{name}\b" for name in SAMPLING},
     "seed": r"\bseed\b",
     "max_completion_tokens": r"max_(completion_)?tokens",
     "schema": r"response.?format|schema|structured|grammar",
@@ -42,6 +43,7 @@ class OpenAiApi:
 
     def request(self, prompt: Prompt, lacking: Set[str]) -> dict[str, Any]:
         request: dict[str, Any] = {"model": self.model}
+        request |= {name: value for name, value in prompt.sampling.items() if name not in lacking}
         if "seed" not in lacking:
             request["seed"] = sampling_seed(self.seed, prompt)
         limits = [name for name in ("max_completion_tokens", "max_tokens") if name not in lacking]

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from severa.errors import ModelError
-from severa.models.chat import OVERFULL, REFUSED, TIMED_OUT, Call, Completion, Prompt, estimate_usage
+from severa.models.chat import OVERFULL, REFUSED, TIMED_OUT, VIA, Call, Completion, Prompt, estimate_usage
 from severa.models.faults import Fault, Kind, fault_of
 from severa.models.replies import without_reasoning, written_call
 from severa.models.secrets import scrub, scrub_reply
@@ -79,7 +79,7 @@ class RemoteChat:
             lacking = {*self.lacking.copy(), *named, *guessed}
             request = self.api.request(prompt, lacking)
             try:
-                completion = self._persist(request)
+                completion = self._persist(request | ({"extra_headers": {VIA: prompt.via}} if prompt.via else {}))
             except Fault as fault:
                 if fault.kind not in (Kind.REJECTED, Kind.OVERFULL):
                     raise
@@ -93,8 +93,8 @@ class RemoteChat:
                 else:
                     raise
             else:
-                # Only the last guess is known to have mattered.
-                self.lacking.update(named, guessed[-1:])
+                # Only the last guess is known to have mattered. A setting may have been refused just for its value.
+                self.lacking.update({*named, *guessed[-1:]} - prompt.sampling.keys())
                 return completion
 
     def _notice_what_was_ignored(self, prompt: Prompt, completion: Completion) -> None:

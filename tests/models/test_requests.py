@@ -6,10 +6,25 @@ from pathlib import Path
 
 import pytest
 
-from severa.models.chat import Message, Prompt, Tool
+from severa.models.cache import ReplyCache
+from severa.models.chat import Call, Message, Prompt, Tool
 from severa.models.registry import ModelOptions, open_chat
+from severa.models.replies import written_calls
 from severa.runtime.jsontext import read_value
-from tests.models.server import REFUND, TICKET, Raw, Say, error, heard, only_anthropic, only_openai, runner, samples
+from severa.store import Store, digest
+from tests.models.server import (
+    KEY,
+    REFUND,
+    TICKET,
+    Raw,
+    Say,
+    error,
+    heard,
+    only_anthropic,
+    only_openai,
+    runner,
+    samples,
+)
 
 SIGNED_IN = [
     heard("", "I am ann@example.com."),
@@ -166,3 +181,26 @@ def test_the_users_limit_on_a_reply_overrides_the_prompts(server, monkeypatch):
     monkeypatch.setenv("SEVERA_REPLY_TOKENS", "50")
     open_chat(server.model, Path(), ModelOptions()).complete(LIMITED)
     assert server.requests[0].get("max_tokens", server.requests[0].get("max_completion_tokens")) == 50
+
+
+def test_calls_that_are_proposed_together_survive_the_back_end_and_the_cache(server):
+    server.replies = [Say(calls=[("a", '{"x": 1}'), ("b", f'{{"key": "{KEY}"}}'), ("c", "{}")])]
+    chat = open_chat(server.model, Path(), ModelOptions(cache=ReplyCache()))
+    prompt = Prompt((Message("user", "Go."),), tools=(Tool("a", {"type": "object"}, "Does a thing."),))
+    calls = Call("a", '{"x": 1}'), Call("b", '{"key": "[hidden]"}'), Call("c")
+    assert [chat.complete(prompt).calls for _ in range(2)] == [calls] * 2
+    [request] = server.requests
+    assert "Does a thing." in json.dumps(request["tools"])
+
+
+def test_an_entry_without_the_optional_fields_is_found_and_read():
+    cache, prompt = ReplyCache(), Prompt((), tools=(Tool("a", {}),))
+    asked = {"messages": [], "max_tokens": None, "draw": 0, "schema": None, "tools": [{"name": "a", "parameters": {}}]}
+    entry = {"text": "", "usage": {}, "failure": "", "final": False, "call": {"name": "a"}, "transient": False}
+    Store(cache.folder / "replies-v1").write(digest(json.dumps(["model", asked, 0])), entry)
+    assert cache.get(cache.key("model", prompt, 0)).calls == (Call("a"),)
+
+
+def test_every_call_in_a_text_is_found():
+    calls = [Call(name) for name in "abc"]
+    assert written_calls(f"<tool_call>{calls[0]}</tool_call> then [{calls[1]}, 7, {calls[2]}]") == calls

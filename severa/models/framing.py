@@ -1,0 +1,71 @@
+"""What the caller of an agent adds to the prompts of its language models. None of it reaches the contract."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from severa.models.chat import Message, Schema, Tool
+
+
+@dataclass(frozen=True)
+class Framing:
+    system: str = ""
+    """Comes before the program's own instructions."""
+    tools: Mapping[str, Tool] | None = None
+    """The only tools to offer, as the caller describes them. None for all of the spec's."""
+    turns: Sequence[Message] | None = None
+    """The history as it was written, with the parts of tools' replies that the spec does not decode."""
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    max_tokens: int | None = None
+    seed: int = 0
+    via: str = ""
+
+    def offer(self, tools: Sequence[Tool]) -> tuple[Tool, ...]:
+        """The spec's tools, with the caller's words. The parameters stay the spec's, since no others can leave."""
+        if self.tools is None:
+            return tuple(tools)
+        pairs = [(tool, self.tools[tool.name]) for tool in tools if tool.name in self.tools]
+        return tuple(
+            replace(theirs, parameters=_annotated(ours.parameters, theirs.parameters, theirs.parameters))
+            for ours, theirs in pairs
+        )
+
+
+FRAMING: ContextVar[Framing | None] = ContextVar("framing", default=None)
+"""Set around a model's `sample`, so that it reaches the language model through whatever wraps that."""
+
+
+def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
+    """Our schema, with the descriptions, and the choices of strings, that theirs has in the same places.
+
+    >>> _annotated({"type": "string"}, {"type": "string", "description": "Why.", "enum": ["late"]}, {})
+    {'type': 'string', 'description': 'Why.', 'enum': ['late']}
+    """
+    known, schema = _resolved(theirs, root), dict(ours)
+    if isinstance(known.get("description"), str):
+        schema["description"] = known["description"]
+    match ours.get("type"), known.get("enum"):
+        case "string", [_, *_] as choices if "enum" not in ours and all(isinstance(one, str) for one in choices):
+            schema["enum"] = choices
+    if "properties" in ours and isinstance(fields := known.get("properties"), dict):
+        schema["properties"] = {n: _annotated(part, fields.get(n), root) for n, part in ours["properties"].items()}
+    if ours.get("items"):
+        schema["items"] = _annotated(ours["items"], known.get("items"), root)
+    return schema
+
+
+def _resolved(schema: object, root: Schema) -> Schema:
+    """Follows a reference into `$defs`, and looks through an `anyOf` with one option, as pydantic writes them."""
+    if not isinstance(schema, dict):
+        return {}
+    if isinstance(options := schema.get("anyOf"), list):
+        present = [option for option in options if option != {"type": "null"}]
+        schema = {**_resolved(present[0], root), **schema} if len(present) == 1 else schema
+    match schema, root.get("$defs"):
+        case {"$ref": str(reference)}, dict(definitions):
+            target = definitions.get(reference.removeprefix("#/$defs/"))
+            return {**target, **schema} if isinstance(target, dict) else schema
+    return schema

@@ -1,0 +1,171 @@
+import json
+import logging
+import threading
+
+import openai
+import pytest
+
+from severa.errors import ModelError, UsageError
+from severa.serve import app, create_app
+from severa.serve.server import Listener
+from tests.models.server import DROP, HANG, TRICKLE, Raw, error
+from tests.serve.clients import DESK, JSON, TILL, TILL_TOOLS, called, move_of, unproved, user
+from tests.support import Scripted
+
+HI = {"messages": [user("Hi")], "tools": TILL_TOOLS}
+HELLO = {"kind": "Say", "text": "Hello."}
+
+
+def refusal(answer):
+    status, text = answer
+    fault = json.loads(text)["error"]
+    assert fault.keys() == {"message", "type", "param", "code"}
+    return status, fault["message"]
+
+
+def test_a_slow_or_broken_upstream_gives_the_fallback(serve, upstream, monkeypatch):
+    monkeypatch.setenv("SEVERA_TIMEOUT", "0.1")
+    served = serve(DESK, upstream.model)
+    for reply in (HANG, TRICKLE, DROP, Raw(200, "<html>"), Raw(200, '{"choices": 7}'), error(500, "oops"), '{"na'):
+        upstream.replies = [reply]
+        done = served.ask([user("Hi")])
+        assert (move_of(done), done.severa["outcome"]) == (("HandOver", {}), "fallback")
+    upstream.replies = [DROP]
+    with pytest.raises(openai.InternalServerError, match=r"502.*`HandOver`.*the (server failed|call timed out)"):
+        served.ask([user("Hi")], None)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_dead_upstream_is_a_clear_error(serve, upstream, streamed):
+    served = serve(DESK, upstream.model)
+    upstream.shutdown()
+    upstream.server_close()
+    with pytest.raises(openai.InternalServerError, match=r"502.*cannot be reached"):
+        served.ask([user("Hi")], streamed=streamed)
+
+
+def test_a_server_that_is_its_own_upstream_says_so(serve, monkeypatch):
+    listener = Listener("127.0.0.1", 0)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://localhost:{listener.port}/v1")
+    assert ["itself" in warning for warning in listener.warnings(keyed=False)] == [True]
+    with pytest.raises(openai.InternalServerError, match="`severa serve` itself"):
+        serve(DESK, "openai:any", listener, key="k").ask([user("Hi")])
+
+
+def test_instructions_that_fill_the_context_are_a_clear_error(serve, upstream):
+    upstream.replies = [error(400, "This model's maximum context length is 512 tokens")]
+    with pytest.raises(openai.BadRequestError, match="leave no room") as raised:
+        serve(DESK, upstream.model).ask([user("Hi")])
+    assert raised.value.code == "context_length_exceeded"
+
+
+def test_a_model_that_hangs_times_out_holds_its_place_and_is_not_asked_again(serve, monkeypatch):
+    monkeypatch.setattr(app, "MAX_AT_ONCE", 1)
+    threads, freed = [], threading.Event()
+
+    def model(instructions, history):
+        threads.append(threading.current_thread())
+        freed.wait(60)
+
+    served = serve(TILL, model, timeout=0.5)
+    assert [refusal(served.raw(HI))[0] for _ in range(2)] == [504, 429]
+    assert served.raw(method="GET", path="/health")[0] == 200
+    freed.set()
+    threads[0].join()
+    assert len(threads) == 1
+    assert served.raw(HI)[0] == 200
+
+
+def test_bad_requests_are_refused_by_name_and_reach_no_model(serve):
+    model = Scripted(HELLO)
+    served = serve(TILL, model)
+    looked = called("look_up", {"id": "7"}, "{}")
+    for body, words in [
+        (b"", "JSON"),
+        (b"[]", "object"),
+        (b"\xff\xfe", "UTF-8"),
+        (b"[" * 100_000, "Nested more than 100"),
+        (b'{"seed": 1e9999}', "exponent"),
+        (b'{"messages": [], "messages": []}', "twice"),
+        ({}, "`messages`"),
+        ({"messages": "Hi"}, "`messages`"),
+        ({"messages": [7]}, "messages[0]"),
+        ({"messages": [{"role": "robot"}]}, "messages[0]"),
+        ({"messages": [user("Hi"), {"role": "assistant", "content": "Yes"}]}, "messages[1]: the last message"),
+        ({"messages": [user("Hi"), looked[0], user("Well?")]}, "messages[1]: a tool call has no"),
+        ({"messages": [user("Hi"), looked[1]]}, "messages[1]"),
+        ({"messages": [user("Hi"), *called("wipe", {}, "ok")]}, "no tool `wipe`"),
+        ({"messages": [user("Hi"), *called("refund", {"id": 7}, "ok")]}, "expected a string"),
+        (HI | {"n": 2}, "`n`"),
+        (HI | {"stream": "yes"}, "`stream`"),
+        (HI | {"temperature": float("nan")}, "`temperature`"),
+        (HI | {"max_tokens": 0}, "`max_tokens`"),
+        (HI | {"stop": [1]}, "`stop`"),
+        (HI | {"logprobs": True}, "`logprobs`"),
+        (HI | {"tools": [{"type": "web_search"}]}, "`tools[0]`"),
+        (HI | {"tool_choice": {"function": {"name": "wipe"}}}, "`tool_choice`"),
+        (HI | {"tools": [{"function": {"name": "wipe"}}], "tool_choice": "required"}, "does not know"),
+        (HI | {"response_format": {"type": "json_object"}}, "`response_format`"),
+    ]:
+        status, message = refusal(served.raw(body))
+        assert status == 400 and words in message, (body, message)
+    assert refusal(served.raw(method="GET"))[0] == 405 and refusal(served.raw(path="/v1/responses"))[0] == 404
+    assert not model.requests
+
+
+def test_odd_but_ordinary_requests_are_read(serve):
+    served = serve(TILL, lambda instructions, history: {"kind": "Say", "text": history[-1].outcome.text})
+    nulls = dict.fromkeys(["n", "tools", "tool_choice", "stream", "stop", "temperature", "response_format"])
+    body = json.dumps({"messages": [user([{"type": "text", "text": "é \ud83d"}])], "store": True, **nulls})
+    headers = {"Content-Type": "Application/JSON; charset=utf-8"}
+    status, text = served.raw(b"\xef\xbb\xbf" + body.encode(), headers, path="/chat/completions")
+    assert (status, json.loads(text)["choices"][0]["message"]["content"]) == (200, "é ?")
+
+
+def test_the_size_limit_holds_for_declared_and_chunked_bodies(serve):
+    served, body = serve(TILL, Scripted(HELLO), max_bytes=1000), json.dumps(HI).encode()
+    assert served.raw(body.ljust(1000))[0] == served.raw(iter([body[:9], body[9:]]))[0] == 200
+    assert refusal(served.raw(None, JSON | {"Content-Length": "1001"}))[0] == 413
+    assert refusal(served.raw(iter([body, b" " * 1000])))[0] == 413
+
+
+def test_what_a_web_page_could_send_is_refused(serve):
+    served = serve(TILL, Scripted(HELLO))
+    for foreign in ({"Host": "shop.example"}, {"Host": "localhost.example:80"}, {"Host": "["}, {"Origin": "null"}):
+        assert refusal(served.raw(HI, JSON | foreign))[0] == 403
+    for own in ({"Host": "LOCALHOST:1"}, {"Host": "[::1]:1"}, {"Origin": "http://localhost:3000"}):
+        assert served.raw(HI, JSON | own)[0] == 200
+    assert refusal(served.raw(HI, {"Content-Type": "text/plain"}))[0] == refusal(served.raw(HI, {}))[0] == 415
+
+
+def test_the_key_guards_all_but_health(serve):
+    served = serve(TILL, Scripted(HELLO), key="open-sesame")
+    for given in ("", "Bearer", "Bearer open", "Basic open-sesame", "Bearer open-sesamé"):
+        assert refusal(served.raw(HI, JSON | {"Authorization": given}))[0] == 401
+    assert served.raw(method="GET", path="/v1/models")[0] == 401
+    assert served.raw(method="GET", path="/health") == (200, '{"status": "ok"}')
+    assert served.raw(HI, JSON | {"Authorization": "Bearer open-sesame", "Host": "proxy.example"})[0] == 200
+    assert [model.id for model in served.client.models.list()] == ["Step"]
+
+
+def test_what_could_never_work_is_refused_at_the_start():
+    with pytest.raises(ModelError, match="--model Llm="):
+        create_app(unproved(TILL, None))
+    with pytest.raises(UsageError, match="not empty"):
+        create_app(unproved(TILL, Scripted(HELLO)), key="")
+
+
+@pytest.mark.parametrize("log_text", [False, True])
+def test_each_request_is_one_line_of_the_log(serve, caplog, log_text):
+    caplog.set_level(logging.INFO, "severa.serve")
+    replies = ValueError("private"), {"kind": "private"}, {"kind": "refund", "id": "private\n\x1b[2J"}
+    served = serve(TILL, Scripted(*replies), key="open-sesame", log_text=log_text)
+    done = served.ask([user("private")], TILL_TOOLS)
+    with pytest.raises(openai.BadRequestError):
+        served.ask([user("Hi"), *called("private", {}, "ok")])
+    lines = [record.getMessage() for record in caplog.records if record.name == "severa.serve"]
+    decided, refused = map(json.loads, lines)
+    assert (decided["id"], decided["tool"], decided["outcome"], decided["samples"]) == (done.id, "look_up", "repair", 3)
+    assert decided["rejected"] == ["(the call raised ValueError)", "(wrong type)", "Read"]
+    assert (refused["status"], refused["released"], refused["error"]) == (400, None, "invalid_messages")
+    assert all(line.isprintable() and "sesame" not in line and ("private" in line) == log_text for line in lines)
