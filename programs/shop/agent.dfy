@@ -1,0 +1,876 @@
+// Written by tools/flatten from spec.dfy and candidate.dfy. Edit those.
+
+/** Whether the customer's words are a plain yes, with no question, condition or change. This is a heuristic. */
+predicate {:extern "severa.library.assent", "is_yes"} {:axiom} IsYes(answer: string)
+
+/** A labelled value. The description of a write is one too, and its name is the heading. */
+datatype Entry = Entry(name: string, detail: Detail)
+
+/** Written as `"text"`, `12`, `[one, two]` and `(label: one, label: two)`. */
+datatype Detail =
+  Quoted(text: string)
+  | Figure(number: int)
+  | Several(details: seq<Detail>)
+  | Group(entries: seq<Entry>)
+
+/** The description of each of `items`, for `Several`. */
+function Each<T>(items: seq<T>, describe: T -> Detail): (details: seq<Detail>)
+  ensures |details| == |items|
+  ensures forall i :: 0 <= i < |items| ==> details[i] == describe(items[i])
+{
+  if items == [] then [] else [describe(items[0])] + Each(items[1..], describe)
+}
+
+/** A list of texts. */
+function AllQuoted(texts: seq<string>): (list: Detail)
+  ensures list.Several? && |list.details| == |texts|
+  ensures forall i :: 0 <= i < |texts| ==> list.details[i] == Quoted(texts[i])
+{
+  Several(Each(texts, ((text: string) => Quoted(text))))
+}
+
+/** A write as the customer reads it. */
+function Line(write: Entry): string
+{
+  ShowEntry(write, "")
+}
+
+function Lines(batch: seq<Entry>): (lines: seq<string>)
+  ensures |lines| == |batch|
+  ensures forall i :: 0 <= i < |batch| ==> lines[i] == Line(batch[i])
+{
+  if batch == [] then [] else [Line(batch[0])] + Lines(batch[1..])
+}
+
+/** What to say before making these writes. */
+function Summary(batch: seq<Entry>): string
+{
+  Framed(Lines(batch))
+}
+
+/** The lines that the customer has said yes to and that no write has used up. */
+type Consent = multiset<string>
+
+const NoConsent: Consent := multiset{}
+
+/** The consent after the agent has spoken. It replaces any earlier one, as the answer may have taken that back. */
+function Agreed(said: string, heard: string, wording: set<string>): Consent
+{
+  if IsSummary(said, wording) && IsYes(heard) then multiset(LinesOf(said)) else NoConsent
+}
+
+predicate Covers(consent: Consent, write: Entry)
+{
+  consent != NoConsent && Line(write) in consent
+}
+
+/** One yes pays for one write. */
+function Spend(consent: Consent, write: Entry): Consent
+{
+  if consent == NoConsent then consent else consent - multiset{Line(write)}
+}
+
+/** Draws a mark, from left to right: ASCII, and Latin, Greek, Cyrillic, Japanese, Chinese and Korean letters. */
+predicate IsLegible(c: char)
+{
+  var code := (c as int);
+  32 <= code <= 126 || 192 <= code <= 591 || 913 <= code <= 1153 || 7680 <= code <= 7935 || 12353 <= code <= 12438 || 12449 <= code <= 12543 || 19968 <= code <= 40959 || 44032 <= code <= 55203
+}
+
+/** Dafny 2.3 cannot tell such characters apart by their numbers, so the character itself follows its number. */
+predicate IsWide(c: char)
+{
+  (c as int) >= 55296
+}
+
+predicate IsNumeral(c: char)
+{
+  48 <= (c as int) <= 57
+}
+
+function ShowNat(n: nat, rest: string): (text: string)
+  ensures text != "" && IsNumeral(text[0])
+  decreases n
+{
+  var last := [((48 + n % 10) as char)] + rest;
+  if n < 10 then last else ShowNat(n / 10, last)
+}
+
+predicate IsVerbatim(c: char, stop: char)
+{
+  IsLegible(c) && c != stop && c != '\\' && (stop == '"' || c != ')')
+}
+
+/** Any other character is written by its number, as in `\10;`. */
+function ShowChar(c: char, stop: char, rest: string): (text: string)
+  ensures text != "" && text[0] == (if IsVerbatim(c, stop) then c else '\\')
+{
+  if IsVerbatim(c, stop) then
+    [c] + rest
+  else
+    ['\\'] + ShowNat((c as int), [';'] + (if IsWide(c) then [c] + rest else rest))
+}
+
+/** `text`, then `stop`, which stands nowhere in it. */
+function ShowText(text: string, stop: char, rest: string): (shown: string)
+  ensures shown != ""
+  decreases |text|
+{
+  if text == "" then [stop] + rest else ShowChar(text[0], stop, ShowText(text[1..], stop, rest))
+}
+
+function ShowEntry(entry: Entry, rest: string): (text: string)
+  ensures text != "" && text[0] != ')'
+  decreases entry
+{
+  ShowText(entry.name, ':', [' '] + ShowDetail(entry.detail, rest))
+}
+
+function ShowDetail(detail: Detail, rest: string): (text: string)
+  ensures text != "" && text[0] != ']'
+  decreases detail
+{
+  match detail {
+    case Quoted(words) => ['"'] + ShowText(words, '"', rest)
+    case Figure(n) => (if n < 0 then ['-'] + ShowNat(-n, rest) else ShowNat(n, rest))
+    case Several(details) => ['['] + ShowDetails(details, rest)
+    case Group(entries) => ['('] + ShowEntries(entries, rest)
+  }
+}
+
+function ShowComma(more: bool, rest: string): string
+{
+  if more then [','] + ([' '] + rest) else rest
+}
+
+function ShowDetails(details: seq<Detail>, rest: string): string
+  decreases details
+{
+  if details == [] then
+    [']'] + rest
+  else
+    ShowDetail(details[0], ShowComma(|details| > 1, ShowDetails(details[1..], rest)))
+}
+
+function ShowEntries(entries: seq<Entry>, rest: string): string
+  decreases entries
+{
+  if entries == [] then
+    [')'] + rest
+  else
+    ShowEntry(entries[0], ShowComma(|entries| > 1, ShowEntries(entries[1..], rest)))
+}
+
+const SummaryStart := "I will do this:\n"
+
+const SummaryEnd := "Do you confirm? (yes/no)"
+
+function Bulleted(lines: seq<string>): string
+{
+  if lines == [] then "" else "- " + lines[0] + "\n" + Bulleted(lines[1..])
+}
+
+function Framed(lines: seq<string>): string
+{
+  SummaryStart + Bulleted(lines) + SummaryEnd
+}
+
+/** The place of the first `stop` at or after `from`, or the length of `text`. */
+function NextStop(text: string, stop: char, from: nat): (at: nat)
+  requires from <= |text|
+  ensures from <= at <= |text|
+  decreases |text| - from
+{
+  if from == |text| || text[from] == stop then from else NextStop(text, stop, from + 1)
+}
+
+function Unbulleted(text: string): seq<string>
+  decreases |text|
+{
+  var end := NextStop(text, '\n', 0);
+  if 2 <= end < |text| then [text[2..end]] + Unbulleted(text[end + 1..]) else []
+}
+
+function LinesOf(said: string): seq<string>
+{
+  if |said| < |SummaryStart| + |SummaryEnd| then
+    []
+  else
+    Unbulleted(said[|SummaryStart|..|said| - |SummaryEnd|])
+}
+
+predicate IsPrintable(text: string)
+{
+  forall i :: 0 <= i < |text| ==> IsLegible(text[i]) || IsWide(text[i])
+}
+
+/** Outside its quotes, `text` has only numbers, punctuation, and labels from `wording`. */
+predicate KeepsTo(text: string, wording: set<string>)
+  decreases |text|
+{
+  if text == "" then
+    true
+  else if text[0] in " ,-()[]" || IsNumeral(text[0]) then
+    KeepsTo(text[1..], wording)
+  else
+    var end := NextStop(text, (if text[0] == '"' then '"' else ':'), 1);
+    end < |text| && (text[0] == '"' || text[..end] in wording) && KeepsTo(text[end + 1..], wording)
+}
+
+predicate IsWorded(line: string, wording: set<string>)
+{
+  line[..NextStop(line, ':', 0)] in wording && KeepsTo(line, wording)
+}
+
+/** The whole of `said` has the form of a summary: there is no room in it for a model's own sentences. */
+predicate IsSummary(said: string, wording: set<string>)
+{
+  SummaryStart <= said && (var lines := LinesOf(said); said == Framed(lines) && (forall line :: line in lines ==> IsWorded(line, wording) && IsPrintable(line)))
+}
+
+/** Two different descriptions never read the same. */
+lemma LineInjective(a: Entry, b: Entry)
+  requires Line(a) == Line(b)
+  ensures a == b
+{
+  EntryInjective(a, "", b, "");
+}
+
+lemma AllQuotedInjective(a: seq<string>, b: seq<string>)
+  requires AllQuoted(a) == AllQuoted(b)
+  ensures a == b
+{
+  assert forall i :: 0 <= i < |a| ==> AllQuoted(a).details[i].text == a[i];
+}
+
+/** No value can break its line, or put a control character in it. */
+lemma LinePrintable(write: Entry)
+  ensures IsPrintable(Line(write))
+{
+  EntryPrintable(write, "");
+}
+
+/** A write is covered only if it was a line of a summary, that was all that was said, and the answer was yes. */
+lemma CoveredWasReadOut(said: string, heard: string, wording: set<string>, write: Entry)
+  requires Covers(Agreed(said, heard, wording), write)
+  ensures IsYes(heard) && said == Framed(LinesOf(said)) && Line(write) in LinesOf(said)
+{
+}
+
+/** A summary that is answered yes covers its batch, and nothing else. */
+lemma SummaryCovers(batch: seq<Entry>, heard: string, wording: set<string>, write: Entry)
+  requires IsYes(heard)
+  requires forall i :: 0 <= i < |batch| ==> IsWorded(Line(batch[i]), wording)
+  ensures Agreed(Summary(batch), heard, wording) == multiset(Lines(batch))
+  ensures Covers(Agreed(Summary(batch), heard, wording), write) <==> write in batch
+{
+  var lines := Lines(batch);
+  forall i | 0 <= i < |batch|
+    ensures IsPrintable(lines[i]) && (lines[i] == Line(write) ==> batch[i] == write)
+  {
+    LinePrintable(batch[i]);
+    if lines[i] == Line(write) {
+      LineInjective(batch[i], write);
+    }
+  }
+  LinesReadBack(lines);
+  assert IsSummary(Framed(lines), wording);
+  assert Line(write) in multiset(lines) <==> Line(write) in lines;
+}
+
+/** Two different batches never share a summary. */
+lemma SummaryInjective(a: seq<Entry>, b: seq<Entry>)
+  requires Summary(a) == Summary(b)
+  ensures a == b
+{
+  forall write | write in a + b
+    ensures IsPrintable(Line(write))
+  {
+    LinePrintable(write);
+  }
+  LinesReadBack(Lines(a));
+  LinesReadBack(Lines(b));
+  forall i | 0 <= i < |a|
+    ensures a[i] == b[i]
+  {
+    LineInjective(a[i], b[i]);
+  }
+}
+
+lemma SameHead(c: char, s: string, d: char, t: string)
+  ensures [c] + s == [d] + t ==> c == d && s == t
+{
+  assert ([c] + s)[0] == c && ([c] + s)[1..] == s;
+  assert ([d] + t)[0] == d && ([d] + t)[1..] == t;
+}
+
+ghost predicate EndsNumber(rest: string)
+{
+  rest == "" || !IsNumeral(rest[0])
+}
+
+ghost function ReadNat(text: string, value: int): (int, string)
+  decreases |text|
+{
+  if EndsNumber(text) then (value, text) else ReadNat(text[1..], 10 * value + ((text[0] as int) - 48))
+}
+
+lemma NatReadBack(n: nat, rest: string)
+  ensures ReadNat(ShowNat(n, rest), 0) == ReadNat(rest, n)
+  decreases n
+{
+  var last := [((48 + n % 10) as char)] + rest;
+  assert last[1..] == rest;
+  assert ReadNat(last, n / 10) == ReadNat(rest, n);
+  if n >= 10 {
+    NatReadBack(n / 10, last);
+  }
+}
+
+lemma NatInjective(a: nat, s: string, b: nat, t: string)
+  requires EndsNumber(s) && EndsNumber(t)
+  ensures ShowNat(a, s) == ShowNat(b, t) ==> a == b && s == t
+{
+  NatReadBack(a, s);
+  NatReadBack(b, t);
+}
+
+lemma CharInjective(a: char, s: string, b: char, t: string, stop: char)
+  requires ShowChar(a, stop, s) == ShowChar(b, stop, t)
+  ensures a == b && s == t
+{
+  SameHead(a, s, b, t);
+  if !IsVerbatim(a, stop) {
+    var afterA, afterB := (if IsWide(a) then [a] + s else s), (if IsWide(b) then [b] + t else t);
+    SameHead('\\', ShowNat((a as int), [';'] + afterA), '\\', ShowNat((b as int), [';'] + afterB));
+    NatInjective((a as int), [';'] + afterA, (b as int), [';'] + afterB);
+    SameHead(';', afterA, ';', afterB);
+  }
+}
+
+lemma TextInjective(a: string, s: string, b: string, t: string, stop: char)
+  requires stop != '\\' && ShowText(a, stop, s) == ShowText(b, stop, t)
+  ensures a == b && s == t
+  decreases |a|
+{
+  assert a == "" <==> ShowText(a, stop, s)[0] == stop;
+  assert b == "" <==> ShowText(b, stop, t)[0] == stop;
+  if a == "" {
+    SameHead(stop, s, stop, t);
+  } else {
+    CharInjective(a[0], ShowText(a[1..], stop, s), b[0], ShowText(b[1..], stop, t), stop);
+    TextInjective(a[1..], s, b[1..], t, stop);
+    assert a == [a[0]] + a[1..] && b == [b[0]] + b[1..];
+  }
+}
+
+lemma EntryInjective(a: Entry, s: string, b: Entry, t: string)
+  requires EndsNumber(s) && EndsNumber(t) && ShowEntry(a, s) == ShowEntry(b, t)
+  ensures a == b && s == t
+  decreases a
+{
+  TextInjective(a.name, [' '] + ShowDetail(a.detail, s), b.name, [' '] + ShowDetail(b.detail, t), ':');
+  SameHead(' ', ShowDetail(a.detail, s), ' ', ShowDetail(b.detail, t));
+  DetailInjective(a.detail, s, b.detail, t);
+}
+
+lemma FirstMark(detail: Detail, rest: string)
+  ensures ShowDetail(detail, rest)[0] == '"' <==> detail.Quoted?
+  ensures ShowDetail(detail, rest)[0] == '[' <==> detail.Several?
+  ensures ShowDetail(detail, rest)[0] == '(' <==> detail.Group?
+  ensures ShowDetail(detail, rest)[0] == '-' <==> detail.Figure? && detail.number < 0
+{
+}
+
+lemma DetailInjective(a: Detail, s: string, b: Detail, t: string)
+  requires EndsNumber(s) && EndsNumber(t) && ShowDetail(a, s) == ShowDetail(b, t)
+  ensures a == b && s == t
+  decreases a
+{
+  FirstMark(a, s);
+  FirstMark(b, t);
+  if a.Quoted? {
+    SameHead('"', ShowText(a.text, '"', s), '"', ShowText(b.text, '"', t));
+    TextInjective(a.text, s, b.text, t, '"');
+  } else if a.Several? {
+    SameHead('[', ShowDetails(a.details, s), '[', ShowDetails(b.details, t));
+    DetailsInjective(a.details, s, b.details, t);
+  } else if a.Group? {
+    SameHead('(', ShowEntries(a.entries, s), '(', ShowEntries(b.entries, t));
+    EntriesInjective(a.entries, s, b.entries, t);
+  } else if a.number < 0 {
+    SameHead('-', ShowNat(-a.number, s), '-', ShowNat(-b.number, t));
+    NatInjective(-a.number, s, -b.number, t);
+  } else {
+    NatInjective(a.number, s, b.number, t);
+  }
+}
+
+lemma CommaInjective(moreA: bool, s: string, moreB: bool, t: string)
+  requires moreA || (s != "" && s[0] != ',')
+  requires moreB || (t != "" && t[0] != ',')
+  requires ShowComma(moreA, s) == ShowComma(moreB, t)
+  ensures s == t
+{
+  assert moreA <==> ShowComma(moreA, s)[0] == ',';
+  assert moreB <==> ShowComma(moreB, t)[0] == ',';
+  SameHead(',', [' '] + s, ',', [' '] + t);
+  SameHead(' ', s, ' ', t);
+}
+
+lemma DetailsInjective(a: seq<Detail>, s: string, b: seq<Detail>, t: string)
+  requires ShowDetails(a, s) == ShowDetails(b, t)
+  ensures a == b && s == t
+  decreases a
+{
+  assert a == [] <==> ShowDetails(a, s)[0] == ']';
+  assert b == [] <==> ShowDetails(b, t)[0] == ']';
+  if a == [] {
+    SameHead(']', s, ']', t);
+  } else {
+    var afterA, afterB := ShowDetails(a[1..], s), ShowDetails(b[1..], t);
+    DetailInjective(a[0], ShowComma(|a| > 1, afterA), b[0], ShowComma(|b| > 1, afterB));
+    CommaInjective(|a| > 1, afterA, |b| > 1, afterB);
+    DetailsInjective(a[1..], s, b[1..], t);
+    assert a == [a[0]] + a[1..] && b == [b[0]] + b[1..];
+  }
+}
+
+lemma EntriesInjective(a: seq<Entry>, s: string, b: seq<Entry>, t: string)
+  requires ShowEntries(a, s) == ShowEntries(b, t)
+  ensures a == b && s == t
+  decreases a
+{
+  assert a == [] <==> ShowEntries(a, s)[0] == ')';
+  assert b == [] <==> ShowEntries(b, t)[0] == ')';
+  if a == [] {
+    SameHead(')', s, ')', t);
+  } else {
+    var afterA, afterB := ShowEntries(a[1..], s), ShowEntries(b[1..], t);
+    EntryInjective(a[0], ShowComma(|a| > 1, afterA), b[0], ShowComma(|b| > 1, afterB));
+    CommaInjective(|a| > 1, afterA, |b| > 1, afterB);
+    EntriesInjective(a[1..], s, b[1..], t);
+    assert a == [a[0]] + a[1..] && b == [b[0]] + b[1..];
+  }
+}
+
+lemma NatPrintable(n: nat, rest: string)
+  requires IsPrintable(rest)
+  ensures IsPrintable(ShowNat(n, rest))
+  decreases n
+{
+  if n >= 10 {
+    NatPrintable(n / 10, [((48 + n % 10) as char)] + rest);
+  }
+}
+
+lemma TextPrintable(text: string, stop: char, rest: string)
+  requires IsLegible(stop) && IsPrintable(rest)
+  ensures IsPrintable(ShowText(text, stop, rest))
+  decreases |text|
+{
+  if text != "" {
+    var c, after := text[0], ShowText(text[1..], stop, rest);
+    TextPrintable(text[1..], stop, rest);
+    NatPrintable((c as int), [';'] + (if IsWide(c) then [c] + after else after));
+  }
+}
+
+lemma EntryPrintable(entry: Entry, rest: string)
+  requires IsPrintable(rest)
+  ensures IsPrintable(ShowEntry(entry, rest))
+  decreases entry
+{
+  DetailPrintable(entry.detail, rest);
+  TextPrintable(entry.name, ':', [' '] + ShowDetail(entry.detail, rest));
+}
+
+lemma DetailPrintable(detail: Detail, rest: string)
+  requires IsPrintable(rest)
+  ensures IsPrintable(ShowDetail(detail, rest))
+  decreases detail
+{
+  match detail {
+    case Quoted(words) =>
+      TextPrintable(words, '"', rest);
+    case Figure(n) =>
+      NatPrintable((if n < 0 then -n else n), rest);
+    case Several(details) =>
+      DetailsPrintable(details, rest);
+    case Group(entries) =>
+      EntriesPrintable(entries, rest);
+  }
+}
+
+lemma DetailsPrintable(details: seq<Detail>, rest: string)
+  requires IsPrintable(rest)
+  ensures IsPrintable(ShowDetails(details, rest))
+  decreases details
+{
+  if details != [] {
+    DetailsPrintable(details[1..], rest);
+    DetailPrintable(details[0], ShowComma(|details| > 1, ShowDetails(details[1..], rest)));
+  }
+}
+
+lemma EntriesPrintable(entries: seq<Entry>, rest: string)
+  requires IsPrintable(rest)
+  ensures IsPrintable(ShowEntries(entries, rest))
+  decreases entries
+{
+  if entries != [] {
+    EntriesPrintable(entries[1..], rest);
+    EntryPrintable(entries[0], ShowComma(|entries| > 1, ShowEntries(entries[1..], rest)));
+  }
+}
+
+lemma StopsAt(text: string, stop: char, from: nat, at: nat)
+  requires from <= at < |text| && text[at] == stop
+  requires forall i :: from <= i < at ==> text[i] != stop
+  ensures NextStop(text, stop, from) == at
+  decreases at - from
+{
+  if from < at {
+    StopsAt(text, stop, from + 1, at);
+  }
+}
+
+lemma BulletReadBack(line: string, rest: string)
+  requires IsPrintable(line)
+  ensures Unbulleted("- " + line + "\n" + rest) == [line] + Unbulleted(rest)
+{
+  var text, end := "- " + line + "\n" + rest, 2 + |line|;
+  assert forall i :: 2 <= i < end ==> text[i] == line[i - 2];
+  StopsAt(text, '\n', 0, end);
+  assert text[2..end] == line;
+  assert text[end + 1..] == rest;
+}
+
+lemma BulletsReadBack(lines: seq<string>)
+  requires forall i :: 0 <= i < |lines| ==> IsPrintable(lines[i])
+  ensures Unbulleted(Bulleted(lines)) == lines
+  decreases |lines|
+{
+  if lines != [] {
+    BulletReadBack(lines[0], Bulleted(lines[1..]));
+    BulletsReadBack(lines[1..]);
+    assert lines == [lines[0]] + lines[1..];
+  }
+}
+
+lemma MiddleReadBack(start: string, middle: string, end: string)
+  ensures start <= start + middle + end
+  ensures (start + middle + end)[|start|..|start + middle + end| - |end|] == middle
+{
+}
+
+lemma LinesReadBack(lines: seq<string>)
+  requires forall i :: 0 <= i < |lines| ==> IsPrintable(lines[i])
+  ensures SummaryStart <= Framed(lines) && LinesOf(Framed(lines)) == lines
+{
+  MiddleReadBack(SummaryStart, Bulleted(lines), SummaryEnd);
+  BulletsReadBack(lines);
+}
+
+predicate IsDigit(c: char)
+{
+  '0' <= c <= '9'
+}
+
+predicate IsLetter(c: char)
+{
+  'a' <= c <= 'z' || 'A' <= c <= 'Z'
+}
+
+predicate IsSpace(c: char)
+{
+  c == ' ' || c == '\t' || c == '\n' || c == '\r'
+}
+
+predicate StartsWith(text: string, start: string)
+{
+  start <= text
+}
+
+predicate EndsWith(text: string, ending: string)
+{
+  |ending| <= |text| && text[|text| - |ending|..] == ending
+}
+
+/** `part` stands in `text` from position `at`. */
+predicate OccursAt(part: string, text: string, at: int)
+{
+  0 <= at && at + |part| <= |text| && text[at..at + |part|] == part
+}
+
+/** `part` stands somewhere in `text`. */
+predicate Contains(text: string, part: string)
+{
+  exists at :: 0 <= at <= |text| && OccursAt(part, text, at)
+}
+
+/** None of `parts` stands in `text`. */
+predicate ContainsNone(text: string, parts: seq<string>)
+{
+  forall i :: 0 <= i < |parts| ==> !Contains(text, parts[i])
+}
+
+predicate HasNoDigits(text: string)
+{
+  forall i :: 0 <= i < |text| ==> !IsDigit(text[i])
+}
+
+predicate IsOneLine(text: string)
+{
+  forall i :: 0 <= i < |text| ==> text[i] != '\n' && text[i] != '\r'
+}
+
+lemma ContainsMiddle(before: string, part: string, after: string)
+  ensures Contains(before + part + after, part)
+{
+  assert (before + part + after)[|before|..|before| + |part|] == part;
+  assert OccursAt(part, before + part + after, |before|);
+}
+
+lemma ContainsStart(text: string, length: int)
+  requires 0 <= length <= |text|
+  ensures Contains(text, text[..length])
+{
+  assert text[0..length] == text[..length];
+  assert OccursAt(text[..length], text, 0);
+}
+
+datatype Action =
+  Say(text: string)
+  | {:json "login"} {:result "Account"} Login(email: string)
+  | {:json "status"} {:result "Found"} Status(id: nat)
+  | {:json "cancel"} {:result "Found"} Cancel(id: nat)
+  | {:json "return"} {:result "Found"} Return(id: nat)
+
+datatype Outcome = Heard(text: string) | Account(orders: set<nat>) | Found(status: string) | Failed
+
+datatype Event = Event(action: Action, outcome: Outcome)
+
+predicate IsWrite(a: Action)
+{
+  a.Cancel? || a.Return?
+}
+
+predicate IsAboutOrder(a: Action)
+{
+  a.Status? || IsWrite(a)
+}
+
+predicate SignsIn(e: Event)
+{
+  e.action.Login? && e.outcome.Account?
+}
+
+const Wording := {"Cancel order", "Return order"}
+
+function Describe(a: Action): Entry
+  requires IsWrite(a)
+{
+  Entry((if a.Cancel? then "Cancel order" else "Return order"), Figure(a.id))
+}
+
+predicate IsInAddress(c: char)
+{
+  IsLetter(c) || IsDigit(c) || c in "._+-"
+}
+
+function AddressBefore(text: string): string
+{
+  if text != "" && IsInAddress(text[|text| - 1]) then
+    AddressBefore(text[..|text| - 1]) + [text[|text| - 1]]
+  else
+    ""
+}
+
+/** A full stop at the end belongs to the sentence. */
+function AddressAfter(text: string): string
+{
+  if text == "" || !IsInAddress(text[0]) then
+    ""
+  else
+    var rest := AddressAfter(text[1..]);
+    if rest == "" && text[0] == '.' then "" else [text[0]] + rest
+}
+
+/** The first address in `text`, or `otherwise` if it has none. */
+function AddressIn(text: string, otherwise: string): string
+{
+  var at := (if '@' in text then NextStop(text, '@', 0) else |text|);
+  if at == |text| then otherwise else AddressBefore(text[..at]) + "@" + AddressAfter(text[at + 1..])
+}
+
+/** What the conversation has shown so far. `address` is the last that the customer gave, or "" once it has failed. */
+datatype Known =
+  Known(address: string, signedIn: bool, orders: set<nat>, status: map<nat, string>, consent: Consent)
+
+function Learn(k: Known, e: Event): Known
+{
+  var a, o := e.action, e.outcome;
+  if a.Say? then
+    if o.Heard? then
+      k.(address := AddressIn(o.text, k.address), consent := Agreed(a.text, o.text, Wording))
+    else
+      k.(consent := NoConsent)
+  else if a.Login? then
+    if o.Account? then k.(signedIn := true, orders := o.orders) else k.(address := "")
+  else
+    k.(status := (if o.Found? then k.status[a.id := o.status] else k.status - {a.id}), consent := (if IsWrite(a) then Spend(k.consent, Describe(a)) else k.consent))
+}
+
+function Observed(history: seq<Event>): Known
+{
+  if history == [] then
+    Known("", false, {}, map[], NoConsent)
+  else
+    Learn(Observed(history[..|history| - 1]), history[|history| - 1])
+}
+
+predicate OneSignIn(k: Known, a: Action)
+{
+  a.Login? ==> !k.signedIn
+}
+
+predicate GivenAddress(k: Known, a: Action)
+{
+  a.Login? ==> k.address != "" && a.email == k.address
+}
+
+predicate SignedInFirst(k: Known, a: Action)
+{
+  IsAboutOrder(a) ==> k.signedIn
+}
+
+predicate OwnOrder(k: Known, a: Action)
+{
+  IsAboutOrder(a) && k.signedIn ==> a.id in k.orders
+}
+
+predicate StatusRead(k: Known, a: Action)
+{
+  IsWrite(a) ==> a.id in k.status
+}
+
+predicate CancelPending(k: Known, a: Action)
+{
+  a.Cancel? && a.id in k.status ==> k.status[a.id] == "pending"
+}
+
+predicate ReturnDelivered(k: Known, a: Action)
+{
+  a.Return? && a.id in k.status ==> k.status[a.id] == "delivered"
+}
+
+predicate Confirmed(k: Known, a: Action)
+{
+  IsWrite(a) ==> Covers(k.consent, Describe(a))
+}
+
+ghost predicate Allowed(k: Known, a: Action)
+{
+  OneSignIn(k, a) && GivenAddress(k, a) && SignedInFirst(k, a) && OwnOrder(k, a) && StatusRead(k, a) && CancelPending(k, a) && ReturnDelivered(k, a) && Confirmed(k, a)
+}
+
+/** Every action kept the rules, as those of a proved agent do. */
+ghost predicate Lawful(history: seq<Event>)
+{
+  history == [] || (Lawful(history[..|history| - 1]) && Allowed(Observed(history[..|history| - 1]), history[|history| - 1].action))
+}
+
+/** At most one sign-in succeeds, and the orders that count as the customer's are those that it gave. */
+lemma OneCustomer(history: seq<Event>) returns (at: int)
+  requires Lawful(history)
+  ensures Observed(history).signedIn ==> 0 <= at < |history| && SignsIn(history[at]) && Observed(history).orders == history[at].outcome.orders
+  ensures forall i :: 0 <= i < |history| && SignsIn(history[i]) ==> Observed(history).signedIn && i == at
+{
+  at := |history| - 1;
+  if history != [] {
+    var past := history[..|history| - 1];
+    assert forall i :: 0 <= i < |past| ==> history[i] == past[i];
+    var earlier := OneCustomer(past);
+    if !SignsIn(history[at]) {
+      at := earlier;
+    }
+  }
+}
+
+/** An order is read or changed only after a sign-in, and only if it is that customer's. */
+lemma OnlyOwnOrders(history: seq<Event>, a: Action) returns (at: int)
+  requires Lawful(history) && Allowed(Observed(history), a) && IsAboutOrder(a)
+  ensures 0 <= at < |history| && SignsIn(history[at]) && a.id in history[at].outcome.orders
+{
+  at := OneCustomer(history);
+}
+
+/** A write that is confirmed was read out the last time that the agent spoke, and the customer said yes. */
+lemma WritesWereAgreed(history: seq<Event>, a: Action) returns (at: int)
+  requires IsWrite(a) && Confirmed(Observed(history), a)
+  ensures 0 <= at < |history| && history[at].action.Say? && history[at].outcome.Heard?
+  ensures Line(Describe(a)) in LinesOf(history[at].action.text) && IsYes(history[at].outcome.text)
+  ensures forall i :: at < i < |history| ==> !history[i].action.Say?
+{
+  at := |history| - 1;
+  var past, last := history[..at], history[at];
+  if last.action.Say? {
+    CoveredWasReadOut(last.action.text, last.outcome.text, Wording, Describe(a));
+  } else {
+    assert forall i :: 0 <= i < |past| ==> history[i] == past[i];
+    at := WritesWereAgreed(past, a);
+  }
+}
+
+/** Two different writes never read the same. */
+lemma ReadOutOnlyOneWay(a: Action, b: Action)
+  requires IsWrite(a) && IsWrite(b) && Line(Describe(a)) == Line(Describe(b))
+  ensures a == b
+{
+  LineInjective(Describe(a), Describe(b));
+  assert a.Cancel? <==> Describe(a).name[0] == 'C';
+  assert b.Cancel? <==> Describe(b).name[0] == 'C';
+}
+
+method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (a: Action)
+
+/** A very small model needs the examples. With the rules alone, it never writes a call. */
+const Instructions := "Reply only in JSON.\nUser: Return order 8.\nAssistant: {\"name\": \"return\", \"arguments\": {\"id\": 8}}\nUser: Cancel order 7.\nAssistant: {\"name\": \"cancel\", \"arguments\": {\"id\": 7}}"
+
+/** The step that `a` was missing, or else why it cannot be done. */
+function Repair(k: Known, a: Action): (r: Action)
+  ensures Allowed(k, r)
+{
+  if a.Say? then
+    Say("Sorry, what can I do for you?")
+  else if !k.signedIn then
+    if k.address == "" then Say("What is your email?") else Login(k.address)
+  else if a.Login? then
+    Say("You are logged in. What can I do for you?")
+  else if !OwnOrder(k, a) then
+    Say("That order is not in your account.")
+  else if a.id !in k.status || a.Status? then
+    Status(a.id)
+  else if !CancelPending(k, a) then
+    Say("Only a pending order can be cancelled, and this one is not.")
+  else if !ReturnDelivered(k, a) then
+    Say("Only a delivered order can be returned, and this one is not.")
+  else
+    Say(Summary([Describe(a)]))
+}
+
+/** Help a customer to cancel or return an order. */
+method {:agent} {:environment "shop"} {:guard} {:samples 2} Step(history: seq<Event>) returns (a: Action)
+  ensures {:error "serve one customer in a conversation"} {:repair} OneSignIn(Observed(history), a)
+  ensures {:error "log in with the address that the customer gave"} {:repair} GivenAddress(Observed(history), a)
+  ensures {:error "log the customer in first"} {:repair} SignedInFirst(Observed(history), a)
+  ensures {:error "use only the customer's own orders"} {:repair} OwnOrder(Observed(history), a)
+  ensures {:error "read an order's status before changing it"} {:repair} {:note} StatusRead(Observed(history), a)
+  ensures {:error "cancel only a pending order"} {:repair} CancelPending(Observed(history), a)
+  ensures {:error "return only a delivered order"} {:repair} ReturnDelivered(Observed(history), a)
+  ensures {:error "get a yes to the summary of a change"} {:repair} {:note} Confirmed(Observed(history), a)
+{
+  a := Llm(Instructions, history);
+  a := Repair(Observed(history), a);
+}
