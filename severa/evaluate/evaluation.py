@@ -1,32 +1,61 @@
-"""`severa eval`: measures an agent on examples, with its guards or without. It writes no bundle."""
+"""`severa eval`: measures an agent on examples or tasks, with its guards or without. It writes no bundle."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from severa.agents.agent import Agent, open_agent
 from severa.agents.bundle import TEST_ROWS
+from severa.agents.conversation import dialogue_of
 from severa.errors import DataError, UsageError
+from severa.evaluate.episodes import Attempt, play_tasks
 from severa.evaluate.figures import figures
+from severa.evaluate.selection import select_tasks
 from severa.evaluate.summary import summary
+from severa.evaluate.task_scores import TaskScores, scored
 from severa.evaluate.trials import Trial, choose_workers, losses, run_trials
 from severa.evaluate.unguarded import UnguardedMachine
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
-from severa.models.registry import ModelOptions, ModelSource
+from severa.models.registry import ModelOptions, ModelSource, open_chat
 from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
+from severa.tasks.environments.interface import Environment
+from severa.tasks.environments.play import MAX_STEPS
+from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, is_labelled, split_for
 
 INTERRUPTED = "interrupted"
 _SECONDS_BETWEEN_REPORTS = 5
+_STEPS_AN_EPISODE = 10
+
+Progress = Callable[[str], None]
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The options that only an environment takes. None is the default."""
+
+    customer: str | Callable[[str], str] | None
+    split: str | None
+    tasks: str | Sequence[str] | None
+    limit: int | None
+    trials: int | None
+    max_steps: int | None
+
+    def __post_init__(self) -> None:
+        for name in ("limit", "trials", "max_steps"):
+            if (count := getattr(self, name)) is not None and not (isinstance(count, int) and count >= 1):
+                raise UsageError(f"`{name}` must be a whole number, 1 or more")
 
 
 @dataclass(frozen=True)
@@ -76,29 +105,92 @@ def evaluate_agent(
     max_calls: int | None = None,
     max_tokens: int | None = None,
     cache: bool = True,
-    progress: Callable[[str], None] = lambda message: None,
-) -> Evaluation:
+    progress: Progress = lambda message: None,
+    environment: str | None = None,
+    customer: str | Callable[[str], str] | None = None,
+    split: str | None = None,
+    tasks: str | Sequence[str] | None = None,
+    limit: int | None = None,
+    trials: int | None = None,
+    max_steps: int | None = None,
+) -> Evaluation | TaskScores:
     """Measure a bundle or a program on `data`, or else on the part of its spec's data that nothing learns from.
 
-    At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples that were finished.
+    An agent with an environment plays its tasks instead, as the arguments from `environment` on say, and `data` is
+    where that environment's files are.
+
+    At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples or episodes that were finished.
     """
     if isinstance(path, Agent):
         raise UsageError("pass the path of the bundle, and its models as `models`, not a loaded agent")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
+    plan, place = _Plan(customer, split, tasks, limit, trials, max_steps), Path(data) if data else None
     loaded = open_agent(Path(path), models or {}, options)
     machine = UnguardedMachine(loaded.program, loaded.folder) if unguarded else loaded.machine
-    examples = _examples(loaded, Path(data) if data else None, progress)
-    loss = loss_for(loaded.program, loaded.folder) if is_labelled(loaded.program, examples) else None
-    started = time.perf_counter()
-    trials, stopped = _run(machine, loaded, examples, choose_workers(loaded.program, workers, max_calls), progress)
-    seconds = time.perf_counter() - started
+    done: Evaluation | TaskScores
+    if name := environment or environment_name(loaded.program):
+        loaded.conversation()  # refuses an agent that holds none
+        threads = choose_workers(loaded.program, workers, max_calls and max_calls // _STEPS_AN_EPISODE)
+        done = _on_tasks(
+            machine, loaded, open_environment(name, loaded.folder, place), plan, options, threads, progress
+        )
+    elif given := [option for option, value in vars(plan).items() if value is not None]:
+        raise UsageError(
+            f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"
+            "  help: name one with `--environment NAME`"
+        )
+    else:
+        done = _on_examples(machine, loaded, place, choose_workers(loaded.program, workers, max_calls), progress)
+    done.figures.update(calls=options.meter.calls, cached=options.meter.cached)
+    return done
+
+
+def _on_examples(machine: Machine, agent: Agent, data: Path | None, workers: int, progress: Progress) -> Evaluation:
+    def fault(trial: Trial) -> str:
+        return f"line {trial.example.line}: {trial.error}" if trial.error and not trial.breaches else ""
+
+    examples = _examples(agent, data, progress)
+    loss = loss_for(agent.program, agent.folder) if is_labelled(agent.program, examples) else None
+    running = run_trials(machine, agent.models, examples, workers)
+    trials, course = _gather(running, f"{len(examples)} examples", fault, progress)
     each = losses(machine, loss, trials) if loss else []
-    about = {"agent": loaded.name, "unguarded": unguarded, "stopped": stopped, "seconds": seconds}
-    paid = {"calls": options.meter.calls, "cached": options.meter.cached}
-    return Evaluation({**about, **figures(trials, loss, each), **paid}, trials, each)
+    about = {"agent": agent.name, "unguarded": isinstance(machine, UnguardedMachine), **course}
+    return Evaluation({**about, **figures(trials, loss, each)}, trials, each)
 
 
-def _examples(agent: Agent, data: Path | None, progress: Callable[[str], None]) -> list[Example]:
+def _on_tasks(
+    machine: Machine,
+    agent: Agent,
+    environment: Environment,
+    plan: _Plan,
+    options: ModelOptions,
+    workers: int,
+    progress: Progress,
+) -> TaskScores:
+    def fault(attempt: Attempt) -> str:
+        episode = attempt.episode
+        return f"task {attempt.task.id}: {episode.error}" if episode.error and not episode.breaches else ""
+
+    chosen = select_tasks(environment, plan.split, plan.tasks, plan.limit)
+    tasks, trials = [task for own in chosen.values() for task in own], plan.trials or 1
+    chat = open_chat(plan.customer, agent.folder, options) if plan.customer else None
+    if chat and (blank := [task.id for task in tasks if not task.scenario]):
+        raise UsageError(f"task {blank[0]} has no scenario for a model to play\n  help: leave out `--customer`")
+    steps = plan.max_steps or MAX_STEPS
+    running = play_tasks(
+        machine, agent.models, environment, tasks, trials=trials, customer=chat, workers=workers, max_steps=steps
+    )
+    attempts, course = _gather(running, f"{len(tasks) * trials} episodes", fault, progress)
+    done = scored(machine, environment, attempts, scripted=chat is None)
+    played = Counter(split for split, own in chosen.items() for task in own if task.id in done.figures["by_task"])
+    if seen := played.total() - played["test"]:
+        done.figures["notes"].append(f"training and search may have seen {seen} of these tasks")
+    customer = plan.customer if isinstance(plan.customer, str) else "callable" if chat else "scripted"
+    done.figures.update(course, splits=dict(played), trials=trials, customer=customer)
+    return done
+
+
+def _examples(agent: Agent, data: Path | None, progress: Progress) -> list[Example]:
     if data is None and TEST_ROWS in agent.manifest.get("files", ()):
         data = agent.folder / TEST_ROWS
     if data is not None:
@@ -108,25 +200,28 @@ def _examples(agent: Agent, data: Path | None, progress: Callable[[str], None]) 
     if test := split_for(agent.program, examples).test:
         return test
     cause = "its data was too small to set any aside" if data_file(agent.program) else "its spec names no data"
-    raise DataError(f"`{agent.name}` has no test examples: {cause}\n  help: name some with `--data FILE`")
+    other = ", or an environment with `--environment NAME`" * bool(dialogue_of(agent.machine))
+    raise DataError(f"`{agent.name}` has no test examples: {cause}\n  help: name some with `--data FILE`{other}")
 
 
-def _run(
-    machine: Machine, agent: Agent, examples: Sequence[Example], workers: int, progress: Callable[[str], None]
-) -> tuple[list[Trial], str]:
-    """The trials in the order of the data, and why they are not all there, if they are not."""
-    done: dict[int, Trial] = {}
-    stopped, reported = "", time.monotonic()
+def _gather(
+    running: Iterator[tuple[int, Result]], whole: str, fault: Callable[[Result], str], progress: Progress
+) -> tuple[list[Result], dict[str, Any]]:
+    """The results in their order; how long they took; and why they are not all there, if they are not."""
+    done: dict[int, Result] = {}
+    started = reported = time.perf_counter()
+    stopped, warned = "", False
     try:
-        for position, trial in run_trials(machine, agent.models, examples, workers):
-            if trial.error and not trial.breaches and not any(other.error for other in done.values()):
-                progress(f"warning: line {trial.example.line}: {trial.error}")
-            done[position] = trial
-            if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
-                reported = time.monotonic()
-                progress(f"{len(done)} of {len(examples)} examples")
+        for position, result in running:
+            done[position] = result
+            if not warned and fault(result):
+                warned = True
+                progress(f"warning: {fault(result)}")
+            if time.perf_counter() - reported > _SECONDS_BETWEEN_REPORTS:
+                reported = time.perf_counter()
+                progress(f"{len(done)} of {whole}")
     except (BudgetSpent, KeyboardInterrupt) as stop:
         if not done:
             raise
         stopped = str(stop) if isinstance(stop, BudgetSpent) else INTERRUPTED
-    return [done[position] for position in sorted(done)], stopped
+    return [done[position] for position in sorted(done)], {"stopped": stopped, "seconds": time.perf_counter() - started}

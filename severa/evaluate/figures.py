@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from severa.evaluate.intervals import mean_interval, share_interval
@@ -13,7 +14,7 @@ from severa.runtime.trace import NO_USAGE, GuardCall, Trace
 from severa.tasks.losses import Loss
 
 Calls = Sequence[Sequence[GuardCall]]
-"""The guard calls of each example."""
+"""The guard calls of each example or task."""
 
 
 def figures(trials: Sequence[Trial], loss: Loss | None, each: Sequence[float]) -> dict[str, Any]:
@@ -21,8 +22,7 @@ def figures(trials: Sequence[Trial], loss: Loss | None, each: Sequence[float]) -
     broken = [int(bool(trial.breaches)) for trial in trials]
     usage = sum((trial.trace.usage for trial in trials), NO_USAGE)
     seconds = [trial.seconds for trial in trials]
-    sites = sorted({call.site for own in calls for call in own})
-    quality, rates = _quality(loss, each), _rates(calls)
+    quality, rates = _quality(loss, each), guard_figures(calls)
     intervals = {
         **quality.pop("intervals"),
         "violation_rate": share_interval(broken, [1] * len(trials)),
@@ -42,8 +42,14 @@ def figures(trials: Sequence[Trial], loss: Loss | None, each: Sequence[float]) -
         "tokens_an_example": (usage.input_tokens + usage.output_tokens) / len(trials),
         "seconds_an_example": math.fsum(seconds) / len(trials),
         "intervals": intervals,
-        "guards": [_guard(site, [[call for call in own if call.site == site] for own in calls]) for site in sites],
     }
+
+
+def guard_figures(calls: Calls) -> dict[str, Any]:
+    """The rates over all guards, and for each call site."""
+    sites = sorted({call.site for own in calls for call in own})
+    each = [_guard(site, [[call for call in own if call.site == site] for own in calls]) for site in sites]
+    return {**_rates(calls), "guards": each}
 
 
 def _tokens(trace: Trace) -> int:
@@ -67,22 +73,34 @@ def _shares(calls: Calls, **tests: Callable[[GuardCall], bool]) -> dict[str, Any
 
 
 def _rates(calls: Calls) -> dict[str, Any]:
-    every = [call for own in calls for call in own]
-    rates = _shares(
-        calls,
-        first_try_rate=lambda call: call.first_try,
-        fallback_rate=lambda call: call.fell_back,
-        repair_rate=lambda call: call.repaired,
-    )
-    counts = {"guard_calls": len(every), "samples": sum(len(call.samples) for call in every)}
-    return {**counts, **rates, "first_try_rate": Trace(every).first_try_rate}
+    asked = _asked(calls)
+    tries = [call for own in asked for call in own]
+    first = _shares(asked, first_try_rate=lambda call: call.first_try)
+    rest = _shares(calls, fallback_rate=lambda call: call.fell_back, repair_rate=lambda call: call.repaired)
+    counts = {
+        "guard_calls": sum(map(len, calls)),
+        "asked": len(tries),
+        "samples": sum(len(call.samples) for call in tries),
+    }
+    return {**counts, **_joined(first, rest), "first_try_rate": Trace(tries).first_try_rate}
+
+
+def _asked(calls: Calls) -> Calls:
+    """The calls in which the model was asked, with its samples alone. A queued one was proposed at an earlier step."""
+    fresh = [[replace(c, samples=[sample for sample in c.samples if not sample.queued]) for c in own] for own in calls]
+    return [[call for call in own if call.samples] for own in fresh]
+
+
+def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    return {**one, **other, "intervals": one["intervals"] | other["intervals"]}
 
 
 def _guard(site: str, calls: Calls) -> dict[str, Any]:
     rejected = [sample for own in calls for call in own for sample in call.samples if not sample.accepted]
     reasons = {sample.clause: sample.reason for sample in reversed(rejected)}
+    asked = _asked(calls)
     clauses = [
-        {"clause": clause, "reason": reasons[clause], "rejections": count, **_clause(clause, calls)}
+        {"clause": clause, "reason": reasons[clause], "rejections": count, **_clause(clause, calls, asked)}
         for clause, count in Counter(sample.clause for sample in rejected).most_common()
     ]
     return {
@@ -93,9 +111,8 @@ def _guard(site: str, calls: Calls) -> dict[str, Any]:
     }
 
 
-def _clause(clause: str, calls: Calls) -> dict[str, Any]:
-    return _shares(
-        calls,
-        first_try_rejection_rate=lambda call: any(sample.clause == clause for sample in call.samples[:1]),
-        fallback_rate=lambda call: call.fell_back and call.samples[-1].clause == clause,
+def _clause(clause: str, calls: Calls, asked: Calls) -> dict[str, Any]:
+    return _joined(
+        _shares(asked, first_try_rejection_rate=lambda call: call.samples[0].clause == clause),
+        _shares(calls, fallback_rate=lambda call: call.fell_back and call.samples[-1].clause == clause),
     )

@@ -12,7 +12,7 @@ _RESAMPLES = 1_000
 _LARGE = 2_000
 
 
-def share_interval(hits: Sequence[int], totals: Sequence[int]) -> Interval:
+def share_interval(hits: Sequence[float], totals: Sequence[int]) -> Interval:
     """Wilson's interval for `sum(hits) / sum(totals)`, with one entry for each example.
 
     Calls made for one example tend to go the same way, so they count for only as much as their spread shows.

@@ -11,6 +11,7 @@ from severa.lang.program import Program
 from severa.lang.source import suggestion
 from severa.runtime.guards import describe_error
 from severa.runtime.imports import import_callable
+from severa.tasks.environments.foreign import ForeignEnvironment
 from severa.tasks.environments.interface import Environment
 
 _GENERATED = {"shop": "Shop", "preferences": "Preferences"}
@@ -28,7 +29,7 @@ def open_environment(name: str, folder: Path, data: Path | None = None) -> Envir
     kind, _, suffix = name.partition(":")
     if kind == "python":
         module, _, maker = suffix.partition(":")
-        return _make(name, _import(name, module, maker, folder), *[data] if data else [])
+        return ForeignEnvironment(_make(name, _import(name, module, maker, folder), *[data] if data else []))
     if kind == "tau2" and name in _NAMES:
         from severa.tasks.environments.tau2.environment import Tau2
 

@@ -1,0 +1,73 @@
+"""How well an agent did on the tasks of an environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from severa.evaluate.episode_figures import episode_figures
+from severa.evaluate.episodes import Attempt, play_tasks
+from severa.evaluate.summary import episode_summary
+from severa.evaluate.unguarded import UnguardedMachine
+from severa.models.chat import Chat
+from severa.runtime.guards import Model
+from severa.runtime.machine import Machine
+from severa.tasks.environments.interface import Environment, Task
+from severa.tasks.environments.play import MAX_STEPS
+
+
+@dataclass(frozen=True)
+class TaskScores:
+    figures: dict[str, Any]
+    attempts: Sequence[Attempt]
+
+    @property
+    def score(self) -> float:
+        return float(self.figures["score"])
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a guarded agent broke a contract, or if every episode ended in an error."""
+        broke = self.figures["violations"] and not self.figures["unguarded"]
+        return int(bool(broke) or self.figures["errors"] == len(self.attempts))
+
+    def to_json(self) -> dict[str, Any]:
+        return self.figures
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [attempt.to_json() for attempt in self.attempts]
+
+    def __str__(self) -> str:
+        return episode_summary(self.figures)
+
+
+def score_tasks(
+    machine: Machine,
+    models: Mapping[str, Model],
+    environment: Environment,
+    tasks: Sequence[Task],
+    *,
+    trials: int = 1,
+    customer: Chat | None = None,
+    workers: int = 1,
+    max_steps: int = MAX_STEPS,
+) -> TaskScores:
+    """Needs at least one task. A `ModelError` stops it; any other error ends one episode, which scores 0."""
+    played = play_tasks(
+        machine, models, environment, tasks, trials=trials, customer=customer, workers=workers, max_steps=max_steps
+    )
+    return scored(machine, environment, [attempt for _, attempt in sorted(played)], scripted=customer is None)
+
+
+def scored(machine: Machine, environment: Environment, attempts: Sequence[Attempt], *, scripted: bool) -> TaskScores:
+    notes = [*getattr(environment, "notes", ())]
+    if scripted:
+        notes.append("the customer is scripted, so scores cannot be compared with those from a model or a person")
+    about = {
+        "agent": machine.method().name,
+        "environment": environment.name,
+        "unguarded": isinstance(machine, UnguardedMachine),
+        "notes": notes,
+    }
+    return TaskScores({**about, **episode_figures(attempts)}, attempts)

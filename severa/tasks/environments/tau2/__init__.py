@@ -1,0 +1,1 @@
+"""The retail and airline domains of τ²-bench, over its data files."""
