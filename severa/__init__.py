@@ -28,16 +28,21 @@ from severa.version import __version__
 
 if TYPE_CHECKING:
     from severa.agents.agent import Agent, load
+    from severa.agents.conversation import Conversation
     from severa.diagnose.audit import audit
+    from severa.diagnose.replay import replay
     from severa.diagnose.verification import verify
     from severa.evaluate.evaluation import evaluate_agent
+    from severa.models.chat import Call
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
 
 __all__ = [
     "Agent",
     "BundleError",
+    "Call",
     "ContractError",
+    "Conversation",
     "DafnyError",
     "Data",
     "DataError",
@@ -54,6 +59,7 @@ __all__ = [
     "audit",
     "evaluate_agent",
     "load",
+    "replay",
     "synthesize",
     "to_json",
     "verify",
@@ -63,6 +69,9 @@ _HOMES = {
     "Agent": "agents.agent",
     "load": "agents.agent",
     "audit": "diagnose.audit",
+    "replay": "diagnose.replay",
+    "Conversation": "agents.conversation",
+    "Call": "models.chat",
     "verify": "diagnose.verification",
     "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from severa.errors import UsageError
 from severa.lang.types import STRING, Type
@@ -18,8 +17,12 @@ from severa.runtime.forms import Variant
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import Data, dumps, to_json
 
+T = TypeVar("T")
 Move = str | Call
 """Speech, or a tool call."""
+
+_KIND = "@kind"
+"""The JSON name for a tool's argument `kind`, since in an action's own JSON form that key holds the constructor."""
 
 _ERROR = re.compile(r"\s*(\w*(error|exception)\s*(:|$)|error\b)", re.IGNORECASE)
 
@@ -70,7 +73,7 @@ class Dialogue:
         return {_tool_name(v): v for v in self.forms.variants(self.action).values() if v.name != "Say"}
 
     def tools(self) -> tuple[Tool, ...]:
-        return tuple(Tool(name, object_schema(self.forms, outer_fields(v))) for name, v in self.actions.items())
+        return tuple(Tool(name, object_schema(self.forms, _outside(outer_fields(v)))) for name, v in self.actions.items())
 
     def read(self, move: Move) -> Data:
         """The action that a move asks for. Raises `Mismatch`."""
@@ -85,7 +88,7 @@ class Dialogue:
             arguments = None
         if not isinstance(arguments, dict):
             raise Mismatch(f"the arguments of `{move.name}` are not a valid JSON object")
-        return self.checked(arguments | {"kind": variant.form.kind})
+        return self.checked(arguments | {_KIND: arguments.get("kind"), "kind": variant.form.kind})
 
     def checked(self, action: object) -> Data:
         """Raises `Mismatch`."""
@@ -93,12 +96,13 @@ class Dialogue:
         return checked
 
     def move(self, action: Data) -> Move:
-        """Arguments that are `None` are left out."""
-        if action.constructor == "Say":
-            return _content(action)
+        return _content(action) if action.constructor == "Say" else self._call(action)
+
+    def _call(self, action: Data) -> Call:
+        """Fields that are `None` are left out."""
         form = self.forms.variants(self.action)[action.constructor].form
-        arguments = zip(form.fields, to_json(list(action.fields.values())), strict=True)
-        return Call(form.kind, dumps({name: value for name, value in arguments if value is not None}))
+        arguments = zip(form.fields, to_json(list(action.fields.values()), sparse=True), strict=True)
+        return Call(form.kind, dumps(_outside({name: value for name, value in arguments if value is not None})))
 
     # Outcomes
 
@@ -111,9 +115,7 @@ class Dialogue:
 
     def outcome_of(self, action: Data, reply: str) -> Data:
         """What a tool's reply stands for. Raises `Mismatch` if it neither decodes nor reads as an error."""
-        variant, parsed = self.forms.variants(self.outcome)[self._results[action.constructor]], []
-        with suppress(ValueError):
-            parsed.append(read_value(reply))
+        variant, parsed = self.forms.variants(self.outcome)[self._results[action.constructor]], _parsed(reply)
         types = list(variant.fields.values())
         holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]
         if _is_error(parsed[0] if parsed else reply, {name for holder in holders for name in holder.form.fields}):
@@ -137,9 +139,8 @@ class Dialogue:
                     yield Message("assistant", said)
                 yield Message("user", _content(outcome) if outcome.constructor == "Heard" else _written(outcome))
             else:
-                variant = self.forms.variants(self.action)[action.constructor]
-                arguments = dict(zip(variant.form.fields, action.fields.values(), strict=True))
-                yield Message("assistant", "", Call(_tool_name(variant), dumps(to_json(arguments))))
+                name = _tool_name(self.forms.variants(self.action)[action.constructor])
+                yield Message("assistant", "", replace(self._call(action), name=name))
                 expected = self._results[action.constructor]
                 yield Message("tool", _content(outcome) if outcome.constructor == expected else _written(outcome))
 
@@ -153,6 +154,23 @@ class Dialogue:
 
 def _data(variant: Variant, parts: Sequence[object]) -> Data:
     return Data(variant.name, dict(zip(variant.fields, parts, strict=True)), variant.form)
+
+
+def reads_as_error(reply: str) -> bool:
+    """For the reply of a tool that the program does not know."""
+    return _is_error([*_parsed(reply), reply][0], set())
+
+
+def _parsed(reply: str) -> list[Any]:
+    """The reply's value if it is JSON, else nothing."""
+    try:
+        return [read_value(reply)]
+    except ValueError:
+        return []
+
+
+def _outside(arguments: dict[str, T]) -> dict[str, T]:
+    return {"kind" if name == _KIND else name: value for name, value in arguments.items()}
 
 
 def _is_error(reply: object, declared: set[str]) -> bool:

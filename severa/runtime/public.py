@@ -77,8 +77,10 @@ class Data:
         return f"{self.constructor}({fields})" if fields else self.constructor
 
 
-def to_json(value: Any, *, rounded: bool = False) -> Any:
+def to_json(value: Any, *, rounded: bool = False, sparse: bool = False) -> Any:
     """The JSON form of a value that an agent returned. With `rounded`, a real is the nearest float, if it has one.
+
+    With `sparse`, a datatype's fields that are `None` are left out.
 
     >>> to_json([Fraction(1, 4), Fraction(1, 3), frozenset({2, 1})])
     [0.25, '1/3', [1, 2]]
@@ -89,12 +91,13 @@ def to_json(value: Any, *, rounded: bool = False) -> Any:
         case Fraction():
             return _real(value, rounded)
         case Data():
-            return _datatype(value._form, [to_json(part, rounded=rounded) for part in value.fields.values()])
+            parts = [to_json(part, rounded=rounded, sparse=sparse) for part in value.fields.values()]
+            return _datatype(value._form, parts, sparse)
         case Counter():
             items = sorted(value.elements(), key=_order)
         case Mapping() if not isinstance(value, PairMap) and all(isinstance(key, str) for key in value):
             keys = sorted(value) if isinstance(value, Map) else value
-            return {key: to_json(value[key], rounded=rounded) for key in keys}
+            return {key: to_json(value[key], rounded=rounded, sparse=sparse) for key in keys}
         case Mapping():
             items = sorted(value.items(), key=_order)
         case set() | frozenset():
@@ -103,7 +106,7 @@ def to_json(value: Any, *, rounded: bool = False) -> Any:
             items = list(value)
         case _:
             raise UsageError(f"a Python {type(value).__name__} is not a value that an agent can take or return")
-    return [to_json(item, rounded=rounded) for item in items]
+    return [to_json(item, rounded=rounded, sparse=sparse) for item in items]
 
 
 def dumps(form: Any, *, plain: bool = False) -> str:
@@ -140,10 +143,11 @@ def _real(number: Fraction, rounded: bool) -> float | int | str:
     return number.numerator if number.denominator == 1 else f"{digits(number.numerator)}/{digits(number.denominator)}"
 
 
-def _datatype(form: Form, fields: list[Any]) -> Any:
+def _datatype(form: Form, fields: list[Any], sparse: bool) -> Any:
     if form.nullable or not fields:
         return fields[0] if fields else None if form.nullable else form.kind
-    return ({"kind": form.kind} if form.tagged else {}) | dict(zip(form.fields, fields, strict=True))
+    named = {name: part for name, part in zip(form.fields, fields, strict=True) if part is not None or not sparse}
+    return ({"kind": form.kind} if form.tagged else {}) | named
 
 
 def _order(value: Any) -> Any:

@@ -241,3 +241,12 @@ def test_other_agents_are_refused():
     unmarked = TYPES.replace('{:result "Done"} ', "") + "method {:agent} Step(h: seq<Event>) returns (a: Action)"
     with pytest.raises(UsageError, match="`Burn` does not say"):
         Conversation(Machine(program_of(unmarked)), {})
+
+
+def test_an_argument_may_be_called_kind_and_nested_absent_fields_are_left_out():
+    types = TYPES.replace("Pay(amount: real, memo: Option<string>)", 'Pay({:json "@kind"} way: string, slip: Slip)')
+    types += "datatype Slip = Slip(lines: seq<Option<int>>, memo: Option<string>)\n"
+    talk = Conversation(Machine(program_of(types + "method {:agent} Step(h: seq<Event>) returns (a: Action)")), {})
+    move = Call("pay", '{"kind": "cash", "slip": {"lines": [null, 1]}}')
+    assert talk.dialogue.move(talk.dialogue.read(move)) == move
+    assert list(talk.dialogue.tools()[-1].parameters["properties"]) == ["kind", "slip"]
