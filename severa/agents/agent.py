@@ -116,6 +116,11 @@ def load(path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None 
 def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> Agent:
     if not isinstance(models, Mapping):
         raise UsageError('`models` must be a dict by the names of the model methods, such as {"Llm": ...}')
+    return Agent(*open_bundle(place), models, options)
+
+
+def open_bundle(place: Path) -> tuple[Bundle, Path]:
+    """A bundle, or a program that is proved now, and the folder that it lies in."""
     try:
         is_folder = place.is_dir()
     except (OSError, ValueError) as error:
@@ -124,11 +129,11 @@ def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOpt
         bundle = read_bundle(place)
         if (place / SPEC).exists():
             read_as_placed(place / PROGRAM)  # refuses a program that does not hold the spec beside it
-        return Agent(bundle, place.absolute(), models, options)
+        return bundle, place.absolute()
     if is_folder and not (place / PROGRAM).exists():
         raise BundleError(f"{place} is not a bundle: it has no {MANIFEST}\n  help: `severa synthesize` writes one")
     file = place / PROGRAM if is_folder else place
-    return Agent(_proved(file), file.parent.absolute(), models, options)
+    return _proved(file), file.parent.absolute()
 
 
 def _proved(file: Path) -> Bundle:

@@ -27,6 +27,7 @@ from severa.version import __version__
 
 BUNDLE_FORMAT = 2
 """Only a bundle with adapters is written in it, so that a severa that would ignore them refuses it. Others are 1."""
+HISTORY_FORMAT = 1
 MANIFEST, WEIGHTS = "manifest.json", "weights.json"
 HISTORY, TEST_ROWS = "history.json", "test.jsonl"
 
@@ -78,6 +79,16 @@ def matches_proof(manifest: Mapping[str, Any], source: Source) -> bool:
 def read_weights(folder: Path) -> Weights:
     """Any weights are safe, so they are not held to their hash."""
     return _read_object(folder / WEIGHTS) if (folder / WEIGHTS).exists() else {}
+
+
+def read_history(path: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """The bundle's history, or a blank one."""
+    if HISTORY not in manifest.get("files", ()) or not (path / HISTORY).exists():
+        return {"format": HISTORY_FORMAT}
+    history = _read_object(path / HISTORY)
+    if not isinstance(history.get("training", []), list):
+        raise BundleError(f"{path / HISTORY} is damaged: its `training` should be a list")
+    return history
 
 
 def read_adapters(path: Path, manifest: Mapping[str, Any]) -> Adapters:

@@ -1,0 +1,1 @@
+"""GRPO on guarded agents, through TRL and peft. docs/training.md describes it."""

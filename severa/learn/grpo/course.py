@@ -1,0 +1,210 @@
+"""What each step teaches, and what has been measured so far. Every process holds the same copy of it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+from severa.errors import ModelError
+from severa.learn.grpo.credit import Group, Lesson, Rollout
+from severa.learn.grpo.figures import figures, improves, worded
+from severa.learn.grpo.rollouts import Runner
+from severa.learn.signals.collapse import CollapseWatch
+from severa.learn.signals.outlook import SignalWatch, outlook
+from severa.learn.signals.snr import select
+from severa.runtime.guards import Model
+
+_GROUPS_FOR_OUTLOOK = 24
+
+
+@dataclass
+class Record:
+    """All that a checkpoint must hold of a course, beside weights. It is plain JSON."""
+
+    step: int = 0
+    updates: int = 0
+    violations: int = 0
+    before: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By the part of the data."""
+    best: dict[str, float] = field(default_factory=dict)
+    best_step: int = 0
+    stopped: str = ""
+    notes: list[str] = field(default_factory=list)
+    first_rewards: list[list[float]] = field(default_factory=list)
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Course:
+    def __init__(self, runner: Runner, teachers: Mapping[str, Model], progress: Callable[[str], None]) -> None:
+        self.runner, self.teachers, self.progress = runner, teachers, progress
+        self.recipe, self.policy, self.work = runner.recipe, runner.policy, runner.work
+        self.record, self.best_weights = Record(), self.policy.weights()
+        self.signal, self.collapse = SignalWatch(self.recipe.filter), CollapseWatch(self.recipe.collapse)
+        self.measured: dict[str, Any] = {}
+        """The metrics of the step under way."""
+
+    @property
+    def warming(self) -> bool:
+        return self.record.step <= self.recipe.warm_start.steps
+
+    @property
+    def over(self) -> bool:
+        return bool(self.record.stopped) or self.record.step >= self.recipe.all_steps
+
+    def begin(self) -> dict[str, Any]:
+        """Measure the agent as it is given. Returns the metrics of step 0."""
+        self.measured = {"step": 0, "phase": "start"}
+        self.record.best = self.record.before["validation"] = self._validate()
+        if test := self.examine("test"):
+            self.record.before["test"] = test
+        return self.measured
+
+    def next_lessons(self) -> list[list[Lesson]]:
+        """Run the next step's rollouts. Returns the lessons of each group that is kept."""
+        self.record.step += 1
+        self.measured = {"step": self.record.step, "phase": "warm_start" if self.warming else "grpo"}
+        with self.timing("generation"):
+            groups = self._roll_out()
+        rollouts = [rollout for group in groups for rollout in group]
+        rows = [attempt.row for rollout in rollouts for attempt in rollout.attempts]
+        if not rows and not self.record.updates and (trouble := next((r.trouble for r in rollouts if r.trouble), "")):
+            raise ModelError(f"no run gave a sample to learn from: {trouble}")
+        self._note_figures("rollouts", figures(rollouts))
+        tokens = sum(len(row.written) for row in rows)
+        self.measured |= {"rollouts/tokens": tokens, "rollouts/entropy": sum(r.entropy for r in rows) / max(tokens, 1)}
+        lessons = self._imitations(groups) if self.warming else self._advantages(groups)
+        self.record.updates += bool(lessons)
+        self.measured["update/samples"] = sum(map(len, lessons))
+        return lessons
+
+    def end_step(self) -> None:
+        record, recipe, found = self.record, self.recipe, self.measured
+        kept = f"kept {found.get('snr/kept_groups', 0)} of {recipe.rollouts.groups} groups"
+        taught = f"warm start on {found['update/samples']} samples" if self.warming else kept
+        rates = f"score {found['rollouts/score']:.3g}, first try {found['rollouts/first_try_rate']:.0%}"
+        self.progress(f"step {record.step} of {recipe.all_steps}: {rates}, {taught}, {found['time/step']:.1f} s")
+        record.stopped = self.signal.reason_to_stop
+        if self.over or record.step % recipe.validation.every == 0 or record.step == recipe.warm_start.steps:
+            now = self._validate()
+            if improves(now, record.best, record.before["validation"]):
+                record.best, record.best_step, self.best_weights = now, record.step, self.policy.weights()
+
+    def examine(self, part: str) -> dict[str, float] | None:
+        settings = self.recipe.validation
+        items = self.work.sample(part, settings.size if part == "validation" else settings.test_size)
+        if not items:
+            return None
+        rollouts = _shared(items, lambda own: dict(zip(own, self.runner.examine([*own.values()]), strict=True)))
+        return figures(rollouts)
+
+    def note(self, text: str) -> None:
+        self.record.notes.append(text)
+        self.progress(text)
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        wall, cpu = time.perf_counter(), time.process_time()
+        yield
+        self.measured |= {f"time/{name}": time.perf_counter() - wall, f"cpu/{name}": time.process_time() - cpu}
+
+    def state(self) -> dict[str, Any]:
+        return {"course": vars(self.record), "signal": self.signal.state(), "collapse": self.collapse.state()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.record = Record(**state["course"])
+        self.signal.restore(state["signal"])
+        self.collapse.restore(state["collapse"])
+
+    def _roll_out(self) -> list[list[Rollout]]:
+        step, warm, settings = self.record.step, self.recipe.warm_start, self.recipe.rollouts
+        start = min(step - 1, warm.steps) * warm.tasks + max(step - 1 - warm.steps, 0) * settings.groups
+        items = self.work.draw(start, warm.tasks if self.warming else settings.groups, self.runner.seed)
+        if self.warming and self.teachers:
+            return _shared(items, partial(self.runner.demonstrate, teachers=self.teachers))
+        return _shared(items, partial(self.runner.explore, size=settings.group_size, step=step))
+
+    def _imitations(self, groups: Sequence[Sequence[Rollout]]) -> list[list[Lesson]]:
+        """With an advantage of 1, the policy gradient is that of the samples' likelihood."""
+        good = [[run for run in group if run.credit >= self.recipe.warm_start.min_score] for group in groups]
+        lessons = [[Lesson(a.row, 1.0) for run in runs for a in run.attempts if a.verdict == "kept"] for runs in good]
+        if not any(lessons) and not self.record.updates and self.record.step == self.recipe.warm_start.steps:
+            self.note("warning: the warm start had nothing to learn from: no run reached `warm_start.min_score`")
+        return [own for own in lessons if own]
+
+    def _advantages(self, rollouts: Sequence[Sequence[Rollout]]) -> list[list[Lesson]]:
+        recipe = self.recipe
+        critiques = recipe.critiques if recipe.critiques.applies(self.record.step - recipe.warm_start.steps) else None
+        every = {number: Group(runs, recipe.reward, critiques) for number, runs in enumerate(rollouts)}
+        numbers = [number for number, group in every.items() if len(group.returns) > 1]
+        if not (groups := [every[number] for number in numbers]):
+            return []
+        self._watch_for_collapse(groups)
+        rewards = [group.returns for group in groups]
+        lengths = [[sum(len(a.row.written) for a in run.attempts) for run in group.rollouts] for group in groups]
+        entropies = [
+            [sum(a.row.entropy for a in run.attempts) / length for run, length in zip(group.rollouts, own, strict=True)]
+            for group, own in zip(groups, lengths, strict=True)
+        ]
+        moved = [place for place, group in enumerate(groups) if group.has_bonus]
+        chosen = select(rewards, recipe.filter, must_keep=moved, entropies=entropies, lengths=lengths)
+        self.measured |= self.signal.observe(rewards, chosen)
+        self.measured |= {"reward": fmean(map(fmean, rewards)), "snr/kept": sorted(numbers[i] for i in chosen.kept)}
+        if critiques:
+            labels = [a.label for group in groups for run in group.rollouts for a in run.attempts]
+            shares = {"good": labels.count(1) / len(labels), "bad": labels.count(-1) / len(labels)}
+            self._note_figures("critiques", {**shares, "groups_with_bonus": len(moved)})
+        self._give_outlook(rewards)
+        return [groups[place].lessons(chosen.scales[place]) for place in sorted(chosen.kept)]
+
+    def _give_outlook(self, rewards: Sequence[list[float]]) -> None:
+        first = self.record.first_rewards
+        if len(first) < _GROUPS_FOR_OUTLOOK:
+            first += rewards
+            if len(first) >= _GROUPS_FOR_OUTLOOK or self.record.step == self.recipe.all_steps:
+                found = outlook(first)
+                if found.verdict == "no signal" or self.recipe.filter.strategy != "off":
+                    (self.note if found.verdict in ("no signal", "unlikely") else self.progress)(str(found))
+
+    def _watch_for_collapse(self, groups: Sequence[Group]) -> None:
+        """Replies to different sites would tell their prompts apart in any case, so it follows the first adapter."""
+        if not self.collapse.due(self.record.step - self.recipe.warm_start.steps):
+            return
+        runs = [[attempt.row for attempt in run.attempts] for group in groups for run in group.rollouts]
+        adapter = next(name for name in self.policy.tuned if any(row.adapter == name for rows in runs for row in rows))
+        episodes = [[(row.prompt, row.written) for row in rows if row.adapter == adapter] for rows in runs]
+        grammars = {tuple(row.written): row.grammar for rows in runs for row in rows if row.adapter == adapter}
+        with self.timing("watch"):
+            score = partial(self.policy.cross_score, adapter=adapter, grammars=grammars)
+            reading = self.collapse.check(episodes, score, self.record.step)
+        if reading:
+            self.measured |= {**reading.metrics, "collapse/regime": reading.regime}
+        if reading and reading.warning:
+            self.note(f"warning: at step {self.record.step}, {reading.warning}")
+
+    def _validate(self) -> dict[str, float]:
+        with self.timing("validation"):
+            found = self.examine("validation")
+        assert found
+        self._note_figures("validation", found)
+        self.progress(f"validation at step {self.record.step}: {worded(found)}")
+        return found
+
+    def _note_figures(self, prefix: str, found: Mapping[str, float]) -> None:
+        self.record.violations += int(found.get("violations", 0))
+        self.measured |= {f"{prefix}/{name}": value for name, value in found.items()}
+
+
+def _shared(items: Sequence[Any], do: Callable[[dict[int, Any]], Mapping[int, Any]]) -> list[Any]:
+    """Each process does its share of the items, and all get every result."""
+    state = PartialState()
+    own = {number: items[number] for number in range(state.process_index, len(items), state.num_processes)}
+    done = dict(gather_object(list(do(own).items())))
+    return [done[number] for number in range(len(items))]

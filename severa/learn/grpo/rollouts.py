@@ -1,0 +1,151 @@
+"""Runs the guarded program on many items at once, and keeps the very tokens that its model read and wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from severa.agents.agent import Agent
+from severa.evaluate.trials import choose_workers
+from severa.learn.grpo.credit import Attempt, Rollout, Verdict
+from severa.learn.grpo.lockstep import in_lockstep
+from severa.learn.grpo.settings import GrpoRecipe
+from severa.learn.grpo.teaching import Demonstration
+from severa.learn.grpo.work import Outcome, Work
+from severa.learn.signals.critiques import sample_labels
+from severa.models.chat import Completion, Prompt, sampling_seed
+from severa.models.language import LanguageModel
+from severa.models.rows import Drawing, Row
+from severa.runtime.guards import Model, Reply, Request
+from severa.runtime.trace import Sample, Usage
+from severa.store import digest
+
+if TYPE_CHECKING:
+    from severa.learn.grpo.policy import Policy
+
+Ask = Callable[[tuple[Prompt, int, str]], tuple[Row, Completion]]
+"""From a prompt, its seed and its call site."""
+
+_AT_ONCE = 256
+
+
+class Runner:
+    def __init__(self, agent: Agent, work: Work, policy: Policy, recipe: GrpoRecipe, seed: int) -> None:
+        self.agent, self.work, self.policy, self.recipe, self.seed = agent, work, policy, recipe, seed
+        self.workers = choose_workers(agent.program, None, None)
+
+    def explore(self, items: Mapping[int, Any], size: int, step: int) -> dict[int, list[Rollout]]:
+        """`size` runs of each item, drawn uncut. A run's seed depends on its step, its item's number and its own."""
+        attempts = self.recipe.rollouts.attempts
+        seeds = [int(digest(f"{self.seed} {step} {number} {run}")[:12], 16) for number in items for run in range(size)]
+        samplers = [_Sampler(seed, attempts, self.recipe.rollouts.max_tokens) for seed in seeds]
+        runs = self._run([item for item in items.values() for _ in range(size)], samplers, exploring=True)
+        spans = {number: slice(place * size, (place + 1) * size) for place, number in enumerate(items)}
+        return {number: self._rollouts(runs[span], samplers[span]) for number, span in spans.items()}
+
+    def examine(self, items: Sequence[Any]) -> list[Rollout]:
+        """One run of each item as `severa eval` would make it, but for the limit on a reply's tokens."""
+        samplers = [_Sampler(self.seed, None, self.recipe.rollouts.max_tokens) for _ in items]
+        return [replace(run, attempts=()) for run in self._rollouts(self._run(items, samplers), samplers)]
+
+    def demonstrate(self, items: Mapping[int, Any], teachers: Mapping[str, Model]) -> dict[int, list[Rollout]]:
+        """One run of each item with a teacher in the model's place. Its rows are as if the model had written them."""
+        shows = [Demonstration(teachers, self.policy, self.recipe.rollouts.max_tokens) for _ in items]
+        runs = self._run([*items.values()], shows)
+        return {number: self._rollouts([run], [show]) for number, run, show in zip(items, runs, shows, strict=True)}
+
+    def _run(self, items: Sequence[Any], stand_ins: Sequence[_Sampler | Demonstration], exploring: bool = False) -> Any:
+        def runner(item: Any, stand_in: _Sampler | Demonstration) -> Callable[[Ask], Any]:
+            def run(ask: Ask) -> Any:
+                model = stand_in.asking(ask) if isinstance(stand_in, _Sampler) else stand_in
+                return self.work.run(item, self.agent.models | dict.fromkeys(self.policy.methods, model))
+
+            return run
+
+        def answer(questions: list[tuple[Prompt, int, str]]) -> list[tuple[Row, Completion]]:
+            drawing = Drawing(self.recipe.rollouts.temperature) if exploring else None
+            return self.policy.answer(questions, drawing)
+
+        runs, results = list(map(runner, items, stand_ins)), []
+        for start in range(0, len(runs), _AT_ONCE):
+            self.policy.forget()  # what is left of other prompts would change the rounding, and a resumed run lacks it
+            results += in_lockstep(runs[start : start + _AT_ONCE], answer, self.workers)
+        return results
+
+    def _rollouts(self, runs: Sequence[Any], stand_ins: Sequence[_Sampler | Demonstration]) -> list[Rollout]:
+        return [self._rollout(*pair) for pair in zip(self.work.judge(runs), stand_ins, strict=True)]
+
+    def _rollout(self, outcome: Outcome, stand_in: _Sampler | Demonstration) -> Rollout:
+        calls = [move.call for move in outcome.moves]
+        counts = {
+            "calls": len(calls),
+            "first_tries": sum(call.first_try for call in calls),
+            "fallbacks": sum(call.fell_back for call in calls),
+            "violations": outcome.violations,
+            "errors": int(bool(outcome.error) and not outcome.violations),
+        }
+        attempts = list(attempts_of(outcome, stand_in.row_of, self.recipe, self.work.conversational))
+        tuned = [attempt for attempt in attempts if attempt.row.adapter in self.policy.tuned]
+        trouble = outcome.error or next((s.reason for call in calls for s in call.samples if not attempts), "")
+        return Rollout(tuned, outcome.score, outcome.credit, outcome.stakes, counts, outcome.measures, trouble)
+
+
+def attempts_of(
+    outcome: Outcome, row_of: Callable[[Sample], Row | None], recipe: GrpoRecipe, conversational: bool
+) -> Iterator[Attempt]:
+    """A conversation offers a repaired sample again, so that has kept the contract unless it is then rejected."""
+    latest: dict[str, Attempt] = {}
+    for move in outcome.moves:
+        call, labels = move.call, sample_labels(move.call, recipe.critiques, move.critique)
+        for place, (sample, label) in enumerate(zip(call.samples, labels, strict=True), 1):
+            repaired = call.repaired and place == len(call.samples)
+            verdict: Verdict = "kept" if sample.accepted or (repaired and conversational) else "broke"
+            verdict = "replaced" if repaired and not conversational else verdict
+            if not sample.queued:
+                latest.pop(call.site, None)
+                if (row := row_of(sample)) is not None:
+                    latest[call.site] = Attempt(row, verdict, label, move.idle)
+                    yield latest[call.site]
+            elif (first := latest.get(call.site)) and first.verdict == "kept":
+                first.verdict, first.label, first.idle = verdict, label or first.label, first.idle and move.idle
+
+
+class _Sampler:
+    """The model that is being tuned, in one run."""
+
+    deterministic = False
+
+    def __init__(self, seed: int, attempts: int | None, max_tokens: int) -> None:
+        self.seed, self.attempts, self.max_tokens = seed, attempts, max_tokens
+        self._models: dict[str, LanguageModel] = {}
+        # A sample in a trace holds the `Usage` object of its completion, and nothing else that is its alone.
+        self._rows: dict[int, tuple[Usage, Row]] = {}
+
+    def asking(self, ask: Ask) -> _Sampler:
+        self._ask = ask
+        return self
+
+    def sample(self, request: Request) -> Reply:
+        model = self._models.setdefault(request.site, LanguageModel(_Chat(self, request.site)))
+        reply, made = model.sample(request), 1 + sum(not sample.queued for sample in request.rejected)
+        return replace(reply, final=True) if self.attempts and made >= self.attempts else reply
+
+    def complete(self, prompt: Prompt, site: str) -> Completion:
+        prompt = replace(prompt, max_tokens=self.max_tokens)
+        row, completion = self._ask((prompt, sampling_seed(self.seed, prompt), site))
+        if row.written:
+            self._rows[id(completion.usage)] = completion.usage, row
+        return completion
+
+    def row_of(self, sample: Sample) -> Row | None:
+        return self._rows[id(sample.usage)][1] if id(sample.usage) in self._rows else None
+
+
+@dataclass(frozen=True)
+class _Chat:
+    sampler: _Sampler
+    site: str
+
+    def complete(self, prompt: Prompt) -> Completion:
+        return self.sampler.complete(prompt, self.site)

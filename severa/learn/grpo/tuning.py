@@ -1,0 +1,166 @@
+"""Tunes an agent's adapters, in a folder from which the work can be resumed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate.utils import broadcast_object_list
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from transformers.utils import logging
+
+from severa.agents.agent import Agent
+from severa.agents.bundle import as_json
+from severa.agents.folders import replacing
+from severa.errors import ModelError, UsageError
+from severa.lang.printer import show_program
+from severa.learn.grpo.course import Course
+from severa.learn.grpo.policy import Policy
+from severa.learn.grpo.rollouts import Runner
+from severa.learn.grpo.settings import GrpoRecipe
+from severa.learn.grpo.sites import Plan
+from severa.learn.grpo.trainer import GuardedTrainer, configuration
+from severa.learn.grpo.work import Work
+from severa.learn.grpo.workspace import CHECKPOINT_FORMAT, STATE, Workspace
+from severa.learn.tuned import Tuned
+from severa.models.adapters import ADAPTER_WEIGHTS
+from severa.runtime.guards import Model
+from severa.store import digest
+
+_NOW, _BEST = "weights.safetensors", "best.safetensors"
+_FREE_TO_CHANGE = ("steps", "output", "batch_tokens", "vllm_memory", "activation_checkpointing")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    agent: Agent
+    work: Work
+    plan: Plan
+    recipe: GrpoRecipe
+    teachers: Mapping[str, Model]
+    seed: int
+
+    def run(self, folder: Path, restart: bool, progress: Callable[[str], None]) -> Tuned:
+        with _quiet():
+            space, args = Workspace(folder), configuration(self.recipe, folder, self.seed)
+            main = args.process_index == 0
+            with space.claimed() if main else nullcontext():
+                state = space.resumable(self._identity, self.recipe.all_steps) if main and not restart else None
+                [state] = broadcast_object_list([state])
+                try:
+                    return self._run(space, args, state, progress if main else lambda message: None)
+                except torch.OutOfMemoryError:
+                    raise ModelError(
+                        "the device ran out of memory\n  help: lower `update.batch_tokens` or `rollouts.vllm_memory`, "
+                        "or set `update.activation_checkpointing`"
+                    ) from None
+
+    def _run(self, space: Workspace, args: Any, state: Any, progress: Callable[[str], None]) -> Tuned:
+        policy, main = Policy(self.plan, self.recipe, args.device, args.seed), args.process_index == 0
+        course = Course(Runner(self.agent, self.work, policy, self.recipe, self.seed), self.teachers, progress)
+        sizes = ", ".join(f"{len(items):,} for {part}" for part, items in self.work.parts.items())
+        progress(f"tuning {policy}; {'tasks' if self.work.conversational else 'examples'}: {sizes}")
+
+        def report(metrics: dict[str, Any]) -> None:
+            course.record.metrics.append(metrics)
+            if main:
+                space.append(metrics)
+
+        def save() -> None:
+            if main:
+                with replacing(space.checkpoint) as draft:
+                    trainer.write_state(draft)
+                    save_file(policy.weights(), draft / _NOW)
+                    save_file(course.best_weights, draft / _BEST)
+                    about = {"format": CHECKPOINT_FORMAT, "identity": self._identity, "finished": course.over}
+                    (draft / STATE).write_bytes(as_json(about | course.state()))
+
+        trainer = GuardedTrainer(course, args, report, save)
+        if state:
+            _restore(course, state, space.checkpoint)
+            progress(f"resuming after step {course.record.step}, from {space.checkpoint}")
+        if main:
+            space.begin(course.record.metrics)
+        if not state:
+            report(course.begin())
+        if not course.over:
+            trainer.train(str(space.checkpoint) if state else None)
+        return self._finish(course, space, main)
+
+    def _finish(self, course: Course, space: Workspace, main: bool) -> Tuned:
+        record, after, adapters = course.record, course.record.before, dict(self.agent.bundle.adapters)
+        if record.best_step:
+            course.policy.restore(course.best_weights)
+            test = course.examine("test")
+            after = {"validation": record.best, **({"test": test} if test else {})}
+            adapters |= course.policy.export(space.adapters) if main else {}
+        tests = [figures["test"]["violations"] for figures in (record.before, after) if "test" in figures]
+        return Tuned(
+            models=dict.fromkeys(course.policy.methods, self.plan.base),
+            adapters=adapters,
+            before=record.before,
+            after=after,
+            steps=record.step,
+            updates=record.updates,
+            best_step=record.best_step,
+            violations=record.violations + int(sum(tests)),
+            stopped=record.stopped,
+            notes=[*record.notes, *self.work.notes],
+            metrics=record.metrics,
+            settings={"method": "grpo", "seed": self.seed, "recipe": asdict(self.recipe)},
+            leads=main,
+        )
+
+    @cached_property
+    def _identity(self) -> dict[str, str]:
+        """What must be the same for a checkpoint to be this run's."""
+        sources = {name: source for name, source in self.agent.sources.items() if isinstance(source, str)}
+        earlier = [sha256((folder / ADAPTER_WEIGHTS).read_bytes()).digest() for folder in self.plan.earlier.values()]
+        found = {
+            "program": digest(show_program(self.agent.program.written)),
+            "data": self.work.identity(),
+            "models": digest(repr([self.plan.base, sorted(sources.items()), earlier])),
+            "seed": repr(self.seed),
+        }
+        for name, value in asdict(self.recipe).items():
+            if name not in _FREE_TO_CHANGE:
+                table = (
+                    {f"{name}.{key}": value[key] for key in value if key not in _FREE_TO_CHANGE}
+                    if isinstance(value, dict)
+                    else {name: value}
+                )
+                found |= {key: repr(setting) for key, setting in table.items()}
+        return found
+
+
+def _restore(course: Course, state: Mapping[str, Any], checkpoint: Path) -> None:
+    try:
+        course.restore(state)
+        course.policy.restore(load_file(checkpoint / _NOW))
+        course.best_weights = load_file(checkpoint / _BEST)
+    except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise UsageError(
+            f"{checkpoint} cannot be read: {error}\n  help: pass `--restart` to discard it. Several machines need "
+            "`--out` on a file system that they share"
+        ) from None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The libraries' bars and advice would bury the progress."""
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,162 @@
+"""`severa train`: from an agent and a recipe to a new bundle with the same proof."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from severa.agents.agent import Agent, open_bundle
+from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, read_history, write_bundle
+from severa.errors import DataError, UsageError
+from severa.learn.grpo.sites import chosen_sites, plan_sites
+from severa.learn.grpo.work import Episodes, Examples, Work
+from severa.learn.grpo.workspace import METRICS
+from severa.learn.recipes import Recipe, read_recipe
+from severa.learn.tuned import Training, Tuned
+from severa.models.cache import ReplyCache
+from severa.models.local import require_installed
+from severa.models.registry import ModelOptions, ModelSource, open_chat, open_models
+from severa.proof.gate import Verdict
+from severa.proof.report import Outcome
+from severa.runtime.machine import Machine
+from severa.tasks.bundled import companions
+from severa.tasks.environments.interface import Environment
+from severa.tasks.environments.registry import environment_name, open_environment
+from severa.tasks.examples import Example, Split, data_file, read_examples
+from severa.tasks.parts import admitted_examples, split_for
+
+Progress = Callable[[str], None]
+Place = str | os.PathLike[str]
+
+
+def train(
+    agent: Place,
+    recipe: Place,
+    out: Place | None = None,
+    *,
+    data: Place | None = None,
+    environment: str | None = None,
+    models: Mapping[str, ModelSource] | None = None,
+    overrides: Sequence[str] = (),
+    seed: int = 0,
+    restart: bool = False,
+    progress: Progress = lambda message: None,
+) -> Training:
+    """Tune a bundle, or a `.dfy` program, as the recipe says, and write the best checkpoint to the folder `out`.
+
+    Each override is `KEY=VALUE`. Checkpoints and metrics go in `OUT.training`, and the same call resumes from there.
+    """
+    if seed < 0:
+        raise UsageError("the seed must be 0 or more")
+    path, settings = Path(agent), read_recipe(Path(recipe), overrides)
+    destination = Path(out) if out is not None else _default_destination(path)
+    check_destination(destination)
+    if os.environ.get("RANK", "0") != "0":
+        progress = _say_nothing
+    bundle, folder = open_bundle(path)
+    sources = {**recipe_models(Machine(bundle.program, folder), settings), **(models or {})}
+    loaded = Agent(bundle, folder, sources, ModelOptions(seed))
+    history = read_history(folder, bundle.manifest)
+    material: Split | Environment
+    if name := environment or environment_name(bundle.program):
+        material = open_environment(name, folder, Path(data) if data else None)
+    else:
+        material = _examples(loaded, Path(data) if data else None, progress)
+    workspace = destination.parent / f"{destination.name}.training"
+    tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, progress=progress)
+    if tuned.leads:
+        history["training"] = [*history.get("training", ()), tuned.history()]
+        _write(destination, loaded, tuned, history, material.test if isinstance(material, Split) else [], name)
+    return Training(destination, workspace / METRICS, tuned)
+
+
+def tune(
+    agent: Agent,
+    recipe: Recipe,
+    material: Split | Environment,
+    workspace: Path,
+    *,
+    seed: int = 0,
+    restart: bool = False,
+    progress: Progress = lambda message: None,
+) -> Tuned:
+    """Tune the agent's `hf:` model, and write no bundle. The adapters of the result lie in the folder `workspace`."""
+    plan, options = plan_sites(agent, recipe.lora), ModelOptions(seed, cache=ReplyCache())
+    work = _work(agent, recipe, material, options)
+    teacher = recipe.warm_start.teacher if recipe.warm_start.steps else ""
+    teachers = dict.fromkeys(plan.methods.values(), teacher) if teacher else {}
+    opened = open_models(agent.program, teachers, agent.folder, options)
+    require_installed("training", "trl", "peft", "accelerate", "datasets")
+    progress("loading the model")
+    from severa.learn.grpo.tuning import Tuning
+
+    return Tuning(agent, work, plan, recipe, opened, seed).run(workspace, restart, progress)
+
+
+def recipe_models(machine: Machine, recipe: Recipe) -> dict[str, str]:
+    """The recipe's model, for the model methods that it tunes."""
+    methods = chosen_sites(machine, recipe.lora).values()
+    return dict.fromkeys(methods, recipe.model) if recipe.model else {}
+
+
+def _work(agent: Agent, recipe: Recipe, material: Split | Environment, options: ModelOptions) -> Work:
+    if isinstance(material, Split):
+        if not (material.train and material.validation):
+            raise DataError("there are too few examples to train on some and to validate on others")
+        return Examples(agent, material)
+    agent.conversation()  # refuses an agent that holds none
+    settings = recipe.rollouts
+    customer = open_chat(settings.customer, agent.folder, options) if settings.customer else None
+    work = Episodes(agent, material, settings.max_steps, settings.write_share, customer)
+    for part in ("train", "validation"):
+        if not work.parts[part]:
+            raise UsageError(f"`{material.name}` has no tasks in its {part} split, and training needs some")
+    if customer and not all(task.scenario for tasks in work.parts.values() for task in tasks):
+        raise UsageError(f"`{material.name}` has tasks with no scenario to play\n  help: unset `rollouts.customer`")
+    return work
+
+
+def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:
+    """A bundle's test rows stay its test rows, whatever data it is trained on."""
+    file = data or data_file(agent.program)
+    if file is None or (data is None and agent.manifest and not file.exists()):
+        cause = "a bundle does not hold its training data" if file else "its spec names no data and no environment"
+        raise DataError(f"`{agent.name}` has nothing to train on: {cause}\n  help: name examples with `--data FILE`")
+    examples = admitted_examples(agent.machine, read_examples(file, agent.program), file, progress)
+    split, own = split_for(agent.program, examples), agent.folder / TEST_ROWS
+    if TEST_ROWS not in agent.manifest.get("files", ()) or not own.exists():
+        return split
+    test = read_examples(own, agent.program)
+    held = {repr(example.inputs) for example in test}
+    if [repr(example.inputs) for example in split.test] == [repr(example.inputs) for example in test]:
+        return split
+    parts = [[example for example in part if repr(example.inputs) not in held] for part in split]
+    return Split(parts[0] + parts[2], parts[1], test)
+
+
+def _write(
+    path: Path, agent: Agent, tuned: Tuned, history: dict[str, Any], test: Sequence[Example], environment: str | None
+) -> None:
+    named = {name: source for name, source in agent.sources.items() if isinstance(source, str)} | {**tuned.models}
+    files = companions(agent.program, agent.folder, test, [*named.values(), environment or ""])
+    write_bundle(
+        path,
+        agent.program,
+        Verdict(Outcome.PROVED, (), agent.bundle.dafny),  # an `Agent` is made only from a proved program
+        weights=agent.weights,
+        models=named,
+        scores=tuned.after,
+        files={**files, HISTORY: as_json(history)},
+        adapters=tuned.adapters,
+    )
+
+
+def _default_destination(agent: Path) -> Path:
+    whole = agent.absolute()
+    return Path("out") / f"{whole.parent.name if whole.name == 'agent.dfy' else whole.stem}-tuned"
+
+
+def _say_nothing(message: str) -> None:
+    """Only the first of several processes speaks."""

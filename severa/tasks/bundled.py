@@ -1,0 +1,53 @@
+"""What a bundle needs beside its program, so that it can stand alone: the test rows, and the user's own modules."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from severa.agents.bundle import TEST_ROWS
+from severa.lang.program import Program
+from severa.runtime.public import dumps, to_json
+from severa.tasks.environments.registry import environment_name
+from severa.tasks.examples import Example
+
+
+def companions(program: Program, folder: Path, test: Sequence[Example], sources: Iterable[str]) -> dict[str, bytes]:
+    """By their names in the bundle. `sources` are the names of the models, and of any other environment."""
+    files = {}
+    if test:
+        rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
+        files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
+    modules = {routine.setting("extern") or "" for routine in program.routines.values()}
+    names = [*sources, environment_name(program) or ""]
+    modules |= {name.split(":")[1] for name in names if name.startswith("python:")}
+    return files | _own_modules([folder, Path.cwd()], modules)
+
+
+def _own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
+    """The source of each module that lies in one of the folders, and of those there that it imports."""
+    files: dict[str, bytes] = {}
+    pending, seen = list(modules), {"", "severa"}
+    while pending:
+        if (top := pending.pop().partition(".")[0]) in seen:
+            continue
+        seen.add(top)
+        for folder in folders:
+            package = (folder / top).rglob("*.py") if (folder / top / "__init__.py").is_file() else ()
+            if paths := [path for path in (folder / f"{top}.py", *package) if path.is_file()]:
+                sources = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+                pending += [name for source in sources.values() for name in _imports(source)]
+                files |= sources
+                break
+    return files
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module or ""
