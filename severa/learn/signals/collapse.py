@@ -14,7 +14,7 @@ Tokens = Sequence[int]
 Exchange = tuple[Tokens, Tokens]
 """A context, and what the model wrote after it."""
 Scorer = Callable[[Sequence[Tokens], Sequence[Tokens]], Sequence[Sequence[float]]]
-"""From prompts and traces, each trace's log-probability after each prompt: `cross_score` with its model."""
+"""From prompts and traces, each trace's log-probability after each prompt."""
 Regime = Literal["healthy", "compressed", "template collapse", "low-entropy collapse"]
 
 _STATE_FORMAT = 1
