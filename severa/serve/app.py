@@ -28,7 +28,7 @@ from severa.serve.conversations import Conversations
 from severa.serve.decisions import Decision
 from severa.serve.door import Door
 from severa.serve.functions import Function
-from severa.serve.problems import Problem, problem_of
+from severa.serve.problems import INTERNAL, Problem, problem_of
 from severa.serve.relay import Visit
 from severa.serve.requests import ChatRequest, read_request
 
@@ -86,7 +86,8 @@ class _Endpoint:
         except Exception as error:
             problem = problem_of(error)
             # Other errors may quote the messages.
-            shown = {"message": str(problem)} if self.log_text or problem.status > 500 else {}
+            told = self.log_text or problem.status > 500 or problem.code == INTERNAL
+            shown = {"message": str(problem)} if told else {}
             _log(id, started, {"status": problem.status, "released": None, "error": problem.code, **shown})
             return _json(problem.to_json(), problem.status, headers | _advice(problem))
         whole = completion(decision, id, asked.model or self.name)

@@ -32,7 +32,9 @@ class Conversations:
 
     def __init__(self, agent: Agent) -> None:
         self._agent, self._dialogue = agent, agent.conversation().dialogue
-        self._fields = {variant.form.kind: variant.form.fields for variant in self._dialogue.actions.values()}
+        pairs = zip(self._dialogue.actions.values(), self._dialogue.tools(), strict=True)
+        self._fields = {variant.form.kind: [*tool.parameters["properties"]] for variant, tool in pairs}
+        """The spec's tools, and the names of their arguments."""
         self._shelf = Shelf[tuple[Conversation, Relay]](MAX_KEPT, MAX_KEPT_BYTES)
 
     def decide(self, asked: ChatRequest, visit: Visit) -> Decision:
@@ -83,10 +85,10 @@ class Conversations:
         name = turn.move.name
         if name not in asked.tools:
             raise _not_offered(name, turn)
-        # An argument that is None is left out, unless the client's tool insists on a null.
-        required = _required(asked.tools[name])
-        pairs = zip(self._fields[name], to_json([*turn.action.fields.values()]), strict=True)
-        return Call(name, dumps({field: value for field, value in pairs if value is not None or field in required}))
+        # An argument that is None has been left out, and the client's tool may insist on a null.
+        given = to_json(read_value(turn.move.arguments))
+        nulls = [field for field in _required(asked.tools[name]) if field in self._fields[name] and field not in given]
+        return Call(name, dumps(given | dict.fromkeys(nulls))) if nulls else turn.move
 
     def _notes(self, asked: ChatRequest, move: Move) -> Iterator[str]:
         if unknown := [name for name in asked.tools if name not in self._fields]:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 from severa.errors import InputError, ModelError, PreconditionError, SeveraError
 from severa.models.window import NoRoomError
+
+INTERNAL = "internal_error"
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _KNOWN = (
@@ -39,5 +43,6 @@ def problem_of(error: BaseException) -> Problem:
     for kind, status, code in _KNOWN:
         if isinstance(error, kind):
             return Problem(status, code, str(error), "messages" if status == 400 else None)
-    # Its words could hold anything.
-    return Problem(500, "internal_error", f"the server failed with a {type(error).__name__}, and released nothing")
+    # Its words could hold anything, so only its place is told.
+    places = [f" at {Path(frame.filename).name}:{frame.lineno}" for frame in extract_tb(error.__traceback__, -1)]
+    return Problem(500, INTERNAL, f"the server failed with a {type(error).__name__}{''.join(places)}")

@@ -76,6 +76,12 @@ def test_a_model_that_hangs_times_out_holds_its_place_and_is_not_asked_again(ser
     assert served.raw(HI)[0] == 200
 
 
+def test_a_bug_in_the_server_is_told_by_its_place_and_not_its_words(serve, monkeypatch):
+    monkeypatch.setattr(app, "read_request", lambda body: int("private"))
+    status, message = refusal(serve(TILL, Scripted(HELLO)).raw(HI))
+    assert status == 500 and "ValueError at test_faults.py" in message and "private" not in message
+
+
 def test_bad_requests_are_refused_by_name_and_reach_no_model(serve):
     model = Scripted(HELLO)
     served = serve(TILL, model)
