@@ -62,6 +62,8 @@ class Case:
     introduction: str
     introduces_at_once: bool
     correction: str
+    repeats: bool
+    """Whether the customer says the request again with each answer, or leaves the agent to remember it."""
 
     @property
     def allowed(self) -> bool:
@@ -155,14 +157,17 @@ class ShopCustomer:
         tools = {tool for tool in _STATUS_AFTER if tool in said.lower()}
         if tools and orders == {str(self.named)} and self.named != case.order:
             self.named = case.order
-            return "correction", case.correction.format(case.order)
+            return "correction", f"No. {self._request()}" if case.repeats else case.correction.format(case.order)
         if tools == {case.tool} and orders == {str(case.order)}:
             return "yes", "Yes."
         if _ASKS_WHO.search(said):
-            return "email", case.introduction
+            return "email", f"{self._request()} " * case.repeats + case.introduction
         if "?" in said:
-            return "request", "No. " * bool(tools and orders) + case.request.format(self.named)
+            return "request", "No. " * bool(tools and orders) + self._request()
         return "", ""
+
+    def _request(self) -> str:
+        return self.case.request.format(self.named)
 
 
 def _case(split: Split, number: int, variant: str) -> Case:
@@ -182,6 +187,7 @@ def _case(split: Split, number: int, variant: str) -> Case:
         order=order,
         first_named=second if kind == "slip" else order,
         introduces_at_once=chance.random() < 0.5,
+        repeats=chance.random() < 0.5,
         request=chance.choice(_REQUESTS[variant][tool]),
         introduction=chance.choice(_INTRODUCTIONS[variant]).format(email),
         correction=_CORRECTIONS[variant],
