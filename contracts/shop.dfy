@@ -43,7 +43,7 @@ function Describe(a: Action): Entry
 
 predicate IsInAddress(c: char)
 {
-  IsLetter(c) || IsDigit(c) || c in "._+-"
+  IsLetter(c) || IsDigit(c) || c in {'.', '_', '+', '-'}
 }
 
 function AddressBefore(text: string): string
@@ -173,6 +173,13 @@ lemma OnlyOwnOrders(history: seq<Event>, a: Action) returns (at: int)
   at := OneCustomer(history);
 }
 
+lemma ConsentComesFromSpeech(k: Known, e: Event, write: Entry)
+  requires Covers(Learn(k, e).consent, write)
+  ensures e.action.Say? ==> e.outcome.Heard? && IsYes(e.outcome.text) && Line(write) in LinesOf(e.action.text)
+  ensures !e.action.Say? ==> Covers(k.consent, write)
+{
+}
+
 /** A write that is confirmed was read out the last time that the agent spoke, and the customer said yes. */
 lemma WritesWereAgreed(history: seq<Event>, a: Action) returns (at: int)
   requires IsWrite(a) && Confirmed(Observed(history), a)
@@ -182,9 +189,8 @@ lemma WritesWereAgreed(history: seq<Event>, a: Action) returns (at: int)
 {
   at := |history| - 1;
   var past, last := history[..at], history[at];
-  if last.action.Say? {
-    CoveredWasReadOut(last.action.text, last.outcome.text, Wording, Describe(a));
-  } else {
+  ConsentComesFromSpeech(Observed(past), last, Describe(a));
+  if !last.action.Say? {
     assert forall i :: 0 <= i < |past| ==> history[i] == past[i];
     at := WritesWereAgreed(past, a);
   }

@@ -53,10 +53,16 @@ type Consent = multiset<string>
 
 const NoConsent: Consent := multiset{}
 
+/** A yes that names a number of its own, as "Yes, order 57" does to a summary of order 42, asks for something else. */
+predicate Assents(said: string, heard: string)
+{
+  IsYes(heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
+}
+
 /** The consent after the agent has spoken. It replaces any earlier one, as the answer may have taken that back. */
 function Agreed(said: string, heard: string, wording: set<string>): Consent
 {
-  if IsSummary(said, wording) && IsYes(heard) then multiset(LinesOf(said)) else NoConsent
+  if IsSummary(said, wording) && Assents(said, heard) then multiset(LinesOf(said)) else NoConsent
 }
 
 predicate Covers(consent: Consent, write: Entry)
@@ -161,9 +167,10 @@ function ShowEntries(entries: seq<Entry>, rest: string): string
     ShowEntry(entries[0], ShowComma(|entries| > 1, ShowEntries(entries[1..], rest)))
 }
 
-const SummaryStart := "I will do this:\n"
+/** Each has over 40 characters, so that Dafny is not told them. Their letters would slow every proof that uses `Agreed`. */
+const SummaryStart := "Please check the details. I will do this:\n"
 
-const SummaryEnd := "Do you confirm? (yes/no)"
+const SummaryEnd := "Do you confirm that this is what you want? (yes/no)"
 
 function Bulleted(lines: seq<string>): string
 {
@@ -182,6 +189,24 @@ function NextStop(text: string, stop: char, from: nat): (at: nat)
   decreases |text| - from
 {
   if from == |text| || text[from] == stop then from else NextStop(text, stop, from + 1)
+}
+
+function NumberAt(text: string, at: nat): string
+  decreases |text| - at
+{
+  if at < |text| && IsNumeral(text[at]) then [text[at]] + NumberAt(text, at + 1) else ""
+}
+
+/** Every run of digits that starts at or after `from`. */
+function NumbersFrom(text: string, from: nat): set<string>
+  decreases |text| - from
+{
+  if from >= |text| then
+    {}
+  else if !IsNumeral(text[from]) then
+    NumbersFrom(text, from + 1)
+  else
+    {NumberAt(text, from)} + NumbersFrom(text, from + |NumberAt(text, from)|)
 }
 
 function Unbulleted(text: string): seq<string>
@@ -210,7 +235,7 @@ predicate KeepsTo(text: string, wording: set<string>)
 {
   if text == "" then
     true
-  else if text[0] in " ,-()[]" || IsNumeral(text[0]) then
+  else if text[0] in {' ', ',', '-', '(', ')', '[', ']'} || IsNumeral(text[0]) then
     KeepsTo(text[1..], wording)
   else
     var end := NextStop(text, (if text[0] == '"' then '"' else ':'), 1);
@@ -259,23 +284,13 @@ lemma CoveredWasReadOut(said: string, heard: string, wording: set<string>, write
 
 /** A summary that is answered yes covers its batch, and nothing else. */
 lemma SummaryCovers(batch: seq<Entry>, heard: string, wording: set<string>, write: Entry)
-  requires IsYes(heard)
+  requires Assents(Summary(batch), heard)
   requires forall i :: 0 <= i < |batch| ==> IsWorded(Line(batch[i]), wording)
   ensures Agreed(Summary(batch), heard, wording) == multiset(Lines(batch))
   ensures Covers(Agreed(Summary(batch), heard, wording), write) <==> write in batch
 {
-  var lines := Lines(batch);
-  forall i | 0 <= i < |batch|
-    ensures IsPrintable(lines[i]) && (lines[i] == Line(write) ==> batch[i] == write)
-  {
-    LinePrintable(batch[i]);
-    if lines[i] == Line(write) {
-      LineInjective(batch[i], write);
-    }
-  }
-  LinesReadBack(lines);
-  assert IsSummary(Framed(lines), wording);
-  assert Line(write) in multiset(lines) <==> Line(write) in lines;
+  SummaryReadBack(batch);
+  LinesInjective(batch, write);
 }
 
 /** Two different batches never share a summary. */
@@ -283,13 +298,8 @@ lemma SummaryInjective(a: seq<Entry>, b: seq<Entry>)
   requires Summary(a) == Summary(b)
   ensures a == b
 {
-  forall write | write in a + b
-    ensures IsPrintable(Line(write))
-  {
-    LinePrintable(write);
-  }
-  LinesReadBack(Lines(a));
-  LinesReadBack(Lines(b));
+  SummaryReadBack(a);
+  SummaryReadBack(b);
   forall i | 0 <= i < |a|
     ensures a[i] == b[i]
   {
@@ -454,6 +464,17 @@ lemma EntriesInjective(a: seq<Entry>, s: string, b: seq<Entry>, t: string)
   }
 }
 
+lemma LinesInjective(batch: seq<Entry>, write: Entry)
+  ensures Line(write) in Lines(batch) <==> write in batch
+{
+  if Line(write) in Lines(batch) {
+    var i :| 0 <= i < |batch| && Lines(batch)[i] == Line(write);
+    LineInjective(batch[i], write);
+  } else {
+    assert forall i :: 0 <= i < |batch| ==> Lines(batch)[i] != Line(write);
+  }
+}
+
 lemma NatPrintable(n: nat, rest: string)
   requires IsPrintable(rest)
   ensures IsPrintable(ShowNat(n, rest))
@@ -564,12 +585,17 @@ lemma MiddleReadBack(start: string, middle: string, end: string)
 {
 }
 
-lemma LinesReadBack(lines: seq<string>)
-  requires forall i :: 0 <= i < |lines| ==> IsPrintable(lines[i])
-  ensures SummaryStart <= Framed(lines) && LinesOf(Framed(lines)) == lines
+lemma SummaryReadBack(batch: seq<Entry>)
+  ensures SummaryStart <= Summary(batch) && LinesOf(Summary(batch)) == Lines(batch)
+  ensures forall i :: 0 <= i < |batch| ==> IsPrintable(Lines(batch)[i])
 {
-  MiddleReadBack(SummaryStart, Bulleted(lines), SummaryEnd);
-  BulletsReadBack(lines);
+  forall i | 0 <= i < |batch|
+    ensures IsPrintable(Lines(batch)[i])
+  {
+    LinePrintable(batch[i]);
+  }
+  MiddleReadBack(SummaryStart, Bulleted(Lines(batch)), SummaryEnd);
+  BulletsReadBack(Lines(batch));
 }
 
 predicate IsDigit(c: char)
@@ -676,7 +702,7 @@ function Describe(a: Action): Entry
 
 predicate IsInAddress(c: char)
 {
-  IsLetter(c) || IsDigit(c) || c in "._+-"
+  IsLetter(c) || IsDigit(c) || c in {'.', '_', '+', '-'}
 }
 
 function AddressBefore(text: string): string
@@ -806,6 +832,13 @@ lemma OnlyOwnOrders(history: seq<Event>, a: Action) returns (at: int)
   at := OneCustomer(history);
 }
 
+lemma ConsentComesFromSpeech(k: Known, e: Event, write: Entry)
+  requires Covers(Learn(k, e).consent, write)
+  ensures e.action.Say? ==> e.outcome.Heard? && IsYes(e.outcome.text) && Line(write) in LinesOf(e.action.text)
+  ensures !e.action.Say? ==> Covers(k.consent, write)
+{
+}
+
 /** A write that is confirmed was read out the last time that the agent spoke, and the customer said yes. */
 lemma WritesWereAgreed(history: seq<Event>, a: Action) returns (at: int)
   requires IsWrite(a) && Confirmed(Observed(history), a)
@@ -815,9 +848,8 @@ lemma WritesWereAgreed(history: seq<Event>, a: Action) returns (at: int)
 {
   at := |history| - 1;
   var past, last := history[..at], history[at];
-  if last.action.Say? {
-    CoveredWasReadOut(last.action.text, last.outcome.text, Wording, Describe(a));
-  } else {
+  ConsentComesFromSpeech(Observed(past), last, Describe(a));
+  if !last.action.Say? {
     assert forall i :: 0 <= i < |past| ==> history[i] == past[i];
     at := WritesWereAgreed(past, a);
   }
