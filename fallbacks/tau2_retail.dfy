@@ -1,0 +1,191 @@
+// What the retail agent does in place of a proposal that breaks a rule: it identifies the customer, looks up the missing
+// fact, asks for a yes, or explains the refusal. It never makes a write of its own. Nothing here is trusted.
+
+include "../contracts/tau2_retail_rules.dfy"
+include "tau2_retail_credentials.dfy"
+
+/** A model that proposes nothing is taken to say nothing. */
+function First(calls: seq<Action>): Action
+{
+  if calls == [] then Say("") else calls[0]
+}
+
+predicate NotSilent(a: Action)
+{
+  a.Say? ==> a.text != ""
+}
+
+/** The first look-up that has not failed, or else the question. */
+function Identify(k: Known, offered: seq<Action>): (a: Action)
+  ensures a.Say? || (Identifies(a) && a in offered && a !in k.failed)
+{
+  if offered == [] then
+    Say("Before I can help, I need to find your account. What is its email address, or your full name and zip code?")
+  else if Identifies(offered[0]) && offered[0] !in k.failed then offered[0]
+  else Identify(k, offered[1..])
+}
+
+/** The rule that stands against the call, for the customer. */
+function Objection(k: Known, a: Action): string
+{
+  if !OwnProfile(k, a) then "I can only help with your own account in this conversation."
+  else if !Owned(k, a) then "I cannot find that order in your account. Could you check its number?"
+  else if !StatusFits(k, a) then StatusObjection(k, a)
+  else if !ItemsFit(k, a) then ItemObjection(k, a)
+  else PaymentObjection(k, a)
+}
+
+function StatusObjection(k: Known, a: Action): string
+{
+  if !NothingAfterItemChange(k, a) then "its items have already been changed, and after that an order cannot be changed or cancelled."
+  else if !ExchangeOnce(k, a) then "it has already had its one exchange."
+  else if !CancelReason(k, a) then "I can cancel an order only if it is no longer needed or was ordered by mistake. Is it one of those?"
+  else
+    (if a.Cancel? then "only a pending order can be cancelled"
+     else if Modifies(a) then "only a pending order can be changed"
+     else "only a delivered order can be returned or exchanged")
+    + (if OnRecord(k, a) then ", and its status is: " + Before(k, a).status else "") + "."
+}
+
+function ItemObjection(k: Known, a: Action): string
+{
+  if !IdsKeptApart(k, a) then "I could not look that up. Which product do you mean?"
+  else if !SomeItems(k, a) then "I need at least one item. Which items do you mean?"
+  else if !ItemsInOrder(k, a) then "it does not hold all of those items. Which items do you mean?"
+  else if !OneNewItemEach(k, a) then "each item needs exactly one replacement. What would you like for each?"
+  else if !NewItemsDiffer(k, a) then "a replacement must differ from the item that it replaces. Which options would you like?"
+  else if !SameProduct(k, a) then "an item can be replaced only by another variant of the same product."
+  else "a variant that you chose is out of stock. Would you like another?"
+}
+
+function PaymentObjection(k: Known, a: Action): string
+{
+  if !PaymentInProfile(k, a) then "I can use only a payment method that is saved in your profile. Which one would you like?"
+  else if !PaymentDiffers(k, a) then "the new payment method must differ from the one that paid for it."
+  else if !RefundToOriginalOrGiftCard(k, a) then "a refund can go only to the original payment method or to one of your gift cards."
+  else "the balance of that gift card is too low. Would you like to use another payment method?"
+}
+
+function Refusal(k: Known, a: Action): string
+{
+  (if NamesOrder(a) && Owned(k, a) then "I am sorry, I cannot do that for order " + a.order_id + ": " else "I am sorry, ")
+  + Objection(k, a)
+}
+
+/** The next fact to read before the call can be judged. */
+function Missing(k: Known, a: Action): (read: Option<Action>)
+  requires k.customer.Some?
+{
+  if Informed(k, a) then None
+  else if !HasProfile(k) then Some(GetUser(k.customer.value))
+  else if !OnRecord(k, a) then Some(GetOrder(a.order_id))
+  else Some(GetProduct(UnreadProduct(k.seen, Before(k, a), a.item_ids).value))
+}
+
+predicate IsLookUp(a: Action)
+{
+  Identifies(a) || a.GetUser? || a.GetOrder? || a.GetProduct?
+}
+
+/** The first read that one of the writes still needs, so that one summary can cover them all. */
+function MissingInBatch(k: Known, calls: seq<Action>): (read: Option<Action>)
+  requires k.customer.Some? && !k.transferred
+  ensures read.Some? ==> IsLookUp(read.value) && Allowed(k, read.value) && read.value !in k.failed
+{
+  if calls == [] then None
+  else
+    var read := if IsWrite(calls[0]) && Permitted(k, calls[0]) then MissingIsAllowed(k, calls[0]); Missing(k, calls[0]) else None;
+    if read.Some? && read.value !in k.failed then read else MissingInBatch(k, calls[1..])
+}
+
+/** The writes that lack only a yes. One that comes after its order was cancelled or locked is left out. */
+function Batch(k: Known, calls: seq<Action>, closed: set<string>): seq<Entry>
+{
+  if calls == [] then []
+  else
+    var a := calls[0];
+    if IsWrite(a) && Permitted(k, a) && Informed(k, a) && !(WritesOrder(a) && a.order_id in closed)
+    then [Describe(k.seen, a)] + Batch(k, calls[1..], if a.Cancel? || ListsItems(a) then closed + {a.order_id} else closed)
+    else Batch(k, calls[1..], closed)
+}
+
+/** What would put the proposal right. */
+function Remedy(k: Known, calls: seq<Action>, offered: seq<Action>): (r: Action)
+  requires !k.transferred
+  ensures r.Say? || (IsLookUp(r) && Allowed(k, r) && r !in k.failed)
+{
+  var a := First(calls);
+  if a.Say? then Say("I am sorry, something went wrong on my side. Could you say that again?")
+  else if k.customer.None? then
+    var r := Identify(k, offered);
+    FreeIsAllowed(k, r);
+    r
+  else if !Permitted(k, a) then Say(Refusal(k, a))
+  else
+    MissingIsAllowed(k, a);
+    var read := if Informed(k, a) then MissingInBatch(k, calls) else Missing(k, a);
+    if read.None? then Say(Summary(Batch(k, calls, {})))
+    else if read.value !in k.failed then read.value
+    else Say("I am sorry, I could not look up the details that I need for that.")
+}
+
+/** How many times running the agent has said this. Calls in between do not count. */
+function TimesSaid(history: seq<Event>, text: string): int
+{
+  if history == [] then 0
+  else
+    var last := history[|history| - 1].action;
+    if last.Say? && last.text != text then 0 else TimesSaid(history[..|history| - 1], text) + if last.Say? then 1 else 0
+}
+
+/** How often the agent says the same thing before it hands over to a person. */
+const Patience := 3
+
+/** The step to take in place of `calls`. */
+function Repair(history: seq<Event>, calls: seq<Action>): (r: Action)
+  ensures Allowed(Observed(history), r) && !IsWrite(r)
+  ensures !r.Say? ==> r !in Observed(history).failed
+{
+  var k := Observed(history);
+  var handOver := Transfer("The automatic agent could not settle the customer's request.");
+  var r :=
+    if k.transferred then Say(TransferNotice)
+    else
+      var remedy := Remedy(k, calls, if k.customer.None? then Offered(history) else []);
+      var stuck := Announces(First(calls)) || (remedy.Say? && TimesSaid(history, remedy.text) >= Patience);
+      if stuck && handOver !in k.failed then handOver
+      else if Announces(remedy) then Say("I cannot do that.")
+      else remedy;
+  FreeIsAllowed(k, r);
+  r
+}
+
+lemma FreeIsAllowed(k: Known, a: Action)
+  ensures (a.Say? || a.Transfer? || Identifies(a)) && (k.transferred <==> Announces(a)) ==> Allowed(k, a)
+{
+}
+
+/** The fallback reads only what it may, and only what has not been read: each look-up is progress. */
+lemma MissingIsAllowed(k: Known, a: Action)
+  requires k.customer.Some? && !k.transferred && Owned(k, a)
+  ensures Missing(k, a).Some? ==> IsLookUp(Missing(k, a).value) && Allowed(k, Missing(k, a).value)
+  ensures Missing(k, a).Some? ==> IsUnread(k.seen, Missing(k, a).value)
+{
+  if Missing(k, a).Some? {
+    ReadIsAllowed(k, Missing(k, a).value);
+  }
+}
+
+ghost predicate IsUnread(r: Records, read: Action)
+{
+  if read.GetUser? then read.user_id !in r.profiles
+  else if read.GetOrder? then read.order_id !in r.orders
+  else read.GetProduct? && read.product_id !in r.products
+}
+
+lemma ReadIsAllowed(k: Known, read: Action)
+  requires k.customer.Some? && !k.transferred && (read.GetUser? || read.GetOrder? || read.GetProduct?)
+  requires Owned(k, read) && ProfileRead(k, read) && (read.GetProduct? ==> IsProductId(k.seen, read.product_id))
+  ensures Allowed(k, read)
+{
+}
