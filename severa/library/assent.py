@@ -11,7 +11,7 @@ def _any_of(*phrases: str) -> str:
     return rf"\b(?:{'|'.join(phrases)})(?![\w'])"
 
 
-_YES = _any_of("yes", "yeah", "yep", "yup", "oui", "sí", "ja", "sim", "d'accord")
+_YES = _any_of("yes", "yeah", "yep", "yup", "oui", "d'accord")
 _PROCEED = _any_of(
     r"(?:please |just |you (?:can|may) |let's )?(?:go ahead|proceed|go for it|do it)",
     r"(?:i|we) (?:do |hereby )?(?:confirm|agree|approve|accept)",
@@ -19,7 +19,8 @@ _PROCEED = _any_of(
 )
 # These also open sentences that agree to nothing, as in "Sure, my email is...", so they must be the whole answer.
 _WEAK = _any_of(
-    "y|si|ok|okay|sure|alright|all right|fine|confirm|confirmed|correct|agreed|approved|absolutely|definitely",
+    "y|si|sí|ja|sim",
+    "ok|okay|sure|alright|all right|fine|confirm|confirmed|correct|agreed|approved|absolutely|definitely",
     "of course|certainly|please do|(?:that )?(?:sounds|looks) (?:good|great|right)|that works",
     "(?:that's|that is) (?:right|correct|fine)",
 )
@@ -47,7 +48,7 @@ _DOUBT = re.compile(
         r"change|switch|swap|make (?:it|that)|should be|also|add|plus|as well|too|remove|drop|skip|leave|keep",
         r"forget|scratch|ignore|disregard|undo|abort|decline|refuse|withdraw|take (?:it|that) back|my mind",
         r"(?:can|could|would|will|do) you|what|why|how",
-        r"non|pas|mais|sauf|attendez|plutôt|seulement|pero|espera|solo|nein|nicht|aber|nur|não|mas",
+        r"non|pas|mais|sauf|attendez|plutôt|seulement",
     )
     + "|[?¿؟❌👎]"
 )

@@ -1,0 +1,27 @@
+import shutil
+import subprocess
+import sys
+
+from severa.agents.sources import read_as_placed
+from tests.support import ROOT
+
+
+def flatten(*args):
+    return subprocess.run([sys.executable, ROOT / "tools" / "flatten", *args], capture_output=True, text=True)
+
+
+def test_every_generated_agent_is_up_to_date():
+    done = flatten("--check")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "shop" in done.stdout
+
+
+def test_an_edit_is_noticed_and_written(tmp_path):
+    folder = shutil.copytree(ROOT / "programs" / "shop", tmp_path / "shop")
+    source, target = folder / "candidate.dfy", folder / "agent.dfy"
+    source.write_text(source.read_text().replace("What is your email?", "Who are you?"))
+    assert flatten("--check", folder).returncode == 1
+    assert "Who are you?" not in target.read_text()
+    assert flatten(folder).returncode == 0
+    assert "Who are you?" in target.read_text() and "include " not in target.read_text()
+    assert read_as_placed(target).agent.name == "Step"
