@@ -1,5 +1,6 @@
 // Finding an email address, or a name and a zip code, in a customer's own words. A wrong reading costs one failed look-up.
 
+include "../contracts/confirmation.dfy"
 include "../contracts/text.dfy"
 include "../contracts/tau2_retail_types.dfy"
 
@@ -65,12 +66,29 @@ function FirstName(words: seq<string>): Option<Name>
   else FirstName(words[1..])
 }
 
+/** The name in the first user id, such as `mei_kim_1234`. Look-ups ignore case. */
+function NameInUserId(words: seq<string>): Option<Name>
+{
+  if words == [] then None
+  else
+    var word := words[0];
+    var first := NextStop(word, '_', 0);
+    var second := if first < |word| then NextStop(word, '_', first + 1) else first;
+    if 0 < first < second < |word| - 1 && IsDigit(word[second + 1]) && !IsEmail(word)
+    then Some(Name(word[..first], word[first + 1..second]))
+    else NameInUserId(words[1..])
+}
+
+function WithZip(name: Option<Name>, zip: Option<string>): seq<Action>
+{
+  if name.Some? && zip.Some? then [FindByName(name.value.first_name, name.value.last_name, zip.value)] else []
+}
+
 /** The look-ups that one message suggests. Only its start is read, so that a huge one takes no longer. */
 function Credentials(text: string): seq<Action>
 {
   var words := Words(if |text| <= 2000 then text else text[..2000], 0);
-  var name, zip := FirstName(words), FirstZip(words);
-  Emails(words) + if name.Some? && zip.Some? then [FindByName(name.value.first_name, name.value.last_name, zip.value)] else []
+  Emails(words) + WithZip(NameInUserId(words), FirstZip(words)) + WithZip(FirstName(words), FirstZip(words))
 }
 
 /** The look-ups that the customer's last message suggests. */
