@@ -19,7 +19,8 @@ datatype Event = Event(action: Action, outcome: Outcome)
 datatype Question = Question(pair: set<int>, focus: set<int>)
 
 datatype Known = Known(
-  browsed: bool, answered: bool, game: Game, played: int, asked: set<Question>, comparisons: seq<Event>, belief: seq<int>)
+  browsed: bool, answered: bool, game: Game, played: int,
+  asked: set<Question>, comparisons: seq<Event>, belief: seq<int>)
 
 function Members(numbers: seq<int>): set<int>
 {
@@ -109,7 +110,7 @@ lemma NoQuestionTwice(history: seq<Event>)
   }
 }
 
-// The agent words a short exchange of its own for each round, and reads the numbers in the reply.
+// The agent words a short exchange of its own for each round, and reads its move from the reply.
 method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (reply: string)
 
 /** Find the weights that the user gives to the attributes of a movie, by asking which of two they prefer. */
@@ -127,7 +128,7 @@ method {:agent} {:environment "preferences"} Step(history: seq<Event>) returns (
     return Say("I have no more questions.");
   }
   var more := k.played + 1 < k.game.rounds;
-  // Each guard is handed its fallback as text, tested here, so that nothing has to be proved about reading numbers.
+  // Each guard is handed its fallback as text, tested here, so that nothing has to be proved about reading text.
   if more && k.played % 2 == 0 {
     var unasked := FirstUnasked(k, 1, 2);
     if IsPair(k, unasked) && IsNew(k, unasked) {
@@ -146,12 +147,17 @@ method {:agent} {:environment "preferences"} Step(history: seq<Event>) returns (
 
 method {:guard} {:samples 2} Ask(k: Known, unasked: string) returns (reply: string)
   requires IsPair(k, unasked) && IsNew(k, unasked)
-  ensures {:error "write only the numbers that were asked for, with two different movies"} IsPair(k, reply)
+  ensures {:error "write only two different movies' letters, then the numbers of any attributes"} IsPair(k, reply)
   ensures {:error "that was asked before"} IsNew(k, reply)
 {
   var what := if k.game.focus > 0 then "Two movies, then " + Written(k.game.focus) + " attributes?" else "Two movies?";
-  var table := Table(k.game.movies) + Asked(k.comparisons);
-  reply := Llm("Pick a trade-off. Numbers only.", Example(what, unasked, table + what));
+  var one, other, poor := Sample(k, 8, 3), Sample(k, 2, 6), Sample(k, 1, 0);
+  var turns := [
+    Event(Say(""), Heard(Table([one, other, poor]) + what)),
+    Event(Say(Reply(1, 2, UpTo(k.game.focus))), Heard(Table([poor, other, one]) + what)),
+    Event(Say(Reply(2, 3, UpTo(k.game.focus))), Heard(Table(k.game.movies) + Asked(k.comparisons) + what))
+  ];
+  reply := Llm("Pick a trade-off.", turns);
   reply := unasked;
 }
 
@@ -159,19 +165,23 @@ method {:guard} {:samples 2} Estimate(k: Known, held: string) returns (reply: st
   requires IsGuess(k, held)
   ensures {:error "write only one whole number for each attribute, not all 0"} IsGuess(k, reply)
 {
-  var high, low := Listed([8] + Repeated(3, k.game.attributes - 1)), Listed([2] + Repeated(6, k.game.attributes - 1));
-  var answer := Listed([7] + Repeated(2, k.game.attributes - 1));
-  var evidence := Evidence(k.game, k.comparisons) + "Weights?";
-  reply := Llm("Numbers only.", Example(high + " beats " + low + "\nWeights?", answer, evidence));
+  var turns := [
+    Event(Say(""), Heard(Beats(Sample(k, 8, 3), Sample(k, 2, 6)) + "Weights?")),
+    Event(Say(Listed(Sample(k, 7, 2))), Heard(Beats(Sample(k, 1, 7), Sample(k, 5, 4)) + "Weights?")),
+    Event(Say(Listed(Sample(k, 3, 8))), Heard(Evidence(k.game, k.comparisons) + "Weights?"))
+  ];
+  reply := Llm("Numbers only.", turns);
   reply := held;
 }
 
 // Reading replies
 
-/** The runs of digits in a reply. A long one has none. */
+const LongestReply: int := 100
+
+/** The runs of digits in a reply. */
 function Numbers(reply: string): seq<int>
 {
-  if |reply| > 100 then [] else NumbersAfter(-1, reply)
+  if |reply| > LongestReply then [] else NumbersAfter(-1, reply)
 }
 
 /** `begun` is the number whose digits came just before the text, or -1. */
@@ -184,11 +194,20 @@ function NumbersAfter(begun: int, text: string): seq<int>
     (if begun < 0 then [] else [begun]) + (if text == [] then [] else NumbersAfter(-1, text[1..]))
 }
 
+/** Each capital letter's place in the alphabet. */
+function Letters(reply: string): seq<int>
+{
+  if reply == [] || |reply| > LongestReply then
+    []
+  else
+    (if 'A' <= reply[0] <= 'Z' then [reply[0] as int - 'A' as int + 1] else []) + Letters(reply[1..])
+}
+
 function Comparison(reply: string): (a: Action)
   ensures a.Compare?
 {
-  var numbers := Numbers(reply);
-  if |numbers| < 2 then Compare(0, 0, []) else Compare(numbers[0], numbers[1], numbers[2..])
+  var movies := Letters(reply);
+  if |movies| == 2 then Compare(movies[0], movies[1], Numbers(reply)) else Compare(0, 0, [])
 }
 
 predicate IsPair(k: Known, reply: string)
@@ -215,7 +234,7 @@ function FirstUnasked(k: Known, first: int, second: int): string
   var focus := UpTo(k.game.focus);
   if first >= |k.game.movies| then ""
   else if second > |k.game.movies| then FirstUnasked(k, first + 1, first + 2)
-  else if NewQuestion(k, Compare(first, second, focus)) then Listed([first, second] + focus)
+  else if NewQuestion(k, Compare(first, second, focus)) then Reply(first, second, focus)
   else FirstUnasked(k, first, second + 1)
 }
 
@@ -233,10 +252,20 @@ function Repeated(value: int, count: int): (values: seq<int>)
 
 // Prompts
 
-/** One worked example, then the question. */
-function Example(asked: string, answer: string, question: string): seq<Event>
+/** Scores or weights for a worked example. */
+function Sample(k: Known, first: int, others: int): seq<int>
 {
-  [Event(Say(""), Heard(asked)), Event(Say(answer), Heard(question))]
+  [first] + Repeated(others, k.game.attributes - 1)
+}
+
+function Letter(movie: int): string
+{
+  if 1 <= movie <= 26 then [('A' as int + movie - 1) as char] else "?"
+}
+
+function Reply(first: int, second: int, focus: seq<int>): string
+{
+  Letter(first) + " " + Letter(second) + (if focus == [] then "" else " " + Listed(focus))
 }
 
 function Written(n: int): string
@@ -261,7 +290,7 @@ function Table(movies: seq<seq<int>>): string
   if movies == [] then
     ""
   else
-    Table(movies[..|movies| - 1]) + Written(|movies|) + ": " + Listed(movies[|movies| - 1]) + "\n"
+    Table(movies[..|movies| - 1]) + Letter(|movies|) + ": " + Listed(movies[|movies| - 1]) + "\n"
 }
 
 function Asked(comparisons: seq<Event>): string
@@ -270,7 +299,7 @@ function Asked(comparisons: seq<Event>): string
     ""
   else
     var a := comparisons[0].action;
-    (if a.Compare? then "Not " + Listed([a.first, a.second] + a.focus) + "\n" else "") + Asked(comparisons[1..])
+    (if a.Compare? then "Not " + Reply(a.first, a.second, a.focus) + "\n" else "") + Asked(comparisons[1..])
 }
 
 /** A line for each comparison, with the winner first. */
@@ -283,14 +312,19 @@ function Finding(game: Game, e: Event): string
 {
   var a := e.action;
   if a.Compare? && e.outcome.Compared? && 1 <= a.first <= |game.movies| && 1 <= a.second <= |game.movies| then
-    var first := Listed(InFocus(game.movies[a.first - 1], a.focus));
-    var second := Listed(InFocus(game.movies[a.second - 1], a.focus));
-    if e.outcome.verdict.No? then
-      second + " beats " + first + "\n"
-    else
-      first + (if e.outcome.verdict.Yes? then " beats " else " ties ") + second + "\n"
+    var first, second := InFocus(game.movies[a.first - 1], a.focus), InFocus(game.movies[a.second - 1], a.focus);
+    match e.outcome.verdict {
+      case Yes => Beats(first, second)
+      case No => Beats(second, first)
+      case Equal => Listed(first) + " ties " + Listed(second) + "\n"
+    }
   else
     ""
+}
+
+function Beats(winner: seq<int>, loser: seq<int>): string
+{
+  Listed(winner) + " beats " + Listed(loser) + "\n"
 }
 
 /** With -1 for each score that was not compared. */

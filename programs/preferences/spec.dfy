@@ -19,7 +19,8 @@ datatype Event = Event(action: Action, outcome: Outcome)
 datatype Question = Question(pair: set<int>, focus: set<int>)
 
 datatype Known = Known(
-  browsed: bool, answered: bool, game: Game, played: int, asked: set<Question>, comparisons: seq<Event>, belief: seq<int>)
+  browsed: bool, answered: bool, game: Game, played: int,
+  asked: set<Question>, comparisons: seq<Event>, belief: seq<int>)
 
 function Members(numbers: seq<int>): set<int>
 {
@@ -109,7 +110,7 @@ lemma NoQuestionTwice(history: seq<Event>)
   }
 }
 
-// The agent words a short exchange of its own for each round, and reads the numbers in the reply.
+// The agent words a short exchange of its own for each round, and reads its move from the reply.
 method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (reply: string)
 
 /** Find the weights that the user gives to the attributes of a movie, by asking which of two they prefer. */

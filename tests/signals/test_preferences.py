@@ -140,7 +140,7 @@ def played(machine, world, *replies):
 
 
 def test_the_program_plays_what_its_model_writes(machine):
-    episode, model = played(machine, game(2), "2, 1 on 1 and 2", "70 30 50", "1 2 2 1", "1 3 1 2", "9 3 5", "1 2 1 3")
+    episode, model = played(machine, game(2), "B, A on 1 and 2", "70 30 50", "A B 2 1", "A C 1 2", "9 3 5", "A B 1 3")
     moves = [exchange.turn.move for exchange in episode.turns]
     assert [move.name for move in moves] == ["browse", *["compare", "guess"] * 2, "compare", "answer"]
     assert [json.loads(move.arguments) for move in moves[1:3]] == [
@@ -156,7 +156,10 @@ def test_the_program_plays_what_its_model_writes(machine):
 def test_whatever_the_model_writes_no_call_is_refused_and_fallbacks_alone_lose(machine, name):
     rng, environment = random.Random(0), Preferences(name)
     for task in environment.tasks("validation")[:3]:
-        noise = [" ".join(rng.choices("0112234", k=rng.choice([2, 4, 5, 8]))) for _ in range(24)]
+        noise = [
+            " ".join(rng.choices("ABCZ", k=rng.choice([0, 2])) + rng.choices("01234", k=rng.choice([0, 2, 3, 4, 8])))
+            for _ in range(24)
+        ]
         episode, _ = played(machine, environment.start(task), *noise)
         assert (episode.ended, episode.breaches, len(episode.turns)) == ("done", [], 1 + VARIANTS[name].rounds)
         assert not any(exchange.reply.error for exchange in episode.turns)
@@ -165,5 +168,5 @@ def test_whatever_the_model_writes_no_call_is_refused_and_fallbacks_alone_lose(m
 
 def test_the_program_answers_early_when_no_question_is_left(machine):
     world = Game(Variant(attributes=2, movies=2, focus=0, rounds=8, top=9), [(1, 4), (3, 0)], (9, 1), set())
-    episode, _ = played(machine, world, "1 2", "9 1")
+    episode, _ = played(machine, world, "A B", "9 1")
     assert [exchange.turn.move.name for exchange in episode.turns] == ["browse", "compare", "guess", "answer"]
