@@ -37,7 +37,7 @@ def field_name(text: str) -> str:
 
 def unused(name: str, is_free: Callable[[str], bool]) -> str:
     """The name, or one like it that is free and no keyword."""
-    options = chain([name], [f"{name}_"] * _is_reserved(name), (f"{name}{n}" for n in count(2)))
+    options = chain([name], [f"{name}_"] * _is_reserved(name), (f"{name}_{n}" for n in count(2)))
     return next(option for option in options if is_free(option) and not _is_reserved(option))
 
 

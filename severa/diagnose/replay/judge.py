@@ -16,6 +16,7 @@ from severa.diagnose.replay.reasons import Explainer
 from severa.lang import tree as t
 from severa.lang.ghosts import erase
 from severa.models.chat import Call
+from severa.models.turns import reads_as_error
 from severa.runtime.boundary import Mismatch
 from severa.runtime.clauses import Check
 from severa.runtime.machine import Machine
@@ -86,7 +87,7 @@ class Judge:
                 reasons = self._explainer.explain(rule.clause, *args)
                 values = {"action": to_json(action)} | {_apart(name): v for name, v in reasons.values.items()}
                 found = Finding(
-                    entry.position, rule.check.id, rule.check.reason, reasons.condition, values, self._done(entry)
+                    entry.position, rule.check.id, rule.check.reason, reasons.condition, values, _carried_out(entry)
                 )
                 (checked.notes if rule.check.note else checked.breaches).append(found)
 
@@ -95,11 +96,14 @@ class Judge:
         assert isinstance(entry.move, Call)
         known = any(entry.move.name in (name, tool.form.kind) for name, tool in self._dialogue.actions.items())
         rule, values = f.BAD_ARGUMENTS if known else f.UNKNOWN_TOOL, {"call": dict(vars(entry.move))}
-        found = Finding(entry.position, rule, str(mismatch), "", values, self._done(entry))
+        found = Finding(entry.position, rule, str(mismatch), "", values, _carried_out(entry))
         (checked.notes if found.carried_out is False else checked.breaches).append(found)
 
-    def _done(self, entry: Entry) -> bool | None:
-        return None if entry.reply is None or not isinstance(entry.move, Call) else not entry.error
+
+def _carried_out(entry: Entry) -> bool | None:
+    if entry.reply is None or not isinstance(entry.move, Call):
+        return None
+    return not (entry.error or reads_as_error(entry.reply))
 
 
 def _applies(rule: _Rule, state: State, args: Sequence[Any]) -> bool:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TextIO
 
 MAX_ROW = 20_000_000
@@ -42,7 +42,9 @@ def read_rows(file: TextIO, containers: Container[str]) -> Iterator[Row]:
         filled += [line] * bool(line.strip())
         if not line.endswith("\n"):
             break
-    if len(filled) > 1 and not filled[0].rstrip().endswith(("[", "{")) and any(map(_is_row, filled)):
+    whole = [_is_row(line) for line in filled] if len(filled) > 1 else []
+    # An array's last item may fill a line too, but only JSON Lines has two values running with no comma.
+    if any(map(all, pairwise(whole))) or (any(whole) and not filled[0].rstrip().endswith(("[", "{"))):
         return _lines(chain(head, lines))
     return _Document("".join(head), file).rows(containers)
 
