@@ -60,10 +60,10 @@ function AddressAfter(text: string): string
     if rest == "" && text[0] == '.' then "" else [text[0]] + rest
 }
 
-/** The first address in `text`, or `otherwise` if it has none. */
+/** The first address in `text`, or `otherwise` if it has none or is too long to search quickly. */
 function AddressIn(text: string, otherwise: string): string
 {
-  var at := if '@' in text then NextStop(text, '@', 0) else |text|;
+  var at := if |text| <= 10000 && '@' in text then NextStop(text, '@', 0) else |text|;
   if at == |text| then otherwise else AddressBefore(text[..at]) + "@" + AddressAfter(text[at + 1..])
 }
 

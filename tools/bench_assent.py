@@ -5,6 +5,7 @@ Usage: python tools/bench_assent.py FOLDER, which holds retail/trajectories.json
 
 import argparse
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def main() -> None:
     counts = tally(turns)
     for name, label in (("plain yes", True), ("anything else", False)):
         print(f"{name}: {counts[label, True]} of {counts[label, True] + counts[label, False]} taken for a yes")
+        naive = sum(bool(re.search(r"\byes\b", words, re.IGNORECASE)) for words, given in turns if given == label)
+        print(f'  {naive} hold the word "yes"')
 
 
 if __name__ == "__main__":

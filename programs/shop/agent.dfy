@@ -723,10 +723,10 @@ function AddressAfter(text: string): string
     if rest == "" && text[0] == '.' then "" else [text[0]] + rest
 }
 
-/** The first address in `text`, or `otherwise` if it has none. */
+/** The first address in `text`, or `otherwise` if it has none or is too long to search quickly. */
 function AddressIn(text: string, otherwise: string): string
 {
-  var at := (if '@' in text then NextStop(text, '@', 0) else |text|);
+  var at := (if |text| <= 10000 && '@' in text then NextStop(text, '@', 0) else |text|);
   if at == |text| then otherwise else AddressBefore(text[..at]) + "@" + AddressAfter(text[at + 1..])
 }
 
@@ -867,12 +867,9 @@ lemma ReadOutOnlyOneWay(a: Action, b: Action)
 
 method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (a: Action)
 
-/** A very small model needs the examples. With the rules alone, it never writes a call. */
-const Instructions := "Reply only in JSON.\nUser: Return order 8.\nAssistant: {\"name\": \"return\", \"arguments\": {\"id\": 8}}\nUser: Cancel order 7.\nAssistant: {\"name\": \"cancel\", \"arguments\": {\"id\": 7}}"
-
 /** The step that `a` was missing, or else why it cannot be done. */
 function Repair(k: Known, a: Action): (r: Action)
-  ensures Allowed(k, r)
+  ensures Allowed(k, r) && !IsWrite(r)
 {
   if a.Say? then
     Say("Sorry, what can I do for you?")
@@ -891,6 +888,9 @@ function Repair(k: Known, a: Action): (r: Action)
   else
     Say(Summary([Describe(a)]))
 }
+
+/** The guard keeps the policy, so the prompt can be spent on examples, which a very small model needs. */
+const Instructions := "Reply only in JSON.\nUser: Return order 8.\nAssistant: {\"name\": \"return\", \"arguments\": {\"id\": 8}}\nUser: Cancel order 7.\nAssistant: {\"name\": \"cancel\", \"arguments\": {\"id\": 7}}"
 
 /** Help a customer to cancel or return an order. */
 method {:agent} {:environment "shop"} {:guard} {:samples 2} Step(history: seq<Event>) returns (a: Action)

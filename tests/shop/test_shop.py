@@ -113,6 +113,10 @@ def test_the_address_is_found_in_the_customers_words(heard, address):
     assert AGENT.call("AddressIn", heard, "earlier") == address
 
 
+def test_a_huge_message_is_not_searched_for_an_address():
+    assert AGENT.call("AddressIn", "a" * 1_000_000 + "@x.com", "") == ""
+
+
 def test_a_yes_lapses_when_anyone_speaks_again():
     conversation, cancel = (
         Conversation(AGENT, {"Llm": Scripted({"kind": "cancel", "id": 7})}),
