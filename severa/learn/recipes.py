@@ -1,4 +1,4 @@
-"""Recipes: TOML files that say how to train. `method` picks a dataclass of settings, and its tables are more of them."""
+"""Recipes: TOML files that say how to train. `method` picks the dataclass that holds the other settings."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ def train(
     workspace = destination.parent / f"{destination.name}.training"
     tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, progress=progress)
     if tuned.leads:
-        history["training"] = [*history.get("training", ()), tuned.history()]
+        history["training"] = [*history.get("training", ()), {**tuned.history(), "environment": name}]
         _write(destination, loaded, tuned, history, material.test if isinstance(material, Split) else [], name)
     return Training(destination, workspace / METRICS, tuned)
 

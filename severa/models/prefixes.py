@@ -39,6 +39,15 @@ class Tree:
                 return
             yield node
 
+    def above(self, tips: Iterable[int]) -> set[int]:
+        """These nodes and their ancestors."""
+        found: set[int] = set()
+        for node in tips:
+            while node != ROOT and node not in found:
+                found.add(node)
+                node = self.parents[node]
+        return found
+
     def only(self, nodes: Sequence[int]) -> Tree:
         """The tree of these nodes, which are sorted and include their ancestors."""
         kept, numbers = Tree(), {ROOT: ROOT}

@@ -21,6 +21,7 @@ Logits = tuple[torch.Tensor, list[int]]
 
 _ATTENTION = "severa_tree"
 _BLOCK = 256
+_CROWDED = 8_192
 
 
 class Reader(Protocol):
@@ -103,15 +104,18 @@ class TreeReader:
         self._memory: dict[int, list[torch.Tensor]] = {}
 
     def start(self, prompts: Sequence[Tokens]) -> Logits:
-        kept = sorted({node for prompt in prompts for node in self._tree.known(prompt[:-1])})
-        self._tree = self._tree.only(kept)
-        for parts in self._memory.values():
-            parts[:] = [part[:, :, kept] for part in parts]
-        self._tips = [self._tree.add(prompt, last_from=len(kept))[-1] for prompt in prompts]
-        return self._read(self._tree, len(kept), self._tips, self._memory)
+        read = len(self._keep({node for prompt in prompts for node in self._tree.known(prompt[:-1])}))
+        self._tips = [self._tree.add(prompt, last_from=read)[-1] for prompt in prompts]
+        return self._read(self._tree, read, self._tips, self._memory)
 
     def extend(self, going: Sequence[int], tails: Sequence[Tokens]) -> Logits:
-        read, tips = len(self._tree), [self._tips[place] for place in going]
+        tips = [self._tips[place] for place in going]
+        # Every pass goes over all that is remembered, so a long reply should not carry the rows that have ended.
+        crowded = len(going) < len(self._tips) and len(self._tree) > _CROWDED
+        if crowded and 2 * len(live := self._tree.above(tips)) < len(self._tree):
+            numbers = self._keep(live)
+            tips = [numbers[tip] for tip in tips]
+        read = len(self._tree)
         self._tips = [self._tree.add(tail, tip, last_from=read)[-1] for tip, tail in zip(tips, tails, strict=True)]
         return self._read(self._tree, read, self._tips, self._memory)
 
@@ -121,6 +125,14 @@ class TreeReader:
             path = tree.add(tokens[: max(own) + 1])
             wanted += [path[place] for place in own]
         return self._read(tree, 0, wanted, None)
+
+    def _keep(self, nodes: set[int]) -> dict[int, int]:
+        """Forget the other nodes. Returns the new numbers of these."""
+        kept = sorted(nodes)
+        self._tree = self._tree.only(kept)
+        for parts in self._memory.values():
+            parts[:] = [part[:, :, kept] for part in parts]
+        return {node: number for number, node in enumerate(kept)}
 
     def _read(self, tree: Tree, read: int, wanted: list[int], memory: dict[int, list[torch.Tensor]] | None) -> Logits:
         device, rows = self.model.device, {node: row for row, node in enumerate(dict.fromkeys(wanted))}

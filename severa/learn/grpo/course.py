@@ -47,7 +47,9 @@ class Course:
         self.runner, self.teachers, self.progress = runner, teachers, progress
         self.recipe, self.policy, self.work = runner.recipe, runner.policy, runner.work
         self.record, self.best_weights = Record(), self.policy.weights()
-        self.signal, self.collapse = SignalWatch(self.recipe.filter), CollapseWatch(self.recipe.collapse)
+        sites = [site for site, adapter in self.policy.plan.adapters.items() if adapter in self.policy.tuned]
+        self.collapse = {site: CollapseWatch(self.recipe.collapse) for site in sites}
+        self.signal = SignalWatch(self.recipe.filter)
         self.measured: dict[str, Any] = {}
         """The metrics of the step under way."""
 
@@ -80,6 +82,9 @@ class Course:
         self._note_figures("rollouts", figures(rollouts))
         tokens = sum(len(row.written) for row in rows)
         self.measured |= {"rollouts/tokens": tokens, "rollouts/entropy": sum(r.entropy for r in rows) / max(tokens, 1)}
+        self.measured["rollouts/cut_off_share"] = sum(not row.ended for row in rows) / max(len(rows), 1)
+        if rows and not any(row.ended for row in rows):
+            self.note("warning: every sample of a step was cut off at `rollouts.max_tokens`")
         lessons = self._imitations(groups) if self.warming else self._advantages(groups)
         self.record.updates += bool(lessons)
         self.measured["update/samples"] = sum(map(len, lessons))
@@ -106,22 +111,26 @@ class Course:
         return figures(rollouts)
 
     def note(self, text: str) -> None:
-        self.record.notes.append(text)
-        self.progress(text)
+        if text not in self.record.notes:
+            self.record.notes.append(text)
+            self.progress(text)
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
         wall, cpu = time.perf_counter(), time.process_time()
         yield
-        self.measured |= {f"time/{name}": time.perf_counter() - wall, f"cpu/{name}": time.process_time() - cpu}
+        for key, spent in ((f"time/{name}", time.perf_counter() - wall), (f"cpu/{name}", time.process_time() - cpu)):
+            self.measured[key] = self.measured.get(key, 0.0) + spent
 
     def state(self) -> dict[str, Any]:
-        return {"course": vars(self.record), "signal": self.signal.state(), "collapse": self.collapse.state()}
+        watches = {site: watch.state() for site, watch in self.collapse.items()}
+        return {"course": vars(self.record), "signal": self.signal.state(), "collapse": watches}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.record = Record(**state["course"])
         self.signal.restore(state["signal"])
-        self.collapse.restore(state["collapse"])
+        for site, watch in self.collapse.items():
+            watch.restore(state["collapse"][site])
 
     def _roll_out(self) -> list[list[Rollout]]:
         step, warm, settings = self.record.step, self.recipe.warm_start, self.recipe.rollouts
@@ -145,6 +154,7 @@ class Course:
         every = {number: Group(runs, recipe.reward, critiques) for number, runs in enumerate(rollouts)}
         numbers = [number for number, group in every.items() if len(group.returns) > 1]
         if not (groups := [every[number] for number in numbers]):
+            self.note("warning: a step had nothing to learn from: no two runs of a task reached a tuned site")
             return []
         self._watch_for_collapse(groups)
         rewards = [group.returns for group in groups]
@@ -174,20 +184,24 @@ class Course:
                     (self.note if found.verdict in ("no signal", "unlikely") else self.progress)(str(found))
 
     def _watch_for_collapse(self, groups: Sequence[Group]) -> None:
-        """Replies to different sites would tell their prompts apart in any case, so it follows the first adapter."""
-        if not self.collapse.due(self.record.step - self.recipe.warm_start.steps):
-            return
-        runs = [[attempt.row for attempt in run.attempts] for group in groups for run in group.rollouts]
-        adapter = next(name for name in self.policy.tuned if any(row.adapter == name for rows in runs for row in rows))
-        episodes = [[(row.prompt, row.written) for row in rows if row.adapter == adapter] for rows in runs]
-        grammars = {tuple(row.written): row.grammar for rows in runs for row in rows if row.adapter == adapter}
-        with self.timing("watch"):
-            score = partial(self.policy.cross_score, adapter=adapter, grammars=grammars)
-            reading = self.collapse.check(episodes, score, self.record.step)
-        if reading:
-            self.measured |= {**reading.metrics, "collapse/regime": reading.regime}
-        if reading and reading.warning:
-            self.note(f"warning: at step {self.record.step}, {reading.warning}")
+        """Each site apart, since the form of a reply would give its site away and hide a collapse."""
+        runs, step = [run.attempts for group in groups for run in group.rollouts], self.record.step
+        for site, watch in self.collapse.items():
+            rows = [[attempt.row for attempt in run if attempt.site == site] for run in runs]
+            if not (watch.due(step - self.recipe.warm_start.steps) and any(rows)):
+                continue
+            grammars = {tuple(row.written): row.grammar for own in rows for row in own}
+            score = partial(self.policy.cross_score, adapter=self.policy.plan.adapters[site], grammars=grammars)
+            with self.timing("watch"):
+                reading = watch.check([[(row.prompt, row.written) for row in own] for own in rows], score, step)
+            if reading:
+                found, suffix = (
+                    {**reading.metrics, "collapse/regime": reading.regime},
+                    f"/{site}" * (len(self.collapse) > 1),
+                )
+                self.measured |= {name + suffix: value for name, value in found.items()}
+            if reading and reading.warning:
+                self.note(f"warning: at {site}, step {step}: {reading.warning}")
 
     def _validate(self) -> dict[str, float]:
         with self.timing("validation"):

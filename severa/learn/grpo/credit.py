@@ -13,7 +13,7 @@ from severa.learn.signals.critiques import CritiqueSettings, bonuses
 from severa.models.rows import Row
 
 Verdict = Literal["kept", "replaced", "broke"]
-"""`replaced` is a sample that broke only a `{:repair}` clause, where the program does not offer it again."""
+"""`replaced` is a sample that broke only a `{:repair}` clause, and that the fallback's answer took the place of."""
 
 _SPREAD_FLOOR = 1e-4
 
@@ -22,6 +22,7 @@ _SPREAD_FLOOR = 1e-4
 class Attempt:
     """One sample of a model that is being tuned."""
 
+    site: str
     row: Row
     verdict: Verdict
     label: int = 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,12 @@ from severa.learn.grpo.lockstep import in_lockstep
 from severa.learn.grpo.settings import GrpoRecipe
 from severa.learn.grpo.teaching import Demonstration
 from severa.learn.grpo.work import Outcome, Work
-from severa.learn.signals.critiques import sample_labels
+from severa.learn.signals.critiques import CritiqueSettings, sample_labels
 from severa.models.chat import Completion, Prompt, sampling_seed
 from severa.models.language import LanguageModel
 from severa.models.rows import Drawing, Row
 from severa.runtime.guards import Model, Reply, Request
+from severa.runtime.public import Data
 from severa.runtime.trace import Sample, Usage
 from severa.store import digest
 
@@ -85,30 +86,38 @@ class Runner:
             "violations": outcome.violations,
             "errors": int(bool(outcome.error) and not outcome.violations),
         }
-        attempts = list(attempts_of(outcome, stand_in.row_of, self.recipe, self.work.conversational))
+        attempts = attempts_of(outcome, stand_in.row_of, self.recipe.critiques, self.work.conversational)
         tuned = [attempt for attempt in attempts if attempt.row.adapter in self.policy.tuned]
         trouble = outcome.error or next((s.reason for call in calls for s in call.samples if not attempts), "")
         return Rollout(tuned, outcome.score, outcome.credit, outcome.stakes, counts, outcome.measures, trouble)
 
 
 def attempts_of(
-    outcome: Outcome, row_of: Callable[[Sample], Row | None], recipe: GrpoRecipe, conversational: bool
-) -> Iterator[Attempt]:
-    """A conversation offers a repaired sample again, so that has kept the contract unless it is then rejected."""
+    outcome: Outcome, row_of: Callable[[Sample], Row | None], critiques: CritiqueSettings, conversational: bool
+) -> list[Attempt]:
+    """A queued sample is an earlier one offered again, so what becomes of it is that one's doing."""
+    attempts: list[Attempt] = []
     latest: dict[str, Attempt] = {}
     for move in outcome.moves:
-        call, labels = move.call, sample_labels(move.call, recipe.critiques, move.critique)
-        for place, (sample, label) in enumerate(zip(call.samples, labels, strict=True), 1):
-            repaired = call.repaired and place == len(call.samples)
-            verdict: Verdict = "kept" if sample.accepted or (repaired and conversational) else "broke"
-            verdict = "replaced" if repaired and not conversational else verdict
+        call = move.call
+        for sample, label in zip(call.samples, sample_labels(call, critiques, move.critique), strict=True):
+            verdict: Verdict = "kept" if sample.accepted else "broke"
+            if call.repaired and sample is call.samples[-1]:
+                verdict = "kept" if conversational and _put_off(sample.value, call.output) else "replaced"
             if not sample.queued:
                 latest.pop(call.site, None)
                 if (row := row_of(sample)) is not None:
-                    latest[call.site] = Attempt(row, verdict, label, move.idle)
-                    yield latest[call.site]
+                    latest[call.site] = Attempt(call.site, row, verdict, label, move.idle)
+                    attempts.append(latest[call.site])
             elif (first := latest.get(call.site)) and first.verdict == "kept":
-                first.verdict, first.label, first.idle = verdict, label or first.label, first.idle and move.idle
+                first.verdict, first.label = verdict, label or first.label
+    return attempts
+
+
+def _put_off(proposed: object, made: object) -> bool:
+    """Whether a repair took another step first, such as a look-up, and did not make the call in its own way."""
+    ours, theirs = (value[0] if isinstance(value, list | tuple) and value else value for value in (proposed, made))
+    return isinstance(ours, Data) and isinstance(theirs, Data) and ours.constructor not in ("Say", theirs.constructor)
 
 
 class _Sampler:

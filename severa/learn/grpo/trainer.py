@@ -90,6 +90,8 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
         self.clocks.enter_context(self.course.timing("step"))
         groups = self.course.next_lessons()
         self.clocks.enter_context(self.course.timing("update"))
+        if self.state.global_step == self.recipe.warm_start.steps:
+            self.optimizer.state.clear()  # the warm start's gradients were of another size
         return self.learn(groups, self.course.warming)
 
     def learn(self, groups: Sequence[Sequence[Lesson]], supervised: bool = False) -> torch.Tensor:

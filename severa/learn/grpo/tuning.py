@@ -35,7 +35,7 @@ from severa.runtime.guards import Model
 from severa.store import digest
 
 _NOW, _BEST = "weights.safetensors", "best.safetensors"
-_FREE_TO_CHANGE = ("steps", "output", "batch_tokens", "vllm_memory", "activation_checkpointing")
+_FREE_TO_CHANGE = ("steps", "output.", "update.batch_tokens", "update.activation_checkpointing", "rollouts.vllm_memory")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,10 @@ class Tuning:
                 [state] = broadcast_object_list([state])
                 try:
                     return self._run(space, args, state, progress if main else lambda message: None)
+                except KeyboardInterrupt:
+                    if main and space.checkpoint.exists():
+                        progress(f"repeat the command to resume from {space.checkpoint}")
+                    raise
                 except torch.OutOfMemoryError:
                     raise ModelError(
                         "the device ran out of memory\n  help: lower `update.batch_tokens` or `rollouts.vllm_memory`, "
@@ -130,13 +134,8 @@ class Tuning:
             "seed": repr(self.seed),
         }
         for name, value in asdict(self.recipe).items():
-            if name not in _FREE_TO_CHANGE:
-                table = (
-                    {f"{name}.{key}": value[key] for key in value if key not in _FREE_TO_CHANGE}
-                    if isinstance(value, dict)
-                    else {name: value}
-                )
-                found |= {key: repr(setting) for key, setting in table.items()}
+            table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
+            found |= {key: repr(setting) for key, setting in table.items() if not key.startswith(_FREE_TO_CHANGE)}
         return found
 
 

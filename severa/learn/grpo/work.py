@@ -153,7 +153,7 @@ class Episodes(Work):
         for exchange in episode.turns:
             move, reply = exchange.turn.move, exchange.reply
             idle = in_vain and (isinstance(move, str) or move in made or reply.error or reply.done)
-            moves += [Move(call, reply.critique, idle) for call in exchange.turn.trace.calls]
+            moves += [Move(call, reply.critique, idle and not call.repaired) for call in exchange.turn.trace.calls]
             made.add(move)
         credit, error = 0.0 if in_vain else episode.score, str(episode.error or "")
         violations = int(bool(episode.breaches))

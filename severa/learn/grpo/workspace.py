@@ -55,8 +55,9 @@ class Workspace:
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise UsageError(f"{self.checkpoint} is damaged\n  help: {help}") from None
         if changed and not finished:
+            names = ", ".join(f"`{name}`" for name in changed[:5])
             raise UsageError(
-                f"{self.folder} holds an unfinished run that differs in {', '.join(f'`{name}`' for name in changed[:5])}"
+                f"{self.folder} holds an unfinished run that differs in {names}"
                 f"\n  help: to go on with it, repeat its command; otherwise {help}"
             )
         return None if changed else state
