@@ -29,12 +29,13 @@ def test_the_worked_example(marginal, expected):
 
 def test_flat_rows_score_chance_which_rises_with_equal_prompts():
     found = measure([[-3] * 4] * 2, [1, 1], [0, 3], prompts="aabc")
-    assert found.recall == found.chance == pytest.approx({1: (1 / 2 + 1 / 4) / 2, 2: (5 / 6 + 1 / 2) / 2, 4: 1, 8: 1})
+    assert found.recall == found.chance == pytest.approx({1: 1 / 3, 2: 2 / 3, 4: 1, 8: 1})
     assert found.sequence.information == pytest.approx(0)
 
 
 def test_recall_counts_the_best_k():
     assert measure([[-3, -1, -2, -9, -9]], [1], [0]).recall == {1: 0, 2: 0, 4: 1, 8: 1}
+    assert measure([[-3, -1, -1, -1, -9]], [1], [0], prompts="abbbc").recall[2] == 1
 
 
 def test_there_is_nothing_to_measure_without_two_prompts_and_a_token():
@@ -75,7 +76,7 @@ def test_regimes(score, regime):
 def test_a_prompt_weighs_as_often_as_it_was_drawn():
     metrics = CollapseWatch(CollapseSettings()).check(EPISODES, READS).metrics
     assert metrics["collapse/mi_seq"] == pytest.approx(1.5 * math.log(2))
-    assert (metrics["collapse/mi_share"], metrics["collapse/retrieval_chance"]) == pytest.approx((1, 3 / 8))
+    assert (metrics["collapse/mi_share"], metrics["collapse/retrieval_chance"]) == pytest.approx((1, 1 / 3))
 
 
 def test_one_warning_for_each_lasting_collapse_even_across_checkpoints():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
@@ -49,7 +50,8 @@ def measure(
 ) -> Information | None:
     """`scores[z][j]` is the log-probability of trace z after prompt j, and `owners[z]` the prompt that it came from.
 
-    Equal `prompts` count as one target. With fewer than two different ones, or no tokens, nothing can be measured.
+    Equal `prompts` are one target for retrieval, and each adds its weight to the marginal. With fewer than two
+    different ones, or no tokens, nothing can be measured.
     """
     traces = [trace for trace in zip(scores, lengths, owners, strict=True) if trace[1] > 0]
     keys = prompts if prompts is not None else range(len(scores[0]) if traces else 0)
@@ -57,7 +59,8 @@ def measure(
         return None
     if not all(len(row) == len(keys) and all(map(math.isfinite, row)) for row, _, _ in traces):
         raise ValueError("each trace needs a finite score for every prompt")
-    targets = [(row, [j for j, key in enumerate(keys) if key == keys[owner]]) for row, _, owner in traces]
+    targets, counts = {key: j for j, key in enumerate(keys)}, Counter(keys)
+    rankings = [([row[j] for j in targets.values()], row[targets[keys[owner]]]) for row, _, owner in traces]
     per_token = [
         _log_mean_exp(row) / n if marginal == "paper" else _log_mean_exp([score / n for score in row])
         for row, n, _ in traces
@@ -65,9 +68,9 @@ def measure(
     return Information(
         token=_estimate([row[owner] / n for row, n, owner in traces], per_token),
         sequence=_estimate([row[owner] for row, _, owner in traces], [_log_mean_exp(row) for row, _, _ in traces]),
-        ceiling=fmean(math.log(len(keys) / len(own)) for _, own in targets),
-        recall={k: fmean(_found(row, own, k) for row, own in targets) for k in (1, *RECALL_AT)},
-        chance={k: fmean(_drawn(len(keys), len(own), k) for _, own in targets) for k in (1, *RECALL_AT)},
+        ceiling=fmean(math.log(len(keys) / counts[keys[owner]]) for _, _, owner in traces),
+        recall={k: fmean(_found(row, own, k) for row, own in rankings) for k in (1, *RECALL_AT)},
+        chance={k: min(k / len(targets), 1.0) for k in (1, *RECALL_AT)},
     )
 
 
@@ -80,13 +83,7 @@ def _log_mean_exp(values: Sequence[float]) -> float:
     return top + math.log(fmean(math.exp(value - top) for value in values))
 
 
-def _found(row: Sequence[float], own: Sequence[int], k: int) -> float:
-    """The chance that one of `own` is among the k best columns when ties are broken at random."""
-    best = max(row[j] for j in own)
-    places = k - sum(score > best for score in row)
-    return _drawn(sum(score == best for score in row), sum(row[j] == best for j in own), max(places, 0))
-
-
-def _drawn(among: int, wanted: int, draws: int) -> float:
-    """The chance that some draws without replacement include one that is wanted."""
-    return 1.0 if draws >= among else 1 - math.comb(among - wanted, draws) / math.comb(among, draws)
+def _found(row: Sequence[float], own: float, k: int) -> float:
+    """The chance that this score is among the row's k best when ties are broken at random."""
+    places = k - sum(score > own for score in row)
+    return min(max(places / row.count(own), 0.0), 1.0)
