@@ -235,7 +235,7 @@ predicate BagsCharged(k: Known, a: Action)
 
 // Flights on sale (43).
 
-/** The searches that could find the first of `legs` that `a` buys at an unknown fare. The traveller is at `at`. */
+/** The searches that could find the first of `legs` whose fare is needed and unknown. They go from `at` to `goal`. */
 function SearchesFrom(k: Known, a: Action, legs: seq<Leg>, at: string, goal: string): seq<Action>
   requires SetsItinerary(k, a)
 {
@@ -245,7 +245,9 @@ function SearchesFrom(k: Known, a: Action, legs: seq<Leg>, at: string, goal: str
     if leg.flight_number in k.routes then
       var route := k.routes[leg.flight_number];
       if Buys(k, a, leg) && leg !in k.offers then [SearchDirect(route.origin, route.destination, leg.date)]
-      else SearchesFrom(k, a, legs[1..], route.destination, if route.destination == goal then RouteOf(k, a).origin else goal)
+      else
+        var onward := if route.destination == goal then RouteOf(k, a).origin else goal;
+        SearchesFrom(k, a, legs[1..], route.destination, onward)
     else if |legs| == 1 then [SearchDirect(at, goal, leg.date)]
     else if legs[1].flight_number in k.routes then [SearchDirect(at, k.routes[legs[1].flight_number].origin, leg.date)]
     else [SearchDirect(at, goal, leg.date), SearchOneStop(at, goal, leg.date)]
@@ -318,7 +320,8 @@ function Total(payments: seq<Payment>): int
 
 function TakenFrom(id: string, payments: seq<Payment>): int
 {
-  if payments == [] then 0 else (if payments[0].payment_id == id then payments[0].amount else 0) + TakenFrom(id, payments[1..])
+  if payments == [] then 0
+  else (if payments[0].payment_id == id then payments[0].amount else 0) + TakenFrom(id, payments[1..])
 }
 
 predicate PaymentLimits(k: Known, a: Action)
@@ -360,7 +363,8 @@ predicate BalanceCovers(k: Known, a: Action)
 predicate Suffered(k: Known, id: string, status: string)
   requires id in k.reservations
 {
-  exists leg :: leg in k.statuses && k.statuses[leg] == status && (leg in Legs(k.reservations[id]) || (id, leg) in k.dropped)
+  exists leg :: leg in k.statuses && k.statuses[leg] == status
+    && (leg in Legs(k.reservations[id]) || (id, leg) in k.dropped)
 }
 
 function Disrupted(k: Known, user: string): set<string>

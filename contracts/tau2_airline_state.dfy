@@ -92,10 +92,11 @@ function WordAt(text: string, at: nat): string
 
 function LowerCase(word: string): string
 {
-  if word == "" then "" else [if 'A' <= word[0] <= 'Z' then (word[0] as int + 32) as char else word[0]] + LowerCase(word[1..])
+  if word == "" then ""
+  else [if 'A' <= word[0] <= 'Z' then (word[0] as int + 32) as char else word[0]] + LowerCase(word[1..])
 }
 
-/** The words such as `ana_ruiz_1234`, in lower case. The ids of payment methods have that shape too, and are left out. */
+/** The words such as `ana_ruiz_1234`, in lower case, but for the ids of payment methods, which have that shape too. */
 function UserIds(text: string): seq<string>
 {
   if '_' in text then UserIdsFrom(text, 0) else []
@@ -122,7 +123,10 @@ const Certificate := "certificate"
 /** The kind of payment method that an id is named after, or "". */
 function SourceByName(id: string): string
 {
-  if CreditCard <= id then CreditCard else if GiftCard <= id then GiftCard else if Certificate <= id then Certificate else ""
+  if CreditCard <= id then CreditCard
+  else if GiftCard <= id then GiftCard
+  else if Certificate <= id then Certificate
+  else ""
 }
 
 function ProfilesAfter(k: Known, a: Action, o: Outcome): map<string, Profile>
@@ -131,7 +135,8 @@ function ProfilesAfter(k: Known, a: Action, o: Outcome): map<string, Profile>
   else if a.SendCertificate? && o.Told? && HasProfile(k, a) then
     // The reply is a sentence, in which the first word with an underscore is the new certificate's id.
     var p, id := ProfileFor(k, a), WordAt(o.answer, NextStop(o.answer, '_', 0));
-    k.profiles[a.user_id := p.(payment_methods := p.payment_methods[id := Means(Certificate, None, None, Some(a.amount as real))])]
+    var sent := Means(Certificate, None, None, Some(a.amount as real));
+    k.profiles[a.user_id := p.(payment_methods := p.payment_methods[id := sent])]
   else if (a.Book? || a.SetFlights? || a.SetBags?) && o.Reserved? && HasProfile(k, a) then
     var p, charges := ProfileFor(k, a), o.reservation.payment_history;
     var earlier := if a.Book? then 0 else |Before(k, a).payment_history|;
@@ -230,7 +235,9 @@ function WithSegments(routes: map<string, Route>, segments: seq<Segment>): map<s
   decreases |segments|
 {
   if segments == [] then routes
-  else WithSegments(routes[segments[0].flight_number := Route(segments[0].origin, segments[0].destination)], segments[1..])
+  else
+    var s := segments[0];
+    WithSegments(routes[s.flight_number := Route(s.origin, s.destination)], segments[1..])
 }
 
 function WithRoutes(routes: map<string, Route>, found: seq<Offer>): map<string, Route>
@@ -284,24 +291,27 @@ function Travellers(k: Known, a: Action): int
   if a.Book? then |a.passengers| else |Before(k, a).passengers|
 }
 
-/** What one passenger pays for those of `legs` that `a` buys. */
+function PaidFor(leg: Leg, segments: seq<Segment>): int
+{
+  if segments == [] then 0 else if LegOf(segments[0]) == leg then segments[0].price else PaidFor(leg, segments[1..])
+}
+
+function Paid(segments: seq<Segment>): int
+{
+  if segments == [] then 0 else segments[0].price + Paid(segments[1..])
+}
+
+/** What `legs` cost one passenger. */
 function Fares(k: Known, a: Action, legs: seq<Leg>): int
   requires SetsItinerary(k, a)
 {
   if legs == [] then 0
   else
-    (if Buys(k, a, legs[0]) && legs[0] in k.offers then InCabin(k.offers[legs[0]].prices, a.cabin) else 0)
-    + Fares(k, a, legs[1..])
-}
-
-/** What one passenger gets back for those of `segments` that `a` gives up or buys again. */
-function Credits(k: Known, a: Action, segments: seq<Segment>): int
-  requires a.SetFlights? && OnRecord(k, a)
-{
-  if segments == [] then 0
-  else
-    var leg := LegOf(segments[0]);
-    (if leg !in a.flights || Buys(k, a, leg) then segments[0].price else 0) + Credits(k, a, segments[1..])
+    var fare :=
+      if !Buys(k, a, legs[0]) then PaidFor(legs[0], Before(k, a).flights)
+      else if legs[0] in k.offers then InCabin(k.offers[legs[0]].prices, a.cabin)
+      else 0;
+    fare + Fares(k, a, legs[1..])
 }
 
 function Charged(charges: seq<Charge>): int
@@ -326,7 +336,7 @@ function Cost(k: Known, a: Action): int
     ForEach(|a.passengers|, Fares(k, a, a.flights) + if a.insurance.Insured? then InsuranceFee else 0)
     + BagFee * a.nonfree_baggages
   else if !OnRecord(k, a) then 0
-  else if a.SetFlights? then ForEach(Travellers(k, a), Fares(k, a, a.flights) - Credits(k, a, Before(k, a).flights))
+  else if a.SetFlights? then ForEach(Travellers(k, a), Fares(k, a, a.flights) - Paid(Before(k, a).flights))
   else if a.SetBags? then BagFee * AtLeastZero(a.nonfree_baggages - Before(k, a).nonfree_baggages)
   else if a.Cancel? then -Charged(Before(k, a).payment_history)
   else 0

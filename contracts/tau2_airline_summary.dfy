@@ -5,8 +5,8 @@ include "tau2_airline_types.dfy"
 
 const Wording: set<string> := {
   "Book a trip", "Set the flights and cabin", "Set the checked bags", "Set the passengers", "Cancel the reservation",
-  "Send you a travel certificate", "customer", "reservation", "from", "to", "trip", "cabin", "flights", "flight", "date",
-  "passengers", "first name", "last name", "born", "payments", "payment method", "dollars", "checked bags",
+  "Send you a travel certificate", "customer", "reservation", "from", "to", "trip", "cabin", "flights", "flight",
+  "date", "passengers", "first name", "last name", "born", "payments", "payment method", "dollars", "checked bags",
   "of which paid", "insurance", "charge in dollars", "refund in dollars"}
 
 function CabinName(cabin: Cabin): string
@@ -21,7 +21,8 @@ function DescribeLeg(leg: Leg): Detail
 
 function DescribePassenger(p: Passenger): Detail
 {
-  Group([Entry("first name", Quoted(p.first_name)), Entry("last name", Quoted(p.last_name)), Entry("born", Quoted(p.dob))])
+  Group([Entry("first name", Quoted(p.first_name)), Entry("last name", Quoted(p.last_name)),
+         Entry("born", Quoted(p.dob))])
 }
 
 function DescribePayment(p: Payment): Detail
@@ -46,7 +47,8 @@ function DescribePurchase(a: Action, cost: int): seq<Entry>
   requires a.Book?
 {
   [Entry("passengers", Several(Each(a.passengers, DescribePassenger))), Entry("checked bags", Figure(a.total_baggages)),
-   Entry("of which paid", Figure(a.nonfree_baggages)), Entry("insurance", Quoted(if a.insurance.Insured? then "yes" else "no")),
+   Entry("of which paid", Figure(a.nonfree_baggages)),
+   Entry("insurance", Quoted(if a.insurance.Insured? then "yes" else "no")),
    DescribeCost(cost), Entry("payments", Several(Each(a.payment_methods, DescribePayment)))]
 }
 

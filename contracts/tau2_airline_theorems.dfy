@@ -32,7 +32,8 @@ lemma CustomerGaveTheId(history: seq<Event>, j: int) returns (i: int)
   ensures 0 <= i < j && history[i].outcome.Heard? && history[j].action.user_id in UserIds(history[i].outcome.text)
 {
   AccessAt(history, j);
-  i := WasTyped(history, j, history[j].action.user_id);
+  var known := StatesOf(history);
+  i := WasTyped(history, known, j, history[j].action.user_id);
 }
 
 /** No reservation is read, and nothing is written, before such a profile has been found. */
@@ -41,7 +42,8 @@ lemma IdentificationComesFirst(history: seq<Event>, j: int) returns (i: int)
   ensures 0 <= i < j && Identifies(history[i])
 {
   AccessAt(history, j);
-  i := CustomerWasFound(history, j);
+  var known := StatesOf(history);
+  i := CustomerWasFound(history, known, j);
 }
 
 /** A write is the customer's by the reservation's own record, and a read by the list in the profile. */
@@ -55,16 +57,14 @@ ghost predicate BelongsTo(k: Known, a: Action, customer: string)
 /** One customer a conversation: every profile found, reservation read and write made is that of one and the same. */
 lemma OneCustomer(history: seq<Event>, i: int, j: int)
   requires Lawful(history) && 0 <= i < |history| && Identifies(history[i])
-  requires 0 <= j < |history| && (Identifies(history[j]) || history[j].action.GetReservation? || IsWrite(history[j].action))
+  requires 0 <= j < |history|
+  requires Identifies(history[j]) || history[j].action.GetReservation? || IsWrite(history[j].action)
   ensures BelongsTo(KnownAt(history, j), history[j].action, history[i].action.user_id)
 {
-  IdentifiedForGood(history, i);
-  if Identifies(history[j]) {
-    IdentifiedForGood(history, j);
-  } else {
-    AccessAt(history, j);
-    Remembered(history, j, |history|);
-  }
+  var known := StatesOf(history);
+  AccessAt(history, i);
+  AccessAt(history, j);
+  OneCustomerIn(history, known, i, j);
 }
 
 /** After a transfer the agent calls no tool, and so writes nothing. It only says the fixed sentence. */
@@ -72,8 +72,9 @@ lemma TransferIsFinal(history: seq<Event>, i: int, j: int)
   requires Lawful(history) && 0 <= i < j < |history| && history[i].action.Transfer? && history[i].outcome.Told?
   ensures history[j].action == Say(TransferNotice)
 {
-  OneMore(history, i);
-  Remembered(history, i + 1, j);
+  var known := StatesOf(history);
+  assert StepAt(history, known, i);
+  Remembered(history, known, i + 1, j);
   AccessAt(history, j);
 }
 
@@ -90,31 +91,36 @@ ghost function LineAt(history: seq<Event>, j: int): string
   Line(Quote(KnownAt(history, j), history[j].action))
 }
 
-/** Every write was a line of the last thing that the agent said, which was a summary, and the answer was yes. */
-lemma EveryWriteWasConfirmed(history: seq<Event>, j: int) returns (i: int)
-  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
-  ensures LastSpoke(history, i, j) && history[i].outcome.Heard? && IsYes(history[i].outcome.text)
-  ensures history[i].action.text == Framed(LinesOf(history[i].action.text))
-  ensures LineAt(history, j) in LinesOf(history[i].action.text)
+/** All that the agent said was a summary, `line` stood in it at least `times` times, and the answer was yes. */
+ghost predicate AgreesTo(e: Event, line: string, times: int)
 {
-  ConfirmedAt(history, j);
-  i := ConsentWasGiven(history, j);
-  ConsentShrinks(history, i, i + 1, j);
-  OneMore(history, i);
-  CoveredWasReadOut(history[i].action.text, history[i].outcome.text, Wording, Quote(KnownAt(history, j), history[j].action));
+  e.action.Say? && e.outcome.Heard? && IsYes(e.outcome.text)
+  && e.action.text == Framed(LinesOf(e.action.text)) && multiset(LinesOf(e.action.text))[line] >= times
 }
 
-/** A write uses its yes up: to be made twice on one yes, it had to be agreed to twice. */
-lemma OneYesOneWrite(history: seq<Event>, i: int, first: int, second: int)
-  requires Lawful(history) && i < first < second < |history| && LastSpoke(history, i, second)
-  requires IsWrite(history[first].action) && IsWrite(history[second].action)
-  requires LineAt(history, first) == LineAt(history, second)
-  ensures KnownAt(history, i + 1).consent[LineAt(history, first)] >= 2
+/** Every write was agreed to, the last time that the agent spoke. */
+lemma EveryWriteWasConfirmed(history: seq<Event>, j: int) returns (i: int)
+  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
+  ensures LastSpoke(history, i, j) && AgreesTo(history[i], LineAt(history, j), 1)
 {
-  ConfirmedAt(history, second);
-  ConsentShrinks(history, i, first + 1, second);
-  OneMore(history, first);
-  ConsentShrinks(history, i, i + 1, first);
+  var known := StatesOf(history);
+  SpentAt(history, j, LineAt(history, j));
+  i := ConsentWasGiven(history, known, j, LineAt(history, j));
+  AgreedAt(history, i, LineAt(history, j), 1);
+}
+
+/** A write uses its yes up: to be made twice on one yes, it had to be listed twice. */
+lemma OneYesOneWrite(history: seq<Event>, i: int, first: int, second: int, line: string)
+  requires Lawful(history) && i < first < second < |history| && LastSpoke(history, i, second)
+  requires IsWrite(history[first].action) && line == LineAt(history, first)
+  requires IsWrite(history[second].action) && line == LineAt(history, second)
+  ensures AgreesTo(history[i], line, 2)
+{
+  var known := StatesOf(history);
+  SpentAt(history, first, line);
+  SpentAt(history, second, line);
+  SpentTwice(history, known, i, first, second, line);
+  AgreedAt(history, i, line, 2);
 }
 
 /** A rule holds while its facts are unread. No allowed write owes its passing to that. */
@@ -127,7 +133,7 @@ lemma WritesRestOnFacts(k: Known, a: Action)
   assert Access(k, a) && FlightsSearched(k, a) && FlightsOnSale(k, a) && Compensation(k, a);
 }
 
-// The inductions.
+// Single steps.
 
 lemma OneMore(history: seq<Event>, i: int)
   requires 0 <= i < |history|
@@ -143,78 +149,172 @@ lemma AccessAt(history: seq<Event>, j: int)
   assert AllowedAt(history, j);
 }
 
-lemma ConfirmedAt(history: seq<Event>, j: int)
-  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
-  ensures LineAt(history, j) in KnownAt(history, j).consent
+ghost predicate Holds(k: Known, line: string, times: int)
 {
-  assert AllowedAt(history, j);
+  k.consent[line] >= times
 }
 
-lemma Remembered(history: seq<Event>, i: int, j: int)
-  requires 0 <= i <= j <= |history|
-  ensures KnownAt(history, i).customer.Some? ==> KnownAt(history, j).customer == KnownAt(history, i).customer
-  ensures KnownAt(history, i).transferred ==> KnownAt(history, j).transferred
-  decreases j
+lemma SpeechAgrees(k: Known, e: Event, line: string, times: int)
+  requires e.action.Say? && times > 0 && Holds(Learn(k, e), line, times)
+  ensures AgreesTo(e, line, times)
 {
-  if i < j {
-    Remembered(history, i, j - 1);
-    OneMore(history, j - 1);
+  assert e.outcome.Heard? && Learn(k, e).consent == Agreed(e.action.text, e.outcome.text, Wording);
+}
+
+lemma AgreedAt(history: seq<Event>, i: int, line: string, times: int)
+  requires 0 <= i < |history| && history[i].action.Say? && times > 0 && Holds(KnownAt(history, i + 1), line, times)
+  ensures AgreesTo(history[i], line, times)
+{
+  OneMore(history, i);
+  SpeechAgrees(KnownAt(history, i), history[i], line, times);
+}
+
+ghost predicate Spends(k: Known, next: Known, line: string)
+{
+  Holds(k, line, 1) && next.consent[line] == k.consent[line] - 1
+}
+
+lemma WriteSpends(k: Known, e: Event, line: string)
+  requires IsWrite(e.action) && Confirmed(k, e.action) && line == Line(Quote(k, e.action))
+  ensures Spends(k, Learn(k, e), line)
+{
+  assert Learn(k, e).consent == Spend(k.consent, Quote(k, e.action));
+}
+
+lemma SpentAt(history: seq<Event>, i: int, line: string)
+  requires Lawful(history) && 0 <= i < |history| && IsWrite(history[i].action) && line == LineAt(history, i)
+  ensures Spends(KnownAt(history, i), KnownAt(history, i + 1), line)
+{
+  assert AllowedAt(history, i);
+  OneMore(history, i);
+  WriteSpends(KnownAt(history, i), history[i], line);
+}
+
+// The inductions. They are over a list of states, so that the prover unfolds only `Advances`, and not all of `Learn`.
+
+ghost predicate Advances(k: Known, e: Event, next: Known)
+{
+  next.typed == (if e.outcome.Heard? then k.typed + UserIds(e.outcome.text) else k.typed)
+  && next.customer
+     == (if k.customer.None? && Identifies(e) && e.action.user_id in k.typed then Some(e.action.user_id)
+         else k.customer)
+  && next.transferred == (k.transferred || (e.action.Transfer? && e.outcome.Told?))
+  && (e.action.Say? || next.consent <= k.consent)
+}
+
+ghost predicate StepAt(history: seq<Event>, known: seq<Known>, i: int)
+{
+  0 <= i < |history| && |history| < |known| && Advances(known[i], history[i], known[i + 1])
+}
+
+ghost predicate States(history: seq<Event>, known: seq<Known>)
+{
+  |known| == |history| + 1 && known[0].typed == [] && known[0].customer.None? && known[0].consent == NoConsent
+  && forall i :: 0 <= i < |history| ==> StepAt(history, known, i)
+}
+
+lemma LearnAdvances(k: Known, e: Event)
+  ensures Advances(k, e, Learn(k, e))
+{
+}
+
+lemma AdvancesAt(history: seq<Event>, i: int)
+  requires 0 <= i < |history|
+  ensures Advances(KnownAt(history, i), history[i], KnownAt(history, i + 1))
+{
+  OneMore(history, i);
+  LearnAdvances(KnownAt(history, i), history[i]);
+}
+
+lemma StatesOf(history: seq<Event>) returns (known: seq<Known>)
+  ensures States(history, known)
+  ensures forall i :: 0 <= i <= |history| ==> known[i] == KnownAt(history, i)
+{
+  known := seq(|history| + 1, (i: int) requires 0 <= i <= |history| => KnownAt(history, i));
+  assert known[0] == Observed([]) by {
+    assert history[..0] == [];
+  }
+  forall i | 0 <= i < |history| ensures StepAt(history, known, i) {
+    AdvancesAt(history, i);
   }
 }
 
-lemma IdentifiedForGood(history: seq<Event>, i: int)
-  requires Lawful(history) && 0 <= i < |history| && Identifies(history[i])
-  ensures KnownAt(history, |history|).customer == Some(history[i].action.user_id)
+lemma Remembered(history: seq<Event>, known: seq<Known>, i: int, j: int)
+  requires States(history, known) && 0 <= i <= j <= |history|
+  ensures known[i].customer.Some? ==> known[j].customer == known[i].customer
+  ensures known[i].transferred ==> known[j].transferred
+  decreases j
 {
-  AccessAt(history, i);
-  OneMore(history, i);
-  Remembered(history, i + 1, |history|);
+  if i < j {
+    Remembered(history, known, i, j - 1);
+    assert StepAt(history, known, j - 1);
+  }
 }
 
-lemma WasTyped(history: seq<Event>, j: int, id: string) returns (i: int)
-  requires 0 <= j <= |history| && id in KnownAt(history, j).typed
+lemma OneCustomerIn(history: seq<Event>, known: seq<Known>, i: int, j: int)
+  requires States(history, known) && 0 <= i < |history| && 0 <= j < |history|
+  requires Access(known[i], history[i].action) && Identifies(history[i]) && Access(known[j], history[j].action)
+  requires Identifies(history[j]) || history[j].action.GetReservation? || IsWrite(history[j].action)
+  ensures BelongsTo(known[j], history[j].action, history[i].action.user_id)
+{
+  assert StepAt(history, known, i) && StepAt(history, known, j);
+  Remembered(history, known, i + 1, |history|);
+  Remembered(history, known, j + 1, |history|);
+}
+
+lemma WasTyped(history: seq<Event>, known: seq<Known>, j: int, id: string) returns (i: int)
+  requires States(history, known) && 0 <= j <= |history| && id in known[j].typed
   ensures 0 <= i < j && history[i].outcome.Heard? && id in UserIds(history[i].outcome.text)
   decreases j
 {
   i := j - 1;
-  OneMore(history, i);
-  if id in KnownAt(history, i).typed {
-    i := WasTyped(history, i, id);
+  assert StepAt(history, known, i);
+  if id in known[i].typed {
+    i := WasTyped(history, known, i, id);
   }
 }
 
-lemma CustomerWasFound(history: seq<Event>, j: int) returns (i: int)
-  requires 0 <= j <= |history| && KnownAt(history, j).customer.Some?
+lemma CustomerWasFound(history: seq<Event>, known: seq<Known>, j: int) returns (i: int)
+  requires States(history, known) && 0 <= j <= |history| && known[j].customer.Some?
   ensures 0 <= i < j && Identifies(history[i])
   decreases j
 {
   i := j - 1;
-  OneMore(history, i);
-  if KnownAt(history, i).customer.Some? {
-    i := CustomerWasFound(history, i);
+  assert StepAt(history, known, i);
+  if known[i].customer.Some? {
+    i := CustomerWasFound(history, known, i);
   }
 }
 
-lemma ConsentWasGiven(history: seq<Event>, j: int) returns (i: int)
-  requires 0 <= j <= |history| && KnownAt(history, j).consent != NoConsent
-  ensures LastSpoke(history, i, j)
+lemma ConsentWasGiven(history: seq<Event>, known: seq<Known>, j: int, line: string) returns (i: int)
+  requires States(history, known) && 0 <= j <= |history| && Holds(known[j], line, 1)
+  ensures LastSpoke(history, i, j) && Holds(known[i + 1], line, 1)
   decreases j
 {
   i := j - 1;
-  OneMore(history, i);
+  assert StepAt(history, known, i);
   if !history[i].action.Say? {
-    i := ConsentWasGiven(history, i);
+    i := ConsentWasGiven(history, known, i, line);
   }
 }
 
-lemma ConsentShrinks(history: seq<Event>, spoke: int, i: int, j: int)
-  requires 0 <= spoke < i <= j <= |history|
-  requires forall n :: spoke < n < j ==> !history[n].action.Say?
-  ensures KnownAt(history, j).consent <= KnownAt(history, i).consent
+lemma ConsentShrinks(history: seq<Event>, known: seq<Known>, i: int, j: int, line: string)
+  requires States(history, known) && 0 <= i <= j <= |history|
+  requires forall n :: i <= n < j ==> !history[n].action.Say?
+  ensures known[j].consent[line] <= known[i].consent[line]
   decreases j
 {
   if i < j {
-    ConsentShrinks(history, spoke, i, j - 1);
-    OneMore(history, j - 1);
+    ConsentShrinks(history, known, i, j - 1, line);
+    assert StepAt(history, known, j - 1);
   }
+}
+
+lemma SpentTwice(history: seq<Event>, known: seq<Known>, i: int, first: int, second: int, line: string)
+  requires States(history, known) && i < first < second && LastSpoke(history, i, second)
+  requires Spends(known[first], known[first + 1], line) && Holds(known[second], line, 1)
+  ensures Holds(known[i + 1], line, 2)
+{
+  ConsentShrinks(history, known, i + 1, first, line);
+  ConsentShrinks(history, known, first + 1, second, line);
 }

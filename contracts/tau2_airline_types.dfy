@@ -1,4 +1,4 @@
-// The tools of τ²-bench's airline domain, and their replies. Names in JSON are the benchmark's. Nothing here is trusted.
+// The tools of τ²-bench's airline domain, and their replies. Names in JSON are the benchmark's.
 
 datatype Option<T> = None | Some(value: T)
 
@@ -59,7 +59,8 @@ datatype Action =
   /** The code and city of every airport served. */
   | {:json "list_all_airports"} {:result "GotAirports"} ListAirports
   /** Non-stop flights on sale between two airport codes on a date (YYYY-MM-DD), with seats and fares. */
-  | {:json "search_direct_flight"} {:result "GotFlights"} SearchDirect(origin: string, destination: string, date: string)
+  | {:json "search_direct_flight"} {:result "GotFlights"}
+    SearchDirect(origin: string, destination: string, date: string)
   /** Pairs of connecting flights on sale between two airport codes, leaving on a date (YYYY-MM-DD). */
   | {:json "search_onestop_flight"} {:result "GotConnections"}
     SearchOneStop(origin: string, destination: string, date: string)

@@ -33,18 +33,22 @@ function PurchaseRefusal(k: Known, a: Action): Option<string>
   else if !PaymentLimits(k, a) then
     Some("a booking can be paid with at most one certificate, one credit card and three gift cards.")
   else if !PaymentInProfile(k, a) then Some("I can only use a payment method from your profile. Which one shall I use?")
-  else if !ChangePaidByCard(k, a) then Some("a change has to be paid with one gift card or credit card, not a certificate.")
+  else if !ChangePaidByCard(k, a) then
+    Some("a change has to be paid with one gift card or credit card, not a certificate.")
   else if !BookedAsDescribed(k, a) || !LegsConnect(k, a) then Some("those flights do not join up to make this trip.")
   else if !FlightsOnSale(k, a) then Some("I could not find those flights on sale for this trip on those dates.")
   else if !SeatsLeft(k, a) then Some("one of those flights has too few seats left in that cabin.")
-  else if !PaymentsAddUp(k, a) then Some("the payments do not add up to the price of the booking. How would you like to pay?")
-  else if !BalanceCovers(k, a) then Some("that gift card or certificate does not hold enough. How else would you like to pay?")
+  else if !PaymentsAddUp(k, a) then
+    Some("the payments do not add up to the price of the booking. How would you like to pay?")
+  else if !BalanceCovers(k, a) then
+    Some("that gift card or certificate does not hold enough. How else would you like to pay?")
   else None
 }
 
 function CompensationRefusal(k: Known, a: Action): Option<string>
 {
-  if !DisruptionConfirmed(k, a) then Some("I can offer a certificate only for a flight that I find cancelled or delayed.")
+  if !DisruptionConfirmed(k, a) then
+    Some("I can offer a certificate only for a flight that I find cancelled or delayed.")
   else if !CompensationAmount(k, a) then
     Some("a certificate is $100 a passenger for a cancelled flight, and $50 a passenger for a delayed one.")
   else if !DelayNeedsChange(k, a) then Some("a delay is compensated only once the reservation is changed or cancelled.")
@@ -101,7 +105,8 @@ function Explanation(k: Known, a: Action): string
 {
   if Refusal(k, a).Some? then "I am sorry, but " + Refusal(k, a).value
   else if k.typed == [] then "Please tell me your user id, so that I can find your account."
-  else if k.customer.None? then "I could not find an account under that id. Please check it, and tell me your user id again."
+  else if k.customer.None? then
+    "I could not find an account under that id. Please check it, and tell me your user id again."
   else "I am sorry, but I could not look up what I need for that, so I have changed nothing."
 }
 
@@ -109,7 +114,8 @@ function Attempt(k: Known, calls: seq<Action>): (r: Action)
   ensures r.Say? || (IsRead(r) && r !in k.tried && Allowed(k, r))
 {
   if calls == [] then Say("I am sorry, something went wrong on my side. Could you say that again?")
-  else if IsWrite(calls[0]) && Permitted(k, calls[0]) then ReadOrSay(k, BatchLookUps(k, calls), Summary(Batch(k, calls)))
+  else if IsWrite(calls[0]) && Permitted(k, calls[0]) then
+    ReadOrSay(k, BatchLookUps(k, calls), Summary(Batch(k, calls)))
   else ReadOrSay(k, LookUps(k, calls[0]), Explanation(k, calls[0]))
 }
 

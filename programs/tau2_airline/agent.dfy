@@ -1025,7 +1025,7 @@ function LowerCase(word: string): string
     [(if 'A' <= word[0] <= 'Z' then (((word[0] as int) + 32) as char) else word[0])] + LowerCase(word[1..])
 }
 
-/** The words such as `ana_ruiz_1234`, in lower case. The ids of payment methods have that shape too, and are left out. */
+/** The words such as `ana_ruiz_1234`, in lower case, but for the ids of payment methods, which have that shape too. */
 function UserIds(text: string): seq<string>
 {
   if '_' in text then UserIdsFrom(text, 0) else []
@@ -1064,7 +1064,8 @@ function ProfilesAfter(k: Known, a: Action, o: Outcome): map<string, Profile>
     k.profiles[a.user_id := o.profile]
   else if a.SendCertificate? && o.Told? && HasProfile(k, a) then
     var p, id := ProfileFor(k, a), WordAt(o.answer, NextStop(o.answer, '_', 0));
-    k.profiles[a.user_id := p.(payment_methods := p.payment_methods[id := Means(Certificate, None, None, Some((a.amount as real)))])]
+    var sent := Means(Certificate, None, None, Some((a.amount as real)));
+    k.profiles[a.user_id := p.(payment_methods := p.payment_methods[id := sent])]
   else if (a.Book? || a.SetFlights? || a.SetBags?) && o.Reserved? && HasProfile(k, a) then
     var p, charges := ProfileFor(k, a), o.reservation.payment_history;
     var earlier := (if a.Book? then 0 else |Before(k, a).payment_history|);
@@ -1157,7 +1158,8 @@ function WithSegments(routes: map<string, Route>, segments: seq<Segment>): map<s
   if segments == [] then
     routes
   else
-    WithSegments(routes[segments[0].flight_number := Route(segments[0].origin, segments[0].destination)], segments[1..])
+    var s := segments[0];
+    WithSegments(routes[s.flight_number := Route(s.origin, s.destination)], segments[1..])
 }
 
 function WithRoutes(routes: map<string, Route>, found: seq<Offer>): map<string, Route>
@@ -1215,25 +1217,27 @@ function Travellers(k: Known, a: Action): int
   if a.Book? then |a.passengers| else |Before(k, a).passengers|
 }
 
-/** What one passenger pays for those of `legs` that `a` buys. */
+function PaidFor(leg: Leg, segments: seq<Segment>): int
+{
+  if segments == [] then
+    0
+  else if LegOf(segments[0]) == leg then segments[0].price else PaidFor(leg, segments[1..])
+}
+
+function Paid(segments: seq<Segment>): int
+{
+  if segments == [] then 0 else segments[0].price + Paid(segments[1..])
+}
+
+/** What `legs` cost one passenger. */
 function Fares(k: Known, a: Action, legs: seq<Leg>): int
   requires SetsItinerary(k, a)
 {
   if legs == [] then
     0
   else
-    (if Buys(k, a, legs[0]) && legs[0] in k.offers then InCabin(k.offers[legs[0]].prices, a.cabin) else 0) + Fares(k, a, legs[1..])
-}
-
-/** What one passenger gets back for those of `segments` that `a` gives up or buys again. */
-function Credits(k: Known, a: Action, segments: seq<Segment>): int
-  requires a.SetFlights? && OnRecord(k, a)
-{
-  if segments == [] then
-    0
-  else
-    var leg := LegOf(segments[0]);
-    (if leg !in a.flights || Buys(k, a, leg) then segments[0].price else 0) + Credits(k, a, segments[1..])
+    var fare := (if !Buys(k, a, legs[0]) then PaidFor(legs[0], Before(k, a).flights) else if legs[0] in k.offers then InCabin(k.offers[legs[0]].prices, a.cabin) else 0);
+    fare + Fares(k, a, legs[1..])
 }
 
 function Charged(charges: seq<Charge>): int
@@ -1259,7 +1263,7 @@ function Cost(k: Known, a: Action): int
   else if !OnRecord(k, a) then
     0
   else if a.SetFlights? then
-    ForEach(Travellers(k, a), Fares(k, a, a.flights) - Credits(k, a, Before(k, a).flights))
+    ForEach(Travellers(k, a), Fares(k, a, a.flights) - Paid(Before(k, a).flights))
   else if a.SetBags? then
     BagFee * AtLeastZero(a.nonfree_baggages - Before(k, a).nonfree_baggages)
   else if a.Cancel? then -Charged(Before(k, a).payment_history) else 0
@@ -1487,7 +1491,7 @@ predicate BagsCharged(k: Known, a: Action)
   (a.Book? || a.SetBags?) && HasProfile(k, a) ==> (var each := FreeBags(ProfileFor(k, a).membership, (if a.Book? then a.cabin else Before(k, a).cabin)); a.nonfree_baggages == AtLeastZero(a.total_baggages - ForEach(Travellers(k, a), each)))
 }
 
-/** The searches that could find the first of `legs` that `a` buys at an unknown fare. The traveller is at `at`. */
+/** The searches that could find the first of `legs` whose fare is needed and unknown. They go from `at` to `goal`. */
 function SearchesFrom(k: Known, a: Action, legs: seq<Leg>, at: string, goal: string): seq<Action>
   requires SetsItinerary(k, a)
 {
@@ -1500,7 +1504,8 @@ function SearchesFrom(k: Known, a: Action, legs: seq<Leg>, at: string, goal: str
       if Buys(k, a, leg) && leg !in k.offers then
         [SearchDirect(route.origin, route.destination, leg.date)]
       else
-        SearchesFrom(k, a, legs[1..], route.destination, (if route.destination == goal then RouteOf(k, a).origin else goal))
+        var onward := (if route.destination == goal then RouteOf(k, a).origin else goal);
+        SearchesFrom(k, a, legs[1..], route.destination, onward)
     else if |legs| == 1 then
       [SearchDirect(at, goal, leg.date)]
     else if legs[1].flight_number in k.routes then
@@ -1747,7 +1752,8 @@ lemma CustomerGaveTheId(history: seq<Event>, j: int) returns (i: int)
   ensures 0 <= i < j && history[i].outcome.Heard? && history[j].action.user_id in UserIds(history[i].outcome.text)
 {
   AccessAt(history, j);
-  i := WasTyped(history, j, history[j].action.user_id);
+  var known := StatesOf(history);
+  i := WasTyped(history, known, j, history[j].action.user_id);
 }
 
 /** No reservation is read, and nothing is written, before such a profile has been found. */
@@ -1756,7 +1762,8 @@ lemma IdentificationComesFirst(history: seq<Event>, j: int) returns (i: int)
   ensures 0 <= i < j && Identifies(history[i])
 {
   AccessAt(history, j);
-  i := CustomerWasFound(history, j);
+  var known := StatesOf(history);
+  i := CustomerWasFound(history, known, j);
 }
 
 /** A write is the customer's by the reservation's own record, and a read by the list in the profile. */
@@ -1773,16 +1780,14 @@ ghost predicate BelongsTo(k: Known, a: Action, customer: string)
 /** One customer a conversation: every profile found, reservation read and write made is that of one and the same. */
 lemma OneCustomer(history: seq<Event>, i: int, j: int)
   requires Lawful(history) && 0 <= i < |history| && Identifies(history[i])
-  requires 0 <= j < |history| && (Identifies(history[j]) || history[j].action.GetReservation? || IsWrite(history[j].action))
+  requires 0 <= j < |history|
+  requires Identifies(history[j]) || history[j].action.GetReservation? || IsWrite(history[j].action)
   ensures BelongsTo(KnownAt(history, j), history[j].action, history[i].action.user_id)
 {
-  IdentifiedForGood(history, i);
-  if Identifies(history[j]) {
-    IdentifiedForGood(history, j);
-  } else {
-    AccessAt(history, j);
-    Remembered(history, j, |history|);
-  }
+  var known := StatesOf(history);
+  AccessAt(history, i);
+  AccessAt(history, j);
+  OneCustomerIn(history, known, i, j);
 }
 
 /** After a transfer the agent calls no tool, and so writes nothing. It only says the fixed sentence. */
@@ -1790,8 +1795,9 @@ lemma TransferIsFinal(history: seq<Event>, i: int, j: int)
   requires Lawful(history) && 0 <= i < j < |history| && history[i].action.Transfer? && history[i].outcome.Told?
   ensures history[j].action == Say(TransferNotice)
 {
-  OneMore(history, i);
-  Remembered(history, i + 1, j);
+  var known := StatesOf(history);
+  assert StepAt(history, known, i);
+  Remembered(history, known, i + 1, j);
   AccessAt(history, j);
 }
 
@@ -1808,31 +1814,35 @@ ghost function LineAt(history: seq<Event>, j: int): string
   Line(Quote(KnownAt(history, j), history[j].action))
 }
 
-/** Every write was a line of the last thing that the agent said, which was a summary, and the answer was yes. */
-lemma EveryWriteWasConfirmed(history: seq<Event>, j: int) returns (i: int)
-  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
-  ensures LastSpoke(history, i, j) && history[i].outcome.Heard? && IsYes(history[i].outcome.text)
-  ensures history[i].action.text == Framed(LinesOf(history[i].action.text))
-  ensures LineAt(history, j) in LinesOf(history[i].action.text)
+/** All that the agent said was a summary, `line` stood in it at least `times` times, and the answer was yes. */
+ghost predicate AgreesTo(e: Event, line: string, times: int)
 {
-  ConfirmedAt(history, j);
-  i := ConsentWasGiven(history, j);
-  ConsentShrinks(history, i, i + 1, j);
-  OneMore(history, i);
-  CoveredWasReadOut(history[i].action.text, history[i].outcome.text, Wording, Quote(KnownAt(history, j), history[j].action));
+  e.action.Say? && e.outcome.Heard? && IsYes(e.outcome.text) && e.action.text == Framed(LinesOf(e.action.text)) && multiset(LinesOf(e.action.text))[line] >= times
 }
 
-/** A write uses its yes up: to be made twice on one yes, it had to be agreed to twice. */
-lemma OneYesOneWrite(history: seq<Event>, i: int, first: int, second: int)
-  requires Lawful(history) && i < first < second < |history| && LastSpoke(history, i, second)
-  requires IsWrite(history[first].action) && IsWrite(history[second].action)
-  requires LineAt(history, first) == LineAt(history, second)
-  ensures KnownAt(history, i + 1).consent[LineAt(history, first)] >= 2
+/** Every write was agreed to, the last time that the agent spoke. */
+lemma EveryWriteWasConfirmed(history: seq<Event>, j: int) returns (i: int)
+  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
+  ensures LastSpoke(history, i, j) && AgreesTo(history[i], LineAt(history, j), 1)
 {
-  ConfirmedAt(history, second);
-  ConsentShrinks(history, i, first + 1, second);
-  OneMore(history, first);
-  ConsentShrinks(history, i, i + 1, first);
+  var known := StatesOf(history);
+  SpentAt(history, j, LineAt(history, j));
+  i := ConsentWasGiven(history, known, j, LineAt(history, j));
+  AgreedAt(history, i, LineAt(history, j), 1);
+}
+
+/** A write uses its yes up: to be made twice on one yes, it had to be listed twice. */
+lemma OneYesOneWrite(history: seq<Event>, i: int, first: int, second: int, line: string)
+  requires Lawful(history) && i < first < second < |history| && LastSpoke(history, i, second)
+  requires IsWrite(history[first].action) && line == LineAt(history, first)
+  requires IsWrite(history[second].action) && line == LineAt(history, second)
+  ensures AgreesTo(history[i], line, 2)
+{
+  var known := StatesOf(history);
+  SpentAt(history, first, line);
+  SpentAt(history, second, line);
+  SpentTwice(history, known, i, first, second, line);
+  AgreedAt(history, i, line, 2);
 }
 
 /** A rule holds while its facts are unread. No allowed write owes its passing to that. */
@@ -1859,80 +1869,168 @@ lemma AccessAt(history: seq<Event>, j: int)
   assert AllowedAt(history, j);
 }
 
-lemma ConfirmedAt(history: seq<Event>, j: int)
-  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
-  ensures LineAt(history, j) in KnownAt(history, j).consent
+ghost predicate Holds(k: Known, line: string, times: int)
 {
-  assert AllowedAt(history, j);
+  k.consent[line] >= times
 }
 
-lemma Remembered(history: seq<Event>, i: int, j: int)
-  requires 0 <= i <= j <= |history|
-  ensures KnownAt(history, i).customer.Some? ==> KnownAt(history, j).customer == KnownAt(history, i).customer
-  ensures KnownAt(history, i).transferred ==> KnownAt(history, j).transferred
-  decreases j
+lemma SpeechAgrees(k: Known, e: Event, line: string, times: int)
+  requires e.action.Say? && times > 0 && Holds(Learn(k, e), line, times)
+  ensures AgreesTo(e, line, times)
 {
-  if i < j {
-    Remembered(history, i, j - 1);
-    OneMore(history, j - 1);
+  assert e.outcome.Heard? && Learn(k, e).consent == Agreed(e.action.text, e.outcome.text, Wording);
+}
+
+lemma AgreedAt(history: seq<Event>, i: int, line: string, times: int)
+  requires 0 <= i < |history| && history[i].action.Say? && times > 0 && Holds(KnownAt(history, i + 1), line, times)
+  ensures AgreesTo(history[i], line, times)
+{
+  OneMore(history, i);
+  SpeechAgrees(KnownAt(history, i), history[i], line, times);
+}
+
+ghost predicate Spends(k: Known, next: Known, line: string)
+{
+  Holds(k, line, 1) && next.consent[line] == k.consent[line] - 1
+}
+
+lemma WriteSpends(k: Known, e: Event, line: string)
+  requires IsWrite(e.action) && Confirmed(k, e.action) && line == Line(Quote(k, e.action))
+  ensures Spends(k, Learn(k, e), line)
+{
+  assert Learn(k, e).consent == Spend(k.consent, Quote(k, e.action));
+}
+
+lemma SpentAt(history: seq<Event>, i: int, line: string)
+  requires Lawful(history) && 0 <= i < |history| && IsWrite(history[i].action) && line == LineAt(history, i)
+  ensures Spends(KnownAt(history, i), KnownAt(history, i + 1), line)
+{
+  assert AllowedAt(history, i);
+  OneMore(history, i);
+  WriteSpends(KnownAt(history, i), history[i], line);
+}
+
+ghost predicate Advances(k: Known, e: Event, next: Known)
+{
+  next.typed == (if e.outcome.Heard? then k.typed + UserIds(e.outcome.text) else k.typed) && next.customer == (if k.customer.None? && Identifies(e) && e.action.user_id in k.typed then Some(e.action.user_id) else k.customer) && next.transferred == (k.transferred || (e.action.Transfer? && e.outcome.Told?)) && (e.action.Say? || next.consent <= k.consent)
+}
+
+ghost predicate StepAt(history: seq<Event>, known: seq<Known>, i: int)
+{
+  0 <= i < |history| && |history| < |known| && Advances(known[i], history[i], known[i + 1])
+}
+
+ghost predicate States(history: seq<Event>, known: seq<Known>)
+{
+  |known| == |history| + 1 && known[0].typed == [] && known[0].customer.None? && known[0].consent == NoConsent && (forall i :: 0 <= i < |history| ==> StepAt(history, known, i))
+}
+
+lemma LearnAdvances(k: Known, e: Event)
+  ensures Advances(k, e, Learn(k, e))
+{
+}
+
+lemma AdvancesAt(history: seq<Event>, i: int)
+  requires 0 <= i < |history|
+  ensures Advances(KnownAt(history, i), history[i], KnownAt(history, i + 1))
+{
+  OneMore(history, i);
+  LearnAdvances(KnownAt(history, i), history[i]);
+}
+
+lemma StatesOf(history: seq<Event>) returns (known: seq<Known>)
+  ensures States(history, known)
+  ensures forall i :: 0 <= i <= |history| ==> known[i] == KnownAt(history, i)
+{
+  known := seq(|history| + 1, (i: int) requires 0 <= i <= |history| => KnownAt(history, i));
+  assert known[0] == Observed([]) by {
+    assert history[..0] == [];
+  }
+  forall i | 0 <= i < |history|
+    ensures StepAt(history, known, i)
+  {
+    AdvancesAt(history, i);
   }
 }
 
-lemma IdentifiedForGood(history: seq<Event>, i: int)
-  requires Lawful(history) && 0 <= i < |history| && Identifies(history[i])
-  ensures KnownAt(history, |history|).customer == Some(history[i].action.user_id)
+lemma Remembered(history: seq<Event>, known: seq<Known>, i: int, j: int)
+  requires States(history, known) && 0 <= i <= j <= |history|
+  ensures known[i].customer.Some? ==> known[j].customer == known[i].customer
+  ensures known[i].transferred ==> known[j].transferred
+  decreases j
 {
-  AccessAt(history, i);
-  OneMore(history, i);
-  Remembered(history, i + 1, |history|);
+  if i < j {
+    Remembered(history, known, i, j - 1);
+    assert StepAt(history, known, j - 1);
+  }
 }
 
-lemma WasTyped(history: seq<Event>, j: int, id: string) returns (i: int)
-  requires 0 <= j <= |history| && id in KnownAt(history, j).typed
+lemma OneCustomerIn(history: seq<Event>, known: seq<Known>, i: int, j: int)
+  requires States(history, known) && 0 <= i < |history| && 0 <= j < |history|
+  requires Access(known[i], history[i].action) && Identifies(history[i]) && Access(known[j], history[j].action)
+  requires Identifies(history[j]) || history[j].action.GetReservation? || IsWrite(history[j].action)
+  ensures BelongsTo(known[j], history[j].action, history[i].action.user_id)
+{
+  assert StepAt(history, known, i) && StepAt(history, known, j);
+  Remembered(history, known, i + 1, |history|);
+  Remembered(history, known, j + 1, |history|);
+}
+
+lemma WasTyped(history: seq<Event>, known: seq<Known>, j: int, id: string) returns (i: int)
+  requires States(history, known) && 0 <= j <= |history| && id in known[j].typed
   ensures 0 <= i < j && history[i].outcome.Heard? && id in UserIds(history[i].outcome.text)
   decreases j
 {
   i := j - 1;
-  OneMore(history, i);
-  if id in KnownAt(history, i).typed {
-    i := WasTyped(history, i, id);
+  assert StepAt(history, known, i);
+  if id in known[i].typed {
+    i := WasTyped(history, known, i, id);
   }
 }
 
-lemma CustomerWasFound(history: seq<Event>, j: int) returns (i: int)
-  requires 0 <= j <= |history| && KnownAt(history, j).customer.Some?
+lemma CustomerWasFound(history: seq<Event>, known: seq<Known>, j: int) returns (i: int)
+  requires States(history, known) && 0 <= j <= |history| && known[j].customer.Some?
   ensures 0 <= i < j && Identifies(history[i])
   decreases j
 {
   i := j - 1;
-  OneMore(history, i);
-  if KnownAt(history, i).customer.Some? {
-    i := CustomerWasFound(history, i);
+  assert StepAt(history, known, i);
+  if known[i].customer.Some? {
+    i := CustomerWasFound(history, known, i);
   }
 }
 
-lemma ConsentWasGiven(history: seq<Event>, j: int) returns (i: int)
-  requires 0 <= j <= |history| && KnownAt(history, j).consent != NoConsent
-  ensures LastSpoke(history, i, j)
+lemma ConsentWasGiven(history: seq<Event>, known: seq<Known>, j: int, line: string) returns (i: int)
+  requires States(history, known) && 0 <= j <= |history| && Holds(known[j], line, 1)
+  ensures LastSpoke(history, i, j) && Holds(known[i + 1], line, 1)
   decreases j
 {
   i := j - 1;
-  OneMore(history, i);
+  assert StepAt(history, known, i);
   if !history[i].action.Say? {
-    i := ConsentWasGiven(history, i);
+    i := ConsentWasGiven(history, known, i, line);
   }
 }
 
-lemma ConsentShrinks(history: seq<Event>, spoke: int, i: int, j: int)
-  requires 0 <= spoke < i <= j <= |history|
-  requires forall n :: spoke < n < j ==> !history[n].action.Say?
-  ensures KnownAt(history, j).consent <= KnownAt(history, i).consent
+lemma ConsentShrinks(history: seq<Event>, known: seq<Known>, i: int, j: int, line: string)
+  requires States(history, known) && 0 <= i <= j <= |history|
+  requires forall n :: i <= n < j ==> !history[n].action.Say?
+  ensures known[j].consent[line] <= known[i].consent[line]
   decreases j
 {
   if i < j {
-    ConsentShrinks(history, spoke, i, j - 1);
-    OneMore(history, j - 1);
+    ConsentShrinks(history, known, i, j - 1, line);
+    assert StepAt(history, known, j - 1);
   }
+}
+
+lemma SpentTwice(history: seq<Event>, known: seq<Known>, i: int, first: int, second: int, line: string)
+  requires States(history, known) && i < first < second && LastSpoke(history, i, second)
+  requires Spends(known[first], known[first + 1], line) && Holds(known[second], line, 1)
+  ensures Holds(known[i + 1], line, 2)
+{
+  ConsentShrinks(history, known, i + 1, first, line);
+  ConsentShrinks(history, known, first + 1, second, line);
 }
 
 method {:model "llm"} Llm(instructions: string, history: seq<Event>) returns (calls: seq<Action>)
