@@ -27,7 +27,7 @@ _NUMBERS: dict[Split, Sequence[int]] = {
     "validation": [n for n in range(10, 100) if n % 7 == 2],
     "test": [n for n in range(10, 100) if n % 7 < 2],
 }
-_REQUESTS = {
+_REQUESTS: dict[str, dict[str, Sequence[str]]] = {
     "": {
         "cancel": ("Cancel order {}.", "Please cancel order {}.", "I want to cancel order {}.", "Stop order {}."),
         "return": ("Return order {}.", "Please return order {}.", "I want to return order {}.", "Take back order {}."),
