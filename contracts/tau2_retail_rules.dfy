@@ -118,7 +118,8 @@ predicate SomeItems(k: Known, a: Action)
 /** Repeating a change of items is one fault, although the old items are then gone from the order. */
 predicate ItemsInOrder(k: Known, a: Action)
 {
-  ListsItems(a) && OnRecord(k, a) && !Locked(k, a) ==> multiset(a.item_ids) <= ItemIds(Before(k, a).items)
+  ListsItems(a) && OnRecord(k, a) && !(a.SetItems? && Locked(k, a)) ==>
+    multiset(a.item_ids) <= ItemIds(Before(k, a).items)
 }
 
 predicate OneNewItemEach(k: Known, a: Action)
@@ -214,7 +215,7 @@ predicate ProductsRead(k: Known, a: Action)
   Swaps(a) && OnRecord(k, a) ==> UnreadProduct(k.seen, Before(k, a), a.item_ids).None?
 }
 
-// Confirmation (2, 3, 22, 30, 36).
+// Confirmation (2, 3, 22, 30, 33, 35, 36).
 
 predicate Confirmed(k: Known, a: Action)
 {

@@ -134,6 +134,7 @@ function Warning(a: Action): string
   else "Is this every item? An order has only one return or exchange. An email will say how to send the items back."
 }
 
+/** No two have the same length, which is how the proof tells them apart. */
 function Heading(a: Action): string
 {
   if a.Cancel? then "Cancel an order"
@@ -166,7 +167,8 @@ function PaymentMethod(r: Records, a: Action): Entry
 function ItemParticulars(r: Records, a: Action): seq<Entry>
   requires ListsItems(a)
 {
-  var order, money, note := Entry("order", Quoted(a.order_id)), Entry("money", Quoted(Money(r, a))), Entry("note", Quoted(Warning(a)));
+  var order := Entry("order", Quoted(a.order_id));
+  var money, note := Entry("money", Quoted(Money(r, a))), Entry("note", Quoted(Warning(a)));
   if a.Return? then [order, Entry("items", OldItems(r, a)), PaymentMethod(r, a), money, note]
   else [order, Entry("old items", OldItems(r, a)), Entry("new items", NewItems(r, a)), PaymentMethod(r, a), money, note]
 }

@@ -72,30 +72,45 @@ function Refusal(k: Known, a: Action): string
   + Objection(k, a)
 }
 
-/** The next fact to read before the call can be judged. */
-function Missing(k: Known, a: Action): (read: Option<Action>)
-  requires k.customer.Some?
+/** The next fact to read before the call can be judged. It may be read and has not been, so each look-up is progress. */
+method Missing(k: Known, a: Action) returns (read: Option<Action>)
+  requires k.customer.Some? && !k.transferred && Owned(k, a)
+  ensures read.None? ==> Informed(k, a)
+  ensures read.Some? ==> IsUnread(k.seen, read.value) && Allowed(k, read.value)
 {
-  if Informed(k, a) then None
-  else if !HasProfile(k) then Some(GetUser(k.customer.value))
-  else if !OnRecord(k, a) then Some(GetOrder(a.order_id))
-  else Some(GetProduct(UnreadProduct(k.seen, Before(k, a), a.item_ids).value))
+  if Informed(k, a) {
+    return None;
+  } else if !HasProfile(k) {
+    read := Some(GetUser(k.customer.value));
+  } else if !OnRecord(k, a) {
+    read := Some(GetOrder(a.order_id));
+  } else {
+    read := Some(GetProduct(UnreadProduct(k.seen, Before(k, a), a.item_ids).value));
+  }
+  ReadIsAllowed(k, read.value);
 }
 
-predicate IsLookUp(a: Action)
+ghost predicate IsUnread(r: Records, read: Action)
 {
-  Identifies(a) || a.GetUser? || a.GetOrder? || a.GetProduct?
+  if read.GetUser? then read.user_id !in r.profiles
+  else if read.GetOrder? then read.order_id !in r.orders
+  else read.GetProduct? && read.product_id !in r.products
 }
 
 /** The first read that one of the writes still needs, so that one summary can cover them all. */
-function MissingInBatch(k: Known, calls: seq<Action>): (read: Option<Action>)
+method MissingInBatch(k: Known, calls: seq<Action>) returns (read: Option<Action>)
   requires k.customer.Some? && !k.transferred
-  ensures read.Some? ==> IsLookUp(read.value) && Allowed(k, read.value) && read.value !in k.failed
+  ensures read.Some? ==> IsUnread(k.seen, read.value) && Allowed(k, read.value)
 {
-  if calls == [] then None
-  else
-    var read := if IsWrite(calls[0]) && Permitted(k, calls[0]) then MissingIsAllowed(k, calls[0]); Missing(k, calls[0]) else None;
-    if read.Some? && read.value !in k.failed then read else MissingInBatch(k, calls[1..])
+  for i := 0 to |calls| {
+    if IsWrite(calls[i]) && Permitted(k, calls[i]) {
+      read := Missing(k, calls[i]);
+      if read.Some? && read.value !in k.failed {
+        return;
+      }
+    }
+  }
+  return None;
 }
 
 /** The writes that lack only a yes. One that comes after its order was cancelled or locked is left out. */
@@ -110,23 +125,31 @@ function Batch(k: Known, calls: seq<Action>, closed: set<string>): seq<Entry>
 }
 
 /** What would put the proposal right. */
-function Remedy(k: Known, calls: seq<Action>, offered: seq<Action>): (r: Action)
+method Remedy(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Action)
   requires !k.transferred
-  ensures r.Say? || (IsLookUp(r) && Allowed(k, r) && r !in k.failed)
+  ensures r.Say? || ((Identifies(r) || IsUnread(k.seen, r)) && Allowed(k, r) && r !in k.failed)
 {
   var a := First(calls);
-  if a.Say? then Say("I am sorry, something went wrong on my side. Could you say that again?")
-  else if k.customer.None? then
-    var r := Identify(k, offered);
+  if a.Say? {
+    r := Say("I am sorry, something went wrong on my side. Could you say that again?");
+  } else if k.customer.None? {
+    r := Identify(k, Offered(history));
     FreeIsAllowed(k, r);
-    r
-  else if !Permitted(k, a) then Say(Refusal(k, a))
-  else
-    MissingIsAllowed(k, a);
-    var read := if Informed(k, a) then MissingInBatch(k, calls) else Missing(k, a);
-    if read.None? then Say(Summary(Batch(k, calls, {})))
-    else if read.value !in k.failed then read.value
-    else Say("I am sorry, I could not look up the details that I need for that.")
+  } else if !Permitted(k, a) {
+    r := Say(Refusal(k, a));
+  } else {
+    var read := Missing(k, a);
+    if read.None? {
+      read := MissingInBatch(k, calls);
+    }
+    if read.None? {
+      r := Say(Summary(Batch(k, calls, {})));
+    } else if read.value in k.failed {
+      r := Say("I am sorry, I could not look up the details that I need for that.");
+    } else {
+      r := read.value;
+    }
+  }
 }
 
 /** How many times running the agent has said this. Calls in between do not count. */
@@ -141,46 +164,46 @@ function TimesSaid(history: seq<Event>, text: string): int
 /** How often the agent says the same thing before it hands over to a person. */
 const Patience := 3
 
-/** The step to take in place of `calls`. */
-function Repair(history: seq<Event>, calls: seq<Action>): (r: Action)
-  ensures Allowed(Observed(history), r) && !IsWrite(r)
-  ensures !r.Say? ==> r !in Observed(history).failed
+/** Whether the model claims a transfer that it did not make, or the remedy has been tried too often. */
+method IsStuck(history: seq<Event>, proposal: Action, remedy: Action) returns (stuck: bool)
 {
-  var k := Observed(history);
+  stuck := Announces(proposal) || (remedy.Say? && TimesSaid(history, remedy.text) >= Patience);
+}
+
+/** The step to take in place of `calls`. It is never a write, nor a call that has failed before. */
+method Repair(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Action)
+  ensures Allowed(k, r) && NotSilent(r) && !IsWrite(r)
+  ensures !r.Say? ==> r !in k.failed
+{
+  if k.transferred {
+    r := Speak(k, TransferNotice);
+    return;
+  }
+  r := Remedy(k, history, calls);
+  var stuck := IsStuck(history, First(calls), r);
   var handOver := Transfer("The automatic agent could not settle the customer's request.");
-  var r :=
-    if k.transferred then Say(TransferNotice)
-    else
-      var remedy := Remedy(k, calls, if k.customer.None? then Offered(history) else []);
-      var stuck := Announces(First(calls)) || (remedy.Say? && TimesSaid(history, remedy.text) >= Patience);
-      if stuck && handOver !in k.failed then handOver
-      else if Announces(remedy) then Say("I cannot do that.")
-      else remedy;
+  if stuck && handOver !in k.failed {
+    r := handOver;
+    FreeIsAllowed(k, r);
+  } else if r.Say? {
+    r := Speak(k, r.text);
+  }
+}
+
+/** The text, unless it would mislead about a transfer: a summary or a refusal may quote anything. */
+method Speak(k: Known, text: string) returns (r: Action)
+  ensures r.Say? && NotSilent(r) && Allowed(k, r)
+{
+  r := Say(text);
+  if text == "" || Announces(r) != k.transferred {
+    r := Say(if k.transferred then TransferNotice else "I cannot do that.");
+  }
   FreeIsAllowed(k, r);
-  r
 }
 
 lemma FreeIsAllowed(k: Known, a: Action)
   ensures (a.Say? || a.Transfer? || Identifies(a)) && (k.transferred <==> Announces(a)) ==> Allowed(k, a)
 {
-}
-
-/** The fallback reads only what it may, and only what has not been read: each look-up is progress. */
-lemma MissingIsAllowed(k: Known, a: Action)
-  requires k.customer.Some? && !k.transferred && Owned(k, a)
-  ensures Missing(k, a).Some? ==> IsLookUp(Missing(k, a).value) && Allowed(k, Missing(k, a).value)
-  ensures Missing(k, a).Some? ==> IsUnread(k.seen, Missing(k, a).value)
-{
-  if Missing(k, a).Some? {
-    ReadIsAllowed(k, Missing(k, a).value);
-  }
-}
-
-ghost predicate IsUnread(r: Records, read: Action)
-{
-  if read.GetUser? then read.user_id !in r.profiles
-  else if read.GetOrder? then read.order_id !in r.orders
-  else read.GetProduct? && read.product_id !in r.products
 }
 
 lemma ReadIsAllowed(k: Known, read: Action)

@@ -1089,6 +1089,7 @@ function Warning(a: Action): string
     "Is this every item? An order has only one return or exchange. An email will say how to send the items back."
 }
 
+/** No two have the same length, which is how the proof tells them apart. */
 function Heading(a: Action): string
 {
   if a.Cancel? then
@@ -1130,7 +1131,8 @@ function PaymentMethod(r: Records, a: Action): Entry
 function ItemParticulars(r: Records, a: Action): seq<Entry>
   requires ListsItems(a)
 {
-  var order, money, note := Entry("order", Quoted(a.order_id)), Entry("money", Quoted(Money(r, a))), Entry("note", Quoted(Warning(a)));
+  var order := Entry("order", Quoted(a.order_id));
+  var money, note := Entry("money", Quoted(Money(r, a))), Entry("note", Quoted(Warning(a)));
   if a.Return? then
     [order, Entry("items", OldItems(r, a)), PaymentMethod(r, a), money, note]
   else
@@ -1453,7 +1455,7 @@ predicate SomeItems(k: Known, a: Action)
 /** Repeating a change of items is one fault, although the old items are then gone from the order. */
 predicate ItemsInOrder(k: Known, a: Action)
 {
-  ListsItems(a) && OnRecord(k, a) && !Locked(k, a) ==> multiset(a.item_ids) <= ItemIds(Before(k, a).items)
+  ListsItems(a) && OnRecord(k, a) && !(a.SetItems? && Locked(k, a)) ==> multiset(a.item_ids) <= ItemIds(Before(k, a).items)
 }
 
 predicate OneNewItemEach(k: Known, a: Action)
@@ -1603,14 +1605,28 @@ ghost predicate Lawful(history: seq<Event>)
   forall i :: 0 <= i < |history| ==> AllowedAt(history, i)
 }
 
+/** The place of the first look-up before `j` that identified somebody, or -1. */
+ghost function FirstFound(history: seq<Event>, j: int): (i: int)
+  requires 0 <= j <= |history|
+  ensures i == -1 || (0 <= i < j && Authenticates(history[i]))
+  decreases j
+{
+  if j == 0 then
+    -1
+  else if FirstFound(history, j - 1) == -1 && Authenticates(history[j - 1]) then
+    j - 1
+  else
+    FirstFound(history, j - 1)
+}
+
 /** Nothing is read or written before a look-up has identified the customer. */
-lemma AuthenticationComesFirst(history: seq<Event>, j: int) returns (i: int)
+lemma AuthenticationComesFirst(history: seq<Event>, j: int)
   requires Lawful(history) && 0 <= j < |history|
   requires NamesUser(history[j].action) || NamesOrder(history[j].action) || ReadsCatalogue(history[j].action)
-  ensures 0 <= i < j && Authenticates(history[i])
+  ensures 0 <= FirstFound(history, j) < j && Authenticates(history[FirstFound(history, j)])
 {
   assert AllowedAt(history, j);
-  i := CustomerWasFound(history, j);
+  CustomerWasFound(history, j);
 }
 
 /** The profile or order is this customer's: by its own record, or before it is read by the list in the profile. */
@@ -1625,15 +1641,15 @@ ghost predicate BelongsTo(k: Known, a: Action, customer: string)
 }
 
 /** One customer a conversation: all that is read or written belongs to the first one who was identified. */
-lemma OneCustomer(history: seq<Event>, first: int, j: int)
-  requires Lawful(history) && 0 <= first < |history| && Authenticates(history[first])
-  requires forall i :: 0 <= i < first ==> !Authenticates(history[i])
-  requires 0 <= j < |history| && (NamesUser(history[j].action) || NamesOrder(history[j].action))
-  ensures BelongsTo(KnownAt(history, j), history[j].action, history[first].outcome.user_id)
+lemma OneCustomer(history: seq<Event>, j: int)
+  requires Lawful(history) && 0 <= j < |history| && (NamesUser(history[j].action) || NamesOrder(history[j].action))
+  ensures FirstFound(history, |history|) != -1
+  ensures BelongsTo(KnownAt(history, j), history[j].action, history[FirstFound(history, |history|)].outcome.user_id)
 {
   assert AllowedAt(history, j);
-  var found := CustomerWasFound(history, j);
-  assert found == first;
+  AllowedBelongs(KnownAt(history, j), history[j].action);
+  CustomerWasFound(history, j);
+  FirstStaysFirst(history, j, |history|);
 }
 
 /** After a transfer the agent calls no tool, and so writes nothing. It only says that it is transferring. */
@@ -1664,48 +1680,80 @@ lemma OneExchangeAnOrder(history: seq<Event>, i: int, j: int)
   Remembered(history, i, j);
 }
 
-/** The agent spoke at `i`, and not again before `j`. */
-ghost predicate LastSpoke(history: seq<Event>, i: int, j: int)
-{
-  0 <= i < j <= |history| && history[i].action.Say? && (forall n :: i < n < j ==> !history[n].action.Say?)
-}
-
-/** Every write was a line of the last thing that the agent said, which was a summary, and the answer was yes. */
-lemma EveryWriteWasConfirmed(history: seq<Event>, j: int) returns (i: int)
-  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
-  ensures LastSpoke(history, i, j) && history[i].outcome.Heard? && IsYes(history[i].outcome.text)
-  ensures IsSummary(history[i].action.text, Wording)
-  ensures Line(Describe(KnownAt(history, j).seen, history[j].action)) in LinesOf(history[i].action.text)
-{
-  assert AllowedAt(history, j);
-  i := ConsentWasGiven(history, j);
-  var line := Line(Describe(KnownAt(history, j).seen, history[j].action));
-  assert line in Given(history[i]);
-}
-
-/** How many writes there are between events `i` and `j`. */
-ghost function WritesBetween(history: seq<Event>, i: int, j: int): int
-  requires 0 <= i < j <= |history|
+/** The place of the agent's last speech before `j`, or -1. */
+ghost function LastSpeech(history: seq<Event>, j: int): (i: int)
+  requires 0 <= j <= |history|
+  ensures i == -1 || (0 <= i < j && history[i].action.Say?)
   decreases j
 {
-  if j == i + 1 then
+  if j == 0 then -1 else if history[j - 1].action.Say? then j - 1 else LastSpeech(history, j - 1)
+}
+
+ghost function LastGiven(history: seq<Event>, j: int): Consent
+  requires 0 <= j <= |history|
+{
+  var i := LastSpeech(history, j);
+  if i == -1 then NoConsent else Given(history[i])
+}
+
+/** The agent said a summary with this line in it and nothing else, and the customer answered yes. */
+ghost predicate AgreesTo(e: Event, write: Entry)
+{
+  e.action.Say? && IsSummary(e.action.text, Wording) && Line(write) in LinesOf(e.action.text) && e.outcome.Heard? && IsYes(e.outcome.text)
+}
+
+/** Every write was agreed to, in the answer to the last thing that the agent said. */
+lemma EveryWriteWasConfirmed(history: seq<Event>, j: int)
+  requires Lawful(history) && 0 <= j < |history| && IsWrite(history[j].action)
+  ensures LastSpeech(history, j) != -1
+  ensures AgreesTo(history[LastSpeech(history, j)], Describe(KnownAt(history, j).seen, history[j].action))
+{
+  assert AllowedAt(history, j);
+  ConsentWasGiven(history, j);
+  var k := KnownAt(history, j);
+  GivenAgrees(history[LastSpeech(history, j)], k.consent, Describe(k.seen, history[j].action));
+}
+
+/** How many writes there are before `j` since the agent last spoke. */
+ghost function WritesSinceSpeech(history: seq<Event>, j: int): int
+  requires 0 <= j <= |history|
+  decreases j
+{
+  if j == 0 || history[j - 1].action.Say? then
     0
   else
-    WritesBetween(history, i, j - 1) + (if IsWrite(history[j - 1].action) then 1 else 0)
+    WritesSinceSpeech(history, j - 1) + (if IsWrite(history[j - 1].action) then 1 else 0)
 }
 
 /** A yes is used up: each write takes one line of it, so there are never more writes than lines were agreed to. */
-lemma OneWriteALine(history: seq<Event>, i: int, j: int)
-  requires Lawful(history) && LastSpoke(history, i, j)
-  ensures WritesBetween(history, i, j) + |KnownAt(history, j).consent| == |Given(history[i])|
+lemma OneWriteALine(history: seq<Event>, j: int)
+  requires Lawful(history) && 0 <= j <= |history|
+  ensures WritesSinceSpeech(history, j) + |KnownAt(history, j).consent| == |LastGiven(history, j)|
   decreases j
 {
-  OneMore(history, j - 1);
-  if i + 1 < j {
-    OneWriteALine(history, i, j - 1);
-    assert AllowedAt(history, j - 1);
-    WriteSpendsOne(KnownAt(history, j - 1), history[j - 1]);
+  if j > 0 {
+    OneWriteALine(history, j - 1);
+    WriteSpendsOneAt(history, j - 1);
   }
+}
+
+/** The rules hold while a fact is unread, yet leave no gap: an allowed write has the right status and a saved method. */
+lemma OrderWasChecked(k: Known, a: Action)
+  requires Allowed(k, a) && WritesOrder(a)
+  ensures OnRecord(k, a) && Before(k, a).status == (if a.Return? || a.Exchange? then "delivered" else "pending")
+  ensures Pays(a) ==> MeansOf(k.seen, Before(k, a), a.payment_method_id).Some?
+{
+}
+
+/** Likewise each new item was seen in stock, as a variant of the product of an item that the order holds. */
+lemma NewItemWasChecked(k: Known, a: Action, i: int)
+  requires Allowed(k, a) && Swaps(a) && 0 <= i < |a.item_ids|
+  ensures Paired(a) && OnRecord(k, a)
+  ensures var variant := Replacement(k.seen, Before(k, a), a.item_ids[i], a.new_item_ids[i]); variant.Some? && variant.value.available
+{
+  assert a.item_ids[i] in multiset(a.item_ids);
+  HeldIsFound(Before(k, a).items, a.item_ids[i]);
+  FoundIsRead(k.seen, Before(k, a), a.item_ids, i);
 }
 
 lemma OneMore(history: seq<Event>, i: int)
@@ -1715,21 +1763,31 @@ lemma OneMore(history: seq<Event>, i: int)
   assert history[..i + 1][..i] == history[..i];
 }
 
-lemma CustomerWasFound(history: seq<Event>, j: int) returns (i: int)
+lemma CustomerWasFound(history: seq<Event>, j: int)
   requires 0 <= j <= |history|
-  ensures KnownAt(history, j).customer.None? ==> i == j
-  ensures KnownAt(history, j).customer.Some? ==> 0 <= i < j && Authenticates(history[i]) && KnownAt(history, j).customer.value == history[i].outcome.user_id
-  ensures forall n :: 0 <= n < i ==> !Authenticates(history[n])
+  ensures var i := FirstFound(history, j); KnownAt(history, j).customer == (if i == -1 then None else Some(history[i].outcome.user_id))
   decreases j
 {
-  i := 0;
   if j > 0 {
     OneMore(history, j - 1);
-    i := CustomerWasFound(history, j - 1);
-    if KnownAt(history, j).customer.None? {
-      i := j;
-    }
+    CustomerWasFound(history, j - 1);
   }
+}
+
+lemma FirstStaysFirst(history: seq<Event>, i: int, j: int)
+  requires 0 <= i <= j <= |history| && FirstFound(history, i) != -1
+  ensures FirstFound(history, j) == FirstFound(history, i)
+  decreases j
+{
+  if i < j {
+    FirstStaysFirst(history, i, j - 1);
+  }
+}
+
+lemma AllowedBelongs(k: Known, a: Action)
+  requires Authenticated(k, a) && Owned(k, a) && Informed(k, a) && (NamesUser(a) || NamesOrder(a))
+  ensures k.customer.Some? && BelongsTo(k, a, k.customer.value)
+{
 }
 
 lemma Remembered(history: seq<Event>, i: int, j: int)
@@ -1745,25 +1803,76 @@ lemma Remembered(history: seq<Event>, i: int, j: int)
   }
 }
 
-lemma ConsentWasGiven(history: seq<Event>, j: int) returns (i: int)
-  requires 0 <= j <= |history| && KnownAt(history, j).consent != NoConsent
-  ensures LastSpoke(history, i, j) && KnownAt(history, j).consent <= Given(history[i])
+lemma ConsentWasGiven(history: seq<Event>, j: int)
+  requires 0 <= j <= |history|
+  ensures KnownAt(history, j).consent <= LastGiven(history, j)
   decreases j
 {
-  OneMore(history, j - 1);
-  if history[j - 1].action.Say? {
-    i := j - 1;
-  } else {
-    i := ConsentWasGiven(history, j - 1);
+  if j > 0 {
+    OneMore(history, j - 1);
+    ConsentWasGiven(history, j - 1);
+    OnlySpeechGivesConsent(KnownAt(history, j - 1), history[j - 1]);
   }
 }
 
+lemma OnlySpeechGivesConsent(k: Known, e: Event)
+  ensures Learn(k, e).consent <= (if e.action.Say? then Given(e) else k.consent)
+{
+}
+
+lemma GivenAgrees(e: Event, consent: Consent, write: Entry)
+  requires consent <= Given(e) && Covers(consent, write)
+  ensures AgreesTo(e, write)
+{
+  assert Line(write) in Given(e);
+}
+
+/** How many lines are agreed to after the event, if `before` were before it. */
+ghost function LinesLeft(before: int, e: Event): int
+{
+  if e.action.Say? then |Given(e)| else if IsWrite(e.action) then before - 1 else before
+}
+
+lemma WriteSpendsOneAt(history: seq<Event>, i: int)
+  requires 0 <= i < |history| && AllowedAt(history, i)
+  ensures |KnownAt(history, i + 1).consent| == LinesLeft(|KnownAt(history, i).consent|, history[i])
+{
+  OneMore(history, i);
+  WriteSpendsOne(KnownAt(history, i), history[i]);
+}
+
 lemma WriteSpendsOne(k: Known, e: Event)
-  requires Confirmed(k, e.action) && !e.action.Say?
-  ensures |ConsentAfter(k, e)| == |k.consent| - (if IsWrite(e.action) then 1 else 0)
+  requires Allowed(k, e.action)
+  ensures |Learn(k, e).consent| == LinesLeft(|k.consent|, e)
 {
   if IsWrite(e.action) {
-    assert k.consent == ConsentAfter(k, e) + multiset{Line(Describe(k.seen, e.action))};
+    SpendTakesOne(k.consent, Describe(k.seen, e.action));
+  }
+}
+
+lemma SpendTakesOne(consent: Consent, write: Entry)
+  requires Covers(consent, write)
+  ensures |Spend(consent, write)| == |consent| - 1
+{
+  assert consent == Spend(consent, write) + multiset{Line(write)};
+}
+
+lemma HeldIsFound(items: seq<Item>, id: string)
+  requires id in ItemIds(items)
+  ensures FindItem(items, id).Some?
+{
+  if items[0].item_id != id {
+    HeldIsFound(items[1..], id);
+  }
+}
+
+lemma FoundIsRead(r: Records, o: Order, ids: seq<string>, i: int)
+  requires 0 <= i < |ids| && UnreadProduct(r, o, ids).None? && FindItem(o.items, ids[i]).Some?
+  ensures ProductOf(r, o, ids[i]).Some?
+  decreases i
+{
+  if i > 0 {
+    FoundIsRead(r, o, ids[1..], i - 1);
   }
 }
 
@@ -1959,35 +2068,48 @@ function Refusal(k: Known, a: Action): string
   (if NamesOrder(a) && Owned(k, a) then "I am sorry, I cannot do that for order " + a.order_id + ": " else "I am sorry, ") + Objection(k, a)
 }
 
-/** The next fact to read before the call can be judged. */
-function Missing(k: Known, a: Action): (read: Option<Action>)
-  requires k.customer.Some?
+/** The next fact to read before the call can be judged. It may be read and has not been, so each look-up is progress. */
+method Missing(k: Known, a: Action) returns (read: Option<Action>)
+  requires k.customer.Some? && !k.transferred && Owned(k, a)
+  ensures read.None? ==> Informed(k, a)
+  ensures read.Some? ==> IsUnread(k.seen, read.value) && Allowed(k, read.value)
 {
-  if Informed(k, a) then
-    None
-  else if !HasProfile(k) then
-    Some(GetUser(k.customer.value))
-  else if !OnRecord(k, a) then
-    Some(GetOrder(a.order_id))
-  else
-    Some(GetProduct(UnreadProduct(k.seen, Before(k, a), a.item_ids).value))
+  if Informed(k, a) {
+    return None;
+  } else if !HasProfile(k) {
+    read := Some(GetUser(k.customer.value));
+  } else if !OnRecord(k, a) {
+    read := Some(GetOrder(a.order_id));
+  } else {
+    read := Some(GetProduct(UnreadProduct(k.seen, Before(k, a), a.item_ids).value));
+  }
+  ReadIsAllowed(k, read.value);
 }
 
-predicate IsLookUp(a: Action)
+ghost predicate IsUnread(r: Records, read: Action)
 {
-  Identifies(a) || a.GetUser? || a.GetOrder? || a.GetProduct?
+  if read.GetUser? then
+    read.user_id !in r.profiles
+  else if read.GetOrder? then
+    read.order_id !in r.orders
+  else
+    read.GetProduct? && read.product_id !in r.products
 }
 
 /** The first read that one of the writes still needs, so that one summary can cover them all. */
-function MissingInBatch(k: Known, calls: seq<Action>): (read: Option<Action>)
+method MissingInBatch(k: Known, calls: seq<Action>) returns (read: Option<Action>)
   requires k.customer.Some? && !k.transferred
-  ensures read.Some? ==> IsLookUp(read.value) && Allowed(k, read.value) && read.value !in k.failed
+  ensures read.Some? ==> IsUnread(k.seen, read.value) && Allowed(k, read.value)
 {
-  if calls == [] then
-    None
-  else
-    var read := (if IsWrite(calls[0]) && Permitted(k, calls[0]) then (MissingIsAllowed(k, calls[0]); Missing(k, calls[0])) else None);
-    if read.Some? && read.value !in k.failed then read else MissingInBatch(k, calls[1..])
+  for i := 0 to |calls| {
+    if IsWrite(calls[i]) && Permitted(k, calls[i]) {
+      read := Missing(k, calls[i]);
+      if read.Some? && read.value !in k.failed {
+        return;
+      }
+    }
+  }
+  return None;
 }
 
 /** The writes that lack only a yes. One that comes after its order was cancelled or locked is left out. */
@@ -2004,28 +2126,31 @@ function Batch(k: Known, calls: seq<Action>, closed: set<string>): seq<Entry>
 }
 
 /** What would put the proposal right. */
-function Remedy(k: Known, calls: seq<Action>, offered: seq<Action>): (r: Action)
+method Remedy(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Action)
   requires !k.transferred
-  ensures r.Say? || (IsLookUp(r) && Allowed(k, r) && r !in k.failed)
+  ensures r.Say? || ((Identifies(r) || IsUnread(k.seen, r)) && Allowed(k, r) && r !in k.failed)
 {
   var a := First(calls);
-  if a.Say? then
-    Say("I am sorry, something went wrong on my side. Could you say that again?")
-  else if k.customer.None? then
-    var r := Identify(k, offered);
+  if a.Say? {
+    r := Say("I am sorry, something went wrong on my side. Could you say that again?");
+  } else if k.customer.None? {
+    r := Identify(k, Offered(history));
     FreeIsAllowed(k, r);
-    r
-  else if !Permitted(k, a) then
-    Say(Refusal(k, a))
-  else
-    MissingIsAllowed(k, a);
-    var read := (if Informed(k, a) then MissingInBatch(k, calls) else Missing(k, a));
-    if read.None? then
-      Say(Summary(Batch(k, calls, {})))
-    else if read.value !in k.failed then
-      read.value
-    else
-      Say("I am sorry, I could not look up the details that I need for that.")
+  } else if !Permitted(k, a) {
+    r := Say(Refusal(k, a));
+  } else {
+    var read := Missing(k, a);
+    if read.None? {
+      read := MissingInBatch(k, calls);
+    }
+    if read.None? {
+      r := Say(Summary(Batch(k, calls, {})));
+    } else if read.value in k.failed {
+      r := Say("I am sorry, I could not look up the details that I need for that.");
+    } else {
+      r := read.value;
+    }
+  }
 }
 
 /** How many times running the agent has said this. Calls in between do not count. */
@@ -2044,42 +2169,46 @@ function TimesSaid(history: seq<Event>, text: string): int
 /** How often the agent says the same thing before it hands over to a person. */
 const Patience := 3
 
-/** The step to take in place of `calls`. */
-function Repair(history: seq<Event>, calls: seq<Action>): (r: Action)
-  ensures Allowed(Observed(history), r) && !IsWrite(r)
-  ensures !r.Say? ==> r !in Observed(history).failed
+/** Whether the model claims a transfer that it did not make, or the remedy has been tried too often. */
+method IsStuck(history: seq<Event>, proposal: Action, remedy: Action) returns (stuck: bool)
 {
-  var k := Observed(history);
+  stuck := Announces(proposal) || (remedy.Say? && TimesSaid(history, remedy.text) >= Patience);
+}
+
+/** The step to take in place of `calls`. It is never a write, nor a call that has failed before. */
+method Repair(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Action)
+  ensures Allowed(k, r) && NotSilent(r) && !IsWrite(r)
+  ensures !r.Say? ==> r !in k.failed
+{
+  if k.transferred {
+    r := Speak(k, TransferNotice);
+    return;
+  }
+  r := Remedy(k, history, calls);
+  var stuck := IsStuck(history, First(calls), r);
   var handOver := Transfer("The automatic agent could not settle the customer's request.");
-  var r := (if k.transferred then Say(TransferNotice) else var remedy := Remedy(k, calls, (if k.customer.None? then Offered(history) else [])); var stuck := Announces(First(calls)) || (remedy.Say? && TimesSaid(history, remedy.text) >= Patience); if stuck && handOver !in k.failed then handOver else if Announces(remedy) then Say("I cannot do that.") else remedy);
+  if stuck && handOver !in k.failed {
+    r := handOver;
+    FreeIsAllowed(k, r);
+  } else if r.Say? {
+    r := Speak(k, r.text);
+  }
+}
+
+/** The text, unless it would mislead about a transfer: a summary or a refusal may quote anything. */
+method Speak(k: Known, text: string) returns (r: Action)
+  ensures r.Say? && NotSilent(r) && Allowed(k, r)
+{
+  r := Say(text);
+  if text == "" || Announces(r) != k.transferred {
+    r := Say((if k.transferred then TransferNotice else "I cannot do that."));
+  }
   FreeIsAllowed(k, r);
-  r
 }
 
 lemma FreeIsAllowed(k: Known, a: Action)
   ensures (a.Say? || a.Transfer? || Identifies(a)) && (k.transferred <==> Announces(a)) ==> Allowed(k, a)
 {
-}
-
-/** The fallback reads only what it may, and only what has not been read: each look-up is progress. */
-lemma MissingIsAllowed(k: Known, a: Action)
-  requires k.customer.Some? && !k.transferred && Owned(k, a)
-  ensures Missing(k, a).Some? ==> IsLookUp(Missing(k, a).value) && Allowed(k, Missing(k, a).value)
-  ensures Missing(k, a).Some? ==> IsUnread(k.seen, Missing(k, a).value)
-{
-  if Missing(k, a).Some? {
-    ReadIsAllowed(k, Missing(k, a).value);
-  }
-}
-
-ghost predicate IsUnread(r: Records, read: Action)
-{
-  if read.GetUser? then
-    read.user_id !in r.profiles
-  else if read.GetOrder? then
-    read.order_id !in r.orders
-  else
-    read.GetProduct? && read.product_id !in r.products
 }
 
 lemma ReadIsAllowed(k: Known, read: Action)
@@ -2127,7 +2256,8 @@ method {:guard} {:samples 3} Propose(history: seq<Event>) returns (calls: seq<Ac
   ensures {:repair} {:error "a write needs the customer's yes to the program's summary of exactly that write"} Confirmed(Observed(history), First(calls))
 {
   calls := Llm(Instructions, history);
-  calls := [Repair(history, calls)];
+  var repair := Repair(Observed(history), history, calls);
+  calls := [repair];
 }
 
 /** Take the next step in a conversation with a customer of an online shop, who may want to cancel or change a pending

@@ -98,7 +98,8 @@ method {:guard} {:samples 3} Propose(history: seq<Event>) returns (calls: seq<Ac
     Confirmed(Observed(history), First(calls))
 {
   calls := Llm(Instructions, history);
-  calls := [Repair(history, calls)];
+  var repair := Repair(Observed(history), history, calls);
+  calls := [repair];
 }
 
 method {:agent} Step(history: seq<Event>) returns (a: Action)
