@@ -19,9 +19,9 @@ def test_every_generated_agent_is_up_to_date():
 def test_an_edit_is_noticed_and_written(tmp_path):
     folder = shutil.copytree(ROOT / "programs" / "shop", tmp_path / "shop")
     source, target = folder / "candidate.dfy", folder / "agent.dfy"
-    source.write_text(source.read_text().replace("What is your email?", "Who are you?"))
+    source.write_text(source.read_text().replace("Reply only in JSON.", "Be brief."))
     assert flatten("--check", folder).returncode == 1
-    assert "Who are you?" not in target.read_text()
+    assert "Be brief." not in target.read_text()
     assert flatten(folder).returncode == 0
-    assert "Who are you?" in target.read_text() and "include " not in target.read_text()
+    assert "Be brief." in target.read_text() and "include " not in target.read_text()
     assert read_as_placed(target).agent.name == "Step"
