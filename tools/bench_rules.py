@@ -166,7 +166,7 @@ def bench_replay(machine: Machine) -> bool:
     print("Replay: turns, breaches, milliseconds a turn, and that over the shortest conversation's")
     for length in LENGTHS:
         checked = work(log := list(messages(length // 3)))
-        costs.append(seconds(partial(work, log), 3) / checked.moves)
+        costs.append(seconds(partial(work, log), 2) / checked.moves)
         print(f"  {checked.moves:6}{len(checked.breaches):6}{costs[-1] * 1e3:9.3f}{costs[-1] / costs[0]:9.2f}")
     return costs[-1] <= 1.5 * costs[0]
 

@@ -77,5 +77,5 @@ def _tools(found: object, warnings: list[str]) -> Iterator[_Tool]:
         function = item.get("function", item) if isinstance(item, dict) else None
         if not (isinstance(function, dict) and isinstance(function.get("name"), str) and function["name"]):
             raise DataError(f"tools[{i}] must be an object with a `name`, or with a `function` that has one")
-        parameters = next((function[key] for key in _PARAMETERS if function.get(key)), {})
+        parameters: Schema = next((function[key] for key in _PARAMETERS if function.get(key)), {})
         yield _Tool(function["name"], str(function.get("description") or ""), parameters)

@@ -42,7 +42,7 @@ class Alternatives:
         # Older schemas put `"required": true` on the property itself.
         node = {key: value for key, value in node.items() if not (key == "required" and isinstance(value, bool))}
         for key, shape in (_SHAPES | dict.fromkeys(_COMBINERS[1:], list)).items():
-            if not isinstance(node.get(key) or None, shape | None):  # type: ignore[operator]
+            if not isinstance(node.get(key) or None, shape | None):
                 raise DataError(f"`{place}`: its `{key}` is not of the form that JSON Schema gives it")
         demands = [self.of(self._target(node["$ref"], place), place)] if node.get("$ref") else []
         demands += [self.of(part, place) for part in node.get("allOf") or ()]

@@ -20,7 +20,7 @@ from severa.runtime.machine import Machine
 __all__ = ["Replay", "replay"]
 
 _IDS = ("id", "conversation_id")
-_LABELS = ("task_id", "task", "trial")
+_LABELS = ("task_id", "trial")
 _PROGRESS_SECONDS = 3.0
 
 

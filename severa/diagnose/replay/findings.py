@@ -131,7 +131,7 @@ class Replay:
         flagged = sum(bool(c.breaches) for c in self.conversations)
         parts = [f"{flagged:,} of {len(self.conversations):,} conversations break the contract"]
         if self.unreadable:
-            parts.append(f"{len(self.unreadable):,} more could not be read")
+            parts.append(f"rows that could not be read: {len(self.unreadable):,}")
         if self.interrupted:
             parts.append("the rest were not checked")
         return "; ".join(parts) + "." + " A turn is a message's position, from 0." * bool(flagged)

@@ -75,8 +75,8 @@ class _Premises:
             case t.Comprehension("forall", body=body):
                 some = replace(e, kind="exists", body=self.of(body))
                 return some if stocks(self._program, some) else always
-            case t.Call() if (body := predicate_body(self._program, e)) and (n := next(self._unfolded)) < _MAX_UNFOLDED:
-                return self.of(self._inlined(e, body, f"'{n}"))
+            case t.Call() if (n := next(self._unfolded)) < _MAX_UNFOLDED and (own := predicate_body(self._program, e)):
+                return self.of(self._inlined(e, own, f"'{n}"))
         return always
 
     def _exempts(self, left: t.Expr, right: t.Expr) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from severa.runtime.values import Undecided, Undefined
 
 _MOST_PARTS = 60
 _MOST_CHARACTERS = 300
-_MOST_VALUES = 20
+_MOST_CONDITIONS = 16
 _LONGEST_ALIAS = 12
 
 
@@ -47,13 +48,13 @@ class Explainer:
         self._state = State({})
 
     def explain(self, clause: t.Expr, history: Any, action: Any) -> Reasons:
-        """As far as the clause can be followed in the time of one check. The arguments are compiled code's values."""
+        """It has the time of one check, and may then say nothing. The arguments are compiled code's values."""
         reasons, self._state = Reasons(), State({}, check_seconds=self._machine.check_seconds)
         start = _Scope({self._history: history, self._action: action}, {})
         with suppress(Undecided, Undefined), self._state.budget():
-            for condition, truth, scope in self._deciding(clause, False, start):
+            for condition, truth, scope in deque(self._deciding(clause, False, start), _MOST_CONDITIONS):
                 reasons.condition = _text(condition if truth is False else t.Unary("!", condition), scope)
-                for part in _telling(condition):
+                for part in _telling(condition, truth):
                     self._add(reasons.values, part, scope)
         return reasons
 
@@ -77,9 +78,9 @@ class Explainer:
                 yield from self._deciding(then if taken else otherwise, truth, scope)
             case t.Let([t.Binder() as binder], args, body):
                 yield from self._deciding(body, truth, self._bound([binder], args, scope, scope))
-            case t.Call(name, args) if body := self._unfolded(e):
+            case t.Call(name, args) if own := self._unfolded(e):
                 params = self._program.function(name).params
-                yield from self._deciding(body, truth, self._bound(params, args, scope, _Scope({}, {})))
+                yield from self._deciding(own, truth, self._bound(params, args, scope, _Scope({}, {})))
             case t.Comprehension(kind) if truth == (kind == "exists") and (inner := self._witness(e, truth, scope)):
                 yield from ((variable(binder), truth, inner) for binder in e.binders)
                 yield from self._deciding(e.body, truth, inner)
@@ -115,7 +116,7 @@ class Explainer:
 
     def _add(self, found: dict[str, Any], e: t.Expr, scope: _Scope) -> None:
         shown = substitute(e, scope.aliases)
-        if len(found) >= _MOST_VALUES or shown == t.Name(self._action) or not free_variables(shown):
+        if shown == t.Name(self._action) or not free_variables(shown):
             return
         with suppress(Undefined, Undecided):
             value = self._value(e, scope)
@@ -141,9 +142,11 @@ class Explainer:
         return compiled(self._state, 0, *[scope.values[name] for name in names])
 
 
-def _telling(condition: t.Expr) -> list[t.Expr]:
-    """The parts whose values a reader needs. Of a map that is asked for a key, those are its keys."""
+def _telling(condition: t.Expr, truth: bool) -> list[t.Expr]:
+    """The parts whose values a reader needs. Of a map that lacks a key, those are its keys."""
     match condition:
+        case t.Binary("in" | "!in" as op, member, _) if truth == (op == "in"):
+            return [member]
         case t.Binary("in" | "!in", key, table) if table.type.name == "map":
             return [key, t.Field(table, "Keys", type=Type("set", table.type.args[:1]), span=table.span)]
         case t.Binary(_, left, right):
