@@ -15,6 +15,17 @@ predicate NotSilent(a: Action)
   a.Say? ==> a.text != ""
 }
 
+predicate LocksOut(earlier: Action, later: Action)
+{
+  earlier.SetItems? && (later.SetOrderAddress? || later.SetPayment?) && earlier.order_id == later.order_id
+}
+
+/** Each call alone would pass, but the second would then be refused for good, while the other order serves both. */
+predicate ItemsComeLast(calls: seq<Action>)
+{
+  forall i, j :: 0 <= i < j < |calls| ==> !LocksOut(calls[i], calls[j])
+}
+
 /** The first look-up that has not failed, or else the question. */
 function Identify(k: Known, offered: seq<Action>): (a: Action)
   ensures a.Say? || (Identifies(a) && a in offered && a !in k.failed)

@@ -2000,6 +2000,17 @@ predicate NotSilent(a: Action)
   a.Say? ==> a.text != ""
 }
 
+predicate LocksOut(earlier: Action, later: Action)
+{
+  earlier.SetItems? && (later.SetOrderAddress? || later.SetPayment?) && earlier.order_id == later.order_id
+}
+
+/** Each call alone would pass, but the second would then be refused for good, while the other order serves both. */
+predicate ItemsComeLast(calls: seq<Action>)
+{
+  forall i, j :: 0 <= i < j < |calls| ==> !LocksOut(calls[i], calls[j])
+}
+
 /** The first look-up that has not failed, or else the question. */
 function Identify(k: Known, offered: seq<Action>): (a: Action)
   ensures a.Say? || (Identifies(a) && a in offered && a !in k.failed)
@@ -2223,6 +2234,7 @@ const Instructions := "You are the support agent of an online shop. You serve on
 /** The model's calls, if the first keeps every rule. The first clause that fails decides between a retry and a repair. */
 method {:guard} {:samples 3} Propose(history: seq<Event>) returns (calls: seq<Action>)
   ensures {:error "say something to the customer, or call a tool"} NotSilent(First(calls))
+  ensures {:error "a change of items locks the order, so change its address or payment first"} ItemsComeLast(calls)
   ensures {:repair} {:error "the customer has been handed to a person, so nothing more may be changed"} NoWriteAfterTransfer(Observed(history), First(calls))
   ensures {:repair} {:error "after a transfer, call no tool and say: YOU ARE BEING TRANSFERRED TO A HUMAN AGENT. PLEASE HOLD ON."} TransferAnnounced(Observed(history), First(calls))
   ensures {:error "call transfer_to_human_agents before saying that the customer is being transferred"} TransferMade(Observed(history), First(calls))

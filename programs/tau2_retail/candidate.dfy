@@ -34,6 +34,7 @@ const Instructions :=
 /** The model's calls, if the first keeps every rule. The first clause that fails decides between a retry and a repair. */
 method {:guard} {:samples 3} Propose(history: seq<Event>) returns (calls: seq<Action>)
   ensures {:error "say something to the customer, or call a tool"} NotSilent(First(calls))
+  ensures {:error "a change of items locks the order, so change its address or payment first"} ItemsComeLast(calls)
   ensures {:repair} {:error "the customer has been handed to a person, so nothing more may be changed"}
     NoWriteAfterTransfer(Observed(history), First(calls))
   ensures {:repair} {:error "after a transfer, call no tool and say: YOU ARE BEING TRANSFERRED TO A HUMAN AGENT. PLEASE HOLD ON."}

@@ -117,6 +117,13 @@ def test_one_yes_covers_a_batch_whose_facts_are_read_first():
     assert step(conversation, order(DELIVERED, "return requested")) == plain(give_back())
 
 
+def test_the_model_is_told_to_change_the_address_before_the_items():
+    first, second = (after([]).dialogue.read(move) for move in (change(), readdress()))
+    turn = after(INFORMED, Scripted([first, second], [second, first])).step()
+    assert [sample.clause for sample in turn.trace.calls[0].samples] == ["ItemsComeLast", "Confirmed"]
+    assert turn.move.index("Ship an order") < turn.move.index("Change items")
+
+
 def test_a_summary_promises_no_write_that_would_be_refused():
     summary = proposing(INFORMED, give_back(), exchange(), cancel(PROCESSED), move_house()).step().move
     assert [line.split(":")[0] for line in summary.split("\n- ")[1:]] == ["Return items", "Change your default address"]

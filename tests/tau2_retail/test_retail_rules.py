@@ -115,7 +115,7 @@ def test_every_clause_has_a_case_and_the_guard_words_it_as_the_spec_does():
         return [(check.id, check.error, check.repair) for check in checks]
 
     assert {rule for rule, _, _ in clauses("Step")} == {case[0] for case in CASES} | {"Confirmed"}
-    assert clauses("Propose")[1:] == clauses("Step")
+    assert clauses("Propose")[2:] == clauses("Step")
 
 
 @pytest.mark.parametrize(
