@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from severa.diagnose.replay import replay
     from severa.diagnose.verification import verify
     from severa.evaluate.evaluation import evaluate_agent
+    from severa.learn.training import train
     from severa.models.chat import Call
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
@@ -62,6 +63,7 @@ __all__ = [
     "replay",
     "synthesize",
     "to_json",
+    "train",
     "verify",
 ]
 
@@ -76,6 +78,7 @@ _HOMES = {
     "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",
     "to_json": "runtime.public",
+    "train": "learn.training",
     "synthesize": "search.synthesis",
 }
 

@@ -138,13 +138,15 @@ def open_bundle(place: Path) -> tuple[Bundle, Path]:
 
 def _proved(file: Path) -> Bundle:
     from severa.proof.batch import prove_all
+    from severa.proof.cache import VerdictCache
 
     program = read_as_placed(file)
     if program.agent is None:
         raise UsageError(f"{file} has no method marked `{{:agent}}`")
     if program.agent.body is None:
         raise NotProvedError(f"{file} is a spec: its agent has no body\n  help: run `severa synthesize {file}` first")
-    [(_, verdict)] = prove_all([program])
+    cache = VerdictCache()
+    [(_, verdict)] = prove_all([program], cache=None if cache.tree_around([file]) else cache)
     if verdict.outcome is Outcome.TOOL_FAILURE:
         raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
     if not verdict.proved:

@@ -105,6 +105,9 @@ class _VerifierPrinter(Printer):
         self.origins.append(Origin(span, self.reason))
         return f"\0{len(self.origins) - 1}\0"
 
+    def comment(self, doc: str) -> str:
+        return ""
+
     def keyword(self, function: t.Function) -> str:
         return function.kind + " method" * (not function.ghost) if self.lowering.legacy else super().keyword(function)
 

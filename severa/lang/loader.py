@@ -12,6 +12,7 @@ from severa.lang.parser import parse
 from severa.lang.source import Source, Span, read_text, refusal, suggestion
 
 MAX_INCLUDE_DEPTH = 50
+_DOMAINS = ("shop", "tau2_")
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel holds the library inside the package; a checkout has it beside the package.
 LIBRARY = _PACKAGE if (_PACKAGE / "contracts").is_dir() else _PACKAGE.parent
@@ -21,6 +22,11 @@ def library_files() -> dict[str, Path]:
     """severa's own Dafny files, by the name under which they are included."""
     paths = sorted(path for folder in ("contracts", "fallbacks") for path in (LIBRARY / folder).rglob("*.dfy"))
     return {path.relative_to(LIBRARY).as_posix(): path for path in paths}
+
+
+def general_files() -> list[str]:
+    """The names of those that belong to no one domain. Only these can all be included together."""
+    return [name for name in library_files() if not name.partition("/")[2].startswith(_DOMAINS)]
 
 
 def load_file(path: Path) -> tuple[t.Declaration, ...]:

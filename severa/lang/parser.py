@@ -36,7 +36,7 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
     for part in _split(words(source)):
         try:
             refuse_unsupported(part)
-            declaration = replace(_Declaration(part).parse(), doc=part[0].doc)
+            declaration = _documented(_Declaration(part).parse(), part)
             enforce_limits(declaration)
             declarations.append(declaration)
         except SourceError as error:
@@ -46,6 +46,17 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
     if faults:
         raise SourceError(faults)
     return tuple(declarations)
+
+
+def _documented(declaration: t.Declaration, part: Sequence[Word]) -> t.Declaration:
+    """With the comment above it, and above each constructor or that constructor's bar."""
+    if isinstance(declaration, t.Datatype):
+        docs, doc = {}, ""
+        for word in part[1:]:
+            docs[word.span.start] = doc = word.doc if word.text in ("|", "=") else doc or word.doc
+        constructors = tuple(replace(c, doc=docs[c.span.start]) for c in declaration.constructors)
+        declaration = replace(declaration, constructors=constructors)
+    return replace(declaration, doc=part[0].doc)
 
 
 def _split(found: Sequence[Word]) -> Iterator[Sequence[Word]]:

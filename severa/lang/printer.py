@@ -120,9 +120,11 @@ class Printer(ExpressionPrinter):
         return f"({', '.join(map(formal, binders))})"
 
     def declaration(self, d: t.Declaration) -> str:
-        lines = d.doc.replace("*/", "* /").replace("/*", "/ *").split("\n")
-        doc = "/** " + "\n  * ".join(lines) + " */\n" if d.doc else ""
-        return doc + self.mark(d.span) + self._declaration(d)
+        return self.comment(d.doc) + self.mark(d.span) + self._declaration(d)
+
+    def comment(self, doc: str) -> str:
+        lines = doc.replace("*/", "* /").replace("/*", "/ *").split("\n")
+        return "/** " + "\n  * ".join(lines) + " */\n" if doc else ""
 
     def _declaration(self, d: t.Declaration) -> str:
         generics = [p.variance + self.name(p.name) + f"({', '.join(p.traits)})" * bool(p.traits) for p in d.type_params]
@@ -137,6 +139,9 @@ class Printer(ExpressionPrinter):
                     self.attributes(c.attributes) + self.name(c.name) + self._formals(c.fields, True) * bool(c.fields)
                     for c in constructors
                 ]
+                if any(docs := [self.comment(c.doc) for c in constructors]):
+                    bars = [f"{doc}| {option}" for doc, option in zip(docs, options, strict=True)]
+                    return f"datatype {head} =\n" + indent("\n".join(bars))
                 line = f"datatype {head} = {' | '.join(options)}"
                 return line if len(line) <= WIDTH else f"datatype {head} =\n  " + "\n  | ".join(options)
             case t.Function(kind="const", results=[result]):

@@ -453,6 +453,7 @@ class Constructor(Attributed):
 
     name: str
     fields: tuple[Binder, ...]
+    doc: str = field(default="", compare=False, kw_only=True)
 
 
 @_node

@@ -73,7 +73,12 @@ class Dialogue:
         return {_tool_name(v): v for v in self.forms.variants(self.action).values() if v.name != "Say"}
 
     def tools(self) -> tuple[Tool, ...]:
-        return tuple(Tool(name, object_schema(self.forms, _outside(outer_fields(v)))) for name, v in self.actions.items())
+        """Each is described by the comment above its constructor."""
+        declared = self.forms.program.constructors(self.action)
+        return tuple(
+            Tool(name, object_schema(self.forms, _outside(outer_fields(v))), declared[v.name].doc)
+            for name, v in self.actions.items()
+        )
 
     def read(self, move: Move) -> Data:
         """The action that a move asks for. Raises `Mismatch`."""

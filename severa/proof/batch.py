@@ -17,6 +17,7 @@ from severa.proof.pieces import Piece, Unit, cut, gather
 from severa.proof.process import worker_pool
 from severa.proof.report import Outcome, Report
 from severa.proof.schedule import Schedule, cores
+from severa.proof.slices import sliced
 from severa.proof.toolchain import Dafny, find_dafny
 
 # Of a program's units, the first outcome here that any has is the program's.
@@ -74,6 +75,8 @@ class _Batch:
         self.programs, self.schedule, self.memory, self.refuted = programs, schedule, memory, refuted
         self.remembered = memory.proofs({key: piece for pieces in programs.values() for key, piece in pieces.items()})
         self.units = gather(programs, self.remembered)
+        if schedule.dafny.legacy:
+            self.units = [part for unit in self.units for part in sliced(unit)]
         self.needed = {i: [unit for unit in self.units if i in unit.holders] for i in programs}
         self.proved = set(self.remembered)
         self.findings: dict[Unit, Finding] = {}

@@ -13,11 +13,11 @@ def run_dafny(dafny: Dafny, text: str, *, time_limit: int = 20, wall_limit: floa
     """Have Dafny verify `text`. Safe to call from many threads.
 
     `time_limit` is the solver's, in seconds for each member. Dafny can overrun it, so `wall_limit` bounds the whole
-    run; it defaults to a minute plus five times `time_limit`.
+    run; it defaults to a minute, five times `time_limit`, and a second for every 200 characters of the text.
     """
     check_time_limit(time_limit)
     if wall_limit is None:
-        wall_limit = 60 + 5 * time_limit
+        wall_limit = 60 + 5 * time_limit + len(text) // 200
     try:
         with tempfile.TemporaryDirectory(prefix="severa-dafny-", ignore_cleanup_errors=True) as name:
             folder = Path(name)

@@ -48,7 +48,7 @@ class Schedule:
                         self.add_alone(unit)
 
     def _briefly(self, job: _Job) -> _Progress:
-        layout, seconds = Layout(job, legacy=self.dafny.legacy), min(self._time_limit, _BRIEF_SECONDS)
+        layout, seconds = Layout(job, legacy=self.dafny.legacy), min(self._time_limit, int(_BRIEF_SECONDS * _load()))
         report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=self._wall_limit or _patience(job))
         if len(job) == 1:
             finding = layout.alone(report, seconds)
@@ -70,9 +70,13 @@ def cores() -> int:
 
 
 def _patience(job: _Job) -> float:
-    """Seconds after which a brief attempt is taken to hang. A busy machine gets longer."""
-    idle = 30 + 2 * len(job) + sum(unit.size for unit in job) / 25
-    return idle * min(max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1)), 5.0)
+    """Seconds after which a brief attempt is taken to hang."""
+    return (30 + 2 * len(job) + sum(unit.size for unit in job) / 10) * _load()
+
+
+def _load() -> float:
+    """How many times longer things take because the machine is busy."""
+    return min(max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1)), 10.0)
 
 
 def _jobs(units: Sequence[Unit]) -> list[list[Unit]]:

@@ -16,7 +16,7 @@ from fractions import Fraction
 from typing import Any
 
 from severa.lang.program import Program
-from severa.lang.types import CHAR, STRING, TUPLE, Type
+from severa.lang.types import STRING, TUPLE, Type
 from severa.runtime import public, values
 from severa.runtime.forms import Forms, Variant
 from severa.runtime.history import History
@@ -82,8 +82,8 @@ class Boundary(Forms):
         # Whatever `decode` lets in must be able to leave, and that counts its first level as 0.
         if depth > MAX_DEPTH + 1 or (kind == "multiset" and values.bag_size(value) > MAX_PARTS):
             raise values.Undecided(f"a value is nested over {MAX_DEPTH:,} deep, or has over {MAX_PARTS:,} parts")
-        if type in (CHAR, STRING):
-            return chr(value) if type == CHAR else values.solid(value) or ""
+        if _is_text(type):
+            return chr(value) if kind == "char" else values.solid(value) or ""
         if kind in ("seq", "set"):
             members = [self.encode(member, args[0], depth) for member in values.members(value)]
             return public.Seq(members) if kind == "seq" else frozenset(members)
@@ -114,7 +114,7 @@ class _Decoder:
         try:
             if type.name in _WANTED:
                 return self._scalar(value, type.name)
-            if type in (CHAR, STRING):
+            if _is_text(type):
                 return _text(value, type)
             if variants := self.boundary.variants(type):
                 return self._datatype(value, type, variants, depth + 1)
@@ -209,6 +209,10 @@ def _constructor(value: Any, type: Type, variants: dict[str, Variant]) -> Varian
     raise _expected(f"one of {names}", kind, ".kind" if isinstance(value, Mapping) else "")
 
 
+def _is_text(type: Type) -> bool:
+    return (type.args[0] if type.name == "seq" else type).name == "char"
+
+
 def _text(value: Any, type: Type) -> Any:
     if not isinstance(value, str):
         raise _expected("a string", value)
@@ -216,11 +220,11 @@ def _text(value: Any, type: Type) -> Any:
         text = str.encode(value).decode()
     except UnicodeEncodeError:
         raise Mismatch("the text holds half of a surrogate pair, which is not a character") from None
-    if type == CHAR and len(text) != 1:
+    if type.name == "char" and len(text) != 1:
         raise _expected("one character", text)
     if len(text) > values.MAX_LENGTH:
         raise Mismatch(f"the text has over {values.MAX_LENGTH:,} characters")
-    return values.Char(ord(text)) if type == CHAR else text or ()
+    return values.Char(ord(text)) if type.name == "char" else text or ()
 
 
 def _refuse(kind: str, value: object) -> int:

@@ -14,7 +14,7 @@ from severa.lang import tree as t
 from severa.lang.bounds import Stock, stocks
 from severa.lang.ghosts import erase
 from severa.lang.types import CHAR, NAT, REAL, TUPLE, Type
-from severa.lang.walk import free_variables
+from severa.lang.walk import free_variables, substitute, walk
 from severa.runtime import quantifiers, values
 from severa.runtime import syntax as py
 from severa.runtime.boundary import Boundary
@@ -49,7 +49,7 @@ _OPERATIONS: dict[tuple[str, str], Callable[..., Any]] = {
 }
 _BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
     "display": {"seq": values.sequence, "set": frozenset, "multiset": values.bag, "map": values.table},
-    "index": {"seq": values.at, "multiset": values.count, "map": values.lookup},
+    "index": {"seq": values.at, "multiset": values.count},
     "update": {"seq": values.replace_at, "multiset": values.recount, "map": values.store},
 }
 _MEMBERS: dict[str, Callable[..., Any]] = {
@@ -58,6 +58,7 @@ _MEMBERS: dict[str, Callable[..., Any]] = {
     "Items": values.items_of,
     "Floor": math.floor,
 }
+_INLINE_NODES, _INLINE_DEPTH = 40, 2
 
 
 class ExpressionCompiler:
@@ -67,7 +68,7 @@ class ExpressionCompiler:
         self.boundary, self.program = boundary, boundary.program
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.needed: list[str] = []
-        self._frames = 1
+        self._frames, self._inlining = 1, 0
 
     def constant(self, value: object) -> ast.expr:
         name = f"constant {id(value)}"
@@ -124,7 +125,9 @@ class ExpressionCompiler:
             case t.Call(name, constant=True):
                 return py.on_state("constant", self.routine(name), self.depth(1))
             case t.Call(name, args):
-                return py.call(self.routine(name), py.load("state"), self.depth(), *self.exprs(args))
+                return self._inlined(e) or py.call(
+                    self.routine(name), py.load("state"), self.depth(), *self.exprs(args)
+                )
             case t.FunctionValue(name):
                 return self.routine(name)
             case t.Construct(name, args):
@@ -132,6 +135,8 @@ class ExpressionCompiler:
                 return self.apply(values.Node, parts) if self.boundary.variants(e.type)[name].nests else parts
             case t.Field():
                 return self._field(e)
+            case t.Index(target, index) if target.type.name == "map":
+                return ast.Subscript(self.expr(target), self.expr(index), ast.Load())
             case t.Index(target, index):
                 return self.apply(_BY_KIND["index"][target.type.name], *self.exprs([target, index]))
             case t.Update(target, index, value):
@@ -152,6 +157,25 @@ class ExpressionCompiler:
 
     def undecided(self, reason: str) -> ast.expr:
         return self.apply(_give_up, self.constant(reason))
+
+    def _inlined(self, call: t.Call) -> ast.expr | None:
+        """A small function's body in place of its call. It binds no names, so none of the caller's can be captured."""
+        function = self.program.function(call.name)
+        plain = all(isinstance(arg, t.Name | t.Literal) for arg in call.args) and not function.type_params
+        if (
+            not (plain and function.body)
+            or self._inlining == _INLINE_DEPTH
+            or call.name in self.program.reached(call.name)
+        ):
+            return None
+        nodes = list(walk(body := erase(self.program, function.body)))
+        if len(nodes) > _INLINE_NODES or any(isinstance(node, t.Binder) for node in nodes):
+            return None
+        self._inlining += 1
+        try:
+            return self.expr(substitute(body, {p.name: arg for p, arg in zip(function.params, call.args, strict=True)}))
+        finally:
+            self._inlining -= 1
 
     def _literal(self, e: t.Literal) -> ast.expr:
         if isinstance(e.value, str):
@@ -196,7 +220,11 @@ class ExpressionCompiler:
         positions = {v.name: 1 + list(v.fields).index(e.name) for v in variants.values() if e.name in v.fields}
         if len(variants) == 1:
             return py.item(target, *positions.values())
-        return self.apply(values.field, target, self.constant(positions))
+        checked = self.apply(values.field, target, self.constant(positions))
+        if not isinstance(e.target, t.Name) or len(places := set(positions.values())) > 1:
+            return checked
+        present = ast.Compare(py.item(target, 0), [ast.In()], [self.constant(frozenset(positions))])
+        return ast.IfExp(present, py.item(target, *places), checked)
 
     def _comprehension(self, e: t.Comprehension) -> ast.expr:
         found = stocks(self.program, e)

@@ -78,6 +78,9 @@ class Table(dict[Any, Any]):
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
+    def __missing__(self, key: Any) -> Any:
+        raise Undefined("a key is not in its map")
+
 
 class Node(tuple[Any, ...]):
     """A value of a recursive datatype. A plain tuple would compare and hash by recursion on the C stack."""
@@ -219,13 +222,6 @@ def is_proper_prefix(a: Any, b: Any) -> bool:
 def table(items: Sequence[Any]) -> Table:
     """From key, value, key, value... The last of equal keys wins."""
     return Table(zip(items[::2], items[1::2], strict=True))
-
-
-def lookup(m: Table, key: Any) -> Any:
-    try:
-        return m[key]
-    except KeyError:
-        raise Undefined("a key is not in its map") from None
 
 
 def store(m: Table, key: Any, value: Any) -> Table:

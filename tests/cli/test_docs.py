@@ -25,6 +25,12 @@ def test_the_python_example_of_the_commands_page(monkeypatch):
     assert names["run"].trace.calls
 
 
+def test_the_python_example_of_the_conversations_page(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    exec(block("docs/conversations.md", "python"), names := {})
+    assert len(names["conversation"].history) == 4
+
+
 def test_every_link_has_its_file():
     prose = {page: re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8")) for page in PAGES}
     links = [(page, target) for page in PAGES for target in re.findall(r"\]\((?!https:|#)([^)#]+)", prose[page])]

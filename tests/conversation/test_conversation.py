@@ -6,6 +6,8 @@ import pytest
 
 from severa.agents.conversation import Conversation
 from severa.errors import UsageError
+from severa.lang.emit import emit
+from severa.lang.printer import show_program
 from severa.models.chat import Call, Completion
 from severa.models.language import LanguageModel
 from severa.models.registry import open_models
@@ -250,3 +252,12 @@ def test_an_argument_may_be_called_kind_and_nested_absent_fields_are_left_out():
     move = Call("pay", '{"kind": "cash", "slip": {"lines": [null, 1]}}')
     assert talk.dialogue.move(talk.dialogue.read(move)) == move
     assert list(talk.dialogue.tools()[-1].parameters["properties"]) == ["kind", "slip"]
+
+
+def test_a_comment_describes_its_tool_also_in_a_bundle_and_never_reaches_dafny():
+    text = TYPES.replace('  | {:json "burn"}', '  /** Destroy a box. */\n  | {:json "burn"}')
+    program = program_of(text + "method {:agent} Step(h: seq<Event>) returns (a: Action)")
+    printed = program_of(show_program(program.written))
+    tools = Conversation(Machine(printed), {}).dialogue.tools()
+    assert [tool.description for tool in tools] == ["", "Destroy a box.", ""]
+    assert "Destroy" not in emit(program, legacy=False).text

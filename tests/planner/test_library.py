@@ -2,13 +2,13 @@
 
 import pytest
 
-from severa.lang.loader import library_files
+from severa.lang.loader import general_files
 from severa.proof.admission import is_trusted
 from severa.proof.gate import prove, read_program
 from severa.runtime.machine import Machine
 from tests.support import program_of
 
-FILES = library_files()
+FILES = general_files()
 
 
 def including(folder):

@@ -223,6 +223,9 @@ class _PlacedExpressions(ExpressionCompiler):
         compiled.lineno = compiled.end_lineno = line
         return compiled
 
+    def _inlined(self, call: t.Call) -> None:
+        """A fault is laid at the function that holds it, so each keeps a frame of its own."""
+
     def _stock(self, stock: Stock) -> ast.expr:
         """A quantifier's bounds are worked out before the conditions that make them legal."""
         return self.apply(_unwatched, py.load("state"), py.closure([], super()._stock(stock)))

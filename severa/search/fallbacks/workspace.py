@@ -9,7 +9,7 @@ from functools import cache
 from severa.lang import tree as t
 from severa.lang.bounds import stocks
 from severa.lang.checker import check
-from severa.lang.loader import library_files, load_text
+from severa.lang.loader import general_files, load_text
 from severa.lang.program import Program, callees, instantiation
 from severa.lang.source import Source
 from severa.lang.types import INT, STRING, Generic, Type
@@ -35,7 +35,7 @@ _BOUNDS = {"AtLeast": max, "AtMost": min}
 
 @cache
 def _library() -> tuple[t.Declaration, ...]:
-    includes = "".join(f'include "{name}"\n' for name in library_files() if name.startswith("fallbacks/"))
+    includes = "".join(f'include "{name}"\n' for name in general_files() if name.startswith("fallbacks/"))
     return load_text(Source("<library>", includes))
 
 

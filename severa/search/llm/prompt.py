@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.lang import tree as t
-from severa.lang.loader import library_files, load_text
+from severa.lang.loader import general_files, load_text
 from severa.lang.printer import show
 from severa.lang.program import Program
 from severa.lang.source import Source, SourceError
@@ -61,7 +61,7 @@ def _spec(spec: Program) -> str:
 def _library(spec: Program) -> str:
     """The files that a candidate for this spec could include, without the bodies that callers cannot use."""
     sections = []
-    for name in library_files():
+    for name in general_files():
         try:
             declarations = load_text(Source("<library>", f'include "{name}"'))
         except SourceError:
