@@ -64,7 +64,7 @@ class Engine:
         self._marks = re.compile("|".join(marks) or "(?!)")
         self._reader_type = prepare(self.model)
         self._readers: dict[str | None, Reader] = {}
-        self._in_use: tuple[str | None] | None = None
+        self._tuned_layers: list[Any] = []
         self.complete = Batcher(self._complete_all, BATCH_ROWS)
 
     # Prompts and replies
@@ -116,6 +116,7 @@ class Engine:
     def add_adapter(self, name: str, source: Path | Any) -> None:
         """From a folder, or new from a `LoraConfig`."""
         from peft import PeftModel, get_peft_model
+        from peft.tuners.tuners_utils import BaseTunerLayer
 
         if not isinstance(source, Path):
             if self.adapted:
@@ -127,17 +128,13 @@ class Engine:
         else:
             self.adapted = PeftModel.from_pretrained(self.model, str(source), name, torch_device=str(self.device))
         self.model.eval()
-        self._in_use = None
+        self._tuned_layers = [module for module in self.model.modules() if isinstance(module, BaseTunerLayer)]
 
     def reader(self, adapter: str | None) -> Reader:
         """Turn on this adapter alone, or none."""
-        if self.adapted and self._in_use != (adapter,):
-            if adapter is None:
-                self.adapted.base_model.disable_adapter_layers()
-            else:
-                self.adapted.base_model.enable_adapter_layers()
-                self.adapted.set_adapter(adapter)
-            self._in_use = (adapter,)
+        for layer in self._tuned_layers:
+            # peft's `set_adapter` walks the whole model many times over, which takes longer than a short reply.
+            layer._active_adapter = [adapter] if adapter else []
         return self._readers.setdefault(adapter, self._reader_type(self.model))
 
     def forget(self) -> None:

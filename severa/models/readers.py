@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
@@ -153,7 +154,7 @@ class _Block:
 
     def __init__(self, tree: Tree, nodes: range, device: torch.device) -> None:
         visible = tree.visible(nodes)
-        [seen] = visible.any(0).nonzero()
+        seen = numpy.flatnonzero(visible.any(0))
         # Picking keys out costs a copy, which pays only if many are left behind.
         picks = len(seen) < 0.7 * nodes.stop and len(nodes) > _BLOCK // 4
         self.keys = torch.from_numpy(seen).to(device) if picks else slice(nodes.stop)

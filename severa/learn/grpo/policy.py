@@ -48,6 +48,8 @@ class Policy:
         self.model = self.engine.adapted
         named = dict(self.model.named_parameters())
         self.parameters = {name: {key: p for key, p in named.items() if f".{name}." in key} for name in plan.tuned}
+        for key, parameter in named.items():
+            parameter.requires_grad_(any(key in own for own in self.parameters.values()))
         self._vllm = None
         wanted = recipe.rollouts.vllm
         if wanted == "on" or (wanted == "auto" and device.type == "cuda" and find_spec("vllm")):
@@ -78,7 +80,8 @@ class Policy:
             row = blanks[key]
             own = drawing if drawing and row.adapter in self.tuned else row.drawing
             rows.append(replace(row, seed=seed, drawing=own, written=[]))
-        self.model.eval()
+        if self.model.training:
+            self.model.eval()
         (self._vllm or self.engine).write(rows)
         return [(row, self.engine.completion(row)) for row in rows]
 
@@ -128,7 +131,7 @@ class Policy:
         prompts: Sequence[Tokens],
         traces: Sequence[Tokens],
         adapter: str | None = None,
-        grammars: Mapping[Tokens, str | None] | None = None,
+        grammars: Mapping[tuple[int, ...], str | None] | None = None,
     ) -> list[list[float]]:
         """For each trace, its log-probability after each prompt, under its grammar if it has one."""
         rows = [

@@ -78,7 +78,6 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
                 raise
             raise UsageError(f"`output.trackers` cannot be used: {error}") from None
         self.remove_callback(PrinterCallback)
-        # peft marks only the active adapter as trainable, and TRL's own optimizer would hold only that one.
         parameters = [p for own in self.policy.parameters.values() for p in own.values()]
         self.optimizer = torch.optim.AdamW(parameters, args.learning_rate, weight_decay=0.0)
         warm = self.recipe.warm_start

@@ -132,10 +132,8 @@ class Episodes(Work):
         return drawn
 
     def run(self, item: Task, models: Mapping[str, Model]) -> tuple[Task, Episode]:
-        conversation, customer = (
-            Conversation(self.machine, models),
-            self.customer and ModelCustomer(self.customer, item.scenario),
-        )
+        conversation = Conversation(self.machine, models)
+        customer = ModelCustomer(self.customer, item.scenario) if self.customer else None
         return item, play(conversation, self.environment.start(item), customer, max_steps=self.max_steps)
 
     def judge(self, runs: Sequence[tuple[Task, Episode]]) -> list[Outcome]:
