@@ -69,6 +69,7 @@ def setup(as_json: bool) -> None:
 @click.option("--data", type=PATH, metavar="FILE", help="Examples, in place of those that the spec names.")
 @click.option("--planner", metavar="MODEL", help="A language model to write candidates, after the built-in planner.")
 @options.models
+@click.option("--recipe", type=PATH, metavar="FILE", help="Tune the proved candidates, as `severa train` would.")
 @click.option("--budget", type=click.IntRange(1), default=12, metavar="N", help="Candidates that a planner may try.")
 @click.option("--width", type=click.IntRange(1, 64), default=3, metavar="N", help="Candidates a round from --planner.")
 @options.workers

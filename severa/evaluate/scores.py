@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from severa.evaluate.task_scores import score_tasks
 from severa.evaluate.trials import Trial, losses, run_trials
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
 from severa.runtime.trace import Trace
+from severa.tasks.environments.interface import Environment, Task
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
@@ -41,6 +43,17 @@ class Scores:
             f"{self.loss_name} loss {self.loss:.4g} on {self.examples} examples, {self.violations} violations{errors}, "
             f"first try {self.first_try_rate:.0%}, fallback {self.fallback_rate:.0%}"
         )
+
+
+def measure_tasks(
+    machine: Machine, models: Mapping[str, Model], environment: Environment, tasks: Sequence[Task], workers: int = 1
+) -> Scores:
+    """One episode for each task, with the scripted customer. Its loss is what its score lacks of 1."""
+    played = score_tasks(machine, models, environment, tasks, workers=workers)
+    each = [1 - attempt.episode.score for attempt in played.attempts]
+    counts = [played.figures[name] for name in ("violations", "errors", "first_try_rate", "fallback_rate")]
+    violations, errors, first_try, fallback = counts
+    return Scores(len(each), "task", 1 - played.score, played.score, violations, errors, first_try, fallback, each, ())
 
 
 def measure(

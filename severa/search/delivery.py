@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from severa.agents.bundle import is_bundle, write_bundle
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import NoProgramError
 from severa.evaluate.scores import Scores
+from severa.learn.tuned import Tuned
 from severa.models.meter import Meter
 from severa.models.registry import ModelSource
 from severa.models.weights import Weights
@@ -55,6 +56,7 @@ class Synthesis:
             "trusted": [item.to_json() for item in self.trusted],
             "scores": {part: scores.to_json() for part, scores in self.scores.items()},
             "attempts": [{"planner": a.candidate.planner, "verdict": a.verdict} for a in self.attempts],
+            "tuning": self.chosen.tuned and self.chosen.tuned.to_json(),
             "cost": self.cost,
             "stopped": self.stopped,
         }
@@ -65,12 +67,20 @@ class Synthesis:
             ("agent:", self.chosen.candidate.summary),
             ("trusted:", ", ".join(item.name for item in self.trusted) or "no externs or axioms"),
             *((f"{part}:", str(scores)) for part, scores in self.scores.items()),
+            ("tuned:", _tuning(self.chosen.tuned)),
             *(("planner:" * (i == 0), line) for i, line in enumerate(of_planner(self.attempts, self.chosen))),
             ("cost:", cost.format(**self.cost) * any(self.cost.values())),
             ("stopped:", self.stopped),
         ]
         title = f"Proved by Dafny {self.dafny}, and written to {self.path}"
         return "\n".join([title, *(f"  {label:<11} {text}" for label, text in rows if text)])
+
+
+def _tuning(tuned: Tuned | None) -> str:
+    if tuned is None:
+        return ""
+    before, after = (figures["validation"]["score"] for figures in (tuned.before, tuned.after))
+    return f"validation score {before:.3g} before, and {after:.3g} at step {tuned.best_step} of {tuned.steps}"
 
 
 @dataclass(frozen=True)
@@ -88,14 +98,17 @@ class Delivery:
             search.problem.progress("the agent was not scored on the data: give its language model with `--model`")
         seen = [*parts.train, *parts.validation] if weights else []
         weights = search.learn(program, weights, seen)
+        final = replace(chosen, weights=weights)
         scores = {
-            "train": search.score(program, weights, seen),
+            "train": search.score(final, seen),
             "validation": chosen.scores,
-            "test": search.score(program, weights, parts.test),
+            "test": search.score(final, parts.test, "test"),
         }
         measured = {part: found for part, found in scores.items() if found}
         for trial in (trial for found in measured.values() for trial in found.trials if trial.breaches):
             raise NoProgramError(f"no bundle was written: on line {trial.example.line} of the data, {trial.error}")
+        if any(found.violations for found in measured.values()):
+            raise NoProgramError("no bundle was written: the agent broke a contract in an episode")
         return self._write(chosen, weights, measured, path)
 
     def rescue(self, path: Path) -> None:
@@ -109,6 +122,7 @@ class Delivery:
         assert chosen.program is not None and chosen.proof is not None
         search, meter = self.search, self.meter
         named = {name: source for name, source in self.sources.items() if isinstance(source, str)}
+        named |= chosen.tuned.models if chosen.tuned else {}
         cost = {"calls": meter.calls, "cached": meter.cached, **vars(meter.usage)}
         write_bundle(
             path,
@@ -118,6 +132,7 @@ class Delivery:
             models=named,
             scores={part: found.to_json() for part, found in scores.items()},
             files=bundle_files(search, chosen, self.parts.test, named.values(), cost),
+            adapters=chosen.tuned.adapters if chosen.tuned else {},
         )
         trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
         return Synthesis(

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from severa.diagnose.counterexamples import find_counterexample, refutation
 from severa.errors import DafnyError, LimitError, NoProgramError
-from severa.evaluate.scores import Scores, measure
+from severa.evaluate.scores import Scores, measure, measure_tasks
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, render
 from severa.learn.fit import fit
@@ -26,9 +26,12 @@ from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
 from severa.search import pool
 from severa.search.problem import Attempt, Candidate, Planner, Problem
+from severa.search.tuning import Tuner
+from severa.tasks.environments.interface import Split
 from severa.tasks.examples import Example
 
 _KNOWN_INPUTS = 20
+_MOST_TASKS = 50
 
 
 class Search:
@@ -43,9 +46,10 @@ class Search:
         *,
         cache: VerdictCache | None = None,
         workers: int = 1,
+        tuner: Tuner | None = None,
     ) -> None:
         self.problem, self.validation, self.models = problem, validation, models
-        self.dafny, self.cache, self.workers = dafny, cache, workers
+        self.dafny, self.cache, self.workers, self.tuner = dafny, cache, workers, tuner
         self.attempts: list[Attempt] = []
         self.stopped = ""
         """The limit on calls or tokens that ended the search, if one did."""
@@ -119,26 +123,33 @@ class Search:
                 )
         return start
 
-    def score(self, program: Program, weights: Weights, examples: Sequence[Example]) -> Scores | None:
-        """None if there is nothing to score it on, or no way to run it."""
+    def score(self, attempt: Attempt, examples: Sequence[Example], split: Split | None = None) -> Scores | None:
+        """On the examples, or on that split of the environment. None if there is neither, or no way to run it."""
         try:
-            return self._score(program, weights, examples)
+            return self._score(attempt, examples, split)
         except LimitError as error:
             self.problem.progress(f"warning: the agent could not be scored: {error}")
             return None
 
-    def _score(self, program: Program, weights: Weights, examples: Sequence[Example]) -> Scores | None:
-        if examples and self.problem.loss and self.can_run(program):
-            machine, models = Machine(program, self.problem.folder), with_weights(program, self.models, weights)
-            with self._until_spent():
-                return measure(machine, models, examples, self.problem.loss, self.workers)
+    def _score(self, attempt: Attempt, examples: Sequence[Example], split: Split | None) -> Scores | None:
+        program, loss, environment = attempt.program, self.problem.loss, self.problem.environment
+        if not (program and self.can_run(program)):
+            return None
+        machine, models = Machine(program, self.problem.folder), with_weights(program, self.models, attempt.weights)
+        if self.tuner and attempt.tuned:
+            models = self.tuner.agent(attempt).models
+        with self._until_spent():
+            if examples and loss:
+                return measure(machine, models, examples, loss, self.workers)
+            if environment and split and (tasks := environment.tasks(split)[:_MOST_TASKS]):
+                return measure_tasks(machine, models, environment, tasks, self.workers)
         return None
 
     def examine(self, attempt: Attempt, examples: Sequence[Example]) -> Scores | None:
         """Score a proved attempt on training examples, once, to show a planner where it fails."""
         text = attempt.candidate.text
-        if text not in self._examined and attempt.program:
-            self._examined[text] = self.score(attempt.program, attempt.weights, examples)
+        if text not in self._examined:
+            self._examined[text] = self.score(attempt, examples)
         return self._examined[text]
 
     @contextmanager
@@ -196,15 +207,18 @@ class Search:
         known = [example.inputs for example in problem.train[:_KNOWN_INPUTS]]
         if breach := attack(machine, known, seed=problem.seed):
             return _refuted(attempt, f"on the input {dumps(to_json(breach.inputs))[:300]}, {breach.error}")
-        weights = self.learn(program, attempt.candidate.weights, problem.train)
-        scores = self._score(program, weights, self.validation)
+        attempt = replace(attempt, weights=self.learn(program, attempt.candidate.weights, problem.train))
+        attempt = replace(attempt, tuned=self.tuner.tune(attempt) if self.tuner else None)
+        scores = self._score(attempt, self.validation, "validation")
         failed = sorted((t for t in (scores.trials if scores else ()) if t.error), key=lambda t: not t.breaches)
         if scores and failed:
             fault = f"on line {failed[0].example.line} of the data, {failed[0].error}"
             if scores.violations or scores.errors == scores.examples:
                 return _refuted(attempt, fault)
             problem.progress(f"warning: {fault}")
-        return replace(attempt, weights=weights, scores=scores)
+        if (scores and scores.violations) or (attempt.tuned and attempt.tuned.violations):
+            return _refuted(attempt, "it broke a contract in an episode, or while it was tuned")
+        return replace(attempt, scores=scores)
 
     def _record(self, attempt: Attempt) -> None:
         self.attempts.append(attempt)

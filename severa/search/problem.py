@@ -10,8 +10,10 @@ from typing import Protocol
 from severa.evaluate.scores import Scores
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
+from severa.learn.tuned import Tuned
 from severa.models.weights import Weights
 from severa.proof.gate import Verdict
+from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
@@ -27,6 +29,8 @@ class Problem:
     loss: Loss | None
     seed: int
     progress: Callable[[str], None]
+    environment: Environment | None = None
+    """Where candidates are scored, if there are no examples."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Attempt:
     scores: Scores | None = None
     """On the validation examples, after learning."""
     proof: Verdict | None = None
+    tuned: Tuned | None = None
 
     @property
     def proved(self) -> bool:

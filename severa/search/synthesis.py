@@ -12,6 +12,7 @@ from severa.errors import ModelError, NoProgramError, UsageError
 from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
 from severa.lang.source import render
+from severa.learn.recipes import Recipe, read_recipe
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
 from severa.models.meter import Meter
@@ -26,7 +27,10 @@ from severa.search.delivery import Delivery, Synthesis
 from severa.search.llm.planner import DEFAULT_WIDTH, LlmPlanner
 from severa.search.loop import Search
 from severa.search.problem import Planner, Problem
-from severa.tasks.examples import Example, data_file, read_examples
+from severa.search.tuning import Tuner
+from severa.tasks.environments.interface import Environment
+from severa.tasks.environments.registry import environment_name, open_environment
+from severa.tasks.examples import Example, Split, data_file, read_examples
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, split_for
 
@@ -40,6 +44,7 @@ def synthesize(
     data: str | os.PathLike[str] | None = None,
     planner: str | Callable[[str], str] | None = None,
     models: Mapping[str, ModelSource] | None = None,
+    recipe: str | os.PathLike[str] | None = None,
     budget: int = DEFAULT_BUDGET,
     width: int = DEFAULT_WIDTH,
     workers: int | None = None,
@@ -53,7 +58,8 @@ def synthesize(
 
     The built-in planner goes first; then `planner`, if given, is asked for `width` candidates a round. Each may try
     `budget` candidates. If none is proved, this raises `NoProgramError` and writes nothing. On Ctrl-C, or if a planner
-    stops answering, the best so far is saved, though never over an existing bundle.
+    stops answering, the best so far is saved, though never over an existing bundle. With a `recipe`, the proved
+    candidates are tuned before they are compared.
     """
     if min(budget, width) < 1 or seed < 0:
         raise UsageError("the budget and the width must be 1 or more, and the seed 0 or more")
@@ -66,18 +72,26 @@ def synthesize(
     for routine in program.routines.values():
         if routine.has("extern"):
             find_extern(routine, folder)
-    loss, examples = loss_for(program, folder), []
-    if file := Path(data) if data else data_file(program):
+    # The search scores its winner on the test part itself, and tuning must not look at it.
+    settings = None if recipe is None else read_recipe(Path(recipe), ["validation.test_size=0"])
+    if settings and settings.model:
+        sources = dict.fromkeys(_language_models(program), settings.model) | sources
+    loss, examples, file = loss_for(program, folder), [], Path(data) if data else data_file(program)
+    environment = None
+    if (name := environment_name(program)) and (file is None or file.is_dir()):
+        environment, file = _environment(name, folder, file, progress) if sources else None, None
+    if file:
         examples = admitted_examples(Machine(program, folder), read_examples(file, program), file, progress)
         progress(f"read {len(examples)} examples from {file}")
     _audit(program, folder, examples, seed, file, progress)
     parts = split_for(program, examples)
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat = None if planner is None else open_chat(planner, folder, options)
-    problem = Problem(program, folder, parts.train, loss if examples else None, seed, progress)
+    problem = Problem(program, folder, parts.train, loss if examples else None, seed, progress, environment)
     opened, workers = open_models(program, sources, folder, options), choose_workers(program, workers, max_calls)
     verdicts = VerdictCache() if cache and not VerdictCache().tree_around([path]) else None
-    search = Search(problem, parts.validation, opened, find_dafny(), cache=verdicts, workers=workers)
+    tuner = _tuner(problem, settings, parts, sources, options, destination) if settings else None
+    search = Search(problem, parts.validation, opened, find_dafny(), cache=verdicts, workers=workers, tuner=tuner)
     delivery = Delivery(search, parts, sources, options.meter)
     try:
         reasons = _explore(search, chat, budget, width)
@@ -91,6 +105,36 @@ def synthesize(
         if any(attempt.candidate.reply for attempt in search.attempts):
             delivery.rescue(destination)
         raise
+
+
+def _language_models(spec: Program) -> list[str]:
+    return [model.name for model in spec.methods("model") if model.setting("model") == "llm"]
+
+
+def _environment(name: str, folder: Path, data: Path | None, progress: Callable[[str], None]) -> Environment | None:
+    """An agent can be written and proved without its environment, unless the user has said where that is."""
+    try:
+        return open_environment(name, folder, data)
+    except UsageError as error:
+        if data:
+            raise
+        progress(f"warning: candidates will not be scored: {error}")
+        return None
+
+
+def _tuner(
+    problem: Problem, recipe: Recipe, parts: Split, sources: Mapping[str, ModelSource], options: ModelOptions, out: Path
+) -> Tuner:
+    """Refuses, before any candidate is proved, what could not be tuned."""
+    if not any(str(sources.get(name)).startswith("hf:") for name in _language_models(problem.spec)):
+        raise UsageError(
+            "the recipe has no model to tune\n"
+            '  help: declare a `{:model "llm"}` in the spec, and give it an `hf:` model in the recipe or with `--model`'
+        )
+    if not (problem.environment or (parts.train and parts.validation)):
+        raise UsageError("the recipe has nothing to train on\n  help: name examples with `--data`, or an environment")
+    material = problem.environment or Split(parts.train, parts.validation, [])
+    return Tuner(problem, recipe, material, sources, options, out.parent / f"{out.name}.training")
 
 
 def _audit(
@@ -137,4 +181,4 @@ def _built_in(spec: Program) -> list[Planner]:
     from severa.search.formulas.planner import FormulaPlanner
 
     planners: list[Planner] = [FormulaPlanner(), FallbackPlanner()]
-    return planners[::-1] if any(model.setting("model") == "llm" for model in spec.methods("model")) else planners
+    return planners[::-1] if _language_models(spec) else planners

@@ -1,0 +1,52 @@
+"""`synthesize --recipe`: tunes the candidates that survive, so that they are compared as they will be used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from severa.agents.agent import Agent
+from severa.agents.bundle import Bundle
+from severa.learn.recipes import Recipe
+from severa.learn.training import tune
+from severa.learn.tuned import Tuned
+from severa.models.registry import ModelOptions, ModelSource
+from severa.runtime.machine import Machine
+from severa.search.pool import WRITTEN_BY_MODEL
+from severa.search.problem import Attempt, Problem
+from severa.store import digest
+from severa.tasks.environments.interface import Environment
+from severa.tasks.examples import Split
+
+
+@dataclass
+class Tuner:
+    problem: Problem
+    recipe: Recipe
+    material: Split | Environment
+    sources: Mapping[str, ModelSource]
+    options: ModelOptions
+    workspace: Path
+    """Holds a folder of checkpoints for each candidate, from which a repeated search resumes."""
+    _planners: set[str] = field(default_factory=set)
+
+    def tune(self, attempt: Attempt) -> Tuned | None:
+        """A built-in planner's candidates differ only in their fallbacks, so only its first is worth the time."""
+        assert attempt.program is not None
+        problem, planner = self.problem, attempt.candidate.planner
+        asks = any(model.setting("model") == "llm" for _, model in Machine(attempt.program).sites().values())
+        if not asks or (planner in self._planners and planner != WRITTEN_BY_MODEL):
+            return None
+        self._planners.add(planner)
+        problem.progress("tuning a proved candidate")
+        folder = self.workspace / digest(attempt.candidate.text)[:12]
+        return tune(
+            self.agent(attempt), self.recipe, self.material, folder, seed=problem.seed, progress=problem.progress
+        )
+
+    def agent(self, attempt: Attempt) -> Agent:
+        """A proved attempt, with its adapters if it has been tuned."""
+        assert attempt.program is not None
+        bundle = Bundle(attempt.program, attempt.weights, {}, attempt.tuned.adapters if attempt.tuned else {})
+        return Agent(bundle, self.problem.folder, self.sources, self.options)
