@@ -101,3 +101,5 @@ if __name__ == "__main__":
         sys.exit(main())
     except SeveraError as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("interrupted")

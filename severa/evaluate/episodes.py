@@ -71,7 +71,7 @@ def play_tasks(
         episode = play(
             Conversation(machine, redrawn(models, trial)),
             environment.start(task),
-            customer and ModelCustomer(customer, task.scenario, trial),
+            ModelCustomer(customer, task.scenario, trial) if customer else None,
             max_steps=max_steps,
             audit=isinstance(machine, UnguardedMachine),
         )

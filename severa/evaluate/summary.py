@@ -89,7 +89,7 @@ def _cost(figures: Figures) -> Rows:
 def _episode_cost(figures: Figures) -> Rows:
     yield from _models(figures, f"{figures['tokens_an_episode']:,.0f} an episode")
     whole = f"{figures['seconds']:.1f} s; " if "seconds" in figures else ""
-    yield "time", f"{whole}{figures['seconds_an_episode']:.2g} s and {figures['steps_an_episode']:.1f} steps an episode"
+    yield "time", f"{whole}{figures['seconds_an_episode']:.2f} s and {figures['steps_an_episode']:.1f} steps an episode"
 
 
 def _models(figures: Figures, each: str) -> Rows:

@@ -65,6 +65,7 @@ def test_without_a_split_file_a_fifth_is_held_out_whatever_the_order(tmp_path, m
         ({"db": {"flights": {}}}, "has no `products`"),
         ({"tasks": [{"id": "1"}]}, "at /0/user_scenario: Field required"),
         ({"tasks": [task("1"), task("1")]}, "each id once"),
+        ({"tasks": [task("1") | {"evaluation_criteria": {"actions": [{"name": "fly", "arguments": {}}]}}]}, "`fly`"),
         ({"split_tasks": {"train": []}}, "at /test"),
     ],
 )

@@ -59,7 +59,7 @@ def test_the_adapter_completes_a_task_in_the_harness(tmp_path):
     register(Agent(Bundle(program, {}, {}), tmp_path, models, ModelOptions()), "guarded")
     registry.register_user(Scripted, "scripted")
     [theirs] = run.get_tasks("retail", task_ids=[task.id])
-    done = run.run_task("retail", theirs, "guarded", "scripted", seed=7)
+    done = run.run_task("retail", theirs, "guarded", "scripted", llm_user="none", seed=7)
     assert done.reward_info.reward == 1
     assert [call.name for m in done.messages for call in getattr(m, "tool_calls", None) or ()].count(
         "cancel_pending_order"

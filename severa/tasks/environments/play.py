@@ -94,7 +94,7 @@ def play(
         ended, error = "error", raised
     said = [exchange.turn.move for exchange in turns if isinstance(exchange.turn.move, str)]
     score = float(world.score(said)) if ended in ("customer", "done") else 0.0
-    measures = getattr(world, "measures", dict)()
+    measures: dict[str, float] = getattr(world, "measures", dict)()
     return Episode(score, opening or "", turns, ended, error, time.perf_counter() - started, measures)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from severa.errors import DataError
 from severa.models.chat import Call
 from severa.store import digest
 from severa.tasks.environments.interface import Customer, Split, Task, ToolReply
@@ -15,6 +16,7 @@ from severa.tasks.environments.tau2.airline import AirlineTools
 from severa.tasks.environments.tau2.customer import ScriptedCustomer, scenario_text
 from severa.tasks.environments.tau2.retail import RetailTools
 from severa.tasks.environments.tau2.tools import Tools
+from severa.tasks.tables import quote
 
 TOOLS: Mapping[str, type[Tools]] = {"retail": RetailTools, "airline": AirlineTools}
 
@@ -73,6 +75,8 @@ class Tau2:
         actions, tools = entry.evaluation_criteria.actions or (), self._tools(self.tables)
         reference = tuple(Call(action.name, json.dumps(action.arguments)) for action in actions)
         for call in reference:
+            if call.name not in tools:
+                raise DataError(f"task {entry.id} in {files.TASKS} calls {quote(call.name)}, no tool of `{self.name}`")
             tools(call)
         self._targets[entry.id] = tools.db.changes()
         return Task(entry.id, scenario_text(entry.user_scenario), bool(self._targets[entry.id]), reference)

@@ -181,7 +181,8 @@ def _first_id(users: Sequence[Record]) -> str:
 
 
 def _item(order: Record, id: str) -> Record:
-    return next(item for item in order["items"] if item["item_id"] == id)
+    items: list[Record] = order["items"]
+    return next(item for item in items if item["item_id"] == id)
 
 
 def _require_items(order: Record, ids: Sequence[str], otherwise: str) -> None:

@@ -26,10 +26,12 @@ class Tools:
     def __init__(self, start: Tables) -> None:
         self.db, self.transferred = Database(start), False
 
+    def __contains__(self, name: str) -> bool:
+        return not name.startswith("_") and inspect.ismethod(getattr(self, name, None))
+
     def __call__(self, call: Call) -> ToolReply:
         try:
-            if call.name.startswith("_") or not inspect.ismethod(getattr(self, call.name, None)):
-                raise ValueError(f"Tool '{call.name}' not found.")
+            require(call.name in self, f"Tool '{call.name}' not found.")
             result = getattr(self, call.name)(**json.loads(call.arguments))
         except Exception as error:  # τ² checks no types: whatever Python makes of a wrong one is the reply
             return ToolReply(f"Error: {error}", error=True)
