@@ -126,6 +126,8 @@ def evaluate_agent(
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     plan, place = _Plan(customer, split, tasks, limit, trials, max_steps), Path(data) if data else None
     loaded = open_agent(Path(path), models or {}, options)
+    for note in loaded.notes:
+        progress(f"warning: {note}")
     machine = UnguardedMachine(loaded.program, loaded.folder) if unguarded else loaded.machine
     done: Evaluation | TaskScores
     if name := environment or environment_name(loaded.program):
