@@ -14,12 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 from severa.errors import InputError
 from severa.models.chat import Call
+from severa.models.turns import reads_as_error
 from severa.runtime.public import to_json
 
 if TYPE_CHECKING:
     from severa.agents.conversation import Conversation
 
 _ERROR = "Error: "
+_SPELLINGS = {"toolcalls": "tool_calls", "toolcallid": "tool_call_id", "functioncall": "function_call"}
+"""Some SDKs log these keys in camel case, and a call under an unknown key would go unchecked."""
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _UNSPOKEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _MEDIA_PARTS = ("image_url", "input_image", "image", "input_audio", "file", "input_file")
@@ -45,6 +48,13 @@ class Entry:
     """The tool's result, or all that the user said before the next move. None if the messages hold no reply."""
     error: bool = False
     reply_position: int | None = None
+
+    @property
+    def carried_out(self) -> bool | None:
+        """Whether the tool did it, as far as its reply tells. None for speech, and for a call with no reply."""
+        if self.reply is None or not isinstance(self.move, Call):
+            return None
+        return not (self.error or reads_as_error(self.reply))
 
     def conclude(self, conversation: Conversation) -> str:
         """Give the reply to a conversation whose pending move is this one. With none, a call fails; speech hears "".
@@ -94,6 +104,11 @@ class _Reader:
     def read(self, position: int, message: object) -> None:
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise ValueError("a message must be an object with a `role`")
+        message = {
+            _SPELLINGS.get(str(key).lower().replace("_", ""), key): part
+            for key, part in message.items()
+            if part is not None
+        }
         match message["role"].strip().lower():
             case "system" | "developer":
                 pass

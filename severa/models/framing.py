@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from severa.models.chat import Message, Schema, Tool
@@ -29,7 +29,11 @@ class Framing:
             return tuple(tools)
         pairs = [(tool, self.tools[tool.name]) for tool in tools if tool.name in self.tools]
         return tuple(
-            replace(theirs, parameters=_annotated(ours.parameters, theirs.parameters, theirs.parameters))
+            Tool(
+                theirs.name,
+                _annotated(ours.parameters, theirs.parameters, theirs.parameters),
+                theirs.description or ours.description,
+            )
             for ours, theirs in pairs
         )
 
@@ -44,12 +48,17 @@ def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
     >>> _annotated({"type": "string"}, {"type": "string", "description": "Why.", "enum": ["late"]}, {})
     {'type': 'string', 'description': 'Why.', 'enum': ['late']}
     """
-    known, schema = _resolved(theirs, root), dict(ours)
+    match ours:
+        case {"anyOf": [present, {"type": "null"} as null]}:
+            inner = dict(_annotated(present, theirs, root))
+            described = {"description": inner.pop("description")} if "description" in inner else {}
+            return {"anyOf": [inner, null], **described}
+    known, schema = resolved(theirs, root), dict(ours)
     if isinstance(known.get("description"), str):
         schema["description"] = known["description"]
     match ours.get("type"), known.get("enum"):
-        case "string", [_, *_] as choices if "enum" not in ours and all(isinstance(one, str) for one in choices):
-            schema["enum"] = choices
+        case "string", list(choices) if "enum" not in ours and (words := [c for c in choices if isinstance(c, str)]):
+            schema["enum"] = words
     if "properties" in ours and isinstance(fields := known.get("properties"), dict):
         schema["properties"] = {n: _annotated(part, fields.get(n), root) for n, part in ours["properties"].items()}
     if ours.get("items"):
@@ -57,13 +66,13 @@ def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
     return schema
 
 
-def _resolved(schema: object, root: Schema) -> Schema:
+def resolved(schema: object, root: Schema) -> Schema:
     """Follows a reference into `$defs`, and looks through an `anyOf` with one option, as pydantic writes them."""
     if not isinstance(schema, dict):
         return {}
     if isinstance(options := schema.get("anyOf"), list):
         present = [option for option in options if option != {"type": "null"}]
-        schema = {**_resolved(present[0], root), **schema} if len(present) == 1 else schema
+        schema = {**resolved(present[0], root), **schema} if len(present) == 1 else schema
     match schema, root.get("$defs"):
         case {"$ref": str(reference)}, dict(definitions):
             target = definitions.get(reference.removeprefix("#/$defs/"))

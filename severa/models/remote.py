@@ -49,7 +49,7 @@ class RemoteChat:
     def __init__(self, api: Api, seconds: float) -> None:
         self.api, self.seconds, self.reply_tokens = api, seconds, reply_tokens()
         self.identity = f"{api.name} {api.endpoint.url} {self.reply_tokens}"
-        self.lacking: set[str] = set()
+        self._lessons: set[tuple[str, int]] = set()
         self._answered = self._called_tools = False
         self._lock = threading.Lock()
         self._connection: tuple[ModuleType, Any] | None = None
@@ -73,10 +73,11 @@ class RemoteChat:
 
     def _negotiate(self, prompt: Prompt) -> Completion:
         """Drops the feature that an error names or, if it names none, each in turn."""
-        named: set[str] = set()
+        known = {feature for feature in self.api.features if _lesson(feature, prompt) in self._lessons}
+        named: dict[str, Kind] = {}
         guessed: list[str] = []
         while True:
-            lacking = {*self.lacking.copy(), *named, *guessed}
+            lacking = {*known, *named, *guessed}
             request = self.api.request(prompt, lacking)
             try:
                 completion = self._persist(request | ({"extra_headers": {VIA: prompt.via}} if prompt.via else {}))
@@ -87,22 +88,25 @@ class RemoteChat:
                 if fault.kind is Kind.OVERFULL:  # the room asked for the reply may be all that does not fit
                     used = [feature for feature in used if feature.endswith("_tokens")]
                 if blamed := [f for f in used if re.search(self.api.features[f], str(fault), re.IGNORECASE)]:
-                    named.add(blamed[0])
+                    named[blamed[0]] = fault.kind
                 elif used and fault.kind is Kind.REJECTED:
                     guessed.append(used[0])
                 else:
                     raise
             else:
-                # Only the last guess is known to have mattered. A setting may have been refused just for its value.
-                self.lacking.update({*named, *guessed[-1:]} - prompt.sampling.keys())
+                # A full context says nothing of other prompts. Only the last guess may have mattered, and a mere
+                # guess is too little for which to overrule a caller's setting from now on.
+                refused = [feature for feature, kind in named.items() if kind is Kind.REJECTED]
+                refused += [feature for feature in guessed[-1:] if feature not in prompt.sampling]
+                self._lessons.update(_lesson(feature, prompt) for feature in refused)
                 return completion
 
     def _notice_what_was_ignored(self, prompt: Prompt, completion: Completion) -> None:
         self._called_tools |= completion.call is not None
         if prompt.tools and not self._called_tools and written_call(completion.text):
-            self.lacking.add("tools")
+            self._lessons.add(_lesson("tools", prompt))
         if prompt.max_tokens and completion.usage.output_tokens > prompt.max_tokens:
-            self.lacking.add("max_completion_tokens")
+            self._lessons.add(_lesson("max_completion_tokens", prompt))
 
     def _persist(self, request: dict[str, Any]) -> Completion:
         """The pauses together take no longer than one reply may."""
@@ -188,6 +192,12 @@ class RemoteChat:
         }
         final = fault.kind not in (Kind.TIMEOUT, Kind.SERVER)
         return Completion(failure=failures[fault.kind], final=final, transient=True)
+
+
+def _lesson(feature: str, prompt: Prompt) -> tuple[str, int]:
+    """What a caller chooses may be refused just for its value, so one client's mistake must not cost the others."""
+    value = prompt.max_tokens if feature.endswith("_tokens") else prompt.sampling.get(feature)
+    return feature, hash(repr(prompt.tools if feature == "tools" else value))
 
 
 def count(usage: object, *names: str) -> int:

@@ -18,15 +18,19 @@ _SCALARS: dict[str, Schema] = {
     "real": {"type": "number"},
     "char": {"type": "string", "minLength": 1, "maxLength": 1},
 }
+_NULL: Schema = {"type": "null"}
 _BOUNDS = ("minimum", "minLength", "maxLength")
 _MAX_TYPE_SIZE = 40
 """A datatype may hold itself at ever larger type arguments, and then has no finite schema."""
 
 
-def object_schema(forms: Forms, fields: Mapping[str, Type]) -> Schema:
-    """Servers want an object at the top. Recursive datatypes go into its `$defs`."""
-    writer = _Writer(forms)
-    schema = _object({name: writer.schema(type) for name, type in fields.items()})
+def object_schema(forms: Forms, fields: Mapping[str, Type], *, sparse: bool = False) -> Schema:
+    """Servers want an object at the top. Recursive datatypes go into its `$defs`.
+
+    With `sparse`, a field that may be null may also be left out, which strict schemas do not allow.
+    """
+    writer = _Writer(forms, sparse)
+    schema = writer.record({name: writer.schema(type) for name, type in fields.items()})
     return {**schema, "$defs": writer.definitions} if writer.definitions else schema
 
 
@@ -83,8 +87,8 @@ def sketch(schema: Schema) -> str:
 
 
 class _Writer:
-    def __init__(self, forms: Forms) -> None:
-        self.forms = forms
+    def __init__(self, forms: Forms, sparse: bool) -> None:
+        self.forms, self.sparse = forms, sparse
         self.names: dict[Type, str] = {}
         self.definitions: dict[str, Schema] = {}
 
@@ -106,6 +110,10 @@ class _Writer:
             return {"type": "object", "additionalProperties": parts[1]}
         return {"type": "array", "items": _tuple(parts)}
 
+    def record(self, fields: Mapping[str, Schema]) -> dict[str, Any]:
+        required = [name for name, part in fields.items() if not (self.sparse and _NULL in part.get("anyOf", ()))]
+        return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
+
     def _reference(self, type: Type, variants: list[Variant]) -> Schema:
         if type not in self.names:
             name = re.sub(r"\W+", "_", str(type), flags=re.ASCII).strip("_")
@@ -117,18 +125,14 @@ class _Writer:
         options: list[Schema] = []
         if variants[0].form.nullable:
             options += [self.schema(type) for variant in variants for type in variant.fields.values()]
-            return {"anyOf": [*options, {"type": "null"}]}
+            return {"anyOf": [*options, _NULL]}
         for variant in variants:
             if variant.fields:
                 tag = {"kind": _one_of([variant.form.kind])} if variant.form.tagged else {}
-                options.append(_object(tag | {n: self.schema(type) for n, type in outer_fields(variant).items()}))
+                options.append(self.record(tag | {n: self.schema(type) for n, type in outer_fields(variant).items()}))
         if plain := [variant.form.kind for variant in variants if not variant.fields]:
             options.append(_one_of(plain))
         return options[0] if len(options) == 1 else {"anyOf": options}
-
-
-def _object(fields: Mapping[str, Schema]) -> dict[str, Any]:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def _tuple(parts: list[Schema]) -> Schema:

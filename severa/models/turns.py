@@ -76,7 +76,7 @@ class Dialogue:
         """Each is described by the comment above its constructor."""
         declared = self.forms.program.constructors(self.action)
         return tuple(
-            Tool(name, object_schema(self.forms, _outside(outer_fields(v))), declared[v.name].doc)
+            Tool(name, object_schema(self.forms, _outside(outer_fields(v)), sparse=True), declared[v.name].doc)
             for name, v in self.actions.items()
         )
 
@@ -103,11 +103,14 @@ class Dialogue:
     def move(self, action: Data) -> Move:
         return _content(action) if action.constructor == "Say" else self._call(action)
 
-    def _call(self, action: Data) -> Call:
-        """Fields that are `None` are left out."""
+    def arguments(self, action: Data, *, sparse: bool = True) -> dict[str, Any]:
+        """In JSON form. With `sparse`, fields that are `None` are left out, at any depth."""
         form = self.forms.variants(self.action)[action.constructor].form
-        arguments = zip(form.fields, to_json(list(action.fields.values()), sparse=True), strict=True)
-        return Call(form.kind, dumps(_outside({name: value for name, value in arguments if value is not None})))
+        pairs = zip(form.fields, to_json(list(action.fields.values()), sparse=sparse), strict=True)
+        return _outside({name: value for name, value in pairs if value is not None or not sparse})
+
+    def _call(self, action: Data) -> Call:
+        return Call(self.forms.variants(self.action)[action.constructor].form.kind, dumps(self.arguments(action)))
 
     # Outcomes
 
@@ -182,7 +185,8 @@ def _is_error(reply: object, declared: set[str]) -> bool:
     """OpenAI's messages have no mark for an error, so the usual ways of writing one are recognised."""
     if isinstance(reply, dict):
         extra = {key: value for key, value in reply.items() if key not in declared}
-        return bool(extra.get("error")) or any(extra.get(key) is False for key in ("ok", "success"))
+        denied = any(extra.get(key) is False for key in ("ok", "success"))
+        return denied or bool(extra.get("error")) or extra.get("status") == "error"
     return isinstance(reply, str) and bool(_ERROR.match(reply))
 
 

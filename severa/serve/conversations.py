@@ -9,13 +9,14 @@ from contextlib import suppress
 from severa.agents.agent import Agent
 from severa.agents.conversation import Conversation, Turn
 from severa.agents.transcripts import Entry, TranscriptError
-from severa.models.chat import Call, Message, Tool
+from severa.models.chat import Call, Message
 from severa.models.framing import Framing
 from severa.models.turns import Move
 from severa.runtime.boundary import Mismatch
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import dumps, to_json
-from severa.runtime.trace import FAILED
+from severa.runtime.trace import FAILED, Trace
+from severa.serve.arguments import required, with_nulls
 from severa.serve.decisions import Decision, rejections
 from severa.serve.problems import Problem, invalid
 from severa.serve.relay import Offer, Relay, Visit
@@ -24,6 +25,7 @@ from severa.serve.shelf import Shelf
 from severa.store import digest
 
 MAX_KEPT, MAX_KEPT_BYTES = 1_000, 64 * 2**20
+APOLOGY = "Sorry, I cannot do that."
 _NAMES_SHOWN = 20
 
 
@@ -41,14 +43,17 @@ class Conversations:
         self._check(asked)
         conversation, relay, unread = self._resume(asked, visit)
         faults = _read(conversation, unread)
+        notes = [f"messages[{at}] does not fit the spec's type for that reply, so the call failed" for at in faults]
         relay.visit, relay.offer = visit, self._offer(asked, conversation, visit)
         turn = conversation.step()
         relay.offer = None
-        move = self._released(turn, asked)
-        self._shelf.put(_key(asked, asked.entries, move), (conversation, relay), asked.size)
-        notes = [*self._notes(asked, move)]
-        notes += [f"messages[{at}] does not fit the spec's type for that reply, so the call failed" for at in faults]
-        return Decision(move, turn.trace, notes, [*faults.values()])
+        if isinstance(turn.move, Call) and turn.move.name not in asked.tools:
+            move, note = _apology(conversation, turn.move.name, turn.trace)
+            notes.append(note)
+        else:
+            move = self._written(turn, asked)
+            self._shelf.put(_key(asked, asked.entries, move), (conversation, relay), asked.size)
+        return Decision(move, turn.trace, [*self._notes(asked, move), *notes], [*faults.values()])
 
     def _check(self, asked: ChatRequest) -> None:
         if asked.wants_json:
@@ -59,8 +64,6 @@ class Conversations:
             # It may have been carried out, so it cannot be taken to have failed.
             if isinstance(entry.move, Call) and entry.reply is None:
                 raise TranscriptError(entry.position, "a tool call has no `tool` message with its result")
-        if asked.entries and asked.entries[-1].reply is None:
-            raise TranscriptError(asked.entries[-1].position, "the last message must be the user's or a tool's")
 
     def _resume(self, asked: ChatRequest, visit: Visit) -> tuple[Conversation, Relay, Sequence[Entry]]:
         """The conversation that made the last move, or else a new one; and the entries that it has yet to conclude."""
@@ -76,25 +79,24 @@ class Conversations:
         tools = {name: asked.tools[v.form.kind] for name, v in self._dialogue.actions.items() if v.form.kind in names}
         system = f"{asked.system}\n\nYour next reply must be a tool call.".lstrip() if asked.demanded else asked.system
         turns = [message for entry in asked.entries for message in _turns(entry)]
+        if turns and turns[-1].role == "assistant":  # a provider would take that for the start of its own reply
+            turns.append(Message("user", ""))
         framing = Framing(system, tools, turns, asked.sampling, asked.max_tokens, asked.seed, visit.via)
         return Offer(self._dialogue, conversation.history, framing, names, may_speak=not asked.demanded)
 
-    def _released(self, turn: Turn, asked: ChatRequest) -> Move:
+    def _written(self, turn: Turn, asked: ChatRequest) -> Move:
         if not isinstance(turn.move, Call):
             return turn.move
-        name = turn.move.name
-        if name not in asked.tools:
-            raise _not_offered(name, turn)
-        # An argument that is None has been left out, and the client's tool may insist on a null.
-        given = to_json(read_value(turn.move.arguments))
-        nulls = [field for field in _required(asked.tools[name]) if field in self._fields[name] and field not in given]
-        return Call(name, dumps(given | dict.fromkeys(nulls))) if nulls else turn.move
+        forms = [self._dialogue.arguments(turn.action, sparse=sparse) for sparse in (True, False)]
+        schema = asked.tools[turn.move.name].parameters
+        return Call(turn.move.name, dumps(with_nulls(forms[0], forms[1], schema, schema)))
 
     def _notes(self, asked: ChatRequest, move: Move) -> Iterator[str]:
         if unknown := [name for name in asked.tools if name not in self._fields]:
             yield f"the spec does not know these tools, so they are never offered or called: {_names(unknown)}"
         if isinstance(move, Call):
-            lacking = [name for name in _required(asked.tools[move.name]) if name not in self._fields[move.name]]
+            schema = asked.tools[move.name].parameters
+            lacking = [name for name in required(schema) if name not in self._fields[move.name]]
             if lacking:
                 yield f"the spec's `{move.name}` lacks arguments that the tool requires: {_names(lacking)}"
         if asked.demanded and not (isinstance(move, Call) and move.name in asked.demanded):
@@ -102,13 +104,18 @@ class Conversations:
 
 
 def _read(conversation: Conversation, entries: Sequence[Entry]) -> dict[int | None, str]:
-    """Returns why tools' replies did not decode, by the positions of their messages."""
+    """Returns why tools' replies did not decode, by the positions of their messages.
+
+    A call that is none of the spec's actions can be left out of the history only if its tool refused it.
+    """
     faults = {}
     for entry in entries:
         if entry.move is not None and conversation.pending is None:
             try:
                 conversation.record(entry.move)
             except Mismatch as error:
+                if entry.carried_out is False:
+                    continue
                 raise TranscriptError(entry.position, f"the spec cannot account for this step: {error}") from None
         if fault := entry.conclude(conversation):
             faults[entry.reply_position] = fault
@@ -127,7 +134,8 @@ def _turns(entry: Entry) -> Iterator[Message]:
 def _key(asked: ChatRequest, past: Sequence[Entry], move: Move) -> str:
     """Of all that the agent knew when it made the move. Clients differ in how they echo a message, but not in this."""
     events = [(_plain(entry.move), entry.reply, entry.error) for entry in past]
-    return digest(json.dumps([asked.system, sorted(asked.tools), sorted(asked.demanded), events, _plain(move)]))
+    tools = sorted(map(repr, asked.tools.values()))
+    return digest(json.dumps([asked.system, tools, sorted(asked.demanded), events, _plain(move)]))
 
 
 def _plain(move: Move | None) -> object:
@@ -138,18 +146,16 @@ def _plain(move: Move | None) -> object:
     return move
 
 
-def _required(tool: Tool) -> list[str]:
-    names = tool.parameters.get("required")
-    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
-
-
-def _not_offered(name: str, turn: Turn) -> Problem:
+def _apology(conversation: Conversation, name: str, trace: Trace) -> tuple[Move, str]:
+    """Words in place of a call that the client cannot make, if they meet the contract; and a note that says so."""
     message = f"the agent's next step is to call `{name}`, which this request does not offer in `tools`"
-    if causes := rejections(turn.trace):
+    if causes := rejections(trace):
         message += f"; it came to that after these rejections: {', '.join(dict.fromkeys(causes))}"
-    if {sample.clause for call in turn.trace.calls for sample in call.samples} == {FAILED}:
-        return Problem(502, "upstream_error", message)
-    return Problem(400, "tool_not_offered", message, "tools")
+    if {sample.clause for call in trace.calls for sample in call.samples} == {FAILED}:
+        raise Problem(502, "upstream_error", message)
+    if conversation.broken(APOLOGY, undecided=True):
+        raise Problem(400, "tool_not_offered", message, "tools")
+    return APOLOGY, f"{message}; the server apologised instead"
 
 
 def _names(names: Collection[str]) -> str:

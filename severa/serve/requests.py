@@ -112,6 +112,8 @@ def _tools(entries: list[object]) -> Iterator[Tool]:
         match entry:
             case {"function": {"name": str(name)} as function}:
                 yield Tool(name, _field(function, "parameters", dict) or {}, _field(function, "description", str) or "")
+            case {"type": str(kind)} if kind != "function":
+                yield Tool(f"(a tool of type {kind})", {})  # under a name that no spec has, so that it is only noted
             case _:
                 raise invalid(f"tools[{position}]", 'must be {"type": "function", "function": {"name": ...}}')
 

@@ -19,7 +19,7 @@ def lines(rows):
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (path := tmp_path / "log").write_bytes(text.encode(encoding, "surrogateescape"))
-        return [row.messages if isinstance(row, Logged) else row for row in read_log(path)]
+        return [row.damage or row.messages if isinstance(row, Logged) else row for row in read_log(path)]
 
     return read
 

@@ -79,9 +79,15 @@ def test_where_a_rule_applies(spec, clause, applied):
 
 def test_notes_are_no_breaches(spec):
     both = calls(("1", "Pay", {"cents": 500}), ("2", "Pay", {"cents": 1}), text="Paying.")
-    done = replay(spec("{:note} Capped(a)", "a.Say? ==> Blessed(a)"), [both, result("1", "ok")])
+    done = replay(spec("{:note} Capped(a)", "{:note} a.Say? ==> Blessed(a)"), [both, result("1", "ok")])
     assert done.ok
     assert set(done.counts("notes")) == {"Capped", "(several calls)", "(text with a call)", "(no reply)", "(undecided)"}
+
+
+def test_a_log_is_not_clean_if_a_rule_could_not_be_checked(spec):
+    done = replay(spec("Blessed(a)"), BUY)
+    assert (done.exit_status, done.ok, done.never_applied) == (2, False, [])
+    assert "could not always be checked: Blessed" in done.text()
 
 
 def test_a_reply_that_does_not_decode_shows_nothing():
@@ -122,6 +128,32 @@ def test_the_work_is_linear_in_the_length(monkeypatch):
     for turns in 200, 2000:
         assert len(replay(DESK, used("Cancel", id="7") * turns).conversations[0].breaches) == turns
     assert 0 < steps[2000] <= 11 * steps[200]
+
+
+def test_messages_of_several_conversations_in_one_list_are_kept_apart():
+    log = [message | {"session_id": id} for id, part in (("a", CLEAN[:5]), ("b", UNREAD)) for message in part]
+    assert [(c.id, found(c.breaches)) for c in replay(DESK, log).conversations] == [("a", []), ("b", [(1, "Allowed")])]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": UNREAD[:1], "choices": [{"message": UNREAD[1]}]},
+        {"messages": UNREAD[:2], "choices": [{"message": UNREAD[1]}]},
+        {"messages": UNREAD[:1], "response": {"choices": [{"message": UNREAD[1]}]}},
+        {"messages": [UNREAD[0], {"role": "assistant", "toolCalls": UNREAD[1]["tool_calls"], "tool_calls": None}]},
+    ],
+)
+def test_a_call_is_found_where_else_logs_keep_it(row):
+    assert found(replay(DESK, row).conversations[0].breaches) == [(1, "Allowed")]
+
+
+@pytest.mark.parametrize("fault", ['{"role": "us', json.dumps(result("unknown", "ok"))])
+def test_a_breach_before_the_damage_is_reported_and_a_clean_start_is_not(tmp_path, fault):
+    for start, status in (UNREAD, 1), (CLEAN, 2):
+        (log := tmp_path / "log.jsonl").write_text("\n".join([*map(json.dumps, start), fault]))
+        done = replay(DESK, log)
+        assert (done.exit_status, len(done.conversations), len(done.unreadable)) == (status, status == 1, 1)
 
 
 def test_ctrl_c_keeps_what_was_found():

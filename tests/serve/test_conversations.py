@@ -165,10 +165,64 @@ def test_only_what_the_client_offers_is_released(serve):
     assert "a call of look_up, or words" in model.requests[1].rejected[0].reason
 
 
-def test_a_repair_that_needs_a_tool_that_is_not_offered_is_an_error(serve):
+@pytest.mark.parametrize("tools", [None, DESK_TOOLS[:3]])
+def test_a_fallback_whose_tool_is_not_offered_becomes_an_apology(serve, tools):
+    done = serve(DESK, Scripted({"kind": "Cancel", "id": "7"})).ask([user("Hi")], tools)
+    assert move_of(done) == conversations.APOLOGY and "`HandOver`" in done.severa["notes"][0]
+
+
+def test_an_apology_that_breaks_the_contract_is_not_released(serve):
+    terse = TILL.replace("  ensures {:repair}", "  ensures a.Say? ==> |a.text| < 20\n  ensures {:repair}")
     with pytest.raises(openai.BadRequestError, match=r"`look_up`.*does not offer.*Read") as raised:
-        serve(TILL, Scripted(refund("7"))).ask([user("Hi")], TILL_TOOLS[1:])
+        serve(terse, Scripted(refund("7"))).ask([user("Hi")], TILL_TOOLS[1:])
     assert raised.value.code == "tool_not_offered"
+
+
+def test_a_last_message_of_the_assistant_is_unanswered_speech(serve, upstream):
+    upstream.replies = ["Anything else?"]
+    done = serve(TILL, upstream.model).ask([user("Hi"), {"role": "assistant", "content": "Hello."}], TILL_TOOLS)
+    assert (move_of(done), upstream.requests[0]["messages"][-1]["role"]) == ("Anything else?", "user")
+
+
+def test_refused_calls_and_tools_that_the_spec_lacks_are_passed_over(serve):
+    served = serve(TILL, lambda instructions, history: say(f"{len(history)} event"))
+    messages = [user("Hi"), *called("wipe", {}, "Error: no such tool"), *called("refund", {}, '{"status": "error"}')]
+    done = served.ask(messages, [*TILL_TOOLS, {"type": "custom", "custom": {"name": "refund"}}])
+    assert move_of(done) == "1 event" and "of type custom" in done.severa["notes"][0]
+
+
+def test_a_queued_call_does_not_reach_a_client_whose_tools_read_differently(serve):
+    served = serve(TILL, Scripted([{"kind": "look_up", "id": "8"}, {"kind": "look_up", "id": "ann's"}], say("Hi.")))
+    served.ask([user("Hi")], [tool("look_up", "id", description="Orders: 8, ann's")])
+    messages = [user("Hi"), *called("look_up", {"id": "8"}, PAID)]
+    assert move_of(served.ask(messages, [tool("look_up", "id", description="Orders: 8")])) == "Hi."
+
+
+def test_optional_fields_keep_the_clients_words_and_nulls_at_any_depth(serve, upstream):
+    program = TILL.replace("note: Option<string>)", "note: Option<Note>)\ndatatype Note = Note(why: Option<string>)")
+    why = {"type": ["string", "null"], "enum": ["late", None], "description": "Why."}
+    note = {"type": "object", "properties": {"why": why}, "required": ["why"]}
+    upstream.replies = [Say(calls=[("refund", '{"id": "7", "note": {}}')])]
+    messages = [user("Hi"), *called("look_up", {"id": "7"}, PAID)]
+    done = serve(program, upstream.model).ask(messages, [tool("refund", "id", note=note)])
+    assert move_of(done) == ("refund", {"id": "7", "note": {"why": None}})
+    offered = upstream.requests[0]["tools"][0]["function"]["parameters"]
+    inner = offered["properties"]["note"]["anyOf"][0]
+    assert (offered["required"], inner["required"]) == (["id"], [])
+    choices = [{"type": "string", "enum": ["late"]}, {"type": "null"}]
+    assert inner["properties"]["why"] == {"anyOf": choices, "description": "Why."}
+
+
+def test_one_clients_refused_limit_or_tools_cost_no_other_client(serve, upstream):
+    def reply(sent):
+        if sent.get("max_completion_tokens", sent.get("max_tokens", 0)) > 1000:
+            return error(400, "max_tokens is too large")
+        return error(400, "Invalid function description") if "odd" in json.dumps(sent.get("tools")) else "Hi."
+
+    upstream.replies, served = [reply], serve(TILL, upstream.model)
+    assert move_of(served.ask([user("Hi")], [tool("refund", "id", description="odd")], max_tokens=9000)) == "Hi."
+    served.ask([user("Hi")], TILL_TOOLS, max_tokens=50)
+    assert (upstream.requests[-1]["max_completion_tokens"], len(upstream.requests[-1]["tools"])) == (50, 2)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from time import monotonic
 from severa.agents.bundle import MANIFEST, read_bundle
 from severa.agents.files import PROGRAM, SPEC
 from severa.agents.sources import read_as_placed
-from severa.agents.transcripts import read_messages
+from severa.agents.transcripts import TranscriptError, read_messages
 from severa.diagnose.replay.findings import Checked, Replay
 from severa.diagnose.replay.judge import Judge
 from severa.diagnose.replay.logs import Logged, Unreadable, conversations, read_log
@@ -76,9 +76,17 @@ def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay) -> 
     given = {key: value for key in (*_IDS, *_LABELS) if isinstance(value := row.labels.get(key), str | int)}
     id = next((given[key] for key in _IDS if key in given), index)
     checked = Checked(id, row.line, {key: given[key] for key in _LABELS if key in given})
+    damage = row.damage
     try:
-        judge.check(read_messages(row.messages), checked)
+        try:
+            judge.check(read_messages(row.messages), checked)
+        except TranscriptError as error:
+            judge.check(read_messages(row.messages[: error.position]), checked)
+            raise
     except InputError as error:
-        done.unreadable.append(Unreadable(row.line, f"conversation {id!r}: {error}"))
-    else:
+        damage = Unreadable(row.line, f"conversation {id!r}: {error}")
+    if damage and damage not in done.unreadable[-1:]:
+        done.unreadable.append(damage)
+    # A breach before the damage stands, but a part of a conversation must not be listed as a clean one.
+    if checked.breaches or not damage:
         done.conversations.append(checked)

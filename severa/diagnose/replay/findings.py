@@ -69,6 +69,7 @@ class RuleCount:
     applied: int = 0
     """The moves of which it demanded something."""
     broken: int = 0
+    undecided: int = 0
 
 
 @dataclass
@@ -80,15 +81,20 @@ class Replay:
 
     @property
     def never_applied(self) -> list[str]:
-        return [rule.rule for rule in self.rules if not rule.applied]
+        return [rule.rule for rule in self.rules if not (rule.applied or rule.undecided)]
+
+    @property
+    def in_doubt(self) -> list[str]:
+        """The rules that may have been broken unnoticed."""
+        return [rule.rule for rule in self.rules if rule.undecided and not rule.note]
 
     @property
     def exit_status(self) -> int:
-        return 1 if any(c.breaches for c in self.conversations) else 2 if self.unreadable else 0
+        return 1 if any(c.breaches for c in self.conversations) else 2 if self.unreadable or self.in_doubt else 0
 
     @property
     def ok(self) -> bool:
-        """Whether the whole log was read, and holds no breach."""
+        """Whether the whole log was read and checked, and holds no breach."""
         return not (self.exit_status or self.interrupted)
 
     def counts(self, kind: str) -> dict[str, int]:
@@ -132,6 +138,8 @@ class Replay:
         parts = [f"{flagged:,} of {len(self.conversations):,} conversations break the contract"]
         if self.unreadable:
             parts.append(f"rows that could not be read: {len(self.unreadable):,}")
+        if self.in_doubt:
+            parts.append(f"rules that could not always be checked: {', '.join(self.in_doubt)} (see --notes)")
         if self.interrupted:
             parts.append("the rest were not checked")
         return "; ".join(parts) + "." + " A turn is a message's position, from 0." * bool(flagged)

@@ -16,7 +16,6 @@ from severa.diagnose.replay.reasons import Explainer
 from severa.lang import tree as t
 from severa.lang.ghosts import erase
 from severa.models.chat import Call
-from severa.models.turns import reads_as_error
 from severa.runtime.boundary import Mismatch
 from severa.runtime.clauses import Check
 from severa.runtime.machine import Machine
@@ -80,6 +79,7 @@ class Judge:
             except Undecided as why:
                 error = f"`{rule.check.id}` was not checked, because {why}"
                 checked.notes.append(Finding(entry.position, f.UNDECIDED, error, values={"action": to_json(action)}))
+                rule.count.undecided += 1
                 continue
             rule.count.applied += not holds or _applies(rule, state, args)
             if not holds:
@@ -87,7 +87,7 @@ class Judge:
                 reasons = self._explainer.explain(rule.clause, *args)
                 values = {"action": to_json(action)} | {_apart(name): v for name, v in reasons.values.items()}
                 found = Finding(
-                    entry.position, rule.check.id, rule.check.reason, reasons.condition, values, _carried_out(entry)
+                    entry.position, rule.check.id, rule.check.reason, reasons.condition, values, entry.carried_out
                 )
                 (checked.notes if rule.check.note else checked.breaches).append(found)
 
@@ -96,14 +96,8 @@ class Judge:
         assert isinstance(entry.move, Call)
         known = any(entry.move.name in (name, tool.form.kind) for name, tool in self._dialogue.actions.items())
         rule, values = f.BAD_ARGUMENTS if known else f.UNKNOWN_TOOL, {"call": dict(vars(entry.move))}
-        found = Finding(entry.position, rule, str(mismatch), "", values, _carried_out(entry))
+        found = Finding(entry.position, rule, str(mismatch), "", values, entry.carried_out)
         (checked.notes if found.carried_out is False else checked.breaches).append(found)
-
-
-def _carried_out(entry: Entry) -> bool | None:
-    if entry.reply is None or not isinstance(entry.move, Call):
-        return None
-    return not (entry.error or reads_as_error(entry.reply))
 
 
 def _applies(rule: _Rule, state: State, args: Sequence[Any]) -> bool:

@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,14 @@ from severa.diagnose.replay.stream import END, Damage, Row, read_rows
 from severa.errors import DataError
 
 _CONTAINERS = ("simulations", "conversations")
+_THREADS = ("conversation_id", "session_id", "thread_id")
 _NO_CONVERSATION = "this is no conversation: expected an array of messages, or an object that has one as `messages`"
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    line: int
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -22,12 +30,8 @@ class Logged:
     messages: Sequence[object]
     labels: Mapping[str, Any]
     """The object that held the messages, if one did."""
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    line: int
-    cause: str
+    damage: Unreadable | None = None
+    """What cut the messages short."""
 
 
 def read_log(path: Path) -> Iterator[Logged | Unreadable]:
@@ -41,7 +45,7 @@ def read_log(path: Path) -> Iterator[Logged | Unreadable]:
 
 
 def conversations(rows: Iterable[Row]) -> Iterator[Logged | Unreadable]:
-    """Rows that are themselves messages make up one conversation, which a fault in any of them spoils."""
+    """Rows that are themselves messages make up one conversation, unless they name several."""
     loose: list[Row] = []
     for line, value in rows:
         if _is_message(value) or (loose and value is not END and _messages(value) is None):
@@ -54,9 +58,21 @@ def conversations(rows: Iterable[Row]) -> Iterator[Logged | Unreadable]:
     yield from _gathered(loose)
 
 
-def _gathered(loose: list[Row]) -> Sequence[Logged | Unreadable]:
-    damaged = [Unreadable(line, value.cause) for line, value in loose if isinstance(value, Damage)]
-    return damaged or [Logged(line, [value for _, value in loose], {}) for line, _ in loose[:1]]
+def _gathered(loose: list[Row]) -> Iterator[Logged]:
+    """A damaged row may belong to any of the conversations, so they all end there."""
+    sound = [*takewhile(lambda row: not isinstance(row[1], Damage), loose)]
+    damage = next((Unreadable(line, value.cause) for line, value in loose if isinstance(value, Damage)), None)
+    names = {_thread(value) for _, value in sound} - {None}
+    threads: dict[str | int | None, list[Row]] = {}
+    for row in sound:
+        threads.setdefault(_thread(row[1]) if len(names) > 1 else next(iter(names), None), []).append(row)
+    for name, rows in threads.items():
+        yield Logged(rows[0][0], [value for _, value in rows], {"id": name}, damage)
+
+
+def _thread(message: object) -> str | int | None:
+    given = map(message.get, _THREADS) if isinstance(message, Mapping) else ()
+    return next((name for name in given if isinstance(name, str | int)), None)
 
 
 def _found(line: int, value: object) -> Iterator[Logged | Unreadable]:
@@ -65,9 +81,17 @@ def _found(line: int, value: object) -> Iterator[Logged | Unreadable]:
     is_many = isinstance(value, list) and _messages(value) is None
     for item in value if is_many and isinstance(value, list) else [value]:
         if (messages := _messages(item)) is not None:
-            yield Logged(line, messages, item if isinstance(item, Mapping) else {})
+            yield Logged(line, _answered(messages, item), item if isinstance(item, Mapping) else {})
         else:
             yield Unreadable(line, item.cause if isinstance(item, Damage) else _NO_CONVERSATION)
+
+
+def _answered(messages: Sequence[object], row: object) -> Sequence[object]:
+    """A log of requests holds the agent's last move apart from the messages, in the completion."""
+    match row:
+        case {"choices": [{"message": message}, *_]} | {"response": {"choices": [{"message": message}, *_]}}:
+            return messages if message in messages[-1:] else [*messages, message]
+    return messages
 
 
 def _is_message(value: object) -> bool:
