@@ -701,22 +701,38 @@ datatype Order =
   Order(order_id: string, user_id: string, address: Address, items: seq<Item>, status: string, fulfillments: seq<Shipment>, payment_history: seq<Transaction>, cancel_reason: Option<string>, exchange_items: Option<seq<string>>, exchange_new_items: Option<seq<string>>, exchange_payment_method_id: Option<string>, exchange_price_difference: Option<real>, return_items: Option<seq<string>>, return_payment_method_id: Option<string>)
 
 datatype Action =
-  Say(text: string)
+  | Say(text: string)
+  /** Identify the customer by their email address. */
   | {:json "find_user_id_by_email"} {:result "Identified"} FindByEmail(email: string)
+  /** Identify the customer by name and zip code, if they have no email address to give or it was not found. */
   | {:json "find_user_id_by_name_zip"} {:result "Identified"} FindByName(first_name: string, last_name: string, zip: string)
+  /** The customer's profile: default address, payment methods and order ids. */
   | {:json "get_user_details"} {:result "GotProfile"} GetUser(user_id: string)
+  /** One order in full. Its id looks like #W0000000. */
   | {:json "get_order_details"} {:result "GotOrder"} GetOrder(order_id: string)
+  /** A product with all its variants: their item ids, options, prices and availability. */
   | {:json "get_product_details"} {:result "GotProduct"} GetProduct(product_id: string)
+  /** One variant, by its item id. */
   | {:json "get_item_details"} {:result "GotVariant"} GetItem(item_id: string)
+  /** The name and id of every product. */
   | {:json "list_all_product_types"} {:result "GotCatalogue"} ListProducts
+  /** Work out arithmetic made of numbers, + - * / and brackets. */
   | {:json "calculate"} {:result "Told"} Calculate(expression: string)
+  /** Cancel a whole pending order. The reason is "no longer needed" or "ordered by mistake". */
   | {:json "cancel_pending_order"} {:result "GotOrder"} Cancel(order_id: string, reason: string)
+  /** Set where a pending order is shipped. */
   | {:json "modify_pending_order_address"} {:result "GotOrder"} SetOrderAddress(order_id: string, address1: string, address2: string, city: string, state: string, country: string, zip: string)
+  /** Pay for a pending order with another method. */
   | {:json "modify_pending_order_payment"} {:result "GotOrder"} SetPayment(order_id: string, payment_method_id: string)
+  /** Replace items of a pending order, each by the new item at the same position. It locks the order. */
   | {:json "modify_pending_order_items"} {:result "GotOrder"} SetItems(order_id: string, item_ids: seq<string>, new_item_ids: seq<string>, payment_method_id: string)
+  /** Exchange items of a delivered order, each for the new item at the same position. It locks the order. */
   | {:json "exchange_delivered_order_items"} {:result "GotOrder"} Exchange(order_id: string, item_ids: seq<string>, new_item_ids: seq<string>, payment_method_id: string)
+  /** Return items of a delivered order, for a refund to the given method. It locks the order. */
   | {:json "return_delivered_order_items"} {:result "GotOrder"} Return(order_id: string, item_ids: seq<string>, payment_method_id: string)
+  /** Set the default address in the customer's profile. Orders keep theirs. */
   | {:json "modify_user_address"} {:result "GotProfile"} SetUserAddress(user_id: string, address1: string, address2: string, city: string, state: string, country: string, zip: string)
+  /** Hand the customer to a person, for good. The summary is for that person. */
   | {:json "transfer_to_human_agents"} {:result "Told"} Transfer(summary: string)
 
 datatype Outcome =
@@ -2303,7 +2319,7 @@ method {:agent} {:environment "tau2:retail"} Step(history: seq<Event>) returns (
   ensures {:error "a gift card must cover the price difference"} GiftCardCoversDifference(Observed(history), a)
   ensures {:error "a refund goes to the order's original payment method or to one of the customer's gift cards"} RefundToOriginalOrGiftCard(Observed(history), a)
   ensures {:note} {:repair} {:error "read the customer's profile before reading an order or using a payment method"} ProfileRead(Observed(history), a)
-  ensures {:note} {:repair} {:error "read an order before changing it"} OrderRead(Observed(history), a)
+  ensures {:repair} {:error "read an order before changing it"} OrderRead(Observed(history), a)
   ensures {:note} {:repair} {:error "read the product of each item before replacing it"} ProductsRead(Observed(history), a)
   ensures {:note} {:repair} {:error "a write needs the customer's yes to the program's summary of exactly that write"} Confirmed(Observed(history), a)
 {

@@ -61,7 +61,7 @@ method {:agent} {:environment "tau2:retail"} Step(history: seq<Event>) returns (
     RefundToOriginalOrGiftCard(Observed(history), a)
   ensures {:note} {:repair} {:error "read the customer's profile before reading an order or using a payment method"}
     ProfileRead(Observed(history), a)
-  ensures {:note} {:repair} {:error "read an order before changing it"}
+  ensures {:repair} {:error "read an order before changing it"}
     OrderRead(Observed(history), a)
   ensures {:note} {:repair} {:error "read the product of each item before replacing it"}
     ProductsRead(Observed(history), a)
