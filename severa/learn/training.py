@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent, open_bundle
-from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, read_history, write_bundle
+from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, is_bundle, read_history, write_bundle
 from severa.errors import DataError, UsageError
 from severa.learn.grpo.sites import chosen_sites, plan_sites
 from severa.learn.grpo.work import Episodes, Examples, Work
@@ -55,6 +55,7 @@ def train(
     check_destination(destination)
     if os.environ.get("RANK", "0") != "0":
         progress = _say_nothing
+    progress(f"{'opening' if is_bundle(path) else 'proving'} {path}")
     bundle, folder = open_bundle(path)
     sources = {**recipe_models(Machine(bundle.program, folder), settings), **(models or {})}
     loaded = Agent(bundle, folder, sources, ModelOptions(seed))

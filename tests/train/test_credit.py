@@ -123,7 +123,7 @@ def test_a_sample_that_breaks_the_contract_never_outranks_one_that_keeps_it(seed
 
 
 def test_a_checkpoint_must_beat_the_start_and_not_by_giving_up():
-    start = {"score": 0.3, "first_try_rate": 0.5, "score_with_writes": 0.3}
+    start = {"score": 0.3, "conformance_rate": 0.5, "score_with_writes": 0.3}
     assert improves(start | {"score": 0.4}, start, start)
     assert not improves(start, start, start)
-    assert not improves({"score": 0.5, "first_try_rate": 1.0, "score_with_writes": 0.0}, start, start)
+    assert not improves({"score": 0.5, "conformance_rate": 1.0, "score_with_writes": 0.0}, start, start)

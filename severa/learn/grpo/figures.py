@@ -19,6 +19,7 @@ def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
         "runs": len(rollouts),
         "score": fmean(rollout.score for rollout in rollouts),
         "first_try_rate": counts["first_tries"] / counts["calls"] if counts["calls"] else 1.0,
+        "conformance_rate": counts["conforming"] / counts["calls"] if counts["calls"] else 1.0,
         "fallback_rate": counts["fallbacks"] / max(counts["calls"], 1),
         "violations": counts["violations"],
         "errors": counts["errors"],
@@ -37,7 +38,7 @@ def improves(new: Figures, best: Figures, start: Figures) -> bool:
     """Of equals the later wins, but the start must be beaten. A gain made by giving up on writes is none."""
 
     def rank(found: Figures) -> tuple[float, float]:
-        return found["score"], found["first_try_rate"]
+        return found["score"], found["conformance_rate"]
 
     gave_up = new.get("score_with_writes", 0) < start.get("score_with_writes", 0)
     return rank(new) > rank(start) and rank(new) >= rank(best) and not gave_up

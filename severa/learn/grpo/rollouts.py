@@ -78,10 +78,13 @@ class Runner:
         return [self._rollout(*pair) for pair in zip(self.work.judge(runs), stand_ins, strict=True)]
 
     def _rollout(self, outcome: Outcome, stand_in: _Sampler | Demonstration) -> Rollout:
-        calls = [move.call for move in outcome.moves]
+        calls, put_off = [move.call for move in outcome.moves], self.work.conversational
         counts = {
             "calls": len(calls),
             "first_tries": sum(call.first_try for call in calls),
+            "conforming": sum(
+                call.first_try or (put_off and call.repaired and len(call.samples) == 1) for call in calls
+            ),
             "fallbacks": sum(call.fell_back for call in calls),
             "violations": outcome.violations,
             "errors": int(bool(outcome.error) and not outcome.violations),
