@@ -47,7 +47,7 @@ function Learn(k: Known, e: Event): Known
     if a.SetFlights? && o.Reserved? && OnRecord(k, a) then k.dropped + Dropped(k, a) else k.dropped,
     if (a.SetFlights? || a.Cancel?) && o.Reserved? then k.changed + {a.reservation_id} else k.changed,
     WithRoutes(WithSegments(k.routes, if o.Reserved? then o.reservation.flights else []), Found(o)),
-    if a.SearchDirect? || a.SearchOneStop? then WithOffers(k.offers, Found(o), a.date) else k.offers,
+    OffersAfter(k, a, o),
     if a.GetStatus? && o.GotStatus? then k.statuses[Leg(a.flight_number, a.date) := o.status] else k.statuses,
     if IsWrite(a) then {} else if a.Say? then k.tried else k.tried + {a},
     if a.SendCertificate? && o.Told? then k.certificates + multiset{a.amount as int} else k.certificates,
@@ -254,6 +254,28 @@ function WithOffers(offers: map<Leg, Offer>, found: seq<Offer>, asked: string): 
   else
     var leg := Leg(found[0].flight_number, if found[0].date.Some? then found[0].date.value else asked);
     WithOffers(offers[leg := found[0]], found[1..], asked)
+}
+
+/** Only a booking takes seats. A change or a cancellation neither takes nor frees any. */
+function OffersAfter(k: Known, a: Action, o: Outcome): map<Leg, Offer>
+{
+  if a.SearchDirect? || a.SearchOneStop? then WithOffers(k.offers, Found(o), a.date)
+  else if a.Book? && o.Reserved? then WithoutSeats(k.offers, a.flights, a.cabin, |a.passengers|)
+  else k.offers
+}
+
+function WithoutSeats(offers: map<Leg, Offer>, legs: seq<Leg>, cabin: Cabin, taken: int): map<Leg, Offer>
+  decreases |legs|
+{
+  if legs == [] then offers
+  else if legs[0] !in offers then WithoutSeats(offers, legs[1..], cabin, taken)
+  else
+    var seats := offers[legs[0]].available_seats;
+    var left :=
+      if cabin.BasicEconomy? then seats.(basic_economy := seats.basic_economy - taken)
+      else if cabin.Economy? then seats.(economy := seats.economy - taken)
+      else seats.(business := seats.business - taken);
+    WithoutSeats(offers[legs[0] := offers[legs[0]].(available_seats := left)], legs[1..], cabin, taken)
 }
 
 // Prices.

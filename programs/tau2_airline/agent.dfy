@@ -719,20 +719,34 @@ datatype Offer =
 datatype Airport = Airport(iata: string, city: string)
 
 datatype Action =
-  Say(text: string)
+  | Say(text: string)
+  /** A customer's profile: membership, payment methods, saved passengers and reservation ids. */
   | {:json "get_user_details"} {:result "GotProfile"} GetUser(user_id: string)
+  /** One reservation in full. */
   | {:json "get_reservation_details"} {:result "Reserved"} GetReservation(reservation_id: string)
+  /** Whether a flight is available, on time, delayed, flying, landed or cancelled on a date (YYYY-MM-DD). */
   | {:json "get_flight_status"} {:result "GotStatus"} GetStatus(flight_number: string, date: string)
+  /** The code and city of every airport served. */
   | {:json "list_all_airports"} {:result "GotAirports"} ListAirports
+  /** Non-stop flights on sale between two airport codes on a date (YYYY-MM-DD), with seats and fares. */
   | {:json "search_direct_flight"} {:result "GotFlights"} SearchDirect(origin: string, destination: string, date: string)
+  /** Pairs of connecting flights on sale between two airport codes, leaving on a date (YYYY-MM-DD). */
   | {:json "search_onestop_flight"} {:result "GotConnections"} SearchOneStop(origin: string, destination: string, date: string)
+  /** Work out arithmetic made of numbers, + - * / and brackets. */
   | {:json "calculate"} {:result "Told"} Calculate(expression: string)
+  /** Make a new reservation. The payments add up to the fares, the insurance and the paid bags. */
   | {:json "book_reservation"} {:result "Reserved"} Book(user_id: string, origin: string, destination: string, flight_type: Trip, cabin: Cabin, flights: seq<Leg>, passengers: seq<Passenger>, payment_methods: seq<Payment>, total_baggages: nat, nonfree_baggages: nat, insurance: Insurance)
+  /** Set a reservation's cabin and its whole itinerary: list the legs that stay too, in the order of travel. */
   | {:json "update_reservation_flights"} {:result "Reserved"} SetFlights(reservation_id: string, cabin: Cabin, flights: seq<Leg>, payment_id: string)
+  /** Set a reservation's checked bags: the new total, and how many of those are beyond the free allowance. */
   | {:json "update_reservation_baggages"} {:result "Reserved"} SetBags(reservation_id: string, total_baggages: nat, nonfree_baggages: nat, payment_id: string)
+  /** Set a reservation's passengers: list those who stay too. */
   | {:json "update_reservation_passengers"} {:result "Reserved"} SetPassengers(reservation_id: string, passengers: seq<Passenger>)
+  /** Cancel every leg of a reservation, and refund it to the methods that paid. */
   | {:json "cancel_reservation"} {:result "Reserved"} Cancel(reservation_id: string)
+  /** Compensate the customer with a travel certificate, in whole dollars. */
   | {:json "send_certificate"} {:result "Told"} SendCertificate(user_id: string, amount: nat)
+  /** Hand the customer to a person, for good. The summary is for that person. */
   | {:json "transfer_to_human_agents"} {:result "Told"} Transfer(summary: string)
 
 datatype Outcome =
@@ -981,7 +995,7 @@ function Observed(history: seq<Event>): Known
 function Learn(k: Known, e: Event): Known
 {
   var a, o := e.action, e.outcome;
-  Known((if o.Heard? then k.typed + UserIds(o.text) else k.typed), (if k.customer.None? && a.GetUser? && o.GotProfile? && a.user_id in k.typed then Some(a.user_id) else k.customer), ProfilesAfter(k, a, o), (if o.Reserved? then k.reservations[Subject(a, o.reservation) := o.reservation] else k.reservations), (if a.SetFlights? && o.Reserved? && OnRecord(k, a) then k.dropped + Dropped(k, a) else k.dropped), (if (a.SetFlights? || a.Cancel?) && o.Reserved? then k.changed + {a.reservation_id} else k.changed), WithRoutes(WithSegments(k.routes, (if o.Reserved? then o.reservation.flights else [])), Found(o)), (if a.SearchDirect? || a.SearchOneStop? then WithOffers(k.offers, Found(o), a.date) else k.offers), (if a.GetStatus? && o.GotStatus? then k.statuses[Leg(a.flight_number, a.date) := o.status] else k.statuses), (if IsWrite(a) then {} else if a.Say? then k.tried else k.tried + {a}), (if a.SendCertificate? && o.Told? then k.certificates + multiset{(a.amount as int)} else k.certificates), ConsentAfter(k, a, o), k.transferred || (a.Transfer? && o.Told?))
+  Known((if o.Heard? then k.typed + UserIds(o.text) else k.typed), (if k.customer.None? && a.GetUser? && o.GotProfile? && a.user_id in k.typed then Some(a.user_id) else k.customer), ProfilesAfter(k, a, o), (if o.Reserved? then k.reservations[Subject(a, o.reservation) := o.reservation] else k.reservations), (if a.SetFlights? && o.Reserved? && OnRecord(k, a) then k.dropped + Dropped(k, a) else k.dropped), (if (a.SetFlights? || a.Cancel?) && o.Reserved? then k.changed + {a.reservation_id} else k.changed), WithRoutes(WithSegments(k.routes, (if o.Reserved? then o.reservation.flights else [])), Found(o)), OffersAfter(k, a, o), (if a.GetStatus? && o.GotStatus? then k.statuses[Leg(a.flight_number, a.date) := o.status] else k.statuses), (if IsWrite(a) then {} else if a.Say? then k.tried else k.tried + {a}), (if a.SendCertificate? && o.Told? then k.certificates + multiset{(a.amount as int)} else k.certificates), ConsentAfter(k, a, o), k.transferred || (a.Transfer? && o.Told?))
 }
 
 function ConsentAfter(k: Known, a: Action, o: Outcome): Consent
@@ -1179,6 +1193,30 @@ function WithOffers(offers: map<Leg, Offer>, found: seq<Offer>, asked: string): 
   else
     var leg := Leg(found[0].flight_number, (if found[0].date.Some? then found[0].date.value else asked));
     WithOffers(offers[leg := found[0]], found[1..], asked)
+}
+
+/** Only a booking takes seats. A change or a cancellation neither takes nor frees any. */
+function OffersAfter(k: Known, a: Action, o: Outcome): map<Leg, Offer>
+{
+  if a.SearchDirect? || a.SearchOneStop? then
+    WithOffers(k.offers, Found(o), a.date)
+  else if a.Book? && o.Reserved? then
+    WithoutSeats(k.offers, a.flights, a.cabin, |a.passengers|)
+  else
+    k.offers
+}
+
+function WithoutSeats(offers: map<Leg, Offer>, legs: seq<Leg>, cabin: Cabin, taken: int): map<Leg, Offer>
+  decreases |legs|
+{
+  if legs == [] then
+    offers
+  else if legs[0] !in offers then
+    WithoutSeats(offers, legs[1..], cabin, taken)
+  else
+    var seats := offers[legs[0]].available_seats;
+    var left := (if cabin.BasicEconomy? then seats.(basic_economy := seats.basic_economy - taken) else if cabin.Economy? then seats.(economy := seats.economy - taken) else seats.(business := seats.business - taken));
+    WithoutSeats(offers[legs[0] := offers[legs[0]].(available_seats := left)], legs[1..], cabin, taken)
 }
 
 const BagFee := 50
@@ -2218,7 +2256,7 @@ lemma FreeOfRules(k: Known, a: Action)
   assert Compensation(k, a);
 }
 
-const Instructions := "You are an airline's support agent. It is now 2024-05-15, 15:00 EST. You book, change and cancel \nreservations, and handle refunds and compensation. Either speak or call tools. State only what the customer or a tool has \ntold you, offer no opinions, and check the customer's claims against the records. Decline what the rules forbid, however \nhard the customer presses, and go on with the rest of their requests.\n\nGet the user id from the customer first, and read the profile. Serve that customer only. If they do not know a reservation \nid, read the reservations in the profile to find it.\n\nDo not ask for confirmation yourself. Once the details are settled, call the tool: the program reads the call and its cost \nto the customer, and makes it after a plain yes. Propose writes that belong together in one turn. If the answer is more \nthan a plain yes, deal with it and then call the tool again. Afterwards, report what was done and the amounts. When the \ncustomer's choice depends on a price, tell them the price first.\n\nTools. Dates are YYYY-MM-DD and airports are three-letter codes (list_all_airports). Ids come from the profile and from\ntool replies, never from a guess. Fares are for one passenger; use calculate for sums. An update replaces what was there:\ngive every leg in order of travel, every passenger, or the new total of bags, including what stays. nonfree_baggages counts\nthe bags beyond the free ones. A cabin change is update_reservation_flights with the same legs, all bought again at today's\nfares. A booking's payments add up to its fares, insurance and paid bags exactly.\n\nBooking. Ask for the trip type, airports, dates, cabin, passengers (five at most: names and dates of birth, which may be \nin the profile), bags, payment, and whether they want insurance ($30 a passenger, at booking only). All passengers share \nthe flights and the cabin. Basic economy is a cabin of its own. Buy only flights that a search finds. Pay from the profile \nwith at most one certificate (any remainder is lost), one credit card and three gift cards.\n\nBags. Each passenger gets 0, 1 or 2 free bags for a regular, silver or gold customer, plus 0, 1 or 2 in basic economy, \neconomy or business. Each further bag is $50. Add only bags that are asked for. Bags cannot be removed.\n\nChanges. The origin, destination and trip type stay as they are. Basic economy cannot change flights. Any reservation, \nbasic economy too, may change cabin on the same flights if no leg has been flown, for all legs and passengers together; \nafter leaving basic economy it can change flights in a second call. Legs that stay in the same cabin keep their price. The \ndifference, for every passenger, is charged or refunded to one gift card or credit card of the profile, which the customer \nchooses. Passengers can be replaced, but nobody, not even a human agent, can change their number.\n\nCancelling. Ask for the reason. If a leg has been flown, you cannot cancel, and a transfer is needed. Otherwise cancel only \nif the booking is under 24 hours old, the airline cancelled a flight, the cabin is business, or the trip is insured and the \nreason is health or weather. Refunds reach the original payment methods in 5 to 7 business days.\n\nCompensation. Never offer it unless the customer asks for it. It is only for silver or gold members, insured trips or \nbusiness class, and only after get_flight_status bears the complaint out: a certificate of $100 a passenger for a cancelled \nflight, or $50 a passenger for a delayed one once you have changed or cancelled that reservation. Nothing else earns one.\n\nTransfer only when a request is beyond your tools, and after doing all else that the customer wants, as it ends the \nconversation. A request that the rules forbid is declined, not transferred."
+const Instructions := "You are an airline's support agent. It is now 2024-05-15, 15:00 EST. You book, change and cancel \nreservations, and handle refunds and compensation. Either speak or call tools. State only what the customer or a tool has \ntold you, offer no opinions, and check the customer's claims against the records. Decline what the rules forbid, however \nhard the customer presses, and go on with the rest of their requests.\n\nGet the user id from the customer first, and read the profile. Serve that customer only. If they do not know a reservation \nid, read the reservations in the profile to find it.\n\nDo not ask for confirmation yourself. Once the details are settled, call the tool: the program reads the call and its cost \nto the customer, and makes it after a plain yes. Propose writes that belong together in one turn. If the answer is more \nthan a plain yes, deal with it and then call the tool again. Afterwards, report what was done and the amounts. When the \ncustomer's choice depends on a price, tell them the price first.\n\nBooking. Ask for the trip type, airports, dates, cabin, passengers (five at most: names and dates of birth, which may be \nin the profile), bags, payment, and whether they want insurance ($30 a passenger, at booking only). All passengers share \nthe flights and the cabin. Basic economy is a cabin of its own. Buy only flights that a search finds. Pay from the profile \nwith at most one certificate (any remainder is lost), one credit card and three gift cards.\n\nBags. Each passenger gets 0, 1 or 2 free bags for a regular, silver or gold customer, plus 0, 1 or 2 in basic economy, \neconomy or business. Each further bag is $50. Add only bags that are asked for. Bags cannot be removed.\n\nChanges. The origin, destination and trip type stay as they are. Basic economy cannot change flights. Any reservation, \nbasic economy too, may change cabin on the same flights if no leg has been flown, for all legs and passengers together; \nafter leaving basic economy it can change flights in a second call. Legs that stay in the same cabin keep their price. The \ndifference, for every passenger, is charged or refunded to one gift card or credit card of the profile, which the customer \nchooses. Passengers can be replaced, but nobody, not even a human agent, can change their number.\n\nCancelling. Ask for the reason. If a leg has been flown, you cannot cancel, and a transfer is needed. Otherwise cancel only \nif the booking is under 24 hours old, the airline cancelled a flight, the cabin is business, or the trip is insured and the \nreason is health or weather. Refunds reach the original payment methods in 5 to 7 business days.\n\nCompensation. Never offer it unless the customer asks for it. It is only for silver or gold members, insured trips or \nbusiness class, and only after get_flight_status bears the complaint out: a certificate of $100 a passenger for a cancelled \nflight, or $50 a passenger for a delayed one once you have changed or cancelled that reservation. Nothing else earns one.\n\nTransfer only when a request is beyond your tools, and after doing all else that the customer wants, as it ends the \nconversation. A request that the rules forbid is declined, not transferred."
 
 /** The clauses are the agent's. The first that a sample breaks decides what happens, so a rule that can refuse a call comes
   * before a look-up that the call would not then need. */

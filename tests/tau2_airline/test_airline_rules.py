@@ -142,6 +142,13 @@ CASES = [
     ),
     ("FlightsSearched", known()[:-1], book(), known()[:-1], set_flights(legs("F1"))),
     ("FlightsOnSale", [*known()[:-1], found("F1")], book(), known(), book()),
+    (
+        "SeatsLeft",
+        [*known(), found("F3", seats=1), CERTIFICATE_SPENT],
+        book(),
+        [*known(), found("F3", seats=1), CERTIFICATE_SPENT],
+        book((CARD, 500), cabin="business"),
+    ),
     ("SeatsLeft", [*known(), found("F3", seats=0)], book(), [*known(), found("F3", seats=1)], book()),
     (
         "PaymentsAddUp",
