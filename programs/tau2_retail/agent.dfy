@@ -1747,9 +1747,13 @@ lemma OneWriteALine(history: seq<Event>, j: int)
   ensures WritesSinceSpeech(history, j) + |KnownAt(history, j).consent| == |LastGiven(history, j)|
   decreases j
 {
-  if j > 0 {
+  if j == 0 {
+    NothingAgreedAtFirst(history);
+  } else {
     OneWriteALine(history, j - 1);
+    assert AllowedAt(history, j - 1);
     WriteSpendsOneAt(history, j - 1);
+    UnspentAfter(history, j - 1);
   }
 }
 
@@ -1847,6 +1851,19 @@ lemma GivenAgrees(e: Event, consent: Consent, write: Entry)
 ghost function LinesLeft(before: int, e: Event): int
 {
   if e.action.Say? then |Given(e)| else if IsWrite(e.action) then before - 1 else before
+}
+
+lemma NothingAgreedAtFirst(history: seq<Event>)
+  ensures WritesSinceSpeech(history, 0) == 0 && |KnownAt(history, 0).consent| == 0 && |LastGiven(history, 0)| == 0
+{
+  assert history[..0] == [];
+}
+
+lemma UnspentAfter(history: seq<Event>, i: int)
+  requires 0 <= i < |history|
+  ensures |LastGiven(history, i + 1)| - WritesSinceSpeech(history, i + 1) == LinesLeft(|LastGiven(history, i)| - WritesSinceSpeech(history, i), history[i])
+{
+  assert LastGiven(history, i + 1) == (if history[i].action.Say? then Given(history[i]) else LastGiven(history, i));
 }
 
 lemma WriteSpendsOneAt(history: seq<Event>, i: int)

@@ -8,6 +8,7 @@ import pytest
 
 from severa.diagnose.audit import audit, quick_findings
 from severa.errors import DataError, UsageError
+from severa.lang.loader import general_files
 from severa.proof.gate import read_spec
 from severa.tasks.examples import read_examples
 from tests.audit.planted import audited, errors, only, write
@@ -162,7 +163,7 @@ def test_a_candidate_is_audited_with_the_spec_beside_it(tmp_path):
 
 
 def test_the_shipped_libraries_are_clean():
-    assert audit([ROOT / "contracts", ROOT / "fallbacks"]).diagnostics == ()
+    assert audit([ROOT / name for name in general_files()]).diagnostics == ()
 
 
 def quickly(path, examples=()):

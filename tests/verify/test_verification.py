@@ -13,9 +13,9 @@ def verdicts(*args, **options):
 
 
 def test_every_program_in_the_repository_is_proved():
-    done = severa.verify(ROOT / "programs")
+    done = severa.verify(ROOT, time_limit=120)
     assert done, str(done)
-    agents = [result for result in done.results if result.path.name == "agent.dfy"]
+    agents = [result for result in done.results if result.path.match("programs/*/agent.dfy")]
     assert len(agents) == len(list((ROOT / "programs").glob("*/spec.dfy"))) > 0
 
 

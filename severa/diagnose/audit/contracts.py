@@ -32,6 +32,12 @@ _OUTPUTS = 45
 _MOST_CASES = 24
 _MOST_DOUBTS = 12
 _MOST_UNANSWERED = 4
+_VACUITY_SHARE = 10
+"""On a large policy Z3 runs out of time for clause after clause, so all of them share this many searches' time."""
+
+
+def _vacuity(clause: t.Clause) -> str:
+    return f"whether any output breaks {quoted(clause.span)}"
 
 
 class Contract:
@@ -206,7 +212,10 @@ class Contract:
             unbroken = {i: holds for i, holds in unbroken.items() if holds(row) is not False}
             if not unbroken:
                 break
-        return [self.routine.ensures[i] for i in unbroken if self._always(self.routine.ensures[i])]
+        suspects = [self.routine.ensures[i] for i in unbroken]
+        asked = {clause: self._always(clause) for clause in self.bench.while_time(suspects, _VACUITY_SHARE)}
+        self.bench.undecided += [_vacuity(clause) for clause in suspects if clause not in asked]
+        return [clause for clause in suspects if asked.get(clause)]
 
     def _always(self, clause: t.Clause) -> bool:
         binders = (*self.routine.params, *self.routine.results)
@@ -221,7 +230,7 @@ class Contract:
     def _doubt_vacuity(self, clause: t.Clause, types: dict[str, Type]) -> None:
         row = self.bench.solve([*self.requires, negation(clause.condition)], types)
         if row is None or self.bench.test([clause.condition])(row):
-            self.bench.undecided.append(f"whether any output breaks {quoted(clause.span)}")
+            self.bench.undecided.append(_vacuity(clause))
 
     def constant(self) -> Row | None:
         """One output that certainly meets the `ensures` for every input."""
