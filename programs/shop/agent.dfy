@@ -834,24 +834,43 @@ lemma OnlyOwnOrders(history: seq<Event>, a: Action) returns (at: int)
 
 lemma ConsentComesFromSpeech(k: Known, e: Event, write: Entry)
   requires Covers(Learn(k, e).consent, write)
-  ensures e.action.Say? ==> e.outcome.Heard? && IsYes(e.outcome.text) && Line(write) in LinesOf(e.action.text)
-  ensures !e.action.Say? ==> Covers(k.consent, write)
+  ensures if e.action.Say? then AgreesTo(e, write) else Covers(k.consent, write)
 {
 }
 
-/** A write that is confirmed was read out the last time that the agent spoke, and the customer said yes. */
-lemma WritesWereAgreed(history: seq<Event>, a: Action) returns (at: int)
-  requires IsWrite(a) && Confirmed(Observed(history), a)
-  ensures 0 <= at < |history| && history[at].action.Say? && history[at].outcome.Heard?
-  ensures Line(Describe(a)) in LinesOf(history[at].action.text) && IsYes(history[at].outcome.text)
-  ensures forall i :: at < i < |history| ==> !history[i].action.Say?
+/** The agent read this write out, and the customer said yes. */
+ghost predicate AgreesTo(e: Event, write: Entry)
 {
-  at := |history| - 1;
-  var past, last := history[..at], history[at];
-  ConsentComesFromSpeech(Observed(past), last, Describe(a));
+  e.action.Say? && e.outcome.Heard? && Line(write) in LinesOf(e.action.text) && IsYes(e.outcome.text)
+}
+
+/** The place of the agent's last speech, or -1. */
+ghost function LastSpeech(history: seq<Event>): (at: int)
+  ensures -1 <= at < |history|
+{
+  if history == [] || history[|history| - 1].action.Say? then
+    |history| - 1
+  else
+    LastSpeech(history[..|history| - 1])
+}
+
+/** A write that is confirmed was read out the last time that the agent spoke, and the customer said yes. */
+lemma WritesWereAgreed(history: seq<Event>, a: Action)
+  requires IsWrite(a) && Confirmed(Observed(history), a)
+  ensures 0 <= LastSpeech(history) && AgreesTo(history[LastSpeech(history)], Describe(a))
+{
+  CoveredWasAgreed(history, Describe(a));
+}
+
+lemma CoveredWasAgreed(history: seq<Event>, write: Entry)
+  requires Covers(Observed(history).consent, write)
+  ensures 0 <= LastSpeech(history) && AgreesTo(history[LastSpeech(history)], write)
+{
+  var past, last := history[..|history| - 1], history[|history| - 1];
+  ConsentComesFromSpeech(Observed(past), last, write);
   if !last.action.Say? {
-    assert forall i :: 0 <= i < |past| ==> history[i] == past[i];
-    at := WritesWereAgreed(past, a);
+    CoveredWasAgreed(past, write);
+    assert history[LastSpeech(history)] == past[LastSpeech(past)];
   }
 }
 
