@@ -106,6 +106,13 @@ def test_with_one_sample_a_run_the_advantages_are_the_usual_ones():
     assert [lesson.advantage for lesson in group.lessons()] == pytest.approx(expected)
 
 
+def test_a_group_whose_runs_all_need_a_retry_has_something_to_teach():
+    retried, direct = ([Attempt("", row(), verdict) for verdict in own] for own in (["broke", "kept"], ["kept"]))
+    groups = [[retried, retried], [direct, direct], [retried, direct]]
+    found = [Group([Rollout(run) for run in runs], Reward(), None).varies_only_within_runs for runs in groups]
+    assert found == [True, False, False]
+
+
 @pytest.mark.parametrize("seed", range(200))
 def test_a_sample_that_breaks_the_contract_never_outranks_one_that_keeps_it(seed):
     chance = random.Random(seed)

@@ -164,24 +164,27 @@ class Course:
             for group, own in zip(groups, lengths, strict=True)
         ]
         moved = [place for place, group in enumerate(groups) if group.has_bonus]
-        chosen = select(rewards, recipe.filter, must_keep=moved, entropies=entropies, lengths=lengths)
+        hidden = [place for place, group in enumerate(groups) if group.varies_only_within_runs]
+        chosen = select(rewards, recipe.filter, must_keep=moved + hidden, entropies=entropies, lengths=lengths)
         self.measured |= self.signal.observe(rewards, chosen)
         self.measured |= {"reward": fmean(map(fmean, rewards)), "snr/kept": sorted(numbers[i] for i in chosen.kept)}
         if critiques:
             labels = [a.label for group in groups for run in group.rollouts for a in run.attempts]
             shares = {"good": labels.count(1) / len(labels), "bad": labels.count(-1) / len(labels)}
             self._note_figures("critiques", {**shares, "groups_with_bonus": len(moved)})
-        self._give_outlook(rewards)
+        self._give_outlook(rewards, bool(moved))
         return [groups[place].lessons(chosen.scales[place]) for place in sorted(chosen.kept)]
 
-    def _give_outlook(self, rewards: Sequence[list[float]]) -> None:
+    def _give_outlook(self, rewards: Sequence[list[float]], critiqued: bool) -> None:
         first = self.record.first_rewards
         if len(first) < _GROUPS_FOR_OUTLOOK:
             first += rewards
             if len(first) >= _GROUPS_FOR_OUTLOOK or self.record.step == self.recipe.all_steps:
                 found = outlook(first)
-                if found.verdict == "no signal" or self.recipe.filter.strategy != "off":
-                    (self.note if found.verdict in ("no signal", "unlikely") else self.progress)(str(found))
+                if found.verdict == "no signal":
+                    self.note(f"{found}{'. So far, only the critiques teach' * critiqued}")
+                elif self.recipe.filter.strategy != "off":
+                    (self.note if found.verdict == "unlikely" else self.progress)(str(found))
 
     def _watch_for_collapse(self, groups: Sequence[Group]) -> None:
         """Each site apart, since the form of a reply would give its site away and hide a collapse."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, variance
 from typing import Literal
 
 from severa.learn.grpo.settings import Reward
 from severa.learn.signals.critiques import CritiqueSettings, bonuses
+from severa.learn.signals.snr import ZERO
 from severa.models.rows import Row
 
 Verdict = Literal["kept", "replaced", "broke"]
@@ -87,6 +88,11 @@ class Group:
     @property
     def has_bonus(self) -> bool:
         return any(map(any, self.bonuses))
+
+    @property
+    def varies_only_within_runs(self) -> bool:
+        """As when every run needs a retry. The filter sees equal returns, and yet there is something to learn."""
+        return variance(self.returns) <= ZERO and any(len(set(own)) > 1 for own in self.rewards)
 
     def lessons(self, scale: float = 1.0) -> list[Lesson]:
         """With one sample a run, these are GRPO's usual advantages. Each run weighs the same in the mean and spread."""
