@@ -72,7 +72,8 @@ def _contract(figures: Figures) -> Rows:
     if figures["errors"]:
         yield "errors", f"{figures['errors']} runs returned nothing"
     if figures["guard_calls"]:
-        repairs = f", of which repairs {figures['repair_rate']:.1%}" * bool(figures["repair_rate"])
+        repaired = round(figures["repair_rate"] * figures["guard_calls"])
+        repairs = f" of {figures['guard_calls']} guard calls, counting {_count(repaired, 'repair')}" * bool(repaired)
         queued = figures["guard_calls"] - figures["asked"]
         others = f"; {queued} more took a queued proposal" * bool(queued)
         yield "first try", f"{_share(figures, 'first_try_rate')} of {figures['asked']} guard calls{others}"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from severa.errors import UsageError
 from severa.evaluate.episode_figures import episode_figures
 from severa.evaluate.episodes import Attempt, play_tasks
 from severa.evaluate.summary import episode_summary
@@ -53,7 +54,9 @@ def score_tasks(
     workers: int = 1,
     max_steps: int = MAX_STEPS,
 ) -> TaskScores:
-    """Needs at least one task. A `ModelError` stops it; any other error ends one episode, which scores 0."""
+    """A `ModelError` stops it; any other error in an episode ends only that, with a score of 0."""
+    if not tasks or trials < 1:
+        raise UsageError("there must be at least one task and one trial")
     played = play_tasks(
         machine, models, environment, tasks, trials=trials, customer=customer, workers=workers, max_steps=max_steps
     )

@@ -111,6 +111,17 @@ def test_bad_options(bundle, settings, message):
         evaluate(bundle, **settings)
 
 
+def test_no_tasks_give_no_score():
+    with pytest.raises(UsageError, match="at least one task"):
+        score_tasks(Machine(PROGRAM), {"Llm": Scripted()}, desk.Desk(), [])
+
+
+def test_repairs_are_reported_as_a_count_of_all_guard_calls(bundle):
+    done = evaluate(bundle)
+    done.figures["repair_rate"] = done.figures["fallback_rate"]
+    assert "of 11 guard calls, counting 1 repair" in str(done)
+
+
 def test_options_and_agents_that_do_not_go_together(bundle, refund_bundle):
     with pytest.raises(UsageError, match="`--trials` is for an agent with an environment"):
         evaluate_agent(refund_bundle, trials=2)

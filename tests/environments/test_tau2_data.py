@@ -57,6 +57,23 @@ def test_without_a_split_file_a_fifth_is_held_out_whatever_the_order(tmp_path, m
     assert "20 tasks are divided here: 12 train, 4 validation, 4 test" in Tau2("retail").notes[-1]
 
 
+def test_a_file_of_tasks_is_played_whole_on_the_database_beside_it_or_the_usual_one(tmp_path, monkeypatch):
+    beside = write(tmp_path / "retail") / "tasks.json"
+    assert len(Tau2("retail", beside).tasks("test")) == 20
+    (alone := tmp_path / "mine.json").write_text(json.dumps([task("a"), task("b")]))
+    with pytest.raises(DataError, match=files.DATABASE):
+        Tau2("retail", alone)
+    monkeypatch.setenv(files.VARIABLE, str(tmp_path))
+    assert ids(Tau2("retail", alone)) == {"train": set(), "validation": set(), "test": {"a", "b"}}
+
+
+@pytest.mark.parametrize("question", ["Would you like me to proceed?", 'Please reply with "yes" to cancel it.'])
+def test_the_scripted_customer_confirms_a_model_s_own_summary(tmp_path, question):
+    retail = Tau2("retail", write(tmp_path))
+    customer = retail.start(retail.tasks("test")[0]).customer()
+    assert [customer.reply(said) for said in ("", question)] == ["I want my money back.", "Yes."]
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [

@@ -8,7 +8,11 @@ from collections.abc import Callable
 from severa.tasks.environments.tau2.files import Instructions, Scenario
 
 _PATIENCE = 3
-_ASKS_CONSENT = re.compile(r"\(yes/no\)|\b(do you (confirm|agree)|(shall|should|may) I (proceed|go ahead))", re.I)
+_ASKS_CONSENT = re.compile(
+    r"\(yes/no\)|\bdo you (confirm|agree)|\b(reply|answer|type|say|confirm)( with)?\W+yes\b"
+    r"|\b((shall|should|may|can) I|(like|want) (me )?to) (proceed|go ahead)",
+    re.I,
+)
 _ASKS_IDENTITY = re.compile(r"\b(e-?mail|zip|user[ _]?id|your (full )?name|identity|authenticat|verify you)", re.I)
 _ASKS_REASON = re.compile(r"\b(reason|why)\b", re.I)
 _AS_OBJECT = r"\b(to|for|with|from|of|gives?|tells?|asks?|offers?|helps?|charges?|refunds?|lets?) you\b"

@@ -85,7 +85,8 @@ def _fault(root: Path) -> str:
         try:
             if hashlib.sha256((root / domain / files.DATABASE).read_bytes()).hexdigest() != expected.database:
                 return f"{domain}/{files.DATABASE} has the wrong checksum"
-            tasks, split = files.read_tasks(root / domain), files.read(root / domain / files.SPLIT, files.OfficialSplit)
+            tasks = files.read_tasks(root / domain / files.TASKS)
+            split = files.read(root / domain / files.SPLIT, files.OfficialSplit)
         except (OSError, DataError):
             return f"a file of {domain} cannot be read"
         if train_checksum({id: task for id, task in tasks.items() if id in split.train}) != expected.train_tasks:

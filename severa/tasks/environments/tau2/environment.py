@@ -48,21 +48,24 @@ class Tau2World:
 
 class Tau2:
     def __init__(self, domain: str, data: Path | None = None) -> None:
-        folder = files.domain_folder(domain, data)
-        self.name, self._tools = f"tau2:{domain}", TOOLS[domain]
-        self.tables, self._entries = files.read_tables(folder, self._tools), files.read_tasks(folder)
+        folder, own = files.locate(domain, data)
+        self.name, self._tools, self._file = f"tau2:{domain}", TOOLS[domain], own or folder / files.TASKS
+        self.tables, self._entries = files.read_tables(folder, self._tools), files.read_tasks(self._file)
         self._targets: dict[str, dict[tuple[str, str], str]] = {}
         tasks = [self._task(entry) for entry in self._entries.values()]
-        official = files.read(folder / files.SPLIT, files.OfficialSplit) if (folder / files.SPLIT).exists() else None
-        self._splits = _split(tasks, set(official.test if official else ()))
+        test = self._entries.keys() & (self._entries if own else files.read_test_ids(folder))
+        self._splits = _split(tasks, test)
         self.notes = [
             "the reward is the final database times the facts that had to be said, with no LLM judge, "
             "so this is not a leaderboard score"
         ]
-        if not (official and self._entries.keys() & official.test):
+        if own:
+            self.notes.append(f"every task of {own.name} counts as a test, whether or not training has seen it")
+        elif not test:
             sizes = ", ".join(f"{len(chosen)} {split}" for split, chosen in self._splits.items())
             self.notes.append(
-                f"the data names none of τ²'s own test tasks, so its {len(tasks)} tasks are divided here: {sizes}"
+                f"the data names none of τ²'s own test tasks, so its {len(tasks)} tasks are divided here: {sizes}; "
+                "`--split all` plays them all"
             )
 
     def tasks(self, split: Split) -> Sequence[Task]:
@@ -76,7 +79,7 @@ class Tau2:
         reference = tuple(Call(action.name, json.dumps(action.arguments)) for action in actions)
         for call in reference:
             if call.name not in tools:
-                raise DataError(f"task {entry.id} in {files.TASKS} calls {quote(call.name)}, no tool of `{self.name}`")
+                raise DataError(f"task {entry.id} in {self._file} calls {quote(call.name)}, no tool of `{self.name}`")
             tools(call)
         self._targets[entry.id] = tools.db.changes()
         return Task(entry.id, scenario_text(entry.user_scenario), bool(self._targets[entry.id]), reference)

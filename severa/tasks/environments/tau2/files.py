@@ -69,14 +69,21 @@ def fetched_folder() -> Path:
     return cache_folder() / "tau2" / COMMIT
 
 
-def domain_folder(domain: str, data: Path | None) -> Path:
+def locate(domain: str, data: Path | None) -> tuple[Path, Path | None]:
+    """The folder of the database, and the file of tasks if `data` is one. That need not lie beside a database."""
+    if data and os.path.isfile(data := data.expanduser()):  # noqa: PTH113 (it never raises)
+        return _domain_folder(domain, data.parent if data.with_name(DATABASE).exists() else None), data
+    return _domain_folder(domain, data), None
+
+
+def _domain_folder(domain: str, data: Path | None) -> Path:
     """In `data`, or else where the variable points, or else in the cache. Any level of the repository will do."""
     named = data or os.environ.get(VARIABLE)
     root, parts = Path(named).expanduser() if named else fetched_folder(), [*DOMAINS_FOLDER.split("/"), domain]
     for depth in range(len(parts) + 1):
         if os.path.isfile((folder := root.joinpath(*parts[depth:])) / DATABASE):  # noqa: PTH113 (it never raises)
             return folder
-    where = f"{root} has no {domain}/{DATABASE}" if named else f"the data of `tau2:{domain}` has not been fetched"
+    where = f"{root} has no {domain}/{DATABASE}" if named else f"the {DATABASE} of `tau2:{domain}` has not been fetched"
     raise DataError(f"{where}\n  help: {_HELP}")
 
 
@@ -90,12 +97,16 @@ def read_tables(folder: Path, tools: type[Tools]) -> Tables:
     return tables
 
 
-def read_tasks(folder: Path) -> Mapping[str, TaskEntry]:
-    entries = read(folder / TASKS, list[TaskEntry])
+def read_tasks(path: Path) -> Mapping[str, TaskEntry]:
+    entries = read(path, list[TaskEntry])
     tasks = {entry.id: entry for entry in entries}
     if not tasks or len(tasks) < len(entries):
-        raise DataError(f"{folder / TASKS} must hold at least one task, and each id once")
+        raise DataError(f"{path} must hold at least one task, and each id once")
     return tasks
+
+
+def read_test_ids(folder: Path) -> list[str]:
+    return read(folder / SPLIT, OfficialSplit).test if (folder / SPLIT).exists() else []
 
 
 def read(path: Path, shape: type[Shape]) -> Shape:
