@@ -28,8 +28,8 @@ const Instructions :=
   + "payment method takes the price difference; a gift card must cover it.\n\n"
   + "Say only what the customer or the tools told you, with no opinions or recommendations. Answer every question, "
   + "with exact amounts; use calculate for sums. In a turn, either speak or call tools. If a request is against "
-  + "these rules, say why and offer what is possible. Call transfer_to_human_agents only if the request cannot be "
-  + "handled with your tools, and after doing all that can be: it ends your part."
+  + "these rules, say why and offer what is possible. Keep transfer_to_human_agents for what none of your "
+  + "tools can do, and do all that they can first: it ends your part."
 
 /** The model's calls, if the first keeps every rule. The first clause that fails decides between a retry and a repair. */
 method {:guard} {:samples 3} Propose(history: seq<Event>) returns (calls: seq<Action>)
