@@ -73,7 +73,7 @@ def _shares(calls: Calls, **tests: Callable[[GuardCall], bool]) -> dict[str, Any
 
 
 def _rates(calls: Calls) -> dict[str, Any]:
-    asked = _asked(calls)
+    asked = asked_calls(calls)
     tries = [call for own in asked for call in own]
     first = _shares(asked, first_try_rate=lambda call: call.first_try)
     rest = _shares(calls, fallback_rate=lambda call: call.fell_back, repair_rate=lambda call: call.repaired)
@@ -85,7 +85,7 @@ def _rates(calls: Calls) -> dict[str, Any]:
     return {**counts, **_joined(first, rest), "first_try_rate": Trace(tries).first_try_rate}
 
 
-def _asked(calls: Calls) -> Calls:
+def asked_calls(calls: Calls) -> Calls:
     """The calls in which the model was asked, with its samples alone. A queued one was proposed at an earlier step."""
     fresh = [[replace(c, samples=[sample for sample in c.samples if not sample.queued]) for c in own] for own in calls]
     return [[call for call in own if call.samples] for own in fresh]
@@ -98,7 +98,7 @@ def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 def _guard(site: str, calls: Calls) -> dict[str, Any]:
     rejected = [sample for own in calls for call in own for sample in call.samples if not sample.accepted]
     reasons = {sample.clause: sample.reason for sample in reversed(rejected)}
-    asked = _asked(calls)
+    asked = asked_calls(calls)
     clauses = [
         {"clause": clause, "reason": reasons[clause], "rejections": count, **_clause(clause, calls, asked)}
         for clause, count in Counter(sample.clause for sample in rejected).most_common()

@@ -49,7 +49,7 @@ class Rollout:
     credit: float = 0.0
     stakes: Stakes | None = None
     counts: Mapping[str, int] = field(default_factory=dict)
-    """Of its guard `calls`, and their `first_tries`, `conforming` and `fallbacks`; its `violations` and `errors`."""
+    """Of its guard `calls` (`asked`, `first_tries`, `conforming`, `fallbacks`), `violations` and `errors`."""
     measures: Mapping[str, float] = field(default_factory=dict)
     trouble: str = ""
     """Why it ended early, or why its model could not be asked."""

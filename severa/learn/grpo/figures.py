@@ -18,7 +18,7 @@ def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
     found = {
         "runs": len(rollouts),
         "score": fmean(rollout.score for rollout in rollouts),
-        "first_try_rate": counts["first_tries"] / counts["calls"] if counts["calls"] else 1.0,
+        "first_try_rate": counts["first_tries"] / counts["asked"] if counts["asked"] else 1.0,
         "conformance_rate": counts["conforming"] / counts["calls"] if counts["calls"] else 1.0,
         "fallback_rate": counts["fallbacks"] / max(counts["calls"], 1),
         "violations": counts["violations"],

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from severa.agents.agent import Agent
+from severa.evaluate.figures import asked_calls
 from severa.evaluate.trials import choose_workers
 from severa.learn.grpo.credit import Attempt, Rollout, Verdict
 from severa.learn.grpo.lockstep import in_lockstep
@@ -79,9 +80,11 @@ class Runner:
 
     def _rollout(self, outcome: Outcome, stand_in: _Sampler | Demonstration) -> Rollout:
         calls, put_off = [move.call for move in outcome.moves], self.work.conversational
+        [asked] = asked_calls([calls])
         counts = {
             "calls": len(calls),
-            "first_tries": sum(call.first_try for call in calls),
+            "asked": len(asked),
+            "first_tries": sum(call.first_try for call in asked),
             "conforming": sum(
                 call.first_try or (put_off and call.repaired and len(call.samples) == 1) for call in calls
             ),
