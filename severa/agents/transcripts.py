@@ -105,7 +105,7 @@ class _Reader:
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise ValueError("a message must be an object with a `role`")
         message = {
-            _SPELLINGS.get(str(key).lower().replace("_", ""), key): part
+            _SPELLINGS.get(str(key).lower().replace("_", ""), str(key)): part
             for key, part in message.items()
             if part is not None
         }

@@ -12,13 +12,16 @@ import click
 
 from severa.cli import options
 from severa.cli.console import console, write_lines
+from severa.cli.fetch import fetch
 from severa.cli.options import PATH, model_sources, read_input
+from severa.cli.replay import replay
+from severa.cli.serve import serve
 from severa.cli.starters import TEMPLATES, start
+from severa.cli.train import train
 from severa.errors import SeveraError
 from severa.version import __version__
 
 _REPORTS = ("github", "sarif", "junit")
-_ELSEWHERE = ("replay", "serve", "train", "fetch", "prune")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
@@ -201,6 +204,5 @@ def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **setti
         sys.exit(done.exit_status)
 
 
-for _name in _ELSEWHERE:
-    if Path(__file__).with_name(f"{_name}.py").exists():
-        main.add_command(getattr(import_module(f"severa.cli.{_name}"), _name))
+for _command in (replay, serve, train, fetch):
+    main.add_command(_command)
