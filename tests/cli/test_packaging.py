@@ -20,7 +20,7 @@ def run(*command, **options):
 @pytest.mark.parametrize(("source", "template"), [("wheel", "formula"), ("git", "decision")])
 def test_init_then_synthesize(tmp_path, source, template):
     copy, site, work = tmp_path / "copy", tmp_path / "site", tmp_path / "work"
-    for folder in ("severa", "contracts", "fallbacks"):
+    for folder in ("severa", "contracts", "fallbacks", "trainers"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / file, copy)
