@@ -108,3 +108,12 @@ def test_a_bundle_of_format_1_opens_and_runs():
     agent = severa.load(ROOT / "tests" / "agents" / "format_1")
     assert 2.1 < agent(x=4) < 2.3
     assert [item.name for item in agent.trusted] == ["Sqrt", "Pow", "SqrtIsPow", "PowInExponent"]
+
+
+def test_a_bundle_of_format_2_opens_and_runs_with_its_adapter(monkeypatch):
+    monkeypatch.setenv("SEVERA_REPLY_TOKENS", "12")
+    pytest.importorskip("peft", reason="adapters need `tools/install --train`")
+    agent = severa.load(ROOT / "tests" / "agents" / "format_2")
+    run = agent.run(question="Ann has k pens and loses n. How many now?")
+    assert (list(agent.bundle.adapters), run.trace.notes) == (["Solve"], [])
+    assert run.output.startswith("<<") and run.trace.usage.output_tokens > 0
