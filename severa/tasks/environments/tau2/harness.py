@@ -10,7 +10,7 @@ from typing import Any
 from severa.agents.agent import Agent
 from severa.agents.conversation import Conversation
 from severa.agents.transcripts import read_messages
-from severa.errors import InputError, UsageError
+from severa.errors import ContractError, InputError, UsageError
 from severa.runtime.boundary import Mismatch
 from severa.tasks.environments.draws import redrawn
 
@@ -53,13 +53,24 @@ def agent_class(agent: Agent) -> type:
                 [result] = getattr(message, "tool_messages", [message])
                 state.receive(result.content or "", error=result.error)
             if isinstance(move := state.step().move, str):
-                return messages.AssistantMessage(role="assistant", content=move if move.strip() else _SILENCE), state
+                return messages.AssistantMessage(role="assistant", content=sendable(state, move)), state
             call = messages.ToolCall(
                 id=f"call_{len(state.history)}", name=move.name, arguments=json.loads(move.arguments)
             )
             return messages.AssistantMessage(role="assistant", tool_calls=[call]), state
 
     return SeveraAgent
+
+
+def sendable(conversation: Conversation, said: str) -> str:
+    """The words for the harness. Those that stand in for silence are not the agent's, so they too are checked."""
+    if said.strip():
+        return said
+    if broken := conversation.broken(_SILENCE, undecided=True):
+        message = f"the agent said nothing, which the harness refuses, and `{_SILENCE}` in its place breaks {broken[0]}"
+        raise ContractError(message, broken[0].id)
+    conversation.pending = conversation.dialogue.read(_SILENCE)
+    return _SILENCE
 
 
 def _resume(conversation: Conversation, messages: Sequence[object]) -> None:
