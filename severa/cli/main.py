@@ -12,6 +12,7 @@ import click
 
 from severa.cli import options
 from severa.cli.console import console, write_lines
+from severa.cli.evaluate import evaluate
 from severa.cli.fetch import fetch
 from severa.cli.options import PATH, model_sources, read_input
 from severa.cli.replay import replay
@@ -166,43 +167,5 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
         out.write_json(loaded.readable(inputs, done))
 
 
-@main.command("eval")
-@click.argument("path", type=PATH, metavar="AGENT")
-@click.option("--data", type=PATH, show_default="the spec's test rows", help="Examples, or an environment's folder.")
-@options.models
-@click.option("--environment", metavar="NAME", help="Play its tasks, in place of what the spec names.")
-@click.option("--customer", metavar="MODEL", show_default="scripted", help="Who plays the environment's customer.")
-@click.option("--split", metavar="NAMES", show_default="test", help="train, validation, test or all; or several.")
-@click.option("--tasks", metavar="ID,...", help="Play only these tasks.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Play only the first N tasks.")
-@click.option("--trials", type=click.IntRange(1, 1000), metavar="K", help="Episodes of each task, for pass^k.")
-@click.option("--max-steps", type=click.IntRange(1), metavar="N", show_default="100", help="For each episode.")
-@click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
-@options.workers
-@options.seed
-@options.max_calls
-@options.max_tokens
-@options.cache
-@click.option(
-    "--trace",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write every run here, as JSON Lines.",
-)
-@options.as_json
-def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
-    """Measure an agent on examples or in an environment: score, violations, rates, tokens and time."""
-    with console(as_json) as out:
-        from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
-
-        done = evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
-        if trace:
-            write_lines(trace, done.rows())
-        out.result(done, done.to_json())
-        if done.figures["stopped"] == INTERRUPTED:
-            raise KeyboardInterrupt
-        sys.exit(done.exit_status)
-
-
-for _command in (replay, serve, train, fetch):
+for _command in (evaluate, replay, serve, train, fetch):
     main.add_command(_command)

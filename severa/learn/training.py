@@ -10,14 +10,13 @@ from typing import Any
 from severa.agents.agent import Agent, open_bundle
 from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, is_bundle, read_history, write_bundle
 from severa.errors import DataError, UsageError
-from severa.learn.grpo.sites import chosen_sites, plan_sites
-from severa.learn.grpo.work import Episodes, Examples, Work
+from severa.learn.grpo.sites import chosen_sites
+from severa.learn.grpo.start import tune_adapters
 from severa.learn.grpo.workspace import METRICS
+from severa.learn.job import Job
 from severa.learn.recipes import Recipe, read_recipe
 from severa.learn.tuned import Training, Tuned
-from severa.models.cache import ReplyCache
-from severa.models.local import require_installed
-from severa.models.registry import ModelOptions, ModelSource, open_chat, open_models
+from severa.models.registry import ModelOptions, ModelSource
 from severa.proof.gate import Verdict
 from severa.proof.report import Outcome
 from severa.runtime.machine import Machine
@@ -84,39 +83,13 @@ def tune(
     progress: Progress = lambda message: None,
 ) -> Tuned:
     """Tune the agent's `hf:` model, and write no bundle. The adapters of the result lie in the folder `workspace`."""
-    plan, options = plan_sites(agent, recipe.lora), ModelOptions(seed, cache=ReplyCache())
-    work = _work(agent, recipe, material, options)
-    teacher = recipe.warm_start.teacher if recipe.warm_start.steps else ""
-    teachers = dict.fromkeys(plan.methods.values(), teacher) if teacher else {}
-    opened = open_models(agent.program, teachers, agent.folder, options)
-    require_installed("training", "trl", "peft", "accelerate", "datasets")
-    progress("loading the model")
-    from severa.learn.grpo.tuning import Tuning
-
-    return Tuning(agent, work, plan, recipe, opened, seed).run(workspace, restart, progress)
+    return tune_adapters(Job(agent, material, workspace, seed, restart, progress), recipe)
 
 
 def recipe_models(machine: Machine, recipe: Recipe) -> dict[str, str]:
     """The recipe's model, for the model methods that it tunes."""
     methods = chosen_sites(machine, recipe.lora).values()
     return dict.fromkeys(methods, recipe.model) if recipe.model else {}
-
-
-def _work(agent: Agent, recipe: Recipe, material: Split | Environment, options: ModelOptions) -> Work:
-    if isinstance(material, Split):
-        if not (material.train and material.validation):
-            raise DataError("there are too few examples to train on some and to validate on others")
-        return Examples(agent, material)
-    agent.conversation()  # refuses an agent that holds none
-    settings = recipe.rollouts
-    customer = open_chat(settings.customer, agent.folder, options) if settings.customer else None
-    work = Episodes(agent, material, settings.max_steps, settings.write_share, customer)
-    for part in ("train", "validation"):
-        if not work.parts[part]:
-            raise UsageError(f"`{material.name}` has no tasks in its {part} split, and training needs some")
-    if customer and not all(task.scenario for tasks in work.parts.values() for task in tasks):
-        raise UsageError(f"`{material.name}` has tasks with no scenario to play\n  help: unset `rollouts.customer`")
-    return work
 
 
 def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:

@@ -1,0 +1,47 @@
+"""Checks a GRPO job before anything heavy is loaded, and then runs it."""
+
+from __future__ import annotations
+
+from severa.agents.agent import Agent
+from severa.errors import DataError, UsageError
+from severa.learn.grpo.settings import GrpoRecipe
+from severa.learn.grpo.sites import plan_sites
+from severa.learn.grpo.work import Episodes, Examples, Work
+from severa.learn.job import Job
+from severa.learn.tuned import Tuned
+from severa.models.cache import ReplyCache
+from severa.models.local import require_installed
+from severa.models.registry import ModelOptions, open_chat, open_models
+from severa.tasks.environments.interface import Environment
+from severa.tasks.examples import Split
+
+
+def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
+    agent = job.agent
+    plan, options = plan_sites(agent, recipe.lora), ModelOptions(job.seed, cache=ReplyCache())
+    work = _work(agent, recipe, job.material, options)
+    teacher = recipe.warm_start.teacher if recipe.warm_start.steps else ""
+    teachers = dict.fromkeys(plan.methods.values(), teacher) if teacher else {}
+    opened = open_models(agent.program, teachers, agent.folder, options)
+    require_installed("training", "trl", "peft", "accelerate", "datasets")
+    job.progress("loading the model")
+    from severa.learn.grpo.tuning import Tuning
+
+    return Tuning(agent, work, plan, recipe, opened, job.seed).run(job.workspace, job.restart, job.progress)
+
+
+def _work(agent: Agent, recipe: GrpoRecipe, material: Split | Environment, options: ModelOptions) -> Work:
+    if isinstance(material, Split):
+        if not (material.train and material.validation):
+            raise DataError("there are too few examples to train on some and to validate on others")
+        return Examples(agent, material)
+    agent.conversation()  # refuses an agent that holds none
+    settings = recipe.rollouts
+    customer = open_chat(settings.customer, agent.folder, options) if settings.customer else None
+    work = Episodes(agent, material, settings.max_steps, settings.write_share, customer)
+    for part in ("train", "validation"):
+        if not work.parts[part]:
+            raise UsageError(f"`{material.name}` has no tasks in its {part} split, and training needs some")
+    if customer and not all(task.scenario for tasks in work.parts.values() for task in tasks):
+        raise UsageError(f"`{material.name}` has tasks with no scenario to play\n  help: unset `rollouts.customer`")
+    return work

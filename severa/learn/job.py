@@ -1,0 +1,22 @@
+"""What every method of training is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from severa.agents.agent import Agent
+from severa.tasks.environments.interface import Environment
+from severa.tasks.examples import Split
+
+
+@dataclass(frozen=True)
+class Job:
+    agent: Agent
+    material: Split | Environment
+    workspace: Path
+    """Holds the checkpoints and the metrics. The same job resumes from there, unless it is to `restart`."""
+    seed: int
+    restart: bool
+    progress: Callable[[str], None]
