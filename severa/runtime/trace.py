@@ -16,9 +16,15 @@ class Usage:
 
     input_tokens: int = 0
     output_tokens: int = 0
+    reasoning_tokens: int = 0
+    """The part of `output_tokens` that the model spent on reasoning before it answered."""
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
 
 
 NO_USAGE = Usage()
@@ -39,6 +45,8 @@ class Sample:
     usage: Usage = NO_USAGE
     queued: bool = False
     """Whether the model proposed it at an earlier step of the conversation, and was not asked now."""
+    reasoning: str = ""
+    """What the model thought before it answered. No contract sees it."""
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "value": to_json(self.value), "usage": dict(vars(self.usage))}
