@@ -50,6 +50,8 @@ class Reply:
     later: tuple[object, ...] = ()
     """Further actions that were proposed with this one. A conversation offers them at its next steps."""
     queued: bool = False
+    reasoning: str = ""
+    """What the model thought before it answered. It goes into the trace, and nowhere else."""
 
 
 class Model(Protocol):
@@ -97,7 +99,8 @@ class Guard:
             if results is not None:
                 seen, value = results, encode_results(self.boundary, results, self.model)
                 clause, reason, call.repaired = self._objection(state, depth, (*params, *results))
-            call.samples.append(Sample(value, not clause, clause, reason, reply.text, reply.usage, reply.queued))
+            said = reply.text, reply.usage, reply.queued, reply.reasoning
+            call.samples.append(Sample(value, not clause, clause, reason, *said))
             if not clause:
                 call.output = value
                 return seen

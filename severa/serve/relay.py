@@ -48,7 +48,7 @@ class Offer:
             if objection := self._objection(action):
                 if position:
                     return replace(reply, value=actions[:position], later=())
-                return Reply(None, reply.text, reply.usage, objection, malformed=True)
+                return Reply(None, reply.text, reply.usage, objection, malformed=True, reasoning=reply.reasoning)
         return reply
 
     def _objection(self, action: object) -> str:
