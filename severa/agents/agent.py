@@ -30,8 +30,8 @@ class Agent:
 
     def __init__(self, bundle: Bundle, folder: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> None:
         self.program, self.manifest, self.weights, self.folder = bundle.program, bundle.manifest, bundle.weights, folder
-        self.meter = options.meter
-        """The calls and tokens that its language models have used."""
+        self.options, self.meter = options, options.meter
+        """The `meter` counts the calls and tokens that its language models have used."""
         self.machine = Machine(self.program, folder)
         self.name = self.machine.method().name
         recorded = {name: source for name, source in self.manifest.get("models", {}).items() if isinstance(source, str)}

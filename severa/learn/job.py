@@ -20,3 +20,5 @@ class Job:
     seed: int
     restart: bool
     progress: Callable[[str], None]
+    ray: str | None = None
+    """The address of a Ray cluster, for `open_pool`."""

@@ -41,6 +41,7 @@ def train(
     overrides: Sequence[str] = (),
     seed: int = 0,
     restart: bool = False,
+    ray: str | None = None,
     progress: Progress = lambda message: None,
 ) -> Training:
     """Tune a bundle, or a `.dfy` program, as the recipe says, and write the best checkpoint to the folder `out`.
@@ -65,7 +66,7 @@ def train(
     else:
         material = _examples(loaded, Path(data) if data else None, progress)
     workspace = destination.parent / f"{destination.name}.training"
-    tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, progress=progress)
+    tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, ray=ray, progress=progress)
     if tuned.leads:
         history["training"] = [*history.get("training", ()), {**tuned.history(), "environment": name}]
         _write(destination, loaded, tuned, history, material.test if isinstance(material, Split) else [], name)
@@ -80,10 +81,16 @@ def tune(
     *,
     seed: int = 0,
     restart: bool = False,
+    ray: str | None = None,
     progress: Progress = lambda message: None,
 ) -> Tuned:
     """Tune the agent's `hf:` model, and write no bundle. The adapters of the result lie in the folder `workspace`."""
-    return tune_adapters(Job(agent, material, workspace, seed, restart, progress), recipe)
+    if ray is not None:
+        raise UsageError(
+            "`--ray` is for the recipes that learn prompts, and this one tunes weights\n"
+            "  help: spread it over several devices or machines with `accelerate launch -m severa train ...`"
+        )
+    return tune_adapters(Job(agent, material, workspace, seed, restart, progress, ray), recipe)
 
 
 def recipe_models(machine: Machine, recipe: Recipe) -> dict[str, str]:

@@ -23,10 +23,10 @@ def companions(program: Program, folder: Path, test: Sequence[Example], sources:
     modules = {routine.setting("extern") or "" for routine in program.routines.values()}
     names = [*sources, environment_name(program) or ""]
     modules |= {name.split(":")[1] for name in names if name.startswith("python:")}
-    return files | _own_modules([folder, Path.cwd()], modules)
+    return files | own_modules([folder, Path.cwd()], modules)
 
 
-def _own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
+def own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
     """The source of each module that lies in one of the folders, and of those there that it imports."""
     files: dict[str, bytes] = {}
     pending, seen = list(modules), {"", "severa"}
