@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from severa.agents.conversation import Conversation
@@ -65,19 +66,31 @@ def play_tasks(
     max_steps: int = MAX_STEPS,
 ) -> Iterator[tuple[int, Attempt]]:
     """Yields each attempt with its position as it ends. With no `customer` model, the scripted one speaks."""
+    attempt = partial(attempt_task, machine, models, environment, customer, max_steps)
+    return concurrently(attempt, repeated(tasks, trials), workers)
 
-    def attempt(job: tuple[Task, int]) -> Attempt:
-        task, trial = job
-        episode = play(
-            Conversation(machine, redrawn(models, trial)),
-            environment.start(task),
-            ModelCustomer(customer, task.scenario, trial) if customer else None,
-            max_steps=max_steps,
-            audit=isinstance(machine, UnguardedMachine),
-        )
-        return Attempt(task, trial, episode, float(environment.start(task).score([])))
 
-    return concurrently(attempt, [(task, trial) for task in tasks for trial in range(trials)], workers)
+def repeated(tasks: Sequence[Task], trials: int) -> list[tuple[Task, int]]:
+    return [(task, trial) for task in tasks for trial in range(trials)]
+
+
+def attempt_task(
+    machine: Machine,
+    models: Mapping[str, Model],
+    environment: Environment,
+    customer: Chat | None,
+    max_steps: int,
+    job: tuple[Task, int],
+) -> Attempt:
+    task, trial = job
+    episode = play(
+        Conversation(machine, redrawn(models, trial)),
+        environment.start(task),
+        ModelCustomer(customer, task.scenario, trial) if customer else None,
+        max_steps=max_steps,
+        audit=isinstance(machine, UnguardedMachine),
+    )
+    return Attempt(task, trial, episode, float(environment.start(task).score([])))
 
 
 def _without_history(call: GuardCall) -> dict[str, Any]:

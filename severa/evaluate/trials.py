@@ -56,7 +56,7 @@ def run_trials(
 
     If a run may compute for only `seconds`, so does a `LimitError`: the other runs would take as long to fail.
     """
-    return concurrently(partial(_trial, machine, models, seconds), examples, workers)
+    return concurrently(partial(run_trial, machine, models, seconds), examples, workers)
 
 
 def losses(machine: Machine, loss: Loss, trials: Sequence[Trial]) -> list[float]:
@@ -69,7 +69,7 @@ def losses(machine: Machine, loss: Loss, trials: Sequence[Trial]) -> list[float]
     return [1.0 if loss.counts_mistakes and t.outputs is None else value for t, value in zip(trials, each, strict=True)]
 
 
-def _trial(machine: Machine, models: Mapping[str, Model], limit: float, example: Example) -> Trial:
+def run_trial(machine: Machine, models: Mapping[str, Model], limit: float, example: Example) -> Trial:
     started = time.perf_counter()
     try:
         run = machine.run(example.inputs, models, seconds=limit)
