@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from severa.evaluate.episode_figures import episode_figures
+from severa.evaluate.episodes import Attempt
 from severa.evaluate.task_scores import score_tasks
 from severa.evaluate.trials import Trial, losses, run_trials
 from severa.runtime.guards import Model
@@ -49,11 +51,14 @@ def measure_tasks(
     machine: Machine, models: Mapping[str, Model], environment: Environment, tasks: Sequence[Task], workers: int = 1
 ) -> Scores:
     """One episode for each task, with the scripted customer. Its loss is what its score lacks of 1."""
-    played = score_tasks(machine, models, environment, tasks, workers=workers)
-    each = [1 - attempt.episode.score for attempt in played.attempts]
-    counts = [played.figures[name] for name in ("violations", "errors", "first_try_rate", "fallback_rate")]
-    violations, errors, first_try, fallback = counts
-    return Scores(len(each), "task", 1 - played.score, played.score, violations, errors, first_try, fallback, each, ())
+    return attempt_scores(score_tasks(machine, models, environment, tasks, workers=workers).attempts)
+
+
+def attempt_scores(attempts: Sequence[Attempt]) -> Scores:
+    figures, each = episode_figures(attempts), [1 - attempt.episode.score for attempt in attempts]
+    counts = [figures[name] for name in ("score", "violations", "errors", "first_try_rate", "fallback_rate")]
+    score, violations, errors, first_try, fallback = counts
+    return Scores(len(each), "task", 1 - score, score, violations, errors, first_try, fallback, each, ())
 
 
 def measure(
@@ -61,6 +66,10 @@ def measure(
 ) -> Scores:
     """Needs at least one example. Raises `LimitError` if a run computes for too long."""
     trials = [trial for _, trial in sorted(run_trials(machine, models, examples, workers, _SECONDS_A_RUN))]
+    return trial_scores(machine, loss, trials)
+
+
+def trial_scores(machine: Machine, loss: Loss, trials: Sequence[Trial]) -> Scores:
     each, trace = losses(machine, loss, trials), Trace([call for trial in trials for call in trial.trace.calls])
     total = math.fsum(each) / len(each)
     violations = sum(bool(trial.breaches) for trial in trials)
