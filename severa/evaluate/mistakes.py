@@ -1,0 +1,142 @@
+"""The first error of a finished run: of an example's trial, or of an attempt at a task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from severa.agents.transcripts import read_messages
+from severa.evaluate.episodes import Attempt
+from severa.evaluate.trials import Trial
+from severa.oversight.first_error.findings import FirstError, earliest, one_line, rank
+from severa.oversight.first_error.judges import Judge, open_judge, with_judge
+from severa.oversight.first_error.runs import Run, Step, conversation_run
+from severa.oversight.first_error.writes import NotReplayable, wrong_writes
+from severa.runtime.public import dumps, to_json
+from severa.runtime.trace import FAILED, MALFORMED, GuardCall
+from severa.tasks.environments.interface import Environment
+
+__all__ = ["FirstError", "Judge", "first_error", "open_judge", "rank"]
+
+_LONGEST_VALUE = 200
+_ENDINGS = {"max_steps": "it reached the limit on steps", "tool_errors": "it reached the limit on tool errors"}
+
+
+def first_error(
+    run: Trial | Attempt,
+    *,
+    failed: bool | None = None,
+    environment: Environment | None = None,
+    judge: Judge | None = None,
+) -> FirstError | None:
+    """None if nothing wrong was found. It needs only the record, which may come from another process.
+
+    `failed` says whether a trial's answer is wrong; by default, whether it differs from the example's. An attempt's
+    wrong write is found only with its `environment`.
+    """
+    if isinstance(run, Trial):
+        if failed is None:
+            failed = any((run.outputs or {}).get(name) != wanted for name, wanted in run.example.outputs.items())
+        found = with_judge(earliest(_in_trial(run, failed)), judge, lambda: _trial_run(run))
+        sites = {step: call.site for step, call in enumerate(run.trace.calls)}
+    else:
+        found = _in_attempt(run, environment, judge)
+        sites = {_turn(i): trace.calls[-1].site for i, trace in enumerate(run.episode.traces) if trace.calls}
+    return replace(found, site=found.site or sites.get(found.step, "")) if found and found.step is not None else found
+
+
+def _in_trial(trial: Trial, failed: bool) -> Iterator[FirstError]:
+    calls, answer = trial.trace.calls, _brief({**trial.example.outputs, **trial.example.extras})
+    expected = answer if trial.example.outputs else ""
+    for step, call in enumerate(calls):
+        if _let_through(call):
+            yield FirstError(step, "breach", _rejection(call), expected)
+        elif failed and _gave_up(call):
+            yield FirstError(step, "fallback", f"{_rejection(call)}, so the fallback answered", expected)
+    if trial.breaches:
+        yield FirstError(len(calls), "breach", trial.error or _broke(trial.breaches), expected)
+    elif trial.outputs is None:
+        yield FirstError(len(calls), "error", trial.error, expected)
+    elif failed:
+        yield FirstError(len(calls), "wrong answer", f"the result {_brief(trial.outputs)} is wrong", expected)
+
+
+def _in_attempt(attempt: Attempt, environment: Environment | None, judge: Judge | None) -> FirstError | None:
+    episode, doubt = attempt.episode, ""
+    entries, found = read_messages(episode.messages()), [*_breaches(attempt)]
+    try:
+        scored = episode.score if episode.ended in ("customer", "done") else None
+        found += wrong_writes(environment, attempt.task, entries, scored) if environment else []
+    except NotReplayable as why:
+        doubt = f"its writes were not checked: {why}"
+    # What a guard stopped did no harm, so it explains only a failure in which nothing wrong was carried out.
+    if episode.score < 1 and not any(error.settled for error in found):
+        found += [*_shortfall(attempt)]
+    first = with_judge(earliest(found), judge, lambda: conversation_run(entries))
+    return first.noting(doubt) if first and doubt else first
+
+
+def _breaches(attempt: Attempt) -> Iterator[FirstError]:
+    episode = attempt.episode
+    for place, exchange in enumerate(episode.turns):
+        if exchange.broken:
+            stopped = [call for call in exchange.turn.trace.calls if _let_through(call)]
+            why = f": {stopped[-1].samples[-1].reason}" if stopped else ""
+            yield FirstError(_turn(place), "breach", _broke(exchange.broken) + why)
+    if episode.error and len(episode.breaches) > sum(len(exchange.broken) for exchange in episode.turns):
+        yield FirstError(_turn(len(episode.turns)), "breach", str(episode.error))
+
+
+def _shortfall(attempt: Attempt) -> Iterator[FirstError]:
+    episode = attempt.episode
+    for place, exchange in enumerate(episode.turns):
+        for call in filter(_gave_up, exchange.turn.trace.calls):
+            yield FirstError(_turn(place), "fallback", f"{_rejection(call)}, so the fallback answered", site=call.site)
+    last = _turn(max(len(episode.turns) - 1, 0))
+    if episode.error:
+        yield FirstError(_turn(len(episode.turns)), "error", str(episode.error))
+    elif episode.ended in _ENDINGS:
+        yield FirstError(last, "unfinished", _ENDINGS[episode.ended])
+    else:
+        yield FirstError(last, "unfinished", f"the conversation ended with a score of {episode.score:g}")
+
+
+def _trial_run(trial: Trial) -> Run:
+    """The result is a step of its own, since the program's code makes it."""
+    texts = [
+        f"{call.guard} is given {dumps(to_json(call.args, rounded=True))}\n"
+        f"{'its fallback' if call.fell_back else 'it'} answers {dumps(to_json(call.output, rounded=True))}"
+        for call in trial.trace.calls
+    ]
+    tools = [f"{dumps(to_json(vars(tool), rounded=True))}\n" for tool in trial.trace.tools]
+    texts.append(f"{''.join(tools)}the agent returns {dumps(to_json(trial.outputs, rounded=True))}")
+    return Run(dumps(to_json(trial.example.inputs, rounded=True)), [Step(*step) for step in enumerate(texts)])
+
+
+def _turn(place: int) -> int:
+    """The position of a move in `Episode.messages()`."""
+    return 1 + 2 * place
+
+
+def _let_through(call: GuardCall) -> bool:
+    """Only without guards."""
+    return bool(call.samples) and not (call.samples[-1].accepted or call.fell_back)
+
+
+def _gave_up(call: GuardCall) -> bool:
+    return call.fell_back and not call.repaired
+
+
+def _rejection(call: GuardCall) -> str:
+    last = call.samples[-1]
+    if last.clause in (FAILED, MALFORMED):
+        return f"the model gave no usable reply ({last.reason})"
+    return f"the model's {_brief(last.value)} broke the contract ({last.reason})"
+
+
+def _broke(clauses: Sequence[str]) -> str:
+    return f"it broke {' and '.join(f'`{clause}`' for clause in dict.fromkeys(clauses))}"
+
+
+def _brief(value: object) -> str:
+    return one_line(dumps(to_json(value, rounded=True)), _LONGEST_VALUE)
