@@ -48,6 +48,8 @@ def episode_figures(attempts: Sequence[Attempt]) -> dict[str, Any]:
         **rates,
         "steps_an_episode": fmean(len(episode.turns) for episode in episodes),
         "tokens": {"input": usage.input_tokens, "output": usage.output_tokens},
+        "reasoning_tokens": usage.reasoning_tokens,
+        "reasoning_tokens_an_episode": usage.reasoning_tokens / len(attempts),
         "tokens_an_episode": (usage.input_tokens + usage.output_tokens) / len(attempts),
         "seconds_an_episode": fmean(episode.seconds for episode in episodes),
         "intervals": intervals,

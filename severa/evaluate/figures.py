@@ -28,6 +28,7 @@ def figures(trials: Sequence[Trial], loss: Loss | None, each: Sequence[float]) -
         "violation_rate": share_interval(broken, [1] * len(trials)),
         **rates.pop("intervals"),
         "tokens_an_example": mean_interval([_tokens(trial.trace) for trial in trials]),
+        "reasoning_tokens_an_example": mean_interval([trial.trace.usage.reasoning_tokens for trial in trials]),
         "seconds_an_example": mean_interval(seconds),
     }
     return {
@@ -39,6 +40,8 @@ def figures(trials: Sequence[Trial], loss: Loss | None, each: Sequence[float]) -
         "errors": sum(trial.outputs is None and not trial.breaches for trial in trials),
         **rates,
         "tokens": {"input": usage.input_tokens, "output": usage.output_tokens},
+        "reasoning_tokens": usage.reasoning_tokens,
+        "reasoning_tokens_an_example": usage.reasoning_tokens / len(trials),
         "tokens_an_example": (usage.input_tokens + usage.output_tokens) / len(trials),
         "seconds_an_example": math.fsum(seconds) / len(trials),
         "intervals": intervals,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 Figures = Mapping[str, Any]
@@ -83,19 +83,21 @@ def _contract(figures: Figures) -> Rows:
 
 
 def _cost(figures: Figures) -> Rows:
-    yield from _models(figures, f"{_mean(figures, 'tokens_an_example')} an example")
+    yield from _models(figures, lambda name: f"{_mean(figures, f'{name}_an_example')} an example")
     yield "time", f"{figures['seconds']:.1f} s; {_mean(figures, 'seconds_an_example', '.2g')} s an example"
 
 
 def _episode_cost(figures: Figures) -> Rows:
-    yield from _models(figures, f"{figures['tokens_an_episode']:,.0f} an episode")
+    yield from _models(figures, lambda name: f"{figures[f'{name}_an_episode']:,.0f} an episode")
     whole = f"{figures['seconds']:.1f} s; " if "seconds" in figures else ""
     yield "time", f"{whole}{figures['seconds_an_episode']:.2f} s and {figures['steps_an_episode']:.1f} steps an episode"
 
 
-def _models(figures: Figures, each: str) -> Rows:
+def _models(figures: Figures, each: Callable[[str], str]) -> Rows:
     if any((tokens := figures["tokens"]).values()):
-        yield "tokens", f"{tokens['input']:,} in, {tokens['output']:,} out; {each}"
+        yield "tokens", f"{tokens['input']:,} in, {tokens['output']:,} out; {each('tokens')}"
+    if figures.get("reasoning_tokens"):
+        yield "reasoning", f"{figures['reasoning_tokens']:,} of the tokens out; {each('reasoning_tokens')}"
     if figures.get("calls") or figures.get("cached"):
         yield "model calls", f"{figures['calls']:,}, and {figures['cached']:,} replies from the cache"
 

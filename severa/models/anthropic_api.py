@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from severa.models.chat import CUT_OFF, REFUSED, Call, Completion, Message, Prompt, Tool
 from severa.models.plain import alternating, without_system, without_tools
-from severa.models.remote import count, text_of
+from severa.models.remote import count, text_of, thinking_of
 from severa.models.replies import call_of
 from severa.models.schemas import strict_form
 from severa.models.settings import endpoint
@@ -77,12 +78,14 @@ class AnthropicApi:
             return None
         text, counts, stop = text_of(body["content"]), body.get("usage"), str(body.get("stop_reason"))
         read = count(counts, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        usage = Usage(read, count(counts, "output_tokens"))
+        thought = count(counts, "thinking_tokens", within="output_tokens_details")
+        usage = Usage(read, count(counts, "output_tokens"), thought)
+        said = Completion(text, usage, reasoning=thinking_of(body["content"]))
         if stop in _STOPS:
-            return Completion(text, usage, _STOPS[stop], final=True)
+            return replace(said, failure=_STOPS[stop], final=True)
         if stop == "schema_enforcement_failed":
-            return Completion(text, usage, "the reply does not match its schema")
-        return Completion(text, usage).calling(_calls(body["content"]))
+            return replace(said, failure="the reply does not match its schema")
+        return said.calling(_calls(body["content"]))
 
 
 def _tool(tool: Tool) -> dict[str, Any]:

@@ -6,16 +6,18 @@ import hashlib
 import inspect
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
+from severa.models.language import Question, reply_of
 from severa.models.proposals import fitted, proposing
-from severa.models.replies import without_reasoning
+from severa.models.replies import split_reasoning
 from severa.models.secrets import scrub, scrub_reply
-from severa.runtime.guards import Request, describe_error
+from severa.runtime.guards import Reply, Request, describe_error
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -40,6 +42,7 @@ class CallableModel:
         named = {param.name: arg for param, arg in zip(request.model.params, request.args, strict=True)}
         answer = self.function(**named) if self.by_name else self.function(*request.args)
         answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
+        answer = answer if self.deterministic else _with_reasoning(answer, request)
         return fitted(answer, wanted) if (wanted := proposing(request)) else answer
 
 
@@ -63,7 +66,22 @@ class CallableChat:
             return Completion(failure=f"the call raised {scrub(describe_error(error))}", transient=True)
         if not isinstance(answer, str):
             return Completion(failure=f"the call returned a {type(answer).__name__}, not a string", transient=True)
-        return Completion(scrub_reply(without_reasoning(answer)), estimate_usage(prompt, answer))
+        return _completion(prompt, answer)
+
+
+def _completion(prompt: Prompt, written: str) -> Completion:
+    reasoning, text = split_reasoning(written)
+    return Completion(scrub_reply(text), estimate_usage(prompt, text, reasoning), reasoning=scrub_reply(reasoning))
+
+
+def _with_reasoning(answer: object, request: Request) -> object:
+    """Text that opens with reasoning is read as a language model's. A `Reply` may leave its counting to us."""
+    if isinstance(answer, str) and split_reasoning(answer)[1] != answer and request.program:
+        question = Question(request)
+        return reply_of(_completion(question.prompt(question.turns, ()), answer), question.answer)
+    if type(answer) is Reply and answer.reasoning and not answer.usage.output_tokens:
+        return replace(answer, usage=answer.usage + estimate_usage(Prompt(()), answer.text, answer.reasoning))
+    return answer
 
 
 def fingerprint(function: Callable[..., Any]) -> str:

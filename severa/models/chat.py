@@ -79,6 +79,8 @@ class Completion:
     """Whether the failure was the server's and not the model's, so that a later run may fare better."""
     later: tuple[Call, ...] = ()
     """The calls that were proposed together with `call`, which is the first."""
+    reasoning: str = ""
+    """What the model thought before it answered, as far as it shows that."""
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -101,8 +103,9 @@ def sampling_seed(seed: int, prompt: Prompt) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
 
 
-def estimate_usage(prompt: Prompt, reply: str) -> Usage:
+def estimate_usage(prompt: Prompt, reply: str, reasoning: str = "") -> Usage:
     """For a model that does not count its tokens: four characters to each."""
     said = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
     offered = [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
-    return Usage((sum(map(len, said + offered)) + 3) // 4, (len(reply) + 3) // 4)
+    read, answered, thought = ((len(text) + 3) // 4 for text in ("".join(said + offered), reply, reasoning))
+    return Usage(read, answered + thought, thought)

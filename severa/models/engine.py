@@ -22,8 +22,10 @@ from severa.models.grammars import grammar_for
 from severa.models.plain import alternating, without_system, without_tools
 from severa.models.prefixes import batches
 from severa.models.readers import Reader, TreeReader, prepare
-from severa.models.replies import without_reasoning
+from severa.models.replies import OPEN
 from severa.models.rows import Drawing, Row
+from severa.models.settings import reasoning_wanted
+from severa.models.thoughts import Thoughts
 from severa.runtime.trace import Usage
 
 BATCH_ROWS = 16
@@ -60,6 +62,7 @@ class Engine:
         self.vocabulary = llguidance.hf.from_tokenizer(
             self.tokenizer, n_vocab=max(config.vocab_size, len(self.tokenizer)), eos_token=self.ends
         )
+        self.thoughts = Thoughts(self.tokenizer, self.vocabulary)
         marks = [re.escape(token.content) for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._marks = re.compile("|".join(marks) or "(?!)")
         self._reader_type = prepare(self.model)
@@ -71,13 +74,17 @@ class Engine:
 
     def row(self, prompt: Prompt, seed: int, adapter: str | None = None) -> Row:
         assert prompt.max_tokens
-        grammar = grammar_for(prompt)
-        tokens = self._encode(without_tools(prompt), thinking=grammar is None)
+        wanted = reasoning_wanted()
+        text = self._render(without_tools(prompt), thinking=wanted is not False)
+        opened = bool(self.tokenizer.chat_template) and text.rstrip().endswith(OPEN)
+        reasons = opened or (self.thoughts.expected if wanted is None else wanted)
+        grammar = grammar_for(prompt, self.thoughts.rule(opened) if reasons else "")
+        tokens = self.tokenizer(text, add_special_tokens=not self.tokenizer.chat_template, verbose=False).input_ids
         room = self.context - len(tokens)
         limit = min(room, prompt.max_tokens) if room >= min(_LEAST_ROOM, prompt.max_tokens) else 0
         drawing = replace(self.drawing, **{key: prompt.sampling[key] for key in prompt.sampling.keys() & _DRAWING})
         greedy = not (drawing.temperature > 0 and drawing.top_p > 0)
-        return Row(tokens, limit, seed, Drawing(1.0, top_k=1) if greedy else drawing, grammar, adapter)
+        return Row(tokens, limit, seed, Drawing(1.0, top_k=1) if greedy else drawing, grammar, adapter, opened=opened)
 
     def write(self, rows: Sequence[Row]) -> None:
         """Fill in the rows' replies."""
@@ -96,9 +103,10 @@ class Engine:
             failure = f"{OVERFULL} (it has {len(row.prompt):,} tokens, of {self.context:,})"
             return Completion(failure=failure, final=True, transient=True)
         words = [token for token in row.written if token not in self.ends]
-        text = self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        reasoning, text, thought = self.thoughts.read(words, row.opened)
+        usage = Usage(len(row.prompt), len(row.written), thought)
         failure = f"the grammar of the result failed: {row.error}" if row.error else "" if row.ended else CUT_OFF
-        return Completion(without_reasoning(text), Usage(len(row.prompt), len(row.written)), failure, bool(failure))
+        return Completion(text, usage, failure, bool(failure), reasoning=reasoning)
 
     def batches(self, sequences: Sequence[Sequence[int]], tokens: int) -> list[list[int]]:
         """The positions of the sequences, in batches for which the model reads about `tokens` tokens at most."""
@@ -149,17 +157,14 @@ class Engine:
         self.write(rows)
         return [self.completion(row) for row in rows]
 
-    def _encode(self, prompt: Prompt, thinking: bool) -> list[int]:
+    def _render(self, prompt: Prompt, thinking: bool) -> str:
         if not self.tokenizer.chat_template:
-            text = "".join(f"{turn['role']}: {turn['content']}\n\n" for turn in self._turns(prompt)) + "assistant:"
-            return list(self.tokenizer(text, verbose=False).input_ids)
-        # A grammar leaves no room for a block of reasoning.
+            return "".join(f"{turn['role']}: {turn['content']}\n\n" for turn in self._turns(prompt)) + "assistant:"
         options = {"tokenize": False, "add_generation_prompt": True} | ({} if thinking else {"enable_thinking": False})
         try:
-            text = self.tokenizer.apply_chat_template(self._turns(prompt), **options)
+            return str(self.tokenizer.apply_chat_template(self._turns(prompt), **options))
         except TemplateError:
-            text = self.tokenizer.apply_chat_template(self._turns(without_system(prompt)), **options)
-        return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
+            return str(self.tokenizer.apply_chat_template(self._turns(without_system(prompt)), **options))
 
     def _turns(self, prompt: Prompt) -> list[dict[str, str]]:
         """A special token in a text is broken with a space, so that the text cannot end its turn and forge another."""

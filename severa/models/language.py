@@ -36,7 +36,7 @@ class LanguageModel:
         # One time-out may be bad luck. After two, the caller has waited long enough.
         if completion.failure.startswith(TIMED_OUT) and any(s.reason == completion.failure for s in request.rejected):
             completion = replace(completion, final=True)
-        reply = _reply(completion, question.answer)
+        reply = reply_of(completion, question.answer)
         return fitted(reply, wanted) if (wanted := proposing(request)) else reply
 
     def _complete(self, question: Question) -> Completion:
@@ -111,11 +111,12 @@ def _joined(role: Role, parts: Sequence[str]) -> Message:
     return Message(role, "\n\n".join(filter(None, parts)))
 
 
-def _reply(completion: Completion, answer: Answer) -> Reply:
+def reply_of(completion: Completion, answer: Answer) -> Reply:
     text = str(completion.call) if completion.call else completion.text
+    said = Reply(None, text, completion.usage, reasoning=completion.reasoning)
     if completion.failure:
-        return Reply(None, text, completion.usage, completion.failure, completion.final)
+        return replace(said, failure=completion.failure, final=completion.final)
     try:
-        return Reply(answer.read(completion), text, completion.usage)
+        return replace(said, value=answer.read(completion))
     except Unreadable as error:
-        return Reply(None, text, completion.usage, str(error), malformed=True)
+        return replace(said, failure=str(error), malformed=True)

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from severa.errors import ModelError
 from severa.models.chat import Completion, Prompt, sampling_seed
 from severa.models.secrets import scrub
-from severa.models.settings import reply_tokens
+from severa.models.settings import reasoning_wanted, reply_tokens
 from severa.runtime.guards import describe_error
 from severa.store import digest
 
 if TYPE_CHECKING:
     from severa.models.engine import Engine
 
-DEFAULT_TOKENS = 1_024
+DEFAULT_TOKENS, TOKENS_WITH_REASONING = 1_024, 8_192
 
 _lock = threading.Lock()
 _engines: dict[tuple[str, str], Engine] = {}
@@ -30,16 +30,20 @@ class LocalChat:
         self.name, self.seed, self.reply_tokens = name, seed, reply_tokens()
         self.place, self.version = locate(name, folder)
         self.identity = f"hf:{self.place} {self.version} {self.reply_tokens}"
+        if (wanted := reasoning_wanted()) is not None:
+            self.identity += f" reasoning={wanted}"
         self.adapter = None
         if adapter:
             self.adapter = f"tuned_{digest(str(locate(str(adapter), folder)))[:16]}", adapter
             self.identity += f" {self.adapter[0]}"
 
     def complete(self, prompt: Prompt) -> Completion:
-        prompt = replace(prompt, max_tokens=self.reply_tokens or prompt.max_tokens or DEFAULT_TOKENS)
         # A model in this process has no passing faults, so a fallback must not hide one.
         try:
-            return self._engine().complete((prompt, sampling_seed(self.seed, prompt), self.adapter))
+            engine = self._engine()
+            usual = TOKENS_WITH_REASONING if engine.thoughts.expected else DEFAULT_TOKENS
+            prompt = replace(prompt, max_tokens=self.reply_tokens or prompt.max_tokens or usual)
+            return engine.complete((prompt, sampling_seed(self.seed, prompt), self.adapter))
         except Exception as error:
             raise ModelError(f"`hf:{self.name}` cannot be run: {scrub(describe_error(error))}") from None
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from severa.models.chat import CUT_OFF, REFUSED, SAMPLING, Call, Completion, Message, Prompt, Tool, sampling_seed
 from severa.models.plain import alternating, with_tools_described, without_system, without_tools
-from severa.models.remote import count, text_of
+from severa.models.remote import count, text_of, thinking_of
 from severa.models.replies import call_of
 from severa.models.schemas import strict_form
 from severa.models.settings import endpoint
@@ -68,12 +69,17 @@ class OpenAiApi:
                 text, stop = text_of(message.get("content")), choice.get("finish_reason")
             case _:
                 return None
-        usage = Usage(count(body.get("usage"), "prompt_tokens"), count(body.get("usage"), "completion_tokens"))
+        counts = body.get("usage")
+        thought = count(counts, "reasoning_tokens", within="completion_tokens_details")
+        thought = thought or count(counts, "reasoning_tokens")
+        usage = Usage(count(counts, "prompt_tokens"), count(counts, "completion_tokens"), thought)
+        reasoning = text_of(message.get("reasoning_content")) or text_of(message.get("reasoning"))
+        said = Completion(text, usage, reasoning=reasoning or thinking_of(message.get("content")))
         if message.get("refusal") or stop == "content_filter":
-            return Completion(text_of(message.get("refusal")) or text, usage, REFUSED, final=True)
+            return replace(said, text=text_of(message.get("refusal")) or text, failure=REFUSED, final=True)
         if stop == "length":
-            return Completion(text, usage, CUT_OFF, final=True)
-        return Completion(text, usage).calling(_calls(message.get("tool_calls")))
+            return replace(said, failure=CUT_OFF, final=True)
+        return said.calling(_calls(message.get("tool_calls")))
 
 
 def _tool(tool: Tool) -> dict[str, Any]:

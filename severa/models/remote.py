@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import re
 import threading
@@ -15,7 +16,7 @@ from typing import Any, Protocol
 from severa.errors import ModelError
 from severa.models.chat import OVERFULL, REFUSED, TIMED_OUT, VIA, Call, Completion, Prompt, estimate_usage
 from severa.models.faults import Fault, Kind, fault_of
-from severa.models.replies import without_reasoning, written_call
+from severa.models.replies import split_reasoning, written_call
 from severa.models.secrets import scrub, scrub_reply
 from severa.models.settings import Endpoint, reply_tokens
 from severa.runtime.guards import describe_error
@@ -63,13 +64,10 @@ class RemoteChat:
         self._answered = True
         self._notice_what_was_ignored(prompt, completion)
         calls = [Call(scrub_reply(call.name), scrub_reply(call.arguments)) for call in completion.calls]
-        guess = estimate_usage(prompt, completion.text + "".join(call.arguments for call in calls))
-        counted = completion.usage
-        return replace(
-            completion.calling(calls),
-            text=scrub_reply(without_reasoning(completion.text)),
-            usage=Usage(counted.input_tokens or guess.input_tokens, counted.output_tokens or guess.output_tokens),
-        )
+        inline, text = split_reasoning(completion.text)
+        reasoning = "\n\n".join(filter(None, [completion.reasoning.strip(), inline]))
+        usage = _filled(completion.usage, estimate_usage(prompt, text + "".join(c.arguments for c in calls), reasoning))
+        return replace(completion.calling(calls), text=scrub_reply(text), usage=usage, reasoning=scrub_reply(reasoning))
 
     def _negotiate(self, prompt: Prompt) -> Completion:
         """Drops the feature that an error names or, if it names none, each in turn."""
@@ -194,14 +192,24 @@ class RemoteChat:
         return Completion(failure=failures[fault.kind], final=final, transient=True)
 
 
+def _filled(counted: Usage, guess: Usage) -> Usage:
+    """Reasoning that a server shows and does not count gets its share of the output, by length."""
+    written, thought = counted.output_tokens or guess.output_tokens, counted.reasoning_tokens
+    if thought > written:  # a server that counts the two apart
+        written += thought
+    thought = thought or math.ceil(written * guess.reasoning_tokens / max(guess.output_tokens, 1))
+    return Usage(counted.input_tokens or guess.input_tokens, written, thought)
+
+
 def _lesson(feature: str, prompt: Prompt) -> tuple[str, int]:
     """What a caller chooses may be refused just for its value, so one client's mistake must not cost the others."""
     value = prompt.max_tokens if feature.endswith("_tokens") else prompt.sampling.get(feature)
     return feature, hash(repr(prompt.tools if feature == "tools" else value))
 
 
-def count(usage: object, *names: str) -> int:
-    """The sum of these fields of a server's `usage`, which may lack them or be missing."""
+def count(usage: object, *names: str, within: str = "") -> int:
+    """The sum of these fields of a server's `usage`, or of a table `within` it. Any of them may be missing."""
+    usage = usage.get(within) if within and isinstance(usage, dict) else usage
     found = [usage.get(name) for name in names] if isinstance(usage, dict) else []
     return sum(number for number in found if type(number) is int and number > 0)
 
@@ -211,3 +219,9 @@ def text_of(content: object) -> str:
     if not isinstance(content, list):
         return content if isinstance(content, str) else ""
     return "".join(text_of(b.get("text")) for b in content if isinstance(b, dict) and b.get("type") == "text")
+
+
+def thinking_of(content: object) -> str:
+    """The text of a message's blocks of reasoning."""
+    blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+    return "\n\n".join(filter(None, (text_of(block.get("thinking")) for block in blocks)))

@@ -10,9 +10,13 @@ from severa.models.chat import Call
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import dumps, to_json
 
+OPEN, CLOSE = "<think>", "</think>"
+
 _TAGS = r"think|thinking|reasoning|thought"
-_BLOCK = re.compile(rf"\s*(?:<({_TAGS})>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z))\s*", re.DOTALL | re.IGNORECASE)
-_LONE_END = re.compile(r"\A(?:(?!<think>).)*?(?:^</think>|</think>$)\s*", re.DOTALL | re.MULTILINE)
+_BLOCK = re.compile(
+    rf"\s*(?:<({_TAGS})>(.*?)(?:</\1>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z))\s*", re.DOTALL | re.IGNORECASE
+)
+_LONE_END = re.compile(r"\A((?:(?!<think>).)*?)(?:^</think>|</think>$)\s*", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"```[\w-]*+[ \t]*+\n?(.*?)```", re.DOTALL)
 _OPENING = re.compile(r'\{\s*+["}]|\[')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
@@ -20,16 +24,25 @@ _WORD = re.compile(r"[*`']*+([\w/+-]++(?:\.\d++)?)[*`'.]*+")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 
 
-def without_reasoning(text: str) -> str:
-    """Only blocks that open the reply are reasoning. Some chat templates write the opening tag themselves.
+def split_reasoning(text: str) -> tuple[str, str]:
+    """The reasoning and the answer. Only blocks that open the reply are reasoning, and the last may be cut off.
 
-    >>> without_reasoning("<think>2 + 2</think> 4"), without_reasoning("2 + 2\\n</think>\\n4")
-    ('4', '4')
+    Some chat templates write the opening tag themselves.
+
+    >>> split_reasoning("<think>2 + 2</think> 4"), split_reasoning("2 + 2\\n</think>\\n4")
+    (('2 + 2', '4'), ('2 + 2', '4'))
     """
-    start = 0
+    start, thoughts = 0, []
     while block := _BLOCK.match(text, start):
         start = block.end()
-    return text[start:] if start or "</think>" not in text else _LONE_END.sub("", text)
+        thoughts.append((block[2] or block[3] or "").strip())
+    if not start and CLOSE in text and (block := _LONE_END.match(text)):
+        return block[1].strip(), text[block.end() :]
+    return "\n\n".join(filter(None, thoughts)), text[start:]
+
+
+def without_reasoning(text: str) -> str:
+    return split_reasoning(text)[1]
 
 
 def json_values(text: str) -> Iterator[object]:

@@ -29,3 +29,5 @@ class Row:
     """Why its grammar failed."""
     entropy: float = 0.0
     """Summed over its tokens, if they were drawn uncut."""
+    opened: bool = False
+    """Whether its prompt ends by opening a block of reasoning."""

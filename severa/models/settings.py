@@ -58,6 +58,14 @@ def reply_tokens() -> int | None:
     return _positive("SEVERA_REPLY_TOKENS", int)
 
 
+def reasoning_wanted() -> bool | None:
+    """Whether the user wants a local model to reason before it answers. None leaves it to the model."""
+    text = os.environ.get("SEVERA_REASONING", "").strip().lower() or "auto"
+    if text not in ("auto", "on", "off"):
+        raise ModelError(f"SEVERA_REASONING must be `auto`, `on` or `off`, not `{text}`")
+    return None if text == "auto" else text == "on"
+
+
 def _positive(name: str, kind: type[Number]) -> Number | None:
     if not (text := os.environ.get(name, "").strip()):
         return None

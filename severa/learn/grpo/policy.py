@@ -85,10 +85,10 @@ class Policy:
         (self._vllm or self.engine).write(rows)
         return [(row, self.engine.completion(row)) for row in rows]
 
-    def dictate(self, prompt: Prompt, site: str, text: str) -> Row | None:
-        """The row in which the model replies with this text, if it has the room."""
+    def dictate(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> Row | None:
+        """The row in which the model replies with this text, after this reasoning, if it has the room."""
         row = self.engine.row(prompt, 0, self.plan.adapters.get(site))
-        written = [*self.engine.vocabulary.tokenize_str(text), self.engine.ends[0]]
+        written = [*self.engine.thoughts.write(reasoning, text, row.opened), self.engine.ends[0]]
         return replace(row, drawing=Drawing(1.0), written=written, ended=True) if len(written) <= row.limit else None
 
     def forget(self) -> None:
