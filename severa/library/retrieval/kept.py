@@ -1,0 +1,46 @@
+"""Indexes in the cache folder. Each is a file of plain arrays, named by all that it was made from."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from severa.store import cache_folder, digest
+
+FORMAT = 1
+"""Raise it when an index changes its shape or its making. Each format has its own folder."""
+
+Arrays = dict[str, Any]
+
+
+def kept(sources: object, make: Callable[[], Arrays]) -> Arrays:
+    """What `make` gave for these sources before, or gives now. A damaged file is made again."""
+    path = cache_folder() / f"indexes-v{FORMAT}" / f"{digest(json.dumps(sources))}.npz"
+    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
+        return dict(np.load(file, allow_pickle=False))
+    arrays = make()
+    try:
+        _write(path, arrays)
+    except OSError as error:
+        warnings.warn(f"an index cannot be cached in {path.parent}: {error.strerror}", stacklevel=1)
+    return arrays
+
+
+def _write(path: Path, arrays: Arrays) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            np.savez(file, **arrays)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
