@@ -98,7 +98,8 @@ class _Model:
 
     def __call__(self, run: Run) -> Verdict:
         # As JSON, nothing in the run can pass for another step or for the end of the run.
-        shown = dumps({"task": run.task, "steps": run.numbered()}).encode(errors="replace").decode()
+        form = run.to_json()
+        shown = dumps(form | {"steps": [[number, text] for number, text in enumerate(form["steps"])]})
         messages = [Message("system", self._instructions), Message("user", f"run: {shown}\n\n{_FORM}")]
         for draw in range(_TRIES):
             reply = self._chat.complete(Prompt(tuple(messages), draw=draw, schema=_schema(len(run.steps))))
@@ -121,17 +122,16 @@ class _Trained:
             )
 
     def __call__(self, run: Run) -> Verdict:
-        task, *steps = (text.encode(errors="replace").decode() for text in (run.task, *run.numbered()))
-        done = self._agent.run(task=task, steps=steps)
+        done = self._agent.run(**run.to_json())
         if fallen := [call for call in done.trace.calls if call.fell_back]:
             return Verdict(failure=fallen[-1].samples[-1].reason)
-        return _checked(to_json(done.outputs), len(steps))
+        return _checked(to_json(done.outputs), len(run.steps))
 
 
 def _schema(count: int) -> dict[str, Any]:
     fields = {
         "analysis": {"type": "string", "maxLength": _LONGEST_ANALYSIS},
-        "wrong": {"type": "array", "items": {"type": "integer", "enum": list(range(count))}},
+        "wrong": {"type": "array", "items": {"type": "integer", "enum": list(range(count))}, "maxItems": count},
     }
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
@@ -143,6 +143,8 @@ def _read(text: str, count: int) -> Verdict:
 
 def _checked(verdict: dict[str, Any], count: int) -> Verdict:
     wrong, analysis = verdict["wrong"], verdict.get("analysis")
+    if wrong is None:
+        return Verdict(failure="`wrong` is null")
     if not (isinstance(wrong, list) and all(type(number) is int and 0 <= number < count for number in wrong)):
         return Verdict(failure=f"`wrong` must be a list of numbers from 0 to {count - 1}")
     return Verdict(wrong, analysis if isinstance(analysis, str) else "")

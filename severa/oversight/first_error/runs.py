@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from severa.agents.transcripts import Entry
 from severa.models.chat import Call
@@ -30,8 +31,10 @@ class Run:
     def size(self) -> int:
         return len(self.task) + sum(len(step.text) for step in self.steps)
 
-    def numbered(self) -> list[str]:
-        return [f"{number}. {step.text}" for number, step in enumerate(self.steps)]
+    def to_json(self) -> dict[str, Any]:
+        """The inputs of a trained judge. JSON can hold half of a surrogate pair, which is not a character."""
+        task, *steps = (text.encode(errors="replace").decode() for text in (self.task, *(s.text for s in self.steps)))
+        return {"task": task, "steps": steps}
 
     def fitted(self, room: int) -> list[Run]:
         """Every step, in as few parts as can each hold the task and stay within `room` characters.
