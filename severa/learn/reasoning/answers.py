@@ -1,0 +1,132 @@
+"""Finds a trace's answer, the steps that state it last, and the point from which it no longer changes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from severa.learn.reasoning.cues import Cues, numbers, tidy
+
+Answer = tuple[str, ...]
+"""Its numbers or, if it has none, its words. Empty if it is not known."""
+
+_LONGEST = 6
+_BOXED = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){1,200})\}")
+_CLAIM = re.compile(
+    r"\banswer\b(?: to [^.,:]{1,40}?)?\**(?: (?:is|should be|must be|would be|will be|remains)\b:?| ?[:=]| (?=-?\d))"
+    r"(?! ?(?:\w+ )?(?:correct|right|the same|not|an?|in|that|consistent|unchanged)\b(?! *(?:[.,)]|$)(?<=\ba.)))"
+    r"(?: ?(?:indeed|still|definitely|actually)\b)?((?:[^.,;]|[.,](?=\S)){1,120})"
+)
+_HEDGE = re.compile(r"\?|\b(?:if|maybe|perhaps|might|guess|recall|remember|probably|suppose|assume|whether)\b")
+_CONCLUDES = re.compile(r"(?:so|thus|therefore|hence|in conclusion|in total)\b")
+_WORD = re.compile(r"(?<!\\)\b[^\W\d_]+")
+_RESULT = re.compile(r"[=\u2248]|\b(?:is|are|equals|gives|get|be|total)\b")
+
+
+@dataclass(frozen=True)
+class Ending:
+    answer: Answer
+    final: range
+    """The steps that give the answer for the last time."""
+    settled: int
+    """The first step that goes over an answer which is worked out and will stand. `final.start` if there is none."""
+
+
+def find_ending(cues: Sequence[Cues], given: str) -> Ending:
+    """`given` is what followed the reasoning, if that is known."""
+    claims = [claim_in(one.plain) for one in cues]
+    answer = claim_in(tidy(given).lower()) or _key(tidy(given).lower())
+    if len(answer) > _LONGEST or not any(mentions(one, answer) for one in cues):
+        answer = next(filter(None, reversed(claims)), ()) or _last_result(cues)
+    final = _final(cues, claims, answer)
+    return Ending(answer, final, _settled(cues[: final.start], claims, answer))
+
+
+def claim_in(plain: str) -> Answer:
+    """
+    >>> claim_in("so the answer is 5 + 2 = 7 apples, i think.")
+    ('7',)
+    """
+    found = _BOXED.findall(plain) or _CLAIM.findall(plain)
+    return _key(found[-1] if found[-1].count("=") != 1 else found[-1].partition("=")[2].strip()) if found else ()
+
+
+def mentions(cues: Cues, answer: Answer) -> bool:
+    return bool(answer) and set(answer) <= (cues.values if _is_numeric(answer) else set(_WORD.findall(cues.plain)))
+
+
+def _key(text: str) -> Answer:
+    return numbers(text) or tuple(_WORD.findall(text))
+
+
+def _is_numeric(answer: Answer) -> bool:
+    return answer[0][-1].isdigit()
+
+
+def _last_result(cues: Sequence[Cues]) -> Answer:
+    return next((one.numbers[-1:] for one in reversed(cues[-3:]) if one.numbers), ())
+
+
+def _final(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> range:
+    """All that follows the last statement goes with it, unless that is a check which bears the answer out."""
+    stating = (
+        index
+        for index in reversed(range(len(cues)))
+        if (claims[index] and not cues[index].checks) or (_concludes(cues[index]) and mentions(cues[index], answer))
+    )
+    last = next(stating, -1)
+    if last < 0 or not mentions(cues[last], answer):
+        reached = next((index for index, one in enumerate(cues) if one.numbers[-1:] == answer), len(cues) - 1)
+        last = reached if answer and _bears_out(cues[reached + 1 :], answer) else max(last, 0) or len(cues) - 1
+    start = last
+    while start and not cues[start - 1].checks and _leads_in(cues[start - 1].plain):
+        start -= 1
+    if _bears_out(cues[last + 1 :], answer):
+        return range(start, last + 1)
+    # A long tail that comes to no answer is a trace that was cut off, or one that changed its mind in other words.
+    return range(start, len(cues))
+
+
+def _concludes(cues: Cues) -> bool:
+    return bool(_CONCLUDES.match(cues.plain)) and not cues.checks
+
+
+def _leads_in(plain: str) -> bool:
+    return plain.rstrip("* ").endswith((":", "final answer", " is"))
+
+
+def _bears_out(tail: Sequence[Cues], answer: Answer) -> bool:
+    if not (tail and tail[0].checks) or any(
+        one.amends or one.resumes or claim_in(one.plain) not in ((), answer) for one in tail[1:]
+    ):
+        return False
+    result = next((one.numbers[-1:] for one in reversed(tail) if one.numbers), None)
+    return not tail[0].amends and (tail[-1].confirms or result == answer)
+
+
+def _settled(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> int:
+    """A rival answer or an admitted mistake unsettles all before it. A guess settles nothing."""
+    settled, worked_out, standing = len(cues), False, False
+    for index, (one, claim) in enumerate(zip(cues, claims, strict=False)):
+        hedged = bool(_HEDGE.search(one.plain))
+        if one.admits or (claim and not hedged and not set(answer) <= set(claim) and _is_like(claim, answer)):
+            settled, standing = len(cues), False
+        elif standing and (one.checks or one.wavers):
+            settled = min(settled, index)
+        named = mentions(one, answer) and not hedged
+        worked_out |= named and (index > 0 or "=" in one.plain)
+        if named and worked_out and (claim == answer or _reaches(one, answer)):
+            standing = True
+        elif one.resumes or (one.numbers and not named):
+            standing = False
+    return settled
+
+
+def _is_like(claim: Answer, answer: Answer) -> bool:
+    return not answer or _is_numeric(claim) == _is_numeric(answer)
+
+
+def _reaches(cues: Cues, answer: Answer) -> bool:
+    """Without the word "answer", only a number too long to turn up by chance counts."""
+    return _is_numeric(answer) and len("".join(answer)) > 2 and bool(_RESULT.search(cues.plain))

@@ -1,0 +1,120 @@
+"""Reads a trace as a whole: which passages review earlier work, and what came of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from severa.learn.reasoning.answers import Ending, find_ending
+from severa.learn.reasoning.cues import Cues, read_cues
+from severa.learn.reasoning.steps import ends_paragraph
+
+Outcome = Literal["confirms", "corrects", "open"]
+
+_LONGEST_CHECK = 30
+"""In steps. Before the answer is settled, a longer passage is taken for new work."""
+
+
+@dataclass(frozen=True)
+class Review:
+    steps: range
+    outcome: Outcome
+    """`confirms` needs evidence in the text. Without any, the review is `open`, and what follows may rest on it."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    steps: Sequence[str]
+    cues: Sequence[Cues]
+    ending: Ending
+    reviews: Sequence[Review]
+    origins: dict[str, int]
+    """The step in which each value first appears."""
+
+
+def read(steps: Sequence[str], answer: str = "") -> Reading:
+    """There must be a step."""
+    cues = [read_cues(step) for step in steps]
+    ending = find_ending(cues, answer)
+    origins: dict[str, int] = {}
+    for index, one in enumerate(cues):
+        for value in one.values:
+            origins.setdefault(value, index)
+    reviews = [
+        *_Reviews(steps, cues, origins).before(ending.settled),
+        *_rechecks(cues, range(ending.settled, ending.final.start)),
+        *_rechecks(cues, range(ending.final.stop, len(cues))),
+    ]
+    return Reading(steps, cues, ending, reviews, origins)
+
+
+def _rechecks(cues: Sequence[Cues], steps: range) -> Iterator[Review]:
+    """Whatever is said of an answer that stands has only confirmed it."""
+    starts = [index for index in steps if index == steps.start or (cues[index].checks and not cues[index - 1].checks)]
+    for start, stop in pairwise([*starts, steps.stop]):
+        yield Review(range(start, stop), "confirms")
+
+
+class _Reviews:
+    """The reviews on the way to the answer."""
+
+    def __init__(self, steps: Sequence[str], cues: Sequence[Cues], origins: dict[str, int]) -> None:
+        self.steps, self.cues, self.origins = steps, cues, origins
+        results: dict[str, str] = {}
+        self.corrects = [one.amends for one in cues]
+        for index, one in enumerate(cues):
+            self.corrects[index] |= any(results.get(left, right) != right for left, right in one.sums)
+            results.update(one.sums)
+
+    def before(self, end: int) -> Iterator[Review]:
+        index, result = 0, ""
+        while index < end:
+            if index and self.cues[index].checks:
+                review = self._from(index, end, result)
+                yield review
+                passed = review.steps
+            else:
+                passed = range(index, index + 1)
+            if len(passed) == 1 or review.outcome != "confirms":
+                result = self._result(passed) or result
+            index = passed.stop
+
+    def _from(self, start: int, end: int, result: str) -> Review:
+        """`result` is the last number worked out before it."""
+        limit = self._limit(start, end)
+        for index in range(start, limit):
+            if self.corrects[index]:
+                return Review(range(start, self._paragraph_end(index, limit)), "corrects")
+            if self.cues[index].confirms:
+                stop = index + 1
+                while stop < limit and self.cues[stop].confirms and not (self.corrects[stop] or self._is_new(stop)):
+                    stop += 1
+                return Review(range(start, stop), "confirms")
+        stop = start + 1
+        while stop < limit and not self._is_new(stop):
+            stop += 1
+        again = (index for index in range(start, stop) if self.cues[index].numbers[-1:] == (result,))
+        if (last := next(again, None)) is not None and not self._is_new(start) and len(self.cues[last].numbers) > 1:
+            return Review(range(start, last + 1), "confirms")
+        return Review(range(start, self._paragraph_end(start, stop)), "open")
+
+    def _limit(self, start: int, end: int) -> int:
+        """Where other work, or another review, begins. Several announcements in a row open one review."""
+        end, begun = min(end, start + _LONGEST_CHECK), False
+        for index in range(start + 1, end):
+            one = self.cues[index]
+            if (one.checks and begun and not one.admits) or (one.resumes and not one.checks):
+                return index
+            begun |= not one.checks
+        return end
+
+    def _paragraph_end(self, index: int, limit: int) -> int:
+        return next((at + 1 for at in range(index, limit) if ends_paragraph(self.steps[at])), limit)
+
+    def _is_new(self, index: int) -> bool:
+        return any(self.origins[value] == index for value in self.cues[index].values)
+
+    def _result(self, steps: range) -> str:
+        return next((self.cues[index].numbers[-1] for index in reversed(steps) if self.cues[index].numbers), "")
