@@ -19,7 +19,7 @@ _SCALARS: dict[str, Schema] = {
     "char": {"type": "string", "minLength": 1, "maxLength": 1},
 }
 _NULL: Schema = {"type": "null"}
-_BOUNDS = ("minimum", "minLength", "maxLength")
+_BOUNDS = ("minimum", "minLength", "maxLength", "maxItems")
 _MAX_TYPE_SIZE = 40
 """A datatype may hold itself at ever larger type arguments, and then has no finite schema."""
 

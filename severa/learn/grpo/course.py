@@ -136,7 +136,7 @@ class Course:
         step, warm, settings = self.record.step, self.recipe.warm_start, self.recipe.rollouts
         start = min(step - 1, warm.steps) * warm.tasks + max(step - 1 - warm.steps, 0) * settings.groups
         items = self.work.draw(start, warm.tasks if self.warming else settings.groups, self.runner.seed)
-        if self.warming and self.teachers:
+        if self.warming and (self.teachers or warm.expected):
             return _shared(items, partial(self.runner.demonstrate, teachers=self.teachers))
         return _shared(items, partial(self.runner.explore, size=settings.group_size, step=step))
 

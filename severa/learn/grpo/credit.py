@@ -68,7 +68,8 @@ def reward(attempt: Attempt, rollout: Rollout, settings: Reward) -> float:
     """
     if attempt.verdict == "broke":
         return 0.0
-    return settings.conformance * (not attempt.idle) + rollout.credit * (attempt.verdict == "kept")
+    credit = rollout.score if settings.credit == "score" else rollout.credit
+    return settings.conformance * (not attempt.idle) + credit * (attempt.verdict == "kept")
 
 
 class Group:

@@ -53,7 +53,8 @@ class Runner:
 
     def demonstrate(self, items: Mapping[int, Any], teachers: Mapping[str, Model]) -> dict[int, list[Rollout]]:
         """One run of each item with a teacher in the model's place. Its rows are as if the model had written them."""
-        shows = [Demonstration(teachers, self.policy, self.recipe.rollouts.max_tokens) for _ in items]
+        answers = [item.outputs if self.recipe.warm_start.expected else None for item in items.values()]
+        shows = [Demonstration(teachers, self.policy, self.recipe.rollouts.max_tokens, one) for one in answers]
         runs = self._run([*items.values()], shows)
         return {number: self._rollouts([run], [show]) for number, run, show in zip(items, runs, shows, strict=True)}
 

@@ -44,6 +44,7 @@ class Rollouts:
 class Reward:
     conformance: float = 0.2
     scale: Literal["group", "none"] = "group"
+    credit: Literal["scaled", "score"] = "scaled"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Update:
 class WarmStart:
     steps: int = 0
     teacher: str = ""
+    expected: bool = False
     tasks: int = 16
     min_score: float = 1.0
     learning_rate: float = 1e-4

@@ -6,6 +6,7 @@ from severa.agents.agent import Agent
 from severa.errors import DataError, UsageError
 from severa.learn.grpo.settings import GrpoRecipe
 from severa.learn.grpo.sites import plan_sites
+from severa.learn.grpo.teaching import check_teachable
 from severa.learn.grpo.work import Episodes, Examples, Work
 from severa.learn.job import Job
 from severa.learn.tuned import Tuned
@@ -20,6 +21,12 @@ def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
     agent = job.agent
     plan, options = plan_sites(agent, recipe.lora), ModelOptions(job.seed, cache=ReplyCache())
     work = _work(agent, recipe, job.material, options)
+    if recipe.warm_start.expected:
+        if work.conversational:
+            raise UsageError("`warm_start.expected` needs examples, and tasks have no expected results")
+        for model in agent.program.methods("model"):
+            if model.name in plan.methods.values():
+                check_teachable(agent.machine.method(), model)
     teacher = recipe.warm_start.teacher if recipe.warm_start.steps else ""
     teachers = dict.fromkeys(plan.methods.values(), teacher) if teacher else {}
     opened = open_models(agent.program, teachers, agent.folder, options)
