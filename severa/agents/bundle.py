@@ -14,6 +14,7 @@ from typing import Any
 
 from severa.agents.files import PROGRAM
 from severa.agents.folders import replacing
+from severa.agents.playbook_file import playbooks_from, playbooks_json
 from severa.agents.trust import trusted_list
 from severa.errors import BundleError, NotProvedError, UsageError
 from severa.lang.loader import load_text
@@ -21,15 +22,20 @@ from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
 from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
+from severa.models.playbooks import Playbooks
 from severa.models.weights import Weights
 from severa.proof.gate import Verdict, admitted
+from severa.runtime.sites import Sites
 from severa.version import __version__
 
-BUNDLE_FORMAT = 2
-"""Only a bundle with adapters is written in it, so that a severa that would ignore them refuses it. Others are 1."""
+BUNDLE_FORMAT = 3
+"""A bundle gets the lowest that will do, and a severa that would ignore a part refuses it: 2 adapters, 3 playbooks."""
 HISTORY_FORMAT = 1
-MANIFEST, WEIGHTS = "manifest.json", "weights.json"
+MANIFEST, WEIGHTS, PLAYBOOKS = "manifest.json", "weights.json", "playbooks.json"
 HISTORY, TEST_ROWS = "history.json", "test.jsonl"
+MODEL_FOLDER = "model"
+OWN_MODEL = f"hf:./{MODEL_FOLDER}"
+"""How a manifest names the model inside its bundle. Once read it is a whole path, which another bundle can name too."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Bundle:
     adapters: Adapters = field(default_factory=dict)
     dafny: str = ""
     """The version that proved it."""
+    playbooks: Playbooks = field(default_factory=dict)
 
 
 def is_bundle(path: Path) -> bool:
@@ -57,8 +64,10 @@ def read_bundle(path: Path) -> Bundle:
         )
     if WEIGHTS in manifest["files"] and not (path / WEIGHTS).exists():
         raise BundleError(f"{path} has lost its {WEIGHTS}")
+    manifest["models"] = {name: _placed(source, path) for name, source in manifest["models"].items()}
     adapters, dafny = read_adapters(path, manifest), str(manifest["proof"].get("dafny"))
-    return Bundle(admitted(load_text(source)), read_weights(path), manifest, adapters, dafny)
+    program = admitted(load_text(source))
+    return Bundle(program, read_weights(path), manifest, adapters, dafny, read_playbooks(path, manifest, program))
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -67,7 +76,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
     if type(format) is int and format > BUNDLE_FORMAT:
         raise BundleError(f"{path} is a bundle of format {format}, from a later severa\n  help: upgrade severa")
     tables = [manifest.get(key) for key in ("proof", "files", "models")]
-    if format not in (1, BUNDLE_FORMAT) or not all(isinstance(table, dict) for table in tables):
+    if format not in range(1, BUNDLE_FORMAT + 1) or not all(isinstance(table, dict) for table in tables):
         raise BundleError(f"{path / MANIFEST} is not the manifest of a bundle, or is damaged")
     return manifest
 
@@ -96,13 +105,24 @@ def read_adapters(path: Path, manifest: Mapping[str, Any]) -> Adapters:
     for site, entry in table.items() if isinstance(table, dict) else [("", None)]:
         match entry:
             case {"model": str(model), "base": str(base), "folder": str(name)} if re.fullmatch(r"adapters/\w+", name):
-                adapters[site] = Adapter(model, base, (path / name).absolute())
+                adapters[site] = Adapter(model, _placed(base, path), (path / name).absolute())
             case _:
                 raise BundleError(f"{path / MANIFEST} is damaged: its `adapters` cannot be read")
         # Without this file peft would look for a pickle, or on the hub.
         if lost := [file for file in (ADAPTER_WEIGHTS, ADAPTER_CONFIG) if not (path / name / file).is_file()]:
             raise BundleError(f"{path} has lost its {name}/{lost[0]}")
     return adapters
+
+
+def read_playbooks(path: Path, manifest: Mapping[str, Any], program: Program) -> Playbooks:
+    """Any advice is safe, so it is not held to its hash."""
+    if PLAYBOOKS not in manifest["files"]:
+        return {}
+    if not (path / PLAYBOOKS).is_file():
+        raise BundleError(f"{path} has lost its {PLAYBOOKS}\n  help: to go without advice, keep it with no `sites`")
+    reached = Sites(program).under(program.agent.name, program.agent.name) if program.agent else ()
+    sites = [site for site, _, model in reached if model.setting("model") == "llm"]
+    return playbooks_from(_read_object(path / PLAYBOOKS), sites, str(path / PLAYBOOKS))
 
 
 def check_destination(path: Path) -> None:
@@ -134,25 +154,34 @@ def write_bundle(
     scores: Mapping[str, Any],
     files: Mapping[str, bytes],
     adapters: Adapters | None = None,
+    playbooks: Playbooks | None = None,
+    model: Path | None = None,
 ) -> None:
-    """Write a bundle, or replace one whole. Files that the user added to the old one are carried over."""
+    """Write a bundle, or replace one whole. Files that the user added to the old one are carried over.
+
+    The folder `model` is moved in, to be the bundle's `OWN_MODEL`.
+    """
     if not verdict.proved or program.agent is None or program.agent.body is None:
         raise NotProvedError("only a proved agent can be written as a bundle")
     text = show_program(program.written)
     if load_text(Source(PROGRAM, text)) != program.written:
         raise NotProvedError("the printed program does not read back as the one that was proved; please report this")
     contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
-    table = {site: adapter.to_json() for site, adapter in (adapters or {}).items()}
+    own = {_placed(OWN_MODEL, path): OWN_MODEL}
+    table = {site: one.to_json() | {"base": own.get(one.base, one.base)} for site, one in (adapters or {}).items()}
     for site, adapter in (adapters or {}).items():
         for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
             contents[f"{table[site]['folder']}/{file}"] = (adapter.folder / file).read_bytes()
+    if advice := {site: playbook for site, playbook in (playbooks or {}).items() if playbook.text}:
+        readable = json.dumps(playbooks_json(advice), indent=2, ensure_ascii=False)
+        contents[PLAYBOOKS] = f"{readable}\n".encode(errors="replace")
     manifest = {
-        "format": BUNDLE_FORMAT if table else 1,
+        "format": 3 if advice else 2 if table else 1,
         "severa": __version__,
         "agent": program.agent.name,
         "proof": {"sha256": _digest(text), "dafny": verdict.dafny_version},
         "trusted": [item.to_json() for item in trusted_list(program)],
-        "models": dict(models),
+        "models": {name: own.get(source, source) for name, source in models.items()},
         **({"adapters": table} if table else {}),
         "scores": dict(scores),
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
@@ -162,8 +191,11 @@ def write_bundle(
     try:
         with replacing(path) as draft:
             if (path / MANIFEST).exists():
-                shutil.copytree(path, draft, symlinks=True, dirs_exist_ok=True)
+                left = {str(path): [MODEL_FOLDER]} if model else {}
+                shutil.copytree(path, draft, True, lambda folder, _: left.get(folder, []), dirs_exist_ok=True)
                 _remove(draft, {*read_manifest(path)["files"], MANIFEST, *contents})
+            if model:
+                model.rename(draft / MODEL_FOLDER)
             for name, data in {**contents, MANIFEST: as_json(manifest)}.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(data)
@@ -173,6 +205,10 @@ def write_bundle(
 
 def as_json(value: object) -> bytes:
     return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
+
+
+def _placed(source: str, path: Path) -> str:
+    return f"hf:{os.path.realpath(path / MODEL_FOLDER)}" if source == OWN_MODEL else source
 
 
 def _remove(folder: Path, names: set[str]) -> None:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from severa.lang.types import STRING
 from severa.models.chat import Message, Schema, Tool
+from severa.runtime.guards import Request
+
+SYSTEM_PARAMETERS = ("instructions", "system", "policy")
+"""Only these speak with the system's authority. Any other string may be a stranger's text."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,8 @@ class Framing:
     max_tokens: int | None = None
     seed: int = 0
     via: str = ""
+    advice: str = ""
+    """The call site's playbook. It comes after the program's own instructions."""
 
     def offer(self, tools: Sequence[Tool]) -> tuple[Tool, ...]:
         """The spec's tools, with the caller's words. The parameters stay the spec's, since no others can leave."""
@@ -40,6 +48,28 @@ class Framing:
 
 FRAMING: ContextVar[Framing | None] = ContextVar("framing", default=None)
 """Set around a model's `sample`, so that it reaches the language model through whatever wraps that."""
+
+
+@contextmanager
+def advising(advice: str) -> Iterator[str]:
+    """Sets the advice for the models that are asked in the block. Yields the advice that it hides."""
+    outer = FRAMING.get() or Framing()
+    token = FRAMING.set(replace(outer, advice=advice))
+    try:
+        yield outer.advice
+    finally:
+        FRAMING.reset(token)
+
+
+def advised_arguments(request: Request, advice: str) -> tuple[Any, ...]:
+    """For a callable, whose prompt is its arguments: the advice ends its instructions, or opens its first string."""
+    args, params = list(request.args), request.model.params
+    if advice and (texts := [place for place, param in enumerate(params) if param.type == STRING]):
+        if system := [place for place in texts if params[place].name in SYSTEM_PARAMETERS]:
+            args[system[-1]] = f"{args[system[-1]]}\n\n{advice}"
+        else:
+            args[texts[0]] = f"{advice}\n\n{args[texts[0]]}"
+    return tuple(args)
 
 
 def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
