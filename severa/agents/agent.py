@@ -8,7 +8,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from severa.agents.bundle import MANIFEST, Bundle, is_bundle, read_adapters, read_bundle, read_manifest, read_weights
+from severa.agents.bundle import (
+    MANIFEST,
+    Bundle,
+    is_bundle,
+    read_adapters,
+    read_bundle,
+    read_manifest,
+    read_playbooks,
+    read_weights,
+)
 from severa.agents.conversation import Conversation
 from severa.agents.files import PROGRAM, SPEC
 from severa.agents.sources import read_as_placed
@@ -16,6 +25,7 @@ from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
+from severa.models.playbooks import with_playbooks
 from severa.models.registry import ModelOptions, ModelSource, fits, open_models, with_adapters, with_weights
 from severa.proof.report import Outcome
 from severa.runtime.machine import Machine, Run
@@ -38,7 +48,7 @@ class Agent:
         self.bundle, self.sources = bundle, {**recorded, **models}
         given = open_models(self.program, self.sources, folder, options)
         given = with_adapters(given, self.sources, bundle.adapters, folder, options)
-        self.models = with_weights(self.program, given, self.weights)
+        self.models = with_weights(self.program, with_playbooks(given, bundle.playbooks), self.weights)
         self.notes = [
             f"`{name}` runs without its tuned adapters, which fit only `{base}`"
             for name, base in dict.fromkeys(
@@ -152,5 +162,6 @@ def _proved(file: Path) -> Bundle:
     if not verdict.proved:
         raise NotProvedError(f"{file} cannot run, as it is not proved:\n{render(verdict.diagnostics)}")
     folder, own = file.parent, file.name == PROGRAM
-    adapters = read_adapters(folder, read_manifest(folder)) if own and is_bundle(folder) else {}
-    return Bundle(program, read_weights(folder) if own else {}, {}, adapters, verdict.dafny_version)
+    manifest = read_manifest(folder) if own and is_bundle(folder) else {}
+    adapters, playbooks = read_adapters(folder, manifest), read_playbooks(folder, manifest, program) if manifest else {}
+    return Bundle(program, read_weights(folder) if own else {}, {}, adapters, verdict.dafny_version, playbooks)

@@ -131,6 +131,7 @@ def _write(
         scores=tuned.after,
         files={**files, HISTORY: as_json(history)},
         adapters=tuned.adapters,
+        playbooks=tuned.playbooks,
     )
 
 

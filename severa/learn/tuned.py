@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent, load
 from severa.learn.grpo.figures import Figures, worded
 from severa.models.adapters import Adapters
+from severa.models.playbooks import Playbooks
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,16 @@ class Tuned:
     settings: Mapping[str, Any]
     leads: bool = True
     """False in all but the first of several processes. They write nothing."""
+    playbooks: Playbooks = field(default_factory=dict)
+    """As with `adapters`."""
+    learns: str = "weights"
+    """What the method changes."""
 
     def to_json(self) -> dict[str, Any]:
         return {
             "models": dict(self.models),
             "adapters": {site: adapter.to_json()["folder"] for site, adapter in self.adapters.items()},
+            "playbooks": {site: playbook.text for site, playbook in self.playbooks.items()},
             **{name: getattr(self, name) for name in ("before", "after", "steps", "updates", "best_step")},
             **{"violations": self.violations, "stopped": self.stopped, "notes": self.remarks()},
         }
@@ -47,7 +53,7 @@ class Tuned:
     def remarks(self) -> list[str]:
         found, last = list(self.notes), self.after["validation"]
         if not self.best_step:
-            found.append("no checkpoint beat the start on validation, so the weights are as they were")
+            found.append(f"no checkpoint beat the start on validation, so the {self.learns} are as they were")
         if "score_with_writes" in last and last["score_with_writes"] <= last["do_nothing_with_writes"]:
             found.append("on tasks that need a write, the agent is no better than one that does nothing")
         if self.violations:
@@ -89,6 +95,7 @@ class Training:
                 rows += [("  idle:", f"score {before['do_nothing']:.3g}{needed}, for an agent that does nothing")]
         rows += [
             ("steps:", f"{tuned.steps}, {tuned.updates} with an update; the best was step {tuned.best_step}"),
+            *(("playbook:", f"{site}, about {own.tokens:,} tokens") for site, own in tuned.playbooks.items()),
             ("stopped:", tuned.stopped),
             ("metrics:", str(self.metrics_file)),
             *(("note:", remark.split("\n")[0]) for remark in tuned.remarks() if remark not in tuned.stopped),

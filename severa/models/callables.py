@@ -14,6 +14,7 @@ from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
 from severa.models.language import Question, reply_of
+from severa.models.framing import advised_arguments, advising
 from severa.models.proposals import fitted, proposing
 from severa.models.replies import split_reasoning
 from severa.models.secrets import scrub, scrub_reply
@@ -27,21 +28,28 @@ CALLERS_LOOP: ContextVar[AbstractEventLoop | None] = ContextVar("callers_loop", 
 
 
 class CallableModel:
-    """Gets the model method's arguments in order, and returns a value or its JSON form."""
+    """Gets the model method's arguments in order, and returns a value or its JSON form.
+
+    A site's playbook is passed as `playbook` to a function that has such a parameter, and otherwise within a string.
+    """
 
     def __init__(self, function: Callable[..., Any], method: t.Method) -> None:
         self.function = function
         self.deterministic = method.setting("model") != "llm"
         names = [param.name for param in method.params]
         self.by_name = not _accepts(function, *names)
+        self.takes_playbook = "playbook" not in names and _has_parameter(function, "playbook")
         # Every call would fail, and the fallback would hide it.
         if self.by_name and not _accepts(function, **dict.fromkeys(names)):
             raise ModelError(f"the callable given for `{method.name}` must take the arguments ({', '.join(names)})")
 
     def sample(self, request: Request) -> object:
-        named = {param.name: arg for param, arg in zip(request.model.params, request.args, strict=True)}
-        answer = self.function(**named) if self.by_name else self.function(*request.args)
-        answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
+        with advising("") as advice:  # the function may run an agent of its own
+            extra = {"playbook": advice} if self.takes_playbook else {}
+            args = request.args if extra else advised_arguments(request, advice)
+            named = {param.name: arg for param, arg in zip(request.model.params, args, strict=True)}
+            answer = self.function(**named, **extra) if self.by_name else self.function(*args, **extra)
+            answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
         answer = answer if self.deterministic else _with_reasoning(answer, request)
         return fitted(answer, wanted) if (wanted := proposing(request)) else answer
 
@@ -101,6 +109,13 @@ def _accepts(function: Callable[..., Any], /, *args: object, **kwargs: object) -
     except ValueError:
         pass  # some built-in callables have no signature
     return True
+
+
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+    try:
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
 
 
 def _wait_for(answer: Awaitable[object]) -> object:

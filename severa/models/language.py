@@ -8,7 +8,7 @@ from dataclasses import replace
 from severa.lang.types import STRING
 from severa.models.answers import Answer, Unreadable, answer_for
 from severa.models.chat import OVERFULL, TIMED_OUT, Chat, Completion, Message, Prompt, Role
-from severa.models.framing import FRAMING, Framing
+from severa.models.framing import FRAMING, SYSTEM_PARAMETERS, Framing
 from severa.models.proposals import fitted, proposing
 from severa.models.replies import written_call
 from severa.models.turns import Dialogue
@@ -17,9 +17,6 @@ from severa.runtime.boundary import Boundary
 from severa.runtime.guards import Reply, Request
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, Sample
-
-SYSTEM_PARAMETERS = ("instructions", "system", "policy")
-"""Only these speak with the system's authority. Any other string may be a stranger's text."""
 
 _DRAWS_A_CALL = 1_000_000
 _DRAWS_A_SEED = _DRAWS_A_CALL**2
@@ -77,6 +74,7 @@ class Question:
                 self.facts.append(f"{param.name}: {dumps(to_json(value))}")
             else:
                 (self.system if param.name in SYSTEM_PARAMETERS else self.facts).append(value)
+        self.system += [self.framing.advice] * bool(self.framing.advice)
         self.answer = answer_for(boundary, request.model, self.dialogue)
         self.tools = self.framing.offer(self.answer.tools)
         self.rejected = [sample for sample in request.rejected if sample.text or sample.clause != FAILED]

@@ -133,6 +133,7 @@ class Delivery:
             scores={part: found.to_json() for part, found in scores.items()},
             files=bundle_files(search, chosen, self.parts.test, named.values(), cost),
             adapters=chosen.tuned.adapters if chosen.tuned else {},
+            playbooks=chosen.tuned.playbooks if chosen.tuned else {},
         )
         trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
         return Synthesis(

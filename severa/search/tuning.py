@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from severa.agents.agent import Agent
@@ -46,7 +46,9 @@ class Tuner:
         )
 
     def agent(self, attempt: Attempt) -> Agent:
-        """A proved attempt, with its adapters if it has been tuned."""
+        """A proved attempt, with its adapters and playbooks if it has been tuned."""
         assert attempt.program is not None
-        bundle = Bundle(attempt.program, attempt.weights, {}, attempt.tuned.adapters if attempt.tuned else {})
+        bundle = Bundle(attempt.program, attempt.weights, {})
+        if attempt.tuned:
+            bundle = replace(bundle, adapters=attempt.tuned.adapters, playbooks=attempt.tuned.playbooks)
         return Agent(bundle, self.problem.folder, self.sources, self.options)

@@ -17,6 +17,7 @@ from severa.learn.grpo.work import Outcome, Work
 from severa.learn.signals.critiques import CritiqueSettings, sample_labels
 from severa.models.chat import Completion, Prompt, sampling_seed
 from severa.models.language import LanguageModel
+from severa.models.playbooks import with_playbooks
 from severa.models.rows import Drawing, Row
 from severa.runtime.guards import Model, Reply, Request
 from severa.runtime.public import Data
@@ -62,7 +63,8 @@ class Runner:
         def runner(item: Any, stand_in: _Sampler | Demonstration) -> Callable[[Ask], Any]:
             def run(ask: Ask) -> Any:
                 model = stand_in.asking(ask) if isinstance(stand_in, _Sampler) else stand_in
-                return self.work.run(item, self.agent.models | dict.fromkeys(self.policy.methods, model))
+                own = with_playbooks(dict.fromkeys(self.policy.methods, model), self.agent.bundle.playbooks)
+                return self.work.run(item, self.agent.models | own)
 
             return run
 

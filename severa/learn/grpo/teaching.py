@@ -10,6 +10,7 @@ from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.models.answers import WRAPPER
 from severa.models.framing import FRAMING, Framing
+from severa.models.framing import FRAMING
 from severa.models.language import Question
 from severa.models.rows import Row
 from severa.runtime.boundary import Boundary, Mismatch
@@ -40,7 +41,7 @@ class Demonstration:
         self._asked: dict[int, tuple[Usage, Request, Question]] = {}
 
     def sample(self, request: Request) -> Reply:
-        question = Question(request)  # before the history moves on
+        question = Question(request, FRAMING.get())  # before the history moves on
         if self.expected is not None:
             reply = _expected_reply(request, self.expected, self.teachers.get(request.model.name))
         else:

@@ -120,6 +120,7 @@ class Tuning:
             metrics=record.metrics,
             settings={"method": "grpo", "seed": self.seed, "recipe": asdict(self.recipe)},
             leads=main,
+            playbooks=self.agent.bundle.playbooks,
         )
 
     @cached_property
@@ -133,6 +134,8 @@ class Tuning:
             "models": digest(repr([self.plan.base, sorted(sources.items()), earlier])),
             "seed": repr(self.seed),
         }
+        if playbooks := self.agent.bundle.playbooks:
+            found["playbooks"] = digest(repr(playbooks))
         for name, value in asdict(self.recipe).items():
             table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
             found |= {key: repr(setting) for key, setting in table.items() if not key.startswith(_FREE_TO_CHANGE)}
