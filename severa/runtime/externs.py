@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from fractions import Fraction
+from functools import partial
+from inspect import getfullargspec, isfunction
 from pathlib import Path
 from typing import Any
 
-from severa.errors import ContractError, ExternError, ModelError
+from severa.errors import ContractError, DataError, ExternError, ModelError
 from severa.lang import tree as t
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import Check, first_broken
@@ -23,12 +25,17 @@ from severa.runtime.values import Undefined
 def find_extern(routine: t.Routine, folder: Path | None) -> Callable[..., Any]:
     module, name = routine.setting("extern") or "", routine.setting("extern", 1) or ""
     try:
-        return import_callable(module, name, [folder, Path()] if folder else [Path()])
+        found = import_callable(module, name, [folder, Path()] if folder else [Path()])
     except ImportError as error:
         raise ExternError(
             f"the extern `{routine.name}` cannot be imported from `{module}`: {error}\n"
             "  help: install that module, or put it beside the program, in the current folder or on PYTHONPATH"
         ) from error
+    return partial(found, program_folder=folder or Path()) if _asks_for_folder(found) else found
+
+
+def _asks_for_folder(function: Callable[..., Any]) -> bool:
+    return isfunction(function) and "program_folder" in getfullargspec(function).kwonlyargs
 
 
 class Extern:
@@ -64,7 +71,7 @@ class Extern:
         try:
             with state.waiting() if isinstance(self.routine, t.Method) else nullcontext():
                 answer = function(*[Fraction(arg) if type(arg) is float else arg for arg in given])
-        except ModelError:
+        except (ModelError, DataError):
             raise
         except (Exception, SystemExit) as error:
             raise ExternError(f"the extern `{name}` raised {describe_error(error)}") from error

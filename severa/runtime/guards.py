@@ -15,7 +15,7 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import Check
 from severa.runtime.history import shown
 from severa.runtime.state import State
-from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Sample, Usage
+from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Route, Sample, Usage
 from severa.runtime.values import Undecided
 
 
@@ -52,6 +52,7 @@ class Reply:
     queued: bool = False
     reasoning: str = ""
     """What the model thought before it answered. It goes into the trace, and nowhere else."""
+    route: Route | None = None
 
 
 class Model(Protocol):
@@ -99,7 +100,7 @@ class Guard:
             if results is not None:
                 seen, value = results, encode_results(self.boundary, results, self.model)
                 clause, reason, call.repaired = self._objection(state, depth, (*params, *results))
-            said = reply.text, reply.usage, reply.queued, reply.reasoning
+            said = reply.text, reply.usage, reply.queued, reply.reasoning, reply.route
             call.samples.append(Sample(value, not clause, clause, reason, *said))
             if not clause:
                 call.output = value

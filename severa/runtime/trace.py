@@ -31,6 +31,17 @@ NO_USAGE = Usage()
 
 
 @dataclass(frozen=True)
+class Route:
+    """Where a router sent a call."""
+
+    to: str
+    """A MODEL or a retriever."""
+    why: str
+    seconds: float
+    """Of the call, with the router's own."""
+
+
+@dataclass(frozen=True)
 class Sample:
     """One call of a model."""
 
@@ -47,9 +58,11 @@ class Sample:
     """Whether the model proposed it at an earlier step of the conversation, and was not asked now."""
     reasoning: str = ""
     """What the model thought before it answered. No contract sees it."""
+    route: Route | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "value": to_json(self.value), "usage": dict(vars(self.usage))}
+        route = self.route and dict(vars(self.route))
+        return {**vars(self), "value": to_json(self.value), "usage": dict(vars(self.usage)), "route": route}
 
 
 FAILED = "(failed call)"

@@ -36,6 +36,10 @@ def _json_number(text: str) -> Fraction:
 DATA_JSON = JsonReader(_json_number, MAX_NESTING)
 
 
+class EmptyTable(DataError):
+    """A file has no rows."""
+
+
 @dataclass(frozen=True)
 class Table:
     """The rows of a data file, column by column."""
@@ -60,7 +64,9 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
     else:
         table = _read_csv(path, text, wanted)
     if not table.lines:
-        raise data_error(path, table.header_line, "there are no rows of data", "add at least one example")
+        raise EmptyTable(
+            *data_error(path, table.header_line, "there are no rows of data", "add at least one example").args
+        )
     return table
 
 
@@ -94,7 +100,9 @@ def _read_text(path: Path) -> str:
     if text.lstrip().startswith("```"):
         text = _CODE_FENCE.sub("", text)
     if not text.strip():
-        raise data_error(path, None, "the file is empty", "give it a header and a row for each example")
+        raise EmptyTable(
+            *data_error(path, None, "the file is empty", "give it a header and a row for each example").args
+        )
     return text
 
 

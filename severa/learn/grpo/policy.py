@@ -24,6 +24,7 @@ from severa.models.local import require_installed
 from severa.models.readers import Tokens
 from severa.models.rows import Drawing, Row
 from severa.models.secrets import scrub
+from severa.precision import fastest_type
 from severa.runtime.guards import describe_error
 
 Weights = Mapping[str, torch.Tensor]
@@ -196,12 +197,7 @@ class Policy:
 
 
 def _precision(wanted: str, device: torch.device) -> torch.dtype:
-    """A processor without instructions for bf16 is slower at it than at fp32."""
-    if device.type == "cpu":
-        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    else:
-        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if wanted == "bf16" or (wanted == "auto" and native) else torch.float32
+    return {"bf16": torch.bfloat16, "fp32": torch.float32}.get(wanted) or fastest_type(device)
 
 
 def _config(settings: Lora, model: Any) -> LoraConfig:

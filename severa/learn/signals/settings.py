@@ -5,18 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from severa.errors import UsageError
+from severa.toml_files import require
+
+__all__ = ["check_types", "require"]
 
 _KINDS = {bool: "true or false", int: "a whole number, 0 or more", float: "a number, 0 or more"}
-
-
-class SettingError(UsageError, ValueError):
-    """A setting has a value that cannot be used. The message starts with its name."""
-
-
-def require(holds: bool, name: str, expected: str, value: object) -> None:
-    if not holds:
-        raise SettingError(f"`{name}` must be {expected}, not {value!r}")
 
 
 def check_types(settings: Any) -> None:
