@@ -69,6 +69,23 @@ FAILED = "(failed call)"
 MALFORMED = "(wrong type)"
 
 
+@dataclass(frozen=True)
+class Assessment:
+    """How the confidence in a guard's answer was arrived at."""
+
+    stated: float
+    """What the model said of its answer, with `reflection` as its reason."""
+    reflection: str
+    recall: float
+    reflect: float | None
+    neighbours: int
+    """How many records of the experience bank were recalled."""
+    usage: Usage = NO_USAGE
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "usage": dict(vars(self.usage))}
+
+
 @dataclass
 class GuardCall:
     """One call of a guard."""
@@ -83,6 +100,12 @@ class GuardCall:
     repaired: bool = False
     """Whether it fell back because a sample broke a `{:repair}` clause."""
     output: Any = None
+    confidence: float | None = None
+    assessment: Assessment | None = None
+    abstained: bool = False
+    """Whether it fell back on the default value, because its confidence was below its `{:abstain}`."""
+    withheld: Any = None
+    """What it would have returned if it had not abstained."""
 
     @property
     def first_try(self) -> bool:
@@ -90,7 +113,15 @@ class GuardCall:
 
     def to_json(self) -> dict[str, Any]:
         samples = [sample.to_json() for sample in self.samples]
-        return {**vars(self), "args": to_json(self.args), "samples": samples, "output": to_json(self.output)}
+        values = {name: to_json(getattr(self, name)) for name in ("args", "output", "withheld")}
+        return {**vars(self), **values, "samples": samples, "assessment": self.assessment and self.assessment.to_json()}
+
+    def remark(self) -> str:
+        """Why it fell back."""
+        if not self.abstained:
+            return f"{self.site} used its fallback: {self.samples[-1].reason}"
+        known = "not known" if self.confidence is None else f"only {self.confidence:.3f}"
+        return f"{self.site} abstained: its confidence is {known}"
 
 
 @dataclass(frozen=True)
@@ -114,9 +145,17 @@ class Trace:
             self.notes.append(text)
 
     def remarks(self) -> list[str]:
-        """The notes, and for each guard that fell back, why its last sample was rejected."""
-        fallen = [f"{call.site} used its fallback: {call.samples[-1].reason}" for call in self.calls if call.fell_back]
-        return list(dict.fromkeys([*fallen, *self.notes]))
+        """The notes, and why each guard that fell back did so."""
+        return list(dict.fromkeys([*(call.remark() for call in self.calls if call.fell_back), *self.notes]))
+
+    @property
+    def abstained(self) -> bool:
+        return any(call.abstained for call in self.calls)
+
+    @property
+    def confidence(self) -> float | None:
+        """The lowest of any guard call. None if no experience bank was consulted."""
+        return min((call.confidence for call in self.calls if call.confidence is not None), default=None)
 
     @property
     def first_try_rate(self) -> float:
@@ -129,7 +168,8 @@ class Trace:
 
     @property
     def usage(self) -> Usage:
-        return sum((sample.usage for call in self.calls for sample in call.samples), Usage())
+        assessing = [call.assessment.usage for call in self.calls if call.assessment]
+        return sum([*(sample.usage for call in self.calls for sample in call.samples), *assessing], Usage())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -139,4 +179,6 @@ class Trace:
             "notes": list(self.notes),
             "first_try_rate": self.first_try_rate,
             "fallback_rate": self.fallback_rate,
+            "confidence": self.confidence,
+            "abstained": self.abstained,
         }
