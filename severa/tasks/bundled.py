@@ -20,10 +20,14 @@ def companions(program: Program, folder: Path, test: Sequence[Example], sources:
     if test:
         rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
+    return files | own_modules([folder, Path.cwd()], named_modules(program, sources))
+
+
+def named_modules(program: Program, sources: Iterable[str]) -> set[str]:
+    """The modules of the program's externs and environment, and of the `python:` names among `sources`."""
     modules = {routine.setting("extern") or "" for routine in program.routines.values()}
     names = [*sources, environment_name(program) or ""]
-    modules |= {name.split(":")[1] for name in names if name.startswith("python:")}
-    return files | own_modules([folder, Path.cwd()], modules)
+    return modules | {name.split(":")[1] for name in names if name.startswith("python:")}
 
 
 def own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
