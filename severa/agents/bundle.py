@@ -167,6 +167,7 @@ def write_bundle(
     if load_text(Source(PROGRAM, text)) != program.written:
         raise NotProvedError("the printed program does not read back as the one that was proved; please report this")
     contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
+    check_destination(path)
     own = {_placed(OWN_MODEL, path): OWN_MODEL}
     table = {site: one.to_json() | {"base": own.get(one.base, one.base)} for site, one in (adapters or {}).items()}
     for site, adapter in (adapters or {}).items():
@@ -186,7 +187,6 @@ def write_bundle(
         "scores": dict(scores),
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
     }
-    check_destination(path)
     path = path.resolve()
     try:
         with replacing(path) as draft:
@@ -208,7 +208,8 @@ def as_json(value: object) -> bytes:
 
 
 def _placed(source: str, path: Path) -> str:
-    return f"hf:{os.path.realpath(path / MODEL_FOLDER)}" if source == OWN_MODEL else source
+    held = source == OWN_MODEL and (path / MODEL_FOLDER).is_dir()
+    return f"hf:{(path / MODEL_FOLDER).resolve()}" if held else source
 
 
 def _remove(folder: Path, names: set[str]) -> None:

@@ -51,7 +51,7 @@ def train(
     if seed < 0:
         raise UsageError("the seed must be 0 or more")
     path, settings = Path(agent), read_recipe(Path(recipe), overrides)
-    destination = Path(out) if out is not None else _default_destination(path)
+    destination = Path(out) if out is not None else default_destination(path, "tuned")
     check_destination(destination)
     if os.environ.get("RANK", "0") != "0":
         progress = _say_nothing
@@ -60,11 +60,7 @@ def train(
     sources = {**recipe_models(Machine(bundle.program, folder), settings), **(models or {})}
     loaded = Agent(bundle, folder, sources, ModelOptions(seed))
     history = read_history(folder, bundle.manifest)
-    material: Split | Environment
-    if name := environment or environment_name(bundle.program):
-        material = open_environment(name, folder, Path(data) if data else None)
-    else:
-        material = _examples(loaded, Path(data) if data else None, progress)
+    material, name = open_material(loaded, data, environment, progress)
     workspace = destination.parent / f"{destination.name}.training"
     tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, ray=ray, progress=progress)
     if tuned.leads:
@@ -97,6 +93,15 @@ def recipe_models(machine: Machine, recipe: Recipe) -> dict[str, str]:
     """The recipe's model, for the model methods that it tunes."""
     methods = chosen_sites(machine, recipe.lora).values()
     return dict.fromkeys(methods, recipe.model) if recipe.model else {}
+
+
+def open_material(
+    agent: Agent, data: Place | None, environment: str | None, progress: Progress
+) -> tuple[Split | Environment, str | None]:
+    """The examples, or else an environment and its name."""
+    if name := environment or environment_name(agent.program):
+        return open_environment(name, agent.folder, Path(data) if data else None), name
+    return _examples(agent, Path(data) if data else None, progress), None
 
 
 def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:
@@ -135,9 +140,9 @@ def _write(
     )
 
 
-def _default_destination(agent: Path) -> Path:
+def default_destination(agent: Path, suffix: str) -> Path:
     whole = agent.absolute()
-    return Path("out") / f"{whole.parent.name if whole.name == 'agent.dfy' else whole.stem}-tuned"
+    return Path("out") / f"{whole.parent.name if whole.name == 'agent.dfy' else whole.stem}-{suffix}"
 
 
 def _say_nothing(message: str) -> None:

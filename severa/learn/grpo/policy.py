@@ -35,7 +35,7 @@ _MOST_LOGITS = 1_024
 class Policy:
     def __init__(self, plan: Plan, recipe: GrpoRecipe, device: torch.device, seed: int) -> None:
         self.plan, self.tuned, self.methods = plan, plan.tuned, sorted(set(plan.methods.values()))
-        self.dtype, self.batch_tokens = _precision(recipe.update.precision, device), recipe.update.batch_tokens
+        self.dtype, self.batch_tokens = precision(recipe.update.precision, device), recipe.update.batch_tokens
         try:
             self.engine = Engine(plan.base.removeprefix("hf:"), device, self.dtype)
             for name, folder in plan.earlier.items():
@@ -196,7 +196,7 @@ class Policy:
         return {site: Adapter(plan.methods[site], plan.base, folder / name) for site, name in plan.adapters.items()}
 
 
-def _precision(wanted: str, device: torch.device) -> torch.dtype:
+def precision(wanted: str, device: torch.device) -> torch.dtype:
     return {"bf16": torch.bfloat16, "fp32": torch.float32}.get(wanted) or fastest_type(device)
 
 

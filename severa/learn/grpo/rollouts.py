@@ -47,10 +47,11 @@ class Runner:
         spans = {number: slice(place * size, (place + 1) * size) for place, number in enumerate(items)}
         return {number: self._rollouts(runs[span], samplers[span]) for number, span in spans.items()}
 
-    def examine(self, items: Sequence[Any]) -> list[Rollout]:
+    def examine(self, items: Sequence[Any], *, keep_rows: bool = False) -> list[Rollout]:
         """One run of each item as `severa eval` would make it, but for the limit on a reply's tokens."""
         samplers = [_Sampler(self.seed, None, self.recipe.rollouts.max_tokens) for _ in items]
-        return [replace(run, attempts=()) for run in self._rollouts(self._run(items, samplers), samplers)]
+        runs = self._rollouts(self._run(items, samplers), samplers)
+        return runs if keep_rows else [replace(run, attempts=()) for run in runs]
 
     def demonstrate(self, items: Mapping[int, Any], teachers: Mapping[str, Model]) -> dict[int, list[Rollout]]:
         """One run of each item with a teacher in the model's place. Its rows are as if the model had written them."""

@@ -20,7 +20,7 @@ from severa.tasks.examples import Split
 def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
     agent = job.agent
     plan, options = plan_sites(agent, recipe.lora), ModelOptions(job.seed, cache=ReplyCache())
-    work = _work(agent, recipe, job.material, options)
+    work = work_for(agent, recipe, job.material, options)
     if recipe.warm_start.expected:
         if work.conversational:
             raise UsageError("`warm_start.expected` needs examples, and tasks have no expected results")
@@ -37,7 +37,7 @@ def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
     return Tuning(agent, work, plan, recipe, opened, job.seed).run(job.workspace, job.restart, job.progress)
 
 
-def _work(agent: Agent, recipe: GrpoRecipe, material: Split | Environment, options: ModelOptions) -> Work:
+def work_for(agent: Agent, recipe: GrpoRecipe, material: Split | Environment, options: ModelOptions) -> Work:
     if isinstance(material, Split):
         if not (material.train and material.validation):
             raise DataError("there are too few examples to train on some and to validate on others")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -14,7 +14,6 @@ import torch
 from accelerate.utils import broadcast_object_list
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from transformers.utils import logging
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import as_json
@@ -29,6 +28,7 @@ from severa.learn.grpo.sites import Plan
 from severa.learn.grpo.trainer import GuardedTrainer, configuration
 from severa.learn.grpo.work import Work
 from severa.learn.grpo.workspace import CHECKPOINT_FORMAT, STATE, Workspace
+from severa.learn.quiet import quiet
 from severa.learn.tuned import Tuned
 from severa.models.adapters import ADAPTER_WEIGHTS
 from severa.runtime.guards import Model
@@ -48,7 +48,7 @@ class Tuning:
     seed: int
 
     def run(self, folder: Path, restart: bool, progress: Callable[[str], None]) -> Tuned:
-        with _quiet():
+        with quiet():
             space, args = Workspace(folder), configuration(self.recipe, folder, self.seed)
             main = args.process_index == 0
             with space.claimed() if main else nullcontext():
@@ -152,17 +152,3 @@ def _restore(course: Course, state: Mapping[str, Any], checkpoint: Path) -> None
             f"{checkpoint} cannot be read: {error}\n  help: pass `--restart` to discard it. Several machines need "
             "`--out` on a file system that they share"
         ) from None
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The libraries' bars and advice would bury the progress."""
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
