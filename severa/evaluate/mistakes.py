@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from severa.agents.transcripts import read_messages
 from severa.evaluate.episodes import Attempt
 from severa.evaluate.trials import Trial
+from severa.oversight.first_error.cases import Case, broke, checked_writes
 from severa.oversight.first_error.findings import FirstError, earliest, one_line, rank
-from severa.oversight.first_error.judges import Judge, open_judge, with_judge
+from severa.oversight.first_error.judges import Judge, open_judge
 from severa.oversight.first_error.runs import Run, Step, conversation_run
-from severa.oversight.first_error.writes import NotReplayable, wrong_writes
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall
 from severa.tasks.environments.interface import Environment
 
-__all__ = ["FirstError", "Judge", "first_error", "open_judge", "rank"]
+__all__ = ["FirstError", "Judge", "attempt_case", "first_error", "open_judge", "rank", "trial_case"]
 
 _LONGEST_VALUE = 200
 _ENDINGS = {"max_steps": "it reached the limit on steps", "tool_errors": "it reached the limit on tool errors"}
@@ -34,46 +34,50 @@ def first_error(
     `failed` says whether a trial's answer is wrong; by default, whether it differs from the example's. An attempt's
     wrong write is found only with its `environment`.
     """
-    if isinstance(run, Trial):
-        if failed is None:
-            failed = any((run.outputs or {}).get(name) != wanted for name, wanted in run.example.outputs.items())
-        found = with_judge(earliest(_in_trial(run, failed)), judge, lambda: _trial_run(run))
-        sites = {step: call.site for step, call in enumerate(run.trace.calls)}
-    else:
-        found = _in_attempt(run, environment, judge)
-        sites = {_turn(i): trace.calls[-1].site for i, trace in enumerate(run.episode.traces) if trace.calls}
-    return replace(found, site=found.site or sites.get(found.step, "")) if found and found.step is not None else found
+    case = trial_case(run, failed) if isinstance(run, Trial) else attempt_case(run, environment)
+    return case.decided(judge)
+
+
+def trial_case(trial: Trial, failed: bool | None = None) -> Case:
+    if failed is None:
+        failed = any((trial.outputs or {}).get(name) != wanted for name, wanted in trial.example.outputs.items())
+    return Case(earliest(_in_trial(trial, failed)), lambda: _trial_run(trial))
+
+
+def attempt_case(attempt: Attempt, environment: Environment | None) -> Case:
+    episode = attempt.episode
+    entries, ended = read_messages(episode.messages()), episode.ended in ("customer", "done")
+    score = episode.score if ended else None
+    writes, doubt = checked_writes(environment, attempt.task, entries, score) if environment else ([], "")
+    found = [*_breaches(attempt), *writes]
+    # What a guard stopped did no harm, so it explains only a failure in which nothing wrong was carried out.
+    if episode.score < 1 and not any(error.settled for error in found):
+        found = [*found, *_shortfall(attempt)] if ended else [*_shortfall(attempt), *found]
+    sites = {_turn(place): trace.calls[-1].site for place, trace in enumerate(episode.traces) if trace.calls}
+    if (first := earliest(found)) and first.step in sites and not first.site:
+        first = replace(first, site=sites[first.step])
+
+    def run() -> Run:
+        plain = conversation_run(entries)
+        return Run(plain.task, [replace(step, site=sites.get(step.position, "")) for step in plain.steps])
+
+    return Case(first, run, doubt)
 
 
 def _in_trial(trial: Trial, failed: bool) -> Iterator[FirstError]:
-    calls, answer = trial.trace.calls, _brief({**trial.example.outputs, **trial.example.extras})
-    expected = answer if trial.example.outputs else ""
+    calls, answer = trial.trace.calls, {**trial.example.outputs, **trial.example.extras}
+    expected = _brief(answer) if answer else ""
     for step, call in enumerate(calls):
         if _let_through(call):
-            yield FirstError(step, "breach", _rejection(call), expected)
+            yield FirstError(step, "breach", _rejection(call), expected, call.site)
         elif failed and _gave_up(call):
-            yield FirstError(step, "fallback", f"{_rejection(call)}, so the fallback answered", expected)
+            yield FirstError(step, "fallback", f"{_rejection(call)}, so the fallback answered", expected, call.site)
     if trial.breaches:
-        yield FirstError(len(calls), "breach", trial.error or _broke(trial.breaches), expected)
+        yield FirstError(len(calls), "breach", trial.error or broke(trial.breaches), expected)
     elif trial.outputs is None:
         yield FirstError(len(calls), "error", trial.error, expected)
     elif failed:
         yield FirstError(len(calls), "wrong answer", f"the result {_brief(trial.outputs)} is wrong", expected)
-
-
-def _in_attempt(attempt: Attempt, environment: Environment | None, judge: Judge | None) -> FirstError | None:
-    episode, doubt = attempt.episode, ""
-    entries, found = read_messages(episode.messages()), [*_breaches(attempt)]
-    try:
-        scored = episode.score if episode.ended in ("customer", "done") else None
-        found += wrong_writes(environment, attempt.task, entries, scored) if environment else []
-    except NotReplayable as why:
-        doubt = f"its writes were not checked: {why}"
-    # What a guard stopped did no harm, so it explains only a failure in which nothing wrong was carried out.
-    if episode.score < 1 and not any(error.settled for error in found):
-        found += [*_shortfall(attempt)]
-    first = with_judge(earliest(found), judge, lambda: conversation_run(entries))
-    return first.noting(doubt) if first and doubt else first
 
 
 def _breaches(attempt: Attempt) -> Iterator[FirstError]:
@@ -82,7 +86,7 @@ def _breaches(attempt: Attempt) -> Iterator[FirstError]:
         if exchange.broken:
             stopped = [call for call in exchange.turn.trace.calls if _let_through(call)]
             why = f": {stopped[-1].samples[-1].reason}" if stopped else ""
-            yield FirstError(_turn(place), "breach", _broke(exchange.broken) + why)
+            yield FirstError(_turn(place), "breach", broke(exchange.broken) + why)
     if episode.error and len(episode.breaches) > sum(len(exchange.broken) for exchange in episode.turns):
         yield FirstError(_turn(len(episode.turns)), "breach", str(episode.error))
 
@@ -110,7 +114,8 @@ def _trial_run(trial: Trial) -> Run:
     ]
     tools = [f"{dumps(to_json(vars(tool), rounded=True))}\n" for tool in trial.trace.tools]
     texts.append(f"{''.join(tools)}the agent returns {dumps(to_json(trial.outputs, rounded=True))}")
-    return Run(dumps(to_json(trial.example.inputs, rounded=True)), [Step(*step) for step in enumerate(texts)])
+    sites = [*(call.site for call in trial.trace.calls), ""]
+    return Run(dumps(to_json(trial.example.inputs, rounded=True)), [*map(Step, range(len(texts)), texts, sites)])
 
 
 def _turn(place: int) -> int:
@@ -132,10 +137,6 @@ def _rejection(call: GuardCall) -> str:
     if last.clause in (FAILED, MALFORMED):
         return f"the model gave no usable reply ({last.reason})"
     return f"the model's {_brief(last.value)} broke the contract ({last.reason})"
-
-
-def _broke(clauses: Sequence[str]) -> str:
-    return f"it broke {' and '.join(f'`{clause}`' for clause in dict.fromkeys(clauses))}"
 
 
 def _brief(value: object) -> str:

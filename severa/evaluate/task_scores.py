@@ -9,6 +9,7 @@ from typing import Any
 from severa.errors import UsageError
 from severa.evaluate.episode_figures import episode_figures
 from severa.evaluate.episodes import Attempt, play_tasks
+from severa.evaluate.first_errors import FirstErrors
 from severa.evaluate.summary import episode_summary
 from severa.evaluate.unguarded import UnguardedMachine
 from severa.models.chat import Chat
@@ -22,6 +23,7 @@ from severa.tasks.environments.play import MAX_STEPS
 class TaskScores:
     figures: dict[str, Any]
     attempts: Sequence[Attempt]
+    first_errors: FirstErrors | None = None
 
     @property
     def score(self) -> float:
@@ -37,10 +39,11 @@ class TaskScores:
         return self.figures
 
     def rows(self) -> list[dict[str, Any]]:
-        return [attempt.to_json() for attempt in self.attempts]
+        rows = [attempt.to_json() for attempt in self.attempts]
+        return self.first_errors.added_to(rows) if self.first_errors else rows
 
     def __str__(self) -> str:
-        return episode_summary(self.figures)
+        return "\n".join([episode_summary(self.figures), *(self.first_errors.lines() if self.first_errors else ())])
 
 
 def score_tasks(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from time import monotonic
 
 from severa.agents.bundle import MANIFEST, read_bundle
 from severa.agents.files import PROGRAM, SPEC
 from severa.agents.sources import read_as_placed
-from severa.agents.transcripts import TranscriptError, read_messages
+from severa.agents.transcripts import Entry, TranscriptError, read_messages
 from severa.diagnose.replay.findings import Checked, Replay
 from severa.diagnose.replay.judge import Judge
 from severa.diagnose.replay.logs import Logged, Unreadable, conversations, read_log
@@ -23,12 +23,16 @@ _IDS = ("id", "conversation_id")
 _LABELS = ("task_id", "trial")
 _PROGRESS_SECONDS = 3.0
 
+Watcher = Callable[[Checked, Sequence[Entry], bool], None]
+"""Gets each conversation that is listed, its entries, and whether those are all of it."""
+
 
 def replay(
     agent: str | os.PathLike[str],
     log: str | os.PathLike[str] | Iterable[object],
     *,
     progress: Callable[[str], None] | None = None,
+    watcher: Watcher | None = None,
 ) -> Replay:
     """`agent` is a bundle, a program or a spec. `log` is a file, a list of messages, or an iterable of conversations.
 
@@ -38,7 +42,7 @@ def replay(
     done, reported = Replay(judge.counts), monotonic()
     try:
         for index, row in enumerate(_rows(log)):
-            _check(judge, index, row, done)
+            _check(judge, index, row, done, watcher)
             if progress and monotonic() - reported > _PROGRESS_SECONDS:
                 progress(f"{index + 1:,} conversations checked")
                 reported = monotonic()
@@ -69,19 +73,19 @@ def _rows(log: str | os.PathLike[str] | Iterable[object]) -> Iterator[Logged | U
     return conversations(enumerate([log] if isinstance(log, dict) else log, 1))
 
 
-def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay) -> None:
+def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay, watcher: Watcher | None) -> None:
     if isinstance(row, Unreadable):
         done.unreadable.append(row)
         return
     given = {key: value for key in (*_IDS, *_LABELS) if isinstance(value := row.labels.get(key), str | int)}
     id = next((given[key] for key in _IDS if key in given), index)
     checked = Checked(id, row.line, {key: given[key] for key in _LABELS if key in given})
-    damage = row.damage
+    damage, entries = row.damage, list[Entry]()
     try:
         try:
-            judge.check(read_messages(row.messages), checked)
+            judge.check(entries := read_messages(row.messages), checked)
         except TranscriptError as error:
-            judge.check(read_messages(row.messages[: error.position]), checked)
+            judge.check(entries := read_messages(row.messages[: error.position]), checked)
             raise
     except InputError as error:
         damage = Unreadable(row.line, f"conversation {id!r}: {error}")
@@ -89,4 +93,6 @@ def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay) -> 
         done.unreadable.append(damage)
     # A breach before the damage stands, but a part of a conversation must not be listed as a clean one.
     if checked.breaches or not damage:
+        if watcher:
+            watcher(checked, entries, not damage)
         done.conversations.append(checked)

@@ -120,10 +120,14 @@ class Replay:
         blocks += [self._table("breaches"), self._table("notes")]
         if self.never_applied and self.conversations:
             blocks.append("Never applied, so this log says nothing of them:\n  " + "\n  ".join(self.never_applied))
-        return "\n\n".join([*filter(None, blocks), self._total()])
+        return "\n\n".join([*filter(None, [*blocks, self._further()]), self._total()])
 
     def __str__(self) -> str:
         return self.text()
+
+    def _further(self) -> str:
+        """What a higher layer adds to the text."""
+        return ""
 
     def _table(self, kind: str) -> str:
         counts, applied = self.counts(kind), Counter[str]()

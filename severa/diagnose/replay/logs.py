@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -35,11 +35,15 @@ class Logged:
 
 
 def read_log(path: Path) -> Iterator[Logged | Unreadable]:
+    return conversations(read_json(path, _CONTAINERS))
+
+
+def read_json(path: Path, containers: Container[str]) -> Iterator[Row]:
     """The path `-` is standard input."""
     try:
         with open(sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
             encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            yield from conversations(read_rows(io.TextIOWrapper(raw, encoding, "surrogateescape"), _CONTAINERS))
+            yield from read_rows(io.TextIOWrapper(raw, encoding, "surrogateescape"), containers)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

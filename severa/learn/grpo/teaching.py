@@ -10,7 +10,6 @@ from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.models.answers import WRAPPER
 from severa.models.framing import FRAMING, Framing
-from severa.models.framing import FRAMING
 from severa.models.language import Question
 from severa.models.rows import Row
 from severa.runtime.boundary import Boundary, Mismatch
@@ -78,7 +77,7 @@ def _expected_reply(request: Request, expected: Mapping[str, object], teacher: M
     assert request.program is not None
     results = request.model.results
     if len(results) == len(expected) == 1:
-        return Reply(*expected.values())
+        return Reply(next(iter(expected.values())))
     given = {result.name: expected.get(result.name, "") for result in results}
     known, reply = {name: value for name, value in given.items() if value != ""}, Reply()
     if teacher and len(known) < len(given):

@@ -18,7 +18,7 @@ _LONGEST = 600
 @dataclass(frozen=True)
 class FirstError:
     step: int | None
-    """From 0: a message's position in a conversation, or else a guard call's in the trace, after which comes the result.
+    """From 0: a message's position in a conversation, or else a guard call's in the trace. The result comes last.
 
     None if the only finding is that a judge's verdict could not be read.
     """
@@ -29,8 +29,8 @@ class FirstError:
     """What should have been done. This gives the answer away."""
     site: str = ""
     """The call site that made the step, where that is known."""
-    flagged: int = 1
-    """How many steps were found wrong."""
+    later: tuple[int, ...] = ()
+    """The other steps that were found wrong."""
     recovered: bool = False
     """Whether a later step undid it."""
     note: str = ""
@@ -44,11 +44,15 @@ class FirstError:
         """Whether it leaves a judge nothing to find. What shows only at the end had its cause at some earlier step."""
         return not (self.recovered or self.kind in _AT_THE_END)
 
+    @property
+    def flagged(self) -> tuple[int, ...]:
+        return () if self.step is None else (self.step, *self.later)
+
     def noting(self, text: str) -> FirstError:
         return replace(self, note="; ".join(filter(None, [self.note, text])))
 
     def to_json(self) -> dict[str, Any]:
-        return {"step": self.step, "evidence": self.evidence, **vars(self)}
+        return {"step": self.step, "evidence": self.evidence, **vars(self), "later": list(self.later)}
 
     def text(self, *, expected: bool = False) -> str:
         """One line. With `expected`, it gives the answer away."""
@@ -66,7 +70,8 @@ def earliest(found: Iterable[FirstError | None]) -> FirstError | None:
     errors = sorted(filter(None, found), key=lambda error: (not error.settled, error.recovered, error.step))
     if not errors:
         return None
-    first = replace(errors[0], flagged=len({error.step for error in errors}))
+    steps = {error.step or 0 for error in errors if error.kind not in _AT_THE_END}
+    first = replace(errors[0], later=tuple(sorted(step for step in steps if step > (errors[0].step or 0))))
     undone = [error.step for error in errors[1:] if error.recovered and (error.step or 0) < (first.step or 0)]
     return first.noting(f"an earlier wrong write, at step {undone[0]}, was undone") if undone else first
 
@@ -84,7 +89,7 @@ def rank(errors: Sequence[FirstError | None]) -> list[int]:
     def badness(error: FirstError | None) -> tuple[float, ...]:
         if error is None:
             return ()
-        return (math.inf,) if error.step is None else (not error.recovered, error.flagged, -error.step)
+        return (math.inf,) if error.step is None else (not error.recovered, len(error.later), -error.step)
 
     return sorted(range(len(errors)), key=lambda place: badness(errors[place]))
 

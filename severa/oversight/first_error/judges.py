@@ -43,22 +43,21 @@ class Judge:
     """It is never shown a score or an expected answer. Safe to call from many threads."""
 
     def __init__(self, ask: Callable[[Run], Verdict], room: int = ROOM) -> None:
-        if room < LEAST_ROOM:
-            raise UsageError(f"a judge needs room for at least {LEAST_ROOM} characters")
         self._ask, self._room = ask, room
 
     def __call__(self, run: Run) -> FirstError | None:
         """None if it finds every step right."""
         verdict = self.verdict(run)
         if verdict.failure:
-            return FirstError(None, "unreadable", f"the judge gave no readable verdict: {verdict.failure}", flagged=0)
+            return FirstError(None, "unreadable", f"the judge gave no readable verdict: {verdict.failure}")
         if not verdict.wrong:
             return None
         reason = verdict.analysis.strip() or "the judge gave no reason"
-        return FirstError(verdict.wrong[0], "judged", reason, flagged=len(verdict.wrong))
+        first = next(step for step in run.steps if step.position == verdict.wrong[0])
+        return FirstError(first.position, "judged", reason, site=first.site, later=tuple(verdict.wrong[1:]))
 
     def verdict(self, run: Run) -> Verdict:
-        """With the wrong steps by their positions, in order. A run is cut further whenever the model finds it too long."""
+        """It gives the wrong steps by position, in order. A run is cut further if the model finds it too long."""
         return self._within(run, self._room) if run.steps else Verdict()
 
     def _within(self, run: Run, room: int) -> Verdict:
@@ -148,18 +147,3 @@ def _checked(verdict: dict[str, Any], count: int) -> Verdict:
     if not (isinstance(wrong, list) and all(type(number) is int and 0 <= number < count for number in wrong)):
         return Verdict(failure=f"`wrong` must be a list of numbers from 0 to {count - 1}")
     return Verdict(wrong, analysis if isinstance(analysis, str) else "")
-
-
-def with_judge(exact: FirstError | None, judge: Judge | None, run: Callable[[], Run]) -> FirstError | None:
-    """The judge is asked only where exact evidence leaves the step open, and it cannot overrule that evidence."""
-    if judge is None or (exact and exact.settled):
-        return exact
-    judged = judge(run())
-    if exact is None or judged is None:
-        return exact or judged
-    if judged.step is None:
-        return exact.noting(judged.reason)
-    if judged.step >= (exact.step or 0):
-        return exact
-    note = f"exact, at step {exact.step}: {exact.reason}"
-    return FirstError(judged.step, "judged", judged.reason, exact.expected, flagged=judged.flagged, note=note)

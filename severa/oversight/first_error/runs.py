@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from severa.agents.transcripts import Entry
@@ -20,6 +20,7 @@ class Step:
     position: int
     """What a `FirstError` calls it."""
     text: str
+    site: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Run:
             half = len(self.steps) // 2
             return [*Run(task, self.steps[:half]).fitted(room), *Run(task, self.steps[half:]).fitted(room)]
         limit = _level([len(step.text) for step in self.steps], left)
-        return [Run(task, [Step(step.position, clipped(step.text, limit)) for step in self.steps])]
+        return [Run(task, [replace(step, text=clipped(step.text, limit)) for step in self.steps])]
 
 
 def conversation_run(entries: Sequence[Entry]) -> Run:

@@ -43,15 +43,19 @@ def wrong_writes(
     again = _Again(environment, task, [call for _, call in made], turns, said, end)
     try:
         world = environment.start(task)
-        has_state = hasattr(world, "state") and bool(task.reference or not task.needs_write)
+        has_state = callable(getattr(world, "state", None)) and bool(task.reference or not task.needs_write)
         if score == 1 and not has_state:
             return []
         for entry, call in made:
-            if (failed := world.call(call).error) and entry.carried_out or (entry.error and not failed):
+            if entry.carried_out if world.call(call).error else entry.error:
                 raise NotReplayable("a call fared otherwise when it was made again")
-        if score is not None and world.score(said) != score:
+        if score not in (None, earned := world.score(said)):
             raise NotReplayable("its calls earned another score when they were made again")
-        return list(_by_state(again) if has_state else _by_score(again))
+        # The score has the last word on whether the final state is right.
+        found = [e for e in (_by_state(again) if has_state else _by_score(again)) if earned < 1 or e.recovered]
+        if score is None and earned < 1:
+            found.append(FirstError(end, "unfinished", f"the conversation ended with a score of {earned:g}"))
+        return found
     except NotReplayable:
         raise
     except SeveraError as error:

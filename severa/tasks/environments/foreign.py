@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from severa.tasks.environments.interface import Customer, Environment, Split, Ta
 class ForeignEnvironment:
     def __init__(self, environment: Environment) -> None:
         self._inner, self.name, self.notes = environment, str(environment.name), getattr(environment, "notes", ())
+        self.replayable = bool(getattr(environment, "replayable", True))
 
     def tasks(self, split: Split) -> Sequence[Task]:
         with _blaming("tasks"):
@@ -28,7 +30,8 @@ class ForeignEnvironment:
 
     def start(self, task: Task) -> World:
         with _blaming("start"):
-            return _World(self._inner.start(task))
+            world = self._inner.start(task)
+            return _WorldWithState(world) if callable(getattr(world, "state", None)) else _World(world)
 
 
 @dataclass
@@ -54,6 +57,17 @@ class _World:
     def measures(self) -> dict[str, float]:
         with _blaming("measures"):
             return {str(name): float(value) for name, value in getattr(self.inner, "measures", dict)().items()}
+
+
+class _WorldWithState(_World):
+    def state(self) -> object:
+        """A copy, since the world may go on to change what it returned."""
+        inner: Any = self.inner
+        with _blaming("state"):
+            state = copy.deepcopy(inner.state())
+            comparable = bool(state == inner.state())
+        _expect("state", state, lambda _: comparable, "a value that equals its copy")
+        return state
 
 
 @dataclass

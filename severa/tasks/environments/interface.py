@@ -41,7 +41,10 @@ class Customer(Protocol):
 
 
 class World(Protocol):
-    """The state of one episode. It may also have `measures() -> dict[str, float]`, whose means are reported."""
+    """The state of one episode. It may also have `measures() -> dict[str, float]`, whose means are reported.
+
+    With `state()`, any value that writes change and that `==` compares, more of its wrong writes can be found.
+    """
 
     def call(self, call: Call) -> ToolReply:
         """Carry out a call. A bad one gets a reply with `error`, and raises nothing."""
@@ -54,7 +57,10 @@ class World(Protocol):
 
 
 class Environment(Protocol):
-    """It may also have `notes`, sentences that every report of its scores carries."""
+    """It may also have `notes`, sentences that every report of its scores carries.
+
+    To find a wrong write, an episode's calls are made again in fresh worlds, unless it has `replayable = False`.
+    """
 
     @property
     def name(self) -> str: ...

@@ -121,6 +121,9 @@ class ShopWorld:
         changes = {case.order: _STATUS_AFTER[case.tool]} if case.allowed else {}
         return float(self.statuses == {**case.statuses, **changes})
 
+    def state(self) -> dict[int, str]:
+        return dict(self.statuses)
+
     def _login(self, email: str) -> ToolReply:
         if email not in self.case.accounts:
             return _error("no such account")

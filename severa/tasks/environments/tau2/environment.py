@@ -42,6 +42,9 @@ class Tau2World:
         wanted = self.entry.evaluation_criteria.communicate_info or ()
         return self.measures()["db_match"] * all(any(fact.lower() in text for text in plain) for fact in wanted)
 
+    def state(self) -> dict[tuple[str, str], str]:
+        return self.tools.db.changes()
+
     def measures(self) -> dict[str, float]:
         return {"db_match": float(self.tools.db.changes() == self.target), "transferred": float(self.tools.transferred)}
 

@@ -1,0 +1,107 @@
+"""`severa replay`: the breaches in a log, and the first error of each of its conversations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from severa.agents.transcripts import Entry
+from severa.diagnose import replay as contract
+from severa.diagnose.replay.findings import Checked, Replay
+from severa.errors import UsageError
+from severa.evaluate.first_errors import FirstErrors, Progress, Subject, decide
+from severa.models.cache import ReplyCache
+from severa.models.meter import Meter
+from severa.models.registry import ModelOptions
+from severa.oversight.first_error.cases import Case, broke, checked_writes
+from severa.oversight.first_error.findings import FirstError, earliest
+from severa.oversight.first_error.judges import JudgeSource, open_judge
+from severa.oversight.first_error.runs import conversation_run
+from severa.tasks.environments.interface import SPLITS, Environment
+from severa.tasks.environments.registry import open_environment
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(kw_only=True)
+class Replayed(Replay):
+    first_errors: FirstErrors
+
+    def to_json(self) -> dict[str, Any]:
+        form = super().to_json()
+        conversations = self.first_errors.added_to(form["conversations"])
+        return form | {"conversations": conversations, "first_errors": self.first_errors.to_json()}
+
+    def _further(self) -> str:
+        return "\n".join(self.first_errors.lines(None))
+
+
+def replay(
+    agent: Place,
+    log: Place | Iterable[object],
+    *,
+    progress: Progress | None = None,
+    environment: str | None = None,
+    data: Place | None = None,
+    judge: JudgeSource | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+    max_calls: int | None = None,
+    max_tokens: int | None = None,
+    cache: bool = True,
+) -> Replayed:
+    """`agent` is a bundle, a program or a spec. `log` is a file, a list of messages, or an iterable of conversations.
+
+    With an `environment`, whose files are at `data`, the writes of each conversation that has a `task_id` are checked.
+    After Ctrl-C it returns what it has found, marked `interrupted`.
+    """
+    if data and not environment:
+        raise UsageError("`--data` is where an environment's files are\n  help: name it with `--environment NAME`")
+    folder = Path(agent) if os.path.isdir(agent) else Path(agent).parent  # noqa: PTH112 (never raises)
+    options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and judge else None)
+    opened = open_judge(judge, folder, options) if judge else None
+    world = open_environment(environment, folder, Path(data) if data else None) if environment else None
+    watcher = _Watcher(world, keeps=bool(opened))
+    done = contract.replay(agent, log, progress=progress, watcher=watcher)
+    subjects = watcher.subjects[: len(done.conversations)]
+    found = decide("conversation", subjects, None if done.interrupted else opened, workers, progress or _say_nothing)
+    done.interrupted |= isinstance(found.stop, KeyboardInterrupt)
+    return Replayed(**vars(done), first_errors=found)
+
+
+class _Watcher:
+    """With `keeps`, a conversation stays in memory if a judge will have to read it."""
+
+    def __init__(self, environment: Environment | None, keeps: bool) -> None:
+        self.subjects: list[Subject] = []
+        self._environment, self._keeps = environment, keeps
+        self._tasks = {task.id: task for split in SPLITS for task in environment.tasks(split)} if environment else {}
+
+    def __call__(self, checked: Checked, entries: Sequence[Entry], whole: bool) -> None:
+        task = str(checked.labels["task_id"]) if "task_id" in checked.labels else None
+        writes, doubt = self._writes(task, entries, whole)
+        breaches = [
+            FirstError(found.turn, "breach", f"{broke([found.rule])}: {found.error}") for found in checked.breaches
+        ]
+        first = earliest([*breaches, *writes])
+        kept = entries if self._keeps and not (first and first.settled) else ()
+        self.subjects.append(Subject(checked.id, Case(first, partial(conversation_run, kept), doubt), task))
+
+    def _writes(self, task: str | None, entries: Sequence[Entry], whole: bool) -> tuple[list[FirstError], str]:
+        if not self._environment:
+            return [], ""
+        if task is None:
+            return [], "they have no `task_id`"
+        if task not in self._tasks:
+            return [], f"`{self._environment.name}` has no task with their `task_id`"
+        if not whole:
+            return [], "they could not be read to the end"
+        return checked_writes(self._environment, self._tasks[task], entries)
+
+
+def _say_nothing(message: str) -> None:
+    """For a caller that wants no progress."""
