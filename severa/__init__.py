@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from severa.agents.agent import Agent, load
     from severa.agents.conversation import Conversation
     from severa.diagnose.audit import audit
-    from severa.diagnose.replay import replay
     from severa.diagnose.verification import verify
     from severa.evaluate.evaluation import evaluate_agent
+    from severa.evaluate.judging import judge_runs
+    from severa.evaluate.replaying import replay
     from severa.learn.training import train
     from severa.models.chat import Call
     from severa.runtime.public import Data, to_json
@@ -59,6 +60,7 @@ __all__ = [
     "__version__",
     "audit",
     "evaluate_agent",
+    "judge_runs",
     "load",
     "replay",
     "synthesize",
@@ -71,7 +73,8 @@ _HOMES = {
     "Agent": "agents.agent",
     "load": "agents.agent",
     "audit": "diagnose.audit",
-    "replay": "diagnose.replay",
+    "replay": "evaluate.replaying",
+    "judge_runs": "evaluate.judging",
     "Conversation": "agents.conversation",
     "Call": "models.chat",
     "verify": "diagnose.verification",

@@ -10,6 +10,7 @@ import click
 
 from severa.cli import options
 from severa.cli.console import console, write_lines
+from severa.cli.judge import judge_option
 from severa.cli.options import PATH, model_sources
 
 
@@ -24,6 +25,7 @@ from severa.cli.options import PATH, model_sources
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Play only the first N tasks.")
 @click.option("--trials", type=click.IntRange(1, 1000), metavar="K", help="Episodes of each task, for pass^k.")
 @click.option("--max-steps", type=click.IntRange(1), metavar="N", show_default="100", help="For each episode.")
+@judge_option
 @click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
 @options.workers
 @options.seed
@@ -48,4 +50,6 @@ def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **setti
         out.result(done, done.to_json())
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt
+        if done.first_errors:
+            done.first_errors.raise_failure()
         sys.exit(done.exit_status)

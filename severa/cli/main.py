@@ -14,6 +14,7 @@ from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.evaluate import evaluate
 from severa.cli.fetch import fetch
+from severa.cli.judge import judge
 from severa.cli.options import PATH, model_sources, read_input
 from severa.cli.replay import replay
 from severa.cli.serve import serve
@@ -167,5 +168,5 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
         out.write_json(loaded.readable(inputs, done))
 
 
-for _command in (evaluate, replay, serve, train, fetch):
+for _command in (evaluate, replay, judge, serve, train, fetch):
     main.add_command(_command)

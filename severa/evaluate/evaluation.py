@@ -6,7 +6,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from severa.agents.conversation import dialogue_of
 from severa.errors import DataError, UsageError
 from severa.evaluate.episodes import Attempt, play_tasks
 from severa.evaluate.figures import figures
+from severa.evaluate.first_errors import INTERRUPTED, FirstErrors, decide, of_attempts, of_trials
 from severa.evaluate.selection import select_tasks
 from severa.evaluate.summary import summary
 from severa.evaluate.task_scores import TaskScores, scored
@@ -24,6 +25,7 @@ from severa.evaluate.unguarded import UnguardedMachine
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, ModelSource, open_chat
+from severa.oversight.first_error.judges import JudgeSource, open_judge
 from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
 from severa.tasks.environments.interface import Environment
@@ -33,7 +35,8 @@ from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, is_labelled, split_for
 
-INTERRUPTED = "interrupted"
+__all__ = ["INTERRUPTED", "Evaluation", "evaluate_agent"]
+
 _SECONDS_BETWEEN_REPORTS = 5
 _STEPS_AN_EPISODE = 10
 
@@ -64,6 +67,8 @@ class Evaluation:
     trials: Sequence[Trial]
     losses: Sequence[float]
     """One for each trial, or none if the data has no expected results."""
+    counts_mistakes: bool = False
+    first_errors: FirstErrors | None = None
 
     @property
     def exit_status(self) -> int:
@@ -76,7 +81,7 @@ class Evaluation:
 
     def rows(self) -> list[dict[str, Any]]:
         """What happened on each example."""
-        return [
+        rows = [
             {
                 "line": trial.example.line,
                 "inputs": to_json(trial.example.inputs),
@@ -89,9 +94,10 @@ class Evaluation:
             }
             for i, trial in enumerate(self.trials)
         ]
+        return self.first_errors.added_to(rows) if self.first_errors else rows
 
     def __str__(self) -> str:
-        return summary(self.figures)
+        return "\n".join([summary(self.figures), *(self.first_errors.lines() if self.first_errors else ())])
 
 
 def evaluate_agent(
@@ -106,6 +112,7 @@ def evaluate_agent(
     max_tokens: int | None = None,
     cache: bool = True,
     progress: Progress = lambda message: None,
+    judge: JudgeSource | None = None,
     environment: str | None = None,
     customer: str | Callable[[str], str] | None = None,
     split: str | None = None,
@@ -130,12 +137,13 @@ def evaluate_agent(
         progress(f"warning: {note}")
     machine = UnguardedMachine(loaded.program, loaded.folder) if unguarded else loaded.machine
     done: Evaluation | TaskScores
+    judging = open_judge(judge, loaded.folder, options) if judge else None
     if name := environment or environment_name(loaded.program):
         loaded.conversation()  # refuses an agent that holds none
         threads = choose_workers(loaded.program, workers, max_calls and max_calls // _STEPS_AN_EPISODE)
-        done = _on_tasks(
-            machine, loaded, open_environment(name, loaded.folder, place), plan, options, threads, progress
-        )
+        opened = open_environment(name, loaded.folder, place)
+        done = _on_tasks(machine, loaded, opened, plan, options, threads, progress)
+        noun, subjects = "episode", of_attempts(done.attempts, opened)
     elif given := [option for option, value in vars(plan).items() if value is not None]:
         raise UsageError(
             f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"
@@ -143,6 +151,10 @@ def evaluate_agent(
         )
     else:
         done = _on_examples(machine, loaded, place, choose_workers(loaded.program, workers, max_calls), progress)
+        noun, subjects = "line", of_trials(done.trials, done.losses if done.counts_mistakes else ())
+    found = decide(noun, subjects, None if done.figures["stopped"] == INTERRUPTED else judging, workers, progress)
+    done = replace(done, first_errors=found)
+    done.figures["first_errors"] = found.to_json()
     done.figures.update(calls=options.meter.calls, cached=options.meter.cached)
     return done
 
@@ -157,7 +169,7 @@ def _on_examples(machine: Machine, agent: Agent, data: Path | None, workers: int
     trials, course = _gather(running, f"{len(examples)} examples", fault, progress)
     each = losses(machine, loss, trials) if loss else []
     about = {"agent": agent.name, "unguarded": isinstance(machine, UnguardedMachine), **course}
-    return Evaluation({**about, **figures(trials, loss, each)}, trials, each)
+    return Evaluation({**about, **figures(trials, loss, each)}, trials, each, bool(loss and loss.counts_mistakes))
 
 
 def _on_tasks(

@@ -35,9 +35,10 @@ class Scores:
     each: Sequence[float] = field(repr=False)
     """The loss on each example."""
     trials: Sequence[Trial] = field(repr=False)
+    attempts: Sequence[Attempt] = field(default=(), repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("each", "trials")}
+        return {key: value for key, value in vars(self).items() if key not in ("each", "trials", "attempts")}
 
     def __str__(self) -> str:
         errors = f", {self.errors} errors" * bool(self.errors)
@@ -58,7 +59,7 @@ def attempt_scores(attempts: Sequence[Attempt]) -> Scores:
     figures, each = episode_figures(attempts), [1 - attempt.episode.score for attempt in attempts]
     counts = [figures[name] for name in ("score", "violations", "errors", "first_try_rate", "fallback_rate")]
     score, violations, errors, first_try, fallback = counts
-    return Scores(len(each), "task", 1 - score, score, violations, errors, first_try, fallback, each, ())
+    return Scores(len(each), "task", 1 - score, score, violations, errors, first_try, fallback, each, (), attempts)
 
 
 def measure(

@@ -32,6 +32,7 @@ from severa.tasks.examples import Example
 
 _KNOWN_INPUTS = 20
 _MOST_TASKS = 50
+_EXAMINED_TASKS = 12
 
 
 class Search:
@@ -141,15 +142,16 @@ class Search:
         with self._until_spent():
             if examples and loss:
                 return measure(machine, models, examples, loss, self.workers)
-            if environment and split and (tasks := environment.tasks(split)[:_MOST_TASKS]):
+            most = _EXAMINED_TASKS if split == "train" else _MOST_TASKS
+            if environment and split and (tasks := environment.tasks(split)[:most]):
                 return measure_tasks(machine, models, environment, tasks, self.workers)
         return None
 
     def examine(self, attempt: Attempt, examples: Sequence[Example]) -> Scores | None:
-        """Score a proved attempt on training examples, once, to show a planner where it fails."""
+        """Score a proved attempt on training examples or tasks, once, to show a planner where it fails."""
         text = attempt.candidate.text
         if text not in self._examined:
-            self._examined[text] = self.score(attempt, examples)
+            self._examined[text] = self.score(attempt, examples, "train")
         return self._examined[text]
 
     @contextmanager

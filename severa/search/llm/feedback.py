@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fractions import Fraction
 
+from severa.evaluate import episodes
+from severa.evaluate.mistakes import first_error
 from severa.evaluate.scores import Scores
 from severa.evaluate.trials import Trial
 from severa.lang.source import render
 from severa.runtime.trace import FAILED, MALFORMED
 from severa.search.llm.prompt import brief, fenced
 from severa.search.problem import Attempt
+from severa.tasks.environments.interface import Environment
 
 _MOST_ERRORS = 8
 _MOST_FAILURES = 5
+_MESSAGES_BEFORE = 4
 _AGAIN = "Reply with the whole candidate again, in one ```dafny block."
 _LEADS = {
     "no program": "No program could be taken from that reply.",
@@ -30,16 +34,22 @@ def repair(attempt: Attempt) -> str:
     return "\n\n".join([_LEADS[attempt.verdict], fenced(render(attempt.diagnostics[:_MOST_ERRORS])), _AGAIN])
 
 
-def improve(own: Attempt, leaders: Sequence[tuple[Attempt, Scores | None]]) -> str:
-    """`leaders` are the pool's best, each with how it does on some training examples."""
+def improve(
+    own: Attempt, leaders: Sequence[tuple[Attempt, Scores | None]], environment: Environment | None = None
+) -> str:
+    """`leaders` are the pool's best, each with how it does on some training examples, or tasks of the `environment`."""
     parts = [f"That candidate was proved. On held-out examples: {own.scores}."]
     for place, (attempt, trained) in enumerate(leaders, 1):
         parts.append(f"# Number {place} in the pool\nOn held-out examples: {attempt.scores}.")
         parts.append("This is your last candidate." if attempt is own else fenced(attempt.candidate.text, "dafny"))
         if attempt.weights:
             parts.append(f"Its fitted weights: {brief(attempt.weights)}")
-        failures = sorted(zip(trained.each, trained.trials, strict=True), key=lambda f: -f[0]) if trained else []
-        parts += [_failure(trial) for loss, trial in failures[:_MOST_FAILURES] if loss > 0]
+        if trained:
+            runs: Sequence[Trial | episodes.Attempt] = trained.trials or trained.attempts
+            worst = sorted(zip(trained.each, runs, strict=True), key=lambda f: -f[0])[:_MOST_FAILURES]
+            parts += [
+                _failure(run) if isinstance(run, Trial) else _lost(run, environment) for loss, run in worst if loss > 0
+            ]
     return "\n\n".join([*parts, f"Write a candidate with a lower loss. Do not just memorise these examples. {_AGAIN}"])
 
 
@@ -54,7 +64,18 @@ def _failure(trial: Trial) -> str:
     example = trial.example
     lines = [f"Failed example: {brief(example.inputs)}", f"  expected: {brief({**example.outputs, **example.extras})}"]
     lines.append(f"  returned: {brief(trial.outputs)}" if trial.outputs is not None else f"  error: {trial.error}")
+    lines.append(f"  first error: {first_error(trial, failed=True)}")
     return "\n".join([*lines, f"  suggested fix: {suggested_fix(trial)}"])
+
+
+def _lost(attempt: episodes.Attempt, environment: Environment | None) -> str:
+    """With the messages that led up to its first error."""
+    found, messages = first_error(attempt, environment=environment), attempt.episode.messages()
+    assert found is not None and found.step is not None, "a failed episode always has exact evidence"
+    shown = [*enumerate(messages)][max(found.step - _MESSAGES_BEFORE, 1) : found.step + 2]
+    lines = [f"Failed task, which opens with {brief(attempt.episode.opening)}"]
+    lines += [f"  step {turn}: {brief(message, 300)}" for turn, message in shown]
+    return "\n".join([*lines, f"  first error: {found.text(expected=True)}"])
 
 
 def suggested_fix(trial: Trial) -> str:

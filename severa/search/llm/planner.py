@@ -81,4 +81,5 @@ class LlmPlanner:
         if attempt.scores is None or not leaders:
             return feedback.unresponsive()
         examples = search.problem.train[:_EXAMINED_EXAMPLES]
-        return feedback.improve(attempt, [(leader, search.examine(leader, examples)) for leader in leaders])
+        examined = [(leader, search.examine(leader, examples)) for leader in leaders]
+        return feedback.improve(attempt, examined, search.problem.environment)
