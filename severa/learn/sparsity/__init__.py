@@ -1,0 +1,1 @@
+"""Outcome-weighted pruning of a model's weights."""

@@ -1,0 +1,159 @@
+"""The whole command, on a tiny real model."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+import severa
+from severa.agents.bundle import write_bundle
+from severa.cli.prune_weights import weights as command
+from severa.learn.sparsity.pruning import prune_weights
+from severa.models.adapters import Adapter
+from severa.proof.gate import prove
+from tests.support import program_of
+from tests.train import tiny
+
+SMALL = {"pairs": 3, "rollouts": 4, "reply_tokens": 20, "test_size": 4}
+SITES = [tiny.FIRST, tiny.RARE, tiny.SECOND]
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory, model):
+    """Makes bundles of one proved program. Each site may be given the number of an adapter."""
+    import peft
+    import torch
+    import transformers
+
+    folder, program = tmp_path_factory.mktemp("judge"), program_of(tiny.PROGRAM)
+    verdict, data, base = prove(program), folder / "data.jsonl", f"hf:{model}"
+    data.write_text("".join(f"{json.dumps(row)}\n" for row in tiny.ROWS))
+    for number in (1, 2):
+        torch.manual_seed(number)
+        config = peft.LoraConfig(r=2, lora_alpha=2, target_modules=["v_proj"], init_lora_weights=False)
+        dense = transformers.AutoModelForCausalLM.from_pretrained(model)
+        peft.get_peft_model(dense, config).save_pretrained(folder / f"lora_{number}")
+
+    def bundle(*numbers):
+        path = folder / f"bundle{''.join(map(str, numbers))}"
+        adapters = {site: Adapter("Llm", base, folder / f"lora_{n}") for site, n in zip(SITES, numbers, strict=False)}
+        write_bundle(path, program, verdict, weights={}, models={"Llm": base}, scores={}, files={}, adapters=adapters)
+        return path
+
+    def prune(out, agent=None, **options):
+        return prune_weights(agent or bare, out, **{"data": data, **SMALL, **options})
+
+    bare = bundle()
+    return SimpleNamespace(folder=folder, bundle=bundle, bare=bare, data=data, prune=prune)
+
+
+def tensors(folder):
+    import transformers
+
+    return transformers.AutoModelForCausalLM.from_pretrained(folder).state_dict()
+
+
+def manifest(bundle):
+    return json.loads((bundle / "manifest.json").read_text())
+
+
+def test_the_command_writes_a_plain_model_and_a_bundle_that_can_move(judge, model, tmp_path):
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
+    arguments = [str(judge.bare), f"--out={tmp_path / 'out'}", f"--data={judge.data}", "--sparsity=2:4", "--json"]
+    result = CliRunner().invoke(command, [*arguments, *options, "--solver=ALPS"], catch_exceptions=False)
+    found = json.loads(result.stdout)
+    assert (result.exit_code, found["sparsity"], found["violations"], found["calibration"]["pairs"]) == (0, 0.5, 0, 3)
+    assert 0 < found["reconstruction_error"]["calibration"] < 0.5 and found["after"]["reply_tokens"] > 0
+    spreads = found["calibration"]["token_weights"]
+    assert spreads["wrong"]["max"] < 1 < spreads["right"]["min"]
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert [path.name for path in tmp_path.iterdir()] == ["moved"]
+    assert "severa" not in (moved / "model/config.json").read_text()
+    dense = tensors(model)
+    for name, tensor in tensors(moved / "model").items():
+        pruned = ((tensor == 0).reshape(-1, 4).sum(1) == 2).all()
+        assert pruned if "_proj" in name else tensor.equal(dense[name])
+    assert manifest(moved)["proof"] == manifest(judge.bare)["proof"]
+    assert json.loads((moved / "history.json").read_text())["pruning"][0]["after"] == found["after"]
+    agent = severa.load(moved)
+    assert agent.sources == {"Llm": f"hf:{moved / 'model'}"}
+    assert agent.run(question="7").trace.calls[0].samples[0].usage.output_tokens
+
+
+def test_rollouts_and_scores_outlive_ctrl_c_and_serve_other_settings(judge, tmp_path, monkeypatch):
+    def stop(message):
+        if message.startswith("pruned block"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        judge.prune(tmp_path / "out", progress=stop)
+    assert not any(tmp_path.iterdir())
+    said = []
+    with monkeypatch.context() as patch:
+        patch.delattr("severa.learn.sparsity.causal.torch")
+        first = judge.prune(tmp_path / "out", sparsity="25%", softmax_temperature=0.5, progress=said.append)
+        weighted = tensors(first.model)
+        second = judge.prune(tmp_path / "out", sparsity="25%", weighted=False, progress=said.append)
+    assert not [message for message in said if message.startswith(("rolling out", "running the dense"))]
+    assert first.pruned.calibration["tokens"] == second.pruned.calibration["tokens"]
+    assert "25.0% of 14 layers" in str(second) and "weighting:  all 1" in str(second)
+    assert any(not tensor.equal(weighted[name]) for name, tensor in tensors(second.model).items())
+    judge.prune(tmp_path / "out", judge.bundle(1), solver="wanda", progress=said.append)
+    assert [message for message in said if message.startswith("rolling out")]
+
+
+def test_an_adapter_that_every_site_has_is_merged_before_pruning(judge, model, tmp_path):
+    import peft
+    import transformers
+
+    done = judge.prune(tmp_path / "out", judge.bundle(1, 1, 1), solver="wanda")
+    dense = transformers.AutoModelForCausalLM.from_pretrained(model)
+    merged = peft.PeftModel.from_pretrained(dense, judge.folder / "lora_1").merge_and_unload().state_dict()
+    found, name = tensors(done.model), "model.layers.1.self_attn.v_proj.weight"
+    assert (found[name] == 0).float().mean() == 0.5 and not merged[name].equal(tensors(model)[name])
+    assert found[name].equal(merged[name] * (found[name] != 0))
+    assert "adapters" not in manifest(done.path)
+
+
+def test_different_adapters_stay_apart_on_a_pruned_base(judge, model, tmp_path):
+    done = judge.prune(tmp_path / "out", judge.bundle(1, 1, 2), solver="wanda", pairs=99, max_problems=4)
+    assert "merging one would fill in its zeros" in str(done) and "and 99 were wanted" in str(done)
+    dense = tensors(model)
+    assert all(tensor.equal(dense[name] * (tensor != 0)) for name, tensor in tensors(done.model).items())
+    assert done.to_json()["sparsity"] == 0.5
+    agent = severa.load(moved := done.path.rename(tmp_path / "moved"))
+    assert not agent.notes and agent.models["Llm"].sites.keys() == set(SITES)
+    assert {adapter.base for adapter in agent.bundle.adapters.values()} == {f"hf:{moved / 'model'}"}
+
+
+def test_without_mixed_outcomes_nothing_is_written(judge, tmp_path):
+    with pytest.raises(severa.DataError, match=r"none of 2 problems has both(.|\n)*raise `--reply-tokens`"):
+        judge.prune(tmp_path / "out", reply_tokens=1, max_problems=2)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rollouts": 1}, "`rollouts` must be from 2"),
+        ({"softmax_temperature": float("nan")}, "`softmax_temperature` must be a number"),
+        ({"solver": "magnitude"}, "`solver` must be one of"),
+        ({"solvr": "alps"}, "did you mean `solver`"),
+        ({"only": "Other"}, "pass `--only Llm`"),
+        ({"models": {"Llm": lambda question: True}}, "only a model that runs in this process"),
+        ({"data": None}, "name examples with `--data FILE`"),
+    ],
+)
+def test_bad_options(judge, tmp_path, options, message):
+    with pytest.raises(severa.UsageError, match=message):
+        judge.prune(tmp_path / "out", **options)
+
+
+def test_neither_the_source_nor_a_users_model_is_replaced(judge, model, tmp_path):
+    with pytest.raises(severa.BundleError, match="is the agent that is to be pruned"):
+        judge.prune(judge.bare)
+    shutil.copytree(model, shutil.copytree(judge.bare, tmp_path / "out") / "model")
+    with pytest.raises(severa.BundleError, match="is not a pruned model"):
+        judge.prune(tmp_path / "out")
