@@ -106,21 +106,33 @@ def _bears_out(tail: Sequence[Cues], answer: Answer) -> bool:
 
 
 def _settled(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> int:
-    """A rival answer or an admitted mistake unsettles all before it. A guess settles nothing."""
-    settled, worked_out, standing = len(cues), False, False
+    """A guess settles nothing. A rival answer or an admitted mistake unsettles all before it.
+
+    Until it has been called the answer, so does reaching it by new work outside a check, since a result on the way
+    may happen to equal it.
+    """
+    settled, standing, claimed, checking, working = len(cues), False, False, False, False
+    seen: set[object] = set()
     for index, (one, claim) in enumerate(zip(cues, claims, strict=False)):
         hedged = bool(_HEDGE.search(one.plain))
-        if one.admits or (claim and not hedged and not set(answer) <= set(claim) and _is_like(claim, answer)):
-            settled, standing = len(cues), False
+        rival = bool(claim) and not hedged and not set(answer) <= set(claim) and _is_like(claim, answer)
+        named = mentions(one, answer) and not hedged and (index > 0 or "=" in one.plain)
+        reached = named and (claim == answer or _reaches(one, answer))
+        checking = one.checks or one.wavers or (checking and not one.resumes)
+        working |= not (checking or seen.issuperset([*one.numbers, *one.sums]))
+        if one.admits or rival or (reached and working and not (checking or claimed)):
+            settled, standing, claimed, working = len(cues), False, False, False
         elif standing and (one.checks or one.wavers):
             settled = min(settled, index)
-        named = mentions(one, answer) and not hedged
-        worked_out |= named and (index > 0 or "=" in one.plain)
-        if named and worked_out and (claim == answer or _reaches(one, answer)):
-            standing = True
+        if reached:
+            standing, claimed = True, claimed or claim == answer
         elif one.resumes or (one.numbers and not named):
             standing = False
-    return settled
+        checking &= not (one.confirms or (named and one.numbers[-1:] == answer))
+        seen.update(one.numbers, one.sums)
+    if working and not claimed:  # that work leads straight into the final steps
+        return len(cues)
+    return settled if any(one.checks for one in cues[settled:]) else len(cues)
 
 
 def _is_like(claim: Answer, answer: Answer) -> bool:
@@ -128,5 +140,7 @@ def _is_like(claim: Answer, answer: Answer) -> bool:
 
 
 def _reaches(cues: Cues, answer: Answer) -> bool:
-    """Without the word "answer", only a number too long to turn up by chance counts."""
-    return _is_numeric(answer) and len("".join(answer)) > 2 and bool(_RESULT.search(cues.plain))
+    """Without the word "answer", a single digit is too common to count."""
+    rare = len(answer) > 1 or len(answer[0]) > 2
+    ends = cues.numbers[-1:] == answer and len(answer[0]) > 1
+    return _is_numeric(answer) and (rare or ends) and bool(_RESULT.search(cues.plain))

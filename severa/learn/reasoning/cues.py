@@ -11,22 +11,25 @@ def _any(*patterns: str) -> re.Pattern[str]:
 
 
 _FAULT = r"(?:mistakes?|errors?|miscalculations?|typo|oversight|flaw|slip)"
-_MISDID = r"mis(?:read|count|calculat|interpret|underst|appl|stat|label|cop|add|took|placed)\w*"
+_MISDID = r"mis(?:read|count|calc|interpret|underst|appl|stat|label|cop|add|took|placed)\w*"
 
 _CHECKS = _any(
     r"^(?:(?:but|oh|no|okay|ok|hmm+|so|and|now)\W+)?(?:wait|hold on|hang on|looking back|on second thought)\b",
     r"^(?:(?:but|and|now|also|then|so|first|finally|quick|quickly|just|to|as a|a|final)\W+){0,3}"
-    r"(?:check|verif|confirm|test|sanity)",
+    r"(?:(?:check|verify|confirm|test)(?:ing)?|verification|sanity)\b",
     r"\b(?:let me|let's|let us|i'll|i will|should|to|i can|we can|better|must) (?:\w+ ){0,2}?"
-    r"(?:check|verify|confirm|make sure|ensure|validate|test|recap|review|revisit|reconsider|go (?:back|over|through))\b",
+    r"(?:check|verify|confirm|make sure|ensure|validate|test|recap|review|revisit|reconsider|go (?:back|over"
+    r"|through))\b",
     r"\b(?:double|triple|cross|re)[- ]?(?:check|verif|count|comput|calculat|read|examin)",
-    r"\bto be (?:\w+ )?(?:sure|safe|thorough|certain)\b|\b(?:is|was) (?:that|this|it) (?:right|correct)\b|\bam i sure\b",
+    r"\bto be (?:\w+ )?(?:sure|safe|thorough|certain)\b|\b(?:is|was) (?:that|this|it) (?:right|correct)\b"
+    r"|\bam i sure\b",
     r"\b(?:let me|let's) [^.]{0,60}\b(?:again|once more|one more time)\b",
     r"^(?:\w+, )?(?:alternatively|another (?:way|approach|angle|method))\b",
     rf"\b(?:did|maybe|perhaps) (?:i|we) (?:\w+ ){{0,2}}?(?:miss|{_MISDID}|ma[dk]e (?:a|an|any) {_FAULT})",
 )
 _WAVERS = _any(
-    r"^(?:but|however|hmm+|maybe|perhaps|although|what if|is there|just|let me|let's|i think|i recall|i could|to confirm)\b",
+    r"^(?:but|however|hmm+|maybe|perhaps|although|what if|is there|just|let me|let's|i think|i recall|i could"
+    r"|to confirm)\b",
     r"^(?:the (?:problem|question) (?:says|said|states|asks))\b",
 )
 _RESUMES = _any(r"^(?:(?:okay|ok|so|alright|and|good)\W+)*(?:now|next|moving on|finally|(?:step|case|part) \w{1,2}\b)")
@@ -36,12 +39,14 @@ _CONFIRMS = _any(
     r"(?:\b(?:is|are|was|seems?|looks?|be|all|still)|'s) (?:(?:all|also|indeed|still|definitely) )?"
     r"(?:correct|right(?![ -]\w)|fine|good|ok|okay|solid|consistent|confirmed)\b",
     r"\b(?:checks? out|holds up|adds up\W*$|same (?:result|answer|thing|as before|as above)|as before|as expected)",
-    r"\b(?:which|that|this|it) (?:\w+ )?(?:matches|confirms|works|agrees)\b|, (?:yes|correct|same|good)\W*$|[\u2713\u2714]",
+    r"\b(?:which|that|this|it) (?:\w+ )?(?:matches|confirms|works|agrees)\b|, (?:yes|correct|same|good)\W*$"
+    r"|[\u2713\u2714]",
     rf"\b(?:no|don't see any) {_FAULT}",
 )
 _DENIES = _any(r"(?:\bnot|n't|\bnever)\b(?! see any)", r"\?", r"\b(?:if|whether|sure|but|however|unless|except)\b")
 _ADMITS = _any(
-    rf"\b(?:made|found|there's|there is|there was|that's|that was|here's|it's|see) (?:a|an|the|my) (?:\w+ )?{_FAULT}",
+    rf"\b(?:made|found|there's|there is|there was|that's|that was|which was|here's|it's|see) (?:a|an|the"
+    r"|my) (?:\w+ )?{_FAULT}",
     rf"\bmy (?:\w+ )?(?:{_FAULT}|bad)\b|\bthe {_FAULT} (?:is|was)\b|\b(?:oops|whoops|correction|scratch that)\b",
     rf"\b(?:i|we)(?:'ve| have| had| must have)? (?:{_MISDID}|forgot|missed|overlooked|ignored|neglected|left out"
     r"|messed|mixed up|confused|(?:double|over|under)[- ]?counted|incorrectly|wrongly|mistakenly|accidentally)",
@@ -49,11 +54,14 @@ _ADMITS = _any(
     r"(?:\bnot|n't|\bcannot) (?:be |quite )?(?:right|correct)\b",
 )
 _SUPPOSES = _any(
-    r"\b(?:if|whether|unless|maybe|perhaps|might|may|could|in case|sure|ensure|check|verify|confirm|possible|don't think"
+    r"\b(?:if|whether|unless|maybe|perhaps|might|may|could|in case|sure|ensure|check|verify|confirm|possible"
+    r"|don't think"
     r"|didn't|haven't|don't|nothing|did i)\b"
 )
+_WONDERS = _any(r"^[^.:;]*\?$", r"^(?:\w+,? ){0,2}(?:maybe|perhaps|suppose|what if)\b")
 _AMENDS = _any(
-    r"\b(?:actually|instead|rather than|in fact|should(?:n't| not)? (?:be|have)|contradict\w*|discrepancy|conflict\w*)\b",
+    r"\b(?:actually|instead|rather than|in fact|should(?:n't| not)? (?:be|have)|contradict\w*|discrepancy"
+    r"|conflict\w*)\b",
     r"^(?:(?:but|wait|oh|hmm+|ah)\W+)*(?:no|nope|oh|ah)\b|\bwait, no\b|, not\b|\bnot \d|\u2260|\\neq?\b",
     r"(?:\bnot|n't) (?:match|work|add up|agree|equal|hold|the same|make sense|included?|counted)\b|\binconsistent\b",
     r"\b(?:also (?:need|have|has|must)|corrected|the correct \w+ is|forg[eo]t|too (?:high|low|big|small|many|few))\b",
@@ -95,7 +103,8 @@ def read_cues(step: str) -> Cues:
     text = tidy(step)
     plain = text.lower().lstrip("*#->_( ")
     found = numbers(text)
-    admits = any(not _SUPPOSES.search(_clause_before(plain, one.start())) for one in _ADMITS.finditer(plain))
+    faults = [*_ADMITS.finditer(plain)]
+    admits = not _WONDERS.search(plain) and any(not _SUPPOSES.search(_clause_before(plain, f.start())) for f in faults)
     amends = admits or bool(_AMENDS.search(plain))
     last = [*_CONFIRMS.finditer(plain)][-1:]
     return Cues(
@@ -103,7 +112,7 @@ def read_cues(step: str) -> Cues:
         found,
         frozenset([*found, *(f"{name}=" for name in _DEFINED.findall(text))]),
         tuple((left.replace(" ", ""), right) for left, right in _SUM.findall(text)),
-        checks=admits or bool(_CHECKS.search(plain)),
+        checks=bool(faults) or bool(_CHECKS.search(plain)),
         wavers=bool(_WAVERS.match(plain)),
         resumes=bool(_RESUMES.match(plain)),
         confirms=any(not _DENIES.search(_clause_before(plain, one.start()) + plain[one.start() :]) for one in last),

@@ -31,21 +31,24 @@ def summary(text: str) -> str:
 def build(reading: Reading) -> Graph:
     """The line of work runs through all but the reviews that only confirm, which hang from it.
 
-    A node also depends on the nodes in which its values first appeared.
+    A node also depends on each such review in which one of its values first appeared. Its other sources are above it on
+    the line already.
     """
     graph = nx.DiGraph()
-    owners: list[Node] = []
+    asides: dict[int, Node] = {}
     line: Node | None = None
     for number, (steps, outcome) in enumerate(_units(reading), 1):
         node = FINAL if steps == reading.ending.final else number
         text = "".join(reading.steps[steps.start : steps.stop])
         graph.add_node(node, kind=REVIEW if outcome else PROGRESS, steps=list(steps), summary=summary(text))
         origins = {reading.origins[value] for index in steps for value in reading.cues[index].values}
-        graph.add_edges_from((owners[origin], node) for origin in sorted(origins) if origin < steps.start)
+        graph.add_edges_from((asides[origin], node) for origin in sorted(origins) if origin in asides)
         if line is not None:
             graph.add_edge(line, node)
-        owners += [node] * len(steps)
-        line = line if outcome == "confirms" else node
+        if outcome == "confirms":
+            asides |= dict.fromkeys(steps, node)
+        else:
+            line = node
     return graph
 
 

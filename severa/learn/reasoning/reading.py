@@ -15,6 +15,8 @@ Outcome = Literal["confirms", "corrects", "open"]
 
 _LONGEST_CHECK = 30
 """In steps. Before the answer is settled, a longer passage is taken for new work."""
+_AFTERMATH = 5
+"""A check that starts within so many steps of a correction may be what decides between the old and the new."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class _Reviews:
 
     def __init__(self, steps: Sequence[str], cues: Sequence[Cues], origins: dict[str, int]) -> None:
         self.steps, self.cues, self.origins = steps, cues, origins
+        self.last_uses = {value: index for index, one in enumerate(cues) for value in one.values}
         results: dict[str, str] = {}
         self.corrects = [one.amends for one in cues]
         for index, one in enumerate(cues):
@@ -69,36 +72,51 @@ class _Reviews:
             results.update(one.sums)
 
     def before(self, end: int) -> Iterator[Review]:
-        index, result = 0, ""
+        index, result, unsure_until = 0, "", 0
         while index < end:
-            if index and self.cues[index].checks:
-                review = self._from(index, end, result)
-                yield review
-                passed = review.steps
-            else:
-                passed = range(index, index + 1)
-            if len(passed) == 1 or review.outcome != "confirms":
-                result = self._result(passed) or result
-            index = passed.stop
+            if not (index and self.cues[index].checks):
+                result = self._result(range(index, index + 1)) or result
+                index += 1
+                continue
+            steps, outcome = self._from(index, end, result)
+            if outcome == "confirms" and self._replaces(steps, result):
+                outcome = "corrects"
+            elif outcome == "confirms" and index < unsure_until:
+                outcome = "open"
+            yield Review(steps, outcome)
+            if outcome != "confirms":
+                result = self._result(steps) or result
+            if outcome == "corrects":
+                unsure_until = steps.stop + _AFTERMATH
+            index = steps.stop
 
-    def _from(self, start: int, end: int, result: str) -> Review:
+    def _from(self, start: int, end: int, result: str) -> tuple[range, Outcome]:
         """`result` is the last number worked out before it."""
+        confirmed, fresh = 0, False
         limit = self._limit(start, end)
         for index in range(start, limit):
-            if self.corrects[index]:
-                return Review(range(start, self._paragraph_end(index, limit)), "corrects")
-            if self.cues[index].confirms:
-                stop = index + 1
-                while stop < limit and self.cues[stop].confirms and not (self.corrects[stop] or self._is_new(stop)):
-                    stop += 1
-                return Review(range(start, stop), "confirms")
-        stop = start + 1
-        while stop < limit and not self._is_new(stop):
-            stop += 1
-        again = (index for index in range(start, stop) if self.cues[index].numbers[-1:] == (result,))
-        if (last := next(again, None)) is not None and not self._is_new(start) and len(self.cues[last].numbers) > 1:
-            return Review(range(start, last + 1), "confirms")
-        return Review(range(start, self._paragraph_end(start, stop)), "open")
+            if self.corrects[index] and not (confirmed and fresh):
+                return range(start, self._paragraph_end(index, limit)), "corrects"
+            # A check of several items confirms each in turn, but a result that is used later is new work.
+            fresh |= bool(confirmed) and self._is_used_after(index, limit)
+            if self.cues[index].confirms and not fresh:
+                confirmed = index + 1
+        if confirmed:
+            return range(start, confirmed), "confirms"
+        stop = next((index for index in range(start + 1, limit) if self._is_new(index)), limit)
+        for index in range(start, stop):
+            found = self.cues[index].numbers
+            if len(found) > 1 and found[-1] == result and not self._is_new(start):
+                return range(start, index + 1), "confirms"
+        return range(start, self._paragraph_end(start, stop)), "open"
+
+    def _replaces(self, steps: range, result: str) -> bool:
+        """Whether it ends on another number than the one that it checks, and only the other is used again."""
+        own = self._result(steps)
+        return bool(own and result) and self.last_uses[result] < steps.stop <= self.last_uses[own]
+
+    def _is_used_after(self, index: int, limit: int) -> bool:
+        return any(self.origins[value] == index and self.last_uses[value] >= limit for value in self.cues[index].values)
 
     def _limit(self, start: int, end: int) -> int:
         """Where other work, or another review, begins. Several announcements in a row open one review."""

@@ -9,11 +9,12 @@ from itertools import pairwise
 from severa.learn.reasoning.settings import Split
 
 # The paper's 32, less "Let me double-check", which "Let me" covers.
-TRIGGER = re.compile(
-    r"(?:Wait|But wait|Hold on|Hmm|Maybe|Alternatively|Another approach|Another angle|Looking back|Let me|Let['\u2019]s see"
-    r"|I think|I don['\u2019]t see any errors|That seems right|That['\u2019]s correct|Seems solid|Correct|Good|Got it|Okay"
-    r"|Alright|Remember|Starting|First|Then|Now|Compute|Similarly|So|Thus|Therefore)\b"
-)
+_TRIGGERS = (
+    "Wait|But wait|Hold on|Hmm|Maybe|Alternatively|Another approach|Another angle|Looking back|Let me|Let's see|I think"
+    "|I don't see any errors|That seems right|That's correct|Seems solid|Correct|Good|Got it|Okay|Alright|Remember"
+    "|Starting|First|Then|Now|Compute|Similarly|So|Thus|Therefore"
+).replace("'", "['\u2019]")
+TRIGGER = re.compile(rf"(?:{_TRIGGERS})\b")
 
 # Blocks come first, so that nothing inside one is taken for an end. An unclosed fence runs to the end of the text.
 _BLOCK_OR_END = re.compile(
@@ -21,7 +22,9 @@ _BLOCK_OR_END = re.compile(
     r"|\$\$[^$]{1,2000}+\$\$|\\\[(?:[^\\]|\\[^\[\]]){1,2000}+\\\]"
     r"|(?P<end>\n\s*+|[.!?][\"'\u201d)*]{0,3}[ \t]++(?=[\w\"\u201c*$(]))"
 )
-_NO_END = re.compile(r"(?:\b(?:e\.g|i\.e|vs|eq|Eq|Mr|Mrs|Ms|Dr|St|approx)\.|\n[ \t*#]*\d{1,2}\.|\.\.\.|[\d)]!)\Z")
+_NO_END = re.compile(
+    r"(?:\b(?:e\.g|i\.e|vs|eq|Eq|Mr|Mrs|Ms|Dr|St|approx)\.|\n[ \t*#]*\d{1,2}\.|\.\.\.|(?:[\d)]|\b\w)!)\Z"
+)
 
 
 def split(text: str, kind: Split = "sentences") -> list[str]:

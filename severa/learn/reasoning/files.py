@@ -1,0 +1,130 @@
+"""`severa prune traces`: prunes every trace in a file."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from severa.errors import UsageError
+from severa.evaluate.workers import concurrently
+from severa.learn.reasoning.annotator import Annotator
+from severa.learn.reasoning.picture import draw
+from severa.learn.reasoning.pruning import Pruned, prune
+from severa.learn.reasoning.rows import Thought, read_traces
+from severa.learn.reasoning.savings import INTERRUPTED, Savings, TraceSaving
+from severa.learn.reasoning.settings import PAPER, PruneSettings, Split
+from severa.learn.reasoning.tokens import ESTIMATE, open_counter
+from severa.learn.signals.settings import require
+from severa.models.cache import ReplyCache
+from severa.models.meter import BudgetSpent, Meter
+from severa.models.registry import ModelOptions, open_chat
+
+PathLike = str | os.PathLike[str]
+_SECONDS_BETWEEN_REPORTS = 2
+
+
+def prune_traces(
+    path: PathLike,
+    out: PathLike,
+    *,
+    field: str | None = None,
+    paper: bool = False,
+    descendants: int = PAPER.descendants,
+    depth: float = PAPER.depth,
+    split: Split | None = None,
+    protect: bool | None = None,
+    model: str | Callable[[str], str] | None = None,
+    tokenizer: str | None = None,
+    pictures: PathLike | bool = True,
+    workers: int | None = None,
+    seed: int = 0,
+    max_calls: int | None = None,
+    max_tokens: int | None = None,
+    cache: bool = True,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Savings:
+    """Write the rows of `path` to `out` with their reasoning pruned. The options are those of the command.
+
+    After Ctrl-C or a spent budget, the traces that were not reached are copied whole, and `stopped` says so.
+    """
+    path, out = Path(path), Path(out)
+    split = split or ("triggers" if paper or model else "sentences")
+    settings = PruneSettings(descendants, depth, split, not paper if protect is None else protect)
+    require(workers is None or workers > 0, "workers", "1 or more", workers)
+    file = read_traces(path, field)
+    if file.title:
+        progress(f"leaving out the text above the first row: {file.title[:80]}")
+    options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and model else None)
+    builder = Annotator(open_chat(model, Path(), options)) if model else None
+    count = open_counter(tokenizer)
+    folder = (out.parent / f"{out.stem}-graphs" if pictures else None) if isinstance(pictures, bool) else Path(pictures)
+
+    def work(thought: Thought) -> Pruned:
+        return prune(thought.text, settings, builder=builder, answer=thought.answer)
+
+    texts, each, stopped, reported = dict[int, str](), dict[int, TraceSaving](), "", time.monotonic()
+    with _replacing(out, path) as draft:
+        try:
+            for position, pruned in concurrently(work, file.thoughts, (workers or 8) if model else 1):
+                thought = file.thoughts[position]
+                picture = _save_picture(folder, position, thought, pruned) if folder and pruned.nodes else None
+                each[position] = _saving(thought, pruned, count, picture)
+                texts[position] = pruned.text
+                if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                    progress(f"pruned {len(each):,} of {len(file.thoughts):,} traces")
+                    reported = time.monotonic()
+        except (KeyboardInterrupt, BudgetSpent) as reason:
+            stopped = str(reason) or INTERRUPTED
+        draft.writelines(file.rewritten(texts))
+    done = [each[position] for position in sorted(texts)]
+    drawn = folder if any(one.picture for one in done) else None
+    left = len(file.thoughts) - len(done)
+    return Savings(out, drawn, file.rows, done, tokenizer or ESTIMATE, options.meter.calls, left, stopped)
+
+
+def _saving(thought: Thought, pruned: Pruned, count: Callable[[str], int], picture: str | None) -> TraceSaving:
+    sizes = count(thought.text), count(pruned.text), len(pruned.steps), len(pruned.kept)
+    nodes = pruned.nodes, pruned.review_nodes, pruned.graph.graph.get("unplaced", 0)
+    return TraceSaving(thought.line, thought.name, thought.field, *sizes, *nodes, pruned.failure, picture)
+
+
+def _save_picture(folder: Path, position: int, thought: Thought, pruned: Pruned) -> str:
+    name = "-".join([f"{position + 1:04}", *re.findall(r"[A-Za-z0-9_]+", thought.name)])[:80]
+    path, title = (
+        folder / f"{name}.svg",
+        f"Line {thought.line}, {thought.field}" + f": {thought.name}" * bool(thought.name),
+    )
+    with _writing(path):
+        path.write_text(draw(pruned, title), encoding="utf-8")
+    return str(path)
+
+
+@contextmanager
+def _replacing(out: Path, source: Path) -> Iterator[TextIO]:
+    """Opened before the work, so that a path which cannot be written is found first. `out` is whole or untouched."""
+    with _writing(out):
+        if out.exists() and (not out.is_file() or out.samefile(source)):
+            what = "the input, and what is cut would be lost" if out.is_file() else "not a plain file"
+            raise UsageError(f"{out} is {what}\n  help: name a new file, such as `--out pruned.jsonl`")
+        draft = out.with_name(f".{os.getpid()}-{out.name[:100]}")
+        try:
+            # Only a lone surrogate cannot be encoded, and its backslash form is its JSON form.
+            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                yield file
+            draft.replace(out)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
