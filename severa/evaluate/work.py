@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from severa.agents.agent import Agent
 from severa.evaluate.episodes import Attempt, attempt_task
@@ -12,10 +14,19 @@ from severa.evaluate.trials import Trial, run_trial
 from severa.evaluate.unguarded import UnguardedMachine
 from severa.models.registry import open_chat
 from severa.runtime.machine import Machine
+from severa.runtime.public import dumps, to_json
 from severa.tasks.environments.interface import Environment, Task
+from severa.tasks.environments.registry import open_environment
 from severa.tasks.examples import Example
 
 CustomerSource = str | Callable[[str], str]
+
+
+class Origin(NamedTuple):
+    """What an environment was opened from."""
+
+    name: str
+    data: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -26,18 +37,57 @@ class Trials:
     def bind(self, agent: Agent) -> Callable[[Example], Trial]:
         return partial(run_trial, machine_of(agent, self.unguarded), agent.models, self.seconds)
 
+    @staticmethod
+    def known(example: Example) -> list[object]:
+        """The objects of an item that its result holds too."""
+        return [example]
+
+    @staticmethod
+    def describe(example: Example) -> str:
+        """All of an item that has a say in its result."""
+        return dumps(to_json(example.inputs))
+
+    @staticmethod
+    def name(example: Example) -> str:
+        return f"line {example.line}"
+
+    @staticmethod
+    def fault(trial: Trial) -> str:
+        """The error that ended a run, unless it is a breach of the contract."""
+        return "" if trial.breaches else trial.error
+
 
 @dataclass(frozen=True)
 class Episodes:
     unguarded: bool
-    environment: Environment
+    environment: Environment | Origin
     customer: CustomerSource | None
     max_steps: int
+    origin: Origin | None
 
     def bind(self, agent: Agent) -> Callable[[tuple[Task, int]], Attempt]:
+        environment = self.environment
+        if isinstance(environment, Origin):
+            environment = open_environment(environment.name, agent.folder, environment.data)
         chat = open_chat(self.customer, agent.folder, agent.options) if self.customer else None
         machine = machine_of(agent, self.unguarded)
-        return partial(attempt_task, machine, agent.models, self.environment, chat, self.max_steps)
+        return partial(attempt_task, machine, agent.models, environment, chat, self.max_steps)
+
+    @staticmethod
+    def known(job: tuple[Task, int]) -> list[object]:
+        return [job[0]]
+
+    @staticmethod
+    def describe(job: tuple[Task, int]) -> str:
+        return repr(job)
+
+    @staticmethod
+    def name(job: tuple[Task, int]) -> str:
+        return f"task {job[0].id}"
+
+    @staticmethod
+    def fault(attempt: Attempt) -> str:
+        return "" if attempt.episode.breaches else str(attempt.episode.error or "")
 
 
 Work = Trials | Episodes
