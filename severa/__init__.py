@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from severa.evaluate.evaluation import evaluate_agent
     from severa.evaluate.judging import judge_runs
     from severa.evaluate.replaying import replay
+    from severa.learn.sparsity.pruning import prune_weights
     from severa.learn.training import train
     from severa.models.chat import Call
     from severa.runtime.public import Data, to_json
@@ -62,6 +63,7 @@ __all__ = [
     "evaluate_agent",
     "judge_runs",
     "load",
+    "prune_weights",
     "replay",
     "synthesize",
     "to_json",
@@ -82,6 +84,7 @@ _HOMES = {
     "Data": "runtime.public",
     "to_json": "runtime.public",
     "train": "learn.training",
+    "prune_weights": "learn.sparsity.pruning",
     "synthesize": "search.synthesis",
 }
 

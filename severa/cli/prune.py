@@ -11,6 +11,7 @@ import click
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH
+from severa.cli.prune_weights import weights
 from severa.errors import ModelError
 
 
@@ -59,3 +60,6 @@ def traces(pictures: Path | None, no_pictures: bool, as_json: bool, **settings: 
             raise KeyboardInterrupt
         if done.stopped or (done.each and all(one.failure for one in done.each)):
             sys.exit(ModelError.exit_status)
+
+
+prune.add_command(weights)
