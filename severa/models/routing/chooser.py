@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from severa.library.retrieval.words import terms
 from severa.models.chat import Chat, Message, Prompt
@@ -37,11 +38,15 @@ class Chooser:
 
     def __init__(self, settings: Settings, open_chat: OpenChat) -> None:
         self.settings, thresholds, tuned = settings, settings.thresholds, settings.tuned
+        self._open_chat = open_chat
         self._scorer = Scorer(thresholds.scorer, thresholds.scored_tokens) if thresholds.needs_perplexity else None
         self._tuned = open_chat(tuned.model, Path(tuned.adapter) if tuned.adapter else None) if tuned.model else None
         self._decomposer = open_chat(settings.decomposer, None) if settings.decomposer else None
         self._lock = threading.Lock()
         self._choices: dict[Hashable, Choice] = {}
+
+    def changed(self, **settings: Any) -> Chooser:
+        return Chooser(replace(self.settings, **settings), self._open_chat)
 
     def retriever(self, query: str, idf: float) -> tuple[int, str, Usage]:
         if not terms(query):

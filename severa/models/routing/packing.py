@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,16 +23,18 @@ def home(router: RouterFile) -> str:
     return f"routers/{digest(str(router.path))[:12]}"
 
 
-def packed(models: Mapping[str, str]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """The models as a bundle's manifest names them, and the bundle's files for those that are routers."""
-    files = {}
-    for router in routers_in(models.values()):
-        settings, moved = router.settings, {name: f"../../{home(inner)}" for name, inner in router.nested.items()}
-        if settings.tuned.adapter:
-            for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
-                files[f"{home(router)}/{_ADAPTER}/{name}"] = Path(settings.tuned.adapter, name).read_bytes()
-            settings = replace(settings, tuned=Tuned(settings.tuned.model, _ADAPTER))
-        names = tuple(f"{ROUTER}{moved[name]}/{_FILE}" if name in moved else name for name in settings.models)
-        files[f"{home(router)}/{_FILE}"] = router_text(replace(settings, models=names)).encode()
-    routed = {name: read_router(source) for name, source in models.items() if source.startswith(ROUTER)}
-    return {**models, **{name: f"{ROUTER}{home(router)}/{_FILE}" for name, router in routed.items()}}, files
+def packed_name(source: str) -> str:
+    """A MODEL as a bundle's manifest names it."""
+    return f"{ROUTER}{home(read_router(source))}/{_FILE}" if source.startswith(ROUTER) else source
+
+
+def packed_files(router: RouterFile) -> dict[str, bytes]:
+    """By their names in its `home`."""
+    files, settings = {}, router.settings
+    if settings.tuned.adapter:
+        for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
+            files[f"{_ADAPTER}/{name}"] = Path(settings.tuned.adapter, name).read_bytes()
+        settings = replace(settings, tuned=Tuned(settings.tuned.model, _ADAPTER))
+    moved = {name: f"{ROUTER}../../{home(inner)}/{_FILE}" for name, inner in router.nested.items()}
+    settings = replace(settings, models=tuple(moved.get(name, name) for name in settings.models))
+    return {**files, _FILE: router_text(settings).encode()}
