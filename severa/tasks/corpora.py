@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from severa.errors import DataError
+from severa.lang.program import Program
 from severa.models.local import locate
 from severa.runtime.public import Data
 from severa.tasks.tables import EmptyTable, data_error, quote, read_table
@@ -30,6 +31,10 @@ def retrieve(question: str, how: Data, count: int, *, program_folder: Path) -> l
 
 def average_idf(question: str, *, program_folder: Path) -> float:
     return round(open_corpus(program_folder).average_idf(question), 6)
+
+
+def uses_corpus(program: Program) -> bool:
+    return any(routine.setting("extern") == __name__ for routine in program.routines.values())
 
 
 def corpus_beside(folder: Path) -> Path | None:
