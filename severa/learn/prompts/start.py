@@ -1,0 +1,169 @@
+"""Checks a job of prompt learning, and runs it in a folder from which it can be resumed."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from severa.agents.agent import Agent
+from severa.agents.bundle import as_json
+from severa.agents.folders import replacing
+from severa.errors import ModelError, UsageError
+from severa.evaluate.mistakes import open_judge
+from severa.evaluate.pool import open_pool
+from severa.lang.printer import show_program
+from severa.learn.grpo.sites import language_sites
+from severa.learn.grpo.start import work_for
+from severa.learn.grpo.work import Episodes, Work
+from severa.learn.grpo.workspace import CHECKPOINT_FORMAT, METRICS, STATE, Workspace
+from severa.learn.job import Job
+from severa.learn.prompts.ace import grow_playbooks
+from severa.learn.prompts.cases import Reporter
+from severa.learn.prompts.course import Clock, Course
+from severa.learn.prompts.journal import Journal
+from severa.learn.prompts.reflector import Reflector, open_reflectors
+from severa.learn.prompts.runs import Runner
+from severa.learn.prompts.settings import PlaybookRecipe, PromptRecipe
+from severa.learn.tuned import Tuned
+from severa.models.callables import fingerprint
+from severa.models.local import locate
+from severa.models.meter import BudgetSpent
+from severa.runtime.imports import import_callable
+from severa.store import digest
+
+_REFLECTORS_AT_ONCE = 16
+_FREE_TO_CHANGE = ("steps", "rollouts.workers")
+
+
+def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_counter) -> Tuned:
+    """`clock` times the steps, for the choice of a batch size."""
+    agent, rollouts, reflection = job.agent, recipe.rollouts, recipe.reflection
+    sites = language_sites(agent.machine, recipe.sites, "sites")
+    if missing := [name for name in language_sites(agent.machine).values() if name not in agent.sources]:
+        raise UsageError(f"no model was given for `{missing[0]}`\n  help: pass `--model {missing[0]}=MODEL`")
+    work = work_for(agent, recipe, job.material, agent.options)
+    chats = open_reflectors(agent, sites, reflection.model)
+    judge = open_judge(reflection.judge, agent.folder, agent.options) if reflection.judge else None
+    reporter = Reporter(agent.program, reflection, work.environment if isinstance(work, Episodes) else None, judge)
+    space, kept, identity = Workspace(job.workspace), job.workspace / "journal", _identity(job, recipe, work)
+
+    def mark(step: int, finished: bool, identity: Mapping[str, str] = identity) -> None:
+        state = {"format": CHECKPOINT_FORMAT, "identity": identity, "finished": finished, "course": {"step": step}}
+        with replacing(space.checkpoint) as draft:
+            (draft / STATE).write_bytes(as_json(state))
+
+    with space.claimed():
+        state = None if job.restart else space.resumable(identity, recipe.steps)
+        if state:
+            job.progress(f"resuming from {job.workspace}")
+        else:
+            space.begin([])
+            shutil.rmtree(kept, ignore_errors=True)
+        (job.workspace / METRICS).write_bytes(b"")  # a resumed run reports its earlier steps again
+        journal, workers = Journal(kept), rollouts.workers or _REFLECTORS_AT_ONCE
+        sizes = ", ".join(f"{len(items):,} for {part}" for part, items in work.parts.items())
+        job.progress(
+            f"learning advice for {', '.join(sites)}; {'tasks' if work.conversational else 'examples'}: {sizes}"
+        )
+        with open_pool(
+            job.ray, workers=rollouts.workers or None, journals=kept / "runs", progress=job.progress
+        ) as pool:
+            runner = Runner(agent, work, pool, journal, reporter, rollouts.customer, workers, job.progress)
+            course = Course(job, recipe, [*sites], runner, Reflector(chats, journal), clock, space.append)
+            mark(0, finished=False)
+            try:
+                tuned = _learn(course, recipe)
+            except KeyboardInterrupt:
+                job.progress(f"repeat the command to resume from {job.workspace}")
+                raise
+            except ModelError:
+                if course.step <= 1:  # nothing has been learnt, and the user may well want to name another model
+                    mark(0, finished=True, identity=identity if course.before else {})
+                raise
+        # A reflector that never answered may do so next time, and a callable with no name may be another one.
+        repeatable = not course.gave_up and all(isinstance(source, str) for source in agent.sources.values())
+        mark(course.step, finished=True, identity=identity if repeatable else {})
+        return tuned
+
+
+def _learn(course: Course, recipe: PromptRecipe) -> Tuned:
+    course.begin()
+    try:
+        if isinstance(recipe, PlaybookRecipe):
+            grow_playbooks(course, recipe)
+        else:
+            from severa.learn.prompts.evolution import evolve_instructions
+
+            evolve_instructions(course)
+    except BudgetSpent as limit:
+        course.stopped = str(limit)
+    after = course.before
+    if course.best_step:
+        test = course.examine(course.best)
+        after = {"validation": course.best_figures, **({"test": test} if test else {})}
+    return Tuned(
+        models={},
+        adapters=course.job.agent.bundle.adapters,
+        before=course.before,
+        after=after,
+        steps=course.step,
+        updates=course.updates,
+        best_step=course.best_step,
+        violations=course.violations,
+        stopped=course.stopped,
+        notes=[*_notes(course), *course.work.notes],
+        metrics=course.metrics,
+        settings={"method": _method(recipe), "seed": course.job.seed, "recipe": asdict(recipe)},
+        playbooks=course.best,
+        learns="prompts",
+    )
+
+
+def _notes(course: Course) -> list[str]:
+    notes, faults = [*course.job.agent.notes], course.reflector.faults
+    if faults:
+        commonest = max(sorted(faults), key=faults.__getitem__)
+        asked = course.reflector.questions
+        notes.append(f"the reflector gave no usable reply to {faults.total():,} of {asked:,} questions: {commonest}")
+    if course.refused:
+        reasons = "; ".join(f"{count:,}: {reason}" for reason, count in course.refused.most_common())
+        notes.append(f"some advice was kept out of the prompt ({reasons})")
+    return notes
+
+
+def _method(recipe: PromptRecipe) -> str:
+    return "playbook" if isinstance(recipe, PlaybookRecipe) else "gepa"
+
+
+def _identity(job: Job, recipe: PromptRecipe, work: Work) -> dict[str, str]:
+    """What must be the same for a journal to be this run's."""
+    agent, bundle = job.agent, job.agent.bundle
+    named = {name: source for name, source in agent.sources.items() if isinstance(source, str)}
+    others = [recipe.reflection.model, recipe.reflection.judge, recipe.rollouts.customer]
+    tuned = [(site, locate(str(adapter.folder), agent.folder)) for site, adapter in bundle.adapters.items()]
+    found = {
+        "method": _method(recipe),
+        "program": digest(show_program(agent.program.written)),
+        "data": work.identity(),
+        "models": digest(repr([sorted(named.items()), [_version(one, agent) for one in [*named.values(), *others]]])),
+        "bundle": digest(repr([bundle.weights, bundle.playbooks, tuned])),
+        "seed": repr(job.seed),
+    }
+    for name, value in asdict(recipe).items():
+        table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
+        found |= {key: repr(setting) for key, setting in table.items() if key not in _FREE_TO_CHANGE}
+    return found
+
+
+def _version(source: str, agent: Agent) -> str:
+    """Changes when the code or the files behind a model's name do."""
+    scheme, _, name = source.partition(":")
+    if scheme == "python":
+        with suppress(ImportError):
+            module, _, function = name.partition(":")
+            return fingerprint(import_callable(module, function, [agent.folder, Path()]))
+    return locate(name, agent.folder)[1] if scheme == "hf" else ""
