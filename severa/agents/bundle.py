@@ -23,6 +23,7 @@ from severa.lang.program import Program
 from severa.lang.source import Source, read_text
 from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
 from severa.models.playbooks import Playbooks
+from severa.models.routing import ROUTER
 from severa.models.weights import Weights
 from severa.proof.gate import Verdict, admitted
 from severa.runtime.sites import Sites
@@ -161,6 +162,8 @@ def write_bundle(
 
     The folder `model` is moved in, to be the bundle's `OWN_MODEL`.
     """
+    from severa.models.routing.packing import packed_name
+
     if not verdict.proved or program.agent is None or program.agent.body is None:
         raise NotProvedError("only a proved agent can be written as a bundle")
     text = show_program(program.written)
@@ -182,7 +185,7 @@ def write_bundle(
         "agent": program.agent.name,
         "proof": {"sha256": _digest(text), "dafny": verdict.dafny_version},
         "trusted": [item.to_json() for item in trusted_list(program)],
-        "models": {name: own.get(source, source) for name, source in models.items()},
+        "models": {name: packed_name(own.get(source, source)) for name, source in models.items()},
         **({"adapters": table} if table else {}),
         "scores": dict(scores),
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
@@ -208,6 +211,8 @@ def as_json(value: object) -> bytes:
 
 
 def _placed(source: str, path: Path) -> str:
+    if str(source).startswith(ROUTER):
+        return f"{ROUTER}{path.absolute() / source.removeprefix(ROUTER)}"
     held = source == OWN_MODEL and (path / MODEL_FOLDER).is_dir()
     return f"hf:{(path / MODEL_FOLDER).resolve()}" if held else source
 

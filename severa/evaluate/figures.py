@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from severa.evaluate.intervals import mean_interval, share_interval
+from severa.evaluate.routes import route_figures
 from severa.evaluate.trials import Trial
 from severa.runtime.trace import NO_USAGE, GuardCall, Trace
 from severa.tasks.losses import Loss
@@ -52,7 +53,7 @@ def guard_figures(calls: Calls) -> dict[str, Any]:
     """The rates over all guards, and for each call site."""
     sites = sorted({call.site for own in calls for call in own})
     each = [_guard(site, [[call for call in own if call.site == site] for own in calls]) for site in sites]
-    return {**_rates(calls), "guards": each}
+    return {**_rates(calls), "guards": each, "routes": route_figures(call for own in calls for call in own)}
 
 
 def _tokens(trace: Trace) -> int:

@@ -19,6 +19,7 @@ from severa.models.registry import fits, open_chat
 from severa.models.settings import reply_tokens, timeout
 from severa.store import digest
 from severa.tasks.bundled import companions, named_modules, own_modules
+from severa.tasks.corpora import corpus_state, uses_corpus
 from severa.version import __version__
 
 _MOST_FILES = 10_000
@@ -36,7 +37,8 @@ def fingerprint(agent: Agent, work: Work) -> str | None:
     if isinstance(work, Episodes):
         settings = settings | {"environment": [work.environment.name, work.origin and _stamps(work.origin)]}
     code = [__version__, show_program(agent.program.written), sorted(own_files(agent, work).items())]
-    return digest(repr([code, learned, models, limits, settings]))
+    corpus = uses_corpus(agent.program) and corpus_state(agent.folder)
+    return digest(repr([code, learned, models, limits, settings, corpus]))
 
 
 def model_identities(agent: Agent, work: Work) -> list[str]:

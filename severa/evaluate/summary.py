@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from severa.evaluate.routes import route_lines
+
 Figures = Mapping[str, Any]
 Rows = Iterator[tuple[str, str]]
 
@@ -45,6 +47,7 @@ def _page(figures: Figures, subject: str, rows: Iterable[tuple[str, str]]) -> st
             lines.append(
                 f"    {clause['rejections']} rejections; stopped the first try in {first}, fell back in {fallback}"
             )
+    lines += route_lines(figures["routes"])
     return "\n".join(lines + ([f"stopped early: {figures['stopped']}"] if figures.get("stopped") else []))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from severa.errors import ModelError, UsageError
 from severa.lang import tree as t
@@ -21,11 +21,16 @@ from severa.models.networks import Networks
 from severa.models.openai_api import OpenAiApi
 from severa.models.parameters import Parameters
 from severa.models.remote import RemoteChat
+from severa.models.routing import ROUTER
+from severa.models.routing.router import ChatCascade, Router, with_pickers
 from severa.models.secrets import scrub, scrub_reply
 from severa.models.settings import timeout
 from severa.models.weights import Weights
 from severa.runtime.guards import Model
 from severa.runtime.imports import import_callable
+
+if TYPE_CHECKING:
+    from severa.models.routing.files import RouterFile
 
 __all__ = ["ModelOptions", "ModelSource", "fits", "open_chat", "open_models", "with_adapters", "with_weights"]
 
@@ -44,13 +49,21 @@ def open_models(
             known = f"its models are {', '.join(f'`{name}`' for name in methods)}" if methods else "it has none"
             raise UsageError(f"the program has no model called `{name}`\n  help: {suggestion(name, methods, known)}")
     options = options or ModelOptions()
-    return {name: _open(source, methods[name], folder, options) for name, source in sources.items()}
+    opened = {name: _open(source, methods[name], folder, options) for name, source in sources.items()}
+    return with_pickers(program, opened)
 
 
-def open_chat(source: str | Callable[[str], str], folder: Path, options: ModelOptions) -> Chat:
-    """A model to talk to. A callable gets the whole conversation as one string, and is cached only if it is named."""
+def open_chat(
+    source: str | Callable[[str], str], folder: Path, options: ModelOptions, *, retried: bool = False
+) -> Chat:
+    """A model to talk to. A callable gets the whole conversation as one string, and is cached only if it is named.
+
+    `retried` tells a router that each earlier reply in a prompt was rejected.
+    """
     if callable(source):
         return AccountedChat(CallableChat(source), None, options)
+    if source.startswith(ROUTER):
+        return ChatCascade(_chats(_read_router(source), folder, options), retried=retried)
     if source.startswith("python:"):
         function = _import(source, folder)
         return AccountedChat(CallableChat(function), f"{source} {fingerprint(function)}", options)
@@ -92,13 +105,48 @@ def fits(adapter: Adapter, source: ModelSource | None, folder: Path) -> bool:
 
 
 def _adapted(adapter: Adapter, source: str, folder: Path, options: ModelOptions) -> Model:
-    chat = LocalChat(source.removeprefix("hf:"), folder, options.seed, adapter.folder)
-    return LanguageModel(AccountedChat(chat, chat.identity, options))
+    return LanguageModel(_adapted_chat(adapter.folder, source, folder, options))
+
+
+def _adapted_chat(adapter: Path, source: str, folder: Path, options: ModelOptions) -> Chat:
+    chat = LocalChat(source.removeprefix("hf:"), folder, options.seed, adapter)
+    return AccountedChat(chat, chat.identity, options)
+
+
+def _read_router(source: str) -> RouterFile:
+    from severa.models.routing.files import read_router
+
+    return read_router(source)
+
+
+def _open_router(file: RouterFile, method: t.Method, folder: Path, options: ModelOptions) -> Router:
+    from severa.models.routing.chooser import Chooser
+
+    def model(source: str) -> Model:
+        if source in file.nested:
+            return _open_router(file.nested[source], method, folder, options)
+        return _open(source, method, file.folder_of(source, folder), options)
+
+    def chat(source: str, adapter: Path | None) -> Chat:
+        home = file.folder_of(source, folder)
+        return _adapted_chat(adapter, source, home, options) if adapter else open_chat(source, home, options)
+
+    return Router(Chooser(file.settings, chat), [*map(model, file.settings.models)], file.labels)
+
+
+def _chats(file: RouterFile, folder: Path, options: ModelOptions) -> list[Chat]:
+    chats: list[Chat] = []
+    for source in file.settings.models:
+        inner, home = file.nested.get(source), file.folder_of(source, folder)
+        chats += _chats(inner, folder, options) if inner else [open_chat(source, home, options)]
+    return chats
 
 
 def _open(source: ModelSource, method: t.Method, folder: Path, options: ModelOptions) -> Model:
     model: Model
     if isinstance(source, str):
+        if source.startswith(ROUTER):
+            return _open_router(_read_router(source), method, folder, options)
         if not source.startswith("python:"):
             chat = _open_back_end(source, folder, options, GUARD_SECONDS)
             return LanguageModel(chat, deterministic=method.setting("model") != "llm")
@@ -130,7 +178,8 @@ def _open_back_end(source: str, folder: Path, options: ModelOptions, seconds: fl
     else:
         raise ModelError(
             f"there is no model `{scrub(source)}`\n"
-            "  help: write `openai:NAME`, `anthropic:NAME`, `hf:NAME-OR-FOLDER` or `python:module:callable`"
+            "  help: write `openai:NAME`, `anthropic:NAME`, `hf:NAME-OR-FOLDER`, "
+            "`python:module:callable` or `router:FILE`"
         )
     return AccountedChat(chat, chat.identity, options)
 

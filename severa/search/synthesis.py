@@ -86,7 +86,7 @@ def synthesize(
     _audit(program, folder, examples, seed, file, progress)
     parts = split_for(program, examples)
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
-    chat = None if planner is None else open_chat(planner, folder, options)
+    chat = None if planner is None else open_chat(planner, folder, options, retried=True)
     problem = Problem(program, folder, parts.train, loss if examples else None, seed, progress, environment)
     opened, workers = open_models(program, sources, folder, options), choose_workers(program, workers, max_calls)
     verdicts = VerdictCache() if cache and not VerdictCache().tree_around([path]) else None

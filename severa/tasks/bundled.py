@@ -1,4 +1,4 @@
-"""What a bundle needs beside its program, so that it can stand alone: the test rows, and the user's own modules."""
+"""What a bundle needs beside its program, so that it can stand alone: test rows, routers, a corpus, modules."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from pathlib import Path
 
 from severa.agents.bundle import TEST_ROWS
 from severa.lang.program import Program
+from severa.models.routing.packing import home, packed_files, routers_in
 from severa.runtime.public import dumps, to_json
+from severa.tasks.corpora import corpus_beside, uses_corpus
 from severa.tasks.environments.registry import environment_name
 from severa.tasks.examples import Example
 
@@ -20,14 +22,22 @@ def companions(program: Program, folder: Path, test: Sequence[Example], sources:
     if test:
         rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
+    if uses_corpus(program) and (corpus := corpus_beside(folder)):
+        files[corpus.name] = corpus.read_bytes()
+    for router in routers_in(sources := list(sources)):
+        own = own_modules([router.path.parent, folder, Path.cwd()], python_modules(router.settings.sources()))
+        files |= {f"{home(router)}/{name}": data for name, data in (own | packed_files(router)).items()}
     return files | own_modules([folder, Path.cwd()], named_modules(program, sources))
 
 
 def named_modules(program: Program, sources: Iterable[str]) -> set[str]:
     """The modules of the program's externs and environment, and of the `python:` names among `sources`."""
     modules = {routine.setting("extern") or "" for routine in program.routines.values()}
-    names = [*sources, environment_name(program) or ""]
-    return modules | {name.split(":")[1] for name in names if name.startswith("python:")}
+    return modules | python_modules([*sources, environment_name(program) or ""])
+
+
+def python_modules(sources: Iterable[str]) -> set[str]:
+    return {source.split(":")[1] for source in sources if source.startswith("python:")}
 
 
 def own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
