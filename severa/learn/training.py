@@ -10,10 +10,12 @@ from typing import Any
 from severa.agents.agent import Agent, open_bundle
 from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, is_bundle, read_history, write_bundle
 from severa.errors import DataError, UsageError
-from severa.learn.grpo.sites import chosen_sites
+from severa.learn.grpo.sites import language_sites
 from severa.learn.grpo.start import tune_adapters
 from severa.learn.grpo.workspace import METRICS
 from severa.learn.job import Job
+from severa.learn.prompts.settings import PromptRecipe
+from severa.learn.prompts.start import learn_prompts
 from severa.learn.recipes import Recipe, read_recipe
 from severa.learn.tuned import Training, Tuned
 from severa.models.registry import ModelOptions, ModelSource
@@ -80,18 +82,22 @@ def tune(
     ray: str | None = None,
     progress: Progress = lambda message: None,
 ) -> Tuned:
-    """Tune the agent's `hf:` model, and write no bundle. The adapters of the result lie in the folder `workspace`."""
+    """Tune the agent's prompts or `hf:` model, and write no bundle. New adapters lie in the folder `workspace`."""
+    job = Job(agent, material, workspace, seed, restart, progress, ray)
+    if isinstance(recipe, PromptRecipe):
+        return learn_prompts(job, recipe)
     if ray is not None:
         raise UsageError(
             "`--ray` is for the recipes that learn prompts, and this one tunes weights\n"
             "  help: spread it over several devices or machines with `accelerate launch -m severa train ...`"
         )
-    return tune_adapters(Job(agent, material, workspace, seed, restart, progress, ray), recipe)
+    return tune_adapters(job, recipe)
 
 
 def recipe_models(machine: Machine, recipe: Recipe) -> dict[str, str]:
     """The recipe's model, for the model methods that it tunes."""
-    methods = chosen_sites(machine, recipe.lora).values()
+    chosen = (recipe.sites, "sites") if isinstance(recipe, PromptRecipe) else (recipe.lora.sites, "lora.sites")
+    methods = language_sites(machine, *chosen).values()
     return dict.fromkeys(methods, recipe.model) if recipe.model else {}
 
 

@@ -12,6 +12,7 @@ from severa.errors import ModelError, NoProgramError, UsageError
 from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
 from severa.lang.source import render
+from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.recipes import Recipe, read_recipe
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
@@ -126,7 +127,14 @@ def _tuner(
     problem: Problem, recipe: Recipe, parts: Split, sources: Mapping[str, ModelSource], options: ModelOptions, out: Path
 ) -> Tuner:
     """Refuses, before any candidate is proved, what could not be tuned."""
-    if not any(str(sources.get(name)).startswith("hf:") for name in _language_models(problem.spec)):
+    given = [sources[name] for name in _language_models(problem.spec) if name in sources]
+    if isinstance(recipe, PromptRecipe):
+        if not given:
+            raise UsageError(
+                "the recipe has no model to advise\n"
+                '  help: declare a `{:model "llm"}` in the spec, and give it a model in the recipe or with `--model`'
+            )
+    elif not any(str(source).startswith("hf:") for source in given):
         raise UsageError(
             "the recipe has no model to tune\n"
             '  help: declare a `{:model "llm"}` in the spec, and give it an `hf:` model in the recipe or with `--model`'

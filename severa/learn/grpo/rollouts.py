@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from severa.agents.agent import Agent
-from severa.evaluate.figures import asked_calls
 from severa.evaluate.trials import choose_workers
 from severa.learn.grpo.credit import Attempt, Rollout, Verdict
 from severa.learn.grpo.lockstep import in_lockstep
@@ -83,19 +82,7 @@ class Runner:
         return [self._rollout(*pair) for pair in zip(self.work.judge(runs), stand_ins, strict=True)]
 
     def _rollout(self, outcome: Outcome, stand_in: _Sampler | Demonstration) -> Rollout:
-        calls, put_off = [move.call for move in outcome.moves], self.work.conversational
-        [asked] = asked_calls([calls])
-        counts = {
-            "calls": len(calls),
-            "asked": len(asked),
-            "first_tries": sum(call.first_try for call in asked),
-            "conforming": sum(
-                call.first_try or (put_off and call.repaired and len(call.samples) == 1) for call in calls
-            ),
-            "fallbacks": sum(call.fell_back for call in calls),
-            "violations": outcome.violations,
-            "errors": int(bool(outcome.error) and not outcome.violations),
-        }
+        calls, counts = [move.call for move in outcome.moves], outcome.counts(self.work.conversational)
         attempts = attempts_of(outcome, stand_in.row_of, self.recipe.critiques, self.work.conversational)
         tuned = [attempt for attempt in attempts if attempt.row.adapter in self.policy.tuned]
         trouble = outcome.error or next((s.reason for call in calls for s in call.samples if not attempts), "")

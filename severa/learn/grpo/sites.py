@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class Plan:
     """The folder that an adapter starts from, unless it is new."""
 
 
-def chosen_sites(machine: Machine, settings: Lora) -> dict[str, str]:
+def language_sites(machine: Machine, names: Sequence[str] = (), key: str = "lora.sites") -> dict[str, str]:
     """The sites to tune, each with its model method. A recipe may name sites, or model methods for all of theirs."""
     sites = {site: model.name for site, (_, model) in machine.sites().items() if model.setting("model") == "llm"}
     if not sites:
@@ -37,13 +37,11 @@ def chosen_sites(machine: Machine, settings: Lora) -> dict[str, str]:
             f"`{machine.method().name}` calls no language model, so there is nothing to tune\n"
             "  help: `severa synthesize` fits parameters and networks"
         )
-    for name in settings.sites:
+    for name in names:
         if name not in (*sites, *sites.values()):
             known = f"the sites are {', '.join(f'`{site}`' for site in sites)}"
-            raise UsageError(
-                f"`lora.sites` names `{name}`, which is no call site\n  help: {suggestion(name, sites, known)}"
-            )
-    return {site: model for site, model in sites.items() if not settings.sites or {site, model} & {*settings.sites}}
+            raise UsageError(f"`{key}` names `{name}`, which is no call site\n  help: {suggestion(name, sites, known)}")
+    return {site: model for site, model in sites.items() if not names or {site, model} & {*names}}
 
 
 def plan_sites(agent: Agent, settings: Lora) -> Plan:
@@ -52,7 +50,8 @@ def plan_sites(agent: Agent, settings: Lora) -> Plan:
         local = isinstance(source, str) and source.startswith("hf:")
         return f"hf:{locate(str(source).removeprefix('hf:'), agent.folder)[0]}" if local else None
 
-    chosen = {site: method for site, method in chosen_sites(agent.machine, settings).items() if base_of(method)}
+    named = language_sites(agent.machine, settings.sites)
+    chosen = {site: method for site, method in named.items() if base_of(method)}
     bases = sorted({str(base_of(method)) for method in chosen.values()})
     if not bases:
         raise UsageError(
@@ -64,7 +63,7 @@ def plan_sites(agent: Agent, settings: Lora) -> Plan:
             f"one base model is tuned at a time, and the agent has {' and '.join(f'`{base}`' for base in bases)}\n"
             "  help: name the call sites of one in `lora.sites`"
         )
-    methods = {site: method for site, method in chosen_sites(agent.machine, Lora()).items() if base_of(method) in bases}
+    methods = {site: method for site, method in language_sites(agent.machine).items() if base_of(method) in bases}
     held = {
         site: adapter.folder
         for site, adapter in agent.bundle.adapters.items()

@@ -9,6 +9,7 @@ from severa.learn.grpo.sites import plan_sites
 from severa.learn.grpo.teaching import check_teachable
 from severa.learn.grpo.work import Episodes, Examples, Work
 from severa.learn.job import Job
+from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.tuned import Tuned
 from severa.models.cache import ReplyCache
 from severa.models.local import require_installed
@@ -37,7 +38,9 @@ def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
     return Tuning(agent, work, plan, recipe, opened, job.seed).run(job.workspace, job.restart, job.progress)
 
 
-def work_for(agent: Agent, recipe: GrpoRecipe, material: Split | Environment, options: ModelOptions) -> Work:
+def work_for(
+    agent: Agent, recipe: GrpoRecipe | PromptRecipe, material: Split | Environment, options: ModelOptions
+) -> Work:
     if isinstance(material, Split):
         if not (material.train and material.validation):
             raise DataError("there are too few examples to train on some and to validate on others")

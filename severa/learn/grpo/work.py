@@ -11,6 +11,7 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.conversation import Conversation
+from severa.evaluate.figures import asked_calls
 from severa.evaluate.trials import Trial, losses, run_trials
 from severa.learn.grpo.credit import Stakes
 from severa.models.chat import Chat
@@ -46,6 +47,22 @@ class Outcome:
     error: str = ""
     stakes: Stakes | None = None
     measures: Mapping[str, float] = field(default_factory=dict)
+
+    def counts(self, conversational: bool) -> dict[str, int]:
+        """In a conversation, a sample that was only put off for a repair conforms."""
+        calls = [move.call for move in self.moves]
+        [asked] = asked_calls([calls])
+        return {
+            "calls": len(calls),
+            "asked": len(asked),
+            "first_tries": sum(call.first_try for call in asked),
+            "conforming": sum(
+                call.first_try or (conversational and call.repaired and len(call.samples) == 1) for call in calls
+            ),
+            "fallbacks": sum(call.fell_back for call in calls),
+            "violations": self.violations,
+            "errors": int(bool(self.error) and not self.violations),
+        }
 
 
 class Work(ABC):
