@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from severa.lang import tree as t
 from severa.lang.inference import Names
@@ -26,6 +27,11 @@ class Guard:
 
 def samples(guard: t.Method) -> int:
     return int(guard.setting("samples") or DEFAULT_SAMPLES)
+
+
+def threshold(guard: t.Method) -> Fraction | None:
+    """The confidence below which it abstains, if it is marked `{:abstain}`."""
+    return Fraction(setting) if (setting := guard.setting("abstain")) else None
 
 
 def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
@@ -60,16 +66,17 @@ def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
 
 
 def defaults(program: Program, call: t.Invoke) -> tuple[t.Expr, ...]:
-    """What the fallback sees if no reply decoded."""
+    """What the fallback sees if no reply decoded, or if the guard abstains."""
     values = [program.default(result.type) for result in program.routines[call.name].results]
     assert all(values), "admission refuses a model whose results have no default"
     return tuple(value for value in values if value)
 
 
-def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tuple[t.Method, t.Method]:
+def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tuple[t.Method, ...]:
     """The run-time check as a bodyless method called `checker`, and the guard with its loop written out.
 
     The check promises `ok ==>` and not `ok <==>`, because the runtime may reject a good sample when it cannot decide.
+    Whether a guard abstains is the result of a method that promises nothing, so the proof holds for any confidence.
     """
     assert guard.body is not None
     parts, span = take_apart(program, guard, guard.body), guard.span
@@ -78,16 +85,26 @@ def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tup
     seen = (*guard.params, *guard.results)
     check = t.Method(checker, seen, (ok,), guard.requires, accepted, attributes=(t.Attribute("axiom"),), span=span)
     limit, count = number(samples(guard), span), variable(tries)
+    reset = t.Assign(parts.call.targets, defaults(program, parts.call), span=parts.call.span)
+    helpers, before, after, released = [check], list[t.Stmt](), list[t.Stmt](), t.Block((t.Return(span=span),))
+    if guard.has("abstain"):
+        unsure = t.Binder(names.fresh("abstains"), BOOL, span=span)
+        helpers.append(t.Method(names.fresh(f"{guard.name}Abstains"), (), (unsure,), span=span))
+        before += [t.Declare((unsure,), span=span), t.Invoke((variable(unsure),), helpers[1].name, (), span=span)]
+        sure = t.Unary("!", variable(unsure), type=BOOL, span=span)
+        released = t.Block((t.If(sure, released, span=span),))
+        after.append(t.If(variable(unsure), t.Block((reset,)), span=span))
     turn = (
         parts.call,
         t.Declare((ok,), span=span),
         t.Invoke((variable(ok),), checker, tuple(map(variable, seen)), span=span),
-        t.If(variable(ok), t.Block((t.Return(span=span),)), span=span),
+        t.If(variable(ok), released, span=span),
         t.Assign((count,), (t.Binary("+", count, number(1, span), type=INT),), span=span),
     )
     statements = (
         *parts.prepare,
-        t.Assign(parts.call.targets, defaults(program, parts.call), span=parts.call.span),
+        *before,
+        reset,
         t.Declare((tries,), (number(0, span),), span=span),
         t.While(
             relation("<", count, limit),
@@ -96,6 +113,7 @@ def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tup
             t.Block(turn),
             span=span,
         ),
+        *after,
         *parts.fallback,
     )
-    return check, replace(guard, body=replace(guard.body, statements=statements))
+    return *helpers, replace(guard, body=replace(guard.body, statements=statements))

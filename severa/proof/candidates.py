@@ -9,10 +9,11 @@ from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic, Source, SourceError, Span
+from severa.lang.walk import walk
 from severa.proof.admission import is_trusted
 
 _SPEC_ONLY = ("extern", "axiom", "model", "text")
-_CANDIDATE_MAY_ADD = ("guard", "samples")
+_CANDIDATE_MAY_ADD = ("guard", "samples", "abstain")
 
 
 def join_candidate(
@@ -48,7 +49,25 @@ def join_candidate(
     agent = replace(
         wanted, attributes=attributes, body=given.body, decreases=given.decreases or wanted.decreases, span=given.span
     )
+    if faults := [fault for d in (*added, agent) for fault in _evasions(spec, d)]:
+        raise SourceError(faults)
     return (*kept, *added, agent)
+
+
+def marks_for(spec: Program, model: str) -> list[t.Attribute]:
+    """The spec's `{:abstain}` on the guards that ask this model, or that have no body yet and so may."""
+    guards = [guard for guard in spec.methods("guard") if guard.body is None or model in spec.calls[guard.name]]
+    return [a for guard in guards for a in guard.attributes if a.name == "abstain"]
+
+
+def _evasions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
+    """A guard of the candidate's own would otherwise release the answers that the spec's withholds."""
+    called = {n.name for n in walk(d) if isinstance(n, t.Call | t.Invoke)} if d.has("guard") else set()
+    for model in spec.methods("model"):
+        if model.name in called and (marks := marks_for(spec, model.name)) and set(marks).isdisjoint(d.attributes):
+            message = f"`{d.name}` asks `{model.name}` without the spec's `{{:abstain}}`"
+            help = "copy that mark to this guard, or call the spec's guard"
+            yield Diagnostic("changes-spec", message, d.span, help, ((marks[0].span, "the spec's mark"),))
 
 
 def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:

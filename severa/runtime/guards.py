@@ -15,7 +15,7 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import Check
 from severa.runtime.history import shown
 from severa.runtime.state import State
-from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Route, Sample, Usage
+from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Route, Sample, Trace, Usage
 from severa.runtime.values import Undecided
 
 
@@ -63,10 +63,15 @@ class Model(Protocol):
         """A `Reply`, a value or its JSON form. A `ModelError` ends the run; any other exception is a failed sample."""
 
 
+Assessor = Callable[[GuardCall, Trace], float | None]
+"""The chance that a call's `output` is right, or None for no opinion. It can only choose between two proved paths."""
+
+
 class Guard:
     def __init__(self, boundary: Boundary, guard: t.Method, model: t.Method, ensures: Sequence[Check]) -> None:
         self.boundary, self.guard, self.model, self.ensures = boundary, guard, model, ensures
         self.samples = guards.samples(guard)
+        self.threshold = guards.threshold(guard)
 
     def __call__(
         self,
@@ -92,25 +97,42 @@ class Guard:
         for _ in range(1 if model.deterministic else self.samples):
             given = self._shown(args)  # afresh, in case the model changes what it is given
             with state.waiting():
-                reply = _ask(
-                    model, Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat)
-                )
-            results, clause, reason = self._decode(reply)
+                reply = ask(model, Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat))
+            decoded, clause, reason = self._decode(reply)
             value = None
-            if results is not None:
-                seen, value = results, encode_results(self.boundary, results, self.model)
-                clause, reason, call.repaired = self._objection(state, depth, (*params, *results))
+            if decoded is not None:
+                seen, value = decoded, encode_results(self.boundary, decoded, self.model)
+                clause, reason, call.repaired = self._objection(state, depth, (*params, *decoded))
             said = reply.text, reply.usage, reply.queued, reply.reasoning, reply.route
             call.samples.append(Sample(value, not clause, clause, reason, *said))
-            if not clause:
-                call.output = value
-                return seen
-            if call.repaired or reply.final:
+            if not clause or call.repaired or reply.final:
                 break
-        call.fell_back = True
-        results = self._fall_back(state, fallback, seen, defaults)
-        call.output = encode_results(self.boundary, results, self.guard)
+        if not clause:
+            results, call.output = seen, value
+        else:
+            call.fell_back = True
+            results = self._fall_back(state, fallback, seen, defaults)
+            call.output = encode_results(self.boundary, results, self.guard)
+        if state.assessor and seen is not defaults and self._abstains(state, state.assessor, call):
+            call.withheld, call.abstained, call.fell_back, call.repaired = call.output, True, True, False
+            results = fallback(*defaults)
+            call.output = encode_results(self.boundary, results, self.guard)
         return results
+
+    def _abstains(self, state: State, assessor: Assessor, call: GuardCall) -> bool:
+        """A confidence that cannot be had counts as too low."""
+        try:
+            with state.waiting():
+                said = assessor(call, state.trace)
+            if (confidence := None if said is None else float(said)) is not None and not 0 <= confidence <= 1:
+                raise ValueError(f"{confidence} is not from 0 to 1")
+        except ModelError:
+            raise
+        except (Exception, SystemExit) as error:
+            confidence = None
+            state.trace.note(f"the confidence at {call.site} could not be estimated: {describe_error(error)}")
+        call.confidence = confidence
+        return self.threshold is not None and (confidence is None or confidence < float(self.threshold))
 
     def _shown(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         pairs = zip(args, self.model.params, strict=True)
@@ -147,7 +169,7 @@ class Guard:
         return fallback(*defaults)
 
 
-def _ask(model: Model, request: Request) -> Reply:
+def ask(model: Model, request: Request) -> Reply:
     try:
         answer = model.sample(request)
     except ModelError:

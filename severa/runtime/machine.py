@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import Check, first_broken
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import Guard, Model, encode_all
+from severa.runtime.guards import Assessor, Guard, Model, encode_all
 from severa.runtime.history import folded_parameter
 from severa.runtime.state import CHECK_SECONDS, State
 from severa.runtime.trace import Trace
@@ -36,6 +36,7 @@ class Run:
     outputs: dict[str, Any]
     """The results by name."""
     trace: Trace
+    inputs: Mapping[str, object] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def output(self) -> Any:
@@ -52,6 +53,8 @@ class Machine:
     """
 
     guard: type[Guard] = Guard
+    assessor: Assessor | None = None
+    """Without one, no guard abstains."""
 
     def __init__(
         self,
@@ -78,7 +81,8 @@ class Machine:
         seconds: float = math.inf,
     ) -> Run:
         """Run the agent, or another method. What is returned meets its `ensures`."""
-        entry, state = self.method(method), State(models, check_seconds=self.check_seconds, seconds=seconds)
+        entry = self.method(method)
+        state = State(models, check_seconds=self.check_seconds, seconds=seconds, assessor=self.assessor)
         args, exact = self._arguments(entry.name, entry.params, inputs), not self.boundary.approximate
         if exact:
             self._enter(entry, state, args)
@@ -87,7 +91,8 @@ class Machine:
             if exact:
                 self._leave(entry, state, (*args, *results))
             outputs = encode_all(self.boundary, results, entry.results)
-        return Run({result.name: output for result, output in zip(entry.results, outputs, strict=True)}, state.trace)
+        named = {result.name: output for result, output in zip(entry.results, outputs, strict=True)}
+        return Run(named, state.trace, inputs)
 
     def admits(self, inputs: Mapping[str, object], method: str | None = None) -> bool:
         """Whether the inputs are known to meet the `requires`."""

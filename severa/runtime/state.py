@@ -16,7 +16,7 @@ from severa.runtime.trace import Trace
 from severa.runtime.values import Undecided, Undefined
 
 if TYPE_CHECKING:
-    from severa.runtime.guards import Model
+    from severa.runtime.guards import Assessor, Model
 
 CHECK_SECONDS = 5.0
 MAX_DEPTH = 500_000
@@ -29,9 +29,14 @@ Compiled = Callable[..., Any]
 
 class State:
     def __init__(
-        self, models: Mapping[str, Model], *, check_seconds: float = CHECK_SECONDS, seconds: float = math.inf
+        self,
+        models: Mapping[str, Model],
+        *,
+        check_seconds: float = CHECK_SECONDS,
+        seconds: float = math.inf,
+        assessor: Assessor | None = None,
     ) -> None:
-        self.models, self.check_seconds = models, check_seconds
+        self.models, self.check_seconds, self.assessor = models, check_seconds, assessor
         self.trace = Trace()
         self.memo: dict[Any, Any] = {}
         self.end = self.deadline = monotonic() + seconds
