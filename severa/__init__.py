@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from severa.evaluate.judging import judge_runs
     from severa.evaluate.replaying import replay
     from severa.learn.sparsity.pruning import prune_weights
+    from severa.learn.reasoning.files import prune_traces
     from severa.learn.training import train
     from severa.models.chat import Call
     from severa.runtime.public import Data, to_json
@@ -64,6 +65,7 @@ __all__ = [
     "judge_runs",
     "load",
     "prune_weights",
+    "prune_traces",
     "replay",
     "synthesize",
     "to_json",
@@ -83,6 +85,7 @@ _HOMES = {
     "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",
     "to_json": "runtime.public",
+    "prune_traces": "learn.reasoning.files",
     "train": "learn.training",
     "prune_weights": "learn.sparsity.pruning",
     "synthesize": "search.synthesis",

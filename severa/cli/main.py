@@ -16,6 +16,7 @@ from severa.cli.evaluate import evaluate
 from severa.cli.fetch import fetch
 from severa.cli.judge import judge
 from severa.cli.options import PATH, model_sources, read_input
+from severa.cli.prune import prune
 from severa.cli.replay import replay
 from severa.cli.serve import serve
 from severa.cli.starters import TEMPLATES, start
@@ -168,5 +169,5 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
         out.write_json(loaded.readable(inputs, done))
 
 
-for _command in (evaluate, replay, judge, serve, train, fetch):
+for _command in (evaluate, replay, judge, serve, train, prune, fetch):
     main.add_command(_command)
