@@ -171,6 +171,13 @@ def _explore(search: Search, chat: Chat | None, budget: int, width: int) -> list
     if spec.agent and spec.agent.body:
         search.try_own()
         return []
+    writer = LlmPlanner(chat, search, budget=budget, width=width) if chat else None
+    if writer and search.tuner:  # tuning takes too long to spend on a program that was not asked for
+        search.check_spec()
+        search.consult(writer, budget)
+        if any(attempt.proved and attempt.tuned for attempt in search.attempts):
+            return []
+        writer = None
     for planner in _built_in(spec):
         search.consult(planner, budget)
         if search.best():
@@ -178,8 +185,8 @@ def _explore(search: Search, chat: Chat | None, budget: int, width: int) -> list
         reasons += filter(None, [planner.explain()])
     else:
         search.check_spec()
-    if chat:
-        search.consult(LlmPlanner(chat, search, budget=budget, width=width), budget)
+    if writer:
+        search.consult(writer, budget)
     return reasons
 
 
