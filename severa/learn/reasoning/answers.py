@@ -12,6 +12,8 @@ Answer = tuple[str, ...]
 """Its numbers or, if it has none, its words. Empty if it is not known."""
 
 _LONGEST = 6
+_OPENING = 3
+"""The first steps restate the problem. A number in them was given, so naming it again does not work it out."""
 _BOXED = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){1,200})\}")
 _CLAIM = re.compile(
     r"\banswer\b(?: to [^.,:]{1,40}?)?\**(?: (?:is|should be|must be|would be|will be|remains)\b:?| ?[:=]| (?=-?\d))"
@@ -21,6 +23,8 @@ _CLAIM = re.compile(
 _HEDGE = re.compile(r"\?|\b(?:if|maybe|perhaps|might|guess|recall|remember|probably|suppose|assume|whether)\b")
 _CONCLUDES = re.compile(r"(?:so|thus|therefore|hence|in conclusion|in total)\b")
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]+")
+_NEXT_PART = re.compile(r"(?:now|next|moving on)\b.{0,20}\b(?:part|question)\b|part \(?[a-h\d]\b")
+_EQUALS = re.compile(r"[=\u2248]|\b(?:equals|gives|plus|minus|times|divided)\b")
 _RESULT = re.compile(r"[=\u2248]|\b(?:is|are|equals|gives|get|be|total)\b")
 
 
@@ -29,6 +33,8 @@ class Ending:
     answer: Answer
     final: range
     """The steps that give the answer for the last time."""
+    boxed: range
+    """The last step that has a `\\boxed` value, if any has."""
     settled: int
     """The first step that goes over an answer which is worked out and will stand. `final.start` if there is none."""
 
@@ -40,7 +46,8 @@ def find_ending(cues: Sequence[Cues], given: str) -> Ending:
     if len(answer) > _LONGEST or not any(mentions(one, answer) for one in cues):
         answer = next(filter(None, reversed(claims)), ()) or _last_result(cues)
     final = _final(cues, claims, answer)
-    return Ending(answer, final, _settled(cues[: final.start], claims, answer))
+    boxed = [range(index, index + 1) for index, one in enumerate(cues) if _BOXED.search(one.plain)] or [range(0)]
+    return Ending(answer, final, boxed[-1], _settled(cues[: final.start], claims, answer))
 
 
 def claim_in(plain: str) -> Answer:
@@ -73,7 +80,8 @@ def _final(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> ra
     stating = (
         index
         for index in reversed(range(len(cues)))
-        if (claims[index] and not cues[index].checks) or (_concludes(cues[index]) and mentions(cues[index], answer))
+        if not cues[index].checks
+        and (claims[index] or (mentions(cues[index], answer) and _concludes(cues[index], index == len(cues) - 1)))
     )
     last = next(stating, -1)
     if last < 0 or not mentions(cues[last], answer):
@@ -88,8 +96,8 @@ def _final(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> ra
     return range(start, len(cues))
 
 
-def _concludes(cues: Cues) -> bool:
-    return bool(_CONCLUDES.match(cues.plain)) and not cues.checks
+def _concludes(cues: Cues, is_last: bool) -> bool:
+    return bool(_CONCLUDES.match(cues.plain)) or (is_last and not cues.confirms and not _EQUALS.search(cues.plain))
 
 
 def _leads_in(plain: str) -> bool:
@@ -111,16 +119,20 @@ def _settled(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> 
     Until it has been called the answer, so does reaching it by new work outside a check, since a result on the way
     may happen to equal it.
     """
-    settled, standing, claimed, checking, working = len(cues), False, False, False, False
+    settled = len(cues)
+    standing = claimed = computed = checking = working = False
+    given = any(mentions(one, answer) and not one.sums for one in cues[:_OPENING])
     seen: set[object] = set()
     for index, (one, claim) in enumerate(zip(cues, claims, strict=False)):
         hedged = bool(_HEDGE.search(one.plain))
         rival = bool(claim) and not hedged and not set(answer) <= set(claim) and _is_like(claim, answer)
         named = mentions(one, answer) and not hedged and (index > 0 or "=" in one.plain)
-        reached = named and (claim == answer or _reaches(one, answer))
+        named &= not one.guesses or seen.issuperset(answer)
+        computed |= named and bool(one.sums if given else _EQUALS.search(one.plain))
+        reached = named and (claim == answer or (computed and _reaches(one, answer)))
         checking = one.checks or one.wavers or (checking and not one.resumes)
         working |= not (checking or seen.issuperset([*one.numbers, *one.sums]))
-        if one.admits or rival or (reached and working and not (checking or claimed)):
+        if one.admits or rival or _NEXT_PART.match(one.plain) or (reached and working and not (checking or claimed)):
             settled, standing, claimed, working = len(cues), False, False, False
         elif standing and (one.checks or one.wavers):
             settled = min(settled, index)
@@ -129,7 +141,7 @@ def _settled(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> 
         elif one.resumes or (one.numbers and not named):
             standing = False
         checking &= not (one.confirms or (named and one.numbers[-1:] == answer))
-        seen.update(one.numbers, one.sums)
+        seen.update(() if one.guesses else one.numbers, one.sums)
     if working and not claimed:  # that work leads straight into the final steps
         return len(cues)
     return settled if any(one.checks for one in cues[settled:]) else len(cues)

@@ -13,26 +13,27 @@ def _any(*patterns: str) -> re.Pattern[str]:
 _FAULT = r"(?:mistakes?|errors?|miscalculations?|typo|oversight|flaw|slip)"
 _MISDID = r"mis(?:read|count|calc|interpret|underst|appl|stat|label|cop|add|took|placed)\w*"
 
-_CHECKS = _any(
+_PAUSES = _any(
     r"^(?:(?:but|oh|no|okay|ok|hmm+|so|and|now)\W+)?(?:wait|hold on|hang on|looking back|on second thought)\b",
-    r"^(?:(?:but|and|now|also|then|so|first|finally|quick|quickly|just|to|as a|a|final)\W+){0,3}"
+    r"^(?:\w+, )?(?:alternatively|another (?:way|approach|angle|method))\b",
+)
+_VERIFIES = _any(
+    r"^(?:(?:but|and|now|also|then|so|wait|first|finally|quick|quickly|just|to|as a|a|final)\W+){0,3}"
     r"(?:(?:check|verify|confirm|test)(?:ing)?|verification|sanity)\b",
     r"\b(?:let me|let's|let us|i'll|i will|should|to|i can|we can|better|must) (?:\w+ ){0,2}?"
-    r"(?:check|verify|confirm|make sure|ensure|validate|test|recap|review|revisit|reconsider|go (?:back|over"
-    r"|through))\b",
+    r"(?:check|verify|confirm|make sure|ensure|validate|test|recap|review|revisit|reconsider|go (?:back|over))\b",
     r"\b(?:double|triple|cross|re)[- ]?(?:check|verif|count|comput|calculat|read|examin)",
-    r"\bto be (?:\w+ )?(?:sure|safe|thorough|certain)\b|\b(?:is|was) (?:that|this|it) (?:right|correct)\b"
-    r"|\bam i sure\b",
+    r"\bto be (?:\w+ )?(?:sure|safe|thorough|certain)\b",
+    r"\b(?:is|was) (?:that|this|it) (?:right|correct)\b|\bam i sure\b",
     r"\b(?:let me|let's) [^.]{0,60}\b(?:again|once more|one more time)\b",
-    r"^(?:\w+, )?(?:alternatively|another (?:way|approach|angle|method))\b",
     rf"\b(?:did|maybe|perhaps) (?:i|we) (?:\w+ ){{0,2}}?(?:miss|{_MISDID}|ma[dk]e (?:a|an|any) {_FAULT})",
 )
 _WAVERS = _any(
-    r"^(?:but|however|hmm+|maybe|perhaps|although|what if|is there|just|let me|let's|i think|i recall|i could"
-    r"|to confirm)\b",
-    r"^(?:the (?:problem|question) (?:says|said|states|asks))\b",
+    r"^(?:but|however|hmm+|maybe|perhaps|although|what if|is there|just|let me|let's|i think|i recall|i could)\b",
+    r"^the (?:problem|question) (?:says|said|states|asks)\b",
 )
 _RESUMES = _any(r"^(?:(?:okay|ok|so|alright|and|good)\W+)*(?:now|next|moving on|finally|(?:step|case|part) \w{1,2}\b)")
+_GUESSES = _any(r"\b(?:guess|recall|remember|probably|maybe|perhaps|might|suspect|i think|i believe)\b")
 _CONFIRMS = _any(
     r"^(?:(?:so|okay|ok|and)\W+)?(?:yes|yep|yeah|yup|correct|right|good|great|perfect|exactly|confirmed|works|same)"
     r"(?:[,.!:]|$)",
@@ -45,8 +46,8 @@ _CONFIRMS = _any(
 )
 _DENIES = _any(r"(?:\bnot|n't|\bnever)\b(?! see any)", r"\?", r"\b(?:if|whether|sure|but|however|unless|except)\b")
 _ADMITS = _any(
-    rf"\b(?:made|found|there's|there is|there was|that's|that was|which was|here's|it's|see) (?:a|an|the"
-    r"|my) (?:\w+ )?{_FAULT}",
+    r"\b(?:made|found|see|there(?:'s| is| was)|(?:that|which|here|it)(?:'s| was)) "
+    rf"(?:a|an|the|my) (?:\w+ )?{_FAULT}",
     rf"\bmy (?:\w+ )?(?:{_FAULT}|bad)\b|\bthe {_FAULT} (?:is|was)\b|\b(?:oops|whoops|correction|scratch that)\b",
     rf"\b(?:i|we)(?:'ve| have| had| must have)? (?:{_MISDID}|forgot|missed|overlooked|ignored|neglected|left out"
     r"|messed|mixed up|confused|(?:double|over|under)[- ]?counted|incorrectly|wrongly|mistakenly|accidentally)",
@@ -54,16 +55,15 @@ _ADMITS = _any(
     r"(?:\bnot|n't|\bcannot) (?:be |quite )?(?:right|correct)\b",
 )
 _SUPPOSES = _any(
-    r"\b(?:if|whether|unless|maybe|perhaps|might|may|could|in case|sure|ensure|check|verify|confirm|possible"
-    r"|don't think"
-    r"|didn't|haven't|don't|nothing|did i)\b"
+    r"\b(?:if|whether|unless|maybe|perhaps|might|may|could|in case|possible|did i)\b",
+    r"\b(?:sure|ensure|check|verify|confirm|didn't|haven't|don't|nothing)\b",
 )
 _WONDERS = _any(r"^[^.:;]*\?$", r"^(?:\w+,? ){0,2}(?:maybe|perhaps|suppose|what if)\b")
 _AMENDS = _any(
-    r"\b(?:actually|instead|rather than|in fact|should(?:n't| not)? (?:be|have)|contradict\w*|discrepancy"
-    r"|conflict\w*)\b",
+    r"\b(?:actually|instead|rather than|in fact|should(?:n't| not)? (?:be|have)|counted twice)\b",
+    r"\b(?:contradict|discrepanc|conflict|inconsisten)",
     r"^(?:(?:but|wait|oh|hmm+|ah)\W+)*(?:no|nope|oh|ah)\b|\bwait, no\b|, not\b|\bnot \d|\u2260|\\neq?\b",
-    r"(?:\bnot|n't) (?:match|work|add up|agree|equal|hold|the same|make sense|included?|counted)\b|\binconsistent\b",
+    r"(?:\bnot|n't) (?:match|work|add up|agree|equal|hold|the same|make sense|included?|counted)\b",
     r"\b(?:also (?:need|have|has|must)|corrected|the correct \w+ is|forg[eo]t|too (?:high|low|big|small|many|few))\b",
 )
 
@@ -75,6 +75,7 @@ _DEFINED = re.compile(r"(?<![\w\\])([A-Za-z](?:_?\w)?) ?=")
 _SUM = re.compile(
     r"(?<![\w.)])(\d[\d.]{0,20}(?: ?[-+*/x] ?\d[\d.]{0,20}){1,8}) ?(?:=|is|equals) ?(-?\d+(?:\.\d+)?)(?! ?[-+*/\w])"
 )
+_WORKED_OUT = re.compile(r"(?:[=\u2248]|\b(?:is|equals|gives|makes)) ?(?:indeed |still )?-?\d[\d,.]*+[^\d?]*+$")
 _SPELLINGS = str.maketrans({"\u2019": "'", "\u2212": "-", "\u00d7": "*", "\u00f7": "/", "$": None})
 
 
@@ -87,11 +88,17 @@ class Cues:
     """Its numbers, and the symbols that it sets, as `x=`."""
     sums: tuple[tuple[str, str], ...]
     """Each piece of plain arithmetic, with the result that it is given."""
+    outcome: str | None
+    """The number that it ends on, if it works that out."""
     checks: bool
     """It opens a check, a doubt or a second method."""
+    verifies: bool
+    """It says that it checks. A bare "Wait" may as well bring news."""
     wavers: bool
     """It would open one if the answer were known already."""
     resumes: bool
+    guesses: bool
+    """Its values are not worked out."""
     confirms: bool
     admits: bool
     """It says outright that something was wrong."""
@@ -106,15 +113,19 @@ def read_cues(step: str) -> Cues:
     faults = [*_ADMITS.finditer(plain)]
     admits = not _WONDERS.search(plain) and any(not _SUPPOSES.search(_clause_before(plain, f.start())) for f in faults)
     amends = admits or bool(_AMENDS.search(plain))
+    verifies = bool(_VERIFIES.search(plain))
     last = [*_CONFIRMS.finditer(plain)][-1:]
     return Cues(
         plain,
         found,
         frozenset([*found, *(f"{name}=" for name in _DEFINED.findall(text))]),
         tuple((left.replace(" ", ""), right) for left, right in _SUM.findall(text)),
-        checks=bool(faults) or bool(_CHECKS.search(plain)),
+        outcome=found[-1] if len(found) > 1 and _WORKED_OUT.search(plain) else None,
+        checks=verifies or bool(faults or _PAUSES.match(plain)),
+        verifies=verifies,
         wavers=bool(_WAVERS.match(plain)),
         resumes=bool(_RESUMES.match(plain)),
+        guesses="=" not in plain and bool(_GUESSES.search(plain)),
         confirms=any(not _DENIES.search(_clause_before(plain, one.start()) + plain[one.start() :]) for one in last),
         admits=admits,
         amends=amends,

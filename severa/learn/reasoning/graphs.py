@@ -71,6 +71,7 @@ def _units(reading: Reading) -> Iterator[tuple[range, Outcome | None]]:
         yield from ((unit, None) for unit in _progress(reading, range(reached, steps.start)))
         yield steps, outcome
         reached = steps.stop
+    yield from ((unit, None) for unit in _progress(reading, range(reached, len(reading.steps))))
 
 
 def _progress(reading: Reading, steps: range) -> Iterator[range]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +14,9 @@ from severa.learn.reasoning.steps import ends_paragraph
 
 Outcome = Literal["confirms", "corrects", "open"]
 
+_NEGATION = re.compile(r"\b(?:no|not|never)\b|n't\b")
+_BARE_PAUSE = 6
+"""In words. "Wait, that seems too big" only doubts; a longer sentence may say why."""
 _LONGEST_CHECK = 30
 """In steps. Before the answer is settled, a longer passage is taken for new work."""
 _AFTERMATH = 5
@@ -33,7 +37,7 @@ class Reading:
     ending: Ending
     reviews: Sequence[Review]
     origins: dict[str, int]
-    """The step in which each value first appears."""
+    """The step in which each value first appears, other than as a guess."""
 
 
 def read(steps: Sequence[str], answer: str = "") -> Reading:
@@ -41,22 +45,24 @@ def read(steps: Sequence[str], answer: str = "") -> Reading:
     cues = [read_cues(step) for step in steps]
     ending = find_ending(cues, answer)
     origins: dict[str, int] = {}
-    for index, one in enumerate(cues):
+    for index, one in sorted(enumerate(cues), key=lambda step: step[1].guesses):
         for value in one.values:
             origins.setdefault(value, index)
     reviews = [
         *_Reviews(steps, cues, origins).before(ending.settled),
-        *_rechecks(cues, range(ending.settled, ending.final.start)),
-        *_rechecks(cues, range(ending.final.stop, len(cues))),
+        *_rechecks(cues, range(ending.settled, ending.final.start), ending.boxed),
+        *_rechecks(cues, range(ending.final.stop, len(cues)), ending.boxed),
     ]
     return Reading(steps, cues, ending, reviews, origins)
 
 
-def _rechecks(cues: Sequence[Cues], steps: range) -> Iterator[Review]:
+def _rechecks(cues: Sequence[Cues], steps: range, boxed: range) -> Iterator[Review]:
     """Whatever is said of an answer that stands has only confirmed it."""
-    starts = [index for index in steps if index == steps.start or (cues[index].checks and not cues[index - 1].checks)]
+    edges = (steps.start, boxed.start, boxed.stop)
+    starts = [index for index in steps if index in edges or (cues[index].checks and not cues[index - 1].checks)]
     for start, stop in pairwise([*starts, steps.stop]):
-        yield Review(range(start, stop), "confirms")
+        if start not in boxed:
+            yield Review(range(start, stop), "confirms")
 
 
 class _Reviews:
@@ -81,7 +87,7 @@ class _Reviews:
             steps, outcome = self._from(index, end, result)
             if outcome == "confirms" and self._replaces(steps, result):
                 outcome = "corrects"
-            elif outcome == "confirms" and index < unsure_until:
+            elif outcome == "confirms" and (index < unsure_until or self._may_bring_news(steps, result)):
                 outcome = "open"
             yield Review(steps, outcome)
             if outcome != "confirms":
@@ -105,8 +111,7 @@ class _Reviews:
             return range(start, confirmed), "confirms"
         stop = next((index for index in range(start + 1, limit) if self._is_new(index)), limit)
         for index in range(start, stop):
-            found = self.cues[index].numbers
-            if len(found) > 1 and found[-1] == result and not self._is_new(start):
+            if self.cues[index].outcome == result and not self._is_new(start):
                 return range(start, index + 1), "confirms"
         return range(start, self._paragraph_end(start, stop)), "open"
 
@@ -114,6 +119,18 @@ class _Reviews:
         """Whether it ends on another number than the one that it checks, and only the other is used again."""
         own = self._result(steps)
         return bool(own and result) and self.last_uses[result] < steps.stop <= self.last_uses[own]
+
+    def _may_bring_news(self, steps: range, result: str) -> bool:
+        """A "yes" may agree with a new insight. A mere check works on the last result, and makes no point in words."""
+        own = self.cues[steps.start : steps.stop]
+        for one in own:
+            objects = one.checks and "=" not in one.plain and len(one.plain.split()) > _BARE_PAUSE
+            denies = _NEGATION.search(one.plain) and not (one.numbers or one.confirms)
+            if (objects or denies) and not one.verifies:
+                return True
+        if any(one.numbers for one in own) and not any(result in one.numbers for one in own):
+            return True
+        return not any(one.verifies or one.outcome == result for one in own)
 
     def _is_used_after(self, index: int, limit: int) -> bool:
         return any(self.origins[value] == index and self.last_uses[value] >= limit for value in self.cues[index].values)
