@@ -19,6 +19,7 @@ models = click.option(
     "--model", "models", multiple=True, metavar="NAME=MODEL", help="The model for the spec's model method NAME."
 )
 workers = click.option("--workers", type=click.IntRange(1, 512), metavar="N", help="Examples to run at once.")
+ray = click.option("--ray", metavar="ADDRESS", help="Make the runs on this Ray cluster, and not on threads.")
 max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N model calls.")
 max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
 cache = click.option("--cache/--no-cache", default=True, help="Reuse the verdicts and replies kept on disk.")
