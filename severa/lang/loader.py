@@ -12,7 +12,7 @@ from severa.lang.parser import parse
 from severa.lang.source import Source, Span, read_text, refusal, suggestion
 
 MAX_INCLUDE_DEPTH = 50
-_DOMAINS = ("shop", "tau2_")
+_DOMAINS = ("citations", "retrieval", "shop", "tau2_")
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel holds the library inside the package; a checkout has it beside the package.
 LIBRARY = _PACKAGE if (_PACKAGE / "contracts").is_dir() else _PACKAGE.parent
