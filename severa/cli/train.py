@@ -20,6 +20,7 @@ from severa.cli.options import PATH, model_sources
 @click.option("--environment", metavar="NAME", help="An environment, in place of the one that the spec names.")
 @options.models
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting of the recipe.")
+@options.ray
 @options.seed
 @click.option("--restart", is_flag=True, help="Discard the checkpoint of an earlier run.")
 @options.as_json
