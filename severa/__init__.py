@@ -27,7 +27,7 @@ from severa.errors import (
 from severa.version import __version__
 
 if TYPE_CHECKING:
-    from severa.agents.agent import Agent, load
+    from severa.agents.agent import Agent
     from severa.agents.conversation import Conversation
     from severa.diagnose.audit import audit
     from severa.diagnose.verification import verify
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from severa.learn.reasoning.files import prune_traces
     from severa.learn.training import train
     from severa.models.chat import Call
+    from severa.oversight.confidence.grading import grade
+    from severa.oversight.confidence.loading import load
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
 
@@ -63,6 +65,7 @@ __all__ = [
     "audit",
     "evaluate_agent",
     "judge_runs",
+    "grade",
     "load",
     "prune_weights",
     "prune_traces",
@@ -75,7 +78,8 @@ __all__ = [
 
 _HOMES = {
     "Agent": "agents.agent",
-    "load": "agents.agent",
+    "load": "oversight.confidence.loading",
+    "grade": "oversight.confidence.grading",
     "audit": "diagnose.audit",
     "replay": "evaluate.replaying",
     "judge_runs": "evaluate.judging",

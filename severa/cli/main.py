@@ -145,17 +145,23 @@ def audit(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
 @options.models
 @options.seed
 @click.option("--trace", type=PATH, metavar="FILE", help="Write the run's trace here, as JSON.")
+@options.bank
+@options.reflector
 @options.as_json
-def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path | None, as_json: bool) -> None:
+def run(
+    agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path | None, as_json: bool, **experience: Any
+) -> None:
     """Run an agent on one input, and print its result as JSON.
 
     AGENT is a bundle, or a .dfy program, which is proved first.
     """
     with console(as_json) as out:
         from severa.agents.agent import load
+        from severa.oversight.confidence.loading import Experience, consult
 
         inputs = read_input(input)
         loaded = load(agent, model_sources(models), seed=seed)
+        consult(loaded, Experience(**experience))
         try:
             done = loaded.run(**inputs)
         except SeveraError as error:
@@ -166,6 +172,8 @@ def run(agent: Path, input: str, models: tuple[str, ...], seed: int, trace: Path
             write_lines(trace, [done.trace.to_json()])
         for remark in done.trace.remarks():
             out.say(f"note: {remark}")
+        if done.trace.confidence is not None and not done.trace.abstained:
+            out.say(f"confidence: {done.trace.confidence:.3f}")
         out.write_json(loaded.readable(inputs, done))
 
 

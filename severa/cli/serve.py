@@ -20,6 +20,8 @@ from severa.cli.console import console
 @click.option("--max-bytes", type=click.IntRange(1), default=4 * 2**20, metavar="N", help="For a request's body.")
 @click.option("--timeout", type=click.IntRange(1, 86_400), default=300, metavar="SECONDS", help="For one request.")
 @click.option("--log-text", is_flag=True, help="Log what was said and the calls' arguments too.")
+@options.bank
+@options.reflector
 @options.seed
 @options.as_json
 def serve(
@@ -31,6 +33,7 @@ def serve(
     """
     with console(as_json) as out:
         from severa.agents.agent import load
+        from severa.oversight.confidence.loading import Experience, consult
         from severa.serve.app import create_app
         from severa.serve.server import Listener
 
@@ -38,6 +41,8 @@ def serve(
         for warning in listener.warnings(keyed=settings["key"] is not None):
             out.say(f"warning: {warning}")
         loaded = load(agent, sources, seed=seed)
+        for note in consult(loaded, Experience(settings.pop("bank"), settings.pop("reflector"))):
+            out.say(f"warning: {note}")
         app = create_app(loaded, **settings)
         address = {"url": listener.url, "host": listener.host, "port": listener.port, "model": loaded.name}
         out.result(f"Serving {loaded.name} at {listener.url}", address)

@@ -133,6 +133,8 @@ def _gave_up(call: GuardCall) -> bool:
 
 
 def _rejection(call: GuardCall) -> str:
+    if call.abstained:
+        return "the guard abstained"
     last = call.samples[-1]
     if last.clause in (FAILED, MALFORMED):
         return f"the model gave no usable reply ({last.reason})"

@@ -19,6 +19,7 @@ from severa.learn.prompts.start import learn_prompts
 from severa.learn.recipes import Recipe, read_recipe
 from severa.learn.tuned import Training, Tuned
 from severa.models.registry import ModelOptions, ModelSource
+from severa.oversight.confidence.loading import unable
 from severa.proof.gate import Verdict
 from severa.proof.report import Outcome
 from severa.runtime.machine import Machine
@@ -84,6 +85,8 @@ def tune(
 ) -> Tuned:
     """Tune the agent's prompts or `hf:` model, and write no bundle. New adapters lie in the folder `workspace`."""
     job = Job(agent, material, workspace, seed, restart, progress, ray)
+    for note in unable(agent, "long as it is trained and scored here: every answer earns its own reward"):
+        progress(f"note: {note}")
     if isinstance(recipe, PromptRecipe):
         return learn_prompts(job, recipe)
     if ray is not None:

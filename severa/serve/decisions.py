@@ -26,6 +26,8 @@ class Decision:
         fallen = [call for call in self.trace.calls if call.fell_back]
         if not fallen:
             return "accepted"
+        if self.trace.abstained:
+            return "abstained"
         return "repair" if all(call.repaired for call in fallen) else "fallback"
 
     def to_json(self) -> dict[str, Any]:
@@ -35,6 +37,7 @@ class Decision:
             "released": "call" if isinstance(self.move, Call) else "text",
             "tool": self.move.name if isinstance(self.move, Call) else None,
             "outcome": self.outcome,
+            **({} if self.trace.confidence is None else {"confidence": self.trace.confidence}),
             "samples": sum(not sample.queued for sample in samples),
             "queued": any(sample.queued for sample in samples),
             "rejected": rejections(self.trace),

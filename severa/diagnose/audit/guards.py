@@ -71,7 +71,9 @@ def _solved(contract: Contract, given: list[t.Expr]) -> Iterator[Row]:
 
 def _of_the_model(program: Program, guard: t.Routine) -> list[t.Expr]:
     """A model of `nat` can stand behind a guard of `int`."""
-    assert isinstance(guard, t.Method) and guard.body is not None
+    assert isinstance(guard, t.Method)
+    if guard.body is None:
+        return []
     model = program.routines[guards.take_apart(program, guard, guard.body).call.name]
     pairs = zip(guard.results, model.results, strict=True)
     return [relation(">=", variable(r), number(0, r.span)) for r, own in pairs if (r.type, own.type) == (INT, NAT)]

@@ -11,6 +11,7 @@ from severa.lang.ghosts import cannot_run
 from severa.lang.printer import show
 from severa.lang.types import NAT, STRING, Type
 from severa.lang.walk import variable
+from severa.proof.candidates import marks_for
 from severa.search.fallbacks.consultation import Consultant, Consultation
 from severa.search.fallbacks.facts import Reader
 from severa.search.fallbacks.goal import Goal, joint_type
@@ -75,6 +76,9 @@ class Designer:
 
     def _with_model(self, asked: Consultation, first: Chain, resorts: Iterator[Chain]) -> Iterator[Design]:
         direct = asked.value == self.goal.sample
+        if self.space.agent.has("guard") and not direct:
+            self.obstacle = "an agent that is a guard needs a model with its own result type; let the model return that"
+            return
         selection = self.selection if direct else Selection(self.reader, self.trials, asked.goal)
         own = first if direct else None
         if not (direct or self._is_partial(asked) or isinstance(asked.value, t.Call)):
@@ -105,13 +109,15 @@ class Designer:
         if own is None:
             clauses = tuple(replace(c, condition=any_of([self._gave_up(goal), c.condition])) for c in clauses)
         asking = asked.statements
-        body = [
-            *asking,
-            *writer.body(writer.fallback(Fallback(goal, repairs, own or (mark,), self._is_partial(asked))), asking),
-        ]
+        abstain = marks_for(space.spec, asked.model.name)[:1]
+        fallback = writer.fallback(Fallback(goal, repairs, own or (mark,), self._is_partial(asked)))
+        if abstain and own is not None:
+            # Abstaining hands the fallback the default value. Where that is allowed, it is the way to decline.
+            fallback.insert(0, t.If(writer.acceptable(goal, [*map(variable, goal.results)]), t.Block((t.Return(),))))
+        body = [*asking, *writer.body(fallback, asking)]
         summary = f"asks {asked.model.name}; {'repairs' if repairs else 'replaces'} a rejected sample"
         if goal == self.goal and goal.clauses == space.agent.ensures:
-            return Design(writer.program([self._agent(body, t.Attribute("guard"))]), summary)
+            return Design(writer.program([self._agent(body, t.Attribute("guard"), *abstain)]), summary)
         name = self._guard_name
         samples = tuple(a for a in space.agent.attributes if a.name == "samples")
         inputs = bare(goal.inputs)
@@ -122,7 +128,7 @@ class Designer:
             tuple(map(t.Clause, goal.premises)),
             clauses,
             body=t.Block(tuple(body)),
-            attributes=(t.Attribute("guard"), *samples),
+            attributes=(t.Attribute("guard"), *samples, *abstain),
         )
         return Design(writer.program([guard, self._agent(self._around(asked, guard, own is None, resort))]), summary)
 

@@ -70,7 +70,8 @@ class _Search:
         self.offered: set[str] = set()
         started = time.monotonic()
         self.last_round = started + _WITH_PROOFS * seconds
-        self.evidence = gather(problem.spec)
+        is_guard = problem.spec.agent in problem.spec.methods("guard")  # which cannot pass its work to another
+        self.evidence = None if is_guard else gather(problem.spec)
         if self.evidence:
             problem = replace(problem, spec=self.evidence.spec, train=())
         self.space = space = Workspace(problem.spec)
