@@ -28,6 +28,8 @@ from severa.cli.options import PATH, model_sources
 @judge_option
 @click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
 @options.workers
+@options.ray
+@click.option("--restart", is_flag=True, help="Discard the finished runs of an evaluation that was stopped.")
 @options.seed
 @options.max_calls
 @options.max_tokens

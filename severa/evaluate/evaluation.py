@@ -14,19 +14,20 @@ from severa.agents.agent import Agent, open_agent
 from severa.agents.bundle import TEST_ROWS
 from severa.agents.conversation import dialogue_of
 from severa.errors import DataError, UsageError
-from severa.evaluate.episodes import Attempt, play_tasks
+from severa.evaluate.episodes import Attempt
 from severa.evaluate.figures import figures
 from severa.evaluate.first_errors import INTERRUPTED, FirstErrors, decide, of_attempts, of_trials
+from severa.evaluate.journal import journal_folder
+from severa.evaluate.pool import Pool, open_pool
 from severa.evaluate.selection import select_tasks
 from severa.evaluate.summary import summary
 from severa.evaluate.task_scores import TaskScores, scored
-from severa.evaluate.trials import Trial, choose_workers, losses, run_trials
-from severa.evaluate.unguarded import UnguardedMachine
+from severa.evaluate.trials import Trial, losses
+from severa.evaluate.work import Episodes, Origin, Trials, machine_of
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, ModelSource, open_chat
 from severa.oversight.first_error.judges import JudgeSource, open_judge
-from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.play import MAX_STEPS
@@ -38,7 +39,6 @@ from severa.tasks.parts import admitted_examples, is_labelled, split_for
 __all__ = ["INTERRUPTED", "Evaluation", "evaluate_agent"]
 
 _SECONDS_BETWEEN_REPORTS = 5
-_STEPS_AN_EPISODE = 10
 
 Progress = Callable[[str], None]
 Result = TypeVar("Result")
@@ -107,6 +107,8 @@ def evaluate_agent(
     models: Mapping[str, ModelSource] | None = None,
     unguarded: bool = False,
     workers: int | None = None,
+    ray: str | None = None,
+    restart: bool = False,
     seed: int = 0,
     max_calls: int | None = None,
     max_tokens: int | None = None,
@@ -127,6 +129,7 @@ def evaluate_agent(
     where that environment's files are.
 
     At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples or episodes that were finished.
+    After that, or a kill, the same call goes on from them unless it is to `restart`. `ray` is a cluster's address.
     """
     if isinstance(path, Agent):
         raise UsageError("pass the path of the bundle, and its models as `models`, not a loaded agent")
@@ -135,67 +138,60 @@ def evaluate_agent(
     loaded = open_agent(Path(path), models or {}, options)
     for note in loaded.notes:
         progress(f"warning: {note}")
-    machine = UnguardedMachine(loaded.program, loaded.folder) if unguarded else loaded.machine
-    done: Evaluation | TaskScores
     judging = open_judge(judge, loaded.folder, options) if judge else None
-    if name := environment or environment_name(loaded.program):
-        loaded.conversation()  # refuses an agent that holds none
-        threads = choose_workers(loaded.program, workers, max_calls and max_calls // _STEPS_AN_EPISODE)
-        opened = open_environment(name, loaded.folder, place)
-        done = _on_tasks(machine, loaded, opened, plan, options, threads, progress)
-        noun, subjects = "episode", of_attempts(done.attempts, opened)
-    elif given := [option for option, value in vars(plan).items() if value is not None]:
+    name = environment or environment_name(loaded.program)
+    if not name and (given := [option for option, value in vars(plan).items() if value is not None]):
         raise UsageError(
             f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"
             "  help: name one with `--environment NAME`"
         )
-    else:
-        done = _on_examples(machine, loaded, place, choose_workers(loaded.program, workers, max_calls), progress)
-        noun, subjects = "line", of_trials(done.trials, done.losses if done.counts_mistakes else ())
-    found = decide(noun, subjects, None if done.figures["stopped"] == INTERRUPTED else judging, workers, progress)
+    done: Evaluation | TaskScores
+    with open_pool(ray, workers=workers, journals=journal_folder(), restart=restart, progress=progress) as pool:
+        if name:
+            loaded.conversation()  # refuses an agent that holds none
+            opened = open_environment(name, loaded.folder, place)
+            done = _on_tasks(pool, loaded, unguarded, opened, Origin(name, place), plan, progress)
+            noun, subjects = "episode", of_attempts(done.attempts, opened)
+        else:
+            done = _on_examples(pool, loaded, unguarded, place, progress)
+            noun, subjects = "line", of_trials(done.trials, done.losses if done.counts_mistakes else ())
+        found = decide(noun, subjects, None if done.figures["stopped"] == INTERRUPTED else judging, workers, progress)
     done = replace(done, first_errors=found)
     done.figures["first_errors"] = found.to_json()
-    done.figures.update(calls=options.meter.calls, cached=options.meter.cached)
+    done.figures.update(calls=options.meter.calls, cached=options.meter.cached, resumed=pool.resumed)
     return done
 
 
-def _on_examples(machine: Machine, agent: Agent, data: Path | None, workers: int, progress: Progress) -> Evaluation:
+def _on_examples(pool: Pool, agent: Agent, unguarded: bool, data: Path | None, progress: Progress) -> Evaluation:
     def fault(trial: Trial) -> str:
-        return f"line {trial.example.line}: {trial.error}" if trial.error and not trial.breaches else ""
+        return Trials.fault(trial) and f"line {trial.example.line}: {trial.error}"
 
     examples = _examples(agent, data, progress)
     loss = loss_for(agent.program, agent.folder) if is_labelled(agent.program, examples) else None
-    running = run_trials(machine, agent.models, examples, workers)
+    running = pool.trials(agent, examples, unguarded=unguarded)
     trials, course = _gather(running, f"{len(examples)} examples", fault, progress)
-    each = losses(machine, loss, trials) if loss else []
-    about = {"agent": agent.name, "unguarded": isinstance(machine, UnguardedMachine), **course}
+    each = losses(agent.machine, loss, trials) if loss else []
+    about = {"agent": agent.name, "unguarded": unguarded, **course}
     return Evaluation({**about, **figures(trials, loss, each)}, trials, each, bool(loss and loss.counts_mistakes))
 
 
 def _on_tasks(
-    machine: Machine,
-    agent: Agent,
-    environment: Environment,
-    plan: _Plan,
-    options: ModelOptions,
-    workers: int,
-    progress: Progress,
+    pool: Pool, agent: Agent, unguarded: bool, environment: Environment, origin: Origin, plan: _Plan, progress: Progress
 ) -> TaskScores:
     def fault(attempt: Attempt) -> str:
-        episode = attempt.episode
-        return f"task {attempt.task.id}: {episode.error}" if episode.error and not episode.breaches else ""
+        return Episodes.fault(attempt) and f"task {attempt.task.id}: {attempt.episode.error}"
 
     chosen = select_tasks(environment, plan.split, plan.tasks, plan.limit)
     tasks, trials = [task for own in chosen.values() for task in own], plan.trials or 1
-    chat = open_chat(plan.customer, agent.folder, options) if plan.customer else None
+    chat = open_chat(plan.customer, agent.folder, agent.options) if plan.customer else None
     if chat and (blank := [task.id for task in tasks if not task.scenario]):
         raise UsageError(f"task {blank[0]} has no scenario for a model to play\n  help: leave out `--customer`")
-    steps = plan.max_steps or MAX_STEPS
-    running = play_tasks(
-        machine, agent.models, environment, tasks, trials=trials, customer=chat, workers=workers, max_steps=steps
+    model, steps = plan.customer, plan.max_steps or MAX_STEPS
+    running = pool.episodes(
+        agent, environment, tasks, trials=trials, customer=model, max_steps=steps, unguarded=unguarded, origin=origin
     )
     attempts, course = _gather(running, f"{len(tasks) * trials} episodes", fault, progress)
-    done = scored(machine, environment, attempts, scripted=chat is None)
+    done = scored(machine_of(agent, unguarded), environment, attempts, scripted=chat is None)
     played = Counter(split for split, own in chosen.items() for task in own if task.id in done.figures["by_task"])
     if seen := played.total() - played["test"]:
         done.figures["notes"].append(f"training and search may have seen {seen} of these tasks")
