@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -61,19 +61,16 @@ class Judge:
         return self._within(run, self._room) if run.steps else Verdict()
 
     def _within(self, run: Run, room: int) -> Verdict:
-        wrong: list[int] = []
-        analysis = ""
+        """The parts after one with a wrong step are not read: they could not be judged without it."""
         for part in run.fitted(room):
             found = self._ask(part)
             if found.failure.startswith(OVERFULL) and part.size > LEAST_ROOM:
                 found = self._within(part, int(part.size * _SHRINK))
             else:
-                found = Verdict(sorted({part.steps[n].position for n in found.wrong}), found.analysis, found.failure)
-            if found.failure:  # which cannot change an error that came before it
-                return Verdict(wrong, analysis) if wrong else found
-            analysis = analysis if wrong else found.analysis
-            wrong += found.wrong
-        return Verdict(wrong, analysis)
+                found = replace(found, wrong=sorted({part.steps[number].position for number in found.wrong}))
+            if found.wrong or found.failure:
+                return found
+        return Verdict()
 
 
 def open_judge(source: JudgeSource, folder: Path, options: ModelOptions, room: int = ROOM) -> Judge:

@@ -142,7 +142,8 @@ def _by_state(again: _Again) -> Iterator[FirstError]:
         elif strayed:
             # A write that helped to get here was only another way of doing the task.
             first = strayed[0]
-            if states[place + 1] in (states[first], again.state([*calls[:first], *calls[first + 1 : place + 1]])):
+            between = [*calls[:first], *calls[first + 1 : place]]
+            if states[place + 1] in (states[first], again.state(between), again.state([*between, calls[place]])):
                 yield _wrong(again, *strayed, undone=again.turns[place])
             strayed = None
     if strayed:
