@@ -17,8 +17,10 @@ from typing import Any
 from severa.agents.agent import Agent
 from severa.evaluate.confidence_figures import Outcome, confidence_figures
 from severa.evaluate.confidence_options import Calibrating
-from severa.evaluate.trials import Trial, losses, run_trial
+from severa.evaluate.first_errors import INTERRUPTED
+from severa.evaluate.trials import Trial, choose_workers, losses, run_trial
 from severa.evaluate.workers import concurrently
+from severa.models.meter import BudgetSpent
 from severa.oversight.confidence.estimator import Estimator, confidence_of
 from severa.oversight.confidence.loading import misfits, open_estimator, unable
 from severa.oversight.confidence.records import Case, Record, example_for, example_of
@@ -27,6 +29,7 @@ from severa.runtime.trace import Assessment, GuardCall, Trace, Usage
 from severa.tasks.losses import Loss
 
 Progress = Callable[[str], None]
+Figures = dict[str, Any]
 
 FOLDS = 5
 _SECONDS_BETWEEN_REPORTS = 5
@@ -47,8 +50,9 @@ class Assessed:
 
 
 class Calibrator:
-    def __init__(self, agent: Agent, options: Calibrating, progress: Progress) -> None:
+    def __init__(self, agent: Agent, options: Calibrating, workers: int | None, progress: Progress) -> None:
         self.agent, self.options, self.progress = agent, options, progress
+        self._workers = choose_workers(agent.program, workers, agent.meter.max_calls)
         self._scratch = tempfile.TemporaryDirectory(prefix="severa-bank-")
         self.file = options.experience.file(agent)
         # A bundle's own bank is only read. With no bank at all, the examples are each other's experience.
@@ -58,30 +62,43 @@ class Calibrator:
         for note in misfits(self.estimator) if self.file else unable(agent, "no `--bank` was named"):
             progress(f"warning: {note}")
 
-    def apply(self, trials: Sequence[Trial], loss: Loss | None, workers: int) -> tuple[list[Trial], dict[str, Any]]:
-        """The trials as they go with abstention, and the figures. After Ctrl-C, what was graded is in the bank."""
-        machine, tolerance = self.agent.machine, self.options.tolerance or 0
+    def apply(self, trials: list[Trial], loss: Loss | None, course: Figures) -> tuple[list[Trial], Figures]:
+        """The trials as they go with abstention, and the `course` of the evaluation with the `confidence` figures."""
+        started, found, stopped = time.perf_counter(), None, course["stopped"]
+        with self._scratch:
+            try:
+                if not stopped:
+                    trials, found = self._calibrate(trials, loss)
+            except (BudgetSpent, KeyboardInterrupt) as stop:
+                stopped = str(stop) if isinstance(stop, BudgetSpent) else INTERRUPTED
+        if stopped:
+            self.progress("warning: it stopped before the confidences were known, so no run has abstained")
+        seconds = course["seconds"] + time.perf_counter() - started
+        return trials, course | {"stopped": stopped, "seconds": seconds, "confidence": found}
+
+    def _calibrate(self, trials: Sequence[Trial], loss: Loss | None) -> tuple[list[Trial], Figures]:
+        machine = self.agent.machine
+        tolerance = 0 if loss and loss.counts_mistakes else self.options.tolerance or 0
         grades = [each <= tolerance for each in losses(machine, loss, trials)] if loss else [None] * len(trials)
         runs = [
             Assessed(trial, example_for(machine, trial.example.inputs), None if trial.outputs is None else grade)
             for trial, grade in zip(trials, grades, strict=True)
         ]
         answered = [run for run in runs if self.estimator.answered(run.trial.trace)]
-        with self._scratch:
-            try:
-                self._each(self._review, answered, workers, "reviewed")
-            finally:
-                self.estimator.learn(records := [record for run in answered for record in run.records])
-            # Equal examples share a fold.
-            examples = list(dict.fromkeys(run.example for run in answered))
-            for fold in range(min(FOLDS, len(examples))):
-                held = set(examples[fold::FOLDS])
-                self._assess_fold([run for run in answered if run.example in held], fold, workers)
-            about = {
-                "bank": self.file and str(self.file),
-                "records": len(self.estimator.bank),
-                "added": len(records),
-            }
+        try:
+            self._each(self._review, answered, "reviewed")
+        finally:  # what was paid for is kept
+            self.estimator.learn(records := [record for run in answered for record in run.records])
+        # Equal examples share a fold.
+        examples = list(dict.fromkeys(run.example for run in answered))
+        for fold in range(min(FOLDS, len(examples))):
+            held = set(examples[fold::FOLDS])
+            self._assess_fold([run for run in answered if run.example in held], fold)
+        about = {
+            "bank": self.file and str(self.file),
+            "records": len(self.estimator.bank),
+            "added": len(records),
+        }
         outcomes = [
             Outcome(run.assessment, run.correct, run.trial.trace.abstained) for run in answered if run.assessment
         ]
@@ -94,12 +111,12 @@ class Calibrator:
         if run.correct is not None and self.learns:
             run.records = [estimator.record(case, run.correct, run.example) for case, _ in run.cases]
 
-    def _assess_fold(self, runs: Sequence[Assessed], fold: int, workers: int) -> None:
+    def _assess_fold(self, runs: Sequence[Assessed], fold: int) -> None:
         """By a copy of the bank without these examples, whoever added them and whenever."""
         examples = [run.example for run in runs] + [example_of(case.task) for run in runs for case, _ in run.cases]
         file = Path(self._scratch.name, f"fold-{fold}.db")
         estimator = replace(self.estimator, bank=self.estimator.bank.without(examples, file))
-        self._each(partial(self._assess, estimator), runs, workers, f"fold {fold + 1} of {FOLDS}: assessed")
+        self._each(partial(self._assess, estimator), runs, f"fold {fold + 1} of {FOLDS}: assessed")
         file.unlink()
 
     def _assess(self, estimator: Estimator, run: Assessed) -> None:
@@ -122,9 +139,9 @@ class Calibrator:
             trial = run_trial(assessed_by(self.agent.machine, as_before), models, math.inf, trial.example)
         run.trial = replace(trial, seconds=run.trial.seconds + time.perf_counter() - started)
 
-    def _each(self, work: Callable[[Assessed], None], runs: Sequence[Assessed], workers: int, verb: str) -> None:
+    def _each(self, work: Callable[[Assessed], None], runs: Sequence[Assessed], verb: str) -> None:
         reported = time.monotonic()
-        for done, _ in enumerate(concurrently(work, runs, workers), 1):
+        for done, _ in enumerate(concurrently(work, runs, self._workers), 1):
             if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                 reported = time.monotonic()
                 self.progress(f"confidence: {verb} {done} of {len(runs)} runs")

@@ -35,10 +35,14 @@ class Calibrating:
             )
         return unable(agent, "it is measured without its guards")
 
-    def in_episodes(self, agent: Agent) -> list[str]:
+    def in_episodes(self, agent: Agent, ray: str | None) -> list[str]:
         """An episode cannot be played again for nothing, so its guards abstain as they go. Returns notes."""
         if self.coverage is not None or self.tolerance is not None:
             raise UsageError("`--coverage` and `--tolerance` are for examples, and this agent plays episodes")
+        if ray is not None and self.experience.file(agent):
+            raise UsageError(
+                "episodes that consult an experience bank cannot be played on Ray\n  help: leave out `--ray`"
+            )
         notes = consult(agent, self.experience)
         return notes + ["episodes consult the bank, but are not added to it"] * bool(agent.machine.assessor)
 
