@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from severa.evaluate.evaluation import evaluate_agent
     from severa.evaluate.judging import judge_runs
     from severa.evaluate.replaying import replay
-    from severa.learn.sparsity.pruning import prune_weights
     from severa.learn.reasoning.files import prune_traces
+    from severa.learn.sparsity.pruning import prune_weights
     from severa.learn.training import train
     from severa.models.chat import Call
     from severa.oversight.confidence.grading import grade
@@ -64,11 +64,11 @@ __all__ = [
     "__version__",
     "audit",
     "evaluate_agent",
-    "judge_runs",
     "grade",
+    "judge_runs",
     "load",
-    "prune_weights",
     "prune_traces",
+    "prune_weights",
     "replay",
     "synthesize",
     "to_json",

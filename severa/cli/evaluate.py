@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-
-from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.judge import judge_option
 from severa.cli.options import PATH, model_sources
+
+from severa.cli import options
 
 
 @click.command("eval")
@@ -26,6 +26,12 @@ from severa.cli.options import PATH, model_sources
 @click.option("--trials", type=click.IntRange(1, 1000), metavar="K", help="Episodes of each task, for pass^k.")
 @click.option("--max-steps", type=click.IntRange(1), metavar="N", show_default="100", help="For each episode.")
 @judge_option
+@options.bank
+@click.option("--learn/--no-learn", default=True, help="Add the graded runs to that bank.")
+@options.reflector
+@click.option("--embedder", metavar="NAME", show_default="built-in", help="For a new bank; or hf:SENTENCE-MODEL.")
+@click.option("--coverage", type=float, metavar="SHARE", show_default="0.9", help="Suggest {:abstain} for this.")
+@click.option("--tolerance", type=float, metavar="LOSS", show_default="0", help="A run within it counts as right.")
 @click.option("--unguarded", is_flag=True, help="Measure the same model without its guards.")
 @options.workers
 @options.ray

@@ -14,19 +14,20 @@ from severa.agents.agent import Agent, open_agent
 from severa.agents.bundle import TEST_ROWS
 from severa.agents.conversation import dialogue_of
 from severa.errors import DataError, UsageError
+from severa.evaluate.confidence_options import Calibrating
+from severa.evaluate.confidence_summary import confidence_lines
 from severa.evaluate.episodes import Attempt
-from severa.evaluate.figures import figures
 from severa.evaluate.first_errors import INTERRUPTED, FirstErrors, decide, of_attempts, of_trials
 from severa.evaluate.journal import journal_folder
 from severa.evaluate.pool import Pool, open_pool
 from severa.evaluate.selection import select_tasks
-from severa.evaluate.summary import summary
 from severa.evaluate.task_scores import TaskScores, scored
 from severa.evaluate.trials import Trial, losses
 from severa.evaluate.work import Episodes, Origin, Trials, machine_of
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, ModelSource, open_chat
+from severa.oversight.confidence.loading import Experience, ReflectorSource
 from severa.oversight.first_error.judges import JudgeSource, open_judge
 from severa.runtime.public import to_json
 from severa.tasks.environments.interface import Environment
@@ -35,6 +36,9 @@ from severa.tasks.environments.registry import environment_name, open_environmen
 from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, is_labelled, split_for
+
+from severa.evaluate.figures import figures
+from severa.evaluate.summary import summary
 
 __all__ = ["INTERRUPTED", "Evaluation", "evaluate_agent"]
 
@@ -97,7 +101,8 @@ class Evaluation:
         return self.first_errors.added_to(rows) if self.first_errors else rows
 
     def __str__(self) -> str:
-        return "\n".join([summary(self.figures), *(self.first_errors.lines() if self.first_errors else ())])
+        errors = self.first_errors.lines() if self.first_errors else ()
+        return "\n".join([summary(self.figures), *confidence_lines(self.figures.get("confidence")), *errors])
 
 
 def evaluate_agent(
@@ -115,6 +120,12 @@ def evaluate_agent(
     cache: bool = True,
     progress: Progress = lambda message: None,
     judge: JudgeSource | None = None,
+    bank: str | os.PathLike[str] | None = None,
+    learn: bool = True,
+    reflector: ReflectorSource | None = None,
+    embedder: str | None = None,
+    coverage: float | None = None,
+    tolerance: float | None = None,
     environment: str | None = None,
     customer: str | Callable[[str], str] | None = None,
     split: str | None = None,
@@ -126,7 +137,7 @@ def evaluate_agent(
     """Measure a bundle or a program on `data`, or else on the part of its spec's data that nothing learns from.
 
     An agent with an environment plays its tasks instead, as the arguments from `environment` on say, and `data` is
-    where that environment's files are.
+    where that environment's files are. docs/confidence.md explains the arguments from `bank` to `tolerance`.
 
     At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples or episodes that were finished.
     After that, or a kill, the same call goes on from them unless it is to `restart`. `ray` is a cluster's address.
@@ -145,6 +156,10 @@ def evaluate_agent(
             f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"
             "  help: name one with `--environment NAME`"
         )
+    calibrating = Calibrating(Experience(bank, reflector, embedder), coverage, tolerance, learn)
+    if unguarded or name:
+        for note in calibrating.without_guards(loaded) if unguarded else calibrating.in_episodes(loaded, ray):
+            progress(f"warning: {note}")
     done: Evaluation | TaskScores
     with open_pool(ray, workers=workers, journals=journal_folder(), restart=restart, progress=progress) as pool:
         if name:
@@ -153,7 +168,7 @@ def evaluate_agent(
             done = _on_tasks(pool, loaded, unguarded, opened, Origin(name, place), plan, progress)
             noun, subjects = "episode", of_attempts(done.attempts, opened)
         else:
-            done = _on_examples(pool, loaded, unguarded, place, progress)
+            done = _on_examples(pool, loaded, unguarded, place, calibrating, workers, progress)
             noun, subjects = "line", of_trials(done.trials, done.losses if done.counts_mistakes else ())
         found = decide(noun, subjects, None if done.figures["stopped"] == INTERRUPTED else judging, workers, progress)
     done = replace(done, first_errors=found)
@@ -162,14 +177,29 @@ def evaluate_agent(
     return done
 
 
-def _on_examples(pool: Pool, agent: Agent, unguarded: bool, data: Path | None, progress: Progress) -> Evaluation:
+def _on_examples(
+    pool: Pool,
+    agent: Agent,
+    unguarded: bool,
+    data: Path | None,
+    calibrating: Calibrating,
+    workers: int | None,
+    progress: Progress,
+) -> Evaluation:
     def fault(trial: Trial) -> str:
         return Trials.fault(trial) and f"line {trial.example.line}: {trial.error}"
 
     examples = _examples(agent, data, progress)
     loss = loss_for(agent.program, agent.folder) if is_labelled(agent.program, examples) else None
+    calibrator = None
+    if not unguarded and calibrating.apply_to(agent):
+        from severa.evaluate.abstention import Calibrator
+
+        calibrator = Calibrator(agent, calibrating, workers, progress)
     running = pool.trials(agent, examples, unguarded=unguarded)
     trials, course = _gather(running, f"{len(examples)} examples", fault, progress)
+    if calibrator:
+        trials, course = calibrator.apply(trials, loss, course)
     each = losses(agent.machine, loss, trials) if loss else []
     about = {"agent": agent.name, "unguarded": unguarded, **course}
     return Evaluation({**about, **figures(trials, loss, each)}, trials, each, bool(loss and loss.counts_mistakes))

@@ -80,7 +80,12 @@ def _rates(calls: Calls) -> dict[str, Any]:
     asked = asked_calls(calls)
     tries = [call for own in asked for call in own]
     first = _shares(asked, first_try_rate=lambda call: call.first_try)
-    rest = _shares(calls, fallback_rate=lambda call: call.fell_back, repair_rate=lambda call: call.repaired)
+    rest = _shares(
+        calls,
+        fallback_rate=lambda call: call.fell_back,
+        repair_rate=lambda call: call.repaired,
+        abstention_rate=lambda call: call.abstained,
+    )
     counts = {
         "guard_calls": sum(map(len, calls)),
         "asked": len(tries),

@@ -81,6 +81,8 @@ def _contract(figures: Figures) -> Rows:
         others = f"; {queued} more took a queued proposal" * bool(queued)
         yield "first try", f"{_share(figures, 'first_try_rate')} of {figures['asked']} guard calls{others}"
         yield "fallback", _share(figures, "fallback_rate") + repairs
+        if figures["abstention_rate"]:
+            yield "abstained", f"{_share(figures, 'abstention_rate')} of guard calls, which count as fallbacks too"
     else:
         yield "guards", "none was called"
 
