@@ -82,11 +82,16 @@ def _completion(prompt: Prompt, written: str) -> Completion:
     return Completion(scrub_reply(text), estimate_usage(prompt, text, reasoning), reasoning=scrub_reply(reasoning))
 
 
+def read_reasoned(written: str, request: Request) -> Reply:
+    """As if a language model had written it."""
+    question = Question(request)
+    return reply_of(_completion(question.prompt(question.turns, ()), written), question.answer)
+
+
 def _with_reasoning(answer: object, request: Request) -> object:
     """Text that opens with reasoning is read as a language model's. A `Reply` may leave its counting to us."""
     if isinstance(answer, str) and split_reasoning(answer)[1] != answer and request.program:
-        question = Question(request)
-        return reply_of(_completion(question.prompt(question.turns, ()), answer), question.answer)
+        return read_reasoned(answer, request)
     if type(answer) is Reply and answer.reasoning and not answer.usage.output_tokens:
         return replace(answer, usage=answer.usage + estimate_usage(Prompt(()), answer.text, answer.reasoning))
     return answer

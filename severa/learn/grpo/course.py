@@ -15,12 +15,17 @@ from accelerate.utils import gather_object
 
 from severa.errors import ModelError
 from severa.learn.grpo.credit import Group, Lesson, Rollout
-from severa.learn.grpo.figures import figures, improves, worded
+from severa.learn.grpo.figures import Figures, figures, improves, worded
 from severa.learn.grpo.rollouts import Runner
+from severa.learn.grpo.settings import Stage
 from severa.learn.signals.collapse import CollapseWatch
+from severa.learn.signals.critiques import CritiqueSettings
 from severa.learn.signals.outlook import SignalWatch, outlook
-from severa.learn.signals.snr import select
+from severa.learn.signals.snr import Selection, select
 from severa.runtime.guards import Model
+
+Choose = Callable[..., Selection]
+"""`select`, with the settings and all figures but the rewards."""
 
 _GROUPS_FOR_OUTLOOK = 24
 
@@ -40,13 +45,18 @@ class Record:
     notes: list[str] = field(default_factory=list)
     first_rewards: list[list[float]] = field(default_factory=list)
     metrics: list[dict[str, Any]] = field(default_factory=list)
+    stages: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    """As `before`, at the end of each stage, if the method reports that."""
 
 
 class Course:
+    method = "grpo"
+
     def __init__(self, runner: Runner, teachers: Mapping[str, Model], progress: Callable[[str], None]) -> None:
         self.runner, self.teachers, self.progress = runner, teachers, progress
         self.recipe, self.policy, self.work = runner.recipe, runner.policy, runner.work
-        self.record, self.best_weights = Record(), self.policy.weights()
+        self.record, self.held = Record(), {"best": self.policy.weights()}
+        """Sets of weights beside the policy's, by name. A checkpoint has them too."""
         sites = [site for site, adapter in self.policy.plan.adapters.items() if adapter in self.policy.tuned]
         self.collapse = {site: CollapseWatch(self.recipe.collapse) for site in sites}
         self.signal = SignalWatch(self.recipe.filter)
@@ -54,8 +64,16 @@ class Course:
         """The metrics of the step under way."""
 
     @property
-    def warming(self) -> bool:
-        return self.record.step <= self.recipe.warm_start.steps
+    def stage(self) -> Stage:
+        return self.recipe.place(self.record.step)[0]
+
+    @property
+    def stage_step(self) -> int:
+        return self.recipe.place(self.record.step)[1]
+
+    @property
+    def ends_stage(self) -> bool:
+        return self.over or self.stage_step == self.stage.steps
 
     @property
     def over(self) -> bool:
@@ -72,20 +90,20 @@ class Course:
     def next_lessons(self) -> list[list[Lesson]]:
         """Run the next step's rollouts. Returns the lessons of each group that is kept."""
         self.record.step += 1
-        self.measured = {"step": self.record.step, "phase": "warm_start" if self.warming else "grpo"}
+        self.measured = {"step": self.record.step, "phase": self.stage.name}
         with self.timing("generation"):
             groups = self._roll_out()
         rollouts = [rollout for group in groups for rollout in group]
         rows = [attempt.row for rollout in rollouts for attempt in rollout.attempts]
         if not rows and not self.record.updates and (trouble := next((r.trouble for r in rollouts if r.trouble), "")):
             raise ModelError(f"no run gave a sample to learn from: {trouble}")
-        self._note_figures("rollouts", figures(rollouts))
+        self._note_figures("rollouts", self._figures(rollouts))
         tokens = sum(len(row.written) for row in rows)
         self.measured |= {"rollouts/tokens": tokens, "rollouts/entropy": sum(r.entropy for r in rows) / max(tokens, 1)}
         self.measured["rollouts/cut_off_share"] = sum(not row.ended for row in rows) / max(len(rows), 1)
         if rows and not any(row.ended for row in rows):
             self.note("warning: every sample of a step was cut off at `rollouts.max_tokens`")
-        lessons = self._imitations(groups) if self.warming else self._advantages(groups)
+        lessons = self._lessons(groups)
         self.record.updates += bool(lessons)
         self.measured["update/samples"] = sum(map(len, lessons))
         return lessons
@@ -93,22 +111,25 @@ class Course:
     def end_step(self) -> None:
         record, recipe, found = self.record, self.recipe, self.measured
         kept = f"kept {found.get('snr/kept_groups', 0)} of {recipe.rollouts.groups} groups"
-        taught = f"warm start on {found['update/samples']} samples" if self.warming else kept
+        name = self.stage.name.replace("_", " ")
+        taught = kept if name == "grpo" else f"{name} on {found['update/samples']} samples"
         rates = f"score {found['rollouts/score']:.3g}, first try {found['rollouts/first_try_rate']:.0%}"
+        if "rollouts/reasoning_tokens" in found:
+            rates += f", {found['rollouts/reasoning_tokens']:,.0f} reasoning tokens"
         self.progress(f"step {record.step} of {recipe.all_steps}: {rates}, {taught}, {found['time/step']:.1f} s")
         record.stopped = self.signal.reason_to_stop
-        if self.over or record.step % recipe.validation.every == 0 or record.step == recipe.warm_start.steps:
+        if self.ends_stage or record.step % recipe.validation.every == 0:
             now = self._validate()
-            if improves(now, record.best, record.before["validation"]):
-                record.best, record.best_step, self.best_weights = now, record.step, self.policy.weights()
+            if self._improves(now):
+                record.best, record.best_step, self.held["best"] = now, record.step, self.policy.weights()
 
     def examine(self, part: str) -> dict[str, float] | None:
         settings = self.recipe.validation
         items = self.work.sample(part, settings.size if part == "validation" else settings.test_size)
         if not items:
             return None
-        rollouts = _shared(items, lambda own: dict(zip(own, self.runner.examine([*own.values()]), strict=True)))
-        return figures(rollouts)
+        rollouts = shared(items, lambda own: dict(zip(own, self.runner.examine([*own.values()]), strict=True)))
+        return self._figures(rollouts)
 
     def note(self, text: str) -> None:
         if text not in self.record.notes:
@@ -133,12 +154,26 @@ class Course:
             watch.restore(state["collapse"][site])
 
     def _roll_out(self) -> list[list[Rollout]]:
-        step, warm, settings = self.record.step, self.recipe.warm_start, self.recipe.rollouts
-        start = min(step - 1, warm.steps) * warm.tasks + max(step - 1 - warm.steps, 0) * settings.groups
-        items = self.work.draw(start, warm.tasks if self.warming else settings.groups, self.runner.seed)
-        if self.warming and (self.teachers or warm.expected):
-            return _shared(items, partial(self.runner.demonstrate, teachers=self.teachers))
-        return _shared(items, partial(self.runner.explore, size=settings.group_size, step=step))
+        step, stage, expected = self.record.step, self.stage, self.recipe.warm_start.expected
+        items = self.work.draw(self.recipe.tasks_before(step), stage.tasks, self.runner.seed)
+        if stage.name == "warm_start" and (self.teachers or expected):
+            return shared(items, partial(self.runner.demonstrate, teachers=self.teachers, expected=expected))
+        return shared(items, partial(self.runner.explore, size=stage.samples, step=step))
+
+    def _figures(self, rollouts: Sequence[Rollout]) -> dict[str, float]:
+        return figures(rollouts)
+
+    def _improves(self, now: Figures) -> bool:
+        return improves(now, self.record.best, self.record.before["validation"])
+
+    def _lessons(self, groups: Sequence[Sequence[Rollout]]) -> list[list[Lesson]]:
+        return self._imitations(groups) if self.stage.name == "warm_start" else self._advantages(groups)
+
+    def _group(self, runs: Sequence[Rollout], critiques: CritiqueSettings | None) -> Group:
+        return Group(runs, self.recipe.reward, critiques)
+
+    def _select(self, groups: Sequence[Group], choose: Choose, must_keep: Sequence[int]) -> Selection:
+        return choose([group.returns for group in groups], must_keep=must_keep)
 
     def _imitations(self, groups: Sequence[Sequence[Rollout]]) -> list[list[Lesson]]:
         """With an advantage of 1, the policy gradient is that of the samples' likelihood."""
@@ -150,14 +185,14 @@ class Course:
 
     def _advantages(self, rollouts: Sequence[Sequence[Rollout]]) -> list[list[Lesson]]:
         recipe = self.recipe
-        critiques = recipe.critiques if recipe.critiques.applies(self.record.step - recipe.warm_start.steps) else None
-        every = {number: Group(runs, recipe.reward, critiques) for number, runs in enumerate(rollouts)}
+        critiques = recipe.critiques if recipe.critiques.applies(self.stage_step) else None
+        every = {number: self._group(runs, critiques) for number, runs in enumerate(rollouts)}
         numbers = [number for number, group in every.items() if len(group.returns) > 1]
         if not (groups := [every[number] for number in numbers]):
             self.note("warning: a step had nothing to learn from: no two runs of a task reached a tuned site")
             return []
         self._watch_for_collapse(groups)
-        rewards = [group.returns for group in groups]
+        rewards = [group.net_returns for group in groups]
         lengths = [[sum(len(a.row.written) for a in run.attempts) for run in group.rollouts] for group in groups]
         entropies = [
             [sum(a.row.entropy for a in run.attempts) / length for run, length in zip(group.rollouts, own, strict=True)]
@@ -165,7 +200,8 @@ class Course:
         ]
         moved = [place for place, group in enumerate(groups) if group.has_bonus]
         hidden = [place for place, group in enumerate(groups) if group.varies_only_within_runs]
-        chosen = select(rewards, recipe.filter, must_keep=moved + hidden, entropies=entropies, lengths=lengths)
+        choose = partial(select, settings=recipe.filter, entropies=entropies, lengths=lengths)
+        chosen = self._select(groups, choose, moved + hidden)
         self.measured |= self.signal.observe(rewards, chosen)
         self.measured |= {"reward": fmean(map(fmean, rewards)), "snr/kept": sorted(numbers[i] for i in chosen.kept)}
         if critiques:
@@ -191,7 +227,7 @@ class Course:
         runs, step = [run.attempts for group in groups for run in group.rollouts], self.record.step
         for site, watch in self.collapse.items():
             rows = [[attempt.row for attempt in run if attempt.site == site] for run in runs]
-            if not (watch.due(step - self.recipe.warm_start.steps) and any(rows)):
+            if not (watch.due(self.stage_step) and any(rows)):
                 continue
             grammars = {tuple(row.written): row.grammar for own in rows for row in own}
             score = partial(self.policy.cross_score, adapter=self.policy.plan.adapters[site], grammars=grammars)
@@ -219,7 +255,7 @@ class Course:
         self.measured |= {f"{prefix}/{name}": value for name, value in found.items()}
 
 
-def _shared(items: Sequence[Any], do: Callable[[dict[int, Any]], Mapping[int, Any]]) -> list[Any]:
+def shared(items: Sequence[Any], do: Callable[[dict[int, Any]], Mapping[int, Any]]) -> list[Any]:
     """Each process does its share of the items, and all get every result."""
     state = PartialState()
     own = {number: items[number] for number in range(state.process_index, len(items), state.num_processes)}

@@ -53,6 +53,8 @@ class Rollout:
     measures: Mapping[str, float] = field(default_factory=dict)
     trouble: str = ""
     """Why it ended early, or why its model could not be asked."""
+    penalty: float = 0.0
+    """What its length takes off its return."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,10 @@ class Group:
         ]
 
     @property
+    def net_returns(self) -> list[float]:
+        return [value - run.penalty for value, run in zip(self.returns, self.rollouts, strict=True)]
+
+    @property
     def has_bonus(self) -> bool:
         return any(map(any, self.bonuses))
 
@@ -96,15 +102,18 @@ class Group:
         return variance(self.returns) <= ZERO and any(len(set(own)) > 1 for own in self.rewards)
 
     def lessons(self, scale: float = 1.0) -> list[Lesson]:
-        """With one sample a run, these are GRPO's usual advantages. Each run weighs the same in the mean and spread."""
-        mean = fmean(self.returns)
+        """With one sample a run, these are GRPO's usual advantages. Each run weighs the same in the mean and spread.
+
+        A penalty is not divided by the spread: where it is all that varies, that would cancel its weight.
+        """
+        mean, usual = fmean(self.returns), fmean(run.penalty for run in self.rollouts)
         squares = math.fsum(fmean((value - mean) ** 2 for value in own) for own in self.rewards)
         spread = math.sqrt(squares / (len(self.returns) - 1)) + _SPREAD_FLOOR if self.settings.scale == "group" else 1
         pairs = [
-            (attempt, (value - mean) / spread + bonus)
+            (attempt, (value - mean) / spread + bonus + (usual - run.penalty))
             for run, rewards, extra in zip(self.rollouts, self.rewards, self.bonuses, strict=True)
             for attempt, value, bonus in zip(run.attempts, rewards, extra, strict=True)
         ]
-        # A critique may have taken a sample that keeps the contract below one that breaks it.
+        # A critique or a penalty may have taken a sample that keeps the contract below one that breaks it.
         ceiling = min((advantage for attempt, advantage in pairs if attempt.verdict != "broke"), default=math.inf)
         return [Lesson(a.row, scale * (min(own, ceiling) if a.verdict == "broke" else own)) for a, own in pairs]

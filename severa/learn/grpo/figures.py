@@ -40,14 +40,18 @@ def improves(new: Figures, best: Figures, start: Figures) -> bool:
     def rank(found: Figures) -> tuple[float, float]:
         return found["score"], found["conformance_rate"]
 
-    gave_up = new.get("score_with_writes", 0) < start.get("score_with_writes", 0)
-    return rank(new) > rank(start) and rank(new) >= rank(best) and not gave_up
+    return rank(new) > rank(start) and rank(new) >= rank(best) and not gave_up(new, start)
+
+
+def gave_up(new: Figures, start: Figures) -> bool:
+    return new.get("score_with_writes", 0) < start.get("score_with_writes", 0)
 
 
 def worded(found: Figures) -> str:
     writes = f" ({found['score_with_writes']:.3g} where a write is needed)" if "score_with_writes" in found else ""
     errors = f", {found['errors']} errors" * bool(found["errors"])
+    thought = f", {found['reasoning_tokens']:,.1f} reasoning tokens" if "reasoning_tokens" in found else ""
     return (
-        f"score {found['score']:.3g}{writes}, first try {found['first_try_rate']:.0%}, "
+        f"score {found['score']:.3g}{writes}{thought}, first try {found['first_try_rate']:.0%}, "
         f"fallback {found['fallback_rate']:.0%}, {found['violations']} violations{errors}"
     )

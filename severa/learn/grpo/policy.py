@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -89,8 +90,12 @@ class Policy:
     def dictate(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> Row | None:
         """The row in which the model replies with this text, after this reasoning, if it has the room."""
         row = self.engine.row(prompt, 0, self.plan.adapters.get(site))
-        written = [*self.engine.thoughts.write(reasoning, text, row.opened), self.engine.ends[0]]
+        written = self.spell(row, text, reasoning)
         return replace(row, drawing=Drawing(1.0), written=written, ended=True) if len(written) <= row.limit else None
+
+    def spell(self, row: Row, text: str, reasoning: str) -> list[int]:
+        """The tokens of another reply to the row's prompt."""
+        return [*self.engine.thoughts.write(reasoning, text, row.opened), self.engine.ends[0]]
 
     def forget(self) -> None:
         self.engine.forget()
@@ -140,11 +145,17 @@ class Policy:
             for trace in traces
             for prompt in prompts
         ]
+        totals = self.likelihoods(rows)
+        return [[totals[z * len(prompts) + j] for j in range(len(prompts))] for z in range(len(traces))]
+
+    def likelihoods(self, rows: Sequence[Row]) -> list[float]:
+        """The log-probability of each row's reply."""
         totals: dict[int, float] = {}
         with torch.no_grad():
             for batch in self.batches(rows):
-                totals |= zip(batch, self.score([rows[i] for i in batch], adapter)[0].sum(1).tolist(), strict=True)
-        return [[totals[z * len(prompts) + j] for j in range(len(prompts))] for z in range(len(traces))]
+                logs = self.score([rows[i] for i in batch], rows[batch[0]].adapter)[0]
+                totals |= zip(batch, logs.sum(1).tolist(), strict=True)
+        return [totals[position] for position in range(len(rows))]
 
     def batches(self, rows: Sequence[Row]) -> list[list[int]]:
         """The rows' positions, in batches that have one adapter, and whose activations and logits fit in memory."""
@@ -185,6 +196,15 @@ class Policy:
             for own in self.parameters.values():
                 for key, parameter in own.items():
                     parameter.copy_(weights[key])
+
+    @contextmanager
+    def wearing(self, weights: Weights) -> Iterator[None]:
+        own = self.weights()
+        self.restore(weights)
+        try:
+            yield
+        finally:
+            self.restore(own)
 
     def export(self, folder: Path) -> dict[str, Adapter]:
         """Write every adapter in peft's layout. Returns them by site."""

@@ -52,9 +52,11 @@ class Runner:
         runs = self._rollouts(self._run(items, samplers), samplers)
         return runs if keep_rows else [replace(run, attempts=()) for run in runs]
 
-    def demonstrate(self, items: Mapping[int, Any], teachers: Mapping[str, Model]) -> dict[int, list[Rollout]]:
+    def demonstrate(
+        self, items: Mapping[int, Any], teachers: Mapping[str, Model], expected: bool = False
+    ) -> dict[int, list[Rollout]]:
         """One run of each item with a teacher in the model's place. Its rows are as if the model had written them."""
-        answers = [item.outputs if self.recipe.warm_start.expected else None for item in items.values()]
+        answers = [item.outputs if expected else None for item in items.values()]
         shows = [Demonstration(teachers, self.policy, self.recipe.rollouts.max_tokens, one) for one in answers]
         runs = self._run([*items.values()], shows)
         return {number: self._rollouts([run], [show]) for number, run, show in zip(items, runs, shows, strict=True)}

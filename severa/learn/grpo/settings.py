@@ -10,10 +10,10 @@ from severa.learn.signals.critiques import CritiqueSettings
 from severa.learn.signals.settings import require
 from severa.learn.signals.snr import FilterSettings
 
-_MOST_RUNS = 4_096
+MOST_RUNS = 4_096
 
 
-def _above_zero(settings: object, *names: str) -> None:
+def above_zero(settings: object, *names: str) -> None:
     for name in names:
         require(getattr(settings, name) > 0, name, "above 0", getattr(settings, name))
 
@@ -32,10 +32,10 @@ class Rollouts:
     vllm_memory: float = 0.4
 
     def __post_init__(self) -> None:
-        _above_zero(self, "groups", "temperature", "max_tokens", "attempts", "max_steps")
+        above_zero(self, "groups", "temperature", "max_tokens", "attempts", "max_steps")
         require(self.group_size >= 2, "group_size", "2 or more", self.group_size)
         runs = self.groups * self.group_size
-        require(runs <= _MOST_RUNS, "groups", f"such that a step has at most {_MOST_RUNS:,} runs", self.groups)
+        require(runs <= MOST_RUNS, "groups", f"such that a step has at most {MOST_RUNS:,} runs", self.groups)
         require(0.5 <= self.write_share <= 1, "write_share", "from 0.5 to 1, or refusing would pay", self.write_share)
         require(0 < self.vllm_memory < 1, "vllm_memory", "between 0 and 1", self.vllm_memory)
 
@@ -57,7 +57,7 @@ class Lora:
     sites: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _above_zero(self, "rank", "alpha")
+        above_zero(self, "rank", "alpha")
         require(self.rank <= 1_024, "rank", "at most 1,024", self.rank)
 
 
@@ -72,7 +72,7 @@ class Update:
     activation_checkpointing: bool = False
 
     def __post_init__(self) -> None:
-        _above_zero(self, "learning_rate", "batch_tokens")
+        above_zero(self, "learning_rate", "batch_tokens")
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class WarmStart:
     learning_rate: float = 1e-4
 
     def __post_init__(self) -> None:
-        _above_zero(self, "tasks", "learning_rate")
-        require(self.tasks <= _MOST_RUNS, "tasks", f"at most {_MOST_RUNS:,}", self.tasks)
+        above_zero(self, "tasks", "learning_rate")
+        require(self.tasks <= MOST_RUNS, "tasks", f"at most {MOST_RUNS:,}", self.tasks)
         require(self.min_score <= 1, "min_score", "from 0 to 1", self.min_score)
 
 
@@ -97,7 +97,7 @@ class Validation:
     test_size: int = 256
 
     def __post_init__(self) -> None:
-        _above_zero(self, "every", "size")
+        above_zero(self, "every", "size")
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,18 @@ class Output:
     trackers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _above_zero(self, "checkpoint_every")
+        above_zero(self, "checkpoint_every")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stretch of steps that teach in one way."""
+
+    name: str
+    steps: int
+    tasks: int
+    samples: int
+    learning_rate: float
 
 
 @dataclass(frozen=True)
@@ -126,8 +137,33 @@ class GrpoRecipe:
 
     def __post_init__(self) -> None:
         require(not self.model or self.model.startswith("hf:"), "model", "`hf:NAME-OR-FOLDER`", self.model)
-        require(0 < self.all_steps <= 1_000_000, "steps", "from 1 to 1,000,000 with the warm start's", self.steps)
+        require(
+            0 < self.all_steps <= 1_000_000, "steps", "from 1 to 1,000,000 with those of the other stages", self.steps
+        )
+
+    @property
+    def stages(self) -> list[Stage]:
+        """In order. The last is GRPO."""
+        warm, size = self.warm_start, self.rollouts.group_size
+        return [
+            Stage("warm_start", warm.steps, warm.tasks, size, warm.learning_rate),
+            Stage("grpo", self.steps, self.rollouts.groups, size, self.update.learning_rate),
+        ]
 
     @property
     def all_steps(self) -> int:
-        return self.warm_start.steps + self.steps
+        return sum(stage.steps for stage in self.stages)
+
+    def place(self, step: int) -> tuple[Stage, int]:
+        """A step's stage, and its number within that. Both numbers count from 1."""
+        for stage in self.stages[:-1]:
+            if step <= stage.steps:
+                return stage, step
+            step -= stage.steps
+        return self.stages[-1], step
+
+    def tasks_before(self, step: int) -> int:
+        """How many tasks the earlier steps drew."""
+        now, number = self.place(step)
+        earlier = self.stages[: self.stages.index(now)]
+        return sum(stage.steps * stage.tasks for stage in earlier) + (number - 1) * now.tasks

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from severa.agents.agent import Agent
 from severa.errors import DataError, UsageError
 from severa.learn.grpo.settings import GrpoRecipe
@@ -17,8 +20,14 @@ from severa.models.registry import ModelOptions, open_chat, open_models
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split
 
+if TYPE_CHECKING:
+    from severa.learn.grpo.course import Course
 
-def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
+
+def tune_adapters(
+    job: Job, recipe: GrpoRecipe, course: Callable[..., Course] | None = None, further_data: str = ""
+) -> Tuned:
+    """A method that builds on GRPO gives its own `course`."""
     agent = job.agent
     plan, options = plan_sites(agent, recipe.lora), ModelOptions(job.seed, cache=ReplyCache())
     work = work_for(agent, recipe, job.material, options)
@@ -35,7 +44,8 @@ def tune_adapters(job: Job, recipe: GrpoRecipe) -> Tuned:
     job.progress("loading the model")
     from severa.learn.grpo.tuning import Tuning
 
-    return Tuning(agent, work, plan, recipe, opened, job.seed).run(job.workspace, job.restart, job.progress)
+    tuning = Tuning(agent, work, plan, recipe, opened, job.seed, course or Tuning.course, further_data)
+    return tuning.run(job.workspace, job.restart, job.progress)
 
 
 def work_for(

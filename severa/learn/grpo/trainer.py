@@ -80,18 +80,17 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
         self.remove_callback(PrinterCallback)
         parameters = [p for own in self.policy.parameters.values() for p in own.values()]
         self.optimizer = torch.optim.AdamW(parameters, args.learning_rate, weight_decay=0.0)
-        warm = self.recipe.warm_start
         self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
-            self.optimizer, lambda done: warm.learning_rate / args.learning_rate if done < warm.steps else 1.0
+            self.optimizer, lambda done: self.recipe.place(done + 1)[0].learning_rate / args.learning_rate
         )
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
         self.clocks.enter_context(self.course.timing("step"))
         groups = self.course.next_lessons()
         self.clocks.enter_context(self.course.timing("update"))
-        if self.state.global_step == self.recipe.warm_start.steps:
-            self.optimizer.state.clear()  # the warm start's gradients were of another size
-        return self.learn(groups, self.course.warming)
+        if self.course.stage_step == 1:
+            self.optimizer.state.clear()  # the last stage's gradients were of another size
+        return self.learn(groups, self.course.stage.name != "grpo")
 
     def learn(self, groups: Sequence[Sequence[Lesson]], supervised: bool = False) -> torch.Tensor:
         """Leave the gradient of the mean loss over these groups, which are the same in every process."""
@@ -116,7 +115,8 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
             total, likelihood = total + loss.detach(), likelihood + self._scored[0].detach().sum()
         self._join_gradients({row.adapter for row in rows})
         if supervised and rows:
-            self.course.measured["warm_start/nll"] = -float(self.accelerator.reduce(likelihood, "sum") / tokens)
+            nll = -float(self.accelerator.reduce(likelihood, "sum") / tokens)
+            self.course.measured[f"{self.course.stage.name}/nll"] = nll
         if not math.isfinite(self.accelerator.reduce(total, "sum")):
             raise ModelError("the loss is no longer a number\n  help: lower the learning rate, and pass `--restart`")
         return total

@@ -34,7 +34,6 @@ from severa.models.adapters import ADAPTER_WEIGHTS
 from severa.runtime.guards import Model
 from severa.store import digest
 
-_NOW, _BEST = "weights.safetensors", "best.safetensors"
 _FREE_TO_CHANGE = ("steps", "output.", "update.batch_tokens", "update.activation_checkpointing", "rollouts.vllm_memory")
 
 
@@ -46,6 +45,9 @@ class Tuning:
     recipe: GrpoRecipe
     teachers: Mapping[str, Model]
     seed: int
+    course: Callable[..., Course] = Course
+    further_data: str = ""
+    """What else the course learns from."""
 
     def run(self, folder: Path, restart: bool, progress: Callable[[str], None]) -> Tuned:
         with quiet():
@@ -68,7 +70,7 @@ class Tuning:
 
     def _run(self, space: Workspace, args: Any, state: Any, progress: Callable[[str], None]) -> Tuned:
         policy, main = Policy(self.plan, self.recipe, args.device, args.seed), args.process_index == 0
-        course = Course(Runner(self.agent, self.work, policy, self.recipe, self.seed), self.teachers, progress)
+        course = self.course(Runner(self.agent, self.work, policy, self.recipe, self.seed), self.teachers, progress)
         sizes = ", ".join(f"{len(items):,} for {part}" for part, items in self.work.parts.items())
         progress(f"tuning {policy}; {'tasks' if self.work.conversational else 'examples'}: {sizes}")
 
@@ -81,8 +83,8 @@ class Tuning:
             if main:
                 with replacing(space.checkpoint) as draft:
                     trainer.write_state(draft)
-                    save_file(policy.weights(), draft / _NOW)
-                    save_file(course.best_weights, draft / _BEST)
+                    for name, weights in {"weights": policy.weights(), **course.held}.items():
+                        save_file(weights, draft / f"{name}.safetensors")
                     about = {"format": CHECKPOINT_FORMAT, "identity": self._identity, "finished": course.over}
                     (draft / STATE).write_bytes(as_json(about | course.state()))
 
@@ -101,8 +103,9 @@ class Tuning:
     def _finish(self, course: Course, space: Workspace, main: bool) -> Tuned:
         record, after, adapters = course.record, course.record.before, dict(self.agent.bundle.adapters)
         if record.best_step:
-            course.policy.restore(course.best_weights)
-            test = course.examine("test")
+            course.policy.restore(course.held["best"])
+            last = record.metrics[record.best_step]
+            test = record.stages[last["phase"]]["test"] if "test/runs" in last else course.examine("test")
             after = {"validation": record.best, **({"test": test} if test else {})}
             adapters |= course.policy.export(space.adapters) if main else {}
         tests = [figures["test"]["violations"] for figures in (record.before, after) if "test" in figures]
@@ -118,7 +121,7 @@ class Tuning:
             stopped=record.stopped,
             notes=[*record.notes, *self.work.notes],
             metrics=record.metrics,
-            settings={"method": "grpo", "seed": self.seed, "recipe": asdict(self.recipe)},
+            settings={"method": course.method, "seed": self.seed, "recipe": asdict(self.recipe)},
             leads=main,
             playbooks=self.agent.bundle.playbooks,
         )
@@ -130,7 +133,7 @@ class Tuning:
         earlier = [sha256((folder / ADAPTER_WEIGHTS).read_bytes()).digest() for folder in self.plan.earlier.values()]
         found = {
             "program": digest(show_program(self.agent.program.written)),
-            "data": self.work.identity(),
+            "data": self.work.identity() + (self.further_data and digest(self.further_data)),
             "models": digest(repr([self.plan.base, sorted(sources.items()), earlier])),
             "seed": repr(self.seed),
         }
@@ -145,8 +148,8 @@ class Tuning:
 def _restore(course: Course, state: Mapping[str, Any], checkpoint: Path) -> None:
     try:
         course.restore(state)
-        course.policy.restore(load_file(checkpoint / _NOW))
-        course.best_weights = load_file(checkpoint / _BEST)
+        course.policy.restore(load_file(checkpoint / "weights.safetensors"))
+        course.held = {name: load_file(checkpoint / f"{name}.safetensors") for name in course.held}
     except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
         raise UsageError(
             f"{checkpoint} cannot be read: {error}\n  help: pass `--restart` to discard it. Several machines need "

@@ -60,6 +60,7 @@ class Outcome:
                 call.first_try or (conversational and call.repaired and len(call.samples) == 1) for call in calls
             ),
             "fallbacks": sum(call.fell_back for call in calls),
+            "reasoning_tokens": sum(sample.usage.reasoning_tokens for call in calls for sample in call.samples),
             "violations": self.violations,
             "errors": int(bool(self.error) and not self.violations),
         }
@@ -90,7 +91,7 @@ class Work(ABC):
 
     def draw(self, start: int, count: int, seed: int) -> list[Any]:
         """A stretch of an endless order of the training items."""
-        return [_nth(self.parts["train"], place, seed) for place in range(start, start + count)]
+        return [nth(self.parts["train"], place, seed) for place in range(start, start + count)]
 
 
 class Examples(Work):
@@ -143,9 +144,7 @@ class Episodes(Work):
         drawn = []
         for place in range(start, start + count):
             others, then = (int(n * (1 - self.write_share) + 1e-9) for n in (place, place + 1))
-            drawn.append(
-                _nth(self._others, others, seed) if then > others else _nth(self._writes, place - others, seed)
-            )
+            drawn.append(nth(self._others, others, seed) if then > others else nth(self._writes, place - others, seed))
         return drawn
 
     def run(self, item: Task, models: Mapping[str, Model]) -> tuple[Task, Episode]:
@@ -177,7 +176,7 @@ class Episodes(Work):
         )
 
 
-def _nth(items: Sequence[Any], place: int, seed: int) -> Any:
+def nth(items: Sequence[Any], place: int, seed: int) -> Any:
     """Each pass over the items has an order of its own."""
     return items[_order(len(items), seed, place // len(items))[place % len(items)]]
 
