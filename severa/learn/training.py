@@ -26,7 +26,7 @@ from severa.runtime.machine import Machine
 from severa.tasks.bundled import companions
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
-from severa.tasks.examples import Example, Split, data_file, read_examples
+from severa.tasks.examples import Split, data_file, read_examples
 from severa.tasks.parts import admitted_examples, split_for
 
 Progress = Callable[[str], None]
@@ -68,7 +68,8 @@ def train(
     tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, ray=ray, progress=progress)
     if tuned.leads:
         history["training"] = [*history.get("training", ()), {**tuned.history(), "environment": name}]
-        _write(destination, loaded, tuned, history, material.test if isinstance(material, Split) else [], name)
+        parts = {"scores": tuned.after, "adapters": tuned.adapters, "playbooks": tuned.playbooks}
+        write_successor(destination, loaded, material, name, history, tuned.models, **parts)
     return Training(destination, workspace / METRICS, tuned)
 
 
@@ -131,22 +132,22 @@ def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:
     return Split(parts[0] + parts[2], parts[1], test)
 
 
-def _write(
-    path: Path, agent: Agent, tuned: Tuned, history: dict[str, Any], test: Sequence[Example], environment: str | None
+def write_successor(
+    path: Path,
+    agent: Agent,
+    material: Split | Environment,
+    environment: str | None,
+    history: Mapping[str, Any],
+    models: Mapping[str, str],
+    **parts: Any,
 ) -> None:
-    named = {name: source for name, source in agent.sources.items() if isinstance(source, str)} | {**tuned.models}
+    """The agent's program and proof, with these `models` in place of its own. `parts` are for `write_bundle`."""
+    named = {name: source for name, source in agent.sources.items() if isinstance(source, str)} | {**models}
+    test = material.test if isinstance(material, Split) else []
     files = companions(agent.program, agent.folder, test, [*named.values(), environment or ""])
-    write_bundle(
-        path,
-        agent.program,
-        Verdict(Outcome.PROVED, (), agent.bundle.dafny),  # an `Agent` is made only from a proved program
-        weights=agent.weights,
-        models=named,
-        scores=tuned.after,
-        files={**files, HISTORY: as_json(history)},
-        adapters=tuned.adapters,
-        playbooks=tuned.playbooks,
-    )
+    verdict = Verdict(Outcome.PROVED, (), agent.bundle.dafny)  # an `Agent` is made only from a proved program
+    files[HISTORY] = as_json(history)
+    write_bundle(path, agent.program, verdict, weights=agent.weights, models=named, files=files, **parts)
 
 
 def default_destination(agent: Path, suffix: str) -> Path:
