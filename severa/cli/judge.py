@@ -10,6 +10,7 @@ import click
 from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.options import PATH
+from severa.errors import UsageError
 
 judge_option = click.option("--judge", metavar="MODEL", help="Who finds first errors: a MODEL, or a trained judge.")
 
@@ -39,6 +40,8 @@ def judge(examples: Path | None, as_json: bool, **settings: Any) -> None:
     with console(as_json) as out:
         from severa.evaluate.judging import judge_runs
 
+        if examples and examples.resolve() == settings["runs"].resolve():
+            raise UsageError("`--examples` would overwrite the runs\n  help: name another file")
         given = {name: value for name, value in settings.items() if value is not None}
         done = judge_runs(progress=out.progress, **given)
         if examples:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from severa.errors import ModelError
@@ -109,6 +109,8 @@ def decide(
     found = FirstErrors(noun, subjects, [subject.case.exact for subject in subjects])
     places = [place for place, subject in enumerate(subjects) if judge and subject.case.open]
     found.unjudged, reported = set(places), time.monotonic()
+    if any(subject.case.doubt == INTERRUPTED for subject in subjects):
+        return replace(found, stop=KeyboardInterrupt())
     try:
         for index, error in concurrently(lambda p: subjects[p].case.decided(judge), places, workers or WORKERS):
             found.errors[places[index]] = error
@@ -129,8 +131,15 @@ def of_trials(trials: Sequence[Trial], mistakes: Sequence[float]) -> list[Subjec
 
 
 def of_attempts(attempts: Sequence[Attempt], environment: Environment) -> list[Subject]:
+    """After Ctrl-C, the writes of those that are left are not checked."""
+    cases: list[Case] = []
+    try:
+        cases.extend(attempt_case(attempt, environment) for attempt in attempts)
+    except KeyboardInterrupt:
+        cases += [replace(attempt_case(attempt, None), doubt=INTERRUPTED) for attempt in attempts[len(cases) :]]
     return [
-        Subject(f"{a.task.id}/{a.trial}", attempt_case(a, environment), a.task.id, a.episode.score) for a in attempts
+        Subject(f"{attempt.task.id}/{attempt.trial}", case, attempt.task.id, attempt.episode.score)
+        for attempt, case in zip(attempts, cases, strict=True)
     ]
 
 

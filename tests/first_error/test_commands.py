@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import severa
 from severa.cli.main import main
 from severa.evaluate.episodes import play_tasks
+from severa.evaluate.first_errors import decide, of_attempts
 from severa.evaluate.mistakes import first_error
 from severa.evaluate.scores import attempt_scores
 from severa.evaluate.trials import run_trials
@@ -168,7 +169,7 @@ def test_a_judge_is_scored_by_source_and_its_runs_become_examples(tmp_path):
     [
         ({"steps": ["a"], "first_error": 1}, "from 0 to 0"),
         ({"steps": ["a"], "wrong": 0}, "must be an array"),
-        ({"steps": [], "wrong": []}, "from 1 to 5,000 steps"),
+        ({"steps": [""] * 5001}, "may have 5,000 steps"),
         ({"messages": [{"role": "tool"}]}, "answers no open call"),
         ({"text": "a"}, "`steps` or `messages`"),
     ],
@@ -176,6 +177,28 @@ def test_a_judge_is_scored_by_source_and_its_runs_become_examples(tmp_path):
 def test_a_bad_run_is_refused_with_its_line(tmp_path, row, cause):
     done = command("judge", written(tmp_path / "runs.jsonl", [{"steps": ["a"], "wrong": []}, row]))
     assert done.exit_code == 2 and "runs.jsonl:2: " in done.stderr and cause in done.stderr
+
+
+def test_a_trace_of_episodes_is_labelled_where_its_evidence_is_sure_of_the_step(tmp_path):
+    runs = [attempt(*cancelling("A")), attempt(*cancelling("B")), attempt(*cancelling("B")[:3], *cancelling("A")[1:])]
+    runs.append(attempt({"kind": "Nonsense"}, machine=UnguardedMachine))
+    found = decide("episode", of_attempts(runs, desk.Desk()), None, None, print)
+    trace = written(tmp_path / "trace.jsonl", found.added_to([run.to_json() for run in runs]))
+    assert [row["wrong"] for row in severa.judge_runs(trace).examples()] == [[], [2]]
+    assert command("judge", trace, "--examples", trace).exit_code == 2
+
+
+def test_ctrl_c_while_writes_are_checked_keeps_the_episodes():
+    class Impatient(desk.Desk):
+        def start(self, task):
+            raise KeyboardInterrupt
+
+    found = decide("episode", of_attempts([attempt(*cancelling("B"))] * 2, Impatient()), None, None, print).to_json()
+    assert (found["counts"], found["unchecked"], found["stopped"]) == (
+        {"unfinished": 2},
+        {"interrupted": 2},
+        "interrupted",
+    )
 
 
 def test_what_is_no_judge_is_refused(refund_bundle):

@@ -66,7 +66,7 @@ def test_a_wrong_write_is_named_though_the_right_one_could_still_replace_it():
 
 def test_only_the_expected_part_gives_the_answer_away():
     found = first(SHOWN, ASTRAY)
-    assert "wrong `to`" in str(found) and "Oslo" not in str(found) and "Oslo" in found.text(expected=True)
+    assert "needed write in `to`" in str(found) and "Oslo" not in str(found) and "Oslo" in found.text(expected=True)
     assert "come first" in first(SHOWN, CLOSE).reason
     assert "Oslo" not in str(first(SHOWN, PAY)) and "Oslo" in first(SHOWN, PAY).expected
 

@@ -25,6 +25,7 @@ LEAST_ROOM = 400
 _SHRINK = 0.7
 _TRIES = 2
 _LONGEST_ANALYSIS = 400
+_MOST_CHOICES = 250  # providers refuse a schema with many more
 _SCHEMES = ("openai", "anthropic", "hf", "python")
 _SIGNATURE = (["task", "steps"], ["analysis", "wrong"])
 _FORM = 'Reply with one JSON object of this form, and nothing else:\n{"analysis": string, "wrong": [integer, ...]}'
@@ -125,9 +126,10 @@ class _Trained:
 
 
 def _schema(count: int) -> dict[str, Any]:
+    number = {"type": "integer"} | ({"enum": list(range(count))} if count <= _MOST_CHOICES else {})
     fields = {
         "analysis": {"type": "string", "maxLength": _LONGEST_ANALYSIS},
-        "wrong": {"type": "array", "items": {"type": "integer", "enum": list(range(count))}, "maxItems": count},
+        "wrong": {"type": "array", "items": number, "maxItems": count},
     }
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 

@@ -78,9 +78,9 @@ def _recorded(given: object, index: int) -> Recorded:
         run = Run(_text(row.get("task")), [Step(place, _step(step)) for place, step in enumerate(row["steps"])])
     else:
         raise ValueError("a run must have an array `steps` or `messages`")
-    if not 0 < len(run.steps) <= MOST_STEPS:
-        raise ValueError(f"a run must have from 1 to {MOST_STEPS:,} steps, and this has {len(run.steps):,}")
-    wrong, positions = _labels(row), [step.position for step in run.steps]
+    if len(run.steps) > MOST_STEPS:
+        raise ValueError(f"a run may have {MOST_STEPS:,} steps, and this has {len(run.steps):,}")
+    wrong, positions = _labels(row, length) if run.steps else None, [step.position for step in run.steps]
     if not all(type(step) is int and positions[0] <= step < length for step in wrong or ()):
         raise ValueError(f"a wrong step must be a whole number from {positions[0]} to {length - 1}")
     truth = None if wrong is None else Truth(len(positions), {bisect_right(positions, step) - 1 for step in wrong})
@@ -96,14 +96,14 @@ def _recorded(given: object, index: int) -> Recorded:
     )
 
 
-def _labels(row: Mapping[str, Any]) -> Sequence[Any] | None:
+def _labels(row: Mapping[str, Any], length: int) -> Sequence[Any] | None:
     if (wrong := row.get("wrong")) is not None:
         if not isinstance(wrong, list):
             raise ValueError("`wrong` must be an array of the wrong steps' numbers")
         return wrong
     first = next((row[key] for key in _FIRSTS if row.get(key) is not None), None)
     if isinstance(first, dict):  # from `severa eval --trace`, where only some findings are sure of their step
-        return [first.get("step")] if first.get("kind") in _PINPOINTED else None
+        return [first["step"]] if first.get("kind") in _PINPOINTED and first.get("step", length) != length else None
     return [first] if first is not None else [] if any(key in row for key in _FIRSTS) else None
 
 

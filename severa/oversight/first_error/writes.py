@@ -180,7 +180,10 @@ def _wrong(again: _Again, place: int, early: bool, wanted: Sequence[Call], undon
     if early:
         fault, expected = "was made before a write that has to come first", ", then ".join(map(_shown, wanted))
     elif nearest and (gaps := _gaps(call, nearest)):
-        fault, expected = f"has a wrong {' and '.join(f'`{name}`' for name in gaps)}", _shown(nearest)
+        fault, expected = (
+            f"differs from the needed write in {' and '.join(f'`{name}`' for name in gaps)}",
+            _shown(nearest),
+        )
     else:
         fault, expected = "made a change that the task does not ask for", ", then ".join(map(_shown, wanted))
     reason = f"{_shown(call)} {fault}" + ("" if undone is None else f"; step {undone} put that right")
