@@ -7,12 +7,18 @@ from pathlib import Path
 
 from severa.errors import UsageError
 from severa.lang.source import suggestion
+from severa.learn.brevity.settings import ShortenRecipe
 from severa.learn.grpo.settings import GrpoRecipe
 from severa.learn.prompts.settings import GepaRecipe, PlaybookRecipe, PromptRecipe
 from severa.toml_files import TomlFile, shown
 
 Recipe = GrpoRecipe | PromptRecipe
-METHODS: dict[str, type[Recipe]] = {"grpo": GrpoRecipe, "playbook": PlaybookRecipe, "gepa": GepaRecipe}
+METHODS: dict[str, type[Recipe]] = {
+    "grpo": GrpoRecipe,
+    "shorten": ShortenRecipe,
+    "playbook": PlaybookRecipe,
+    "gepa": GepaRecipe,
+}
 RECIPE_FORMAT = 1
 
 _PACKAGE = Path(__file__).resolve().parent.parent

@@ -10,6 +10,8 @@ from typing import Any
 from severa.agents.agent import Agent, open_bundle
 from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, is_bundle, read_history, write_bundle
 from severa.errors import DataError, UsageError
+from severa.learn.brevity.settings import ShortenRecipe
+from severa.learn.brevity.start import shorten
 from severa.learn.grpo.sites import language_sites
 from severa.learn.grpo.start import tune_adapters
 from severa.learn.grpo.workspace import METRICS
@@ -95,7 +97,7 @@ def tune(
             "`--ray` is for the recipes that learn prompts, and this one tunes weights\n"
             "  help: spread it over several devices or machines with `accelerate launch -m severa train ...`"
         )
-    return tune_adapters(job, recipe)
+    return shorten(job, recipe) if isinstance(recipe, ShortenRecipe) else tune_adapters(job, recipe)
 
 
 def recipe_models(machine: Machine, recipe: Recipe) -> dict[str, str]:

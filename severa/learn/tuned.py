@@ -36,6 +36,8 @@ class Tuned:
     """As with `adapters`."""
     learns: str = "weights"
     """What the method changes."""
+    stages: Mapping[str, Mapping[str, Figures]] = field(default_factory=dict)
+    """As `before`, at the end of each stage, for a method that has several."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -44,11 +46,17 @@ class Tuned:
             "playbooks": {site: playbook.text for site, playbook in self.playbooks.items()},
             **{name: getattr(self, name) for name in ("before", "after", "steps", "updates", "best_step")},
             **{"violations": self.violations, "stopped": self.stopped, "notes": self.remarks()},
+            "stages": [{"name": name, **found} for name, found in self.stages.items()],
         }
 
     def history(self) -> dict[str, Any]:
         """An entry of `training` in a bundle's history."""
         return {**self.settings, **self.to_json(), "metrics": list(self.metrics)}
+
+    def saving(self, part: str) -> str:
+        """How the reasoning changed, as the end of a line, if it was counted."""
+        before, after = (figures[part].get("reasoning_tokens", 0) for figures in (self.before, self.after))
+        return f"; reasoning {after / before - 1:+.0%}" if before else ""
 
     def remarks(self) -> list[str]:
         found, last = list(self.notes), self.after["validation"]
@@ -88,7 +96,8 @@ class Training:
         tuned, rows = self.tuned, []
         for part, before in tuned.before.items():
             rows += [(f"{part}:", f"{before['runs']} runs"), ("  before:", worded(before))]
-            rows += [("  after:", worded(tuned.after[part]))]
+            rows += [(f"  {name}:", worded(found[part])) for name, found in tuned.stages.items()]
+            rows += [("  after:", worded(tuned.after[part]) + tuned.saving(part))]
             if "do_nothing" in before:
                 writes = before.get("do_nothing_with_writes")
                 needed = "" if writes is None else f" ({writes:.3g} where a write is needed)"

@@ -80,7 +80,8 @@ def _tuning(tuned: Tuned | None) -> str:
     if tuned is None:
         return ""
     before, after = (figures["validation"]["score"] for figures in (tuned.before, tuned.after))
-    return f"validation score {before:.3g} before, and {after:.3g} at step {tuned.best_step} of {tuned.steps}"
+    scores = f"validation score {before:.3g} before, and {after:.3g} at step {tuned.best_step} of {tuned.steps}"
+    return scores + tuned.saving("validation")
 
 
 @dataclass(frozen=True)
