@@ -156,21 +156,26 @@ def agreement(steps):
 
 
 def importance(each, measure):
-    """The share of the measure's absolute sum that goes. In each trace, the baselines cut as many tokens as we did."""
-    rng, ours, at_random, from_end, whole = random.Random(0), [], [], [], 0
+    """The share of the measure's absolute sum that goes, when each way cuts as many tokens as ours.
+
+    `end` cuts the same share of every trace. `matched end` and `random` are told how much we cut from each.
+    """
+    rng, lost, whole = random.Random(0), {"ours": [], "random": [], "end": [], "matched end": []}, 0
+    every = [one for steps in each for one in steps]
+    share = sum(one.cut * one.tokens for one in every) / sum(one.tokens for one in every)
     for steps in each:
         sized = [(one.tokens, abs(one.label[measure] or 0)) for one in steps]
         budget = sum(one.cut * one.tokens for one in steps)
-        ours.append(sum(one.cut * value for one, (_, value) in zip(steps, sized, strict=True)))
-        at_random.append(fmean(removed(rng.sample(sized, len(sized)), budget) for _ in range(SHUFFLES)))
-        from_end.append(removed(sized[::-1], budget))
+        lost["ours"].append(sum(one.cut * value for one, (_, value) in zip(steps, sized, strict=True)))
+        lost["random"].append(fmean(removed(rng.sample(sized, len(sized)), budget) for _ in range(SHUFFLES)))
+        lost["end"].append(removed(sized[::-1], share * sum(one.tokens for one in steps)))
+        lost["matched end"].append(removed(sized[::-1], budget))
         whole += sum(value for _, value in sized)
-    report = f"  {measure}: ours {sum(ours) / whole:.1%}"
-    for name, other in (("random", at_random), ("end", from_end)):
-        gaps = [(a - b) * len(each) / whole for a, b in zip(ours, other, strict=True)]
-        low, high = mean_interval(gaps) or (0, 0)
-        report += f", {name} {sum(other) / whole:.1%} (ours less that: {low:+.1%} to {high:+.1%})"
-    print(report)
+    ours = lost.pop("ours")
+    print(f"  {measure}: ours {sum(ours) / whole:.1%}")
+    for name, other in lost.items():
+        low, high = mean_interval([(a - b) * len(each) / whole for a, b in zip(ours, other, strict=True)]) or (0, 0)
+        print(f"    {name} {sum(other) / whole:.1%}; ours less that, 95% interval: {low:+.1%} to {high:+.1%}")
 
 
 def removed(sized, budget):
@@ -195,27 +200,26 @@ def speed(traces, count, options):
             seconds.append(time.process_time() - started)
         rate = min(seconds) / sizes[number - 1]
         first = first or rate
-        print(
-            f"{sizes[number - 1]:,} tokens, {result.nodes:,} nodes: {min(seconds):.2f} CPU s, {rate / first:.2f}x a token"
-        )
+        print(f"{sizes[number - 1]:,} tokens, {result.nodes:,} nodes: {min(seconds):.2f} CPU s ({rate / first:.2f}x)")
 
 
 def model(traces, count, options):
-    """The shortest labelled traces, since a model is called for every step."""
-    known = {row["trace_id"]: row["steps"] for row in rows(options.folder / "step_labels.jsonl")}
-    own = sorted((trace for trace in traces if trace["id"] in known), key=lambda trace: len(trace["thinking"]))
-    own, accounts = own[: options.limit], ModelOptions()
+    """Excerpts of five labelled steps around a trace's first self-check, since every step costs a call."""
+    excerpts, accounts = [], ModelOptions()
+    for row in rows(options.folder / "step_labels.jsonl"):
+        at = next((n for n, step in enumerate(row["steps"]) if n > 1 and "self_checking" in step["function_tags"]), 0)
+        excerpts += [row["steps"][at - 2 : at + 3]] * bool(at)
+    excerpts = excerpts[: options.limit]
     for name, builder in (("built-in", None), (options.model, Annotator(open_chat(options.model, Path(), accounts)))):
 
-        def work(trace, builder=builder):
-            return prune(trace["thinking"], PruneSettings(split="triggers"), builder=builder, answer=trace["response"])
+        def work(steps, builder=builder):
+            return prune(" ".join(step["text"] for step in steps), builder=builder)
 
-        done = [(own[position], result) for position, result in concurrently(work, own, len(own))]
+        done = [(excerpts[position], result) for position, result in concurrently(work, excerpts, len(excerpts))]
         unplaced = sum(result.graph.graph.get("unplaced", 0) for _, result in done)
         print(f"{name}: {sum(len(result.steps) for _, result in done)} steps, {accounts.meter.calls} calls")
-        print(f"  {unplaced} steps not placed; failures: {[result.failure for _, result in done if result.failure]}")
-        print(f"  answer kept: {[names_answer(trace, result.text) for trace, result in done]}")
-        agreement([one for trace, result in done for one in sentences(known[trace["id"]], result, count)])
+        print(f"  {unplaced} steps not placed, {sum(bool(result.failure) for _, result in done)} graphs failed")
+        agreement([one for steps, result in done for one in sentences(steps, result, count)])
 
 
 def main():
@@ -226,7 +230,7 @@ def main():
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--only", choices=["development", "held out", "all"])
     parser.add_argument("--model", default="hf:HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--limit", type=int, default=2, help="traces for the model")
+    parser.add_argument("--limit", type=int, default=6, help="excerpts for the model")
     options = parser.parse_args()
     benchmarks[options.benchmark](
         rows(options.folder / "traces.jsonl"), cache(open_counter(options.tokenizer)), options

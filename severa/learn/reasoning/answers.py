@@ -1,9 +1,9 @@
-"""Finds a trace's answer, the steps that state it last, and the point from which it no longer changes."""
+"""Finds a trace's answer, the steps that state it last, and the stretches that only go over it again."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from severa.learn.reasoning.cues import Cues, numbers, tidy
@@ -35,8 +35,8 @@ class Ending:
     """The steps that give the answer for the last time."""
     boxed: range
     """The last step that has a `\\boxed` value, if any has."""
-    settled: int
-    """The first step that goes over an answer which is worked out and will stand. `final.start` if there is none."""
+    loops: Sequence[range]
+    """Stretches that start from the answer, already worked out, and come back to it with no fault found."""
 
 
 def find_ending(cues: Sequence[Cues], given: str) -> Ending:
@@ -47,7 +47,8 @@ def find_ending(cues: Sequence[Cues], given: str) -> Ending:
         answer = next(filter(None, reversed(claims)), ()) or _last_result(cues)
     final = _final(cues, claims, answer)
     boxed = [range(index, index + 1) for index, one in enumerate(cues) if _BOXED.search(one.plain)] or [range(0)]
-    return Ending(answer, final, boxed[-1], _settled(cues[: final.start], claims, answer))
+    loops = [loop for loop in _loops(cues[: final.start], claims, answer) if any(cues[at].checks for at in loop)]
+    return Ending(answer, final, boxed[-1], loops)
 
 
 def claim_in(plain: str) -> Answer:
@@ -113,13 +114,12 @@ def _bears_out(tail: Sequence[Cues], answer: Answer) -> bool:
     return not tail[0].amends and (tail[-1].confirms or result == answer)
 
 
-def _settled(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> int:
-    """A guess settles nothing. A rival answer or an admitted mistake unsettles all before it.
+def _loops(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> Iterator[range]:
+    """A guess starts none. A rival answer or an admitted mistake ends a loop where it last came back to the answer.
 
-    Until it has been called the answer, so does reaching it by new work outside a check, since a result on the way
-    may happen to equal it.
+    Until the answer has been called that, so does new work outside a check: a result on the way may equal it.
     """
-    settled = len(cues)
+    start, back = len(cues), 0
     standing = claimed = computed = checking = working = False
     given = any(mentions(one, answer) and not one.sums for one in cues[:_OPENING])
     seen: set[object] = set()
@@ -131,20 +131,21 @@ def _settled(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> 
         computed |= named and bool(one.sums if given else _EQUALS.search(one.plain))
         reached = named and (claim == answer or (computed and _reaches(one, answer)))
         checking = one.checks or one.wavers or (checking and not one.resumes)
-        working |= not (checking or seen.issuperset([*one.numbers, *one.sums]))
-        if one.admits or rival or _NEXT_PART.match(one.plain) or (reached and working and not (checking or claimed)):
-            settled, standing, claimed, working = len(cues), False, False, False
+        working |= not (checking or claimed or seen.issuperset([*one.numbers, *one.sums]))
+        if one.admits or rival or _NEXT_PART.match(one.plain) or (reached and working and not checking):
+            yield range(start, back)
+            start, standing, claimed, working = len(cues), False, False, False
         elif standing and (one.checks or one.wavers):
-            settled = min(settled, index)
+            start = min(start, index)
         if reached:
-            standing, claimed = True, claimed or claim == answer
+            standing, claimed = True, claimed or (claim == answer and not working)
+            back = back if working else index + 1
         elif one.resumes or (one.numbers and not named):
             standing = False
+        back += back == index and one.confirms and not (one.checks or one.numbers)
         checking &= not (one.confirms or (named and one.numbers[-1:] == answer))
         seen.update(() if one.guesses else one.numbers, one.sums)
-    if working and not claimed:  # that work leads straight into the final steps
-        return len(cues)
-    return settled if any(one.checks for one in cues[settled:]) else len(cues)
+    yield range(start, back if working else len(cues))
 
 
 def _is_like(claim: Answer, answer: Answer) -> bool:

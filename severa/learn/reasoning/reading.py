@@ -48,11 +48,12 @@ def read(steps: Sequence[str], answer: str = "") -> Reading:
     for index, one in sorted(enumerate(cues), key=lambda step: step[1].guesses):
         for value in one.values:
             origins.setdefault(value, index)
-    reviews = [
-        *_Reviews(steps, cues, origins).before(ending.settled),
-        *_rechecks(cues, range(ending.settled, ending.final.start), ending.boxed),
-        *_rechecks(cues, range(ending.final.stop, len(cues)), ending.boxed),
-    ]
+    early, reached = _Reviews(steps, cues, origins), 0
+    reviews: list[Review] = []
+    for loop in (*ending.loops, range(ending.final.start, ending.final.start)):
+        reviews += [*early.among(reached, loop.start), *_rechecks(cues, loop, ending.boxed)]
+        reached = loop.stop
+    reviews += _rechecks(cues, range(ending.final.stop, len(cues)), ending.boxed)
     return Reading(steps, cues, ending, reviews, origins)
 
 
@@ -77,8 +78,8 @@ class _Reviews:
             self.corrects[index] |= any(results.get(left, right) != right for left, right in one.sums)
             results.update(one.sums)
 
-    def before(self, end: int) -> Iterator[Review]:
-        index, result, unsure_until = 0, "", 0
+    def among(self, index: int, end: int) -> Iterator[Review]:
+        result, unsure_until = "", 0
         while index < end:
             if not (index and self.cues[index].checks):
                 result = self._result(range(index, index + 1)) or result
