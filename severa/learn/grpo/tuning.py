@@ -123,6 +123,7 @@ class Tuning:
             metrics=record.metrics,
             settings={"method": course.method, "seed": self.seed, "recipe": asdict(self.recipe)},
             leads=main,
+            stages=record.stages,
             playbooks=self.agent.bundle.playbooks,
         )
 
