@@ -8,16 +8,54 @@ import pytest
 from click.testing import CliRunner
 
 import severa
-from severa.agents.bundle import write_bundle
-from severa.cli.prune_weights import weights as command
+from severa.agents.agent import Agent
+from severa.agents.bundle import Bundle, write_bundle
+from severa.cli.prune import prune as command
 from severa.learn.sparsity.pruning import prune_weights
+from severa.learn.sparsity.target import plan_target
 from severa.models.adapters import Adapter
-from severa.proof.gate import prove
+from severa.models.registry import ModelOptions
+from severa.proof.gate import Verdict, prove
+from severa.proof.report import Outcome
 from tests.support import program_of
 from tests.train import tiny
 
 SMALL = {"pairs": 3, "rollouts": 4, "reply_tokens": 20, "test_size": 4}
 SITES = [tiny.FIRST, tiny.RARE, tiny.SECOND]
+TALKER = """
+datatype Action = Say(text: string)
+datatype Outcome = Heard(text: string)
+datatype Event = Event(action: Action, outcome: Outcome)
+
+method {:model "llm"} Llm(history: seq<Event>) returns (yes: bool)
+
+method {:guard} Ask(history: seq<Event>) returns (yes: bool)
+{
+  yes := Llm(history);
+}
+
+method {:agent} {:environment "python:my_bell:Bell"} Step(history: seq<Event>) returns (a: Action)
+{
+  var yes := Ask(history);
+  a := Say(if yes then "Welcome" else "Closed");
+}
+"""
+BELL = """
+from severa.tasks.environments.interface import Task
+
+class Bell:
+    name = "bell"
+    def tasks(self, split):
+        return [Task(f"{split} {n}") for n in range(12)]
+    def start(self, task):
+        return self
+    def customer(self):
+        return self
+    def reply(self, said):
+        return None if said else "Hello"
+    def score(self, said):
+        return float("Welcome" in said)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +99,14 @@ def manifest(bundle):
 
 def test_the_command_writes_a_plain_model_and_a_bundle_that_can_move(judge, model, tmp_path):
     options = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
-    arguments = [str(judge.bare), f"--out={tmp_path / 'out'}", f"--data={judge.data}", "--sparsity=2:4", "--json"]
+    arguments = [
+        "weights",
+        str(judge.bare),
+        f"--out={tmp_path / 'out'}",
+        f"--data={judge.data}",
+        "--sparsity=2:4",
+        "--json",
+    ]
     result = CliRunner().invoke(command, [*arguments, *options, "--solver=ALPS"], catch_exceptions=False)
     found = json.loads(result.stdout)
     assert (result.exit_code, found["sparsity"], found["violations"], found["calibration"]["pairs"]) == (0, 0.5, 0, 3)
@@ -71,6 +116,7 @@ def test_the_command_writes_a_plain_model_and_a_bundle_that_can_move(judge, mode
     moved = (tmp_path / "out").rename(tmp_path / "moved")
     assert [path.name for path in tmp_path.iterdir()] == ["moved"]
     assert "severa" not in (moved / "model/config.json").read_text()
+    assert len({file.stat().st_mode for file in (moved / "model").iterdir()}) == 1
     dense = tensors(model)
     for name, tensor in tensors(moved / "model").items():
         pruned = ((tensor == 0).reshape(-1, 4).sum(1) == 2).all()
@@ -128,10 +174,36 @@ def test_different_adapters_stay_apart_on_a_pruned_base(judge, model, tmp_path):
     assert {adapter.base for adapter in agent.bundle.adapters.values()} == {f"hf:{moved / 'model'}"}
 
 
+def test_of_two_models_the_one_that_is_named_is_pruned(model, tmp_path):
+    text = (
+        tiny.PROGRAM.replace("var second := Ask(", "var second := Again(")
+        + """
+    method {:model "llm"} Other(question: string) returns (yes: bool)
+    method {:guard} Again(question: string) returns (yes: bool) { yes := Other(question); }
+    """
+    )
+    models = {"Llm": f"hf:{model}", "Other": f"hf:{shutil.copytree(model, tmp_path / 'other')}"}
+    agent = Agent(Bundle(program_of(text), {}, {}), tmp_path, models, ModelOptions())
+    with pytest.raises(severa.UsageError, match="pass `--only Llm` or `--only Other`"):
+        plan_target(agent, None)
+    plan = plan_target(agent, "Other")
+    assert (plan.base, plan.methods) == (models["Other"], {"Judge/Again#1": "Other"})
+
+
 def test_without_mixed_outcomes_nothing_is_written(judge, tmp_path):
     with pytest.raises(severa.DataError, match=r"none of 2 problems has both(.|\n)*raise `--reply-tokens`"):
         judge.prune(tmp_path / "out", reply_tokens=1, max_problems=2)
     assert not any(tmp_path.iterdir())
+
+
+def test_an_environment_gives_the_rollouts(model, tmp_path):
+    bell, taken = tmp_path / "bell", Verdict(Outcome.PROVED, (), "")
+    files = {"my_bell.py": BELL.encode()}
+    write_bundle(bell, program_of(TALKER), taken, weights={}, models={"Llm": f"hf:{model}"}, scores={}, files=files)
+    done = severa.prune_weights(bell, tmp_path / "out", solver="wanda", **SMALL)
+    found = done.to_json()
+    assert (found["calibration"]["pairs"], found["sparsity"], found["after"]["runs"]) == (3, 0.5, 4)
+    assert "do_nothing" in found["after"] and (done.path / "my_bell.py").is_file()
 
 
 @pytest.mark.parametrize(

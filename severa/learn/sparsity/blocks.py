@@ -54,14 +54,15 @@ def prune_blocks(
     for layers in blocks.values():
         moments, unseen, done = fitting.moments(layers), testing.moments(layers, advance=True), []
         for name, layer in layers.items():
-            own, matrix = moments.pop(name), _matrix(layer)
+            own, others, matrix = moments.pop(name), unseen.pop(name), _matrix(layer)
             if not own.isfinite().all():
                 raise ModelError(f"the inputs of `{name}` are not finite, so it cannot be pruned")
-            if not own.any():  # as for an expert that no token chose: all that is known is the size of its weights
-                own.fill_diagonal_(1)
+            for one in (own, others):
+                if not one.any():  # the block used its weights without calling it, so only their size is known
+                    one.fill_diagonal_(1)
             dense = matrix.to(own, copy=True)
             matrix.copy_(SOLVERS[solver](dense, own / own.diagonal().mean(), sparsity))
-            errors = [reconstruction_error(dense, matrix.to(own), one) for one in (own, unseen.pop(name))]
+            errors = [reconstruction_error(dense, matrix.to(own), one) for one in (own, others)]
             done.append(Layer(name, matrix.numel(), matrix.numel() - int(matrix.count_nonzero()), *errors))
         if layers is not blocks[next(reversed(blocks))]:
             fitting.moments({}, advance=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median
@@ -13,7 +14,7 @@ from transformers import AutoConfig
 from severa.errors import ModelError
 from severa.evaluate.intervals import mean_interval, share_interval
 from severa.learn.grpo.figures import figures
-from severa.learn.grpo.policy import Policy, precision
+from severa.learn.grpo.policy import Policy
 from severa.learn.grpo.rollouts import Runner
 from severa.learn.grpo.sites import Plan
 from severa.learn.sparsity.report import Exam
@@ -21,6 +22,7 @@ from severa.learn.sparsity.target import mergeable
 from severa.models.engine import Engine
 from severa.models.rows import Row
 from severa.models.secrets import scrub
+from severa.precision import fastest_type
 from severa.runtime.guards import describe_error
 
 
@@ -33,7 +35,7 @@ class Frozen(Policy):
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         try:
             self.stored = AutoConfig.from_pretrained(place, trust_remote_code=False).dtype or torch.float32
-            native = device.type != "cpu" or self.stored == precision("auto", device)
+            native = device.type != "cpu" or self.stored == fastest_type(device)
             self.engine = Engine(place, device, self.stored if native else torch.float32)
             for name, folder in plan.earlier.items():
                 self.engine.add_adapter(name, folder)
@@ -53,6 +55,8 @@ class Frozen(Policy):
             self.engine.adapted.unload()
         self.model.to(self.stored).save_pretrained(folder)
         self.engine.tokenizer.save_pretrained(folder)
+        for file in folder.glob("*.safetensors"):  # which safetensors leaves for their owner alone to read
+            shutil.copymode(folder / "config.json", file)
 
 
 def examine(runner: Runner, items: Sequence[Any]) -> tuple[Exam, list[Row]]:

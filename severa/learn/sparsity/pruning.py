@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,10 @@ from severa.agents.bundle import (
     HISTORY,
     MODEL_FOLDER,
     OWN_MODEL,
-    as_json,
     check_destination,
     is_bundle,
     read_history,
     read_manifest,
-    write_bundle,
 )
 from severa.errors import BundleError, UsageError
 from severa.lang.printer import show_program
@@ -32,15 +30,13 @@ from severa.learn.grpo.work import Work
 from severa.learn.sparsity.memo import Memo
 from severa.learn.sparsity.report import Pruning
 from severa.learn.sparsity.settings import Settings, Sparsity
-from severa.learn.sparsity.target import mergeable, plan_target, whole_names
-from severa.learn.training import Place, Progress, default_destination, open_material
+from severa.learn.sparsity.target import adapters_left, plan_target, whole_names
+from severa.learn.training import Place, Progress, default_destination, open_material, write_successor
 from severa.models.local import locate, require_installed
 from severa.models.registry import ModelOptions, ModelSource
 from severa.models.settings import reasoning_wanted
-from severa.proof.gate import Verdict
-from severa.proof.report import Outcome
+from severa.oversight.confidence.loading import unable
 from severa.tasks.bundled import companions
-from severa.tasks.examples import Split
 
 
 def prune_weights(
@@ -80,32 +76,28 @@ def prune_weights(
     )
     work = work_for(loaded, recipe, material, loaded.options)
     named = whole_names(loaded)
-    test = material.test if isinstance(material, Split) else []
-    files = companions(loaded.program, loaded.folder, test, [*named.values(), name or ""])
+    modules = companions(loaded.program, loaded.folder, [], [*named.values(), name or ""])
     # Nothing tells whether a function that was passed in is the one that was passed before.
-    memo = Memo.open(cache and len(named) == len(loaded.sources)).within(
-        _identity(loaded, plan, work), files, recipe.rollouts
-    )
+    memo = Memo.open(cache and len(named) == len(loaded.sources))
+    memo = memo.within(_identity(loaded, plan, work), modules, recipe.rollouts)
+    for note in unable(loaded, "long as it is pruned and scored here"):
+        progress(f"note: {note}")
     require_installed("pruning weights", "peft")
     progress("loading the model")
     from severa.learn.sparsity.course import Course
 
     with _staging(destination) as model:
         pruned = Course(loaded, work, plan, recipe, wanted, chosen, seed, memo, progress).run(model)
-        adapters = {site: one for site, one in loaded.bundle.adapters.items() if site not in plan.methods}
-        if not mergeable(plan):
-            held = (site for site, adapter in plan.adapters.items() if adapter)
-            adapters |= {site: replace(loaded.bundle.adapters[site], base=OWN_MODEL) for site in held}
         history["pruning"] = [*earlier, {**pruned.to_json(), "environment": name}]
-        write_bundle(
+        write_successor(
             destination,
-            loaded.program,
-            Verdict(Outcome.PROVED, (), loaded.bundle.dafny),
-            weights=loaded.weights,
-            models=named | dict.fromkeys(plan.methods.values(), OWN_MODEL),
+            loaded,
+            material,
+            name,
+            history,
+            named | dict.fromkeys(plan.methods.values(), OWN_MODEL),
             scores={pruned.part: pruned.after.figures},
-            files={**files, HISTORY: as_json(history)},
-            adapters=adapters,
+            adapters=adapters_left(loaded, plan),
             playbooks=loaded.bundle.playbooks,
             model=model,
         )

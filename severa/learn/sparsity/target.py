@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
 from severa.agents.agent import Agent
+from severa.agents.bundle import OWN_MODEL
 from severa.errors import UsageError
-from severa.learn.grpo.sites import Plan
-from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from severa.learn.grpo.sites import Plan, language_sites
+from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapters
 from severa.models.local import locate
 from severa.models.registry import fits
 
@@ -27,10 +29,8 @@ def whole_names(agent: Agent) -> dict[str, str]:
 
 def plan_target(agent: Agent, only: str | None) -> Plan:
     """The `hf:` model, at every site that uses it. An adapter is named for its content, so that copies are one."""
-    sites = {site: model.name for site, (_, model) in agent.machine.sites().items() if model.setting("model") == "llm"}
+    sites = language_sites(agent.machine)
     bases = {method: one for method, one in whole_names(agent).items() if method in sites.values() and one[:3] == "hf:"}
-    if not sites:
-        raise UsageError(f"`{agent.name}` calls no language model, so there is nothing to prune")
     if not bases:
         raise UsageError(
             "only a model that runs in this process can be pruned, and the agent has none\n"
@@ -56,6 +56,14 @@ def mergeable(plan: Plan) -> str | None:
     """The adapter that every site has, if there is one. Any other, once merged, would answer at sites not its own."""
     names = set(plan.adapters.values())
     return names.pop() or None if len(names) == 1 else None
+
+
+def adapters_left(agent: Agent, plan: Plan) -> Adapters:
+    """Those of other models as they are, and those that were not merged, now for the pruned model."""
+    held = agent.bundle.adapters
+    apart = () if mergeable(plan) else [site for site, name in plan.adapters.items() if name != BARE]
+    others = {site: adapter for site, adapter in held.items() if site not in plan.methods}
+    return others | {site: replace(held[site], base=OWN_MODEL) for site in apart}
 
 
 def _name(folder: Path) -> str:

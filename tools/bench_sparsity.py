@@ -1,0 +1,120 @@
+"""Measures `severa prune weights`.
+
+    python tools/bench_sparsity.py compare BUNDLE DIR --data FILE    weighted against unweighted, on the same rollouts
+    python tools/bench_sparsity.py solvers                           the solvers' time and error, on one block
+
+`compare` keeps each arm's figures in DIR, and a repeated command runs only those that are missing.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+from statistics import fmean
+
+import severa
+from severa.evaluate.intervals import mean_interval
+from severa.learn.sparsity.settings import Sparsity
+
+ARMS = ["wanda@40%", "wanda@50%", "sparsegpt@40%", "sparsegpt@50%", "alps@50%", "sparsegpt@2:4"]
+SIZES = {"pairs": 24, "rollouts": 8, "test_size": 128, "reply_tokens": 256, "seed": 0}
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def measured(options, arm, weighted):
+    solver, _, sparsity = arm.partition("@")
+    sizes = {name: getattr(options, name) for name in SIZES}
+    name = "-".join(map(str, [solver, sparsity.replace(":", "of").rstrip("%"), weighted, *sizes.values()]))
+    if not (file := options.folder / f"{name}.json").exists():
+        started = time.process_time()
+        done = severa.prune_weights(
+            options.bundle,
+            options.folder / "bundle",
+            data=options.data,
+            solver=solver,
+            sparsity=sparsity,
+            weighted=weighted,
+            progress=lambda message: print(f"{name}: {message}", file=sys.stderr),
+            **sizes,
+        )
+        extra = {"scores": done.pruned.after.scores, "cpu_seconds": time.process_time() - started}
+        file.write_text(json.dumps(done.to_json() | extra))
+        shutil.rmtree(done.path)
+    return json.loads(file.read_text())
+
+
+def cells(figures):
+    low, high = figures["score_interval"]
+    score = f"{figures['score']:.1%} ({low:.0%} to {high:.0%})"
+    return f"{score} | {figures['reply_tokens']:.1f} | {figures['unterminated_rate']:.1%} | {figures['violations']}"
+
+
+def compare(options):
+    found = {arm: [measured(options, arm, weighted) for weighted in (False, True)] for arm in options.arms}
+    first = found[options.arms[0]][1]
+    print(json.dumps(first["calibration"]), end="\n\n")
+    print("| Arm | Calibration | Accuracy | Tokens | Cut off | Violations | Held-out error | Zeros | CPU |")
+    print("| --- " * 9 + "|")
+    print(f"| dense | | {cells(first['before'])} | | | |")
+    for arm, pair in found.items():
+        for name, one in zip(("unweighted", "weighted"), pair, strict=True):
+            rest = f"{one['reconstruction_error']['held_out']:.3%} | {one['sparsity']:.1%} | {one['cpu_seconds']:.0f} s"
+            print(f"| {arm} | {name} | {cells(one['after'])} | {rest} |")
+    print("\n| Weighted less unweighted | Accuracy, in points | Layers with less held-out error |\n| --- | --- | --- |")
+    for arm, (plain, weighted) in found.items():
+        gains = [100 * (new - old) for old, new in zip(plain["scores"], weighted["scores"], strict=True)]
+        layers = list(zip(plain["layers"], weighted["layers"], strict=True))
+        better = sum(new["held_out_error"] < old["held_out_error"] for old, new in layers)
+        low, high = mean_interval(gains)
+        print(f"| {arm} | {fmean(gains):+.1f} ({low:+.1f} to {high:+.1f}) | {better} of {len(layers)} |")
+
+
+def solvers(options):
+    """On the sixth block, calibrated on 2,048 tokens of the licence."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    from severa.learn.sparsity.solvers import SOLVERS, reconstruction_error
+
+    model, inputs = AutoModelForCausalLM.from_pretrained(MODEL).model.requires_grad_(False), {}
+    del model.layers[6:]
+    for layer in model.layers[5].modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_pre_hook(lambda layer, given: inputs.update({layer: given[0][0].float()}))
+    text = (Path(__file__).parent.parent / "LICENSE").read_text()
+    model(AutoTokenizer.from_pretrained(MODEL)(text, return_tensors="pt").input_ids[:, :2048], use_cache=False)
+    layers = [(layer.weight.float(), rows.T @ rows) for layer, rows in inputs.items()]
+    print("| Solver | Sparsity | CPU time | Against SparseGPT | Error |\n" + "| --- " * 5 + "|")
+    for sparsity in map(Sparsity.read, ("50%", "2:4")):
+        times, errors = {}, {}
+        for name, solve in SOLVERS.items():
+            started = time.process_time()
+            sparse = [solve(weights, moments, sparsity) for weights, moments in layers]
+            times[name] = time.process_time() - started
+            errors[name] = fmean(reconstruction_error(w, new, c) for (w, c), new in zip(layers, sparse, strict=True))
+        for name, seconds in times.items():
+            print(
+                f"| {name} | {sparsity} | {seconds:.2f} s | {seconds / times['sparsegpt']:.1f} | {errors[name]:.2%} |"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    commands.add_parser("solvers").set_defaults(run=solvers)
+    comparing = commands.add_parser("compare")
+    comparing.set_defaults(run=compare)
+    comparing.add_argument("bundle", type=Path)
+    comparing.add_argument("folder", type=Path)
+    comparing.add_argument("--data", type=Path)
+    comparing.add_argument("--arms", nargs="+", default=ARMS, metavar="SOLVER@SPARSITY")
+    for name, default in SIZES.items():
+        comparing.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
+    options = parser.parse_args()
+    options.run(options)
+
+
+if __name__ == "__main__":
+    main()
