@@ -1,4 +1,4 @@
-"""ACE's playbooks, learnt a batch at a time: reflect on each run, then curate the reflections in Combee's two levels."""
+"""ACE's playbooks, learnt a batch at a time: reflect on each run, then curate the lessons in Combee's two levels."""
 
 from __future__ import annotations
 
@@ -33,16 +33,15 @@ def grow_playbooks(course: Course, recipe: PlaybookRecipe) -> None:
         cases = [case for result in course.practise(playbooks) for case in result.cases]
         with course.timing("reflection"):
             learnt = _learn(course, playbooks, [c for c in cases if recipe.reflection.successes or not c.flawless])
-        course.updates += _advice(learnt) != _advice(playbooks)
-        playbooks = learnt
-        if (course.step % settings.every == 0 or course.over) and _advice(playbooks) != validated:
+        changed, playbooks = _advice(learnt) != _advice(playbooks), learnt
+        course.updates += changed
+        # A step that changes nothing may turn out to be the last.
+        if (course.step % settings.every == 0 or course.over or not changed) and _advice(playbooks) != validated:
             course.validate(playbooks)
             if settings.revert and course.best_step != course.step:
                 playbooks = course.best
             validated = _advice(playbooks)
         course.end_step(playbooks)
-    if _advice(playbooks) != validated:  # it was stopped between two validations
-        course.validate(playbooks)
 
 
 def read_lesson(reply: str) -> Lesson:

@@ -43,7 +43,7 @@ class Reporter:
         """One for each of the sites at which the model gave a reply. A server's fault teaches nothing."""
         failed, room = outcome.credit < 1, 4 * self.settings.run_tokens
         error = first_error(run, failed=True, environment=self.environment, judge=self.judge) if failed else None
-        verdict = "The run was right."
+        verdict = "The final result was right."
         if failed:
             why = error.text(expected=self.settings.answers) if error else f"its score was {outcome.score:g}"
             verdict = f"The run went wrong. First error: {why}"

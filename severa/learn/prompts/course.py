@@ -48,6 +48,8 @@ class Course:
         self.start: list[Result] = []
         """The validation runs of the agent as it is given."""
         self.step = self.best_step = self.updates = self.violations = 0
+        self.troubles: list[str] = []
+        """For each run that ended in an error or got no reply from its model, why."""
         self.stopped = ""
         self.refused: Counter[str] = Counter()
         """The pieces of advice that the check for leaks has kept out, by the reason."""
@@ -119,18 +121,16 @@ class Course:
             self.best_figures = found
         elif improves(found, self.best_figures, self.before["validation"]):
             self.best, self.best_figures, self.best_step = dict(playbooks), found, self.step
-        if self.best_figures is found and found["conformance_rate"] == 1:
-            flawless = all(result.rollout.credit == 1 for result in results)
-            self.stopped = "every validation run is right at its first try" * flawless
+        right = all(result.rollout.credit == 1 for result in results)
+        if right and found["conformance_rate"] == 1:
+            self.stopped = "every validation run is right at its first try"
         return results
 
     def examine(self, playbooks: Playbooks) -> Figures | None:
         """On the test part, which chooses nothing."""
         if not (places := self._sample("test")):
             return None
-        found = figures([result.rollout for result in self.runner.run(playbooks, "test", places)])
-        self.violations += int(found["violations"])
-        return found
+        return self._tally(self.runner.run(playbooks, "test", places))
 
     def end_step(self, playbooks: Playbooks) -> None:
         spent = self._counters() - self._marks
@@ -184,10 +184,14 @@ class Course:
     ) -> list[Result]:
         with self.timing(name):
             results = self.runner.run(playbooks, part, places, sites)
+        self.measured |= {f"{name}/{key}": value for key, value in self._tally(results).items()}
+        return results
+
+    def _tally(self, results: Sequence[Result]) -> Figures:
         found = figures([result.rollout for result in results])
         self.violations += int(found["violations"])
-        self.measured |= {f"{name}/{key}": value for key, value in found.items()}
-        return results
+        self.troubles += [result.rollout.trouble for result in results if result.rollout.trouble]
+        return found
 
     def _sample(self, part: str) -> list[int]:
         settings = self.recipe.validation

@@ -132,10 +132,9 @@ class LeakCheck:
             for said, count in counts.items():
                 shared = count > 1 if closed else count > max(_FEW, counts.total() / 5)
                 # In a small world the same ids come up again and again.
-                if shared and not (tools and any(is_identifier(word, digits=1) for word in said.split())):
-                    labels.add((path, said))
-                # A number is in most programs by chance.
-                elif said in _TRUTHS or (said in self._program and not is_number(said.strip())):
+                shared &= not (tools and any(is_identifier(word, digits=1) for word in said.split()))
+                stated = said in self._program and not is_number(said.strip())  # a number may be there by chance
+                if shared or stated or said in _TRUTHS:
                     labels.add((path, said))
         return labels
 

@@ -16,16 +16,16 @@ Question = tuple[str, Schema]
 _LONGEST_POINT = 400
 """In characters. Only a local model's grammar holds it to this, and such a model might otherwise never stop."""
 _MOST_IDS = 100
-_GENERAL = "It must help with new inputs: never copy an input, an answer, a name or an id from a run."
+_OPENING = "You coach an assistant. Your advice is for new inputs, so it copies no input, answer, name or id of a run."
 _MERGING = "Keep every distinct detail, and drop repeats. Where two conflict, keep the more specific."
 
 
 def reflection(case: Case, playbook: Playbook, budget: int) -> Question:
     fields = {"advice": _text(min(_LONGEST_POINT, _room(budget)))}
     task = (
-        "What did the assistant do well here? Give it one sentence of advice, so that it does so again."
+        "Give the assistant one sentence of advice: the rule that led it to the right result."
         if case.flawless
-        else "Why did the assistant fail here? Give it one sentence of advice that removes the cause."
+        else "Give the assistant one sentence of advice: the rule that it should have followed."
     )
     if playbook.bullets:
         fields |= dict.fromkeys(("helpful", "harmful"), _list(_id(playbook), len(playbook.bullets)))
@@ -47,7 +47,7 @@ def merging(edits: Sequence[Edit], playbook: Playbook, budget: int) -> Question:
 
 def rewriting(cases: Sequence[Case], playbook: Playbook, budget: int) -> Question:
     runs = [f"Run {number}:\n{case.text}" for number, case in enumerate(cases, 1)]
-    task = "Write better advice for the assistant, so that it makes none of these mistakes. Keep what works."
+    task = "Write new advice for the assistant: what works in its old advice, and the rules that these runs broke."
     return _instructing([_brief(cases), _advice(playbook), *runs], task, budget)
 
 
@@ -74,11 +74,11 @@ def _instructing(parts: Sequence[str], task: str, budget: int) -> Question:
 def _question(parts: Sequence[str], task: str, fields: dict[str, Schema]) -> Question:
     schema = record(fields)
     form = f"Reply with one JSON object of this form, and nothing else:\n{sketch(strict_form(schema) or {})}"
-    return "\n\n".join(filter(None, [*parts, f"{task} {_GENERAL}", form])), schema
+    return "\n\n".join(filter(None, [_OPENING, *parts, task, form])), schema
 
 
 def _brief(cases: Sequence[Case]) -> str:
-    return f"An assistant has these instructions:\n{cases[0].brief}" * bool(cases[0].brief)
+    return f"The assistant has these instructions:\n{cases[0].brief}" * bool(cases[0].brief)
 
 
 def _bullets(playbook: Playbook) -> str:

@@ -129,6 +129,10 @@ def _notes(course: Course) -> list[str]:
         commonest = max(sorted(faults), key=faults.__getitem__)
         asked = course.reflector.questions
         notes.append(f"the reflector gave no usable reply to {faults.total():,} of {asked:,} questions: {commonest}")
+    if course.troubles:
+        notes.append(
+            f"{len(course.troubles):,} runs failed or got no reply, and count as they ended: {course.troubles[0]}"
+        )
     if course.refused:
         reasons = "; ".join(f"{count:,}: {reason}" for reason, count in course.refused.most_common())
         notes.append(f"some advice was kept out of the prompt ({reasons})")

@@ -12,9 +12,11 @@ _NUMBER = r"(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?(?!\w)"
 _WORD = re.compile(rf"[{_UNSPACED}]|{_EMAIL}|(?P<number>{_NUMBER})|[^\W{_UNSPACED}]++")
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
-_PLAIN = """a about after all also an and any are as at be been before but by can could did do does for from had has have
-he her his how i if in into is it its just me more my no not of on one only or our please she should so some than that
-the their them then there these they this to up us was we were what when where which who why will with would you your"""
+_PLAIN = """
+a about after all also an and any are as at be been before but by can could did do does for from had has have he her
+his how i if in into is it its just me more my no not of on one only or our please she should so some than that the
+their them then there these they this to up us was we were what when where which who why will with would you your
+"""
 PLAIN_WORDS = frozenset(_PLAIN.split())
 
 
