@@ -35,7 +35,7 @@ _LARGEST_INLINE = 2**53
 
 
 def encode(value: object, known: Sequence[object] = ()) -> Nodes:
-    """The reader has the `known` objects, which are numbered before the nodes."""
+    """The reader has the `known` objects, which are numbered before the nodes. Raises TypeError."""
     # Each object stays in this table, so that no other can take its id.
     numbered = {id(one): (number, one) for number, one in enumerate(known)}
     nodes: Nodes = []
@@ -83,16 +83,19 @@ def _opened(value: Any) -> tuple[str, Iterator[object]]:
         return "Fraction", iter(value.as_integer_ratio())
     if isinstance(value, public.Data):
         return "Data", iter([value.constructor, value.fields, value._form])
-    if isinstance(value, errors.SeveraError):
-        kind = next(base.__name__ for base in type(value).__mro__ if base in _RECORDS.values())
-        return kind, iter([str(value), {name: vars(value)[name] for name in vars(value).keys() & {"clause", "trace"}}])
-    if is_dataclass(value) and _RECORDS.get(kind) is type(value):
-        return kind, chain.from_iterable((field.name, getattr(value, field.name)) for field in fields(value))
     if _MAPS.get(kind) is type(value):
         return kind, chain.from_iterable(value.items())
     if _SEQUENCES.get(kind) is type(value):
         return kind, iter(value)
-    raise TypeError(f"a Python {kind} cannot be part of a result")
+    # An environment's reply may be of its own subclass, and hold NumPy's scalars.
+    record = next((base for base in type(value).__mro__ if _RECORDS.get(base.__name__) is base), object)
+    if is_dataclass(record):
+        return record.__name__, chain.from_iterable((one.name, getattr(value, one.name)) for one in fields(record))
+    if issubclass(record, errors.SeveraError):
+        return record.__name__, iter([str(value), {name: getattr(value, name, None) for name in ("clause", "trace")}])
+    if type(value).__module__ == "numpy" and not value.shape:
+        return "scalar", iter([value.item()])
+    raise TypeError(f"a Python {kind} cannot be part of a run's record")
 
 
 def _built(kind: str, parts: list[Any]) -> object:
@@ -100,6 +103,8 @@ def _built(kind: str, parts: list[Any]) -> object:
         return _SEQUENCES[kind](parts)
     if kind == "int":
         return int(parts[0], 16)
+    if kind == "scalar":
+        return parts[0]
     if kind == "Fraction":
         return Fraction(*parts)
     if kind == "Data":

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
 from itertools import islice
@@ -16,41 +17,52 @@ from severa.lang.printer import show_program
 from severa.models.accounts import AccountedChat
 from severa.models.local import LocalChat
 from severa.models.registry import fits, open_chat
-from severa.models.settings import reply_tokens, timeout
+from severa.models.routing import ROUTER
+from severa.models.routing.packing import routers_in
 from severa.store import digest
 from severa.tasks.bundled import companions, named_modules, own_modules
-from severa.tasks.corpora import corpus_state, uses_corpus
+from severa.tasks.corpora import NAMES, corpus_state, uses_corpus
 from severa.version import __version__
+
+SETTINGS = ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING", "SEVERA_EMBEDDER", "SEVERA_RERANKER")
+"""The environment variables that have a say in a run and hold no secret."""
 
 _MOST_FILES = 10_000
 
 
 def fingerprint(agent: Agent, work: Work) -> str | None:
-    """None if a model is an unnamed callable, of which nobody can tell whether it is the same as last time."""
-    if not all(isinstance(source, str | None) for source in [*agent.sources.values(), _customer(work)]):
+    """None if nobody can tell whether the work is the same as last time: it has an unnamed callable, or a live bank."""
+    sources = [*agent.sources.values(), _customer(work)]
+    if agent.machine.assessor or not all(isinstance(source, str | None) for source in sources):
         return None
     bundle, options = agent.bundle, agent.options
     learned = [getattr(bundle, field.name) for field in fields(bundle) if field.name != "program"]
     models = [agent.sources, model_identities(agent, work), options.seed, bool(options.cache)]
-    limits = [reply_tokens(), timeout(0)]
-    settings = vars(work)
+    settings = vars(work) | {name: os.environ.get(name) for name in SETTINGS}
     if isinstance(work, Episodes):
-        settings = settings | {"environment": [work.environment.name, work.origin and _stamps(work.origin)]}
-    code = [__version__, show_program(agent.program.written), sorted(own_files(agent, work).items())]
-    corpus = uses_corpus(agent.program) and corpus_state(agent.folder)
-    return digest(repr([code, learned, models, limits, settings, corpus]))
+        settings["environment"] = [work.environment.name, work.origin and _data_of(work.origin)]
+    code = [__version__, show_program(agent.program.written), files_key(own_files(agent, work))]
+    return digest(repr([code, learned, models, settings]))
+
+
+def model_names(agent: Agent, work: Work) -> list[str]:
+    return [source for source in [*agent.sources.values(), _customer(work)] if isinstance(source, str)]
 
 
 def model_identities(agent: Agent, work: Work) -> list[str]:
     """What the cache knows the models by. Some hold paths and times, but their order is the same on every machine."""
-    named = [name for name in model_names(agent, work) if not name.startswith("python:") or name == _customer(work)]
-    chats = [open_chat(source, agent.folder, agent.options) for source in named]
-    identities = [str(chat.identity) for chat in chats if isinstance(chat, AccountedChat)]
+    names = model_names(agent, work)
+    routers = [router.settings for router in routers_in(names)]
+    names += [source for router in routers for source in router.sources()]
+    names = [name for name in names if not name.startswith("python:") or name == _customer(work)]
+    chats = [open_chat(name, agent.folder, agent.options) for name in names if not name.startswith(ROUTER)]
+    tuned = [(router.tuned.model, Path(router.tuned.adapter)) for router in routers if router.tuned.adapter]
     for adapter in agent.bundle.adapters.values():
-        if fits(adapter, source := agent.sources.get(adapter.model), agent.folder):
-            name = str(source).removeprefix("hf:")
-            identities.append(LocalChat(name, agent.folder, agent.options.seed, adapter.folder).identity)
-    return identities
+        source = agent.sources.get(adapter.model)
+        tuned += [(str(source), adapter.folder)] * fits(adapter, source, agent.folder)
+    return [str(chat.identity) for chat in chats if isinstance(chat, AccountedChat)] + [
+        LocalChat(base.removeprefix("hf:"), agent.folder, 0, folder).identity for base, folder in tuned
+    ]
 
 
 def own_files(agent: Agent, work: Work, modules: Iterable[str] = ()) -> dict[str, bytes]:
@@ -58,28 +70,34 @@ def own_files(agent: Agent, work: Work, modules: Iterable[str] = ()) -> dict[str
     names = model_names(agent, work) + ([work.origin.name] if isinstance(work, Episodes) and work.origin else [])
     folders = [agent.folder, Path.cwd(), *map(Path, [*sys.path[:1], *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
     folders = [folder for folder in folders if folder.name not in ("site-packages", "dist-packages")]
-    code = own_modules(folders, {*named_modules(agent.program, names), *modules})
-    return code | companions(agent.program, agent.folder, (), names)
+    files = own_modules(folders, {*named_modules(agent.program, names), *modules})
+    files |= companions(agent.program, agent.folder, (), names)
+    if uses_corpus(agent.program) and os.environ.get("SEVERA_CORPUS"):
+        corpus, _, _ = corpus_state(agent.folder)
+        files = {name: data for name, data in files.items() if name not in NAMES}
+        with suppress(OSError):  # the first run says why
+            files[f"corpus{corpus.suffix.lower()}"] = corpus.read_bytes()
+    return files
 
 
-def model_names(agent: Agent, work: Work) -> list[str]:
-    return [source for source in [*agent.sources.values(), _customer(work)] if isinstance(source, str)]
+def files_key(files: Mapping[str, bytes]) -> str:
+    return digest(repr(sorted((name, hashlib.sha256(data).hexdigest()) for name, data in files.items())))
 
 
 def _customer(work: Work) -> CustomerSource | None:
     return work.customer if isinstance(work, Episodes) else None
 
 
-def _stamps(origin: Origin) -> list[tuple[str, int, int]]:
-    """The size and time of each file of an environment's data."""
-    data = origin.data
+def _data_of(origin: Origin) -> list[tuple[str, int, int]]:
+    """The size and time of each file that an environment may have read."""
+    places = [origin.data]
     if origin.name.startswith("tau2:"):
         from severa.tasks.environments.tau2.files import locate
 
-        folder, own = locate(origin.name.removeprefix("tau2:"), data)
-        return _stamps(Origin("", folder)) + _stamps(Origin("", own))
+        places = [*locate(origin.name.removeprefix("tau2:"), origin.data)]
     found = []
-    for path in [data, *islice(data.rglob("*"), _MOST_FILES)] if data else ():
-        with suppress(OSError):
-            found += [(str(path.absolute()), path.stat().st_size, path.stat().st_mtime_ns)] * path.is_file()
+    for place in filter(None, places):
+        for path in [place, *islice(place.rglob("*"), _MOST_FILES)]:
+            with suppress(OSError):
+                found += [(str(path.absolute()), path.stat().st_size, path.stat().st_mtime_ns)] * path.is_file()
     return sorted(found)

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class Journal:
 
     def __init__(self, path: Path, work: Work, items: Sequence[Any], warn: Callable[[str], None]) -> None:
         self.path, self._work, self._items, self._warn = path, work, items, warn
-        self._lock, self._begun, self._stopped = threading.Lock(), False, False
+        self._lock, self._begun, self._warned = threading.Lock(), False, False
 
     def read(self) -> dict[int, Any]:
         """By position. A line that is torn, damaged or about another item is passed over, and its run is made again."""
@@ -54,16 +55,16 @@ class Journal:
     def write(self, position: int, result: Any) -> None:
         """A run is worth more than its copy, so a failure to write only warns."""
         item = self._items[position]
-        nodes = encode(result, self._work.known(item))
-        entry = {"format": JOURNAL_FORMAT, "position": position, "check": self._check(item, nodes), "result": nodes}
-        line = scrub_reply(json.dumps(entry, separators=(",", ":")))
-        with self._lock:
-            try:
-                if not self._stopped:
-                    self._append(line)
-            except OSError as error:
-                self._stopped = True
-                self._warn(f"warning: finished runs cannot be kept in {self.path.parent}: {error.strerror}")
+        try:
+            nodes = encode(result, self._work.known(item))
+            entry = {"format": JOURNAL_FORMAT, "position": position, "check": self._check(item, nodes), "result": nodes}
+            self._append(scrub_reply(json.dumps(entry, separators=(",", ":"))))
+        except (OSError, TypeError) as error:
+            with self._lock:
+                first, self._warned = not self._warned, True
+            if first:
+                cause = getattr(error, "strerror", None) or error
+                self._warn(f"warning: finished runs cannot be kept in {self.path.parent}: {cause}")
 
     def remove(self) -> None:
         with suppress(OSError):
@@ -71,10 +72,9 @@ class Journal:
 
     def _append(self, line: str) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with open(self.path, "a", encoding="ascii", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            may_be_torn = not self._begun and file.tell() > 0
+        with self._lock, open(self.path, "a", encoding="ascii", opener=partial(os.open, mode=0o600)) as file:
+            may_be_torn, self._begun = not self._begun and file.tell() > 0, True
             file.write("\n" * may_be_torn + line + "\n")
-        self._begun = True
 
     def _lines(self) -> Iterator[bytes]:
         with suppress(OSError), self.path.open("rb") as file:

@@ -17,13 +17,17 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import HISTORY, TEST_ROWS
 from severa.errors import UsageError
 from severa.evaluate.cluster.model_folders import ModelFolder
-from severa.evaluate.identity import model_identities, model_names, own_files
+from severa.evaluate.identity import files_key, model_identities, model_names, own_files
 from severa.evaluate.work import Episodes, Work
 from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from severa.models.local import locate
 from severa.models.registry import ModelOptions, fits
+from severa.models.routing import ROUTER
+from severa.models.routing.files import anchored
+from severa.models.routing.packing import packed_name
 from severa.models.secrets import scrub
 from severa.runtime.guards import describe_error
+from severa.tasks.corpora import NAMES as CORPORA
 
 Source = TypeVar("Source")
 
@@ -44,6 +48,8 @@ class Cargo:
         """The files must be in `folder`, and that on `sys.path`. `copies` are of model folders, by their places."""
 
         def here(source: Any) -> Any:
+            if isinstance(source, str) and source.startswith(ROUTER):
+                return anchored(source, folder)
             place = source.removeprefix("hf:") if isinstance(source, str) else ""
             return f"hf:{copies[place]}" if place in copies else source
 
@@ -64,6 +70,8 @@ class Cargo:
 
 def pack(agent: Agent, work: Work) -> Cargo:
     """It takes an `Agent`, which is only ever made of a proved program, and that program travels as it is."""
+    if agent.machine.assessor:
+        raise UsageError(f"`{agent.name}` consults an experience bank as it runs, which a Ray worker cannot do")
     packer, files, adapters = _Packer(), _bundled_files(agent), {}
     sources = {name: _placed(source, agent.folder) for name, source in agent.sources.items()}
     for site, adapter in agent.bundle.adapters.items():
@@ -89,11 +97,6 @@ def pack_item(item: object, name: str) -> bytes:
     return _Packer().dumps(item, name)
 
 
-def files_key(files: dict[str, bytes]) -> str:
-    hashes = sorted((name, hashlib.sha256(data).hexdigest()) for name, data in files.items())
-    return hashlib.sha256(repr(hashes).encode()).hexdigest()
-
-
 class _Packer:
     def __init__(self) -> None:
         self.modules: set[str] = set()
@@ -113,7 +116,7 @@ class _Packer:
         except Exception as error:
             raise UsageError(
                 f"{what} cannot be sent to a Ray worker: {scrub(describe_error(error))}\n"
-                "  help: define it in a module and name it as `python:module:name`, so that each worker makes its own"
+                "  help: keep that object at the top of a module, so that each worker makes its own"
             ) from None
         return file.getvalue()
 
@@ -134,15 +137,15 @@ def _packed_work(packer: _Packer, work: Work, folder: Path) -> bytes:
 
 
 def _placed(source: Source, folder: Path) -> Source | str:
-    """A model's folder by its whole path, since a worker's current folder is another."""
+    """A worker's current folder is another, so a model's folder gets its whole path, and a router that of its copy."""
     if isinstance(source, str) and source.startswith("hf:"):
         return f"hf:{locate(source.removeprefix('hf:'), folder)[0]}"
-    return source
+    return packed_name(source) if isinstance(source, str) else source
 
 
 def _bundled_files(agent: Agent) -> dict[str, bytes]:
     """Only what the manifest lists: another file in the folder may hold a key."""
-    names = [name for name in agent.manifest.get("files", ()) if name not in (HISTORY, TEST_ROWS)]
+    names = [name for name in agent.manifest.get("files", ()) if name not in (HISTORY, TEST_ROWS, *CORPORA)]
     inside = [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
     return {name: _read(agent.folder / name) for name in inside if (agent.folder / name).is_file()}
 

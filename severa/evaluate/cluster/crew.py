@@ -13,14 +13,12 @@ import ray
 
 from severa.evaluate.cluster.connection import ClusterError, cause_of
 from severa.evaluate.cluster.worker import Worker
+from severa.evaluate.identity import SETTINGS
 from severa.version import __version__
 
 LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
 
-_MIRRORED = (
-    *("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"),
-    *("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING"),
-)
+_MIRRORED = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL")
 _PASSED_IF_SET = ("HF_TOKEN", "HF_ENDPOINT")
 _FAILED_STARTS = 3
 _PATIENCE_SECONDS, _LEAVING_SECONDS = 15, 2
@@ -107,7 +105,7 @@ class Crew:
         threading.Thread(target=self._greet, args=(member,), daemon=True).start()
 
     def _greet(self, member: Member) -> None:
-        names = [*_MIRRORED, *filter(os.environ.get, _PASSED_IF_SET)]
+        names = [*SETTINGS, *_MIRRORED, *filter(os.environ.get, _PASSED_IF_SET)]
         failure, lost = "", False
         try:
             version = ray.get(member.actor.greet.remote({name: os.environ.get(name) for name in names}))

@@ -17,11 +17,11 @@ from typing import Any
 
 from severa.errors import SeveraError
 from severa.evaluate.cluster.accounts import ASK, DriversCache, DriversMeter, Question
-from severa.evaluate.cluster.cargo import Cargo, files_key
+from severa.evaluate.cluster.cargo import Cargo
 from severa.evaluate.cluster.connection import ClusterError
 from severa.evaluate.cluster.model_folders import ModelFolder
 from severa.evaluate.encoding import Nodes, encode
-from severa.evaluate.identity import model_identities
+from severa.evaluate.identity import files_key, model_identities
 from severa.evaluate.work import Work
 from severa.models.registry import ModelOptions
 from severa.models.secrets import scrub
