@@ -24,7 +24,7 @@ from severa.evaluate.workers import concurrently
 from severa.learn.reasoning.annotator import Annotator
 from severa.learn.reasoning.picture import draw
 from severa.learn.reasoning.pruning import prune
-from severa.learn.reasoning.settings import DEFAULTS, PAPER, PruneSettings
+from severa.learn.reasoning.settings import DEFAULTS, PAPER
 from severa.learn.reasoning.steps import split
 from severa.learn.reasoning.tokens import open_counter
 from severa.models.registry import ModelOptions, open_chat

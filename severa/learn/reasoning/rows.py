@@ -75,6 +75,7 @@ def read_traces(path: Path, field: str | None = None) -> TraceFile:
     title = found[0] if (found := _TITLE.match(text)) else ""
     text, above = text[len(title) :], title.count("\n")
     literals, thoughts, rows, keys = _STRING.finditer(text), [], 0, dict[str, None]()
+    fits = False
     try:
         # Numbers are copied as they are written, so their values do not matter.
         for line, row in JsonReader(lambda _: Fraction(), MAX_DEPTH).records(text):
@@ -83,17 +84,23 @@ def read_traces(path: Path, field: str | None = None) -> TraceFile:
                 for start, end, answer in _stretches(value, wanted[place]) if place in wanted else ():
                     where = line + above, name if isinstance(name, str) else "", ".".join(map(str, place or ()))
                     thoughts.append(Thought(*where, value[start:end], answer, literal.span(), start))
-            rows += 1
+            rows, fits = rows + 1, fits or _is_without_reasoning(row, field)
             keys |= dict.fromkeys(row if isinstance(row, dict) and len(keys) < 20 else ())
     except json.JSONDecodeError as error:
         cause = f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
         raise DataError(f"{path}:{error.lineno + above}: {cause}\n  help: each line must be one JSON object") from None
-    expected = [field.lower()] if field else ["thinking", *(name.partition(".")[0] for name in _SAMPLES)]
-    if rows and not thoughts and not any(key.lower() in expected for key in keys):
+    if rows and not (thoughts or fits):
         known = f"name the field with `--field`; the rows have {', '.join(f'`{key[:40]}`' for key in keys) or 'none'}"
-        missing = f"text in a field `{field}`" if field else "a `thinking` field or a <think> block"
+        missing = f"text in a field `{field}`" if field else "text in a `thinking` field or a <think> block"
         raise DataError(f"no row of {path} has {missing}\n  help: {suggestion(field or 'thinking', keys, known)}")
     return TraceFile(text, rows, thoughts, title.strip())
+
+
+def _is_without_reasoning(row: object, field: str | None) -> bool:
+    """Whether it is of the right shape, and merely has none."""
+    if field is None and any(_get(row, key) is not None for key in ("first_try_rate", "trace", "ended")):
+        return True
+    return any(value in (None, "") for _, _, value in _follow(row, (field or "thinking").split(".")))
 
 
 def _text(path: Path) -> str:
