@@ -44,6 +44,13 @@ def played(*replies, world=None, **settings):
     return play(Conversation(Machine(PROGRAM), {"Llm": Scripted(*replies)}), world or desk.Visit("A"), **settings)
 
 
+def test_first_errors_are_named_and_the_trials_of_a_task_ranked(bundle):
+    done = evaluate(bundle, unguarded=True, tasks="C", trials=2)
+    assert done.figures["first_errors"]["ranking"] == {"C": ["C/0", "C/1"]}
+    assert [(row["first_error"]["step"], row["first_error"]["kind"]) for row in done.rows()] == [(5, "breach")] * 2
+    assert "episode C/1, step 5" in str(done)
+
+
 def test_the_figures_of_a_guarded_agent(bundle):
     figures = evaluate(bundle).figures
     assert (figures["score"], figures["violations"], figures["splits"]) == (1, 0, {"test": 3})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -81,6 +82,7 @@ def _recorded(given: object, index: int) -> Recorded:
     if len(run.steps) > MOST_STEPS:
         raise ValueError(f"a run may have {MOST_STEPS:,} steps, and this has {len(run.steps):,}")
     wrong, positions = _labels(row, length) if run.steps else None, [step.position for step in run.steps]
+    wrong = wrong and [*map(_whole, wrong)]
     if not all(type(step) is int and positions[0] <= step < length for step in wrong or ()):
         raise ValueError(f"a wrong step must be a whole number from {positions[0]} to {length - 1}")
     truth = None if wrong is None else Truth(len(positions), {bisect_right(positions, step) - 1 for step in wrong})
@@ -105,6 +107,12 @@ def _labels(row: Mapping[str, Any], length: int) -> Sequence[Any] | None:
     if isinstance(first, dict):  # from `severa eval --trace`, where only some findings are sure of their step
         return [first["step"]] if first.get("kind") in _PINPOINTED and first.get("step", length) != length else None
     return [first] if first is not None else [] if any(key in row for key in _FIRSTS) else None
+
+
+def _whole(number: object) -> object:
+    """A table with empty cells is exported with `3.0` or `"3"` for 3."""
+    written = re.fullmatch(r"\s*([0-9]{1,9})(\.0*)?\s*", str(number))
+    return int(written[1]) if written else number
 
 
 def _step(step: object) -> str:
