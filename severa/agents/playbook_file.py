@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from severa.errors import BundleError
@@ -12,10 +12,10 @@ from severa.lang.source import suggestion
 from severa.models.playbooks import (
     MOST_CHARACTERS,
     PLAYBOOKS_FORMAT,
-    SECTIONS,
     Bullet,
     Playbook,
     Playbooks,
+    bullet_id,
     section_named,
 )
 
@@ -56,7 +56,7 @@ def _playbook(given: object, place: str) -> Playbook:
     for bullet in read:
         if not bullet.id or bullet.id in bullets:  # it was written or copied by hand
             issued += 1
-            bullet = Bullet(**vars(bullet) | {"id": f"{SECTIONS[bullet.section][0]}-{issued:05}"})
+            bullet = replace(bullet, id=bullet_id(bullet.section, issued))
         if bullet.text:
             bullets[bullet.id] = bullet
     playbook = Playbook(_field(entry, "instructions", "", place).strip(), tuple(bullets.values()), issued)

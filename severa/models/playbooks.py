@@ -68,7 +68,7 @@ class Playbook:
 
     def adding(self, section: str, text: str, helpful: int = 0, harmful: int = 0) -> Playbook:
         section = section_named(section)
-        bullet = Bullet(f"{SECTIONS[section][0]}-{self.issued + 1:05}", section, text, helpful, harmful)
+        bullet = Bullet(bullet_id(section, self.issued + 1), section, text, helpful, harmful)
         return Playbook(self.instructions, (*self.bullets, bullet), self.issued + 1)
 
     def to_json(self) -> dict[str, Any]:
@@ -78,6 +78,10 @@ class Playbook:
 
 Playbooks = Mapping[str, Playbook]
 """By call site."""
+
+
+def bullet_id(section: str, number: int) -> str:
+    return f"{SECTIONS[section][0]}-{number:05}"
 
 
 def section_named(name: str) -> str:

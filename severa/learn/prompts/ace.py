@@ -49,9 +49,9 @@ def read_lesson(reply: str) -> Lesson:
     found = object_in(reply, ["advice"]) or ({} if reply.lstrip().startswith(("{", "```")) else {"advice": reply})
     if not (isinstance(advice := found.get("advice"), str) and advice.strip()):
         raise Unusable("the reply is not a JSON object with `advice`")
-    tags = [found[key] if isinstance(found.get(key), list) else [] for key in ("helpful", "harmful")]
+    tags = [found.get("helpful"), found.get("harmful")]
     text = " ".join(advice[:_LONGEST_LESSON].encode(errors="replace").decode().split())
-    return Lesson(text, *(frozenset(map(str, ids)) for ids in tags))
+    return Lesson(text, *(frozenset(map(str, ids if isinstance(ids, list) else ())) for ids in tags))
 
 
 def _learn(course: Course, playbooks: Playbooks, cases: Sequence[Case]) -> Playbooks:

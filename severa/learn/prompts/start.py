@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import as_json
 from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
+from severa.evaluate.identity import fingerprint
 from severa.evaluate.mistakes import open_judge
 from severa.evaluate.pool import open_pool
+from severa.evaluate.work import Trials
 from severa.lang.printer import show_program
 from severa.learn.grpo.sites import language_sites
 from severa.learn.grpo.start import work_for
@@ -29,10 +30,9 @@ from severa.learn.prompts.reflector import Reflector, open_reflectors
 from severa.learn.prompts.runs import Runner
 from severa.learn.prompts.settings import PlaybookRecipe, PromptRecipe
 from severa.learn.tuned import Tuned
-from severa.models.callables import fingerprint
-from severa.models.local import locate
+from severa.models.accounts import AccountedChat
+from severa.models.chat import Chat
 from severa.models.meter import BudgetSpent
-from severa.runtime.imports import import_callable
 from severa.store import digest
 
 _REFLECTORS_AT_ONCE = 16
@@ -49,7 +49,8 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
     chats = open_reflectors(agent, sites, reflection.model)
     judge = open_judge(reflection.judge, agent.folder, agent.options) if reflection.judge else None
     reporter = Reporter(agent.program, reflection, work.environment if isinstance(work, Episodes) else None, judge)
-    space, kept, identity = Workspace(job.workspace), job.workspace / "journal", _identity(job, recipe, work)
+    space, kept = Workspace(job.workspace), job.workspace / "journal"
+    identity = _identity(job, recipe, work, chats.values())
 
     def mark(step: int, finished: bool, identity: Mapping[str, str] = identity) -> None:
         state = {"format": CHECKPOINT_FORMAT, "identity": identity, "finished": finished, "course": {"step": step}}
@@ -85,7 +86,7 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
                     mark(0, finished=True, identity=identity if course.before else {})
                 raise
         # A reflector that never answered may do so next time, and a callable with no name may be another one.
-        repeatable = not course.gave_up and all(isinstance(source, str) for source in agent.sources.values())
+        repeatable = not course.gave_up and _fingerprint(agent) is not None
         mark(course.step, finished=True, identity=identity if repeatable else {})
         return tuned
 
@@ -143,19 +144,17 @@ def _method(recipe: PromptRecipe) -> str:
     return "playbook" if isinstance(recipe, PlaybookRecipe) else "gepa"
 
 
-def _identity(job: Job, recipe: PromptRecipe, work: Work) -> dict[str, str]:
+def _identity(job: Job, recipe: PromptRecipe, work: Work, chats: Iterable[Chat]) -> dict[str, str]:
     """What must be the same for a journal to be this run's."""
-    agent, bundle = job.agent, job.agent.bundle
-    named = {name: source for name, source in agent.sources.items() if isinstance(source, str)}
-    others = [recipe.reflection.model, recipe.reflection.judge, recipe.rollouts.customer]
-    tuned = [(site, locate(str(adapter.folder), agent.folder)) for site, adapter in bundle.adapters.items()]
+    agent = job.agent
+    named = sorted((name, source) for name, source in agent.sources.items() if isinstance(source, str))
     found = {
         "method": _method(recipe),
         "program": digest(show_program(agent.program.written)),
         "data": work.identity(),
-        "models": digest(repr([sorted(named.items()), [_version(one, agent) for one in [*named.values(), *others]]])),
-        "bundle": digest(repr([bundle.weights, bundle.playbooks, tuned])),
         "seed": repr(job.seed),
+        "models": _fingerprint(agent) or digest(repr([named, agent.weights, agent.bundle.playbooks])),
+        "reflector": digest(repr([chat.identity for chat in chats if isinstance(chat, AccountedChat)])),
     }
     for name, value in asdict(recipe).items():
         table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
@@ -163,11 +162,5 @@ def _identity(job: Job, recipe: PromptRecipe, work: Work) -> dict[str, str]:
     return found
 
 
-def _version(source: str, agent: Agent) -> str:
-    """Changes when the code or the files behind a model's name do."""
-    scheme, _, name = source.partition(":")
-    if scheme == "python":
-        with suppress(ImportError):
-            module, _, function = name.partition(":")
-            return fingerprint(import_callable(module, function, [agent.folder, Path()]))
-    return locate(name, agent.folder)[1] if scheme == "hf" else ""
+def _fingerprint(agent: Agent) -> str | None:
+    return fingerprint(agent, Trials(unguarded=False, seconds=math.inf))
