@@ -1,0 +1,78 @@
+"""Three readers of rising effort for programs/cited_qa, each cheap enough for a CPU. tools/bench_routing.py uses them.
+
+Each quotes the sentence in which it finds its answer. The first two can only point at a span. The third writes its
+answer, so it can also say yes or no; it then quotes the sentence that is most like the question.
+"""
+
+import math
+import re
+from collections import Counter
+from functools import cache
+
+import torch
+from transformers import AutoModelForQuestionAnswering, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from severa.library.retrieval.words import terms
+from severa.precision import fastest_type
+
+EXTRACTIVE, GENERATIVE = "distilbert/distilbert-base-cased-distilled-squad", "google/flan-t5-base"
+MOST_TOKENS, ANSWER_TOKENS = 384, 12
+
+
+def low(instructions, passages, question):
+    """DistilBERT, on the two sentences that are most like the question."""
+    return _extracted(question, _sentences(passages, question)[:2])
+
+
+def medium(instructions, passages, question):
+    """DistilBERT, on six."""
+    return _extracted(question, _sentences(passages, question)[:6])
+
+
+def high(instructions, passages, question):
+    """Flan-T5-base, on the same six."""
+    model, tokenizer = _load(AutoModelForSeq2SeqLM, GENERATIVE)
+    sentences = _sentences(passages, question)[:6]
+    context = tokenizer(_joined(sentences), add_special_tokens=False, verbose=False).input_ids[:MOST_TOKENS]
+    tokens = torch.tensor([context + tokenizer(f"\nAnswer this question: {question}").input_ids])
+    with torch.inference_mode():
+        written = model.generate(tokens, max_new_tokens=ANSWER_TOKENS, do_sample=False)
+    return _draft(tokenizer.decode(written[0], skip_special_tokens=True).strip(), sentences)
+
+
+def _extracted(question, sentences):
+    model, tokenizer = _load(AutoModelForQuestionAnswering, EXTRACTIVE)
+    text = _joined(sentences)
+    given = tokenizer(question, text, truncation=True, max_length=MOST_TOKENS, return_offsets_mapping=True)
+    with torch.inference_mode():
+        output = model(torch.tensor([given.input_ids]))
+    outside = torch.tensor([0.0 if part == 1 else -math.inf for part in given.sequence_ids()])
+    spans = (output.start_logits[0].float() + outside)[:, None] + (output.end_logits[0].float() + outside)[None]
+    allowed = torch.ones_like(spans).triu().tril(ANSWER_TOKENS).bool()
+    start, end = divmod(int(spans.masked_fill(~allowed, -math.inf).argmax()), len(spans))
+    return _draft(text[given.offset_mapping[start][0] : given.offset_mapping[end][1]], sentences)
+
+
+def _sentences(passages, question):
+    """Each with its place and passage, the most like the question first. A word that few of them have counts more."""
+    found = [(p, text) for p in passages for text in re.split(r"(?<=[a-z0-9)\"]{2}[.!?])\s+(?=[A-Z\"])", p.text)]
+    shared = [set(terms(f"{passage.title} {text}")) & set(terms(question)) for passage, text in found]
+    counts = Counter(word for words in shared for word in words)
+    likeness = [math.fsum(math.log(1 + len(found) / counts[word]) for word in words) for words in shared]
+    return [(place, *found[place]) for place in sorted(range(len(found)), key=lambda place: -likeness[place])]
+
+
+def _joined(sentences):
+    return " ".join(text for _, _, text in sorted(sentences, key=lambda sentence: sentence[0]))
+
+
+def _draft(answer, sentences):
+    _, passage, text = next((one for one in sentences if answer.lower() in one[2].lower()), sentences[0])
+    return {"kind": "Answer", "answer": answer, "quotes": [{"id": passage.id, "quote": text}]}
+
+
+@cache
+def _load(kind, name):
+    return kind.from_pretrained(name, dtype=fastest_type(torch.device("cpu"))).eval(), AutoTokenizer.from_pretrained(
+        name
+    )
