@@ -25,7 +25,7 @@ from severa.cli.options import PATH, model_sources
 @click.option("--restart", is_flag=True, help="Discard the checkpoint of an earlier run.")
 @options.as_json
 def train(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """Tune an agent's language model, and write a new bundle.
+    """Tune an agent's language model or prompts, and write a new bundle.
 
     AGENT is a bundle, or a .dfy program, which is proved first. To resume a run that was stopped, repeat its command.
     """

@@ -38,7 +38,7 @@ class CallableModel:
         self.deterministic = method.setting("model") != "llm"
         names = [param.name for param in method.params]
         self.by_name = not _accepts(function, *names)
-        self.takes_playbook = "playbook" not in names and _has_parameter(function, "playbook")
+        self.takes_playbook = _has_parameter(function, "playbook") and _accepts(function, *names, playbook="")
         # Every call would fail, and the fallback would hide it.
         if self.by_name and not _accepts(function, **dict.fromkeys(names)):
             raise ModelError(f"the callable given for `{method.name}` must take the arguments ({', '.join(names)})")
