@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from severa.evaluate.judging import judge_runs
     from severa.evaluate.replaying import replay
     from severa.learn.reasoning.files import prune_traces
+    from severa.learn.routing.fitting import fit_router
     from severa.learn.sparsity.pruning import prune_weights
     from severa.learn.training import train
     from severa.models.chat import Call
@@ -64,6 +65,7 @@ __all__ = [
     "__version__",
     "audit",
     "evaluate_agent",
+    "fit_router",
     "grade",
     "judge_runs",
     "load",
@@ -91,6 +93,7 @@ _HOMES = {
     "to_json": "runtime.public",
     "prune_traces": "learn.reasoning.files",
     "train": "learn.training",
+    "fit_router": "learn.routing.fitting",
     "prune_weights": "learn.sparsity.pruning",
     "synthesize": "search.synthesis",
 }

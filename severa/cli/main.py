@@ -18,6 +18,7 @@ from severa.cli.judge import judge
 from severa.cli.options import PATH, model_sources, read_input
 from severa.cli.prune import prune
 from severa.cli.replay import replay
+from severa.cli.route import route
 from severa.cli.serve import serve
 from severa.cli.starters import TEMPLATES, start
 from severa.cli.train import train
@@ -33,7 +34,7 @@ def main() -> None:
     """Turn a Dafny specification into an agent that provably cannot break it.
 
     \b
-    A MODEL is openai:NAME, anthropic:NAME, hf:NAME-OR-FOLDER or python:module:callable.
+    A MODEL is openai:NAME, anthropic:NAME, hf:NAME-OR-FOLDER, python:module:callable or router:FILE.
     Exit status: 0 success; 1 not proved, refused, no program found, or a broken contract;
     2 bad usage or unreadable input; 3 Dafny or a model is missing or failed.
     """
@@ -177,5 +178,5 @@ def run(
         out.write_json(loaded.readable(inputs, done))
 
 
-for _command in (evaluate, replay, judge, serve, train, prune, fetch):
+for _command in (evaluate, replay, judge, serve, train, route, prune, fetch):
     main.add_command(_command)
