@@ -103,7 +103,8 @@ class TomlFile:
         """A key of the right name in another table, or else a near name in this one."""
         if key[1:] and key[-1] in {*top, *self._taken}:
             return f"`{key[-1]}` goes above the first table"
-        if homes := [name for name, hint in top.items() if is_dataclass(hint) and key[-1] in get_type_hints(hint)]:
+        homes = [name for name, hint in top.items() if is_dataclass(hint) and key[-1] in get_type_hints(hint)]
+        if homes and f"{key[-1]}s" not in hints:
             return f"`{key[-1]}` belongs under {' or '.join(f'`[{name}]`' for name in homes)}"
         return suggestion(key[-1][:80], hints, f"the settings here are {', '.join(f'`{name}`' for name in hints)}")
 

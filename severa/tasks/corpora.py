@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 NAMES = ("corpus.jsonl", "corpus.json", "corpus.csv", "corpus.tsv")
 MAX_CHARACTERS = 100_000
 
-_COLUMNS = {"id": ("id", "_id"), "title": ("title",), "text": ("text", "contents", "content", "passage")}
+_COLUMNS = {"id": ("id",), "title": ("title",), "text": ("text", "contents", "content", "passage")}
 _lock = threading.Lock()
 
 

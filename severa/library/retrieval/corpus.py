@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -80,11 +80,14 @@ class Corpus:
         return [*(nearest[place] for place in _best(scores, size)), *nearest[size:]][:count]
 
     def _decomposed(self, query: str, count: int, parts: Sequence[str]) -> list[int]:
-        """The rankings for the question and for its parts take turns, so that each part has its passage."""
+        """The rankings for the question and for its parts take turns, each giving its best new passage."""
         whole = self._reranked(query, count)
         parts = [part for part in parts if terms(part)] or sides(query) or [next_hop(query, self._texts[whole[0]])]
         rankings = [whole, *(self._reranked(part, count) for part in parts[:MOST_PARTS] if part)]
-        return [position for position in dict.fromkeys(chain(*zip_longest(*rankings))) if position is not None][:count]
+        found: dict[int, None] = {}
+        for ranking in islice(cycle(map(iter, rankings)), len(whole) * len(rankings)):
+            found |= dict.fromkeys(islice((position for position in ranking if position not in found), 1))
+        return list(found)[:count]
 
     def _bm25(self) -> Lexical:
         with self._lock:
