@@ -1,0 +1,93 @@
+"""A real Ray cluster of two workers gives what threads give."""
+
+import json
+import os
+import signal
+import socket
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from severa.cli.main import main
+from severa.errors import UsageError
+from severa.evaluate.cluster.connection import ClusterError
+from severa.evaluate.pool import open_pool
+from tests.scale.scenes import MODELS, journals, outcome
+from tests.support import ROOT
+
+
+def test_the_results_are_those_of_threads_though_a_worker_is_killed(scene, cluster):
+    expected, said = outcome(scene.evaluate()), []
+    scene.calls()
+    (scene.folder / "kill-once-9").touch()
+    assert outcome(scene.evaluate(ray=cluster, workers=4, progress=said.append)) == expected
+    calls = scene.calls()
+    assert len({process for row, process in calls if row == 9}) == 2
+    assert os.getpid() not in {process for _, process in calls}
+    assert said.count("warning: a Ray worker was lost; its unfinished runs are made again") == 1
+
+
+def test_after_a_kill_of_the_driver_no_finished_run_is_repeated(scene, cluster):
+    expected = outcome(scene.evaluate())
+    with scene.stuck([5, 11], "--ray", cluster) as command:
+        command.kill()
+    scene.calls()
+    assert outcome(scene.evaluate(ray=cluster, workers=1)) == expected
+    assert (scene.rows_asked(), journals()) == ({5, 11}, [])
+
+
+def test_ctrl_c_gives_the_figures_so_far(scene, cluster):
+    with scene.stuck([12], "--ray", cluster, "--workers", "1") as command:
+        command.send_signal(signal.SIGINT)
+        out, err = command.communicate()
+    figures = json.loads(out)
+    assert (command.returncode, figures["examples"], figures["stopped"], err) == (
+        130,
+        11,
+        "interrupted",
+        "interrupted\n",
+    )
+
+
+def test_a_run_that_kills_every_worker_is_named_and_the_others_are_kept(scene, cluster):
+    (scene.folder / "kill-12").touch()
+    with pytest.raises(ClusterError, match="line 12 was tried 3 times"):
+        scene.evaluate(ray=cluster, workers=1)
+    (scene.folder / "kill-12").unlink()
+    assert scene.evaluate().figures["resumed"] == 11
+
+
+@pytest.mark.usefixtures("cluster")
+def test_an_address_where_nothing_listens_is_refused(scene):
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        with pytest.raises(ClusterError, match="no Ray cluster answers at"):
+            scene.evaluate(ray=f"127.0.0.1:{taken.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("address", ["", "local", "head", "head:port", "head:99999", "http://head:8265", "[:1"])
+def test_what_is_no_address_is_refused(address):
+    with pytest.raises(UsageError, match="is not the address of a Ray cluster"), open_pool(address):
+        pass
+
+
+def test_without_ray_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(ClusterError, match=r"severa\[ray\]"), open_pool("127.0.0.1:1"):
+        pass
+
+
+def test_tuning_weights_refuses_a_cluster(scene):
+    args = [
+        "train",
+        scene.bundle,
+        "--recipe",
+        ROOT / "trainers/grpo_cpu.toml",
+        "--data",
+        scene.data,
+        "--ray",
+        "127.0.0.1:1",
+    ]
+    done = CliRunner().invoke(main, [*map(str, args), "--model", f"Llm={MODELS['Llm']}"])
+    assert done.exit_code == 2 and "accelerate launch" in done.stderr
