@@ -31,7 +31,6 @@ from severa.runtime.trace import Usage
 BATCH_ROWS = 16
 BATCH_TOKENS = 16_384
 _LEAST_ROOM = 64
-_REASONING_ROWS = 48
 _DRAWING = {"temperature": 0.7, "top_k": 50, "top_p": 0.9}
 """For a model whose makers recommend nothing. A retry needs a sample that can differ."""
 
@@ -91,7 +90,7 @@ class Engine:
         """Fill in the rows' replies."""
         for adapter in dict.fromkeys(row.adapter for row in rows):
             own = [row for row in rows if row.adapter == adapter and row.limit]
-            for batch in self._writing_batches(own):
+            for batch in self.batches([row.prompt for row in own], BATCH_TOKENS):
                 reader = self.reader(adapter)
                 del self._readers[adapter]  # after an error or Ctrl-C, what it remembers would be half written
                 with torch.inference_mode():
@@ -119,13 +118,6 @@ class Engine:
             found.append(order[:size])
             order = order[size:]
         return found
-
-    def _writing_batches(self, rows: Sequence[Row]) -> list[list[int]]:
-        """In a tree each token is compared with those of every row, so a CPU writes long replies a few at a time."""
-        found = self.batches([row.prompt for row in rows], BATCH_TOKENS)
-        if self.device.type != "cpu" or not self.thoughts.expected:
-            return found
-        return [batch[at : at + _REASONING_ROWS] for batch in found for at in range(0, len(batch), _REASONING_ROWS)]
 
     # Adapters
 
