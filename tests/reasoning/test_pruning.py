@@ -75,6 +75,13 @@ def test_the_last_words_of_a_corrected_trace_stay_whatever_the_builder(text):
     assert pruned.text.endswith("".join(pruned.steps[-2:]))
 
 
+@pytest.mark.parametrize("answer", ["", "8"])
+@pytest.mark.parametrize("tail", ["Wait, let me check. 3 + 5 = 8. Yes.", "Wait, the answer is 8. Correct."])
+def test_a_last_check_that_comes_to_another_answer_stays(tail, answer):
+    text = f"She has 8 boxes. 3 and 5 make 7. So the answer is 7. {tail}"
+    assert prune(text, answer=answer).text == text
+
+
 def test_a_builder_that_raises_or_gives_a_bad_graph_deletes_nothing():
     def cyclic(reading):
         graph = all_asides(reading)

@@ -71,6 +71,7 @@ def test_bad_settings_are_refused(wrong):
     [
         ("triggers", ["It is so. Sometimes it is. ", "So it is, So to say.\n", "But wait, no. ", "Let\u2019s see."]),
         ("triggers", ["Run:\n```\nWait here.\nSo on.\n```\n", "Then stop."]),
+        ("triggers", ["It is 7.\xa0", "Wait."]),
         ("triggers", ["Run:\n```\nWait, never closed.\nSo on."]),
         ("sentences", ["\n It is 3.5, e.g. Half of 7.\r\n", "1. Take 9! / (6! 2! C! V!).\n", "$$a.\nB$$ ends. ", "ok"]),
     ],

@@ -17,6 +17,7 @@ _OPENING = 3
 _BOXED = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){1,200})\}")
 _CLAIM = re.compile(
     r"\banswer\b(?: to [^.,:]{1,40}?)?\**(?: (?:is|should be|must be|would be|will be|remains)\b:?| ?[:=]| (?=-?\d))"
+    # "The answer is correct" and "the answer is a prime" name none, but "the answer is A." does.
     r"(?! ?(?:\w+ )?(?:correct|right|the same|not|an?|in|that|consistent|unchanged)\b(?! *(?:[.,)]|$)(?<=\ba.)))"
     r"(?: ?(?:indeed|still|definitely|actually)\b)?((?:[^.,;]|[.,](?=\S)){1,120})"
 )
@@ -84,17 +85,16 @@ def _final(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> ra
         if not cues[index].checks
         and (claims[index] or (mentions(cues[index], answer) and _concludes(cues[index], index == len(cues) - 1)))
     )
-    last = next(stating, -1)
-    if last < 0 or not mentions(cues[last], answer):
-        reached = next((index for index, one in enumerate(cues) if one.numbers[-1:] == answer), len(cues) - 1)
-        last = reached if answer and _bears_out(cues[reached + 1 :], answer) else max(last, 0) or len(cues) - 1
+    last = next(stating, None)
+    if last is None:  # nothing calls it the answer, so it is given where it is first worked out
+        reached = (index for index, one in enumerate(cues) if answer and one.numbers[-1:] == answer)
+        last = next(reached, len(cues) - 1)
+        last = last if _bears_out(cues[last:], claims[last:], answer) else len(cues) - 1
     start = last
     while start and not cues[start - 1].checks and _leads_in(cues[start - 1].plain):
         start -= 1
-    if _bears_out(cues[last + 1 :], answer):
-        return range(start, last + 1)
-    # A long tail that comes to no answer is a trace that was cut off, or one that changed its mind in other words.
-    return range(start, len(cues))
+    # Any other tail is of a trace that was cut off, or that changed its mind in other words.
+    return range(start, last + 1 if _bears_out(cues[last:], claims[last:], answer) else len(cues))
 
 
 def _concludes(cues: Cues, is_last: bool) -> bool:
@@ -105,13 +105,16 @@ def _leads_in(plain: str) -> bool:
     return plain.rstrip("* ").endswith((":", "final answer", " is"))
 
 
-def _bears_out(tail: Sequence[Cues], answer: Answer) -> bool:
-    if not (tail and tail[0].checks) or any(
-        one.amends or one.resumes or claim_in(one.plain) not in ((), answer) for one in tail[1:]
-    ):
+def _bears_out(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> bool:
+    """Whether the first step has the answer, and the rest only check it."""
+    tail = cues[1:]
+    if not (tail and tail[0].checks and mentions(cues[0], answer)):
         return False
-    result = next((one.numbers[-1:] for one in reversed(tail) if one.numbers), None)
-    return not tail[0].amends and (tail[-1].confirms or result == answer)
+    if any(one.amends or one.resumes for one in tail) or not set(claims) <= {(), answer}:
+        return False
+    results = [one.numbers[-1:] for one in tail if one.numbers]
+    about_it = not results or any(mentions(one, answer) for one in tail)
+    return results[-1:] == [answer] or (tail[-1].confirms and about_it)
 
 
 def _loops(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> Iterator[range]:
@@ -120,7 +123,9 @@ def _loops(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> It
     Until the answer has been called that, so does new work outside a check: a result on the way may equal it.
     """
     start, back = len(cues), 0
-    standing = claimed = computed = checking = working = False
+    standing = False  # the latest result is the answer
+    claimed = computed = False  # it has been called the answer; it has come out of a calculation
+    checking = working = False  # a check is under way; there has been new work since the answer was reached
     given = any(mentions(one, answer) and not one.sums for one in cues[:_OPENING])
     seen: set[object] = set()
     for index, (one, claim) in enumerate(zip(cues, claims, strict=False)):

@@ -20,7 +20,7 @@ TRIGGER = re.compile(rf"(?:{_TRIGGERS})\b")
 _BLOCK_OR_END = re.compile(
     r"(?P<fence>```|~~~)(?s:.*?)(?:(?P=fence)|\Z)"
     r"|\$\$[^$]{1,2000}+\$\$|\\\[(?:[^\\]|\\[^\[\]]){1,2000}+\\\]"
-    r"|(?P<end>\n\s*+|[.!?][\"'\u201d)*]{0,3}[ \t]++(?=[\w\"\u201c*$(]))"
+    r"|(?P<end>\n\s*+|[.!?][\"'\u201d)*]{0,3}[^\S\n]++(?=[\w\"\u201c*$(]))"
 )
 _NO_END = re.compile(
     r"(?:\b(?:e\.g|i\.e|vs|eq|Eq|Mr|Mrs|Ms|Dr|St|approx)\.|\n[ \t*#]*\d{1,2}\.|\.\.\.|(?:[\d)]|\b\w)!)\Z"
