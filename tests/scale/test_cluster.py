@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -9,10 +10,13 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+import severa
 from severa.cli.main import main
 from severa.errors import UsageError
 from severa.evaluate.cluster.connection import ClusterError
+from severa.evaluate.cluster.scratch import new_scratch
 from severa.evaluate.pool import open_pool
+from tests.prompts import tickets
 from tests.scale.scenes import MODELS, journals, outcome
 from tests.support import ROOT
 
@@ -50,6 +54,19 @@ def test_ctrl_c_gives_the_figures_so_far(scene, cluster):
     )
 
 
+def test_prompts_are_learned_as_on_threads(tmp_path, cluster):
+    bundle = shutil.copytree(ROOT / "tests/agents/format_3", tmp_path / "in")
+    shutil.copy(tickets.__file__, bundle / "pupil.py")
+    (bundle / "playbooks.json").write_text('{"format": 1, "sites": {}}')
+    (data := tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, tickets.ROWS)))
+    overrides = ["reflection.model=python:pupil:reflector", "batch.size=9", "steps=2", "rollouts.workers=1"]
+    for out, ray in (("threads", None), ("ray", cluster)):
+        models = {"Llm": "python:pupil:router"}
+        severa.train(bundle, "playbook", tmp_path / out, data=data, models=models, overrides=overrides, ray=ray)
+    learned = [(tmp_path / out / "playbooks.json").read_text() for out in ("threads", "ray")]
+    assert learned[0] == learned[1] and json.loads(learned[1])["sites"]
+
+
 def test_a_run_that_kills_every_worker_is_named_and_the_others_are_kept(scene, cluster):
     (scene.folder / "kill-12").touch()
     with pytest.raises(ClusterError, match="line 12 was tried 3 times"):
@@ -76,6 +93,16 @@ def test_without_ray_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(ClusterError, match=r"severa\[ray\]"), open_pool("127.0.0.1:1"):
         pass
+
+
+def test_a_new_worker_removes_the_folders_of_dead_ones_only(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    alive, dead = new_scratch(), tmp_path / "severa-worker-dead"
+    dead.mkdir()
+    for folder in (alive, dead):
+        os.utime(folder, (0, 0))
+    new = new_scratch()
+    assert set(tmp_path.iterdir()) == {alive, new}
 
 
 def test_tuning_weights_refuses_a_cluster(scene):

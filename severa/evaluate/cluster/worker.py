@@ -6,8 +6,8 @@ import asyncio
 import os
 import pickle
 import queue
+import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +20,7 @@ from severa.evaluate.cluster.accounts import ASK, DriversCache, DriversMeter, Qu
 from severa.evaluate.cluster.cargo import Cargo
 from severa.evaluate.cluster.connection import ClusterError
 from severa.evaluate.cluster.model_folders import ModelFolder
+from severa.evaluate.cluster.scratch import new_scratch
 from severa.evaluate.encoding import Nodes, encode
 from severa.evaluate.identity import files_key, model_identities
 from severa.evaluate.work import Work
@@ -62,8 +63,7 @@ class _Line:
 
 class Worker:
     def __init__(self) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="severa-worker-", ignore_cleanup_errors=True)
-        self._home = Path(self._scratch.name)
+        self._home = new_scratch()
         self._loaded: dict[str, _Loaded] = {}
         self._lines: dict[int, _Line] = {}
         self._executors: dict[int, ThreadPoolExecutor] = {}
@@ -106,7 +106,7 @@ class Worker:
         return await self._awaited(run, self._lines[run].answer(answer))
 
     async def leave(self) -> None:
-        self._scratch.cleanup()
+        shutil.rmtree(self._home, ignore_errors=True)
 
     async def _awaited(self, run: int, step: Future[Step]) -> Step:
         if not isinstance(found := await asyncio.wrap_future(step), Question):
