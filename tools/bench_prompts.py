@@ -1,6 +1,6 @@
 """Measures prompt learning.
 
-    python tools/bench_prompts.py real DIR [--method playbook|gepa] [--model MODEL] [--seed N] [--set KEY=VALUE]...
+    python tools/bench_prompts.py real DIR [--method playbook|gepa] [--model MODEL] [--bf16] [--seed N] [--set KEY=VALUE]...
     python tools/bench_prompts.py speed
     python tools/bench_prompts.py capacity
 
@@ -10,6 +10,7 @@ run severa's own training, with stand-ins for the models that sleep for a stated
 
 import argparse
 import json
+import os
 import random
 import re
 import tempfile
@@ -20,6 +21,7 @@ from statistics import fmean
 from severa.agents.agent import Agent, open_bundle
 from severa.learn.prompts.settings import Batch, Budget, PeriodicValidation, PlaybookRecipe, Rollouts
 from severa.learn.training import train, tune
+from severa.models import local
 from severa.models.registry import ModelOptions
 from severa.tasks.examples import Example, Split
 
@@ -58,7 +60,7 @@ COMPLAINTS = {
 }
 THINGS = "lamp kettle desk chair printer jacket tent camera blender mirror backpack heater"
 OPENINGS = ("", "Hello. ", "Please help. ")
-SMALL = ["steps=4", "batch.size=8", "budget.tokens=80", "validation.size=32", "validation.test_size=96"]
+SMALL = ["steps=2", "batch.size=6", "budget.tokens=60", "validation.size=32"]
 SMALL_PLAYBOOK = ["validation.every=1", "validation.revert=true", "reflection.successes=false"]
 
 
@@ -74,6 +76,14 @@ def real(options):
     ]
     (folder / "tickets.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     (folder / "router.dfy").write_text(ROUTER)
+    os.environ.setdefault("SEVERA_REPLY_TOKENS", "128")  # a small model may never stop
+    if options.bf16:
+        import torch
+
+        from severa.models.engine import Engine
+
+        place = local.locate(options.model.removeprefix("hf:"), folder)
+        local._engines[place] = Engine(place[0], dtype=torch.bfloat16)
     started = time.process_time()
     done = train(
         folder / "router.dfy",
@@ -149,7 +159,7 @@ def learn(bundle, model, batch, workers, seed=0):
     )
     agent = Agent(*bundle, {"Llm": model}, ModelOptions(seed))
     with tempfile.TemporaryDirectory() as folder:
-        tuned = tune(agent, recipe, Split(examples, examples[::40], []), Path(folder), seed=seed)
+        tuned = tune(agent, recipe, Split(examples, examples[::4], []), Path(folder), seed=seed)
     seconds = sum(line["time/rollouts"] + line["time/reflection"] for line in tuned.metrics[1:])
     return seconds / REAL_SECONDS, len(insights([tuned.playbooks["Solve"].text])) / TASKS
 
@@ -196,6 +206,7 @@ def main():
     command.add_argument("folder", type=Path)
     command.add_argument("--method", choices=["playbook", "gepa"], default="playbook")
     command.add_argument("--model", default="hf:HuggingFaceTB/SmolLM2-360M-Instruct")
+    command.add_argument("--bf16", action="store_true", help="faster than float32 on a CPU that has it")
     command.add_argument("--seed", type=int, default=0)
     command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()

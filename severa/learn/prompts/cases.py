@@ -13,6 +13,7 @@ from severa.lang.program import Program
 from severa.learn.grpo.work import Outcome
 from severa.learn.prompts.settings import Reflection
 from severa.models.language import Question
+from severa.models.schemas import sketch
 from severa.oversight.first_error.runs import Run, Step, clipped, conversation_run
 from severa.runtime.guards import Request
 from severa.runtime.public import dumps, to_json
@@ -26,7 +27,7 @@ _LONGEST_REPLY = 600
 class Case:
     site: str
     brief: str
-    """The program's own instructions at the site."""
+    """The program's own instructions at the site, and its tools."""
     text: str
     flawless: bool
     """Whether the run was right, and the guard rejected nothing."""
@@ -55,9 +56,10 @@ class Reporter:
                 parts = [[part.task, *(step.text for step in part.steps)] for part in story.fitted(room)]
                 lines = [*parts[0], *(line for part in parts[1:] for line in part[1:])]
                 text = clipped("\n".join(filter(None, lines)), room + len(lines))
-                brief = clipped("\n\n".join(filter(None, self._question(calls[0]).system)), room)
                 kept = all(call.first_try or (call.repaired and len(call.samples) == 1) for call in calls)
-                found.append(Case(site, brief, f"{text}\n{verdict}", kept and not failed))
+                found.append(
+                    Case(site, _brief(self._question(calls[0]), room), f"{text}\n{verdict}", kept and not failed)
+                )
         return found
 
     def _question(self, call: GuardCall) -> Question:
@@ -84,6 +86,12 @@ def heard(run: Trial | Attempt) -> str:
     return "\n".join([run.task.id, run.episode.opening, *(exchange.reply.text for exchange in run.episode.turns)])
 
 
+def _brief(question: Question, room: int) -> str:
+    tools = "; ".join(f"{tool.name} {sketch(tool.parameters)}" for tool in question.tools)
+    parts = ["\n\n".join(filter(None, question.system)), f"Its tools: {tools}" * bool(tools)]
+    return "\n\n".join(clipped(part, room) for part in parts if part)
+
+
 def _episode(attempt: Attempt, site: str) -> Run:
     """Steps are numbered as a first error numbers them."""
     story, steps = conversation_run(read_messages(attempt.episode.messages())), []
@@ -98,7 +106,8 @@ def _episode(attempt: Attempt, site: str) -> Run:
 def _replies(call: GuardCall) -> Iterator[str]:
     for sample in call.samples:
         if sample.text or sample.clause != FAILED:
-            reply = f"Reply: {clipped(sample.text or _written(sample.value), _LONGEST_REPLY)}"
+            written = sample.text or ("(unreadable)" if sample.value is None else _written(sample.value))
+            reply = f"Reply: {clipped(written, _LONGEST_REPLY)}"
             repaired = call.repaired and sample is call.samples[-1]
             verdict = "The program stepped in" if repaired else "Rejected"
             yield reply if sample.accepted else f"{reply}\n{verdict}: {sample.reason}"

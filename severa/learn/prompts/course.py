@@ -58,7 +58,6 @@ class Course:
         self.measured: dict[str, Any] = {"step": 0, "phase": "start"}
         """The metrics of the step under way."""
         self.metrics: list[dict[str, Any]] = []
-        self._places = {id(item): place for items in self.work.parts.values() for place, item in enumerate(items)}
         self._drawn = self._fruitless = 0
         self._marks = self._counters()
         self._seconds: dict[str, float] = {}
@@ -83,7 +82,7 @@ class Course:
         """Begin a step. Returns the places of its training items."""
         self.step += 1
         items = self.work.draw(self._drawn, self.controller.size, self.job.seed)
-        self.batch, self._drawn = [self._places[id(item)] for item in items], self._drawn + len(items)
+        self.batch, self._drawn = self._places("train", items), self._drawn + len(items)
         self.measured = {"step": self.step, "phase": "prompts", "batch/size": len(items)}
         # The step in which a run catches up with its journal was partly done before.
         self._marks, self._seconds, self._timed = self._counters(), {}, self.journal.misses > 0
@@ -195,8 +194,11 @@ class Course:
 
     def _sample(self, part: str) -> list[int]:
         settings = self.recipe.validation
-        items = self.work.sample(part, settings.size if part == "validation" else settings.test_size)
-        return [self._places[id(item)] for item in items]
+        return self._places(part, self.work.sample(part, settings.size if part == "validation" else settings.test_size))
+
+    def _places(self, part: str, items: Sequence[object]) -> list[int]:
+        places = {id(item): place for place, item in enumerate(self.work.parts[part])}
+        return [places[id(item)] for item in items]
 
     def _counters(self) -> Counter[str]:
         meter, reflector = self.job.agent.meter, self.reflector

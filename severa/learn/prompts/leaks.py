@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice, pairwise
 
 from severa.learn.prompts.words import PLAIN_WORDS, is_identifier, is_number, names, phrase, words
@@ -77,6 +78,7 @@ class LeakCheck:
             entry.text += "|".join(["", *sorted(secret)])
             self._open |= {said for said in secret if not _is_short(said)}
         self._corpus = "|".join(entry.text for entry in self._entries)
+        self._is_rare = cache(self._in_few)  # a sentence is checked alone, with each neighbour, and with all
         counts = Counter(word for entry in self._entries for word in entry.words)
         self._usual = PLAIN_WORDS | {word for word, count in counts.items() if count > max(len(entries) / 2, _FEW)}
 
@@ -138,7 +140,7 @@ class LeakCheck:
                     labels.add((path, said))
         return labels
 
-    def _is_rare(self, said: str) -> bool:
+    def _in_few(self, said: str) -> bool:
         if said not in self._corpus or said in self._program:
             return False
         return _count(said in entry.text for entry in self._entries) <= _FEW
