@@ -138,13 +138,14 @@ class TreeReader:
     def _read(self, tree: Tree, read: int, wanted: list[int], memory: dict[int, list[torch.Tensor]] | None) -> Logits:
         device, rows = self.model.device, {node: row for row, node in enumerate(dict.fromkeys(wanted))}
         spans = [range(start, min(start + _BLOCK, len(tree))) for start in range(read, len(tree), _BLOCK)]
+        apart = memory is not None and len(spans) == 1 and _Paths.pay(tree, spans[0])
         output = self.model(
             torch.tensor([tree.tokens[read:]], device=device),
             position_ids=torch.tensor([tree.depths[read:]], device=device),
             attention_mask=torch.zeros(1, 1, 1, 1, device=device),  # a mask of four dimensions is passed on unread
             use_cache=False,
             logits_to_keep=torch.tensor([node - read for node in rows], device=device),
-            reading=_Reading(read, [_Block(tree, span, device) for span in spans], memory),
+            reading=_Reading(read, [(_Paths if apart else _Block)(tree, span, device) for span in spans], memory),
         )
         return output.logits[0], [rows[node] for node in wanted]
 
@@ -177,12 +178,43 @@ class _Block:
         return mixed.reshape(1, heads, length, -1)
 
 
+class _Paths:
+    """Nodes that have few ancestors in common, as the ends of long replies do. Each attends to a copy of its own."""
+
+    @staticmethod
+    def pay(tree: Tree, nodes: range) -> bool:
+        """A key costs about ten times as much to copy as to pass over."""
+        depth = max(tree.depths[nodes.start :]) + 1
+        return 10 * depth < len(tree) and len(nodes) * depth < 4 * len(tree)
+
+    def __init__(self, tree: Tree, nodes: range, device: torch.device) -> None:
+        visible = tree.visible(nodes)
+        lengths = visible.sum(1, keepdims=True)
+        real = numpy.arange(lengths.max()) < lengths
+        places = numpy.zeros(real.shape, numpy.int64)
+        places[real] = visible.nonzero()[1]
+        self._places, self._real = torch.from_numpy(places).to(device), torch.from_numpy(real).to(device)
+
+    def attend(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None) -> torch.Tensor:
+        _, heads, length, width = query.shape
+        shared, places = key.shape[1], self._places.flatten()
+        key, value = (torch.stack([head.index_select(0, places) for head in part[0]]) for part in (key, value))
+        mixed = torch.nn.functional.scaled_dot_product_attention(
+            query.reshape(shared, -1, length, width).transpose(1, 2),
+            key.unflatten(1, self._places.shape),
+            value.unflatten(1, self._places.shape),
+            self._real[None, :, None],
+            scale=scale,
+        )
+        return mixed.transpose(1, 2).reshape(1, heads, length, -1)
+
+
 @dataclass(frozen=True)
 class _Reading:
     """One pass over the nodes from `read` on. `memory` has each layer's keys and values for the nodes before."""
 
     read: int
-    blocks: list[_Block]
+    blocks: Sequence[_Block | _Paths]
     memory: dict[int, list[torch.Tensor]] | None
 
     def attend(self, layer: int, query: Any, key: Any, value: Any, scale: float | None) -> torch.Tensor:
