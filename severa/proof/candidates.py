@@ -62,7 +62,7 @@ def marks_for(spec: Program, model: str) -> list[t.Attribute]:
 
 def _evasions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
     """A guard of the candidate's own would otherwise release the answers that the spec's withholds."""
-    called = {n.name for n in walk(d) if isinstance(n, t.Call | t.Invoke)} if d.has("guard") else set()
+    called = {n.name for n in walk(d) if isinstance(n, t.Name | t.Call | t.Invoke)} if d.has("guard") else set()
     for model in spec.methods("model"):
         if model.name in called and (marks := marks_for(spec, model.name)) and set(marks).isdisjoint(d.attributes):
             message = f"`{d.name}` asks `{model.name}` without the spec's `{{:abstain}}`"

@@ -14,7 +14,7 @@ from severa.oversight.confidence.embedding import BUILT_IN, open_embedder
 from severa.oversight.confidence.index import MOST_READ, Index
 from severa.oversight.confidence.records import Case, Record, example_of
 from severa.oversight.confidence.space import FEWEST_TO_FIT, features
-from severa.oversight.confidence.storage import connected, create_tables, made_with, packed, transaction
+from severa.oversight.confidence.storage import connected, create_tables, made_with, packed, transaction, unpacked
 
 NEIGHBOURS = 50
 _REFIT_AFTER = 0.25
@@ -78,7 +78,8 @@ class Bank:
 
     def nearest(self, case: Case, count: int = NEIGHBOURS, *, most_read: int = MOST_READ) -> list[Record]:
         """The records of the case's site that are most like it, in order, among the `most_read` that lie closest."""
-        row, found = features([case], self._embed), []
+        # Rounded as the records are, so that a case meets its own record exactly.
+        row, found = unpacked(packed(features([case], self._embed)), self._index.width), []
         with transaction(self.path) as database:
             for id in self._index.nearest(database, case.site, row, count, most_read):
                 query = f"SELECT {_CASE}, correct, lesson, example FROM records WHERE id = ?"

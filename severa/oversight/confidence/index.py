@@ -23,7 +23,7 @@ _CHUNK = 2_000
 
 class Index:
     def __init__(self, width: int) -> None:
-        self._width = width
+        self.width = width
         self._spaces: dict[str, tuple[str, Space]] = {}
 
     def nearest(self, database: sqlite3.Connection, site: str, row: Matrix, count: int, most: int) -> list[int]:
@@ -55,7 +55,7 @@ class Index:
         if not (sample := database.execute(query, (site, _MOST_FITTED)).fetchall()):
             return
         blobs, outcomes = zip(*sample, strict=True)
-        space, ids, parts = fit(unpacked(blobs, self._width), np.array(outcomes, np.float32)), list[int](), []
+        space, ids, parts = fit(unpacked(blobs, self.width), np.array(outcomes, np.float32)), list[int](), []
         rows = database.execute("SELECT id, features FROM records WHERE site = ?", (site,))
         while chunk := rows.fetchmany(_CHUNK):
             ids += [id for id, _ in chunk]
@@ -66,7 +66,7 @@ class Index:
 
     def _keys(self, space: Space, blobs: Sequence[bytes]) -> Matrix:
         chunks = (blobs[start : start + _CHUNK] for start in range(0, len(blobs), _CHUNK))
-        return np.concatenate([space.keys(unpacked(chunk, self._width)) for chunk in chunks])
+        return np.concatenate([space.keys(unpacked(chunk, self.width)) for chunk in chunks])
 
     def _file(self, database: sqlite3.Connection, site: str, space: Space, ids: Sequence[int], keys: Matrix) -> None:
         places = sorted(zip(space.cells_of(keys).tolist(), ids, map(bytes, keys.astype("<f4")), strict=True))

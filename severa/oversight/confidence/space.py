@@ -24,8 +24,7 @@ def features(cases: Sequence[Case], embed: Embedder) -> Matrix:
     """The vectors of the task, the reflection and the reasoning; the stated confidence; the logs of two lengths."""
     texts = [text for c in cases for text in (c.task, c.reflection, c.reasoning[-MOST_CHARACTERS:])]
     scalars = [(case.stated, np.log1p(len(case.reasoning)), np.log1p(len(case.reflection))) for case in cases]
-    # Half precision is what a bank stores, and a query must meet its own record exactly.
-    return np.hstack([embed(texts).reshape(len(cases), -1), scalars]).astype(np.float16).astype(np.float32)
+    return np.hstack([embed(texts).reshape(len(cases), -1), np.array(scalars, np.float32)])
 
 
 @dataclass(frozen=True)

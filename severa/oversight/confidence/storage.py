@@ -86,10 +86,14 @@ def create_tables(database: sqlite3.Connection, embedder: str, width: int) -> No
 
 def packed(rows: Matrix) -> list[bytes]:
     """The scalars, then the vectors. Those of empty texts are zeros at the end, which are not stored."""
-    return [row.tobytes().rstrip(b"\0") for row in np.roll(rows, SCALARS, 1).astype("<f2")]
+    rows = np.roll(rows, SCALARS, 1)
+    used = np.flatnonzero(rows.any(0)).max(initial=0) + 1
+    return [row.tobytes().rstrip(b"\0") for row in rows[:, :used].astype("<f2")]
 
 
 def unpacked(blobs: Sequence[bytes], width: int) -> Matrix:
-    size = SCALARS + TEXTS * width
-    rows = np.frombuffer(b"".join([blob.ljust(2 * size, b"\0") for blob in blobs]), "<f2").reshape(len(blobs), size)
-    return np.roll(rows, -SCALARS, 1).astype(np.float32)
+    used = max(SCALARS, (max(map(len, blobs)) + 1) // 2)
+    stored = np.frombuffer(b"".join([blob.ljust(2 * used, b"\0") for blob in blobs]), "<f2").reshape(len(blobs), used)
+    rows = np.zeros((len(blobs), TEXTS * width + SCALARS), np.float32)
+    rows[:, : used - SCALARS], rows[:, -SCALARS:] = stored[:, SCALARS:], stored[:, :SCALARS]
+    return rows
