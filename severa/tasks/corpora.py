@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -67,7 +68,9 @@ def open_corpus(folder: Path) -> Corpus:
 def _opened(path: Path, state: tuple[int, int], models: Encoders) -> Corpus:
     from severa.library.retrieval.corpus import Corpus
 
-    return Corpus(read_passages(path), models)
+    if not (passages := read_passages(path)):
+        print(f"warning: the corpus {path} has no passages", file=sys.stderr)
+    return Corpus(passages, models)
 
 
 def read_passages(path: Path) -> list[Passage]:

@@ -40,7 +40,10 @@ class Course:
     _warm: set[Router | None] = field(default_factory=set)
 
     def training_runs(self) -> list[Record]:
-        return [self._pairs(example, signals=True) for example in self._each(self.train, "training")]
+        records = [self._pairs(example, signals=True) for example in self._each(self.train, "training")]
+        if errors := [run["error"] for record in records for row in record["runs"] for run in row if run["error"]]:
+            self.progress(f"warning: {len(errors)} runs returned nothing, and count as misses: {errors[0]}")
+        return records
 
     def thresholds(self, records: Sequence[Record], share: float) -> Thresholds:
         def measured(name: str, otherwise: float) -> Any:

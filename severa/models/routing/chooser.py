@@ -14,7 +14,9 @@ from severa.models.chat import Chat, Message, Prompt
 from severa.models.routing import signals
 from severa.models.routing.files import Settings
 from severa.models.routing.pairs import Pair, pair_prompt, read_pair
+from severa.models.routing.queries import query_and_context
 from severa.models.routing.scorer import Scorer
+from severa.runtime.guards import Request
 from severa.runtime.trace import NO_USAGE, Usage
 
 OpenChat = Callable[[str, Path | None], Chat]
@@ -56,7 +58,8 @@ class Chooser:
             return tuned.pair.tier, tuned.why, tuned.usage
         return signals.tier(idf, self.settings.thresholds.idf), f"{tuned.why}average IDF {idf:.2f}", tuned.usage
 
-    def model(self, query: str, context: str | None) -> tuple[int, str, Usage]:
+    def model(self, request: Request) -> tuple[int, str, Usage]:
+        query, context = query_and_context(request) if self._tuned or self._scorer else ("", None)
         tuned = self._ask_tuned(query)
         if tuned.pair:
             return tuned.pair.effort, tuned.why, tuned.usage

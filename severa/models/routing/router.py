@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from severa.lang.program import Program
 from severa.models.chat import Chat, Completion, Prompt
 from severa.models.routing import RETRIEVERS
-from severa.models.routing.queries import picks_retriever, query_and_context
+from severa.models.routing.queries import picks_retriever
 from severa.runtime.guards import Model, Reply, Request, ask
 from severa.runtime.trace import NO_USAGE, Route
 
@@ -32,7 +32,7 @@ class Router:
     def _step(self, request: Request, rejections: int) -> tuple[Reply, bool]:
         """The reply after so many rejections of this router's own, and whether its last model gave it."""
         started = time.perf_counter()
-        place, why, usage = self.chooser.model(*query_and_context(request))
+        place, why, usage = self.chooser.model(request)
         why = "after a rejection" if request.rejected else why
         while (
             rejections and place + 1 < len(self.models) and rejections >= (turns := _turns(self.models[place], request))
@@ -54,7 +54,7 @@ def _turns(model: Model, request: Request) -> int:
     """A nested router is left once each of its models, from where it starts, has been rejected."""
     if not isinstance(model, Router):
         return 1
-    start = model.chooser.model(*query_and_context(request))[0]
+    start = model.chooser.model(request)[0]
     return sum(_turns(inner, request) for inner in model.models[start:])
 
 
