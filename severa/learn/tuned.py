@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from severa.agents.agent import Agent, load
+from severa.agents.agent import Agent
 from severa.learn.grpo.figures import Figures, worded
 from severa.models.adapters import Adapters
 from severa.models.playbooks import Playbooks
+from severa.oversight.confidence.loading import load
 
 
 @dataclass(frozen=True)

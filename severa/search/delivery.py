@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from severa.agents.agent import Agent, load
+from severa.agents.agent import Agent
 from severa.agents.bundle import is_bundle, write_bundle
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import NoProgramError
@@ -16,6 +16,7 @@ from severa.learn.tuned import Tuned
 from severa.models.meter import Meter
 from severa.models.registry import ModelSource
 from severa.models.weights import Weights
+from severa.oversight.confidence.loading import load
 from severa.search.account import of_planner
 from severa.search.loop import Search
 from severa.search.problem import Attempt

@@ -8,11 +8,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from severa.agents.agent import Agent, load
+from severa.agents.agent import Agent
 from severa.agents.bundle import MODEL_FOLDER
 from severa.evaluate.intervals import mean_interval
 from severa.learn.grpo.figures import worded
 from severa.learn.sparsity.settings import Settings, Sparsity
+from severa.oversight.confidence.loading import load
 
 
 @dataclass(frozen=True)
