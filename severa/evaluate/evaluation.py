@@ -17,10 +17,12 @@ from severa.errors import DataError, UsageError
 from severa.evaluate.confidence_options import Calibrating
 from severa.evaluate.confidence_summary import confidence_lines
 from severa.evaluate.episodes import Attempt
+from severa.evaluate.figures import figures
 from severa.evaluate.first_errors import INTERRUPTED, FirstErrors, decide, of_attempts, of_trials
 from severa.evaluate.journal import journal_folder
 from severa.evaluate.pool import Pool, open_pool
 from severa.evaluate.selection import select_tasks
+from severa.evaluate.summary import summary
 from severa.evaluate.task_scores import TaskScores, scored
 from severa.evaluate.trials import Trial, losses
 from severa.evaluate.work import Episodes, Origin, Trials, machine_of
@@ -36,9 +38,6 @@ from severa.tasks.environments.registry import environment_name, open_environmen
 from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, is_labelled, split_for
-
-from severa.evaluate.figures import figures
-from severa.evaluate.summary import summary
 
 __all__ = ["INTERRUPTED", "Evaluation", "evaluate_agent"]
 
