@@ -11,19 +11,22 @@ from starlette.testclient import TestClient
 
 import severa
 from severa.agents.agent import Agent
-from severa.agents.bundle import Bundle
+from severa.agents.bundle import Bundle, write_bundle
 from severa.cli.main import main
 from severa.errors import UsageError
 from severa.models.registry import ModelOptions
 from severa.oversight.confidence.bank import Bank
 from severa.oversight.confidence.loading import Experience, consult
 from severa.oversight.confidence.records import Case
+from severa.proof.gate import Verdict, admit, read_spec
+from severa.proof.report import Outcome
 from severa.serve import create_app
 from severa.serve.app import LOG
 from tests.confidence import quiz
 from tests.confidence.quiz import EASY, HARD
+from tests.environments import desk
 from tests.models.server import Server
-from tests.support import ROOT, example, program_of
+from tests.support import EXAMPLES, ROOT, example, program_of
 
 MODELS = {"Llm": quiz.ask}
 NAMED = ("--model", "Llm=python:tests.confidence.quiz:ask")
@@ -171,6 +174,21 @@ def test_a_turn_of_a_conversation_is_assessed_and_graded(tmp_path):
         talk.hear("Hi.")
     severa.grade(agent, turn := talks[0].step(), True)
     assert (turn.trace.confidence, talks[1].step().trace.confidence) == (0.5, 1)
+
+
+def test_episodes_abstain_by_a_bank_that_they_do_not_change(tmp_path):
+    text = (EXAMPLES / "desk" / "candidate.dfy").read_text()
+    program = admit(read_spec(EXAMPLES / "desk" / "spec.dfy"), text.replace("{:guard}", "{:guard} {:abstain 0.6}"))
+    verdict, said = Verdict(Outcome.PROVED, (), "not asked"), []
+    write_bundle(tmp_path / "desk", program, verdict, weights={}, models={}, scores={}, files={})
+    options = {"models": {"Llm": desk.eager}, "environment": "python:tests.environments.desk:Desk", "max_steps": 3}
+    bank = Bank(tmp_path / "bank.db")
+    rates = [
+        severa.evaluate_agent(tmp_path / "desk", bank=path, progress=said.append, **options).figures["abstention_rate"]
+        for path in (None, bank.path)
+    ]
+    assert (rates, len(bank)) == ([0, 1], 0)
+    assert "never abstains" in said[0] and "not added" in said[-1]
 
 
 def test_a_served_model_reflects_on_its_own_answer_and_its_tokens_count(bundle, bank, monkeypatch):

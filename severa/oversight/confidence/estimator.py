@@ -61,7 +61,7 @@ class Estimator:
             return None
         call.assessment = assessment = self.assess(*self.state(call))
         if assessment.neighbours < NEIGHBOURS:
-            trace.note(f"the confidence at {call.site} rests on only {assessment.neighbours} records of the bank")
+            trace.note(f"the bank has too few records of {call.site} for a sound confidence: {assessment.neighbours}")
         return confidence_of(assessment)
 
     def case(self, call: GuardCall) -> Case:
