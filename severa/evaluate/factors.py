@@ -1,0 +1,123 @@
+"""Breaks an evaluation down by the factors that its tasks carry. docs/environments.md defines the figures."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from severa.evaluate.episodes import Attempt
+from severa.evaluate.intervals import Interval, share_interval
+from severa.tasks.environments.interface import Environment
+
+_RESAMPLES = 1_000
+_MOST_LEVELS = 50
+_SCORE = "score"
+
+
+def factor_figures(environment: Environment, attempts: Sequence[Attempt]) -> dict[str, Any] | None:
+    """None if no task has factors."""
+    names = list(dict.fromkeys(name for attempt in attempts for name in attempt.task.factors))
+    if not names:
+        return None
+    headline, across = getattr(environment, "headline", _SCORE), getattr(environment, "across", None)
+
+    def level(own: Sequence[Attempt], crossed: bool) -> dict[str, Any]:
+        cells = _by_level(own, across) if crossed and across else {}
+        return {**_estimates(own), "across": {name: _estimate(cell, headline) for name, cell in cells.items()}}
+
+    return {
+        "headline": headline,
+        "across": across if across in names else None,
+        "overall": level(attempts, True),
+        "levels": {
+            name: {label: level(own, name != across) for label, own in _by_level(attempts, name).items()}
+            for name in names
+        },
+    }
+
+
+def clustered_interval(clusters: Sequence[Sequence[float]]) -> Interval | None:
+    """For the mean of all the values: a percentile bootstrap that draws whole clusters.
+
+    That has no width where all clusters have one mean, so a rate then gets Wilson's interval, and others none.
+    """
+    import numpy as np
+
+    sums, sizes = np.array([sum(own) for own in clusters]), np.array([len(own) for own in clusters])
+    if np.ptp(sums / sizes) == 0:
+        is_rate = all(0 <= value <= 1 for own in clusters for value in own)
+        return share_interval(sums.tolist(), sizes.tolist()) if is_rate else None
+    rng = np.random.default_rng(0)
+    means = []
+    for _ in range(10):  # in parts, to bound the memory
+        drawn = rng.integers(len(sums), size=(_RESAMPLES // 10, len(sums)))
+        means.append(sums[drawn].sum(1) / sizes[drawn].sum(1))
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def _by_level(attempts: Sequence[Attempt], factor: str) -> dict[str, list[Attempt]]:
+    """Levels that begin with a number are in its order, and the others as they first came."""
+
+    def number(level: str) -> float:
+        return float(found[0]) if (found := re.match(r"-?\d+(\.\d+)?", level)) else float("inf")
+
+    grouped: defaultdict[str, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        if factor in attempt.task.factors:
+            grouped[attempt.task.factors[factor]].append(attempt)
+    return {level: grouped[level] for level in sorted(grouped, key=number)}
+
+
+def _estimates(attempts: Sequence[Attempt]) -> dict[str, Any]:
+    names = dict.fromkeys(name for attempt in attempts for name in attempt.episode.measures)
+    return {_SCORE: _estimate(attempts, _SCORE), "measures": {name: _estimate(attempts, name) for name in names}}
+
+
+def _estimate(attempts: Sequence[Attempt], name: str) -> dict[str, Any] | None:
+    """Over the episodes that have this measure; None if none has."""
+    clusters: defaultdict[str, list[float]] = defaultdict(list)
+    for attempt in attempts:
+        if (value := {_SCORE: attempt.episode.score, **attempt.episode.measures}.get(name)) is not None:
+            clusters[attempt.task.family or attempt.task.id].append(value)
+    if not (values := [value for own in clusters.values() for value in own]):
+        return None
+    return {"mean": fmean(values), "interval": clustered_interval([*clusters.values()]), "episodes": len(values)}
+
+
+def measure_lines(factors: Mapping[str, Any]) -> list[str]:
+    measures = factors["overall"]["measures"]
+    return ["measures", *_aligned([[name, _shown(one), f"of {one['episodes']}"] for name, one in measures.items()])]
+
+
+def factor_lines(factors: Mapping[str, Any]) -> list[str]:
+    """The headline at each level, with a column for each level of the factor that it is read across."""
+    headline, across, columns = factors["headline"], factors["across"], [*factors["overall"]["across"]][:_MOST_LEVELS]
+
+    def row(name: str, label: str, level: Mapping[str, Any]) -> list[str]:
+        whole = {_SCORE: level[_SCORE], **level["measures"]}.get(headline)
+        return [name, label, _shown(whole), *(_shown(level["across"].get(column)) for column in columns)]
+
+    rows = [["", "", "all", *columns], row("all", "", factors["overall"])]
+    for name, levels in factors["levels"].items():
+        if name != across:
+            shown = [*levels.items()][:_MOST_LEVELS]
+            rows += [row("" if place else name, label, level) for place, (label, level) in enumerate(shown)]
+            rows += [["", f"{len(levels) - len(shown)} more", *[""] * (len(columns) + 1)]] * (len(levels) > len(shown))
+    return [f"{headline}, by factor" + f" and {across}" * bool(across), *_aligned(rows)]
+
+
+def _shown(estimate: Mapping[str, Any] | None) -> str:
+    if not estimate:
+        return "-"
+    interval = estimate["interval"]
+    return f"{estimate['mean']:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip()
