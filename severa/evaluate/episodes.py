@@ -44,6 +44,7 @@ class Attempt:
             "task_id": self.task.id,
             "trial": self.trial,
             "needs_write": self.task.needs_write,
+            "factors": dict(self.task.factors),
             "score": episode.score,
             "measures": dict(episode.measures),
             "ended": episode.ended,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from severa.evaluate.factors import factor_lines, measure_lines
 from severa.evaluate.routes import route_lines
 
 Figures = Mapping[str, Any]
@@ -30,7 +31,8 @@ def episode_summary(figures: Figures) -> str:
         tasks += f" ({', '.join(f'{count} {name}' for name, count in splits.items())})"
     rows = [*_success(figures), *_contract(figures), *_episode_cost(figures)]
     page = _page(figures, f"{tasks} of {figures['environment']}, {_count(figures['episodes'], 'episode')}", rows)
-    return "\n".join([page, *(f"note: {note}" for note in figures["notes"])])
+    tables = [*measure_lines(factors), *factor_lines(factors)] if (factors := figures.get("factors")) else []
+    return "\n".join([page, *tables, *(f"note: {note}" for note in figures["notes"])])
 
 
 def _page(figures: Figures, subject: str, rows: Iterable[tuple[str, str]]) -> str:
@@ -65,7 +67,8 @@ def _success(figures: Figures) -> Rows:
             passes = ", ".join(f"pass^{k} {share:.3f}" for k, share in part["pass_k"].items())
             baseline = f"doing nothing scores {part['baseline']:.3f}"
             yield label, f"{_mean(part, 'score', '.3f')} on {_count(part['tasks'], 'task')}; {passes}; {baseline}"
-    yield from ((name, f"{mean:.3f}") for name, mean in figures["measures"].items())
+    if not figures.get("factors"):
+        yield from ((name, f"{mean:.3f}") for name, mean in figures["measures"].items())
     yield "ended", ", ".join(f"{count} {_ENDINGS[ending]}" for ending, count in figures["ended"].items())
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from severa.errors import UsageError
 from severa.evaluate.episode_figures import episode_figures
 from severa.evaluate.episodes import Attempt, play_tasks
+from severa.evaluate.factors import factor_figures
 from severa.evaluate.first_errors import FirstErrors
 from severa.evaluate.summary import episode_summary
 from severa.evaluate.unguarded import UnguardedMachine
@@ -76,4 +77,5 @@ def scored(machine: Machine, environment: Environment, attempts: Sequence[Attemp
         "unguarded": isinstance(machine, UnguardedMachine),
         "notes": notes,
     }
-    return TaskScores({**about, **episode_figures(attempts)}, attempts)
+    factors = factor_figures(environment, attempts)
+    return TaskScores({**about, **episode_figures(attempts), "factors": factors}, attempts)

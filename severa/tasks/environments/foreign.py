@@ -20,12 +20,15 @@ class ForeignEnvironment:
     def __init__(self, environment: Environment) -> None:
         self._inner, self.name, self.notes = environment, str(environment.name), getattr(environment, "notes", ())
         self.replayable = bool(getattr(environment, "replayable", True))
+        self.headline = str(getattr(environment, "headline", "score"))
+        self.across = str(getattr(environment, "across", None) or "")
 
     def tasks(self, split: Split) -> Sequence[Task]:
         with _blaming("tasks"):
             tasks = list(self._inner.tasks(split))
         for task in tasks:
             _expect("tasks", task, lambda task: isinstance(task, Task) and isinstance(task.id, str), "`Task`s")
+            _expect("tasks", (task.factors, task.family), _are_labels, "`factors` and a `family` of text")
         return tasks
 
     def start(self, task: Task) -> World:
@@ -91,6 +94,11 @@ def _blaming(method: str) -> Iterator[None]:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if frame.filename == __file__ else f" at {frame.filename}:{frame.lineno}"
         raise ExternError(f"the environment's `{method}` raised {describe_error(error)}{place}") from error
+
+
+def _are_labels(labels: tuple[object, object]) -> bool:
+    factors, family = labels
+    return type(factors) is dict and all(type(text) is str for text in [family, *factors, *factors.values()])
 
 
 def _expect(method: str, value: object, fits: Callable[[Any], bool], wanted: str) -> None:

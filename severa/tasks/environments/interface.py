@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from severa.models.chat import Call
@@ -23,6 +23,11 @@ class Task:
     """False if it is solved by changing nothing, as when the customer must be refused."""
     reference: tuple[Call, ...] = ()
     """Calls that solve it."""
+    # Journals know a task by its `repr`, and these two have no say in an episode.
+    factors: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    """Its level of each factor by which reports are broken down, such as `{"severity": "high"}`."""
+    family: str = field(default="", repr=False)
+    """Shared by the variants of one case, which the intervals of that breakdown then draw together."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Environment(Protocol):
     """It may also have `notes`, sentences that every report of its scores carries.
 
     To find a wrong write, an episode's calls are made again in fresh worlds, unless it has `replayable = False`.
+    The table of its tasks' factors shows the measure that `headline` names, in a column for each level of `across`.
     """
 
     @property

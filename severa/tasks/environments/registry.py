@@ -14,7 +14,11 @@ from severa.runtime.imports import import_callable
 from severa.tasks.environments.foreign import ForeignEnvironment
 from severa.tasks.environments.interface import Environment
 
-_GENERATED = {"shop": "Shop", "preferences": "Preferences"}
+_GENERATED = {
+    "shop": ("shop", "Shop"),
+    "preferences": ("preferences", "Preferences"),
+    "inspection": ("inspection.environment", "Inspection"),
+}
 _NAMES = ("tau2:retail", "tau2:airline", *_GENERATED)
 
 
@@ -39,7 +43,8 @@ def open_environment(name: str, folder: Path, data: Path | None = None) -> Envir
         raise UsageError(f"there is no environment `{name}`\n  help: {suggestion(name, _NAMES, known)}")
     if data:
         raise UsageError(f"the environment `{name}` generates its tasks, and reads no data")
-    return _make(name, _import(name, f"{__package__}.{kind}", _GENERATED[kind], folder), *[suffix] if suffix else [])
+    module, maker = _GENERATED[kind]
+    return _make(name, _import(name, f"{__package__}.{module}", maker, folder), *[suffix] if suffix else [])
 
 
 def _import(name: str, module: str, maker: str, folder: Path) -> Callable[..., Any]:
