@@ -19,7 +19,7 @@ from severa.evaluate.intervals import mean_interval
 from severa.learn.sparsity.settings import Sparsity
 
 ARMS = ["wanda@40%", "wanda@50%", "sparsegpt@40%", "sparsegpt@50%", "alps@50%", "sparsegpt@2:4"]
-SIZES = {"pairs": 24, "rollouts": 8, "test_size": 128, "reply_tokens": 256, "seed": 0}
+SIZES = {"pairs": 24, "rollouts": 8, "test_size": 128, "reply_tokens": 128, "seed": 0}
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

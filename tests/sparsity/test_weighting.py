@@ -31,6 +31,7 @@ def test_a_cold_softmax_picks_one_sentence_and_the_floor_holds():
         ["\n\nIt is 3.5.", " Is it?", " Yes\n\n", "7"],
         ['{"why": "a\\n', 'b"}'],
         ["好。", "对。"],
+        ["<think>\n2+2=4.\n", "So 4.\n", "</think>\n\n4"],
         ["true"],
     ],
 )

@@ -9,12 +9,15 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from severa.learn.sparsity.settings import Settings
+from severa.models.replies import CLOSE, OPEN
 
 MOST_SENTENCES = 256
 _FLOOR = 0.1
 _LINE_END = rb"(?:\r?\n|\\n)"  # as it is, or within a string of JSON
 _PARAGRAPH = re.compile(_LINE_END + rb"(?:[ \t]*" + _LINE_END + rb")+")
 _SENTENCE = re.compile(_LINE_END + rb"+|[.!?](?=[ \t])|" + "\u3002|\uff01|\uff1f".encode())
+_TAGS = re.compile(f"{OPEN}|{CLOSE}".encode())
+"""Never a sentence alone: hiding one upsets the reply's form, and would outscore all that was said."""
 
 
 def sentence_ends(pieces: Sequence[bytes]) -> list[int]:
@@ -30,7 +33,7 @@ def sentence_ends(pieces: Sequence[bytes]) -> list[int]:
         ends, start = [], 0
         for found in mark.finditer(text):
             last = bisect_left(offsets, found.end())
-            if text[start : found.end()].strip() and last + 1 < len(pieces):
+            if _TAGS.sub(b"", text[start : found.end()]).strip() and last + 1 < len(pieces):
                 ends.append(last + 1)
                 start = offsets[last]
         if len(ends) >= 2:
