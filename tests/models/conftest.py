@@ -5,12 +5,14 @@ import pytest
 from severa.models import remote
 from tests.models.server import KEY, Server
 
+SETTINGS = ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING")
+
 
 @pytest.fixture(autouse=True)
 def _own_settings(monkeypatch, tmp_path):
     """No test sees the developer's keys, servers or cache."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS"):
+        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in SETTINGS:
             monkeypatch.delenv(name)
     monkeypatch.setenv("SEVERA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)

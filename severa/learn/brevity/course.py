@@ -65,7 +65,8 @@ class Shortening(Course):
         if self.ends_stage:
             name, found = self.stage.name, {"validation": self._validated()[-1]}
             if test := self.examine("test"):
-                self._note_figures("test", found.setdefault("test", test))
+                found["test"] = test
+                self._note_figures("test", test)
             self.record.stages[name] = found
             self.progress(f"after {name}: {worded(found['validation'])}")
             if PartialState().is_main_process:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -16,6 +15,7 @@ from accelerate.utils import gather_object
 from severa.errors import ModelError
 from severa.learn.grpo.credit import Group, Lesson, Rollout
 from severa.learn.grpo.figures import Figures, figures, improves, worded
+from severa.learn.grpo.record import Record
 from severa.learn.grpo.rollouts import Runner
 from severa.learn.grpo.settings import Stage
 from severa.learn.signals.collapse import CollapseWatch
@@ -28,25 +28,6 @@ Choose = Callable[..., Selection]
 """`select`, with the settings and all figures but the rewards."""
 
 _GROUPS_FOR_OUTLOOK = 24
-
-
-@dataclass
-class Record:
-    """All that a checkpoint must hold of a course, beside weights. It is plain JSON."""
-
-    step: int = 0
-    updates: int = 0
-    violations: int = 0
-    before: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By the part of the data."""
-    best: dict[str, float] = field(default_factory=dict)
-    best_step: int = 0
-    stopped: str = ""
-    notes: list[str] = field(default_factory=list)
-    first_rewards: list[list[float]] = field(default_factory=list)
-    metrics: list[dict[str, Any]] = field(default_factory=list)
-    stages: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
-    """As `before`, at the end of each stage, if the method reports that."""
 
 
 class Course:

@@ -104,8 +104,7 @@ class Tuning:
         record, after, adapters = course.record, course.record.before, dict(self.agent.bundle.adapters)
         if record.best_step:
             course.policy.restore(course.held["best"])
-            last = record.metrics[record.best_step]
-            test = record.stages[last["phase"]]["test"] if "test/runs" in last else course.examine("test")
+            test = course.examine("test")
             after = {"validation": record.best, **({"test": test} if test else {})}
             adapters |= course.policy.export(space.adapters) if main else {}
         tests = [figures["test"]["violations"] for figures in (record.before, after) if "test" in figures]
