@@ -18,6 +18,7 @@ from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource, open_chat, open_models
+from severa.models.routing.queries import picks_retriever
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import read_spec
 from severa.proof.toolchain import find_dafny
@@ -109,7 +110,8 @@ def synthesize(
 
 
 def _language_models(spec: Program) -> list[str]:
-    return [model.name for model in spec.methods("model") if model.setting("model") == "llm"]
+    asked = [model for model in spec.methods("model") if model.setting("model") == "llm"]
+    return [model.name for model in asked if not picks_retriever(spec, model)]
 
 
 def _environment(name: str, folder: Path, data: Path | None, progress: Callable[[str], None]) -> Environment | None:

@@ -12,6 +12,7 @@ from severa.lang.source import suggestion
 from severa.learn.grpo.settings import Lora
 from severa.models.local import locate
 from severa.models.registry import fits
+from severa.models.routing.queries import picks_retriever
 from severa.runtime.machine import Machine
 
 
@@ -31,7 +32,8 @@ class Plan:
 
 def language_sites(machine: Machine, names: Sequence[str] = (), key: str = "lora.sites") -> dict[str, str]:
     """The sites to tune, each with its model method. A recipe may name sites, or model methods for all of theirs."""
-    sites = {site: model.name for site, (_, model) in machine.sites().items() if model.setting("model") == "llm"}
+    asked = {site: model for site, (_, model) in machine.sites().items() if model.setting("model") == "llm"}
+    sites = {site: model.name for site, model in asked.items() if not picks_retriever(machine.program, model)}
     if not sites:
         raise UsageError(
             f"`{machine.method().name}` calls no language model, so there is nothing to tune\n"
