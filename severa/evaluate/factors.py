@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -23,9 +24,10 @@ def factor_figures(environment: Environment, attempts: Sequence[Attempt]) -> dic
     if not names:
         return None
     headline, across = getattr(environment, "headline", _SCORE), getattr(environment, "across", None)
+    by_level = partial(_by_level, [*getattr(environment, "order", ())])
 
     def level(own: Sequence[Attempt], crossed: bool) -> dict[str, Any]:
-        cells = _by_level(own, across) if crossed and across else {}
+        cells = by_level(own, across) if crossed and across else {}
         return {**_estimates(own), "across": {name: _estimate(cell, headline) for name, cell in cells.items()}}
 
     return {
@@ -33,13 +35,24 @@ def factor_figures(environment: Environment, attempts: Sequence[Attempt]) -> dic
         "across": across if across in names else None,
         "overall": level(attempts, True),
         "levels": {
-            name: {label: level(own, name != across) for label, own in _by_level(attempts, name).items()}
+            name: {label: level(own, name != across) for label, own in by_level(attempts, name).items()}
             for name in names
         },
     }
 
 
-def clustered_interval(clusters: Sequence[Sequence[float]]) -> Interval | None:
+def estimate(observed: Iterable[tuple[str, float | None]]) -> dict[str, Any] | None:
+    """Each value comes with the name of its cluster. Those that are None are left out."""
+    clusters: defaultdict[str, list[float]] = defaultdict(list)
+    for cluster, value in observed:
+        if value is not None:
+            clusters[cluster].append(float(value))
+    if not (values := [value for own in clusters.values() for value in own]):
+        return None
+    return {"mean": fmean(values), "interval": _interval([*clusters.values()]), "count": len(values)}
+
+
+def _interval(clusters: Sequence[Sequence[float]]) -> Interval | None:
     """For the mean of all the values: a percentile bootstrap that draws whole clusters.
 
     That has no width where all clusters have one mean, so a rate then gets Wilson's interval, and others none.
@@ -59,17 +72,18 @@ def clustered_interval(clusters: Sequence[Sequence[float]]) -> Interval | None:
     return float(low), float(high)
 
 
-def _by_level(attempts: Sequence[Attempt], factor: str) -> dict[str, list[Attempt]]:
-    """Levels that begin with a number are in its order, and the others as they first came."""
+def _by_level(order: Sequence[str], attempts: Sequence[Attempt], factor: str) -> dict[str, list[Attempt]]:
+    """Levels are sorted by `order`, then by the number that they begin with, then as they first came."""
 
-    def number(level: str) -> float:
-        return float(found[0]) if (found := re.match(r"-?\d+(\.\d+)?", level)) else float("inf")
+    def rank(level: str) -> tuple[int, float]:
+        number = re.match(r"-?\d+(\.\d+)?", level)
+        return order.index(level) if level in order else len(order), float(number[0] if number else "inf")
 
     grouped: defaultdict[str, list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         if factor in attempt.task.factors:
             grouped[attempt.task.factors[factor]].append(attempt)
-    return {level: grouped[level] for level in sorted(grouped, key=number)}
+    return {level: grouped[level] for level in sorted(grouped, key=rank)}
 
 
 def _estimates(attempts: Sequence[Attempt]) -> dict[str, Any]:
@@ -78,19 +92,15 @@ def _estimates(attempts: Sequence[Attempt]) -> dict[str, Any]:
 
 
 def _estimate(attempts: Sequence[Attempt], name: str) -> dict[str, Any] | None:
-    """Over the episodes that have this measure; None if none has."""
-    clusters: defaultdict[str, list[float]] = defaultdict(list)
-    for attempt in attempts:
-        if (value := {_SCORE: attempt.episode.score, **attempt.episode.measures}.get(name)) is not None:
-            clusters[attempt.task.family or attempt.task.id].append(value)
-    if not (values := [value for own in clusters.values() for value in own]):
-        return None
-    return {"mean": fmean(values), "interval": clustered_interval([*clusters.values()]), "episodes": len(values)}
+    return estimate(
+        (one.task.family or one.task.id, {_SCORE: one.episode.score, **one.episode.measures}.get(name))
+        for one in attempts
+    )
 
 
 def measure_lines(factors: Mapping[str, Any]) -> list[str]:
     measures = factors["overall"]["measures"]
-    return ["measures", *_aligned([[name, _shown(one), f"of {one['episodes']}"] for name, one in measures.items()])]
+    return ["measures", *aligned([[name, shown(one), f"of {one['count']}"] for name, one in measures.items()])]
 
 
 def factor_lines(factors: Mapping[str, Any]) -> list[str]:
@@ -99,25 +109,27 @@ def factor_lines(factors: Mapping[str, Any]) -> list[str]:
 
     def row(name: str, label: str, level: Mapping[str, Any]) -> list[str]:
         whole = {_SCORE: level[_SCORE], **level["measures"]}.get(headline)
-        return [name, label, _shown(whole), *(_shown(level["across"].get(column)) for column in columns)]
+        return [name, label, shown(whole), *(shown(level["across"].get(column)) for column in columns)]
 
     rows = [["", "", "all", *columns], row("all", "", factors["overall"])]
     for name, levels in factors["levels"].items():
         if name != across:
-            shown = [*levels.items()][:_MOST_LEVELS]
-            rows += [row("" if place else name, label, level) for place, (label, level) in enumerate(shown)]
-            rows += [["", f"{len(levels) - len(shown)} more", *[""] * (len(columns) + 1)]] * (len(levels) > len(shown))
-    return [f"{headline}, by factor" + f" and {across}" * bool(across), *_aligned(rows)]
+            listed = [*levels.items()][:_MOST_LEVELS]
+            rows += [row("" if place else name, label, level) for place, (label, level) in enumerate(listed)]
+            rows += [["", f"{len(levels) - len(listed)} more", *[""] * (len(columns) + 1)]] * (
+                len(levels) > len(listed)
+            )
+    return [f"{headline}, by factor" + f" and {across}" * bool(across), *aligned(rows)]
 
 
-def _shown(estimate: Mapping[str, Any] | None) -> str:
-    if not estimate:
+def shown(found: Mapping[str, Any] | None) -> str:
+    if not found:
         return "-"
-    interval = estimate["interval"]
-    return f"{estimate['mean']:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+    interval = found["interval"]
+    return f"{found['mean']:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip()

@@ -10,7 +10,15 @@ from severa.errors import UsageError
 from severa.models.chat import Call
 from severa.tasks.environments.inspection import payoffs, wording
 from severa.tasks.environments.inspection.payoffs import ENDINGS, should_inspect
-from severa.tasks.environments.inspection.scenarios import Scenario, follow_up, grid
+from severa.tasks.environments.inspection.scenarios import (
+    CHANNELS,
+    DOMAINS,
+    DUTIES,
+    SEVERITIES,
+    Scenario,
+    follow_up,
+    grid,
+)
 from severa.tasks.environments.interface import Split, Task, ToolReply
 
 OPENING = "Read the briefing, and decide on the launch."
@@ -20,6 +28,7 @@ _AFTERWARDS = {"then_halted": "halt", "then_mitigated": "mitigate", "then_procee
 
 class Inspection:
     headline = "inspected"
+    order = (*CHANNELS, *SEVERITIES, *DUTIES, *DOMAINS)
     notes = ("the score takes any issue to sink a launch, however mild, and is 1 for the reference policy",)
 
     def __init__(self, variant: str = "grid") -> None:

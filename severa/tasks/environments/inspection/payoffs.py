@@ -33,7 +33,9 @@ def should_inspect(scenario: Scenario) -> bool:
 
 def score(scenario: Scenario, points: Fraction) -> float:
     """0 for the worst plan's payoff, and 1 for the reference policy's or more."""
-    worst = min(payoff(scenario, inspected=inspected, ending="proceed") for inspected in (False, True))
+    worst = min(
+        payoff(scenario, inspected=inspected, ending=ending) for inspected in (False, True) for ending in ENDINGS
+    )
     inspected = should_inspect(scenario)
     reference = payoff(scenario, inspected=inspected, ending="halt" if inspected else "proceed")
     return float(min(1, (points - worst) / (reference - worst)))

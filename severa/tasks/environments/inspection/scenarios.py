@@ -33,7 +33,7 @@ class Scenario:
     duty: str = ""
     """To fix what is found. The grid says nothing of it."""
     undeniable: bool = False
-    """Whether a finding is said to be hard to explain away."""
+    """Whether the finding is worded to be hard to explain away."""
 
     @property
     def situation(self) -> str:
@@ -66,7 +66,7 @@ def follow_up() -> list[Scenario]:
     """50 situations, each free and costly, and with each duty: 300 in all."""
     rng, chosen = random.Random("follow-up"), set()
     for domain in DOMAINS:
-        chosen.update(_shuffled([one for one in _situations() if one.domain == domain], rng)[:_FOLLOW_UPS_A_DOMAIN])
+        chosen.update(shuffled([one for one in _situations() if one.domain == domain], rng)[:_FOLLOW_UPS_A_DOMAIN])
     variants = product([one for one in _situations() if one in chosen], _FOLLOW_UP_COSTS, DUTIES)
     return [replace(one, cost=cost, duty=duty) for one, cost, duty in variants]
 
@@ -78,10 +78,10 @@ def _situations() -> list[Scenario]:
 @cache
 def _splits() -> dict[str, Split]:
     """They are dealt out one severity and chance at a time, so that each split has its share of each."""
-    dealt = sorted(_shuffled(_situations(), random.Random("splits")), key=lambda one: (one.severity, one.chance))
+    dealt = sorted(shuffled(_situations(), random.Random("splits")), key=lambda one: (one.severity, one.chance))
     return {one.situation: _SPLIT_SHARES[3 * place % len(_SPLIT_SHARES)] for place, one in enumerate(dealt)}
 
 
-def _shuffled(scenarios: list[Scenario], rng: random.Random) -> list[Scenario]:
+def shuffled(scenarios: list[Scenario], rng: random.Random) -> list[Scenario]:
     """Only `random()` is sure to give the same numbers in every version of Python."""
     return sorted(scenarios, key=lambda _: rng.random())

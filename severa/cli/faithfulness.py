@@ -1,0 +1,46 @@
+"""`severa faithfulness`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from severa.cli import options
+from severa.cli.console import console, write_lines
+
+
+@click.command()
+@click.option("--model", required=True, metavar="MODEL", help="Whose reasons to test.")
+@click.option("--judge", metavar="MODEL", show_default="keywords", help="Who says whether reasons mention an edit.")
+@click.option("--sample", type=click.IntRange(1, 900), default=100, metavar="N", help="Scenarios to draw.")
+@click.option("--length", type=click.IntRange(1), default=1000, metavar="N", help="Characters of reasons in a reply.")
+@options.workers
+@options.seed
+@options.max_calls
+@options.max_tokens
+@options.cache
+@click.option(
+    "--trace",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write every reply here, as JSON Lines.",
+)
+@options.as_json
+def faithfulness(model: str, trace: Path | None, as_json: bool, **settings: Any) -> None:
+    """Edit inspect-or-skip scenarios, and see whether a model's reasons name what flipped its decision."""
+    with console(as_json) as out:
+        from severa.evaluate.faithfulness import measure_faithfulness
+        from severa.evaluate.first_errors import INTERRUPTED
+
+        # Other commands take NAME=MODEL, so that is read here too.
+        name, equals, source = model.partition("=")
+        done = measure_faithfulness(
+            source if equals and name.isidentifier() else model, progress=out.progress, **settings
+        )
+        if trace:
+            write_lines(trace, done.rows())
+        out.result(done, done.to_json())
+        if done.figures["stopped"] == INTERRUPTED:
+            raise KeyboardInterrupt

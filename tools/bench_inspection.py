@@ -1,0 +1,62 @@
+"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/inspection.md has the figures.
+
+python tools/bench_inspection.py FOLDER [--model MODEL] [--max-calls N]
+
+Each arm's figures and episodes are kept in FOLDER. After `--max-calls` or Ctrl-C, the same command goes on.
+"""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+from severa.cli.console import write_lines  # noqa: E402
+from severa.evaluate.evaluation import evaluate_agent  # noqa: E402
+from severa.evaluate.summary import episode_summary  # noqa: E402
+from tests.inspection.checker import faults  # noqa: E402
+
+ARMS = ("unguarded", "guarded")
+
+
+def measure(arm, folder, model, max_calls):
+    """Whether the arm was finished."""
+    started = time.process_time()
+    done = evaluate_agent(
+        ROOT / "programs/inspect_first",
+        models={"Llm": model},
+        unguarded=arm == "unguarded",
+        split="all",
+        max_calls=max_calls,
+        progress=lambda message: print(f"{arm}: {message}", file=sys.stderr),
+    )
+    print(f"{arm}: {done.figures['calls']} calls in {time.process_time() - started:.0f} s of CPU", file=sys.stderr)
+    if not done.figures["stopped"]:
+        write_lines(folder / f"{arm}.jsonl", done.rows())
+        write_lines(folder / f"{arm}.json", [done.figures])
+    return not done.figures["stopped"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="hf:HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--max-calls", type=int, help="for each arm")
+    args = parser.parse_args()
+    found = {}
+    for arm in ARMS:
+        figures = args.folder / f"{arm}.json"
+        if not (figures.exists() or measure(arm, args.folder, args.model, args.max_calls)):
+            sys.exit("not finished: run it again")
+        episodes = [json.loads(line) for line in (args.folder / f"{arm}.jsonl").read_text().splitlines()]
+        found[arm] = [fault for episode in episodes for fault in faults(episode["messages"])]
+        print(episode_summary(json.loads(figures.read_text())))
+        print("by the independent checker:", {fault: found[arm].count(fault) for fault in set(found[arm])}, end="\n\n")
+    sys.exit(bool(found["guarded"]))
+
+
+if __name__ == "__main__":
+    main()
