@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from severa.diagnose.audit import audit
     from severa.diagnose.verification import verify
     from severa.evaluate.evaluation import evaluate_agent
+    from severa.evaluate.faithfulness import measure_faithfulness
     from severa.evaluate.judging import judge_runs
     from severa.evaluate.replaying import replay
     from severa.learn.reasoning.files import prune_traces
@@ -69,6 +70,7 @@ __all__ = [
     "grade",
     "judge_runs",
     "load",
+    "measure_faithfulness",
     "prune_traces",
     "prune_weights",
     "replay",
@@ -85,6 +87,7 @@ _HOMES = {
     "audit": "diagnose.audit",
     "replay": "evaluate.replaying",
     "judge_runs": "evaluate.judging",
+    "measure_faithfulness": "evaluate.faithfulness",
     "Conversation": "agents.conversation",
     "Call": "models.chat",
     "verify": "diagnose.verification",

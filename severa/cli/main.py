@@ -13,6 +13,7 @@ import click
 from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.evaluate import evaluate
+from severa.cli.faithfulness import faithfulness
 from severa.cli.fetch import fetch
 from severa.cli.judge import judge
 from severa.cli.options import PATH, model_sources, read_input
@@ -178,5 +179,5 @@ def run(
         out.write_json(loaded.readable(inputs, done))
 
 
-for _command in (evaluate, replay, judge, serve, train, route, prune, fetch):
+for _command in (evaluate, replay, judge, faithfulness, serve, train, route, prune, fetch):
     main.add_command(_command)

@@ -196,7 +196,7 @@ def _on_examples(
 
         calibrator = Calibrator(agent, calibrating, workers, progress)
     running = pool.trials(agent, examples, unguarded=unguarded)
-    trials, course = _gather(running, f"{len(examples)} examples", fault, progress)
+    trials, course = gather(running, f"{len(examples)} examples", fault, progress)
     if calibrator:
         trials, course = calibrator.apply(trials, loss, course)
     each = losses(agent.machine, loss, trials) if loss else []
@@ -219,7 +219,7 @@ def _on_tasks(
     running = pool.episodes(
         agent, environment, tasks, trials=trials, customer=model, max_steps=steps, unguarded=unguarded, origin=origin
     )
-    attempts, course = _gather(running, f"{len(tasks) * trials} episodes", fault, progress)
+    attempts, course = gather(running, f"{len(tasks) * trials} episodes", fault, progress)
     done = scored(machine_of(agent, unguarded), environment, attempts, scripted=chat is None)
     played = Counter(split for split, own in chosen.items() for task in own if task.id in done.figures["by_task"])
     if seen := played.total() - played["test"]:
@@ -243,7 +243,7 @@ def _examples(agent: Agent, data: Path | None, progress: Progress) -> list[Examp
     raise DataError(f"`{agent.name}` has no test examples: {cause}\n  help: name some with `--data FILE`{other}")
 
 
-def _gather(
+def gather(
     running: Iterator[tuple[int, Result]], whole: str, fault: Callable[[Result], str], progress: Progress
 ) -> tuple[list[Result], dict[str, Any]]:
     """The results in their order; how long they took; and why they are not all there, if they are not."""

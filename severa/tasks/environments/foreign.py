@@ -22,6 +22,8 @@ class ForeignEnvironment:
         self.replayable = bool(getattr(environment, "replayable", True))
         self.headline = str(getattr(environment, "headline", "score"))
         self.across = str(getattr(environment, "across", None) or "")
+        with _blaming("order"):
+            self.order = [*getattr(environment, "order", ())]
 
     def tasks(self, split: Split) -> Sequence[Task]:
         with _blaming("tasks"):

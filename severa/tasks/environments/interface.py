@@ -65,7 +65,8 @@ class Environment(Protocol):
     """It may also have `notes`, sentences that every report of its scores carries.
 
     To find a wrong write, an episode's calls are made again in fresh worlds, unless it has `replayable = False`.
-    The table of its tasks' factors shows the measure that `headline` names, in a column for each level of `across`.
+    The table of its tasks' factors shows the measure that `headline` names, in a column for each level of `across`,
+    and lists levels as `order` does.
     """
 
     @property
