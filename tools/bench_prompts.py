@@ -1,6 +1,6 @@
 """Measures prompt learning.
 
-    python tools/bench_prompts.py real DIR [--method playbook|gepa] [--model MODEL] [--bf16] [--seed N] [--set KEY=VALUE]...
+    python tools/bench_prompts.py real DIR [--method playbook|gepa] [--model MODEL] [--bf16] [--seed N] [--set K=V]
     python tools/bench_prompts.py speed
     python tools/bench_prompts.py capacity
 
