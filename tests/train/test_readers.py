@@ -53,6 +53,23 @@ def test_a_reader_agrees_with_the_plain_model(tmp_path, monkeypatch, architectur
         agrees(reading.score(pool, places), [part for tokens in pool for part in (tokens[:1], tokens)])
 
 
+def test_long_replies_attend_along_their_own_paths(model, monkeypatch):
+    from severa.models import readers
+    from severa.models.engine import Engine
+
+    engine, chance, used = Engine(str(model)), random.Random(0), []
+    paths = readers._Paths.attend
+    monkeypatch.setattr(readers._Paths, "attend", lambda *parts: used.append(True) or paths(*parts))
+    sequences = [[1, 2, *chance.choices(range(200), k=chance.randint(10, 20))] for _ in range(24)]
+    tails = [chance.choices(range(200), k=chance.randint(1, 2)) for _ in sequences]
+    with torch.no_grad():
+        (reading := engine.reader(None)).start(sequences)
+        logits, places = reading.extend(range(len(tails)), tails)
+        plain = [engine.model(torch.tensor([a + b])).logits[0, -1] for a, b in zip(sequences, tails, strict=True)]
+    assert used
+    torch.testing.assert_close(logits[places], torch.stack(plain), atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_batch_keeps_to_its_size(seed):
     sequences = related(random.Random(seed), 30, 12)
