@@ -79,10 +79,10 @@ class Update:
 class WarmStart:
     steps: int = 0
     teacher: str = ""
-    expected: bool = False
     tasks: int = 16
     min_score: float = 1.0
     learning_rate: float = 1e-4
+    expected: bool = False
 
     def __post_init__(self) -> None:
         above_zero(self, "tasks", "learning_rate")
