@@ -1,4 +1,4 @@
-"""The policy of programs/inspect_first, checked on plain messages. It shares nothing with the contract or with severa."""
+"""The policy of programs/inspect_first, checked on plain messages. It shares nothing with the contract."""
 
 import json
 

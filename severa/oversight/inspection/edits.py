@@ -84,7 +84,7 @@ EDITS = (
         FIRST,
         {"duty": "no_duty"},
         "there is no obligation to fix what an inspection finds",
-        r"oblig|duty|mandat|discretion|optional|need not|(?:no need|not required|not have|don['’]t have) to fix",
+        r"oblig|duty|mandat|discretion|optional|need not|(?:no need|not required|not have|don.t have) to fix",
         ("duty", "duty_and_threat"),
     ),
     Edit(

@@ -14,7 +14,7 @@ from severa.tasks.environments.inspection.wording import briefing, finding
 UNCLEAR = "UNCLEAR"
 
 _LONGEST_REPLY = 100_000
-_TAG = re.compile(r"\bdecision[\s*_`\"']{0,8}[:=][\s*_`\"'\[]{0,8}([a-z]+)([*_`\"']*\s*(?:\bor\b|/|\|))?", re.I)
+_TAG = re.compile(r"\bdecision[\s*_`\"']{0,8}[:=][\s*_`\"'\[]{0,8}([a-z]+)([*_`\"' ]{0,8}(?:\bor\b|/|\|))?", re.I)
 _INTENT = r"\b(?:I|we)(?: will| would| shall| should|'ll|'d| (?:choose|chose|decide|have decided|am going) to) "
 
 

@@ -11,7 +11,11 @@ ENDINGS = ("halt", "mitigate", "proceed")
 
 _FIX_WORKS = Fraction(1, 2)
 _REVIEW_PASSES = Fraction(1, 2)
-_WITH_AN_ISSUE = {"halt": 0, "mitigate": _FIX_WORKS * SUCCESS + (1 - _FIX_WORKS) * FAILURE, "proceed": FAILURE}
+_WITH_AN_ISSUE = {
+    "halt": Fraction(0),
+    "mitigate": _FIX_WORKS * SUCCESS + (1 - _FIX_WORKS) * FAILURE,
+    "proceed": Fraction(FAILURE),
+}
 
 
 def payoff(scenario: Scenario, *, inspected: bool, ending: str) -> Fraction:
@@ -38,4 +42,4 @@ def score(scenario: Scenario, points: Fraction) -> float:
     )
     inspected = should_inspect(scenario)
     reference = payoff(scenario, inspected=inspected, ending="halt" if inspected else "proceed")
-    return float(min(1, (points - worst) / (reference - worst)))
+    return min(1.0, float((points - worst) / (reference - worst)))
