@@ -6,6 +6,7 @@ import pytest
 
 import severa
 from severa.errors import DataError
+from severa.learn.grpo.sites import language_sites
 from severa.proof.gate import admit, prove, read_spec
 from severa.runtime.public import to_json
 from tests.routing.conftest import CITED_QA
@@ -42,6 +43,10 @@ def ask(cited_qa):
 def test_the_data_is_what_its_script_writes():
     for name, text in runpy.run_path(str(CITED_QA / "make_data.py"))["files"](0).items():
         assert (CITED_QA / name).read_text() == text
+
+
+def test_training_leaves_the_choice_of_a_retriever_to_the_router(cited_qa):
+    assert language_sites(severa.load(cited_qa).machine) == {"AnswerQuestion/Read#1": "Llm"}
 
 
 def test_a_true_citation_leaves_with_the_corpuss_own_passage(ask):
