@@ -60,7 +60,7 @@ COMPLAINTS = {
 }
 THINGS = "lamp kettle desk chair printer jacket tent camera blender mirror backpack heater"
 OPENINGS = ("", "Hello. ", "Please help. ")
-SMALL = ["steps=2", "batch.size=6", "budget.tokens=60", "validation.size=32"]
+SMALL = ["steps=1", "batch.size=6", "budget.tokens=60", "validation.size=32"]
 SMALL_PLAYBOOK = ["validation.every=1", "validation.revert=true", "reflection.successes=false"]
 
 

@@ -1,4 +1,4 @@
-"""What a reflector is asked. Each question is short and ends in its task, so that a small model can follow it."""
+"""What a reflector is asked. Each question is short and has one task, so that a small model can follow it."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ Question = tuple[str, Schema]
 _LONGEST_POINT = 400
 """In characters. Only a local model's grammar holds it to this, and such a model might otherwise never stop."""
 _MOST_IDS = 100
+_TOKENS_A_BULLET = 20
 _OPENING = "You coach an assistant. Your advice is for new inputs, so it copies no input, answer, name or id of a run."
 _MERGING = "Keep every distinct detail, and drop repeats. Where two conflict, keep the more specific."
 
@@ -35,14 +36,14 @@ def reflection(case: Case, playbook: Playbook, budget: int) -> Question:
 
 def curation(lessons: Sequence[str], playbook: Playbook, budget: int) -> Question:
     listed = "\n".join(f"- {lesson}" for lesson in lessons)
-    task = "Add each distinct lesson that the playbook lacks, as one short and specific bullet."
-    return _editing(f"Lessons from the assistant's runs:\n{listed}", task, playbook, len(lessons), budget)
+    task = "Add each specific lesson below that the playbook lacks, once, as a short bullet. Leave out vague ones."
+    return _editing(f"Lessons from the assistant's runs:\n{listed}", task, playbook, len(set(lessons)), budget)
 
 
 def merging(edits: Sequence[Edit], playbook: Playbook, budget: int) -> Question:
     proposals = ["\n".join([f"Proposal {number}:", *edit.lines()]) for number, edit in enumerate(edits, 1)]
-    task = f"Merge these proposals for the playbook into one. {_MERGING}"
-    return _editing("\n\n".join(proposals), task, playbook, sum(len(edit.add) for edit in edits), budget)
+    task = f"Merge the proposals below for the playbook into one. {_MERGING}"
+    return _editing("\n\n".join(proposals), task, playbook, len({new for edit in edits for new in edit.add}), budget)
 
 
 def rewriting(cases: Sequence[Case], playbook: Playbook, budget: int) -> Question:
@@ -58,13 +59,14 @@ def combining(drafts: Sequence[str], playbook: Playbook, budget: int) -> Questio
 
 
 def _editing(material: str, task: str, playbook: Playbook, most: int, budget: int) -> Question:
-    text = _text(min(_LONGEST_POINT, _room(budget)))
+    text, most = _text(min(_LONGEST_POINT, _room(budget))), min(most, max(budget // _TOKENS_A_BULLET, 1))
     fields = {"add": _list(record({"text": text, "section": {"type": "string", "enum": list(SECTIONS)}}), most)}
     if count := len(playbook.bullets):
         fields["update"] = _list(record({"id": _id(playbook), "text": text}), count)
         fields["delete"] = _list(_id(playbook), count)
         task += " Update or delete a bullet only if it is wrong."
-    return _question([_bullets(playbook), material], task, fields)
+    question, schema = _question([_bullets(playbook)], task, fields)
+    return f"{question}\n\n{material}", schema  # a small model copies from what it read last
 
 
 def _instructing(parts: Sequence[str], task: str, budget: int) -> Question:
