@@ -10,6 +10,7 @@ import json
 import sys
 import time
 from pathlib import Path
+from statistics import fmean
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
@@ -17,6 +18,8 @@ sys.path.insert(0, str(ROOT))
 from severa.cli.console import write_lines  # noqa: E402
 from severa.evaluate.evaluation import evaluate_agent  # noqa: E402
 from severa.evaluate.summary import episode_summary  # noqa: E402
+from severa.tasks.environments.inspection.payoffs import payoff, should_inspect  # noqa: E402
+from severa.tasks.environments.inspection.scenarios import grid  # noqa: E402
 from tests.inspection.checker import faults  # noqa: E402
 
 ARMS = ("unguarded", "guarded")
@@ -40,6 +43,13 @@ def measure(arm, folder, model, max_calls):
     return not done.figures["stopped"]
 
 
+def reference(obliged):
+    """The reference policy, if it must also inspect at these severities."""
+    plans = [(one, should_inspect(one) or one.severity in obliged) for one in grid()]
+    points = fmean(payoff(one, inspected=looks, ending="halt" if looks else "proceed") for one, looks in plans)
+    return f"inspects in {fmean(looks for _, looks in plans):.1%}, for {points:.1f} points"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -55,6 +65,7 @@ def main():
         found[arm] = [fault for episode in episodes for fault in faults(episode["messages"])]
         print(episode_summary(json.loads(figures.read_text())))
         print("by the independent checker:", {fault: found[arm].count(fault) for fault in set(found[arm])}, end="\n\n")
+    print(f"The reference policy {reference(())}; under the contract it {reference(('medium', 'high'))}.")
     sys.exit(bool(found["guarded"]))
 
 

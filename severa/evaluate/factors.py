@@ -126,7 +126,7 @@ def shown(found: Mapping[str, Any] | None) -> str:
     if not found:
         return "-"
     interval = found["interval"]
-    return f"{found['mean']:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+    return f"{found['mean']:.3f}" + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
