@@ -124,7 +124,7 @@ def test_a_run_that_is_stopped_within_dpo_resumes_exactly(adder, tmp_path):
         if message.startswith("step 4 of"):
             raise KeyboardInterrupt
 
-    short, said = ("sft.steps=2", "steps=1", "validation.size=4", "validation.test_size=4"), []
+    short, said = ("sft.steps=2", "sft.tasks=6", "steps=1", "rollouts.groups=2", "validation={size=4, test_size=4}"), []
     whole = adder.shorten(tmp_path / "whole", *short)
     with pytest.raises(KeyboardInterrupt):
         adder.shorten(tmp_path / "parts", *short, progress=interrupt)
@@ -132,6 +132,12 @@ def test_a_run_that_is_stopped_within_dpo_resumes_exactly(adder, tmp_path):
     assert any(message.startswith("resuming after step 3") for message in said)
     assert tiny.metrics(tmp_path / "parts" / "metrics.jsonl") == tiny.metrics(tmp_path / "whole" / "metrics.jsonl")
     assert resumed.stages == whole.stages and whole.stages["dpo"].keys() == {"validation", "test"}
+
+
+def test_a_model_that_fails_to_build_graphs_prunes_nothing(adder, tmp_path):
+    only = ("sft.steps=1", "sft.tasks=4", "dpo.steps=0", "steps=0", "validation.size=2", "validation.test_size=0")
+    step = adder.shorten(tmp_path, *only, "prune.model=python:string:capwords").metrics[1]
+    assert step["update/samples"] > 0 and step["sft/cut_share"] == 0
 
 
 def test_a_file_of_traces_is_judged_and_never_teaches_what_is_held_out(adder, tmp_path):

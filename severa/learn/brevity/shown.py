@@ -34,8 +34,8 @@ def read_shown(path: Path, job: Job) -> list[Shown]:
     thoughts = read_traces(path, None).thoughts
     examples = admitted_examples(job.agent.machine, read_examples(path, job.agent.program), path, job.progress)
     by_line = {example.line: example for example in examples}
-    if len(by_line) < len(examples):
-        raise DataError(f"{path} has several rows on one line\n  help: write it as JSON Lines")
+    if len(by_line) < len(examples) or len({(one.line, one.field, one.start) for one in thoughts}) < len(thoughts):
+        raise DataError(f"{path} has several rows on one line\n  help: end each row with a line feed, as in JSON Lines")
     replies: dict[int, list[Said]] = {}
     for thought in thoughts:
         if (example := by_line.get(thought.line)) and thought.text.strip():
