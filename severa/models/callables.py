@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
-from severa.models.language import Question, reply_of
 from severa.models.framing import advised_arguments, advising
+from severa.models.language import Question, reply_of
 from severa.models.proposals import fitted, proposing
 from severa.models.replies import split_reasoning
 from severa.models.secrets import scrub, scrub_reply
