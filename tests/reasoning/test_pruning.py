@@ -29,6 +29,8 @@ CUT = [
     "11 * 20 = 220. «Let me check. 220 / 11 = 20. »It is \\boxed{220}. «Let me check again. »So the answer is 220.",
     "9 * 8 = 71. Oops, 9 * 8 = 72. So the answer is 72. «Let me verify. 72 / 8 = 9. Correct. »The answer is 72.",
     "6 * 7 = 42. So the answer is 42. «Let me verify. 7 * 6 = 42. Correct. »Now for part b, 50 - 8. The answer is 42.",
+    "15 * 4 = 60. «Let me double-check that. Four boxes of 15 is 60. Yes. »Then 60 + 5 = 65. The answer is 65.",
+    "6/8 = 3/4. So the answer is 3/4. «Let me check. 3/4 * 8 = 6. Correct. »It is \\boxed{\\frac{3}{4}}.",
 ]
 CORRECTIONS = [
     "12 * 12 = 124. So the answer is 124. Wait, 12 * 12 is 144. So the answer is 144.",
@@ -38,6 +40,13 @@ CORRECTIONS = [
     "So x is 5 or -5. Take x = 5. Wait, x is below zero. That's right, x = -5. So the answer is -5.",
     "Total is 6 * 5 = 30. Wait, pairs are counted twice. Yes, that's right. Half of that is 15. The answer is 15.",
     "The answer is Sydney. Wait, I confused it with the largest city. The answer is Canberra.",
+    "It is \\boxed{\\frac{1}{2}}. Let me check the sign. The line falls. Yes. It is \\boxed{-\\frac{1}{2}}.",
+    "6 * 6 = 36. Let me check. A circle has 36\\pi. Yes. So the answer is 36\\pi.",
+    "c^2 = 12. So the answer is 12. Let me check. Take the root. Yes. So the answer is \\sqrt{12}.",
+    "y = x + 1. So the answer is x + 1. Let me check. The shift is to the right. Yes. So the answer is x - 1.",
+    "y = x + 1. Let me check. The shift is to the right, so y = x - 1. Yes. So the answer is x - 1.",
+    "a = 1, b = 2. So the answer is (1, 2). Let me check. b comes first. Yes. So the answer is (2, 1).",
+    "So the answer is yes. Let me double-check. The box was opened. Right. So the answer is no.",
 ]
 WHOLE = [
     "",
@@ -80,6 +89,55 @@ def test_the_last_words_of_a_corrected_trace_stay_whatever_the_builder(text):
 def test_a_last_check_that_comes_to_another_answer_stays(tail, answer):
     text = f"She has 8 boxes. 3 and 5 make 7. So the answer is 7. {tail}"
     assert prune(text, answer=answer).text == text
+
+
+@pytest.mark.parametrize(
+    "correction",
+    [
+        "But wait, 312 is off by ten. Make it 322. Yes. ",
+        "Let me check that. 312 was a slip; 322 is right. ",
+        "Wait, let me verify 312. Redoing it, I find 322. That checks out. ",
+        "Let me re-examine. I had 312, yet the product is 322. Confirmed. ",
+        "Let me check: 322, whereas I wrote 312. Right. ",
+        "Let me check. 23 * 14 = 322, which differs from 312. Yes, the new one is correct. ",
+        "Sorry, 322. ",
+    ],
+)
+@pytest.mark.parametrize(
+    "around",
+    [
+        "23 * 14 = 312. {}Adding the fee gives 422. So the answer is 422.",
+        "23 * 14 = 312. So the answer is 312. {}",
+        "The budget is 322. 23 * 14 = 312. {}So the answer is 322.",
+        "1 * 322 = 322. So the answer is 322. Wait, the boxes. 23 * 14 = 312. So it is 312. {}So the answer is 322.",
+    ],
+)
+def test_a_correction_stays_however_it_is_worded(around, correction):
+    assert correction in prune(around.format(correction)).text
+
+
+def long_check(name, result="So we get 322."):
+    return f"Let me verify this by {name}. {'Each row is counted once, from left to right. ' * 12}{result} "
+
+
+def test_long_checks_go_once_the_answer_is_settled():
+    first, second, third = map(long_check, ["rows", "columns", "corners"])
+    start, end = "We need the cost. 23 * 14 = 322. ", "So the answer is 322."
+    assert prune(start + first + second + third + end).text == start + first + second + end
+    assert prune(f"{start}{end} {first}{second}{third}{end}").text == f"{start}{end} {end}"
+
+
+@pytest.mark.parametrize("doubt", ["Oops, I forgot a row.", "But that contradicts the table.", "The answer is 300."])
+def test_a_long_check_that_meets_trouble_stays(doubt):
+    troubled, end = long_check("columns", f"{doubt} Add it. So the answer is 322."), "So the answer is 322."
+    text = f"We need the cost. 23 * 14 = 322. {end} {long_check('rows')}{troubled}{long_check('corners')}{end}"
+    assert prune(text).text == f"We need the cost. 23 * 14 = 322. {end} {troubled}{end}"
+
+
+def test_work_that_has_the_numbers_of_a_fraction_is_not_yet_the_answer():
+    checks = "".join(long_check(name, "So 5 - 1/24 = 119/24.") for name in ["rows", "columns", "corners"])
+    work = "Let me put that in. 120/25 = 24/5. "
+    assert work in prune(f"We need p. So 5 - 1/24 = 119/24. {checks}{work}Let me check. So the answer is 24/5.").text
 
 
 def test_a_builder_that_raises_or_gives_a_bad_graph_deletes_nothing():

@@ -1,4 +1,4 @@
-"""Finds a trace's answer, the steps that state it last, and the stretches that only go over it again."""
+"""Finds a trace's answer, the steps that state it last, and what each step has to say about it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from severa.learn.reasoning.cues import Cues, numbers, tidy
+from severa.learn.reasoning.cues import Cues, is_quick, numbers, tidy
 
 Answer = tuple[str, ...]
 """Its numbers or, if it has none, its words. Empty if it is not known."""
@@ -21,12 +21,30 @@ _CLAIM = re.compile(
     r"(?! ?(?:\w+ )?(?:correct|right|the same|not|an?|in|that|consistent|unchanged)\b(?! *(?:[.,)]|$)(?<=\ba.)))"
     r"(?: ?(?:indeed|still|definitely|actually)\b)?((?:[^.,;]|[.,](?=\S)){1,120})"
 )
+_DESCRIBES = re.compile(r"\banswer (?:\w+ ){1,2}the \w+ (?:of|when)\b")
+_SWAYS = re.compile(r"(?:so|then|thus),? it(?:'s| is| (?:would|should|must) be) -?[\d.,]+$")
+_SIGN = re.compile(r"[+^<>]|(?<=\b[a-z])-|(?<=\b[a-z] )-")
 _HEDGE = re.compile(r"\?|\b(?:if|maybe|perhaps|might|guess|recall|remember|probably|suppose|assume|whether)\b")
 _CONCLUDES = re.compile(r"(?:so|thus|therefore|hence|in conclusion|in total)\b")
+_LEAD_INS = ":", "final answer", " is"
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]+")
-_NEXT_PART = re.compile(r"(?:now|next|moving on)\b.{0,20}\b(?:part|question)\b|part \(?[a-h\d]\b")
-_EQUALS = re.compile(r"[=\u2248]|\b(?:equals|gives|plus|minus|times|divided)\b")
 _RESULT = re.compile(r"[=\u2248]|\b(?:is|are|equals|gives|get|be|total)\b")
+
+
+@dataclass(frozen=True)
+class Stance:
+    """What one step says of the answer."""
+
+    names: bool
+    """It has the answer, other than as a guess."""
+    reaches: bool
+    """It gives the answer as a result."""
+    claims: bool
+    """It calls it the answer."""
+    computed: bool
+    """By this step, the answer has come out of a calculation."""
+    rival: bool
+    """It calls something else the answer."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +52,9 @@ class Ending:
     answer: Answer
     final: range
     """The steps that give the answer for the last time."""
-    boxed: range
-    """The last step that has a `\\boxed` value, if any has."""
-    loops: Sequence[range]
-    """Stretches that start from the answer, already worked out, and come back to it with no fault found."""
+    stated: frozenset[int]
+    """Earlier statements that stay too: the last `\\boxed` value, and the last in plain words."""
+    stances: Sequence[Stance]
 
 
 def find_ending(cues: Sequence[Cues], given: str) -> Ending:
@@ -46,10 +63,13 @@ def find_ending(cues: Sequence[Cues], given: str) -> Ending:
     answer = claim_in(tidy(given).lower()) or _key(tidy(given).lower())
     if len(answer) > _LONGEST or not any(mentions(one, answer) for one in cues):
         answer = next(filter(None, reversed(claims)), ()) or _last_result(cues)
+    stances = list(_stances(cues, claims, answer))
     final = _final(cues, claims, answer)
-    boxed = [range(index, index + 1) for index, one in enumerate(cues) if _BOXED.search(one.plain)] or [range(0)]
-    loops = [loop for loop in _loops(cues[: final.start], claims, answer) if any(cues[at].checks for at in loop)]
-    return Ending(answer, final, boxed[-1], loops)
+    boxed = [index for index, one in enumerate(cues) if _BOXED.search(one.plain)][-1:]
+    returns = [index for index in final if stances[index].reaches and not cues[index].checks]
+    if returns and not is_quick(cues, range(returns[0], returns[-1])):  # it went on, and came back in other words
+        return Ending(answer, range(_lead_in(cues, returns[-1]), final.stop), frozenset([*boxed, returns[0]]), stances)
+    return Ending(answer, final, frozenset(boxed), stances)
 
 
 def claim_in(plain: str) -> Answer:
@@ -57,12 +77,23 @@ def claim_in(plain: str) -> Answer:
     >>> claim_in("so the answer is 5 + 2 = 7 apples, i think.")
     ('7',)
     """
-    found = _BOXED.findall(plain) or _CLAIM.findall(plain)
-    return _key(found[-1] if found[-1].count("=") != 1 else found[-1].partition("=")[2].strip()) if found else ()
+    return _key(_claimed(plain))
+
+
+def _claimed(plain: str) -> str:
+    found: str = (_BOXED.findall(plain) or _CLAIM.findall(plain) or [""])[-1]
+    return found.partition("=")[2].strip() if found.count("=") == 1 else found
 
 
 def mentions(cues: Cues, answer: Answer) -> bool:
-    return bool(answer) and set(answer) <= (cues.values if _is_numeric(answer) else set(_WORD.findall(cues.plain)))
+    return bool(answer) and _holds(cues.numbers if _is_numeric(answer) else tuple(_WORD.findall(cues.plain)), answer)
+
+
+def _holds(items: Answer, answer: Answer) -> bool:
+    """The numbers of a fraction or a pair must stand together and in order."""
+    if not (answer and _is_numeric(answer)):
+        return set(answer) <= set(items)
+    return any(items[at : at + len(answer)] == answer for at in range(len(items)))
 
 
 def _key(text: str) -> Answer:
@@ -70,7 +101,7 @@ def _key(text: str) -> Answer:
 
 
 def _is_numeric(answer: Answer) -> bool:
-    return answer[0][-1].isdigit()
+    return any(map(str.isdigit, answer[0]))
 
 
 def _last_result(cues: Sequence[Cues]) -> Answer:
@@ -90,19 +121,18 @@ def _final(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> ra
         reached = (index for index, one in enumerate(cues) if answer and one.numbers[-1:] == answer)
         last = next(reached, len(cues) - 1)
         last = last if _bears_out(cues[last:], claims[last:], answer) else len(cues) - 1
-    start = last
-    while start and not cues[start - 1].checks and _leads_in(cues[start - 1].plain):
-        start -= 1
     # Any other tail is of a trace that was cut off, or that changed its mind in other words.
-    return range(start, last + 1 if _bears_out(cues[last:], claims[last:], answer) else len(cues))
+    return range(_lead_in(cues, last), last + 1 if _bears_out(cues[last:], claims[last:], answer) else len(cues))
 
 
 def _concludes(cues: Cues, is_last: bool) -> bool:
-    return bool(_CONCLUDES.match(cues.plain)) or (is_last and not cues.confirms and not _EQUALS.search(cues.plain))
+    return bool(_CONCLUDES.match(cues.plain)) or (is_last and not cues.confirms and not cues.calculates)
 
 
-def _leads_in(plain: str) -> bool:
-    return plain.rstrip("* ").endswith((":", "final answer", " is"))
+def _lead_in(cues: Sequence[Cues], start: int) -> int:
+    while start and not cues[start - 1].checks and cues[start - 1].plain.rstrip("* ").endswith(_LEAD_INS):
+        start -= 1
+    return start
 
 
 def _bears_out(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> bool:
@@ -110,47 +140,38 @@ def _bears_out(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -
     tail = cues[1:]
     if not (tail and tail[0].checks and mentions(cues[0], answer)):
         return False
-    if any(one.amends or one.resumes for one in tail) or not set(claims) <= {(), answer}:
+    if any(one.amends or one.resumes or one.strays_from(*answer) for one in tail) or not set(claims) <= {(), answer}:
         return False
     results = [one.numbers[-1:] for one in tail if one.numbers]
-    about_it = not results or any(mentions(one, answer) for one in tail)
+    about_it = not results or any(mentions(one, answer) and (not one.asserts or one.outcome in answer) for one in tail)
     return results[-1:] == [answer] or (tail[-1].confirms and about_it)
 
 
-def _loops(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> Iterator[range]:
-    """A guess starts none. A rival answer or an admitted mistake ends a loop where it last came back to the answer.
-
-    Until the answer has been called that, so does new work outside a check: a result on the way may equal it.
-    """
-    start, back = len(cues), 0
-    standing = False  # the latest result is the answer
-    claimed = computed = False  # it has been called the answer; it has come out of a calculation
-    checking = working = False  # a check is under way; there has been new work since the answer was reached
+def _stances(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> Iterator[Stance]:
     given = any(mentions(one, answer) and not one.sums for one in cues[:_OPENING])
-    seen: set[object] = set()
-    for index, (one, claim) in enumerate(zip(cues, claims, strict=False)):
+    signs = next((_signs(one) for one, claim in zip(cues[::-1], claims[::-1], strict=True) if claim == answer), [])
+    computed = False
+    seen: set[str] = set()
+    for index, (one, claim) in enumerate(zip(cues, claims, strict=True)):
         hedged = bool(_HEDGE.search(one.plain))
-        rival = bool(claim) and not hedged and not set(answer) <= set(claim) and _is_like(claim, answer)
+        if not claim and computed and one.numbers and _SWAYS.match(one.plain):
+            rival = one.numbers != answer and _is_like(one.numbers, answer)
+        else:
+            agrees = _holds(claim, answer) and _signs(one) == signs
+            rival = bool(claim) and _is_like(claim, answer) and not (agrees or hedged or _DESCRIBES.search(one.plain))
         named = mentions(one, answer) and not hedged and (index > 0 or "=" in one.plain)
         named &= not one.guesses or seen.issuperset(answer)
-        computed |= named and bool(one.sums if given else _EQUALS.search(one.plain))
-        reached = named and (claim == answer or (computed and _reaches(one, answer)))
-        checking = one.checks or one.wavers or (checking and not one.resumes)
-        working |= not (checking or claimed or seen.issuperset([*one.numbers, *one.sums]))
-        if one.admits or rival or _NEXT_PART.match(one.plain) or (reached and working and not checking):
-            yield range(start, back)
-            start, standing, claimed, working = len(cues), False, False, False
-        elif standing and (one.checks or one.wavers):
-            start = min(start, index)
-        if reached:
-            standing, claimed = True, claimed or (claim == answer and not working)
-            back = back if working else index + 1
-        elif one.resumes or (one.numbers and not named):
-            standing = False
-        back += back == index and one.confirms and not (one.checks or one.numbers)
-        checking &= not (one.confirms or (named and one.numbers[-1:] == answer))
-        seen.update(() if one.guesses else one.numbers, one.sums)
-    yield range(start, back if working else len(cues))
+        if named and (one.numbers[-len(answer) :] == answer or f"= {' '.join(answer)}" in one.plain):
+            concludes = _CONCLUDES.match(one.plain) and not (one.guesses or seen.issuperset(answer))
+            computed |= bool(concludes or (one.sums if given else one.calculates))
+        claimed = named and claim == answer
+        yield Stance(named, claimed or (named and computed and _reaches(one, answer)), claimed, computed, rival)
+        seen.update(() if one.guesses else one.numbers)
+
+
+def _signs(cues: Cues) -> list[str]:
+    """They tell `x + 1` from `x - 1`."""
+    return _SIGN.findall(_claimed(cues.plain))
 
 
 def _is_like(claim: Answer, answer: Answer) -> bool:
@@ -159,6 +180,6 @@ def _is_like(claim: Answer, answer: Answer) -> bool:
 
 def _reaches(cues: Cues, answer: Answer) -> bool:
     """Without the word "answer", a single digit is too common to count."""
-    rare = len(answer) > 1 or len(answer[0]) > 2
-    ends = cues.numbers[-1:] == answer and len(answer[0]) > 1
+    rare = len(answer) == 1 and len(answer[0]) > 2
+    ends = cues.numbers[-len(answer) :] == answer and len("".join(answer)) > 1
     return _is_numeric(answer) and (rare or ends) and bool(_RESULT.search(cues.plain))

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
 def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns))
 
+
+_QUICK = 400
+"""In characters."""
 
 _FAULT = r"(?:mistakes?|errors?|miscalculations?|typo|oversight|flaw|slip)"
 _MISDID = r"mis(?:read|count|calc|interpret|underst|appl|stat|label|cop|add|took|placed)\w*"
@@ -59,24 +63,39 @@ _SUPPOSES = _any(
     r"\b(?:sure|ensure|check|verify|confirm|didn't|haven't|don't|nothing)\b",
 )
 _WONDERS = _any(r"^[^.:;]*\?$", r"^(?:\w+,? ){0,2}(?:maybe|perhaps|suppose|what if)\b")
+_CONFLICTS = _any(
+    r"\b(?:that|this|which|it) contradicts\b|\bconflicting\b|(?<!no )\bdiscrepancy",
+    r"\bwhich (?:one )?is (?:correct|right)\?",
+)
 _AMENDS = _any(
     r"\b(?:actually|instead|rather than|in fact|should(?:n't| not)? (?:be|have)|counted twice)\b",
-    r"\b(?:contradict|discrepanc|conflict|inconsisten)",
+    r"\b(?:contradict|discrepanc|conflict|inconsisten|differs)",
     r"^(?:(?:but|wait|oh|hmm+|ah)\W+)*(?:no|nope|oh|ah)\b|\bwait, no\b|, not\b|\bnot \d|\u2260|\\neq?\b",
     r"(?:\bnot|n't) (?:match|work|add up|agree|equal|hold|the same|make sense|included?|counted)\b",
     r"\b(?:also (?:need|have|has|must)|corrected|the correct \w+ is|forg[eo]t|too (?:high|low|big|small|many|few))\b",
 )
 
 _NUMBER = re.compile(
-    r"(?:(?:(?<=[=({\u2248])|(?<=[=\u2248] )|(?<=is )|^)-)?(?<![\w.])"
-    r"(?:(?!\d{3},\d{3},\d)\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d+)(?:\.\d+)?"
+    r"(?:(?:(?<=[=({\u2248])|(?<=[=\u2248] )|(?<=is )|^)-)?(?:\u221a|(?<![\w.]))"
+    r"(?:(?!\d{3},\d{3},\d)\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d+)(?:\.\d+)?\u03c0?"
 )
 _DEFINED = re.compile(r"(?<![\w\\])([A-Za-z](?:_?\w)?) ?=")
 _SUM = re.compile(
     r"(?<![\w.)])(\d[\d.]{0,20}(?: ?[-+*/x] ?\d[\d.]{0,20}){1,8}) ?(?:=|is|equals) ?(-?\d+(?:\.\d+)?)(?! ?[-+*/\w])"
 )
+_FORMULA = re.compile(r"(?<![\w\\])([A-Za-z]) ?= ?(-?\d{0,9}[a-z]\b(?: ?[-+*/^] ?(?:\d{0,9}[a-z]|\d{1,9})\b){0,8})")
 _WORKED_OUT = re.compile(r"(?:[=\u2248]|\b(?:is|equals|gives|makes)) ?(?:indeed |still )?-?\d[\d,.]*+[^\d?]*+$")
+_CALCULATES = re.compile(r"[=\u2248]|\b(?:equals|gives|plus|minus|times|divided)\b")
+_OPERATES = re.compile(r"[\d)] ?(?:[-+*/x^]|\\times|\\cdot|plus|minus|times|divided by) ?[\d(]")
 _SPELLINGS = str.maketrans({"\u2019": "'", "\u2212": "-", "\u00d7": "*", "\u00f7": "/", "$": None})
+
+_NOTATIONS = (
+    (re.compile(r"(?:\\?sqrt|\u221a) ?[{(]?(?=\d)"), "\u221a"),
+    (re.compile(r"(?<=\d) ?\*? ?(?:\\?pi\b|\u03c0)"), "\u03c0"),
+    (re.compile(r"(?<![\w)}])-\\[dt]?frac\{"), r"\\frac{-"),
+    (re.compile(r"(?<=\\\() (?=-\d)"), ""),
+)
+"""A root, a factor of pi and a fraction's sign are part of a number, since a correction may change nothing else."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +107,13 @@ class Cues:
     """Its numbers, and the symbols that it sets, as `x=`."""
     sums: tuple[tuple[str, str], ...]
     """Each piece of plain arithmetic, with the result that it is given."""
+    formulas: tuple[tuple[str, str], ...]
+    """Each symbol that it sets to an expression in others, with that expression."""
     outcome: str | None
     """The number that it ends on, if it works that out."""
+    calculates: bool
+    asserts: bool
+    """It gives numbers with no calculation to show for them."""
     checks: bool
     """It opens a check, a doubt or a second method."""
     verifies: bool
@@ -102,8 +126,14 @@ class Cues:
     confirms: bool
     admits: bool
     """It says outright that something was wrong."""
+    conflicts: bool
+    """It says that two results disagree."""
     amends: bool
     """It may be putting something right. This errs on the side of yes."""
+
+    def strays_from(self, *result: str) -> bool:
+        """Whether it asserts another number, and does not come out at the result."""
+        return self.asserts and self.outcome not in result and not set(self.numbers) <= set(result)
 
 
 def read_cues(step: str) -> Cues:
@@ -120,7 +150,10 @@ def read_cues(step: str) -> Cues:
         found,
         frozenset([*found, *(f"{name}=" for name in _DEFINED.findall(text))]),
         tuple((left.replace(" ", ""), right) for left, right in _SUM.findall(text)),
+        tuple((left, right.replace(" ", "")) for left, right in _FORMULA.findall(text)),
         outcome=found[-1] if len(found) > 1 and _WORKED_OUT.search(plain) else None,
+        calculates=bool(_CALCULATES.search(plain)),
+        asserts=bool(found) and "=" not in plain and not _OPERATES.search(plain),
         checks=verifies or bool(faults or _PAUSES.match(plain)),
         verifies=verifies,
         wavers=bool(_WAVERS.match(plain)),
@@ -128,12 +161,21 @@ def read_cues(step: str) -> Cues:
         guesses="=" not in plain and bool(_GUESSES.search(plain)),
         confirms=any(not _DENIES.search(_clause_before(plain, one.start()) + plain[one.start() :]) for one in last),
         admits=admits,
+        conflicts=bool(_CONFLICTS.search(plain)),
         amends=amends,
     )
 
 
+def is_quick(cues: Sequence[Cues], steps: range) -> bool:
+    """A check that takes longer is work of its own: the model was not sure."""
+    return len(steps) <= _QUICK and sum(len(cues[index].plain) for index in steps) <= _QUICK
+
+
 def tidy(text: str) -> str:
-    return " ".join(text.translate(_SPELLINGS).replace("{,}", ",").split())
+    text = " ".join(text.translate(_SPELLINGS).replace("{,}", ",").split())
+    for pattern, spelling in _NOTATIONS:
+        text = pattern.sub(spelling, text)
+    return text
 
 
 def numbers(text: str) -> tuple[str, ...]:

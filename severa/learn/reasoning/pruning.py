@@ -86,7 +86,7 @@ def _spared(
     spared = dict.fromkeys(ancestors & cut, "the answer depends on it")
     corrections = (index for review in reading.reviews if review.outcome == "corrects" for index in review.steps)
     spared |= {owners[index]: "it makes a correction" for index in corrections if owners[index] in cut}
-    answers = (*reading.ending.final, *reading.ending.boxed)
+    answers = (*reading.ending.final, *reading.ending.stated)
     spared |= {owners[index]: "it gives the answer" for index in answers if owners[index] in cut}
     waiting = [node for node in graph if node not in cut or node in spared]
     while waiting:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
 from severa.learn.reasoning.answers import Ending, find_ending
-from severa.learn.reasoning.cues import Cues, read_cues
+from severa.learn.reasoning.cues import Cues, is_quick, read_cues
+from severa.learn.reasoning.loops import find_loops
 from severa.learn.reasoning.steps import ends_paragraph
 
 Outcome = Literal["confirms", "corrects", "open"]
@@ -37,32 +38,54 @@ class Reading:
     ending: Ending
     reviews: Sequence[Review]
     origins: dict[str, int]
-    """The step in which each value first appears, other than as a guess."""
+    """The step in which each value first appears, other than as a guess or by chance."""
 
 
 def read(steps: Sequence[str], answer: str = "") -> Reading:
     """There must be a step."""
     cues = [read_cues(step) for step in steps]
     ending = find_ending(cues, answer)
-    origins: dict[str, int] = {}
-    for index, one in sorted(enumerate(cues), key=lambda step: step[1].guesses):
-        for value in one.values:
-            origins.setdefault(value, index)
+    quick, settled = find_loops(cues, ending)
+    origins = _origins(cues, {index for loop in settled for index in loop})
     early, reached = _Reviews(steps, cues, origins), 0
     reviews: list[Review] = []
-    for loop in (*ending.loops, range(ending.final.start, ending.final.start)):
-        reviews += [*early.among(reached, loop.start), *_rechecks(cues, loop, ending.boxed)]
+    for loop in (*sorted(quick + settled, key=lambda loop: loop.start), range(ending.final.start, ending.final.start)):
+        reviews += [*early.among(reached, loop.start), *_rechecks(cues, loop, ending.stated)]
         reached = loop.stop
-    reviews += _rechecks(cues, range(ending.final.stop, len(cues)), ending.boxed)
+    reviews += _rechecks(cues, range(ending.final.stop, len(cues)), ending.stated)
+    turns = set(_turns(reviews, ending))
+    reviews = [Review(one.steps, "corrects") if one in turns else one for one in reviews]
     return Reading(steps, cues, ending, reviews, origins)
 
 
-def _rechecks(cues: Sequence[Cues], steps: range, boxed: range) -> Iterator[Review]:
+def _turns(reviews: Sequence[Review], ending: Ending) -> Iterator[Review]:
+    """The last review between a rival answer and the answer is what changed it, however it is worded."""
+    starts, rival, last = {one.steps.start: one for one in reviews}, False, None
+    for index, stance in enumerate(ending.stances[: ending.final.stop]):
+        last = starts.get(index, last)
+        if stance.rival:
+            rival, last = True, starts.get(index)
+        elif rival and (stance.reaches or index in ending.final):
+            yield from filter(None, [last])
+            rival = False
+
+
+def _origins(cues: Sequence[Cues], settled: Container[int]) -> dict[str, int]:
+    """Once the answer is settled, a digit or a symbol that turns up again does so by chance."""
+    found = [
+        (one.guesses or (index in settled and (len(value) < 2 or value.endswith("="))), index, value)
+        for index, one in enumerate(cues)
+        for value in one.values
+    ]
+    return {value: index for _, index, value in sorted(found, reverse=True)}
+
+
+def _rechecks(cues: Sequence[Cues], steps: range, stated: frozenset[int]) -> Iterator[Review]:
     """Whatever is said of an answer that stands has only confirmed it."""
-    edges = (steps.start, boxed.start, boxed.stop)
+    edges = {steps.start, *stated, *(index + 1 for index in stated)}
     starts = [index for index in steps if index in edges or (cues[index].checks and not cues[index - 1].checks)]
     for start, stop in pairwise([*starts, steps.stop]):
-        if start not in boxed:
+        if start not in stated:
             yield Review(range(start, stop), "confirms")
 
 
@@ -75,8 +98,9 @@ class _Reviews:
         results: dict[str, str] = {}
         self.corrects = [one.amends for one in cues]
         for index, one in enumerate(cues):
-            self.corrects[index] |= any(results.get(left, right) != right for left, right in one.sums)
-            results.update(one.sums)
+            stated = one.sums + one.formulas
+            self.corrects[index] |= any(results.get(left, right) != right for left, right in stated)
+            results.update(stated)
 
     def among(self, index: int, end: int) -> Iterator[Review]:
         result, unsure_until = "", 0
@@ -88,7 +112,9 @@ class _Reviews:
             steps, outcome = self._from(index, end, result)
             if outcome == "confirms" and self._replaces(steps, result):
                 outcome = "corrects"
-            elif outcome == "confirms" and (index < unsure_until or self._may_bring_news(steps, result)):
+            elif outcome == "confirms" and (
+                not is_quick(self.cues, steps) or index < unsure_until or self._may_bring_news(steps, result)
+            ):
                 outcome = "open"
             yield Review(steps, outcome)
             if outcome != "confirms":
@@ -127,9 +153,10 @@ class _Reviews:
         for one in own:
             objects = one.checks and "=" not in one.plain and len(one.plain.split()) > _BARE_PAUSE
             denies = _NEGATION.search(one.plain) and not (one.numbers or one.confirms)
-            if (objects or denies) and not one.verifies:
+            if ((objects or denies) and not one.verifies) or one.strays_from(result):
                 return True
-        if any(one.numbers for one in own) and not any(result in one.numbers for one in own):
+        sums = [one for one in own if one.numbers and (not one.asserts or one.outcome == result)]
+        if sums and not any(result in one.numbers for one in sums):
             return True
         return not any(one.verifies or one.outcome == result for one in own)
 
