@@ -29,7 +29,7 @@ from severa.learn.reasoning.steps import split
 from severa.learn.reasoning.tokens import open_counter
 from severa.models.registry import ModelOptions, open_chat
 
-# The built-in builder was written against these problems. The others were only measured.
+# The built-in builder was written against these problems. The others were only measured: see the docs.
 DEVELOPMENT = {
     *("math-330", "math-1591", "math-2236", "math-2238"),
     *("AIME2023II_P1", "AIME2023II_P1_mod", "Ice cream parlor"),
@@ -48,12 +48,13 @@ DECISIVE = 0.25
 
 @dataclass(frozen=True)
 class Sentence:
-    """A labelled step, with the shares of its characters that we cut and that we took for review."""
+    """A labelled step, with the shares of its characters that we cut, and took for review and for the answer."""
 
     label: dict
     tokens: int
     cut: float
     review: float
+    final: float
 
     @property
     def is_review(self):
@@ -113,14 +114,15 @@ def keeps_last_sentence(trace, text):
 def sentences(labels, result, count):
     """The labels' texts differ from the trace in their spaces, so they are matched without any."""
     reviews = {i for _, node in result.graph.nodes(data=True) if node["kind"] == "review" for i in node["steps"]}
-    bare, kept = ["".join(step.split()) for step in result.steps], set(result.kept)
+    final = {i for _, node in result.graph.nodes(data=True) if node.get("final") for i in node["steps"]}
+    bare, gone = ["".join(step.split()) for step in result.steps], set(range(len(result.steps))) - set(result.kept)
     owners = [index for index, step in enumerate(bare) for _ in step]
     text, reached, found = "".join(bare), 0, []
     for label in labels:
         own = "".join(label["text"].split())
         if own and (start := text.find(own, reached, reached + len(own) + 500)) >= 0:
             steps, reached = owners[start : start + len(own)], start + len(own)
-            shares = fmean(step not in kept for step in steps), fmean(step in reviews for step in steps)
+            shares = (fmean(step in among for step in steps) for among in (gone, reviews, final))
             found.append(Sentence(label, count(label["text"]), *shares))
     return found
 
@@ -158,9 +160,11 @@ def agreement(steps):
 def importance(each, measure):
     """The share of the measure's absolute sum that goes, when each way cuts as many tokens as ours.
 
-    `end` cuts the same share of every trace. `matched end` and `random` are told how much we cut from each.
+    `end` cuts the same share of every trace. The others are told how much we cut from each. `before the answer` is
+    `matched end` held to our rule that the final answer stays.
     """
-    rng, lost, whole = random.Random(0), {"ours": [], "random": [], "end": [], "matched end": []}, 0
+    rng, whole = random.Random(0), 0
+    lost = {name: [] for name in ("ours", "random", "end", "matched end", "before the answer")}
     every = [one for steps in each for one in steps]
     share = sum(one.cut * one.tokens for one in every) / sum(one.tokens for one in every)
     for steps in each:
@@ -170,6 +174,8 @@ def importance(each, measure):
         lost["random"].append(fmean(removed(rng.sample(sized, len(sized)), budget) for _ in range(SHUFFLES)))
         lost["end"].append(removed(sized[::-1], share * sum(one.tokens for one in steps)))
         lost["matched end"].append(removed(sized[::-1], budget))
+        others = [pair for one, pair in zip(steps, sized, strict=True) if one.final <= 0.5]
+        lost["before the answer"].append(removed(others[::-1], budget))
         whole += sum(value for _, value in sized)
     ours = lost.pop("ours")
     print(f"  {measure}: ours {sum(ours) / whole:.1%}")
