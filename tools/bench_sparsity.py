@@ -15,11 +15,12 @@ from pathlib import Path
 from statistics import fmean
 
 import severa
+from severa.agents.bundle import TEST_ROWS
 from severa.evaluate.intervals import mean_interval
 from severa.learn.sparsity.settings import Sparsity
 
 ARMS = ["wanda@40%", "wanda@50%", "sparsegpt@40%", "sparsegpt@50%", "alps@50%", "sparsegpt@2:4"]
-SIZES = {"pairs": 24, "rollouts": 8, "test_size": 128, "reply_tokens": 128, "seed": 0}
+SIZES = {"pairs": 32, "rollouts": 8, "test_size": 128, "reply_tokens": 96, "seed": 0}
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -52,6 +53,9 @@ def cells(figures):
 
 
 def compare(options):
+    options.bundle = shutil.copytree(options.bundle, options.folder / "dense", dirs_exist_ok=True)
+    if options.held_out:
+        shutil.copy(options.held_out, options.bundle / TEST_ROWS)
     found = {arm: [measured(options, arm, weighted) for weighted in (False, True)] for arm in options.arms}
     first = found[options.arms[0]][1]
     print(json.dumps(first["calibration"]), end="\n\n")
@@ -109,6 +113,7 @@ def main():
     comparing.add_argument("bundle", type=Path)
     comparing.add_argument("folder", type=Path)
     comparing.add_argument("--data", type=Path)
+    comparing.add_argument("--held-out", type=Path, help="JSON Lines, in place of the bundle's test rows")
     comparing.add_argument("--arms", nargs="+", default=ARMS, metavar="SOLVER@SPARSITY")
     for name, default in SIZES.items():
         comparing.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
