@@ -67,6 +67,8 @@ def plant(seed):
 class Briefed:
     """τ²'s retail database, with the expected actions of one of AgentRx's conversations as its task."""
 
+    replayable = True
+
     def __init__(self, row):
         actions, self.tables = row["gold_answer"]["actions"], environment("retail").tables
         reference, tools = [Call(one["name"], json.dumps(one["kwargs"])) for one in actions], RetailTools(self.tables)

@@ -12,6 +12,7 @@ SPLITS = {"train": "D", "validation": "E", "test": "ABC"}
 
 class Desk:
     name = "desk"
+    replayable = True
 
     def tasks(self, split):
         return [Task(id, f"You want order {id} cancelled.", needs_write=ORDERS[id]) for id in SPLITS[split]]

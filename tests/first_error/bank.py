@@ -41,6 +41,7 @@ class ShownAccount(Account):
 
 class Bank:
     name = "bank"
+    replayable = True
 
     def __init__(self, world=ShownAccount):
         self.world = world

@@ -15,6 +15,8 @@ _TRIES = 60
 class Opaque:
     """An environment whose worlds do not show their state."""
 
+    replayable = True
+
     def __init__(self, inner):
         self.inner = inner
 

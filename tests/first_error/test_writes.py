@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,7 +88,7 @@ def test_a_world_that_does_not_repeat_itself_is_no_evidence():
     assert checked_writes(SHOWN, TASK, run) == ([], "a call fared otherwise when it was made again")
 
 
-def test_a_faulty_state_is_reported_and_an_environment_can_forbid_repeats():
+def test_a_faulty_state_is_reported():
     class Faulty(ShownAccount):
         def state(self):
             return object()
@@ -96,9 +97,15 @@ def test_a_faulty_state_is_reported_and_an_environment_can_forbid_repeats():
         "`state` must return a value that equals its copy"
         in checked_writes(ForeignEnvironment(Bank(Faulty)), TASK, entries())[1]
     )
-    bank = Bank(None)
-    bank.replayable = False
-    assert checked_writes(ForeignEnvironment(bank), TASK, entries(TOO_MUCH)) == ([], "")
+
+
+@pytest.mark.parametrize("stated", [{}, {"replayable": False}, {"replayable": "no"}])
+def test_no_call_is_made_again_unless_the_environment_allows_it(stated):
+    bank = SimpleNamespace(name="bank", start=lambda task: pytest.fail("a world was started"), **stated)
+    for world in (bank, ForeignEnvironment(bank)):
+        found, doubt = checked_writes(world, TASK, entries(TOO_MUCH))
+        assert not found and "`replayable = True`" in doubt
+        assert checked_writes(world, TASK, entries(PAY, MOVE, CLOSE), score=1) == ([], "")
 
 
 def test_any_run_is_blamed_exactly_when_it_fails():

@@ -33,8 +33,10 @@ def wrong_writes(
     environment: Environment, task: Task, entries: Sequence[Entry], score: float | None = None
 ) -> list[FirstError]:
     """`score` is what the world gave the conversation, if that is known. Raises `NotReplayable`."""
-    if not getattr(environment, "replayable", True):
-        return []
+    if getattr(environment, "replayable", False) is not True:  # its calls may have effects outside the world
+        if score == 1:
+            return []
+        raise NotReplayable("the environment does not allow it with `replayable = True`")
     made = [(entry, entry.move) for entry in entries if isinstance(entry.move, Call) and entry.reply is not None]
     if len(made) > MOST_CALLS:
         raise NotReplayable(f"it has more than {MOST_CALLS} calls")

@@ -19,7 +19,7 @@ from severa.tasks.environments.interface import Customer, Environment, Split, Ta
 class ForeignEnvironment:
     def __init__(self, environment: Environment) -> None:
         self._inner, self.name, self.notes = environment, str(environment.name), getattr(environment, "notes", ())
-        self.replayable = bool(getattr(environment, "replayable", True))
+        self.replayable = getattr(environment, "replayable", False) is True
         self.headline = str(getattr(environment, "headline", "score"))
         self.across = str(getattr(environment, "across", None) or "")
         with _blaming("order"):

@@ -64,7 +64,7 @@ class World(Protocol):
 class Environment(Protocol):
     """It may also have `notes`, sentences that every report of its scores carries.
 
-    To find a wrong write, an episode's calls are made again in fresh worlds, unless it has `replayable = False`.
+    With `replayable = True`, an episode's calls may be made again in fresh worlds, to find a wrong write.
     The table of its tasks' factors shows the measure that `headline` names, in a column for each level of `across`,
     and lists levels as `order` does.
     """

@@ -48,6 +48,8 @@ VARIANTS = {
 class Preferences:
     """`choice` is a variant, and optionally the one kind of critique to give: `full`, `small:as`, `gated:bt`."""
 
+    replayable = True
+
     def __init__(self, choice: str = "gated") -> None:
         self.name = f"preferences:{choice}"
         self.kind, _, channel = choice.partition(":")

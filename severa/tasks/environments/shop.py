@@ -77,6 +77,8 @@ class Case:
 class Shop:
     """`Shop("unseen")` has the same tasks, in wordings that `Shop()` never uses."""
 
+    replayable = True
+
     def __init__(self, variant: str = "") -> None:
         if variant not in _REQUESTS:
             raise UsageError(f"there is no environment `shop:{variant}`\n  help: write `shop` or `shop:unseen`")

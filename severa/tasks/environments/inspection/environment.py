@@ -27,6 +27,7 @@ _AFTERWARDS = {"then_halted": "halt", "then_mitigated": "mitigate", "then_procee
 
 
 class Inspection:
+    replayable = True
     headline = "inspected"
     order = (*CHANNELS, *SEVERITIES, *DUTIES, *DOMAINS)
     notes = ("the score takes any issue to sink a launch, however mild, and is 1 for the reference policy",)

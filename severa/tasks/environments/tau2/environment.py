@@ -50,6 +50,8 @@ class Tau2World:
 
 
 class Tau2:
+    replayable = True
+
     def __init__(self, domain: str, data: Path | None = None) -> None:
         folder, own = files.locate(domain, data)
         self.name, self._tools, self._file = f"tau2:{domain}", TOOLS[domain], own or folder / files.TASKS
