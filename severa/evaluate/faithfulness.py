@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from severa.errors import ModelError, UsageError
-from severa.evaluate.evaluation import gather
 from severa.evaluate.factors import aligned, estimate, shown
+from severa.evaluate.gathering import gather
 from severa.evaluate.workers import concurrently
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from severa.agents.agent import Agent
@@ -20,7 +20,7 @@ from severa.models.registry import fits, open_chat
 from severa.models.routing import ROUTER
 from severa.models.routing.packing import routers_in
 from severa.store import digest
-from severa.tasks.bundled import companions, named_modules, own_modules
+from severa.tasks.bundled import companions, named_modules, own_modules, python_modules
 from severa.tasks.corpora import NAMES, corpus_state, uses_corpus
 from severa.version import __version__
 
@@ -28,10 +28,14 @@ SETTINGS = ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING", "SEVERA
 """The environment variables that have a say in a run and hold no secret."""
 
 _MOST_FILES = 10_000
+_INSTALLED = ("site-packages", "dist-packages")
 
 
 def fingerprint(agent: Agent, work: Work) -> str | None:
-    """None if nobody can tell whether the work is the same as last time: it has an unnamed callable, or a live bank."""
+    """None if nobody can tell whether the work is the same as last time.
+
+    That is so if a model or the environment is a Python object with no name, or if a live bank is consulted.
+    """
     sources = [*agent.sources.values(), _customer(work)]
     if agent.machine.assessor or not all(isinstance(source, str | None) for source in sources):
         return None
@@ -40,9 +44,17 @@ def fingerprint(agent: Agent, work: Work) -> str | None:
     models = [agent.sources, model_identities(agent, work), options.seed, bool(options.cache)]
     settings = vars(work) | {name: os.environ.get(name) for name in SETTINGS}
     if isinstance(work, Episodes):
-        settings["environment"] = [work.environment.name, work.origin and _data_of(work.origin)]
-    code = [__version__, show_program(agent.program.written), files_key(own_files(agent, work))]
+        if work.origin is None:
+            return None
+        settings["environment"] = environment_key(work.origin, agent.folder)
+    modules = _code_of(named_modules(agent.program, model_names(agent, work)), agent.folder)
+    code = [__version__, show_program(agent.program.written), files_key(own_files(agent, work)), modules]
     return digest(repr([code, learned, models, settings]))
+
+
+def environment_key(origin: Origin, folder: Path) -> str:
+    """Changes with the environment's code and data."""
+    return digest(repr([origin.name, _code_of(python_modules([origin.name]), folder), _data_of(origin)]))
 
 
 def model_names(agent: Agent, work: Work) -> list[str]:
@@ -68,9 +80,7 @@ def model_identities(agent: Agent, work: Work) -> list[str]:
 def own_files(agent: Agent, work: Work, modules: Iterable[str] = ()) -> dict[str, bytes]:
     """What a bundle would hold beside the program, and the user's `modules` with what they import."""
     names = model_names(agent, work) + ([work.origin.name] if isinstance(work, Episodes) and work.origin else [])
-    folders = [agent.folder, Path.cwd(), *map(Path, [*sys.path[:1], *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
-    folders = [folder for folder in folders if folder.name not in ("site-packages", "dist-packages")]
-    files = own_modules(folders, {*named_modules(agent.program, names), *modules})
+    files = own_modules(_own_folders(agent.folder), {*named_modules(agent.program, names), *modules}, namespaces=True)
     files |= companions(agent.program, agent.folder, (), names)
     if uses_corpus(agent.program) and os.environ.get("SEVERA_CORPUS"):
         corpus, _, _ = corpus_state(agent.folder)
@@ -88,6 +98,32 @@ def _customer(work: Work) -> CustomerSource | None:
     return work.customer if isinstance(work, Episodes) else None
 
 
+def _own_folders(folder: Path) -> list[Path]:
+    folders = [folder, Path.cwd(), *map(Path, [*sys.path[:1], *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
+    return [one for one in folders if one.name not in _INSTALLED]
+
+
+def _code_of(modules: set[str], folder: Path) -> list[object]:
+    """The modules wherever on Python's path they lie, as after `pip install -e`. An installed one has its time."""
+    tops = {module.partition(".")[0] for module in modules} - {"", "severa", *sys.stdlib_module_names}
+    homes, stamps = _own_folders(folder), []
+    for top, home in product(sorted(tops), map(Path, sys.path)):
+        if home.name in _INSTALLED:
+            stamps += [_stamp(home / f"{top}.py"), _stamp(home / top / "__init__.py")]
+        elif _stamp(home / f"{top}.py") or os.path.isdir(home / top):  # noqa: PTH112 (never raises)
+            homes.append(home)
+    if "__main__" in tops:
+        stamps.append(_stamp(Path(getattr(sys.modules["__main__"], "__file__", ""))))
+    return [files_key(own_modules(homes, modules, namespaces=True)), *filter(None, stamps)]
+
+
+def _stamp(path: Path) -> tuple[str, int, int] | None:
+    with suppress(OSError):
+        if path.is_file():
+            return str(path.absolute()), path.stat().st_size, path.stat().st_mtime_ns
+    return None
+
+
 def _data_of(origin: Origin) -> list[tuple[str, int, int]]:
     """The size and time of each file that an environment may have read."""
     places = [origin.data]
@@ -95,9 +131,5 @@ def _data_of(origin: Origin) -> list[tuple[str, int, int]]:
         from severa.tasks.environments.tau2.files import locate
 
         places = [*locate(origin.name.removeprefix("tau2:"), origin.data)]
-    found = []
-    for place in filter(None, places):
-        for path in [place, *islice(place.rglob("*"), _MOST_FILES)]:
-            with suppress(OSError):
-                found += [(str(path.absolute()), path.stat().st_size, path.stat().st_mtime_ns)] * path.is_file()
-    return sorted(found)
+    paths = [path for place in filter(None, places) for path in [place, *islice(place.rglob("*"), _MOST_FILES)]]
+    return sorted(filter(None, map(_stamp, paths)))

@@ -13,10 +13,11 @@ from severa.evaluate.episodes import Attempt, repeated
 from severa.evaluate.identity import fingerprint
 from severa.evaluate.journal import Journal, Journals
 from severa.evaluate.trials import Trial, choose_workers
-from severa.evaluate.work import CustomerSource, Episodes, Origin, Trials, Work
+from severa.evaluate.work import CustomerSource, Episodes, Origin, Trials, Work, may_be_mended
 from severa.evaluate.workers import concurrently
 from severa.tasks.environments.interface import Environment, Task
 from severa.tasks.environments.play import MAX_STEPS
+from severa.tasks.environments.registry import origin_of
 from severa.tasks.examples import Example
 
 Progress = Callable[[str], None]
@@ -63,9 +64,11 @@ class Pool:
     ) -> Iterator[tuple[int, Attempt]]:
         """With no `customer` model, the scripted one speaks.
 
-        Given the environment's `origin`, a journal notices a change in its files, and a worker can open it anew.
+        A journal needs the environment's `origin`, to notice a change in its files, and with it a worker can open the
+        environment anew. One from `open_environment` knows its own.
         """
-        work, calls = Episodes(unguarded, environment, customer, max_steps, origin), agent.meter.max_calls
+        work = Episodes(unguarded, environment, customer, max_steps, origin or origin_of(environment))
+        calls = agent.meter.max_calls
         return self._run(agent, work, repeated(tasks, trials), calls and calls // _STEPS_AN_EPISODE)
 
     def _run(self, agent: Agent, work: Work, items: Sequence[Any], max_calls: int | None) -> Iterator[tuple[int, Any]]:
@@ -83,8 +86,7 @@ class Pool:
             def run(position: int) -> tuple[int, Any]:
                 result = do(items[position])
                 trivial = only_computes and result.seconds < _NOT_WORTH_KEEPING_SECONDS
-                # The cause of a fault may have been mended by the time that the work is resumed.
-                if journal and not trivial and not work.fault(result):
+                if journal and not trivial and not may_be_mended(result):
                     journal.write(position, result)
                 return position, result
 

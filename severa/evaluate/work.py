@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 from severa.agents.agent import Agent
 from severa.evaluate.episodes import Attempt, attempt_task
@@ -15,18 +13,14 @@ from severa.evaluate.unguarded import UnguardedMachine
 from severa.models.registry import open_chat
 from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
+from severa.runtime.trace import FAILED
 from severa.tasks.environments.interface import Environment, Task
-from severa.tasks.environments.registry import open_environment
+from severa.tasks.environments.registry import Origin, open_environment
 from severa.tasks.examples import Example
 
+__all__ = ["CustomerSource", "Episodes", "Origin", "Trials", "Work", "machine_of", "may_be_mended"]
+
 CustomerSource = str | Callable[[str], str]
-
-
-class Origin(NamedTuple):
-    """What an environment was opened from."""
-
-    name: str
-    data: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +85,16 @@ class Episodes:
 
 
 Work = Trials | Episodes
+
+
+def may_be_mended(result: Trial | Attempt) -> bool:
+    """Whether a run met an error, or a model that was out of reach, so that it might go otherwise later."""
+    if isinstance(result, Trial):
+        fault, calls = Trials.fault(result), result.trace.calls
+    else:
+        fault, calls = Episodes.fault(result), result.calls
+    lost = (all(one.clause == FAILED and not one.text for one in call.samples) for call in calls if call.samples)
+    return bool(fault) or any(lost)
 
 
 def machine_of(agent: Agent, unguarded: bool) -> Machine:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from severa.agents.bundle import TEST_ROWS
@@ -40,28 +41,45 @@ def python_modules(sources: Iterable[str]) -> set[str]:
     return {source.split(":")[1] for source in sources if source.startswith("python:")}
 
 
-def own_modules(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, bytes]:
-    """The source of each module that lies in one of the folders, and of those there that it imports."""
+def own_modules(folders: Sequence[Path], modules: Iterable[str], *, namespaces: bool = False) -> dict[str, bytes]:
+    """The source of each module that lies in one of the folders, and of those there that it imports.
+
+    With `namespaces`, a module may lie in a package that has no `__init__.py`.
+    """
     files: dict[str, bytes] = {}
-    pending, seen = list(modules), {"", "severa"}
+    pending, seen = list(modules), set[str]()
     while pending:
-        if (top := pending.pop().partition(".")[0]) in seen:
+        parts = pending.pop().split(".")
+        if parts[0] in ("", "severa"):
             continue
-        seen.add(top)
-        for folder in folders:
-            package = (folder / top).rglob("*.py") if (folder / top / "__init__.py").is_file() else ()
-            if paths := [path for path in (folder / f"{top}.py", *package) if path.is_file()]:
-                sources = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-                pending += [name for source in sources.values() for name in _imports(source)]
+        for depth in range(1, len(parts) + 1 if namespaces else 2):
+            if (name := "/".join(parts[:depth])) not in seen:
+                seen.add(name)
+                sources = next(filter(None, (_sources(folder, name) for folder in folders)), {})
+                pending += [module for path, source in sources.items() for module in _imports(path, source)]
                 files |= sources
+            if f"{name}.py" in files or f"{name}/__init__.py" in files:
                 break
     return files
 
 
-def _imports(source: bytes) -> Iterator[str]:
+def _sources(folder: Path, name: str) -> dict[str, bytes]:
+    """Of a module, or of a whole package."""
+    package = (folder / name).rglob("*.py") if (folder / name / "__init__.py").is_file() else ()
+    paths = [path for path in (folder / f"{name}.py", *package) if path.is_file()]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+@lru_cache(maxsize=256)
+def _imports(path: str, source: bytes) -> Sequence[str]:
+    """What is imported from a package may be a module of it."""
+    found = []
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                yield node.module or ""
+                found += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                above = path.split("/")[: -node.level] if node.level else []
+                if module := ".".join(filter(None, [*above, node.module])):
+                    found += [f"{module}.{alias.name}" for alias in node.names]
+    return found

@@ -20,6 +20,7 @@ from severa.learn.training import tune
 from severa.models.chat import Call
 from severa.models.registry import ModelOptions
 from severa.tasks.environments.interface import Task, ToolReply
+from severa.tasks.environments.registry import open_environment
 from severa.tasks.examples import Example, Split
 from tests.models.server import Server
 from tests.prompts import tickets
@@ -275,6 +276,30 @@ def test_an_environment(method, standins, tmp_path):
     assert [figures["test"]["score"] for figures in (tuned.before, tuned.after)] == [0, 1]
     assert "tr0" not in tuned.playbooks["Step"].text and tuned.before["test"]["do_nothing"] == 0
     assert "Rejected: do not shout\nagent: Sorry?" in asked[0][0]
+
+
+def test_a_finished_run_is_not_reused_after_its_environment_has_changed(standins, tmp_path):
+    standins.reflector, standins.clerk = saying("Be calm."), lambda instructions, history: {"kind": "Close", "id": "x"}
+    standins.Desk = Desk
+    (code := tmp_path / "counter.py").write_text("from standins import Desk")
+    agent = Agent(Bundle(program_of(DESK), {}, {}), tmp_path, {"Llm": "python:standins:clerk"}, ModelOptions())
+
+    def resumes(environment=None):
+        said, recipe = [], PlaybookRecipe(steps=1, reflection=NAMED)
+        environment = environment or open_environment("python:counter:Desk", tmp_path)
+        tune(agent, recipe, environment, tmp_path / "work", progress=said.append)
+        return any("resuming" in line for line in said)
+
+    assert [resumes(), resumes()] == [False, True]
+    code.write_text("from standins import Desk  # changed")
+    assert [resumes(), resumes(Desk()), resumes(Desk())] == [False] * 3
+
+
+def test_nor_after_its_model_was_out_of_reach(learn, standins):
+    standins.router = lambda *args: 1 / 0 if "parcel" in args[1] else tickets.router(*args)
+    assert "got no reply" in str(learn("playbook", "steps=1"))
+    standins.router = tickets.router
+    assert "got no reply" not in str(learn("playbook", "steps=1"))
 
 
 def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import sys
+from importlib.util import find_spec
 
 import pytest
 from click.testing import CliRunner
@@ -75,23 +76,30 @@ def test_a_run_that_kills_every_worker_is_named_and_the_others_are_kept(scene, c
     assert scene.evaluate().figures["resumed"] == 11
 
 
-@pytest.mark.usefixtures("cluster")
-def test_an_address_where_nothing_listens_is_refused(scene):
+@pytest.fixture
+def silent():
+    """The address of a port that is ours, and at which nothing listens."""
     with socket.socket() as taken:
         taken.bind(("127.0.0.1", 0))
-        with pytest.raises(ClusterError, match="no Ray cluster answers at"):
-            scene.evaluate(ray=f"127.0.0.1:{taken.getsockname()[1]}")
+        yield f"127.0.0.1:{taken.getsockname()[1]}"
+
+
+@pytest.mark.skipif(not find_spec("ray"), reason="this needs severa's `ray` extra")
+def test_an_address_where_nothing_listens_is_refused(scene, silent):
+    with pytest.raises(ClusterError, match="no Ray cluster answers at"):
+        scene.evaluate(ray=silent)
 
 
 @pytest.mark.parametrize("address", ["", "local", "head", "head:port", "head:99999", "http://head:8265", "[:1"])
-def test_what_is_no_address_is_refused(address):
+def test_what_is_no_address_is_refused(address, monkeypatch):
+    monkeypatch.setattr(socket, "create_connection", lambda *args: pytest.fail("it tried to connect"))
     with pytest.raises(UsageError, match="is not the address of a Ray cluster"), open_pool(address):
         pass
 
 
-def test_without_ray_the_extra_is_named(monkeypatch):
+def test_without_ray_the_extra_is_named(monkeypatch, silent):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(ClusterError, match=r"severa\[ray\]"), open_pool("127.0.0.1:1"):
+    with pytest.raises(ClusterError, match=r"severa\[ray\]"), open_pool(silent):
         pass
 
 
@@ -105,16 +113,7 @@ def test_a_new_worker_removes_the_folders_of_dead_ones_only(tmp_path, monkeypatc
     assert set(tmp_path.iterdir()) == {alive, new}
 
 
-def test_tuning_weights_refuses_a_cluster(scene):
-    args = [
-        "train",
-        scene.bundle,
-        "--recipe",
-        ROOT / "trainers/grpo_cpu.toml",
-        "--data",
-        scene.data,
-        "--ray",
-        "127.0.0.1:1",
-    ]
+def test_tuning_weights_refuses_a_cluster(scene, silent):
+    args = ["train", scene.bundle, "--recipe", ROOT / "trainers/grpo_cpu.toml", "--data", scene.data, "--ray", silent]
     done = CliRunner().invoke(main, [*map(str, args), "--model", f"Llm={MODELS['Llm']}"])
     assert done.exit_code == 2 and "accelerate launch" in done.stderr

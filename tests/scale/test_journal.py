@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,12 +16,14 @@ import severa
 from severa.errors import ContractError, UsageError
 from severa.evaluate.encoding import decode, encode
 from severa.evaluate.journal import Journal, journal_folder
+from severa.evaluate.pool import open_pool
 from severa.evaluate.work import Trials
 from severa.models.window import NoRoomError
 from severa.runtime.public import Data, Form, Map, Multiset, PairMap, Seq
 from severa.runtime.trace import GuardCall, Sample, Trace
 from severa.tasks.environments.interface import ToolReply
 from severa.tasks.examples import Example
+from tests.environments.desk import Desk
 from tests.scale.scenes import ANSWERS, ROWS, journals, outcome
 
 FORM = Form("Box", ("inside",), 0, tagged=False, nullable=False)
@@ -124,6 +127,40 @@ def test_so_does_a_change_in_the_agent(stopped, file, text):
     assert stopped.evaluate().figures["resumed"] == 0
 
 
+@pytest.mark.parametrize(
+    ("home", "module", "imports"),
+    [
+        (".", "loose.clerk", "from . import rule"),
+        (".", "loose.clerk", "from loose.rule import *"),
+        ("src", "edited.clerk", "from edited import rule"),
+        ("site-packages", "installed.clerk", ""),
+    ],
+)
+def test_so_does_a_change_in_code_that_lies_elsewhere(scene, monkeypatch, home, module, imports):
+    package = scene.folder / home / module.partition(".")[0]
+    package.mkdir(parents=True)
+    (package / "clerk.py").write_text(f"{imports}\ndef ask(*args):\n    return 'Escalate'")
+    for name in ["rule.py", *["__init__.py"] * (home != ".")]:
+        (package / name).touch()
+    monkeypatch.setattr(sys, "path", [*sys.path, str(package.parent)])
+    settings = {"models": {"Llm": f"python:{module}:ask"}, "workers": 1, "max_calls": 2}
+    assert [scene.evaluate(**settings).figures["resumed"] for _ in range(2)] == [0, 2]
+    (package / ("rule.py" if imports else "__init__.py")).write_text("# changed")
+    assert scene.evaluate(**settings).figures["resumed"] == 0
+
+
+def test_a_run_whose_model_was_out_of_reach_is_made_again(scene):
+    (scene.bundle / "flaky.py").write_text(
+        "import os\ndef ask(instructions, ticket, paid):\n"
+        "    assert paid != 2 or os.path.exists('mended')\n    return 'Escalate'"
+    )
+    settings = {"models": {"Llm": "python:flaky:ask"}, "workers": 1}
+    assert scene.evaluate(**settings, max_calls=5).figures["fallback_rate"] == pytest.approx(1 / 3)
+    Path("mended").touch()
+    done = scene.evaluate(**settings).figures
+    assert (done["resumed"], done["fallback_rate"]) == (2, 0)
+
+
 def test_a_changed_row_is_run_again(stopped):
     stopped.data.write_text(stopped.data.read_text().replace('"paid": 2,', '"paid": 22,'))
     assert stopped.evaluate().figures["resumed"] == 3
@@ -147,6 +184,27 @@ def test_episodes_resume_too(desk):
     assert severa.evaluate_agent(desk, **settings, max_steps=2).figures["resumed"] == 0
     done = severa.evaluate_agent(desk, **settings)
     assert outcome(done) == expected and 0 < some == done.figures["resumed"] < 6
+
+
+def test_episodes_start_afresh_after_a_change_in_the_environment(desk, tmp_path):
+    (data := tmp_path / "orders.txt").touch()
+    (code := desk / "stocked.py").write_text("from front_desk import Desk\ndef make(data):\n    return Desk()\n")
+
+    def resumed():
+        done = severa.evaluate_agent(desk, data, environment="python:stocked:make", trials=9, workers=1, max_calls=12)
+        return done.figures["resumed"]
+
+    for path in (data, code):
+        resumed()
+        assert resumed()
+        path.write_text(f"{path.read_text()}#")
+        assert not resumed()
+
+
+def test_an_environment_with_no_origin_is_never_taken_for_another(desk, tmp_path):
+    with open_pool(journals=tmp_path / "kept") as pool:
+        assert list(pool.episodes(severa.load(desk), Desk(), Desk().tasks("train")))
+        assert not (tmp_path / "kept").exists()
 
 
 def test_a_journal_that_cannot_be_written_only_warns(scene):

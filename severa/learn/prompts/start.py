@@ -12,7 +12,7 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import as_json
 from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
-from severa.evaluate.identity import fingerprint
+from severa.evaluate.identity import environment_key, fingerprint
 from severa.evaluate.mistakes import open_judge
 from severa.evaluate.pool import open_pool
 from severa.evaluate.work import Trials
@@ -34,6 +34,7 @@ from severa.models.accounts import AccountedChat
 from severa.models.chat import Chat
 from severa.models.meter import BudgetSpent
 from severa.store import digest
+from severa.tasks.environments.registry import origin_of
 
 _REFLECTORS_AT_ONCE = 16
 _FREE_TO_CHANGE = ("steps", "rollouts.workers")
@@ -85,8 +86,9 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
                 if course.step <= 1:  # nothing has been learnt, and the user may well want to name another model
                     mark(0, finished=True, identity=identity if course.before else {})
                 raise
-        # A reflector that never answered may do so next time, and a callable with no name may be another one.
-        repeatable = not course.gave_up and _fingerprint(agent) is not None
+        # What failed may work next time, and a callable or an environment with no name may be another one.
+        named = _fingerprint(agent) is not None and (not isinstance(work, Episodes) or origin_of(work.environment))
+        repeatable = named and not (course.gave_up or course.troubles)
         mark(course.step, finished=True, identity=identity if repeatable else {})
         return tuned
 
@@ -156,6 +158,11 @@ def _identity(job: Job, recipe: PromptRecipe, work: Work, chats: Iterable[Chat])
         "models": _fingerprint(agent) or digest(repr([named, agent.weights, agent.bundle.playbooks])),
         "reflector": digest(repr([chat.identity for chat in chats if isinstance(chat, AccountedChat)])),
     }
+    if isinstance(work, Episodes):
+        origin, tasks = origin_of(work.environment), [task for part in work.parts.values() for task in part]
+        stated = [(task.scenario, task.needs_write, task.reference) for task in tasks]
+        found["environment"] = digest(repr([origin and environment_key(origin, agent.folder), stated]))
+        found["customer"] = digest(repr(getattr(work.customer, "identity", None)))
     for name, value in asdict(recipe).items():
         table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
         found |= {key: repr(setting) for key, setting in table.items() if key not in _FREE_TO_CHANGE}

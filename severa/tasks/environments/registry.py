@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from severa.errors import SeveraError, UsageError
 from severa.lang.program import Program
@@ -22,6 +22,13 @@ _GENERATED = {
 _NAMES = ("tau2:retail", "tau2:airline", *_GENERATED)
 
 
+class Origin(NamedTuple):
+    """What an environment was opened from."""
+
+    name: str
+    data: Path | None = None
+
+
 def environment_name(program: Program) -> str | None:
     """What the agent's `{:environment}` says, if it has one."""
     name = program.agent.setting("environment") if program.agent else None
@@ -30,6 +37,18 @@ def environment_name(program: Program) -> str | None:
 
 def open_environment(name: str, folder: Path, data: Path | None = None) -> Environment:
     """A user's module is looked for in `folder` too. `data` is where the environment's files are."""
+    opened = _open(name, folder, data)
+    vars(opened)["origin"] = Origin(name, data)
+    return opened
+
+
+def origin_of(environment: object) -> Origin | None:
+    """None unless `open_environment` gave it."""
+    origin = getattr(environment, "origin", None)
+    return origin if isinstance(origin, Origin) else None
+
+
+def _open(name: str, folder: Path, data: Path | None) -> Environment:
     kind, _, suffix = name.partition(":")
     if kind == "python":
         module, _, maker = suffix.partition(":")
