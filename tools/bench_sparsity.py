@@ -40,16 +40,25 @@ def measured(options, arm, weighted):
             progress=lambda message: print(f"{name}: {message}", file=sys.stderr),
             **sizes,
         )
-        extra = {"scores": done.pruned.after.scores, "cpu_seconds": time.process_time() - started}
+        extra = {key: getattr(done.pruned.after, key) for key in ("scores", "lengths", "cut_off")}
+        extra["cpu_seconds"] = time.process_time() - started
         file.write_text(json.dumps(done.to_json() | extra))
         shutil.rmtree(done.path)
     return json.loads(file.read_text())
 
 
 def cells(figures):
-    low, high = figures["score_interval"]
-    score = f"{figures['score']:.1%} ({low:.0%} to {high:.0%})"
-    return f"{score} | {figures['reply_tokens']:.1f} | {figures['unterminated_rate']:.1%} | {figures['violations']}"
+    def cell(key, form):
+        return "{} ({} to {})".format(*(format(one, form) for one in (figures[key], *figures[f"{key}_interval"])))
+
+    forms = {"score": ".1%", "reply_tokens": ".1f", "unterminated_rate": ".1%"}
+    return " | ".join([*map(cell, forms, forms.values()), str(figures["violations"])])
+
+
+def change(old, new, scale=1):
+    """The mean of the differences, with its 95% interval."""
+    gains = [scale * (after - before) for before, after in zip(old, new, strict=True)]
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(fmean(gains), *mean_interval(gains))
 
 
 def compare(options):
@@ -66,13 +75,15 @@ def compare(options):
         for name, one in zip(("unweighted", "weighted"), pair, strict=True):
             rest = f"{one['reconstruction_error']['held_out']:.3%} | {one['sparsity']:.1%} | {one['cpu_seconds']:.0f} s"
             print(f"| {arm} | {name} | {cells(one['after'])} | {rest} |")
-    print("\n| Weighted less unweighted | Accuracy, in points | Layers with less held-out error |\n| --- | --- | --- |")
+    print("\n| Weighted less unweighted | Accuracy, in points | Tokens | Cut off in 100 runs |", end="")
+    print(" A layer's held-out error, in % of itself | Layers with less |\n" + "| --- " * 6 + "|")
     for arm, (plain, weighted) in found.items():
-        gains = [100 * (new - old) for old, new in zip(plain["scores"], weighted["scores"], strict=True)]
-        layers = list(zip(plain["layers"], weighted["layers"], strict=True))
-        better = sum(new["held_out_error"] < old["held_out_error"] for old, new in layers)
-        low, high = mean_interval(gains)
-        print(f"| {arm} | {fmean(gains):+.1f} ({low:+.1f} to {high:+.1f}) | {better} of {len(layers)} |")
+        scales = {"scores": 100, "lengths": 1, "cut_off": 100}
+        runs = " | ".join(change(plain[key], weighted[key], scale) for key, scale in scales.items())
+        layers = zip(plain["layers"], weighted["layers"], strict=True)
+        ratios = [new["held_out_error"] / old["held_out_error"] for old, new in layers]
+        better = sum(ratio < 1 for ratio in ratios)
+        print(f"| {arm} | {runs} | {change([1] * len(ratios), ratios, 100)} | {better} of {len(ratios)} |")
 
 
 def solvers(options):

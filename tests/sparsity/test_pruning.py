@@ -111,6 +111,9 @@ def test_the_command_writes_a_plain_model_and_a_bundle_that_can_move(judge, mode
     found = json.loads(result.stdout)
     assert (result.exit_code, found["sparsity"], found["violations"], found["calibration"]["pairs"]) == (0, 0.5, 0, 3)
     assert 0 < found["reconstruction_error"]["calibration"] < 0.5 and found["after"]["reply_tokens"] > 0
+    for key in ("score", "reply_tokens", "unterminated_rate"):
+        low, high = found["after"][f"{key}_interval"]
+        assert low <= found["after"][key] <= high
     spreads = found["calibration"]["token_weights"]
     assert spreads["wrong"]["max"] < 1 < spreads["right"]["min"]
     moved = (tmp_path / "out").rename(tmp_path / "moved")

@@ -121,8 +121,7 @@ class Shortening(Course):
         return lessons
 
     def _is_correct(self, run: Rollout) -> bool:
-        """A fallback's lucky answer is not the model's."""
-        return run.credit >= self.recipe.length.min_score and any(a.verdict == "kept" for a in run.attempts)
+        return run.is_right(self.recipe.length.min_score)
 
     def _graph(self, row: Row) -> tuple[Pruned, str]:
         """With the answer."""

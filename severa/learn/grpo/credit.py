@@ -56,6 +56,10 @@ class Rollout:
     penalty: float = 0.0
     """What its length takes off its return."""
 
+    def is_right(self, min_score: float) -> bool:
+        """A fallback's lucky answer is not the model's."""
+        return self.credit >= min_score and any(attempt.verdict == "kept" for attempt in self.attempts)
+
 
 @dataclass(frozen=True)
 class Lesson:

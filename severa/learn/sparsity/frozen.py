@@ -64,12 +64,15 @@ def examine(runner: Runner, items: Sequence[Any]) -> tuple[Exam, list[Row]]:
     runs = runner.examine(items, keep_rows=True)
     scores, rows = [run.score for run in runs], [attempt.row for run in runs for attempt in run.attempts]
     lengths = [sum(len(attempt.row.written) for attempt in run.attempts) for run in runs]
+    cut_off = [sum(not attempt.row.ended for attempt in run.attempts) for run in runs]
     interval = share_interval(scores, [1] * len(runs)) if set(scores) <= {0, 1} else mean_interval(scores)
     found = {
         **figures(runs),
         "score_interval": list(interval or ()),
         "reply_tokens": fmean(lengths),
+        "reply_tokens_interval": list(mean_interval(lengths) or ()),
         "median_reply_tokens": median(lengths),
-        "unterminated_rate": sum(not row.ended for row in rows) / max(len(rows), 1),
+        "unterminated_rate": sum(cut_off) / max(len(rows), 1),
+        "unterminated_rate_interval": list(share_interval(cut_off, [len(run.attempts) for run in runs])),
     }
-    return Exam(found, scores), rows
+    return Exam(found, scores, lengths, cut_off), rows

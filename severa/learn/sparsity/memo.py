@@ -10,7 +10,7 @@ from typing import Any
 from severa.store import Store, cache_folder, digest
 from severa.version import __version__
 
-_FORMAT = 1
+_FORMAT = 2
 """Part of every key, so that no version reads another's entries."""
 
 

@@ -33,18 +33,13 @@ class Pairs:
     violations: int
 
 
-def is_right(run: Rollout, min_score: float) -> bool:
-    """A run that only a fallback got right says nothing good of the model."""
-    return run.credit >= min_score and any(attempt.verdict == "kept" for attempt in run.attempts)
-
-
 def choose_pair(runs: Sequence[Rollout], min_score: float) -> list[Reply]:
     """The replies of the median right run and of the longest wrong one, by length; none if either is lacking.
 
     A sample that its guard did not keep is wrong, even in a run that came out right.
     """
     asked = sorted((run for run in runs if run.attempts), key=lambda run: sum(len(a.row.written) for a in run.attempts))
-    right, wrong = ([run for run in asked if is_right(run, min_score) == wanted] for wanted in (True, False))
+    right, wrong = ([run for run in asked if run.is_right(min_score) == wanted] for wanted in (True, False))
     if not (right and wrong):
         return []
     return [
@@ -82,7 +77,7 @@ def _summary(runs: Sequence[Rollout], settings: Settings) -> dict[str, Any]:
     return {
         "replies": [vars(reply) for reply in choose_pair(runs, settings.min_score)],
         "asked": sum(bool(run.attempts) for run in runs),
-        "right": sum(is_right(run, settings.min_score) for run in runs),
+        "right": sum(run.is_right(settings.min_score) for run in runs),
         "cut_off": sum(any(not attempt.row.ended for attempt in run.attempts) for run in runs),
         "best": max(run.credit for run in runs),
         "violations": sum(run.counts["violations"] for run in runs),

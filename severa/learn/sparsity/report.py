@@ -30,6 +30,10 @@ class Exam:
     figures: dict[str, Any]
     scores: list[float]
     """Of each held-out item."""
+    lengths: Sequence[int] = ()
+    """The tokens that the model wrote for each."""
+    cut_off: Sequence[int] = ()
+    """How many of its replies to each were cut off."""
 
 
 @dataclass(frozen=True)
