@@ -21,6 +21,9 @@ T = TypeVar("T")
 Move = str | Call
 """Speech, or a tool call."""
 
+APOLOGY = "Sorry, I cannot do that."
+"""What an agent says when it has no better move."""
+
 _KIND = "@kind"
 """The JSON name for a tool's argument `kind`, since in an action's own JSON form that key holds the constructor."""
 

@@ -11,7 +11,7 @@ from severa.agents.conversation import Conversation, Turn
 from severa.agents.transcripts import Entry, TranscriptError
 from severa.models.chat import Call, Message
 from severa.models.framing import Framing
-from severa.models.turns import Move
+from severa.models.turns import APOLOGY, Move
 from severa.runtime.boundary import Mismatch
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import dumps, to_json
@@ -25,7 +25,6 @@ from severa.serve.shelf import Shelf
 from severa.store import digest
 
 MAX_KEPT, MAX_KEPT_BYTES = 1_000, 64 * 2**20
-APOLOGY = "Sorry, I cannot do that."
 _NAMES_SHOWN = 20
 
 

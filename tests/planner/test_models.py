@@ -93,3 +93,18 @@ def test_a_spec_may_use_the_names_that_the_library_does(planned):
           ensures |repaired.s| <= n && forall x :: x in repaired.s ==> x != 0
     """)
     assert ask(machine, {"n": 2}, {"s": [0, 7, 8, 9]})[0] == {"s": [7, 8]}
+
+
+@pytest.mark.parametrize(
+    ("other", "way_out"), [("", {"kind": "Say", "text": "Sorry, I cannot do that."}), ("| HandOver", "HandOver")]
+)
+def test_a_conversation_never_falls_back_on_a_made_up_call(planned, other, way_out):
+    machine = planned(f"""
+        datatype Action = Say(text: string) {other} | Book(show: string) | Check(name: string)
+        datatype Outcome = Heard(text: string) | Failed
+        datatype Event = Event(action: Action, outcome: Outcome)
+        method {{:model "llm"}} Llm(instructions: string, history: seq<Event>) returns (a: Action)
+        method {{:agent}} Step(history: seq<Event>) returns (a: Action)
+          ensures a.Book? ==> |history| > 0
+    """)
+    assert ask(machine, {"history": []}, {"kind": "Book", "show": "Faust"})[0] == way_out

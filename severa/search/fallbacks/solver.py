@@ -9,6 +9,7 @@ from itertools import chain, islice
 from severa.lang import tree as t
 from severa.lang.types import BOOL, CHAR, STRING, TUPLE
 from severa.lang.walk import walk
+from severa.models.turns import APOLOGY
 from severa.search.fallbacks.choices import choice_options, is_chosen
 from severa.search.fallbacks.defined import fits, self_testing
 from severa.search.fallbacks.facts import Fact, Reader
@@ -64,7 +65,17 @@ class Solver:
         goal, type = self.goal, self.goal.answer.type
         need = Need(self.reader, goal.answer, self.space.default(type), goal.contract)
         plain = [] if self.space.program.constructors(type) else [need.seed]
-        return sorted(self._usable([*plain, *self.options(need)]), key=self._searches_blindly)
+        found = self._usable([*plain, *self.options(need)])
+        return sorted(self._with_apology(found), key=self._searches_blindly)
+
+    def _with_apology(self, terms: list[t.Expr]) -> list[t.Expr]:
+        """In a conversation, words are a better way out than a tool call with made-up arguments."""
+        program, type = self.space.program, self.goal.answer.type
+        speech = program.constructors(type).get("Say")
+        if speech is None or [field.type for field in speech.fields] != [STRING]:
+            return terms
+        bare = [e for e in terms if isinstance(e, t.Construct) and not e.args]
+        return unique([*bare, program.construct(type, "Say", (t.Literal("string", APOLOGY, type=STRING),)), *terms])
 
     def _searches_blindly(self, e: t.Expr) -> bool:
         """Whether it searches by arithmetic alone. With no trigger, Dafny seldom sees that it finds something."""
