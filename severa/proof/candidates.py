@@ -29,7 +29,8 @@ def join_candidate(
     offered = [d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name]
     repeats = {*kept, *(replace(d, body=None) for d in kept if isinstance(d, t.Function) and d.has("text"))}
     added = [d for d in candidate if d not in repeats and not (offered and d is offered[0])]
-    faults = _at_includes([fault for d in added for fault in _additions(spec, d)], includes or {})
+    faults = [*(fault for d in added for fault in _additions(spec, d)), *_captures(spec, added)]
+    faults = _at_includes(faults, includes or {})
     if not offered or offered[0].body is None:
         signature = show(
             replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
@@ -82,6 +83,17 @@ def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 "redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name"
             )
+
+
+def _captures(spec: Program, added: Sequence[t.Declaration]) -> Iterator[Diagnostic]:
+    """In a pattern, a constructor's name is not a variable. So a new one could change what the spec's cases match."""
+    nodes = [n for d in spec.written for n in walk(d) if isinstance(n, t.Case | t.Shape)]
+    patterns = [p for n in nodes for p in (n.patterns if isinstance(n, t.Case) else n.parts)]
+    variables = {p.name: p for p in patterns if isinstance(p, t.Binder) and p.name not in spec.global_names}
+    for constructor in (c for d in added if isinstance(d, t.Datatype) for c in d.constructors):
+        if variable := variables.get(constructor.name):
+            message, use = f"the spec has a variable `{constructor.name}` in a pattern", ((variable.span, "here"),)
+            yield Diagnostic("redefines", message, constructor.span, "give the constructor another name", use)
 
 
 def _at_includes(faults: Sequence[Diagnostic], includes: Mapping[Source, t.Include]) -> list[Diagnostic]:

@@ -143,6 +143,15 @@ def test_a_complete_program_is_a_candidate_for_its_spec_unless_its_prompt_differ
     assert "redefines" in {d.code for d in refusal_of(admit, spec, complete.replace("kind", "rude")).diagnostics}
 
 
+def test_a_constructor_cannot_capture_a_variable_of_the_specs_patterns():
+    """With `y` for the one value of a type, `y != z` would never hold, and the clause would demand nothing."""
+    clause = "forall p :: match p { case (y, z, true) => y != z ==> r > x case _ => true }"
+    spec = program_of(f"{HEAD} ensures {clause}")
+    [error] = refusal_of(admit, spec, f"datatype Trick = y\n{HEAD} {{ r := x; }}").diagnostics
+    assert (error.code, error.span.text) == ("redefines", "y")
+    assert admit(spec, f"datatype Fair = p\n{AGENT}").agent.ensures == spec.agent.ensures
+
+
 CORPUS = """ghost predicate InCorpus(p: string)
 ghost predicate Cited(p: string) { InCorpus(p) }
 method {:model "llm"} Llm() returns (p: string)
