@@ -1,4 +1,4 @@
-"""The way from text to a proof: read, check, admit, then ask Dafny. Nothing else makes a `Verdict` that is proved.
+"""The way from text to a proof: read, check, admit, then ask Dafny. Only `verdict_of` finds a program proved.
 
 Running a bundle needs only `admitted`, so what candidates and Dafny need is imported where it is used.
 """

@@ -8,6 +8,7 @@ from itertools import chain, combinations, islice, product
 from typing import Any
 
 from severa.diagnose.audit.bench import NO_ANSWER, Bench
+from severa.diagnose.audit.cores import Core
 from severa.diagnose.audit.exhaustion import refuted
 from severa.diagnose.audit.findings import Finding, quoted, shown
 from severa.diagnose.audit.terms import (
@@ -24,7 +25,6 @@ from severa.diagnose.audit.values import Row
 from severa.lang import tree as t
 from severa.lang.types import BOOL, Type
 from severa.lang.walk import free_variables, split
-from severa.logic.cores import Core
 from severa.runtime.values import Undefined
 
 _INPUTS = 75

@@ -8,6 +8,7 @@ from itertools import combinations, islice, product
 from typing import Any
 
 from severa.diagnose.audit.bench import Bench
+from severa.diagnose.audit.cores import Core
 from severa.diagnose.audit.lemmas import each_in, size
 from severa.diagnose.audit.terms import all_of, negation, quantified, types_of
 from severa.lang import tree as t
@@ -15,7 +16,6 @@ from severa.lang.bounds import stocks
 from severa.lang.source import NOWHERE
 from severa.lang.types import Type
 from severa.lang.walk import free_variables, number, relation, variable
-from severa.logic.cores import Core
 
 _MOST_LISTED = 400
 _MOST_MEMBERS = 8

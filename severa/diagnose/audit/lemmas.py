@@ -7,6 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import islice, permutations
 
+from severa.diagnose.audit.cores import clash
 from severa.diagnose.audit.terms import (
     all_of,
     conditions,
@@ -23,7 +24,6 @@ from severa.lang.program import Program
 from severa.lang.source import NOWHERE
 from severa.lang.types import BOOL, INT, NAT, REAL, Type
 from severa.lang.walk import free_variables, number, relation, variable, walk
-from severa.logic.cores import clash
 
 _MOST_PAIRS = 20
 

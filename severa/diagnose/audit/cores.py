@@ -1,4 +1,4 @@
-"""Asks Z3 which of some conditions cannot hold together. No proof and no run-time check rests on this file."""
+"""Asks Z3 which of some conditions cannot hold together."""
 
 from __future__ import annotations
 
