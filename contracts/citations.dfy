@@ -10,7 +10,8 @@ datatype Reply = Abstain | Cited(answer: string, citations: seq<Citation>)
 predicate IsWordy(c: char)
 {
   var n := c as int;
-  IsLetter(c) || IsDigit(c) || (0xC0 <= n && !(0x2000 <= n < 0x2070) && !(0x3000 <= n < 0x3004))
+  var mark := n == 0x1680 || 0x2000 <= n < 0x2070 || 0x3000 <= n < 0x3004 || 0xFE00 <= n < 0xFE10 || n == 0xFEFF;
+  IsLetter(c) || IsDigit(c) || (0xC0 <= n && !mark)
 }
 
 /** The text has at least `least` letters and digits. */

@@ -97,7 +97,8 @@ datatype Reply = Abstain | Cited(answer: string, citations: seq<Citation>)
 predicate IsWordy(c: char)
 {
   var n := (c as int);
-  IsLetter(c) || IsDigit(c) || (192 <= n && !(8192 <= n < 8304) && !(12288 <= n < 12292))
+  var mark := n == 5760 || 8192 <= n < 8304 || 12288 <= n < 12292 || 65024 <= n < 65040 || n == 65279;
+  IsLetter(c) || IsDigit(c) || (192 <= n && !mark)
 }
 
 /** The text has at least `least` letters and digits. */
