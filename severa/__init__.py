@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from severa.models.chat import Call
     from severa.oversight.confidence.grading import grade
     from severa.oversight.confidence.loading import load
+    from severa.report.page import write_report
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
 
@@ -78,6 +79,7 @@ __all__ = [
     "to_json",
     "train",
     "verify",
+    "write_report",
 ]
 
 _HOMES = {
@@ -99,6 +101,7 @@ _HOMES = {
     "fit_router": "learn.routing.fitting",
     "prune_weights": "learn.sparsity.pruning",
     "synthesize": "search.synthesis",
+    "write_report": "report.page",
 }
 
 

@@ -5,9 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+from severa.agents.bundle import write_bundle
+from severa.agents.sources import read_as_placed
 from severa.lang.loader import load_text
 from severa.lang.source import Source
-from severa.proof.gate import admit, admitted, read_spec
+from severa.proof.gate import Verdict, admit, admitted, read_spec
+from severa.proof.report import Outcome
+from severa.tasks.bundled import companions
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFORMANCE = ROOT / "tests" / "conformance"
@@ -21,6 +25,15 @@ def program_of(text):
 
 def example(name):
     return admit(read_spec(EXAMPLES / name / "spec.dfy"), (EXAMPLES / name / "candidate.dfy").read_text())
+
+
+def shipped_bundle(name, path, *, files=None, **models):
+    """A bundle of one of `programs/`, with no wait for Dafny. The test of every program in the repository proves it."""
+    folder = ROOT / "programs" / name
+    program, proved = read_as_placed(folder / "agent.dfy"), Verdict(Outcome.PROVED, (), "2.3.0")
+    files = companions(program, folder, (), models.values()) | (files or {})
+    write_bundle(path, program, proved, weights={}, models=models, scores={}, files=files)
+    return path
 
 
 class Scripted:

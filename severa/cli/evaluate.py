@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+
+from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.judge import judge_option
 from severa.cli.options import PATH, model_sources
-
-from severa.cli import options
 
 
 @click.command("eval")
@@ -46,6 +46,7 @@ from severa.cli import options
     metavar="FILE",
     help="Write every run here, as JSON Lines.",
 )
+@options.record
 @options.as_json
 def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
     """Measure an agent on examples or in an environment: score, violations, rates, tokens and time."""

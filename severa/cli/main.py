@@ -19,6 +19,7 @@ from severa.cli.judge import judge
 from severa.cli.options import PATH, model_sources, read_input
 from severa.cli.prune import prune
 from severa.cli.replay import replay
+from severa.cli.report import report
 from severa.cli.route import route
 from severa.cli.serve import serve
 from severa.cli.starters import TEMPLATES, start
@@ -179,5 +180,5 @@ def run(
         out.write_json(loaded.readable(inputs, done))
 
 
-for _command in (evaluate, replay, judge, faithfulness, serve, train, route, prune, fetch):
+for _command in (evaluate, replay, judge, faithfulness, serve, train, route, prune, report, fetch):
     main.add_command(_command)

@@ -23,6 +23,7 @@ ray = click.option("--ray", metavar="ADDRESS", help="Make the runs on this Ray c
 max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N model calls.")
 max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
 cache = click.option("--cache/--no-cache", default=True, help="Reuse the verdicts and replies kept on disk.")
+record = click.option("--out", type=PATH, metavar="DIR", help="Keep a record here, for `severa report DIR`.")
 bank = click.option("--bank", type=PATH, metavar="FILE", help="The experience bank that gives runs their confidence.")
 reflector = click.option(
     "--reflector", metavar="MODEL", show_default="the guard's model", help="Who reflects on answers, or `none`."

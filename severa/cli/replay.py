@@ -20,6 +20,7 @@ from severa.cli.options import PATH
 @click.option("--notes", is_flag=True, help="Show each note, and not only their counts.")
 @click.option("--environment", metavar="NAME", help="Check the writes of each conversation that has a `task_id`.")
 @click.option("--data", type=PATH, help="The environment's files.")
+@options.record
 @judge_option
 @options.workers
 @options.seed

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
+from severa.agents.records import EVALUATION, RecordFile, program_json
 from severa.errors import UsageError
 from severa.evaluate.confidence_options import Calibrating
 from severa.evaluate.first_errors import INTERRUPTED, decide, of_attempts, of_trials
@@ -55,6 +56,7 @@ def evaluate_agent(
     limit: int | None = None,
     trials: int | None = None,
     max_steps: int | None = None,
+    out: str | os.PathLike[str] | None = None,
 ) -> Evaluation | TaskScores:
     """Measure a bundle or a program on `data`, or else on the part of its spec's data that nothing learns from.
 
@@ -63,12 +65,17 @@ def evaluate_agent(
 
     At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples or episodes that were finished.
     After that, or a kill, the same call goes on from them unless it is to `restart`. `ray` is a cluster's address.
+    The folder `out` gets a record for a report.
     """
     if isinstance(path, Agent):
         raise UsageError("pass the path of the bundle, and its models as `models`, not a loaded agent")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     plan, place = Plan(customer, split, tasks, limit, trials, max_steps), Path(data) if data else None
     loaded = open_agent(Path(path), models or {}, options)
+    record = RecordFile(Path(out) / EVALUATION, "evaluation") if out else None
+    if record:
+        record.check()
+        program = program_json(loaded.program, loaded.bundle.dafny, Path(path))
     for note in loaded.notes:
         progress(f"warning: {note}")
     judging = open_judge(judge, loaded.folder, options) if judge else None
@@ -96,4 +103,6 @@ def evaluate_agent(
     done = replace(done, first_errors=found)
     done.figures["first_errors"] = found.to_json()
     done.figures.update(calls=options.meter.calls, cached=options.meter.cached, resumed=pool.resumed)
+    if record:
+        record.write(program, done.to_json(), done.rows())
     return done

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from severa.agents.records import REPLAY, RecordFile, program_json, turns_json
 from severa.agents.transcripts import Entry
 from severa.diagnose import replay as contract
 from severa.diagnose.replay.findings import Checked, Replay
@@ -53,11 +57,12 @@ def replay(
     max_calls: int | None = None,
     max_tokens: int | None = None,
     cache: bool = True,
+    out: Place | None = None,
 ) -> Replayed:
     """`agent` is a bundle, a program or a spec. `log` is a file, a list of messages, or an iterable of conversations.
 
     With an `environment`, whose files are at `data`, the writes of each conversation that has a `task_id` are checked.
-    After Ctrl-C it returns what it has found, marked `interrupted`.
+    After Ctrl-C it returns what it has found, marked `interrupted`. The folder `out` gets a record for a report.
     """
     if data and not environment:
         raise UsageError("`--data` is where an environment's files are\n  help: name it with `--environment NAME`")
@@ -65,20 +70,32 @@ def replay(
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and judge else None)
     opened = open_judge(judge, folder, options) if judge else None
     world = open_environment(environment, folder, Path(data) if data else None) if environment else None
-    watcher = _Watcher(world, keeps=bool(opened))
-    done = contract.replay(agent, log, progress=progress, watcher=watcher)
-    subjects = watcher.subjects[: len(done.conversations)]
-    found = decide("conversation", subjects, None if done.interrupted else opened, workers, progress or _say_nothing)
-    done.interrupted |= isinstance(found.stop, KeyboardInterrupt)
-    return Replayed(**vars(done), first_errors=found)
+    record, say = RecordFile(Path(out) / REPLAY, "replay") if out else None, progress or _say_nothing
+    if record:
+        record.check()
+        program = program_json(contract.open_contract(Path(agent)).program)
+    with tempfile.TemporaryFile("w+") if record else nullcontext() as spool:
+        watcher = _Watcher(world, bool(opened), spool)
+        done = contract.replay(agent, log, progress=progress, watcher=watcher)
+        subjects = watcher.subjects[: len(done.conversations)]
+        found = decide("conversation", subjects, None if done.interrupted else opened, workers, say)
+        done.interrupted |= isinstance(found.stop, KeyboardInterrupt)
+        replayed = Replayed(**vars(done), first_errors=found)
+        if record and spool:
+            spool.seek(0)
+            figures = replayed.to_json()
+            rows = zip(figures.pop("conversations"), spool, strict=False)
+            del figures["first_errors"]["runs"]  # each is in its row
+            record.write(program, figures, ({**row, "turns": json.loads(turns)} for row, turns in rows))
+    return replayed
 
 
 class _Watcher:
-    """With `keeps`, a conversation stays in memory if a judge will have to read it."""
+    """With `keeps`, a conversation stays in memory if a judge will have to read it. `spool` gets its turns."""
 
-    def __init__(self, environment: Environment | None, keeps: bool) -> None:
+    def __init__(self, environment: Environment | None, keeps: bool, spool: IO[str] | None) -> None:
         self.subjects: list[Subject] = []
-        self._environment, self._keeps = environment, keeps
+        self._environment, self._keeps, self._spool = environment, keeps, spool
         self._tasks = {task.id: task for split in SPLITS for task in environment.tasks(split)} if environment else {}
 
     def __call__(self, checked: Checked, entries: Sequence[Entry], whole: bool) -> None:
@@ -89,6 +106,8 @@ class _Watcher:
         ]
         first = earliest([*breaches, *writes])
         kept = entries if self._keeps and not (first and first.settled) else ()
+        if self._spool:
+            self._spool.write(f"{json.dumps(turns_json(entries))}\n")
         self.subjects.append(Subject(checked.id, Case(first, partial(conversation_run, kept), doubt), task))
 
     def _writes(self, task: str | None, entries: Sequence[Entry], whole: bool) -> tuple[list[FirstError], str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import is_bundle, write_bundle
+from severa.agents.records import program_json
 from severa.agents.trust import Trusted, trusted_list
-from severa.errors import NoProgramError
+from severa.errors import NoProgramError, UsageError
 from severa.evaluate.scores import Scores
 from severa.learn.tuned import Tuned
 from severa.models.meter import Meter
@@ -20,7 +22,7 @@ from severa.oversight.confidence.loading import load
 from severa.search.account import of_planner
 from severa.search.loop import Search
 from severa.search.problem import Attempt
-from severa.search.records import bundle_files
+from severa.search.records import bundle_files, failure_record, history_of
 from severa.tasks.examples import Split
 
 
@@ -111,7 +113,20 @@ class Delivery:
             raise NoProgramError(f"no bundle was written: on line {trial.example.line} of the data, {trial.error}")
         if any(found.violations for found in measured.values()):
             raise NoProgramError("no bundle was written: the agent broke a contract in an episode")
-        return self._write(chosen, weights, measured, path)
+        done = self._write(chosen, weights, measured, path)
+        failure_record(path).remove()
+        return done
+
+    def give_up(self, path: Path, error: NoProgramError) -> None:
+        """Keep the candidates of a search that ends with no bundle. Its `error` matters more than a failure to."""
+        problem, record = self.search.problem, failure_record(path)
+        history = history_of(self.search, None, self._cost())
+        candidates = history.pop("search")
+        try:
+            record.write(program_json(problem.spec), {**history, "error": str(error)}, candidates)
+            problem.progress(f"to see every candidate: severa report {shlex.quote(str(record.path))}")
+        except UsageError as fault:
+            problem.progress(f"warning: the candidates were not kept: {fault}")
 
     def rescue(self, path: Path) -> None:
         """Save the best agent of an interrupted search."""
@@ -120,12 +135,14 @@ class Delivery:
             self._write(chosen, chosen.weights, {"validation": chosen.scores} if chosen.scores else {}, aside)
             self.search.problem.progress(f"the best proved agent so far is in {aside}")
 
+    def _cost(self) -> dict[str, int]:
+        return {"calls": self.meter.calls, "cached": self.meter.cached, **vars(self.meter.usage)}
+
     def _write(self, chosen: Attempt, weights: Weights, scores: dict[str, Scores], path: Path) -> Synthesis:
         assert chosen.program is not None and chosen.proof is not None
-        search, meter = self.search, self.meter
+        search, cost = self.search, self._cost()
         named = {name: source for name, source in self.sources.items() if isinstance(source, str)}
         named |= chosen.tuned.models if chosen.tuned else {}
-        cost = {"calls": meter.calls, "cached": meter.cached, **vars(meter.usage)}
         write_bundle(
             path,
             chosen.program,

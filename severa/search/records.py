@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import HISTORY, HISTORY_FORMAT, as_json
+from severa.agents.records import RecordFile
 from severa.search.loop import Search
 from severa.search.problem import Attempt
 from severa.tasks.bundled import companions
@@ -15,12 +17,20 @@ from severa.tasks.examples import Example
 def bundle_files(
     search: Search, chosen: Attempt, test: Sequence[Example], models: Iterable[str], cost: dict[str, int]
 ) -> dict[str, bytes]:
-    problem = search.problem
-    attempts = [_attempt(attempt, attempt is chosen) for attempt in search.attempts]
-    history = {"seed": problem.seed, "cost": cost, "stopped": search.stopped, "search": attempts}
+    problem, history = search.problem, history_of(search, chosen, cost)
     history |= {"training": [chosen.tuned.history()]} if chosen.tuned else {}
     files = companions(problem.spec, problem.folder, test, models)
     return {**files, HISTORY: as_json({"format": HISTORY_FORMAT, **history})}
+
+
+def history_of(search: Search, chosen: Attempt | None, cost: dict[str, int]) -> dict[str, Any]:
+    attempts = [_attempt(attempt, attempt is chosen) for attempt in search.attempts]
+    return {"seed": search.problem.seed, "cost": cost, "stopped": search.stopped, "search": attempts}
+
+
+def failure_record(bundle: Path) -> RecordFile:
+    """Where a search that writes no bundle leaves its history."""
+    return RecordFile(bundle.parent / f"{bundle.name}.search.jsonl", "search")
 
 
 def _attempt(attempt: Attempt, chosen: bool) -> dict[str, Any]:

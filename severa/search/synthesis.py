@@ -12,6 +12,7 @@ from severa.errors import ModelError, NoProgramError, UsageError
 from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
 from severa.lang.source import render
+from severa.learn.brevity.settings import ShortenRecipe
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.recipes import Recipe, read_recipe
 from severa.models.cache import ReplyCache
@@ -59,9 +60,9 @@ def synthesize(
     """Search for an agent that Dafny proves, fit it to the data, and write it to the folder `out`.
 
     The built-in planner goes first; then `planner`, if given, is asked for `width` candidates a round. Each may try
-    `budget` candidates. If none is proved, this raises `NoProgramError` and writes nothing. On Ctrl-C, or if a planner
-    stops answering, the best so far is saved, though never over an existing bundle. With a `recipe`, the proved
-    candidates are tuned before they are compared.
+    `budget` candidates. If none is proved, this raises `NoProgramError` and writes only their record, beside `out`. On
+    Ctrl-C, or if a planner stops answering, the best so far is saved, though never over an existing bundle. With a
+    `recipe`, the proved candidates are tuned before they are compared.
     """
     if min(budget, width) < 1 or seed < 0:
         raise UsageError("the budget and the width must be 1 or more, and the seed 0 or more")
@@ -100,6 +101,9 @@ def synthesize(
         if (chosen := search.choose()) is None:
             raise NoProgramError(why_none(search, reasons))
         return delivery.finish(chosen, destination)
+    except NoProgramError as error:
+        delivery.give_up(destination, error)
+        raise
     except KeyboardInterrupt:
         delivery.rescue(destination)
         raise
@@ -143,7 +147,9 @@ def _tuner(
         )
     if not (problem.environment or (parts.train and parts.validation)):
         raise UsageError("the recipe has nothing to train on\n  help: name examples with `--data`, or an environment")
-    material = problem.environment or Split(parts.train, parts.validation, [])
+    # A file of traces may hold test rows, which can be left out only if they are known. None of them is run.
+    withheld = parts.test if isinstance(recipe, ShortenRecipe) and recipe.sft.traces else []
+    material = problem.environment or Split(parts.train, parts.validation, withheld)
     return Tuner(problem, recipe, material, sources, options, out.parent / f"{out.name}.training")
 
 

@@ -6,13 +6,17 @@ import pytest
 
 import severa
 from severa.errors import DataError
+from severa.learn.brevity.shown import read_shown
 from severa.learn.grpo.credit import Attempt, Rollout
 from severa.learn.grpo.rollouts import Runner
 from severa.learn.grpo.sites import plan_sites
 from severa.learn.grpo.work import Examples
+from severa.learn.job import Job
 from severa.learn.recipes import read_recipe
 from severa.models.chat import Message, Prompt
+from severa.tasks.examples import Split
 from tests.brevity import thinker
+from tests.support import program_of
 from tests.train import tiny
 
 torch = pytest.importorskip("torch", reason="training needs `tools/install --train`")
@@ -140,12 +144,17 @@ def test_a_model_that_fails_to_build_graphs_prunes_nothing(adder, tmp_path):
     assert step["update/samples"] > 0 and step["sft/cut_share"] == 0
 
 
+def write_traces(path, examples, **first):
+    rows = [{**one.inputs, **one.outputs} for one in examples]
+    lines = [{**row, "thinking": thinker.thinking(row, 9)} for row in rows]
+    lines[0] |= first
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    return path
+
+
 def test_a_file_of_traces_is_judged_and_never_teaches_what_is_held_out(adder, tmp_path):
     def taught(examples):
-        rows = [{**one.inputs, **one.outputs} for one in examples]
-        lines = [{**row, "thinking": thinker.thinking(row, 9)} for row in rows]
-        lines[0]["response"] = "x"
-        (traces := tmp_path / "traces.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+        traces = write_traces(tmp_path / "traces.jsonl", examples, response="x")
         only = ("sft.steps=1", "sft.tasks=3", "dpo.steps=0", "steps=0", "validation.size=2", "validation.test_size=0")
         return adder.shorten(tmp_path / "out", *only, f"sft.traces={traces}").metrics[1]
 
@@ -153,3 +162,22 @@ def test_a_file_of_traces_is_judged_and_never_teaches_what_is_held_out(adder, tm
     assert step["update/samples"] == 2 and step["rollouts/tokens"] < 3 * 20
     with pytest.raises(DataError, match="other than those held out"):
         taught(adder.parts.test)
+
+
+def test_a_synthesis_keeps_its_test_rows_out_of_a_file_of_traces(adder, tmp_path):
+    (program := tmp_path / "agent.dfy").write_text(thinker.PROGRAM)
+    traces = write_traces(tmp_path / "traces.jsonl", adder.parts.test)
+    (recipe := tmp_path / "recipe.toml").write_text(f'method = "shorten"\nsft.traces = "{traces}"')
+    with pytest.raises(DataError, match="other than those held out"):
+        severa.synthesize(program, tmp_path / "out", data=adder.data, models=adder.agent.sources, recipe=recipe)
+
+
+def test_an_input_that_is_named_like_a_reply_is_not_taken_for_one(tmp_path):
+    agent = tiny.unproved(program_of(thinker.PROGRAM.replace("question", "text")), "unused")
+    rows = [
+        {"text": "1+2", "sum": "3", "thinking": "So 3."},
+        {"text": "2+2", "sum": "4", "thinking": "Hm.", "response": "5"},
+    ]
+    (traces := tmp_path / "traces.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    shown = read_shown(traces, Job(agent, Split([], [], []), tmp_path, 0, False, print))
+    assert [row.replies for row in shown] == [[("So 3.", "3")], [("Hm.", "5")]]

@@ -9,20 +9,19 @@ import pytest
 from click.testing import CliRunner
 
 from severa import ExternError, ModelError, UsageError, evaluate_agent
-from severa.agents.bundle import write_bundle
 from severa.agents.conversation import Conversation
 from severa.cli.main import main
 from severa.evaluate.episode_figures import pass_k
 from severa.evaluate.task_scores import score_tasks
 from severa.models.chat import Completion
-from severa.proof.gate import prove, read_program
+from severa.proof.gate import read_program
 from severa.runtime.machine import Machine
 from severa.tasks.environments.customers import ModelCustomer
 from severa.tasks.environments.foreign import ForeignEnvironment
 from severa.tasks.environments.play import play
 from severa.tasks.environments.registry import open_environment
 from tests.environments import desk
-from tests.support import ROOT, Scripted
+from tests.support import ROOT, Scripted, shipped_bundle
 
 HERE = "python:tests.environments.desk"
 PROGRAM = read_program(ROOT / "programs" / "desk" / "agent.dfy")
@@ -31,9 +30,7 @@ SIGN_IN = {"kind": "SignIn", "email": "ann@example.com"}
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
-    path = tmp_path_factory.mktemp("bundle") / "desk"
-    write_bundle(path, PROGRAM, prove(PROGRAM, time_limit=120), weights={}, models={}, scores={}, files={})
-    return path
+    return shipped_bundle("desk", tmp_path_factory.mktemp("bundle") / "desk")
 
 
 def evaluate(bundle, model=desk.eager, **settings):

@@ -1,9 +1,8 @@
 import pytest
 
-from severa.agents.bundle import write_bundle
-from severa.proof.gate import prove, read_program
+from severa.proof.gate import read_program
 from severa.runtime.machine import Machine
-from tests.support import ROOT
+from tests.support import ROOT, shipped_bundle
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +16,5 @@ def machine(program):
 
 
 @pytest.fixture(scope="session")
-def bundle(program, tmp_path_factory):
-    path = tmp_path_factory.mktemp("inspect_first") / "bundle"
-    write_bundle(path, program, prove(program), weights={}, models={}, scores={}, files={})
-    return path
+def bundle(tmp_path_factory):
+    return shipped_bundle("inspect_first", tmp_path_factory.mktemp("inspect_first") / "bundle")

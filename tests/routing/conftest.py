@@ -1,15 +1,11 @@
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from severa.agents.bundle import write_bundle
-from severa.agents.sources import read_as_placed
-from severa.proof.gate import Verdict
-from severa.proof.report import Outcome
-from severa.tasks.bundled import companions
-from tests.support import ROOT
+from tests.support import ROOT, shipped_bundle
 
 CITED_QA = ROOT / "programs" / "cited_qa"
 
@@ -25,17 +21,7 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def bundled():
-    """Writes programs/cited_qa as a bundle. The test of every Dafny file in the repository proves it."""
-    program = read_as_placed(CITED_QA / "agent.dfy")
-
-    def write(path, **models):
-        files = companions(program, CITED_QA, (), models.values())
-        write_bundle(
-            path, program, Verdict(Outcome.PROVED, (), "2.3.0"), weights={}, models=models, scores={}, files=files
-        )
-        return path
-
-    return write
+    return partial(shipped_bundle, "cited_qa")
 
 
 @pytest.fixture(scope="session")

@@ -5,12 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from severa.agents.bundle import write_bundle
-from severa.proof.gate import Verdict, read_program
-from severa.proof.report import Outcome
 from tests.scale.cluster import running
 from tests.scale.scenes import Scene
-from tests.support import ROOT
+from tests.support import ROOT, shipped_bundle
 
 
 @pytest.fixture(scope="session")
@@ -37,11 +34,10 @@ def scene(tmp_path, refund_bundle, monkeypatch):
 
 @pytest.fixture(scope="session")
 def _desk_original(tmp_path_factory):
-    path, program = tmp_path_factory.mktemp("original") / "desk", read_program(ROOT / "programs/desk/agent.dfy")
-    proved = Verdict(Outcome.PROVED, (), "")  # as the tests of the shipped programs show
     files = {"front_desk.py": (ROOT / "tests/environments/desk.py").read_bytes()}
-    write_bundle(path, program, proved, weights={}, models={"Llm": "python:front_desk:eager"}, scores={}, files=files)
-    return path
+    return shipped_bundle(
+        "desk", tmp_path_factory.mktemp("original") / "desk", files=files, Llm="python:front_desk:eager"
+    )
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from severa.diagnose.replay.logs import Logged, Unreadable, conversations, read_
 from severa.errors import DataError, InputError, UsageError
 from severa.runtime.machine import Machine
 
-__all__ = ["Replay", "replay"]
+__all__ = ["Replay", "open_contract", "replay"]
 
 _IDS = ("id", "conversation_id")
 _LABELS = ("task_id", "trial")
@@ -38,7 +38,7 @@ def replay(
 
     After Ctrl-C it returns what it has found, marked `interrupted`.
     """
-    judge = Judge(_contract(Path(agent)))
+    judge = Judge(open_contract(Path(agent)))
     done, reported = Replay(judge.counts), monotonic()
     try:
         for index, row in enumerate(_rows(log)):
@@ -53,7 +53,7 @@ def replay(
     return done
 
 
-def _contract(place: Path) -> Machine:
+def open_contract(place: Path) -> Machine:
     try:
         held = {path.name for path in place.iterdir()} if place.is_dir() else None
     except OSError as error:

@@ -39,7 +39,7 @@ def read_shown(path: Path, job: Job) -> list[Shown]:
     replies: dict[int, list[Said]] = {}
     for thought in thoughts:
         if (example := by_line.get(thought.line)) and thought.text.strip():
-            replies.setdefault(thought.line, []).append((thought.text, thought.answer or _expected(example)))
+            replies.setdefault(thought.line, []).append((thought.text, _reply(thought.answer, example)))
     held = {repr(example.inputs) for example in (*job.material.validation, *job.material.test)}
     shown = [Shown(by_line[line], own) for line, own in replies.items() if repr(by_line[line].inputs) not in held]
     if not shown:
@@ -63,6 +63,9 @@ class Replay:
         return read_reasoned(f"{OPEN}{said[0]}{CLOSE}{said[1]}", request)
 
 
-def _expected(example: Example) -> str:
+def _reply(found: str, example: Example) -> str:
+    """The row's response, or else its expected result. An input named `text` or `content` is no response."""
+    if found and found not in example.inputs.values():
+        return found
     value = next(iter(example.outputs.values())) if len(example.outputs) == 1 else example.outputs
     return value if isinstance(value, str) else dumps(to_json(value))

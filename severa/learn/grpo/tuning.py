@@ -94,6 +94,7 @@ class Tuning:
             progress(f"resuming after step {course.record.step}, from {space.checkpoint}")
         if main:
             space.begin(course.record.metrics)
+            space.describe(self.agent, self._settings(course))
         if not state:
             report(course.begin())
         if not course.over:
@@ -120,11 +121,14 @@ class Tuning:
             stopped=record.stopped,
             notes=[*record.notes, *self.work.notes],
             metrics=record.metrics,
-            settings={"method": course.method, "seed": self.seed, "recipe": asdict(self.recipe)},
+            settings=self._settings(course),
             leads=main,
             stages=record.stages,
             playbooks=self.agent.bundle.playbooks,
         )
+
+    def _settings(self, course: Course) -> dict[str, Any]:
+        return {"method": course.method, "seed": self.seed, "recipe": asdict(self.recipe)}
 
     @cached_property
     def _identity(self) -> dict[str, str]:

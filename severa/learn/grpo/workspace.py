@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from severa.agents.agent import Agent
+from severa.agents.records import RecordFile, program_json
 from severa.errors import UsageError
 
-METRICS, STATE = "metrics.jsonl", "severa.json"
+METRICS, STATE, RECORD = "metrics.jsonl", "severa.json", "training.jsonl"
 METRICS_FORMAT = CHECKPOINT_FORMAT = 1
 _MARK = ".severa-training"
 
@@ -68,6 +70,11 @@ class Workspace:
             shutil.rmtree(self.checkpoint, ignore_errors=True)
         shutil.rmtree(self.adapters, ignore_errors=True)
         (self.folder / METRICS).write_bytes(as_lines(records))
+
+    def describe(self, agent: Agent, settings: Mapping[str, Any]) -> None:
+        """Say what is being trained, and how, so that a run that never ends can still be reported."""
+        program = program_json(agent.program, agent.bundle.dafny, agent.folder if agent.manifest else None)
+        RecordFile(self.folder / RECORD, "training").write(program, settings)
 
     def append(self, record: Mapping[str, Any]) -> None:
         with (self.folder / METRICS).open("ab") as file:

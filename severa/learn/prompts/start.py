@@ -66,6 +66,7 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
             space.begin([])
             shutil.rmtree(kept, ignore_errors=True)
         (job.workspace / METRICS).write_bytes(b"")  # a resumed run reports its earlier steps again
+        space.describe(agent, {"method": _method(recipe), "seed": job.seed, "recipe": asdict(recipe)})
         journal, workers = Journal(kept), rollouts.workers or _REFLECTORS_AT_ONCE
         sizes = ", ".join(f"{len(items):,} for {part}" for part, items in work.parts.items())
         job.progress(

@@ -1,0 +1,24 @@
+"""The manual's pages, and the fenced blocks in them."""
+
+import re
+from typing import NamedTuple
+
+from tests.support import ROOT
+
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("programs/*/README.md")])
+FENCE = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.M | re.S)
+
+
+class Block(NamedTuple):
+    language: str
+    file: str
+    text: str
+
+
+def blocks(page, language=None):
+    found = FENCE.findall((ROOT / page).read_text(encoding="utf-8"))
+    return [Block(*parts) for parts in found if language in (None, parts[0])]
+
+
+def block(page, language):
+    return blocks(page, language)[0].text
