@@ -1,6 +1,7 @@
 """How often the first wrong step is found. docs/first-error.md gives the method.
 
 python tools/bench_first_error.py planted [--seed N]          wrong writes planted in τ²-bench's conversations
+python tools/bench_first_error.py cost                        what exact evidence adds to `replay` and `eval`
 python tools/bench_first_error.py agentrx TRACES              exact evidence on AgentRx's conversations
 python tools/bench_first_error.py split TRACES FOLDER         train.jsonl and test.jsonl, for `severa judge`
 """
@@ -11,6 +12,8 @@ import random
 import sys
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -18,15 +21,21 @@ sys.path.insert(0, str(ROOT))
 
 from severa.agents.transcripts import read_messages  # noqa: E402
 from severa.diagnose.replay import replay  # noqa: E402
+from severa.evaluate import replaying  # noqa: E402
+from severa.evaluate.episodes import attempt_task  # noqa: E402
+from severa.evaluate.first_errors import of_attempts  # noqa: E402
 from severa.models.chat import Call  # noqa: E402
 from severa.oversight.first_error.cases import checked_writes  # noqa: E402
 from severa.oversight.first_error.findings import earliest  # noqa: E402
+from severa.proof.gate import read_program  # noqa: E402
+from severa.runtime.machine import Machine  # noqa: E402
 from severa.store import digest  # noqa: E402
 from severa.tasks.environments.interface import Task  # noqa: E402
 from severa.tasks.environments.tau2.environment import Tau2World  # noqa: E402
 from severa.tasks.environments.tau2.files import TaskEntry  # noqa: E402
 from severa.tasks.environments.tau2.retail import RetailTools  # noqa: E402
-from tests.environments.data import DOMAINS, environment  # noqa: E402
+from tests.environments.data import DATA, DOMAINS, environment  # noqa: E402
+from tests.environments.players import Reference  # noqa: E402
 from tests.first_error.planting import KINDS, Opaque, disturbed, planted, successes  # noqa: E402
 
 TARGET = 0.95
@@ -62,6 +71,41 @@ def plant(seed):
         print(f"{domain}, CPU ms a run: " + "; ".join(f"{w} {1000 * seconds[w] / total['runs']:.0f}" for w in ways))
         met &= total["with state()"] >= TARGET * total["runs"]
     return met
+
+
+def cost():
+    """Each figure is the least of three measurements. The models take no time, so no use of `eval` pays more."""
+
+    def timed(work):
+        started = time.process_time()
+        return work(), time.process_time() - started
+
+    def least(work):
+        return min((timed(work) for _ in range(3)), key=lambda pair: pair[1])
+
+    def show(what, count, bare, whole):
+        print(f"{what}: {count} runs, {1000 * bare / count:.2f} CPU ms a run without, {whole / bare:.2f} times with")
+
+    program, log = ROOT / "programs" / "tau2_retail", DATA / "retail" / "trajectories.jsonl"
+    done, bare = least(lambda: replay(program, log))
+    for what, options in (("replay", {}), ("replay --environment", {"environment": "tau2:retail", "data": DATA})):
+        show(what, len(done.conversations), bare, least(partial(replaying.replay, program, log, **options))[1])
+
+    tau2, machine = environment("retail"), Machine(read_program(program / "agent.dfy"))
+    tasks = [task for task in tau2.tasks("test") if task.needs_write][:20]
+
+    def attempts(kept):
+        scripts = [Reference(machine, replace(task, reference=task.reference[:kept]), False) for task in tasks]
+        names = [method.name for method in machine.program.methods("model")]
+        return [
+            attempt_task(machine, dict.fromkeys(names, script), tau2, None, 100, (task, 0))
+            for script, task in zip(scripts, tasks, strict=True)
+        ]
+
+    for what, kept in (("eval, all the reference's calls", None), ("eval, all but the last", -1)):
+        played, bare = least(partial(attempts, kept))
+        show(what, len(played), bare, bare + least(partial(of_attempts, played, tau2))[1])
+    return True
 
 
 class Briefed:
@@ -133,6 +177,7 @@ if __name__ == "__main__":
     parts = parser.add_subparsers(required=True)
     for name, work, paths in (
         ("planted", plant, ()),
+        ("cost", cost, ()),
         ("agentrx", agentrx, ["traces"]),
         ("split", split, ["traces", "folder"]),
     ):
