@@ -77,6 +77,16 @@ lemma RealQuotientValueOrder(k: real, a: real, b: real, kb: real, ab: real)
   RealProductValueSign(ab - kb, b, a - k);
 }
 
+lemma RealQuotientValueScale(k: real, a: real, b: real, q: real, kq: real)
+  requires a >= 0.0 && b > 0.0 && q == a / b && kq == k * q
+  ensures k <= b ==> kq <= a
+  ensures k >= b ==> kq >= a
+{
+  RealQuotientSign(a, b);
+  RealQuotientCancels(a, b, q);
+  RealProductValueOrder(k, b, q, kq, a);
+}
+
 lemma IntProductOrder(a: int, b: int, c: int)
   requires a <= b && c >= 0
   ensures a * c <= b * c

@@ -41,6 +41,8 @@ class Synthesis:
     cost: dict[str, int]
     stopped: str
     """The limit on calls or tokens that ended the search, if one did."""
+    clamp_rate: float | None = None
+    """The share of all the examples on which a clamp changes the formula's value, if there is one."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -55,6 +57,8 @@ class Synthesis:
             "bundle": str(self.path),
             "planner": self.chosen.candidate.planner,
             "summary": self.chosen.candidate.summary,
+            "bounds": self.chosen.candidate.bounds,
+            "clamp_rate": self.clamp_rate,
             "dafny": self.dafny,
             "trusted": [item.to_json() for item in self.trusted],
             "scores": {part: scores.to_json() for part, scores in self.scores.items()},
@@ -68,6 +72,7 @@ class Synthesis:
         cost = "{calls:,} model calls, {input_tokens:,} tokens in, {output_tokens:,} out; {cached:,} cached replies"
         rows = [
             ("agent:", self.chosen.candidate.summary),
+            ("bounds:", self._bounds()),
             ("trusted:", ", ".join(item.name for item in self.trusted) or "no externs or axioms"),
             *((f"{part}:", str(scores)) for part, scores in self.scores.items()),
             ("tuned:", _tuning(self.chosen.tuned)),
@@ -77,6 +82,11 @@ class Synthesis:
         ]
         title = f"Proved by Dafny {self.dafny}, and written to {self.path}"
         return "\n".join([title, *(f"  {label:<11} {text}" for label, text in rows if text)])
+
+    def _bounds(self) -> str:
+        if self.clamp_rate is not None:
+            return f"kept by a clamp, which acts on {self.clamp_rate:.1%} of the examples"
+        return "proved of the formula itself" * (self.chosen.candidate.bounds == "formula")
 
 
 def _tuning(tuned: Tuned | None) -> str:
@@ -155,6 +165,8 @@ class Delivery:
             playbooks=chosen.tuned.playbooks if chosen.tuned else {},
         )
         trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
-        return Synthesis(
+        clamp, examples = chosen.candidate.clamp, [example for part in self.parts for example in part]
+        done = Synthesis(
             path, chosen, tuple(search.attempts), scores, trusted, dafny, self.sources, cost, search.stopped
         )
+        return replace(done, clamp_rate=clamp(weights, examples) if clamp else None)

@@ -49,6 +49,10 @@ class Candidate:
     """All that a language model said, if one wrote it."""
     failure: str = ""
     """Why there is no text."""
+    bounds: str = ""
+    """What a formula's bounds are proved of, if it has any: the `formula` itself, or a `clamp` around it."""
+    clamp: Callable[[Weights, Sequence[Example]], float] | None = field(default=None, compare=False)
+    """The share of some examples on which that clamp changes a result."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def test_the_curve_is_recovered_with_its_bounds_proved_of_the_formula(tmp_path):
     agent, truth = found.agent, {i / 20: math.sqrt(1.23 * i / 20) for i in range(201)}
     error = sum((agent(x=x) - y) ** 2 for x, y in truth.items())
     assert error / sum(y * y for y in truth.values()) < 1e-4
-    assert "clamped" not in found.chosen.candidate.summary
+    assert "proved of the formula itself" in str(found) and found.to_json()["clamp_rate"] is None
     assert found.scores["test"].first_try_rate == 1
 
 

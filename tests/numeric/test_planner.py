@@ -53,6 +53,11 @@ UNCLAMPED = {
         " requires a >= 0.0 && b >= 0.0 ensures 0.0 <= r <= a",
         rows(lambda a, b: {"r": round(0.5 * a * math.exp(-0.7 * b), 3)}, a=(0.0, 5.0), b=(0.0, 4.0)),
     ),
+    "bounds that a quotient reaches exactly": (
+        PARAMETER + "method {:agent} F(w: real, s: real) returns (y: real)"
+        " requires 1.0 <= w <= 2.0 && 0.0 <= s <= 2.0 ensures w <= y <= 3.0 * w",
+        rows(lambda w, s: {"y": round(w / (1 - s / 4), 2)}, w=(1.0, 2.0), s=(0.0, 2.0)),
+    ),
 }
 CLAMPED = {
     "strict bounds that may be closer than any margin": (
@@ -115,8 +120,9 @@ def test_the_first_candidate_of_each_kind_is_proved_and_fits(load, case):
 def test_data_that_was_cut_off_at_a_bound_is_explained_by_the_clamp(load):
     text = PARAMETER + "method {:agent} F(x: real) returns (y: real) ensures y <= 10.0"
     spec, examples = load(text, rows(lambda x: {"y": min(10, 1 + x * x)}, x=(0.0, 5.0)))
-    summaries = [c.summary for c in FormulaPlanner().propose(problem(spec, examples), [])]
-    assert "y = 1 + 1*x^2, clamped" in summaries
+    found = {c.summary: c for c in FormulaPlanner().propose(problem(spec, examples), [])}["y = 1 + x^2, clamped"]
+    cut_off = sum(example.inputs["x"] > 3 for example in examples) / len(examples)
+    assert found.bounds == "clamp" and found.clamp(found.weights, examples) == cut_off > 0
 
 
 def test_a_network_is_guarded_by_the_contract(load):

@@ -172,6 +172,8 @@ def fit(shape: Sum, table: Array, target: Array, *, steps: int, tolerance: float
     start = np.array(constants(shape))
     with np.errstate(all="ignore"):
         residuals = _Residuals(shape, table, target)
+        if not len(start):
+            return shape, float(np.mean(residuals(start) ** 2))
         values, _, report, _, _ = leastsq(
             residuals, start, Dfun=residuals.jacobian, col_deriv=True, maxfev=steps, ftol=tolerance, full_output=True
         )

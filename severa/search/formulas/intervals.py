@@ -63,7 +63,7 @@ class Interval:
         return Interval(low, 1 / self.low if self.low else math.inf, low_open=low == 0)
 
     def rounded(self, digits: int = 6) -> Interval:
-        """Widened to ends that are short in decimal."""
+        """Widened to ends that are short in decimal, or simple fractions."""
         low, high = _round(self.low, digits, ROUND_FLOOR), _round(self.high, digits, ROUND_CEILING)
         return Interval(low, high, self.low_open, self.high_open)
 
@@ -83,7 +83,12 @@ def _times(a: End, b: End) -> End:
 def _round(end: End, digits: int, direction: str) -> End:
     if isinstance(end, float):
         return end
-    return Fraction(Context(digits, direction).divide(end.numerator, end.denominator))
+    rounded, simple = (
+        Fraction(Context(digits, direction).divide(end.numerator, end.denominator)),
+        end.limit_denominator(12),
+    )
+    # A bound that is reached exactly often passes through a number such as 2/3.
+    return simple if digits > 3 and min(end, rounded) <= simple <= max(end, rounded) else rounded
 
 
 class Ranges:

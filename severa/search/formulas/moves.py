@@ -9,6 +9,7 @@ import numpy as np
 from severa.search.formulas.curves import Array, evaluate, linearise, size_of
 from severa.search.formulas.pieces import Piece, Pieces
 from severa.search.formulas.shapes import ONE, Call, Factor, Sum, Term, sums_within, with_factor, with_term
+from severa.search.formulas.trimming import thinned
 
 _Suggest = Callable[[Array, int], list[tuple[Piece, float]]]
 
@@ -24,6 +25,7 @@ def neighbours(shape: Sum, pieces: Pieces, target: Array) -> Iterator[Sum]:
     residuals = target - predicted
     residuals -= basis @ (basis.T @ residuals)
 
+    yield from thinned(shape, table, target)
     for part, rebuild in sums_within(shape):
         nudge = 1e-7 * size_of(evaluate(part, table))
         effect = (evaluate(rebuild(Sum((*part.terms, Term(nudge)))), table) - predicted) / nudge

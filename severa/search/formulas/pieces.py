@@ -26,7 +26,7 @@ class Pieces:
         self.functions = functions
         self.roots = bool(functions & {"sqrt", "pow"})
         plain = list(monomials([self.powers(feature) for feature in range(len(table))], _MONOMIALS))
-        pieces: list[Piece] = [(), *plain]
+        pieces: list[Piece] = [(), *plain, *_distances(table)]
         for monomial in plain[:_ARGUMENTS]:
             pieces += [(factor,) for factor in self._functions_of(monomial)]
         shapes = [Sum((Term(1.0, piece, fitted=False),)) for piece in pieces]
@@ -66,7 +66,7 @@ class Pieces:
         # The estimate is only linear, so its gains are discounted against simplicity.
         order = np.argsort(min(len(residuals), 30) * np.log(left) + 2 * self._costs, kind="stable")
         chosen: dict[str, tuple[Piece, float]] = {}
-        plain = (i for i in order if all(f.inner is None for f in self._pieces[i]))
+        plain = (i for i in order if "?" not in Term(1.0, self._pieces[i]).product_key)
         for i in itertools.chain(itertools.islice(plain, (count + 1) // 2), order):
             step = float(products[i, 0] / new[i] / scale / self._sizes[i])
             chosen.setdefault(Term(1.0, self._pieces[i]).key, (self._pieces[i], step))
@@ -103,6 +103,13 @@ class Pieces:
             if values.min() >= 0:
                 for scale in (0.3, 3.0):
                     yield Factor(Sum((ONE, Term(scale / typical, monomial))), -1.0)
+
+
+def _distances(table: Array) -> Iterator[Piece]:
+    """The squared difference of each two features whose ranges overlap, as those of two positions would."""
+    for i, j in itertools.combinations(range(len(table)), 2) if len(table) <= 12 else ():
+        if (table[i] < table[j]).any() and (table[i] > table[j]).any():
+            yield (Factor(Sum((Term(1.0, (Factor(i),), False), Term(-1.0, (Factor(j),), False))), 2.0),)
 
 
 def monomials(powers: Sequence[Sequence[float]], limit: int) -> Iterator[tuple[Factor, ...]]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +16,15 @@ from severa.lang.printer import show
 from severa.lang.source import NOWHERE
 from severa.lang.types import REAL
 from severa.lang.walk import free_variables, join, relation, variable
+from severa.models.weights import Weights
 from severa.search.formulas.arrays import Columns, values
 from severa.search.formulas.expressions import real
 from severa.search.formulas.regression import Data, Found, regress
 from severa.search.formulas.shapes import Sum, describe
-from severa.search.formulas.task import Task, read_task
+from severa.search.formulas.task import Task, input_columns, read_task
 from severa.search.formulas.writer import Recipe, Writer
 from severa.search.problem import Attempt, Candidate, Problem
+from severa.tasks.examples import Example
 
 _RIVALS = 3
 _NEAR = 6.0
@@ -87,16 +91,16 @@ class FormulaPlanner:
             writer = Writer(task)
             formulas = [writer.formula(shape, slack) for shape in choice.shapes]
             if _promising(task, writer, formulas):
-                return Candidate(
-                    writer.direct(formulas), self.name, _summary(task, choice), writer.weights, choice.rank
-                )
+                text, bounds = writer.direct(formulas), "formula" if task.limits.bounds else ""
+                return Candidate(text, self.name, _summary(task, choice), writer.weights, choice.rank, bounds=bounds)
         return None
 
     def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> Candidate:
         writer = Writer(task)
-        text = writer.clamped([writer.formula(shape, _SLACKS[0]) for shape in choice.shapes], recipe)
-        summary = f"{_summary(task, choice)}, clamped"
-        return Candidate(text, self.name, summary, writer.weights, choice.rank + _CLAMP_RANK)
+        formulas = [writer.formula(shape, _SLACKS[0]) for shape in choice.shapes]
+        text, summary = writer.clamped(formulas, recipe), f"{_summary(task, choice)}, clamped"
+        rank, clamp = choice.rank + _CLAMP_RANK, partial(_clamp_rate, task, writer, formulas)
+        return Candidate(text, self.name, summary, writer.weights, rank, bounds="clamp", clamp=clamp)
 
     def _networks(self, task: Task, recipe: Recipe) -> Iterator[Candidate]:
         wanted = [result.type for result in task.agent.results]
@@ -161,13 +165,36 @@ def _promising(task: Task, writer: Writer, formulas: Sequence[t.Expr]) -> bool:
         }
         given: Columns = {**columns, **ends}
         given = {**given, **{result: values(task.spec, formula, given) for result, formula in outputs.items()}}
-        for bound in task.limits.bounds:
-            applies = values(task.spec, join("&&", bound.conditions, NOWHERE), given) != 0
-            # Floats underflow to zero, so a strict bound is tested as a weak one.
-            weak = relation(">=" if bound.lower else "<=", bound.result, bound.limit)
-            if (values(task.spec, weak, given)[applies] != 1).any():
-                return False
+        if _out_of_bounds(task, given).any():
+            return False
     return True
+
+
+def _out_of_bounds(task: Task, given: Columns) -> NDArray[np.bool_]:
+    """Floats round and underflow, so a strict bound is tested as a weak one, with a little room."""
+    found = np.zeros(len(next(iter(given.values()))), dtype=bool)
+    for bound in task.limits.bounds:
+        limit, applies = (values(task.spec, e, given) for e in (bound.limit, join("&&", bound.conditions, NOWHERE)))
+        with np.errstate(all="ignore"):
+            room = (given[bound.result] - limit) * (1 if bound.lower else -1)
+            found |= (applies != 0) & ~(room >= -1e-12 * np.abs(limit))
+    return found
+
+
+def _clamp_rate(
+    task: Task, writer: Writer, formulas: Sequence[t.Expr], weights: Weights, examples: Sequence[Example]
+) -> float:
+    given = input_columns(task.spec, task.agent, examples)
+    for constant, (site, start) in zip(writer.constants, writer.weights.items(), strict=True):
+        ends = float(constant.allowed.low), float(constant.allowed.high)
+        given[constant.name] = np.full(len(examples), np.clip(float(Fraction(weights.get(site, start))), *ends))
+    for result, formula in zip(map(variable, task.agent.results), formulas, strict=True):
+        found = np.nan_to_num(values(task.spec, formula, given))
+        given[result] = found if result.type == REAL else np.floor(found + 0.5)
+    moved = _out_of_bounds(task, given)
+    for clause in task.limits.unread:
+        moved |= values(task.spec, clause, given) == 0
+    return float(moved.mean())
 
 
 def _summary(task: Task, choice: _Choice) -> str:

@@ -12,6 +12,7 @@ from severa.search.formulas.moves import neighbours
 from severa.search.formulas.pieces import Pieces
 from severa.search.formulas.seeds import seeds
 from severa.search.formulas.shapes import Sum, Term, complexity, constants, tidy
+from severa.search.formulas.trimming import snapped
 
 _SEARCH_ROWS = 500
 """Structure is searched on a sample of this size. The finalists are fitted and ranked on up to _FINAL_ROWS."""
@@ -19,7 +20,7 @@ _FINAL_ROWS = 20_000
 _FINALISTS = 12
 _FITTED_NEIGHBOURS = 14
 _PATIENCE = 14
-"""The search ends when this many expansions in a row find nothing clearly better."""
+"""The search ends when this many expansions in a row find nothing clearly better; more, for a long formula."""
 _EXACT = 1e-24
 """A relative squared error below this is rounding, and no reason to prefer one formula to another."""
 _NEARLY_EXACT = 1e-20
@@ -55,7 +56,7 @@ def regress(
     functions: frozenset[str],
     *,
     seed: int,
-    effort: float = 100_000,
+    effort: float = 150_000,
 ) -> list[Found]:
     """The best formulas, best first.
 
@@ -68,7 +69,8 @@ def regress(
         stale = 0
         for turn in itertools.count():
             best = search.ranked()[0]
-            patience = _PATIENCE if best.error > _NEARLY_EXACT else _PATIENCE // 4
+            patience = max(_PATIENCE, min(2 * complexity(best.shape), 2 * _PATIENCE))
+            patience = patience if best.error > _NEARLY_EXACT else _PATIENCE // 4
             if stale >= patience or search.effort > effort or not search.expand(turn):
                 break
             stale = 0 if search.ranked()[0].score < best.score - 1 else stale + 1
@@ -82,7 +84,14 @@ def regress(
                 finalists.append(found)
             if len(finalists) > _FINALISTS:
                 break
-        return sorted(finalists, key=lambda found: found.score)
+        simplest = {found.shape.key: found for found in (_snapped(found, final) for found in finalists)}
+        return sorted(simplest.values(), key=lambda found: found.score)
+
+
+def _snapped(found: Found, data: Data) -> Found:
+    shape, gain = snapped(found.shape, data.table, data.target)
+    simpler = assess(shape, data) if gain else None
+    return Found(shape, found.score - gain, simpler.error) if simpler else found
 
 
 def assess(shape: Sum, data: Data) -> Found | None:
@@ -98,7 +107,7 @@ def assess(shape: Sum, data: Data) -> Found | None:
         return None
     jacobian /= sizes
     directions, strengths, _ = np.linalg.svd(jacobian[:, :rows], full_matrices=False)
-    if strengths[-1] < 1e-9 * strengths[0]:
+    if len(strengths) and strengths[-1] < 1e-9 * strengths[0]:
         return None
     leverage = (((directions / strengths).T @ jacobian) ** 2).sum(axis=0)
     scale = size_of(data.target)
@@ -117,7 +126,7 @@ def _score(shape: Sum, error: float, rows: int) -> float:
     # charges it, and more steeply as the constants come near the number of rows.
     count = len(constants(shape))
     crowding = 2 * count * (count + 1) / max(rows - count - 1, 1)
-    return rows * math.log(max(error, _EXACT)) + max(0.8 * math.log(rows), 3.0) * complexity(shape) + crowding
+    return rows * math.log(max(error, _EXACT)) + max(math.log(rows), 3.0) * complexity(shape) + crowding
 
 
 def _constant(data: Data) -> Found:

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from severa.search.formulas.curves import Array, evaluate
+from severa.search.formulas.groups import grouped
 from severa.search.formulas.pieces import Piece, Pieces
 from severa.search.formulas.shapes import ONE, Call, Factor, Sum, Term
 
-_MOST_TERMS = 15
+_MOST_TERMS, _GREEDY_TERMS = 15, 6
 
 
 def seeds(pieces: Pieces, target: Array) -> Iterator[Sum]:
-    """Lines, single pieces, power laws, exponentials, polynomials and ratios of polynomials."""
+    """Lines, sums of pieces, power laws, functions of a group, exponentials, polynomials and ratios of polynomials."""
     table = pieces.table
     varying = [feature for feature in range(len(table)) if pieces.powers(feature)]
     yield _linear([()], table, target)
@@ -25,6 +26,9 @@ def seeds(pieces: Pieces, target: Array) -> Iterator[Sum]:
     for piece, _ in pieces.best(ones, target - target.mean(), ones[:, None] / np.sqrt(len(ones)), 8):
         yield _linear([(), piece], table, target)
     yield from _log_linear(pieces, varying, target)
+    yield from grouped(pieces, target)
+    for power in (1.0, -1.0, *((0.5,) if pieces.roots else ())):
+        yield from _greedy(pieces, target, power)
     if "exp" in pieces.functions and 0 < len(varying) <= 2:
         yield from _levelling(pieces, varying, target)
     for degree in range(1, 7 if len(varying) <= 4 else 1):
@@ -69,6 +73,24 @@ def _solve(columns: Array, target: Array) -> list[float]:
 
 def _linear(parts: Sequence[Piece], table: Array, target: Array) -> Sum:
     return Sum(tuple(map(Term, _solve(_columns(parts, table), target), parts)))
+
+
+def _greedy(pieces: Pieces, target: Array, power: float) -> Iterator[Sum]:
+    """Powers of a sum that grows by its most useful piece. Weights make its errors stand for the target's."""
+    if power != 1 and np.median(target) <= 0:
+        return
+    safe = target if power == 1 else np.maximum(target, 1e-3 * target.max())
+    weights = (safe / np.abs(safe).max()) ** (1 - 1 / power)
+    weights = np.minimum(weights, 3 * np.median(weights)) if power > 0 else weights
+    wanted, parts, basis = safe ** (1 / power) * weights, list[Piece](), np.empty((len(target), 0))
+    for _ in range(min(_GREEDY_TERMS, len(target) // 4)):
+        if not (best := pieces.best(weights, wanted - basis @ (basis.T @ wanted), basis, 1)):
+            return
+        columns = _columns(parts := [*parts, best[0][0]], pieces.table) * weights
+        if not np.isfinite(columns).all():
+            return
+        basis, inside = np.linalg.qr(columns.T)[0], Sum(tuple(map(Term, _solve(columns, wanted), parts)))
+        yield inside if power == 1 else Sum((Term(1.0, (Factor(inside, power),)),))
 
 
 def _root(parts: Sequence[Piece], table: Array, target: Array) -> Sum:

@@ -39,7 +39,7 @@ class Factor:
 
 @dataclass(frozen=True)
 class Term:
-    """A product. A coefficient that is not fitted is 1 or -1."""
+    """A product. During a search, a coefficient that is not fitted is 1 or -1."""
 
     coefficient: float
     factors: tuple[Factor, ...] = ()
@@ -115,6 +115,19 @@ def with_constants(shape: Sum, values: Sequence[float]) -> Sum:
     return fill(shape)
 
 
+def pinned(shape: Sum, index: int, value: float) -> Sum | None:
+    """The formula with one coefficient, numbered as by `constants`, fixed at a value. At 0 its term is dropped.
+
+    None if that constant is a power, or if a sum would be left empty.
+    """
+    marked = [math.inf if place == index else own for place, own in enumerate(constants(shape))]
+    for part, rebuild in sums_within(with_constants(shape, marked)):
+        for place, term in enumerate(part.terms):
+            if term.coefficient == math.inf and (value or len(part.terms) > 1):
+                return rebuild(with_term(part, place, *[Term(value, term.factors, fitted=False)] * bool(value)))
+    return None
+
+
 def complexity(shape: Sum) -> float:
     """How much a formula takes to say, in units of one fitted constant."""
     return sum(term.fitted + 0.1 + sum(map(_factor_complexity, term.factors)) for term in shape.terms)
@@ -179,6 +192,8 @@ def _tidy_term(term: Term) -> Term:
     coefficient, fitted = term.coefficient, term.fitted
     powers: dict[int | Sum | Call, Factor] = {}
     pending = list(term.factors)
+    # Two brackets cannot both set the scale.
+    fitted |= sum(isinstance(f.base, Sum) and all(t.fitted for t in f.base.terms) for f in pending) > 1
     while pending:
         factor = pending.pop()
         if factor.inner is not None:
@@ -221,7 +236,7 @@ def describe(shape: Sum, names: Sequence[str]) -> str:
 
     def term_text(term: Term) -> str:
         above = [factor_text(f) for f in term.factors if f.power >= 0]
-        if term.fitted or not above:
+        if term.fitted or not above or abs(term.coefficient) != 1:
             above.insert(0, f"{abs(term.coefficient):.4g}")
         below = "".join(f"/{factor_text(f)}" for f in term.factors if f.power < 0)
         return f"{'-' if term.coefficient < 0 else '+'} {'*'.join(above)}{below}"

@@ -82,13 +82,16 @@ class Steps:
         a, b, r = self._a, self._b if len(operands) == 2 else self._a, self._r
         first, second = operands[0], operands[-1]
         requires = [_within(name, interval) for name, interval in zip((a, b), operands, strict=False)]
-        ensures = [_within(r, result)]
+        ensures, hints = [_within(r, result)], _hints(op, (a, first), (b, second), result)
+        # With these linear envelopes, a bound that itself depends on the input can be proved too.
         if op == "*":
-            # With these linear envelopes, a bound that itself depends on the input can be proved too.
             ensures += [_envelope(r, b, first)] * (second.low >= 0) + [_envelope(r, a, second)] * (first.low >= 0)
+        elif first.low >= 0:
+            ensures.append(_envelope(a, r, second))
+            hints += [f"RealQuotientValueScale({k}, {a}, {b}, {a} / {b}, {k} * ({a} / {b}));" for k in _ends(second)]
         clauses = [f"requires {c}" for c in requires if c] + [f"ensures {c}" for c in dict.fromkeys(ensures) if c]
         head = "\n  ".join([self._head(len(operands), f"({r}: real)"), *clauses])
-        return head + "\n{\n  " + "\n  ".join([*_hints(op, (a, first), (b, second), result), f"{a} {op} {b}"]) + "\n}"
+        return head + "\n{\n  " + "\n  ".join([*hints, f"{a} {op} {b}"]) + "\n}"
 
 
 def arithmetic_hints(ranges: Ranges, e: t.Expr) -> list[str]:

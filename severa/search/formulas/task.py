@@ -54,9 +54,7 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Task | N
     agent = spec.agent
     if agent is None or not examples or not agent.results or any(r.type.name not in _NUMBERS for r in agent.results):
         return None
-    inputs: dict[t.Expr, Array] = {}
-    for param in agent.params:
-        inputs |= _columns(spec, variable(param), [example.inputs[param.name] for example in examples])
+    inputs = input_columns(spec, agent, examples)
     outputs = {variable(r): _floats([example.outputs[r.name] for example in examples]) for r in agent.results}
     usable = np.isfinite([*inputs.values(), *outputs.values()]).all(axis=0)
     if not inputs or not usable.any():
@@ -80,6 +78,11 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Task | N
         _allowed(spec, requires, _between(inputs, rng)),
         _allowed(spec, requires, {e: _beyond(e, column, ranges.of(e), rng) for e, column in inputs.items()}),
     )
+
+
+def input_columns(spec: Program, agent: t.Method, examples: Sequence[Example]) -> dict[t.Expr, Array]:
+    given = {variable(param): [example.inputs[param.name] for example in examples] for param in agent.params}
+    return {e: column for param, found in given.items() for e, column in _columns(spec, param, found)}
 
 
 def _is_real_function(routine: t.Routine, name: str) -> bool:
