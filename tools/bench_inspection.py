@@ -1,4 +1,4 @@
-"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/inspection.md has the figures.
+"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/figures.md has the figures.
 
 python tools/bench_inspection.py FOLDER [--model MODEL] [--max-calls N]
 

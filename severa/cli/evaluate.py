@@ -16,7 +16,7 @@ from severa.cli.options import PATH, model_sources
 
 @click.command("eval")
 @click.argument("path", type=PATH, metavar="AGENT")
-@click.option("--data", type=PATH, show_default="the spec's test rows", help="Examples, or an environment's folder.")
+@click.option("--data", type=PATH, show_default="the spec's test rows", help="Examples, or an environment's files.")
 @options.models
 @click.option("--environment", metavar="NAME", help="Play its tasks, in place of what the spec names.")
 @click.option("--customer", metavar="MODEL", show_default="scripted", help="Who plays the environment's customer.")

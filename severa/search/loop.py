@@ -31,7 +31,7 @@ from severa.tasks.environments.interface import Split
 from severa.tasks.examples import Example
 
 _KNOWN_INPUTS = 20
-_MOST_TASKS = 50
+_MOST_EXAMPLES, _MOST_TASKS = 20_000, 50
 _EXAMINED_TASKS = 12
 
 
@@ -141,7 +141,8 @@ class Search:
             models = self.tuner.agent(attempt).models
         with self._until_spent():
             if examples and loss:
-                return measure(machine, models, examples, loss, self.workers)
+                stride = -(-len(examples) // _MOST_EXAMPLES)
+                return measure(machine, models, examples[::stride], loss, self.workers)
             most = _EXAMINED_TASKS if split == "train" else _MOST_TASKS
             if environment and split and (tasks := environment.tasks(split)[:most]):
                 return measure_tasks(machine, models, environment, tasks, self.workers)

@@ -22,3 +22,9 @@ def blocks(page, language=None):
 
 def block(page, language):
     return blocks(page, language)[0].text
+
+
+def prose(page, code=False):
+    """Without its blocks, and without its words in backticks unless `code`."""
+    text = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+    return text if code else re.sub(r"`[^`]*`", "", text)

@@ -1,42 +1,17 @@
 """Follows the tutorial: writes its files, runs its commands, and looks for the output that it shows."""
 
-import os
 import re
-import shlex
-import socket
-import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 from tests.docs.pages import blocks
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
+from tests.docs.reader import free_port, run
 
 
 def patched(text, diff):
     old, new = ("".join(line[1:] for line in diff.splitlines(True) if line[0] == sign) for sign in "-+")
     assert text.count(old) == 1
     return text.replace(old, new)
-
-
-def run(line, servers):
-    program, *args = shlex.split(line, comments=True)
-    command = [sys.executable, *{"severa": ["-m", "severa"], "python": []}[program], *args]
-    env = {**os.environ, "NO_PROXY": "127.0.0.1"}
-    if command[-1] == "&":
-        server = servers.enter_context(subprocess.Popen(command[:-1], stdout=subprocess.PIPE, text=True))
-        servers.callback(server.terminate)
-        address = server.stdout.readline()
-        assert "http://127.0.0.1" in address
-        return address
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
-    assert done.returncode == ("# exits with 1" in line), done.stdout + done.stderr
-    return done.stderr + done.stdout
 
 
 def test_the_tutorial_reaches_a_served_agent(tmp_path, monkeypatch):

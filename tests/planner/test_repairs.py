@@ -93,3 +93,10 @@ def test_the_shipped_agents_hold_their_specs_and_repair_alike(name):
     program = admit(read_spec(folder / "spec.dfy"), (folder / "agent.dfy").read_text(encoding="utf-8"))
     assert prove(program, time_limit=60).proved
     assert to_json(run(Machine(program), story.inputs, story.bad).output) == story.repaired
+
+
+def test_more_rules_than_brackets_may_nest_are_all_repaired(planned):
+    rules = "".join(f" ensures credit <= {1000 - n} + spent / {n}" for n in range(1, 111))
+    model = 'method {:model "llm"} Llm(spent: nat) returns (credit: int)\n'
+    machine = planned(f"{model}method {{:agent}} Credit(spent: nat) returns (credit: int){rules}")
+    assert machine.run({"spent": 0}, {"Llm": Scripted(5_000)}).output == 890

@@ -34,6 +34,9 @@ from severa.search.fallbacks.terms import (
     unused_name,
 )
 
+_DEEPEST = 30
+"""Well within the language's limit on nested brackets."""
+
 
 @dataclass(frozen=True)
 class Fallback:
@@ -116,7 +119,9 @@ class Writer:
             self._tests[goal] = name = space.reserve(
                 "AcceptableReply" if goal.results != space.agent.results else "Acceptable"
             )
-            body = space.running(join("&&", [clause.condition for clause in goal.clauses], NOWHERE))
+            conditions = [clause.condition for clause in goal.clauses]
+            groups = [join("&&", conditions[at : at + _DEEPEST], NOWHERE) for at in range(0, len(conditions), _DEEPEST)]
+            body = space.running(join("&&", groups, NOWHERE))
             params = bare((*goal.inputs, *goal.results))
             requires = tuple(map(t.Clause, goal.premises))
             space.define(t.Function(name, params, (t.Binder("", BOOL),), requires, body=body, kind="predicate"))
@@ -166,7 +171,7 @@ class Writer:
     def _returning(self, goal: Goal, name: t.Name, value: t.Expr, told: Sequence[t.Stmt] = ()) -> list[t.Stmt]:
         """Return the value if it meets the goal."""
         leave = t.Block((t.Assign(tuple(map(variable, goal.results)), tuple(goal.spread(name))), t.Return()))
-        return [t.Declare((binder_of(name),), (value,)), *told, t.If(self.acceptable(goal, goal.spread(name)), leave)]
+        return [*_unnested(name, value), *told, t.If(self.acceptable(goal, goal.spread(name)), leave)]
 
     def _provable(self, term: t.Expr) -> t.Expr:
         if term not in self._specialised:
@@ -205,6 +210,22 @@ class Writer:
 def _local(stem: str, like: t.Name, local: set[str]) -> t.Name:
     local.add(name := unused_name(stem, local))
     return replace(like, name=name)
+
+
+def _unnested(name: t.Name, value: t.Expr) -> list[t.Stmt]:
+    """Declares the name. A value that passes through a call for each of very many rules gets there in several steps."""
+    calls: list[t.Call] = []
+    while isinstance(value, t.Call) and value.args and value.args[0].type == name.type:
+        calls.append(value)
+        value = value.args[0]
+    steps = []
+    for depth, call in enumerate(reversed(calls)):
+        if depth and not depth % _DEEPEST:
+            steps.append(value)
+            value = name
+        value = replace(call, args=(value, *call.args[1:]))
+    first, *later = [*steps, value]
+    return [t.Declare((binder_of(name),), (first,)), *(t.Assign((name,), (step,)) for step in later)]
 
 
 def _appending(result: t.Name, value: t.Expr) -> list[t.Stmt]:

@@ -1,0 +1,128 @@
+"""Time and memory of whole commands at the usual size and at ten times that. docs/figures.md has the results.
+
+Each command runs in a fresh process with an empty cache. Time is that of the processor, Dafny's and Z3's included.
+"""
+
+import argparse
+import json
+import math
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
+RULE = """
+datatype Plan@ = Free@ | Paid@(seats: nat)
+
+/** The plan of a customer who has spent this much. */
+function PlanOf@(spent: nat): Plan@
+{
+  if spent < @ then Free@ else Paid@(spent / 10)
+}
+
+function Ceiling@(plan: Plan@): nat
+{
+  if plan.Free@? then 100 + @ else 200 + plan.seats
+}
+
+lemma CeilingIsUseful@(plan: Plan@)
+  ensures Ceiling@(plan) >= 100
+{
+}
+
+predicate Rule@(spent: nat, credit: int)
+{
+  credit <= Ceiling@(PlanOf@(spent))
+}
+"""
+AGENT = """
+method {:model "llm"} Llm(instructions: string, spent: nat) returns (credit: int)
+
+method {:agent} Credit(spent: nat) returns (credit: int)
+  ensures credit >= 0
+"""
+
+Commands = Iterator[tuple[str, list[object]]]
+
+
+def spec(lines: int) -> Commands:
+    rules = [str(number) for number in range(1, lines // (RULE.count("\n") + 1) + 2)]
+    clauses = "".join(f"  ensures Rule{number}(spent, credit)\n" for number in rules)
+    Path("spec.dfy").write_text("".join(RULE.replace("@", number) for number in rules) + AGENT + clauses)
+    Path("greedy.py").write_text("def ask(instructions, spent):\n    return 10**6\n")
+    yield "synthesize", ["synthesize", "spec.dfy", "--out", "agent"]
+    yield "verify", ["verify", "agent"]
+    yield "run", ["run", "agent", "--input", '{"spent": 50}', "--model", "Llm=python:greedy:ask"]
+
+
+def data(rows: int) -> Commands:
+    rng = random.Random(0)
+    with Path("data.csv").open("w") as file:
+        file.write("x,y\n")
+        for x in (rng.uniform(0, 10) for _ in range(rows)):
+            file.write(f"{x:.6f},{math.sqrt(1.23 * x) + rng.gauss(0, 0.05):.6f}\n")
+    yield "synthesize", ["synthesize", PROGRAMS / "curve" / "spec.dfy", "--data", "data.csv", "--out", "agent"]
+    yield "eval", ["eval", "agent", "--data", "data.csv"]
+
+
+def logs(conversations: int) -> Commands:
+    """Twenty messages each. One in ten cancels someone else's order."""
+
+    def call(name: str, reply: object, **arguments: str) -> Iterator[dict]:
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        yield {"role": "assistant", "tool_calls": [{"id": "c", "function": function}]}
+        yield {"role": "tool", "tool_call_id": "c", "content": json.dumps(reply)}
+
+    with Path("log.jsonl").open("w") as file:
+        for number in range(conversations):
+            user = f"user{number}"
+            messages = [{"role": "user", "content": "Hello."}, *call("SignIn", user, email=f"{user}@example.com")]
+            for order in (f"{number}-{part}" for part in range(4)):
+                messages += call("LookUp", {"owner": user if number % 10 else "bob", "pending": True}, id=order)
+                messages += call("Cancel", "ok", id=order)
+            file.write(json.dumps({"messages": [*messages, {"role": "assistant", "content": "Done."}]}) + "\n")
+    yield "replay", ["replay", PROGRAMS / "desk", "log.jsonl", "--out", "record"]
+    yield "report", ["report", "record"]
+
+
+SUITES = {"spec": (spec, "lines", 500), "data": (data, "rows", 100_000), "logs": (logs, "conversations", 1_000)}
+
+
+def measure(arguments: list[object]) -> tuple[float, float]:
+    """CPU seconds, and the peak resident memory of the largest process, in MiB."""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+        command, environment = [sys.executable, "-m", "severa", *map(str, arguments)], {"SEVERA_CACHE": cache}
+        process = subprocess.Popen(command, env=os.environ | environment, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(status) != (arguments[0] == "replay"):
+            output.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{output.read()[-2000:]}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="spec|data|logs", default=list(SUITES))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies both sizes")
+    options = parser.parse_args()
+    print("| Input | Command | CPU seconds | Growth | Peak MiB | Growth |\n" + "| --- " * 6 + "|")
+    for commands, unit, usual in map(SUITES.__getitem__, options.suites):
+        sizes, found = [round(usual * options.scale * times) for times in (1, 10)], {}
+        for size in sizes:
+            with tempfile.TemporaryDirectory() as folder:
+                os.chdir(folder)
+                for name, arguments in commands(size):
+                    found.setdefault(name, []).append(measure(arguments))
+                os.chdir(PROGRAMS)
+        for name, (small, large) in found.items():
+            seconds = f"{small[0]:.1f} → {large[0]:.1f} | {large[0] / small[0]:.1f}"
+            memory = f"{small[1]:,.0f} → {large[1]:,.0f} | {large[1] / small[1]:.1f}"
+            print(f"| {sizes[0]:,} → {sizes[1]:,} {unit} | `{name}` | {seconds} | {memory} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
