@@ -152,7 +152,9 @@ def _change_words(text: str, donor: str, chance: Random) -> str:
         case 5:
             new = chance.choice([*NUMERALS, *TEXTS, *(f'"{odd}"' for odd in TEXTS), "/*", "/** */", "//", "_"])
         case _:
-            word = chance.choice([own, chance.choice([*tables().terminals]), chance.choice(_WORD.findall(donor))])
+            word = chance.choice(
+                [own, chance.choice([*tables().terminals]), chance.choice(_WORD.findall(donor) or [own])]
+            )
             new = chance.choice([word, f"{word} {old}"])
     return text[:start] + new + text[end:]
 

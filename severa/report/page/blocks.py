@@ -54,11 +54,14 @@ class Code:
     label: str = ""
 
 
+Cell = str | Badge | Bar | Code
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
     head: Sequence[str]
-    rows: Sequence[Sequence[str | Badge | Bar | Code]]
+    rows: Sequence[Sequence[Cell]]
     words: int = 1
     """How many columns hold words. The others hold numbers."""
 

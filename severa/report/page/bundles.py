@@ -7,10 +7,10 @@ from pathlib import Path
 from severa.agents.files import PROGRAM
 from severa.lang.printer import show_program
 from severa.report.page import guarantee, searches, trainings
-from severa.report.page.blocks import Code, Fold, Note, Part, Table, Tile
+from severa.report.page.blocks import Code, Fold, Note, Part, Table
 from severa.report.page.fit import Fitting
-from severa.report.page.rates import rate_tiles
-from severa.report.page.words import Json, clip, count, line, number, percent
+from severa.report.page.rates import has_degrees, headline_tiles
+from severa.report.page.words import Json, clip, line, number, percent
 
 
 def part(folder: Path, manifest: Json, history: Json, fitting: Fitting) -> Part:
@@ -21,9 +21,10 @@ def part(folder: Path, manifest: Json, history: Json, fitting: Fitting) -> Part:
     with found.section("Scores") as blocks:
         scores = manifest.get("scores", {})
         if last := next((one for one in ("test", "validation", "train") if one in scores), None):
-            found.tiles += [_score(last, scores[last]), *rate_tiles(scores[last])]
-        head = ["Part", "Runs", "Score", "Violations", "First try", "Fallback"]
-        blocks.append(Table("", head, [_row(name, own) for name, own in scores.items()]))
+            found.tiles += headline_tiles(scores[last], f"on the {last} part")
+        key = "loss" if any(map(has_degrees, scores.values())) else "score"
+        head = ["Part", "Runs", key.title(), "Violations", "First try", "Fallback"]
+        blocks.append(Table("", head, [_row(name, own, key) for name, own in scores.items()]))
         blocks += [Note("Nothing was fitted or chosen on the test part.")] * ("test" in scores)
     if program and proved:
         with found.section("Fit") as blocks:
@@ -46,15 +47,8 @@ def part(folder: Path, manifest: Json, history: Json, fitting: Fitting) -> Part:
     return found
 
 
-def _score(part: str, figures: Json) -> Tile:
-    runs = count(figures.get("examples", figures.get("runs")), "run")
-    if figures["score"] < 0 and "loss" in figures:
-        return Tile(f"Loss ({line(figures['loss_name'], 30)})", number(figures["loss"]), f"{part} part, {runs}")
-    return Tile("Score", number(figures["score"]), f"{part} part, {runs}")
-
-
-def _row(part: str, own: Json) -> list[str]:
-    counts = number(own.get("examples", own.get("runs"))), number(own["score"]), number(own["violations"])
+def _row(part: str, own: Json, key: str = "score") -> list[str]:
+    counts = number(own.get("examples", own.get("runs"))), number(own[key]), number(own["violations"])
     return [part, *counts, percent(own["first_try_rate"]), percent(own["fallback_rate"])]
 
 

@@ -21,6 +21,7 @@ _RELATIONS = {
     "in": "is in",
     "!in": "is not in",
 }
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _JOINS = {"&&": "and", "||": "or"}
 
 
@@ -39,7 +40,7 @@ def in_words(clause: t.Clause, checked: t.Clause, declarations: Mapping[str, t.D
 
 def _orders_only_numbers(clause: t.Clause) -> bool:
     """Of sequences `<` means a prefix, and of sets a subset."""
-    orderings = [e for e in walk(clause) if isinstance(e, t.Binary) and e.op in ("<", "<=", ">", ">=")]
+    orderings = [e for e in walk(clause) if isinstance(e, t.Binary) and e.op in _MIRRORED]
     return all(e.left.type in (INT, NAT, REAL) for e in orderings)
 
 
@@ -69,4 +70,6 @@ def _facts(e: t.Expr, joined_by: str = "") -> str:
 
 
 def _relation(left: t.Expr, op: str, right: t.Expr) -> str:
+    if isinstance(left, t.Literal) and op in _MIRRORED:
+        left, op, right = right, _MIRRORED[op], left
     return f"`{show(left)}` {_RELATIONS[op]} `{show(right)}`"

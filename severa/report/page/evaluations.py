@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from severa.report.page import guarantee, runs
-from severa.report.page.blocks import Bar, Block, Charts, Code, Note, Part, Table, Tile
+from severa.report.page.blocks import Bar, Block, Cell, Charts, Code, Note, Part, Table
 from severa.report.page.charts import Axis, Series, chart
-from severa.report.page.rates import interval, rate_tiles
+from severa.report.page.rates import headline_tiles
 from severa.report.page.words import Json, count, line, number, percent, sentence
 
 _UNGUARDED = (
@@ -35,7 +35,7 @@ def part(place: str, head: Json, rows: Iterable[Json]) -> Part:
             Note(f"It stopped early ({line(figures['stopped'])}), so these are the runs that were finished.", "warn")
         )
     with found.section("Figures") as blocks:
-        found.tiles += [*_score(figures), *rate_tiles(figures)]
+        found.tiles += headline_tiles(figures)
         blocks += _figures(figures)
     with found.section("Runs") as blocks:
         blocks += runs.listing(rows)
@@ -54,15 +54,10 @@ def of_trace(place: str, rows: Iterable[Json]) -> Part:
 
 def first_errors(figures: Json) -> Table:
     counts = figures.get("first_errors", {}).get("counts", {})
-    rows = [[line(kind), Bar(number(runs), runs / sum(counts.values()), "warn")] for kind, runs in counts.items()]
+    rows: list[list[Cell]] = [
+        [line(kind), Bar(number(runs), runs / sum(counts.values()), "warn")] for kind, runs in counts.items()
+    ]
     return Table("First errors", ["Kind", "Runs"], rows)
-
-
-def _score(figures: Json) -> Iterator[Tile]:
-    if (score := figures.get("score")) is not None and score < 0 and "loss" in figures:
-        yield Tile(f"Loss ({line(figures['loss_name'], 30)})", number(figures["loss"]), interval(figures, "loss"))
-    elif score is not None:
-        yield Tile("Score", number(score), interval(figures, "score"))
 
 
 def _figures(figures: Json) -> Iterator[Block]:
@@ -82,7 +77,7 @@ def _figures(figures: Json) -> Iterator[Block]:
             if own and own["tasks"]
         ]
         yield Table("Tasks", ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"], scores)
-    rejected = [
+    rejected: list[list[Cell]] = [
         [
             *(line(guard["site"]), Code(line(one["clause"])), line(one["reason"], 240), number(one["rejections"])),
             *(Bar(percent(one[key]), one[key] or 0, "warn") for key in ("first_try_rejection_rate", "fallback_rate")),

@@ -16,7 +16,7 @@ from severa.lang.program import Program
 from severa.library.floats import MODULE
 from severa.models.registry import with_weights
 from severa.report.page.blocks import Block, Charts, Note
-from severa.report.page.charts import MOST_POINTS, Axis, Chart, Point, Series, chart, diagonal
+from severa.report.page.charts import MOST_POINTS, Axis, Chart, Series, chart, diagonal
 from severa.report.page.words import as_float, count, number
 from severa.runtime.machine import Machine
 from severa.tasks.examples import read_examples
@@ -96,7 +96,7 @@ class _Plot:
         for edge in edges:
             limits = [(x, self._limit({**middle, name: x}, float(y), edge)) for x, y in curve]
             if any(limit != edge for _, limit in limits):
-                outline: list[Point] = [*limits, (limits[-1][0], edge), (limits[0][0], edge)]
+                outline = [*limits, (limits[-1][0], edge), (limits[0][0], edge)]
                 series.append(Series("Forbidden", outline, "area", "red"))
         caption = _SHADED if series else "The contract forbids nothing in this view."
         series += [Series("Data", measured, "dots", "grey"), Series("Agent", curve)]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from severa.report.page import guarantee, runs
-from severa.report.page.blocks import Badge, Code, Note, Part, Table, Tile
+from severa.report.page.blocks import Badge, Cell, Code, Note, Part, Table, Tile, Tone
 from severa.report.page.evaluations import first_errors
 from severa.report.page.words import Json, count, line, number
 
@@ -18,7 +18,7 @@ _CHECKED_ONLY = (
 def part(place: str, head: Json, rows: Iterable[Json]) -> Part:
     figures, flagged = head["figures"], Counter(bool(row.get("breaches")) for row in rows)
     headline = f"{flagged[True]:,} of {count(flagged.total(), 'conversation')} broke the contract"
-    tone = "bad" if flagged[True] else "good" if figures["ok"] else "warn"
+    tone: Tone = "bad" if flagged[True] else "good" if figures["ok"] else "warn"
     found = Part("replay", place, headline, tone, guarantee.of_record(head["program"], _CHECKED_ONLY))
     with found.section("Rules") as blocks:
         breaches, notes = (sum(figures["counts"][kind].values()) for kind in ("breaches", "notes"))
@@ -33,7 +33,7 @@ def part(place: str, head: Json, rows: Iterable[Json]) -> Part:
         if unreadable := [[number(row["line"]), line(row["cause"], 300)] for row in figures["unreadable"]]:
             found.notices.append(Note(f"{count(len(unreadable), 'row')} of the log could not be checked.", "warn"))
         rules = sorted(figures["rules"], key=lambda rule: (rule["note"], -rule["broken"]))
-        table = [
+        table: list[list[Cell]] = [
             [
                 Code(line(rule["rule"])),
                 line(rule["error"], 240),

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from severa.report.page.blocks import Block, Charts, Code, Guarantee, Note, Part, Table, Tile
+from severa.report.page.blocks import Block, Charts, Code, Guarantee, Note, Part, Table
 from severa.report.page.charts import Axis, Chart, Series, chart
-from severa.report.page.rates import rate_tiles
+from severa.report.page.rates import headline_tiles
 from severa.report.page.words import Json, clip, count, line, number, percent, sentence
 
 _INFORMATION = "collapse/mi"
@@ -21,10 +21,7 @@ def part(place: str, promise: Guarantee, settings: Json, metrics: Sequence[Json]
     with found.section("Training") as blocks:
         if last := next((row for row in reversed(metrics) if "validation/score" in row), None):
             figures = {key.removeprefix("validation/"): value for key, value in last.items() if "validation/" in key}
-            found.tiles += [
-                Tile("Score", number(figures["score"]), f"validation, step {last['step']}"),
-                *rate_tiles(figures),
-            ]
+            found.tiles += headline_tiles(figures, f"on validation, at step {last['step']}")
         blocks.append(curves(metrics))
     return found
 

@@ -187,7 +187,7 @@ def _clamp_rate(
     given = input_columns(task.spec, task.agent, examples)
     for constant, (site, start) in zip(writer.constants, writer.weights.items(), strict=True):
         ends = float(constant.allowed.low), float(constant.allowed.high)
-        given[constant.name] = np.full(len(examples), np.clip(float(Fraction(weights.get(site, start))), *ends))
+        given[constant.name] = np.full(len(examples), np.clip(float(Fraction(str(weights.get(site, start)))), *ends))
     for result, formula in zip(map(variable, task.agent.results), formulas, strict=True):
         found = np.nan_to_num(values(task.spec, formula, given))
         given[result] = found if result.type == REAL else np.floor(found + 0.5)
