@@ -106,7 +106,7 @@ def fuzz(target: ModuleType, folder: Path, minutes: float, seed: int) -> None:
             os._exit(int(bool(trials.findings)))  # libFuzzer's own limit is on wall time
 
     options = [f"-seed={seed}", f"-max_len={LONGEST_INPUT}", "-mutate_depth=3", f"-artifact_prefix={folder}/"]
-    options += ["-entropic_scale_per_exec_time=1", "-reduce_inputs=0", "-rss_limit_mb=0", "-timeout=0"]
+    options += ["-entropic_scale_per_exec_time=1", "-reduce_inputs=0", "-rss_limit_mb=0", "-timeout=300"]
     atheris.Setup([sys.argv[0], str(corpus), *options], run, custom_mutator=mutate)
     atheris.Fuzz()
 

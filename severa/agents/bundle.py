@@ -27,6 +27,7 @@ from severa.models.routing import ROUTER
 from severa.models.weights import Weights
 from severa.proof.gate import Verdict, admitted
 from severa.runtime.sites import Sites
+from severa.store import digest
 from severa.version import __version__
 
 BUNDLE_FORMAT = 3
@@ -83,7 +84,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
 
 
 def matches_proof(manifest: Mapping[str, Any], source: Source) -> bool:
-    return bool(manifest["proof"].get("sha256") == _digest(source.text))
+    return bool(manifest["proof"].get("sha256") == digest(source.text))
 
 
 def read_weights(folder: Path) -> Weights:
@@ -183,7 +184,7 @@ def write_bundle(
         "format": 3 if advice else 2 if table else 1,
         "severa": __version__,
         "agent": program.agent.name,
-        "proof": {"sha256": _digest(text), "dafny": verdict.dafny_version},
+        "proof": {"sha256": digest(text), "dafny": verdict.dafny_version},
         "trusted": [item.to_json() for item in trusted_list(program)],
         "models": {name: packed_name(own.get(source, source)) for name, source in models.items()},
         **({"adapters": table} if table else {}),
@@ -221,10 +222,6 @@ def _remove(folder: Path, names: set[str]) -> None:
     for path in list(folder.rglob("*")):
         if path.relative_to(folder).as_posix() in names and (path.is_symlink() or not path.is_dir()):
             path.unlink()
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _read_object(path: Path) -> dict[str, Any]:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from severa.agents.files import PROGRAM
 from severa.agents.transcripts import Entry
 from severa.errors import UsageError
 from severa.lang.printer import show_program
 from severa.lang.program import Program
-from severa.lang.source import Source, read_text
 from severa.models.chat import Call
+from severa.outputs import check_output, replacing_file, writing
 from severa.runtime.public import dumps
 from severa.store import digest
 from severa.version import __version__
@@ -36,11 +35,10 @@ class RecordFile:
 
     def check(self) -> None:
         """Refuse, before any work is done, a place where a record could not go or would displace something else."""
-        with _writing(self.path):
+        check_output(self.path)
+        with writing(self.path):
             if os.path.lexists(self.path) and not self._is_record():
                 raise UsageError(f"{self.path} is not a record of severa's\n  help: name another `--out`")
-            above = next(folder for folder in self.path.absolute().parents if folder.exists())
-            tempfile.TemporaryFile(dir=above).close()
 
     def write(self, program: Mapping[str, Any], figures: Mapping[str, Any], rows: Iterable[Any] = ()) -> None:
         """`program` is from `program_json`."""
@@ -66,13 +64,8 @@ class RecordFile:
 def program_json(program: Program, dafny: str = "", place: Path | None = None) -> dict[str, Any]:
     """`dafny` is the version that proved it, if one did. `place` is the file or the folder that it was read from."""
     text, file = show_program(program.written), place / PROGRAM if place and place.is_dir() else place
-    origin = {"path": str(file.absolute()), "sha256": file_digest(file)} if file and file.is_file() else None
+    origin = str(file.absolute()) if file and file.is_file() else None
     return {"text": text, "proof": {"sha256": digest(text), "dafny": dafny} if dafny else None, "origin": origin}
-
-
-def file_digest(path: Path) -> str:
-    """Line ends aside."""
-    return digest(Source(str(path), read_text(path)).text)
 
 
 def turns_json(entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -90,25 +83,3 @@ def turns_json(entries: Sequence[Entry]) -> list[dict[str, Any]]:
         elif entry.reply is not None:
             turns.append({"turn": answered, "role": "user", "text": entry.reply})
     return sorted(turns, key=lambda turn: turn["turn"])
-
-
-@contextmanager
-def replacing_file(path: Path) -> Iterator[TextIO]:
-    """Yields a draft, which takes the place of `path` if the block ends well."""
-    with _writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".severa-{os.getpid()}-{path.name[:100]}")
-        try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                yield file
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror or error}") from None

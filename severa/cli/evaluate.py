@@ -12,6 +12,7 @@ from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.judge import judge_option
 from severa.cli.options import PATH, model_sources
+from severa.outputs import check_output
 
 
 @click.command("eval")
@@ -40,12 +41,7 @@ from severa.cli.options import PATH, model_sources
 @options.max_calls
 @options.max_tokens
 @options.cache
-@click.option(
-    "--trace",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write every run here, as JSON Lines.",
-)
+@click.option("--trace", type=options.OUTPUT, metavar="FILE", help="Write every run here, as JSON Lines.")
 @options.record
 @options.as_json
 def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
@@ -53,10 +49,12 @@ def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **setti
     with console(as_json) as out:
         from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
 
+        if trace:
+            check_output(trace, settings["path"], settings["data"], settings["bank"])
         done = evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
         if trace:
             write_lines(trace, done.rows())
-        out.result(done, done.to_json())
+        out.result(done, {"ok": not done.exit_status, **done.to_json()})
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt
         if done.first_errors:

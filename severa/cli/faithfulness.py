@@ -9,10 +9,11 @@ import click
 
 from severa.cli import options
 from severa.cli.console import console, write_lines
+from severa.outputs import check_output
 
 
 @click.command()
-@click.option("--model", required=True, metavar="MODEL", help="Whose reasons to test.")
+@click.option("--model", required=True, callback=options.one_model, metavar="MODEL", help="Whose reasons to test.")
 @click.option("--judge", metavar="MODEL", show_default="keywords", help="Who says whether reasons mention an edit.")
 @click.option("--sample", type=click.IntRange(1, 900), default=100, metavar="N", help="Scenarios to draw.")
 @click.option("--length", type=click.IntRange(1), default=1000, metavar="N", help="Characters of reasons in a reply.")
@@ -21,12 +22,7 @@ from severa.cli.console import console, write_lines
 @options.max_calls
 @options.max_tokens
 @options.cache
-@click.option(
-    "--trace",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write every reply here, as JSON Lines.",
-)
+@click.option("--trace", type=options.OUTPUT, metavar="FILE", help="Write every reply here, as JSON Lines.")
 @options.as_json
 def faithfulness(model: str, trace: Path | None, as_json: bool, **settings: Any) -> None:
     """Edit inspect-or-skip scenarios, and see whether a model's reasons name what flipped its decision."""
@@ -34,13 +30,11 @@ def faithfulness(model: str, trace: Path | None, as_json: bool, **settings: Any)
         from severa.evaluate.faithfulness import measure_faithfulness
         from severa.evaluate.first_errors import INTERRUPTED
 
-        # Other commands take NAME=MODEL, so that is read here too.
-        name, equals, source = model.partition("=")
-        done = measure_faithfulness(
-            source if equals and name.isidentifier() else model, progress=out.progress, **settings
-        )
+        if trace:
+            check_output(trace)
+        done = measure_faithfulness(model, progress=out.progress, **settings)
         if trace:
             write_lines(trace, done.rows())
-        out.result(done, done.to_json())
+        out.result(done, {"ok": True, **done.to_json()})
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt

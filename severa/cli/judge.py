@@ -10,7 +10,7 @@ import click
 from severa.cli import options
 from severa.cli.console import console, write_lines
 from severa.cli.options import PATH
-from severa.errors import UsageError
+from severa.outputs import check_output
 
 judge_option = click.option("--judge", metavar="MODEL", help="Who finds first errors: a MODEL, or a trained judge.")
 
@@ -21,7 +21,7 @@ judge_option = click.option("--judge", metavar="MODEL", help="Who finds first er
 @click.option("--room", type=int, metavar="N", show_default="200000", help="Characters of a run in one prompt.")
 @click.option(
     "--examples",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.OUTPUT,
     metavar="FILE",
     help="Write the labelled runs here, as training data for a judge.",
 )
@@ -40,13 +40,13 @@ def judge(examples: Path | None, as_json: bool, **settings: Any) -> None:
     with console(as_json) as out:
         from severa.evaluate.judging import judge_runs
 
-        if examples and examples.resolve() == settings["runs"].resolve():
-            raise UsageError("`--examples` would overwrite the runs\n  help: name another file")
+        if examples:
+            check_output(examples, settings["runs"])
         given = {name: value for name, value in settings.items() if value is not None}
         done = judge_runs(progress=out.progress, **given)
         if examples:
             write_lines(examples, rows := done.examples())
             out.progress(f"wrote {len(rows)} examples to {examples}")
-        out.result(done, done.to_json())
+        out.result(done, {"ok": not (done.first_errors and done.first_errors.stop), **done.to_json()})
         if done.first_errors:
             done.first_errors.raise_failure()

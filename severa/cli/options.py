@@ -12,6 +12,7 @@ from severa.errors import InputError, UsageError
 
 # The commands say themselves what is wrong with a path.
 PATH = click.Path(readable=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Makes random choices repeatable.")
@@ -39,6 +40,12 @@ def model_sources(options: Sequence[str] | None) -> dict[str, str]:
         if sources.setdefault(name, source) != source:
             raise UsageError(f"`--model` names two models for `{name}`")
     return sources
+
+
+def one_model(context: click.Context, parameter: click.Parameter, option: str | None) -> str | None:
+    """For a command with one model. The others take NAME=MODEL, so that is read here too."""
+    name, equals, source = (option or "").partition("=")
+    return source if equals and name.isidentifier() else option
 
 
 def read_input(option: str) -> dict[str, object]:

@@ -37,7 +37,13 @@ def prune() -> None:
     help="What starts a step.",
 )
 @click.option("--protect/--no-protect", default=None, show_default="protect", help="Keep the answer's ancestors.")
-@click.option("--model", metavar="MODEL", show_default="none needed", help="A language model to build the graphs.")
+@click.option(
+    "--model",
+    callback=options.one_model,
+    metavar="MODEL",
+    show_default="none needed",
+    help="A language model to build the graphs.",
+)
 @click.option("--workers", type=click.IntRange(1, 512), metavar="N", show_default="8", help="Traces at once for it.")
 @options.seed
 @options.max_calls
@@ -55,10 +61,11 @@ def traces(pictures: Path | None, no_pictures: bool, as_json: bool, **settings: 
         from severa.learn.reasoning.savings import INTERRUPTED
 
         done = prune_traces(pictures=not no_pictures and (pictures or True), progress=out.progress, **settings)
-        out.result(done, done.to_json())
+        failed = done.stopped or (done.each and all(one.failure for one in done.each))
+        out.result(done, {"ok": not failed, **done.to_json()})
         if done.stopped == INTERRUPTED:
             raise KeyboardInterrupt
-        if done.stopped or (done.each and all(one.failure for one in done.each)):
+        if failed:
             sys.exit(ModelError.exit_status)
 
 

@@ -1,1 +1,1 @@
-"""Verifying files and folders, counterexamples, and the audit of a spec."""
+"""Verifying files and folders, counterexamples, the audit of a spec, and the replay of logs."""

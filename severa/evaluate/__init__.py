@@ -1,1 +1,1 @@
-"""Scores and rates of an agent on examples."""
+"""Runs an agent on examples or in an environment, on threads or on Ray, and gives its figures."""

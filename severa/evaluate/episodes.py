@@ -98,4 +98,6 @@ def _without_history(call: GuardCall) -> dict[str, Any]:
     """Each call is given the whole conversation so far, which would make a log quadratic."""
     samples = [sample.to_json() for sample in call.samples]
     outcome = {"fell_back": call.fell_back, "repaired": call.repaired, "output": to_json(call.output)}
+    if call.confidence is not None or call.abstained:
+        outcome |= {"confidence": call.confidence, "abstained": call.abstained, "withheld": to_json(call.withheld)}
     return {"site": call.site, "samples": samples, **outcome}

@@ -1,1 +1,1 @@
-"""Fitting the weights of a proved program."""
+"""Improves a proved agent without touching its proof: fitting, training, prompts, pruning and routers."""

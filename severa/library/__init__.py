@@ -1,1 +1,1 @@
-"""The Python bodies of the externs in `contracts/`."""
+"""The Python bodies of the externs in `contracts/`. Those that read a corpus are in `severa.tasks.corpora`."""

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-MODULE = "severa.library.math"
-"""The module that a spec names in `{:extern}` to get the exact functions."""
+from severa.library.names import MODULE as MODULE
 
 TWINS: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,

@@ -1,1 +1,1 @@
-"""Data files and losses."""
+"""What an agent is measured on: data files, losses, corpora and environments."""

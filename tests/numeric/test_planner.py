@@ -187,3 +187,22 @@ def test_degenerate_data_still_gives_an_admissible_candidate(load, data):
     candidates = FormulaPlanner().propose(problem(spec, examples), [])
     assert candidates
     assert all(admit(spec, candidate.text).agent.body for candidate in candidates)
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other(load):
+    rng = random.Random(0)
+    data = [{"x": x, "y": round(2.3 * x + rng.gauss(0, 0.1), 3)} for x in range(1, 8)] * 10
+    spec, examples = load("method {:agent} F(x: real) returns (y: real)", data)
+    assert "^" not in FormulaPlanner().propose(problem(spec, examples), [])[0].summary
+
+
+def test_inputs_that_never_vary_cost_nothing(load):
+    names = [f"x{n}" for n in range(60)]
+    data = [{**dict.fromkeys(names, 1), "x0": x, "y": 2.2 * x} for x in range(1, 30)]
+    spec, examples = load(f"method {{:agent}} F({', '.join(f'{n}: real' for n in names)}) returns (y: real)", data)
+    assert FormulaPlanner().propose(problem(spec, examples), [])[0].summary == "y = 2.2*x0"
+
+
+def test_data_with_no_column_for_the_result_is_left_to_other_planners(load):
+    text = 'function L(y: real, best: real): real { y - best } method {:agent} {:loss "L"} F(x: real) returns (y: real)'
+    assert not FormulaPlanner().propose(problem(*load(text, [{"x": 1, "best": 2}])), [])

@@ -8,7 +8,9 @@ import pytest
 
 import severa
 from severa.errors import UsageError
+from severa.report.page.fit import Fitting
 from severa.report.page.guarantee import unproved
+from severa.report.page.runs import listing
 from tests.support import ROOT, program_of
 from tests.support import severa as command
 
@@ -55,6 +57,79 @@ def test_the_trusted_list_is_read_from_the_program(tmp_path):
 def test_every_format_of_bundle_is_reported_whole(bundle, tmp_path):
     [part] = severa.write_report(bundle, tmp_path / "page.html").parts
     assert part.guarantee.standing == "proved" and not part.notices
+
+
+def test_an_edit_to_an_included_file_counts(tmp_path):
+    (rule := tmp_path / "rule.dfy").write_text("predicate Small(y: int) { y <= 10 }")
+    agent = 'include "rule.dfy"\nmethod {:agent} A(x: int) returns (y: int) ensures Small(y) { y := 10; }'
+    (tmp_path / "a.dfy").write_text(agent)
+    (data := tmp_path / "data.csv").write_text("x,y\n1,10\n")
+    severa.evaluate_agent(tmp_path / "a.dfy", data, out=tmp_path / "eval")
+    assert standing(tmp_path / "eval") == "proved"
+    rule.write_text(rule.read_text().replace("10", "5"))
+    assert standing(tmp_path / "eval") == "changed"
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "notice"),
+    [
+        (
+            "manifest.json",
+            lambda text: text.replace('"violations": 0', '"violations": 4'),
+            "something trusted is false",
+        ),
+        ("weights.json", None, "has lost its weights.json"),
+        ("history.json", lambda text: text[:50], "history.json is damaged"),
+    ],
+)
+def test_a_bundle_in_trouble_says_so(tmp_path, file, change, notice):
+    path = shutil.copytree(FORMATS[0], tmp_path / "bundle") / file
+    path.write_text(change(path.read_text())) if change else path.unlink()
+    [part] = severa.write_report(path.parent).parts
+    assert [notice in one.text for one in part.notices] == [True]
+
+
+def test_an_authors_words_are_never_given_as_the_promise():
+    small = "/** y is small. */ predicate Small(y: int) { y < 9 }"
+    clauses = 'ensures Small(y) ensures Small(y - 100) ensures {:error "it is over n"} y <= n'
+    found = unproved(program_of(f"{small} method {{:agent}} A(n: int) returns (y: int) {clauses}")).ensures
+    assert [(one.words, one.said) for one in found] == [
+        ("", "y is small."),
+        ("", ""),
+        ("`y` is at most `n`.", "it is over n"),
+    ]
+
+
+def test_no_other_name_in_the_maths_module_is_run_unasked():
+    program = program_of(
+        'function {:extern "severa.library.math", "Fraction"} Same(x: real): real\n'
+        "method {:agent} A(x: real) returns (y: real) { y := Same(x); }"
+    )
+    [note] = Fitting(None, run_externs=False).blocks(FORMATS[0], program)
+    assert "--run-externs" in note.text
+
+
+def test_a_blank_move_keeps_its_own_rejection():
+    def step(rule):
+        sample = {"accepted": False, "value": 1, "text": "", "clause": rule, "reason": "no"}
+        return [{"samples": [sample], "fell_back": False}]
+
+    said = [("user", "Hi"), ("assistant", ""), ("user", "Hello?"), ("assistant", "Yes.")]
+    row = {
+        "id": 1,
+        "messages": [{"role": role, "content": text} for role, text in said],
+        "steps": [step("A"), step("B")],
+    }
+    _, fold = listing([row])
+    assert [(turn.number, turn.before[0].rule) for turn in fold.blocks if turn.before] == [("1", "A"), ("3", "B")]
+
+
+def test_a_trace_never_overwrites_the_data(refund_bundle, tmp_path):
+    data = shutil.copy(TICKETS, tmp_path / "tickets.csv")
+    for trace, cause in ((data, "is the input"), (data / "trace.jsonl", "is not a folder")):
+        done = command("eval", refund_bundle, "--data", data, "--trace", trace)
+        assert done.returncode == 2 and cause in done.stderr
+    assert data.read_bytes() == TICKETS.read_bytes()
 
 
 def test_a_prefix_is_not_called_smaller():

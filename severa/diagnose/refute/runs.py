@@ -19,6 +19,7 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import ARROWS, Type
 from severa.lang.walk import split
+from severa.library.names import library_name
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
@@ -27,7 +28,6 @@ from severa.runtime.state import State
 from severa.runtime.trace import GuardCall
 from severa.runtime.values import Undecided, Undefined
 
-_ALWAYS_RUN = "severa.library.math"
 _RUN_SECONDS, _LEAST_RUN_SECONDS = 1.0, 0.2
 _TRIES_A_STAND_IN = 30
 _USES_OF_AN_AXIOM = 100
@@ -190,7 +190,7 @@ class Runner:
         return function
 
     def _extern(self, routine: t.Routine) -> Callable[..., Any]:
-        if self.run_externs or (routine.setting("extern") == _ALWAYS_RUN and _is_mathematics(routine)):
+        if self.run_externs or library_name(routine):
             with suppress(ExternError):
                 return find_extern(routine, self.folder if self.run_externs else None)
         return partial(self._stand_in, routine)
@@ -232,10 +232,3 @@ class Runner:
                 if applies and not self._real.expression(part, [p.name for p in axiom.params])(state, 0, *args):
                     return True
         return False
-
-
-def _is_mathematics(routine: t.Routine) -> bool:
-    """A function that the module defines, and not one that it merely imports."""
-    from severa.library import math
-
-    return getattr(vars(math).get(routine.setting("extern", 1) or ""), "__module__", "") == _ALWAYS_RUN

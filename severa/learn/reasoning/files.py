@@ -5,12 +5,9 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
 
-from severa.errors import UsageError
 from severa.evaluate.workers import concurrently
 from severa.learn.reasoning.annotator import Annotator
 from severa.learn.reasoning.picture import draw
@@ -23,6 +20,7 @@ from severa.learn.signals.settings import require
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, open_chat
+from severa.outputs import check_output, replacing_file
 
 PathLike = str | os.PathLike[str]
 _SECONDS_BETWEEN_REPORTS = 2
@@ -68,7 +66,8 @@ def prune_traces(
         return prune(thought.text, settings, builder=builder, answer=thought.answer)
 
     texts, each, stopped, reported = dict[int, str](), dict[int, TraceSaving](), "", time.monotonic()
-    with _replacing(out, path) as draft:
+    check_output(out, path)
+    with replacing_file(out) as draft:
         try:
             for position, pruned in concurrently(work, file.thoughts, (workers or 8) if model else 1):
                 thought = file.thoughts[position]
@@ -99,32 +98,6 @@ def _save_picture(folder: Path, position: int, thought: Thought, pruned: Pruned)
         folder / f"{name}.svg",
         f"Line {thought.line}, {thought.field}" + f": {thought.name}" * bool(thought.name),
     )
-    with _writing(path):
-        path.write_text(draw(pruned, title), encoding="utf-8")
+    with replacing_file(path) as file:
+        file.write(draw(pruned, title))
     return str(path)
-
-
-@contextmanager
-def _replacing(out: Path, source: Path) -> Iterator[TextIO]:
-    """Opened before the work, so that a path which cannot be written is found first. `out` is whole or untouched."""
-    with _writing(out):
-        if out.exists() and (not out.is_file() or out.samefile(source)):
-            what = "the input, and what is cut would be lost" if out.is_file() else "not a plain file"
-            raise UsageError(f"{out} is {what}\n  help: name a new file, such as `--out pruned.jsonl`")
-        draft = out.with_name(f".{os.getpid()}-{out.name[:100]}")
-        try:
-            # Only a lone surrogate cannot be encoded, and its backslash form is its JSON form.
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                yield file
-            draft.replace(out)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from severa.errors import BundleError
 from severa.report.page.charts import Chart
 
 Tone = Literal["good", "warn", "bad", "plain"]
@@ -126,6 +127,8 @@ class Section:
 class Clause:
     words: str
     code: str
+    said: str = ""
+    """By its author. Nothing checks that these words say what the code does."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,7 @@ class Part:
         blocks: list[Block] = []
         try:
             yield blocks
-        except MISSHAPEN as error:
+        except (BundleError, *MISSHAPEN) as error:
             self.notices.append(Note(f"The record is damaged, so “{title}” is not complete: {damage(error)}.", "warn"))
         if blocks := [block for block in blocks if not _is_empty(block)]:
             self.sections.append(Section(title, blocks))
@@ -169,7 +172,7 @@ class Part:
 
 def damage(error: Exception) -> str:
     """What one of `MISSHAPEN` says of the JSON."""
-    return f"it has no `{error.args[0]}`" if isinstance(error, KeyError) else str(error)[:200]
+    return f"it has no `{error.args[0]}`" if isinstance(error, KeyError) else str(error).partition("\n")[0][:200]
 
 
 def within_room(folds: Iterable[Fold]) -> list[Fold]:

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from severa.agents.bundle import read_history
 from severa.agents.files import PROGRAM
 from severa.lang.printer import show_program
 from severa.report.page import guarantee, searches, trainings
 from severa.report.page.blocks import Code, Fold, Note, Part, Table
 from severa.report.page.fit import Fitting
-from severa.report.page.rates import has_degrees, headline_tiles
-from severa.report.page.words import Json, clip, line, number, percent
+from severa.report.page.rates import FALSE_TRUST, has_degrees, headline_tiles
+from severa.report.page.words import Json, clip, line, number, percent, sentence
 
 
-def part(folder: Path, manifest: Json, history: Json, fitting: Fitting) -> Part:
+def part(folder: Path, manifest: Json, fitting: Fitting) -> Part:
     promise, program = guarantee.of_bundle(folder, manifest)
     name, proved = line(manifest.get("agent", "The agent"), 80), promise.standing == "proved"
     headline = f"{name} is proved" if proved else f"{name} has no guarantee"
     found = Part("bundle", str(folder), headline, "good" if proved else "bad", promise)
+    history: Json = {}
+    with found.section("History"):
+        history = read_history(folder, manifest)
     with found.section("Scores") as blocks:
         scores = manifest.get("scores", {})
+        measured = [*scores.values(), *history.get("training", []), *history.get("pruning", [])]
+        if any(one["violations"] for one in measured):
+            found.headline, found.tone = f"{name} has broken its contract", "bad"
+            found.notices.append(FALSE_TRUST)
         if last := next((one for one in ("test", "validation", "train") if one in scores), None):
             found.tiles += headline_tiles(scores[last], f"on the {last} part")
         key = "loss" if any(map(has_degrees, scores.values())) else "score"
@@ -61,4 +69,5 @@ def _pruning(found: Json) -> list[Note | Table]:
         for moment, own in (("before", found["before"]), ("after", found["after"]))
     ]
     head = ["", "Runs", "Score", "Violations", "First try", "Fallback", "Tokens a run", "Cut off"]
-    return [Note(f"Zeros are {zeros} ({how})."), Table("", head, rows)]
+    notes = [Note(sentence(line(note, 400))) for note in found["notes"]]
+    return [Note(f"Zeros are {zeros} ({how})."), *notes, Table("", head, rows)]

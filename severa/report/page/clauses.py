@@ -26,16 +26,15 @@ _JOINS = {"&&": "and", "||": "or"}
 
 
 def in_words(clause: t.Clause, checked: t.Clause, declarations: Mapping[str, t.Declaration]) -> Clause:
-    """Its author's words, or those of the predicate that it calls, or else a reading of it if it is simple.
-
-    `checked` is the same clause with its types.
-    """
-    condition = clause.condition
-    called = condition.target if isinstance(condition, t.Apply) else None
-    predicate = declarations.get(called.name) if isinstance(called, t.Name) else None
-    words = clause.setting("error") or (predicate.doc if predicate else "")
-    words = words or (_rule(condition) if _orders_only_numbers(checked) else "")
-    return Clause(sentence(line(words, 600)) if words else "", show(condition))
+    """A reading of it if it is simple, and what its author says of it. `checked` is the same clause with its types."""
+    condition, said = clause.condition, clause.setting("error")
+    if not said and isinstance(condition, t.Apply) and isinstance(condition.target, t.Name):
+        predicate = declarations.get(condition.target.name)
+        # Its comment speaks of its own parameters.
+        if isinstance(predicate, t.Function) and [*map(show, condition.args)] == [p.name for p in predicate.params]:
+            said = predicate.doc
+    reading = _rule(condition) if _orders_only_numbers(checked) else ""
+    return Clause(sentence(line(reading, 600)) if reading else "", show(condition), line(said or "", 600))
 
 
 def _orders_only_numbers(clause: t.Clause) -> bool:

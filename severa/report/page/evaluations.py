@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from severa.report.page import guarantee, runs
 from severa.report.page.blocks import Bar, Block, Cell, Charts, Code, Note, Part, Table
 from severa.report.page.charts import Axis, Series, chart
-from severa.report.page.rates import headline_tiles
+from severa.report.page.rates import FALSE_TRUST, headline_tiles
 from severa.report.page.words import Json, count, line, number, percent, sentence
 
 _UNGUARDED = (
@@ -25,11 +25,10 @@ def part(place: str, head: Json, rows: Iterable[Json]) -> Part:
     )
     size = count(figures["episodes"], "episode") if "episodes" in figures else count(figures["examples"], "example")
     headline = f"{line(figures['agent'], 80)}{' without guards' * bare}: {count(broken, 'violation')} in {size}"
-    found = Part("evaluation", place, headline, "bad" if broken else "good", promise)
+    headline += f", and {count(figures['errors'], 'error')}" * bool(figures["errors"])
+    found = Part("evaluation", place, headline, "bad" if broken else "warn" if figures["errors"] else "good", promise)
     if broken and not bare:
-        found.notices.append(
-            Note("A guarded run broke a contract, so something trusted is false. Run `severa audit`.", "bad")
-        )
+        found.notices.append(FALSE_TRUST)
     if figures["stopped"]:
         found.notices.append(
             Note(f"It stopped early ({line(figures['stopped'])}), so these are the runs that were finished.", "warn")

@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
-from severa.agents.bundle import TEST_ROWS, read_weights
+from severa.agents.bundle import TEST_ROWS, read_bundle
 from severa.errors import DataError, SeveraError
 from severa.lang.program import Program
-from severa.library.floats import MODULE
+from severa.library.names import library_name
 from severa.models.registry import with_weights
 from severa.report.page.blocks import Block, Charts, Note
 from severa.report.page.charts import MOST_POINTS, Axis, Chart, Series, chart, diagonal
@@ -39,7 +39,7 @@ class Fitting:
             return
         if any(model.setting("model") == "llm" for model in program.methods("model")):
             return
-        own = [name for name, one in program.routines.items() if one.has("extern") and one.setting("extern") != MODULE]
+        own = [name for name, one in program.routines.items() if one.has("extern") and not library_name(one)]
         if own and not self.run_externs:
             yield Note(f"Drawing the fit would run the Python code of `{own[0]}`. To allow that, add `--run-externs`.")
         elif not (self.data or data.exists()):
@@ -47,9 +47,12 @@ class Fitting:
         else:
             examples = read_examples(data, program) if self.data else _test_rows(data, program)
             rows = [(example.inputs, *example.outputs.values()) for example in examples if example.outputs]
-            shown = rows[:: -(-len(rows) // MOST_POINTS) or 1]
+            if not rows:
+                yield Note("The data has no column for the result, so there is nothing to draw the fit against.")
+                return
+            shown = rows[:: -(-len(rows) // MOST_POINTS)]
             plot = _Plot(folder, program, shown)
-            yield Charts(list(plot.charts()) if shown else [])
+            yield Charts(list(plot.charts()))
             source = "the data" if self.data else "the test part, on which nothing was fitted or chosen"
             yield Note(f"The points are {count(len(shown), 'row')} of {source}.")
             if plot.trouble:
@@ -65,7 +68,7 @@ def _test_rows(path: Path, program: Program) -> list[Any]:
 
 class _Plot:
     def __init__(self, folder: Path, program: Program, rows: Sequence[tuple[Any, ...]]) -> None:
-        self.machine, self.models = Machine(program, folder), with_weights(program, {}, read_weights(folder))
+        self.machine, self.models = Machine(program, folder), with_weights(program, {}, read_bundle(folder).weights)
         self.agent, self.rows, self.trouble = self.machine.method(), rows, ""
         self.result, self.deadline = self.agent.results[0], time.monotonic() + SECONDS
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from severa.agents.bundle import matches_proof
 from severa.agents.conversation import dialogue_of
 from severa.agents.files import PROGRAM
-from severa.agents.records import file_digest
 from severa.agents.sources import read_as_placed
 from severa.agents.trust import trusted_list
 from severa.errors import SeveraError
 from severa.lang import tree as t
 from severa.lang.loader import load_text
+from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
 from severa.proof.gate import admitted
@@ -24,6 +24,7 @@ from severa.report.page.blocks import MISSHAPEN, Clause, Guarantee
 from severa.report.page.clauses import in_words
 from severa.report.page.words import Json, line, sentence
 from severa.runtime.machine import Machine
+from severa.store import digest
 
 UNKNOWN = Guarantee(
     "unknown",
@@ -58,10 +59,8 @@ def of_record(recorded: Json, otherwise: str = "") -> Guarantee:
             return unproved(program, otherwise)
         if not matches_proof(recorded, source):
             return _stated(program, Guarantee("changed", "No guarantee holds: the program in this record was edited."))
-        if (origin := recorded["origin"]) and _has_changed(Path(origin["path"]), origin["sha256"]):
-            why = (
-                f"`{line(origin['path'], 300)}` has changed since this was recorded. The contract below is the old one."
-            )
+        if (origin := recorded["origin"]) and _has_changed(Path(origin), recorded["proof"]["sha256"]):
+            why = f"`{line(origin, 300)}` has changed since this was recorded. The contract below is the old one."
             return _stated(program, Guarantee("changed", f"No guarantee holds for the agent as it is now: {why}"))
         return _proved(
             program, recorded["proof"]["dafny"], "This page matched the record's copy of it to its proof record;"
@@ -128,9 +127,9 @@ def _faith(kind: str, declaration: t.Declaration) -> str:
 
 
 def _has_changed(path: Path, sha256: str) -> bool:
-    """A record may have been moved away from its agent, and then stands alone."""
+    """A record may have been moved away from its agent, and then stands alone. What the agent includes counts."""
     try:
-        return path.is_file() and file_digest(path) != sha256
+        return path.is_file() and digest(show_program(read_as_placed(path).written)) != sha256
     except (SeveraError, OSError):
         return True
 

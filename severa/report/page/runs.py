@@ -95,6 +95,12 @@ def _conversation(row: Json) -> list[Turn]:
         found = row["turns"] if "turns" in row else turns_json(read_messages(row["messages"]))
     except InputError as error:
         raise ValueError(error) from None
+    if "steps" in row:  # a blank message is no event, but it was a move
+        blank = [n for n, one in enumerate(row["messages"]) if one["role"] == "assistant"]
+        blank = sorted({*blank} - {one["turn"] for one in found})
+        found = sorted(
+            [*found, *({"turn": n, "role": "agent", "text": ""} for n in blank)], key=lambda one: one["turn"]
+        )
     turns = [
         Turn(
             str(one["turn"]),

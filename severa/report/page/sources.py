@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from severa.agents.bundle import MANIFEST, read_history, read_manifest
+from severa.agents.bundle import MANIFEST, read_manifest
 from severa.agents.records import EVALUATION, RECORD_FORMAT, REPLAY
 from severa.errors import UsageError
 from severa.learn.grpo.workspace import METRICS, RECORD
@@ -65,8 +65,7 @@ def read_parts(place: Path, fitting: Fitting) -> list[Part]:
 
 def _of_folder(folder: Path, fitting: Fitting) -> Iterator[Part]:
     if (folder / MANIFEST).exists():
-        manifest = read_manifest(folder)
-        yield bundles.part(folder, manifest, read_history(folder, manifest), fitting)
+        yield bundles.part(folder, read_manifest(folder), fitting)
     if (folder / METRICS).exists():
         head = _head(folder / RECORD) if (folder / RECORD).exists() else None
         promise, metrics = guarantee.of_record(head["program"]) if head else guarantee.UNKNOWN, Lines(folder / METRICS)

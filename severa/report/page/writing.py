@@ -11,10 +11,10 @@ from typing import Any
 
 import jinja2
 
-from severa.agents.records import replacing_file
 from severa.errors import UsageError
+from severa.outputs import replacing_file
 from severa.report.page import charts
-from severa.report.page.blocks import MOST_ROWS, Part, Progress
+from severa.report.page.blocks import MOST_ROWS, Note, Part, Progress
 from severa.report.page.fit import Fitting
 from severa.report.page.sources import read_parts
 from severa.version import __version__
@@ -75,9 +75,10 @@ def write_report(
         if progress:
             progress(f"reading {place}")
         parts += read_parts(place, fitting)
+    if data and not any(section.title == "Fit" for part in parts for section in part.sections):
+        parts[0].notices.append(Note("`--data` was not used: it is for the fit of a numeric agent's bundle.", "warn"))
     with replacing_file(page) as file:
-        # Half of a surrogate pair can come from a model, and UTF-8 cannot hold one.
-        file.write(_template().render(parts=parts).encode(errors="replace").decode())
+        file.write(_template().render(parts=parts))
     return Report(page, parts)
 
 

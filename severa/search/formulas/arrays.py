@@ -10,7 +10,8 @@ import numpy as np
 
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.library.floats import MODULE, TWINS
+from severa.library.floats import TWINS
+from severa.library.names import library_name
 from severa.search.formulas.curves import Array
 
 Columns = Mapping[t.Expr, Array]
@@ -33,12 +34,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 _DECISIVE = {"&&": (0.0, 0.0), "||": (1.0, 1.0), "==>": (0.0, 1.0)}
 """The value of the left operand that settles a connective, and what it settles it as."""
-
-
-def library_name(routine: t.Routine) -> str | None:
-    """Which function of severa.library.math an extern is, if any."""
-    name = routine.setting("extern", 1)
-    return name if isinstance(routine, t.Function) and routine.setting("extern") == MODULE and name in TWINS else None
 
 
 def values(program: Program, e: t.Expr, columns: Columns) -> Array:

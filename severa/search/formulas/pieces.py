@@ -114,10 +114,10 @@ def _distances(table: Array) -> Iterator[Piece]:
 
 def monomials(powers: Sequence[Sequence[float]], limit: int) -> Iterator[tuple[Factor, ...]]:
     """Products of features, each to one of its own `powers`: the `limit` simplest, and every single feature."""
-    count = 0
+    count, varying = 0, [feature for feature, own in enumerate(powers) if own]
     for weight in range(1, 9):
-        for width in range(1, min(weight, len(powers)) + 1):
-            for features in itertools.combinations(range(len(powers)), width):
+        for width in range(1, weight + 1):
+            for features in itertools.combinations(varying, width):
                 for chosen in itertools.product(*(powers[f] for f in features)):
                     if sum(abs(p) if p.is_integer() else 3 for p in chosen) == weight:
                         yield tuple(Factor(f, p) for f, p in zip(features, chosen, strict=True))

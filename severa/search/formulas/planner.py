@@ -132,8 +132,12 @@ def _choices(task: Task, seed: int) -> list[_Choice]:
 
 
 def _search(task: Task, result: t.Name, rows: NDArray[np.bool_], seed: int) -> list[Found]:
-    table = task.table(task.data)[:, rows]
-    data = Data(table, task.data[result][rows], task.table(task.between), task.table(task.beyond))
+    table, target = task.table(task.data)[:, rows], task.data[result][rows]
+    _, first, groups = np.unique(table, axis=1, return_index=True, return_inverse=True)
+    # Copies of a row would vouch for each other. Where repeats differ, they are measurements, and all count.
+    if (target == target[first][groups.ravel()]).all():
+        table, target = table[:, np.sort(first)], target[np.sort(first)]
+    data = Data(table, target, task.table(task.between), task.table(task.beyond))
     return regress(data, frozenset(task.functions), seed=seed)
 
 

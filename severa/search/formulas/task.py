@@ -14,7 +14,8 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import BOOL, NAT, REAL, TUPLE
 from severa.lang.walk import split, variable
-from severa.search.formulas.arrays import Columns, library_name, values
+from severa.library.names import library_name
+from severa.search.formulas.arrays import Columns, values
 from severa.search.formulas.curves import Array
 from severa.search.formulas.expressions import as_real, real, unfolded
 from severa.search.formulas.intervals import Interval, Ranges
@@ -53,6 +54,8 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Task | N
     """None unless the agent maps some numbers to nothing but numbers."""
     agent = spec.agent
     if agent is None or not examples or not agent.results or any(r.type.name not in _NUMBERS for r in agent.results):
+        return None
+    if any(result.name not in examples[0].outputs for result in agent.results):  # the loss reads other columns
         return None
     inputs = input_columns(spec, agent, examples)
     outputs = {variable(r): _floats([example.outputs[r.name] for example in examples]) for r in agent.results}
