@@ -20,6 +20,10 @@ from severa.lang.walk import rewrite, walk
 N = TypeVar("N", bound=t.Node)
 MAX_TYPE_SIZE = 500
 _ARITY = {**dict.fromkeys((*SCALARS, "string"), 0), **dict.fromkeys(COLLECTIONS, 1), "map": 2}
+_FROM_PYTHON = {
+    "str": 'to write a number, `include "fallbacks/describe.dfy"` and call `DescribeInt`',
+    "len": "a length is written `|s|`",
+}
 _ALIKE = {"nat": "int", "-->": "->"}
 
 
@@ -101,6 +105,8 @@ class Inference:
             known = [*_ARITY, *self.program.datatypes, *self.program.synonyms, *self.generics]
             usual = {"float": "real", "double": "real", "str": "string", "list": "seq"}.get(name.lower())
             help = f"write `{usual}`" if usual else suggestion(name, known, "declare it with `datatype` or `type`")
+            if owners := [d.name for d in self.program.datatypes.values() if name in (c.name for c in d.constructors)]:
+                help = f"`{name}` is a case of `{owners[0]}`; to have a type of that name, give it its own `datatype`"
             return self.fault("unknown-name", f"no type called `{name}`", type.span, help)
         if len(args) != arity:
             help = f"write `{name}<{', '.join('TUVW'[:arity])}>` with real types" if arity else f"write `{name}`"
@@ -153,7 +159,7 @@ class Inference:
             found, wanted = self.known(e.type), self.known(wanted)
             help = {
                 (INT, REAL): "write `1.0` for a real literal, or convert with `as real`",
-                (REAL, INT): "round down with `.Floor`, or make the other side real with `as real`",
+                (REAL, INT): "make the other side real, as in `0.0` or `n as real`; or round down with `.Floor`",
             }.get((found.widened(), wanted.widened()), "change the expression, or the type that is declared")
             self.fault("type", f"expected {self.describe(wanted)}, found {self.describe(found)}", e.span, help)
         return e
@@ -261,5 +267,5 @@ class Inference:
 
     def no_such_name(self, name: str, span: Span) -> Type:
         known = [*(name for scope in self.scopes for name in scope), *self.program.routines, *self.program.owners]
-        help = suggestion(name, known, "declare it, or include the file that does")
+        help = _FROM_PYTHON.get(name) or suggestion(name, known, "declare it, or include the file that does")
         return self.fault("unknown-name", f"nothing is called `{name}` here", span, help)

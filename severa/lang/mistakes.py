@@ -93,6 +93,10 @@ def syntax_error(words: Sequence[Word], at: int, expected: set[str]) -> SourceEr
         help = "values never change in place: write `s := s[i := v];` or `d := d.(field := v);`"
     elif word.text == ":" and ".." in expected:
         help = "a slice is written `s[low..high]`"
+    elif "elif" in (word.text, last.text):
+        help = "write `else if`"
+    elif [one.text for one in words[at : at + 2]] == ["not", "in"]:
+        help = "write `!in`"
     elif word.text in ("and", "or", "not"):
         help = "write `&&`, `||` or `!`"
     elif word.text == "then" and "{" in expected:

@@ -29,7 +29,7 @@ def import_callable(module: str, name: str, folders: Sequence[Path]) -> Callable
         with _lock:
             found = reduce(getattr, name.split("."), _import(module, folders))
     except (Exception, SystemExit) as error:
-        raise ImportError(describe_error(error)) from error
+        raise ImportError(describe_error(error) + "; leave out `.py`" * module.endswith(".py")) from error
     if not callable(found):
         raise ImportError(f"`{module}.{name}` cannot be called")
     return found

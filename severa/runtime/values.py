@@ -174,7 +174,7 @@ def members(collection: Any) -> Iterable[Any]:
 
 def at(s: Any, i: int) -> Any:
     if not 0 <= i < len(s):
-        raise Undefined("an index is out of range")
+        raise Undefined("an index is out of range" + " (the last element is `s[|s| - 1]`)" * (i == -1))
     if type(s) is View:
         s, i = s.base, s.start + i
     return Char(ord(s[i])) if type(s) is str else s[i]

@@ -26,6 +26,7 @@ from severa.store import digest
 
 MAX_KEPT, MAX_KEPT_BYTES = 1_000, 64 * 2**20
 _NAMES_SHOWN = 20
+_UNFIT = "does not fit the spec's type for that reply, so the call failed; `--log-text` logs why"
 
 
 class Conversations:
@@ -42,7 +43,7 @@ class Conversations:
         self._check(asked)
         conversation, relay, unread = self._resume(asked, visit)
         faults = _read(conversation, unread)
-        notes = [f"messages[{at}] does not fit the spec's type for that reply, so the call failed" for at in faults]
+        notes = [f"messages[{at}] {_UNFIT}" for at in faults]
         relay.visit, relay.offer = visit, self._offer(asked, conversation, visit)
         turn = conversation.step()
         relay.offer = None
@@ -98,6 +99,8 @@ class Conversations:
             lacking = [name for name in required(schema) if name not in self._fields[move.name]]
             if lacking:
                 yield f"the spec's `{move.name}` lacks arguments that the tool requires: {_names(lacking)}"
+            if any(last.carried_out is False and _plain(last.move) == _plain(move) for last in asked.entries[-1:]):
+                yield "this repeats the call that has just failed; a fallback should look for a `Failed` outcome first"
         if asked.demanded and not (isinstance(move, Call) and move.name in asked.demanded):
             yield "the program chose another step than `tool_choice` demands"
 

@@ -87,3 +87,8 @@ def test_a_row_past_the_limit_is_passed_over(read, monkeypatch):
     found = read(lines([ROWS[0], ROWS[1], CLEAN * 20, ROWS[2]]))
     assert found.pop(2).line == 3
     assert found == MANY
+
+
+def test_a_document_of_brackets_that_never_close_is_not_read_again_for_each(read):
+    rows = read("[\n" * 20_000)
+    assert len(rows) < 300 and "over 200 places" in rows[-1].cause

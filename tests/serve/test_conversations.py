@@ -257,6 +257,13 @@ def test_a_reply_that_does_not_decode_is_a_failure_and_is_noted(serve):
     assert move_of(done)[0] == "look_up" and done.severa["notes"][0].startswith("messages[2] does not fit")
 
 
+def test_a_call_that_has_just_failed_is_noted_if_it_is_made_again(serve):
+    messages = [user("Hi"), *called("look_up", {"id": "7"}, "Error: no such order")]
+    for order, noted in (("7", True), ("8", False)):
+        done = serve(TILL, Scripted(refund(order))).ask(messages, TILL_TOOLS)
+        assert any("has just failed" in note for note in done.severa["notes"]) == noted
+
+
 def test_an_async_callable_opens_a_conversation(serve):
     async def model(instructions, history):
         return say(f"Welcome, after {len(history)} events.")

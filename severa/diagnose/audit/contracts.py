@@ -202,7 +202,7 @@ class Contract:
                 clause = clauses[found[0]]
                 row = {name: row[name] for name in types if name in free_variables(clause.condition)}
                 message = f"{quoted(clause.span)} has no meaning for {shown(row)}: {found[1]}"
-                help = "exclude this case in an earlier clause, or with `==>`"
+                help = "exclude this case in an earlier clause, or with `==>`; `severa verify` shows the very place"
                 yield Finding("undefined-clause", message, clause.span, help, values=row)
 
     def vacuous(self) -> list[t.Clause]:

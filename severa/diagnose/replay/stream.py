@@ -15,6 +15,8 @@ END = object()
 """Follows the last item of an array that was read item by item."""
 
 _CHUNK = 1 << 20
+_MOST_BREAKS = 200
+"""In one JSON document. Going on after each reads some of it again, which would add up to a square."""
 _TOO_LONG = f"this row has over {MAX_ROW:,} characters"
 _FILLED = re.compile(r"\S")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
@@ -89,10 +91,10 @@ class _Document:
 
     def __init__(self, head: str, file: TextIO) -> None:
         self._text, self._at, self._file = head, 0, file
-        self._line, self._column = 1, 0
+        self._line, self._column, self._breaks = 1, 0, 0
 
     def rows(self, containers: Container[str]) -> Iterator[Row]:
-        while first := self._peek():
+        while self._breaks <= _MOST_BREAKS and (first := self._peek()):
             try:
                 if first == "[":
                     yield from self._items()
@@ -103,6 +105,8 @@ class _Document:
             except _BrokenError as broken:
                 yield from (broken.row, (self._line, END))
                 self._skip_to(0)
+        if self._breaks > _MOST_BREAKS:
+            yield self._line, Damage(f"the file is damaged in over {_MOST_BREAKS} places, so the rest was not read")
 
     def _object(self, containers: Container[str]) -> Iterator[Row]:
         line, fields, opened = self._line, dict[object, object](), False
@@ -170,6 +174,9 @@ class _Document:
 
     def _skip_to(self, column: int) -> bool:
         """Go to the next line that opens an object or an array at that column, or else to the end."""
+        self._breaks += 1
+        if self._breaks > _MOST_BREAKS:
+            return False
         opening = re.compile(rf"\n[ \t]{{{column}}}(?=[\[{{])")
         while not (found := opening.search(self._text, self._at)):
             self._advance(max(self._at, len(self._text) - min(column + 1, _CHUNK)))

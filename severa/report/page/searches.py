@@ -10,6 +10,12 @@ from severa.report.page.blocks import ROOM, Badge, Block, Charts, Code, Fold, Ma
 from severa.report.page.charts import Axis, Chart, Series, chart
 from severa.report.page.words import Json, clip, count, line, number, percent, sentence
 
+_AUTHORS = {
+    "user": "The spec's own body, which is under “Program”.",
+    "llm": "By the planner model.",
+    **dict.fromkeys(("formulas", "fallbacks"), "By the built-in planner."),
+}
+
 
 def failed(place: str, head: Json, rows: Iterable[Json]) -> Part:
     """A search that wrote no bundle."""
@@ -56,14 +62,15 @@ def _loss_curve(candidates: Sequence[Json]) -> Chart | None:
 def _candidate(position: int, one: Json, room: int) -> Fold:
     badges = [Badge(line(one["verdict"], 30), "good" if one["verdict"] == "proved" else "bad")]
     badges += [Badge("chosen", "good")] * bool(one["chosen"])
-    inside: list[Block] = [Note(f"From the planner `{line(one['planner'])}`.")]
+    inside: list[Block] = [Note(_AUTHORS.get(one["planner"]) or f"By `{line(one['planner'])}`.")]
     if scores := one["scores"]:
         badges.append(Badge(f"loss {number(scores['loss'])}"))
         inside.append(
             Note(f"First try {percent(scores['first_try_rate'])}, fallback {percent(scores['fallback_rate'])}.")
         )
     inside += map(_diagnostic, one["diagnostics"][:20])
-    inside.append(Code(clip(one["text"] or one.get("reply", ""), room), "Program" if one["text"] else "Reply"))
+    if text := one["text"] or one.get("reply"):
+        inside.append(Code(clip(text, room), "Program" if one["text"] else "Reply"))
     gist = one["summary"] or next((fault["message"] for fault in one["diagnostics"]), "")
     return Fold(f"Candidate {position}", inside, badges, line(gist))
 
