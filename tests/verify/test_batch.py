@@ -1,5 +1,6 @@
 """Many programs at once: each gets the verdict that it would get alone, whatever the others do."""
 
+import os
 import random
 from dataclasses import replace
 
@@ -96,10 +97,22 @@ def test_a_library_is_proved_once_across_rounds_even_if_the_first_round_fails(ru
     assert "RealProductSign" not in text and text.count("\n{\n") == 1
 
 
+def set_load(monkeypatch, per_core):
+    monkeypatch.setattr(os, "getloadavg", lambda: (per_core * os.cpu_count(),) * 3)
+
+
+@pytest.mark.parametrize(("per_core", "seconds"), [(0, 5), (2, 10), (50, 20)])
+def test_the_brief_attempt_grows_with_the_load_up_to_the_time_limit(per_core, seconds, stand_in, runs, monkeypatch):
+    set_load(monkeypatch, per_core)
+    assert proved([agent("b := Box(x + 1);")]) == [True]
+    assert {given for _, given in runs} == {seconds}
+
+
 @pytest.mark.parametrize(
     ("word", "outcome"), [("crash", Outcome.TOOL_FAILURE), ("hang", Outcome.GAVE_UP), ("slow", Outcome.GAVE_UP)]
 )
-def test_a_program_that_upsets_dafny_costs_only_itself_and_is_not_cached(word, outcome, stand_in, runs):
+def test_a_program_that_upsets_dafny_costs_only_itself_and_is_not_cached(word, outcome, stand_in, runs, monkeypatch):
+    set_load(monkeypatch, 0)
     programs = [agent(f"var {name} := 1; b := Box(x + 1);") for name in ("a", "c", word, "d")]
     for _ in range(2):
         runs.clear()
