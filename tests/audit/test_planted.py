@@ -18,7 +18,9 @@ def version(name, side):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_fault_is_found(name, tmp_path):
+def test_the_fault_is_found(name, tmp_path, monkeypatch):
+    # The counts of rows and steps decide what is found, also on a slow machine.
+    monkeypatch.setattr(report, "FULL", replace(report.FULL, seconds=2, solver_seconds=10))
     spec, python = version(name, 1)
     result = audited(tmp_path, spec, python)
     assert (errors(result.diagnostics), result.exit_status) == (expected(spec), 1), str(result)
