@@ -128,7 +128,9 @@ def breaks(task: dict, points: np.ndarray, outputs: Sequence[Fraction | float], 
         assert isinstance(claim, ast.Compare) and ast.unparse(claim.left) == "out", "a bound starts with `out`"
         limit = in_floats(task, ast.unparse(claim.comparators[0]), points)
         room = (floats - limit) * (1 if isinstance(claim.ops[0], ast.Gt | ast.GtE) else -1)
-        applies = in_floats(task, bound.get("when", "True"), points)
+        when = parse(bound.get("when", "True"))
+        parts = when.values if isinstance(when, ast.BoolOp) and isinstance(when.op, ast.And) else [when]
+        applies = np.all([in_floats(task, ast.unparse(part), points) for part in parts], axis=0)
         if tolerance:
             broken |= applies & (room < -tolerance)
             continue
