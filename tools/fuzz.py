@@ -27,7 +27,8 @@ from fuzzing import data, logs, programs
 from severa.errors import SeveraError
 
 TARGETS = {"parser": programs, "data": data, "logs": logs}
-SLOW_SECONDS = 3
+SLOW_SECONDS = 10
+"""Tracing slows the readers several times: the longest inputs take over 3 seconds in linear time."""
 LONGEST_INPUT = 50_000
 MOST_MEMORY = 3 * 2**30
 

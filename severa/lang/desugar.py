@@ -12,7 +12,7 @@ from severa.lang.inference import Names
 from severa.lang.program import Program
 from severa.lang.source import Span, refusal
 from severa.lang.types import BOOL, NAT, TUPLE, Generic, Type
-from severa.lang.walk import MAX_DEPTH, enforce_limits, join, relation, rewrite, truth, variable
+from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, join, relation, rewrite, truth, variable
 
 N = TypeVar("N", bound=t.Node)
 _Binding = tuple[t.Binder, t.Expr]
@@ -223,6 +223,9 @@ def _step(op: str, above: t.Expr, below: t.Expr) -> t.Binary:
 
 def _name_result(function: t.Function) -> t.Function:
     """In a function's `ensures`, a call of itself on its own parameters is its result (rule 1, first half)."""
+    # The lines of a `calc` are written twice, so nested ones make a tree that no walk would get through.
+    for clause in function.ensures:
+        enforce_limits(clause, depth=2 * MAX_DEPTH, size=2 * MAX_NODES)
     own = tuple(t.Name(p.name) for p in function.params), tuple(Generic(p.name) for p in function.type_params)
 
     def result(n: t.Node) -> t.Node:

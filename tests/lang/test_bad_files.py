@@ -84,6 +84,23 @@ def test_nesting_near_the_limit_is_refused_or_can_be_printed(tmp_path, kind, dep
 
 
 @pytest.mark.parametrize(
+    "declaration",
+    [
+        "function F(): int ensures F() == @ { 0 }",
+        "function F(): int requires 0 == @ { 0 }",
+        "function F(): int { @ }",
+        "lemma L() { assert 0 <= @ <= 1; }",
+        "const A := match 0 case 0 => @ case _ => 1",
+    ],
+)
+def test_calculations_that_double_at_each_level_are_refused(tmp_path, declaration):
+    nested = "(calc { " * 30 + "0" + "; 0; } 0)" * 30
+    (path := tmp_path / "deep.dfy").write_text(declaration.replace("@", nested))
+    with pytest.raises(SeveraError, match=r"deep.dfy:1:.*too large"):
+        read_program(path)
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "no declarations"),
