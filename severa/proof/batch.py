@@ -22,6 +22,8 @@ from severa.proof.toolchain import Dafny, find_dafny
 
 # Of a program's units, the first outcome here that any has is the program's.
 _PRECEDENCE = (Outcome.TOOL_FAILURE, Outcome.NOT_PROVED, Outcome.GAVE_UP)
+_MOST_CHECKED_AGAIN = 400
+"""Dafny 2.3's time on a whole program grows as the square of its declarations. Past this, proved ones are given."""
 
 
 def prove_all(
@@ -81,7 +83,8 @@ class _Batch:
         self.proved = set(self.remembered)
         self.findings: dict[Unit, Finding] = {}
         self.provisional: list[Unit] = []
-        self.wholes: set[Unit] = set()
+        self.wholes: dict[Unit, list[Finding]] = {}
+        """Second attempts, each with the findings of the pieces that it takes as given."""
 
     def __iter__(self) -> Iterator[tuple[int, Report, bool]]:
         self.schedule.add(self.units)
@@ -89,7 +92,7 @@ class _Batch:
         for unit, finding in self.schedule:
             if unit in self.wholes:
                 [i] = unit.holders
-                yield i, _report(self.programs[i], finding, [finding]), finding.firm
+                yield i, _report(self.programs[i], finding, [*self.wholes[unit], finding]), finding.firm
             else:
                 self._note(unit, finding)
                 yield from self._finished(unit.holders)
@@ -124,8 +127,9 @@ class _Batch:
                 worst = min(failed.values(), key=lambda finding: _PRECEDENCE.index(finding.outcome))
                 yield i, _report(pieces, worst, [earlier, *found.values()]), firm
             else:
-                whole = Unit(tuple(pieces.values()), frozenset(pieces), (i,))
-                self.wholes.add(whole)
+                given = self.proved if measured and len(pieces) > _MOST_CHECKED_AGAIN else set()
+                whole = Unit(tuple(pieces.values()), frozenset(pieces.keys() - given), (i,))
+                self.wholes[whole] = [earlier, *(found[u] for u in found if u.checked <= given)] if given else []
                 self.schedule.add_alone(whole)
 
 

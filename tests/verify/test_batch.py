@@ -132,6 +132,20 @@ def test_a_failure_with_nonlinear_arithmetic_is_tried_on_the_whole_text(step, at
     assert (proved([program]), len(runs)) == ([False], attempts if find_dafny().legacy else 2)
 
 
+def test_a_large_program_is_tried_again_only_on_what_is_not_proved(runs, monkeypatch):
+    monkeypatch.setattr("severa.proof.batch._MOST_CHECKED_AGAIN", 0)
+    programs = [agent("Next(x); b := Box(x * 2 * x);"), agent("Next(x); b := Box(x + 1);")]
+    assert verdicts(programs) == [prove(program) for program in programs]
+    assert ["424242" in text for text, _ in runs] == [True, not find_dafny().legacy]
+
+
+def test_a_large_program_is_not_given_a_lemma_that_failed(runs, monkeypatch):
+    monkeypatch.setattr("severa.proof.batch._MOST_CHECKED_AGAIN", 0)
+    wrong = "lemma Wrong(x: int) ensures x * x < 0 {}"
+    assert proved([agent("Wrong(x); b := Empty;", wrong), agent("Wrong(x); b := Box(x);", wrong)]) == [False, False]
+    assert sum("ensures x * x < 0\n{" in text for text, _ in runs) == 3
+
+
 def test_a_refuted_program_is_not_given_the_whole_time_limit(stand_in, runs):
     verdicts([agent("var slow := 1; b := Empty;")], refuted=lambda position: True)
     assert max(seconds for _, seconds in runs) < 20
