@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from severa.errors import LimitError
 from severa.lang import tree as t
 from severa.lang.bounds import Stock, stocks
 from severa.lang.ghosts import erase
@@ -59,6 +60,7 @@ _MEMBERS: dict[str, Callable[..., Any]] = {
     "Floor": math.floor,
 }
 _INLINE_NODES, _INLINE_DEPTH = 40, 2
+_MOST_INNER_STOCKS = 1_000
 
 
 class ExpressionCompiler:
@@ -68,7 +70,7 @@ class ExpressionCompiler:
         self.boundary, self.program = boundary, boundary.program
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.needed: list[str] = []
-        self._frames, self._inlining = 1, 0
+        self._frames, self._inlining, self._stocks = 1, 0, 0
 
     def constant(self, value: object) -> ast.expr:
         name = f"constant {id(value)}"
@@ -245,7 +247,7 @@ class ExpressionCompiler:
     def _loops(self, e: t.Comprehension, pending: Sequence[Stock]) -> ast.expr:
         if pending:
             with self.nested():
-                stock, rest = self._stock(pending[0]), self._loops(e, pending[1:])
+                stock, rest = self._counted_stock(pending[0]), self._loops(e, pending[1:])
             method = {"forall": "every", "exists": "some"}.get(e.kind, "gather")
             return py.on_state(method, stock, py.closure([py.VARIABLE + pending[0].binder.name], rest))
         body = self.expr(e.body)
@@ -253,6 +255,19 @@ class ExpressionCompiler:
             return body
         made = py.pack([py.pack([py.load(py.VARIABLE + e.binders[0].name), body]) if e.kind == "map" else body])
         return ast.IfExp(self.expr(e.range), made, py.pack([])) if e.range else made
+
+    def _counted_stock(self, stock: Stock) -> ast.expr:
+        """A bound is compiled as the stock and again in the condition, so bounds within bounds double the code."""
+        outermost = not self._stocks
+        self._stocks += 1
+        try:
+            if self._stocks > _MOST_INNER_STOCKS:
+                line = stock.binder.span.line
+                raise LimitError(f"the bound on line {line} is too large to run; name its parts with functions")
+            return self._stock(stock)
+        finally:
+            if outermost:
+                self._stocks = 0
 
     def _stock(self, stock: Stock) -> ast.expr:
         type = stock.binder.type

@@ -65,5 +65,14 @@ def test_a_run_can_be_given_a_time_limit():
         machine.run({}, {}, "M", seconds=0.05)
 
 
+def test_bounds_that_double_at_each_level_are_refused():
+    def nested(levels):
+        return "(if forall v | v in {" * levels + "7" + "} :: v == 7 then 7 else 0)" * levels
+
+    assert result(f"r := {nested(9)} + {nested(9)};", type="int") == 14
+    with pytest.raises(LimitError, match="the bound on line 1 is too large"):
+        result(f"r := {nested(30)};", type="int")
+
+
 def test_long_chains_of_operators_compile():
     assert result(f"r := {' + '.join(['1'] * 180)};", type="int") == 180
