@@ -1,10 +1,17 @@
 import shutil
+import signal
 
 import pytest
 
 from severa.agents.bundle import write_bundle
 from severa.proof.gate import prove
 from tests.support import example
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hears_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would every command that a test interrupts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -45,7 +45,7 @@ def test_after_a_kill_of_the_driver_no_finished_run_is_repeated(scene, cluster):
 def test_ctrl_c_gives_the_figures_so_far(scene, cluster):
     with scene.stuck([12], "--ray", cluster, "--workers", "1") as command:
         command.send_signal(signal.SIGINT)
-        out, err = command.communicate()
+        out, err = command.communicate(timeout=120)
     figures = json.loads(out)
     assert (command.returncode, figures["examples"], figures["stopped"], err) == (
         130,

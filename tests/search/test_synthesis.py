@@ -62,7 +62,6 @@ def test_ctrl_c_saves_the_best_so_far_beside_an_existing_bundle(tmp_path, refund
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert any("waiting" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
