@@ -27,13 +27,11 @@ STUBBORN = """
 """
 
 SEVERA = """
-    import signal
     from concurrent.futures import ThreadPoolExecutor
     from severa.proof.driver import run_dafny
     from severa.proof.process import worker_pool
     from severa.proof.toolchain import Dafny, find_dafny
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     caller, path = sys.argv[1:]
     dafny = find_dafny() if path == "real" else Dafny(pathlib.Path(path), "4.11.0", pathlib.Path("z3"))
     hard = "lemma L(a: int, b: int, c: int) requires a > 0 && b > 0 && c > 0 ensures a*a*a + b*b*b != c*c*c { }"
