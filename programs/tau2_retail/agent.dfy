@@ -1832,7 +1832,15 @@ lemma ConsentWasGiven(history: seq<Event>, j: int)
     OneMore(history, j - 1);
     ConsentWasGiven(history, j - 1);
     OnlySpeechGivesConsent(KnownAt(history, j - 1), history[j - 1]);
+    LastGivenStep(history, j);
   }
+}
+
+/** One step of `LastGiven`. Left to unfold it inside an induction, Dafny 4 gives up. */
+lemma LastGivenStep(history: seq<Event>, j: int)
+  requires 0 < j <= |history|
+  ensures LastGiven(history, j) == (if history[j - 1].action.Say? then Given(history[j - 1]) else LastGiven(history, j - 1))
+{
 }
 
 lemma OnlySpeechGivesConsent(k: Known, e: Event)
