@@ -31,7 +31,7 @@ class Part:
     """The text of one declaration."""
 
     kind: str
-    """One of: datatype, function, method (a lemma too)."""
+    """One of: datatype, function, lemma, method."""
     names: tuple[str, ...]
     """Its own name, and those of its constructors."""
     trusted: bool
@@ -39,6 +39,8 @@ class Part:
     start: int
     """Its first line in the whole text, from 1."""
     lines: tuple[str, ...]
+    helper: bool
+    """Whether lowering added it, for use by any declaration."""
 
 
 @dataclass(frozen=True)
@@ -58,25 +60,27 @@ def emit(program: Program, *, legacy: bool = False) -> Emitted:
     parts: list[Part] = []
     origins: list[Origin] = []
 
-    def add(marked: str, kind: str, names: list[str], trusted: bool) -> None:
+    def add(marked: str, kind: str, names: list[str], trusted: bool, helper: bool) -> None:
         current = Origin(NOWHERE)
         origins.extend([current] * bool(parts))
-        parts.append(Part(kind, tuple(names), trusted, len(origins) + 1, tuple(_MARK.sub("", marked).split("\n"))))
+        lines = tuple(_MARK.sub("", marked).split("\n"))
+        parts.append(Part(kind, tuple(names), trusted, len(origins) + 1, lines, helper))
         for line in marked.split("\n"):
             if marks := _MARK.findall(line):
                 current = printer.origins[int(marks[-1])]
-            elif line == "{" and kind == "method":
+            elif line == "{" and kind in ("method", "lemma"):
                 # Dafny reports a broken `ensures` here, and the clause just above may not be the one.
                 current = origins[parts[-1].start - 1]
             origins.append(current)
 
     for name, text in lowering.helpers.items():
-        add(text, "function", [name], trusted=False)
+        add(text, "function", [name], trusted=False, helper=True)
     for d in lowering.declarations:
         named: list[t.Declaration | t.Constructor] = [d, *(d.constructors if isinstance(d, t.Datatype) else ())]
-        trusted = d.has("axiom") and not (isinstance(d, t.Method) and not d.ghost)
+        kind = "lemma" if isinstance(d, t.Method) and d.ghost else _KINDS[type(d)]
+        trusted = d.has("axiom") and kind != "method"
         with within_limits(d):
-            add(printer.declaration(d), _KINDS[type(d)], [printer.name(n.name) for n in named], trusted)
+            add(printer.declaration(d), kind, [printer.name(n.name) for n in named], trusted, helper=False)
     return Emitted("\n\n".join("\n".join(part.lines) for part in parts) + "\n", tuple(origins), tuple(parts))
 
 

@@ -75,10 +75,16 @@ class _Loader:
 
     def _include(self, include: t.Include, path: Path | None, above: tuple[Path, ...]) -> Iterator[t.Declaration]:
         library, beside = library_files(), Path(include.span.source.name).parent
-        if path and "\0" not in include.name and _is_file(path.parent / include.name):
-            target, name = (path.parent / include.name).resolve(), str(beside / include.name)
-        elif include.name in library:
+        local = path.parent / include.name if path and "\0" not in include.name else None
+        local = local if local and _is_file(local) else None
+        if include.name in library:
             target, name = library[include.name], include.name
+            if local and Source(name, read_text(local)).text != Source(name, read_text(target)).text:
+                message = f"`{include.name}` names one of severa's own files, and also another file beside this one"
+                help = f'for yours, write `include "./{include.name}"`; for severa\'s, remove or rename yours'
+                raise refusal("ambiguous-include", message, include.span, help)
+        elif local:
+            target, name = local.resolve(), str(beside / include.name)
         elif path:
             help = suggestion(include.name, library, "a path is relative to this file, or names one of severa's own")
             raise refusal("no-such-file", f"there is no file `{include.name}`", include.span, help)

@@ -63,6 +63,15 @@ def substitute(node: N, values: Mapping[str, t.Expr]) -> N:
     return rewrite(node, lambda n: values.get(n.name, n) if isinstance(n, t.Name) else n)
 
 
+def rename(node: N, names: Mapping[str, str]) -> N:
+    """Give variables other names, where they are bound and where they are used."""
+
+    def renamed(n: t.Node) -> t.Node:
+        return replace(n, name=names[n.name]) if isinstance(n, t.Name | t.Binder) and n.name in names else n
+
+    return rewrite(node, renamed)
+
+
 def free_variables(node: t.Node) -> dict[str, t.Name]:
     """The variables that a core node uses and does not bind. Without shadowing, no name is both."""
     nodes = list(walk(node))

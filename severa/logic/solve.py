@@ -22,6 +22,8 @@ Answer = TypeVar("Answer")
 Solution = dict[str, Expr] | Literal["impossible", "unknown"]
 
 _GRACE_SECONDS = 1.0
+_HEAVIEST_LOAD = 20
+"""How many times its CPU time a question may take on the wall clock before Z3 is taken to hang."""
 # A second limit, on Z3's own count of its work, in case its timer is late.
 _STEPS_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
@@ -29,16 +31,26 @@ _SKETCH_WIDTHS = (2, 5)
 GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
 
 
-def decide(program: Program, condition: Expr, seconds: float) -> bool | None:
-    """True if a closed condition's negation is unsatisfiable, False if it is itself, and otherwise None."""
+def decide(
+    program: Program, condition: Expr, seconds: float, charge: Callable[[float], None] = lambda seconds: None
+) -> bool | None:
+    """True if a closed condition's negation is unsatisfiable, False if it is itself, and otherwise None.
 
-    def work() -> bool | None:
+    `seconds` are of the solver's own CPU time, which the machine's load does not use up. `charge` is told how many it
+    took.
+    """
+
+    def work() -> tuple[bool | None, float]:
+        started, verdict = time.thread_time(), None
         with suppress(*GIVING_UP):
-            query = Translator(program, time.monotonic() + seconds)
-            return _truth(query, query.term(condition, Scope({}, {})))
-        return None
+            query = Translator(program, started + seconds, time.thread_time)
+            verdict = _truth(query, query.term(condition, Scope({}, {})))
+        return verdict, time.thread_time() - started
 
-    return by_the_clock(work, seconds, None)
+    late: tuple[bool | None, float] = None, seconds
+    verdict, spent = by_the_clock(work, seconds * _HEAVIEST_LOAD, late)
+    charge(spent)
+    return verdict
 
 
 def by_the_clock(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
@@ -87,14 +99,14 @@ def _always(query: Translator, variables: list[Term], body: Term) -> bool | None
 
 def satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
     """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
-    return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds, "unknown")
+    return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds * _HEAVIEST_LOAD, "unknown")
 
 
 def _satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
-    deadline = time.monotonic() + seconds
+    deadline = time.thread_time() + seconds
     for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
         with suppress(*GIVING_UP):
-            query = Translator(program, deadline)
+            query = Translator(program, deadline, time.thread_time)
             values, goals = dict[str, Term](), list[Term]()
             for name, type in variables.items():
                 if width is None:
@@ -118,17 +130,30 @@ def _satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[st
 
 def _check(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
     """Whether the goals are unsatisfiable, and a model if Z3 finds one, within a share of the time that is left."""
-    end = time.monotonic() + (query.deadline - time.monotonic()) * share
+    end = query.clock() + (query.deadline - query.clock()) * share
     # The plain solver is far quicker on small questions; the other knows more of nested quantifiers.
     for make, part in ((z3.SimpleSolver, 0.5), (z3.Solver, 1)):
-        seconds = (end - time.monotonic()) * part
+        seconds = (end - query.clock()) * part
         if seconds <= 0:
             break
         solver = make(ctx=query.context)
-        # To Z3 a limit of 0 is no limit. Its own Ctrl-C handler would replace Python's for the whole process.
-        milliseconds, steps = (int(min(seconds * rate + 1, _LONGEST_LIMIT)) for rate in (1000, _STEPS_A_SECOND))
-        solver.set(timeout=milliseconds, rlimit=steps, ctrl_c=False)
         solver.add(*query.facts, *goals)
-        if (outcome := solver.check()) != z3.unknown:
+        if (outcome := _check_for(solver, seconds)) != z3.unknown:
             return outcome == z3.unsat, solver.model() if outcome == z3.sat else None
     return False, None
+
+
+def _check_for(solver: z3.Solver, seconds: float) -> z3.CheckSatResult:
+    """Give a solver this much CPU time. Its own timer is a wall clock, so it starts again if that cut it short."""
+    timeout = seconds
+    while True:
+        # To Z3 a limit of 0 is no limit. Its own Ctrl-C handler would replace Python's for the whole process.
+        milliseconds, steps = (int(min(n + 1, _LONGEST_LIMIT)) for n in (timeout * 1000, seconds * _STEPS_A_SECOND))
+        solver.set(timeout=milliseconds, rlimit=steps, ctrl_c=False)
+        cpu, wall = time.thread_time(), time.monotonic()
+        outcome = solver.check()
+        cpu, wall = time.thread_time() - cpu, time.monotonic() - wall
+        cut_short = outcome == z3.unknown and wall >= timeout and cpu < 0.7 * seconds
+        if not cut_short or timeout >= seconds * _HEAVIEST_LOAD:
+            return outcome
+        timeout *= seconds / max(cpu, seconds / _HEAVIEST_LOAD)

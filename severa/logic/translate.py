@@ -57,16 +57,16 @@ class Scope:
 
 
 class Translator(Collections):
-    """Past the deadline it raises `TimeoutError`."""
+    """Past the deadline, which is a time on `clock`, it raises `TimeoutError`."""
 
-    def __init__(self, program: Program, deadline: float) -> None:
+    def __init__(self, program: Program, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__(program)
-        self.deadline = deadline
+        self.deadline, self.clock = deadline, clock
         self._recursive: dict[tuple[str, tuple[Type, ...]], Term] = {}
 
     def term(self, e: t.Expr, scope: Scope) -> Term:
         """Raises `Untranslatable` only if the expression's own type has no sort."""
-        if time.monotonic() > self.deadline:
+        if self.clock() > self.deadline:
             raise TimeoutError
         try:
             return self._exact(e, scope)

@@ -1,5 +1,6 @@
 """Runs Dafny on a text. It knows nothing of syntax trees: the caller prints the text for the version at hand."""
 
+import math
 import tempfile
 from pathlib import Path
 
@@ -8,16 +9,25 @@ from severa.proof.process import run_contained
 from severa.proof.report import PROGRAM_FILE, Outcome, Report, read_messages, read_report
 from severa.proof.toolchain import Dafny, dafny_environment
 
+DEFAULT_TIME_LIMIT = 20
+_RESOURCES_A_SECOND = 1_000_000
+"""The least work that Z3 does in a second of a core to itself, in its own units. It may do six times as much."""
+_MOST_RESOURCES = 2**31 - 1
+_CLOCK_MARGIN = 6
 
-def run_dafny(dafny: Dafny, text: str, *, time_limit: int = 20, wall_limit: float | None = None) -> Report:
+
+def run_dafny(
+    dafny: Dafny, text: str, *, time_limit: float = DEFAULT_TIME_LIMIT, wall_limit: float | None = None
+) -> Report:
     """Have Dafny verify `text`. Safe to call from many threads.
 
-    `time_limit` is the solver's, in seconds for each member. Dafny can overrun it, so `wall_limit` bounds the whole
-    run; it defaults to a minute, five times `time_limit`, and a second for every 200 characters of the text.
+    `time_limit` is in nominal seconds for each member. The solver is given it as a resource limit, which the machine's
+    load does not change, with a much longer limit on the clock behind that. Dafny can overrun both, so `wall_limit`
+    bounds the whole run.
     """
     check_time_limit(time_limit)
     if wall_limit is None:
-        wall_limit = 60 + 5 * time_limit + len(text) // 200
+        wall_limit = 60 + 3 * clock_limit(time_limit) + len(text) // 100
     try:
         with tempfile.TemporaryDirectory(prefix="severa-dafny-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
@@ -36,16 +46,29 @@ def run_dafny(dafny: Dafny, text: str, *, time_limit: int = 20, wall_limit: floa
     return read_report(done.status, done.stdout, done.stderr, log)
 
 
-def check_time_limit(time_limit: int) -> None:
-    if time_limit < 1:
+def clock_limit(time_limit: float) -> int:
+    """The seconds after which the clock stops a proof whose work Z3 fails to count."""
+    return math.ceil(_CLOCK_MARGIN * time_limit)
+
+
+def check_time_limit(time_limit: float) -> None:
+    if time_limit <= 0:
         raise UsageError(f"a time limit of {time_limit} s would leave the solver unbounded; pass 1 or more")
 
 
-def _command(dafny: Dafny, time_limit: int) -> list[str]:
+def _command(dafny: Dafny, time_limit: float) -> list[str]:
+    seconds, resources = clock_limit(time_limit), min(math.ceil(time_limit * _RESOURCES_A_SECOND), _MOST_RESOURCES)
     if dafny.legacy:
         return [
             str(dafny.path),
-            *("/compile:0", "/nologo", "/errorTrace:0", f"/timeLimit:{time_limit}", "/xml:log.xml"),
+            *(
+                "/compile:0",
+                "/nologo",
+                "/errorTrace:0",
+                f"/timeLimit:{seconds}",
+                f"/rlimit:{resources}",
+                "/xml:log.xml",
+            ),
             f"/z3exe:{dafny.z3}",
             # These two make 2.3 as strict as 4 about arithmetic and about unassigned variables.
             *("/z3opt:smt.arith.solver=2", "/definiteAssignment:2"),
@@ -56,8 +79,9 @@ def _command(dafny: Dafny, time_limit: int) -> list[str]:
         *("--solver-path", str(dafny.z3)),
         "--allow-warnings",
         *("--show-snippets", "false"),
-        *("--verification-time-limit", str(time_limit)),
+        *("--verification-time-limit", str(seconds)),
         *("--cores", "2"),
         *("--log-format", "csv;LogFileName=log.csv"),
+        *("--resource-limit", str(resources)),
         PROGRAM_FILE,
     ]

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from xml.etree import ElementTree
@@ -30,6 +31,11 @@ class Message:
     """Other lines that it points at, such as the clause that failed, each with Dafny's words (which may be empty)."""
     warning: bool = False
     timed_out: bool = False
+    """Whether the solver reached its limit of resources or of time."""
+
+    def moved(self, place: Callable[[int], int]) -> "Message":
+        """The same message about another text, in which `place` finds each line."""
+        return replace(self, line=place(self.line), related=tuple((place(line), note) for line, note in self.related))
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,11 @@ class Report:
     members: tuple[Member, ...] | None = field(default=None, compare=False)
     """The log, if the run reached its summary and gave a message for each failure counted there."""
 
-    def is_firm(self, time_limit: int) -> bool:
-        """Whether more time would change nothing. Dafny 2.3 may call a time-out an error, so a slow one is not firm."""
-        if self.members is None or self.outcome is Outcome.GAVE_UP or any(m.timed_out for m in self.messages):
+    def is_repeatable(self, clock_limit: float) -> bool:
+        """Whether any machine would say the same: Dafny gave a full account, and the clock stopped no proof."""
+        if self.members is None or self.outcome is Outcome.TOOL_FAILURE:
             return False
-        return all(member.passed or member.seconds < 0.9 * time_limit for member in self.members)
+        return all(member.passed or member.seconds < 0.9 * clock_limit for member in self.members)
 
 
 _SUMMARY = re.compile(r"Dafny program verifier finished with \d+ verified, (?P<errors>\d+) errors?(?P<rest>(, .*)?)")
@@ -70,6 +76,8 @@ _FAULT = re.compile(
 )
 # Dafny 2.3 always sets this option, which Z3 has since dropped.
 _HARMLESS = re.compile(r"Prover error: line \d+ column \d+: unknown parameter 'model_compress'")
+# It says this if the resource limit runs out while Z3 is still reading the text.
+_EXHAUSTED = re.compile(r"Prover error: .*(push canceled|max\. resource limit exceeded).*")
 
 
 def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Report:
@@ -87,6 +95,8 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Repor
     faults = [line for line in lines + _lines(stderr) if _FAULT.search(line) and not _HARMLESS.fullmatch(line)]
     if status < 0:
         return failure(": ".join([f"Dafny was ended by signal {-status}", *faults[:1]]))
+    if faults and all(map(_EXHAUSTED.fullmatch, faults)):
+        return Report(Outcome.GAVE_UP, messages, "the solver reached its limit")
     if faults:
         return failure(faults[0])
     if status == 2 and has_error and any(map(_REJECTED.fullmatch, lines)):
@@ -111,8 +121,7 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Repor
     if status == 4 and errors > 0 and (not rest or _GAVE_UP.fullmatch(rest)):
         return Report(Outcome.NOT_PROVED, messages, members=members)
     if status == 4 and _GAVE_UP.fullmatch(rest):
-        lacking = "time" if "time" in rest else "resources"
-        return Report(Outcome.GAVE_UP, messages, f"the solver ran out of {lacking}", members)
+        return Report(Outcome.GAVE_UP, messages, "the solver reached its limit", members)
     return failure(f"Dafny exited with status {status} after `{summary[0]}`")
 
 

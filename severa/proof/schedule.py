@@ -1,91 +1,108 @@
-"""Spreads units over Dafny processes. Each is first tried briefly and in company, and alone if that leaves a doubt."""
+"""Gets Dafny's report on each of many texts: from the cache, or from processes that are spread over the cores."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import astuple, dataclass
 
-from severa.proof.driver import run_dafny
-from severa.proof.layout import Finding, Layout
-from severa.proof.pieces import Unit
-from severa.proof.report import Outcome
-from severa.proof.toolchain import Dafny
+from severa.proof.cache import VerdictCache
+from severa.proof.driver import clock_limit, run_dafny
+from severa.proof.layout import Layout
+from severa.proof.report import Message, Outcome, Report
+from severa.proof.toolchain import Dafny, solver_version
 
-_BRIEF_SECONDS = 5  # a proof that needs longer gets a process of its own, and holds up no other
-_LINES_WORTH_A_PROCESS = 60
-_MOST_UNITS = 50
-_UNSETTLED = Finding(Outcome.GAVE_UP, detail="no proof was found at the first, brief attempt", firm=False)
+_CHARACTERS_WORTH_A_PROCESS = 4_000
+_MOST_IN_A_PROCESS = 50
 
-_Job = Sequence[Unit]
-_Progress = tuple[dict[Unit, Finding | None], list[_Job]]
-"""What one process found, with None where it left a doubt, and the jobs into which it must be split."""
+
+@dataclass(frozen=True)
+class Query:
+    """A text for Dafny, and how hard it is to try. Equal queries are run once."""
+
+    text: str
+    time_limit: float
+    whole: bool = False
+    """Whether it is given to Dafny as it stands, in a process of its own, and not as a module among others."""
+
+
+_Progress = tuple[dict[Query, Report], list[Sequence[Query]]]
+"""The reports that one process gave, and the jobs that must be run in its place if it gave none."""
 
 
 class Schedule:
-    """Iterating gives each unit that was added, even meanwhile, with its finding."""
+    """`reports` grows as `advance` is called, until it has every query that was added."""
 
-    def __init__(self, pool: Executor, dafny: Dafny, time_limit: int, wall_limit: float | None) -> None:
-        self._pool, self.dafny, self._time_limit, self._wall_limit = pool, dafny, time_limit, wall_limit
+    def __init__(self, pool: Executor, dafny: Dafny, cache: VerdictCache | None, wall_limit: float | None) -> None:
+        self._pool, self._dafny, self._cache, self._wall_limit = pool, dafny, cache, wall_limit
+        self._toolchain = [dafny.version, solver_version(dafny.z3)] if cache else []
+        self._added: set[Query] = set()
         self._running: set[Future[_Progress]] = set()
+        self.reports: dict[Query, Report] = {}
 
-    def add(self, units: Sequence[Unit]) -> None:
-        self._running |= {self._pool.submit(self._briefly, job) for job in _jobs(units)}
+    def add(self, queries: Iterable[Query]) -> None:
+        fresh = [query for query in dict.fromkeys(queries) if query not in self._added]
+        self._added.update(fresh)
+        self.reports |= {query: report for query in fresh if (report := self._recall(query))}
+        self._start(_jobs([query for query in fresh if query not in self.reports]))
 
-    def add_alone(self, unit: Unit) -> None:
-        """Give a unit a process of its own, and the whole time limit."""
-        self._running.add(self._pool.submit(self._patiently, unit))
+    def advance(self) -> None:
+        """Wait until some process ends."""
+        finished, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+        for reports, jobs in (future.result() for future in finished):
+            self.reports |= reports
+            self._start(jobs)
 
-    def __iter__(self) -> Iterator[tuple[Unit, Finding]]:
-        while self._running:
-            finished, self._running = wait(self._running, return_when=FIRST_COMPLETED)
-            for findings, halves in (future.result() for future in finished):
-                self._running |= {self._pool.submit(self._briefly, job) for job in halves}
-                for unit, finding in findings.items():
-                    if finding or unit.private:
-                        yield unit, finding or _UNSETTLED
-                    else:
-                        self.add_alone(unit)
+    def _start(self, jobs: Iterable[Sequence[Query]]) -> None:
+        self._running |= {self._pool.submit(self._run, job) for job in jobs}
 
-    def _briefly(self, job: _Job) -> _Progress:
-        layout, seconds = Layout(job, legacy=self.dafny.legacy), min(self._time_limit, int(_BRIEF_SECONDS * _load()))
-        report = run_dafny(self.dafny, layout.text, time_limit=seconds, wall_limit=self._wall_limit or _patience(job))
-        if len(job) == 1:
-            finding = layout.alone(report, seconds)
-            return {job[0]: finding if finding.firm else None}, []
-        if report.members is None and report.outcome is not Outcome.GAVE_UP:
-            # A crash or a type error comes quickly. Halving after a hang would wait for the clock at every step.
-            return {}, [job[: len(job) // 2], job[len(job) // 2 :]]
-        findings = layout.apart(report, seconds)
-        return {unit: findings.get(unit) for unit in job}, []
+    def _run(self, job: Sequence[Query]) -> _Progress:
+        layout = None if job[0].whole else Layout([query.text for query in job])
+        text = layout.text if layout else job[0].text
+        report = run_dafny(self._dafny, text, time_limit=job[0].time_limit, wall_limit=self._wall_limit)
+        if (reports := layout.reports(report) if layout else [report]) is not None:
+            for query, each in zip(job, reports, strict=True):
+                self._keep(query, each)
+            return dict(zip(job, reports, strict=True)), []
+        if report.outcome is Outcome.GAVE_UP:
+            # Halving after a hang would wait for the clock at every step. A crash or a type error comes quickly.
+            return {}, [[query] for query in job]
+        return {}, [job[: len(job) // 2], job[len(job) // 2 :]]
 
-    def _patiently(self, unit: Unit) -> _Progress:
-        layout = Layout([unit], legacy=self.dafny.legacy)
-        report = run_dafny(self.dafny, layout.text, time_limit=self._time_limit, wall_limit=self._wall_limit)
-        return {unit: layout.alone(report, self._time_limit)}, []
+    def _recall(self, query: Query) -> Report | None:
+        entry = self._cache.get("query", self._toolchain, astuple(query)) if self._cache else None
+        if entry is None:
+            return None
+        outcome, messages, detail = entry
+        read = (Message(line, text, tuple(map(tuple, related)), *flags) for line, text, related, *flags in messages)
+        return Report(Outcome(outcome), tuple(read), detail, members=())
+
+    def _keep(self, query: Query, report: Report) -> None:
+        if self._cache and report.is_repeatable(clock_limit(query.time_limit)):
+            entry = [report.outcome.value, list(map(astuple, report.messages)), report.detail]
+            self._cache.put(entry, "query", self._toolchain, astuple(query))
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _patience(job: _Job) -> float:
-    """Seconds after which a brief attempt is taken to hang."""
-    return (30 + 2 * len(job) + sum(unit.size for unit in job) / 10) * _load()
+def _jobs(queries: Sequence[Query]) -> list[Sequence[Query]]:
+    """What each process is to run. The queries of one job have one time limit."""
+    jobs: list[Sequence[Query]] = [[query] for query in queries if query.whole]
+    for time_limit in sorted({query.time_limit for query in queries}):
+        jobs += _balanced([query for query in queries if query.time_limit == time_limit and not query.whole])
+    return jobs
 
 
-def _load() -> float:
-    """How many times longer things take because the machine is busy."""
-    return min(max(1.0, os.getloadavg()[0] / (os.cpu_count() or 1)), 10.0)
-
-
-def _jobs(units: Sequence[Unit]) -> list[list[Unit]]:
+def _balanced(queries: Sequence[Query]) -> list[list[Query]]:
     """Jobs of about equal size, one for each core if there is enough to do."""
-    worthwhile = min(cores(), 1 + sum(unit.size for unit in units) // _LINES_WORTH_A_PROCESS)
-    jobs: list[list[Unit]] = [[] for _ in range(max(worthwhile, -(-len(units) // _MOST_UNITS)))]
+    worthwhile = min(cores(), 1 + sum(len(query.text) for query in queries) // _CHARACTERS_WORTH_A_PROCESS)
+    jobs: list[list[Query]] = [[] for _ in range(max(worthwhile, -(-len(queries) // _MOST_IN_A_PROCESS)))]
     sizes = [0] * len(jobs)
-    for unit in sorted(units, key=lambda unit: -unit.size):
+    for query in sorted(queries, key=lambda query: -len(query.text)):
         least = sizes.index(min(sizes))
-        jobs[least].append(unit)
-        sizes[least] += unit.size
+        jobs[least].append(query)
+        sizes[least] += len(query.text)
     return [job for job in jobs if job]

@@ -68,14 +68,19 @@ def identify(path: Path) -> Dafny:
 
 def find_z3() -> Path:
     """The `z3` program of the z3-solver package. The one on PATH may be too old for honest proofs to pass."""
+    import sysconfig
     from importlib import metadata
 
+    places: list[Path] = []
     for package in metadata.distributions(name="z3-solver"):
         recorded = [str(file) for file in package.files or () if file.name == "z3"]
-        for name in [*recorded, "bin/z3"]:  # `pip install --target` moves the program but does not record where
-            path = Path(str(package.locate_file(name))).resolve()
-            if path.is_file() and os.access(path, os.X_OK):
-                return path
+        # `pip install --target` moves the program but does not record where.
+        places += [Path(str(package.locate_file(name))) for name in [*recorded, "bin/z3"]]
+    # conda-forge's build puts it in the environment's scripts folder, and lists it in no package.
+    places.append(Path(sysconfig.get_path("scripts"), "z3"))
+    for path in places:
+        if path.is_file() and os.access(path, os.X_OK):
+            return path.resolve()
     raise DafnyError(
         "the `z3` program of the z3-solver package is missing\n"
         "  help: run `pip install --force-reinstall 'z3-solver>=4.15.3,<5.2'` in severa's environment"

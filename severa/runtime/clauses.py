@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.types import BOOL
 from severa.lang.walk import walk
+from severa.runtime.facts import Promise
 from severa.runtime.state import Compiled, State
 from severa.runtime.values import Undecided, Undefined
 
@@ -24,12 +26,17 @@ class Check:
     test: Compiled
     note: bool = False
     """Whether a replay lists it apart from the breaches."""
+    abstract: frozenset[str] = frozenset()
+    """The abstract functions that it uses."""
+    establish: Compiled | None = None
+    """For such a clause of an extern's `ensures`: `test`, as it also records the facts that the clause gives."""
 
     @staticmethod
-    def of(written: t.Clause, core: t.Clause, test: Compiled) -> Check:
+    def of(written: t.Clause, core: t.Clause, test: Compiled, abstract: frozenset[str]) -> Check:
         text = " ".join(line.strip() for line in show(written).split("\n"))
         calls = (n.name for n in walk(core.condition) if isinstance(n, t.Call) and n.type == BOOL and not n.constant)
-        return Check(next(calls, text), text, core.setting("error") or "", core.has("repair"), test, core.has("note"))
+        error = core.setting("error") or ""
+        return Check(next(calls, text), text, error, core.has("repair"), test, core.has("note"), abstract)
 
     @property
     def reason(self) -> str:
@@ -41,19 +48,41 @@ class Check:
 
     def holds(self, state: State, depth: int, args: Sequence[Any]) -> bool:
         """Raises `Undecided`. A clause that is undefined does not hold."""
-        try:
+        return _is_true(self.test, state, depth, args)
+
+    def follows(self, state: State, depth: int, args: Sequence[Any]) -> bool:
+        """For a clause that is proved or trusted: whether it holds, given the facts that this run has established.
+
+        An extern's `ensures` adds to those facts. Raises `Undecided`.
+        """
+        if not self.abstract:
+            return _is_true(self.test, state, depth, args)
+        holds = partial(self.holds, state, depth, args)
+        if self.establish is None:
             with state.budget():
-                return bool(self.test(state, depth + 4, *args))
-        except Undefined:
-            return False
+                return state.facts.imply(holds, self.abstract)
+        try:
+            with state.facts.choosing({}):
+                return _is_true(self.establish, state, depth, args)
+        except Undecided:
+            state.facts.promises.append(Promise(self.abstract, holds))
+            raise
 
 
 def first_broken(checks: Sequence[Check], owner: str, state: State, depth: int, args: Sequence[Any]) -> Check | None:
     """For clauses that are proved or trusted: one that cannot be decided is noted, and taken to hold."""
     for check in checks:
         try:
-            if not check.holds(state, depth, args):
+            if not check.follows(state, depth, args):
                 return check
         except Undecided as why:
             state.trace.note(f"the clause `{check.text}` of `{owner}` was not checked, because {why}")
     return None
+
+
+def _is_true(test: Compiled, state: State, depth: int, args: Sequence[Any]) -> bool:
+    try:
+        with state.budget():
+            return bool(test(state, depth + 5, *args))
+    except Undefined:
+        return False

@@ -6,6 +6,7 @@ import ast
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from severa.runtime.expressions import ExpressionCompiler
 from severa.runtime.externs import Extern
 from severa.runtime.guards import Guard
 from severa.runtime.history import folded_parameter, recall, remember
+from severa.runtime.provenance import Provenance
 from severa.runtime.sites import Sites
 from severa.runtime.state import Compiled
 from severa.runtime.statements import StatementCompiler
@@ -34,7 +36,8 @@ class Compiler:
     ) -> None:
         self.boundary, self.program, self.find_extern, self.guard = boundary, boundary.program, find_extern, guard
         self.sites = Sites(self.program)
-        self._expressions = ExpressionCompiler(boundary)
+        self._provenance = Provenance(self.program, self._expression, self._share)
+        self._expressions = ExpressionCompiler(boundary, self._provenance)
         self._namespace = self._expressions.namespace
         self._checks: dict[tuple[str, str], list[Check]] = {}
         self._lock = threading.Lock()
@@ -78,9 +81,19 @@ class Compiler:
             written = next(d for d in self.program.written if isinstance(d, t.Routine) and d.name == routine.name)
             names = [b.name for b in (*routine.params, *routine.results * (keyword == "ensures"))]
             pairs = zip(getattr(written, keyword), getattr(routine, keyword), strict=True)
-            checks = [Check.of(old, core, self._expression(core.condition, names)) for old, core in pairs]
-            self._checks[routine.name, keyword] = checks
+            trusted = keyword == "ensures" and routine.has("extern")
+            self._checks[routine.name, keyword] = [self._check(old, core, names, trusted) for old, core in pairs]
         return self._checks[routine.name, keyword]
+
+    def _check(self, written: t.Clause, core: t.Clause, names: Sequence[str], trusted: bool) -> Check:
+        condition, provenance = core.condition, self._provenance
+        check = Check.of(written, core, self._expression(condition, names), provenance.used_by(condition))
+        if trusted and check.abstract:
+            return replace(check, establish=self._expression(provenance.establishing(condition), names))
+        return check
+
+    def _share(self, variable: str, value: Compiled) -> None:
+        self._namespace[py.VARIABLE + variable] = value
 
     def _define(self, params: Sequence[str], body: list[ast.stmt]) -> Compiled:
         py.execute(py.define("compiled", ["state", "depth", *params], body), self._namespace)
@@ -92,9 +105,12 @@ class Compiler:
             find = cache(partial(self.find_extern, r))
             extern = Extern(self.boundary, r, find, self._clauses(r, "requires"), self._clauses(r, "ensures"))
             return extern.as_method if isinstance(r, t.Method) else extern.as_function
+        if isinstance(r, t.Function) and r.name in self._provenance.abstract:
+            return self._provenance.reader(r)
         params = ["site"] * isinstance(r, t.Method) + [py.VARIABLE + p.name for p in r.params]
         if isinstance(r, t.Method) and r.body:
-            body = self._method(r)
+            with self._expressions.in_method(r):
+                body = self._method(r)
         elif isinstance(r, t.Function) and r.body:
             body = self._function(r, self._expressions.expr(erase(self.program, r.body)))
         else:
@@ -105,7 +121,10 @@ class Compiler:
         return self._define(params, body)
 
     def _function(self, function: t.Function, value: ast.expr) -> list[ast.stmt]:
-        if (folded := folded_parameter(function)) is None:
+        # What is remembered outlives the run, and the facts of abstract functions do not.
+        if (folded := folded_parameter(function)) is None or (
+            function.body and self._provenance.used_by(function.body)
+        ):
             return [ast.Return(value)]
         others = [py.load(py.VARIABLE + p.name) for p in function.params if p is not folded]
         place = py.pack([ast.Constant(function.name), *others]), py.load(py.VARIABLE + folded.name)

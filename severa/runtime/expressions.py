@@ -13,12 +13,14 @@ from typing import Any
 from severa.errors import LimitError
 from severa.lang import tree as t
 from severa.lang.bounds import Stock, stocks
-from severa.lang.ghosts import erase
-from severa.lang.types import CHAR, NAT, REAL, TUPLE, Type
-from severa.lang.walk import free_variables, substitute, walk
+from severa.lang.ghosts import cannot_run, erase
+from severa.lang.program import instantiation
+from severa.lang.types import BOOL, CHAR, NAT, REAL, TUPLE, Type
+from severa.lang.walk import free_variables, join, substitute, walk
 from severa.runtime import quantifiers, values
 from severa.runtime import syntax as py
 from severa.runtime.boundary import Boundary
+from severa.runtime.provenance import Provenance
 from severa.runtime.public import nearest_float
 
 _COMPARISONS: dict[str, type[ast.cmpop]] = {
@@ -66,11 +68,15 @@ _MOST_INNER_STOCKS = 1_000
 class ExpressionCompiler:
     """`namespace` is the generated code's globals. `needed` collects the routines that it refers to."""
 
-    def __init__(self, boundary: Boundary) -> None:
-        self.boundary, self.program = boundary, boundary.program
+    def __init__(self, boundary: Boundary, provenance: Provenance) -> None:
+        self.boundary, self.program, self.provenance = boundary, boundary.program, provenance
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.needed: list[str] = []
         self._frames, self._inlining, self._stocks = 1, 0, 0
+        self._unprotected = False
+        """Whether the code being compiled may run where the conditions that protect its calls are false."""
+        self._valueless: set[str] = set()
+        """The variables that have no default value, and so hold None until they are assigned."""
 
     def constant(self, value: object) -> ast.expr:
         name = f"constant {id(value)}"
@@ -97,6 +103,16 @@ class ExpressionCompiler:
         finally:
             self._frames -= 2
 
+    @contextmanager
+    def in_method(self, method: t.Method) -> Iterator[None]:
+        bare = [b for n in walk(method) if isinstance(n, t.Declare) and not n.values for b in n.patterns]
+        variables = [b for b in (*method.results, *bare) if isinstance(b, t.Binder) and not b.ghost]
+        self._valueless = {b.name for b in variables if self.program.default(b.type) is None}
+        try:
+            yield
+        finally:
+            self._valueless = set()
+
     def exprs(self, exprs: Sequence[t.Expr]) -> list[ast.expr]:
         return [self.expr(e) for e in exprs]
 
@@ -104,6 +120,8 @@ class ExpressionCompiler:
         match e:
             case t.Literal():
                 return self._literal(e)
+            case t.Name(name) if name in self._valueless:
+                return self.apply(partial(_assigned, e.span.text or name), py.load(py.VARIABLE + name))
             case t.Name(name):
                 return py.load(py.VARIABLE + name)
             case t.Unary():
@@ -124,8 +142,10 @@ class ExpressionCompiler:
                 return py.closure(params, self.expr(body), [py.VARIABLE + name for name in free_variables(e)])
             case t.Apply(target, args):
                 return py.call(self.expr(target), py.load("state"), self.depth(), *self.exprs(args))
-            case t.Call(name, constant=True):
+            case t.Call(name, constant=True) if not self.provenance.used_by(e):
                 return py.on_state("constant", self.routine(name), self.depth(1))
+            case t.Call() if self._unprotected:
+                return self._checked_call(e)
             case t.Call(name, args):
                 return self._inlined(e) or py.call(
                     self.routine(name), py.load("state"), self.depth(), *self.exprs(args)
@@ -178,6 +198,27 @@ class ExpressionCompiler:
             return self.expr(substitute(body, {p.name: arg for p, arg in zip(function.params, call.args, strict=True)}))
         finally:
             self._inlining -= 1
+
+    def _checked_call(self, call: t.Call) -> ast.expr:
+        """A call that is undefined, and so is not made, if its `requires` is false. Outside that it might never end."""
+        function, args = self.program.function(call.name), self.exprs(call.args)
+        ghosts = {param.name for param in function.params if param.ghost}
+        conditions = [
+            erase(self.program, clause.condition)
+            for clause in function.requires
+            if ghosts.isdisjoint(free_variables(clause)) and not cannot_run(self.program, clause.condition)
+        ]
+        self._unprotected = False
+        with self.nested():
+            requires = self.expr(join("&&", conditions, call.span))
+        self._unprotected = True
+        bindings = instantiation(function, call.instance)
+        types = [BOOL if param.ghost else param.type.substitute(bindings) for param in function.params]
+        return self.apply(
+            partial(quantifiers.call_if_allowed, self.boundary, types),
+            py.closure([py.VARIABLE + param.name for param in function.params], requires),
+            *(self.routine(call.name), py.load("state"), self.depth(1), *args),
+        )
 
     def _literal(self, e: t.Literal) -> ast.expr:
         if isinstance(e.value, str):
@@ -275,6 +316,7 @@ class ExpressionCompiler:
         def part(e: t.Expr) -> ast.expr:
             return self.expr(erase(self.program, e))  # it may come from the body of a predicate
 
+        outer, self._unprotected = self._unprotected, self._unprotected or stock.unprotected
         if stock.collection:
             source = self.apply(partial(quantifiers.members_of_type, self.boundary, type), part(stock.collection))
         else:
@@ -282,9 +324,16 @@ class ExpressionCompiler:
                 [py.plus(part(x.value), x.offset) for x in stock.limits if x.upper == upper] for upper in (False, True)
             ]
             source = self.apply(partial(quantifiers.between, type), *map(py.pack, sides))
+        self._unprotected = outer
         for condition in reversed(stock.provided):
             source = ast.IfExp(part(condition), source, py.pack([]))
         return self.apply(quantifiers.unless_undefined, py.closure([], source))
+
+
+def _assigned(name: str, value: Any) -> Any:
+    if value is None:
+        raise values.Undefined(f"`{name}` is read before it is given a value")
+    return value
 
 
 def _give_up(reason: str) -> Any:

@@ -65,7 +65,9 @@ class Extern:
 
     def _call(self, state: State, depth: int, args: tuple[Any, ...]) -> tuple[Any, ...]:
         name, boundary = self.routine.name, self.boundary
-        if broken := first_broken(self.requires, name, state, depth, args):
+        # An approximate run checks no `ensures`, so it has no facts to check a `requires` against.
+        requires = [check for check in self.requires if not check.abstract] if boundary.approximate else self.requires
+        if broken := first_broken(requires, name, state, depth, args):
             raise Undefined(f"`{name}` was called where {broken} is false")
         function, given = self.find(), encode_all(boundary, args, self.routine.params)
         try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import cycle, islice
-from time import monotonic
+from time import process_time
 from typing import Any
 
 from severa.errors import ContractError, ExternError, LimitError, PreconditionError
@@ -20,6 +20,7 @@ _NONSENSE: tuple[Any, ...] = (
     *(None, True, -1, 0.5, float("nan"), float("inf"), -(10**40), "", "NaN", "\ud800", b"bytes"),
     *([], [None], [[]], {}, {"kind": "Unheard of"}, object()),
 )
+_SECONDS_A_RUN = 0.25
 _EXTREMES = {
     INT: (10**30, -(10**30)),
     NAT: (10**30,),
@@ -72,7 +73,7 @@ class Breach:
 def attack(
     machine: Machine, known: Sequence[dict[str, Any]] = (), *, seed: int = 0, runs: int = 120, seconds: float = 4.0
 ) -> Breach | None:
-    """Run the agent against hostile models, on `known` inputs and generated ones, for about `seconds` at most."""
+    """Run the agent against hostile models, on `known` inputs and generated ones, for about `seconds` of CPU time."""
     rows = [*known, *inputs(machine, runs // 3, seed)]
     turns = list(islice(cycle(rows), runs))
     for row, outcome in runs_against(machine, hostile_models(machine.program, seed), turns, seconds):
@@ -85,13 +86,13 @@ def runs_against(
     machine: Machine, models: Mapping[str, Model], rows: Sequence[dict[str, Any]], seconds: float
 ) -> Iterator[tuple[dict[str, Any], Run | ContractError]]:
     """Each input with its run or its broken contract, until the time is up."""
-    end = monotonic() + seconds
+    end = process_time() + seconds
     for row in rows:
         try:
-            yield row, machine.run(row, models, seconds=seconds / 4)
+            yield row, machine.run(row, models, seconds=min(seconds, _SECONDS_A_RUN))
         except (ExternError, LimitError, PreconditionError):
             pass  # none of these lets a value out, or says that the program is wrong
         except ContractError as error:
             yield row, error
-        if monotonic() > end:
+        if process_time() > end:
             return

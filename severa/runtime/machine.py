@@ -24,7 +24,7 @@ from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
 from severa.runtime.guards import Assessor, Guard, Model, encode_all
 from severa.runtime.history import folded_parameter
-from severa.runtime.state import CHECK_SECONDS, State
+from severa.runtime.state import CHECK_SECONDS, OutOfBudget, State, max_steps
 from severa.runtime.trace import Trace
 from severa.runtime.values import Log, Undecided, Undefined
 
@@ -86,7 +86,7 @@ class Machine:
         args, exact = self._arguments(entry.name, entry.params, inputs), not self.boundary.approximate
         if exact:
             self._enter(entry, state, args)
-        with _failing_closed(entry.name, state.trace):
+        with _failing_closed(entry.name, state.trace, own_limit=seconds < math.inf):
             results = self.compiler.routine(entry.name)(state, 0, entry.name, *args)
             if exact:
                 self._leave(entry, state, (*args, *results))
@@ -195,7 +195,7 @@ class Machine:
 
 
 @contextmanager
-def _failing_closed(name: str, trace: Trace) -> Iterator[None]:
+def _failing_closed(name: str, trace: Trace, *, own_limit: bool) -> Iterator[None]:
     try:
         try:
             yield
@@ -204,7 +204,10 @@ def _failing_closed(name: str, trace: Trace) -> Iterator[None]:
         except (RecursionError, MemoryError, OverflowError):
             raise LimitError(f"`{name}` could not finish: a value grew too large or too deeply nested") from None
         except Undecided as why:
-            raise LimitError(f"`{name}` could not finish, because {why}") from None
+            message = f"`{name}` could not finish, because {why}"
+            if isinstance(why, OutOfBudget) and not own_limit:
+                message += f"\n  help: if it needs more work, raise SEVERA_MAX_STEPS above {max_steps():.0f}"
+            raise LimitError(message) from None
     except SeveraError as error:
         error.trace = trace
         raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -11,7 +12,7 @@ from severa.lang.types import CHAR, NAT, SCALARS, STRING, TUPLE, Type
 from severa.lang.walk import free_variables, map_children, substitute, walk
 from severa.runtime import values
 from severa.runtime.forms import Forms
-from severa.runtime.state import State
+from severa.runtime.state import Compiled, State
 from severa.runtime.values import Undecided, Undefined
 
 MAX_PARTS_FOR_SOLVER = 20_000
@@ -29,11 +30,22 @@ def members_of_type(forms: Forms, type: Type, collection: Any) -> Iterable[Any]:
 
 
 def unless_undefined(stock: Callable[[], Iterable[Any]]) -> Iterable[Any]:
-    """A bound is worked out before the conditions that protect it. If it is undefined, they hold of no value."""
+    """A bound may be worked out before conditions that protect it. If it is undefined, they hold of no value."""
     try:
         return stock()
     except Undefined:
         return ()
+
+
+def call_if_allowed(
+    forms: Forms, types: Sequence[Type], requires: Callable[..., bool], function: Compiled, *given: Any
+) -> Any:
+    """`given` is the state, the depth and the arguments. Raises `Undefined` if they are known to be illegal."""
+    args = given[2:]
+    with suppress(Undecided):
+        if not (all(_fits(forms, arg, type) for arg, type in zip(args, types, strict=True)) and requires(*args)):
+            raise Undefined("a function was called where its `requires` is false")
+    return function(*given)
 
 
 class Question:
@@ -61,10 +73,8 @@ class Question:
         if (self, known) not in state.memo:
             writer = _Writer(self.forms)
             holes = {str(i): writer.part(value, self.known[i].type) for i, value in enumerate(known)}
-            seconds = min(state.check_seconds, state.seconds_left())
-            if seconds <= 0:
-                raise Undecided("it ran out of time")
-            state.memo[self, known] = decide(self.forms.program, substitute(self._open, holes), seconds)
+            question = substitute(self._open, holes)
+            state.memo[self, known] = decide(self.forms.program, question, state.check_seconds, state.spend)
         answer: bool | None = state.memo[self, known]
         if answer is None:
             raise Undecided("Z3 could not decide its quantifier")

@@ -1,17 +1,25 @@
-"""What one run carries with it, and the loops and calls of compiled code that must answer to its limits."""
+"""What one run carries with it, and the loops and calls of compiled code that must answer to its budget of work.
+
+Work is counted in steps: a turn of a loop, a recursive call, or a value that a quantifier tries. So a run ends at the
+same place whatever else the machine is doing. One step on a huge value can take long, and for that there is also a
+generous limit on the thread's own CPU time. Limits are given in nominal seconds, from which both follow.
+"""
 
 from __future__ import annotations
 
 import contextvars
 import math
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, thread_time
 from typing import TYPE_CHECKING, Any
 
+from severa.errors import UsageError
 from severa.runtime import values
+from severa.runtime.facts import Facts
 from severa.runtime.trace import Trace
 from severa.runtime.values import Undecided, Undefined
 
@@ -19,7 +27,14 @@ if TYPE_CHECKING:
     from severa.runtime.guards import Assessor, Model
 
 CHECK_SECONDS = 5.0
+MAX_STEPS = 100_000_000
+"""For a run, unless SEVERA_MAX_STEPS gives another number."""
 MAX_DEPTH = 500_000
+STEPS_A_SECOND = 2_000_000
+_CPU_MARGIN = 4
+_CPU_READING_INTERVAL = 0.02
+# So that an endless loop of these ends in about the time that an endless loop of plain steps takes, or sooner.
+_STEPS_A_WAIT, _STEPS_A_THREAD = 1_000, 200
 _FRAMES_A_THREAD = 2_000
 _RECURSION_LIMIT = 6_000
 
@@ -27,7 +42,13 @@ Compiled = Callable[..., Any]
 """Takes the `State`, the number of Python frames in use on this thread, then its own arguments."""
 
 
+class OutOfBudget(Undecided):
+    """A run or a check has used all of its steps, or all of its CPU time."""
+
+
 class State:
+    """One run: its models, its trace, what its externs have established, and what is left of its budget."""
+
     def __init__(
         self,
         models: Mapping[str, Model],
@@ -36,43 +57,69 @@ class State:
         seconds: float = math.inf,
         assessor: Assessor | None = None,
     ) -> None:
-        self.models, self.check_seconds, self.assessor = models, check_seconds, assessor
-        self.trace = Trace()
+        self.models, self.check_seconds, self.assessor = models, min(check_seconds, seconds), assessor
+        self.trace, self.facts = Trace(), Facts()
         self.memo: dict[Any, Any] = {}
-        self.end = self.deadline = monotonic() + seconds
-        self._waited = 0.0
+        self._steps_left = min(seconds * STEPS_A_SECOND, max_steps())
+        self._cpu_left = _CPU_MARGIN * self._steps_left / STEPS_A_SECOND
+        # The CPU clock is slow to read, so it is read only when the wall clock says that a reading is due.
+        self._cpu_reading: float | None = None
+        self._reading_due = monotonic() + _CPU_READING_INTERVAL
+        self._checking = self._interrupted = False
         self._threads = 0
         if sys.getrecursionlimit() < _RECURSION_LIMIT:
             sys.setrecursionlimit(_RECURSION_LIMIT)
 
     @contextmanager
     def budget(self) -> Iterator[None]:
-        """Give what is inside the time of one check. Running out of that, or of stack or memory, is `Undecided`."""
-        outer = self.deadline
-        self.deadline = min(outer, monotonic() - self._waited + self.check_seconds)
+        """Give what is inside the budget of one check. Running out of that, or of stack or memory, is `Undecided`.
+
+        The run is not charged for it, so that no model's samples can use up what the fallback and the check on exit
+        need. A check inside another shares the outer one's budget.
+        """
+        outer = self._steps_left, self._cpu_left, self._checking
+        if not self._checking:
+            self._steps_left, self._cpu_left = self.check_seconds * STEPS_A_SECOND, self.check_seconds * _CPU_MARGIN
+            self._checking, self._cpu_reading = True, None
         try:
             yield
         except (RecursionError, MemoryError, OverflowError):
             raise Undecided("a value grew too large or too deeply nested") from None
         finally:
-            self.deadline = min(outer, self.end)
+            if not outer[-1]:
+                self._steps_left, self._cpu_left, self._checking = outer
+                self._cpu_reading = None
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Stop the clock while a model or a tool is at work. The limits are on the program's own computing."""
-        started = monotonic()
+        """For a call of a model or a tool, which has a fixed cost. The budget is for the program's own computing."""
+        self._steps_left -= _STEPS_A_WAIT
         try:
             yield
         finally:
-            self._waited += monotonic() - started
+            self._cpu_reading = None
 
-    def seconds_left(self) -> float:
-        return self.deadline + self._waited - monotonic()
+    def spend(self, seconds: float) -> None:
+        """Charge for work that was done in another thread."""
+        self._cpu_left -= seconds
+        self._review()
 
     def tick(self) -> bool:
-        if monotonic() - self._waited > self.deadline:
-            raise Undecided("it ran out of time")
+        """Take one step. Raises `OutOfBudget`."""
+        self._steps_left -= 1
+        if self._steps_left < 0 or monotonic() > self._reading_due:
+            self._review()
         return True
+
+    def _review(self) -> None:
+        if self._steps_left < 0 or self._interrupted:
+            raise OutOfBudget("it took too many steps")
+        before, self._cpu_reading = self._cpu_reading, thread_time()
+        if before is not None:
+            self._cpu_left -= self._cpu_reading - before
+        if self._cpu_left < 0:
+            raise OutOfBudget("it ran out of time")
+        self._reading_due = monotonic() + _CPU_READING_INTERVAL
 
     def is_deep(self, depth: int) -> bool:
         return self.tick() and depth > _FRAMES_A_THREAD
@@ -97,16 +144,19 @@ class State:
 
         thread = threading.Thread(target=contextvars.copy_context().run, args=(proceed,), daemon=True)
         self._threads += 1
+        self._steps_left -= _STEPS_A_THREAD
+        self._cpu_reading = None
         try:
             thread.start()
             thread.join()
         except RuntimeError:
             raise Undecided("a recursion needed more threads than the system allows") from None
         except BaseException:
-            self.end = self.deadline = -math.inf  # after Ctrl-C, the threads below stop at their next step
+            self._interrupted = True  # after Ctrl-C, the threads below stop at their next reading of the clock
             raise
         finally:
             self._threads -= 1
+            self._cpu_reading = None
         if errors:
             raise errors[0]
         return results[0]
@@ -141,3 +191,12 @@ class State:
         if size > values.MAX_LENGTH:
             raise Undecided(f"a sequence grew past {values.MAX_LENGTH:,} elements")
         return values.sequence([function(self, depth, i) for i in range(values.natural(size)) if self.tick()])
+
+
+def max_steps() -> float:
+    setting = os.environ.get("SEVERA_MAX_STEPS")
+    if not setting:
+        return MAX_STEPS
+    if not setting.isdecimal() or float(setting) < 1:
+        raise UsageError(f"SEVERA_MAX_STEPS is `{setting[:40]}`\n  help: set it to a whole number above 0, or unset it")
+    return float(setting)

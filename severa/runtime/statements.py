@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from severa.lang import tree as t
-from severa.lang.walk import walk
+from severa.lang.walk import variable, walk
 from severa.runtime import syntax as py
 from severa.runtime.expressions import ExpressionCompiler
 from severa.runtime.sites import Sites
@@ -28,7 +28,7 @@ class StatementCompiler:
         return [_set_jump(""), *self.statements(statements)]
 
     def leave(self) -> ast.stmt:
-        return ast.Return(py.pack(py.load(py.VARIABLE + result.name) for result in self.method.results))
+        return ast.Return(py.pack(self.expressions.expr(variable(result)) for result in self.method.results))
 
     def declare(self, binder: t.Binder) -> ast.stmt:
         """Dafny proves that a variable is assigned before it is read, but Python may pass it along before then."""

@@ -17,9 +17,10 @@ from severa.models.registry import with_weights
 from severa.models.weights import Weights
 from severa.proof.batch import prove_all
 from severa.proof.cache import VerdictCache
-from severa.proof.gate import Verdict, admit
+from severa.proof.gate import admit
 from severa.proof.report import Outcome
 from severa.proof.toolchain import Dafny
+from severa.proof.verdicts import Verdict
 from severa.runtime.guards import Model
 from severa.runtime.hostile import attack
 from severa.runtime.machine import Machine
@@ -55,7 +56,6 @@ class Search:
         self.stopped = ""
         """The limit on calls or tokens that ended the search, if one did."""
         self._spec_holds = False
-        self._accompanied: set[str] = set()
         self._responsiveness: dict[str, float] = {}
         self._examined: dict[str, Scores | None] = {}
 
@@ -75,8 +75,6 @@ class Search:
         read = [self._admit(candidate) for candidate in candidates]
         fresh = {a.candidate.text: a.program for a in read if a.program and a.candidate.text not in judged}
         proofs = dict(zip(fresh, self._prove(list(fresh.values())), strict=True))
-        if len(fresh) > 1:
-            self._accompanied.update(fresh)
         for attempt in read:
             text = attempt.candidate.text
             if text in proofs:
@@ -104,15 +102,7 @@ class Search:
     def best(self) -> Attempt | None:
         return pool.best(self.attempts, self._responsive)
 
-    def choose(self) -> Attempt | None:
-        """The best, proved again by itself if it was proved in company: a fragile proof might pass only there."""
-        while (best := self.best()) and best.program and best.candidate.text in self._accompanied:
-            self._accompanied.remove(best.candidate.text)
-            [(_, proof)] = prove_all([best.program], self.dafny)
-            if not proof.proved:
-                text = best.candidate.text
-                self.attempts = [_with_proof(a, proof) if a.candidate.text == text else a for a in self.attempts]
-        return best
+    choose = best
 
     def learn(self, program: Program, start: Weights, examples: Sequence[Example]) -> Weights:
         problem, models = self.problem, self.models

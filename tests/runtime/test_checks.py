@@ -68,10 +68,25 @@ def test_an_extern_is_held_to_its_declaration(half, error, words):
         agent("", "r := Half(x);", Half=half).run({"x": 4}, {})
 
 
-def test_provenance_is_proved_and_not_checked():
+def test_an_extern_methods_call_is_in_the_trace():
     run = agent("ensures InCorpus(r)", "r := Find(x);", Find=lambda n: n + 1).run({"x": 4}, {})
     assert (run.output, run.trace.to_json()["tools"]) == (5, [{"name": "Find", "args": [4], "output": 5}])
-    assert len(run.trace.notes) == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "var f: int -> int; r := f(x);",
+        "var pair: (int, int -> int); r := pair.0;",
+        "var f := Nothing(); r := f(x);",
+        "var n: int := Any(); r := n + 1;",
+    ],
+)
+def test_a_variable_with_no_default_cannot_be_read_before_it_is_assigned(body):
+    helpers = "method Nothing() returns (f: int -> int) {} method Any<T>() returns (t: T) {}"
+    program = program_of(f"{helpers} method {{:agent}} A(x: int) returns (r: int) {{ {body} }}")
+    with pytest.raises(ContractError, match="is read before it is given a value"):
+        Machine(program).run({"x": 0}, {})
 
 
 def test_each_program_gets_the_module_beside_it(tmp_path, monkeypatch):

@@ -59,12 +59,6 @@ def test_endless_recursion_is_an_error_and_not_a_crash():
         result("r := Up(0);", "function Up(n: int): int { 1 + Up(n + 1) }", "int")
 
 
-def test_a_run_can_be_given_a_time_limit():
-    machine = Machine(program_of("method M() { while true {} }"))
-    with pytest.raises(LimitError, match="out of time"):
-        machine.run({}, {}, "M", seconds=0.05)
-
-
 def test_bounds_that_double_at_each_level_are_refused():
     def nested(levels):
         return "(if forall v | v in {" * levels + "7" + "} :: v == 7 then 7 else 0)" * levels

@@ -206,7 +206,7 @@ class Runner:
         def fits(answer: Any) -> bool:
             given = [boundary.decode(arg, p.type) for arg, p in zip(args, routine.params, strict=True)]
             values, state = (*given, *decode_results(boundary, answer, routine)), Watch({}, _RUN_SECONDS)
-            return all(check.holds(state, 0, values) for check in self._real.checks(routine, "ensures"))
+            return all(check.follows(state, 0, values) for check in self._real.checks(routine, "ensures"))
 
         return world.value(Slot("extern", routine.name, result_type(routine), at), fits)
 

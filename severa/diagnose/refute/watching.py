@@ -23,6 +23,7 @@ from severa.runtime.clauses import Check
 from severa.runtime.compiler import Compiler
 from severa.runtime.expressions import ExpressionCompiler
 from severa.runtime.guards import Guard, Model
+from severa.runtime.provenance import Provenance
 from severa.runtime.state import Compiled, State
 from severa.runtime.values import Undecided, Undefined
 
@@ -98,7 +99,8 @@ def broken_clause(
     """The first clause that is known to be false."""
     for clause, check in checks:
         with suppress(Undecided, ExternError):
-            if not check.holds(state, depth, args):
+            # A run has all the facts that the agent's proof had. A lemma's proof may have had others.
+            if not (check.follows if routine.has("agent") else check.holds)(state, depth, args):
                 return Breach(keyword, routine.name, clause.condition.span, check.text, args, check.error)
     return None
 
@@ -125,7 +127,7 @@ class WatchingCompiler(Compiler):
 
     def __init__(self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]]) -> None:
         super().__init__(boundary, find_extern, _SureGuard)
-        self._expressions = self._placed = _PlacedExpressions(boundary)
+        self._expressions = self._placed = _PlacedExpressions(boundary, self._provenance)
         self._namespace = self._placed.namespace
 
     def fault(self, error: Undefined, otherwise: t.Routine) -> Breach:
@@ -209,8 +211,8 @@ def mark_nats(program: Program, n: t.Node) -> t.Node:
 class _PlacedExpressions(ExpressionCompiler):
     """Gives each expression a line number of its own, by which a traceback leads back to it."""
 
-    def __init__(self, boundary: Boundary) -> None:
-        super().__init__(boundary)
+    def __init__(self, boundary: Boundary, provenance: Provenance) -> None:
+        super().__init__(boundary, provenance)
         self.places: dict[int, tuple[str, Span]] = {}
         self.owner = ""
 
@@ -227,7 +229,7 @@ class _PlacedExpressions(ExpressionCompiler):
         """A fault is laid at the function that holds it, so each keeps a frame of its own."""
 
     def _stock(self, stock: Stock) -> ast.expr:
-        """A quantifier's bounds are worked out before the conditions that make them legal."""
+        """A quantifier's bounds may be worked out before the conditions that make them legal."""
         return self.apply(_unwatched, py.load("state"), py.closure([], super()._stock(stock)))
 
 

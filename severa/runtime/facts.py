@@ -1,0 +1,95 @@
+"""What one run knows of abstract functions: the ghost functions with no body, such as `Retrieved(question, passage)`.
+
+Only the `ensures` of externs say anything of these, so a run remembers what each call established. A proved clause
+holds whatever the values are that nobody established. If some choice of them makes it false, the proof was wrong.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from severa.runtime.values import Undecided
+
+_MOST_CHOICES = 2_000
+
+Atom = tuple[str, tuple[Any, ...]]
+"""The name of an abstract function, and arguments for it."""
+
+
+class Unknown(Undecided):
+    """No extern has established the value of `atom`."""
+
+    def __init__(self, atom: Atom, options: Sequence[Any]) -> None:
+        super().__init__(f"nothing in this run says what `{atom[0]}` is there")
+        self.atom, self.options = atom, options
+        """The values that it may be taken to have: both truth values, one of many, or none."""
+
+
+@dataclass(frozen=True)
+class Promise:
+    """An extern's `ensures`, on one call's values, that does not come down to plain facts, as `P(a) || P(b)`."""
+
+    functions: frozenset[str]
+    holds: Callable[[], bool]
+
+
+class Facts:
+    """The values of abstract functions that are established in one run."""
+
+    def __init__(self) -> None:
+        self.promises: list[Promise] = []
+        self._established: dict[Atom, Any] = {}
+        self._chosen: dict[Atom, Any] = {}
+
+    def establish(self, atom: Atom, value: Any) -> bool:
+        """Record a fact. False if it contradicts an earlier one."""
+        return bool(self._established.setdefault(atom, value) == value)
+
+    def value(self, atom: Atom, options: Sequence[Any]) -> Any:
+        """Raises `Unknown`."""
+        for known in (self._established, self._chosen):
+            if atom in known:
+                return known[atom]
+        raise Unknown(atom, options)
+
+    def imply(self, claim: Callable[[], bool], functions: frozenset[str]) -> bool:
+        """Whether a claim about these functions holds for all values of them that keep the promises made so far.
+
+        It is a depth-first search for values that refute the claim. Raises `Undecided`.
+        """
+        waiting: list[dict[Atom, Any]] = [{}]
+        doubt: Undecided | None = None
+        for _ in range(_MOST_CHOICES):
+            chosen = waiting.pop()
+            try:
+                with self.choosing(chosen):
+                    refuted = not claim() and all(promise.holds() for promise in self._bearing_on(functions))
+                # The claim may have called an extern, which established the opposite of what was chosen.
+                if refuted and all(self._established.get(atom, value) == value for atom, value in chosen.items()):
+                    return False
+            except Unknown as unknown:
+                waiting += [{**chosen, unknown.atom: option} for option in unknown.options]
+                if len(unknown.options) < 2:
+                    doubt = unknown
+            if not waiting:
+                if doubt:
+                    raise doubt
+                return True
+        raise Undecided("too many of its facts are not known")
+
+    @contextmanager
+    def choosing(self, chosen: dict[Atom, Any]) -> Iterator[None]:
+        """Inside, take these values for atoms that are not established, in place of any others that were chosen."""
+        outer, self._chosen = self._chosen, chosen
+        try:
+            yield
+        finally:
+            self._chosen = outer
+
+    def _bearing_on(self, functions: frozenset[str]) -> list[Promise]:
+        bearing = [promise for promise in self.promises if promise.functions & functions]
+        wider = functions.union(*(promise.functions for promise in bearing))
+        return bearing if wider == functions else self._bearing_on(wider)
