@@ -72,6 +72,8 @@ def _command(dafny: Dafny, time_limit: float) -> list[str]:
             f"/z3exe:{dafny.z3}",
             # These two make 2.3 as strict as 4 about arithmetic and about unassigned variables.
             *("/z3opt:smt.arith.solver=2", "/definiteAssignment:2"),
+            # Its default way of lifting a lambda crashes on some that hold a `var`, as rules 10, 14 and 15 make them.
+            "/freeVarLambdaLifting",
             PROGRAM_FILE,
         ]
     return [
