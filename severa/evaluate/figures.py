@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from severa.evaluate.intervals import mean_interval, share_interval
 from severa.evaluate.routes import route_figures
 from severa.evaluate.trials import Trial
-from severa.runtime.trace import NO_USAGE, GuardCall, Trace
+from severa.runtime.trace import NO_USAGE, GuardCall, GuardCounts, Trace
 from severa.tasks.losses import Loss
 
 Calls = Sequence[Sequence[GuardCall]]
@@ -77,27 +76,22 @@ def _shares(calls: Calls, **tests: Callable[[GuardCall], bool]) -> dict[str, Any
 
 
 def _rates(calls: Calls) -> dict[str, Any]:
-    asked = asked_calls(calls)
-    tries = [call for own in asked for call in own]
-    first = _shares(asked, first_try_rate=lambda call: call.first_try)
+    every = [call for own in calls for call in own]
+    counts = GuardCounts.of(every)
+    first = _shares(_asked(calls), first_try_rate=lambda call: call.first_try)
     rest = _shares(
         calls,
         fallback_rate=lambda call: call.fell_back,
         repair_rate=lambda call: call.repaired,
         abstention_rate=lambda call: call.abstained,
     )
-    counts = {
-        "guard_calls": sum(map(len, calls)),
-        "asked": len(tries),
-        "samples": sum(len(call.samples) for call in tries),
-    }
-    return {**counts, **_joined(first, rest), "first_try_rate": Trace(tries).first_try_rate}
+    sizes = {"guard_calls": counts.calls, "asked": counts.asked, "samples": sum(len(call.tries) for call in every)}
+    return {**sizes, **_joined(first, rest), "first_try_rate": counts.first_try_rate}
 
 
-def asked_calls(calls: Calls) -> Calls:
-    """The calls in which the model was asked, with its samples alone. A queued one was proposed at an earlier step."""
-    fresh = [[replace(c, samples=[sample for sample in c.samples if not sample.queued]) for c in own] for own in calls]
-    return [[call for call in own if call.samples] for own in fresh]
+def _asked(calls: Calls) -> Calls:
+    """The calls in which the model was asked."""
+    return [[call for call in own if call.tries] for own in calls]
 
 
 def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +101,7 @@ def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 def _guard(site: str, calls: Calls) -> dict[str, Any]:
     rejected = [sample for own in calls for call in own for sample in call.samples if not sample.accepted]
     reasons = {sample.clause: sample.reason for sample in reversed(rejected)}
-    asked = asked_calls(calls)
+    asked = _asked(calls)
     clauses = [
         {"clause": clause, "reason": reasons[clause], "rejections": count, **_clause(clause, calls, asked)}
         for clause, count in Counter(sample.clause for sample in rejected).most_common()
@@ -122,6 +116,6 @@ def _guard(site: str, calls: Calls) -> dict[str, Any]:
 
 def _clause(clause: str, calls: Calls, asked: Calls) -> dict[str, Any]:
     return _joined(
-        _shares(asked, first_try_rejection_rate=lambda call: call.samples[0].clause == clause),
+        _shares(asked, first_try_rejection_rate=lambda call: call.tries[0].clause == clause),
         _shares(calls, fallback_rate=lambda call: call.fell_back and call.samples[-1].clause == clause),
     )

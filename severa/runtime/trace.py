@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,8 +109,19 @@ class GuardCall:
     """What it would have returned if it had not abstained."""
 
     @property
+    def tries(self) -> list[Sample]:
+        """The samples for which the model was asked. Replaying a queued proposal is not asking."""
+        return [sample for sample in self.samples if not sample.queued]
+
+    @property
     def first_try(self) -> bool:
-        return bool(self.samples) and self.samples[0].accepted
+        """Whether the model was asked, and its first answer passed."""
+        return any(sample.accepted for sample in self.tries[:1])
+
+    @property
+    def first_sample_passed(self) -> bool:
+        """Whether the guard rejected nothing, be the first sample a try or a queued proposal."""
+        return any(sample.accepted for sample in self.samples[:1])
 
     def to_json(self) -> dict[str, Any]:
         samples = [sample.to_json() for sample in self.samples]
@@ -122,6 +134,37 @@ class GuardCall:
             return f"{self.site} used its fallback: {self.samples[-1].reason}"
         known = "not known" if self.confidence is None else f"only {self.confidence:.3f}"
         return f"{self.site} abstained: its confidence is {known}"
+
+
+@dataclass(frozen=True)
+class GuardCounts:
+    """What guards did over any number of runs. Traces, evaluation, search and training all report from this."""
+
+    calls: int
+    asked: int
+    """Calls in which the model was asked."""
+    first_tries: int
+    fallbacks: int
+
+    @classmethod
+    def of(cls, calls: Iterable[GuardCall]) -> GuardCounts:
+        every = list(calls)
+        return cls(
+            calls=len(every),
+            asked=sum(bool(call.tries) for call in every),
+            first_tries=sum(call.first_try for call in every),
+            fallbacks=sum(call.fell_back for call in every),
+        )
+
+    @property
+    def first_try_rate(self) -> float:
+        """Of the calls in which the model was asked, the share in which its first answer passed; 1 with none."""
+        return self.first_tries / self.asked if self.asked else 1.0
+
+    @property
+    def fallback_rate(self) -> float:
+        """Of all calls, the share that ran the fallback; 0 with none."""
+        return self.fallbacks / self.calls if self.calls else 0.0
 
 
 @dataclass(frozen=True)
@@ -159,12 +202,11 @@ class Trace:
 
     @property
     def first_try_rate(self) -> float:
-        """The share of guard calls whose first sample passed; 1 if there were none."""
-        return sum(call.first_try for call in self.calls) / len(self.calls) if self.calls else 1.0
+        return GuardCounts.of(self.calls).first_try_rate
 
     @property
     def fallback_rate(self) -> float:
-        return sum(call.fell_back for call in self.calls) / len(self.calls) if self.calls else 0.0
+        return GuardCounts.of(self.calls).fallback_rate
 
     @property
     def usage(self) -> Usage:

@@ -4,11 +4,17 @@ import json
 import random
 import threading
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 import severa
+from severa.evaluate.figures import guard_figures
 from severa.evaluate.intervals import mean_interval, share_interval
+from severa.learn.grpo.figures import figures as training_figures
+from severa.learn.grpo.work import Move, Outcome
+from severa.runtime.trace import GuardCall, Sample, Trace
 from tests import support
 
 LIMIT = "d.Refund? ==> 0 < d.cents <= paid"
@@ -114,3 +120,13 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
         low, high = mean_interval([rng.expovariate(1) for _ in range(30)])
         means += low <= 1 <= high
     assert 180 <= shares <= 198 and 175 <= means <= 198
+
+
+def test_a_trace_an_evaluation_and_training_have_one_first_try_rate():
+    waited, passed, failed = Sample(1, True, queued=True), Sample(1, True), Sample(2, False, "Small")
+    samples = [[waited], [failed, passed], [replace(failed, queued=True), passed], [failed]]
+    calls = [GuardCall("Site", "Guard", "Llm", samples=own) for own in samples]
+    counts = Outcome(1.0, 1.0, [Move(call) for call in calls]).counts(conversational=True)
+    trained = training_figures([SimpleNamespace(counts=counts, score=1.0, stakes=None, measures={})])
+    found = [Trace(calls).to_json(), guard_figures([calls]), trained]
+    assert [figures["first_try_rate"] for figures in found] == [1 / 3] * 3

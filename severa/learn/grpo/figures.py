@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from severa.learn.grpo.credit import Rollout
+from severa.runtime.trace import GuardCounts
 
 Figures = Mapping[str, float]
 
@@ -15,12 +16,13 @@ def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
     counts: Counter[str] = Counter()
     for rollout in rollouts:
         counts.update(rollout.counts)
+    guards = GuardCounts(counts["calls"], counts["asked"], counts["first_tries"], counts["fallbacks"])
     found = {
         "runs": len(rollouts),
         "score": fmean(rollout.score for rollout in rollouts),
-        "first_try_rate": counts["first_tries"] / counts["asked"] if counts["asked"] else 1.0,
+        "first_try_rate": guards.first_try_rate,
         "conformance_rate": counts["conforming"] / counts["calls"] if counts["calls"] else 1.0,
-        "fallback_rate": counts["fallbacks"] / max(counts["calls"], 1),
+        "fallback_rate": guards.fallback_rate,
         "violations": counts["violations"],
         "errors": counts["errors"],
     }

@@ -11,13 +11,12 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.conversation import Conversation
-from severa.evaluate.figures import asked_calls
 from severa.evaluate.trials import Trial, losses, run_trials
 from severa.learn.grpo.credit import Stakes
 from severa.models.chat import Chat
 from severa.runtime.guards import Model
 from severa.runtime.public import dumps, to_json
-from severa.runtime.trace import GuardCall
+from severa.runtime.trace import GuardCall, GuardCounts
 from severa.store import digest
 from severa.tasks.environments.customers import ModelCustomer
 from severa.tasks.environments.interface import SPLITS, Environment, Task
@@ -51,15 +50,12 @@ class Outcome:
     def counts(self, conversational: bool) -> dict[str, int]:
         """In a conversation, a sample that was only put off for a repair conforms."""
         calls = [move.call for move in self.moves]
-        [asked] = asked_calls([calls])
         return {
-            "calls": len(calls),
-            "asked": len(asked),
-            "first_tries": sum(call.first_try for call in asked),
+            **vars(GuardCounts.of(calls)),
             "conforming": sum(
-                call.first_try or (conversational and call.repaired and len(call.samples) == 1) for call in calls
+                call.first_sample_passed or (conversational and call.repaired and len(call.samples) == 1)
+                for call in calls
             ),
-            "fallbacks": sum(call.fell_back for call in calls),
             "reasoning_tokens": sum(sample.usage.reasoning_tokens for call in calls for sample in call.samples),
             "violations": self.violations,
             "errors": int(bool(self.error) and not self.violations),

@@ -56,7 +56,7 @@ class Reporter:
                 parts = [[part.task, *(step.text for step in part.steps)] for part in story.fitted(room)]
                 lines = [*parts[0], *(line for part in parts[1:] for line in part[1:])]
                 text = clipped("\n".join(filter(None, lines)), room + len(lines))
-                kept = all(call.first_try or (call.repaired and len(call.samples) == 1) for call in calls)
+                kept = all(call.first_sample_passed or (call.repaired and len(call.samples) == 1) for call in calls)
                 found.append(
                     Case(site, _brief(self._question(calls[0]), room), f"{text}\n{verdict}", kept and not failed)
                 )
@@ -97,7 +97,9 @@ def _episode(attempt: Attempt, site: str) -> Run:
     story, steps = conversation_run(read_messages(attempt.episode.messages())), []
     turns = {1 + 2 * place: exchange.turn for place, exchange in enumerate(attempt.episode.turns)}
     for step in story.steps:
-        calls = [call for call in turns[step.position].trace.calls if call.site == site and not call.first_try]
+        calls = [
+            call for call in turns[step.position].trace.calls if call.site == site and not call.first_sample_passed
+        ]
         lines = [line for call in calls for line in _replies(call)]
         steps.append(Step(step.position, "\n".join([f"Step {step.position}:", *lines, step.text])))
     return Run(story.task, steps)
