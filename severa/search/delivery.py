@@ -23,6 +23,7 @@ from severa.search.account import of_planner
 from severa.search.loop import Search
 from severa.search.problem import Attempt
 from severa.search.records import bundle_files, failure_record, history_of
+from severa.search.summaries import with_fitted_summary
 from severa.tasks.examples import Split
 
 
@@ -32,6 +33,7 @@ class Synthesis:
 
     path: Path
     chosen: Attempt
+    """With the weights that ship, and their constants in its summary."""
     attempts: tuple[Attempt, ...]
     scores: dict[str, Scores]
     """By the part of the data: `train` (all that the last fit saw), `validation` (before that fit) and `test`."""
@@ -130,7 +132,7 @@ class Delivery:
     def give_up(self, path: Path, error: NoProgramError) -> None:
         """Keep the candidates of a search that ends with no bundle. Its `error` matters more than a failure to."""
         problem, record = self.search.problem, failure_record(path)
-        history = history_of(self.search, None, self._cost())
+        history = history_of(self.search, None, self._cost(), {})
         candidates = history.pop("search")
         try:
             record.write(program_json(problem.spec), {**history, "error": str(error)}, candidates)
@@ -160,13 +162,14 @@ class Delivery:
             weights=weights,
             models=named,
             scores={part: found.to_json() for part, found in scores.items()},
-            files=bundle_files(search, chosen, self.parts.test, named.values(), cost),
+            files=bundle_files(search, chosen, weights, self.parts.test, named.values(), cost),
             adapters=chosen.tuned.adapters if chosen.tuned else {},
             playbooks=chosen.tuned.playbooks if chosen.tuned else {},
         )
         trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
         clamp, examples = chosen.candidate.clamp, [example for part in self.parts for example in part]
+        shipped = with_fitted_summary(replace(chosen, weights=weights))
         done = Synthesis(
-            path, chosen, tuple(search.attempts), scores, trusted, dafny, self.sources, cost, search.stopped
+            path, shipped, tuple(search.attempts), scores, trusted, dafny, self.sources, cost, search.stopped
         )
         return replace(done, clamp_rate=clamp(weights, examples) if clamp else None)

@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import HISTORY, HISTORY_FORMAT, as_json
 from severa.agents.records import RecordFile
+from severa.models.weights import Weights
 from severa.search.loop import Search
 from severa.search.problem import Attempt
+from severa.search.summaries import with_fitted_summary
 from severa.tasks.bundled import companions
 from severa.tasks.examples import Example
 
 
 def bundle_files(
-    search: Search, chosen: Attempt, test: Sequence[Example], models: Iterable[str], cost: dict[str, int]
+    search: Search,
+    chosen: Attempt,
+    weights: Weights,
+    test: Sequence[Example],
+    models: Iterable[str],
+    cost: dict[str, int],
 ) -> dict[str, bytes]:
-    problem, history = search.problem, history_of(search, chosen, cost)
+    problem, history = search.problem, history_of(search, chosen, cost, weights)
     history |= {"training": [chosen.tuned.history()]} if chosen.tuned else {}
     files = companions(problem.spec, problem.folder, test, models)
     return {**files, HISTORY: as_json({"format": HISTORY_FORMAT, **history})}
 
 
-def history_of(search: Search, chosen: Attempt | None, cost: dict[str, int]) -> dict[str, Any]:
-    attempts = [_attempt(attempt, attempt is chosen) for attempt in search.attempts]
+def history_of(search: Search, chosen: Attempt | None, cost: dict[str, int], weights: Weights) -> dict[str, Any]:
+    """What `history.json` says of a search. `weights` are those with which the chosen attempt ships."""
+    attempts = [
+        _attempt(replace(attempt, weights=weights), True) if attempt is chosen else _attempt(attempt, False)
+        for attempt in search.attempts
+    ]
     return {"seed": search.problem.seed, "cost": cost, "stopped": search.stopped, "search": attempts}
 
 
@@ -34,7 +46,7 @@ def failure_record(bundle: Path) -> RecordFile:
 
 
 def _attempt(attempt: Attempt, chosen: bool) -> dict[str, Any]:
-    candidate = attempt.candidate
+    candidate = with_fitted_summary(attempt).candidate
     return {
         "planner": candidate.planner,
         "summary": candidate.summary,

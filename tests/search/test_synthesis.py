@@ -1,6 +1,7 @@
 """The search from end to end, on programs that the user wrote."""
 
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -69,3 +70,22 @@ def test_ctrl_c_saves_the_best_so_far_beside_an_existing_bundle(tmp_path, refund
     assert process.returncode == 130 and "Traceback" not in said
     assert (refund_bundle / "agent.dfy").read_bytes() == before
     assert severa.load(tmp_path / "refund-interrupted").name == "Decide"
+
+
+def test_the_formula_is_printed_and_reported_with_the_constants_that_ship(tmp_path):
+    rng = random.Random(0)
+    rows = [(x, 300 - 17 * x + rng.gauss(0, 9)) for x in (rng.uniform(1, 9) for _ in range(60))]
+    (tmp_path / "d.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for x, y in rows))
+    (tmp_path / "spec.dfy").write_text("""
+        method {:model "parameter"} Param() returns (p: real)
+        method {:agent} {:data "d.csv"} Fall(x: real) returns (y: real) requires 1.0 <= x <= 9.0
+    """)
+    done = severa.synthesize(tmp_path / "spec.dfy", tmp_path / "out", budget=1)
+    formula = done.to_json()["summary"]
+    assert formula != done.attempts[0].candidate.summary
+    for x in (1, 4, 9):
+        printed = eval(formula.removeprefix("y = ").replace("^", "**"), {"x": x})
+        assert printed == pytest.approx(float(done.agent(x=x)), rel=1e-5)
+    [chosen] = json.loads((tmp_path / "out" / "history.json").read_text())["search"]
+    assert chosen["summary"] == formula and formula in str(done)
+    assert formula in severa.write_report(done).path.read_text()

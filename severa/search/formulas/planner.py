@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -24,6 +23,7 @@ from severa.search.formulas.shapes import Sum, describe
 from severa.search.formulas.task import Task, input_columns, read_task
 from severa.search.formulas.writer import Recipe, Writer
 from severa.search.problem import Attempt, Candidate, Problem
+from severa.search.summaries import FormulaCandidate
 from severa.tasks.examples import Example
 
 _RIVALS = 3
@@ -92,15 +92,22 @@ class FormulaPlanner:
             formulas = [writer.formula(shape, slack) for shape in choice.shapes]
             if _promising(task, writer, formulas):
                 text, bounds = writer.direct(formulas), "formula" if task.limits.bounds else ""
-                return Candidate(text, self.name, _summary(task, choice), writer.weights, choice.rank, bounds=bounds)
+                wording = partial(_summary, task, writer, choice, "")
+                start = writer.weights
+                return FormulaCandidate(
+                    text, self.name, wording(start), start, choice.rank, bounds=bounds, wording=wording
+                )
         return None
 
     def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> Candidate:
         writer = Writer(task)
         formulas = [writer.formula(shape, _SLACKS[0]) for shape in choice.shapes]
-        text, summary = writer.clamped(formulas, recipe), f"{_summary(task, choice)}, clamped"
+        text, wording = writer.clamped(formulas, recipe), partial(_summary, task, writer, choice, ", clamped")
         rank, clamp = choice.rank + _CLAMP_RANK, partial(_clamp_rate, task, writer, formulas)
-        return Candidate(text, self.name, summary, writer.weights, rank, bounds="clamp", clamp=clamp)
+        start = writer.weights
+        return FormulaCandidate(
+            text, self.name, wording(start), start, rank, bounds="clamp", clamp=clamp, wording=wording
+        )
 
     def _networks(self, task: Task, recipe: Recipe) -> Iterator[Candidate]:
         wanted = [result.type for result in task.agent.results]
@@ -189,9 +196,8 @@ def _clamp_rate(
     task: Task, writer: Writer, formulas: Sequence[t.Expr], weights: Weights, examples: Sequence[Example]
 ) -> float:
     given = input_columns(task.spec, task.agent, examples)
-    for constant, (site, start) in zip(writer.constants, writer.weights.items(), strict=True):
-        ends = float(constant.allowed.low), float(constant.allowed.high)
-        given[constant.name] = np.full(len(examples), np.clip(float(Fraction(str(weights.get(site, start)))), *ends))
+    for constant, size in zip(writer.constants, writer.fitted_sizes(weights), strict=True):
+        given[constant.name] = np.full(len(examples), size)
     for result, formula in zip(map(variable, task.agent.results), formulas, strict=True):
         found = np.nan_to_num(values(task.spec, formula, given))
         given[result] = found if result.type == REAL else np.floor(found + 0.5)
@@ -201,14 +207,15 @@ def _clamp_rate(
     return float(moved.mean())
 
 
-def _summary(task: Task, choice: _Choice) -> str:
+def _summary(task: Task, writer: Writer, choice: _Choice, ending: str, weights: Weights) -> str:
+    """The formulas for people, with the constants that run under these weights."""
     names = [show(e.operand if isinstance(e, t.Convert) else e) for e in task.features]
     names = [
         f"[{show(e.condition)}]" if isinstance(e, t.Conditional) else n
         for e, n in zip(task.features, names, strict=True)
     ]
-    pairs = zip(task.agent.results, choice.shapes, strict=True)
-    return ", ".join(f"{result.name} = {describe(shape, names)}" for result, shape in pairs)
+    pairs = zip(task.agent.results, writer.fitted_shapes(choice.shapes, weights), strict=True)
+    return ", ".join(f"{result.name} = {describe(shape, names)}" for result, shape in pairs) + ending
 
 
 def _advice(task: Task) -> str:

@@ -232,12 +232,12 @@ def describe(shape: Sum, names: Sequence[str]) -> str:
             base = f"{factor.base.name}({describe(factor.base.argument, names)})"
         else:
             base = f"({describe(factor.base, names)})"
-        return base if abs(factor.power) == 1 else f"{base}^{abs(factor.power):.4g}"
+        return base if abs(factor.power) == 1 else f"{base}^{abs(factor.power):.6g}"
 
     def term_text(term: Term) -> str:
         above = [factor_text(f) for f in term.factors if f.power >= 0]
         if term.fitted or not above or abs(term.coefficient) != 1:
-            above.insert(0, f"{abs(term.coefficient):.4g}")
+            above.insert(0, f"{abs(term.coefficient):.6g}")
         below = "".join(f"/{factor_text(f)}" for f in term.factors if f.power < 0)
         return f"{'-' if term.coefficient < 0 else '+'} {'*'.join(above)}{below}"
 

@@ -21,7 +21,7 @@ from severa.search.formulas.clamps import clamp, nearest_whole
 from severa.search.formulas.expressions import Names, real
 from severa.search.formulas.facts import lemma_calls
 from severa.search.formulas.intervals import Interval, Ranges
-from severa.search.formulas.shapes import Sum, constants
+from severa.search.formulas.shapes import Sum, constants, with_constants
 from severa.search.formulas.spelling import spell
 from severa.search.formulas.steps import Steps, arithmetic_hints, order_hints
 from severa.search.formulas.task import Task
@@ -71,11 +71,27 @@ class Writer:
         sites = (f"{self._agent.name}/{self._between}#{count}" for count in range(1, len(self.constants) + 1))
         return {site: constant.value for site, constant in zip(sites, self.constants, strict=True)}
 
+    def fitted_sizes(self, weights: Weights) -> list[float]:
+        """What each of the `constants` is when the agent runs with these weights, its guard included."""
+        return [
+            float(min(max(Fraction(str(weights.get(site, start))), constant.allowed.low), constant.allowed.high))
+            for constant, (site, start) in zip(self.constants, self.weights.items(), strict=True)
+        ]
+
+    def fitted_shapes(self, shapes: Sequence[Sum], weights: Weights) -> list[Sum]:
+        """The shapes that were given to `formula`, in that order, with the constants that run under these weights."""
+        sizes = iter(self.fitted_sizes(weights))
+
+        def fitted(value: float) -> float:
+            return value if self._is_literal(value) else math.copysign(next(sizes), value)
+
+        return [with_constants(shape, [fitted(value) for value in constants(shape)]) for shape in shapes]
+
     def formula(self, shape: Sum, slack: float) -> t.Expr:
         """Its constants are parameters that may grow or shrink by the factor `slack`, or literals if there are none."""
         sizes: list[t.Expr] = []
         for value in map(abs, constants(shape)):
-            if self._parameter is None or not value:
+            if self._is_literal(value):
                 sizes.append(real(Fraction(f"{value:.{_LITERAL_DIGITS}g}")))
                 continue
             allowed = Interval(Fraction(value / slack), Fraction(value * slack)).rounded(2 if slack >= 1.5 else 3)
@@ -100,6 +116,9 @@ class Writer:
         results = [result.name for result in self._agent.results]
         call = f"{', '.join(results)} := {model.name}({', '.join(map(show, self._arguments(model)))});"
         return self._finish([call, self._confined(results, recipe)], "guard")
+
+    def _is_literal(self, value: float) -> bool:
+        return self._parameter is None or not value
 
     def _total(self, formulas: Sequence[t.Expr], *, bounded: bool, prove: bool) -> list[t.Expr]:
         steps = Steps(self.ranges, self._names, prove=prove)
