@@ -20,7 +20,7 @@ from severa.errors import BundleError, NotProvedError, UsageError
 from severa.lang.loader import load_text
 from severa.lang.printer import show_program
 from severa.lang.program import Program
-from severa.lang.source import Source, read_text
+from severa.lang.source import Source, decode_text, read_text
 from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
 from severa.models.playbooks import Playbooks
 from severa.models.routing import ROUTER
@@ -226,7 +226,7 @@ def _remove(folder: Path, names: set[str]) -> None:
 
 def _read_object(path: Path) -> dict[str, Any]:
     try:
-        found = json.loads(path.read_bytes())
+        found = json.loads(decode_text(path.read_bytes(), f"{path} is damaged: {path.name}", BundleError))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

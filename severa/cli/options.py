@@ -52,6 +52,7 @@ def read_input(option: str) -> dict[str, object]:
     """JSON given in place, in the file `@PATH`, or on standard input as `-`."""
     from json import JSONDecodeError
 
+    from severa.lang.source import decode_text
     from severa.runtime.jsontext import read_value
 
     if option == "-" and sys.stdin is None:
@@ -59,12 +60,10 @@ def read_input(option: str) -> dict[str, object]:
     try:
         if option == "-" or option.startswith("@"):
             raw = sys.stdin.buffer.read() if option == "-" else Path(option[1:]).read_bytes()
-            option = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            option = decode_text(raw, option[1:] or "standard input", InputError)
         found = read_value(option)
     except OSError as error:
         raise InputError(f"cannot read {option[1:]}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError("the input is not UTF-8 text") from None
     except JSONDecodeError as error:
         raise InputError(f"""the input is not JSON: {error}\n  help: for example, `--input '{{"x": 4}}'`""") from None
     if not isinstance(found, dict):

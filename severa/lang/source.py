@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ MAX_SOURCE_BYTES = 2_000_000
 MAX_SHOWN = 20
 MAX_FAULTS = 100
 _EXCERPT_WIDTH = 110
+
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_MARKS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
+_ENCODING_HELP = 'save it as UTF-8 text ("CSV UTF-8" in a spreadsheet), or convert it: `iconv -f ENCODING -t UTF-8`'
 
 # Text with one of these faults could not be read as a program at all, which the command line tells from a refusal.
 _UNREADABLE = frozenset({"syntax", "too-deep", "too-large", "empty", "include-cycle", "no-such-file"})
@@ -30,7 +35,7 @@ class Source:
 
 
 def read_text(path: Path) -> str:
-    """Read a source or prompt file, in UTF-8 or, if it starts with that byte-order mark, UTF-16."""
+    """Read a source, prompt or settings file. Raises `UsageError`."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_SOURCE_BYTES + 1)
@@ -38,14 +43,27 @@ def read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     if len(raw) > MAX_SOURCE_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES:,} bytes")
+    return decode_text(raw, path)
+
+
+def encoding_of(start: bytes) -> str:
+    """The encoding that a file's byte-order mark names, or else UTF-8. Nothing is guessed."""
+    return next((encoding for encoding, marks in _MARKS.items() if start.startswith(marks)), "utf-8-sig")
+
+
+def decode_text(raw: bytes, name: object, error_type: type[UsageError] = UsageError) -> str:
+    """The text of the file called `name`. If it is not text, the error gives the line and the cure."""
+    encoding, cause = encoding_of(raw), ""
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: this is a binary file or not UTF-8 text; save it as UTF-8") from None
+        text, cause = error.object[: error.start].decode(encoding, "replace"), "this is a binary file or not UTF-8 text"
     if "\0" in text:
-        raise UsageError(f"{path} is a binary file, not text")
-    return text
+        text, cause = text[: text.index("\0")], "this is binary data, or UTF-16 with no byte-order mark"
+    if not cause:
+        return text
+    line = Source("", text).text.count("\n") + 1
+    raise error_type(f"{name}:{line}: {cause}\n  help: {_ENCODING_HELP}")
 
 
 @dataclass(frozen=True, repr=False)

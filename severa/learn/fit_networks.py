@@ -133,8 +133,12 @@ class _Perceptron:
         self._decay = _DECAYS[0]
 
     def choose_decay(self, importance: Array) -> None:
-        """Relax the weight decay step by step, and keep the one that does best on a held-out fifth."""
-        held = (self._rng.permutation(len(importance)) % 5 == 0)[:, None]
+        """Relax the weight decay step by step, and keep the one that does best on a held-out fifth of the inputs."""
+        numbers: dict[bytes, int] = {}
+        groups = [numbers.setdefault(row.tobytes(), len(numbers)) for row in self._inputs]
+        if len(numbers) < 2:  # one input cannot be both learnt from and held out
+            return
+        held = (self._rng.permutation(len(numbers)) % 5 == 0)[groups, None]
         tried = []
         for self._decay in _DECAYS:
             self.learn(importance * ~held)

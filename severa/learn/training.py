@@ -127,10 +127,10 @@ def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:
     if TEST_ROWS not in agent.manifest.get("files", ()) or not own.exists():
         return split
     test = read_examples(own, agent.program)
-    held = {repr(example.inputs) for example in test}
-    if [repr(example.inputs) for example in split.test] == [repr(example.inputs) for example in test]:
+    held = {example.input_key for example in test}
+    if [example.input_key for example in split.test] == [example.input_key for example in test]:
         return split
-    parts = [[example for example in part if repr(example.inputs) not in held] for part in split]
+    parts = [[example for example in part if example.input_key not in held] for part in split]
     return Split(parts[0] + parts[2], parts[1], test)
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +16,13 @@ from severa.lang.types import REAL, Type
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.public import dumps, to_json
 from severa.tasks.cells import NUMBERS, held_type, read_cell
-from severa.tasks.numerals import decimal_marks
+from severa.tasks.numerals import ambiguous_mark, decimal_marks
 from severa.tasks.signature import agent_of, loss_signature
 from severa.tasks.tables import Table, data_error, quote, read_table
 
 MAX_FAULTS = 10
 FEWEST_FOR_TEST = 50
+_FEWEST_GROUPS_FOR_TEST = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Example:
     outputs: dict[str, object]
     line: int
     extras: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def input_key(self) -> str:
+        """Equal for two rows exactly if their inputs are, however the file spells or orders them."""
+        return dumps(to_json(list(self.inputs.values())))
 
 
 class Split(NamedTuple):
@@ -76,20 +81,27 @@ def read_examples(path: Path, program: Program, *, labelled: bool = True) -> lis
 
 
 def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -> Split:
-    """Deal the rows by a hash of their values, so that neither a seed nor their order changes the parts."""
-    if len(examples) < 2:
+    """Deal the rows into parts. Rows with the same inputs stay together, or a held-out row would not be unseen.
+
+    The groups are ordered by a hash of their values, so neither a seed nor the order of the rows changes the parts.
+    """
+    groups: dict[str, list[int]] = {}
+    for index, example in enumerate(examples):
+        groups.setdefault(example.input_key, []).append(index)
+    if len(groups) < 2:
         return Split(list(examples), list(examples), [])
-    seen: Counter[str] = Counter()
-    keys = []
-    for example in examples:
-        text = dumps(to_json([*example.inputs.values(), *example.outputs.values()]))
-        # Copies of one row are numbered, or they would all land in one part.
-        seen[text] += 1
-        keys.append(hashlib.sha256(f"{seen[text]} {text}".encode()).digest())
-    order = sorted(range(len(examples)), key=keys.__getitem__)
-    test = max(1, round(len(order) / 10)) if len(order) >= max(fewest_for_test, 3) else 0
+    order = sorted(groups.values(), key=lambda group: _hash(examples[index] for index in group))
+    has_test = len(examples) >= fewest_for_test and len(order) >= max(3, min(fewest_for_test, _FEWEST_GROUPS_FOR_TEST))
+    test = max(1, round(len(order) / 10)) if has_test else 0
     held = test + max(1, round(len(order) / 5))
-    return Split(*([examples[i] for i in sorted(part)] for part in (order[held:], order[test:held], order[:test])))
+    parts = order[held:], order[test:held], order[:test]
+    return Split(*([examples[index] for index in sorted(chain.from_iterable(part))] for part in parts))
+
+
+def _hash(group: Iterable[Example]) -> bytes:
+    """Bundles' test rows and checkpoints depend on this order, so the text that is hashed must not change."""
+    text = min(dumps(to_json([*example.inputs.values(), *example.outputs.values()])) for example in group)
+    return hashlib.sha256(f"1 {text}".encode()).digest()
 
 
 def _missing(table: Table, needed: Mapping[str, str]) -> Iterator[DataError]:
@@ -140,11 +152,15 @@ def _marks(program: Program, table: Table, types: Mapping[str, Type]) -> dict[st
     elsewhere = sorted({mark for marks in shown.values() for mark in marks})
 
     def mark(name: str) -> str | None:
-        if shown[name] or len(elsewhere) == 1:
-            return (shown[name] or elsewhere)[0]
+        if shown[name]:
+            return shown[name][0]
+        usual = "." if table.separator in (",", None) else None
+        likely = elsewhere[0] if len(elsewhere) == 1 else usual
+        if held[name] != REAL:
+            # Few write a whole number with three decimals, so only its own column can show that `25.000` is 25.
+            return None if any(ambiguous_mark(cell) == likely for cell in texts[name] if likely) else likely
         # A real that is written `1,234` is in doubt in any format.
-        doubtful = held[name] == REAL and any("," in cell for cell in texts[name])
-        return "." if table.separator in (",", None) and not doubtful else None
+        return None if len(elsewhere) != 1 and any("," in cell for cell in texts[name]) else likely
 
     return {name: mark(name) for name in texts}
 

@@ -38,9 +38,10 @@ def read_decimal(text: str) -> Fraction:
 def read_number(text: str, mark: str | None) -> Fraction:
     """The value of a cell whose decimal mark is `mark`, or is unknown. A ValueError's text says what the cell is."""
     text = _tidy(text)
-    if mark is None and _AMBIGUOUS.fullmatch(text):
-        digits = re.sub("[.,]", "", text)
-        raise ValueError(f"could be a decimal or thousands: write {text.replace(',', '.')}0 or {digits}")
+    if mark is None and ambiguous_mark(text):
+        whole, fraction = re.split("[.,]", text)
+        decimal = f"{whole}.{fraction}0" if int(fraction) else whole
+        raise ValueError(f"could be a decimal or thousands, so it is ambiguous: write {decimal} or {whole}{fraction}")
     for tried in mark or ".,":
         if plain := _plain(text, tried):
             return read_decimal(plain)
@@ -49,6 +50,16 @@ def read_number(text: str, mark: str | None) -> Fraction:
     if mark and decimal_marks([text]):
         raise ValueError(f"does not use the decimal mark `{mark}`, as other cells of the column do")
     raise ValueError("is not a number")
+
+
+def ambiguous_mark(cell: str) -> str | None:
+    """The point or comma of a cell in which it could mark either decimals or thousands.
+
+    >>> ambiguous_mark("25.000"), ambiguous_mark("0.125")
+    ('.', None)
+    """
+    text = _tidy(cell).strip()
+    return text[-4] if _AMBIGUOUS.fullmatch(text) else None
 
 
 def decimal_marks(cells: Iterable[str]) -> list[str]:

@@ -12,6 +12,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from severa.errors import DataError
+from severa.lang.source import decode_text
 from severa.runtime.jsontext import JsonReader
 from severa.tasks.numerals import read_decimal
 
@@ -89,14 +90,7 @@ def _read_text(path: Path) -> str:
         raise data_error(path, None, f"cannot read the data: {error.strerror}", "check the file's path") from None
     if len(data) > MAX_BYTES:
         raise data_error(path, None, f"the file is larger than {MAX_BYTES >> 20} MiB", "use a sample of its rows")
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace").replace("\N{REPLACEMENT CHARACTER}", "\0")
-    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise data_error(path, line, "this is binary data, not text", "save it as CSV, JSON or JSON Lines, in UTF-8")
+    text = unicodedata.normalize("NFC", decode_text(data, path, DataError)).replace("\r\n", "\n").replace("\r", "\n")
     if text.lstrip().startswith("```"):
         text = _CODE_FENCE.sub("", text)
     if not text.strip():

@@ -172,6 +172,45 @@ def test_the_split_does_not_depend_on_the_order_of_rows():
     assert inputs(split(table(values))) == before
 
 
-def test_every_part_spans_a_sorted_file_and_shares_repeated_rows():
+def test_every_part_spans_a_sorted_file():
     assert all(part[0] < 100 and part[-1] > 500 for part in inputs(split(table(range(600)))))
-    assert all(set(part) == {0, 1} for part in inputs(split(table([0] * 150 + [1] * 150))))
+
+
+def test_rows_with_the_same_inputs_are_in_one_part():
+    measured = [Example({"x": line % 60}, {"y": line}, line) for line in range(600)]
+    parts = split(measured)
+    assert [len(set(part)) for part in inputs(parts)] == [42, 12, 6]
+    assert list(map(len, parts)) == [420, 120, 60]
+    assert inputs(split(measured[::-1])) == inputs(parts)
+
+
+@pytest.mark.parametrize(("distinct", "sizes"), [(1, [1, 1, 0]), (2, [1, 1, 0]), (4, [3, 1, 0]), (5, [3, 1, 1])])
+def test_a_file_with_few_different_inputs_has_some_to_train_on(distinct, sizes):
+    assert [len(set(part)) for part in inputs(split(table([*range(distinct)] * 60)))] == sizes
+
+
+def test_inputs_are_the_same_however_they_are_written(spec, rows):
+    program = spec("method {:agent} A(x: real, m: map<string, int>, s: set<int>) returns (y: int)")
+    text = '{"x": 0.5, "m": {"a": 1, "b": 2}, "s": [1, 9], "y": 0}\n'
+    text += '{"x": "1/2", "m": {"b": 2, "a": 1}, "s": [9, 1], "y": 1}'
+    first, second = rows(program, text, "d.jsonl")
+    assert first.input_key == second.input_key
+
+
+def test_distinct_rows_are_dealt_as_in_stored_bundles():
+    assert inputs(split(table(range(50))))[2] == [9, 11, 30, 34, 44]
+
+
+@pytest.mark.parametrize("type", ["nat", "int", "Option<nat>"])
+@pytest.mark.parametrize("text", ["n,y\n25.000,1\n", "n,y\n25.000,1.5\n", "n;y\n25.000;1\n", "n;y\n25,000;1,5\n"])
+def test_three_decimals_in_a_column_of_whole_numbers_are_ambiguous(spec, rows, type, text):
+    with pytest.raises(DataError, match=r":2: column `n`: `25.000` .* ambiguous: write 25 or 25000"):
+        rows(spec(f"method {{:agent}} A(n: {type}) returns (y: real)"), text)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("n,y\n25.000,1\n0.000,2\n", 25), ("n,y\n25.000,1\n1.250.000,2\n", 25_000), ("n;y\n25.000;1,5\n", 25_000)],
+)
+def test_other_cells_can_settle_a_whole_number(spec, rows, text, value):
+    assert rows(spec("method {:agent} A(n: nat) returns (y: real)"), text)[0].inputs["n"] == value

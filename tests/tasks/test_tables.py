@@ -22,7 +22,8 @@ def read(folder, content, name="data.csv", wanted=("x", "unit_name")):
 
 
 SAME_AS_CLEAN = {
-    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")},
+    "big-endian with its mark": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -80,6 +81,10 @@ BAD = [
     ("a.csv", ",,\n,,\n", "a.csv:1: there are no rows"),
     ("a.csv", "x,unit_name\n", "a.csv:1: there are no rows"),
     ("a.csv", b"PK\x03\x04\x14\x00\x08\xff", "a.csv:1: this is binary data"),
+    ("a.csv", CLEAN.encode() + "3,é\n".encode("cp1252"), "a.csv:4: this is a binary file or not UTF-8 text"),
+    ("a.csv", b"\xef\xbb\xbfx\r1\r\xe9", "a.csv:3: this is a binary file or not UTF-8 text"),
+    ("a.csv", CLEAN.encode("utf-16") + b"\x00\xd8a\x00", "a.csv:4: this is a binary file or not UTF-8 text"),
+    ("a.csv", CLEAN.encode("utf-16-be"), "a.csv:1: this is binary data, or UTF-16 with no byte-order mark"),
     ("a.csv", "x,unit_name,x\n1,a,2\n", "a.csv:1: columns 1 and 3 are both named `x`"),
     ("a.csv", "x,unit_name\n1,a\n2\n", "a.csv:3: this row has 1 cell, but the header has 2"),
     ("a.csv", "x,unit_name\n1,5,a\n", "a.csv:2: this row has 3 cells"),

@@ -40,8 +40,8 @@ def read_shown(path: Path, job: Job) -> list[Shown]:
     for thought in thoughts:
         if (example := by_line.get(thought.line)) and thought.text.strip():
             replies.setdefault(thought.line, []).append((thought.text, _reply(thought.answer, example)))
-    held = {repr(example.inputs) for example in (*job.material.validation, *job.material.test)}
-    shown = [Shown(by_line[line], own) for line, own in replies.items() if repr(by_line[line].inputs) not in held]
+    held = {example.input_key for example in (*job.material.validation, *job.material.test)}
+    shown = [Shown(by_line[line], own) for line, own in replies.items() if by_line[line].input_key not in held]
     if not shown:
         raise DataError(f"{path} has no row with reasoning, other than those held out for validation and the test")
     if left := len(examples) - len(shown):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.errors import DataError
-from severa.lang.source import suggestion
+from severa.lang.source import decode_text, suggestion
 from severa.runtime.jsontext import JsonReader
 
 MAX_BYTES = 1_000_000_000
@@ -107,11 +107,7 @@ def _text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes\n  help: split it by lines")
-        raw = path.read_bytes()
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}:{line}: this is a binary file or not UTF-8 text; save it as UTF-8") from None
+        return decode_text(path.read_bytes(), path, DataError)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

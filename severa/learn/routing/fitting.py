@@ -114,8 +114,8 @@ def _split(
     examples: Sequence[Example], train: int | None, test: int | None, seed: int
 ) -> tuple[list[Example], list[Example]]:
     """A question that comes twice is used once, so that none is in both parts."""
-    distinct = {repr(example.inputs): example for example in reversed(examples)}
-    order = [distinct[key] for key in sorted(distinct)]
+    distinct = {example.input_key: example for example in reversed(examples)}
+    order = sorted(distinct.values(), key=lambda example: repr(example.inputs))
     random.Random(seed).shuffle(order)
     test = test or max(1, len(order) // 3)
     if (needed := test + max(train or 0, 2)) > len(order):

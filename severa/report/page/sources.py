@@ -10,6 +10,7 @@ from pathlib import Path
 from severa.agents.bundle import MANIFEST, read_manifest
 from severa.agents.records import EVALUATION, RECORD_FORMAT, REPLAY
 from severa.errors import UsageError
+from severa.lang.source import encoding_of
 from severa.learn.grpo.workspace import METRICS, RECORD
 from severa.report.page import bundles, evaluations, graphs, guarantee, replays, searches, trainings
 from severa.report.page.blocks import MISSHAPEN, Note, Part, damage
@@ -30,12 +31,15 @@ class Lines:
 
     def __iter__(self) -> Iterator[Json]:
         seen = 0
-        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+        with self.path.open("rb") as raw:
+            encoding = encoding_of(raw.read(4))
+        # A line that does not decode is damaged, and its escaped bytes say so when it is encoded again.
+        with self.path.open(encoding=encoding, errors="surrogateescape") as file:
             for number, text in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
                 if len(text) == LONGEST_LINE:
                     raise UsageError(f"line {number} of {self.path} is over {LONGEST_LINE:,} characters")
                 try:
-                    row = json.loads(text)
+                    row = json.loads(text.encode())
                 except (ValueError, RecursionError):
                     row = None
                 if isinstance(row, dict):
