@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 import json
 import logging
+import re
 import secrets
 import threading
 import time
@@ -28,7 +29,7 @@ from severa.serve.conversations import Conversations
 from severa.serve.decisions import Decision
 from severa.serve.door import Door
 from severa.serve.functions import Function
-from severa.serve.problems import INTERNAL, Problem, problem_of
+from severa.serve.problems import Problem, problem_of
 from severa.serve.relay import Visit
 from severa.serve.requests import ChatRequest, read_request
 
@@ -38,6 +39,9 @@ MAX_BYTES = 4 * 2**20
 TIMEOUT = 300.0
 MAX_AT_ONCE = 256
 LOG = logging.getLogger("severa.serve")
+
+_QUOTED_ERROR = re.compile(r"(?<=could not be estimated): .*", re.DOTALL)
+"""The end of a trace's note that quotes a bank's or a reflector's error, which only the log gets."""
 
 
 def create_app(
@@ -84,15 +88,16 @@ class _Endpoint:
             self.door.admit(request)
             asked, decision = await self._decide(await self.door.body(request), self.door.via(request))
         except Exception as error:
-            problem = problem_of(error)
-            # Other errors may quote the messages.
-            told = self.log_text or problem.status > 500 or problem.code == INTERNAL
-            shown = {"message": str(problem)} if told else {}
+            problem = problem_of(error, self.log_text)
+            # An error about the request may quote its messages.
+            told = problem.cause or self.log_text or problem.status >= 500
+            shown = {"message": problem.cause or str(problem)} if told else {}
             _log(id, started, {"status": problem.status, "released": None, "error": problem.code, **shown})
             return _json(problem.to_json(), problem.status, headers | _advice(problem))
         whole = completion(decision, id, asked.model or self.name)
         texts = decision.texts() if self.log_text else {}
         _log(id, started, {"status": 200, **whole["severa"], "usage": whole["usage"], **texts})
+        whole["severa"]["notes"] = [_QUOTED_ERROR.sub("", note) for note in whole["severa"]["notes"]]
         headers["X-Severa-Outcome"] = decision.outcome
         if asked.stream:
             return Response(events(whole, asked.stream_usage), headers=headers, media_type="text/event-stream")
@@ -111,7 +116,7 @@ class _Endpoint:
                 self.places.release()
 
         try:
-            return await asyncio.wait_for(_in_thread(work), self.timeout)
+            return await asyncio.wait_for(_in_thread(work, self.log_text), self.timeout)
         except TimeoutError:
             raise Problem(504, "timeout", f"no step was decided within {self.timeout:g} s; see --timeout") from None
         except asyncio.CancelledError:
@@ -120,7 +125,7 @@ class _Endpoint:
             visit.over.set()
 
 
-async def _in_thread(work: Callable[[], Result]) -> Result:
+async def _in_thread(work: Callable[[], Result], log_text: bool) -> Result:
     """A daemon and not a pool's thread, so that a model that never answers cannot keep the process from ending."""
     context, future = contextvars.copy_context(), Future[Result]()
     context.run(CALLERS_LOOP.set, asyncio.get_running_loop())
@@ -130,7 +135,7 @@ async def _in_thread(work: Callable[[], Result]) -> Result:
         try:
             future.set_result(context.run(work))
         except BaseException as error:
-            future.set_exception(problem_of(error))
+            future.set_exception(problem_of(error, log_text))
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)

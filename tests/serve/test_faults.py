@@ -1,11 +1,14 @@
 import json
 import logging
+import sys
 import threading
+from types import SimpleNamespace
 
 import openai
 import pytest
+from starlette.testclient import TestClient
 
-from severa.errors import ModelError, UsageError
+from severa.errors import DataError, ModelError, UsageError
 from severa.serve import app, create_app
 from severa.serve.server import Listener
 from tests.models.server import DROP, HANG, TRICKLE, Raw, error
@@ -21,6 +24,13 @@ def refusal(answer):
     fault = json.loads(text)["error"]
     assert fault.keys() == {"message", "type", "param", "code"}
     return status, fault["message"]
+
+
+@pytest.fixture
+def logged(caplog):
+    """Gives the last line of the server's log."""
+    caplog.set_level(logging.INFO, "severa.serve")
+    return lambda: [record.getMessage() for record in caplog.records if record.name == "severa.serve"][-1]
 
 
 def test_a_slow_or_broken_upstream_gives_the_fallback(serve, upstream, monkeypatch):
@@ -44,12 +54,13 @@ def test_a_dead_upstream_is_a_clear_error(serve, upstream, streamed):
         served.ask([user("Hi")], streamed=streamed)
 
 
-def test_a_server_that_is_its_own_upstream_says_so(serve, monkeypatch):
+def test_a_server_that_is_its_own_upstream_says_so(serve, monkeypatch, logged):
     listener = Listener("127.0.0.1", 0)
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://localhost:{listener.port}/v1")
     assert ["itself" in warning for warning in listener.warnings(keyed=False)] == [True]
-    with pytest.raises(openai.InternalServerError, match="`severa serve` itself"):
+    with pytest.raises(openai.InternalServerError, match="502"):
         serve(DESK, "openai:any", listener, key="k").ask([user("Hi")])
+    assert "`severa serve` itself" in logged()
 
 
 def test_instructions_that_fill_the_context_are_a_clear_error(serve, upstream):
@@ -76,10 +87,45 @@ def test_a_model_that_hangs_times_out_holds_its_place_and_is_not_asked_again(ser
     assert served.raw(HI)[0] == 200
 
 
-def test_a_bug_in_the_server_is_told_by_its_place_and_not_its_words(serve, monkeypatch):
+def test_a_bug_in_the_server_is_logged_by_its_place_and_not_its_words(serve, monkeypatch, logged):
     monkeypatch.setattr(app, "read_request", lambda body: int("private"))
     status, message = refusal(serve(TILL, Scripted(HELLO)).raw(HI))
-    assert status == 500 and "ValueError at test_faults.py" in message and "private" not in message
+    assert status == 500 and "ValueError" not in message and "private" not in message
+    assert "ValueError at test_faults.py" in logged() and "private" not in logged()
+
+
+@pytest.mark.parametrize("raised", [RuntimeError, DataError, ModelError, FileNotFoundError])
+@pytest.mark.parametrize("use", ["{ r := Look(text); }", 'requires Look(text) != "" { r := text; }'])
+def test_an_externs_exception_is_logged_and_not_sent(serve, monkeypatch, logged, raised, use):
+    def look(text):
+        raise raised("cannot log in with hunter2")
+
+    monkeypatch.setitem(sys.modules, "accounts", SimpleNamespace(look=look))
+    extern = 'function {:extern "accounts", "look"} Look(s: string): string'
+    status, text = serve(f"{extern} method {{:agent}} A(text: string) returns (r: string) {use}", None).raw(HI)
+    assert status >= 500 and "hunter2" not in text
+    assert "cannot log in with hunter2" in logged()
+
+
+@pytest.mark.parametrize("log_text", [False, True])
+def test_what_an_extern_returned_against_its_contract_is_not_sent(serve, monkeypatch, logged, log_text):
+    monkeypatch.setitem(sys.modules, "accounts", SimpleNamespace(look=lambda text: "hunter2"))
+    extern = 'method {:extern "accounts", "look"} Look(s: string) returns (r: string) ensures |r| < 3'
+    program = f"{extern} method {{:agent}} A(text: string) returns (r: string) {{ r := Look(text); }}"
+    status, text = serve(program, None, log_text=log_text).raw(HI)
+    assert status == 500 and "hunter2" not in text
+    assert "|r| < 3" in logged() and ("hunter2" in logged()) == log_text
+
+
+def test_a_banks_error_is_logged_and_left_out_of_the_notes(logged):
+    def assess(call, trace):
+        raise DataError("the experience bank /srv/private.db cannot be used")
+
+    agent = unproved(TILL, Scripted(HELLO))
+    agent.machine.assessor = assess
+    answer = TestClient(create_app(agent)).post("/v1/chat/completions", json=HI).json()
+    assert [note.endswith("could not be estimated") for note in answer["severa"]["notes"]] == [True]
+    assert "/srv/private.db" in logged()
 
 
 def test_bad_requests_are_refused_by_name_and_reach_no_model(serve):
