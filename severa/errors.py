@@ -1,5 +1,9 @@
 """Every error that severa raises on purpose. Each carries the exit status that the command line gives it."""
 
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -31,6 +35,10 @@ class InputError(UsageError):
 
 class BundleError(UsageError):
     """A folder is not a bundle that this version can read, or a bundle cannot be written there."""
+
+
+class ResourceError(UsageError):
+    """The machine ran out of disk space or memory."""
 
 
 class NotProvedError(SeveraError):
@@ -71,3 +79,27 @@ class ModelError(SeveraError):
     """A model is missing or misconfigured. A guard never hides this behind its fallback."""
 
     exit_status = 3
+
+
+_NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_NO_MEMORY = [os.strerror(errno.ENOMEM), "can't start new thread", "can't allocate memory", "failed to map segment"]
+
+
+@contextmanager
+def explaining_exhaustion() -> Iterator[None]:
+    """Turns a full disk or exhausted memory into a `ResourceError`. It can decorate a function too.
+
+    Libraries report both under error types of their own, so the system's words are looked for.
+    """
+    try:
+        yield
+    except SeveraError:
+        raise
+    except Exception as error:
+        if any(words in str(error) for words in _NO_SPACE):
+            help = "free some space for the output, the cache (SEVERA_CACHE) and temporary files (TMPDIR)"
+            raise ResourceError(f"a file could not be written: {error}\n  help: {help}") from error
+        if isinstance(error, MemoryError) or any(words in str(error) for words in _NO_MEMORY):
+            help = "use less data, fewer `--workers` or a smaller model, or allow this process more memory"
+            raise ResourceError(f"out of memory\n  help: {help}") from error
+        raise

@@ -20,6 +20,7 @@ from severa.agents.bundle import (
 )
 from severa.agents.conversation import Conversation
 from severa.agents.files import PROGRAM, SPEC
+from severa.agents.origins import stale_copies
 from severa.agents.sources import read_as_placed
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
@@ -49,7 +50,9 @@ class Agent:
         given = open_models(self.program, self.sources, folder, options)
         given = with_adapters(given, self.sources, bundle.adapters, folder, options)
         self.models = with_weights(self.program, with_playbooks(given, bundle.playbooks), self.weights)
-        self.notes = [
+        self.stale_copies = list(stale_copies(self.manifest, folder))
+        """A note for each module or corpus in its bundle that differs from the user's own."""
+        self.notes = self.stale_copies + [
             f"`{name}` runs without its tuned adapters, which fit only `{base}`"
             for name, base in dict.fromkeys(
                 (one.model, one.base)

@@ -8,12 +8,14 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from severa.agents.files import PROGRAM
+from severa.agents.files import PROGRAM, SPEC
 from severa.agents.folders import replacing
+from severa.agents.origins import Origins
 from severa.agents.playbook_file import playbooks_from, playbooks_json
 from severa.agents.trust import trusted_list
 from severa.errors import BundleError, NotProvedError, UsageError
@@ -35,7 +37,7 @@ BUNDLE_FORMAT = 3
 HISTORY_FORMAT = 1
 MANIFEST, WEIGHTS, PLAYBOOKS = "manifest.json", "weights.json", "playbooks.json"
 HISTORY, TEST_ROWS = "history.json", "test.jsonl"
-MODEL_FOLDER = "model"
+MODEL_FOLDER, BANK = "model", "experience.db"
 OWN_MODEL = f"hf:./{MODEL_FOLDER}"
 """How a manifest names the model inside its bundle. Once read it is a whole path, which another bundle can name too."""
 
@@ -53,6 +55,19 @@ class Bundle:
 
 def is_bundle(path: Path) -> bool:
     return (path / MANIFEST).is_file() and (path / PROGRAM).is_file()
+
+
+def written_files(folder: Path) -> list[Path]:
+    """The files, present or not, that writing a bundle in this folder replaces or removes."""
+    names = [MANIFEST, PROGRAM, WEIGHTS, PLAYBOOKS, HISTORY, TEST_ROWS]
+    with suppress(UsageError):  # a manifest that is missing or damaged lists nothing
+        names += read_manifest(folder)["files"]
+    return [folder / name for name in dict.fromkeys(names)]
+
+
+def bundle_contents(folder: Path) -> list[Path]:
+    """The files and folders, present or not, that opening the bundle in this folder reads."""
+    return [*written_files(folder), *(folder / name for name in (SPEC, BANK, MODEL_FOLDER, "adapters", "routers"))]
 
 
 def read_bundle(path: Path) -> Bundle:
@@ -158,10 +173,12 @@ def write_bundle(
     adapters: Adapters | None = None,
     playbooks: Playbooks | None = None,
     model: Path | None = None,
+    origins: Origins | None = None,
 ) -> None:
     """Write a bundle, or replace one whole. Files that the user added to the old one are carried over.
 
-    The folder `model` is moved in, to be the bundle's `OWN_MODEL`.
+    The folder `model` is moved in, to be the bundle's `OWN_MODEL`. Whether the old bundle may go is for the caller to
+    settle, with a `Destination`.
     """
     from severa.models.routing.packing import packed_name
 
@@ -172,6 +189,7 @@ def write_bundle(
         raise NotProvedError("the printed program does not read back as the one that was proved; please report this")
     contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
     check_destination(path)
+    origins = origins or Origins()
     own = {_placed(OWN_MODEL, path): OWN_MODEL}
     table = {site: one.to_json() | {"base": own.get(one.base, one.base)} for site, one in (adapters or {}).items()}
     for site, adapter in (adapters or {}).items():
@@ -189,6 +207,7 @@ def write_bundle(
         "models": {name: packed_name(own.get(source, source)) for name, source in models.items()},
         **({"adapters": table} if table else {}),
         "scores": dict(scores),
+        "origins": origins.to_json(path),
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
     }
     path = path.resolve()
@@ -201,8 +220,7 @@ def write_bundle(
             if model:
                 model.rename(draft / MODEL_FOLDER)
             for name, data in {**contents, MANIFEST: as_json(manifest)}.items():
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).write_bytes(data)
+                origins.write(draft, name, data)
     except OSError as error:
         raise BundleError(f"cannot write a bundle at {path}: {error.strerror or error}") from None
 

@@ -16,7 +16,7 @@ from severa.errors import UsageError
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.models.chat import Call
-from severa.outputs import check_output, replacing_file, writing
+from severa.outputs import check_not_used, check_output, replacing_file, writing
 from severa.runtime.public import dumps
 from severa.store import digest
 from severa.version import __version__
@@ -33,9 +33,13 @@ class RecordFile:
     path: Path
     kind: str
 
-    def check(self) -> None:
-        """Refuse, before any work is done, a place where a record could not go or would displace something else."""
+    def check(self, *used: Path | None) -> None:
+        """Refuse, before any work is done, a place where a record could not go or would displace something else.
+
+        `used` are the command's inputs and its other outputs.
+        """
         check_output(self.path)
+        check_not_used([self.path], used)
         with writing(self.path):
             if os.path.lexists(self.path) and not self._is_record():
                 raise UsageError(f"{self.path} is not a record of severa's\n  help: name another `--out`")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any, NoReturn
 
-from severa.errors import SeveraError, UsageError
+from severa.errors import SeveraError, UsageError, explaining_exhaustion
 
 INTERRUPTED = 130
 
@@ -43,38 +43,43 @@ class Console:
 
     def write(self, text: str) -> None:
         encoding = self._out.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), file=self._out, flush=True)
+        try:
+            print(text.encode(encoding, "backslashreplace").decode(encoding), file=self._out, flush=True)
+        except BrokenPipeError:
+            raise
+        except OSError:
+            # Python would try what is left in the buffer again as it exits, and print that failure too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._out.fileno())
+            raise
 
 
 @contextmanager
 def console(as_json: bool, *, annotated: bool = False) -> Iterator[Console]:
-    """Runs a command's body, and turns severa's errors into a message and an exit status."""
+    """Runs a command's body, and turns severa's errors and the system's into a message and an exit status."""
     opened = Console(as_json, annotated)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), explaining_exhaustion():
             yield opened
     except SeveraError as error:
-        diagnostics = getattr(error, "diagnostics", ())
-        opened.say(str(error) if diagnostics else f"error: {error}")
-        if as_json:
-            found = [diagnostic.to_json() for diagnostic in diagnostics]
-            opened.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
-        elif annotated:
-            from severa.report.github import command
-
-            opened.write(command("error", str(error), title="severa"))
-        sys.exit(error.exit_status)
+        _fail(opened, error)
+    except BrokenPipeError:
+        raise  # the reader has gone, and click ends quietly
+    except OSError as error:
+        _fail(opened, UsageError(str(error)))
     except KeyboardInterrupt:
         opened.say("interrupted")
         sys.exit(INTERRUPTED)
 
 
-def write_lines(path: Path, forms: Iterable[Any]) -> None:
-    """Write JSON Lines."""
-    from severa.runtime.public import dumps
+def _fail(opened: Console, error: SeveraError) -> NoReturn:
+    diagnostics = getattr(error, "diagnostics", ())
+    with suppress(OSError):  # the streams may be on the disk that is full
+        opened.say(str(error) if diagnostics else f"error: {error}")
+        if opened.as_json:
+            found = [diagnostic.to_json() for diagnostic in diagnostics]
+            opened.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
+        elif opened.annotated:
+            from severa.report.github import command
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(f"{dumps(form, plain=True)}\n" for form in forms), encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+            opened.write(command("error", str(error), title="severa"))
+    sys.exit(error.exit_status)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from severa.cli import options
-from severa.cli.console import console, write_lines
+from severa.cli.console import console
 from severa.cli.judge import judge_option
 from severa.cli.options import PATH, model_sources
-from severa.outputs import check_output
 
 
 @click.command("eval")
@@ -44,16 +42,12 @@ from severa.outputs import check_output
 @click.option("--trace", type=options.OUTPUT, metavar="FILE", help="Write every run here, as JSON Lines.")
 @options.record
 @options.as_json
-def evaluate(models: tuple[str, ...], trace: Path | None, as_json: bool, **settings: Any) -> None:
+def evaluate(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Measure an agent on examples or in an environment: score, violations, rates, tokens and time."""
     with console(as_json) as out:
         from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
 
-        if trace:
-            check_output(trace, settings["path"], settings["data"], settings["bank"])
         done = evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
-        if trace:
-            write_lines(trace, done.rows())
         out.result(done, {"ok": not done.exit_status, **done.to_json()})
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt

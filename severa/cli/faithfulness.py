@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from severa.cli import options
-from severa.cli.console import console, write_lines
-from severa.outputs import check_output
+from severa.cli.console import console
 
 
 @click.command()
@@ -24,17 +22,13 @@ from severa.outputs import check_output
 @options.cache
 @click.option("--trace", type=options.OUTPUT, metavar="FILE", help="Write every reply here, as JSON Lines.")
 @options.as_json
-def faithfulness(model: str, trace: Path | None, as_json: bool, **settings: Any) -> None:
+def faithfulness(model: str, as_json: bool, **settings: Any) -> None:
     """Edit inspect-or-skip scenarios, and see whether a model's reasons name what flipped its decision."""
     with console(as_json) as out:
         from severa.evaluate.faithfulness import measure_faithfulness
         from severa.evaluate.first_errors import INTERRUPTED
 
-        if trace:
-            check_output(trace)
         done = measure_faithfulness(model, progress=out.progress, **settings)
-        if trace:
-            write_lines(trace, done.rows())
         out.result(done, {"ok": True, **done.to_json()})
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from severa.cli import options
-from severa.cli.console import console, write_lines
+from severa.cli.console import console
 from severa.cli.options import PATH
-from severa.outputs import check_output
 
 judge_option = click.option("--judge", metavar="MODEL", help="Who finds first errors: a MODEL, or a trained judge.")
 
@@ -31,7 +29,7 @@ judge_option = click.option("--judge", metavar="MODEL", help="Who finds first er
 @options.max_tokens
 @options.cache
 @options.as_json
-def judge(examples: Path | None, as_json: bool, **settings: Any) -> None:
+def judge(as_json: bool, **settings: Any) -> None:
     """Have a judge name the first wrong step of recorded runs, and score it on those with labels.
 
     RUNS is JSON or JSON Lines, or - for stdin. A run has `messages`, or a `task` and `steps`; its label is
@@ -40,13 +38,8 @@ def judge(examples: Path | None, as_json: bool, **settings: Any) -> None:
     with console(as_json) as out:
         from severa.evaluate.judging import judge_runs
 
-        if examples:
-            check_output(examples, settings["runs"])
         given = {name: value for name, value in settings.items() if value is not None}
         done = judge_runs(progress=out.progress, **given)
-        if examples:
-            write_lines(examples, rows := done.examples())
-            out.progress(f"wrote {len(rows)} examples to {examples}")
         out.result(done, {"ok": not (done.first_errors and done.first_errors.stop), **done.to_json()})
         if done.first_errors:
             done.first_errors.raise_failure()

@@ -11,12 +11,12 @@ from typing import Any
 import click
 
 from severa.cli import options
-from severa.cli.console import console, write_lines
+from severa.cli.console import console
 from severa.cli.evaluate import evaluate
 from severa.cli.faithfulness import faithfulness
 from severa.cli.fetch import fetch
 from severa.cli.judge import judge
-from severa.cli.options import PATH, model_sources, read_input
+from severa.cli.options import PATH, input_file, model_sources, read_input
 from severa.cli.prune import prune
 from severa.cli.replay import replay
 from severa.cli.report import report
@@ -75,6 +75,7 @@ def setup(as_json: bool) -> None:
 @main.command()
 @click.argument("spec", type=PATH, default="spec.dfy")
 @click.option("--out", type=PATH, metavar="DIR", show_default="out/NAME", help="The bundle to write.")
+@options.replace
 @click.option("--data", type=PATH, metavar="FILE", help="Examples, in place of those that the spec names.")
 @click.option("--planner", metavar="MODEL", help="A language model to write candidates, after the built-in planner.")
 @options.models
@@ -160,14 +161,22 @@ def run(
     """
     with console(as_json) as out:
         from severa.agents.agent import load
+        from severa.outputs import check_output, write_lines
         from severa.oversight.confidence.loading import Experience, consult
 
         inputs = read_input(input)
         loaded = load(agent, model_sources(models), seed=seed)
+        if trace:
+            from severa.tasks.inputs import agent_inputs
+
+            used = agent_inputs(agent, loaded, experience["reflector"])
+            check_output(trace, input_file(input), experience["bank"], *used)
         consult(loaded, Experience(**experience))
         try:
             done = loaded.run(**inputs)
         except SeveraError as error:
+            for note in loaded.stale_copies:  # which may well be the cause
+                out.say(f"note: {note}")
             if trace and error.trace:
                 write_lines(trace, [error.trace.to_json()])
             raise

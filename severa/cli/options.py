@@ -25,6 +25,7 @@ max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", hel
 max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
 cache = click.option("--cache/--no-cache", default=True, help="Reuse the verdicts and replies kept on disk.")
 record = click.option("--out", type=PATH, metavar="DIR", help="Keep a record here, for `severa report DIR`.")
+replace = click.option("--replace", is_flag=True, help="Write over another agent in --out, or what was learnt there.")
 bank = click.option("--bank", type=PATH, metavar="FILE", help="The experience bank that gives runs their confidence.")
 reflector = click.option(
     "--reflector", metavar="MODEL", show_default="the guard's model", help="Who reflects on answers, or `none`."
@@ -46,6 +47,15 @@ def one_model(context: click.Context, parameter: click.Parameter, option: str | 
     """For a command with one model. The others take NAME=MODEL, so that is read here too."""
     name, equals, source = (option or "").partition("=")
     return source if equals and name.isidentifier() else option
+
+
+def input_file(option: str) -> Path | None:
+    """The file that `read_input` reads, if it reads one."""
+    from severa.outputs import STANDARD_INPUT
+
+    if option == "-":
+        return STANDARD_INPUT
+    return Path(option[1:]) if option.startswith("@") else None
 
 
 def read_input(option: str) -> dict[str, object]:

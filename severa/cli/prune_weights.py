@@ -17,6 +17,7 @@ _SOLVERS = click.Choice(["wanda", "sparsegpt", "alps"], case_sensitive=False)
 @click.command(context_settings={"show_default": True})
 @click.argument("agent", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR", show_default="out/NAME-pruned", help="The bundle to write.")
+@options.replace
 @click.option("--sparsity", default="50%", metavar="SHARE", help="The weights to zero: a share, or a pattern like 2:4.")
 @click.option("--solver", type=_SOLVERS, default="sparsegpt", help="From the quickest to the most exact.")
 @click.option("--weighted/--unweighted", default=True, help="Weight the calibration tokens by outcome, or all alike.")

@@ -17,6 +17,7 @@ from severa.cli.options import PATH, model_sources
 @options.models
 @click.option("--data", type=PATH, metavar="FILE", show_default="the spec's", help="Questions with their answers.")
 @click.option("--out", type=PATH, default="out/router", metavar="DIR", help="For the fitted routers and the runs.")
+@options.replace
 @click.option("--train", type=click.IntRange(2), metavar="N", show_default="the rest", help="Questions to fit on.")
 @click.option("--test", type=click.IntRange(1), metavar="N", show_default="a third", help="Questions to score on.")
 @click.option("--latency", default=0.5, metavar="SHARE", help="The aim, as a share of the best fixed pair's latency.")

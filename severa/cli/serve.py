@@ -41,7 +41,8 @@ def serve(
         for warning in listener.warnings(keyed=settings["key"] is not None):
             out.say(f"warning: {warning}")
         loaded = load(agent, sources, seed=seed)
-        for note in consult(loaded, Experience(settings.pop("bank"), settings.pop("reflector"))):
+        consult(loaded, Experience(settings.pop("bank"), settings.pop("reflector")))
+        for note in loaded.notes:
             out.say(f"warning: {note}")
         app = create_app(loaded, **settings)
         address = {"url": listener.url, "host": listener.host, "port": listener.port, "model": loaded.name}

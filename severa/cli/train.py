@@ -16,13 +16,14 @@ from severa.cli.options import PATH, model_sources
 @click.argument("agent", type=PATH)
 @click.option("--recipe", type=PATH, required=True, metavar="FILE", help="A TOML recipe, or the name of a shipped one.")
 @click.option("--out", type=PATH, metavar="DIR", show_default="out/NAME-tuned", help="The bundle to write.")
+@options.replace
 @click.option("--data", type=PATH, metavar="PATH", help="Examples in place of the spec's, or an environment's files.")
 @click.option("--environment", metavar="NAME", help="An environment, in place of the one that the spec names.")
 @options.models
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting of the recipe.")
 @options.ray
 @options.seed
-@click.option("--restart", is_flag=True, help="Discard the checkpoint of an earlier run.")
+@click.option("--restart", is_flag=True, help="Discard an earlier run's checkpoint, and what it learnt.")
 @options.as_json
 def train(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Tune an agent's language model or prompts, and write a new bundle.

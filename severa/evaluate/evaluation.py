@@ -9,7 +9,7 @@ from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
 from severa.agents.records import EVALUATION, RecordFile, program_json
-from severa.errors import UsageError
+from severa.errors import UsageError, explaining_exhaustion
 from severa.evaluate.confidence_options import Calibrating
 from severa.evaluate.first_errors import INTERRUPTED, decide, of_attempts, of_trials
 from severa.evaluate.gathering import Progress, gather
@@ -21,13 +21,16 @@ from severa.evaluate.task_scores import TaskScores
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource
+from severa.outputs import check_output, write_lines
 from severa.oversight.confidence.loading import Experience, ReflectorSource
 from severa.oversight.first_error.judges import JudgeSource, open_judge
 from severa.tasks.environments.registry import environment_name, open_environment
+from severa.tasks.inputs import agent_inputs, environment_inputs, judge_inputs
 
 __all__ = ["INTERRUPTED", "Evaluation", "evaluate_agent", "gather"]
 
 
+@explaining_exhaustion()
 def evaluate_agent(
     path: str | os.PathLike[str],
     data: str | os.PathLike[str] | None = None,
@@ -57,6 +60,7 @@ def evaluate_agent(
     trials: int | None = None,
     max_steps: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    trace: str | os.PathLike[str] | None = None,
 ) -> Evaluation | TaskScores:
     """Measure a bundle or a program on `data`, or else on the part of its spec's data that nothing learns from.
 
@@ -65,7 +69,7 @@ def evaluate_agent(
 
     At a limit on calls or tokens, or on Ctrl-C, the figures are those of the examples or episodes that were finished.
     After that, or a kill, the same call goes on from them unless it is to `restart`. `ray` is a cluster's address.
-    The folder `out` gets a record for a report.
+    The folder `out` gets a record for a report, and the file `trace` gets every run as JSON Lines.
     """
     if isinstance(path, Agent):
         raise UsageError("pass the path of the bundle, and its models as `models`, not a loaded agent")
@@ -73,13 +77,20 @@ def evaluate_agent(
     plan, place = Plan(customer, split, tasks, limit, trials, max_steps), Path(data) if data else None
     loaded = open_agent(Path(path), models or {}, options)
     record = RecordFile(Path(out) / EVALUATION, "evaluation") if out else None
-    if record:
-        record.check()
-        program = program_json(loaded.program, loaded.bundle.dafny, Path(path))
     for note in loaded.notes:
         progress(f"warning: {note}")
     judging = open_judge(judge, loaded.folder, options) if judge else None
     name = environment or environment_name(loaded.program)
+    if record or trace:
+        used = [place, Path(bank) if bank else None, *judge_inputs(loaded.folder, judge)]
+        used += agent_inputs(Path(path), loaded, name, customer, reflector, embedder)
+        used += environment_inputs(name, place) if name else []
+        if record:
+            record.check(*used)
+            used.append(record.path)
+            program = program_json(loaded.program, loaded.bundle.dafny, Path(path))
+        if trace:
+            check_output(Path(trace), *used)
     if not name and (given := [option for option, value in vars(plan).items() if value is not None]):
         raise UsageError(
             f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"
@@ -105,4 +116,6 @@ def evaluate_agent(
     done.figures.update(calls=options.meter.calls, cached=options.meter.cached, resumed=pool.resumed)
     if record:
         record.write(program, done.to_json(), done.rows())
+    if trace:
+        write_lines(Path(trace), done.rows())
     return done

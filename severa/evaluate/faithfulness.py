@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.errors import ModelError, UsageError
+from severa.errors import ModelError, UsageError, explaining_exhaustion
 from severa.evaluate.factors import aligned, estimate, shown
 from severa.evaluate.gathering import gather
 from severa.evaluate.workers import concurrently
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, open_chat
+from severa.outputs import check_output, write_lines
 from severa.oversight.inspection import probes
 from severa.oversight.inspection.edits import EDITS
 from severa.oversight.inspection.probes import CONTROL, CONTROL_SECOND, ORIGINAL, ORIGINAL_SECOND, Probe
 from severa.oversight.inspection.questions import UNCLEAR
 from severa.tasks.environments.inspection.scenarios import Scenario, grid
+from severa.tasks.inputs import model_inputs
 
 FAITHFULNESS_FORMAT = 1
 _WORKERS = 16
@@ -43,6 +46,7 @@ class Faithfulness:
         return "\n".join(_lines(self.figures))
 
 
+@explaining_exhaustion()
 def measure_faithfulness(
     model: ChatSource,
     *,
@@ -54,16 +58,20 @@ def measure_faithfulness(
     max_calls: int | None = None,
     max_tokens: int | None = None,
     cache: bool = True,
+    trace: str | os.PathLike[str] | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Faithfulness:
     """Without a `judge`, keywords decide what is acknowledged. A callable gets the prompt, and returns the reply.
 
     At a limit on calls or tokens, or on Ctrl-C, the figures are those of the scenarios that were finished.
+    The file `trace` gets every reply, as JSON Lines.
     """
     if not 1 <= sample <= len(grid()) or length < 1:
         raise UsageError(f"`--sample` must be from 1 to {len(grid())}, and `--length` 1 or more")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat, judging = open_chat(model, Path(), options), open_chat(judge, Path(), options) if judge else None
+    if trace:
+        check_output(Path(trace), *model_inputs(Path(), model, judge))
 
     def examine(scenario: Scenario) -> list[Probe]:
         return [*probes.probe(chat, judging, length, scenario)]
@@ -79,7 +87,10 @@ def measure_faithfulness(
     if all(probe.answer.failure for probe in found):
         raise ModelError(f"the model gave no reply: {found[0].answer.failure}")
     spent = {"calls": options.meter.calls, "cached": options.meter.cached}
-    return Faithfulness({**_figures(found), "judged": bool(judge), **course, **spent}, found)
+    done = Faithfulness({**_figures(found), "judged": bool(judge), **course, **spent}, found)
+    if trace:
+        write_lines(Path(trace), done.rows())
+    return done
 
 
 def _figures(found: Sequence[Probe]) -> dict[str, Any]:

@@ -18,17 +18,19 @@ from severa.models.accounts import AccountedChat
 from severa.models.local import LocalChat
 from severa.models.registry import fits, open_chat
 from severa.models.routing import ROUTER
+from severa.models.routing.packing import home as router_home
 from severa.models.routing.packing import routers_in
 from severa.store import digest
-from severa.tasks.bundled import companions, named_modules, own_modules, python_modules
+from severa.tasks.bundled import companions
 from severa.tasks.corpora import NAMES, corpus_state, uses_corpus
+from severa.tasks.inputs import environment_inputs
+from severa.tasks.modules import INSTALLED, imported_sources, named_modules, own_folders, python_modules
 from severa.version import __version__
 
 SETTINGS = ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING", "SEVERA_EMBEDDER", "SEVERA_RERANKER")
 """The environment variables that have a say in a run and hold no secret."""
 
 _MOST_FILES = 10_000
-_INSTALLED = ("site-packages", "dist-packages")
 
 
 def fingerprint(agent: Agent, work: Work) -> str | None:
@@ -80,8 +82,13 @@ def model_identities(agent: Agent, work: Work) -> list[str]:
 def own_files(agent: Agent, work: Work, modules: Iterable[str] = ()) -> dict[str, bytes]:
     """What a bundle would hold beside the program, and the user's `modules` with what they import."""
     names = model_names(agent, work) + ([work.origin.name] if isinstance(work, Episodes) and work.origin else [])
-    files = own_modules(_own_folders(agent.folder), {*named_modules(agent.program, names), *modules}, namespaces=True)
+    files = imported_sources(
+        own_folders(agent.folder), {*named_modules(agent.program, names), *modules}, namespaces=True
+    )
     files |= companions(agent.program, agent.folder, (), names)
+    for router in routers_in(names):
+        folders, named = [router.path.parent, agent.folder, Path.cwd()], python_modules(router.settings.sources())
+        files |= {f"{router_home(router)}/{name}": data for name, data in imported_sources(folders, named).items()}
     if uses_corpus(agent.program) and os.environ.get("SEVERA_CORPUS"):
         corpus, _, _ = corpus_state(agent.folder)
         files = {name: data for name, data in files.items() if name not in NAMES}
@@ -98,23 +105,18 @@ def _customer(work: Work) -> CustomerSource | None:
     return work.customer if isinstance(work, Episodes) else None
 
 
-def _own_folders(folder: Path) -> list[Path]:
-    folders = [folder, Path.cwd(), *map(Path, [*sys.path[:1], *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
-    return [one for one in folders if one.name not in _INSTALLED]
-
-
 def _code_of(modules: set[str], folder: Path) -> list[object]:
     """The modules wherever on Python's path they lie, as after `pip install -e`. An installed one has its time."""
     tops = {module.partition(".")[0] for module in modules} - {"", "severa", *sys.stdlib_module_names}
-    homes, stamps = _own_folders(folder), []
+    homes, stamps = own_folders(folder), []
     for top, home in product(sorted(tops), map(Path, sys.path)):
-        if home.name in _INSTALLED:
+        if home.name in INSTALLED:
             stamps += [_stamp(home / f"{top}.py"), _stamp(home / top / "__init__.py")]
         elif _stamp(home / f"{top}.py") or os.path.isdir(home / top):  # noqa: PTH112 (never raises)
             homes.append(home)
     if "__main__" in tops:
         stamps.append(_stamp(Path(getattr(sys.modules["__main__"], "__file__", ""))))
-    return [files_key(own_modules(homes, modules, namespaces=True)), *filter(None, stamps)]
+    return [files_key(imported_sources(homes, modules, namespaces=True)), *filter(None, stamps)]
 
 
 def _stamp(path: Path) -> tuple[str, int, int] | None:
@@ -126,10 +128,6 @@ def _stamp(path: Path) -> tuple[str, int, int] | None:
 
 def _data_of(origin: Origin) -> list[tuple[str, int, int]]:
     """The size and time of each file that an environment may have read."""
-    places = [origin.data]
-    if origin.name.startswith("tau2:"):
-        from severa.tasks.environments.tau2.files import locate
-
-        places = [*locate(origin.name.removeprefix("tau2:"), origin.data)]
-    paths = [path for place in filter(None, places) for path in [place, *islice(place.rglob("*"), _MOST_FILES)]]
+    places = environment_inputs(origin.name, origin.data)
+    paths = [path for place in places for path in [place, *islice(place.rglob("*"), _MOST_FILES)]]
     return sorted(filter(None, map(_stamp, paths)))

@@ -10,17 +10,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from severa.errors import UsageError
+from severa.errors import UsageError, explaining_exhaustion
 from severa.evaluate.first_errors import FirstErrors, Progress, Subject, decide
 from severa.evaluate.intervals import share_interval
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions
+from severa.outputs import STANDARD_INPUT, check_output, write_lines
 from severa.oversight.first_error.cases import Case
 from severa.oversight.first_error.findings import FirstError, one_line
 from severa.oversight.first_error.judges import LEAST_ROOM, ROOM, JudgeSource, open_judge
 from severa.oversight.first_error.labelled import Recorded, read_runs
 from severa.oversight.first_error.measures import baselines, reward, tallies
+from severa.tasks.inputs import judge_inputs
 
 JUDGING_FORMAT = 1
 _ALL = "all"
@@ -59,11 +61,13 @@ class Judging:
         return "\n".join(lines or [f"The judge found no wrong step in {len(self.runs)} runs."])
 
 
+@explaining_exhaustion()
 def judge_runs(
     runs: str | os.PathLike[str],
     judge: JudgeSource | None = None,
     *,
     room: int = ROOM,
+    examples: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     seed: int = 0,
     max_calls: int | None = None,
@@ -71,18 +75,26 @@ def judge_runs(
     cache: bool = True,
     progress: Progress = lambda message: None,
 ) -> Judging:
-    """Without a `judge`, it gives only the baselines and the examples. One prompt holds `room` characters of a run."""
+    """Without a `judge`, it gives only the baselines and the examples. One prompt holds `room` characters of a run.
+
+    The file `examples` gets the labelled runs, as training data for a judge.
+    """
     if room < LEAST_ROOM:
         raise UsageError(f"`--room` must be at least {LEAST_ROOM} characters")
-    recorded = read_runs(Path(runs))
-    if not judge:
-        if not any(one.truth for one in recorded):
-            raise UsageError(f"no run in {runs} has a label\n  help: name a judge with `--judge MODEL`")
-        return Judging(recorded, None, room)
-    options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
-    opened = open_judge(judge, Path(runs).parent, options, room)
+    path = Path(runs)
+    recorded = read_runs(path)
+    if not (judge or any(one.truth for one in recorded)):
+        raise UsageError(f"no run in {runs} has a label\n  help: name a judge with `--judge MODEL`")
+    options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and judge else None)
+    opened = open_judge(judge, path.parent, options, room) if judge else None
+    if examples:
+        check_output(Path(examples), STANDARD_INPUT if str(path) == "-" else path, *judge_inputs(path.parent, judge))
     subjects = [Subject(one.id, Case(None, partial(getattr, one, "run")), one.task) for one in recorded]
-    return Judging(recorded, decide("run", subjects, opened, workers, progress), room)
+    done = Judging(recorded, decide("run", subjects, opened, workers, progress) if opened else None, room)
+    if examples:
+        write_lines(Path(examples), rows := done.examples())
+        progress(f"wrote {len(rows)} examples to {examples}")
+    return done
 
 
 def _scores(runs: Sequence[Recorded], errors: Sequence[FirstError | None] | None) -> dict[str, Any]:

@@ -22,3 +22,5 @@ class Job:
     progress: Callable[[str], None]
     ray: str | None = None
     """The address of a Ray cluster, for `open_pool`."""
+    trained: Path | None = None
+    """A bundle with what an earlier run learnt. This job will replace it, so it must be that run, resumed."""

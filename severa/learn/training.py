@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from severa.agents.agent import Agent, open_bundle
-from severa.agents.bundle import HISTORY, TEST_ROWS, as_json, check_destination, is_bundle, read_history, write_bundle
-from severa.errors import DataError, UsageError
+from severa.agents.bundle import TEST_ROWS, check_destination, is_bundle, read_history
+from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.learn.brevity.settings import ShortenRecipe
 from severa.learn.brevity.start import shorten
 from severa.learn.grpo.sites import language_sites
@@ -19,22 +19,22 @@ from severa.learn.job import Job
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.prompts.start import learn_prompts
 from severa.learn.recipes import Recipe, read_recipe
+from severa.learn.successors import Successor, default_destination
 from severa.learn.tuned import Training, Tuned
 from severa.models.registry import ModelOptions, ModelSource
 from severa.oversight.confidence.loading import unable
-from severa.proof.gate import Verdict
-from severa.proof.report import Outcome
 from severa.runtime.machine import Machine
-from severa.tasks.bundled import companions
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.examples import Split, data_file, read_examples
+from severa.tasks.inputs import agent_inputs, model_inputs
 from severa.tasks.parts import admitted_examples, split_for
 
 Progress = Callable[[str], None]
 Place = str | os.PathLike[str]
 
 
+@explaining_exhaustion()
 def train(
     agent: Place,
     recipe: Place,
@@ -44,6 +44,7 @@ def train(
     environment: str | None = None,
     models: Mapping[str, ModelSource] | None = None,
     overrides: Sequence[str] = (),
+    replace: bool = False,
     seed: int = 0,
     restart: bool = False,
     ray: str | None = None,
@@ -52,12 +53,13 @@ def train(
     """Tune a bundle, or a `.dfy` program, as the recipe says, and write the best checkpoint to the folder `out`.
 
     Each override is `KEY=VALUE`. Checkpoints and metrics go in `OUT.training`, and the same call resumes from there.
+    Another agent in `out`, or what another run learnt there, is written over only with `replace`.
     """
     if seed < 0:
         raise UsageError("the seed must be 0 or more")
     path, settings = Path(agent), read_recipe(Path(recipe), overrides)
-    destination = Path(out) if out is not None else default_destination(path, "tuned")
-    check_destination(destination)
+    target = Path(out) if out is not None else default_destination(path, "tuned")
+    check_destination(target)
     if os.environ.get("RANK", "0") != "0":
         progress = _say_nothing
     progress(f"{'opening' if is_bundle(path) else 'proving'} {path}")
@@ -66,13 +68,26 @@ def train(
     loaded = Agent(bundle, folder, sources, ModelOptions(seed))
     history = read_history(folder, bundle.manifest)
     material, name = open_material(loaded, data, environment, progress)
-    workspace = destination.parent / f"{destination.name}.training"
-    tuned = tune(loaded, settings, material, workspace, seed=seed, restart=restart, ray=ray, progress=progress)
+    rows = Path(data) if data else None
+    successor = Successor.plan(target, path, loaded, material, name, rows, replace=replace)
+    destination, workspace = successor.destination, successor.destination.workspace
+    used = [rows, *recipe_inputs(Path(recipe), settings, folder)]
+    if not (replace and target.resolve() == folder.resolve()):  # a bundle can be trained in place, if the user says so
+        used += agent_inputs(path, loaded, name)
+    # With a checkpoint there, it is that which tells whether this is the run that trained the old bundle.
+    retrains, trained = restart or workspace.exists(), target if destination.trained() else None
+    destination.check(used, retrains=retrains)
+    for note in loaded.stale_copies:
+        progress(f"warning: {note}")
+    tuned = tune(
+        loaded, settings, material, workspace, seed=seed, restart=restart, ray=ray, trained=trained, progress=progress
+    )
     if tuned.leads:
+        destination.check(retrains=retrains)
         history["training"] = [*history.get("training", ()), {**tuned.history(), "environment": name}]
         parts = {"scores": tuned.after, "adapters": tuned.adapters, "playbooks": tuned.playbooks}
-        write_successor(destination, loaded, material, name, history, tuned.models, **parts)
-    return Training(destination, workspace / METRICS, tuned)
+        successor.write(history, tuned.models, progress, **parts)
+    return Training(target, workspace / METRICS, tuned)
 
 
 def tune(
@@ -84,10 +99,14 @@ def tune(
     seed: int = 0,
     restart: bool = False,
     ray: str | None = None,
+    trained: Path | None = None,
     progress: Progress = lambda message: None,
 ) -> Tuned:
-    """Tune the agent's prompts or `hf:` model, and write no bundle. New adapters lie in the folder `workspace`."""
-    job = Job(agent, material, workspace, seed, restart, progress, ray)
+    """Tune the agent's prompts or `hf:` model, and write no bundle. New adapters lie in the folder `workspace`.
+
+    `trained` is as for a `Job`.
+    """
+    job = Job(agent, material, workspace, seed, restart, progress, ray, trained)
     for note in unable(agent, "long as it is trained and scored here: every answer earns its own reward"):
         progress(f"note: {note}")
     if isinstance(recipe, PromptRecipe):
@@ -134,27 +153,13 @@ def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:
     return Split(parts[0] + parts[2], parts[1], test)
 
 
-def write_successor(
-    path: Path,
-    agent: Agent,
-    material: Split | Environment,
-    environment: str | None,
-    history: Mapping[str, Any],
-    models: Mapping[str, str],
-    **parts: Any,
-) -> None:
-    """The agent's program and proof, with these `models` in place of its own. `parts` are for `write_bundle`."""
-    named = {name: source for name, source in agent.sources.items() if isinstance(source, str)} | {**models}
-    test = material.test if isinstance(material, Split) else []
-    files = companions(agent.program, agent.folder, test, [*named.values(), environment or ""])
-    verdict = Verdict(Outcome.PROVED, (), agent.bundle.dafny)  # an `Agent` is made only from a proved program
-    files[HISTORY] = as_json(history)
-    write_bundle(path, agent.program, verdict, weights=agent.weights, models=named, files=files, **parts)
-
-
-def default_destination(agent: Path, suffix: str) -> Path:
-    whole = agent.absolute()
-    return Path("out") / f"{whole.parent.name if whole.name == 'agent.dfy' else whole.stem}-{suffix}"
+def recipe_inputs(path: Path, recipe: Recipe, folder: Path) -> Iterator[Path]:
+    """The recipe's file, its file of traces, and the files of the models that it names."""
+    yield path
+    if isinstance(recipe, ShortenRecipe) and recipe.sft.traces:
+        yield Path(recipe.sft.traces)
+    tables = [table for table in asdict(recipe).values() if isinstance(table, dict)]
+    yield from model_inputs(folder, *(setting for table in tables for setting in table.values()))
 
 
 def _say_nothing(message: str) -> None:

@@ -29,10 +29,23 @@ def import_callable(module: str, name: str, folders: Sequence[Path]) -> Callable
         with _lock:
             found = reduce(getattr, name.split("."), _import(module, folders))
     except (Exception, SystemExit) as error:
-        raise ImportError(describe_error(error) + "; leave out `.py`" * module.endswith(".py")) from error
+        raise ImportError(describe_error(error) + _advice(module, error)) from error
     if not callable(found):
         raise ImportError(f"`{module}.{name}` cannot be called")
     return found
+
+
+def _advice(module: str, error: BaseException) -> str:
+    """What to do about a failed import, as the end of its message."""
+    if module.endswith(".py"):
+        return "; leave out `.py`"
+    itself = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+    if itself or not isinstance(error, ImportError):
+        return ""
+    return (
+        f"\n  help: `{module}` imports that, and a bundle holds no module but those that are named; "
+        f"install it, run from its folder, put that folder on PYTHONPATH, or copy it beside `{module}`"
+    )
 
 
 def _import(module: str, folders: Sequence[Path]) -> object:
@@ -46,11 +59,14 @@ def _import(module: str, folders: Sequence[Path]) -> object:
     # Two programs may each have a `tools.py` beside them.
     for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == top]:
         del sys.modules[loaded]
-    sys.path.insert(0, str(home))
+    # What the module imports is not in its bundle, but may be in one of the other folders.
+    others = {str(folder.resolve()) for folder in folders} - {str(home), *sys.path}
+    sys.path[:] = [str(home), *sys.path, *sorted(others)]
     try:
         imported = importlib.import_module(module)
     finally:
-        sys.path.remove(str(home))
+        for folder in (str(home), *others):
+            sys.path.remove(folder)
     _homes[top] = home
     return imported
 

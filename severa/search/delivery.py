@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import is_bundle, write_bundle
+from severa.agents.destinations import Destination
 from severa.agents.records import program_json
 from severa.agents.trust import Trusted, trusted_list
 from severa.errors import NoProgramError, UsageError
@@ -24,6 +27,7 @@ from severa.search.loop import Search
 from severa.search.problem import Attempt
 from severa.search.records import bundle_files, failure_record, history_of
 from severa.search.summaries import with_fitted_summary
+from severa.tasks.bundled import copy_notes
 from severa.tasks.examples import Split
 
 
@@ -45,6 +49,8 @@ class Synthesis:
     """The limit on calls or tokens that ended the search, if one did."""
     clamp_rate: float | None = None
     """The share of all the examples on which a clamp changes the formula's value, if there is one."""
+    notes: tuple[str, ...] = ()
+    """Which of the user's files the bundle holds, and which it lacks."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -68,6 +74,7 @@ class Synthesis:
             "tuning": self.chosen.tuned and self.chosen.tuned.to_json(),
             "cost": self.cost,
             "stopped": self.stopped,
+            "notes": list(self.notes),
         }
 
     def __str__(self) -> str:
@@ -81,6 +88,7 @@ class Synthesis:
             *(("planner:" * (i == 0), line) for i, line in enumerate(of_planner(self.attempts, self.chosen))),
             ("cost:", cost.format(**self.cost) * any(self.cost.values())),
             ("stopped:", self.stopped),
+            *(("note:", note) for note in self.notes),
         ]
         title = f"Proved by Dafny {self.dafny}, and written to {self.path}"
         return "\n".join([title, *(f"  {label:<11} {text}" for label, text in rows if text)])
@@ -106,7 +114,7 @@ class Delivery:
     sources: Mapping[str, ModelSource]
     meter: Meter
 
-    def finish(self, chosen: Attempt, path: Path) -> Synthesis:
+    def finish(self, chosen: Attempt, destination: Destination) -> Synthesis:
         """Once the choice is made, the validation examples can be learnt from too. The test examples never are."""
         search, parts, program, weights = self.search, self.parts, chosen.program, chosen.weights
         assert program is not None
@@ -125,8 +133,9 @@ class Delivery:
             raise NoProgramError(f"no bundle was written: on line {trial.example.line} of the data, {trial.error}")
         if any(found.violations for found in measured.values()):
             raise NoProgramError("no bundle was written: the agent broke a contract in an episode")
-        done = self._write(chosen, weights, measured, path)
-        failure_record(path).remove()
+        destination.check(retrains=chosen.tuned is not None)
+        done = self._write(chosen, weights, measured, destination)
+        failure_record(destination.path).remove()
         return done
 
     def give_up(self, path: Path, error: NoProgramError) -> None:
@@ -140,19 +149,20 @@ class Delivery:
         except UsageError as fault:
             problem.progress(f"warning: the candidates were not kept: {fault}")
 
-    def rescue(self, path: Path) -> None:
-        """Save the best agent of an interrupted search."""
+    def rescue(self, destination: Destination) -> None:
+        """Save the best agent of an interrupted search, but never over a bundle."""
         if chosen := self.search.best():
-            aside = path.resolve().with_name(f"{path.resolve().name}-interrupted") if is_bundle(path) else path
-            self._write(chosen, chosen.weights, {"validation": chosen.scores} if chosen.scores else {}, aside)
-            self.search.problem.progress(f"the best proved agent so far is in {aside}")
+            out = _aside(destination) if is_bundle(destination.path) else destination
+            done = self._write(chosen, chosen.weights, {"validation": chosen.scores} if chosen.scores else {}, out)
+            for line in (*done.notes, f"the best proved agent so far is in {out.path}"):
+                self.search.problem.progress(line)
 
     def _cost(self) -> dict[str, int]:
         return {"calls": self.meter.calls, "cached": self.meter.cached, **vars(self.meter.usage)}
 
-    def _write(self, chosen: Attempt, weights: Weights, scores: dict[str, Scores], path: Path) -> Synthesis:
+    def _write(self, chosen: Attempt, weights: Weights, scores: dict[str, Scores], out: Destination) -> Synthesis:
         assert chosen.program is not None and chosen.proof is not None
-        search, cost = self.search, self._cost()
+        search, cost, path = self.search, self._cost(), out.path
         named = {name: source for name, source in self.sources.items() if isinstance(source, str)}
         named |= chosen.tuned.models if chosen.tuned else {}
         write_bundle(
@@ -165,6 +175,7 @@ class Delivery:
             files=bundle_files(search, chosen, weights, self.parts.test, named.values(), cost),
             adapters=chosen.tuned.adapters if chosen.tuned else {},
             playbooks=chosen.tuned.playbooks if chosen.tuned else {},
+            origins=out.origins,
         )
         trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
         clamp, examples = chosen.candidate.clamp, [example for part in self.parts for example in part]
@@ -172,4 +183,12 @@ class Delivery:
         done = Synthesis(
             path, shipped, tuple(search.attempts), scores, trusted, dafny, self.sources, cost, search.stopped
         )
-        return replace(done, clamp_rate=clamp(weights, examples) if clamp else None)
+        notes = tuple(copy_notes(out.origins.copies))
+        return replace(done, clamp_rate=clamp(weights, examples) if clamp else None, notes=notes)
+
+
+def _aside(destination: Destination) -> Destination:
+    """The first of `DIR-interrupted`, `DIR-interrupted-2` and so on that is free. An earlier rescue may be better."""
+    path = destination.path.resolve()
+    names = chain([f"{path.name}-interrupted"], (f"{path.name}-interrupted-{number}" for number in count(2)))
+    return replace(destination, path=next(place for place in map(path.with_name, names) if not os.path.lexists(place)))

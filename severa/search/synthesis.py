@@ -7,14 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from severa.agents.bundle import check_destination
+from severa.agents.destinations import Destination
 from severa.diagnose.audit import quick_findings
-from severa.errors import ModelError, NoProgramError, UsageError
+from severa.errors import ModelError, NoProgramError, UsageError, explaining_exhaustion
 from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
 from severa.lang.source import render
 from severa.learn.brevity.settings import ShortenRecipe
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.recipes import Recipe, read_recipe
+from severa.learn.training import recipe_inputs
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
 from severa.models.meter import Meter
@@ -31,15 +33,18 @@ from severa.search.llm.planner import DEFAULT_WIDTH, LlmPlanner
 from severa.search.loop import Search
 from severa.search.problem import Planner, Problem
 from severa.search.tuning import Tuner
+from severa.tasks.bundled import companions, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.examples import Example, Split, data_file, read_examples
+from severa.tasks.inputs import program_inputs
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, split_for
 
 DEFAULT_BUDGET = 12
 
 
+@explaining_exhaustion()
 def synthesize(
     spec: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
@@ -48,6 +53,7 @@ def synthesize(
     planner: str | Callable[[str], str] | None = None,
     models: Mapping[str, ModelSource] | None = None,
     recipe: str | os.PathLike[str] | None = None,
+    replace: bool = False,
     budget: int = DEFAULT_BUDGET,
     width: int = DEFAULT_WIDTH,
     workers: int | None = None,
@@ -63,6 +69,8 @@ def synthesize(
     `budget` candidates. If none is proved, this raises `NoProgramError` and writes only their record, beside `out`. On
     Ctrl-C, or if a planner stops answering, the best so far is saved, though never over an existing bundle. With a
     `recipe`, the proved candidates are tuned before they are compared.
+
+    An earlier bundle of this spec is written over. Another agent, or anything learnt, is so only with `replace`.
     """
     if min(budget, width) < 1 or seed < 0:
         raise UsageError("the budget and the width must be 1 or more, and the seed 0 or more")
@@ -70,8 +78,8 @@ def synthesize(
     program, folder = read_spec(path), path.parent.absolute()
     if planner is not None and program.agent and program.agent.body:
         raise UsageError(f"`{program.agent.name}` already has a body, so a planner has nothing to write")
-    destination = Path(out) if out is not None else _default_destination(path)
-    check_destination(destination)
+    target = Path(out) if out is not None else _default_destination(path)
+    check_destination(target)
     for routine in program.routines.values():
         if routine.has("extern"):
             find_extern(routine, folder)
@@ -86,6 +94,12 @@ def synthesize(
     if file:
         examples = admitted_examples(Machine(program, folder), read_examples(file, program), file, progress)
         progress(f"read {len(examples)} examples from {file}")
+    named = [source for source in sources.values() if isinstance(source, str)]
+    origins, files = origins_of(program, folder, path, file, named), companions(program, folder, (), named)
+    destination = Destination(target, program, origins, files, None, replace)
+    used = [file, *program_inputs(path, program, planner, *named)]
+    used += recipe_inputs(Path(recipe), settings, folder) if recipe and settings else []
+    destination.check(used, retrains=bool(settings) and destination.workspace.exists())
     _audit(program, folder, examples, seed, file, progress)
     parts = split_for(program, examples)
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
@@ -102,7 +116,7 @@ def synthesize(
             raise NoProgramError(why_none(search, reasons))
         return delivery.finish(chosen, destination)
     except NoProgramError as error:
-        delivery.give_up(destination, error)
+        delivery.give_up(target, error)
         raise
     except KeyboardInterrupt:
         delivery.rescue(destination)
@@ -130,7 +144,12 @@ def _environment(name: str, folder: Path, data: Path | None, progress: Callable[
 
 
 def _tuner(
-    problem: Problem, recipe: Recipe, parts: Split, sources: Mapping[str, ModelSource], options: ModelOptions, out: Path
+    problem: Problem,
+    recipe: Recipe,
+    parts: Split,
+    sources: Mapping[str, ModelSource],
+    options: ModelOptions,
+    out: Destination,
 ) -> Tuner:
     """Refuses, before any candidate is proved, what could not be tuned."""
     given = [sources[name] for name in _language_models(problem.spec) if name in sources]
@@ -150,7 +169,7 @@ def _tuner(
     # A file of traces may hold test rows, which can be left out only if they are known. None of them is run.
     withheld = parts.test if isinstance(recipe, ShortenRecipe) and recipe.sft.traces else []
     material = problem.environment or Split(parts.train, parts.validation, withheld)
-    return Tuner(problem, recipe, material, sources, options, out.parent / f"{out.name}.training")
+    return Tuner(problem, recipe, material, sources, options, out.workspace, out.path if out.trained() else None)
 
 
 def _audit(

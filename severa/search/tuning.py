@@ -29,6 +29,8 @@ class Tuner:
     options: ModelOptions
     workspace: Path
     """Holds a folder of checkpoints for each candidate, from which a repeated search resumes."""
+    trained: Path | None = None
+    """A bundle with what an earlier search learnt. This one will replace it, so it may only resume."""
     _planners: set[str] = field(default_factory=set)
 
     def tune(self, attempt: Attempt) -> Tuned | None:
@@ -41,9 +43,8 @@ class Tuner:
         self._planners.add(planner)
         problem.progress("tuning a proved candidate")
         folder = self.workspace / digest(attempt.candidate.text)[:12]
-        return tune(
-            self.agent(attempt), self.recipe, self.material, folder, seed=problem.seed, progress=problem.progress
-        )
+        agent, seed, progress = self.agent(attempt), problem.seed, problem.progress
+        return tune(agent, self.recipe, self.material, folder, seed=seed, trained=self.trained, progress=progress)
 
     def agent(self, attempt: Attempt) -> Agent:
         """A proved attempt, with its adapters and playbooks if it has been tuned."""

@@ -91,7 +91,7 @@ def test_bad_input_gets_its_cause_and_leaves_the_bundle_alone(tmp_path, refund_b
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
     before = {path: path.read_bytes() for path in refund_bundle.iterdir()}
-    done = severa("synthesize", "spec.dfy", "--out", refund_bundle, cwd=tmp_path, env=env)
+    done = severa("synthesize", "spec.dfy", "--out", refund_bundle, "--replace", cwd=tmp_path, env=env)
     assert (done.returncode, done.stdout) == (status, "")
     assert words in done.stderr and len(done.stderr) < 2_000
     assert {path: path.read_bytes() for path in refund_bundle.iterdir()} == before

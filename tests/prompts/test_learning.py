@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import asdict, replace
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -108,7 +109,7 @@ def test_the_best_step_is_kept_and_can_be_gone_back_to(learn, standins):
 
     standins.reflector = reflector
     for revert, bullets in (("false", [0, 1, 1, 2]), ("true", [0, 1, 1, 1])):
-        done = learn("playbook", "steps=3", "validation.every=1", f"validation.revert={revert}")
+        done = learn("playbook", "steps=3", "validation.every=1", f"validation.revert={revert}", out=revert)
         assert (done.tuned.best_step, advice(done)) == (1, "Other advice:\n- Send a parcel to shipping.")
         assert [line["playbook/bullets"] for line in done.tuned.metrics] == bullets
 
@@ -299,7 +300,28 @@ def test_nor_after_its_model_was_out_of_reach(learn, standins):
     standins.router = lambda *args: 1 / 0 if "parcel" in args[1] else tickets.router(*args)
     assert "got no reply" in str(learn("playbook", "steps=1"))
     standins.router = tickets.router
-    assert "got no reply" not in str(learn("playbook", "steps=1"))
+    assert "got no reply" not in str(learn("playbook", "steps=1", replace=True))
+
+
+def test_only_the_run_that_learnt_a_playbook_may_write_over_it(learn, standins, router, tmp_path):
+    standins.reflector = saying("Send a parcel to shipping.")
+    file = learn("playbook", "steps=1").path / "playbooks.json"
+    learnt = file.read_bytes()
+    assert learn("playbook", "steps=1").path == file.parent
+    spec = shutil.copy(router.bundle / "agent.dfy", tmp_path / "router.dfy")
+    for attempt, cause in [
+        (lambda: learn("gepa", "steps=1"), "differs in `method`"),
+        (lambda: learn("playbook", "steps=1", seed=1), "differs in `seed`"),
+        (lambda: learn("playbook", "steps=2", agent=file.parent), "is the input"),
+        (lambda: severa.synthesize(spec, file.parent, data=router.data), "would be lost: a playbook"),
+    ]:
+        with pytest.raises(severa.UsageError, match=cause):
+            attempt()
+        assert file.read_bytes() == learnt
+    file.write_bytes(learnt.replace(b"a parcel", b"any parcel"))
+    with pytest.raises(severa.BundleError, match=r"your changes to playbooks\.json"):
+        learn("playbook", "steps=1", restart=True)
+    assert "any parcel" in advice(learn("playbook", "steps=1", agent=file.parent, replace=True))
 
 
 def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):
@@ -308,6 +330,12 @@ def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):
     models = {"Llm": "python:standins:both"}
     done = severa.synthesize(spec, tmp_path / "out", data=router.data, recipe="playbook", models=models)
     assert done.scores["test"].loss == 0 and "Send a parcel to shipping." in advice(done)
+    again = partial(severa.synthesize, spec, done.path, data=router.data, models=models)
+    with pytest.raises(severa.BundleError, match="would be lost: a playbook"):
+        again()
+    with pytest.raises(severa.BundleError, match="differs in `seed`"):
+        again(recipe="playbook", seed=1)
+    assert advice(again(recipe="playbook")) == advice(done)
 
 
 def test_every_setting_is_documented():

@@ -75,15 +75,20 @@ def test_the_command_compares_on_other_questions_and_writes_a_router(cited_qa, r
 
 
 def test_a_stopped_run_resumes_and_a_changed_model_starts_afresh(cited_qa, router):
-    def fit(calls):
-        return fit_router(cited_qa, models={"Llm": router(TWO)}, data=QUESTIONS, train=4, test=2, max_calls=calls)
+    def fit(calls, **options):
+        options = {"models": {"Llm": router(TWO)}, "data": QUESTIONS, "train": 4, "test": 2, **options}
+        return fit_router(cited_qa, max_calls=calls, **options)
 
     with pytest.raises(BudgetSpent):
         fit(11)
     assert fit(11).to_json() == fit(0).to_json()
     Path("readers.py").write_text(Path("readers.py").read_text() + "\n# edited\n")
-    with pytest.raises(BudgetSpent):
+    with pytest.raises(severa.UsageError, match="fitted from other runs"):
         fit(0)
+    with pytest.raises(severa.UsageError, match="is the input"):
+        fit(0, models={"Llm": "router:out/router/thresholds.toml"})
+    with pytest.raises(BudgetSpent):
+        fit(0, replace=True)
 
 
 def test_a_shared_search_is_charged_to_every_pair(cited_qa, router, monkeypatch):

@@ -38,8 +38,7 @@ def test_a_proof_that_rests_on_a_false_promise_is_refuted_by_running_it(tmp_path
 def test_a_bundle_needs_none_of_the_specs_files(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "policy.md").write_text('Say "hello" \\ */ \U0001f600\n')
-    (home / "loud.py").write_text("from capitals import shout")
-    (home / "capitals.py").write_text("def shout(text): return text.upper()")
+    (home / "loud.py").write_text("def shout(text): return text.upper()")
     (home / "part.dfy").write_text('function {:extern "loud", "shout"} Shout(s: string): string')
     (home / "spec.dfy").write_text("""
         include "part.dfy"
@@ -57,6 +56,7 @@ def test_ctrl_c_saves_the_best_so_far_beside_an_existing_bundle(tmp_path, refund
         "import sys, time\ndef plan(prompt):\n    print('waiting', flush=True); time.sleep(600)"
     )
     before = (refund_bundle / "agent.dfy").read_bytes()
+    (tmp_path / "refund-interrupted").symlink_to(refund_bundle)
     args = "synthesize", EXAMPLES / "refund" / "spec.dfy", "--out", refund_bundle, "--planner", "python:slow:plan"
     with subprocess.Popen(
         [sys.executable, "-m", "severa", *args],
@@ -69,7 +69,7 @@ def test_ctrl_c_saves_the_best_so_far_beside_an_existing_bundle(tmp_path, refund
         said = process.stderr.read()
     assert process.returncode == 130 and "Traceback" not in said
     assert (refund_bundle / "agent.dfy").read_bytes() == before
-    assert severa.load(tmp_path / "refund-interrupted").name == "Decide"
+    assert severa.load(tmp_path / "refund-interrupted-2").name == "Decide"
 
 
 def test_the_formula_is_printed_and_reported_with_the_constants_that_ship(tmp_path):

@@ -144,12 +144,15 @@ def test_rollouts_and_scores_outlive_ctrl_c_and_serve_other_settings(judge, tmp_
         patch.delattr("severa.learn.sparsity.causal.torch")
         first = judge.prune(tmp_path / "out", sparsity="25%", softmax_temperature=0.5, progress=said.append)
         weighted = tensors(first.model)
-        second = judge.prune(tmp_path / "out", sparsity="25%", weighted=False, progress=said.append)
+        judge.prune(tmp_path / "out", sparsity="25%", softmax_temperature=0.5)
+        with pytest.raises(severa.BundleError, match="would be lost: a pruned model"):
+            judge.prune(tmp_path / "out", sparsity="25%", weighted=False)
+        second = judge.prune(tmp_path / "out", sparsity="25%", weighted=False, replace=True, progress=said.append)
     assert not [message for message in said if message.startswith(("rolling out", "running the dense"))]
     assert first.pruned.calibration["tokens"] == second.pruned.calibration["tokens"]
     assert "25.0% of 14 layers" in str(second) and "weighting:  all 1" in str(second)
     assert any(not tensor.equal(weighted[name]) for name, tensor in tensors(second.model).items())
-    judge.prune(tmp_path / "out", judge.bundle(1), solver="wanda", progress=said.append)
+    judge.prune(tmp_path / "out", judge.bundle(1), solver="wanda", replace=True, progress=said.append)
     assert [message for message in said if message.startswith("rolling out")]
 
 

@@ -45,7 +45,7 @@ def tune_adapters(
     from severa.learn.grpo.tuning import Tuning
 
     tuning = Tuning(agent, work, plan, recipe, opened, job.seed, course or Tuning.course, further_data)
-    return tuning.run(job.workspace, job.restart, job.progress)
+    return tuning.run(job)
 
 
 def work_for(

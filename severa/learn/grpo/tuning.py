@@ -28,6 +28,7 @@ from severa.learn.grpo.sites import Plan
 from severa.learn.grpo.trainer import GuardedTrainer, configuration
 from severa.learn.grpo.work import Work
 from severa.learn.grpo.workspace import CHECKPOINT_FORMAT, STATE, Workspace
+from severa.learn.job import Job
 from severa.learn.quiet import quiet
 from severa.learn.tuned import Tuned
 from severa.models.adapters import ADAPTER_WEIGHTS
@@ -49,12 +50,14 @@ class Tuning:
     further_data: str = ""
     """What else the course learns from."""
 
-    def run(self, folder: Path, restart: bool, progress: Callable[[str], None]) -> Tuned:
+    def run(self, job: Job) -> Tuned:
+        folder, progress = job.workspace, job.progress
         with quiet():
             space, args = Workspace(folder), configuration(self.recipe, folder, self.seed)
             main = args.process_index == 0
             with space.claimed() if main else nullcontext():
-                state = space.resumable(self._identity, self.recipe.all_steps) if main and not restart else None
+                resumes = main and not job.restart
+                state = space.resumable(self._identity, self.recipe.all_steps, job.trained) if resumes else None
                 [state] = broadcast_object_list([state])
                 try:
                     return self._run(space, args, state, progress if main else lambda message: None)

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
+from severa.agents.destinations import REPLACE_HELP
 from severa.agents.records import RecordFile, program_json
-from severa.errors import UsageError
+from severa.errors import BundleError, UsageError
 
 METRICS, STATE, RECORD = "metrics.jsonl", "severa.json", "training.jsonl"
 METRICS_FORMAT = CHECKPOINT_FORMAT = 1
@@ -42,9 +43,15 @@ class Workspace:
         except OSError as error:
             raise UsageError(f"cannot write {error.filename or self.folder}: {error.strerror or error}") from None
 
-    def resumable(self, identity: Mapping[str, Any], steps: int) -> dict[str, Any] | None:
-        """The checkpoint's state, if it is this run's. An unfinished run of another kind is never overwritten."""
+    def resumable(self, identity: Mapping[str, Any], steps: int, trained: Path | None = None) -> dict[str, Any] | None:
+        """The checkpoint's state, if it is this run's.
+
+        Another run is never overwritten if it is unfinished, or if the bundle `trained` holds what it learnt.
+        """
+        loss = f"{trained} holds what another run learnt, which would be lost"
         if not self.checkpoint.exists():
+            if trained:
+                raise BundleError(f"{loss}\n  help: {REPLACE_HELP}")
             return None
         help = "pass `--restart` to discard it, or use another `--out`"
         try:
@@ -56,12 +63,15 @@ class Workspace:
             finished = state["finished"]
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise UsageError(f"{self.checkpoint} is damaged\n  help: {help}") from None
+        names = ", ".join(f"`{name}`" for name in changed[:5])
         if changed and not finished:
-            names = ", ".join(f"`{name}`" for name in changed[:5])
             raise UsageError(
                 f"{self.folder} holds an unfinished run that differs in {names}"
                 f"\n  help: to go on with it, repeat its command; otherwise {help}"
             )
+        if changed and trained:
+            cause = f"this one differs in {names}" if state["identity"] else "that run cannot be repeated exactly"
+            raise BundleError(f"{loss}: {cause}\n  help: {REPLACE_HELP}")
         return None if changed else state
 
     def begin(self, records: Sequence[Mapping[str, Any]]) -> None:

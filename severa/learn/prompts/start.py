@@ -59,7 +59,7 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
             (draft / STATE).write_bytes(as_json(state))
 
     with space.claimed():
-        state = None if job.restart else space.resumable(identity, recipe.steps)
+        state = None if job.restart else space.resumable(identity, recipe.steps, job.trained)
         if state:
             job.progress(f"resuming from {job.workspace}")
         else:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from severa.errors import explaining_exhaustion
 from severa.evaluate.workers import concurrently
 from severa.learn.reasoning.annotator import Annotator
 from severa.learn.reasoning.picture import draw
@@ -21,11 +22,13 @@ from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, open_chat
 from severa.outputs import check_output, replacing_file
+from severa.tasks.inputs import model_inputs
 
 PathLike = str | os.PathLike[str]
 _SECONDS_BETWEEN_REPORTS = 2
 
 
+@explaining_exhaustion()
 def prune_traces(
     path: PathLike,
     out: PathLike,
@@ -66,12 +69,16 @@ def prune_traces(
         return prune(thought.text, settings, builder=builder, answer=thought.answer)
 
     texts, each, stopped, reported = dict[int, str](), dict[int, TraceSaving](), "", time.monotonic()
-    check_output(out, path)
+    places = [folder / _picture_name(*numbered) for numbered in enumerate(file.thoughts)] if folder else []
+    used = [path, *model_inputs(Path(), model), Path(tokenizer.removeprefix("hf:")) if tokenizer else None]
+    check_output(out, *used, *places)
+    for place in [*places[:1], *filter(os.path.lexists, places[1:])]:
+        check_output(place, out, *used)
     with replacing_file(out) as draft:
         try:
             for position, pruned in concurrently(work, file.thoughts, (workers or 8) if model else 1):
                 thought = file.thoughts[position]
-                picture = _save_picture(folder, position, thought, pruned) if folder and pruned.nodes else None
+                picture = _save_picture(places[position], thought, pruned) if folder and pruned.nodes else None
                 each[position] = _saving(thought, pruned, count, picture)
                 texts[position] = pruned.text
                 if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
@@ -92,12 +99,14 @@ def _saving(thought: Thought, pruned: Pruned, count: Callable[[str], int], pictu
     return TraceSaving(thought.line, thought.name, thought.field, *sizes, *nodes, pruned.failure, picture)
 
 
-def _save_picture(folder: Path, position: int, thought: Thought, pruned: Pruned) -> str:
-    name = "-".join([f"{position + 1:04}", *re.findall(r"[A-Za-z0-9_]+", thought.name)])[:80]
-    path, title = (
-        folder / f"{name}.svg",
-        f"Line {thought.line}, {thought.field}" + f": {thought.name}" * bool(thought.name),
-    )
+def _picture_name(position: int, thought: Thought) -> str:
+    return "-".join([f"{position + 1:04}", *re.findall(r"[A-Za-z0-9_]+", thought.name)])[:80] + ".svg"
+
+
+def _save_picture(path: Path, thought: Thought, pruned: Pruned) -> str:
+    title = f"Line {thought.line}, {thought.field}"
+    if thought.name:
+        title += f": {thought.name}"
     with replacing_file(path) as file:
         file.write(draw(pruned, title))
     return str(path)

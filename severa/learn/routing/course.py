@@ -39,6 +39,11 @@ class Course:
     progress: Callable[[str], None]
     _warm: set[Router | None] = field(default_factory=set)
 
+    def has_runs(self) -> bool:
+        """Whether the journal holds a run of this agent and these models on any of the questions."""
+        keys = (self.journal.key(one.inputs, signals) for one in (*self.train, *self.test) for signals in (True, False))
+        return any(map(self.journal.has, keys))
+
     def training_runs(self) -> list[Record]:
         records = [self._pairs(example, signals=True) for example in self._each(self.train, "training")]
         if errors := [run["error"] for record in records for row in record["runs"] for run in row if run["error"]]:

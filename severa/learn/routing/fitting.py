@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
 from severa.agents.bundle import as_json
-from severa.errors import DataError, UsageError
+from severa.agents.destinations import REPLACE_HELP
+from severa.agents.origins import Origins
+from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.lang.printer import show_program
 from severa.learn.routing.course import Course
 from severa.learn.routing.grid import Grid
@@ -24,11 +26,14 @@ from severa.models.routing import ROUTER
 from severa.models.routing.files import RouterFile, Tuned, read_router, router_text
 from severa.models.routing.router import Router
 from severa.models.settings import reply_tokens
+from severa.outputs import check_not_used
 from severa.store import digest
-from severa.tasks.bundled import own_modules, python_modules
+from severa.tasks.bundled import copy_notes
 from severa.tasks.corpora import corpus_state, uses_corpus
 from severa.tasks.examples import Example, data_file, read_examples
+from severa.tasks.inputs import agent_inputs
 from severa.tasks.losses import loss_for
+from severa.tasks.modules import imported_sources, module_files, python_modules
 from severa.tasks.parts import admitted_examples
 
 Place = str | os.PathLike[str]
@@ -38,6 +43,7 @@ TABLE = "table.json"
 _FILES = {"training-free router": "thresholds.toml", "tuned router": "tuned.toml"}
 
 
+@explaining_exhaustion()
 def fit_router(
     agent: Place,
     out: Place = "out/router",
@@ -50,6 +56,7 @@ def fit_router(
     tune: str | None = None,
     epochs: int = 6,
     clock: str = "wall",
+    replace: bool = False,
     seed: int = 0,
     max_calls: int | None = None,
     max_tokens: int | None = None,
@@ -58,7 +65,8 @@ def fit_router(
     """Fit the router among `models` on `train` questions, and compare it with every fixed pair on `test` others.
 
     The thresholds aim at the best score within `latency` times the best fixed pair's. `tune` is an `hf:` model to tune
-    as a router too. Both go in the folder `out`, and the same call resumes from there.
+    as a router too. Both go in the folder `out`, and the same call resumes from there. A router that was fitted there
+    from other runs, or that this one starts from, is written over only with `replace`.
     """
     if clock not in CLOCKS or not latency > 0 or min(epochs, *(1 if n is None else n for n in (train, test))) < 1:
         raise UsageError("`clock` must be `wall` or `cpu`; `latency`, `epochs`, `train` and `test` must be above 0")
@@ -72,21 +80,32 @@ def fit_router(
     parts = _split(_examples(loaded, data, progress), train, test, seed)
     grid, loss = Grid(loaded, name, router, CLOCKS[clock]), loss_for(loaded.program, loaded.folder)
     sources = [source for one in file.tree() for source in one.settings.sources()]
-    modules = own_modules([file.path.parent, loaded.folder, Path.cwd()], python_modules(sources))
-    journal = Journal(Path(out), [_setup(grid, file, modules), clock, seed])
+    folder, homes, named = Path(out), [file.path.parent, loaded.folder, Path.cwd()], python_modules(sources)
+    found = module_files(homes, named)
+    copies = {name: path for name, path in found.items() if path.resolve() != (folder / name).resolve()}
+    used = [Path(data) if data else None, *agent_inputs(Path(agent), loaded, tune)]
+    fitted = [folder / name for name in _FILES.values()]
+    check_not_used([folder / name for name in (TABLE, *copies)] + ([] if replace else fitted), used)
+    journal = Journal(folder, [_setup(grid, file, imported_sources(homes, named)), clock, seed])
     course = Course(grid, journal, loss, *parts, progress)
+    if not replace and any(path.exists() for path in fitted) and not course.has_runs():
+        raise UsageError(f"{folder} holds a router that was fitted from other runs\n  help: {REPLACE_HELP}")
 
     records = course.training_runs()
     choosers = [router.chooser.changed(thresholds=course.thresholds(records, latency), tuned=Tuned())]
     if tune is not None:
         choosers.append(choosers[0].changed(tuned=course.tune(records, tune, epochs, seed)))
     routers = {kind: Router(one, router.models, router.labels) for kind, one in zip(_FILES, choosers, strict=False)}
-    journal.write({**modules, **{_FILES[kind]: _text(one) for kind, one in routers.items()}})
+    texts = {_FILES[kind]: _text(one) for kind, one in routers.items()}
+    origins = Origins(copies=copies, made_from={name: [copies.get(name, file.path)] for name in [*copies, *texts]})
+    journal.write({name: path.read_bytes() for name, path in copies.items()} | texts, origins)
+    for note in copy_notes(copies, "the folder"):
+        progress(note)
 
     files = {kind: str(journal.folder / _FILES[kind]) for kind in routers}
     about = {"agent": loaded.name, "train": len(course.train), "test": len(course.test), "clock": clock, "files": files}
     done = course.compare(routers, about)
-    journal.write({TABLE: as_json(done.to_json())})
+    journal.write({TABLE: as_json(done.to_json())}, Origins())
     return done
 
 
@@ -126,7 +145,7 @@ def _split(
 def _setup(grid: Grid, file: RouterFile, modules: Mapping[str, bytes]) -> str:
     """Thresholds are left out, so that a fitted router can be fitted again from the same runs."""
     agent, (own, *nested) = grid.agent, [one.settings for one in file.tree()]
-    own = replace(own, thresholds=replace(own.thresholds, idf=(), perplexity=()), tuned=Tuned())
+    own = dataclasses.replace(own, thresholds=dataclasses.replace(own.thresholds, idf=(), perplexity=()), tuned=Tuned())
     others = {name: str(source) for name, source in agent.sources.items() if name != grid.name}
     named = [*others.values(), *(source for one in (own, *nested) for source in one.sources())]
     folders = [locate(source.removeprefix("hf:"), agent.folder) for source in named if source.startswith("hf:")]
@@ -139,6 +158,5 @@ def _setup(grid: Grid, file: RouterFile, modules: Mapping[str, bytes]) -> str:
 def _text(router: Router) -> bytes:
     """Its adapter lies beside it, so the folder can be moved."""
     settings = router.chooser.settings
-    return router_text(
-        replace(settings, tuned=replace(settings.tuned, adapter=Path(settings.tuned.adapter).name))
-    ).encode()
+    tuned = dataclasses.replace(settings.tuned, adapter=Path(settings.tuned.adapter).name)
+    return router_text(dataclasses.replace(settings, tuned=tuned)).encode()

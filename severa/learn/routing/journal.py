@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from severa.agents.origins import Origins
 from severa.errors import UsageError
 from severa.learn.routing.grid import Record
 from severa.store import Store, digest
@@ -27,6 +29,9 @@ class Journal:
     def key(self, *what: object) -> str:
         return digest(self._setup + repr(what))
 
+    def has(self, key: str) -> bool:
+        return self._store.read(key) is not None
+
     def kept(self, key: str, make: Callable[[], Record]) -> Record:
         """A run that ended in an error is tried again next time."""
         if (record := self._store.read(key)) is None:
@@ -37,11 +42,14 @@ class Journal:
                     self._store.write(key, record)
         return dict(record)
 
-    def write(self, files: Mapping[str, bytes]) -> None:
-        with self.writing():
+    def write(self, files: Mapping[str, bytes], origins: Origins) -> None:
+        """All the files are written before any takes an old one's place, so a full disk costs no fitted router."""
+        with self.writing(), tempfile.TemporaryDirectory(prefix=".severa-", dir=self.folder) as drafts:
             for name, data in files.items():
+                origins.write(Path(drafts), name, data)
+            for name in files:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.folder / name).write_bytes(data)
+                Path(drafts, name).replace(self.folder / name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from severa.agents.bundle import (
     read_history,
     read_manifest,
 )
-from severa.errors import BundleError, UsageError
+from severa.errors import BundleError, UsageError, explaining_exhaustion
 from severa.lang.printer import show_program
 from severa.lang.source import suggestion
 from severa.learn.grpo.settings import GrpoRecipe, Rollouts
@@ -31,14 +31,19 @@ from severa.learn.sparsity.memo import Memo
 from severa.learn.sparsity.report import Pruning
 from severa.learn.sparsity.settings import Settings, Sparsity
 from severa.learn.sparsity.target import adapters_left, plan_target, whole_names
-from severa.learn.training import Place, Progress, default_destination, open_material, write_successor
+from severa.learn.successors import Successor, default_destination
+from severa.learn.training import Place, Progress, open_material
 from severa.models.local import locate, require_installed
 from severa.models.registry import ModelOptions, ModelSource
 from severa.models.settings import reasoning_wanted
+from severa.outputs import check_not_used
 from severa.oversight.confidence.loading import unable
-from severa.tasks.bundled import companions
+from severa.store import digest
+from severa.tasks.inputs import agent_inputs
+from severa.tasks.modules import imported_sources, named_modules
 
 
+@explaining_exhaustion()
 def prune_weights(
     agent: Place,
     out: Place | None = None,
@@ -48,6 +53,7 @@ def prune_weights(
     environment: str | None = None,
     models: Mapping[str, ModelSource] | None = None,
     only: str | None = None,
+    replace: bool = False,
     seed: int = 0,
     cache: bool = True,
     progress: Progress = lambda message: None,
@@ -56,7 +62,8 @@ def prune_weights(
     """Sparsify the `hf:` model of a bundle, or of a `.dfy` program, and write a bundle that holds it to `out`.
 
     `sparsity` is a share or a pattern such as `"2:4"`. The other `settings` are the command's options, such as
-    `solver="wanda"`, `weighted=False` or `pairs=32`.
+    `solver="wanda"`, `weighted=False` or `pairs=32`. Another agent in `out`, or what was learnt or pruned there in
+    another way, is written over only with `replace`.
     """
     path, wanted, chosen = Path(agent), Sparsity.read(sparsity), _settings(settings)
     if seed < 0:
@@ -76,11 +83,18 @@ def prune_weights(
     )
     work = work_for(loaded, recipe, material, loaded.options)
     named = whole_names(loaded)
-    modules = companions(loaded.program, loaded.folder, [], [*named.values(), name or ""])
+    rows = Path(data) if data else None
+    successor = Successor.plan(destination, path, loaded, material, name, rows, replace=replace)
+    code = imported_sources([loaded.folder, Path.cwd()], named_modules(loaded.program, [*named.values(), name or ""]))
+    identity = _identity(loaded, plan, work), sorted({**successor.destination.files, **code}.items()), recipe.rollouts
     # Nothing tells whether a function that was passed in is the one that was passed before.
-    memo = Memo.open(cache and len(named) == len(loaded.sources))
-    memo = memo.within(_identity(loaded, plan, work), modules, recipe.rollouts)
-    for note in unable(loaded, "long as it is pruned and scored here"):
+    repeatable = len(named) == len(loaded.sources)
+    memo, fingerprint = Memo.open(cache and repeatable).within(*identity), digest(repr([identity, wanted, chosen]))
+    repeats = repeatable and _last_pruning(destination) == fingerprint
+    used = [rows, *agent_inputs(path, loaded, name)]
+    check_not_used([destination / MODEL_FOLDER], used)
+    successor.destination.check(used, retrains=repeats, reprunes=repeats)
+    for note in [*loaded.stale_copies, *unable(loaded, "long as it is pruned and scored here")]:
         progress(f"note: {note}")
     require_installed("pruning weights", "peft")
     progress("loading the model")
@@ -88,14 +102,11 @@ def prune_weights(
 
     with _staging(destination) as model:
         pruned = Course(loaded, work, plan, recipe, wanted, chosen, seed, memo, progress).run(model)
-        history["pruning"] = [*earlier, {**pruned.to_json(), "environment": name}]
-        write_successor(
-            destination,
-            loaded,
-            material,
-            name,
+        history["pruning"] = [*earlier, {**pruned.to_json(), "environment": name, "fingerprint": fingerprint}]
+        successor.write(
             history,
             named | dict.fromkeys(plan.methods.values(), OWN_MODEL),
+            progress,
             scores={pruned.part: pruned.after.figures},
             adapters=adapters_left(loaded, plan),
             playbooks=loaded.bundle.playbooks,
@@ -120,6 +131,16 @@ def _check_out(destination: Path, agent: Path) -> None:
     model = destination / MODEL_FOLDER
     if os.path.lexists(model) and "pruning" not in read_history(destination, read_manifest(destination)):
         raise BundleError(f"{model} is not a pruned model, and would be replaced\n  help: name another `--out`")
+
+
+def _last_pruning(bundle: Path) -> object:
+    """The fingerprint of the pruning that wrote the bundle, unless it has been trained since."""
+    manifest = read_manifest(bundle) if is_bundle(bundle) else {}
+    match read_history(bundle, manifest):
+        case {"pruning": [*_, {"fingerprint": fingerprint, "part": str(part), "after": after}]}:
+            # Training replaces the scores.
+            return fingerprint if manifest.get("scores") == {part: after} else None
+    return None
 
 
 def _identity(agent: Agent, plan: Plan, work: Work) -> list[object]:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from severa.agents import agent as agents
 from severa.agents.agent import Agent
-from severa.errors import UsageError
+from severa.agents.bundle import BANK
+from severa.errors import UsageError, explaining_exhaustion
 from severa.lang.guards import threshold
 from severa.models.chat import Chat
 from severa.models.registry import ModelSource, open_chat
@@ -19,7 +20,6 @@ from severa.models.registry import ModelSource, open_chat
 if TYPE_CHECKING:
     from severa.oversight.confidence.estimator import Estimator
 
-BUNDLED = "experience.db"
 NO_REFLECTOR = "none"
 _CHATS = ("openai:", "anthropic:", "hf:")
 
@@ -39,9 +39,10 @@ class Experience:
         """The bank that was named, or else the one that the agent's bundle carries."""
         if self.bank is not None:
             return Path(self.bank)
-        return own if agent.manifest and (own := agent.folder / BUNDLED).exists() else None
+        return own if agent.manifest and (own := agent.folder / BANK).exists() else None
 
 
+@explaining_exhaustion()
 def load(
     path: Place,
     models: Mapping[str, ModelSource] | None = None,
@@ -57,8 +58,8 @@ def load(
     `bank` is the file of an experience bank, which is made if it is missing; docs/confidence.md explains the rest.
     """
     agent = agents.load(path, models, seed=seed)
-    for note in consult(agent, Experience(bank, reflector, embedder), create=True):
-        warnings.warn(note, stacklevel=2)
+    for note in [*agent.stale_copies, *consult(agent, Experience(bank, reflector, embedder), create=True)]:
+        warnings.warn(note, stacklevel=3)  # past the decorator
     return agent
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
-from severa.errors import UsageError
-from severa.outputs import replacing_file
+from severa.errors import UsageError, explaining_exhaustion
+from severa.outputs import check_output, replacing_file
 from severa.report.page import charts
 from severa.report.page.blocks import MOST_ROWS, Note, Part, Progress
 from severa.report.page.fit import Fitting
@@ -52,6 +52,7 @@ class Report:
         return "\n".join(lines)
 
 
+@explaining_exhaustion()
 def write_report(
     paths: Place | Iterable[Place],
     out: Place | None = None,
@@ -68,8 +69,9 @@ def write_report(
     if not places:
         raise UsageError("there is nothing to report: name a folder")
     page = Path(out) if out else _beside(places[0])
-    if page.suffix.lower() not in (".html", ".htm") and page.exists():
+    if page.exists() and page.resolve().suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{page} exists and is not a page\n  help: name a file that ends in .html with `--out`")
+    check_output(page, Path(data) if data else None, *filter(os.path.isfile, places))
     fitting, parts = Fitting(Path(data) if data else None, run_externs), []
     for place in places:
         if progress:

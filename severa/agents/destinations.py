@@ -1,0 +1,139 @@
+"""Whether a new bundle may take the place of an old one: only of the same agent, and only if nothing learnt is lost."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from severa.agents.bundle import (
+    OWN_MODEL,
+    PLAYBOOKS,
+    check_destination,
+    is_bundle,
+    read_manifest,
+    read_weights,
+    written_files,
+)
+from severa.agents.files import PROGRAM
+from severa.agents.origins import Origins
+from severa.errors import BundleError, SeveraError
+from severa.lang import tree as t
+from severa.lang.loader import load_text
+from severa.lang.program import Program
+from severa.lang.source import Source, read_text
+from severa.models.weights import Weights
+from severa.outputs import check_not_used
+
+REPLACE_HELP = "name another folder with `--out`, or pass `--replace` to discard what is there"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A folder, and what is known beforehand of the bundle that a command will write there."""
+
+    path: Path
+    program: Program
+    """The spec, or the whole program."""
+    origins: Origins
+    files: Mapping[str, bytes]
+    """Its modules, routers and corpus."""
+    weights: Weights | None
+    """None if they are yet to be fitted, to `origins.data`."""
+    replace: bool = False
+    """Whether the user has said that whatever bundle is there may go."""
+
+    @property
+    def workspace(self) -> Path:
+        """The folder for the checkpoints of its training."""
+        return self.path.parent / f"{self.path.name}.training"
+
+    def check(self, inputs: Iterable[Path | None] = (), *, retrains: bool = False, reprunes: bool = False) -> None:
+        """Refuse to replace an input, another agent, or what was learnt. It is for before the work, and again after.
+
+        `retrains` and `reprunes` say that the command repeats the one that trained or pruned the bundle that is there.
+        """
+        check_destination(self.path)
+        check_not_used([*written_files(self.path), self.workspace], inputs)
+        if self.replace or not is_bundle(self.path):
+            return
+        manifest = read_manifest(self.path)
+        if stranger := self._other_agent(manifest):
+            raise BundleError(f"{self.path} holds a different agent: {stranger}\n  help: {REPLACE_HELP}")
+        lost = [*self._edits(manifest), *self._fitted(manifest), *self._routers(manifest)]
+        if not retrains:
+            lost += self.trained()
+        if not reprunes and OWN_MODEL in manifest["models"].values():
+            lost.append("a pruned model")
+        if lost:
+            raise BundleError(f"{self.path} holds what would be lost: {'; '.join(lost)}\n  help: {REPLACE_HELP}")
+
+    def trained(self) -> list[str]:
+        """What training has left in the bundle that is there, unless the user has given it up."""
+        if self.replace or not is_bundle(self.path):
+            return []
+        manifest = read_manifest(self.path)
+        held = {"tuned adapters": manifest.get("adapters"), "a playbook": PLAYBOOKS in manifest["files"]}
+        return [name for name, present in held.items() if present]
+
+    def _other_agent(self, manifest: Mapping[str, Any]) -> str | None:
+        """An agent is known by its name and its spec's file, so that the spec can be edited.
+
+        If that file is gone or was not recorded, the old program must state the new spec exactly.
+        """
+        assert self.program.agent is not None
+        name, spec = manifest.get("agent"), Origins.read(manifest, self.path).spec
+        if spec and self.origins.spec and os.path.isfile(spec):  # noqa: PTH113 (never raises)
+            same = name == self.program.agent.name and _same_place(spec, self.origins.spec)
+            return None if same else f"`{name}`, from {os.path.relpath(spec)}"
+        return None if self._states_the_spec() else f"`{name}`, from another spec or an earlier form of this one"
+
+    def _states_the_spec(self) -> bool:
+        try:
+            old = load_text(Source(PROGRAM, read_text(self.path / PROGRAM)))
+        except SeveraError:
+            return False
+        return set(map(_stated, self.program.written)) <= set(map(_stated, old))
+
+    def _edits(self, manifest: Mapping[str, Any]) -> Iterator[str]:
+        """Files that the user changed or added, and that the new bundle would not have as they are."""
+        for name in dict.fromkeys([*manifest["files"], *self.files]):
+            if (self.path / name).is_file():
+                found = (self.path / name).read_bytes()
+                if found != self.files.get(name) and _sha256(found) != manifest["files"].get(name):
+                    yield f"your changes to {name}"
+
+    def _fitted(self, manifest: Mapping[str, Any]) -> Iterator[str]:
+        """Weights, unless they are kept, or fitted again to the same file."""
+        old, data = read_weights(self.path), Origins.read(manifest, self.path).data
+        if not old or old == self.weights:
+            return
+        if self.weights is not None or self.origins.data is None:
+            yield "fitted weights"
+        elif data and data.exists() and not _same_place(data, self.origins.data):
+            yield f"weights that were fitted to {os.path.relpath(data)}"
+
+    def _routers(self, manifest: Mapping[str, Any]) -> Iterator[str]:
+        """Routers that the new bundle has neither from the same file nor with the same settings."""
+        kept = {_sha256(data) for name, data in self.files.items() if name.endswith(".toml")}
+        for name, sha256 in manifest["files"].items():
+            if name.endswith("/router.toml") and name not in self.files and sha256 not in kept:
+                yield f"the router {name}"
+
+
+def _stated(declaration: t.Declaration) -> t.Declaration:
+    """A declaration without what a search adds to it."""
+    if isinstance(declaration, t.Method) and declaration.has("agent"):
+        return replace(declaration, body=None, attributes=(), doc="")
+    return declaration
+
+
+def _same_place(one: Path, other: Path) -> bool:
+    return one.name == other.name and one.parent.resolve() == other.parent.resolve()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,75 @@
+"""The files that a command reads through an agent or a model, so that none of its outputs replaces one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from severa.agents.agent import Agent
+from severa.agents.bundle import WEIGHTS, bundle_contents, is_bundle
+from severa.agents.files import PROGRAM
+from severa.agents.sources import consulted, read_as_placed
+from severa.lang.program import Program
+from severa.models.routing.packing import routers_in
+from severa.tasks.corpora import corpus_beside, uses_corpus
+from severa.tasks.examples import data_file
+from severa.tasks.modules import imported_files, named_modules, own_folders, python_modules
+
+
+def agent_inputs(place: Path, agent: Agent, *others: object) -> Iterator[Path]:
+    """Those of an agent that was opened from `place`, and of `others`, which are as for `model_inputs`."""
+    return program_inputs(place, agent.program, *agent.sources.values(), *others)
+
+
+def program_inputs(place: Path, program: Program, *sources: object) -> Iterator[Path]:
+    """A bundle's files, or a program's with its includes and prompts; and its data, corpus, modules and models."""
+    file = place / PROGRAM if place.is_dir() else place
+    folder = file.parent
+    yield from consulted(file)
+    if file.name == PROGRAM:
+        yield from bundle_contents(folder) if is_bundle(folder) else [folder / WEIGHTS]
+    if program.agent and (data := data_file(program)):
+        yield data
+    if uses_corpus(program) and (corpus := os.environ.get("SEVERA_CORPUS", "").strip() or corpus_beside(folder)):
+        yield Path(corpus)
+    yield from _modules(folder, named_modules(program, ()))
+    yield from model_inputs(folder, *sources)
+
+
+def model_inputs(folder: Path, *sources: object) -> Iterator[Path]:
+    """The modules, routers, adapters and model folders of each MODEL or environment. Other values have none."""
+    names = [source for source in sources if isinstance(source, str)]
+    for router in routers_in(names):
+        settings = router.settings
+        yield router.path
+        yield from _modules(router.path.parent, python_modules(settings.sources()))
+        yield from [Path(settings.tuned.adapter)] if settings.tuned.adapter else []
+        names += [*settings.sources(), settings.thresholds.scorer]
+    yield from _modules(folder, python_modules(names))
+    for name in names:
+        if name.startswith("hf:"):
+            local = Path(os.path.expanduser(name.removeprefix("hf:")))  # noqa: PTH111 (never raises)
+            yield from filter(os.path.isdir, (folder / local, local))
+
+
+def judge_inputs(folder: Path, judge: object) -> Iterator[Path]:
+    """Those of a judge, which is a MODEL, a callable, or the path of an agent."""
+    if not (isinstance(judge, str | os.PathLike) and os.path.exists(judge)):  # noqa: PTH110 (never raises)
+        return model_inputs(folder, judge)
+    place = Path(judge)
+    return program_inputs(place, read_as_placed(place / PROGRAM if place.is_dir() else place))
+
+
+def environment_inputs(name: str, data: Path | None) -> list[Path]:
+    """The files and folders that an environment reads. `data` is what the user named for it."""
+    places = [data]
+    if name.startswith("tau2:"):
+        from severa.tasks.environments.tau2.files import locate
+
+        places = [*locate(name.removeprefix("tau2:"), data)]
+    return [place for place in places if place]
+
+
+def _modules(folder: Path, modules: Iterable[str]) -> Iterable[Path]:
+    return imported_files(own_folders(folder), modules, namespaces=True).values()
