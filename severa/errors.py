@@ -81,7 +81,9 @@ class ModelError(SeveraError):
     exit_status = 3
 
 
-_NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)] + [
+    "No usable temporary directory"
+]
 _NO_MEMORY = [os.strerror(errno.ENOMEM), "can't start new thread", "can't allocate memory", "failed to map segment"]
 
 

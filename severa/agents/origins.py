@@ -73,7 +73,7 @@ def stale_copies(manifest: Mapping[str, Any], folder: Path) -> Iterator[str]:
             with suppress(OSError, ValueError):
                 if source and not filecmp.cmp(source, folder / name, shallow=False):
                     yield (
-                        f"the bundle's copy of {name} differs from {os.path.relpath(source)}; "
+                        f"the bundle's copy of {name} differs from your {os.path.relpath(source)}; "
                         "to bring it up to date, copy that over it, or write the bundle again"
                     )
 

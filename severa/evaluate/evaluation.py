@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
+from severa.agents.bundle import BANK
 from severa.agents.records import EVALUATION, RecordFile, program_json
 from severa.errors import UsageError, explaining_exhaustion
 from severa.evaluate.confidence_options import Calibrating
@@ -21,7 +22,7 @@ from severa.evaluate.task_scores import TaskScores
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource
-from severa.outputs import check_output, write_lines
+from severa.outputs import check_not_used, check_output, write_lines
 from severa.oversight.confidence.loading import Experience, ReflectorSource
 from severa.oversight.first_error.judges import JudgeSource, open_judge
 from severa.tasks.environments.registry import environment_name, open_environment
@@ -81,16 +82,13 @@ def evaluate_agent(
         progress(f"warning: {note}")
     judging = open_judge(judge, loaded.folder, options) if judge else None
     name = environment or environment_name(loaded.program)
-    if record or trace:
-        used = [place, Path(bank) if bank else None, *judge_inputs(loaded.folder, judge)]
+    if bank or record or trace:
+        used = [place, *judge_inputs(loaded.folder, judge)]
         used += agent_inputs(Path(path), loaded, name, customer, reflector, embedder)
         used += environment_inputs(name, place) if name else []
-        if record:
-            record.check(*used)
-            used.append(record.path)
-            program = program_json(loaded.program, loaded.bundle.dafny, Path(path))
-        if trace:
-            check_output(Path(trace), *used)
+        _check_outputs(Path(bank) if bank else None, record, Path(trace) if trace else None, used)
+    if record:
+        program = program_json(loaded.program, loaded.bundle.dafny, Path(path))
     if not name and (given := [option for option, value in vars(plan).items() if value is not None]):
         raise UsageError(
             f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"
@@ -119,3 +117,13 @@ def evaluate_agent(
     if trace:
         write_lines(Path(trace), done.rows())
     return done
+
+
+def _check_outputs(bank: Path | None, record: RecordFile | None, trace: Path | None, used: list[Path | None]) -> None:
+    """Each output is checked against the inputs, and against the outputs before it."""
+    if bank and bank.name != BANK:  # a bundle's own bank may be added to
+        check_not_used([bank], used)
+    if record:
+        record.check(bank, *used)
+    if trace:
+        check_output(trace, bank, record.path if record else None, *used)

@@ -59,7 +59,7 @@ def decode_text(raw: bytes, name: object, error_type: type[UsageError] = UsageEr
     except UnicodeDecodeError as error:
         text, cause = error.object[: error.start].decode(encoding, "replace"), "this is a binary file or not UTF-8 text"
     if "\0" in text:
-        text, cause = text[: text.index("\0")], "this is binary data, or UTF-16 with no byte-order mark"
+        text, cause = text[: text.index("\0")], "this is binary data, or UTF-16 with no byte-order mark: it has a NUL"
     if not cause:
         return text
     line = Source("", text).text.count("\n") + 1

@@ -102,6 +102,8 @@ def synthesize(
     destination.check(used, retrains=bool(settings) and destination.workspace.exists())
     _audit(program, folder, examples, seed, file, progress)
     parts = split_for(program, examples)
+    if examples and parts.validation == parts.train:
+        progress("warning: the data has too few different inputs to hold any out, so every score is of training rows")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat = None if planner is None else open_chat(planner, folder, options, retried=True)
     problem = Problem(program, folder, parts.train, loss if examples else None, seed, progress, environment)

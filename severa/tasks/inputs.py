@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import WEIGHTS, bundle_contents, is_bundle
+from severa.agents.bundle import WEIGHTS, bundle_contents, is_bundle, read_manifest
 from severa.agents.files import PROGRAM
+from severa.agents.origins import Origins
 from severa.agents.sources import consulted, read_as_placed
 from severa.lang.program import Program
 from severa.models.routing.packing import routers_in
@@ -27,8 +28,11 @@ def program_inputs(place: Path, program: Program, *sources: object) -> Iterator[
     file = place / PROGRAM if place.is_dir() else place
     folder = file.parent
     yield from consulted(file)
-    if file.name == PROGRAM:
-        yield from bundle_contents(folder) if is_bundle(folder) else [folder / WEIGHTS]
+    if file.name == PROGRAM and is_bundle(folder):
+        yield from bundle_contents(folder)
+        yield from _originals(folder, program)
+    elif file.name == PROGRAM:
+        yield folder / WEIGHTS
     if program.agent and (data := data_file(program)):
         yield data
     if uses_corpus(program) and (corpus := os.environ.get("SEVERA_CORPUS", "").strip() or corpus_beside(folder)):
@@ -69,6 +73,15 @@ def environment_inputs(name: str, data: Path | None) -> list[Path]:
 
         places = [*locate(name.removeprefix("tau2:"), data)]
     return [place for place in places if place]
+
+
+def _originals(bundle: Path, program: Program) -> Iterator[Path]:
+    """The files that a bundle was made from. It is worth little without them, so they count as its inputs."""
+    origins = Origins.read(read_manifest(bundle), bundle)
+    yield from filter(None, [origins.data, *origins.copies.values()])
+    if origins.spec:
+        yield from consulted(origins.spec)
+        yield from _modules(origins.spec.parent, named_modules(program, ()))
 
 
 def _modules(folder: Path, modules: Iterable[str]) -> Iterable[Path]:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from severa.errors import DataError
 from severa.lang.program import Program
+from severa.lang.types import BOOL, Type
 from severa.runtime.machine import Machine
 from severa.tasks.examples import Example, Split, split
-from severa.tasks.signature import loss_signature
+from severa.tasks.signature import agent_of, loss_signature
 
 # A formula needs its rows more than a language model does.
 _FEWEST_FOR_TEST = {"formula": 20, "language model": 3}
@@ -29,8 +30,27 @@ def admitted_examples(
 
 
 def split_for(spec: Program, examples: Sequence[Example]) -> Split:
+    """The parts of a spec's examples. Where none can be spared, all of them both train and validate."""
     asks = any(model.setting("model") == "llm" for model in spec.methods("model"))
+    if not asks and _is_needed_whole(spec, examples):
+        return Split(list(examples), list(examples), [])
     return split(examples, _FEWEST_FOR_TEST["language model" if asks else "formula"])
+
+
+def _is_needed_whole(spec: Program, examples: Sequence[Example]) -> bool:
+    """Whether the rows repeat so few inputs that a formula could not be found without any one of them.
+
+    One point gives no slope, and nothing can be said of a category that was never seen.
+    """
+    distinct = len({example.input_key for example in examples})
+    if distinct == len(examples) or distinct >= _FEWEST_FOR_TEST["formula"]:
+        return False
+    return distinct < 3 or all(_is_category(spec, param.type) for param in agent_of(spec).params)
+
+
+def _is_category(spec: Program, type: Type) -> bool:
+    constructors = spec.constructors(type).values()
+    return type == BOOL or (bool(constructors) and not any(constructor.fields for constructor in constructors))
 
 
 def is_labelled(spec: Program, examples: Sequence[Example]) -> bool:

@@ -83,8 +83,14 @@ def test_a_module_that_was_not_copied_is_named_with_the_cure(project):
 def test_a_copy_that_differs_from_its_source_is_noted(project):
     assert severa.load(OUT).notes == []
     edit(SPEC.parent / "billing/rates.py", "return", "return 1 +")
-    with pytest.warns(UserWarning, match="billing/rates.py differs from a/shop/billing/rates.py"):
+    with pytest.warns(UserWarning, match="billing/rates.py differs from your a/shop/billing/rates.py"):
         severa.load(OUT)
+
+
+@pytest.mark.parametrize("name", ["spec.dfy", "rows.csv", "billing/rates.py", "billing_settings.py"])
+def test_evaluating_a_bundle_spares_the_files_that_it_was_made_from(project, name):
+    with pytest.raises(severa.UsageError, match="is the input"):
+        severa.evaluate_agent(OUT, trace=SPEC.parent / name)
 
 
 def test_an_edited_spec_replaces_its_own_bundle(project):

@@ -68,6 +68,7 @@ def command(line):
         (f"{RUN} --trace other/manifest.json", "a file of the bundle"),
         (f"{RUN} --trace elsewhere/weights.json", "a file of the bundle"),
         (f"{RUN} --trace page.html", "a file of the bundle"),
+        (f"{EVAL} --bank refund/playbooks.json", "is the input"),
         (f"{EVAL} --bank new.db --trace new.db", "another output"),
         (f"{EVAL} --out kept --trace kept/evaluation.jsonl", "another output"),
         (f"{EVAL} --out kept --trace kept", "another output"),

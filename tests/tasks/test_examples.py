@@ -9,6 +9,7 @@ from severa.errors import DataError
 from severa.proof.gate import read_spec
 from severa.runtime.public import to_json
 from severa.tasks.examples import Example, data_file, split
+from severa.tasks.parts import split_for
 
 CURVE = "method {:agent} Curve(x: real) returns (y: real)"
 
@@ -214,3 +215,13 @@ def test_three_decimals_in_a_column_of_whole_numbers_are_ambiguous(spec, rows, t
 )
 def test_other_cells_can_settle_a_whole_number(spec, rows, text, value):
     assert rows(spec("method {:agent} A(n: nat) returns (y: real)"), text)[0].inputs["n"] == value
+
+
+@pytest.mark.parametrize(
+    ("type", "values", "learnt"),
+    [("real", "12", 2), ("real", "12345", 3), ("bool", "tf", 2), ("Size", "ABCDE", 5)],
+)
+def test_a_formula_is_not_denied_a_category_or_its_second_point(spec, rows, type, values, learnt):
+    program = spec(f"datatype Size = A | B | C | D | E method {{:agent}} F(x: {type}) returns (y: int)")
+    parts = split_for(program, rows(program, "x,y\n" + "".join(f"{value},1\n" for value in values * 10)))
+    assert len({example.input_key for example in parts.train}) == learnt
