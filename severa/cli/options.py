@@ -25,6 +25,7 @@ max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", hel
 max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
 cache = click.option("--cache/--no-cache", default=True, help="Reuse the verdicts and replies kept on disk.")
 record = click.option("--out", type=PATH, metavar="DIR", help="Keep a record here, for `severa report DIR`.")
+replace = click.option("--replace", is_flag=True, help="Write over another agent in --out, or what was learnt there.")
 bank = click.option("--bank", type=PATH, metavar="FILE", help="The experience bank that gives runs their confidence.")
 reflector = click.option(
     "--reflector", metavar="MODEL", show_default="the guard's model", help="Who reflects on answers, or `none`."
@@ -48,10 +49,20 @@ def one_model(context: click.Context, parameter: click.Parameter, option: str | 
     return source if equals and name.isidentifier() else option
 
 
+def input_file(option: str) -> Path | None:
+    """The file that `read_input` reads, if it reads one."""
+    from severa.outputs import STANDARD_INPUT
+
+    if option == "-":
+        return STANDARD_INPUT
+    return Path(option[1:]) if option.startswith("@") else None
+
+
 def read_input(option: str) -> dict[str, object]:
     """JSON given in place, in the file `@PATH`, or on standard input as `-`."""
     from json import JSONDecodeError
 
+    from severa.lang.source import decode_text
     from severa.runtime.jsontext import read_value
 
     if option == "-" and sys.stdin is None:
@@ -59,12 +70,10 @@ def read_input(option: str) -> dict[str, object]:
     try:
         if option == "-" or option.startswith("@"):
             raw = sys.stdin.buffer.read() if option == "-" else Path(option[1:]).read_bytes()
-            option = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            option = decode_text(raw, option[1:] or "standard input", InputError)
         found = read_value(option)
     except OSError as error:
         raise InputError(f"cannot read {option[1:]}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError("the input is not UTF-8 text") from None
     except JSONDecodeError as error:
         raise InputError(f"""the input is not JSON: {error}\n  help: for example, `--input '{{"x": 4}}'`""") from None
     if not isinstance(found, dict):
