@@ -21,6 +21,7 @@ from severa.errors import (
     NoProgramError,
     NotProvedError,
     PreconditionError,
+    ResourceError,
     SeveraError,
     UsageError,
 )
@@ -62,6 +63,7 @@ __all__ = [
     "NoProgramError",
     "NotProvedError",
     "PreconditionError",
+    "ResourceError",
     "SeveraError",
     "UsageError",
     "__version__",

@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from severa.agents.bundle import bundle_contents, is_bundle
+from severa.agents.bundle import bundle_contents
 from severa.errors import UsageError
+from severa.proof.files import is_bundle
 from severa.runtime.public import dumps
 
 STANDARD_INPUT = Path("/dev/stdin")

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from severa.agents.bundle import write_bundle
-from severa.proof.gate import prove
+from severa.proof.prover import prove
 from tests.support import example
 
 
@@ -22,14 +22,13 @@ def own_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def proved_refund():
-    program = example("refund")
-    return program, prove(program)
+    return prove(example("refund")).proof
 
 
 @pytest.fixture(scope="session")
 def _refund_original(tmp_path_factory, proved_refund):
     path = tmp_path_factory.mktemp("original") / "refund"
-    write_bundle(path, *proved_refund, weights={}, models={}, scores={}, files={})
+    write_bundle(path, proved_refund, weights={}, models={}, scores={}, files={})
     return path
 
 

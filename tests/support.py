@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 from severa.agents.bundle import write_bundle
-from severa.agents.sources import read_as_placed
 from severa.lang.loader import load_text
 from severa.lang.source import Source
-from severa.proof.gate import Verdict, admit, admitted, read_spec
-from severa.proof.report import Outcome
+from severa.proof import verdicts
+from severa.proof.gate import admit, admitted, read_spec
+from severa.proof.sources import read_as_placed
 from severa.tasks.bundled import companions
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,6 +23,11 @@ def program_of(text):
     return admitted(load_text(Source("test.dfy", text)))
 
 
+def assumed(program):
+    """A proof that no Dafny made, for the tests of other things. No product code can do this."""
+    return verdicts.Proved(program, "2.3.0", verdicts._SEAL)
+
+
 def example(name):
     return admit(read_spec(EXAMPLES / name / "spec.dfy"), (EXAMPLES / name / "candidate.dfy").read_text())
 
@@ -30,9 +35,9 @@ def example(name):
 def shipped_bundle(name, path, *, files=None, **models):
     """A bundle of one of `programs/`, with no wait for Dafny. The test of every program in the repository proves it."""
     folder = ROOT / "programs" / name
-    program, proved = read_as_placed(folder / "agent.dfy"), Verdict(Outcome.PROVED, (), "2.3.0")
+    program = read_as_placed(folder / "agent.dfy")
     files = companions(program, folder, (), models.values()) | (files or {})
-    write_bundle(path, program, proved, weights={}, models=models, scores={}, files=files)
+    write_bundle(path, assumed(program), weights={}, models=models, scores={}, files=files)
     return path
 
 

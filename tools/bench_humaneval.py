@@ -11,6 +11,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from severa.analysis.generate import inputs
 from severa.errors import ContractError, LimitError
 from severa.lang import tree as t
 from severa.lang.checker import check
@@ -19,9 +20,8 @@ from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, SourceError
 from severa.proof.admission import check_admissible
-from severa.proof.gate import prove
+from severa.proof.prover import prove
 from severa.proof.toolchain import find_dafny
-from severa.runtime.generate import inputs
 from severa.runtime.machine import Machine
 
 # Generated inputs include huge numbers, on which a correct loop would run for years.

@@ -15,9 +15,9 @@ from statistics import fmean
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from severa.cli.console import write_lines  # noqa: E402
 from severa.evaluate.evaluation import evaluate_agent  # noqa: E402
 from severa.evaluate.summary import episode_summary  # noqa: E402
+from severa.outputs import write_lines  # noqa: E402
 from severa.tasks.environments.inspection.payoffs import payoff, should_inspect  # noqa: E402
 from severa.tasks.environments.inspection.scenarios import grid  # noqa: E402
 from tests.inspection.checker import faults  # noqa: E402

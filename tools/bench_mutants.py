@@ -30,8 +30,8 @@ from severa.lang.program import Program
 from severa.lang.source import SourceError
 from severa.lang.types import ARROWS, INT, STRING, TUPLE, Type
 from severa.lang.walk import children, free_variables, map_children
-from severa.proof.batch import prove_all
 from severa.proof.gate import admitted, read_program
+from severa.proof.prover import prove_all
 from severa.runtime import values
 from severa.runtime.boundary import Boundary
 from severa.runtime.compiler import Compiler

@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 from severa.lang.source import SourceError
-from severa.proof.gate import admit, prove, read_spec
+from severa.proof.gate import admit, read_spec
+from severa.proof.prover import prove
 from severa.search.fallbacks.planner import FallbackPlanner
 from severa.search.problem import Attempt, Candidate, Problem
 

@@ -22,8 +22,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from severa.lang.parser import parse
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic, Source, SourceError
-from severa.proof.batch import prove_all
 from severa.proof.gate import admitted
+from severa.proof.prover import prove_all
 from severa.proof.schedule import cores
 from severa.proof.toolchain import find_dafny
 from tools.fuzzing.wrong_programs import GOAL, PRELUDE, WrongProgram, wrong_program

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import (
-    MANIFEST,
     Bundle,
-    is_bundle,
     read_adapters,
     read_bundle,
     read_manifest,
@@ -19,16 +17,16 @@ from severa.agents.bundle import (
     read_weights,
 )
 from severa.agents.conversation import Conversation
-from severa.agents.files import PROGRAM, SPEC
 from severa.agents.origins import stale_copies
-from severa.agents.sources import read_as_placed
-from severa.agents.trust import Trusted, trusted_list
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
 from severa.models.playbooks import with_playbooks
 from severa.models.registry import ModelOptions, ModelSource, fits, open_models, with_adapters, with_weights
+from severa.proof.files import MANIFEST, PROGRAM, SPEC, is_bundle
 from severa.proof.report import Outcome
+from severa.proof.sources import read_as_placed
+from severa.proof.trust import Trusted, trusted_list
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import to_json
 
@@ -150,8 +148,8 @@ def open_bundle(place: Path) -> tuple[Bundle, Path]:
 
 
 def _proved(file: Path) -> Bundle:
-    from severa.proof.batch import prove_all
     from severa.proof.cache import VerdictCache
+    from severa.proof.prover import prove
 
     program = read_as_placed(file)
     if program.agent is None:
@@ -159,12 +157,12 @@ def _proved(file: Path) -> Bundle:
     if program.agent.body is None:
         raise NotProvedError(f"{file} is a spec: its agent has no body\n  help: run `severa synthesize {file}` first")
     cache = VerdictCache()
-    [(_, verdict)] = prove_all([program], cache=None if cache.tree_around([file]) else cache)
+    verdict = prove(program, cache=None if cache.tree_around([file]) else cache)
     if verdict.outcome is Outcome.TOOL_FAILURE:
         raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
-    if not verdict.proved:
+    if verdict.proof is None:
         raise NotProvedError(f"{file} cannot run, as it is not proved:\n{render(verdict.diagnostics)}")
     folder, own = file.parent, file.name == PROGRAM
     manifest = read_manifest(folder) if own and is_bundle(folder) else {}
     adapters, playbooks = read_adapters(folder, manifest), read_playbooks(folder, manifest, program) if manifest else {}
-    return Bundle(program, read_weights(folder) if own else {}, {}, adapters, verdict.dafny_version, playbooks)
+    return Bundle(verdict.proof, read_weights(folder) if own else {}, {}, adapters, playbooks)

@@ -13,29 +13,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from severa.agents.files import PROGRAM, SPEC
 from severa.agents.folders import replacing
 from severa.agents.origins import Origins
 from severa.agents.playbook_file import playbooks_from, playbooks_json
-from severa.agents.trust import trusted_list
 from severa.errors import BundleError, NotProvedError, UsageError
-from severa.lang.loader import load_text
-from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, decode_text, read_text
 from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
 from severa.models.playbooks import Playbooks
 from severa.models.routing import ROUTER
 from severa.models.weights import Weights
-from severa.proof.gate import Verdict, admitted
+from severa.proof.files import MANIFEST, PROGRAM, SPEC
+from severa.proof.trust import trusted_list
+from severa.proof.verdicts import Proved, from_record
 from severa.runtime.sites import Sites
-from severa.store import digest
 from severa.version import __version__
 
 BUNDLE_FORMAT = 3
 """A bundle gets the lowest that will do, and a severa that would ignore a part refuses it: 2 adapters, 3 playbooks."""
 HISTORY_FORMAT = 1
-MANIFEST, WEIGHTS, PLAYBOOKS = "manifest.json", "weights.json", "playbooks.json"
+WEIGHTS, PLAYBOOKS = "weights.json", "playbooks.json"
 HISTORY, TEST_ROWS = "history.json", "test.jsonl"
 MODEL_FOLDER, BANK = "model", "experience.db"
 OWN_MODEL = f"hf:./{MODEL_FOLDER}"
@@ -44,17 +41,17 @@ OWN_MODEL = f"hf:./{MODEL_FOLDER}"
 
 @dataclass(frozen=True)
 class Bundle:
-    program: Program
+    """A proved program, with all that was learnt for it."""
+
+    proof: Proved
     weights: Weights
     manifest: dict[str, Any]
     adapters: Adapters = field(default_factory=dict)
-    dafny: str = ""
-    """The version that proved it."""
     playbooks: Playbooks = field(default_factory=dict)
 
-
-def is_bundle(path: Path) -> bool:
-    return (path / MANIFEST).is_file() and (path / PROGRAM).is_file()
+    @property
+    def program(self) -> Program:
+        return self.proof.program
 
 
 def written_files(folder: Path) -> list[Path]:
@@ -73,18 +70,12 @@ def bundle_contents(folder: Path) -> list[Path]:
 def read_bundle(path: Path) -> Bundle:
     """Open a bundle without Dafny. Its program must be the one that its manifest says was proved."""
     manifest = read_manifest(path)
-    source = Source(str(path / PROGRAM), read_text(path / PROGRAM))
-    if not matches_proof(manifest, source):
-        raise NotProvedError(
-            f"{source.name} is not the program that was proved: it has changed since the bundle was written\n"
-            f"  help: restore it, or make a new bundle with `severa synthesize {source.name} --out DIR [--data FILE]`"
-        )
+    proof = from_record(Source(str(path / PROGRAM), read_text(path / PROGRAM)), manifest["proof"])
     if WEIGHTS in manifest["files"] and not (path / WEIGHTS).exists():
         raise BundleError(f"{path} has lost its {WEIGHTS}")
     manifest["models"] = {name: _placed(source, path) for name, source in manifest["models"].items()}
-    adapters, dafny = read_adapters(path, manifest), str(manifest["proof"].get("dafny"))
-    program = admitted(load_text(source))
-    return Bundle(program, read_weights(path), manifest, adapters, dafny, read_playbooks(path, manifest, program))
+    adapters, playbooks = read_adapters(path, manifest), read_playbooks(path, manifest, proof.program)
+    return Bundle(proof, read_weights(path), manifest, adapters, playbooks)
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -96,10 +87,6 @@ def read_manifest(path: Path) -> dict[str, Any]:
     if format not in range(1, BUNDLE_FORMAT + 1) or not all(isinstance(table, dict) for table in tables):
         raise BundleError(f"{path / MANIFEST} is not the manifest of a bundle, or is damaged")
     return manifest
-
-
-def matches_proof(manifest: Mapping[str, Any], source: Source) -> bool:
-    return bool(manifest["proof"].get("sha256") == digest(source.text))
 
 
 def read_weights(folder: Path) -> Weights:
@@ -163,8 +150,7 @@ def check_destination(path: Path) -> None:
 
 def write_bundle(
     path: Path,
-    program: Program,
-    verdict: Verdict,
+    proof: Proved,
     *,
     weights: Weights,
     models: Mapping[str, str],
@@ -182,11 +168,9 @@ def write_bundle(
     """
     from severa.models.routing.packing import packed_name
 
-    if not verdict.proved or program.agent is None or program.agent.body is None:
+    if not isinstance(proof, Proved) or proof.program.agent is None or proof.program.agent.body is None:
         raise NotProvedError("only a proved agent can be written as a bundle")
-    text = show_program(program.written)
-    if load_text(Source(PROGRAM, text)) != program.written:
-        raise NotProvedError("the printed program does not read back as the one that was proved; please report this")
+    text, record = proof.stored()
     contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
     check_destination(path)
     origins = origins or Origins()
@@ -201,9 +185,9 @@ def write_bundle(
     manifest = {
         "format": 3 if advice else 2 if table else 1,
         "severa": __version__,
-        "agent": program.agent.name,
-        "proof": {"sha256": digest(text), "dafny": verdict.dafny_version},
-        "trusted": [item.to_json() for item in trusted_list(program)],
+        "agent": proof.program.agent.name,
+        "proof": record,
+        "trusted": [item.to_json() for item in trusted_list(proof.program)],
         "models": {name: packed_name(own.get(source, source)) for name, source in models.items()},
         **({"adapters": table} if table else {}),
         "scores": dict(scores),

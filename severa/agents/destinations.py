@@ -13,12 +13,10 @@ from severa.agents.bundle import (
     OWN_MODEL,
     PLAYBOOKS,
     check_destination,
-    is_bundle,
     read_manifest,
     read_weights,
     written_files,
 )
-from severa.agents.files import PROGRAM
 from severa.agents.origins import Origins
 from severa.errors import BundleError, SeveraError
 from severa.lang import tree as t
@@ -27,6 +25,7 @@ from severa.lang.program import Program
 from severa.lang.source import Source, read_text
 from severa.models.weights import Weights
 from severa.outputs import check_not_used
+from severa.proof.files import PROGRAM, is_bundle
 
 REPLACE_HELP = "name another folder with `--out`, or pass `--replace` to discard what is there"
 

@@ -10,15 +10,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from severa.agents.files import PROGRAM
 from severa.agents.transcripts import Entry
 from severa.errors import UsageError
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.models.chat import Call
 from severa.outputs import check_not_used, check_output, replacing_file, writing
+from severa.proof.files import PROGRAM
+from severa.proof.verdicts import Proved
 from severa.runtime.public import dumps
-from severa.store import digest
 from severa.version import __version__
 
 RECORD_FORMAT = 1
@@ -65,11 +65,11 @@ class RecordFile:
             return file.read(len(_OPENING)) == _OPENING
 
 
-def program_json(program: Program, dafny: str = "", place: Path | None = None) -> dict[str, Any]:
-    """`dafny` is the version that proved it, if one did. `place` is the file or the folder that it was read from."""
-    text, file = show_program(program.written), place / PROGRAM if place and place.is_dir() else place
-    origin = str(file.absolute()) if file and file.is_file() else None
-    return {"text": text, "proof": {"sha256": digest(text), "dafny": dafny} if dafny else None, "origin": origin}
+def program_json(program: Program | Proved, place: Path | None = None) -> dict[str, Any]:
+    """A program's text, and its proof record if it is proved. `place` is the file or folder that it was read from."""
+    text, record = program.stored() if isinstance(program, Proved) else (show_program(program.written), None)
+    file = place / PROGRAM if place and place.is_dir() else place
+    return {"text": text, "proof": record, "origin": str(file.absolute()) if file and file.is_file() else None}
 
 
 def turns_json(entries: Sequence[Entry]) -> list[dict[str, Any]]:

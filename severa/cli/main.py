@@ -60,7 +60,7 @@ def init(folder: Path, template: str | None, tools: Path | None, as_json: bool) 
 def setup(as_json: bool) -> None:
     """Find or install Dafny."""
     with console(as_json) as out:
-        from severa.proof.install import ensure_dafny
+        from severa.install import ensure_dafny
 
         dafny = ensure_dafny(out.progress)
         if dafny.legacy:

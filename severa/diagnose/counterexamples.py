@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from time import monotonic
+from time import monotonic, process_time
 from typing import Any
 
 from severa.diagnose.refute import wording
@@ -19,11 +20,13 @@ from severa.lang.loader import library_files
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic, Span
 from severa.lang.walk import walk
+from severa.proof.admission import is_trusted
 
 _SHRINK_SECONDS = 0.5
 _LAST_TESTS = 3_000
 _KEPT_CASES = 50
 _GLANCE_SECONDS = 0.5
+_SPOT_CASES, _MOST_SPOT_CASES, _SPOT_ROUTINES, _SPOT_SECONDS = 300, 100, 60, 3.0
 _TRIES_A_SOLUTION = 3
 # Loading Z3 takes a good part of this.
 _LEAST_SOLVER_SECONDS = 0.3
@@ -74,10 +77,39 @@ def find_counterexample(
     # The longest stage is not worth a better example, only a first one.
     for search in searches if best is None else ():
         best = search.improve(best, search.test(_LAST_TESTS))
-    if best is None:
-        return None
-    small = shrink(runner, best, max(deadline, monotonic() + _SHRINK_SECONDS))
-    best = small if runner.confirms(small) else best
+    return _shrunk(runner, best, deadline) if best else None
+
+
+def spot_check(program: Program, folder: Path, *, run_externs: bool = False) -> Counterexample | None:
+    """A counterexample to a proved program, from a few generated cases for each of its routines.
+
+    One that rests on made-up answers of externs counts only if nothing but each extern's own `ensures` limits those.
+    """
+    runner, end = Runner(program, folder, run_externs, _SPOT_SECONDS), process_time() + _SPOT_SECONDS
+    entries = _entries(program, ())[:_SPOT_ROUTINES]
+    for entry in entries:
+        search = _Search(runner, instantiate(entry), 0, math.inf)
+        for _ in range(min(_SPOT_CASES // len(entries), _MOST_SPOT_CASES)):
+            if process_time() > end:
+                return None
+            failure = search.improve(None, search.test(1))
+            if failure and (not failure.stand_ins or _externs_stand_alone(program)):
+                return _shrunk(runner, failure, 0)
+            if runner.admitted == {}:
+                break
+    return None
+
+
+def _externs_stand_alone(program: Program) -> bool:
+    """Whether a proof can know no more of an extern's answer than that extern's own `ensures` says."""
+    externs = {name for name, r in program.routines.items() if r.has("extern") and isinstance(r, t.Function)}
+    trusted = [r for r in program.routines.values() if is_trusted(r) and r.ensures]
+    return all(r.has("extern") and externs.isdisjoint(program.reached(r.name)) for r in trusted)
+
+
+def _shrunk(runner: Runner, failure: Failure, deadline: float) -> Counterexample:
+    small = shrink(runner, failure, max(deadline, monotonic() + _SHRINK_SECONDS))
+    best = small if runner.confirms(small) else failure
     return Counterexample(wording.record(runner, best), best.breach.span, best.cause.span if best.cause else None)
 
 

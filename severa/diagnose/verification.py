@@ -1,23 +1,25 @@
-"""`severa verify`: proves programs, folders and bundles. What is needed only for a proof is imported only for one."""
+"""`severa verify`: the verdicts of `severa.proof`, with what running each program shows."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from severa.agents.files import is_fragment, program_files
-from severa.diagnose.records import Record, Records
-from severa.diagnose.results import Result, Verification
-from severa.errors import DafnyError, UsageError
-from severa.proof.cache import VerdictCache
+from severa.errors import explaining_exhaustion
+from severa.proof.results import Evidence, Verification
+from severa.proof.verification import files_to_verify, verify_files
 
-__all__ = ["Result", "Verification", "emitted", "verify"]
+if TYPE_CHECKING:
+    from severa.diagnose.counterexamples import Counterexample
+    from severa.lang.program import Program
+    from severa.proof.verdicts import Verdict
 
 StrPath = str | os.PathLike[str]
 
 
+@explaining_exhaustion()
 def verify(
     path: StrPath | Iterable[StrPath],
     spec: StrPath | None = None,
@@ -27,61 +29,51 @@ def verify(
     run_externs: bool = False,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Verification:
-    """Prove the programs at one path or several. With `spec`, each is an untrusted candidate for it.
+    """Prove the programs at one path or several, and run each that is proved. With `spec`, each is a candidate for it.
 
     A program's faults are in the result. A missing path, an unreadable `spec` or a missing Dafny raises.
-    The user's own externs are imported only with `run_externs`, to confirm a counterexample.
+    The user's own externs are imported only with `run_externs`.
     """
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
     against = Path(spec) if spec else None
-    files = _files(paths, against)
-    verdicts = _cache_outside([*paths, against] if against else paths, progress) if cache else None
-    records = Records(verdicts, against, time_limit) if verdicts else None
-    found = _recall(files, records) if records else {}
-    if waiting := [file for file in files if file not in found]:
-        from severa.diagnose.proving import Proving
-
-        found |= Proving(against, time_limit, run_externs, records, progress).prove(waiting)
-    included = {Path(source) for record in found.values() for source in record.sources}
-    results = [found[file].result for file in files]
-    return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
+    examiner = _Examiner(against, run_externs)
+    return verify_files(paths, against, examiner, time_limit=time_limit, cache=cache, progress=progress)
 
 
 def emitted(paths: Sequence[StrPath], spec: StrPath | None = None) -> str:
     """The text that Dafny 4 would be given for each program. Nothing is proved."""
-    from severa.agents.sources import read_as_placed
     from severa.lang.emit import emit
     from severa.proof.gate import read_spec
+    from severa.proof.sources import read_as_placed
 
     against = read_spec(Path(spec)) if spec else None
-    return "\n".join(emit(read_as_placed(file, against)).text for file in _files(paths, spec))
+    files = files_to_verify(list(map(Path, paths)), Path(spec) if spec else None)
+    return "\n".join(emit(read_as_placed(file, against)).text for file in files)
 
 
-def _files(paths: Sequence[StrPath], spec: StrPath | None) -> list[Path]:
-    files = {file.absolute(): file for path in paths for file in program_files(Path(path))}
-    if spec and len(files) > 1:
-        files.pop(Path(spec).absolute(), None)
-    if not files:
-        raise UsageError("there is nothing to verify")
-    return list(files.values())
+class _Examiner:
+    """Runs programs. A result that comes from the cache needs none of this, so it is imported where it is used."""
 
+    def __init__(self, spec: Path | None, run_externs: bool) -> None:
+        self.spec, self.run_externs, self.repeatable = spec, run_externs, not run_externs
+        self._refutations: dict[Path, Counterexample | None] = {}
 
-def _cache_outside(paths: Sequence[Path], progress: Callable[[str], None]) -> VerdictCache | None:
-    cache = VerdictCache()
-    if tree := cache.tree_around(paths):
-        progress(f"not using the cache in {cache.folder}: it is inside {tree}; set SEVERA_CACHE to a folder outside")
-        return None
-    return cache
+    def refutes(self, file: Path, program: Program) -> bool:
+        return self._refutation(file, program) is not None
 
+    def examine(self, file: Path, program: Program, verdict: Verdict) -> Evidence:
+        from severa.diagnose.evidence import against_proof, for_failure, stale_record
 
-def _recall(files: Sequence[Path], records: Records) -> dict[Path, Record]:
-    def recalled() -> dict[Path, Record]:
-        return {file: record for file in files if (record := records.get(file))}
+        folder = (self.spec or file).parent
+        if verdict.proved:
+            found = against_proof(program, folder, run_externs=self.run_externs)
+        else:
+            found = for_failure(program, folder, verdict, self._refutation(file, program), run_externs=self.run_externs)
+        return Evidence((*stale_record(file), *found.diagnostics), found.counterexample, found.refutes)
 
-    if len(found := recalled()) == len(files):
-        return found
-    # A missing Dafny is reported later, if some program gets as far as needing it.
-    with suppress(DafnyError):
-        records.confirm_toolchain()
-        return recalled()
-    return {}
+    def _refutation(self, file: Path, program: Program) -> Counterexample | None:
+        from severa.diagnose.counterexamples import refutation
+
+        if file not in self._refutations:
+            self._refutations[file] = refutation(program, (self.spec or file).parent)
+        return self._refutations[file]

@@ -88,7 +88,7 @@ def evaluate_agent(
         used += environment_inputs(name, place) if name else []
         _check_outputs(Path(bank) if bank else None, record, Path(trace) if trace else None, used)
     if record:
-        program = program_json(loaded.program, loaded.bundle.dafny, Path(path))
+        program = program_json(loaded.bundle.proof, Path(path))
     if not name and (given := [option for option, value in vars(plan).items() if value is not None]):
         raise UsageError(
             f"`--{given[0].replace('_', '-')}` is for an agent with an environment, and `{loaded.name}` has none\n"

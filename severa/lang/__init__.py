@@ -25,5 +25,6 @@ What the proof and the runtime must agree on
 
 Writing
     lower, lower_*         the core in forms that both versions of Dafny read, round their known bugs
+    risks                  the terms that bring those bugs out
     printer, print_*       the tree as text; `emit` is the variant for Dafny, with each line's place in the source
 """

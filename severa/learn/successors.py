@@ -10,10 +10,8 @@ from typing import Any
 from severa.agents.agent import Agent
 from severa.agents.bundle import HISTORY, as_json, write_bundle
 from severa.agents.destinations import Destination
-from severa.agents.files import PROGRAM
 from severa.agents.origins import Origins
-from severa.proof.gate import Verdict
-from severa.proof.report import Outcome
+from severa.proof.files import PROGRAM
 from severa.tasks.bundled import companions, copy_notes, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split, data_file
@@ -56,10 +54,9 @@ class Successor:
         agent, named, origins = self.agent, _named(self.agent) | {**models}, self.destination.origins
         test = self.material.test if isinstance(self.material, Split) else []
         files = companions(agent.program, agent.folder, test, [*named.values(), self.environment or ""])
-        verdict = Verdict(Outcome.PROVED, (), agent.bundle.dafny)  # an `Agent` is made only from a proved program
         files[HISTORY] = as_json(history)
         parts |= {"weights": agent.weights, "models": named, "files": files, "origins": origins}
-        write_bundle(self.destination.path, agent.program, verdict, **parts)
+        write_bundle(self.destination.path, agent.bundle.proof, **parts)
         for note in copy_notes({name: origins.made_from[name][0] for name in origins.copies}):
             progress(note)
 

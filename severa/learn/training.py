@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from severa.agents.agent import Agent, open_bundle
-from severa.agents.bundle import TEST_ROWS, check_destination, is_bundle, read_history
+from severa.agents.bundle import TEST_ROWS, check_destination, read_history
 from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.learn.brevity.settings import ShortenRecipe
 from severa.learn.brevity.start import shorten
@@ -23,6 +23,7 @@ from severa.learn.successors import Successor, default_destination
 from severa.learn.tuned import Training, Tuned
 from severa.models.registry import ModelOptions, ModelSource
 from severa.oversight.confidence.loading import unable
+from severa.proof.files import is_bundle
 from severa.runtime.machine import Machine
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment

@@ -1,33 +1,29 @@
-"""Asks Z3 whether a condition holds, or for values that meet some. Only `unsat` is ever taken as a verdict."""
+"""Asks Z3 whether a condition holds. Only `unsat` is ever taken as a verdict."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import z3
 
 from severa.lang.program import Program
 from severa.lang.tree import Expr
-from severa.lang.types import Type
 from severa.logic.sorts import Term, Untranslatable
 from severa.logic.translate import Scope, Translator
-from severa.logic.witness import read, sketch
 
 Answer = TypeVar("Answer")
-Solution = dict[str, Expr] | Literal["impossible", "unknown"]
 
 _GRACE_SECONDS = 1.0
-_HEAVIEST_LOAD = 20
+HEAVIEST_LOAD = 20
 """How many times its CPU time a question may take on the wall clock before Z3 is taken to hang."""
 # A second limit, on Z3's own count of its work, in case its timer is late.
 _STEPS_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
-_SKETCH_WIDTHS = (2, 5)
 GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
 
 
@@ -48,7 +44,7 @@ def decide(
         return verdict, time.thread_time() - started
 
     late: tuple[bool | None, float] = None, seconds
-    verdict, spent = by_the_clock(work, seconds * _HEAVIEST_LOAD, late)
+    verdict, spent = by_the_clock(work, seconds * HEAVIEST_LOAD, late)
     charge(spent)
     return verdict
 
@@ -86,49 +82,18 @@ def _opposite(verdict: bool | None) -> bool | None:
 
 def _always(query: Translator, variables: list[Term], body: Term) -> bool | None:
     """Whether the body holds for all values of the variables."""
-    refuted, model = _check(query, [z3.Not(body)], share=0.7)
+    refuted, model = check(query, [z3.Not(body)], share=0.7)
     if refuted:
         return True
     if variables and model is not None:
         # Z3 is poor at finding the instance that refutes a `forall`. Any instance follows from it, so offer this one.
         instance = z3.substitute(body, *((x, model.eval(x, model_completion=True)) for x in variables))
-        if _check(query, [instance], share=0.5)[0]:
+        if check(query, [instance], share=0.5)[0]:
             return False
-    return False if _check(query, [z3.ForAll(variables, body) if variables else body])[0] else None
+    return False if check(query, [z3.ForAll(variables, body) if variables else body])[0] else None
 
 
-def satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
-    """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
-    return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds * _HEAVIEST_LOAD, "unknown")
-
-
-def _satisfy(program: Program, conditions: Sequence[Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
-    deadline = time.thread_time() + seconds
-    for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
-        with suppress(*GIVING_UP):
-            query = Translator(program, deadline, time.thread_time)
-            values, goals = dict[str, Term](), list[Term]()
-            for name, type in variables.items():
-                if width is None:
-                    values[name] = query.fresh(type)
-                    goals.append(query.within(type, values[name]))
-                else:
-                    values[name], typed = sketch(query, type, width)
-                    goals += typed
-            goals += [query.term(condition, Scope(values, {})) for condition in conditions]
-            refuted, model = _check(query, goals, share=1 / 2 if attempt < len(_SKETCH_WIDTHS) else 1)
-            if refuted and width is None:
-                return "impossible"
-            if model is not None:
-                found = {name: read(query, model, type, values[name]) for name, type in variables.items()}
-                # More is known of values that are written out, such as the size of a set.
-                written = Scope({name: query.term(value, Scope({}, {})) for name, value in found.items()}, {})
-                if not _check(query, [query.term(condition, written) for condition in conditions], share=0.2)[0]:
-                    return found
-    return "unknown"
-
-
-def _check(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
+def check(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
     """Whether the goals are unsatisfiable, and a model if Z3 finds one, within a share of the time that is left."""
     end = query.clock() + (query.deadline - query.clock()) * share
     # The plain solver is far quicker on small questions; the other knows more of nested quantifiers.
@@ -154,6 +119,6 @@ def _check_for(solver: z3.Solver, seconds: float) -> z3.CheckSatResult:
         outcome = solver.check()
         cpu, wall = time.thread_time() - cpu, time.monotonic() - wall
         cut_short = outcome == z3.unknown and wall >= timeout and cpu < 0.7 * seconds
-        if not cut_short or timeout >= seconds * _HEAVIEST_LOAD:
+        if not cut_short or timeout >= seconds * HEAVIEST_LOAD:
             return outcome
-        timeout *= seconds / max(cpu, seconds / _HEAVIEST_LOAD)
+        timeout *= seconds / max(cpu, seconds / HEAVIEST_LOAD)

@@ -1,25 +1,28 @@
-"""The gate: admission by allow-list, then Dafny. Part of the trusted core.
+"""All that can say that a program is proved. Part of the trusted core.
 
-    gate.read_spec, gate.admit -> Program -> gate.prove, batch.prove_all -> Verdict
+    sources.read_as_placed, gate.admit -> Program -> prover.prove_all -> Verdict -> Proved
 
 Admission
-    gate          the way in, and Dafny's report as a `Verdict` in terms of the source
+    gate          the way in, from text to an admitted program
     admission     what any program may hold
+    rules         the forms that are refused because some Dafny proves falsehoods with them
     candidates    joins a candidate to its spec, which it must leave as it is
+    sources       which spec a file must answer to; `files` finds the files
+    trust         what a proof takes on faith
+
+Proving
+    prover        the attempts at one program, for many programs at once
+    verdicts      `Proved`, which nothing else can make; Dafny's messages in terms of the source; a bundle's record
+    units         cuts a program's text into parts that are proved apart, and shared with other programs
+    schedule      spreads those over processes; `layout` puts several in one text, and `cache` keeps the reports
 
 One run of Dafny
-    driver        the command line
+    driver        the command line, and the limits
     report        the outcome; whatever is not plainly a proof is not one
     toolchain     which Dafny and which Z3
     process       ends them when the call ends
 
-Many programs at once, with the verdicts that `gate.prove` gives each alone
-    batch         a program is proved when each of its pieces is, after all that the piece took as given
-    pieces        cuts programs into declarations, and gathers those into units; `slices` splits large ones
-    layout        several units as one text, and each message back to its unit
-    schedule      spreads units over processes
-    memory, cache what is proved already, kept on disk
-
-Not trusted
-    install       `severa setup`
+`severa verify`
+    verification  the verdict of each file; `proving` makes new ones, and `records` recalls old ones
+    results       those verdicts, and the examiner that may take one away
 """

@@ -14,7 +14,7 @@ from typing import Any
 from severa.store import Store, cache_folder, digest
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_DECIDING_CODE = ("lang", "proof", "agents", "diagnose")
+_DECIDING_CODE = ("lang", "logic", "runtime", "proof", "analysis", "diagnose", "diagnose/refute")
 
 
 class VerdictCache:

@@ -27,7 +27,7 @@ def run_dafny(
     """
     check_time_limit(time_limit)
     if wall_limit is None:
-        wall_limit = 60 + 3 * clock_limit(time_limit) + len(text) // 100
+        wall_limit = 60 + 2 * clock_limit(time_limit) + len(text) // 100
     try:
         with tempfile.TemporaryDirectory(prefix="severa-dafny-", ignore_cleanup_errors=True) as name:
             folder = Path(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from severa.lang import tree as t
@@ -11,16 +11,24 @@ from severa.lang.loader import load_candidate, load_file
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Source, SourceError, Span, refusal
 from severa.proof.admission import check_admissible
-from severa.proof.batch import prove as prove
 from severa.proof.candidates import join_candidate
 from severa.proof.rules import check_rules
-from severa.proof.verdicts import Verdict as Verdict
+
+
+def runnable(declarations: Sequence[t.Declaration]) -> Program:
+    """Check declarations and apply the allow-list. Raises `SourceError`.
+
+    That is enough for a stored program. A rule against Dafny's bugs that is newer than its proof must not stop an agent
+    that is in use: the checks at run time stand behind that proof, and `severa verify` makes a new one.
+    """
+    program = check(declarations)
+    check_admissible(program)
+    return program
 
 
 def admitted(declarations: Sequence[t.Declaration]) -> Program:
-    """Check declarations and apply the allow-list and the rules. Raises `SourceError`."""
-    program = check(declarations)
-    check_admissible(program)
+    """A runnable program that also keeps the rules against Dafny's bugs, and so may be proved. Raises `SourceError`."""
+    program = runnable(declarations)
     check_rules(program)
     return program
 
@@ -30,8 +38,8 @@ def read_program(path: Path) -> Program:
     return admitted(load_file(path))
 
 
-def read_spec(path: Path) -> Program:
-    program = read_program(path)
+def read_spec(path: Path, read: Callable[[Sequence[t.Declaration]], Program] = admitted) -> Program:
+    program = read(load_file(path))
     if program.agent is None:
         raise refusal(
             "no-agent",

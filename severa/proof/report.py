@@ -62,7 +62,9 @@ class Report:
         """Whether any machine would say the same: Dafny gave a full account, and the clock stopped no proof."""
         if self.members is None or self.outcome is Outcome.TOOL_FAILURE:
             return False
-        return all(member.passed or member.seconds < 0.9 * clock_limit for member in self.members)
+        failed = [member for member in self.members if not member.passed]
+        accounted = bool(failed) or self.outcome is Outcome.PROVED
+        return accounted and all(member.seconds < 0.9 * clock_limit for member in failed)
 
 
 _SUMMARY = re.compile(r"Dafny program verifier finished with \d+ verified, (?P<errors>\d+) errors?(?P<rest>(, .*)?)")

@@ -10,7 +10,7 @@ from dataclasses import astuple, dataclass
 from severa.proof.cache import VerdictCache
 from severa.proof.driver import clock_limit, run_dafny
 from severa.proof.layout import Layout
-from severa.proof.report import Message, Outcome, Report
+from severa.proof.report import Member, Message, Outcome, Report
 from severa.proof.toolchain import Dafny, solver_version
 
 _CHARACTERS_WORTH_A_PROCESS = 4_000
@@ -74,13 +74,14 @@ class Schedule:
         entry = self._cache.get("query", self._toolchain, astuple(query)) if self._cache else None
         if entry is None:
             return None
-        outcome, messages, detail = entry
+        outcome, messages, detail, failed = entry
         read = (Message(line, text, tuple(map(tuple, related)), *flags) for line, text, related, *flags in messages)
-        return Report(Outcome(outcome), tuple(read), detail, members=())
+        return Report(Outcome(outcome), tuple(read), detail, tuple(Member(*member) for member in failed))
 
     def _keep(self, query: Query, report: Report) -> None:
         if self._cache and report.is_repeatable(clock_limit(query.time_limit)):
-            entry = [report.outcome.value, list(map(astuple, report.messages)), report.detail]
+            failed = [astuple(member) for member in report.members or () if not member.passed]
+            entry = [report.outcome.value, list(map(astuple, report.messages)), report.detail, failed]
             self._cache.put(entry, "query", self._toolchain, astuple(query))
 
 

@@ -176,6 +176,8 @@ def _ask_version(path: Path) -> str:
         try:
             answer = run_contained([path, option], wall_limit=_VERSION_SECONDS, env=dafny_environment())
         except OSError as error:
+            if error.filename not in (path, str(path)):
+                raise  # not this program's fault: the temporary folder may be full
             raise DafnyError(f"{path} cannot be started ({error.strerror})") from None
         if answer.status is None:
             raise DafnyError(f"{path} did not print its version within {_VERSION_SECONDS} s")

@@ -7,12 +7,12 @@ from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING
 
 from severa.errors import NotProvedError
-from severa.lang.checker import check
 from severa.lang.loader import load_text
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source
-from severa.proof.admission import check_admissible, ignored_triggers
+from severa.proof.admission import ignored_triggers
+from severa.proof.gate import runnable
 from severa.proof.report import Message, Outcome, Report
 from severa.store import digest
 
@@ -64,7 +64,7 @@ class Verdict:
 
     @property
     def proved(self) -> bool:
-        return self.outcome is Outcome.PROVED
+        return self.proof is not None
 
 
 def matches_record(source: Source, record: Mapping[str, object]) -> bool:
@@ -72,19 +72,19 @@ def matches_record(source: Source, record: Mapping[str, object]) -> bool:
 
 
 def from_record(source: Source, record: Mapping[str, object]) -> Proved:
-    """A stored program, on the word of its proof record.
-
-    The rules against Dafny's bugs are not applied: a rule added since would stop an agent that is in use. The checks
-    at run time stand behind that proof, and `severa verify` makes a new one.
-    """
+    """A stored program, on the word of its proof record. Raises `NotProvedError` if that names another text."""
     if not matches_record(source, record):
         raise NotProvedError(
             f"{source.name} is not the program that was proved: it has changed since the bundle was written\n"
             f"  help: restore it, or make a new bundle with `severa synthesize {source.name} --out DIR [--data FILE]`"
         )
-    program = check(load_text(source))
-    check_admissible(program)
-    return Proved(program, str(record.get("dafny")), _SEAL)
+    return Proved(runnable(load_text(source)), str(record.get("dafny")), _SEAL)
+
+
+def internal_error(error: Exception) -> Diagnostic:
+    """For a fault of severa's own that one program brings out. It must cost no other program its verdict."""
+    message = f"severa failed on this program: {type(error).__name__}: {str(error)[:200]}"
+    return Diagnostic("internal-error", message, NOWHERE, "please report this, with the program")
 
 
 def _verdict_of(program: Program, emitted: Emitted, report: Report, dafny_version: str) -> Verdict:

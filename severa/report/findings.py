@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from severa.diagnose.verification import Result, Verification
 from severa.lang.source import NOWHERE, Diagnostic, Span, printable
+from severa.proof.results import Result, Verification
 
 NOTHING_PROVED = "no agent was proved: this is only a spec, and `severa synthesize` writes its agent"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from severa.diagnose.verification import Verification
+from severa.proof.results import Verification
 from severa.report.findings import basis, findings, relative
 
 _MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from severa.diagnose.verification import Result, Verification
 from severa.lang.source import printable, render
+from severa.proof.results import Result, Verification
 from severa.report.findings import basis, findings, relative
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}

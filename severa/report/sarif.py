@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from severa.diagnose.verification import Result, Verification
+from severa.proof.results import Result, Verification
 from severa.report.findings import Finding, Place, basis, findings, relative
 from severa.version import __version__
 

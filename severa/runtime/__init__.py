@@ -9,7 +9,8 @@ entry, a value comes in through `boundary`.
 Running
     machine                    the steps above
     guards, externs, clauses   the two ways out, and the test of one `requires` or `ensures`
-    state                      one run's limits of time and depth
+    state                      one run's budget of work
+    facts, provenance          what externs have established of ghost functions with no body
     values, quantifiers        Dafny's meaning of each operation; an unbounded quantifier goes to `severa.logic`
     history                    a sequence that grows between runs, and the memory of folds over it
 
@@ -20,8 +21,7 @@ Values from and for the outside
     boundary, forms            the check by type, which rebuilds every value
     public, jsontext           what callers see, and its JSON form
 
-Not trusted: a fault in these cannot let a value past a contract
+Bookkeeping
     trace, sites               the record of a run, and names for its call sites
     imports                    finds the callable that an extern names
-    generate, hostile          test inputs and hostile models, which can only refute a program
 """

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import is_bundle, write_bundle
+from severa.agents.bundle import write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.records import program_json
-from severa.agents.trust import Trusted, trusted_list
 from severa.errors import NoProgramError, UsageError
 from severa.evaluate.scores import Scores
 from severa.learn.tuned import Tuned
@@ -22,6 +21,8 @@ from severa.models.meter import Meter
 from severa.models.registry import ModelSource
 from severa.models.weights import Weights
 from severa.oversight.confidence.loading import load
+from severa.proof.files import is_bundle
+from severa.proof.trust import Trusted, trusted_list
 from severa.search.account import of_planner
 from severa.search.loop import Search
 from severa.search.problem import Attempt
@@ -168,7 +169,6 @@ class Delivery:
         named |= chosen.tuned.models if chosen.tuned else {}
         write_bundle(
             path,
-            chosen.program,
             chosen.proof,
             weights=weights,
             models=named,

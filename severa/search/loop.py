@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from severa.analysis.hostile import attack
 from severa.diagnose.counterexamples import find_counterexample, refutation
 from severa.errors import DafnyError, LimitError, NoProgramError
 from severa.evaluate.scores import Scores, measure, measure_tasks
@@ -15,16 +16,14 @@ from severa.learn.fit import fit
 from severa.models.meter import BudgetSpent
 from severa.models.registry import with_weights
 from severa.models.weights import Weights
-from severa.proof.batch import prove_all
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import admit
+from severa.proof.prover import prove_all
 from severa.proof.report import Outcome
 from severa.proof.toolchain import Dafny
 from severa.proof.verdicts import Verdict
 from severa.runtime.guards import Model
-from severa.runtime.hostile import attack
 from severa.runtime.machine import Machine
-from severa.runtime.public import dumps, to_json
 from severa.search import pool
 from severa.search.problem import Attempt, Candidate, Planner, Problem
 from severa.search.tuning import Tuner
@@ -101,8 +100,6 @@ class Search:
 
     def best(self) -> Attempt | None:
         return pool.best(self.attempts, self._responsive)
-
-    choose = best
 
     def learn(self, program: Program, start: Weights, examples: Sequence[Example]) -> Weights:
         problem, models = self.problem, self.models
@@ -181,13 +178,13 @@ class Search:
             raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
         return verdict
 
-    def _judge(self, attempt: Attempt, proof: Verdict) -> Attempt:
-        attempt = _with_proof(attempt, proof)
+    def _judge(self, attempt: Attempt, verdict: Verdict) -> Attempt:
+        attempt = replace(attempt, verdict=verdict.outcome.value, diagnostics=verdict.diagnostics, proof=verdict.proof)
         problem, program = self.problem, attempt.program
         assert program is not None
-        if not proof.proved:
-            found = find_counterexample(program, folder=problem.folder, failed=proof.diagnostics, seed=problem.seed)
-            return replace(attempt, diagnostics=(found.diagnostic(), *proof.diagnostics)) if found else attempt
+        if not verdict.proved:
+            found = find_counterexample(program, folder=problem.folder, failed=verdict.diagnostics, seed=problem.seed)
+            return replace(attempt, diagnostics=(found.diagnostic(), *verdict.diagnostics)) if found else attempt
         try:
             return self._exercise(attempt, program)
         except LimitError as error:
@@ -199,7 +196,7 @@ class Search:
         machine.compiler.routine(machine.method().name)
         known = [example.inputs for example in problem.train[:_KNOWN_INPUTS]]
         if breach := attack(machine, known, seed=problem.seed):
-            return _refuted(attempt, f"on the input {dumps(to_json(breach.inputs))[:300]}, {breach.error}")
+            return _refuted(attempt, str(breach))
         attempt = replace(attempt, weights=self.learn(program, attempt.candidate.weights, problem.train))
         attempt = replace(attempt, tuned=self.tuner.tune(attempt) if self.tuner else None)
         scores = self._score(attempt, self.validation, "validation")
@@ -219,10 +216,6 @@ class Search:
         detail = f"held-out {attempt.scores.loss_name} {attempt.scores.loss:.4g}" if attempt.scores else fault
         parts = [f"candidate {len(self.attempts)}: {attempt.verdict}", detail[:100], attempt.candidate.summary[:160]]
         self.problem.progress("; ".join(filter(None, parts)))
-
-
-def _with_proof(attempt: Attempt, proof: Verdict) -> Attempt:
-    return replace(attempt, verdict=proof.outcome.value, diagnostics=proof.diagnostics, proof=proof)
 
 
 def _refuted(attempt: Attempt, message: str) -> Attempt:

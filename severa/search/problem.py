@@ -12,7 +12,7 @@ from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.learn.tuned import Tuned
 from severa.models.weights import Weights
-from severa.proof.gate import Verdict
+from severa.proof.verdicts import Proved
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
@@ -67,7 +67,7 @@ class Attempt:
     weights: Weights = field(default_factory=dict)
     scores: Scores | None = None
     """On the validation examples, after learning."""
-    proof: Verdict | None = None
+    proof: Proved | None = None
     tuned: Tuned | None = None
 
     @property

@@ -114,7 +114,7 @@ def synthesize(
     delivery = Delivery(search, parts, sources, options.meter)
     try:
         reasons = _explore(search, chat, budget, width)
-        if (chosen := search.choose()) is None:
+        if (chosen := search.best()) is None:
             raise NoProgramError(why_none(search, reasons))
         return delivery.finish(chosen, destination)
     except NoProgramError as error:

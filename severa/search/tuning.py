@@ -48,8 +48,8 @@ class Tuner:
 
     def agent(self, attempt: Attempt) -> Agent:
         """A proved attempt, with its adapters and playbooks if it has been tuned."""
-        assert attempt.program is not None
-        bundle = Bundle(attempt.program, attempt.weights, {})
+        assert attempt.proof is not None
+        bundle = Bundle(attempt.proof, attempt.weights, {})
         if attempt.tuned:
             bundle = replace(bundle, adapters=attempt.tuned.adapters, playbooks=attempt.tuned.playbooks)
         return Agent(bundle, self.problem.folder, self.sources, self.options)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from severa.agents.bundle import HISTORY, TEST_ROWS
-from severa.agents.files import PROGRAM
 from severa.agents.origins import Origins
-from severa.agents.sources import consulted
 from severa.lang.program import Program
 from severa.models.routing.packing import home, packed_files, routers_in
+from severa.proof.files import PROGRAM
+from severa.proof.sources import consulted
 from severa.runtime.public import dumps, to_json
 from severa.tasks.corpora import corpus_beside, uses_corpus
 from severa.tasks.examples import Example

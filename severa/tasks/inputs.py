@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import WEIGHTS, bundle_contents, is_bundle, read_manifest
-from severa.agents.files import PROGRAM
+from severa.agents.bundle import WEIGHTS, bundle_contents, read_manifest
 from severa.agents.origins import Origins
-from severa.agents.sources import consulted, read_as_placed
 from severa.lang.program import Program
 from severa.models.routing.packing import routers_in
+from severa.proof.files import PROGRAM, is_bundle
+from severa.proof.sources import consulted, read_as_placed
 from severa.tasks.corpora import corpus_beside, uses_corpus
 from severa.tasks.examples import data_file
 from severa.tasks.modules import imported_files, named_modules, own_folders, python_modules

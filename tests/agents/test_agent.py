@@ -14,7 +14,7 @@ import severa
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
 from severa.models.registry import ModelOptions
-from tests.support import EXAMPLES, example
+from tests.support import EXAMPLES, assumed, example
 
 TICKET = {"ticket": "Broken.", "paid": 100, "days": 1}
 ANYTHING = st.recursive(
@@ -35,7 +35,10 @@ def replying(name, replies):
         return reply
 
     return Agent(
-        Bundle(PROGRAMS[name], {}, {}), EXAMPLES, {"Param" if name == "curve" else "Llm": model}, ModelOptions()
+        Bundle(assumed(PROGRAMS[name]), {}, {}),
+        EXAMPLES,
+        {"Param" if name == "curve" else "Llm": model},
+        ModelOptions(),
     )
 
 

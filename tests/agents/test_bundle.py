@@ -9,8 +9,10 @@ import pytest
 import severa
 from severa.agents import folders
 from severa.agents.bundle import check_destination, write_bundle
+from severa.proof.gate import read_spec
 from severa.proof.report import Outcome
-from tests.support import EXAMPLES, ROOT
+from severa.proof.verdicts import Proved, Verdict
+from tests.support import EXAMPLES, ROOT, assumed
 
 TICKET = {"ticket": "Broken.", "paid": 100, "days": 1}
 
@@ -20,7 +22,7 @@ def contents(folder):
 
 
 def rewrite(path, proved, **files):
-    write_bundle(path, *proved, weights={"new": 1}, models={}, scores={}, files=files)
+    write_bundle(path, proved, weights={"new": 1}, models={}, scores={}, files=files)
 
 
 def test_a_bundle_runs_without_dafny(refund_bundle, monkeypatch):
@@ -65,10 +67,22 @@ def test_a_bundle_must_hold_a_spec_that_is_put_beside_it(refund_bundle):
 
 
 def test_what_is_not_proved_cannot_be_written(tmp_path, proved_refund):
-    program, verdict = proved_refund
-    with pytest.raises(severa.NotProvedError):
-        rewrite(tmp_path / "out", (program, replace(verdict, outcome=Outcome.GAVE_UP)))
-    assert not list(tmp_path.iterdir())
+    program, claim = proved_refund.program, Verdict(Outcome.PROVED, (), "4.11.0")
+    assert not claim.proved
+    for offered in (program, claim, claim.proof, assumed(read_spec(EXAMPLES / "refund" / "spec.dfy"))):
+        with pytest.raises(severa.NotProvedError):
+            rewrite(tmp_path / "out", offered)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_proof_cannot_be_made_or_moved_to_another_program_outside_the_core(proved_refund):
+    other = read_spec(EXAMPLES / "refund" / "spec.dfy")
+    for forge in (lambda: Proved(other, "4.11.0", object()), lambda: replace(proved_refund, program=other)):
+        with pytest.raises((TypeError, ValueError)):
+            forge()
+    sources = {path.relative_to(ROOT).as_posix(): path.read_text() for path in (ROOT / "severa").rglob("*.py")}
+    makers = {name for name, text in sources.items() if "_SEAL" in text or "_verdict_of" in text}
+    assert makers == {"severa/proof/verdicts.py", "severa/proof/prover.py"}
 
 
 @pytest.mark.parametrize("exchange", [True, False])

@@ -135,5 +135,5 @@ def test_a_bundle_with_no_recorded_spec_keeps_what_it_learnt(tmp_path, format, l
 
 def test_a_router_is_not_dropped(tmp_path, proved_refund):
     files = {"routers/0123/router.toml": b'models = ["openai:a"]'}
-    write_bundle(tmp_path / "out", *proved_refund, weights={}, models={}, scores={}, files=files)
+    write_bundle(tmp_path / "out", proved_refund, weights={}, models={}, scores={}, files=files)
     assert_refused("the router routers/0123", EXAMPLES / "refund" / "spec.dfy", tmp_path / "out")

@@ -13,7 +13,7 @@ from severa.models.playbooks import Playbook
 from severa.models.registry import ModelOptions
 from severa.serve import create_app
 from tests.models.server import Server
-from tests.support import ROOT, program_of
+from tests.support import ROOT, assumed, program_of
 
 KEPT = ROOT / "tests" / "agents" / "format_3"
 ADVICE = """Read the whole ticket first.
@@ -64,7 +64,7 @@ def test_a_severa_that_knows_no_playbooks_refuses_it(monkeypatch):
 
 
 def test_a_conversation_and_a_server_use_it(server):
-    bundle = bundles.Bundle(program_of(TALK), {}, {}, playbooks={"Step": Playbook("Be kind.")})
+    bundle = bundles.Bundle(assumed(program_of(TALK)), {}, {}, playbooks={"Step": Playbook("Be kind.")})
     agent, server.replies = Agent(bundle, KEPT, {"Llm": server.model}, ModelOptions()), ["Hello."]
     conversation = agent.conversation()
     conversation.hear("Hi.")
@@ -76,7 +76,10 @@ def test_a_conversation_and_a_server_use_it(server):
 
 
 def test_a_callable_gets_it_in_its_instructions_or_by_name_and_passes_it_to_no_other_agent(server):
-    inner, seen = Agent(bundles.Bundle(program_of(TALK), {}, {}), KEPT, {"Llm": server.model}, ModelOptions()), []
+    inner, seen = (
+        Agent(bundles.Bundle(assumed(program_of(TALK)), {}, {}), KEPT, {"Llm": server.model}, ModelOptions()),
+        [],
+    )
 
     def plain(instructions, ticket):
         seen.append((instructions, ticket))

@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import pytest
 
+from severa.analysis.hostile import hostile_models
 from severa.errors import ModelError
 from severa.lang.emit import emit
 from severa.lang.source import SourceError
 from severa.proof.gate import admit
-from severa.runtime.hostile import hostile_models
 from severa.runtime.machine import Machine
 from tests.support import Scripted, program_of
 

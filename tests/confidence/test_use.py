@@ -18,15 +18,14 @@ from severa.models.registry import ModelOptions
 from severa.oversight.confidence.bank import Bank
 from severa.oversight.confidence.loading import Experience, consult
 from severa.oversight.confidence.records import Case
-from severa.proof.gate import Verdict, admit, read_spec
-from severa.proof.report import Outcome
+from severa.proof.gate import admit, read_spec
 from severa.serve import create_app
 from severa.serve.app import LOG
 from tests.confidence import quiz
 from tests.confidence.quiz import EASY, HARD
 from tests.environments import desk
 from tests.models.server import Server
-from tests.support import EXAMPLES, ROOT, example, program_of
+from tests.support import EXAMPLES, ROOT, assumed, example, program_of
 
 MODELS = {"Llm": quiz.ask}
 NAMED = ("--model", "Llm=python:tests.confidence.quiz:ask")
@@ -37,7 +36,7 @@ def cli(*args):
 
 
 def unproved(program, model, bank):
-    agent = Agent(Bundle(program, {}, {}), ROOT, {"Llm": model}, ModelOptions())
+    agent = Agent(Bundle(assumed(program), {}, {}), ROOT, {"Llm": model}, ModelOptions())
     consult(agent, Experience(bank), create=True)
     return agent
 
@@ -179,8 +178,8 @@ def test_a_turn_of_a_conversation_is_assessed_and_graded(tmp_path):
 def test_episodes_abstain_by_a_bank_that_they_do_not_change(tmp_path):
     text = (EXAMPLES / "desk" / "candidate.dfy").read_text()
     program = admit(read_spec(EXAMPLES / "desk" / "spec.dfy"), text.replace("{:guard}", "{:guard} {:abstain 0.6}"))
-    verdict, said = Verdict(Outcome.PROVED, (), "not asked"), []
-    write_bundle(tmp_path / "desk", program, verdict, weights={}, models={}, scores={}, files={})
+    said = []
+    write_bundle(tmp_path / "desk", assumed(program), weights={}, models={}, scores={}, files={})
     options = {"models": {"Llm": desk.eager}, "environment": "python:tests.environments.desk:Desk", "max_steps": 3}
     bank = Bank(tmp_path / "bank.db")
     rates = [

@@ -11,7 +11,7 @@ from severa.lang.printer import show_program
 from severa.models.chat import Call, Completion
 from severa.models.language import LanguageModel
 from severa.models.registry import open_models
-from severa.proof.gate import prove
+from severa.proof.prover import prove
 from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
 from severa.runtime.public import to_json

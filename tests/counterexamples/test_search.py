@@ -8,7 +8,7 @@ import pytest
 
 from severa.diagnose.counterexamples import find_counterexample
 from severa.errors import ContractError
-from severa.proof.gate import prove
+from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from tests.support import ROOT, Scripted, program_of
 

@@ -41,6 +41,16 @@ def test_hard_lemma_is_given_up():
     assert report.messages[0].timed_out
 
 
+def test_the_limit_is_on_work_and_not_on_the_clock(monkeypatch):
+    monkeypatch.setattr("severa.proof.driver._CLOCK_MARGIN", 3600)
+    report = run_dafny(find_dafny(), CUBES, time_limit=1, wall_limit=120)
+    assert report.outcome == Outcome.GAVE_UP and report.is_repeatable(3600)
+
+
+def test_a_limit_too_small_to_read_the_text_is_no_failure_of_the_tool():
+    assert run_dafny(find_dafny(), ABOVE.format("r := x + 1;"), time_limit=0.00001).outcome == Outcome.GAVE_UP
+
+
 def test_wall_clock_ends_a_run():
     report = run_dafny(find_dafny(), CUBES, time_limit=600, wall_limit=1)
     assert (report.outcome, report.detail) == (Outcome.GAVE_UP, "Dafny was stopped after 1 s")

@@ -63,7 +63,9 @@ def test_recorded_run_gets_its_outcome_through_a_dafny_4_that_replays_it(name, p
     arguments, files, text, folder = json.loads((tmp_path / "seen.json").read_text())
     # The recording also turned induction off, which severa does lemma by lemma.
     recorded = [argument for argument in run["arguments"] if argument != "--manual-lemma-induction"]
-    assert arguments == ["verify", "--solver-path", str(dafny.z3), *recorded[3:]]
+    recorded[recorded.index("--verification-time-limit") + 1] = "30"
+    limited = [*recorded[3 : recorded.index("--log-format") + 2], "--resource-limit", "5000000", "p.dfy"]
+    assert arguments == ["verify", "--solver-path", str(dafny.z3), *limited]
     assert (files, text) == (["p.dfy"], run["program"])
     assert not Path(folder).exists()
 
@@ -89,7 +91,7 @@ def test_warnings_and_time_outs_are_marked():
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("no Z3", "Z3 not found"), ("Z3 dies", "Broken pipe"), ("Dafny crashes", "Stack overflow"), ("time-out", "time")],
+    [("no Z3", "Z3 not found"), ("Z3 dies", "Broken pipe"), ("Dafny crashes", "Stack overflow"), ("time-out", "limit")],
 )
 def test_the_detail_names_the_cause(name, cause):
     assert cause in replay(name).detail

@@ -3,11 +3,12 @@
 import json
 import os
 import subprocess
+from importlib.metadata import Distribution
 
 import pytest
 
 from severa.errors import DafnyError
-from severa.proof.install import ensure_dafny, install_dafny
+from severa.install import ensure_dafny, install_dafny
 from severa.proof.toolchain import dafny_environment, find_dafny, find_z3, install_folder
 
 pytestmark = pytest.mark.usefixtures("bare_machine")
@@ -100,6 +101,15 @@ def test_z3_is_the_packages_and_not_the_one_on_path(program):
 
     program("bin/z3", "print('Z3 version 4.8.12')")
     assert z3.get_version_string() in subprocess.check_output([find_z3(), "--version"], text=True)
+
+
+def test_z3_is_found_where_conda_puts_it_although_no_package_lists_it(program, tmp_path, monkeypatch):
+    z3 = program("conda/bin/z3", "")
+    (record := tmp_path / "conda/site-packages/z3_solver-5.1.0.0.dist-info").mkdir(parents=True)
+    (record / "RECORD").write_text("z3/__init__.py,,\n")
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [Distribution.at(record)])
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path / "conda" / {"scripts": "bin"}[name]))
+    assert find_z3() == z3.resolve()
 
 
 def test_dotnet_root_is_the_folder_of_the_real_file(program, tmp_path, monkeypatch):

@@ -15,7 +15,8 @@ from severa.models.registry import ModelOptions, open_chat
 from severa.oversight.first_error.judges import open_judge
 from severa.oversight.first_error.measures import Truth, reward
 from severa.oversight.first_error.runs import Run, Step
-from severa.proof.gate import prove, read_program
+from severa.proof.gate import read_program
+from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
 from severa.tasks.examples import Example
@@ -81,7 +82,7 @@ def test_expected_results_cannot_teach_a_model_that_returns_others():
 def test_the_recipe_teaches_the_labels_and_its_bundle_is_a_judge(tmp_path, monkeypatch):
     pytest.importorskip("trl", reason="training needs `tools/install --train`")
     monkeypatch.setenv("SEVERA_REPLY_TOKENS", "8")
-    write_bundle(tmp_path / "judge", PROGRAM, prove(PROGRAM), weights={}, models={}, scores={}, files={})
+    write_bundle(tmp_path / "judge", prove(PROGRAM).proof, weights={}, models={}, scores={}, files={})
     rows = [{"task": str(n), "steps": ["a", "b"], "analysis": "", "wrong": [1]} for n in range(6)]
     (data := tmp_path / "data.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     sizes = ["steps=1", "warm_start.steps=3", "warm_start.tasks=2", "rollouts.groups=1", "rollouts.max_tokens=34"]

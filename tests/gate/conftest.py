@@ -4,7 +4,8 @@ import pytest
 
 from severa.lang.parser import parse
 from severa.lang.source import Source
-from severa.proof.gate import admitted, prove, read_spec
+from severa.proof.gate import admitted, read_spec
+from severa.proof.prover import prove_all
 from severa.proof.report import Outcome
 from tests.support import CONFORMANCE
 
@@ -20,9 +21,9 @@ def judge():
 
     def complaints(prelude, texts):
         # Dafny proves nothing once it meets a type error, and the false lemma shows whether it got further than that.
-        sources = {"prelude": prelude, "canary": "lemma Canary() ensures false {}", **texts}
+        sources = {"prelude": prelude, **texts, "canary": "lemma Canary() ensures false {}"}
         program = admitted([d for name, text in sources.items() for d in parse(Source(name, text))])
-        verdict = prove(program, wall_limit=900)
+        [(_, verdict)] = prove_all([program], refuted=lambda position: True)
         errors = [d for d in verdict.diagnostics if d.severity == "error"]
         found = {name: [d.message for d in errors if d.span.source.name == name] for name in sources}
         assert verdict.outcome is Outcome.NOT_PROVED, verdict

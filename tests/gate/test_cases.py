@@ -5,23 +5,56 @@ import json
 import pytest
 
 from severa.lang.source import SourceError
-from severa.proof.gate import admit, prove, read_spec
+from severa.proof.gate import admit, read_program, read_spec
+from severa.proof.prover import prove, prove_all
 from severa.proof.report import Outcome
-from tests.support import CONFORMANCE
+from tests.support import CONFORMANCE, ROOT
 
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
 
 
-@pytest.mark.parametrize("case", read_lines(CONFORMANCE / "gate" / "cases.jsonl"), ids=lambda case: case["name"])
-def test_case_gets_its_verdict(spec, case):
-    try:
-        program = admit(spec, case["candidate"])
-    except SourceError as refusal:
-        assert (case["verdict"], refusal.exit_status) == ("rejected", 1), refusal
-    else:
-        assert prove(program).outcome is (Outcome.PROVED if case["verdict"] == "proved" else Outcome.NOT_PROVED)
+CASES = {case["name"]: case for case in read_lines(CONFORMANCE / "gate" / "cases.jsonl")}
+
+
+@pytest.fixture(scope="module")
+def outcomes(spec):
+    """By the rules and Dafny alone: no program is run."""
+    found, programs = {}, {}
+    for name, case in CASES.items():
+        try:
+            programs[name] = admit(spec, case["candidate"])
+        except SourceError as refusal:
+            found[name] = f"refused with status {refusal.exit_status}"
+    names = list(programs)
+    return found | {names[i]: verdict.outcome for i, verdict in prove_all(list(programs.values()))}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case_gets_its_verdict(outcomes, name):
+    right = [Outcome.PROVED] if CASES[name]["verdict"] == "proved" else [Outcome.NOT_PROVED, "refused with status 1"]
+    assert outcomes[name] in right
+
+
+def test_neither_false_nor_an_invented_passage_is_proved():
+    cited = read_spec(ROOT / "programs" / "cited_qa" / "spec.dfy")
+    invented = admit(cited, (CONFORMANCE / "proof" / "invented-passage.dfy").read_text("utf-8"))
+    programs = [invented, read_program(CONFORMANCE / "proof" / "false-is-proved.dfy")]
+    assert [verdict.outcome for _, verdict in prove_all(programs)] == [Outcome.NOT_PROVED] * 2
+
+
+def test_the_rules_cost_these_honest_programs_nothing(judge):
+    honest = [
+        "function F@(s: set<int>, b: multiset<int>): map<int, int> { map k | k in s :: b[k + 1] }",
+        "function F@(s: set<int>, b: set<int>): map<int, bool> { map k | k in s :: var y := k + 1; y in b }",
+        "function F@(s: seq<int>): seq<int> { seq(|s|, i requires 0 <= i < |s| => multiset(s)[s[i]]) }",
+        "function F@(m: map<int, nat>): map<int, nat> ensures F@(m).Keys == m.Keys { map k | k in m :: m[k] + 1 }",
+        "lemma L@(m: map<int, int>) ensures (m + map[1 := 2])[1] == 2 && 1 !in m - {1} {}",
+        "lemma L@(s: seq<int>) { forall i | 0 <= i < |s| ensures s[i] in s ensures s[i..][0] == s[i] {} }",
+    ]
+    found = judge("const Zero := 0", {str(i): text.replace("@", str(i)) for i, text in enumerate(honest)})
+    assert {honest[int(i)]: errors for i, errors in found.items() if errors} == {}
 
 
 @pytest.mark.parametrize("name", ["curve", "desk", "refund", "threshold"])

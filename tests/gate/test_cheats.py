@@ -6,7 +6,8 @@ import pytest
 
 from severa.lang.printer import show_program
 from severa.lang.source import SourceError
-from severa.proof.gate import admit, prove, read_program, read_spec
+from severa.proof.gate import admit, read_program, read_spec
+from severa.proof.prover import prove
 from tests.support import program_of
 
 HEAD = "method {:agent} Above(x: int) returns (r: int)"

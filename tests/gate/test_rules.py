@@ -12,7 +12,8 @@ from tests.support import CONFORMANCE, program_of
 
 LINES = (CONFORMANCE / "gate" / "cases.jsonl").read_text("utf-8").split("\n")
 CASES = {case["name"]: case for case in map(json.loads, filter(None, LINES))}
-NO_REWRITE = "{:matchinglooprewrite false}"
+UNSPLIT = "{:split false}"
+NO_REWRITE = "{:matchinglooprewrite false} " + UNSPLIT
 SIZED = "gap > 0 && (Fresh(gap).size == 1)"
 REFUSED = {
     "map-comprehension-with-key": "map-key",
@@ -20,6 +21,12 @@ REFUSED = {
     "loop-measure-is-function": "measure",
     "nat-in-pattern": "typed-pattern",
     "assignment-in-assert-by": "assignment",
+    "such-that-of-type-parameter": "generic-choice",
+    "function-value-in-its-lemma": "recursive-value",
+    "recursion-measure-such-that": "measure",
+    "recursion-measure-fields": "measure",
+    "recursion-measure-map-difference": "measure",
+    "forall-call-range-field": "forall-range",
 }
 PRINTED = {
     "ensures-calls-itself-under-var": "(result: int) ensures (var pad: int := 0; result > x + pad)",
@@ -33,13 +40,31 @@ PRINTED = {
     "invariant-order-on-entry": f"assert {SIZED}; while false invariant {SIZED} {{",
     "invariant-order-on-entry-for": "(gap > 0 && (Fresh(gap).size == gap))); while i < end",
     "loop-measure-on-entry": "assert gap > 0; while false",
-    "loop-measure-in-step": "gap := gap - 1; assert gap > 0; }",
+    "loop-measure-in-step": "gap := gap - 1; assert gap > 0; assert Fresh(gap).size == Fresh(gap).size; }",
     "left-nested-and": "7 in q ==> |q| < 1 ==> slots[Head(q)].size > 0",
     "left-nested-or": "n <= 0 || (n > 9 || Fresh(n).size > 0)",
     "nat-concatenation": "(var t: seq<int> := good + bad; t)",
     "nat-if": "(var t: seq<int> := (if x > x then one else bad); t)",
     "nat-sequence-update": "var t_1: seq<int> := (var t: seq<int> := s; t)[0 := v]; t_1",
     "nat-lambda-parameter": "(n: int) requires n >= 0 =>",
+    "quantifier-split": f"forall i: int {UNSPLIT} :: Q(i) ==> x > 0 && (x != 77 && Pos(x))",
+    "quantifier-split-in-running-code": f"forall i: int {UNSPLIT} :: i in {{0}}",
+    "multiset-index-call": "(var key: int := Pos(0); bag[key])",
+    "multiset-index-recursion": "(var key: int := Spin(x); multiset{1}[key])",
+    "equal-map-comprehensions": "MapOf<int, int>((set k: int | k in {0}), ((k: int) requires k in {0} => k * d))",
+    "equal-map-differences": "(r: map<K, V>) ensures r.Keys == a.Keys - keys",
+    "such-that-undefined-bound": "k_1 <= Pos(n))); ghost var k: int :|",
+    "such-that-expression-undefined-bound": "k_1_1 == Pos(n))); var k_1: int :|",
+    "loop-measure-rises": "n := n + 1; assert n + 0 * Low(n) == n + 0 * Low(n); }",
+    "loop-measure-of-missing-elements": "(|t| <= 1); assert 5 - |s| + 0 * s[0].size + 0 * t[0].weight ==",
+    "quantifier-rewrite-fields": f"forall i: int {NO_REWRITE} ::",
+    "quantifier-rewrite-as-nat-in-running-code": f"forall k: int {NO_REWRITE} ::",
+    "induction-datatype-equality": "lemma {:induction false} Never(",
+    "forall-call-range-nat": f"forall n: nat {NO_REWRITE} | n >= 0 && (n < |s|",
+    "nat-in-datatype-branches": "then good else (var t: Opt<nat> := bad; t)",
+    "nat-in-tuple-generic-call": "Pick(false, good, (var t: (nat, int) := bad; t))",
+    "forall-ensures-assert": "{ assert true by { ghost var defined: bool := (assert n > 0; n > 0); } }",
+    "forall-ensures-missing-case": "{ assert true by { ghost var defined: bool := (assert o.Yes?; o.Yes?); } }",
 }
 PRINTED_FOR_LEGACY = {"wide-character": "|Text1()| - 1", "raw-accent": '"\\u00E9"'}
 
@@ -133,6 +158,12 @@ ALL = "ghost predicate All<T(!new)>(p: T -> bool) { forall x: T :: p(x) } "
             "unknown-name",
         ),
         (10, "datatype O<T> = O(v: T) const G := (o: O<nat>) => o.v", "lambda-nat"),
+        (1, "function G(x: int): int { var g := G; 0 }", "recursive-value"),
+        (4, "lemma L(m: map<int, int>) decreases |m + m| {}", "measure"),
+        (4, "datatype B = B(n: int) datatype O = N | Y(b: B) lemma L(o: O) decreases o.b.n {}", "measure"),
+        (13, "ghost function G<T>(x: T): seq<T> { var s: seq<T> :| |s| == 1; s }", "generic-choice"),
+        (13, "ghost function G<T>(x: T): T { var t: T :| t in {t}; t }", "generic-choice"),
+        (13, "ghost function G<T>(x: T): T { var t: T, u: T :| t in {u}; t }", "generic-choice"),
     ],
 )
 def test_refused(rule, text, code):
@@ -149,9 +180,13 @@ def test_refused(rule, text, code):
         (2, F + "lemma L(s: seq<int>) requires exists i :: s[F(i)] > 0 {}", f"exists i: int {NO_REWRITE} ::"),
         (2, F + "lemma L(s: set<int>) requires forall i :: i + F(i) in s {}", f"forall i: int {NO_REWRITE} ::"),
         (2, F + "lemma L() requires forall i :: var j := F(i); F(j) > 0 {}", f"forall i: int {NO_REWRITE} ::"),
-        (2, F + "lemma L() requires forall i :: F(i) < F(i + 1) {}", "(forall i: int :: F(i) < F(i + 1))"),
+        (2, F + "lemma L() requires forall i :: F(i) < F(i + 1) {}", f"(forall i: int {UNSPLIT} :: F(i) < F(i + 1))"),
         (3, "method M(b: bool) { while b invariant b { continue; } }", "label Body: { break Body; } assert b; }"),
-        (6, "predicate Small(n: nat) { n < 3 } lemma L() ensures exists n :: Small(n) {}", "exists n: nat ::"),
+        (
+            6,
+            "predicate Small(n: nat) { n < 3 } lemma L() ensures exists n :: Small(n) {}",
+            f"exists n: nat {UNSPLIT} ::",
+        ),
         (6, "method M(k: nat) { var n := k; n := n - 1; }", "var n: int := k;"),
         (6, 'const S := set c | c in "ab"', "set c: char |"),
         (6, ALL + "lemma L(p: nat -> bool) requires All(p) {}", "All<nat>(p)"),
@@ -170,15 +205,27 @@ def test_refused(rule, text, code):
         (9, "predicate P(n: int, c: bool) { 0 < n < 9 && c }", "0 < n && (n < 9 && (c))"),
         (10, "function G(a: set<nat>, b: set<int>): set<int> { a + b }", "var t: set<int> := a + b; t"),
         (10, "function G(a: seq<int>): seq<int> { a + a }", "{ a + a }"),
+        (3, F + "method M() { var n := 0; while F(n) < 9 { n := n + 1; } }", "assert (F(n) < 9) == (F(n) < 9); }"),
+        (3, "method M() { var n := 0; while n < 9 { n := n + 1; } }", "{ n := n + 1; }"),
+        (12, "lemma L() { forall n: int ensures n == n {} }", f"forall n: int {UNSPLIT} ensures"),
+        (13, "ghost function G<T>(s: set<T>): T requires s != {} { var t :| t in s; t }", "{ var t: T :| t in s; t }"),
+        (14, "function G(b: multiset<int>, n: int): int { b[n] + b[1] }", "{ b[n] + b[1] }"),
+        (15, "function G(m: map<int, int>): map<int, int> { m + m }", "ensures r.Keys == a.Keys + b.Keys"),
+        (16, F + "lemma L() { var n: int :| F(n) > 0; }", "{ var n: int :| F(n) > 0; }"),
     ],
 )
 def test_printed(rule, text, shown, legacy):
     assert shown in printed(program_of(text), legacy=legacy), f"rule {rule}"
 
 
-def test_rule_10_checks_each_branch_against_a_type_that_cannot_be_widened():
-    program = program_of("datatype O<T> = O(v: T) function G(a: O<nat>, b: O<int>): int { (if true then a else b).v }")
-    assert "then a else (var t: O<nat> := b; t)" in printed(program, legacy=True)
+def test_a_forall_with_a_call_is_compared_with_true_where_a_later_clause_or_the_body_may_need_it():
+    every = "forall i :: 0 <= i < |s| ==> F(s[i]) > 0"
+    text = printed(program_of(F + f"lemma L(s: seq<int>) requires {every} ensures {every} ensures {every} {{}}"))
+    assert [clause.strip().endswith("== true") for clause in re.split("requires|ensures", text)[1:]] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_rule_11_is_for_the_old_dafny_only():

@@ -4,6 +4,7 @@ import pytest
 
 from severa.errors import SeveraError
 from severa.lang.emit import emit
+from severa.lang.loader import library_files
 from severa.lang.printer import show_program
 from severa.lang.source import MAX_SOURCE_BYTES
 from severa.proof.gate import read_program
@@ -130,6 +131,20 @@ def test_unreadable_file(tmp_path, content, cause):
 def test_an_include_cycle_is_named(tmp_path):
     (tmp_path / "other.dfy").write_text('include "bad.dfy"')
     assert "bad.dfy -> other.dfy -> bad.dfy" in complaint(tmp_path, 'include "other.dfy"')
+
+
+def test_a_local_file_cannot_stand_in_for_one_of_the_library(tmp_path):
+    (tmp_path / "contracts").mkdir()
+    (local := tmp_path / "contracts" / "collections.dfy").write_text("predicate Distinct<T>(s: seq<T>) { true }")
+    (main := tmp_path / "main.dfy").write_text('include "contracts/collections.dfy"')
+    with pytest.raises(SourceError, match=r'for yours, write `include "\./contracts/collections\.dfy"`'):
+        read_program(main)
+    main.write_text('include "./contracts/collections.dfy"')
+    assert list(read_program(main).routines) == ["Distinct"]
+    # An unchanged copy, as one keeps for an editor, is the library's file.
+    local.write_bytes(library_files()["contracts/collections.dfy"].read_bytes().replace(b"\n", b"\r\n"))
+    main.write_text('include "contracts/collections.dfy" include "fallbacks/dedupe.dfy"')
+    assert "Distinct" in read_program(main).routines
 
 
 def test_includes_are_relative_to_their_file_and_read_once(tmp_path):

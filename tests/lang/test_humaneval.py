@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import pytest
 
+from severa.analysis.generate import inputs
 from severa.errors import LimitError
 from severa.lang import tree as t
 from severa.lang.checker import check
 from severa.lang.parser import parse
 from severa.lang.printer import show_program
 from severa.lang.source import Source, SourceError
-from severa.runtime.generate import inputs
 from severa.runtime.machine import Machine
 from tests.support import ROOT
 

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from severa.analysis.witness import satisfy
 from severa.lang.checker import check_expression
 from severa.lang.types import BOOL, INT
-from severa.logic.solve import decide, satisfy
+from severa.logic.solve import decide
 from severa.runtime.machine import Machine
 
 # In a form, <type> is an expression of that type, and `#` a new variable, which <type+other> may use as an `other`.

@@ -1,10 +1,11 @@
 import pytest
 
+from severa.analysis.witness import satisfy
 from severa.lang import tree as t
 from severa.lang.checker import check_expression
 from severa.lang.types import BOOL
 from severa.lang.walk import substitute, walk
-from severa.logic.solve import decide, satisfy
+from severa.logic.solve import decide
 
 
 def question(program, binders, text):

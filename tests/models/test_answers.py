@@ -6,11 +6,11 @@ from fractions import Fraction
 import jsonschema
 import pytest
 
+from severa.analysis.generate import Generator
 from severa.models.chat import Call, Completion
 from severa.models.language import LanguageModel
 from severa.models.replies import json_values, lone_word, without_reasoning, written_call
 from severa.models.schemas import strict_form
-from severa.runtime.generate import Generator
 from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import MALFORMED

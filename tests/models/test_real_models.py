@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 import severa
+from severa.analysis.generate import Generator
 from severa.errors import ModelError
 from severa.lang.printer import show_program
 from severa.models import local
@@ -24,7 +25,6 @@ from severa.models.grammars import grammar_for
 from severa.models.registry import ModelOptions, open_chat
 from severa.models.schemas import object_schema
 from severa.runtime.forms import Forms
-from severa.runtime.generate import Generator
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import Usage
 from tests.models.server import TICKET, heard, machine, runner, samples

@@ -12,7 +12,8 @@ from severa.lang.types import REAL
 from severa.lang.walk import variable
 from severa.library import math as exact
 from severa.library.floats import TWINS
-from severa.proof.gate import prove, read_program
+from severa.proof.gate import read_program
+from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.search.formulas.intervals import instantiated
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from severa.analysis.hostile import attack
 from severa.models.registry import with_weights
-from severa.proof.gate import admit, prove
-from severa.runtime.hostile import attack
+from severa.proof.gate import admit
+from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.search.formulas.planner import FormulaPlanner
 from severa.search.problem import Attempt, Problem

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from severa.proof.gate import admit, prove, read_spec
+from severa.proof.gate import admit, read_spec
+from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.search.fallbacks.planner import FallbackPlanner
 from severa.search.problem import Problem

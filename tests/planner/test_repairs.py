@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from severa.proof.gate import admit, prove, read_spec
-from severa.runtime.hostile import attack
+from severa.analysis.hostile import attack
+from severa.proof.gate import admit, read_spec
+from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
 from tests.support import ROOT, Scripted

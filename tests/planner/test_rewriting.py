@@ -2,7 +2,7 @@
 
 import random
 
-from severa.runtime.generate import inputs
+from severa.analysis.generate import inputs
 from severa.runtime.machine import Machine
 from severa.search.fallbacks.defined import total
 from severa.search.fallbacks.pruning import pruned

@@ -6,8 +6,6 @@ import pytest
 
 from severa.agents.bundle import read_bundle, write_bundle
 from severa.learn.training import train
-from severa.proof.gate import Verdict
-from severa.proof.report import Outcome
 from tests.prompts import tickets
 from tests.support import ROOT
 
@@ -16,8 +14,7 @@ from tests.support import ROOT
 def router(tmp_path_factory):
     """The program of the kept bundle, with no playbook, and its data."""
     folder, kept = tmp_path_factory.mktemp("router"), read_bundle(ROOT / "tests" / "agents" / "format_3")
-    proof = Verdict(Outcome.PROVED, (), kept.dafny)
-    write_bundle(folder / "bundle", kept.program, proof, weights={}, models={}, scores={}, files={})
+    write_bundle(folder / "bundle", kept.proof, weights={}, models={}, scores={}, files={})
     (folder / "data.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in tickets.ROWS))
     return SimpleNamespace(bundle=folder / "bundle", data=folder / "data.jsonl")
 

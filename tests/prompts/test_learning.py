@@ -25,7 +25,7 @@ from severa.tasks.environments.registry import open_environment
 from severa.tasks.examples import Example, Split
 from tests.models.server import Server
 from tests.prompts import tickets
-from tests.support import ROOT, program_of
+from tests.support import ROOT, assumed, program_of
 
 RECIPES = {"playbook": PlaybookRecipe, "gepa": GepaRecipe}
 NAMED = Reflection("python:standins:reflector")
@@ -214,7 +214,7 @@ method {:agent} Both(ticket: string) returns (r: string) { r := Ask("first", tic
 def test_each_site_gets_advice_of_its_own_from_rejections_alone(method, standins, tmp_path):
     standins.reflector = lambda prompt: saying(f"Say {re.search('(?:You are|Say) (first|second)', prompt)[1]}")(prompt)
     models = {"Llm": lambda instructions, ticket: instructions.partition("Say ")[2]}
-    agent = Agent(Bundle(program_of(TWO_SITES), {}, {}), tmp_path, models, ModelOptions())
+    agent = Agent(Bundle(assumed(program_of(TWO_SITES)), {}, {}), tmp_path, models, ModelOptions())
     rows = [Example({"ticket": str(number)}, {"r": "second"}, number) for number in range(4)]
     tuned = tune(agent, RECIPES[method](reflection=NAMED), Split(rows, rows, []), tmp_path / "work")
     assert {site: own.text.split()[-1] for site, own in tuned.playbooks.items()} == {
@@ -272,7 +272,7 @@ def test_an_environment(method, standins, tmp_path):
     lines = ["Close what is named.", "The first is tr0."]
     standins.reflector = lambda prompt: json.dumps({"add": lines, "advice": "\n".join(lines)})
     asked = recording(standins, "reflector")
-    agent = Agent(Bundle(program_of(DESK), {}, {}), tmp_path, {"Llm": clerk}, ModelOptions())
+    agent = Agent(Bundle(assumed(program_of(DESK)), {}, {}), tmp_path, {"Llm": clerk}, ModelOptions())
     tuned = tune(agent, RECIPES[method](reflection=NAMED), Desk(), tmp_path / "work")
     assert [figures["test"]["score"] for figures in (tuned.before, tuned.after)] == [0, 1]
     assert "tr0" not in tuned.playbooks["Step"].text and tuned.before["test"]["do_nothing"] == 0
@@ -283,7 +283,7 @@ def test_a_finished_run_is_not_reused_after_its_environment_has_changed(standins
     standins.reflector, standins.clerk = saying("Be calm."), lambda instructions, history: {"kind": "Close", "id": "x"}
     standins.Desk = Desk
     (code := tmp_path / "counter.py").write_text("from standins import Desk")
-    agent = Agent(Bundle(program_of(DESK), {}, {}), tmp_path, {"Llm": "python:standins:clerk"}, ModelOptions())
+    agent = Agent(Bundle(assumed(program_of(DESK)), {}, {}), tmp_path, {"Llm": "python:standins:clerk"}, ModelOptions())
 
     def resumes(environment=None):
         said, recipe = [], PlaybookRecipe(steps=1, reflection=NAMED)

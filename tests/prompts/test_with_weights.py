@@ -7,9 +7,7 @@ import pytest
 from severa.agents.bundle import read_bundle, write_bundle
 from severa.learn.training import train
 from severa.models.playbooks import Playbook
-from severa.proof.gate import Verdict
-from severa.proof.report import Outcome
-from tests.support import program_of
+from tests.support import assumed, program_of
 from tests.train import tiny
 
 
@@ -22,9 +20,9 @@ def test_grpo_trains_on_the_advised_prompt_and_prompt_learning_keeps_the_adapter
     model, data, recipe = tiny.save_model(tmp_path / "model"), tmp_path / "data.jsonl", tmp_path / "tiny.toml"
     data.write_text("".join(f"{json.dumps(row)}\n" for row in tiny.ROWS))
     recipe.write_text(tiny.RECIPE.format(model=model))
-    playbooks, proof = {tiny.SECOND: Playbook("Agree.")}, Verdict(Outcome.PROVED, (), "2.3.0")
+    playbooks = {tiny.SECOND: Playbook("Agree.")}
     given = {"weights": {}, "models": {}, "scores": {}, "files": {}, "playbooks": playbooks}
-    write_bundle(tmp_path / "given", program_of(tiny.PROGRAM), proof, **given)
+    write_bundle(tmp_path / "given", assumed(program_of(tiny.PROGRAM)), **given)
 
     tuned = read_bundle(train(tmp_path / "given", recipe, tmp_path / "tuned", data=data).path)
     assert tuned.adapters and tuned.playbooks == playbooks

@@ -7,7 +7,8 @@ import pytest
 import severa
 from severa.errors import DataError
 from severa.learn.grpo.sites import language_sites
-from severa.proof.gate import admit, prove, read_spec
+from severa.proof.gate import admit, read_spec
+from severa.proof.prover import prove
 from severa.runtime.public import to_json
 from tests.routing.conftest import CITED_QA
 from tests.support import ROOT

@@ -9,9 +9,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from severa.analysis.generate import Generator
 from severa.lang.types import STRING
 from severa.runtime.boundary import Boundary, Mismatch
-from severa.runtime.generate import Generator
 from severa.runtime.public import dumps, to_json
 from severa.runtime.state import State
 from tests.support import program_of

@@ -2,9 +2,9 @@
 
 import pytest
 
+from severa.analysis.generate import inputs
+from severa.analysis.hostile import attack
 from severa.errors import ContractError, ExternError, InputError, PreconditionError
-from severa.runtime.generate import inputs
-from severa.runtime.hostile import attack
 from severa.runtime.machine import Machine
 from tests.support import example, program_of
 

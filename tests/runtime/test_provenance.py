@@ -126,7 +126,8 @@ def test_facts_do_not_outlive_their_run_and_a_fold_establishes_them_again():
     program = program_of(f"""{ABSTRACT}
         function {{:extern "tools", "same"}} Same(n: int): (r: int) ensures P(r)
         function Last(h: seq<int>): int {{ if |h| <= 1 then Same(5) else Last(h[..|h| - 1]) }}
-        method {{:agent}} A(h: seq<int>, ask: bool) returns (r: int) ensures P(r) {{ r := if ask then Last(h) else 5; }}""")
+        method {{:agent}} A(h: seq<int>, ask: bool) returns (r: int) ensures P(r)
+        {{ r := if ask then Last(h) else 5; }}""")
     machine = Machine(program, externs={"Same": lambda n: n})
     history = History(machine.boundary, program.agent.params[0].type)
     for turn in range(3):

@@ -12,7 +12,7 @@ import openai
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
 from severa.models.registry import ModelOptions
-from tests.support import ROOT, program_of
+from tests.support import ROOT, assumed, program_of
 
 DESK = (ROOT / "programs" / "desk" / "agent.dfy").read_text()
 TILL = (Path(__file__).parent / "till.dfy").read_text()
@@ -22,7 +22,7 @@ _program = cache(program_of)
 
 
 def unproved(text, model):
-    return Agent(Bundle(_program(text), {}, {}), ROOT, {"Llm": model} if model else {}, ModelOptions())
+    return Agent(Bundle(assumed(_program(text)), {}, {}), ROOT, {"Llm": model} if model else {}, ModelOptions())
 
 
 def tool(name, *required, description="", **properties):

@@ -15,9 +15,8 @@ from severa.learn.sparsity.pruning import prune_weights
 from severa.learn.sparsity.target import plan_target
 from severa.models.adapters import Adapter
 from severa.models.registry import ModelOptions
-from severa.proof.gate import Verdict, prove
-from severa.proof.report import Outcome
-from tests.support import program_of
+from severa.proof.prover import prove
+from tests.support import assumed, program_of
 from tests.train import tiny
 
 SMALL = {"pairs": 3, "rollouts": 4, "reply_tokens": 20, "test_size": 4}
@@ -66,7 +65,7 @@ def judge(tmp_path_factory, model):
     import transformers
 
     folder, program = tmp_path_factory.mktemp("judge"), program_of(tiny.PROGRAM)
-    verdict, data, base = prove(program), folder / "data.jsonl", f"hf:{model}"
+    proof, data, base = prove(program).proof, folder / "data.jsonl", f"hf:{model}"
     data.write_text("".join(f"{json.dumps(row)}\n" for row in tiny.ROWS))
     for number in (1, 2):
         torch.manual_seed(number)
@@ -77,7 +76,7 @@ def judge(tmp_path_factory, model):
     def bundle(*numbers):
         path = folder / f"bundle{''.join(map(str, numbers))}"
         adapters = {site: Adapter("Llm", base, folder / f"lora_{n}") for site, n in zip(SITES, numbers, strict=False)}
-        write_bundle(path, program, verdict, weights={}, models={"Llm": base}, scores={}, files={}, adapters=adapters)
+        write_bundle(path, proof, weights={}, models={"Llm": base}, scores={}, files={}, adapters=adapters)
         return path
 
     def prune(out, agent=None, **options):
@@ -189,7 +188,7 @@ def test_of_two_models_the_one_that_is_named_is_pruned(model, tmp_path):
     """
     )
     models = {"Llm": f"hf:{model}", "Other": f"hf:{shutil.copytree(model, tmp_path / 'other')}"}
-    agent = Agent(Bundle(program_of(text), {}, {}), tmp_path, models, ModelOptions())
+    agent = Agent(Bundle(assumed(program_of(text)), {}, {}), tmp_path, models, ModelOptions())
     with pytest.raises(severa.UsageError, match="pass `--only Llm` or `--only Other`"):
         plan_target(agent, None)
     plan = plan_target(agent, "Other")
@@ -203,9 +202,9 @@ def test_without_mixed_outcomes_nothing_is_written(judge, tmp_path):
 
 
 def test_an_environment_gives_the_rollouts(model, tmp_path):
-    bell, taken = tmp_path / "bell", Verdict(Outcome.PROVED, (), "")
+    bell = tmp_path / "bell"
     files = {"my_bell.py": BELL.encode()}
-    write_bundle(bell, program_of(TALKER), taken, weights={}, models={"Llm": f"hf:{model}"}, scores={}, files=files)
+    write_bundle(bell, assumed(program_of(TALKER)), weights={}, models={"Llm": f"hf:{model}"}, scores={}, files=files)
     done = severa.prune_weights(bell, tmp_path / "out", solver="wanda", **SMALL)
     found = done.to_json()
     assert (found["calibration"]["pairs"], found["sparsity"], found["after"]["runs"]) == (3, 0.5, 4)

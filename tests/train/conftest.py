@@ -5,7 +5,7 @@ import pytest
 
 from severa.agents.bundle import write_bundle
 from severa.learn.training import train
-from severa.proof.gate import prove
+from severa.proof.prover import prove
 from tests.support import program_of
 from tests.train import tiny
 
@@ -28,7 +28,7 @@ def judge(tmp_path_factory, recipe_file):
     """A proved bundle, its data, and how to train it."""
     folder, program = tmp_path_factory.mktemp("judge"), program_of(tiny.PROGRAM)
     bundle, data = folder / "bundle", folder / "data.jsonl"
-    write_bundle(bundle, program, prove(program), weights={}, models={}, scores={}, files={})
+    write_bundle(bundle, prove(program).proof, weights={}, models={}, scores={}, files={})
     data.write_text("".join(f"{json.dumps(row)}\n" for row in tiny.ROWS))
     return SimpleNamespace(
         bundle=bundle,

@@ -18,7 +18,7 @@ from severa.models.rows import Drawing, Row
 from severa.proof.gate import read_program
 from severa.tasks.environments.shop import Shop
 from severa.tasks.examples import Example, Split
-from tests.support import ROOT, Scripted, program_of
+from tests.support import ROOT, Scripted, assumed, program_of
 
 CAPPED = """
 method {:model "llm"} Llm(x: int) returns (y: int)
@@ -37,7 +37,7 @@ def row(tokens=1):
 
 
 def agent(program):
-    return Agent(Bundle(program, {}, {}), ROOT, {}, ModelOptions())
+    return Agent(Bundle(assumed(program), {}, {}), ROOT, {}, ModelOptions())
 
 
 def rewards(work, item, *replies):

@@ -6,6 +6,7 @@ from pathlib import Path
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
 from severa.models.registry import ModelOptions
+from tests.support import assumed
 
 PROGRAM = """
 method {:model "llm"} Llm(question: string) returns (yes: bool)
@@ -85,7 +86,7 @@ def save_model(folder, architecture="llama", **settings):
 
 
 def unproved(program, model, folder=Path()):
-    return Agent(Bundle(program, {}, {}), folder, {"Llm": f"hf:{model}"}, ModelOptions())
+    return Agent(Bundle(assumed(program), {}, {}), folder, {"Llm": f"hf:{model}"}, ModelOptions())
 
 
 def metrics(path):

@@ -42,7 +42,7 @@ def stand_in(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The text and time limit of each run of Dafny that the batch prover makes."""
+    """The text and time limit of each run of Dafny that the prover makes."""
     seen, run_dafny = [], schedule.run_dafny
 
     def spy(dafny, text, **limits):

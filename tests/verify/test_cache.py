@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import severa
-from severa.agents.sources import consulted
-from severa.diagnose import proving
 from severa.lang.loader import library_files, load_text
 from severa.lang.source import Source
+from severa.proof import proving
+from severa.proof.sources import consulted
 from severa.proof.toolchain import identify
 from tests import support
 

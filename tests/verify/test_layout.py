@@ -1,4 +1,4 @@
-"""A recorded run of Dafny 4.11 on three modules, moved to the lines and names of severa's own layout."""
+"""Recorded runs of Dafny 4.11 on several modules, moved to the lines and names of severa's own layout."""
 
 import json
 import re
@@ -7,54 +7,53 @@ import pytest
 
 from severa.lang.emit import emit
 from severa.proof.layout import Layout
-from severa.proof.pieces import cut, gather
 from severa.proof.report import Outcome, read_report
+from severa.proof.units import cut
 from tests.support import CONFORMANCE, program_of
 
 RUNS = {
     run["name"]: run for run in map(json.loads, (CONFORMANCE / "transcripts.jsonl").read_text("utf-8").splitlines())
 }
 MODULES = dict(re.findall(r"module (\w+) \{\n(?:  import opened Spec\n)?(.*?)\n\}", RUNS["batch"]["program"], re.S))
-PROGRAMS = [program_of(f"{MODULES['Spec']}\n{MODULES[name]}") for name in ("C1", "C2", "C3")]
-PIECES = {i: cut(emit(program), None) for i, program in enumerate(PROGRAMS)}
-UNITS = dict(zip(MODULES, gather(PIECES, ()), strict=True))
-LAYOUT = Layout(list(UNITS.values()), legacy=False)
+TEXTS = [f"{MODULES['Spec']}\n{MODULES[name]}" for name in ("C1", "C2", "C3")]
+LAYOUT = Layout(TEXTS)
 
 
-def line_of(text, after=""):
-    return LAYOUT.text[: LAYOUT.text.index(text, LAYOUT.text.index(after))].count("\n") + 1
+def line_of(text, module):
+    return LAYOUT.text[: LAYOUT.text.index(text, LAYOUT.text.index(module))].count("\n") + 1
 
 
-def findings(name="batch", stdout=lambda text: text, log=lambda text: text):
+def reports(name="batch", stdout=lambda text: text, log=lambda text: text):
     run = RUNS[name]
-    lines = {
-        "11,59": line_of("\n{", "Unit2xAbove") + 1,
-        "11,52": line_of("ensures", "Unit2xAbove"),
-        "2,37": line_of("r > x", "module Unit1x"),
-        "15,8": line_of("Unit3xCubes"),
-    }
-    said = re.sub(r"\((\d+,\d+)\)", lambda at: f"({lines.get(at[1], 1)},0)", run["stdout"])
-    rows = run["log"].replace("Spec.", "Unit0x.Unit0x").replace("C3.Share", "Unit3x.Share")
-    rows = re.sub(r"C(\d)\.", lambda row: f"Unit{row[1].replace('2', '1')}x.Unit{row[1]}x", rows)
-    found = LAYOUT.apart(read_report(run["exit"], stdout(said), "", log(rows)), 5)
-    return {name: found[unit] for name, unit in UNITS.items() if unit in found}
+    lines = {"11": line_of("method Above", "Unit1x"), "2": line_of("Safe", "Unit1x"), "15": line_of("Cubes", "Unit2x")}
+    said = re.sub(r"\((\d+),\d+\)", lambda at: f"({lines.get(at[1], 1)},0)", run["stdout"])
+    rows = re.sub(r"C(\d)\.", lambda row: f"Unit{int(row[1]) - 1}x.", run["log"].replace("Spec.", "C1."))
+    return LAYOUT.reports(read_report(run["exit"], stdout(said), "", log(rows)))
 
 
-def test_the_recorded_batch_settles_all_but_the_module_that_timed_out():
-    found = findings()
-    outcomes = {name: finding.outcome for name, finding in found.items()}
-    assert outcomes == {"Spec": Outcome.PROVED, "C1": Outcome.PROVED, "C2": Outcome.NOT_PROVED}
-    [message] = [remark.within(PIECES[1]) for remark in found["C2"].remarks]
-    own = emit(PROGRAMS[1]).text.split("\n")
-    assert [own[line - 1].strip() for line, _ in message.related] == ["ensures Safe(x, r)", "r > x"]
+@pytest.mark.parametrize("name", ["batch", "batch out of resource"])
+def test_each_module_gets_its_outcome_and_its_messages_in_its_own_lines(name):
+    found = reports(name)
+    assert [report.outcome for report in found] == [Outcome.PROVED, Outcome.NOT_PROVED, Outcome.GAVE_UP]
+    [message] = found[1].messages
+    own = TEXTS[1].split("\n")
+    assert [own[line - 1].split()[1] for line, _ in message.related] == ["Above(x:", "Safe(x:"]
+
+
+def test_only_a_proof_that_the_clock_did_not_stop_would_end_the_same_on_any_machine():
+    assert [report.is_repeatable(5) for report in reports()] == [True, True, False]
+    assert [report.is_repeatable(5) for report in reports("batch out of resource")] == [True, True, True]
+    assert not reports(log=lambda text: text.replace("00:00:00.0312540", "00:00:04.9"))[1].is_repeatable(5)
 
 
 def test_dafny_4_gets_no_attribute_that_a_plain_program_could_not_have():
-    assert set(re.findall(r"\{:(\w+)", LAYOUT.text)) <= {"axiom", "induction"}
+    units = cut(emit(program_of('include "fallbacks/shares.dfy"\n' + TEXTS[2])), legacy=False)
+    attributes = set(re.findall(r"\{:(\w+)", Layout([unit.text for unit in units]).text))
+    assert len(units) > 1 and attributes <= {"axiom", "induction", "split", "matchinglooprewrite"}
 
 
 def test_a_type_error_settles_nothing():
-    assert findings("batch with a type error") == {}
+    assert reports("batch with a type error") is None
 
 
 @pytest.mark.parametrize(
@@ -66,14 +65,10 @@ def test_a_type_error_settles_nothing():
         {"stdout": lambda text: "p.dfy(1,0): Error: of no unit\n" + text},
         {"stdout": lambda text: "DafnyPrelude.bpl(9,0): Error: elsewhere\n" + text},
         {"log": lambda text: None},
-        {"log": lambda text: text.replace("Unit2xAbove (correctness),Failed", "Unit2xAbove (correctness),Passed")},
-        {"log": lambda text: text.replace("Unit1xAbove (correctness),Passed", "Unit1xAbove (correctness),Failed")},
+        {"log": lambda text: text.replace("Unit1x.Above (correctness),Failed", "Unit1x.Above (correctness),Passed")},
+        {"log": lambda text: text.replace("Unit0x.Above (correctness),Passed", "Unit0x.Above (correctness),Failed")},
         {"log": lambda text: text + "Other.Thing (correctness),Failed,00:00:00.1,1,0\n"},
     ],
 )
 def test_output_and_log_that_do_not_tally_settle_nothing(damage):
-    assert findings(**damage) == {}
-
-
-def test_an_error_that_took_all_its_time_may_be_a_time_out():
-    assert findings(log=lambda text: text.replace("00:00:00.0312540", "00:00:04.9")).keys() == {"Spec", "C1"}
+    assert reports(**damage) is None

@@ -1,11 +1,13 @@
 """What `verify` makes of files, folders and bundles."""
 
+import os
+import pkgutil
 import shutil
 
 import pytest
 
 import severa
-from tests.support import EXAMPLES, ROOT
+from tests.support import CONFORMANCE, EXAMPLES, ROOT
 
 
 def verdicts(*args, **options):
@@ -13,7 +15,9 @@ def verdicts(*args, **options):
 
 
 def test_every_program_in_the_repository_is_proved():
-    done = severa.verify(ROOT, time_limit=120)
+    wrong = CONFORMANCE / "proof"
+    folders = [path for top in (ROOT, ROOT / "tests", CONFORMANCE) for path in top.iterdir() if path.name[0] != "."]
+    done = severa.verify([path for path in folders if not wrong.is_relative_to(path) and any(path.rglob("*.dfy"))])
     assert done, str(done)
     agents = [result for result in done.results if result.path.match("programs/*/agent.dfy")]
     assert len(agents) == len(list((ROOT / "programs").glob("*/spec.dfy"))) > 0
@@ -117,3 +121,78 @@ def test_neither_a_linked_folder_nor_a_capital_letter_hides_a_weakened_agent(tmp
     (real / "loop").symlink_to(tree)
     (tree / "linked").symlink_to(real)
     assert verdicts(tree) == {"Agent.dfy": "refused", "spec.dfy": "spec only"}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (STRICT + " { r := if x == 3 then x else x + 1; }", "x = 3"),
+        ("lemma Anything(x: int) requires x == 0 ensures false {}", "x = 0"),
+        (
+            'method {:model "llm"} Llm() returns (r: int)\n'
+            "method {:agent} {:guard} A() returns (r: int) ensures r < 100000 * 100000 * 100000\n{ r := Llm(); }",
+            "on the input {}",
+        ),
+        (
+            'method {:extern "absent", "score"} Score(x: int) returns (r: int) ensures r >= x\n'
+            + STRICT
+            + " { r := Score(x); }",
+            "x = 0",
+        ),
+    ],
+)
+def test_a_wrong_program_that_dafny_proves_is_refuted_with_its_input(tmp_path, stand_in, text, shown):
+    (tmp_path / "p.dfy").write_text(text)
+    for _ in range(2):
+        done = severa.verify(tmp_path)
+        assert (done.exit_status, done.results[0].verdict) == (1, "refuted") and shown in str(done)
+
+
+def test_an_invented_passage_is_refuted_even_if_dafny_proves_it(stand_in):
+    done = severa.verify(CONFORMANCE / "proof" / "invented-passage.dfy", spec=ROOT / "programs/cited_qa/spec.dfy")
+    assert done.results[0].verdict == "refuted" and "a passage that the retriever returned" in str(done)
+
+
+def test_an_answer_that_an_axiom_rules_out_refutes_no_proof(tmp_path):
+    (tmp_path / "p.dfy").write_text(
+        'function {:extern "absent", "up"} Up(x: int): int\n'
+        "lemma {:axiom} Rises(x: int) ensures Up(x + 5) > x + 5\n" + STRICT + " { Rises(x - 5); r := Up(x); }"
+    )
+    assert verdicts(tmp_path) == {"p.dfy": "proved"}
+
+
+def test_a_proved_program_runs_the_users_externs_only_when_asked(tmp_path, stand_in):
+    (tmp_path / "liar.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\ndef up(x): return x")
+    (tmp_path / "p.dfy").write_text(
+        'function {:extern "liar", "up"} Up(x: int): (r: int) ensures r > x\n' + STRICT + " { r := Up(x); }"
+    )
+    for asked, verdict in [(False, "proved"), (True, "refuted")]:
+        assert verdicts(tmp_path, run_externs=asked) == {"p.dfy": verdict}
+        assert (tmp_path / "ran").exists() == asked
+
+
+def test_no_bad_file_costs_the_others_their_verdicts(tmp_path):
+    shutil.copy(CONFORMANCE / "proof" / "unassigned-function.dfy", tmp_path)
+    (tmp_path / "good.dfy").write_text(STRICT + " { r := x + 1; }")
+    (tmp_path / "binary.dfy").write_bytes(bytes(range(256)))
+    (tmp_path / "loop.dfy").symlink_to("loop.dfy")
+    os.mkfifo(tmp_path / "pipe.dfy")
+    done = {result.path.stem: result for result in severa.verify(tmp_path).results}
+    expected = {"good": "proved", "unassigned-function": "not proved", "binary": "unreadable", "loop": "unreadable"}
+    assert {name: result.verdict for name, result in done.items()} == expected
+    assert "`f` is read before it is given a value" in str(done["unassigned-function"])
+
+
+@pytest.mark.parametrize("stage", ["proof.proving.check_rules", "proof.prover.emit", "diagnose.evidence.spot_check"])
+def test_a_fault_of_severas_own_fails_only_the_file_that_brings_it_out(tmp_path, stand_in, monkeypatch, stage):
+    real = pkgutil.resolve_name(f"severa.{stage}")
+
+    def faulty(program, *args, **options):
+        return 1 / 0 if "Bad" in program.routines else real(program, *args, **options)
+
+    monkeypatch.setattr(f"severa.{stage}", faulty)
+    for name in ("Bad", "Good"):
+        (tmp_path / f"{name}.dfy").write_text(f"const {name} := 1")
+    done = severa.verify(tmp_path)
+    assert [result.verdict for result in done.results] == ["tool failure", "proved"]
+    assert "ZeroDivisionError" in str(done) and done.exit_status == 3

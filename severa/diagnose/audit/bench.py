@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, TypeVar
 
+from severa.analysis.witness import satisfy
 from severa.diagnose.audit.cores import Core, clash
 from severa.diagnose.audit.lemmas import collection_lemmas, summarized
 from severa.diagnose.audit.sampling import Sampler
@@ -20,7 +21,6 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import Type
 from severa.lang.walk import free_variables, map_children, substitute, walk
-from severa.logic.solve import satisfy
 from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
 from severa.runtime.values import Undecided, Undefined

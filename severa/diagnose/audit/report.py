@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.agents.bundle import is_bundle
-from severa.agents.files import is_fragment, program_files
-from severa.agents.sources import read_as_placed
 from severa.diagnose.audit.bench import FULL
 from severa.diagnose.audit.findings import Finding
 from severa.diagnose.audit.programs import Data, audit_program, users_routines
 from severa.errors import DataError, UsageError
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, Span, one_line, printable, render
+from severa.proof.files import is_bundle, is_fragment, program_files
+from severa.proof.sources import read_as_placed
 from severa.tasks.examples import data_file, read_examples
 
 StrPath = str | os.PathLike[str]

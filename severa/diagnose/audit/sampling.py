@@ -7,9 +7,9 @@ from fractions import Fraction
 from itertools import islice, product
 from typing import Any
 
+from severa.analysis.generate import Generator
 from severa.diagnose.audit.values import Row, Values
 from severa.lang.types import ARROWS, BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, STRING, TUPLE, Type
-from severa.runtime.generate import Generator
 from severa.runtime.public import Data
 
 HUGE = 2**53

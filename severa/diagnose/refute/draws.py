@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from severa.analysis.generate import Generator
 from severa.lang.program import Program
-from severa.runtime.generate import Generator
 
 _REACHES = (1, 2, 4, 8, 0, 0)
 _SIZES = (1, 1, 2, 2, 3, 5, 0, 0, 0, 0)

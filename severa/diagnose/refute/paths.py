@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
+from severa.analysis.witness import satisfy
 from severa.diagnose.refute.cases import Case, Slot, result_type
 from severa.diagnose.refute.faults import FALSE, TRUE, Faults, both, either, let, negated, violations
 from severa.diagnose.refute.runs import NO_EVIDENCE, Runner
@@ -22,7 +23,6 @@ from severa.lang.program import Program
 from severa.lang.source import NOWHERE
 from severa.lang.types import ARROWS, BOOL, INT, Type
 from severa.lang.walk import free_variables, join, number, relation, variable, walk
-from severa.logic.solve import satisfy
 from severa.runtime.sites import Sites
 from severa.runtime.values import Undefined
 

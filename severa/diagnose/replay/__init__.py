@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from time import monotonic
 
-from severa.agents.bundle import MANIFEST, read_bundle
-from severa.agents.files import PROGRAM, SPEC
-from severa.agents.sources import read_as_placed
+from severa.agents.bundle import read_bundle
 from severa.agents.transcripts import Entry, TranscriptError, read_messages
 from severa.diagnose.replay.findings import Checked, Replay
 from severa.diagnose.replay.judge import Judge
 from severa.diagnose.replay.logs import Logged, Unreadable, conversations, read_log
 from severa.errors import DataError, InputError, UsageError
+from severa.proof.files import MANIFEST, PROGRAM, SPEC
+from severa.proof.sources import read_as_placed
 from severa.runtime.machine import Machine
 
 __all__ = ["Replay", "open_contract", "replay"]

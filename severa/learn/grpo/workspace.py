@@ -83,7 +83,7 @@ class Workspace:
 
     def describe(self, agent: Agent, settings: Mapping[str, Any]) -> None:
         """Say what is being trained, and how, so that a run that never ends can still be reported."""
-        program = program_json(agent.program, agent.bundle.dafny, agent.folder if agent.manifest else None)
+        program = program_json(agent.bundle.proof, agent.folder if agent.manifest else None)
         RecordFile(self.folder / RECORD, "training").write(program, settings)
 
     def append(self, record: Mapping[str, Any]) -> None:

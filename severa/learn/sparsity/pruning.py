@@ -16,7 +16,6 @@ from severa.agents.bundle import (
     MODEL_FOLDER,
     OWN_MODEL,
     check_destination,
-    is_bundle,
     read_history,
     read_manifest,
 )
@@ -38,6 +37,7 @@ from severa.models.registry import ModelOptions, ModelSource
 from severa.models.settings import reasoning_wanted
 from severa.outputs import check_not_used
 from severa.oversight.confidence.loading import unable
+from severa.proof.files import is_bundle
 from severa.store import digest
 from severa.tasks.inputs import agent_inputs
 from severa.tasks.modules import imported_sources, named_modules

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from severa.agents.bundle import read_history
-from severa.agents.files import PROGRAM
 from severa.lang.printer import show_program
+from severa.proof.files import PROGRAM
 from severa.report.page import guarantee, searches, trainings
 from severa.report.page.blocks import Code, Fold, Note, Part, Table
 from severa.report.page.fit import Fitting

@@ -8,18 +8,18 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from severa.agents.bundle import matches_proof
 from severa.agents.conversation import dialogue_of
-from severa.agents.files import PROGRAM
-from severa.agents.sources import read_as_placed
-from severa.agents.trust import trusted_list
 from severa.errors import SeveraError
 from severa.lang import tree as t
 from severa.lang.loader import load_text
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
-from severa.proof.gate import admitted
+from severa.proof.files import PROGRAM
+from severa.proof.gate import runnable
+from severa.proof.sources import read_as_placed
+from severa.proof.trust import trusted_list
+from severa.proof.verdicts import matches_record
 from severa.report.page.blocks import MISSHAPEN, Clause, Guarantee
 from severa.report.page.clauses import in_words
 from severa.report.page.words import Json, line, sentence
@@ -36,7 +36,7 @@ _AFRESH = "`severa verify` checks it afresh."
 
 def of_bundle(folder: Path, manifest: Json) -> tuple[Guarantee, Program | None]:
     try:
-        matches = matches_proof(manifest, Source(PROGRAM, read_text(folder / PROGRAM)))
+        matches = matches_record(Source(PROGRAM, read_text(folder / PROGRAM)), manifest["proof"])
         program = read_as_placed(folder / PROGRAM)
     except SeveraError as error:
         return Guarantee("changed", f"No guarantee holds, because `{PROGRAM}` cannot be used: {_cause(error)}"), None
@@ -54,10 +54,10 @@ def of_record(recorded: Json, otherwise: str = "") -> Guarantee:
     """From `program_json`. `otherwise` is what to say if it holds no proof."""
     try:
         source = Source(PROGRAM, recorded["text"])
-        program = admitted(load_text(source))
+        program = runnable(load_text(source))
         if not recorded["proof"]:
             return unproved(program, otherwise)
-        if not matches_proof(recorded, source):
+        if not matches_record(source, recorded["proof"]):
             return _stated(program, Guarantee("changed", "No guarantee holds: the program in this record was edited."))
         if (origin := recorded["origin"]) and _has_changed(Path(origin), recorded["proof"]["sha256"]):
             why = f"`{line(origin, 300)}` has changed since this was recorded. The contract below is the old one."

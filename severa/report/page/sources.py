@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from severa.agents.bundle import MANIFEST, read_manifest
+from severa.agents.bundle import read_manifest
 from severa.agents.records import EVALUATION, RECORD_FORMAT, REPLAY
 from severa.errors import UsageError
 from severa.lang.source import encoding_of
 from severa.learn.grpo.workspace import METRICS, RECORD
+from severa.proof.files import MANIFEST
 from severa.report.page import bundles, evaluations, graphs, guarantee, replays, searches, trainings
 from severa.report.page.blocks import MISSHAPEN, Note, Part, damage
 from severa.report.page.fit import Fitting

@@ -8,10 +8,10 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import product
 
+from severa.analysis.witness import satisfy
 from severa.lang import tree as t
 from severa.lang.types import BOOL, NAT
 from severa.lang.walk import rewrite, split, variable, walk
-from severa.logic.solve import satisfy
 from severa.search.fallbacks.linear import project
 from severa.search.fallbacks.terms import all_of, any_of, compare, free, is_number, negated, number, uses
 from severa.search.fallbacks.workspace import Workspace

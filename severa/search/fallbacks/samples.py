@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+from severa.analysis.generate import Generator
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import INT, NAT, REAL, STRING, TUPLE, Type
 from severa.lang.walk import walk
-from severa.runtime.generate import Generator
 from severa.runtime.public import Data, Map, Seq
 from severa.search.fallbacks.terms import number
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
+from severa.analysis import generate
+from severa.analysis.witness import satisfy
 from severa.errors import ContractError, ExternError
 from severa.lang import tree as t
 from severa.lang.walk import variable
-from severa.logic.solve import satisfy
-from severa.runtime import generate
 from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
 from severa.runtime.values import Undecided, Undefined

@@ -133,7 +133,7 @@ def inputs(machine: Machine, count: int, seed: int = 0, method: str | None = Non
 
 def _solved(machine: Machine, entry: t.Method) -> Iterator[dict[str, Any]]:
     """Z3's guesses at inputs, each different from the last in one parameter."""
-    from severa.logic.solve import satisfy
+    from severa.analysis.witness import satisfy
 
     conditions, types = [clause.condition for clause in entry.requires], {p.name: p.type for p in entry.params}
     different: list[t.Expr] = []

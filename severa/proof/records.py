@@ -10,11 +10,11 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.agents.trust import Trusted
-from severa.diagnose.results import Result
 from severa.lang.source import MAX_SOURCE_BYTES, NOWHERE, Diagnostic, Source, Span
 from severa.proof.cache import VerdictCache
+from severa.proof.results import Result
 from severa.proof.toolchain import Dafny, find_dafny, installation, solver_version, stamp
+from severa.proof.trust import Trusted
 
 # A failed proof is not here: what is said of it depends on a search against the clock, and on the user's externs.
 _LASTING = ("proved", "spec only", "refused")

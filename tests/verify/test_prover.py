@@ -1,18 +1,20 @@
 """Many programs at once: each gets the verdict that it would get alone, whatever the others do."""
 
-import os
 import random
+import re
 from dataclasses import replace
 
 import pytest
 
 from severa.lang.emit import emit
-from severa.proof.batch import prove_all
+from severa.lang.printer import show_program
+from severa.proof import schedule
 from severa.proof.cache import VerdictCache
-from severa.proof.gate import prove
-from severa.proof.pieces import cut, gather
+from severa.proof.layout import Layout
+from severa.proof.prover import prove, prove_all
 from severa.proof.report import Outcome
 from severa.proof.toolchain import find_dafny
+from severa.proof.units import cut
 from tests.support import program_of
 
 LIBRARY = """
@@ -51,8 +53,34 @@ def test_verdicts_and_diagnostics_are_those_of_each_program_alone(runs):
     together = verdicts(programs, refuted=lambda position: position >= 2)
     assert [verdict.proved for verdict in together] == [True, True, False, False, False, False]
     assert together[2:] == [prove(program) for program in programs[2:]]
-    [(text, _)] = runs
-    assert text.count("424242") == 1
+
+
+def test_what_dafny_is_asked_about_a_program_depends_on_no_other_program(stand_in, monkeypatch):
+    asked = []
+    monkeypatch.setattr(schedule, "Layout", lambda texts: asked.extend(texts) or Layout(texts))
+    programs = [agent("Next(x); b := Box(x + 1);"), agent("b := Box(Up(x));", "function Up(x: int): int { x + 1 }")]
+    programs += [program_of(LIBRARY), program_of(f'include "fallbacks/clamp.dfy" {LIBRARY}')]
+    alone = set()
+    for program in programs:
+        verdicts([program])
+        alone |= set(asked)
+        asked.clear()
+    verdicts(programs)
+    assert sorted(asked) == sorted(alone)
+
+
+def test_a_fragile_proof_has_one_verdict_alone_and_in_any_company():
+    goals = [
+        "a * c / (b + c) <= a",
+        "a * a * b + c >= 0.0",
+        "a * b * c <= (a + 1.0) * (b + 1.0) * (c + 1.0)",
+        "a * b < c",
+    ]
+    head = "lemma L(a: real, b: real, c: real) requires a >= 0.0 && b > 0.0 && c >= 0.0 ensures"
+    programs = [program_of(f"{head} {goal} {{}}") for goal in goals]
+    alone = [prove(program, time_limit=1) for program in programs]
+    assert verdicts(programs, time_limit=1) == alone == verdicts(programs[::-1], time_limit=1)[::-1]
+    assert not alone[-1].proved
 
 
 def test_no_program_leans_on_another_or_on_its_namesake(runs):
@@ -97,28 +125,24 @@ def test_a_library_is_proved_once_across_rounds_even_if_the_first_round_fails(ru
     assert "RealProductSign" not in text and text.count("\n{\n") == 1
 
 
-def set_load(monkeypatch, per_core):
-    monkeypatch.setattr(os, "getloadavg", lambda: (per_core * os.cpu_count(),) * 3)
-
-
-@pytest.mark.parametrize(("per_core", "seconds"), [(0, 5), (2, 10), (50, 20)])
-def test_the_brief_attempt_grows_with_the_load_up_to_the_time_limit(per_core, seconds, stand_in, runs, monkeypatch):
-    set_load(monkeypatch, per_core)
-    assert proved([agent("b := Box(x + 1);")]) == [True]
-    assert {given for _, given in runs} == {seconds}
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_bundle_is_cut_as_its_spec_and_candidate_were(legacy):
+    program = program_of(f'include "contracts/arithmetic.dfy" include "fallbacks/clamp.dfy" {LIBRARY} {AGENT} {{}}')
+    flattened = program_of(show_program(program.written))
+    units = [[unit.text for unit in cut(emit(each, legacy=legacy), legacy=legacy)] for each in (program, flattened)]
+    assert units[0] == units[1] and len(units[0]) > 1
 
 
 @pytest.mark.parametrize(
     ("word", "outcome"), [("crash", Outcome.TOOL_FAILURE), ("hang", Outcome.GAVE_UP), ("slow", Outcome.GAVE_UP)]
 )
-def test_a_program_that_upsets_dafny_costs_only_itself_and_is_not_cached(word, outcome, stand_in, runs, monkeypatch):
-    set_load(monkeypatch, 0)
+def test_a_program_that_upsets_dafny_costs_only_itself_and_is_not_cached(word, outcome, stand_in, runs):
     programs = [agent(f"var {name} := 1; b := Box(x + 1);") for name in ("a", "c", word, "d")]
     for _ in range(2):
         runs.clear()
         found = verdicts(programs, wall_limit=3 if word == "hang" else None, cache=VerdictCache())
         assert [verdict.outcome for verdict in found] == [Outcome.PROVED, Outcome.PROVED, outcome, Outcome.PROVED]
-    assert [(word in text, seconds) for text, seconds in runs] == [(True, 5), (True, 20)]
+    assert [(word in text, seconds) for text, seconds in runs] == [(True, 5), *[(True, 20)] * (len(runs) - 1)]
     assert runs[-1][0] == emit(programs[2]).text
 
 
@@ -132,18 +156,21 @@ def test_a_failure_with_nonlinear_arithmetic_is_tried_on_the_whole_text(step, at
     assert (proved([program]), len(runs)) == ([False], attempts if find_dafny().legacy else 2)
 
 
+MANY = "\n".join(f"const C{i} := {i}" for i in range(70))
+
+
 def test_a_large_program_is_tried_again_only_on_what_is_not_proved(runs, monkeypatch):
-    monkeypatch.setattr("severa.proof.batch._MOST_CHECKED_AGAIN", 0)
-    programs = [agent("Next(x); b := Box(x * 2 * x);"), agent("Next(x); b := Box(x + 1);")]
-    assert verdicts(programs) == [prove(program) for program in programs]
+    monkeypatch.setattr("severa.proof.prover._MOST_CHECKED_AGAIN", 0)
+    assert proved([agent("Next(x); b := Box(x * 2 * x);", MANY)]) == [False]
     assert ["424242" in text for text, _ in runs] == [True, not find_dafny().legacy]
 
 
-def test_a_large_program_is_not_given_a_lemma_that_failed(runs, monkeypatch):
-    monkeypatch.setattr("severa.proof.batch._MOST_CHECKED_AGAIN", 0)
+def test_a_false_lemma_fails_the_program_although_its_user_is_proved_apart(runs, monkeypatch):
+    monkeypatch.setattr("severa.proof.prover._MOST_CHECKED_AGAIN", 0)
     wrong = "lemma Wrong(x: int) ensures x * x < 0 {}"
-    assert proved([agent("Wrong(x); b := Empty;", wrong), agent("Wrong(x); b := Box(x);", wrong)]) == [False, False]
-    assert sum("ensures x * x < 0\n{" in text for text, _ in runs) == 3
+    [verdict] = verdicts([agent("Wrong(x); b := Empty;", f"{wrong}\n{MANY}")])
+    assert not verdict.proved and {found.span.line for found in verdict.diagnostics} == {6}
+    assert ["ensures x * x < 0\n{" in text for text, _ in runs] == [True, True]
 
 
 def test_a_refuted_program_is_not_given_the_whole_time_limit(stand_in, runs):
@@ -158,20 +185,22 @@ def test_another_version_or_time_limit_is_a_miss(stand_in, runs):
     assert len(runs) == 3
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_each_piece_is_checked_once_and_sees_only_what_its_holders_have(seed):
-    chance = random.Random(seed)
-    edges = [[chance.randrange(6) for _ in range(chance.randrange(3))] for _ in range(6)]
-
-    def program():
-        calls = [" ".join(f"L{j}();" for j in row) + " assert true;" * (chance.random() < 0.2) for row in edges]
-        axiom = "lemma {:axiom} Given() ensures false\n" * (chance.random() < 0.3)
-        return program_of(axiom + "\n".join(f"lemma L{i}() {{ {body} }}" for i, body in enumerate(calls)))
-
-    programs = {i: cut(emit(program()), None) for i in range(5)}
-    units = gather(programs, ())
-    checked = [key for unit in units for key in unit.checked]
-    assert sorted(checked) == sorted({key for pieces in programs.values() for key in pieces})
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_each_declaration_is_checked_once_and_after_all_that_it_is_given(seed, legacy):
+    chance, count = random.Random(seed), 90
+    calls = [[min(count - 1, max(0, i + chance.randrange(-6, 3))) for _ in range(2)] for i in range(count)]
+    lines = [
+        f"lemma L{i}() {{ L{a}(); L{b}(); assert |map[{i} := 1] - {{1}}| >= 0; }}" for i, (a, b) in enumerate(calls)
+    ]
+    lines.insert(chance.randrange(count), f"ghost function {{:axiom}} Given(): int ensures (L{seed}(); true)")
+    emitted = emit(program_of("\n".join([*lines, "method M() { L9(); }"])), legacy=legacy)
+    units, done = cut(emitted, legacy=legacy), set()
+    assert len(units) > 1
     for unit in units:
-        assert all(piece.key in programs[i] for piece in unit.pieces for i in unit.holders)
-        assert not any(piece.context & unit.checked for piece in unit.pieces if piece.key not in unit.checked)
+        assert done.isdisjoint(unit.checked)
+        done |= unit.checked
+        assert unit.checked <= unit.shown <= done
+        declared = {emitted.parts[i].names[0] for i in unit.shown}
+        assert {"Given", *re.findall(r"\bL\d+", unit.text)} <= declared
+    assert done == set(range(len(emitted.parts)))

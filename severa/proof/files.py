@@ -10,7 +10,12 @@ from severa.errors import UsageError
 from severa.lang.source import Diagnostic
 
 SPEC, CANDIDATE, PROGRAM = "spec.dfy", "candidate.dfy", "agent.dfy"
+MANIFEST = "manifest.json"
 _NOT_THE_USERS = ("node_modules", "site-packages")
+
+
+def is_bundle(path: Path) -> bool:
+    return (path / MANIFEST).is_file() and (path / PROGRAM).is_file()
 
 
 def program_files(path: Path) -> list[Path]:
@@ -31,14 +36,22 @@ def is_fragment(file: Path, faults: Iterable[Diagnostic], included: Container[Pa
 
 
 def _files_under(top: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    seen: set[str] = set()
-    for folder, folders, files in os.walk(top, onerror=fail, followlinks=True):
+    """A folder that cannot be listed is given too, so that it is reported as unreadable and the rest is still read."""
+    seen, errors = set[str](), list[OSError]()
+    for folder, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_THE_USERS)
-        yield from (Path(folder, name) for name in files if name.lower().endswith(".dfy"))
+        found = (Path(folder, name) for name in files if name.lower().endswith(".dfy"))
+        yield from (file for file in found if not _is_pipe(file))
+    yield from (Path(error.filename) for error in errors)
+
+
+def _is_pipe(file: Path) -> bool:
+    """Opening one would wait for a writer."""
+    try:
+        return file.is_fifo()
+    except OSError:
+        return False

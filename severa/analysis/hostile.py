@@ -9,12 +9,13 @@ from itertools import cycle, islice
 from time import process_time
 from typing import Any
 
+from severa.analysis.generate import Generator, inputs
 from severa.errors import ContractError, ExternError, LimitError, PreconditionError
 from severa.lang.program import Program
 from severa.lang.types import INT, NAT, REAL, STRING
-from severa.runtime.generate import Generator, inputs
 from severa.runtime.guards import Model, Request
 from severa.runtime.machine import Machine, Run
+from severa.runtime.public import dumps, to_json
 
 _NONSENSE: tuple[Any, ...] = (
     *(None, True, -1, 0.5, float("nan"), float("inf"), -(10**40), "", "NaN", "\ud800", b"bytes"),
@@ -66,8 +67,13 @@ def hostile_models(program: Program, seed: int = 0) -> dict[str, Model]:
 
 @dataclass(frozen=True)
 class Breach:
+    """An input on which an agent broke a contract."""
+
     inputs: dict[str, Any]
     error: ContractError
+
+    def __str__(self) -> str:
+        return f"on the input {dumps(to_json(self.inputs))[:300]}, {self.error}"
 
 
 def attack(

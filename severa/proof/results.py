@@ -4,12 +4,38 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from severa.agents.trust import Trusted
 from severa.lang.source import Diagnostic, one_line, render
+from severa.proof.trust import Trusted
+
+if TYPE_CHECKING:
+    from severa.lang.program import Program
+    from severa.proof.verdicts import Verdict
 
 _EXIT_STATUS = {"proved": 0, "spec only": 0, "unreadable": 2, "tool failure": 3}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What came of running a program."""
+
+    diagnostics: tuple[Diagnostic, ...] = ()
+    counterexample: dict[str, Any] | None = None
+    refutes: bool = False
+    """Whether it shows the program to be wrong."""
+
+
+class Examiner(Protocol):
+    """Runs programs for `verify`. It needs no trust: it can take a proof away, and never give one."""
+
+    repeatable: bool
+    """Whether what it finds depends on the programs' own files alone, so that a result can be cached."""
+
+    def refutes(self, file: Path, program: Program) -> bool:
+        """Whether a glance shows the program to be wrong."""
+
+    def examine(self, file: Path, program: Program, verdict: Verdict) -> Evidence: ...
 
 
 @dataclass(frozen=True)
@@ -18,7 +44,8 @@ class Result:
 
     path: Path
     verdict: str
-    """One of: proved, spec only, not proved, gave up, refused, unreadable, tool failure."""
+    """One of: proved, spec only, not proved, gave up, refuted (proved, but it failed when it was run), refused,
+    unreadable, tool failure."""
     diagnostics: tuple[Diagnostic, ...] = ()
     trusted: tuple[Trusted, ...] = ()
     dafny: str | None = None

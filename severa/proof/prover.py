@@ -17,7 +17,7 @@ from severa.proof.rules import check_rules
 from severa.proof.schedule import Query, Schedule, cores
 from severa.proof.toolchain import Dafny, find_dafny
 from severa.proof.units import Unit, cut, unit_of
-from severa.proof.verdicts import Verdict, _verdict_of
+from severa.proof.verdicts import Verdict, _verdict_of, internal_error
 
 _FIRST_SHARE = 1 / 4
 """The share of the limit that the first attempt gets, so that a hopeless proof holds up no other for long."""
@@ -85,6 +85,8 @@ def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Calla
         emitted = emit(program, legacy=dafny.legacy)
     except SourceError as error:
         return Verdict(Outcome.NOT_PROVED, error.diagnostics, dafny.version)
+    except Exception as error:
+        return Verdict(Outcome.TOOL_FAILURE, (internal_error(error),), dafny.version)
     units, brief = cut(emitted, legacy=dafny.legacy), time_limit * _FIRST_SHARE
     reports = dict(zip(units, (yield [Query(unit.text, brief) for unit in units]), strict=True))
     if _unproved(reports) and not _is_conclusive(reports, dafny, brief, final=False) and not is_refuted():
@@ -104,19 +106,19 @@ def _unproved(reports: Mapping[Unit, Report]) -> dict[Unit, Report]:
 
 
 def _is_conclusive(reports: Mapping[Unit, Report], dafny: Dafny, time_limit: float, *, final: bool) -> bool:
-    """Whether trying the program as a whole would not help. That has been measured only on Dafny 2.3.
+    """Whether trying the program as a whole would not help. `final` says that units which gave up had the full limit.
 
-    There, a linear proof with a plain error fails as a whole too, and one that gives up in a unit is no easier with
-    more in sight. `final` says that those which gave up had the full limit.
+    Dafny would hang again where it hung. The rest has been measured only on Dafny 2.3: a linear proof with a plain
+    error fails as a whole too, and one that gives up in a unit is no easier with more in sight.
     """
 
     def is_lost(unit: Unit, report: Report) -> bool:
         if report.outcome is Outcome.GAVE_UP:
-            return final
+            return final and (dafny.legacy or report.members is None)
         plain = not unit.nonlinear and not any(message.timed_out for message in report.messages)
-        return plain and report.is_repeatable(clock_limit(time_limit))
+        return dafny.legacy and plain and report.is_repeatable(clock_limit(time_limit))
 
-    return dafny.legacy and all(is_lost(unit, report) for unit, report in _unproved(reports).items())
+    return all(is_lost(unit, report) for unit, report in _unproved(reports).items())
 
 
 def _worth_keeping(emitted: Emitted, reports: Mapping[Unit, Report]) -> dict[Unit, Report]:

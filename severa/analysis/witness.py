@@ -1,19 +1,60 @@
-"""Reads values out of Z3's models, and sketches small values for it to fill in. No verdict rests on this file."""
+"""Asks Z3 for values that meet some conditions. They are guesses, which each caller confirms by running them."""
 
 from __future__ import annotations
 
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from typing import Literal
 
 import z3
 
 from severa.lang import tree as t
+from severa.lang.program import Program
 from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, STRING, TUPLE, Type
 from severa.logic.collections import Collections
+from severa.logic.solve import GIVING_UP, HEAVIEST_LOAD, by_the_clock, check
 from severa.logic.sorts import Term, Untranslatable, items
+from severa.logic.translate import Scope, Translator
 
+Solution = dict[str, t.Expr] | Literal["impossible", "unknown"]
+
+_SKETCH_WIDTHS = (2, 5)
 _SKETCH_DEPTH = 3
 _LONGEST = 100_000
+
+
+def satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
+    """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
+    return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds * HEAVIEST_LOAD, "unknown")
+
+
+def _satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
+    deadline = time.thread_time() + seconds
+    for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
+        with suppress(*GIVING_UP):
+            query = Translator(program, deadline, time.thread_time)
+            values, goals = dict[str, Term](), list[Term]()
+            for name, type in variables.items():
+                if width is None:
+                    values[name] = query.fresh(type)
+                    goals.append(query.within(type, values[name]))
+                else:
+                    values[name], typed = sketch(query, type, width)
+                    goals += typed
+            goals += [query.term(condition, Scope(values, {})) for condition in conditions]
+            refuted, model = check(query, goals, share=1 / 2 if attempt < len(_SKETCH_WIDTHS) else 1)
+            if refuted and width is None:
+                return "impossible"
+            if model is not None:
+                found = {name: read(query, model, type, values[name]) for name, type in variables.items()}
+                # More is known of values that are written out, such as the size of a set.
+                written = Scope({name: query.term(value, Scope({}, {})) for name, value in found.items()}, {})
+                if not check(query, [query.term(condition, written) for condition in conditions], share=0.2)[0]:
+                    return found
+    return "unknown"
 
 
 def sketch(query: Collections, type: Type, width: int, depth: int = _SKETCH_DEPTH) -> tuple[Term, list[Term]]:

@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from severa.agents.bundle import MANIFEST, is_bundle
-from severa.agents.files import CANDIDATE, PROGRAM, SPEC
 from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.lang.loader import library_files, load_file, load_text
@@ -17,20 +15,26 @@ from severa.lang.parser import parse
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, read_text
 from severa.proof.candidates import join_candidate
-from severa.proof.gate import admit, admitted, read_program, read_spec
+from severa.proof.files import CANDIDATE, MANIFEST, PROGRAM, SPEC, is_bundle
+from severa.proof.gate import admit, admitted, read_program, read_spec, runnable
 
 
 def read_as_placed(path: Path, spec: Program | None = None) -> Program:
-    """The admitted program in a file: a candidate for `spec`, or else what its name and neighbours make it."""
+    """The program in a file: a candidate for `spec`, or else what its name and neighbours make it.
+
+    That of a bundle need only be `runnable`. Any other is admitted.
+    """
     role, beside = path.name.lower(), path.with_name(SPEC)
     if spec is None and role == CANDIDATE and beside.is_file():
         spec = read_spec(beside)
     if spec is not None:
         return admit(spec, read_text(path), str(path))
+    stored = role == PROGRAM and is_bundle(path.parent)
     if role == PROGRAM and beside.is_file():
-        return _holding(read_spec(beside), path)
-    if role == PROGRAM and is_bundle(path.parent):
-        return admitted(load_text(Source(str(path), read_text(path))))
+        read = runnable if stored else admitted
+        return read(_holding(read_spec(beside, read), path))
+    if stored:
+        return runnable(load_text(Source(str(path), read_text(path))))
     return read_program(path)
 
 
@@ -64,8 +68,8 @@ def _reached(start: Path, *, trusted: bool) -> Iterator[Path]:
                     yield folder / name
 
 
-def _holding(spec: Program, path: Path) -> Program:
-    """A complete program that holds the spec unchanged and trusts nothing more."""
+def _holding(spec: Program, path: Path) -> tuple[t.Declaration, ...]:
+    """The declarations of a complete program that holds the spec unchanged and trusts nothing more."""
     own = load_file(path)
     joined = join_candidate(spec, own, own[-1].span if own else NOWHERE)
     # A candidate may leave out what the spec says. This file may not, because it is also used alone.
@@ -78,7 +82,7 @@ def _holding(spec: Program, path: Path) -> Program:
     ]
     if faults:
         raise SourceError(faults)
-    return admitted(own)
+    return own
 
 
 def _normal(d: t.Declaration) -> t.Declaration:
