@@ -38,3 +38,24 @@ jobs:
           assert dafny.version.startswith("4."), dafny'
       - name: Check and test
         run: .ci/run
+
+  # Most of Dafny 4's known bugs, and the proofs that only it finds hard, cannot be seen with 2.3.
+  proofs-on-dafny-4:
+    name: Proofs on Dafny 4
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-dotnet@v4
+        with:
+          dotnet-version: "8.0.x"
+      - run: tools/install
+      - name: Demand Dafny 4
+        run: .venv/bin/severa setup | grep '^Dafny 4\.'
+      - name: Prove the examples and the library
+        run: .venv/bin/severa verify programs contracts fallbacks --format github
+      - name: Look for wrong programs that are proved
+        run: .venv/bin/python tools/fuzz_verifier.py --minutes 10 --seed "${GITHUB_RUN_NUMBER}00000"

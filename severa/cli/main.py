@@ -102,12 +102,18 @@ def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 @click.option("--spec", type=PATH, metavar="FILE", help="Treat each PATH as an untrusted candidate for this spec.")
 @click.option("--format", type=click.Choice(["text", "json", *_REPORTS]), default="text", help="For the results.")
 @click.option("--emit", is_flag=True, help="Print the text that Dafny 4 is given, and prove nothing.")
-@click.option("--run-externs", is_flag=True, help="Run the program's Python externs to confirm a counterexample.")
-@click.option("--time-limit", type=click.IntRange(1, 86_400), default=20, metavar="SECONDS", help="For each proof.")
+@click.option("--run-externs", is_flag=True, help="Run the program's Python externs when testing it.")
+@click.option(
+    "--time-limit",
+    type=click.IntRange(1, 86_400),
+    default=20,
+    metavar="SECONDS",
+    help="For each proof, counted as solver work.",
+)
 @options.cache
 @options.as_json
 def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, as_json: bool, **settings: Any) -> None:
-    """Prove programs, folders or bundles."""
+    """Prove programs, folders or bundles, and test what is proved."""
     with console(as_json or format == "json", annotated=format == "github") as out:
         from severa.diagnose.verification import emitted, verify
 

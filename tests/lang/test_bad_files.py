@@ -6,7 +6,7 @@ from severa.errors import SeveraError
 from severa.lang.emit import emit
 from severa.lang.loader import library_files
 from severa.lang.printer import show_program
-from severa.lang.source import MAX_SOURCE_BYTES
+from severa.lang.source import MAX_SOURCE_BYTES, SourceError
 from severa.proof.gate import read_program
 
 
