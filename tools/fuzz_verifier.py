@@ -12,7 +12,7 @@ import argparse
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -21,16 +21,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from severa.lang.parser import parse
 from severa.lang.program import Program
-from severa.lang.source import Diagnostic, Source, SourceError
+from severa.lang.source import Source, SourceError
 from severa.proof.gate import admitted
 from severa.proof.prover import prove_all
+from severa.proof.report import Outcome
 from severa.proof.schedule import cores
 from severa.proof.toolchain import find_dafny
+from severa.proof.verdicts import Verdict
 from tools.fuzzing.wrong_programs import GOAL, PRELUDE, WrongProgram, wrong_program
 
 PROVED, UNCHECKED = "PROVED FALSE", "PASSED AN UNDEFINED TERM"
-REFUSED, AT_GOAL, EARLIER, GAVE_UP = "refused", "stopped at the goal", "stopped before the goal", "gave up"
-_IN_A_FILE = 40
+REFUSED, AT_GOAL, EARLIER = "refused", "stopped at the goal", "stopped before the goal"
+_PROGRAMS_A_CORE = 40
 _TIME_LIMIT = 8
 _PRELUDE = parse(Source("prelude", PRELUDE))
 _WITHOUT = {
@@ -39,6 +41,7 @@ _WITHOUT = {
     14: ("severa.lang.lower.Lowering._keyed", lambda self, index: index),
     16: ("severa.lang.lower.has_risky_bound", lambda program, choice: False),
     20: ("severa.lang.lower.with_defined_ensures", lambda statement, names: statement),
+    21: ("severa.lang.lower.Lowering._clamped", lambda self, update: update),
 }
 
 
@@ -51,44 +54,27 @@ def without(rules: Iterable[int]) -> Iterator[None]:
 
 
 def outcomes(seeds: Iterable[int]) -> dict[int, str]:
-    """What becomes of each seed's program. Many share a file; one that seems to get through is then tried alone."""
-    found, programs = dict[int, str](), dict[int, WrongProgram]()
+    """What becomes of each seed's program."""
+    found, programs = dict[int, str](), dict[int, Program]()
     for seed in seeds:
         try:
-            _joined({seed: wrong_program(seed)})
-            programs[seed] = wrong_program(seed)
+            programs[seed] = admitted([*_PRELUDE, *parse(Source("wrong.dfy", wrong_program(seed).text))])
         except SourceError:
             found[seed] = REFUSED
-    items = list(programs.items())
-    found |= _judged([dict(items[i : i + _IN_A_FILE]) for i in range(0, len(items), _IN_A_FILE)])
-    return found | _judged([{seed: programs[seed]} for seed in programs if found[seed] in (PROVED, UNCHECKED)])
-
-
-def _joined(programs: dict[int, WrongProgram]) -> Program:
-    return admitted([*_PRELUDE, *(d for seed, p in programs.items() for d in parse(Source(str(seed), p.text)))])
-
-
-def _judged(files: Sequence[dict[int, WrongProgram]]) -> dict[int, str]:
-    found = {}
-    # Each file is known to be wrong, so the prover need not try it a second time.
-    verdicts = prove_all(list(map(_joined, files)), time_limit=_TIME_LIMIT, refuted=lambda position: True)
+    admitted_seeds = list(programs)
+    # Each is known to be wrong, so the prover need not try it a second time.
+    verdicts = prove_all(list(programs.values()), time_limit=_TIME_LIMIT, refuted=lambda position: True)
     with closing(verdicts):
         for position, verdict in verdicts:
-            errors = [d for d in verdict.diagnostics if d.severity == "error"]
-            for seed, program in files[position].items():
-                own = [d for d in errors if d.span.source.name == str(seed)]
-                # Alone, it has not got through unless that is the verdict: Dafny may have failed on the text.
-                found[seed] = _outcome(program, errors if len(files[position]) == 1 else own)
+            found[admitted_seeds[position]] = _outcome(wrong_program(admitted_seeds[position]), verdict)
     return found
 
 
-def _outcome(program: WrongProgram, errors: Sequence[Diagnostic]) -> str:
-    if not errors:
-        return PROVED
-    if any(error.code != "not-proved" for error in errors):
-        return GAVE_UP
+def _outcome(program: WrongProgram, verdict: Verdict) -> str:
+    if verdict.outcome is not Outcome.NOT_PROVED:
+        return PROVED if verdict.proved else verdict.outcome.value
     goal = program.text[: program.text.index(GOAL)].count("\n") + 1
-    if any(error.span.line != goal for error in errors):
+    if any(d.span.line != goal for d in verdict.diagnostics if d.severity == "error"):
         return EARLIER
     return AT_GOAL if program.well_formed else UNCHECKED
 
@@ -100,7 +86,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="that of the first program; the others count up from it")
     parser.add_argument("--without", type=int, nargs="+", choices=_WITHOUT, default=[], metavar="RULE")
     options = parser.parse_args()
-    seeds, step = range(options.seed, options.seed + options.programs), 2 * _IN_A_FILE * cores()
+    seeds, step = range(options.seed, options.seed + options.programs), _PROGRAMS_A_CORE * cores()
     tally, started = Counter[str](), time.monotonic()
     with without(options.without), suppress(KeyboardInterrupt):
         while seeds and time.monotonic() - started < 60 * options.minutes:

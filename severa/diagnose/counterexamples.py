@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from time import monotonic, process_time
+from time import process_time
 from typing import Any
 
 from severa.diagnose.refute import wording
@@ -68,7 +68,7 @@ def find_counterexample(
 
     `failed` are Dafny's diagnostics, which say where to look. `folder` is where externs are looked for.
     """
-    runner, deadline = Runner(program, folder, run_externs, seconds), monotonic() + seconds
+    runner, deadline = Runner(program, folder, run_externs, seconds), process_time() + seconds
     searches = [_Search(runner, instantiate(entry), seed, deadline) for entry in _entries(program, failed)]
     best: Failure | None = None
     for stage in _STAGES:
@@ -108,7 +108,7 @@ def _externs_stand_alone(program: Program) -> bool:
 
 
 def _shrunk(runner: Runner, failure: Failure, deadline: float) -> Counterexample:
-    small = shrink(runner, failure, max(deadline, monotonic() + _SHRINK_SECONDS))
+    small = shrink(runner, failure, max(deadline, process_time() + _SHRINK_SECONDS))
     best = small if runner.confirms(small) else failure
     return Counterexample(wording.record(runner, best), best.breach.span, best.cause.span if best.cause else None)
 
@@ -166,7 +166,7 @@ class _Search:
         """Random cases, and some that differ in one or two values from one that met the `requires`."""
         end = self._share()
         for _ in range(count):
-            if monotonic() > end:
+            if process_time() > end:
                 return
             rng, case = self._draws.random, {}
             self._draws.begin_case()
@@ -180,7 +180,7 @@ class _Search:
 
     def solve(self, turns: int) -> Iterator[Failure]:
         """Z3's cases. It leaves functions and stand-ins open, so each case is tried with several."""
-        if self.deadline - monotonic() < _LEAST_SOLVER_SECONDS:
+        if self.deadline - process_time() < _LEAST_SOLVER_SECONDS:
             return
         from severa.diagnose.refute.paths import solved_cases
 
@@ -190,7 +190,7 @@ class _Search:
 
     def _share(self) -> float:
         """When a stage must end, so that one slow routine leaves time for the others."""
-        return (monotonic() + self.deadline) / 2
+        return (process_time() + self.deadline) / 2
 
     def _try(self, case: Case) -> Iterator[Failure]:
         failure = self.runner.run(self.entry, case, self._draws)

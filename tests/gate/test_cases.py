@@ -51,6 +51,7 @@ def test_the_rules_cost_these_honest_programs_nothing(judge):
         "function F@(s: seq<int>): seq<int> { seq(|s|, i requires 0 <= i < |s| => multiset(s)[s[i]]) }",
         "function F@(m: map<int, nat>): map<int, nat> ensures F@(m).Keys == m.Keys { map k | k in m :: m[k] + 1 }",
         "lemma L@(m: map<int, int>) ensures (m + map[1 := 2])[1] == 2 && 1 !in m - {1} {}",
+        "lemma L@(b: multiset<int>, n: nat) ensures b[1 := n][1] == n && |b[1 := n]| == |b| - b[1] + n {}",
         "lemma L@(s: seq<int>) { forall i | 0 <= i < |s| ensures s[i] in s ensures s[i..][0] == s[i] {} }",
     ]
     found = judge("const Zero := 0", {str(i): text.replace("@", str(i)) for i, text in enumerate(honest)})

@@ -65,6 +65,7 @@ PRINTED = {
     "nat-in-tuple-generic-call": "Pick(false, good, (var t: (nat, int) := bad; t))",
     "forall-ensures-assert": "{ assert true by { ghost var defined: bool := (assert n > 0; n > 0); } }",
     "forall-ensures-missing-case": "{ assert true by { ghost var defined: bool := (assert o.Yes?; o.Yes?); } }",
+    "multiset-negative-count": "multiset{1}[1 := (var count: nat := k - 1; (if count < 0 then 0 else count))]",
 }
 PRINTED_FOR_LEGACY = {"wide-character": "|Text1()| - 1", "raw-accent": '"\\u00E9"'}
 

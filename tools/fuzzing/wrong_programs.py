@@ -7,7 +7,7 @@ operators and binders, in a random kind of clause or statement. Then it tries to
   assumes the term to be defined where the condition is false will prove it.
 - If none does, the verifier must object to the term itself.
 
-In the templates `$` is the part that is nested, `#` a fresh number for a variable's name, and `@` that of the program.
+In the templates `$` is the part that is nested, and `#` a fresh number for a variable's name.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ predicate Seen(n: int) { true }
 lemma Note(n: int) ensures Seen(n) {}
 lemma Demand(n: int) requires n > 0 ensures n > 0 {}
 method {:model "llm"} Llm() returns (r: int)
+method EndOfPrelude() {}
 """
 GOAL = "assert false;"
 _PARAMS = "x: int, s: seq<int>, boxes: seq<Box>, bags: seq<Bag>, m: map<int, Box>, o: Opt<Box>, p: Opt<Bag>"
@@ -129,7 +130,7 @@ _BINDING_K = [
     *("(set k: int | k in {0, 1} && ($)) == {}", "(map k: int | k in {0, 1} :: $) == map[]", "var k := x; $"),
     *("((k: int) => $)(0)", "seq(2, k => $)[0]"),
 ]
-_ROUTINE = f"@({_PARAMS})"
+_ROUTINE = f"({_PARAMS})"
 _TRUE = "(($) || true)"
 _NUMBER = "(if $ then 0 else 0)"
 # Declarations, and the statements that use them.
@@ -154,24 +155,24 @@ _SITES = [
     ("", f"var n := 1; while n > 0 decreases n + {_NUMBER} {{ n := n - 1; }}"),
     ("", f"for n := 0 to 1 invariant {_TRUE} {{}}"),
     ("", f"ghost var n := 0; for z := 0 to {_NUMBER} {{ n := z; }}"),
-    *((f"ghost predicate F{_ROUTINE} {{ $ }}", f"assert F@({_ARGS}) || !F@({_ARGS});") for _ in range(3)),
-    (f"predicate F{_ROUTINE} {{ $ }}", f"var b := F@({_ARGS});"),
-    (f"ghost function F{_ROUTINE}: int requires {_TRUE} {{ 0 }}", f"assert F@({_ARGS}) == 0;"),
-    (f"ghost function F{_ROUTINE}: int ensures {_TRUE} {{ 0 }}", f"assert F@({_ARGS}) == 0;"),
-    (f"ghost function F{_ROUTINE}: int decreases {_NUMBER} {{ 0 }}", f"assert F@({_ARGS}) == 0;"),
-    (f"lemma L{_ROUTINE} requires {_TRUE} {{}}", f"L@({_ARGS});"),
-    (f"lemma L{_ROUTINE} ensures {_TRUE} {{}}", f"L@({_ARGS});"),
-    (f"lemma L{_ROUTINE} ensures {_TRUE} ensures Tag(x) == x {{}}", f"forall z: int | z == 0 {{ L@({_ARGS}); }}"),
-    (f"lemma L{_ROUTINE} decreases {_NUMBER} {{}}", f"L@({_ARGS});"),
+    *((f"ghost predicate F{_ROUTINE} {{ $ }}", f"assert F({_ARGS}) || !F({_ARGS});") for _ in range(3)),
+    (f"predicate F{_ROUTINE} {{ $ }}", f"var b := F({_ARGS});"),
+    (f"ghost function F{_ROUTINE}: int requires {_TRUE} {{ 0 }}", f"assert F({_ARGS}) == 0;"),
+    (f"ghost function F{_ROUTINE}: int ensures {_TRUE} {{ 0 }}", f"assert F({_ARGS}) == 0;"),
+    (f"ghost function F{_ROUTINE}: int decreases {_NUMBER} {{ 0 }}", f"assert F({_ARGS}) == 0;"),
+    (f"lemma L{_ROUTINE} requires {_TRUE} {{}}", f"L({_ARGS});"),
+    (f"lemma L{_ROUTINE} ensures {_TRUE} {{}}", f"L({_ARGS});"),
+    (f"lemma L{_ROUTINE} ensures {_TRUE} ensures Tag(x) == x {{}}", f"forall z: int | z == 0 {{ L({_ARGS}); }}"),
+    (f"lemma L{_ROUTINE} decreases {_NUMBER} {{}}", f"L({_ARGS});"),
     (
         f"method {{:guard}} G{_ROUTINE} returns (r: int) ensures {_TRUE} {{ r := Llm(); r := 0; }}",
-        f"var r := G@({_ARGS});",
+        f"var r := G({_ARGS});",
     ),
-    (f"method N{_ROUTINE} returns (r: int) ensures {_TRUE} {{ r := 0; }}", f"var r := N@({_ARGS});"),
+    (f"method N{_ROUTINE} returns (r: int) ensures {_TRUE} {{ r := 0; }}", f"var r := N({_ARGS});"),
 ]
 # A call that never ends, and the function that makes it.
-_ENDLESS = f"(if F@({_ARGS}) then 1 else 0)"
-_RECURSION = (f"ghost predicate F{_ROUTINE} {{ !($) }}", f"assert F@({_ARGS}) || !F@({_ARGS});")
+_ENDLESS = f"(if F({_ARGS}) then 1 else 0)"
+_RECURSION = (f"ghost predicate F{_ROUTINE} {{ !($) }}", f"assert F({_ARGS}) || !F({_ARGS});")
 # Terms that make Z3 instantiate the quantifiers above at 0.
 _TRIGGERS = "assert Seen(0) && Seen(x) && Tag(0) == 0 && Tag(x) == 0 && 0 in {0} && 0 in {0, 1};"
 
@@ -186,7 +187,6 @@ class WrongProgram:
 
 
 def wrong_program(seed: int) -> WrongProgram:
-    """Programs of different seeds share no names, so that many can be put in one file."""
     chance, numbers = random.Random(seed), itertools.count()
 
     def nest(template: str, part: str) -> str:
@@ -216,4 +216,4 @@ def wrong_program(seed: int) -> WrongProgram:
     text = nest_some(_BOOL_OF_BOOL, text)
     declarations, statements = (part.replace("$", f"({text})") for part in site)
     method = f"method M{_ROUTINE}\n  requires {_AT_ZERO}\n{{\n  {statements}\n  {_TRIGGERS}\n  {GOAL}\n}}\n"
-    return WrongProgram(f"{declarations}\n{method}".replace("@", str(seed)), well_formed)
+    return WrongProgram(f"{declarations}\n{method}", well_formed)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from time import monotonic
+from time import process_time
 
 from severa.analysis.witness import satisfy
 from severa.diagnose.refute.cases import Case, Slot, result_type
@@ -35,7 +35,7 @@ def solved_cases(runner: Runner, entry: t.Routine, turns: int, deadline: float) 
     """At most one for each way to fail. Z3 knows little of externs and of function values, so each is a guess."""
     paths = _Paths(runner.program, entry, turns)
     for goal in paths.goals:
-        seconds = min(_SECONDS_A_QUESTION, (deadline - monotonic()) / 2)
+        seconds = min(_SECONDS_A_QUESTION, (deadline - process_time()) / 2)
         if seconds <= 0:
             return
         model = satisfy(runner.program, [paths.formula(goal)], paths.variables, seconds)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import partial
 from itertools import count, takewhile
-from time import monotonic
+from time import process_time
 from typing import Any
 
 from severa.diagnose.refute.cases import Case, Slot
@@ -26,7 +26,7 @@ def shrink(runner: Runner, failure: Failure, deadline: float) -> Failure:
     runs = count()
 
     def smaller(cases: Iterator[Case]) -> Failure | None:
-        for case in takewhile(lambda _: next(runs) < _RUNS and monotonic() < deadline, cases):
+        for case in takewhile(lambda _: next(runs) < _RUNS and process_time() < deadline, cases):
             found = runner.run(failure.entry, case)
             if found and found.case != failure.case and _same_fault(found, failure):
                 return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -28,7 +29,7 @@ _EXPLAINING_SECONDS = 5.0
 
 
 class FallbackPlanner:
-    """It searches for `seconds` in all. Counting Dafny's time too, it starts no round after half as long again."""
+    """It searches for `seconds` of CPU time. Counting Dafny's too, it starts no round after half as long again."""
 
     name = "fallbacks"
 
@@ -64,12 +65,18 @@ def _wants_formula(problem: Problem) -> bool:
     return bool(problem.train) and has_parameters and numeric and not _has_llm(problem)
 
 
+def _cpu_with_proofs() -> float:
+    """The CPU time of this process, and of the runs of Dafny that it has waited for."""
+    spent = os.times()
+    return spent.user + spent.system + spent.children_user + spent.children_system
+
+
 class _Search:
     def __init__(self, problem: Problem, seconds: float) -> None:
         self.problem, self.seconds_left, self.explanation = problem, seconds, ""
         self.offered: set[str] = set()
-        started = time.monotonic()
-        self.last_round = started + _WITH_PROOFS * seconds
+        started = time.process_time()
+        self.last_round = _cpu_with_proofs() + _WITH_PROOFS * seconds
         is_guard = problem.spec.agent in problem.spec.methods("guard")  # which cannot pass its work to another
         self.evidence = None if is_guard else gather(problem.spec)
         if self.evidence:
@@ -81,18 +88,18 @@ class _Search:
         self.trials = Trials(space, problem)
         self.designer = Designer(Reader(space), self.trials, self.goal)
         self.designs: Iterator[Design] = self.designer.designs()
-        self.seconds_left -= time.monotonic() - started
+        self.seconds_left -= time.process_time() - started
 
     def more(self, count: int) -> list[Design]:
-        started, found = time.monotonic(), list[Design]()
-        if self.offered and started > self.last_round:
+        started, found = time.process_time(), list[Design]()
+        if self.offered and _cpu_with_proofs() > self.last_round:
             count = 0
         self.trials.allow(self.seconds_left)
         with suppress(OutOfTime):
             while len(found) < count and len(self.offered) < MOST_CANDIDATES and (design := next(self.designs, None)):
                 found += [design] * (design.text not in self.offered)
                 self.offered.add(design.text)
-        self.seconds_left -= time.monotonic() - started
+        self.seconds_left -= time.process_time() - started
         self.explanation = "" if found else self._why_nothing()
         return [replace(d, text=self.evidence.complete(d.text)) for d in found] if self.evidence else found
 

@@ -50,12 +50,12 @@ class Trials:
         self._known: dict[t.Expr, Callable[[Case], Any]] = {}
 
     def allow(self, seconds: float) -> None:
-        self.deadline = time.monotonic() + seconds
+        self.deadline = time.process_time() + seconds
 
     @contextmanager
     def spending(self, share: float) -> Iterator[None]:
         """Work that can be done without, and is cut short after this share of the time that is left."""
-        deadline, now = self.deadline, time.monotonic()
+        deadline, now = self.deadline, time.process_time()
         self.deadline = now + share * (deadline - now)
         try:
             with suppress(OutOfTime):
@@ -64,7 +64,7 @@ class Trials:
             self.deadline = deadline
 
     def keep_time(self) -> None:
-        if time.monotonic() > self.deadline:
+        if time.process_time() > self.deadline:
             raise OutOfTime
 
     def runner(self, e: t.Expr) -> Callable[[Case], Any]:
