@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -12,7 +13,7 @@ from severa.agents.bundle import check_destination, write_bundle
 from severa.proof.gate import read_spec
 from severa.proof.report import Outcome
 from severa.proof.verdicts import Proved, Verdict
-from tests.support import EXAMPLES, ROOT, assumed
+from tests.support import CONFORMANCE, EXAMPLES, ROOT, assumed
 
 TICKET = {"ticket": "Broken.", "paid": 100, "days": 1}
 
@@ -131,3 +132,11 @@ def test_a_bundle_of_format_2_opens_and_runs_with_its_adapter(monkeypatch):
     run = agent.run(question="Ann has k pens and loses n. How many now?")
     assert (list(agent.bundle.adapters), run.trace.notes) == (["Solve"], [])
     assert run.output.startswith("<<") and run.trace.usage.output_tokens > 0
+
+
+def test_a_released_bundle_still_runs_although_a_newer_rule_refuses_its_program(tmp_path):
+    bundle = shutil.copytree(CONFORMANCE / "proof" / "released-bundle", tmp_path / "bundle")
+    assert severa.verify(bundle).results[0].verdict == "refused"
+    assert severa.load(bundle)(x=1) == 2
+    (bundle / "spec.dfy").write_text((bundle / "agent.dfy").read_text().rpartition("{")[0])
+    assert severa.load(bundle)(x=1) == 2
