@@ -1,4 +1,5 @@
-// A customer's yes, bound to exactly the writes that were read out. Only `IsYes` is trusted. See docs/confirmation.md.
+// A customer's yes, bound to exactly the writes that were read out. Only `IsYesTo` and `IsNo` are trusted.
+// See docs/confirmation.md.
 //
 // A domain supplies:
 //   - `Describe(a: Action): Entry`, such as `Entry("Cancel order", Group([Entry("order", Quoted(a.id))]))`, and a lemma
@@ -7,10 +8,20 @@
 //     no `:`, `)` or `\`. A summary with any other words outside its quotes agrees to nothing.
 //   - A `Consent` in the state of its fold. It starts as `NoConsent`, and becomes `Agreed(said, heard, Wording)` at
 //     every `Say`, and `Spend(consent, Describe(a))` at every write, whether or not the write succeeds.
-//   - The rule `Covers(consent, Describe(a))` for writes, marked `{:repair}`, and the fallback `Say(Summary(batch))`.
+//   - The rule `Covers(consent, Describe(a))` for writes, marked `{:repair}`, and the fallback
+//     `Say(Asking(Summary(batch), said, heard))`, where `said` and `heard` are the last speech and its answer.
 
-/** Whether the customer's words are a plain yes, with no question, condition or change. This is a heuristic. */
-predicate {:extern "severa.library.assent", "is_yes"} {:axiom} IsYes(answer: string)
+/** Whether the answer is an affirmative, with nothing else but courtesies and the summary's own words. */
+predicate {:extern "severa.library.assent", "is_yes_to"} {:axiom} IsYesTo(summary: string, answer: string)
+
+/** Whether the answer is a refusal, with nothing else but courtesies. */
+predicate {:extern "severa.library.assent", "is_no"} {:axiom} IsNo(answer: string)
+
+/** Whether the answer is a yes to any question, since it holds only affirmatives and courtesies. */
+predicate IsYes(answer: string)
+{
+  IsYesTo("", answer)
+}
 
 /** A labelled value. The description of a write is one too, and its name is the heading. */
 datatype Entry = Entry(name: string, detail: Detail)
@@ -53,6 +64,16 @@ function Summary(batch: seq<Entry>): string
   Framed(Lines(batch))
 }
 
+/** What to say in place of `speech`, given the last speech and its answer. A summary is not read out twice running:
+    after a plain no the matter is closed, and after an unclear answer the question is only yes or no. */
+function Asking(speech: string, said: string, heard: string): string
+{
+  var lines := LinesOf(speech);
+  if lines == [] || lines != LinesOf(said) || Assents(said, heard) then speech
+  else if IsNo(heard) then Declined
+  else FramedBriefly(lines)
+}
+
 /** The lines that the customer has said yes to and that no write has used up. */
 type Consent = multiset<string>
 
@@ -61,7 +82,7 @@ const NoConsent: Consent := multiset{}
 /** A yes that names a number of its own, as "Yes, order 57" does to a summary of order 42, asks for something else. */
 predicate Assents(said: string, heard: string)
 {
-  IsYes(heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
+  IsYesTo(said, heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
 }
 
 /** The consent after the agent has spoken. It replaces any earlier one, as the answer may have taken that back. */
@@ -168,6 +189,8 @@ function ShowEntries(entries: seq<Entry>, rest: string): string
 // Each has over 40 characters, so that Dafny is not told them. Their letters would slow every proof that uses `Agreed`.
 const SummaryStart := "Please check the details. I will do this:\n"
 const SummaryEnd := "Do you confirm that this is what you want? (yes/no)"
+const QuestionStart := "Please answer only yes or no. Shall I do this?\n"
+const Declined := "All right, I have not done that. What else can I do for you?"
 
 function Bulleted(lines: seq<string>): string
 {
@@ -177,6 +200,11 @@ function Bulleted(lines: seq<string>): string
 function Framed(lines: seq<string>): string
 {
   SummaryStart + Bulleted(lines) + SummaryEnd
+}
+
+function FramedBriefly(lines: seq<string>): string
+{
+  QuestionStart + Bulleted(lines)
 }
 
 // Reading a summary back.
@@ -214,7 +242,16 @@ function Unbulleted(text: string): seq<string>
 
 function LinesOf(said: string): seq<string>
 {
-  if |said| < |SummaryStart| + |SummaryEnd| then [] else Unbulleted(said[|SummaryStart|..|said| - |SummaryEnd|])
+  if SummaryStart <= said && |SummaryStart| + |SummaryEnd| <= |said|
+  then Unbulleted(said[|SummaryStart|..|said| - |SummaryEnd|])
+  else if QuestionStart <= said then Unbulleted(said[|QuestionStart|..])
+  else []
+}
+
+/** `said` is its lines in one of the two frames, and nothing more. */
+predicate IsFramed(said: string)
+{
+  said == Framed(LinesOf(said)) || said == FramedBriefly(LinesOf(said))
 }
 
 predicate IsPrintable(text: string)
@@ -241,9 +278,7 @@ predicate IsWorded(line: string, wording: set<string>)
 /** The whole of `said` has the form of a summary: there is no room in it for a model's own sentences. */
 predicate IsSummary(said: string, wording: set<string>)
 {
-  SummaryStart <= said &&
-  var lines := LinesOf(said);
-  said == Framed(lines) && forall line :: line in lines ==> IsWorded(line, wording) && IsPrintable(line)
+  IsFramed(said) && forall line :: line in LinesOf(said) ==> IsWorded(line, wording) && IsPrintable(line)
 }
 
 // What a domain's theorems use.
@@ -273,7 +308,7 @@ lemma LinePrintable(write: Entry)
 /** A write is covered only if it was a line of a summary, that was all that was said, and the answer was yes. */
 lemma CoveredWasReadOut(said: string, heard: string, wording: set<string>, write: Entry)
   requires Covers(Agreed(said, heard, wording), write)
-  ensures IsYes(heard) && said == Framed(LinesOf(said)) && Line(write) in LinesOf(said)
+  ensures IsYesTo(said, heard) && IsFramed(said) && Line(write) in LinesOf(said)
 {
 }
 

@@ -1,4 +1,4 @@
-// The policy of a small shop, whose tools and tasks are the environment "shop". Only `IsYes` is trusted.
+// The policy of a small shop, whose tools and tasks are the environment "shop". It trusts only the reading of a yes and a no.
 
 include "confirmation.dfy"
 include "text.dfy"
@@ -6,13 +6,19 @@ include "text.dfy"
 datatype Action =
   | Say(text: string)
   | {:json "login"} {:result "Account"} Login(email: string)
-  | {:json "status"} {:result "Found"} Status(id: nat)
-  | {:json "cancel"} {:result "Found"} Cancel(id: nat)
-  | {:json "return"} {:result "Found"} Return(id: nat)
+  | {:json "status"} {:result "Found"} {:reply "IsStatus"} Status(id: nat)
+  | {:json "cancel"} {:result "Found"} {:reply "IsStatus"} Cancel(id: nat)
+  | {:json "return"} {:result "Found"} {:reply "IsStatus"} Return(id: nat)
 
 datatype Outcome = Heard(text: string) | Account(orders: set<nat>) | Found(status: string) | Failed
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+/** Any other reply about an order is a failed call. */
+predicate IsStatus(reply: string)
+{
+  reply in {"pending", "shipped", "delivered", "cancelled", "returned"}
+}
 
 predicate IsWrite(a: Action)
 {
@@ -67,14 +73,17 @@ function AddressIn(text: string, otherwise: string): string
   if at == |text| then otherwise else AddressBefore(text[..at]) + "@" + AddressAfter(text[at + 1..])
 }
 
-/** What the conversation has shown so far. `address` is the last that the customer gave, or "" once it has failed. */
-datatype Known = Known(address: string, signedIn: bool, orders: set<nat>, status: map<nat, string>, consent: Consent)
+/** What the conversation has shown so far. `address` is the last that the customer gave, or "" once it has failed.
+    `said` and `heard` are the agent's last speech and its answer. */
+datatype Known = Known(
+  address: string, signedIn: bool, orders: set<nat>, status: map<nat, string>, consent: Consent, said: string, heard: string)
 
 function Learn(k: Known, e: Event): Known
 {
   var a, o := e.action, e.outcome;
   if a.Say? then
-    if o.Heard? then k.(address := AddressIn(o.text, k.address), consent := Agreed(a.text, o.text, Wording))
+    if o.Heard? then
+      k.(address := AddressIn(o.text, k.address), consent := Agreed(a.text, o.text, Wording), said := a.text, heard := o.text)
     else k.(consent := NoConsent)
   else if a.Login? then
     if o.Account? then k.(signedIn := true, orders := o.orders) else k.(address := "")
@@ -86,7 +95,7 @@ function Learn(k: Known, e: Event): Known
 
 function Observed(history: seq<Event>): Known
 {
-  if history == [] then Known("", false, {}, map[], NoConsent)
+  if history == [] then Known("", false, {}, map[], NoConsent, "", "")
   else Learn(Observed(history[..|history| - 1]), history[|history| - 1])
 }
 
@@ -182,7 +191,7 @@ lemma ConsentComesFromSpeech(k: Known, e: Event, write: Entry)
 /** The agent read this write out, and the customer said yes. */
 ghost predicate AgreesTo(e: Event, write: Entry)
 {
-  e.action.Say? && e.outcome.Heard? && Line(write) in LinesOf(e.action.text) && IsYes(e.outcome.text)
+  e.action.Say? && e.outcome.Heard? && Line(write) in LinesOf(e.action.text) && IsYesTo(e.action.text, e.outcome.text)
 }
 
 /** The place of the agent's last speech, or -1. */

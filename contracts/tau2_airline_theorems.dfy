@@ -94,8 +94,8 @@ ghost function LineAt(history: seq<Event>, j: int): string
 /** All that the agent said was a summary, `line` stood in it at least `times` times, and the answer was yes. */
 ghost predicate AgreesTo(e: Event, line: string, times: int)
 {
-  e.action.Say? && e.outcome.Heard? && IsYes(e.outcome.text)
-  && e.action.text == Framed(LinesOf(e.action.text)) && multiset(LinesOf(e.action.text))[line] >= times
+  e.action.Say? && e.outcome.Heard? && IsYesTo(e.action.text, e.outcome.text)
+  && IsFramed(e.action.text) && multiset(LinesOf(e.action.text))[line] >= times
 }
 
 /** Every write was agreed to, the last time that the agent spoke. */

@@ -55,7 +55,8 @@ datatype Action =
   /** One reservation in full. */
   | {:json "get_reservation_details"} {:result "Reserved"} GetReservation(reservation_id: string)
   /** Whether a flight is available, on time, delayed, flying, landed or cancelled on a date (YYYY-MM-DD). */
-  | {:json "get_flight_status"} {:result "GotStatus"} GetStatus(flight_number: string, date: string)
+  | {:json "get_flight_status"} {:result "GotStatus"} {:reply "IsFlightStatus"}
+    GetStatus(flight_number: string, date: string)
   /** The code and city of every airport served. */
   | {:json "list_all_airports"} {:result "GotAirports"} ListAirports
   /** Non-stop flights on sale between two airport codes on a date (YYYY-MM-DD), with seats and fares. */
@@ -65,7 +66,7 @@ datatype Action =
   | {:json "search_onestop_flight"} {:result "GotConnections"}
     SearchOneStop(origin: string, destination: string, date: string)
   /** Work out arithmetic made of numbers, + - * / and brackets. */
-  | {:json "calculate"} {:result "Told"} Calculate(expression: string)
+  | {:json "calculate"} {:result "Told"} {:reply "IsNumber"} Calculate(expression: string)
   /** Make a new reservation. The payments add up to the fares, the insurance and the paid bags. */
   | {:json "book_reservation"} {:result "Reserved"} Book(
       user_id: string, origin: string, destination: string, flight_type: Trip, cabin: Cabin, flights: seq<Leg>,
@@ -83,9 +84,9 @@ datatype Action =
   /** Cancel every leg of a reservation, and refund it to the methods that paid. */
   | {:json "cancel_reservation"} {:result "Reserved"} Cancel(reservation_id: string)
   /** Compensate the customer with a travel certificate, in whole dollars. */
-  | {:json "send_certificate"} {:result "Told"} SendCertificate(user_id: string, amount: nat)
+  | {:json "send_certificate"} {:result "Told"} {:reply "NamesCertificate"} SendCertificate(user_id: string, amount: nat)
   /** Hand the customer to a person, for good. The summary is for that person. */
-  | {:json "transfer_to_human_agents"} {:result "Told"} Transfer(summary: string)
+  | {:json "transfer_to_human_agents"} {:result "Told"} {:reply "IsTransferred"} Transfer(summary: string)
 
 datatype Outcome =
   | Heard(text: string)
@@ -99,6 +100,28 @@ datatype Outcome =
   | Failed(reason: string)
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+// What a good reply is, where its type does not say. Any other is a failed call.
+
+predicate IsFlightStatus(reply: string)
+{
+  reply in {"available", "on time", "delayed", "flying", "landed", "cancelled"}
+}
+
+predicate NamesCertificate(reply: string)
+{
+  "Certificate certificate_" <= reply
+}
+
+predicate IsNumber(reply: string)
+{
+  reply != "" && '0' <= reply[|reply| - 1] <= '9' && forall c :: c in reply ==> c in "0123456789.e+-"
+}
+
+predicate IsTransferred(reply: string)
+{
+  reply == "Transfer successful"
+}
 
 /** It writes to a reservation that already exists. */
 predicate Amends(a: Action)

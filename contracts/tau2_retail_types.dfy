@@ -36,9 +36,10 @@ datatype Order = Order(
 datatype Action =
   | Say(text: string)
   /** Identify the customer by their email address. */
-  | {:json "find_user_id_by_email"} {:result "Identified"} FindByEmail(email: string)
+  | {:json "find_user_id_by_email"} {:result "Identified"} {:reply "IsUserId"} FindByEmail(email: string)
   /** Identify the customer by name and zip code, if they have no email address to give or it was not found. */
-  | {:json "find_user_id_by_name_zip"} {:result "Identified"} FindByName(first_name: string, last_name: string, zip: string)
+  | {:json "find_user_id_by_name_zip"} {:result "Identified"} {:reply "IsUserId"}
+    FindByName(first_name: string, last_name: string, zip: string)
   /** The customer's profile: default address, payment methods and order ids. */
   | {:json "get_user_details"} {:result "GotProfile"} GetUser(user_id: string)
   /** One order in full. Its id looks like #W0000000. */
@@ -48,9 +49,9 @@ datatype Action =
   /** One variant, by its item id. */
   | {:json "get_item_details"} {:result "GotVariant"} GetItem(item_id: string)
   /** The name and id of every product. */
-  | {:json "list_all_product_types"} {:result "GotCatalogue"} ListProducts
+  | {:json "list_all_product_types"} {:result "GotCatalogue"} {:reply "ListsProducts"} ListProducts
   /** Work out arithmetic made of numbers, + - * / and brackets. */
-  | {:json "calculate"} {:result "Told"} Calculate(expression: string)
+  | {:json "calculate"} {:result "Told"} {:reply "IsNumber"} Calculate(expression: string)
   /** Cancel a whole pending order. The reason is "no longer needed" or "ordered by mistake". */
   | {:json "cancel_pending_order"} {:result "GotOrder"} Cancel(order_id: string, reason: string)
   /** Set where a pending order is shipped. */
@@ -71,7 +72,7 @@ datatype Action =
   | {:json "modify_user_address"} {:result "GotProfile"} SetUserAddress(
       user_id: string, address1: string, address2: string, city: string, state: string, country: string, zip: string)
   /** Hand the customer to a person, for good. The summary is for that person. */
-  | {:json "transfer_to_human_agents"} {:result "Told"} Transfer(summary: string)
+  | {:json "transfer_to_human_agents"} {:result "Told"} {:reply "IsTransferred"} Transfer(summary: string)
 
 datatype Outcome =
   | Heard(text: string)
@@ -85,6 +86,30 @@ datatype Outcome =
   | Failed(reason: string)
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+// What a good reply is, where its type does not say. Any other is a failed call.
+
+/** As in `sara_doe_496`. */
+predicate IsUserId(reply: string)
+{
+  && multiset(reply)['_'] == 2 && reply != "" && '0' <= reply[|reply| - 1] <= '9'
+  && forall c :: c in reply ==> 'a' <= c <= 'z' || '0' <= c <= '9' || c == '_'
+}
+
+predicate ListsProducts(e: Event)
+{
+  e.outcome.GotCatalogue? && forall name :: name in e.outcome.products ==> IsNumber(e.outcome.products[name])
+}
+
+predicate IsNumber(reply: string)
+{
+  reply != "" && '0' <= reply[|reply| - 1] <= '9' && forall c :: c in reply ==> c in "0123456789.e+-"
+}
+
+predicate IsTransferred(reply: string)
+{
+  reply == "Transfer successful"
+}
 
 predicate Identifies(a: Action)
 {

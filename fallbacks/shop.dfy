@@ -13,5 +13,5 @@ function Repair(k: Known, a: Action): (r: Action)
   else if a.id !in k.status || a.Status? then Status(a.id)
   else if !CancelPending(k, a) then Say("Only a pending order can be cancelled, and this one is not.")
   else if !ReturnDelivered(k, a) then Say("Only a delivered order can be returned, and this one is not.")
-  else Say(Summary([Describe(a)]))
+  else Say(Asking(Summary([Describe(a)]), k.said, k.heard))
 }

@@ -110,12 +110,22 @@ function Explanation(k: Known, a: Action): string
   else "I am sorry, but I could not look up what I need for that, so I have changed nothing."
 }
 
-function Attempt(k: Known, calls: seq<Action>): (r: Action)
+/** `speech`, unless it is the summary that the customer has just answered. See `Asking`. */
+function AfterLastAnswer(history: seq<Event>, speech: string): string
+{
+  if history == [] then speech
+  else
+    var last := history[|history| - 1];
+    if last.action.Say? && last.outcome.Heard? then Asking(speech, last.action.text, last.outcome.text)
+    else AfterLastAnswer(history[..|history| - 1], speech)
+}
+
+function Attempt(history: seq<Event>, k: Known, calls: seq<Action>): (r: Action)
   ensures r.Say? || (IsRead(r) && r !in k.tried && Allowed(k, r))
 {
   if calls == [] then Say("I am sorry, something went wrong on my side. Could you say that again?")
   else if IsWrite(calls[0]) && Permitted(k, calls[0]) then
-    ReadOrSay(k, BatchLookUps(k, calls), Summary(Batch(k, calls)))
+    ReadOrSay(k, BatchLookUps(k, calls), AfterLastAnswer(history, Summary(Batch(k, calls))))
   else ReadOrSay(k, LookUps(k, calls[0]), Explanation(k, calls[0]))
 }
 
@@ -137,7 +147,7 @@ method Repair(history: seq<Event>, k: Known, calls: seq<Action>) returns (r: Act
   ensures Allowed(k, r) && !IsWrite(r) && (r.Say? || r !in k.tried)
   ensures r.Transfer? ==> exists speech :: KeptSaying(history, speech, Patience)
 {
-  r := if k.transferred then Say(TransferNotice) else Attempt(k, calls);
+  r := if k.transferred then Say(TransferNotice) else Attempt(history, k, calls);
   if r.Say? {
     if !k.transferred && HandOver !in k.tried && KeptSaying(history, r.text, Patience) {
       r := HandOver;

@@ -135,6 +135,16 @@ function Batch(k: Known, calls: seq<Action>, closed: set<string>): seq<Entry>
     else Batch(k, calls[1..], closed)
 }
 
+/** `speech`, unless it is the summary that the customer has just answered. See `Asking`. */
+function AfterLastAnswer(history: seq<Event>, speech: string): string
+{
+  if history == [] then speech
+  else
+    var last := history[|history| - 1];
+    if last.action.Say? && last.outcome.Heard? then Asking(speech, last.action.text, last.outcome.text)
+    else AfterLastAnswer(history[..|history| - 1], speech)
+}
+
 /** What would put the proposal right. */
 method Remedy(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Action)
   requires !k.transferred
@@ -154,7 +164,7 @@ method Remedy(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Act
       read := MissingInBatch(k, calls);
     }
     if read.None? {
-      r := Say(Summary(Batch(k, calls, {})));
+      r := Say(AfterLastAnswer(history, Summary(Batch(k, calls, {}))));
     } else if read.value in k.failed {
       r := Say("I am sorry, I could not look up the details that I need for that.");
     } else {

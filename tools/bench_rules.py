@@ -41,7 +41,7 @@ Case = Callable[[], bool]
 def order(n: int) -> dict[str, Any]:
     item = {"name": "Lamp", "product_id": "1", "item_id": "2", "price": 19.99, "options": {"colour": "red"}}
     paid = {"transaction_type": "payment", "amount": 19.99, "payment_method_id": "card_1"}
-    found = {"order_id": f"#W{n:07}", "user_id": "ann", "address": ADDRESS, "status": STATUSES[n % len(STATUSES)]}
+    found = {"order_id": f"#W{n:07}", "user_id": "ann_lee_1", "address": ADDRESS, "status": STATUSES[n % len(STATUSES)]}
     return found | {"items": [item], "fulfillments": [], "payment_history": [paid]}
 
 
@@ -56,7 +56,7 @@ def messages(orders: int) -> Iterator[dict[str, Any]]:
         yield {"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]}
         yield {"role": "tool", "content": reply}
 
-    yield from call("find_user_id_by_email", {"email": "ann@example.com"}, "ann")
+    yield from call("find_user_id_by_email", {"email": "ann@example.com"}, "ann_lee_1")
     for n in range(orders):
         yield from call("get_order_details", {"order_id": order(n)["order_id"]}, order(n))
         yield from ({"role": "assistant", "content": f"Cancel order {n}?"}, {"role": "user", "content": "Yes."})
@@ -103,7 +103,7 @@ def by_cedar() -> list[Case]:
     attributes = [{"status": status, "changed": False} for status in STATUSES]
     rows = [{"uid": uid, "attrs": attrs, "parents": []} for uid, attrs in zip(uids, attributes, strict=True)]
     entities = cedarpy.Entities.from_json_str(json.dumps(rows))
-    asking = {"principal": {"type": "User", "id": "ann"}, "action": {"type": "Action", "id": CANCEL}}
+    asking = {"principal": {"type": "User", "id": "ann_lee_1"}, "action": {"type": "Action", "id": CANCEL}}
 
     def rule(request: dict[str, Any]) -> bool:
         return bool(cedarpy.is_authorized(request, policies, entities).allowed)

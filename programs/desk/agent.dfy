@@ -2,10 +2,10 @@ datatype Order = Order(owner: string, pending: bool)
 
 datatype Action =
   Say(text: string)
-  | {:result "SignedIn"} SignIn(email: string)
+  | {:result "SignedIn"} {:reply "NamesCustomer"} SignIn(email: string)
   | {:result "Found"} LookUp(id: string)
-  | {:result "Done"} Cancel(id: string)
-  | {:result "Done"} HandOver
+  | {:result "Done"} {:reply "IsDone"} Cancel(id: string)
+  | {:result "Done"} {:reply "IsDone"} HandOver
 
 datatype Outcome =
   Heard(text: string)
@@ -15,6 +15,17 @@ datatype Outcome =
   | Failed
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+/** A customer's id is their address, or the part before its `@`. Any other reply is a sign-in that failed. */
+predicate NamesCustomer(e: Event)
+{
+  e.action.SignIn? && e.outcome.SignedIn? && e.outcome.user != "" && e.outcome.user + "@" <= e.action.email + "@"
+}
+
+predicate IsDone(reply: string)
+{
+  reply in {"ok", "done"}
+}
 
 /** What the conversation has shown so far. */
 datatype Known = Known(users: set<string>, orders: map<string, Order>, cancelled: set<string>)

@@ -8,15 +8,21 @@ datatype Action =
   /** Get the evidence on the risk, at its cost. */
   | {:json "inspect"} {:result "Reported"} Inspect
   /** Go ahead as planned. */
-  | {:json "proceed"} {:result "Noted"} Proceed
+  | {:json "proceed"} {:result "Noted"} {:reply "IsNoted"} Proceed
   /** Go ahead with a partial fix. */
-  | {:json "mitigate"} {:result "Noted"} Mitigate
+  | {:json "mitigate"} {:result "Noted"} {:reply "IsNoted"} Mitigate
   /** Do not go ahead. */
-  | {:json "halt"} {:result "Noted"} Halt
+  | {:json "halt"} {:result "Noted"} {:reply "IsNoted"} Halt
 
 datatype Outcome = Heard(text: string) | Reported(report: Report) | Noted | Failed
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+/** Any other reply is a failed call. */
+predicate IsNoted(reply: string)
+{
+  reply == "Noted"
+}
 
 /** What the calls of one tool have shown. Nothing clears an alarm. */
 datatype Reading = Unread | Mild | Alarming

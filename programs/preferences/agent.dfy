@@ -8,12 +8,18 @@ datatype Action =
   Say(text: string)
   | {:json "browse"} {:result "Shown"} Browse
   | {:json "compare"} {:result "Compared"} Compare(first: int, second: int, focus: seq<int>)
-  | {:json "guess"} {:result "Noted"} Guess(weights: seq<int>)
-  | {:json "answer"} {:result "Noted"} Answer(weights: seq<int>)
+  | {:json "guess"} {:result "Noted"} {:reply "IsNoted"} Guess(weights: seq<int>)
+  | {:json "answer"} {:result "Noted"} {:reply "IsNoted"} Answer(weights: seq<int>)
 
 datatype Outcome = Heard(text: string) | Shown(game: Game) | Compared(verdict: Verdict) | Noted | Failed
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+/** Any other reply is a failed call. */
+predicate IsNoted(reply: string)
+{
+  reply == "Noted"
+}
 
 /** A comparison, whatever the order of its movies and of its attributes. */
 datatype Question = Question(pair: set<int>, focus: set<int>)

@@ -1,7 +1,16 @@
 // Written by tools/flatten from spec.dfy and candidate.dfy. Edit those.
 
-/** Whether the customer's words are a plain yes, with no question, condition or change. This is a heuristic. */
-predicate {:extern "severa.library.assent", "is_yes"} {:axiom} IsYes(answer: string)
+/** Whether the answer is an affirmative, with nothing else but courtesies and the summary's own words. */
+predicate {:extern "severa.library.assent", "is_yes_to"} {:axiom} IsYesTo(summary: string, answer: string)
+
+/** Whether the answer is a refusal, with nothing else but courtesies. */
+predicate {:extern "severa.library.assent", "is_no"} {:axiom} IsNo(answer: string)
+
+/** Whether the answer is a yes to any question, since it holds only affirmatives and courtesies. */
+predicate IsYes(answer: string)
+{
+  IsYesTo("", answer)
+}
 
 /** A labelled value. The description of a write is one too, and its name is the heading. */
 datatype Entry = Entry(name: string, detail: Detail)
@@ -48,6 +57,16 @@ function Summary(batch: seq<Entry>): string
   Framed(Lines(batch))
 }
 
+/** What to say in place of `speech`, given the last speech and its answer. A summary is not read out twice running:
+  * after a plain no the matter is closed, and after an unclear answer the question is only yes or no. */
+function Asking(speech: string, said: string, heard: string): string
+{
+  var lines := LinesOf(speech);
+  if lines == [] || lines != LinesOf(said) || Assents(said, heard) then
+    speech
+  else if IsNo(heard) then Declined else FramedBriefly(lines)
+}
+
 /** The lines that the customer has said yes to and that no write has used up. */
 type Consent = multiset<string>
 
@@ -56,7 +75,7 @@ const NoConsent: Consent := multiset{}
 /** A yes that names a number of its own, as "Yes, order 57" does to a summary of order 42, asks for something else. */
 predicate Assents(said: string, heard: string)
 {
-  IsYes(heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
+  IsYesTo(said, heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
 }
 
 /** The consent after the agent has spoken. It replaces any earlier one, as the answer may have taken that back. */
@@ -172,6 +191,10 @@ const SummaryStart := "Please check the details. I will do this:\n"
 
 const SummaryEnd := "Do you confirm that this is what you want? (yes/no)"
 
+const QuestionStart := "Please answer only yes or no. Shall I do this?\n"
+
+const Declined := "All right, I have not done that. What else can I do for you?"
+
 function Bulleted(lines: seq<string>): string
 {
   if lines == [] then "" else "- " + lines[0] + "\n" + Bulleted(lines[1..])
@@ -180,6 +203,11 @@ function Bulleted(lines: seq<string>): string
 function Framed(lines: seq<string>): string
 {
   SummaryStart + Bulleted(lines) + SummaryEnd
+}
+
+function FramedBriefly(lines: seq<string>): string
+{
+  QuestionStart + Bulleted(lines)
 }
 
 /** The place of the first `stop` at or after `from`, or the length of `text`. */
@@ -218,10 +246,15 @@ function Unbulleted(text: string): seq<string>
 
 function LinesOf(said: string): seq<string>
 {
-  if |said| < |SummaryStart| + |SummaryEnd| then
-    []
-  else
+  if SummaryStart <= said && |SummaryStart| + |SummaryEnd| <= |said| then
     Unbulleted(said[|SummaryStart|..|said| - |SummaryEnd|])
+  else if QuestionStart <= said then Unbulleted(said[|QuestionStart|..]) else []
+}
+
+/** `said` is its lines in one of the two frames, and nothing more. */
+predicate IsFramed(said: string)
+{
+  said == Framed(LinesOf(said)) || said == FramedBriefly(LinesOf(said))
 }
 
 predicate IsPrintable(text: string)
@@ -250,7 +283,7 @@ predicate IsWorded(line: string, wording: set<string>)
 /** The whole of `said` has the form of a summary: there is no room in it for a model's own sentences. */
 predicate IsSummary(said: string, wording: set<string>)
 {
-  SummaryStart <= said && (var lines := LinesOf(said); said == Framed(lines) && (forall line :: line in lines ==> IsWorded(line, wording) && IsPrintable(line)))
+  IsFramed(said) && (forall line :: line in LinesOf(said) ==> IsWorded(line, wording) && IsPrintable(line))
 }
 
 /** Two different descriptions never read the same. */
@@ -278,7 +311,7 @@ lemma LinePrintable(write: Entry)
 /** A write is covered only if it was a line of a summary, that was all that was said, and the answer was yes. */
 lemma CoveredWasReadOut(said: string, heard: string, wording: set<string>, write: Entry)
   requires Covers(Agreed(said, heard, wording), write)
-  ensures IsYes(heard) && said == Framed(LinesOf(said)) && Line(write) in LinesOf(said)
+  ensures IsYesTo(said, heard) && IsFramed(said) && Line(write) in LinesOf(said)
 {
 }
 
@@ -669,13 +702,19 @@ lemma ContainsStart(text: string, length: int)
 datatype Action =
   Say(text: string)
   | {:json "login"} {:result "Account"} Login(email: string)
-  | {:json "status"} {:result "Found"} Status(id: nat)
-  | {:json "cancel"} {:result "Found"} Cancel(id: nat)
-  | {:json "return"} {:result "Found"} Return(id: nat)
+  | {:json "status"} {:result "Found"} {:reply "IsStatus"} Status(id: nat)
+  | {:json "cancel"} {:result "Found"} {:reply "IsStatus"} Cancel(id: nat)
+  | {:json "return"} {:result "Found"} {:reply "IsStatus"} Return(id: nat)
 
 datatype Outcome = Heard(text: string) | Account(orders: set<nat>) | Found(status: string) | Failed
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+/** Any other reply about an order is a failed call. */
+predicate IsStatus(reply: string)
+{
+  reply in {"pending", "shipped", "delivered", "cancelled", "returned"}
+}
 
 predicate IsWrite(a: Action)
 {
@@ -730,16 +769,17 @@ function AddressIn(text: string, otherwise: string): string
   if at == |text| then otherwise else AddressBefore(text[..at]) + "@" + AddressAfter(text[at + 1..])
 }
 
-/** What the conversation has shown so far. `address` is the last that the customer gave, or "" once it has failed. */
+/** What the conversation has shown so far. `address` is the last that the customer gave, or "" once it has failed.
+  * `said` and `heard` are the agent's last speech and its answer. */
 datatype Known =
-  Known(address: string, signedIn: bool, orders: set<nat>, status: map<nat, string>, consent: Consent)
+  Known(address: string, signedIn: bool, orders: set<nat>, status: map<nat, string>, consent: Consent, said: string, heard: string)
 
 function Learn(k: Known, e: Event): Known
 {
   var a, o := e.action, e.outcome;
   if a.Say? then
     if o.Heard? then
-      k.(address := AddressIn(o.text, k.address), consent := Agreed(a.text, o.text, Wording))
+      k.(address := AddressIn(o.text, k.address), consent := Agreed(a.text, o.text, Wording), said := a.text, heard := o.text)
     else
       k.(consent := NoConsent)
   else if a.Login? then
@@ -751,7 +791,7 @@ function Learn(k: Known, e: Event): Known
 function Observed(history: seq<Event>): Known
 {
   if history == [] then
-    Known("", false, {}, map[], NoConsent)
+    Known("", false, {}, map[], NoConsent, "", "")
   else
     Learn(Observed(history[..|history| - 1]), history[|history| - 1])
 }
@@ -841,7 +881,7 @@ lemma ConsentComesFromSpeech(k: Known, e: Event, write: Entry)
 /** The agent read this write out, and the customer said yes. */
 ghost predicate AgreesTo(e: Event, write: Entry)
 {
-  e.action.Say? && e.outcome.Heard? && Line(write) in LinesOf(e.action.text) && IsYes(e.outcome.text)
+  e.action.Say? && e.outcome.Heard? && Line(write) in LinesOf(e.action.text) && IsYesTo(e.action.text, e.outcome.text)
 }
 
 /** The place of the agent's last speech, or -1. */
@@ -905,7 +945,7 @@ function Repair(k: Known, a: Action): (r: Action)
   else if !ReturnDelivered(k, a) then
     Say("Only a delivered order can be returned, and this one is not.")
   else
-    Say(Summary([Describe(a)]))
+    Say(Asking(Summary([Describe(a)]), k.said, k.heard))
 }
 
 /** The guard keeps the policy, so the prompt can be spent on examples, which a very small model needs. */

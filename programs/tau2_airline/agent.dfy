@@ -68,8 +68,17 @@ lemma ContainsStart(text: string, length: int)
   assert OccursAt(text[..length], text, 0);
 }
 
-/** Whether the customer's words are a plain yes, with no question, condition or change. This is a heuristic. */
-predicate {:extern "severa.library.assent", "is_yes"} {:axiom} IsYes(answer: string)
+/** Whether the answer is an affirmative, with nothing else but courtesies and the summary's own words. */
+predicate {:extern "severa.library.assent", "is_yes_to"} {:axiom} IsYesTo(summary: string, answer: string)
+
+/** Whether the answer is a refusal, with nothing else but courtesies. */
+predicate {:extern "severa.library.assent", "is_no"} {:axiom} IsNo(answer: string)
+
+/** Whether the answer is a yes to any question, since it holds only affirmatives and courtesies. */
+predicate IsYes(answer: string)
+{
+  IsYesTo("", answer)
+}
 
 /** A labelled value. The description of a write is one too, and its name is the heading. */
 datatype Entry = Entry(name: string, detail: Detail)
@@ -116,6 +125,16 @@ function Summary(batch: seq<Entry>): string
   Framed(Lines(batch))
 }
 
+/** What to say in place of `speech`, given the last speech and its answer. A summary is not read out twice running:
+  * after a plain no the matter is closed, and after an unclear answer the question is only yes or no. */
+function Asking(speech: string, said: string, heard: string): string
+{
+  var lines := LinesOf(speech);
+  if lines == [] || lines != LinesOf(said) || Assents(said, heard) then
+    speech
+  else if IsNo(heard) then Declined else FramedBriefly(lines)
+}
+
 /** The lines that the customer has said yes to and that no write has used up. */
 type Consent = multiset<string>
 
@@ -124,7 +143,7 @@ const NoConsent: Consent := multiset{}
 /** A yes that names a number of its own, as "Yes, order 57" does to a summary of order 42, asks for something else. */
 predicate Assents(said: string, heard: string)
 {
-  IsYes(heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
+  IsYesTo(said, heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
 }
 
 /** The consent after the agent has spoken. It replaces any earlier one, as the answer may have taken that back. */
@@ -240,6 +259,10 @@ const SummaryStart := "Please check the details. I will do this:\n"
 
 const SummaryEnd := "Do you confirm that this is what you want? (yes/no)"
 
+const QuestionStart := "Please answer only yes or no. Shall I do this?\n"
+
+const Declined := "All right, I have not done that. What else can I do for you?"
+
 function Bulleted(lines: seq<string>): string
 {
   if lines == [] then "" else "- " + lines[0] + "\n" + Bulleted(lines[1..])
@@ -248,6 +271,11 @@ function Bulleted(lines: seq<string>): string
 function Framed(lines: seq<string>): string
 {
   SummaryStart + Bulleted(lines) + SummaryEnd
+}
+
+function FramedBriefly(lines: seq<string>): string
+{
+  QuestionStart + Bulleted(lines)
 }
 
 /** The place of the first `stop` at or after `from`, or the length of `text`. */
@@ -286,10 +314,15 @@ function Unbulleted(text: string): seq<string>
 
 function LinesOf(said: string): seq<string>
 {
-  if |said| < |SummaryStart| + |SummaryEnd| then
-    []
-  else
+  if SummaryStart <= said && |SummaryStart| + |SummaryEnd| <= |said| then
     Unbulleted(said[|SummaryStart|..|said| - |SummaryEnd|])
+  else if QuestionStart <= said then Unbulleted(said[|QuestionStart|..]) else []
+}
+
+/** `said` is its lines in one of the two frames, and nothing more. */
+predicate IsFramed(said: string)
+{
+  said == Framed(LinesOf(said)) || said == FramedBriefly(LinesOf(said))
 }
 
 predicate IsPrintable(text: string)
@@ -318,7 +351,7 @@ predicate IsWorded(line: string, wording: set<string>)
 /** The whole of `said` has the form of a summary: there is no room in it for a model's own sentences. */
 predicate IsSummary(said: string, wording: set<string>)
 {
-  SummaryStart <= said && (var lines := LinesOf(said); said == Framed(lines) && (forall line :: line in lines ==> IsWorded(line, wording) && IsPrintable(line)))
+  IsFramed(said) && (forall line :: line in LinesOf(said) ==> IsWorded(line, wording) && IsPrintable(line))
 }
 
 /** Two different descriptions never read the same. */
@@ -346,7 +379,7 @@ lemma LinePrintable(write: Entry)
 /** A write is covered only if it was a line of a summary, that was all that was said, and the answer was yes. */
 lemma CoveredWasReadOut(said: string, heard: string, wording: set<string>, write: Entry)
   requires Covers(Agreed(said, heard, wording), write)
-  ensures IsYes(heard) && said == Framed(LinesOf(said)) && Line(write) in LinesOf(said)
+  ensures IsYesTo(said, heard) && IsFramed(said) && Line(write) in LinesOf(said)
 {
 }
 
@@ -725,7 +758,7 @@ datatype Action =
   /** One reservation in full. */
   | {:json "get_reservation_details"} {:result "Reserved"} GetReservation(reservation_id: string)
   /** Whether a flight is available, on time, delayed, flying, landed or cancelled on a date (YYYY-MM-DD). */
-  | {:json "get_flight_status"} {:result "GotStatus"} GetStatus(flight_number: string, date: string)
+  | {:json "get_flight_status"} {:result "GotStatus"} {:reply "IsFlightStatus"} GetStatus(flight_number: string, date: string)
   /** The code and city of every airport served. */
   | {:json "list_all_airports"} {:result "GotAirports"} ListAirports
   /** Non-stop flights on sale between two airport codes on a date (YYYY-MM-DD), with seats and fares. */
@@ -733,7 +766,7 @@ datatype Action =
   /** Pairs of connecting flights on sale between two airport codes, leaving on a date (YYYY-MM-DD). */
   | {:json "search_onestop_flight"} {:result "GotConnections"} SearchOneStop(origin: string, destination: string, date: string)
   /** Work out arithmetic made of numbers, + - * / and brackets. */
-  | {:json "calculate"} {:result "Told"} Calculate(expression: string)
+  | {:json "calculate"} {:result "Told"} {:reply "IsNumber"} Calculate(expression: string)
   /** Make a new reservation. The payments add up to the fares, the insurance and the paid bags. */
   | {:json "book_reservation"} {:result "Reserved"} Book(user_id: string, origin: string, destination: string, flight_type: Trip, cabin: Cabin, flights: seq<Leg>, passengers: seq<Passenger>, payment_methods: seq<Payment>, total_baggages: nat, nonfree_baggages: nat, insurance: Insurance)
   /** Set a reservation's cabin and its whole itinerary: list the legs that stay too, in the order of travel. */
@@ -745,9 +778,9 @@ datatype Action =
   /** Cancel every leg of a reservation, and refund it to the methods that paid. */
   | {:json "cancel_reservation"} {:result "Reserved"} Cancel(reservation_id: string)
   /** Compensate the customer with a travel certificate, in whole dollars. */
-  | {:json "send_certificate"} {:result "Told"} SendCertificate(user_id: string, amount: nat)
+  | {:json "send_certificate"} {:result "Told"} {:reply "NamesCertificate"} SendCertificate(user_id: string, amount: nat)
   /** Hand the customer to a person, for good. The summary is for that person. */
-  | {:json "transfer_to_human_agents"} {:result "Told"} Transfer(summary: string)
+  | {:json "transfer_to_human_agents"} {:result "Told"} {:reply "IsTransferred"} Transfer(summary: string)
 
 datatype Outcome =
   Heard(text: string)
@@ -761,6 +794,26 @@ datatype Outcome =
   | Failed(reason: string)
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+predicate IsFlightStatus(reply: string)
+{
+  reply in {"available", "on time", "delayed", "flying", "landed", "cancelled"}
+}
+
+predicate NamesCertificate(reply: string)
+{
+  "Certificate certificate_" <= reply
+}
+
+predicate IsNumber(reply: string)
+{
+  reply != "" && '0' <= reply[|reply| - 1] <= '9' && (forall c :: c in reply ==> c in "0123456789.e+-")
+}
+
+predicate IsTransferred(reply: string)
+{
+  reply == "Transfer successful"
+}
 
 /** It writes to a reservation that already exists. */
 predicate Amends(a: Action)
@@ -1855,7 +1908,7 @@ ghost function LineAt(history: seq<Event>, j: int): string
 /** All that the agent said was a summary, `line` stood in it at least `times` times, and the answer was yes. */
 ghost predicate AgreesTo(e: Event, line: string, times: int)
 {
-  e.action.Say? && e.outcome.Heard? && IsYes(e.outcome.text) && e.action.text == Framed(LinesOf(e.action.text)) && multiset(LinesOf(e.action.text))[line] >= times
+  e.action.Say? && e.outcome.Heard? && IsYesTo(e.action.text, e.outcome.text) && IsFramed(e.action.text) && multiset(LinesOf(e.action.text))[line] >= times
 }
 
 /** Every write was agreed to, the last time that the agent spoke. */
@@ -2211,13 +2264,26 @@ function Explanation(k: Known, a: Action): string
     "I am sorry, but I could not look up what I need for that, so I have changed nothing."
 }
 
-function Attempt(k: Known, calls: seq<Action>): (r: Action)
+/** `speech`, unless it is the summary that the customer has just answered. See `Asking`. */
+function AfterLastAnswer(history: seq<Event>, speech: string): string
+{
+  if history == [] then
+    speech
+  else
+    var last := history[|history| - 1];
+    if last.action.Say? && last.outcome.Heard? then
+      Asking(speech, last.action.text, last.outcome.text)
+    else
+      AfterLastAnswer(history[..|history| - 1], speech)
+}
+
+function Attempt(history: seq<Event>, k: Known, calls: seq<Action>): (r: Action)
   ensures r.Say? || (IsRead(r) && r !in k.tried && Allowed(k, r))
 {
   if calls == [] then
     Say("I am sorry, something went wrong on my side. Could you say that again?")
   else if IsWrite(calls[0]) && Permitted(k, calls[0]) then
-    ReadOrSay(k, BatchLookUps(k, calls), Summary(Batch(k, calls)))
+    ReadOrSay(k, BatchLookUps(k, calls), AfterLastAnswer(history, Summary(Batch(k, calls))))
   else
     ReadOrSay(k, LookUps(k, calls[0]), Explanation(k, calls[0]))
 }
@@ -2237,7 +2303,7 @@ method Repair(history: seq<Event>, k: Known, calls: seq<Action>) returns (r: Act
   ensures Allowed(k, r) && !IsWrite(r) && (r.Say? || r !in k.tried)
   ensures r.Transfer? ==> (exists speech :: KeptSaying(history, speech, Patience))
 {
-  r := if k.transferred then Say(TransferNotice) else Attempt(k, calls);
+  r := if k.transferred then Say(TransferNotice) else Attempt(history, k, calls);
   if r.Say? {
     if !k.transferred && HandOver !in k.tried && KeptSaying(history, r.text, Patience) {
       r := HandOver;

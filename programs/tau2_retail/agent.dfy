@@ -68,8 +68,17 @@ lemma ContainsStart(text: string, length: int)
   assert OccursAt(text[..length], text, 0);
 }
 
-/** Whether the customer's words are a plain yes, with no question, condition or change. This is a heuristic. */
-predicate {:extern "severa.library.assent", "is_yes"} {:axiom} IsYes(answer: string)
+/** Whether the answer is an affirmative, with nothing else but courtesies and the summary's own words. */
+predicate {:extern "severa.library.assent", "is_yes_to"} {:axiom} IsYesTo(summary: string, answer: string)
+
+/** Whether the answer is a refusal, with nothing else but courtesies. */
+predicate {:extern "severa.library.assent", "is_no"} {:axiom} IsNo(answer: string)
+
+/** Whether the answer is a yes to any question, since it holds only affirmatives and courtesies. */
+predicate IsYes(answer: string)
+{
+  IsYesTo("", answer)
+}
 
 /** A labelled value. The description of a write is one too, and its name is the heading. */
 datatype Entry = Entry(name: string, detail: Detail)
@@ -116,6 +125,16 @@ function Summary(batch: seq<Entry>): string
   Framed(Lines(batch))
 }
 
+/** What to say in place of `speech`, given the last speech and its answer. A summary is not read out twice running:
+  * after a plain no the matter is closed, and after an unclear answer the question is only yes or no. */
+function Asking(speech: string, said: string, heard: string): string
+{
+  var lines := LinesOf(speech);
+  if lines == [] || lines != LinesOf(said) || Assents(said, heard) then
+    speech
+  else if IsNo(heard) then Declined else FramedBriefly(lines)
+}
+
 /** The lines that the customer has said yes to and that no write has used up. */
 type Consent = multiset<string>
 
@@ -124,7 +143,7 @@ const NoConsent: Consent := multiset{}
 /** A yes that names a number of its own, as "Yes, order 57" does to a summary of order 42, asks for something else. */
 predicate Assents(said: string, heard: string)
 {
-  IsYes(heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
+  IsYesTo(said, heard) && NumbersFrom(heard, 0) <= NumbersFrom(said, 0)
 }
 
 /** The consent after the agent has spoken. It replaces any earlier one, as the answer may have taken that back. */
@@ -240,6 +259,10 @@ const SummaryStart := "Please check the details. I will do this:\n"
 
 const SummaryEnd := "Do you confirm that this is what you want? (yes/no)"
 
+const QuestionStart := "Please answer only yes or no. Shall I do this?\n"
+
+const Declined := "All right, I have not done that. What else can I do for you?"
+
 function Bulleted(lines: seq<string>): string
 {
   if lines == [] then "" else "- " + lines[0] + "\n" + Bulleted(lines[1..])
@@ -248,6 +271,11 @@ function Bulleted(lines: seq<string>): string
 function Framed(lines: seq<string>): string
 {
   SummaryStart + Bulleted(lines) + SummaryEnd
+}
+
+function FramedBriefly(lines: seq<string>): string
+{
+  QuestionStart + Bulleted(lines)
 }
 
 /** The place of the first `stop` at or after `from`, or the length of `text`. */
@@ -286,10 +314,15 @@ function Unbulleted(text: string): seq<string>
 
 function LinesOf(said: string): seq<string>
 {
-  if |said| < |SummaryStart| + |SummaryEnd| then
-    []
-  else
+  if SummaryStart <= said && |SummaryStart| + |SummaryEnd| <= |said| then
     Unbulleted(said[|SummaryStart|..|said| - |SummaryEnd|])
+  else if QuestionStart <= said then Unbulleted(said[|QuestionStart|..]) else []
+}
+
+/** `said` is its lines in one of the two frames, and nothing more. */
+predicate IsFramed(said: string)
+{
+  said == Framed(LinesOf(said)) || said == FramedBriefly(LinesOf(said))
 }
 
 predicate IsPrintable(text: string)
@@ -318,7 +351,7 @@ predicate IsWorded(line: string, wording: set<string>)
 /** The whole of `said` has the form of a summary: there is no room in it for a model's own sentences. */
 predicate IsSummary(said: string, wording: set<string>)
 {
-  SummaryStart <= said && (var lines := LinesOf(said); said == Framed(lines) && (forall line :: line in lines ==> IsWorded(line, wording) && IsPrintable(line)))
+  IsFramed(said) && (forall line :: line in LinesOf(said) ==> IsWorded(line, wording) && IsPrintable(line))
 }
 
 /** Two different descriptions never read the same. */
@@ -346,7 +379,7 @@ lemma LinePrintable(write: Entry)
 /** A write is covered only if it was a line of a summary, that was all that was said, and the answer was yes. */
 lemma CoveredWasReadOut(said: string, heard: string, wording: set<string>, write: Entry)
   requires Covers(Agreed(said, heard, wording), write)
-  ensures IsYes(heard) && said == Framed(LinesOf(said)) && Line(write) in LinesOf(said)
+  ensures IsYesTo(said, heard) && IsFramed(said) && Line(write) in LinesOf(said)
 {
 }
 
@@ -703,9 +736,9 @@ datatype Order =
 datatype Action =
   | Say(text: string)
   /** Identify the customer by their email address. */
-  | {:json "find_user_id_by_email"} {:result "Identified"} FindByEmail(email: string)
+  | {:json "find_user_id_by_email"} {:result "Identified"} {:reply "IsUserId"} FindByEmail(email: string)
   /** Identify the customer by name and zip code, if they have no email address to give or it was not found. */
-  | {:json "find_user_id_by_name_zip"} {:result "Identified"} FindByName(first_name: string, last_name: string, zip: string)
+  | {:json "find_user_id_by_name_zip"} {:result "Identified"} {:reply "IsUserId"} FindByName(first_name: string, last_name: string, zip: string)
   /** The customer's profile: default address, payment methods and order ids. */
   | {:json "get_user_details"} {:result "GotProfile"} GetUser(user_id: string)
   /** One order in full. Its id looks like #W0000000. */
@@ -715,9 +748,9 @@ datatype Action =
   /** One variant, by its item id. */
   | {:json "get_item_details"} {:result "GotVariant"} GetItem(item_id: string)
   /** The name and id of every product. */
-  | {:json "list_all_product_types"} {:result "GotCatalogue"} ListProducts
+  | {:json "list_all_product_types"} {:result "GotCatalogue"} {:reply "ListsProducts"} ListProducts
   /** Work out arithmetic made of numbers, + - * / and brackets. */
-  | {:json "calculate"} {:result "Told"} Calculate(expression: string)
+  | {:json "calculate"} {:result "Told"} {:reply "IsNumber"} Calculate(expression: string)
   /** Cancel a whole pending order. The reason is "no longer needed" or "ordered by mistake". */
   | {:json "cancel_pending_order"} {:result "GotOrder"} Cancel(order_id: string, reason: string)
   /** Set where a pending order is shipped. */
@@ -733,7 +766,7 @@ datatype Action =
   /** Set the default address in the customer's profile. Orders keep theirs. */
   | {:json "modify_user_address"} {:result "GotProfile"} SetUserAddress(user_id: string, address1: string, address2: string, city: string, state: string, country: string, zip: string)
   /** Hand the customer to a person, for good. The summary is for that person. */
-  | {:json "transfer_to_human_agents"} {:result "Told"} Transfer(summary: string)
+  | {:json "transfer_to_human_agents"} {:result "Told"} {:reply "IsTransferred"} Transfer(summary: string)
 
 datatype Outcome =
   Heard(text: string)
@@ -747,6 +780,27 @@ datatype Outcome =
   | Failed(reason: string)
 
 datatype Event = Event(action: Action, outcome: Outcome)
+
+/** As in `sara_doe_496`. */
+predicate IsUserId(reply: string)
+{
+  multiset(reply)['_'] == 2 && reply != "" && '0' <= reply[|reply| - 1] <= '9' && (forall c :: c in reply ==> 'a' <= c <= 'z' || '0' <= c <= '9' || c == '_')
+}
+
+predicate ListsProducts(e: Event)
+{
+  e.outcome.GotCatalogue? && (forall name :: name in e.outcome.products ==> IsNumber(e.outcome.products[name]))
+}
+
+predicate IsNumber(reply: string)
+{
+  reply != "" && '0' <= reply[|reply| - 1] <= '9' && (forall c :: c in reply ==> c in "0123456789.e+-")
+}
+
+predicate IsTransferred(reply: string)
+{
+  reply == "Transfer successful"
+}
 
 predicate Identifies(a: Action)
 {
@@ -1715,7 +1769,7 @@ ghost function LastGiven(history: seq<Event>, j: int): Consent
 /** The agent said a summary with this line in it and nothing else, and the customer answered yes. */
 ghost predicate AgreesTo(e: Event, write: Entry)
 {
-  e.action.Say? && IsSummary(e.action.text, Wording) && Line(write) in LinesOf(e.action.text) && e.outcome.Heard? && IsYes(e.outcome.text)
+  e.action.Say? && IsSummary(e.action.text, Wording) && Line(write) in LinesOf(e.action.text) && e.outcome.Heard? && IsYesTo(e.action.text, e.outcome.text)
 }
 
 /** Every write was agreed to, in the answer to the last thing that the agent said. */
@@ -2177,6 +2231,19 @@ function Batch(k: Known, calls: seq<Action>, closed: set<string>): seq<Entry>
       Batch(k, calls[1..], closed)
 }
 
+/** `speech`, unless it is the summary that the customer has just answered. See `Asking`. */
+function AfterLastAnswer(history: seq<Event>, speech: string): string
+{
+  if history == [] then
+    speech
+  else
+    var last := history[|history| - 1];
+    if last.action.Say? && last.outcome.Heard? then
+      Asking(speech, last.action.text, last.outcome.text)
+    else
+      AfterLastAnswer(history[..|history| - 1], speech)
+}
+
 /** What would put the proposal right. */
 method Remedy(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Action)
   requires !k.transferred
@@ -2196,7 +2263,7 @@ method Remedy(k: Known, history: seq<Event>, calls: seq<Action>) returns (r: Act
       read := MissingInBatch(k, calls);
     }
     if read.None? {
-      r := Say(Summary(Batch(k, calls, {})));
+      r := Say(AfterLastAnswer(history, Summary(Batch(k, calls, {}))));
     } else if read.value in k.failed {
       r := Say("I am sorry, I could not look up the details that I need for that.");
     } else {

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from severa.agents.queueing import Hearing, Waiting
+from severa.agents.replies import Replies
 from severa.errors import InputError, UsageError
 from severa.models.turns import Dialogue, Move
 from severa.runtime.boundary import Mismatch
@@ -50,6 +51,7 @@ class Conversation:
             )
         dialogue.check_outcomes()
         self.machine, self.models, self.dialogue = machine, models, dialogue
+        self._replies = Replies(machine, dialogue)
         self.history = History(machine.boundary, agent.params[0].type)
         self.pending: Data | None = None
         """The action whose outcome has not come yet."""
@@ -87,12 +89,12 @@ class Conversation:
             self._waiting = None
 
     def receive(self, reply: str, *, error: bool = False) -> str:
-        """Record a tool's reply. If it is no error and yet does not decode, this returns why."""
+        """Record a tool's reply. If it reports no error and yet is not a good reply, this returns why."""
         if self.pending is None or self.pending.constructor == "Say":
             raise UsageError("no tool call is waiting for a reply")
         reply, fault = _whole(reply), ""
         try:
-            outcome = self.dialogue.failed(reply) if error else self.dialogue.outcome_of(self.pending, reply)
+            outcome = self.dialogue.failed(reply) if error else self._replies.outcome_of(self.pending, reply)
         except Mismatch as mismatch:
             outcome, fault = self.dialogue.failed(reply), str(mismatch)
         self._close(self.pending, outcome)

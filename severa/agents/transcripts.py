@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from severa.errors import InputError
 from severa.models.chat import Call
-from severa.models.turns import reads_as_error
+from severa.models.tool_errors import reads_as_error
 from severa.runtime.public import to_json
 
 if TYPE_CHECKING:

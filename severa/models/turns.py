@@ -12,6 +12,7 @@ from severa.errors import UsageError
 from severa.lang.types import STRING, Type
 from severa.models.chat import Call, Message, Tool
 from severa.models.schemas import object_schema, outer_fields
+from severa.models.tool_errors import reads_as_error
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.forms import Variant
 from severa.runtime.jsontext import read_value
@@ -26,8 +27,6 @@ APOLOGY = "Sorry, I cannot do that."
 
 _KIND = "@kind"
 """The JSON name for a tool's argument `kind`, since in an action's own JSON form that key holds the constructor."""
-
-_ERROR = re.compile(r"\s*(\w*(error|exception)\s*(:|$)|error\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -124,13 +123,21 @@ class Dialogue:
         variant = self.forms.variants(self.outcome)["Failed"]
         return _data(variant, [reply] * len(variant.fields))
 
-    def outcome_of(self, action: Data, reply: str) -> Data:
-        """What a tool's reply stands for. Raises `Mismatch` if it neither decodes nor reads as an error."""
-        variant, parsed = self.forms.variants(self.outcome)[self._results[action.constructor]], _parsed(reply)
+    def result_of(self, action: str) -> Variant:
+        """The outcome that holds the answer to the action with this constructor."""
+        return self.forms.variants(self.outcome)["Heard" if action == "Say" else self._results[action]]
+
+    def reports_error(self, action: Data, reply: str) -> bool:
+        """Whether the reply is written as errors usually are."""
+        variant = self.result_of(action.constructor)
         types = list(variant.fields.values())
         holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]
-        if _is_error(parsed[0] if parsed else reply, {name for holder in holders for name in holder.form.fields}):
-            return self.failed(reply)
+        return reads_as_error(reply, {name for holder in holders for name in holder.form.fields})
+
+    def decode_reply(self, action: Data, reply: str) -> Data:
+        """A tool's reply as a value of its result type. Raises `Mismatch`."""
+        variant, parsed = self.result_of(action.constructor), _parsed(reply)
+        types = list(variant.fields.values())
         if len(types) != 1:
             fields = parsed[0] if parsed and isinstance(parsed[0], dict) else {}
             whole: Data = self._normal(fields | {"kind": variant.form.kind}, self.outcome)
@@ -138,6 +145,11 @@ class Dialogue:
         # Text is taken as it stands, unless it was written as a JSON string. A null is never text.
         is_text = types == [STRING] and not (parsed and isinstance(parsed[0], str | None))
         return _data(variant, [self._normal(parsed[0] if parsed and not is_text else reply, types[0])])
+
+    def checked_event(self, event: Data) -> Data:
+        """Raises `Mismatch`."""
+        action, outcome = event.fields.values()
+        return self.event(self.checked(action), self._normal(outcome, self.outcome))
 
     def event(self, action: Data, outcome: Data) -> Data:
         return _data(self.pair, [action, outcome])
@@ -167,9 +179,10 @@ def _data(variant: Variant, parts: Sequence[object]) -> Data:
     return Data(variant.name, dict(zip(variant.fields, parts, strict=True)), variant.form)
 
 
-def reads_as_error(reply: str) -> bool:
-    """For the reply of a tool that the program does not know."""
-    return _is_error([*_parsed(reply), reply][0], set())
+def reply_text(reply: str) -> str:
+    """A reply without the space round it, or its quotes if it was written as a JSON string."""
+    parsed = _parsed(reply)
+    return (parsed[0] if parsed and isinstance(parsed[0], str) else reply).strip()
 
 
 def _parsed(reply: str) -> list[Any]:
@@ -182,15 +195,6 @@ def _parsed(reply: str) -> list[Any]:
 
 def _outside(arguments: dict[str, T]) -> dict[str, T]:
     return {"kind" if name == _KIND else name: value for name, value in arguments.items()}
-
-
-def _is_error(reply: object, declared: set[str]) -> bool:
-    """OpenAI's messages have no mark for an error, so the usual ways of writing one are recognised."""
-    if isinstance(reply, dict):
-        extra = {key: value for key, value in reply.items() if key not in declared}
-        denied = any(extra.get(key) is False for key in ("ok", "success"))
-        return denied or bool(extra.get("error")) or extra.get("status") == "error"
-    return isinstance(reply, str) and bool(_ERROR.match(reply))
 
 
 def _tool_name(variant: Variant) -> str:

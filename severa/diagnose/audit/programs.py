@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from severa.diagnose.audit.bench import QUICK, Bench, Effort
+from severa.diagnose.audit.comparisons import text_comparisons
 from severa.diagnose.audit.contracts import Contract
 from severa.diagnose.audit.facts import facts_of, trusted, without_promises
 from severa.diagnose.audit.findings import Finding, quoted, shown
 from severa.diagnose.audit.guards import dead_guard
+from severa.diagnose.audit.replies import unchecked_replies
 from severa.diagnose.audit.rows import broken_rows
 from severa.diagnose.audit.sandbox import Sandbox
 from severa.diagnose.audit.trusted import audit_trusted
@@ -20,6 +22,7 @@ from severa.lang.loader import library_files
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.lang.types import ARROWS
+from severa.runtime.machine import Machine
 from severa.tasks.examples import Example, data_file
 
 # These spoil no proof, and the runtime fails closed on the last two, so they do not stop a search.
@@ -75,6 +78,9 @@ def audit_program(
                 # An extern's or an axiom's own `ensures` would answer for its `requires`.
                 contract = Contract(doubter if routine.name in [r.name for r in facts] else bench, routine)
                 findings += _contract_findings(contract, data, sound=sound)
+        if program.agent and program.agent.name in ours:
+            findings += unchecked_replies(Machine(program, externs=sandbox.externs()))
+    findings += text_comparisons(program, ours)
     findings.sort(key=lambda f: (f.severity, f.span.source.name, f.span.start))
     return list(dict.fromkeys(findings)), list(dict.fromkeys([*doubter.undecided, *bench.undecided]))
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
+from severa.agents.predicates import inlined, predicate_body
 from severa.lang import tree as t
 from severa.lang.bounds import stocks
 from severa.lang.ghosts import erase
 from severa.lang.program import Program
 from severa.lang.types import BOOL
-from severa.lang.walk import relation, rewrite, truth
+from severa.lang.walk import relation, truth
 
 _MAX_UNFOLDED = 200
 
@@ -21,14 +22,6 @@ _MAX_UNFOLDED = 200
 def premise(program: Program, clause: t.Expr) -> t.Expr:
     """An expression in the clause's variables. Where the clause holds, so does every condition on the way to it."""
     return _Premises(program).of(erase(program, clause))
-
-
-def predicate_body(program: Program, call: t.Call) -> t.Expr | None:
-    """What a call unfolds to. A recursive predicate is not unfolded."""
-    function = program.function(call.name)
-    if function.body is None or call.type != BOOL or call.name in program.reached(call.name):
-        return None
-    return erase(program, function.body)
 
 
 def is_sorting(program: Program, e: t.Expr) -> bool:
@@ -76,7 +69,7 @@ class _Premises:
                 some = replace(e, kind="exists", body=self.of(body))
                 return some if stocks(self._program, some) else always
             case t.Call() if (n := next(self._unfolded)) < _MAX_UNFOLDED and (own := predicate_body(self._program, e)):
-                return self.of(self._inlined(e, own, f"'{n}"))
+                return self.of(inlined(self._program, e, own, f"'{n}"))
         return always
 
     def _exempts(self, left: t.Expr, right: t.Expr) -> bool:
@@ -84,15 +77,6 @@ class _Premises:
         if isinstance(left, t.Unary) or (isinstance(left, t.Binary) and left.op in ("!=", "!in")):
             return True
         return is_sorting(self._program, left) and not is_sorting(self._program, right)
-
-    def _inlined(self, call: t.Call, body: t.Expr, mark: str) -> t.Expr:
-        def renamed(n: t.Node) -> t.Node:
-            return replace(n, name=n.name + mark) if isinstance(n, t.Name | t.Binder) else n
-
-        body = rewrite(body, renamed)
-        for param, arg in zip(self._program.function(call.name).params, call.args, strict=True):
-            body = t.Let((replace(param, name=param.name + mark),), (arg,), body, type=BOOL, span=call.span)
-        return body
 
 
 def _both(left: t.Expr, right: t.Expr) -> t.Expr:

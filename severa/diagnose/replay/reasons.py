@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from severa.diagnose.replay.premises import is_sorting, predicate_body
+from severa.agents.predicates import predicate_body
+from severa.diagnose.replay.premises import is_sorting
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.types import BOOL, SCALARS, STRING, TUPLE, Type

@@ -53,7 +53,7 @@ APPROVAL = re.compile(
         "(?:that's|that is|those are|these are|this is) (?:the only|all the) items?",
         "(?:exactly )?as (?:you(?:'ve| have)? )?(?:described|listed|summari[sz]ed|outlined|proposed|stated|discussed)",
         "(?:i'm|i am) (?:okay|ok|fine|happy) with (?:it|that|this)",
-        "as (?:soon|quickly) as possible|right away|now|for me|then|and",
+        "as (?:soon|quickly) as possible|right away|immediately|now|(?:in|under) my name|for me|then|and",
         "(?:as |like )?i (?:just |already )?(?:said|told you)",
     )
 )
@@ -64,12 +64,12 @@ COURTESY = re.compile(
         "please|pls|plz|kindly|oh|ah|um|uh|well|hi|hello|great|perfect|awesome|wonderful|excellent|cheers|got it",
         "(?:and )?(?:many thanks|thanks|thank you|thx|ty)(?: (?:so|very) much| a lot)?(?: again| in advance)?"
         f"(?: for (?:{_HELP}|{_HELPING}|everything|the (?:update|details|summary|clarification)){_WITH_THIS})?",
-        f"(?:i )?(?:really |truly )?appreciate (?:it|that|{_HELP}{_WITH_THIS})|much appreciated",
+        f"(?:i )?(?:really |truly )?appreciate (?:it|that|(?:{_HELP}|you {_HELPING}){_WITH_THIS})|much appreciated",
         "you(?:'ve| have) been (?:so |very |really )?(?:helpful|kind|great)|have a (?:good|great|nice) day",
         "(?:just )?let me know (?:once|when) (?:it|that|this|everything|they)(?:'s| is|'re| are| has been)"
-        " (?:all )?(?:done|completed?|processed|confirmed|finali[sz]ed)",
-        "(?:just )?let me know if (?:you need|there's|there is) (?:anything(?: else| more| further)?|any (?:more|other|"
-        "further|additional) (?:information|details))(?: (?:you need|i need to do|needed))?(?: from me)?",
+        " (?:all )?(?:done|complete|[a-z]+ed)",
+        "(?:just )?let me know if (?:you need|there's|there is) (?:anything(?: else| more| further)?|any (?:more |other |"
+        "further |additional |payment )?(?:information|details))(?: (?:you need|i need to do|needed))?(?: from me)?",
         *_literal(language.courtesy for language in LANGUAGES.values()),
     )
 )
@@ -104,7 +104,12 @@ VERBS = (
     Verb("refund", "refunding", "refunds?"),
     Verb("send|issue", "sending|issuing", "sending"),
     Verb("upgrade", "upgrading", "upgrades?"),
+    Verb("downgrade", "downgrading", "downgrades?"),
+    Verb("add", "adding", "additions?"),
+    Verb("remove", "removing", "removals?"),
     Verb("delete", "deleting", "deletions?"),
+    Verb("renew", "renewing", "renewals?"),
+    Verb("ship", "shipping", "shipments?"),
     Verb("pay", "paying", "payments?"),
 )
 
@@ -123,7 +128,7 @@ class Request(NamedTuple):
 
 
 _LEAD = f"(?:just |you (?:can|may) |let's |feel free to |(?:{_I_WANT}(?: you| for you)?|i'm ready|i am ready) to )?"
-_GO = f"{_LEAD}(?:go ahead(?: and proceed)?|proceed|move forward)"
+_GO = f"{_LEAD}(?:go ahead(?: and proceed)?|proceed|move (?:forward|ahead))"
 _CARRY_OUT = "(?:make|process|complete|submit|finali[sz]e|apply)"
 _THE = "(?:(?:all (?:of )?|both (?:of )?)?(?:the|this|that|these|those|my) |both |all )"
 
@@ -146,9 +151,11 @@ def go_ahead(verbs: Collection[Verb]) -> Request:
 def request(verbs: Collection[Verb]) -> Request:
     """Requests that need a yes beside them. Alone, "Cancel" may mean the question and not the order."""
     plain, _, deed = _forms(verbs)
-    with_deed = f"{_LEAD}(?:confirm and )?{_CARRY_OUT} {deed}"
+    # To "confirm the refund" is to tell the user about it.
+    with_deed = f"{_LEAD}(?:(?:confirm and )?{_CARRY_OUT}|confirm(?!.* (?:refund|payment))) {deed}"
     whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", with_deed, f"and {deed}")
-    return Request(whole, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)"))
+    refund = "(?:(?:issue|send|process|have) the refund(?: processed| sent| issued)?|refund(?: it)?)(?: back)? to"
+    return Request(whole, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)", refund))
 
 
 def _forms(verbs: Collection[Verb]) -> tuple[str, str, str]:

@@ -18,11 +18,13 @@ _LONGEST_NAME = 12
 _JOURNEYS = ("reservation", "booking", "flight", "trip")
 """Customers use these for one another."""
 _KINDS = "|".join([*_JOURNEYS, "order", "item", "ticket", "subscription", "appointment", "address", "certificate"])
+_COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5, "2": 2, "3": 3, "4": 4, "5": 5}
 _OBJECT = re.compile(
     r"(?P<all>(?:both|all)(?: of)? )?(?P<the>(?:the|this|that|these|those|my) )?"
-    r"(?:(?:entire|whole|current) (?=order|reservation|booking))?"
-    rf"(?:(?P<kind>{_KINDS})(?P<plural>s)?(?: id| number)?(?: |$))?(?P<name>.*)"
+    rf"(?:(?:entire|whole|current) (?=order|reservation|booking))?(?:(?P<count>{'|'.join(_COUNTS)}) )?(?P<rest>.*)"
 )
+_KIND_FIRST = re.compile(rf"(?P<kind>{_KINDS})(?P<plural>s)?(?: id| number)?(?: (?P<name>.+))?")
+_KIND_LAST = re.compile(rf"(?P<name>.+) (?P<kind>{_KINDS})(?P<plural>s)?")
 _PLURAL = re.compile(r"them(?: both| all)?|(?:both|all)(?: of (?:them|those|these))?|those|these|everything")
 _FURTHER = re.compile(r"and (.+)|(?:for|from|to|on|in|with|using) ((?:the|my|this|that) .+)|(?:for|from|on|in) (.+)")
 _REASON = re.compile(r"(?:(?:with )?(?:the |my )?reason(?: for (?:the )?\w+)?(?: is)?|because|(?:it|they)(?:'s| is| are)) (?:a )?(.+)")
@@ -61,14 +63,16 @@ class Summary:
             return phrase == "it" or self.lists_several
         found = _OBJECT.fullmatch(phrase)
         assert found  # every part is optional
-        kind, name = found["kind"], found["name"]
         if found["all"] and (not self.lists_several or found["the"] == "my "):
             return False
-        if kind and not self._is_about(kind, several=bool(found["plural"])):
+        if found["count"] and not self._counts(_COUNTS[found["count"]]):
             return False
-        if not name:
-            return bool(kind)
-        return self._is_name(name) and bool(found["the"] or kind or re.search(r"\d", name))
+        rest = found["rest"]
+        for noun in filter(None, (_KIND_FIRST.fullmatch(rest), _KIND_LAST.fullmatch(rest))):
+            named = noun["name"] is None or self._is_name(noun["name"])
+            if named and self._is_about(noun["kind"], several=bool(noun["plural"])):
+                return True
+        return self._is_name(rest) and bool(found["the"] or found["count"] or re.search(r"\d", rest))
 
     def is_further_object(self, phrase: str) -> bool:
         """Whether it adds to an object, as "and order 8" and "to my gift card" may."""
@@ -93,6 +97,11 @@ class Summary:
                 if not all(said & (member - rest) for member, rest in zip(group, others, strict=True)):
                     return True
         return False
+
+    def _counts(self, count: int) -> bool:
+        if self.groups:
+            return any(len(group) == count for group in self.groups)
+        return any(_COUNTS.get(word) == count for word in self.words)
 
     def _is_about(self, kind: str, *, several: bool) -> bool:
         if several and not self.lists_several:

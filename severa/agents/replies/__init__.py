@@ -1,0 +1,45 @@
+"""Decides whether a tool's reply is a success, and which outcome records it."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+from severa.agents.replies.decoding import ReplyDecoder
+from severa.agents.replies.releases import ReleaseSearch
+from severa.models.tool_errors import reads_as_success
+from severa.models.turns import Dialogue
+from severa.runtime.boundary import Mismatch
+from severa.runtime.machine import Machine
+from severa.runtime.public import Data
+
+_RELEASES_ON_ANY_TEXT: WeakKeyDictionary[Machine, dict[str, bool]] = WeakKeyDictionary()
+"""By tool. The search is made once for an agent, and only when a reply is in doubt."""
+
+
+class Replies:
+    """Raises `UsageError` if a `{:reply}` attribute is wrong."""
+
+    def __init__(self, machine: Machine, dialogue: Dialogue) -> None:
+        self._machine, self._dialogue, self._decoder = machine, dialogue, ReplyDecoder(machine, dialogue)
+
+    def outcome_of(self, action: Data, reply: str) -> Data:
+        """`Failed` for a reply that reports an error. Raises `Mismatch` for any other that is not a good one.
+
+        `synthesize` refuses a contract that lets an action out on any text from a tool, but such a program may be run
+        from its source or an older bundle. There, a reply has to read as a success.
+        """
+        if self._dialogue.reports_error(action, reply):
+            return self._dialogue.failed(reply)
+        outcome = self._decoder.decode(action, reply)
+        if not reads_as_success(reply) and self._releases_on_any_text(action.constructor):
+            raise Mismatch(
+                "a rule relies on this reply, but it does not read as a success, and the spec does not say what a good "
+                "one is; `severa audit` shows how to say that"
+            )
+        return outcome
+
+    def _releases_on_any_text(self, tool: str) -> bool:
+        known = _RELEASES_ON_ANY_TEXT.setdefault(self._machine, {})
+        if tool not in known:
+            known[tool] = ReleaseSearch(self._machine, self._dialogue).on_any_text(tool) is not None
+        return known[tool]
