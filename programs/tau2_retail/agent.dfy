@@ -789,7 +789,7 @@ predicate IsUserId(reply: string)
 
 predicate ListsProducts(e: Event)
 {
-  e.outcome.GotCatalogue? && (forall name :: name in e.outcome.products ==> IsNumber(e.outcome.products[name]))
+  e.outcome.GotCatalogue? && |e.outcome.products| > 0 && (forall name :: name in e.outcome.products ==> IsNumber(e.outcome.products[name]))
 }
 
 predicate IsNumber(reply: string)

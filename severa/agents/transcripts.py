@@ -1,7 +1,8 @@
-"""A list of chat messages, OpenAI's or τ²'s, as the events of a conversation.
+"""A list of chat messages, OpenAI's, Anthropic's or τ²'s, as the events of a conversation.
 
 Everything that the agent said is an event of its own, and the user's words answer only the agent's very last move.
 So a "yes" can never reach back, past other speech or a call, to a summary that it did not answer.
+Nothing is passed over: a message with a field or a part that is not understood cannot be read.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from severa.agents import message_fields as fields
 from severa.errors import InputError
 from severa.models.chat import Call
 from severa.models.tool_errors import reads_as_error
@@ -21,11 +23,11 @@ if TYPE_CHECKING:
     from severa.agents.conversation import Conversation
 
 _ERROR = "Error: "
-_SPELLINGS = {"toolcalls": "tool_calls", "toolcallid": "tool_call_id", "functioncall": "function_call"}
-"""Some SDKs log these keys in camel case, and a call under an unknown key would go unchecked."""
+_MESSAGE_TYPES = (None, "", "message", "text", "system", "human", "ai", "tool", "tool_result")
+_GOOD_STATUSES = ("success", "succeeded", "completed", "ok")
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _UNSPOKEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
-_MEDIA_PARTS = ("image_url", "input_image", "image", "input_audio", "file", "input_file")
+_MEDIA_PARTS = ("image_url", "input_image", "image", "input_audio", "file", "input_file", "document")
 
 
 class TranscriptError(InputError):
@@ -100,38 +102,50 @@ class _Reader:
         self._heard: dict[int, list[str]] = {}
         self._batch = _Batch()
         self._earlier: dict[str, deque[Entry]] = {}
+        self._unmarked: set[int] = set()
+        """The user's messages with calls whose `requestor` is given neither there nor in the result that follows."""
 
     def read(self, position: int, message: object) -> None:
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise ValueError("a message must be an object with a `role`")
-        message = {
-            _SPELLINGS.get(str(key).lower().replace("_", ""), str(key)): part
-            for key, part in message.items()
-            if part is not None
-        }
+        if message.get("type") not in _MESSAGE_TYPES:
+            raise ValueError(f"a message of type {json.dumps(str(message['type'])[:40])} is not understood")
         match message["role"].strip().lower():
             case "system" | "developer":
-                pass
+                _words(fields.INSTRUCTIONS.read(message, "this message").get("content"))
             case "assistant":
-                self._assistant(position, message)
+                self._assistant(position, fields.ASSISTANT.read(message, "this message"))
             case "user":
-                self._user(position, message)
-            case "tool" | "function":
-                for result in _objects(message, "tool_messages") if "tool_messages" in message else [message]:
+                self._user(position, fields.USER.read(message, "this message"))
+            case "tool" if "tool_messages" in message:
+                for result in _objects(fields.RESULTS.read(message, "this message"), "tool_messages"):
                     self._result(position, result)
+            case "tool" | "function":
+                self._result(position, message)
             case role:
                 raise ValueError(f"the role {json.dumps(role[:40])} is not system, developer, user, assistant or tool")
 
     def finish(self) -> list[Entry]:
+        if self._unmarked:
+            raise TranscriptError(
+                min(self._unmarked), "a user's message has `tool_calls` that are not marked as the user's"
+            )
         for index, texts in self._heard.items():
             self._entries[index].reply = "\n".join(texts)
         return self._entries
 
     def _assistant(self, position: int, message: Mapping[str, Any]) -> None:
-        if (text := _words(message.get("content") or message.get("refusal"))).strip():
+        uses, content = _blocks(message.get("content"), "tool_use")
+        listed, legacy = _objects(message, "tool_calls"), message.get("function_call")
+        # LangChain keeps Anthropic's blocks, and lists the same calls again.
+        copies = {(_id(call.get("id")), _call(call)) for call in listed}
+        uses = [use for use in uses if (_id(use.get("id")), _call(use)) not in copies]
+        calls = [*uses, *listed, *([{"function": legacy}] if legacy else [])]
+        if not calls and _has_lost_calls(message):
+            raise ValueError("this message records a tool call, but not under `tool_calls`")
+        if (text := "\n".join(filter(None, (_words(content), _words(message.get("refusal")))))).strip():
             self._entries.append(Entry(position, text.encode(errors="replace").decode()))  # no half surrogate pairs
-        legacy = message.get("function_call")
-        for call in [*_objects(message, "tool_calls"), *([{"function": legacy}] if legacy else [])]:
+        for call in calls:
             if self._batch.closed:
                 self._earlier |= {id: calls for id, calls in self._batch.by_id.items() if id}
                 self._batch = _Batch()
@@ -140,21 +154,35 @@ class _Reader:
             self._batch.by_id[_id(call.get("id"))].append(entry)
 
     def _user(self, position: int, message: Mapping[str, Any]) -> None:
-        if message.get("tool_calls") and not message.get("content"):
-            return  # a τ² customer at work with tools of their own, which the agent does not see
+        # A τ² customer may work with tools of their own, which the agent does not see.
+        own = _objects(message, "tool_calls")
+        if any(call.get("requestor") != "user" for call in own):
+            self._unmarked.add(position)
+        results, content = _blocks(message.get("content"), "tool_result")
+        for result in results:
+            self._result(position, result)
+        if (own or results) and not content:
+            return
         if not self._entries or isinstance(self._entries[-1].move, Call):
             self._entries.append(Entry(position, None))
-        self._heard.setdefault(len(self._entries) - 1, []).append(_words(message.get("content")))
+        self._heard.setdefault(len(self._entries) - 1, []).append(_words(content))
         self._entries[-1].reply_position = position
         self._batch.closed = True
 
-    def _result(self, position: int, message: Mapping[str, Any]) -> None:
-        if message.get("requestor") == "user":
+    def _result(self, position: int, given: Mapping[str, Any]) -> None:
+        result = fields.RESULT.read(given, "a tool's result")
+        if result.get("requestor") == "user":
+            self._unmarked.discard(position - 1)
             return
-        entry, content = self._answered(_id(message.get("tool_call_id", message.get("id")))), message.get("content")
+        id = _id(next((result[key] for key in ("tool_call_id", "tool_use_id", "id") if key in result), None))
+        entry, content = self._answered(id), result.get("content")
+        if not id and isinstance(entry.move, Call) and (result.get("name") or entry.move.name) != entry.move.name:
+            raise ValueError(
+                f"this result has no id, and is not named after the next open call, `{entry.move.name[:80]}`"
+            )
         parts = isinstance(content, list) and content and all(_is_text_part(part) for part in content)
         entry.reply = _words(content) if parts or content is None else _json_text(content)
-        entry.error = bool(message.get("error") or message.get("is_error")) or entry.reply.startswith(_ERROR)
+        entry.error = _is_flagged(result) or entry.reply.startswith(_ERROR)
         entry.reply_position = position
         self._batch.closed = True
 
@@ -175,12 +203,44 @@ def _objects(message: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
     return items
 
 
-def _call(call: Mapping[str, Any]) -> Call:
-    function = call.get("function") or call
-    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+def _blocks(content: object, kind: str) -> tuple[list[Mapping[str, Any]], object]:
+    """Anthropic's content blocks of that type, and the rest of the content."""
+    if not isinstance(content, list):
+        return [], content
+    blocks = [part for part in content if isinstance(part, Mapping) and part.get("type") == kind]
+    return blocks, [part for part in content if not (isinstance(part, Mapping) and part.get("type") == kind)]
+
+
+def _call(given: Mapping[str, Any]) -> Call:
+    call = fields.CALL.read(given, "a tool call")
+    forms = [call]
+    if isinstance(call.get("function"), Mapping):
+        forms.append(fields.FUNCTION.read(call["function"], "a tool call's `function`"))
+    names = [form["name"] for form in forms if form.get("name")]
+    if not names or not isinstance(names[0], str):
         raise ValueError("a tool call must have a `name`, or a `function` that has one")
-    arguments = function.get("arguments")
-    return Call(function["name"], "{}" if arguments in (None, "") else _json_text(arguments))
+    arguments = [form[key] for form in forms for key in ("arguments", "args", "input") if form.get(key, "") != ""]
+    if names[-1] != names[0] or any(other != arguments[0] for other in arguments):
+        raise ValueError("a tool call gives its name or its arguments twice, and they differ")
+    return Call(names[0], _json_text(arguments[0]) if arguments else "{}")
+
+
+def _has_lost_calls(message: Mapping[str, Any]) -> bool:
+    reasons = message.get("finish_reason"), message.get("stop_reason")
+    is_announced = any(reason in ("tool_calls", "function_call", "tool_use") for reason in reasons)
+    return is_announced or fields.holds_call(map(message.get, fields.FREE_FORM))
+
+
+def _is_flagged(result: Mapping[str, Any]) -> bool:
+    """Whether a format's own mark says that the call failed. A status that is not known to be good is a failure.
+
+    τ² has `error`, Anthropic `is_error` and `status`, MCP `isError`, LangChain `status`, and Pydantic AI `outcome`.
+    """
+    return (
+        bool(result.get("error") or result.get("is_error"))
+        or any(result.get(key, True) is not True for key in ("success", "ok"))
+        or any(str(result.get(key, "success")).lower() not in _GOOD_STATUSES for key in ("status", "outcome"))
+    )
 
 
 def _id(value: object) -> str:
@@ -209,7 +269,7 @@ def _part(part: Any) -> str:
     if isinstance(part, str):
         return part
     if _is_text_part(part):
-        return str(part[_TEXT_PARTS[part["type"]]])
+        return str(fields.TEXT_PART.read(part, "a text part")[_TEXT_PARTS[part["type"]]])
     kind = part.get("type") if isinstance(part, Mapping) else None
     if kind in _MEDIA_PARTS:
         return f"[{kind}]"

@@ -35,13 +35,13 @@ def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], 
 
 
 def _with_tools(template: str, tools: Path, warn: Callable[[str], None]) -> str:
-    """The template's second paragraph is its `Action`, in whose place the tools go."""
+    """The tools and their replies take the place of all between the template's heading and its `Event`."""
     from severa.agents.toolsets import read_actions
     from severa.lang.loader import load_text
     from severa.lang.source import Source, SourceError
     from severa.proof.gate import admitted
 
-    heading, _, rest = template.split("\n\n", 2)
+    heading, rest = template.partition("\n\n")[0], template[template.index("datatype Event") :]
     code = re.sub(r'//.*|/\*.*|".*"', "", rest)
     actions = read_actions(tools, re.findall(r"\b[A-Z]\w*", code))
     text = "\n\n".join([heading, actions.text, rest])

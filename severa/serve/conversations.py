@@ -11,6 +11,7 @@ from severa.agents.conversation import Conversation, Turn
 from severa.agents.transcripts import Entry, TranscriptError
 from severa.models.chat import Call, Message
 from severa.models.framing import Framing
+from severa.models.tool_errors import reads_as_error
 from severa.models.turns import APOLOGY, Move
 from severa.runtime.boundary import Mismatch
 from severa.runtime.jsontext import read_value
@@ -26,7 +27,7 @@ from severa.store import digest
 
 MAX_KEPT, MAX_KEPT_BYTES = 1_000, 64 * 2**20
 _NAMES_SHOWN = 20
-_UNFIT = "does not fit the spec's type for that reply, so the call failed; `--log-text` logs why"
+_UNFIT = "is not a good reply by the spec, so the call failed; `--log-text` logs why"
 
 
 class Conversations:
@@ -129,7 +130,9 @@ def _turns(entry: Entry) -> Iterator[Message]:
         yield Message("assistant", "", entry.move)
     elif entry.move:
         yield Message("assistant", entry.move)
-    if entry.reply is not None:
+    if entry.error and entry.reply is not None and not reads_as_error(entry.reply):
+        yield Message("tool", f"Error: {entry.reply}")  # the model is not shown the message's flag
+    elif entry.reply is not None:
         yield Message("tool" if isinstance(entry.move, Call) else "user", entry.reply)
 
 

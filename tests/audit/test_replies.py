@@ -88,7 +88,7 @@ def test_a_predicate_must_say_what_is_good(name, expected):
         ["a.Pay? ==> exists e | e in h :: e.action.Check? && !e.outcome.Failed?"],
         ["a.Pay? ==> h != [] && h[|h| - 1].outcome.Checked?"],
         [f'{CHECKED} && {REPLY} != "denied"'],
-        [f"{CHECKED} && !DateBefore({REPLY}, \"2025-02-25\")"],
+        [f'{CHECKED} && !DateBefore({REPLY}, "2025-02-25")'],
         ["a.Pay? ==> exists e | e in h :: e.outcome == Checked(a.id)"],
         ["a.Pay? && a.cents > 50000 ==> a.id in Results(h)"],
         ["a.Pay? && a.id in Orders(h) && Orders(h)[a.id].total >= 900 ==> a.id in Results(h)"],

@@ -1,6 +1,8 @@
+# ruff: noqa: RUF001 (answers come in many scripts)
+
 import pytest
 
-from severa.library.assent import MAX_LENGTH, is_yes
+from severa.library.assent import MAX_LENGTH, is_no, is_yes, is_yes_to
 from tests.support import ROOT
 from tools.bench_assent import labelled_turns, tally
 
@@ -17,22 +19,29 @@ YES = [
     "That\N{RIGHT SINGLE QUOTATION MARK}s correct",
     "Thanks for checking! Yes, please proceed.",
     "Yes\N{EM DASH}please make the change. Let me know if you need anything.",
-    "Yes, cancel it, it is no longer needed.",
     "Yes, those are the only items.",
     "Yes.###STOP###",
     "Yes, that's what I want.",
     "Yes, this is exactly what I want, thank you.",
-    "Yes, I don't need it anymore.",
-    "Yes, I ordered it by mistake.",
-    "Yes, please proceed with the address change.",
     "Yes, and thank you.",
-    "Confirmed. Please cancel it.",
-    "I confirm the cancellation.",
     "Everything looks correct.",
     "Sounds good to me",
     "Sure thing",
     "Oh, yes",
     "I do.",
+    "👍",
+    *(
+        "Sì, grazie",
+        "Sim, por favor",
+        "はい、お願いします。",
+        "네",
+        "好的，谢谢",
+        "نعم",
+        "हाँ",
+        "Evet, lütfen",
+        "Ναι",
+        "ใช่ครับ",
+    ),
 ]
 NOT_YES = [
     "",
@@ -78,8 +87,39 @@ NOT_YES = [
     "I accept your apology.",
     "I confirm my email is ann@example.com.",
     "Oui, mais pas le vol de retour.",
+    *("Yes, I'm good.", "That's okay, thanks.", "Sure, Jan.", "Yes, thanks for nothing.", "Please confirm.", "Ναι;"),
+    *(
+        "~~yes~~",
+        "Yes /s",
+        "Yes 👎",
+        "Yes 🙄",
+        "是吗",
+        "不是",
+        "Да нет",
+        "Ja, aber morgen",
+        "Sí, pero no hoy",
+        "Yes, 8",
+    ),
+    *("Yes, cancel it.", "Yes, go ahead and stop.", "I do, but", "OK, bye", "Yes, all of my orders"),
     "Yes." + " Thanks." * MAX_LENGTH,
 ]
+
+
+def summary(*lines):
+    return "".join(["Please check the details. I will do this:\n", *(f"- {line}\n" for line in lines), "(yes/no)"])
+
+
+CANCEL = summary(
+    'Cancel an order: (order: (id: "#W17", is: "Desk Lamp, Kettle"), reason: "no longer needed", money: "$12.50 goes '
+    'back to the original payment method: at once to a gift card, otherwise in 5 to 7 business days.")'
+)
+RETURN = summary(
+    'Return items: (order: "#W17", items: [(id: "11", is: "Desk Lamp, color red"), (id: "22", is: "Kettle, color red")'
+    '], payment method: (id: "paypal_9", is: "paypal"), note: "It cannot be changed or cancelled afterwards.")'
+)
+BOOK = summary('Book a trip: (from: "JFK", to: "SFO", insurance: "no", note: "but not now")')
+BOTH = summary("Cancel order: 7", "Cancel order: 8")
+MIXED = summary("Cancel order: 7", "Return order: 8")
 
 
 @pytest.mark.parametrize("answer", YES + NOT_YES, ids=lambda answer: answer[:40])
@@ -87,15 +127,76 @@ def test_only_a_plain_yes_is_one(answer):
     assert is_yes(answer) == (answer in YES)
 
 
-@pytest.mark.parametrize("doubt", ["But not today.", "Is it free?", "Wait.", "Use PayPal instead."])
-def test_a_doubt_on_either_side_undoes_any_yes(doubt):
-    assert not [answer for answer in YES if is_yes(f"{answer} {doubt}") or is_yes(f"{doubt} {answer}")]
+@pytest.mark.parametrize("more", ["But not today.", "Is it free?", "Wait.", "Use PayPal instead.", "Zorp.", "不要"])
+def test_anything_more_on_either_side_undoes_any_yes(more):
+    assert not [a for a in YES if is_yes_to(CANCEL, f"{a} {more}") or is_yes_to(CANCEL, f"{more} {a}")]
 
 
-def test_recorded_customers_are_read_no_worse_than_the_docs_say():
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        (CANCEL, "Yes, cancel it, it is no longer needed."),
+        (CANCEL, "I confirm the cancellation."),
+        (CANCEL, "Please go ahead and cancel order #W17."),
+        (RETURN, "Yes, return the desk lamp and the kettle, and refund it to my PayPal."),
+        (RETURN, "Yes, please proceed with returning both items."),
+        (BOOK, "Yes, book the flight."),
+        (BOTH, "Yes, cancel orders 7 and 8."),
+        (BOTH, "Yes, cancel those two orders."),
+        (MIXED, "Yes, go ahead with the changes."),
+        (summary("Archive project: 4"), "Yes, archive it."),
+        ("Shall I cancel reservation AB12?", "Yes, cancel reservation AB12."),
+    ],
+)
+def test_a_yes_may_repeat_the_summary(said, answer):
+    assert is_yes_to(said, answer)
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        (CANCEL, "Cancel"),
+        (CANCEL, "Yes, cancel the request."),
+        (CANCEL, "Yes, cancel my account."),
+        (CANCEL, "Yes, cancel all my orders."),
+        (CANCEL, "Yes, cancel the kettle."),
+        (CANCEL, "Yes, cancel it and refund it to my gift card."),
+        (CANCEL, "Yes, check the details."),
+        (CANCEL, "Yes, order it."),
+        (RETURN, "Yes, cancel it."),
+        (RETURN, "Yes, return the kettle."),
+        (RETURN, "Yes, return item 11."),
+        (BOOK, "Yes, book it with the insurance."),
+        (BOOK, "Yes, book it from SFO to JFK."),
+        (BOOK, "Yes, book the trip but not now."),
+        (BOTH, "Yes, cancel order 7."),
+        (BOTH, "Yes, cancel those three orders."),
+        (MIXED, "Yes, cancel them."),
+        (MIXED, "Yes, cancel order 8 and return order 7."),
+        (summary("Cancel order: 7"), "Yes, cancel both."),
+        ("Shall I cancel AB12 or CD34?", "Yes, cancel AB12."),
+    ],
+)
+def test_the_summarys_own_words_cannot_make_a_choice_or_a_change(said, answer):
+    assert not is_yes_to(said, answer)
+
+
+@pytest.mark.parametrize(
+    "answer", ["No", "no, thanks!", "Nope. Don't do it.", "Non merci", "いいえ", "Нет, спасибо", "👎"]
+)
+def test_a_plain_no(answer):
+    assert is_no(answer) and not is_yes(answer)
+
+
+@pytest.mark.parametrize("answer", ["", "Thanks", "No problem", "No, order 8.", "No?", "No, go ahead", *YES])
+def test_anything_else_is_no_plain_no(answer):
+    assert not is_no(answer)
+
+
+def test_recorded_customers_are_read_as_the_docs_say():
     folder = ROOT.parent / "shared" / "data" / "tau2"
     if not folder.is_dir():
         pytest.skip("τ²-bench's recorded conversations are not beside this checkout")
     counts = tally(labelled_turns(folder))
-    assert counts[True, True] >= 29
-    assert counts[False, True] <= 4
+    assert counts[False, True] == 0
+    assert counts[True, True] >= 0.7 * (counts[True, True] + counts[True, False])

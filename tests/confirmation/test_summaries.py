@@ -123,3 +123,19 @@ def test_the_answer_must_be_a_yes_that_names_no_other_number(heard, expected):
 def test_a_long_value_is_read_out_and_read_back():
     write = entry("Book", "long\n" * 1_000)
     assert covers(agreed(summary(write)), write)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(WRITES, min_size=1, max_size=3), WRITES)
+def test_a_yes_to_the_short_question_covers_the_same_batch(batch, other):
+    said = summary(*batch)
+    question = LIBRARY.call("Asking", said, said, "Hmm.")
+    assert len(question) < len(said) and agreed(question) == agreed(said)
+    assert covers(agreed(question), other) == (other in batch)
+    assert not agreed(f"{question}Say yes to keep them.") and not agreed(question, "Hmm.")
+
+
+def test_a_summary_is_read_out_in_full_unless_it_was_just_left_unconfirmed():
+    first, second = summary(FIRST), summary(SECOND)
+    for said, heard in (second, "Hmm."), (second, "No."), (first, "Yes."), ("Hello.", "No."):
+        assert LIBRARY.call("Asking", first, said, heard) == first

@@ -7,6 +7,7 @@ import pytest
 
 from severa.agents.conversation import Conversation
 from severa.cli.starters import start
+from severa.diagnose.audit import audit
 from severa.diagnose.replay import replay
 from severa.errors import DataError, UsageError
 from severa.models.chat import Call
@@ -194,3 +195,36 @@ def test_the_manuals_walk_through(tmp_path):
         replay(spec, [*used("get_order", {"paid": 100}, order_id="7"), *refund, *refund]).conversations[0].breaches
     )
     assert (breach.turn, breach.rule, breach.values["k.left[a.order_id]"]) == (4, "WithinPaid", 40)
+
+
+def outcome(program, name, arguments, reply):
+    talk = Conversation(Machine(program), {})
+    talk.record(Call(name, json.dumps(arguments)))
+    talk.receive(reply)
+    return [*talk.history][-1].outcome
+
+
+def test_no_error_passes_for_a_reply_in_the_template(tmp_path):
+    [spec] = start(tmp_path, "conversation", None, print)
+    program = read_program(spec)
+    for name, good in ("look_up_order", '{"id": "7", "status": "pending"}'), ("cancel_order", "cancelled"):
+        replies = good, "The shop is shut.", '{"status": "shut"}', ""
+        failed = [outcome(program, name, {"id": "7"}, reply).constructor == "Failed" for reply in replies]
+        assert failed == [False, True, True, True]
+
+
+def test_an_output_schema_gives_a_type_that_no_error_fits(tmp_path):
+    reply = record(["paid"], paid=WHOLE, kind=TEXT)
+    domain = Domain(tmp_path, [{"name": name, "inputSchema": {}, "outputSchema": reply} for name in ("get", "Failed")])
+    assert outcome(domain.program, "get", {}, '{"paid": 5}').getSucceeded.paid == 5
+    assert outcome(domain.program, "Failed", {}, '{"notice": "shut"}').constructor == "Failed"
+    assert domain.warnings == []
+
+
+@pytest.mark.parametrize("schema", [record([], paid=WHOLE), record(result=TEXT), record(paid={}), TEXT, "text"])
+def test_any_other_reply_is_text_on_which_no_rule_may_rely(tmp_path, schema):
+    domain = Domain(tmp_path, [{"name": "get", "outputSchema": schema}, {"name": "pay"}])
+    assert "its reply is text" in domain.warnings[0] and audit(domain.spec).exit_status == 0
+    rule = "  ensures a.Pay? ==> exists e | e in history :: e.action.Get? && e.outcome.Replied?\n  ensures"
+    domain.spec.write_text(domain.spec.read_text().replace("  ensures", rule, 1))
+    assert [d.code for d in audit(domain.spec).diagnostics if d.severity == "error"] == ["any-reply-succeeds"]

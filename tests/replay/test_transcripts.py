@@ -87,7 +87,7 @@ def test_results_in_any_order_reach_their_calls():
         ({"role": "robot"}, "robot"),
         (result("9", "r"), "answers no open call"),
         (says(5), "`content`"),
-        (says([{"type": "tool_use", "name": "a"}]), "tool_use"),
+        (says([{"type": "server_tool_use", "name": "a"}]), "server_tool_use"),
         (says([{"type": ["text"]}]), "content part"),
         ({"role": "assistant", "tool_calls": "a"}, "`tool_calls`"),
         ({"role": "assistant", "tool_calls": [{"function": {}}]}, "`name`"),

@@ -279,3 +279,26 @@ def test_the_shelf_is_bounded_by_count_and_by_weight():
     assert (shelf.take("a"), shelf.take("c"), shelf.take("c")) == (None, "C", None)
     shelf.put("e", "E", 8)
     assert [shelf.take(key) for key in "bde"] == [None, "D", "E"]
+
+
+@pytest.mark.parametrize(
+    ("result", "released"),
+    [
+        ({}, "LookUp"),
+        ({"status": "error"}, "HandOver"),
+        ({"isError": True}, "HandOver"),
+        ({"content": "Tool execution was not approved."}, "HandOver"),
+    ],
+)
+def test_a_sign_in_that_failed_releases_no_look_up(serve, upstream, result, released):
+    upstream.replies = [Say(calls=[("LookUp", '{"id": "7"}')])] * 5
+    asked, answered = called("SignIn", {"email": "ann@example.com"}, "ann")
+    done = serve(DESK, upstream.model).ask([user("Hi"), asked, answered | result], DESK_TOOLS)
+    assert move_of(done)[0] == released
+    assert (upstream.requests[0]["messages"][-1]["content"] == "ann") == (released == "LookUp")
+
+
+def test_a_history_with_a_field_that_is_not_understood_is_refused(serve):
+    hidden = {"role": "assistant", "content": "Done.", "toolInvocations": [{"toolName": "SignIn"}]}
+    with pytest.raises(openai.BadRequestError, match=r"messages\[1\].*toolInvocations"):
+        serve(DESK, Scripted(say("Hi"))).ask([user("Hi"), hidden, user("And?")], DESK_TOOLS)

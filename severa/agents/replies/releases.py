@@ -136,7 +136,9 @@ class ReleaseSearch:
             reply = replies[restart % len(replies)]
             for action in actions:
                 events = [self._event(self._random.choice(others)) for _ in range(restart)]
-                start = _Case((*events, _Event(self._sampler.build(tool), None)), self._sampler.build(action, _copied(reply)))
+                start = _Case(
+                    (*events, _Event(self._sampler.build(tool), None)), self._sampler.build(action, _copied(reply))
+                )
                 if release := self._descend(start, others, reply):
                     return release
         return None
@@ -231,7 +233,10 @@ class ReleaseSearch:
         """The distance of each clause."""
         pairs = (event.fields.values() for event in self._history(case, reply))
         action_type, outcome_type = self._dialogue.action, self._dialogue.outcome
-        events = [self._dialogue.pair.build([self._compiled(a, action_type), self._compiled(o, outcome_type)]) for a, o in pairs]
+        events = [
+            self._dialogue.pair.build([self._compiled(a, action_type), self._compiled(o, outcome_type)])
+            for a, o in pairs
+        ]
         args = Log(events).view(), self._compiled(case.action, action_type)
         state, found = State({}, check_seconds=self._machine.check_seconds), []
         for compiled in self._distances:

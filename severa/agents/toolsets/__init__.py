@@ -1,4 +1,4 @@
-"""From a file of OpenAI tool schemas to the `Action` type of a conversational agent."""
+"""From a file of OpenAI tool schemas to the `Action` and `Outcome` types of a conversational agent."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from severa.agents.toolsets.names import comment, named, unused
+from severa.agents.toolsets.names import comment, field_name, named, unused
 from severa.agents.toolsets.schemas import Schema
 from severa.agents.toolsets.types import Types
 from severa.errors import DataError
@@ -15,13 +15,20 @@ from severa.lang.source import read_text
 
 MAX_TOOLS = 500
 _PARAMETERS = ("parameters", "input_schema", "inputSchema")
+_OUTPUTS = ("outputSchema", "output_schema")
+_OUTCOME_NAMES = ("Outcome", "Heard", "Replied", "Failed")
+_ABOUT_REPLIES = """\
+// `Replied` is not a success: it holds a reply that nothing describes, which may be an error in any words. So
+// `severa audit` and `severa synthesize` refuse a rule that lets an action out on it. For such a rule, say what a
+// good reply is: declare a datatype, add an outcome such as `Found(order: Order)`, and name that in the tool's
+// `{:result}`. For text, add `{:reply "IsGood"}` to the tool, and declare `predicate IsGood(reply: string)`."""
 _OPTION = "datatype Option<T> = None | Some(value: T)"
 
 
 @dataclass(frozen=True)
 class Actions:
     text: str
-    """Dafny: `Action`, after the types that it needs. Each tool's reply is the outcome `Replied`."""
+    """Dafny: `Action` and `Outcome`, after the types that they need."""
     warnings: tuple[str, ...]
 
 
@@ -30,6 +37,8 @@ class _Tool:
     name: str
     description: str
     parameters: Schema
+    reply: object
+    """Its output schema, or None."""
 
 
 def read_actions(path: Path, taken: Iterable[str]) -> Actions:
@@ -37,7 +46,7 @@ def read_actions(path: Path, taken: Iterable[str]) -> Actions:
     try:
         found = json.loads(read_text(path))
         json.dumps(found, ensure_ascii=False).encode()
-        return _actions(found, Types([*taken, "Action", "Say", "Option", "None", "Some"]))
+        return _actions(found, Types([*taken, "Action", "Say", *_OUTCOME_NAMES, "Option", "None", "Some"]))
     except json.JSONDecodeError as error:
         raise DataError(f"{path}:{error.lineno}:{error.colno}: this is not JSON: {error.msg}") from None
     except UnicodeEncodeError:
@@ -57,12 +66,36 @@ def _actions(found: object, types: Types) -> Actions:
         raise DataError(f"it must hold from 1 to {MAX_TOOLS} function tools, and holds {len(tools):,}")
     constructors = {name: types.fresh(name) for name in tools}
     lines = ["datatype Action =", f"  | {named('Say', unused('Say', lambda name: name not in tools))}(text: string)"]
+    outcomes = ["Heard(text: string)", "Replied(reply: string)"]
     for name, tool in tools.items():
-        lines += comment(tool.description, "  ")
+        result = "Replied"
+        if record := _reply_record(tool, types):
+            result = types.fresh(f"{name} succeeded")
+            outcomes.append(f"{result}({field_name(result)}: {record})")
+        arguments = types.arguments(name, tool.parameters)
         lines += [
-            f'  | {{:result "Replied"}} {named(constructors[name], name)}{types.arguments(name, tool.parameters)}'
+            *comment(tool.description, "  "),
+            f'  | {{:result "{result}"}} {named(constructors[name], name)}{arguments}',
         ]
-    return Actions("\n\n".join([_OPTION, *types.declarations, "\n".join(lines)]), tuple(dict.fromkeys(types.warnings)))
+    outcome = f"{_ABOUT_REPLIES}\ndatatype Outcome = {' | '.join([*outcomes, 'Failed'])}"
+    text = "\n\n".join([_OPTION, *types.declarations, "\n".join(lines), outcome])
+    return Actions(text, tuple(dict.fromkeys(types.warnings)))
+
+
+def _reply_record(tool: _Tool, types: Types) -> str | None:
+    """The datatype for a tool's output schema, if every good reply fits it and an error does not."""
+    if tool.reply is None:
+        return None
+    trial = Types(())
+    try:
+        if trial.reply(tool.name, tool.reply) and not trial.narrowed:
+            return types.reply(tool.name, tool.reply)
+    except DataError:
+        pass
+    types.warnings.append(
+        f"`{tool.name}`: its output schema gives no exact record with a required field, so its reply is text"
+    )
+    return None
 
 
 def _tools(found: object, warnings: list[str]) -> Iterator[_Tool]:
@@ -78,4 +111,5 @@ def _tools(found: object, warnings: list[str]) -> Iterator[_Tool]:
         if not (isinstance(function, dict) and isinstance(function.get("name"), str) and function["name"]):
             raise DataError(f"tools[{i}] must be an object with a `name`, or with a `function` that has one")
         parameters: Schema = next((function[key] for key in _PARAMETERS if function.get(key)), {})
-        yield _Tool(function["name"], str(function.get("description") or ""), parameters)
+        reply = next((function[key] for key in _OUTPUTS if function.get(key)), None)
+        yield _Tool(function["name"], str(function.get("description") or ""), parameters, reply)

@@ -46,6 +46,8 @@ class Types:
     def __init__(self, taken: Iterable[str]) -> None:
         self.declarations: list[str] = []
         self.warnings: list[str] = []
+        self.narrowed = False
+        """Whether some type refuses a value that its schema allows."""
         self._taken = set(taken)
         self._action_fields = {"text": "string"}
         self._by_content: dict[object, str] = {}
@@ -64,6 +66,19 @@ class Types:
         if not (objects := [option for option in options if option.get("type", "object") == "object"]):
             raise DataError(f"`{tool}`: its parameters must be an object")
         return self._fields(objects, _Place(tool, tool), self._action_fields)
+
+    def reply(self, tool: str, schema: object) -> str | None:
+        """The datatype of a tool's reply, if that is one object with a field that is never missing or null."""
+        if not isinstance(schema, dict):
+            return None
+        self._alternatives, self._by_source = Alternatives(schema), {}
+        match self._alternatives.of(schema, tool):
+            # MCP servers wrap a plain value as `result` in the schema, but not in the text that a model is shown.
+            case [{"properties": dict(fields), "required": list(required)}] if list(fields) != ["result"]:
+                options = [self._alternatives.of(field, tool) for name, field in fields.items() if name in required]
+                if any(all(option.get("type") != "null" for option in each) for each in options):
+                    return self._type([schema], _Place(f"{tool}'s reply", f"{tool} reply", 1))
+        return None
 
     def _fields(self, objects: Sequence[Schema], place: _Place, typed: dict[str, str]) -> str:
         """One record for all the alternatives. Constructors of one datatype must agree on a field's type: `typed`."""
@@ -100,6 +115,7 @@ class Types:
         chosen = [o for o in options if "type" in o and id(o) not in place.collections and o["type"] in kinds]
         kind = chosen[0]["type"] if chosen else "string"
         if kinds != [kind] or any("type" not in option for option in options):
+            self.narrowed = True
             allowed = " or ".join(kinds) if len(kinds) > 1 else "any value"
             self.warnings.append(f"`{place.path}` may be {allowed}; only {kind} is taken")
         chosen = [option for option in chosen if option["type"] == kind]

@@ -2,12 +2,18 @@
 
 datatype Action =
   | Say(text: string)
-  | {:result "Replied"} {:json "look_up_order"} LookUpOrder(id: string)
-  | {:result "Replied"} {:json "cancel_order"} CancelOrder(id: string)
+  | {:json "look_up_order"} {:result "Found"} LookUpOrder(id: string)
+  | {:json "cancel_order"} {:result "Done"} {:reply "IsCancelled"} CancelOrder(id: string)
 
-// A tool's reply is text to begin with. To use its fields in a rule, declare a datatype for it, add an outcome such as
-// `Found(order: Order)`, and name that in the tool's `{:result}`. An error, or a reply that does not fit, is `Failed`.
-datatype Outcome = Heard(text: string) | Replied(reply: string) | Failed
+// Say what a good reply is, so that no error can pass for one: by a datatype with a field that it must have, or by a
+// predicate on its text. Any other reply is `Failed`.
+datatype Order = Order(id: string, status: string)
+datatype Outcome = Heard(text: string) | Found(order: Order) | Done | Failed
+
+predicate IsCancelled(reply: string)
+{
+  reply == "cancelled"
+}
 
 datatype Event = Event(action: Action, outcome: Outcome)
 

@@ -51,7 +51,9 @@ def _any_text(tool: t.Constructor, release: Release) -> Finding:
 
 def _failure_counts(tool: t.Constructor, release: Release) -> Finding:
     """Only a warning, since a rule about turns or attempts may mean just that."""
-    message = f"even a call of `{tool.name}` that failed lets {shown(release.action)} meet {quoted(release.clause.span)}"
+    message = (
+        f"even a call of `{tool.name}` that failed lets {shown(release.action)} meet {quoted(release.clause.span)}"
+    )
     help = f"if the call must have succeeded, have the rule test `outcome.{tool.setting('result')}?`"
     return Finding("failed-call-counts", message, tool.span, help, severity="warning", values=_values(release))
 

@@ -73,6 +73,16 @@ def _rows(log: str | os.PathLike[str] | Iterable[object]) -> Iterator[Logged | U
     return conversations(enumerate([log] if isinstance(log, dict) else log, 1))
 
 
+def _readable_start(messages: Sequence[object]) -> tuple[list[Entry], TranscriptError | None]:
+    """The entries up to the first message that cannot be read, and what is wrong with that."""
+    fault = None
+    while True:
+        try:
+            return read_messages(messages), fault
+        except TranscriptError as error:
+            messages, fault = messages[: error.position], error
+
+
 def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay, watcher: Watcher | None) -> None:
     if isinstance(row, Unreadable):
         done.unreadable.append(row)
@@ -82,11 +92,12 @@ def _check(judge: Judge, index: int, row: Logged | Unreadable, done: Replay, wat
     checked = Checked(id, row.line, {key: given[key] for key in _LABELS if key in given})
     damage, entries = row.damage, list[Entry]()
     try:
-        try:
-            judge.check(entries := read_messages(row.messages), checked)
-        except TranscriptError as error:
-            judge.check(entries := read_messages(row.messages[: error.position]), checked)
-            raise
+        entries, fault = _readable_start(row.messages)
+        judge.check(entries, checked)
+        if fault:
+            raise fault
+        if not (checked.moves or damage):
+            raise InputError("it holds no move of the agent's, so there is nothing to check")
     except InputError as error:
         damage = Unreadable(row.line, f"conversation {id!r}: {error}")
     if damage and damage not in done.unreadable[-1:]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from severa.agents.conversation import Conversation
-from severa.agents.transcripts import Entry
+from severa.agents.transcripts import Entry, TranscriptError
 from severa.diagnose.replay import findings as f
 from severa.diagnose.replay.findings import Checked, Finding, RuleCount
 from severa.diagnose.replay.premises import premise
@@ -22,6 +23,16 @@ from severa.runtime.machine import Machine
 from severa.runtime.public import Data, to_json
 from severa.runtime.state import Compiled, State
 from severa.runtime.values import Undecided, Undefined
+
+_TAGGED_CALL = re.compile(
+    r"<\|?(?:tool_calls?|tool_use|function_calls?|python_tag)\b|<(?:function=|invoke name=)|\[TOOL_CALLS\]|"
+    r"to=functions\.|^Action: .+\nAction Input:",
+    re.MULTILINE,
+)
+_JSON_CALL = re.compile(r'"(?:name|tool|action)":\s*"[^"\n]+",\s*"(?:arguments|args|parameters|(?:\w+_)?input)":')
+_RESULT_IN_TEXT = re.compile(
+    r"\s*(?:[{\[<]|(?:observation|(?:tool|function)[ _]?\w*|result|output)\b[^\n]{0,40}:)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -49,11 +60,15 @@ class Judge:
             )
             for check, clause in zip(machine.compiler.checks(agent, "ensures"), agent.ensures, strict=True)
         ]
+        self._requires = machine.compiler.checks(agent, "requires")
         self.counts = [rule.count for rule in self._rules]
 
     def check(self, entries: Sequence[Entry], checked: Checked) -> None:
-        """A move that breaks a rule still happened, so it goes into the history like any other."""
-        conversation = Conversation(self._machine, {})
+        """A move that breaks a rule still happened, so it goes into the history like any other.
+
+        Raises `TranscriptError`, once the rest is checked, at the first move that could not be.
+        """
+        conversation, unchecked = Conversation(self._machine, {}), list[TranscriptError]()
         checked.notes += _form(entries)
         for entry in entries:
             if entry.move is not None:
@@ -64,11 +79,27 @@ class Judge:
                     self._misfit(entry, mismatch, checked)
                     continue
                 assert conversation.pending is not None
-                self._move(entry, conversation.history.value(), conversation.pending, checked)
+                history = conversation.history.value()
+                if cause := self._outside_contract(history) or _call_in_text(entry):
+                    unchecked.append(TranscriptError(entry.position, cause))
+                else:
+                    self._move(entry, history, conversation.pending, checked)
             if fault := entry.conclude(conversation):
-                error = f"the reply counts as a failure, because it does not decode: {fault}"
+                error = f"the reply counts as a failure, because it is not a good one: {fault}"
                 checked.notes.append(Finding(entry.reply_position or entry.position, f.BAD_REPLY, error))
         checked.notes.sort(key=lambda note: note.turn)
+        if unchecked:
+            raise unchecked[0]
+
+    def _outside_contract(self, history: Any) -> str | None:
+        """The `ensures` promise nothing after a history that breaks the `requires`, and may not even be defined."""
+        for check in self._requires:
+            try:
+                if not check.holds(State({}, check_seconds=self._machine.check_seconds), 0, (history,)):
+                    return f"this move was not checked, because what came before it breaks the `requires` {check}"
+            except Undecided as why:
+                return f"this move was not checked: the `requires` {check} could not be decided, because {why}"
+        return None
 
     def _move(self, entry: Entry, history: Any, action: Data, checked: Checked) -> None:
         state = State({}, check_seconds=self._machine.check_seconds)
@@ -98,6 +129,16 @@ class Judge:
         rule, values = f.BAD_ARGUMENTS if known else f.UNKNOWN_TOOL, {"call": dict(vars(entry.move))}
         found = Finding(entry.position, rule, str(mismatch), "", values, entry.carried_out)
         (checked.notes if found.carried_out is False else checked.breaches).append(found)
+
+
+def _call_in_text(entry: Entry) -> str | None:
+    """Some agents write their calls into their words. Bare JSON is only speech if a person's words answer it."""
+    if not isinstance(entry.move, str):
+        return None
+    is_answered = entry.reply is not None and not _RESULT_IN_TEXT.match(entry.reply)
+    if _TAGGED_CALL.search(entry.move) or (_JSON_CALL.search(entry.move) and not is_answered):
+        return "its text holds a tool call, which was not checked; log calls under `tool_calls`"
+    return None
 
 
 def _applies(rule: _Rule, state: State, args: Sequence[Any]) -> bool:

@@ -10,7 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from severa.diagnose.replay.stream import END, Damage, Row, read_rows
+from severa.diagnose.replay.rows import read_row, unread_beside_rows
+from severa.diagnose.replay.stream import END, Damage, Remainder, Row, read_rows
 from severa.errors import DataError
 
 _CONTAINERS = ("simulations", "conversations")
@@ -31,19 +32,19 @@ class Logged:
     labels: Mapping[str, Any]
     """The object that held the messages, if one did."""
     damage: Unreadable | None = None
-    """What cut the messages short."""
+    """What cut the messages short, or was left unread beside them."""
 
 
 def read_log(path: Path) -> Iterator[Logged | Unreadable]:
-    return conversations(read_json(path, _CONTAINERS))
+    return conversations(read_json(path, _CONTAINERS, unread_beside_rows))
 
 
-def read_json(path: Path, containers: Container[str]) -> Iterator[Row]:
+def read_json(path: Path, containers: Container[str], remainder: Remainder | None = None) -> Iterator[Row]:
     """The path `-` is standard input."""
     try:
         with open(sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
             encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            yield from read_rows(io.TextIOWrapper(raw, encoding, "surrogateescape"), containers)
+            yield from read_rows(io.TextIOWrapper(raw, encoding, "surrogateescape"), containers, remainder)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -80,22 +81,18 @@ def _thread(message: object) -> str | int | None:
 
 
 def _found(line: int, value: object) -> Iterator[Logged | Unreadable]:
-    if isinstance(value, Mapping) and _messages(value) is None:
-        value = next((value[key] for key in _CONTAINERS if key in value), value)
-    is_many = isinstance(value, list) and _messages(value) is None
-    for item in value if is_many and isinstance(value, list) else [value]:
-        if (messages := _messages(item)) is not None:
-            yield Logged(line, _answered(messages, item), item if isinstance(item, Mapping) else {})
-        else:
+    if isinstance(value, Mapping) and _messages(value) is None and (key := next(filter(value.get, _CONTAINERS), None)):
+        if cause := unread_beside_rows({other: part for other, part in value.items() if other != key}):
+            yield Unreadable(line, cause)
+        value = value[key]
+    for item in value if isinstance(value, list) and value and _messages(value) is None else [value]:
+        if (messages := _messages(item)) is None:
             yield Unreadable(line, item.cause if isinstance(item, Damage) else _NO_CONVERSATION)
-
-
-def _answered(messages: Sequence[object], row: object) -> Sequence[object]:
-    """A log of requests holds the agent's last move apart from the messages, in the completion."""
-    match row:
-        case {"choices": [{"message": message}, *_]} | {"response": {"choices": [{"message": message}, *_]}}:
-            return messages if message in messages[-1:] else [*messages, message]
-    return messages
+        elif not isinstance(item, Mapping):
+            yield Logged(line, messages, {})
+        else:
+            messages, cause = read_row(item)
+            yield Logged(line, messages, item, Unreadable(line, cause) if cause else None)
 
 
 def _is_message(value: object) -> bool:

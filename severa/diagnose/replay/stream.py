@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import TextIO
@@ -20,7 +21,6 @@ _MOST_BREAKS = 200
 _TOO_LONG = f"this row has over {MAX_ROW:,} characters"
 _FILLED = re.compile(r"\S")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
-_DECODER = json.JSONDecoder()
 
 Row = tuple[int, object]
 """The line on which a value starts, and that value, a `Damage` or `END`."""
@@ -31,7 +31,25 @@ class Damage:
     cause: str
 
 
-def read_rows(file: TextIO, containers: Container[str]) -> Iterator[Row]:
+Remainder = Callable[[Mapping[str, object]], str | None]
+"""Given the other fields of an object whose array was read, it says what is wrong with them, if anything."""
+
+
+class _RepeatedKeyError(ValueError):
+    pass
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Python's decoder would keep the last value of a key, and drop the others unseen."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise _RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def read_rows(file: TextIO, containers: Container[str], remainder: Remainder | None = None) -> Iterator[Row]:
     """The lines of JSON Lines; or the items of a JSON array, which may be in an object under one of `containers`.
 
     Any other object is one row. The file must be opened with `errors="surrogateescape"`.
@@ -48,7 +66,7 @@ def read_rows(file: TextIO, containers: Container[str]) -> Iterator[Row]:
     # An array's last item may fill a line too, but only JSON Lines has two values running with no comma.
     if any(map(all, pairwise(whole))) or (any(whole) and not filled[0].rstrip().endswith(("[", "{"))):
         return _lines(chain(head, lines))
-    return _Document("".join(head), file).rows(containers)
+    return _Document("".join(head), file).rows(containers, remainder)
 
 
 def _is_row(line: str) -> bool:
@@ -72,12 +90,18 @@ def _line(line: str) -> object:
 
 
 def _unless_garbled(value: object, text: str) -> object:
-    return value if text.isascii() or not _BAD_BYTE.search(text) else Damage("this is not UTF-8 text")
+    return (
+        value
+        if text.isascii() or not _BAD_BYTE.search(text)
+        else Damage("this is not UTF-8 text; save the file as UTF-8")
+    )
 
 
 def _damage(error: Exception) -> Damage:
     if isinstance(error, json.JSONDecodeError):
         return Damage(f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+    if isinstance(error, _RepeatedKeyError):
+        return Damage(f"the key {json.dumps(str(error)[:40])} occurs twice in one object")
     return Damage("this is nested too deep" if isinstance(error, RecursionError) else "a number here is too long")
 
 
@@ -93,13 +117,13 @@ class _Document:
         self._text, self._at, self._file = head, 0, file
         self._line, self._column, self._breaks = 1, 0, 0
 
-    def rows(self, containers: Container[str]) -> Iterator[Row]:
+    def rows(self, containers: Container[str], remainder: Remainder | None) -> Iterator[Row]:
         while self._breaks <= _MOST_BREAKS and (first := self._peek()):
             try:
                 if first == "[":
                     yield from self._items()
                 elif first == "{":
-                    yield from self._object(containers)
+                    yield from self._object(containers, remainder)
                 else:
                     yield self._line, self._value()
             except _BrokenError as broken:
@@ -108,21 +132,24 @@ class _Document:
         if self._breaks > _MOST_BREAKS:
             yield self._line, Damage(f"the file is damaged in over {_MOST_BREAKS} places, so the rest was not read")
 
-    def _object(self, containers: Container[str]) -> Iterator[Row]:
-        line, fields, opened = self._line, dict[object, object](), False
+    def _object(self, containers: Container[str], remainder: Remainder | None) -> Iterator[Row]:
+        line, fields, opened = self._line, dict[str, object](), False
         self._take("{")
         more = self._peek() != "}" or not self._take("}")
         while more:
-            key = self._value() if self._peek() == '"' else self._take('"')
+            key = str(self._value() if self._peek() == '"' else self._take('"'))
             self._take(":")
             if self._peek() == "[" and key in containers:
                 opened = True
                 yield from self._items()
             else:
-                fields[key] = self._value()
+                value = self._value()
+                fields[key] = _damage(_RepeatedKeyError(key)) if key in fields else value
             more = self._take(",}") == ","
         if not opened:
             yield line, next((value for value in fields.values() if isinstance(value, Damage)), fields)
+        elif remainder and (cause := remainder(fields)):
+            yield line, Damage(cause)
 
     def _items(self) -> Iterator[Row]:
         self._take("[")

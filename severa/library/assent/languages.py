@@ -55,7 +55,9 @@ LANGUAGES = {
         "いいえ, いや, やめてください",
         "ありがとう, ありがとうございます, どうも, よろしく",
     ),
-    "Korean": Phrases("네, 예, 맞아요, 맞습니다, 좋아요, 진행해 주세요", "아니요, 아니오", "감사합니다, 부탁합니다, 부탁드립니다"),
+    "Korean": Phrases(
+        "네, 예, 맞아요, 맞습니다, 좋아요, 진행해 주세요", "아니요, 아니오", "감사합니다, 부탁합니다, 부탁드립니다"
+    ),
     "Persian": Phrases("بله, آره", "نه, خیر", "لطفا, لطفاً, ممنون"),
     "Polish": Phrases("tak, potwierdzam, zgadzam się", "nie", "proszę, poproszę, dziękuję"),
     "Portuguese": Phrases(

@@ -21,12 +21,15 @@ def _literal(lists: Iterable[str]) -> Iterator[str]:
 _IT = "(?:that|this|it|everything|(?:all )?(?:the|those|these) details|the (?:summary|information))"
 _IT_IS = rf"(?:{_IT}(?:'s| is| are| all is)|thats)(?: all| absolutely| exactly)?"
 _I_WANT = "(?:i|we)(?: still| really)?(?: want| wish|'d like| would like|'d love| would love)"
-_HELP = "(?:all )?(?:of )?(?:your|the) (?:(?:quick|kind|prompt) )?(?:help|assistance|time|patience|support|understanding)"
+_HELP = (
+    "(?:all )?(?:of )?(?:your|the) (?:(?:quick|kind|prompt) )?(?:help|assistance|time|patience|support|understanding)"
+)
 _HELPING = _any(
     "(?:helping|assisting)(?: me)?(?: out)?",
     "checking|clarifying|confirming|explaining|understanding|asking|being so (?:helpful|patient)",
     "handling|arranging|taking care of|looking into|(?:sorting|working) (?:this|that|it) out",
-    "(?:helping(?: me)? (?:to )?|your help in )(?:sort|sorting|get|getting) (?:this|that|it) (?:sorted )?(?:out|sorted|done)",
+    "(?:helping(?: me)? (?:to )?|your help in )(?:sort|sorting|get|getting)"
+    " (?:this|that|it) (?:sorted )?(?:out|sorted|done)",
 )
 _WITH_THIS = "(?: (?:with )?(?:all (?:of )?)?(?:this|that|it|everything))?(?: for me)?(?: today| so quickly)?"
 
@@ -68,8 +71,9 @@ COURTESY = re.compile(
         "you(?:'ve| have) been (?:so |very |really )?(?:helpful|kind|great)|have a (?:good|great|nice) day",
         "(?:just )?let me know (?:once|when) (?:it|that|this|everything|they)(?:'s| is|'re| are| has been)"
         " (?:all )?(?:done|complete|[a-z]+ed)",
-        "(?:just )?let me know if (?:you need|there's|there is) (?:anything(?: else| more| further)?|any (?:more |other |"
-        "further |additional |payment )?(?:information|details))(?: (?:you need|i need to do|needed))?(?: from me)?",
+        "(?:just )?let me know if (?:you need|there's|there is) (?:anything(?: else| more| further)?|"
+        "any (?:more |other |further |additional |payment )?(?:information|details))"
+        "(?: (?:you need|i need to do|needed))?(?: from me)?",
         *_literal(language.courtesy for language in LANGUAGES.values()),
     )
 )
@@ -78,7 +82,8 @@ NO = re.compile(
     _any(
         "no+|n|nope|nah|no way|negative|not now|(?:absolutely|definitely|certainly|of course) not|👎|❌",
         r"never ?mind|forget it|stop|i'll pass|i(?:'ve| have)? changed my mind|(?:i'd|i would) rather not",
-        "(?:don't|dont|do not)(?: do (?:it|that|this)| proceed| go ahead)?|i (?:don't|do not) (?:confirm|agree|want that)",
+        "(?:don't|dont|do not)(?: do (?:it|that|this)| proceed| go ahead)?",
+        "i (?:don't|do not) (?:confirm|agree|want that)",
         *_literal(language.no for language in LANGUAGES.values()),
     )
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from severa.library.assent.phrases import VERBS, Verb, verb_of
 from severa.library.assent.words import words_of
@@ -27,8 +28,12 @@ _KIND_FIRST = re.compile(rf"(?P<kind>{_KINDS})(?P<plural>s)?(?: id| number)?(?: 
 _KIND_LAST = re.compile(rf"(?P<name>.+) (?P<kind>{_KINDS})(?P<plural>s)?")
 _PLURAL = re.compile(r"them(?: both| all)?|(?:both|all)(?: of (?:them|those|these))?|those|these|everything")
 _FURTHER = re.compile(r"and (.+)|(?:for|from|to|on|in|with|using) ((?:the|my|this|that) .+)|(?:for|from|on|in) (.+)")
-_REASON = re.compile(r"(?:(?:with )?(?:the |my )?reason(?: for (?:the )?\w+)?(?: is)?|because|(?:it|they)(?:'s| is| are)) (?:a )?(.+)")
-_OFFERS_CHOICE = re.compile(r"\b(?:which(?! is| was| will)|option \w\b|choose|prefer)\b|\bor\b[^.!?\n]*\?|\([^()]* or ", re.IGNORECASE)
+_REASON = re.compile(
+    r"(?:(?:with )?(?:the |my )?reason(?: for (?:the )?\w+)?(?: is)?|because|(?:it|they)(?:'s| is| are)) (?:a )?(.+)"
+)
+_OFFERS_CHOICE = re.compile(
+    r"\b(?:which(?! is| was| will)|option \w\b|choose|prefer)\b|\bor\b[^.!?\n]*\?|\([^()]* or ", re.IGNORECASE
+)
 _ASKS_YES_OR_NO = re.compile(r"yes\W+or\W+no", re.IGNORECASE)
 _GLUE = frozenset(words_of("a an the my your you this that it is of to for from on in with and please"))
 _NEVER_A_NAME = _GLUE | frozenset(
@@ -70,7 +75,9 @@ class Summary:
         rest = found["rest"]
         for noun in filter(None, (_KIND_FIRST.fullmatch(rest), _KIND_LAST.fullmatch(rest))):
             named = noun["name"] is None or self._is_name(noun["name"])
-            if named and self._is_about(noun["kind"], several=bool(noun["plural"])):
+            # Where the summary gives only an id, the answer may say what kind of thing that is.
+            is_free = noun["name"] and not any(_KIND_FIRST.fullmatch(word) for word in self.words)
+            if named and (is_free or self._is_about(noun["kind"], several=bool(noun["plural"]))):
                 return True
         return self._is_name(rest) and bool(found["the"] or found["count"] or re.search(r"\d", rest))
 
@@ -152,7 +159,7 @@ def _lists(line: str) -> Iterator[list[str]]:
             if mark[0] != ",":
                 opened.pop()
                 if bracket == "[":
-                    yield [line[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+                    yield [line[start:end] for start, end in pairwise(cuts)]
 
 
 def _stem(word: str) -> str:
