@@ -251,7 +251,8 @@ function LinesOf(said: string): seq<string>
 /** `said` is its lines in one of the two frames, and nothing more. */
 predicate IsFramed(said: string)
 {
-  said == Framed(LinesOf(said)) || said == FramedBriefly(LinesOf(said))
+  var lines := LinesOf(said);
+  said == Framed(lines) || said == FramedBriefly(lines)
 }
 
 predicate IsPrintable(text: string)

@@ -322,7 +322,8 @@ function LinesOf(said: string): seq<string>
 /** `said` is its lines in one of the two frames, and nothing more. */
 predicate IsFramed(said: string)
 {
-  said == Framed(LinesOf(said)) || said == FramedBriefly(LinesOf(said))
+  var lines := LinesOf(said);
+  said == Framed(lines) || said == FramedBriefly(lines)
 }
 
 predicate IsPrintable(text: string)
@@ -1925,7 +1926,7 @@ lemma UnspentAfter(history: seq<Event>, i: int)
   requires 0 <= i < |history|
   ensures |LastGiven(history, i + 1)| - WritesSinceSpeech(history, i + 1) == LinesLeft(|LastGiven(history, i)| - WritesSinceSpeech(history, i), history[i])
 {
-  assert LastGiven(history, i + 1) == (if history[i].action.Say? then Given(history[i]) else LastGiven(history, i));
+  LastGivenStep(history, i + 1);
 }
 
 lemma WriteSpendsOneAt(history: seq<Event>, i: int)

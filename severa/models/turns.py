@@ -127,8 +127,11 @@ class Dialogue:
         """The outcome that holds the answer to the action with this constructor."""
         return self.forms.variants(self.outcome)["Heard" if action == "Say" else self._results[action]]
 
-    def reports_error(self, action: Data, reply: str) -> bool:
-        """Whether the reply is written as errors usually are."""
+    def outcome_of(self, action: Data, reply: str) -> Data:
+        """What a tool's reply stands for, by its type. Raises `Mismatch` unless it decodes or reads as an error."""
+        return self.failed(reply) if self._reports_error(action, reply) else self.decode_reply(action, reply)
+
+    def _reports_error(self, action: Data, reply: str) -> bool:
         variant = self.result_of(action.constructor)
         types = list(variant.fields.values())
         holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]

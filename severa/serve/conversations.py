@@ -27,7 +27,7 @@ from severa.store import digest
 
 MAX_KEPT, MAX_KEPT_BYTES = 1_000, 64 * 2**20
 _NAMES_SHOWN = 20
-_UNFIT = "is not a good reply by the spec, so the call failed; `--log-text` logs why"
+_UNFIT = "does not fit the spec's type for that reply, so the call failed; `--log-text` logs why"
 
 
 class Conversations:

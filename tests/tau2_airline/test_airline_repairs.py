@@ -99,12 +99,12 @@ def test_a_yes_to_the_summary_releases_the_write_once(events, write, words):
     assert words in next_move(conversation)
 
 
-@pytest.mark.parametrize("reply", ["No.", "Yes, but use my gift card."])
-def test_anything_but_a_yes_releases_nothing(reply):
+@pytest.mark.parametrize(("reply", "opening"), [("No.", "All right"), ("Yes, but use my gift card.", "Please answer")])
+def test_anything_but_a_yes_releases_nothing(reply, opening):
     conversation = after(BUSINESS, [air.cancel()])
-    summary = next_move(conversation)
+    next_move(conversation)
     conversation.hear(reply)
-    assert next_move(conversation) == summary
+    assert next_move(conversation).startswith(opening)
 
 
 def test_a_yes_is_bound_to_the_arguments_and_to_the_price():

@@ -28,9 +28,9 @@ class Replies:
         `synthesize` refuses a contract that lets an action out on any text from a tool, but such a program may be run
         from its source or an older bundle. There, a reply has to read as a success.
         """
-        if self._dialogue.reports_error(action, reply):
-            return self._dialogue.failed(reply)
-        outcome = self._decoder.decode(action, reply)
+        if (outcome := self._dialogue.outcome_of(action, reply)).constructor == "Failed":
+            return outcome
+        self._decoder.check(action, outcome, reply)
         if not reads_as_success(reply) and self._releases_on_any_text(action.constructor):
             raise Mismatch(
                 "a rule relies on this reply, but it does not read as a success, and the spec does not say what a good "

@@ -27,6 +27,11 @@ class ReplyDecoder:
     def decode(self, action: Data, reply: str) -> Data:
         """The outcome of a call that succeeded. Raises `Mismatch` if the reply does not fit the description."""
         outcome = self._dialogue.decode_reply(action, reply)
+        self.check(action, outcome, reply)
+        return outcome
+
+    def check(self, action: Data, outcome: Data, reply: str) -> None:
+        """Raises `Mismatch` unless the tool's `{:reply}` predicate holds, if it has one."""
         if predicate := self._predicates.get(action.constructor):
             given = reply_text(reply) if predicate.params[0].type == STRING else self._dialogue.event(action, outcome)
             try:
@@ -35,7 +40,6 @@ class ReplyDecoder:
                 raise Mismatch(f"`{predicate.name}` could not be checked, because {why}") from None
             if not holds:
                 raise Mismatch(f"`{predicate.name}` is false of it")
-        return outcome
 
     def _predicate(self, tool: t.Constructor) -> t.Function:
         name, event = tool.setting("reply") or "", self._machine.method().params[0].type.args[0]

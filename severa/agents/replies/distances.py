@@ -49,8 +49,8 @@ class _Distances:
             case t.Let(patterns, values, body):
                 inner, most = self.of(body, depth)
                 return t.Let(patterns, values, inner, type=INT), most
-            case t.Call() as call if (body := self._body(call)) is not None:
-                return self.of(body, depth)
+            case t.Call() as call if (unfolded := self._body(call)) is not None:
+                return self.of(unfolded, depth)
         return _either(e, _count(0), _count(1)), 1
 
     def _body(self, call: t.Call) -> t.Expr | None:

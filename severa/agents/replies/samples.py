@@ -65,7 +65,8 @@ class LiteralSampler:
             simplest = min(variants, key=lambda variant: len(variant.fields))
             return self.build(pick(variants) if depth < _DEEPEST else simplest, extra, depth)
         if type == STRING:
-            return self._scalar(field, "a", extra if extra and pick((True, False)) else ["b", *self.texts])
+            is_extra = bool(extra) and self._random.random() < 0.5
+            return self._scalar(field, "a", extra if is_extra else ["b", *self.texts])
         if type.name in ("int", "nat", "real"):
             return self._scalar(field, 1, self._numbers)
         if type.name in ("bool", "char"):
