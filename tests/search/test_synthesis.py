@@ -1,6 +1,7 @@
 """The search from end to end, on programs that the user wrote."""
 
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -37,8 +38,7 @@ def test_a_proof_that_rests_on_a_false_promise_is_refuted_by_running_it(tmp_path
 def test_a_bundle_needs_none_of_the_specs_files(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "policy.md").write_text('Say "hello" \\ */ \U0001f600\n')
-    (home / "loud.py").write_text("from capitals import shout")
-    (home / "capitals.py").write_text("def shout(text): return text.upper()")
+    (home / "loud.py").write_text("def shout(text): return text.upper()")
     (home / "part.dfy").write_text('function {:extern "loud", "shout"} Shout(s: string): string')
     (home / "spec.dfy").write_text("""
         include "part.dfy"
@@ -56,6 +56,7 @@ def test_ctrl_c_saves_the_best_so_far_beside_an_existing_bundle(tmp_path, refund
         "import sys, time\ndef plan(prompt):\n    print('waiting', flush=True); time.sleep(600)"
     )
     before = (refund_bundle / "agent.dfy").read_bytes()
+    (tmp_path / "refund-interrupted").symlink_to(refund_bundle)
     args = "synthesize", EXAMPLES / "refund" / "spec.dfy", "--out", refund_bundle, "--planner", "python:slow:plan"
     with subprocess.Popen(
         [sys.executable, "-m", "severa", *args],
@@ -68,4 +69,23 @@ def test_ctrl_c_saves_the_best_so_far_beside_an_existing_bundle(tmp_path, refund
         said = process.stderr.read()
     assert process.returncode == 130 and "Traceback" not in said
     assert (refund_bundle / "agent.dfy").read_bytes() == before
-    assert severa.load(tmp_path / "refund-interrupted").name == "Decide"
+    assert severa.load(tmp_path / "refund-interrupted-2").name == "Decide"
+
+
+def test_the_formula_is_printed_and_reported_with_the_constants_that_ship(tmp_path):
+    rng = random.Random(0)
+    rows = [(x, 300 - 17 * x + rng.gauss(0, 9)) for x in (rng.uniform(1, 9) for _ in range(60))]
+    (tmp_path / "d.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for x, y in rows))
+    (tmp_path / "spec.dfy").write_text("""
+        method {:model "parameter"} Param() returns (p: real)
+        method {:agent} {:data "d.csv"} Fall(x: real) returns (y: real) requires 1.0 <= x <= 9.0
+    """)
+    done = severa.synthesize(tmp_path / "spec.dfy", tmp_path / "out", budget=1)
+    formula = done.to_json()["summary"]
+    assert formula != done.attempts[0].candidate.summary
+    for x in (1, 4, 9):
+        printed = eval(formula.removeprefix("y = ").replace("^", "**"), {"x": x})
+        assert printed == pytest.approx(float(done.agent(x=x)), rel=1e-5)
+    [chosen] = json.loads((tmp_path / "out" / "history.json").read_text())["search"]
+    assert chosen["summary"] == formula and formula in str(done)
+    assert formula in severa.write_report(done).path.read_text()
