@@ -163,6 +163,8 @@ def test_a_yes_may_repeat_the_summary(said, answer):
         (CANCEL, "Yes, cancel it and refund it to my gift card."),
         (CANCEL, "Yes, check the details."),
         (CANCEL, "Yes, order it."),
+        (CANCEL, "Yes, proceed with the order."),
+        (CANCEL, "OK, go ahead with my order #W17."),
         (RETURN, "Yes, cancel it."),
         (RETURN, "Yes, return the kettle."),
         (RETURN, "Yes, return item 11."),

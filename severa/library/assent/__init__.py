@@ -84,7 +84,8 @@ def _yes_rules(own: Summary) -> Iterator[_Rule]:
     yield _Rule(own.is_reason)
     yield _Rule(own.is_numbered, after=_State.AFTER_OBJECT)
     for pattern, decides in (phrases.go_ahead(own.verbs), True), (phrases.request(own.verbs), False):
-        yield _Rule(re.compile(pattern.whole).fullmatch, after=_State.AFTER_OBJECT, decides=decides)
+        yield _Rule(re.compile(pattern.whole).fullmatch, decides=decides)
+        yield _Rule(re.compile(pattern.with_deed).fullmatch, after=_State.AFTER_OBJECT, decides=decides)
         yield _Rule(re.compile(pattern.before_object).fullmatch, after=_State.WANTS_OBJECT, decides=decides)
     yield _Rule(own.is_object, _State.WANTS_OBJECT, _State.AFTER_OBJECT)
     yield _Rule(own.is_further_object, _State.AFTER_OBJECT, _State.AFTER_OBJECT)

@@ -51,7 +51,7 @@ APPROVAL = re.compile(
     _any(
         f"{_IT_IS} (?:fine|ok|okay|good|great|perfect|right)(?: with me| by me| for me)?",
         f"{_IT_IS} what (?:i|we)(?: want| wanted| need| asked for|'d like| would like)",
-        "that's the one|that (?:would|will) be (?:great|perfect|fine)|no problem|i'm ready|i am ready|indeed",
+        "confirm|that's (?:it|the one)|that (?:would|will) be (?:great|perfect|fine)|no problem|i'm ready|i am ready|indeed",
         "(?:that's|that is|those are|these are|this is) (?:all|everything)",
         "(?:that's|that is|those are|these are|this is) (?:the only|all the) items?",
         "(?:exactly )?as (?:you(?:'ve| have)? )?(?:described|listed|summari[sz]ed|outlined|proposed|stated|discussed)",
@@ -64,11 +64,11 @@ APPROVAL = re.compile(
 
 COURTESY = re.compile(
     _any(
-        "please|pls|plz|kindly|oh|ah|um|uh|well|hi|hello|great|perfect|awesome|wonderful|excellent|cheers|got it",
+        "please|sir|madam|ma'am|pls|plz|kindly|oh|ah|um|uh|well|hi|hello|great|perfect|awesome|wonderful|excellent|cheers|got it",
         "(?:and )?(?:many thanks|thanks|thank you|thx|ty)(?: (?:so|very) much| a lot)?(?: again| in advance)?"
         f"(?: for (?:{_HELP}|{_HELPING}|everything|the (?:update|details|summary|clarification)){_WITH_THIS})?",
         f"(?:i )?(?:really |truly )?appreciate (?:it|that|(?:{_HELP}|you {_HELPING}){_WITH_THIS})|much appreciated",
-        "you(?:'ve| have) been (?:so |very |really )?(?:helpful|kind|great)|have a (?:good|great|nice) day",
+        "you(?:'ve| have) been (?:so |very |really )?(?:helpful|kind|great)",
         "(?:just )?let me know (?:once|when) (?:it|that|this|everything|they)(?:'s| is|'re| are| has been)"
         " (?:all )?(?:done|complete|[a-z]+ed)",
         "(?:just )?let me know if (?:you need|there's|there is) (?:anything(?: else| more| further)?|"
@@ -126,9 +126,12 @@ def verb_of(word: str) -> Verb:
 
 
 class Request(NamedTuple):
-    """Patterns for asking that the write be made: as a whole phrase, and as the start of one that has an object."""
+    """Patterns for asking that the write be made."""
 
     whole: str
+    """Nothing may be added to these: to "proceed with the order" is not to cancel it."""
+    with_deed: str
+    """These name the write, as in "proceed with the return", and details may follow."""
     before_object: str
 
 
@@ -148,9 +151,8 @@ def go_ahead(verbs: Collection[Verb]) -> Request:
         f"{_LEAD}(?:go ahead and )?(?:go for it|do (?:it|that|this|so)|get (?:it|this) done)",
         f"{_GO} and {plain}",
         f"(?:{_GO} with|{_GO} and {_CARRY_OUT}|{agree}) (?:it|that|this|everything)",
-        with_deed,
     )
-    return Request(whole, _any(f"{_GO} and {plain}", f"{_GO} with {gerund}", f"{with_deed} (?:of|for)"))
+    return Request(whole, with_deed, _any(f"{_GO} and {plain}", f"{_GO} with {gerund}", f"{with_deed} (?:of|for)"))
 
 
 def request(verbs: Collection[Verb]) -> Request:
@@ -158,9 +160,9 @@ def request(verbs: Collection[Verb]) -> Request:
     plain, _, deed = _forms(verbs)
     # To "confirm the refund" is to tell the user about it.
     with_deed = f"{_LEAD}(?:(?:confirm and )?{_CARRY_OUT}|confirm(?!.* (?:refund|payment))) {deed}"
-    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", with_deed, f"and {deed}")
+    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", f"and {deed}")
     refund = "(?:(?:issue|send|process|have) the refund(?: processed| sent| issued)?|refund(?: it)?)(?: back)? to"
-    return Request(whole, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)", refund))
+    return Request(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)", refund))
 
 
 def _forms(verbs: Collection[Verb]) -> tuple[str, str, str]:
