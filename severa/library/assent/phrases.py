@@ -51,7 +51,8 @@ APPROVAL = re.compile(
     _any(
         f"{_IT_IS} (?:fine|ok|okay|good|great|perfect|right)(?: with me| by me| for me)?",
         f"{_IT_IS} what (?:i|we)(?: want| wanted| need| asked for|'d like| would like)",
-        "confirm|that's (?:it|the one)|that (?:would|will) be (?:great|perfect|fine)|no problem|i'm ready|i am ready|indeed",
+        "confirm|that's (?:it|the one)|that (?:would|will) be (?:great|perfect|fine)",
+        "no problem|i'm ready|i am ready|indeed",
         "(?:that's|that is|those are|these are|this is) (?:all|everything)",
         "(?:that's|that is|those are|these are|this is) (?:the only|all the) items?",
         "(?:exactly )?as (?:you(?:'ve| have)? )?(?:described|listed|summari[sz]ed|outlined|proposed|stated|discussed)",
@@ -64,7 +65,8 @@ APPROVAL = re.compile(
 
 COURTESY = re.compile(
     _any(
-        "please|sir|madam|ma'am|pls|plz|kindly|oh|ah|um|uh|well|hi|hello|great|perfect|awesome|wonderful|excellent|cheers|got it",
+        "please|sir|madam|ma'am|pls|plz|kindly|oh|ah|um|uh|well|hi|hello",
+        "great|perfect|awesome|wonderful|excellent|cheers|got it",
         "(?:and )?(?:many thanks|thanks|thank you|thx|ty)(?: (?:so|very) much| a lot)?(?: again| in advance)?"
         f"(?: for (?:{_HELP}|{_HELPING}|everything|the (?:update|details|summary|clarification)){_WITH_THIS})?",
         f"(?:i )?(?:really |truly )?appreciate (?:it|that|(?:{_HELP}|you {_HELPING}){_WITH_THIS})|much appreciated",
@@ -160,8 +162,9 @@ def request(verbs: Collection[Verb]) -> Request:
     plain, _, deed = _forms(verbs)
     # To "confirm the refund" is to tell the user about it.
     with_deed = f"{_LEAD}(?:(?:confirm and )?{_CARRY_OUT}|confirm(?!.* (?:refund|payment))) {deed}"
-    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", f"and {deed}")
+    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it")
     refund = "(?:(?:issue|send|process|have) the refund(?: processed| sent| issued)?|refund(?: it)?)(?: back)? to"
+    with_deed = _any(with_deed, f"and {deed}")
     return Request(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)", refund))
 
 
