@@ -55,25 +55,28 @@ function DayNumber(text: string): int
 
 function DateYear(text: string): int
 {
-  if TwoDigitsAt(text, 0) < 0 || TwoDigitsAt(text, 2) < 0 then -1 else 100 * TwoDigitsAt(text, 0) + TwoDigitsAt(text, 2)
+  DigitsBetween(text, 0, 4)
 }
 
 function DateMonth(text: string): int
 {
-  TwoDigitsAt(text, 5)
+  DigitsBetween(text, 5, 7)
 }
 
 function DateDay(text: string): int
 {
-  TwoDigitsAt(text, 8)
+  DigitsBetween(text, 8, 10)
 }
 
-function TwoDigitsAt(text: string, at: nat): int
+/** The number that those digits write, or -1. It is recursive so that the planner does not unfold every digit. */
+function DigitsBetween(text: string, start: nat, end: nat): int
+  decreases end
 {
-  if at + 2 > |text| then -1
+  if end <= start then 0
+  else if end > |text| then -1
   else
-    var tens, units := text[at] as int - 48, text[at + 1] as int - 48;
-    if 0 <= tens <= 9 && 0 <= units <= 9 then 10 * tens + units else -1
+    var before, digit := DigitsBetween(text, start, end - 1), text[end - 1] as int - 48;
+    if before >= 0 && 0 <= digit <= 9 then 10 * before + digit else -1
 }
 
 // The calendar.

@@ -107,3 +107,12 @@ def test_no_order_holds_of_text_that_is_no_date(text):
 def test_the_date_of_a_timestamp():
     stamps = "2025-02-25T09:30:00Z", "2025-02-25 09:30", "2025-02-25", "2025-02-251"
     assert [DATES.call("DatePart", stamp) for stamp in stamps] == ["2025-02-25"] * 3 + ["2025-02-251"]
+
+
+def test_the_planner_writes_a_proved_agent_for_a_rule_about_dates(tmp_path):
+    text = CASE.read_text().replace(
+        '!(EndOf(h)[a.line] < "2025-02-25")', 'WithinDays("2025-02-25", EndOf(h)[a.line], 90)'
+    )
+    (tmp_path / "spec.dfy").write_text(f'include "contracts/dates.dfy"\n{text[: text.index("{ a := Llm")]}')
+    done = severa("synthesize", "spec.dfy", "--out", "out", cwd=tmp_path)
+    assert done.returncode == 0 and "Proved by Dafny" in done.stdout
