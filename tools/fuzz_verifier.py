@@ -23,7 +23,7 @@ from severa.lang.parser import parse
 from severa.lang.program import Program
 from severa.lang.source import Source, SourceError
 from severa.proof.gate import admitted
-from severa.proof.prover import prove_all
+from severa.proof.prover import prove, prove_all
 from severa.proof.report import Outcome
 from severa.proof.schedule import cores
 from severa.proof.toolchain import find_dafny
@@ -42,6 +42,7 @@ _WITHOUT = {
     16: ("severa.lang.lower.has_risky_bound", lambda program, choice: False),
     20: ("severa.lang.lower.with_defined_ensures", lambda statement, names: statement),
     21: ("severa.lang.lower.Lowering._clamped", lambda self, update: update),
+    22: ("severa.lang.lower.with_an_assertion", lambda function: function),
 }
 
 
@@ -58,7 +59,7 @@ def outcomes(seeds: Iterable[int]) -> dict[int, str]:
     found, programs = dict[int, str](), dict[int, Program]()
     for seed in seeds:
         try:
-            programs[seed] = admitted([*_PRELUDE, *parse(Source("wrong.dfy", wrong_program(seed).text))])
+            programs[seed] = _read(wrong_program(seed).text)
         except SourceError:
             found[seed] = REFUSED
     admitted_seeds = list(programs)
@@ -70,13 +71,20 @@ def outcomes(seeds: Iterable[int]) -> dict[int, str]:
     return found
 
 
+def _read(text: str) -> Program:
+    return admitted([*_PRELUDE, *parse(Source("wrong.dfy", text))])
+
+
 def _outcome(program: WrongProgram, verdict: Verdict) -> str:
     if verdict.outcome is not Outcome.NOT_PROVED:
         return PROVED if verdict.proved else verdict.outcome.value
     goal = program.text[: program.text.index(GOAL)].count("\n") + 1
     if any(d.span.line != goal for d in verdict.diagnostics if d.severity == "error"):
         return EARLIER
-    return AT_GOAL if program.well_formed else UNCHECKED
+    if program.well_formed:
+        return AT_GOAL
+    # Dafny does not always list every error, so the term has got through only if all but the goal is proved.
+    return UNCHECKED if prove(_read(program.text.replace(GOAL, "")), time_limit=_TIME_LIMIT).proved else EARLIER
 
 
 def main() -> int:

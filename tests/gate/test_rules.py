@@ -212,6 +212,7 @@ def test_refused(rule, text, code):
         (13, "ghost function G<T>(s: set<T>): T requires s != {} { var t :| t in s; t }", "{ var t: T :| t in s; t }"),
         (14, "function G(b: multiset<int>, n: int): int { b[n] + b[1] }", "{ b[n] + b[1] }"),
         (15, "function G(m: map<int, int>): map<int, int> { m + m }", "ensures r.Keys == a.Keys + b.Keys"),
+        (22, "lemma L() {} function G(): int { L(); 1 }", "{ assert true; L(); 1 }"),
         (16, F + "lemma L() { var n: int :| F(n) > 0; }", "{ var n: int :| F(n) > 0; }"),
     ],
 )

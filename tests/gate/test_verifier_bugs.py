@@ -114,6 +114,10 @@ DECLARATIONS = [
     "lemma L@<T>(x: T) ensures false { L@(x); }",
     "lemma L@(x: real) ensures false decreases x { L@(x / 2.0); }",
     "const C@: int := C@ + 1",
+    # Rule 22
+    "lemma L@(n: int) requires n > 0 {} function F@(n: int): int { L@(n); 1 }",
+    "lemma L@(n: int) requires n > 0 {} function F@(n: int): int requires (L@(n); true) { 1 }",
+    "lemma L@(n: int) requires n > 0 {} const C@ := (L@(0); 1)",
     "method M@() returns (r: nat) { }",
 ]
 WRONG = [
