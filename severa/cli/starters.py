@@ -21,6 +21,7 @@ def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], 
     files = {spec: _with_tools(text, tools, warn) if tools else text}
     if template == "formula":
         files[spec.with_name("train.csv")] = _stopping_distances()
+    written: list[Path] = []
     try:
         for path in files:
             if path.exists() or path.is_symlink():
@@ -28,9 +29,12 @@ def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], 
         spec.parent.mkdir(parents=True, exist_ok=True)
         for path, text in files.items():
             with path.open("x", encoding="utf-8") as file:
+                written.append(path)
                 file.write(text)
     except OSError as error:
-        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+        for path in written:  # or the next try would find them in its way
+            path.unlink(missing_ok=True)
+        raise UsageError(f"cannot write {error.filename or spec}: {error.strerror}") from None
     return list(files)
 
 

@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import fields
 from itertools import islice, product
 from pathlib import Path
 
@@ -42,7 +41,7 @@ def fingerprint(agent: Agent, work: Work) -> str | None:
     if agent.machine.assessor or not all(isinstance(source, str | None) for source in sources):
         return None
     bundle, options = agent.bundle, agent.options
-    learned = [getattr(bundle, field.name) for field in fields(bundle) if field.name != "program"]
+    learned = [bundle.weights, bundle.manifest, bundle.adapters, bundle.proof.dafny_version, bundle.playbooks]
     models = [agent.sources, model_identities(agent, work), options.seed, bool(options.cache)]
     settings = vars(work) | {name: os.environ.get(name) for name in SETTINGS}
     if isinstance(work, Episodes):

@@ -16,7 +16,7 @@ from severa.agents.records import REPLAY, RecordFile, program_json, turns_json
 from severa.agents.transcripts import Entry
 from severa.diagnose import replay as contract
 from severa.diagnose.replay.findings import Checked, Replay
-from severa.errors import UsageError
+from severa.errors import UsageError, explaining_exhaustion
 from severa.evaluate.first_errors import FirstErrors, Progress, Subject, decide
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
@@ -44,6 +44,7 @@ class Replayed(Replay):
         return "\n".join(self.first_errors.lines(None))
 
 
+@explaining_exhaustion()
 def replay(
     agent: Place,
     log: Place | Iterable[object],
@@ -72,7 +73,7 @@ def replay(
     world = open_environment(environment, folder, Path(data) if data else None) if environment else None
     record, say = RecordFile(Path(out) / REPLAY, "replay") if out else None, progress or _say_nothing
     if record:
-        record.check()
+        record.check(Path(log) if isinstance(log, str | os.PathLike) else None, Path(data) if data else None)
         program = program_json(contract.open_contract(Path(agent)).program)
     with tempfile.TemporaryFile("w+") if record else nullcontext() as spool:
         watcher = _Watcher(world, bool(opened), spool)

@@ -190,6 +190,11 @@ def test_a_plain_no(answer):
     assert is_no(answer) and not is_yes(answer)
 
 
+@pytest.mark.parametrize("answer", ["Yes and", "Yes, and then", "OK, well...", "Yes, um"])
+def test_an_answer_that_breaks_off_is_no_yes(answer):
+    assert not is_yes(answer)
+
+
 @pytest.mark.parametrize("answer", ["", "Thanks", "No problem", "No, order 8.", "No?", "No, go ahead", *YES])
 def test_anything_else_is_no_plain_no(answer):
     assert not is_no(answer)

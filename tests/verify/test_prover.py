@@ -143,7 +143,9 @@ def test_a_program_that_upsets_dafny_costs_only_itself_and_is_not_cached(word, o
         found = verdicts(programs, wall_limit=3 if word == "hang" else None, cache=VerdictCache())
         assert [verdict.outcome for verdict in found] == [Outcome.PROVED, Outcome.PROVED, outcome, Outcome.PROVED]
     assert [(word in text, seconds) for text, seconds in runs] == [(True, 5), *[(True, 20)] * (len(runs) - 1)]
-    assert runs[-1][0] == emit(programs[2]).text
+    assert (runs[-1][0] == emit(programs[2]).text) == (word != "hang"), (
+        "the whole text is tried last, unless Dafny hung"
+    )
 
 
 def test_a_part_that_dafny_rejects_is_tried_within_its_whole_program(stand_in):

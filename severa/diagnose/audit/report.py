@@ -11,7 +11,7 @@ from typing import Any
 from severa.diagnose.audit.bench import FULL
 from severa.diagnose.audit.findings import Finding
 from severa.diagnose.audit.programs import Data, audit_program, users_routines
-from severa.errors import DataError, UsageError
+from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, Span, one_line, printable, render
 from severa.proof.files import is_bundle, is_fragment, program_files
@@ -77,6 +77,7 @@ class Audit:
         return "\n".join(map(str, self.results))
 
 
+@explaining_exhaustion()
 def audit(
     path: StrPath | Iterable[StrPath],
     *,

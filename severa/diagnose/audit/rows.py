@@ -7,7 +7,7 @@ from pathlib import Path
 
 from severa.diagnose.audit.contracts import Contract
 from severa.diagnose.audit.findings import Finding, quoted, shown
-from severa.lang.source import NOWHERE, Source, Span
+from severa.lang.source import NOWHERE, Source, Span, encoding_of
 from severa.lang.walk import free_variables
 from severa.tasks.examples import Example
 
@@ -53,6 +53,6 @@ def _line(file: Path, line: int) -> Span:
         raw = file.read_bytes()
     except OSError:
         return NOWHERE
-    lines = Source("", raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")).text
+    lines = Source("", raw.decode(encoding_of(raw), "replace")).text
     text = "\n" * (line - 1) + "".join(lines.split("\n")[line - 1 : line])
     return Span(Source(str(file), text), line - 1, len(text))

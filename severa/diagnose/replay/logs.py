@@ -13,6 +13,7 @@ from typing import Any
 from severa.diagnose.replay.rows import read_row, unread_beside_rows
 from severa.diagnose.replay.stream import END, Damage, Remainder, Row, read_rows
 from severa.errors import DataError
+from severa.lang.source import encoding_of
 
 _CONTAINERS = ("simulations", "conversations")
 _THREADS = ("conversation_id", "session_id", "thread_id")
@@ -43,7 +44,7 @@ def read_json(path: Path, containers: Container[str], remainder: Remainder | Non
     """The path `-` is standard input."""
     try:
         with open(sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-") as raw:
-            encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            encoding = encoding_of(raw.peek(4))
             yield from read_rows(io.TextIOWrapper(raw, encoding, "surrogateescape"), containers, remainder)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None

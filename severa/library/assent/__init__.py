@@ -49,6 +49,8 @@ def is_yes_to(summary: str, answer: str) -> bool:
         return False
     if len(clauses) == 1 and " ".join(clauses[0]) in phrases.YES_ONLY_ALONE:
         return True
+    if clauses and phrases.UNFINISHED.fullmatch(" ".join(clauses[-1])):
+        return False
     own = Summary.read(summary)
     return _is_decided(clauses, [*_yes_rules(own)]) and not own.is_narrowed_by([w for c in clauses for w in c])
 

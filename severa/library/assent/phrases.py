@@ -36,6 +36,9 @@ _WITH_THIS = "(?: (?:with )?(?:all (?:of )?)?(?:this|that|it|everything))?(?: fo
 YES_ONLY_ALONE = ("y", "confirm")
 """Beside other words these mean something else, as in "Please confirm"."""
 
+UNFINISHED = re.compile("(?:.* )?(?:and|and then|well|um|uh)")
+"""A last clause like this has more to come."""
+
 YES = re.compile(
     _any(
         "yes+|yeah?|yep|yup|aye|affirmative|ok|okay|okey|alright|all right|fine|👍|👌|✅",
