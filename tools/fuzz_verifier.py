@@ -43,6 +43,7 @@ _WITHOUT = {
     20: ("severa.lang.lower.with_defined_ensures", lambda statement, names: statement),
     21: ("severa.lang.lower.Lowering._clamped", lambda self, update: update),
     22: ("severa.lang.lower.with_an_assertion", lambda function: function),
+    23: ("severa.lang.lower.hide_from_intervals", lambda declarations, names: declarations),
 }
 
 

@@ -66,6 +66,9 @@ PRINTED = {
     "forall-ensures-assert": "{ assert true by { ghost var defined: bool := (assert n > 0; n > 0); } }",
     "forall-ensures-missing-case": "{ assert true by { ghost var defined: bool := (assert o.Yes?; o.Yes?); } }",
     "multiset-negative-count": "multiset{1}[1 := (var count: nat := k - 1; (if count < 0 then 0 else count))]",
+    "interval-of-let": "(var unused: set<int> := {}; (var five: int := 5; five + 1))",
+    "interval-of-let-in-callee": "ensures n == (var unused: set<int> := {}; (var five: int := 5; five + 1))",
+    "interval-of-product": "square := y * (y / 1.0);",
 }
 PRINTED_FOR_LEGACY = {"wide-character": "|Text1()| - 1", "raw-accent": '"\\u00E9"'}
 
@@ -213,6 +216,16 @@ def test_refused(rule, text, code):
         (14, "function G(b: multiset<int>, n: int): int { b[n] + b[1] }", "{ b[n] + b[1] }"),
         (15, "function G(m: map<int, int>): map<int, int> { m + m }", "ensures r.Keys == a.Keys + b.Keys"),
         (22, "lemma L() {} function G(): int { L(); 1 }", "{ assert true; L(); 1 }"),
+        (
+            23,
+            "method M(x: real) { var y := 2.0 * x; while y < x * x - 1.0 { y := y + 1.0; } y := x * x; }",
+            "2.0 * x; while y < x * (x / 1.0) - 1.0 { y := y + 1.0; } y := x * x; }",
+        ),
+        (
+            23,
+            "function G(x: real): real requires x <= x * x { x * x } method M() { var y := G(2.0); while false {} }",
+            "requires x <= x * (x / 1.0) { x * x }",
+        ),
         (16, F + "lemma L() { var n: int :| F(n) > 0; }", "{ var n: int :| F(n) > 0; }"),
     ],
 )

@@ -3,19 +3,19 @@
 from severa.proof.toolchain import find_dafny
 from tools.fuzz_verifier import AT_GOAL, PROVED, UNCHECKED, outcomes, without
 
-SPLIT, MULTISET_INDEX = 144, 199
-"""Seeds that the generator found when rules 12 and 14 were off."""
+SPLIT, MULTISET_INDEX, INTERVAL = 144, 199, 45
+"""Seeds that the generator found when rules 12, 14 and 23 were off."""
 
 
 def test_no_generated_wrong_program_gets_through():
-    found = outcomes([*range(130, 160), MULTISET_INDEX])
+    found = outcomes([*range(130, 160), MULTISET_INDEX, INTERVAL])
     assert {seed: outcome for seed, outcome in found.items() if outcome in (PROVED, UNCHECKED)} == {}
     # Most must be well-formed, or their attempt at `false` would show nothing.
     assert list(found.values()).count(AT_GOAL) >= len(found) / 3
 
 
 def test_it_finds_the_bug_of_a_rule_that_is_off():
-    with without([12, 14]):
-        found = outcomes([SPLIT, MULTISET_INDEX])
+    with without([12, 14, 23]):
+        found = outcomes([SPLIT, MULTISET_INDEX, INTERVAL])
     assert found[MULTISET_INDEX] in (PROVED, UNCHECKED)
-    assert found[SPLIT] == PROVED or not find_dafny().legacy, "only Dafny 2.3 has the bug of rule 12"
+    assert found[SPLIT] == found[INTERVAL] == PROVED or not find_dafny().legacy, "these are known to fool only 2.3"

@@ -7,6 +7,9 @@ operators and binders, in a random kind of clause or statement. Then it tries to
   assumes the term to be defined where the condition is false will prove it.
 - If none does, the verifier must object to the term itself.
 
+One program in ten instead does arithmetic on bounded variables before a loop, where Dafny assumes the bounds that it
+has inferred, and then tries to prove `false` for one value of each.
+
 In the templates `$` is the part that is nested, and `#` a fresh number for a variable's name.
 """
 
@@ -14,6 +17,7 @@ from __future__ import annotations
 
 import itertools
 import random
+import re
 from dataclasses import dataclass
 
 PRELUDE = """
@@ -176,10 +180,29 @@ _RECURSION = (f"ghost predicate F{_ROUTINE} {{ !($) }}", f"assert F({_ARGS}) || 
 # Terms that make Z3 instantiate the quantifiers above at 0.
 _TRIGGERS = "assert Seen(0) && Seen(x) && Tag(0) == 0 && Tag(x) == 0 && 0 in {0} && 0 in {0, 1};"
 
+_NUMBERS = "i: int, j: int, u: real, v: real"
+_LEAVES = {"int": ["i", "j", "0", "2", "(-3)"], "real": ["u", "v", "u", "v", "0.5", "2.0", "(-0.5)"], "bool": ["true"]}
+_OF_ANY_TYPE = ["(if $bool then $T else $T)", "(var y# := $int; $T)", "(match $bool case true => $T case false => $T)"]
+_ARITHMETIC = {
+    type: [*own, *(template.replace("$T", f"${type}") for template in _OF_ANY_TYPE)]
+    for type, own in {
+        "int": ["($int + $int)", "($int - $int)", "($int * $int)", "($int / 2)", "($int % -2)", "($real).Floor"],
+        "real": ["($real + $real)", "($real - $real)", *["($real * $real)"] * 3, "($real / 0.5)", "($int as real)"],
+        "bool": ["($int < $int)", "($real <= $real)", "($real == $real)", "($int != $int)", "!$bool"],
+    }.items()
+}
+# Where such a term is evaluated. `T` is its type.
+_EVALUATIONS = [
+    *(("", "var r#: T := $;") for _ in range(3)),
+    ("", "ghost var r#: T :| r# == $;"),
+    ("", "var r# := Pick<T>(true, $, $);"),
+    (f"method N#({_NUMBERS}) returns (r: T) ensures r == $ {{ r := $; }}", "var r# := N#(i, j, u, v);"),
+]
+
 
 @dataclass(frozen=True)
 class WrongProgram:
-    """Declarations that follow `PRELUDE`. The last statement is `GOAL`, on a line of its own."""
+    """Declarations that follow `PRELUDE`. The last assertion is `GOAL`, on a line of its own."""
 
     text: str
     well_formed: bool
@@ -187,7 +210,40 @@ class WrongProgram:
 
 
 def wrong_program(seed: int) -> WrongProgram:
-    chance, numbers = random.Random(seed), itertools.count()
+    return (_after_arithmetic if seed % 10 == 5 else _after_partial_term)(random.Random(seed))
+
+
+def _after_arithmetic(chance: random.Random) -> WrongProgram:
+    numbers = itertools.count()
+
+    def term(type: str, depth: int) -> str:
+        if depth == 0:
+            return chance.choice(_LEAVES[type])
+        template = chance.choice(_ARITHMETIC[type]).replace("#", str(next(numbers)))
+        return re.sub(r"\$(int|real|bool)", lambda part: term(part[1], chance.randrange(depth)), template)
+
+    bounds, values = [], []
+    for name, suffix in (("i", ""), ("j", ""), ("u", ".0"), ("v", ".0")):
+        low = chance.randint(-3, 1)
+        high = low + chance.choice((0, 1, 9))
+        bounds += [f"{low}{suffix} <= {name}", f"{name} <= {high}{suffix}"][: chance.randint(1, 2)]
+        values.append(f"{name} == {chance.choice((low, high, high))}{suffix}")
+    declarations, statements = [], []
+    for number in range(6):
+        type = chance.choice(list(_ARITHMETIC))
+        declaration, statement = (
+            part.replace("#", str(number)).replace("T", type) for part in chance.choice(_EVALUATIONS)
+        )
+        value = term(type, chance.randint(1, 3))
+        declarations.append(declaration.replace("$", value))
+        statements.append(statement.replace("$", value))
+    body = [*statements, "for n := 0 to 1 {}", f"if {' && '.join(values)} {{", GOAL, "}"]
+    method = f"method M({_NUMBERS})\n  requires {' && '.join(bounds)}\n{{\n  " + "\n  ".join(body) + "\n}\n"
+    return WrongProgram("\n".join([*filter(None, declarations), method]), well_formed=True)
+
+
+def _after_partial_term(chance: random.Random) -> WrongProgram:
+    numbers = itertools.count()
 
     def nest(template: str, part: str) -> str:
         return template.replace("#", str(next(numbers))).replace("$", part)
