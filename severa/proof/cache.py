@@ -14,7 +14,7 @@ from typing import Any
 from severa.store import Store, cache_folder, digest
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_DECIDING_CODE = ("lang", "logic", "runtime", "proof", "analysis", "diagnose", "diagnose/refute")
+_DECIDING_CODE = ("lang", "library", "logic", "runtime", "proof", "analysis", "diagnose")
 
 
 class VerdictCache:
@@ -56,7 +56,7 @@ def _own_code() -> str:
     from severa.version import __version__
 
     code = hashlib.sha256(__version__.encode())
-    for path in sorted(path for name in _DECIDING_CODE for path in (_PACKAGE / name).iterdir()):
+    for path in sorted(path for name in _DECIDING_CODE for path in (_PACKAGE / name).rglob("*")):
         if path.suffix in (".py", ".json"):
             code.update(hashlib.sha256(path.read_bytes()).digest())
     return code.hexdigest()

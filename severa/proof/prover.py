@@ -1,4 +1,4 @@
-"""Proves programs. A program's verdict is the same whatever else is proved with it: see docs/speed.md."""
+"""Proves programs. docs/speed.md says how, and what keeps one program's verdict apart from another's."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ from severa.proof.units import Unit, cut, unit_of
 from severa.proof.verdicts import Verdict, _verdict_of, internal_error
 
 _FIRST_SHARE = 1 / 4
-"""The share of the limit that the first attempt gets, so that a hopeless proof holds up no other for long."""
+"""The share of the limit that the first attempt gets, so that a hopeless proof holds up no other for long.
+
+Only that attempt shares a process, which can change Z3's work. The share is the margin for that.
+"""
 _MOST_CHECKED_AGAIN = 400
 """Dafny 2.3's time on a whole program grows as the square of its declarations. Past this, proved ones are given."""
 # Of a program's units, the first outcome here that any has is the program's.
@@ -78,7 +81,7 @@ def prove_all(
 
 
 def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Callable[[], bool]) -> _Attempts:
-    """Try every unit briefly; then those that gave up, with the full limit; then the program as a whole."""
+    """Try every unit briefly; then each that gave up, alone and with the full limit; then the program as a whole."""
     try:
         check_admissible(program)
         check_rules(program)
@@ -91,13 +94,13 @@ def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Calla
     reports = dict(zip(units, (yield [Query(unit.text, brief) for unit in units]), strict=True))
     if _unproved(reports) and not _is_conclusive(reports, dafny, brief, final=False) and not is_refuted():
         slow = [unit for unit in units if reports[unit].outcome is Outcome.GAVE_UP and len(units) > 1]
-        reports |= zip(slow, (yield [Query(unit.text, time_limit) for unit in slow]), strict=True)
+        reports |= zip(slow, (yield [Query(unit.text, time_limit, alone=True) for unit in slow]), strict=True)
         if _unproved(reports) and not (slow and _is_conclusive(reports, dafny, time_limit, final=True)):
             reports = _worth_keeping(emitted, reports) if dafny.legacy else {}
             everything = range(len(emitted.parts))
             left = set(everything).difference(*(unit.checked for unit in reports))
             whole = unit_of(emitted, left, everything, legacy=dafny.legacy)
-            [reports[whole]] = yield [Query(whole.text, time_limit, whole=True)]
+            [reports[whole]] = yield [Query(whole.text, time_limit, alone=True)]
     return _verdict_of(program, emitted, _combined(reports), dafny.version)
 
 

@@ -23,7 +23,7 @@ class Query:
 
     text: str
     time_limit: float
-    whole: bool = False
+    alone: bool = False
     """Whether it is given to Dafny as it stands, in a process of its own, and not as a module among others."""
 
 
@@ -58,7 +58,7 @@ class Schedule:
         self._running |= {self._pool.submit(self._run, job) for job in jobs}
 
     def _run(self, job: Sequence[Query]) -> _Progress:
-        layout = None if job[0].whole else Layout([query.text for query in job])
+        layout = None if job[0].alone else Layout([query.text for query in job])
         text = layout.text if layout else job[0].text
         report = run_dafny(self._dafny, text, time_limit=job[0].time_limit, wall_limit=self._wall_limit)
         if (reports := layout.reports(report) if layout else [report]) is not None:
@@ -91,9 +91,9 @@ def cores() -> int:
 
 def _jobs(queries: Sequence[Query]) -> list[Sequence[Query]]:
     """What each process is to run. The queries of one job have one time limit."""
-    jobs: list[Sequence[Query]] = [[query] for query in queries if query.whole]
+    jobs: list[Sequence[Query]] = [[query] for query in queries if query.alone]
     for time_limit in sorted({query.time_limit for query in queries}):
-        jobs += _balanced([query for query in queries if query.time_limit == time_limit and not query.whole])
+        jobs += _balanced([query for query in queries if query.time_limit == time_limit and not query.alone])
     return jobs
 
 

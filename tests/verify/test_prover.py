@@ -180,6 +180,13 @@ def test_a_refuted_program_is_not_given_the_whole_time_limit(stand_in, runs):
     assert max(seconds for _, seconds in runs) < 20
 
 
+def test_giving_up_counts_only_in_a_process_of_its_own(stand_in, runs):
+    helpers = "\n".join(f"lemma L{i}() {{}}" for i in range(13))
+    found = verdicts([agent(f"var slow := {n}; L0(); b := Empty;", helpers) for n in range(3)])
+    assert [verdict.outcome for verdict in found] == [Outcome.GAVE_UP] * 3
+    assert {text.count("var slow") for text, seconds in runs if seconds == 20} == {1}
+
+
 def test_another_version_or_time_limit_is_a_miss(stand_in, runs):
     dafny = find_dafny()
     for options in [{}, {}, {"time_limit": 21}, {"dafny": replace(dafny, version="4.10.0")}]:
