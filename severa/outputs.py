@@ -1,39 +1,120 @@
 """Files that a command writes for its user: checked before the work, and whole or untouched after it.
 
-No output may replace a file that the same command reads or also writes, or a file of any bundle.
+An output replaces only an earlier output of its kind, and never a file that the same command reads or also writes, or a
+file of any bundle. It is no more readable than the command's inputs.
 """
 
 from __future__ import annotations
 
+import json
 import os
-import shutil
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
 from severa.agents.bundle import bundle_contents
 from severa.errors import UsageError
+from severa.modes import copy_mode, private_folder, restrict
 from severa.proof.files import is_bundle
 from severa.runtime.public import dumps
 
 STANDARD_INPUT = Path("/dev/stdin")
 """Stands for the input `-`, which a shell may have taken from a file."""
 _HELP = "write somewhere else, so that it is not overwritten"
+_OPENING = 100_000  # characters
 
 
-def check_output(path: Path, *used: Path | None) -> None:
-    """Refuse a file that could not be written, that is a bundle's, or that is among those `used`.
+@dataclass(frozen=True)
+class Kind:
+    """A kind of output: what a message calls it, and the test of whether severa wrote a file as one."""
 
-    Those are the command's inputs and its other outputs. A folder stands for all the files that are in it.
-    """
-    with writing(path):
-        if not _is_stream(path):
-            _check_writable(path)
-            check_not_used([path], used)
-            if folder := _holder(path, used):
-                raise UsageError(f"{path} is in {folder}, which this command reads\n  help: {_HELP}")
-            _check_not_in_a_bundle(path)
+    name: str
+    recognises: Callable[[Path], bool]
+
+
+def json_lines(name: str, *layouts: str) -> Kind:
+    """JSON Lines in which every row has the keys of one layout, in its order, and no others."""
+    known = [layout.split() for layout in layouts]
+
+    def fits(line: bytes) -> bool:
+        try:
+            return line.startswith(b"{") and list(json.loads(line, parse_int=str)) in known
+        except (ValueError, RecursionError):
+            return False
+
+    def recognises(path: Path) -> bool:
+        with path.open("rb") as file:
+            return all(map(fits, file))
+
+    return Kind(name, recognises)
+
+
+def opening_with(name: str, pattern: str) -> Kind:
+    """Text whose start matches a regular expression."""
+
+    def recognises(path: Path) -> bool:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            return re.match(pattern, file.read(_OPENING)) is not None
+
+    return Kind(name, recognises)
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that a command is to write, and the files that it is made from. A folder stands for all that is in it."""
+
+    path: Path
+    kind: Kind
+    inputs: Sequence[Path | None] = ()
+
+    def check(self, *others: Path | None) -> None:
+        """Refuse, before the work, a place that cannot be written or where something would be lost.
+
+        `others` are the command's other outputs, and any further files that it reads.
+        """
+        path, used = self.path, [*self.inputs, *others]
+        with writing(path):
+            if not _is_stream(path):
+                _check_writable(path)
+                check_not_used([path], used)
+                if folder := _holder(path, used):
+                    raise UsageError(f"{path} is in {folder}, which this command reads\n  help: {_HELP}")
+                _check_not_in_a_bundle(path)
+                self._check_kind()
+
+    @contextmanager
+    def replacing(self) -> Iterator[TextIO]:
+        """Yields a draft, which takes the file's place if the block ends well."""
+        with writing(self.path):
+            if self.path.exists() and not self.path.is_file():
+                raise UsageError(f"{self.path} is not a plain file\n  help: name a new file")
+            target = _real(self.path)
+            with private_folder(target.parent) as folder:
+                draft = folder / target.name
+                # Only a lone surrogate cannot be encoded, and its backslash form is its JSON form.
+                with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                    yield file
+                if target.exists():
+                    self._check_kind()  # it may have come during the work
+                    copy_mode(target, draft)
+                restrict(draft, self.inputs)
+                draft.replace(target)
+
+    def write_lines(self, forms: Iterable[Any]) -> None:
+        """Write JSON Lines to the file, or to a stream such as /dev/stderr."""
+        path = self.path
+        with writing(path), path.open("a", encoding="utf-8") if _is_stream(path) else self.replacing() as file:
+            file.writelines(f"{dumps(form, plain=True)}\n" for form in forms)
+
+    def _check_kind(self) -> None:
+        if self.path.exists() and self.path.stat().st_size and not self.kind.recognises(self.path):
+            raise UsageError(
+                f"{self.path} exists and is not {self.kind.name}\n"
+                "  help: name another file, or delete this one if it is not needed"
+            )
 
 
 def check_not_used(outputs: Iterable[Path], used: Iterable[Path | None]) -> None:
@@ -44,32 +125,6 @@ def check_not_used(outputs: Iterable[Path], used: Iterable[Path | None]) -> None
             verb = "is" if _identity(output) == _identity(path) else "holds"
             alias = "" if path == output else f" ({path})"
             raise UsageError(f"{output} {verb} the input, or another output, of this command{alias}\n  help: {_HELP}")
-
-
-@contextmanager
-def replacing_file(path: Path) -> Iterator[TextIO]:
-    """Yields a draft, which takes the place and the mode of the file at `path` if the block ends well."""
-    with writing(path):
-        if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is not a plain file\n  help: name a new file")
-        target = _real(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".severa-{os.getpid()}-{target.name[:100]}")
-        try:
-            # Only a lone surrogate cannot be encoded, and its backslash form is its JSON form.
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def write_lines(path: Path, forms: Iterable[Any]) -> None:
-    """Write JSON Lines to a file, or to a stream such as /dev/stderr."""
-    with writing(path), path.open("a", encoding="utf-8") if _is_stream(path) else replacing_file(path) as file:
-        file.writelines(f"{dumps(form, plain=True)}\n" for form in forms)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ sys.path.insert(0, str(ROOT))
 
 from severa.evaluate.evaluation import evaluate_agent  # noqa: E402
 from severa.evaluate.summary import episode_summary  # noqa: E402
-from severa.outputs import write_lines  # noqa: E402
+from severa.runtime.public import dumps  # noqa: E402
 from severa.tasks.environments.inspection.payoffs import payoff, should_inspect  # noqa: E402
 from severa.tasks.environments.inspection.scenarios import grid  # noqa: E402
 from tests.inspection.checker import faults  # noqa: E402
@@ -38,8 +38,9 @@ def measure(arm, folder, model, max_calls):
     )
     print(f"{arm}: {done.figures['calls']} calls in {time.process_time() - started:.0f} s of CPU", file=sys.stderr)
     if not done.figures["stopped"]:
-        write_lines(folder / f"{arm}.jsonl", done.rows())
-        write_lines(folder / f"{arm}.json", [done.figures])
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, rows in {f"{arm}.jsonl": done.rows(), f"{arm}.json": [done.figures]}.items():
+            (folder / name).write_text("".join(f"{dumps(row, plain=True)}\n" for row in rows), encoding="utf-8")
     return not done.figures["stopped"]
 
 

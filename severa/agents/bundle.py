@@ -23,6 +23,7 @@ from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Ada
 from severa.models.playbooks import Playbooks
 from severa.models.routing import ROUTER
 from severa.models.weights import Weights
+from severa.modes import restrict
 from severa.proof.files import MANIFEST, PROGRAM, SPEC
 from severa.proof.trust import trusted_list
 from severa.proof.verdicts import Proved, from_record
@@ -65,6 +66,11 @@ def written_files(folder: Path) -> list[Path]:
 def bundle_contents(folder: Path) -> list[Path]:
     """The files and folders, present or not, that opening the bundle in this folder reads."""
     return [*written_files(folder), *(folder / name for name in (SPEC, BANK, MODEL_FOLDER, "adapters", "routers"))]
+
+
+def holds_rows(name: str) -> bool:
+    """Whether a bundle's file of this name holds rows of the data, or may have learnt them by heart."""
+    return name in (TEST_ROWS, HISTORY, PLAYBOOKS) or name.startswith("adapters/")
 
 
 def read_bundle(path: Path) -> Bundle:
@@ -205,6 +211,8 @@ def write_bundle(
                 model.rename(draft / MODEL_FOLDER)
             for name, data in {**contents, MANIFEST: as_json(manifest)}.items():
                 origins.write(draft, name, data)
+            for name in filter(holds_rows, contents):
+                restrict(draft / name, origins.rows)
     except OSError as error:
         raise BundleError(f"cannot write a bundle at {path}: {error.strerror or error}") from None
 

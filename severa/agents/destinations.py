@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,13 @@ from severa.agents.bundle import (
     read_weights,
     written_files,
 )
-from severa.agents.origins import Origins
+from severa.agents.origins import Origins, same_place
 from severa.errors import BundleError, SeveraError
 from severa.lang import tree as t
 from severa.lang.loader import load_text
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
+from severa.models.registry import asks_language_model
 from severa.models.weights import Weights
 from severa.outputs import check_not_used
 from severa.proof.files import PROGRAM, is_bundle
@@ -41,9 +42,11 @@ class Destination:
     files: Mapping[str, bytes]
     """Its modules, routers and corpus."""
     weights: Weights | None
-    """None if they are yet to be fitted, to `origins.data`."""
+    """None if they are yet to be fitted."""
     replace: bool = False
     """Whether the user has said that whatever bundle is there may go."""
+    has_data_of: Callable[[Path, Mapping[str, Any]], bool] | None = None
+    """If there is to be a fit: whether its data is that of the bundle in a folder, given that bundle's manifest."""
 
     @property
     def workspace(self) -> Path:
@@ -86,7 +89,7 @@ class Destination:
         assert self.program.agent is not None
         name, spec = manifest.get("agent"), Origins.read(manifest, self.path).spec
         if spec and self.origins.spec and os.path.isfile(spec):  # noqa: PTH113 (never raises)
-            same = name == self.program.agent.name and _same_place(spec, self.origins.spec)
+            same = name == self.program.agent.name and same_place(spec, self.origins.spec)
             return None if same else f"`{name}`, from {os.path.relpath(spec)}"
         return None if self._states_the_spec() else f"`{name}`, from another spec or an earlier form of this one"
 
@@ -106,14 +109,25 @@ class Destination:
                     yield f"your changes to {name}"
 
     def _fitted(self, manifest: Mapping[str, Any]) -> Iterator[str]:
-        """Weights, unless they are kept, or fitted again to the same file."""
-        old, data = read_weights(self.path), Origins.read(manifest, self.path).data
-        if not old or old == self.weights:
+        """Weights, or a formula with its constants in its text, unless they are kept or fitted again to their data."""
+        old = read_weights(self.path)
+        if old == self.weights or not (old or self._has_formula(manifest)):
             return
-        if self.weights is not None or self.origins.data is None:
-            yield "fitted weights"
-        elif data and data.exists() and not _same_place(data, self.origins.data):
-            yield f"weights that were fitted to {os.path.relpath(data)}"
+        if self.has_data_of is None:
+            yield "fitted weights" if old else "a fitted formula"
+        elif not self.has_data_of(self.path, manifest):
+            data, source = Origins.read(manifest, self.path).data, "data that is not known to be this"
+            if data:
+                source = f"{os.path.relpath(data)} as it was then"
+            yield f"{'weights that were' if old else 'a formula that was'} fitted to {source}"
+
+    def _has_formula(self, manifest: Mapping[str, Any]) -> bool:
+        """Whether a search wrote the old agent, which asks no language model, to fit examples."""
+        assert self.program.agent is not None
+        match manifest.get("scores"):
+            case {"validation": {"loss_name": loss}} if loss != "task":
+                return self.program.agent.body is None and not asks_language_model(self.program)
+        return False
 
     def _routers(self, manifest: Mapping[str, Any]) -> Iterator[str]:
         """Routers that the new bundle has neither from the same file nor with the same settings."""
@@ -128,10 +142,6 @@ def _stated(declaration: t.Declaration) -> t.Declaration:
     if isinstance(declaration, t.Method) and declaration.has("agent"):
         return replace(declaration, body=None, attributes=(), doc="")
     return declaration
-
-
-def _same_place(one: Path, other: Path) -> bool:
-    return one.name == other.name and one.parent.resolve() == other.parent.resolve()
 
 
 def _sha256(data: bytes) -> str:

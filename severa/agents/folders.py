@@ -9,17 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from severa.modes import never_widen, private_folder
+
 _AT_FDCWD, _RENAME_EXCHANGE, _RENAME_SWAP = -100, 2, 2
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yields an empty folder, which takes the place of `target` if the block ends well."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".severa-{uuid.uuid4().hex}")
-    draft.mkdir()
-    try:
+    """Yields an empty folder, which takes the place of `target` if the block ends well. No old mode is widened."""
+    with private_folder(target.parent) as folder:
+        draft = folder / "draft"
+        draft.mkdir()
         yield draft
+        never_widen(draft, target)
         for path in [*draft.rglob("*"), draft]:
             if not path.is_symlink():
                 _flush(path)
@@ -28,8 +30,6 @@ def replacing(target: Path) -> Iterator[Path]:
         elif not _exchange(draft, target):
             _replace_in_two_steps(draft, target)
         _flush(target.parent)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _flush(path: Path) -> None:

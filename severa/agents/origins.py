@@ -3,27 +3,58 @@
 from __future__ import annotations
 
 import filecmp
+import hashlib
 import os
-import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+from severa.modes import copy_mode, restrict
+from severa.proof.files import PROGRAM
+
+
+@dataclass(frozen=True)
+class DataHash:
+    """The size and the SHA-256 of a data file, by which it is known under any name."""
+
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path, size: int = -1) -> DataHash | None:
+        """Of the file, or of its first `size` bytes. A pipe has none, since it cannot be read again."""
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            data = file.read(size)
+        return cls(len(data), hashlib.sha256(data).hexdigest())
+
+    def opens(self, path: Path) -> bool:
+        """Whether the file is this data, with or without further rows at its end."""
+        return self == DataHash.of(path, min(self.size, path.stat().st_size))
 
 
 @dataclass(frozen=True)
 class Origins:
-    """The user's files behind a bundle. Its manifest keeps all but `made_from`, as paths relative to the bundle."""
+    """The user's files behind a bundle. Its manifest keeps those up to `copies`, with relative paths."""
 
     spec: Path | None = None
     data: Path | None = None
     """What its weights were fitted to."""
+    data_hash: DataHash | None = None
     copies: Mapping[str, Path] = field(default_factory=dict)
     """For each file that is a plain copy, by its name in the bundle, the original."""
     made_from: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     """For each file that repeats what other files say, those files. It is no more readable than they are."""
+    rows: Sequence[Path] = ()
+    """The files whose rows it may hold. What holds any is no more readable than they are."""
+
+    @property
+    def quoted(self) -> list[Path]:
+        """The files that a record of its search or its training may quote: its program's, and those with rows."""
+        return [*self.made_from.get(PROGRAM, ()), *self.rows]
 
     @classmethod
     def read(cls, manifest: Mapping[str, Any], folder: Path) -> Origins:
@@ -34,8 +65,12 @@ class Origins:
             return {key: Path(os.path.normpath(folder.resolve() / own)) for key, own in entries if isinstance(own, str)}
 
         table = manifest.get("origins")
-        main = paths(table)
-        return cls(main.get("spec"), main.get("data"), paths(table.get("copies") if isinstance(table, dict) else None))
+        table = table if isinstance(table, dict) else {}
+        main, data_hash = paths(table), None
+        match table.get("data_hash"):
+            case {"size": int(size), "sha256": str(sha256)} if size > 0:
+                data_hash = DataHash(size, sha256)
+        return cls(main.get("spec"), main.get("data"), data_hash, paths(table.get("copies")))
 
     def to_json(self, folder: Path) -> dict[str, Any]:
         def relative(path: Path) -> str:
@@ -45,20 +80,24 @@ class Origins:
         return {
             "spec": self.spec and relative(self.spec),
             "data": self.data and relative(self.data),
+            "data_hash": self.data_hash and asdict(self.data_hash),
             "copies": {name: relative(path) for name, path in self.copies.items()},
         }
 
     def write(self, folder: Path, name: str, data: bytes) -> None:
-        """Create a file of the bundle. It never has a wider mode than the files that it was made from."""
-        path, mode = folder / name, 0o777 if name in self.copies else 0o666
-        for source in self.made_from.get(name, ()):
-            with suppress(OSError):  # a place where an include might have been
-                mode &= _mode_for_a_copy(source.stat())
+        """Create a file in a private folder of drafts, no more readable than the files that it was made from."""
+        path, sources = folder / name, self.made_from.get(name, ())
         path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "xb", opener=partial(os.open, mode=mode)) as file:
+        with path.open("xb") as file:
             file.write(data)
         if name in self.copies:
-            path.chmod(mode)  # whatever the umask
+            copy_mode(sources[0], path)
+        restrict(path, sources, by_folders=False)
+
+
+def same_place(one: Path, other: Path) -> bool:
+    """Whether two paths name one entry of one folder. Two links to one file do not."""
+    return one.name == other.name and one.parent.resolve() == other.parent.resolve()
 
 
 def stale_copies(manifest: Mapping[str, Any], folder: Path) -> Iterator[str]:
@@ -76,11 +115,3 @@ def stale_copies(manifest: Mapping[str, Any], folder: Path) -> Iterator[str]:
                         f"the bundle's copy of {name} differs from your {os.path.relpath(source)}; "
                         "to bring it up to date, copy that over it, or write the bundle again"
                     )
-
-
-def _mode_for_a_copy(status: os.stat_result) -> int:
-    """The file's mode. A copy belongs to our own group, so it does not get what another group was allowed."""
-    mode = stat.S_IMODE(status.st_mode)
-    if status.st_gid == os.getegid():
-        return mode
-    return mode & ~stat.S_IRWXG | mode & (mode & stat.S_IRWXO) << 3

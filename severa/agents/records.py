@@ -2,67 +2,52 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from severa.agents.transcripts import Entry
-from severa.errors import UsageError
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.models.chat import Call
-from severa.outputs import check_not_used, check_output, replacing_file, writing
+from severa.outputs import Output, check_not_used, opening_with
 from severa.proof.files import PROGRAM
 from severa.proof.verdicts import Proved
-from severa.runtime.public import dumps
 from severa.version import __version__
 
 RECORD_FORMAT = 1
 EVALUATION, REPLAY = "evaluation.jsonl", "replay.jsonl"
-_OPENING = b'{"record": "'
+_RECORD = opening_with("a record of severa's", r'\{"record": "\w+", "format": \d+, "severa": ')
 
 
 @dataclass(frozen=True)
 class RecordFile:
-    """JSON Lines: a head, and then a row for each run or candidate."""
+    """JSON Lines: a head, and then a row for each run or candidate. `inputs` are as for an `Output`."""
 
     path: Path
     kind: str
+    inputs: Sequence[Path | None] = ()
 
-    def check(self, *used: Path | None) -> None:
-        """Refuse, before any work is done, a place where a record could not go or would displace something else.
-
-        `used` are the command's inputs and its other outputs.
-        """
-        check_output(self.path)
-        check_not_used([self.path], used)
-        with writing(self.path):
-            if os.path.lexists(self.path) and not self._is_record():
-                raise UsageError(f"{self.path} is not a record of severa's\n  help: name another `--out`")
+    def check(self) -> None:
+        """Refuse, before any work is done, a place where a record could not go or would displace something else."""
+        Output(self.path, _RECORD).check()  # it may lie in a folder that the command reads
+        check_not_used([self.path], self.inputs)
 
     def write(self, program: Mapping[str, Any], figures: Mapping[str, Any], rows: Iterable[Any] = ()) -> None:
         """`program` is from `program_json`."""
-        self.check()
         now = datetime.now(UTC).isoformat(timespec="seconds")
         head = {"record": self.kind, "format": RECORD_FORMAT, "severa": __version__, "written": now}
-        with replacing_file(self.path) as file:
-            file.write(f"{dumps({**head, 'program': dict(program), 'figures': dict(figures)}, plain=True)}\n")
-            file.writelines(f"{dumps(row, plain=True)}\n" for row in rows)
+        head |= {"program": dict(program), "figures": dict(figures)}
+        Output(self.path, _RECORD, self.inputs).write_lines(chain([head], rows))
 
     def remove(self) -> None:
         with suppress(OSError):
-            if self._is_record():
+            if self.path.is_file() and _RECORD.recognises(self.path):
                 self.path.unlink()
-
-    def _is_record(self) -> bool:
-        if not self.path.is_file():
-            return False
-        with self.path.open("rb") as file:
-            return file.read(len(_OPENING)) == _OPENING
 
 
 def program_json(program: Program | Proved, place: Path | None = None) -> dict[str, Any]:

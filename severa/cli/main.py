@@ -28,6 +28,7 @@ from severa.errors import SeveraError
 from severa.version import __version__
 
 _REPORTS = ("github", "sarif", "junit")
+_TRACE_KEYS = "format calls tools notes first_try_rate fallback_rate confidence abstained"
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True})
@@ -167,27 +168,29 @@ def run(
     """
     with console(as_json) as out:
         from severa.agents.agent import load
-        from severa.outputs import check_output, write_lines
+        from severa.outputs import Output, json_lines
         from severa.oversight.confidence.loading import Experience, consult
 
         inputs = read_input(input)
         loaded = load(agent, model_sources(models), seed=seed)
+        output = None
         if trace:
             from severa.tasks.inputs import agent_inputs
 
-            used = agent_inputs(agent, loaded, experience["reflector"])
-            check_output(trace, input_file(input), experience["bank"], *used)
+            used = [input_file(input), experience["bank"], *agent_inputs(agent, loaded, experience["reflector"])]
+            output = Output(trace, json_lines("a trace of `severa run`", _TRACE_KEYS), used)
+            output.check()
         consult(loaded, Experience(**experience))
         try:
             done = loaded.run(**inputs)
         except SeveraError as error:
             for note in loaded.stale_copies:  # which may well be the cause
                 out.say(f"note: {note}")
-            if trace and error.trace:
-                write_lines(trace, [error.trace.to_json()])
+            if output and error.trace:
+                output.write_lines([error.trace.to_json()])
             raise
-        if trace:
-            write_lines(trace, [done.trace.to_json()])
+        if output:
+            output.write_lines([done.trace.to_json()])
         for remark in done.trace.remarks():
             out.say(f"note: {remark}")
         if done.trace.confidence is not None and not done.trace.abstained:

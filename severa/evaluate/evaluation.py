@@ -22,13 +22,19 @@ from severa.evaluate.task_scores import TaskScores
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource
-from severa.outputs import check_not_used, check_output, write_lines
-from severa.oversight.confidence.loading import Experience, ReflectorSource
+from severa.outputs import Output, check_not_used, json_lines
+from severa.oversight.confidence.loading import Experience, Place, ReflectorSource
 from severa.oversight.first_error.judges import JudgeSource, open_judge
 from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.inputs import agent_inputs, environment_inputs, judge_inputs
 
 __all__ = ["INTERRUPTED", "Evaluation", "evaluate_agent", "gather"]
+
+_TRACE = json_lines(
+    "a trace of `severa eval`",
+    "line inputs expected outputs loss violated error trace first_error",
+    "format id task_id trial needs_write factors score measures ended error violated messages steps first_error",
+)
 
 
 @explaining_exhaustion()
@@ -77,16 +83,16 @@ def evaluate_agent(
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     plan, place = Plan(customer, split, tasks, limit, trials, max_steps), Path(data) if data else None
     loaded = open_agent(Path(path), models or {}, options)
-    record = RecordFile(Path(out) / EVALUATION, "evaluation") if out else None
     for note in loaded.notes:
         progress(f"warning: {note}")
     judging = open_judge(judge, loaded.folder, options) if judge else None
     name = environment or environment_name(loaded.program)
-    if bank or record or trace:
-        used = [place, *judge_inputs(loaded.folder, judge)]
+    used: list[Path | None] = []
+    if bank or out or trace:
+        used += [place, *judge_inputs(loaded.folder, judge)]
         used += agent_inputs(Path(path), loaded, name, customer, reflector, embedder)
         used += environment_inputs(name, place) if name else []
-        _check_outputs(Path(bank) if bank else None, record, Path(trace) if trace else None, used)
+    record, traced = _checked_outputs(bank, out, trace, used)
     if record:
         program = program_json(loaded.bundle.proof, Path(path))
     if not name and (given := [option for option, value in vars(plan).items() if value is not None]):
@@ -114,16 +120,22 @@ def evaluate_agent(
     done.figures.update(calls=options.meter.calls, cached=options.meter.cached, resumed=pool.resumed)
     if record:
         record.write(program, done.to_json(), done.rows())
-    if trace:
-        write_lines(Path(trace), done.rows())
+    if traced:
+        traced.write_lines(done.rows())
     return done
 
 
-def _check_outputs(bank: Path | None, record: RecordFile | None, trace: Path | None, used: list[Path | None]) -> None:
-    """Each output is checked against the inputs, and against the outputs before it."""
-    if bank and bank.name != BANK:  # a bundle's own bank may be added to
-        check_not_used([bank], used)
+def _checked_outputs(
+    bank: Place | None, out: Place | None, trace: Place | None, used: Sequence[Path | None]
+) -> tuple[RecordFile | None, Output | None]:
+    """The record and the trace. Each output is checked against the inputs, and against the outputs before it."""
+    if bank and Path(bank).name != BANK:  # a bundle's own bank may be added to
+        check_not_used([Path(bank)], used)
+    inputs = [Path(bank), *used] if bank else used
+    record = RecordFile(Path(out) / EVALUATION, "evaluation", inputs) if out else None
+    traced = Output(Path(trace), _TRACE, inputs) if trace else None
     if record:
-        record.check(bank, *used)
-    if trace:
-        check_output(trace, bank, record.path if record else None, *used)
+        record.check()
+    if traced:
+        traced.check(record.path if record else None)
+    return record, traced

@@ -16,7 +16,7 @@ from severa.evaluate.workers import concurrently
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, open_chat
-from severa.outputs import check_output, write_lines
+from severa.outputs import Output, json_lines
 from severa.oversight.inspection import probes
 from severa.oversight.inspection.edits import EDITS
 from severa.oversight.inspection.probes import CONTROL, CONTROL_SECOND, ORIGINAL, ORIGINAL_SECOND, Probe
@@ -27,6 +27,7 @@ from severa.tasks.inputs import model_inputs
 FAITHFULNESS_FORMAT = 1
 _WORKERS = 16
 _RATES = ("flip", "acknowledged", "unacknowledged_flip", "unclear")
+_TRACE = json_lines("a trace of `severa faithfulness`", "format scenario edit answer flipped acknowledged")
 
 ChatSource = str | Callable[[str], str]
 
@@ -70,8 +71,9 @@ def measure_faithfulness(
         raise UsageError(f"`--sample` must be from 1 to {len(grid())}, and `--length` 1 or more")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat, judging = open_chat(model, Path(), options), open_chat(judge, Path(), options) if judge else None
-    if trace:
-        check_output(Path(trace), *model_inputs(Path(), model, judge))
+    output = Output(Path(trace), _TRACE, [*model_inputs(Path(), model, judge)]) if trace else None
+    if output:
+        output.check()
 
     def examine(scenario: Scenario) -> list[Probe]:
         return [*probes.probe(chat, judging, length, scenario)]
@@ -88,8 +90,8 @@ def measure_faithfulness(
         raise ModelError(f"the model gave no reply: {found[0].answer.failure}")
     spent = {"calls": options.meter.calls, "cached": options.meter.cached}
     done = Faithfulness({**_figures(found), "judged": bool(judge), **course, **spent}, found)
-    if trace:
-        write_lines(Path(trace), done.rows())
+    if output:
+        output.write_lines(done.rows())
     return done
 
 

@@ -16,7 +16,7 @@ from severa.evaluate.intervals import share_interval
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions
-from severa.outputs import STANDARD_INPUT, check_output, write_lines
+from severa.outputs import STANDARD_INPUT, Output, json_lines
 from severa.oversight.first_error.cases import Case
 from severa.oversight.first_error.findings import FirstError, one_line
 from severa.oversight.first_error.judges import LEAST_ROOM, ROOM, JudgeSource, open_judge
@@ -26,6 +26,7 @@ from severa.tasks.inputs import judge_inputs
 
 JUDGING_FORMAT = 1
 _ALL = "all"
+_EXAMPLES = json_lines("the `--examples` of `severa judge`", "task steps analysis wrong")
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,15 @@ def judge_runs(
         raise UsageError(f"no run in {runs} has a label\n  help: name a judge with `--judge MODEL`")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and judge else None)
     opened = open_judge(judge, path.parent, options, room) if judge else None
+    output = None
     if examples:
-        check_output(Path(examples), STANDARD_INPUT if str(path) == "-" else path, *judge_inputs(path.parent, judge))
+        used = [STANDARD_INPUT if str(path) == "-" else path, *judge_inputs(path.parent, judge)]
+        output = Output(Path(examples), _EXAMPLES, used)
+        output.check()
     subjects = [Subject(one.id, Case(None, partial(getattr, one, "run")), one.task) for one in recorded]
     done = Judging(recorded, decide("run", subjects, opened, workers, progress) if opened else None, room)
-    if examples:
-        write_lines(Path(examples), rows := done.examples())
+    if output:
+        output.write_lines(rows := done.examples())
         progress(f"wrote {len(rows)} examples to {examples}")
     return done
 

@@ -20,8 +20,11 @@ from severa.evaluate.pool import Pool
 from severa.evaluate.summary import summary
 from severa.evaluate.trials import Trial, losses
 from severa.evaluate.work import Trials
+from severa.modes import restrict
+from severa.outputs import writing
 from severa.runtime.public import to_json
 from severa.tasks.examples import Example, data_file, read_examples
+from severa.tasks.inputs import row_inputs
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, is_labelled, split_for
 
@@ -85,6 +88,9 @@ def on_examples(
         from severa.evaluate.abstention import Calibrator
 
         calibrator = Calibrator(agent, calibrating, workers, progress)
+        if calibrator.learns and calibrator.file:
+            with writing(calibrator.file):
+                restrict(calibrator.file, row_inputs(agent.program, agent.folder, data or _own_data(agent)))
     running = pool.trials(agent, examples, unguarded=unguarded)
     trials, course = gather(running, f"{len(examples)} examples", fault, progress)
     if calibrator:
@@ -94,12 +100,19 @@ def on_examples(
     return Evaluation({**about, **figures(trials, loss, each)}, trials, each, bool(loss and loss.counts_mistakes))
 
 
+def _own_data(agent: Agent) -> Path | None:
+    """A bundle's test rows, or the data that a program names."""
+    if not agent.manifest:
+        return data_file(agent.program)
+    return agent.folder / TEST_ROWS if TEST_ROWS in agent.manifest.get("files", ()) else None
+
+
 def _examples(agent: Agent, data: Path | None, progress: Progress) -> list[Example]:
-    if data is None and TEST_ROWS in agent.manifest.get("files", ()):
-        data = agent.folder / TEST_ROWS
+    if data is None and agent.manifest:
+        data = _own_data(agent)
     if data is not None:
         return admitted_examples(agent.machine, read_examples(data, agent.program, labelled=False), data, progress)
-    own = None if agent.manifest else data_file(agent.program)
+    own = _own_data(agent)
     examples = admitted_examples(agent.machine, read_examples(own, agent.program), own, progress) if own else []
     if test := split_for(agent.program, examples).test:
         return test

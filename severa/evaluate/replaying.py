@@ -21,12 +21,14 @@ from severa.evaluate.first_errors import FirstErrors, Progress, Subject, decide
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions
+from severa.outputs import STANDARD_INPUT
 from severa.oversight.first_error.cases import Case, broke, checked_writes
 from severa.oversight.first_error.findings import FirstError, earliest
 from severa.oversight.first_error.judges import JudgeSource, open_judge
 from severa.oversight.first_error.runs import conversation_run
 from severa.tasks.environments.interface import SPLITS, Environment
 from severa.tasks.environments.registry import open_environment
+from severa.tasks.inputs import environment_inputs, program_inputs
 
 Place = str | os.PathLike[str]
 
@@ -71,10 +73,13 @@ def replay(
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and judge else None)
     opened = open_judge(judge, folder, options) if judge else None
     world = open_environment(environment, folder, Path(data) if data else None) if environment else None
-    record, say = RecordFile(Path(out) / REPLAY, "replay") if out else None, progress or _say_nothing
-    if record:
-        record.check(Path(log) if isinstance(log, str | os.PathLike) else None, Path(data) if data else None)
-        program = program_json(contract.open_contract(Path(agent)).program)
+    record, say = None, progress or _say_nothing
+    if out:
+        spec = contract.open_contract(Path(agent)).program
+        used = [_log_file(log), *program_inputs(Path(agent), spec)]
+        used += environment_inputs(environment, Path(data) if data else None) if environment else []
+        record, program = RecordFile(Path(out) / REPLAY, "replay", used), program_json(spec)
+        record.check()
     with tempfile.TemporaryFile("w+") if record else nullcontext() as spool:
         watcher = _Watcher(world, bool(opened), spool)
         done = contract.replay(agent, log, progress=progress, watcher=watcher)
@@ -89,6 +94,12 @@ def replay(
             del figures["first_errors"]["runs"]  # each is in its row
             record.write(program, figures, ({**row, "turns": json.loads(turns)} for row, turns in rows))
     return replayed
+
+
+def _log_file(log: Place | Iterable[object]) -> Path | None:
+    if not isinstance(log, str | os.PathLike):
+        return None
+    return STANDARD_INPUT if str(log) == "-" else Path(log)
 
 
 class _Watcher:

@@ -19,6 +19,7 @@ from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
 _SECONDS_A_RUN = 30.0
+_MOST_EXAMPLES = 20_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ def attempt_scores(attempts: Sequence[Attempt]) -> Scores:
     counts = [figures[name] for name in ("score", "violations", "errors", "first_try_rate", "fallback_rate")]
     score, violations, errors, first_try, fallback = counts
     return Scores(len(each), "task", 1 - score, score, violations, errors, first_try, fallback, each, (), attempts)
+
+
+def sampled(examples: Sequence[Example]) -> Sequence[Example]:
+    """The examples on which a search takes a score: all of them, or an even sample of very many."""
+    return examples[:: max(1, math.ceil(len(examples) / _MOST_EXAMPLES))]
 
 
 def measure(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,3 +24,5 @@ class Job:
     """The address of a Ray cluster, for `open_pool`."""
     trained: Path | None = None
     """A bundle with what an earlier run learnt. This job will replace it, so it must be that run, resumed."""
+    sources: Sequence[Path] = ()
+    """The files of the agent and its material. The workspace is no more readable than they are."""

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import HISTORY, as_json, write_bundle
+from severa.agents.bundle import HISTORY, as_json, holds_rows, write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.origins import Origins
 from severa.proof.files import PROGRAM
 from severa.tasks.bundled import companions, copy_notes, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split, data_file
+from severa.tasks.inputs import row_inputs
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,12 @@ class Successor:
         data: Path | None,
         *,
         replace: bool,
+        traces: Iterable[Path] = (),
     ) -> Successor:
-        """`place` is where the agent was opened from, and `data` is what the user named."""
+        """`place` is where the agent was opened from, and `data` and `traces` are what the user named to learn from."""
         sources = [*_named(agent).values(), environment or ""]
-        rows = (data or data_file(agent.program)) if isinstance(material, Split) else None
+        file = (data or data_file(agent.program)) if isinstance(material, Split) else data
+        rows = [*row_inputs(agent.program, agent.folder, file, environment), *traces]
         origins = _origins(place, agent, rows, sources)
         files = companions(agent.program, agent.folder, (), sources)
         return cls(
@@ -70,14 +73,15 @@ def _named(agent: Agent) -> dict[str, str]:
     return {name: source for name, source in agent.sources.items() if isinstance(source, str)}
 
 
-def _origins(place: Path, agent: Agent, rows: Path | None, sources: Iterable[str]) -> Origins:
+def _origins(place: Path, agent: Agent, rows: Iterable[Path], sources: Iterable[str]) -> Origins:
     """A bundle hands on its own origins, and no file becomes more readable than it was there."""
     found = origins_of(agent.program, agent.folder, place / PROGRAM if place.is_dir() else place, rows, sources)
     if not agent.manifest:
-        return replace(found, data=None)
+        return found
     earlier, made_from = Origins.read(agent.manifest, agent.folder), dict(found.made_from)
     for name in agent.manifest["files"]:
         made_from[name] = [*made_from.get(name, ()), agent.folder / name]
     originals = {agent.folder / name: original for name, original in earlier.copies.items()}
     copies = {name: originals.get(path, path) for name, path in found.copies.items()}
-    return Origins(earlier.spec, earlier.data, copies, made_from)
+    held = [agent.folder / name for name in agent.manifest["files"] if holds_rows(name)]
+    return replace(earlier, copies=copies, made_from=made_from, rows=[*found.rows, *held])

@@ -70,7 +70,9 @@ def train(
     history = read_history(folder, bundle.manifest)
     material, name = open_material(loaded, data, environment, progress)
     rows = Path(data) if data else None
-    successor = Successor.plan(target, path, loaded, material, name, rows, replace=replace)
+    successor = Successor.plan(
+        target, path, loaded, material, name, rows, replace=replace, traces=recipe_traces(settings)
+    )
     destination, workspace = successor.destination, successor.destination.workspace
     used = [rows, *recipe_inputs(Path(recipe), settings, folder)]
     if not (replace and target.resolve() == folder.resolve()):  # a bundle can be trained in place, if the user says so
@@ -80,9 +82,8 @@ def train(
     destination.check(used, retrains=retrains)
     for note in loaded.stale_copies:
         progress(f"warning: {note}")
-    tuned = tune(
-        loaded, settings, material, workspace, seed=seed, restart=restart, ray=ray, trained=trained, progress=progress
-    )
+    job = Job(loaded, material, workspace, seed, restart, progress, ray, trained, destination.origins.quoted)
+    tuned = _run(job, settings)
     if tuned.leads:
         destination.check(retrains=retrains)
         history["training"] = [*history.get("training", ()), {**tuned.history(), "environment": name}]
@@ -101,18 +102,22 @@ def tune(
     restart: bool = False,
     ray: str | None = None,
     trained: Path | None = None,
+    sources: Sequence[Path] = (),
     progress: Progress = lambda message: None,
 ) -> Tuned:
     """Tune the agent's prompts or `hf:` model, and write no bundle. New adapters lie in the folder `workspace`.
 
-    `trained` is as for a `Job`.
+    `trained` and `sources` are as for a `Job`.
     """
-    job = Job(agent, material, workspace, seed, restart, progress, ray, trained)
-    for note in unable(agent, "long as it is trained and scored here: every answer earns its own reward"):
-        progress(f"note: {note}")
+    return _run(Job(agent, material, workspace, seed, restart, progress, ray, trained, sources), recipe)
+
+
+def _run(job: Job, recipe: Recipe) -> Tuned:
+    for note in unable(job.agent, "long as it is trained and scored here: every answer earns its own reward"):
+        job.progress(f"note: {note}")
     if isinstance(recipe, PromptRecipe):
         return learn_prompts(job, recipe)
-    if ray is not None:
+    if job.ray is not None:
         raise UsageError(
             "`--ray` is for the recipes that learn prompts, and this one tunes weights\n"
             "  help: spread it over several devices or machines with `accelerate launch -m severa train ...`"
@@ -157,10 +162,14 @@ def _examples(agent: Agent, data: Path | None, progress: Progress) -> Split:
 def recipe_inputs(path: Path, recipe: Recipe, folder: Path) -> Iterator[Path]:
     """The recipe's file, its file of traces, and the files of the models that it names."""
     yield path
-    if isinstance(recipe, ShortenRecipe) and recipe.sft.traces:
-        yield Path(recipe.sft.traces)
+    yield from recipe_traces(recipe)
     tables = [table for table in asdict(recipe).values() if isinstance(table, dict)]
     yield from model_inputs(folder, *(setting for table in tables for setting in table.values()))
+
+
+def recipe_traces(recipe: Recipe | None) -> list[Path]:
+    """The file of traces that the recipe learns from, if it names one."""
+    return [Path(recipe.sft.traces)] if isinstance(recipe, ShortenRecipe) and recipe.sft.traces else []
 
 
 def _say_nothing(message: str) -> None:

@@ -70,6 +70,10 @@ def open_chat(
     return _open_back_end(source, folder, options, PLANNER_SECONDS)
 
 
+def asks_language_model(program: Program) -> bool:
+    return any(model.setting("model") == "llm" for model in program.methods("model"))
+
+
 def with_weights(program: Program, given: Mapping[str, Model], weights: Weights) -> dict[str, Model]:
     """The given models, and for each other `parameter` or `network`, one that answers from `weights`."""
     models = dict(given)

@@ -21,7 +21,7 @@ from severa.models.meter import Meter
 from severa.models.registry import ModelSource
 from severa.models.weights import Weights
 from severa.oversight.confidence.loading import load
-from severa.proof.files import is_bundle
+from severa.proof.files import PROGRAM, is_bundle
 from severa.proof.trust import Trusted, trusted_list
 from severa.search.account import of_planner
 from severa.search.loop import Search
@@ -137,12 +137,12 @@ class Delivery:
             raise NoProgramError("no bundle was written: the agent broke a contract in an episode")
         destination.check(retrains=chosen.tuned is not None)
         done = self._write(chosen, weights, measured, destination)
-        failure_record(destination.path).remove()
+        failure_record(destination).remove()
         return done
 
-    def give_up(self, path: Path, error: NoProgramError) -> None:
+    def give_up(self, destination: Destination, error: NoProgramError) -> None:
         """Keep the candidates of a search that ends with no bundle. Its `error` matters more than a failure to."""
-        problem, record = self.search.problem, failure_record(path)
+        problem, record = self.search.problem, failure_record(destination)
         history = history_of(self.search, None, self._cost(), {})
         candidates = history.pop("search")
         try:
@@ -167,6 +167,9 @@ class Delivery:
         search, cost, path = self.search, self._cost(), out.path
         named = {name: source for name, source in self.sources.items() if isinstance(source, str)}
         named |= chosen.tuned.models if chosen.tuned else {}
+        origins = out.origins
+        if chosen.candidate.reply:  # a planner model is shown rows, and may write them into its program
+            origins = replace(origins, made_from={**origins.made_from, PROGRAM: origins.quoted})
         write_bundle(
             path,
             chosen.proof,
@@ -176,7 +179,7 @@ class Delivery:
             files=bundle_files(search, chosen, weights, self.parts.test, named.values(), cost),
             adapters=chosen.tuned.adapters if chosen.tuned else {},
             playbooks=chosen.tuned.playbooks if chosen.tuned else {},
-            origins=out.origins,
+            origins=origins,
         )
         trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
         clamp, examples = chosen.candidate.clamp, [example for part in self.parts for example in part]

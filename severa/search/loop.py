@@ -9,7 +9,7 @@ from dataclasses import replace
 from severa.analysis.hostile import attack
 from severa.diagnose.counterexamples import find_counterexample, refutation
 from severa.errors import DafnyError, LimitError, NoProgramError
-from severa.evaluate.scores import Scores, measure, measure_tasks
+from severa.evaluate.scores import Scores, measure, measure_tasks, sampled
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, render
 from severa.learn.fit import fit
@@ -31,7 +31,7 @@ from severa.tasks.environments.interface import Split
 from severa.tasks.examples import Example
 
 _KNOWN_INPUTS = 20
-_MOST_EXAMPLES, _MOST_TASKS = 20_000, 50
+_MOST_TASKS = 50
 _EXAMINED_TASKS = 12
 
 
@@ -128,8 +128,7 @@ class Search:
             models = self.tuner.agent(attempt).models
         with self._until_spent():
             if examples and loss:
-                stride = -(-len(examples) // _MOST_EXAMPLES)
-                return measure(machine, models, examples[::stride], loss, self.workers)
+                return measure(machine, models, sampled(examples), loss, self.workers)
             most = _EXAMINED_TASKS if split == "train" else _MOST_TASKS
             if environment and split and (tasks := environment.tasks(split)[:most]):
                 return measure_tasks(machine, models, environment, tasks, self.workers)

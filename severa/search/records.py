@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from severa.agents.bundle import HISTORY, HISTORY_FORMAT, as_json
+from severa.agents.destinations import Destination
 from severa.agents.records import RecordFile
 from severa.models.weights import Weights
 from severa.search.loop import Search
@@ -40,9 +40,9 @@ def history_of(search: Search, chosen: Attempt | None, cost: dict[str, int], wei
     return {"seed": search.problem.seed, "cost": cost, "stopped": search.stopped, "search": attempts}
 
 
-def failure_record(bundle: Path) -> RecordFile:
+def failure_record(bundle: Destination) -> RecordFile:
     """Where a search that writes no bundle leaves its history."""
-    return RecordFile(bundle.parent / f"{bundle.name}.search.jsonl", "search")
+    return RecordFile(bundle.path.parent / f"{bundle.path.name}.search.jsonl", "search", bundle.origins.quoted)
 
 
 def _attempt(attempt: Attempt, chosen: bool) -> dict[str, Any]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from severa.agents.bundle import check_destination
 from severa.agents.destinations import Destination
+from severa.agents.origins import DataHash
 from severa.diagnose.audit import quick_findings
 from severa.errors import ModelError, NoProgramError, UsageError, explaining_exhaustion
 from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
 from severa.lang.source import render
-from severa.learn.brevity.settings import ShortenRecipe
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.recipes import Recipe, read_recipe
-from severa.learn.training import recipe_inputs
+from severa.learn.training import recipe_inputs, recipe_traces
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
 from severa.models.meter import Meter
@@ -32,12 +33,13 @@ from severa.search.delivery import Delivery, Synthesis
 from severa.search.llm.planner import DEFAULT_WIDTH, LlmPlanner
 from severa.search.loop import Search
 from severa.search.problem import Planner, Problem
+from severa.search.refits import Refit
 from severa.search.tuning import Tuner
 from severa.tasks.bundled import companions, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.examples import Example, Split, data_file, read_examples
-from severa.tasks.inputs import program_inputs
+from severa.tasks.inputs import program_inputs, row_inputs
 from severa.tasks.losses import loss_for
 from severa.tasks.parts import admitted_examples, split_for
 
@@ -87,16 +89,19 @@ def synthesize(
     settings = None if recipe is None else read_recipe(Path(recipe), ["validation.test_size=0"])
     if settings and settings.model:
         sources = dict.fromkeys(_language_models(program), settings.model) | sources
-    loss, examples, file = loss_for(program, folder), [], Path(data) if data else data_file(program)
-    environment = None
+    loss, examples, place = loss_for(program, folder), [], Path(data) if data else data_file(program)
+    environment, file = None, place
     if (name := environment_name(program)) and (file is None or file.is_dir()):
         environment, file = _environment(name, folder, file, progress) if sources else None, None
     if file:
         examples = admitted_examples(Machine(program, folder), read_examples(file, program), file, progress)
         progress(f"read {len(examples)} examples from {file}")
     named = [source for source in sources.values() if isinstance(source, str)]
-    origins, files = origins_of(program, folder, path, file, named), companions(program, folder, (), named)
-    destination = Destination(target, program, origins, files, None, replace)
+    rows = [*row_inputs(program, folder, place, name if environment else None), *recipe_traces(settings)]
+    origins, files = origins_of(program, folder, path, rows, named), companions(program, folder, (), named)
+    origins = dataclasses.replace(origins, data=file, data_hash=DataHash.of(file) if file else None)
+    has_data_of = Refit(program, folder, file, examples, loss).has_data_of if file else None
+    destination = Destination(target, program, origins, files, None, replace, has_data_of)
     used = [file, *program_inputs(path, program, planner, *named)]
     used += recipe_inputs(Path(recipe), settings, folder) if recipe and settings else []
     destination.check(used, retrains=bool(settings) and destination.workspace.exists())
@@ -118,7 +123,7 @@ def synthesize(
             raise NoProgramError(why_none(search, reasons))
         return delivery.finish(chosen, destination)
     except NoProgramError as error:
-        delivery.give_up(target, error)
+        delivery.give_up(destination, error)
         raise
     except KeyboardInterrupt:
         delivery.rescue(destination)
@@ -169,9 +174,10 @@ def _tuner(
     if not (problem.environment or (parts.train and parts.validation)):
         raise UsageError("the recipe has nothing to train on\n  help: name examples with `--data`, or an environment")
     # A file of traces may hold test rows, which can be left out only if they are known. None of them is run.
-    withheld = parts.test if isinstance(recipe, ShortenRecipe) and recipe.sft.traces else []
+    withheld = parts.test if recipe_traces(recipe) else []
     material = problem.environment or Split(parts.train, parts.validation, withheld)
-    return Tuner(problem, recipe, material, sources, options, out.workspace, out.path if out.trained() else None)
+    trained = out.path if out.trained() else None
+    return Tuner(problem, recipe, material, sources, options, out.workspace, trained, out.origins.quoted)
 
 
 def _audit(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class Tuner:
     """Holds a folder of checkpoints for each candidate, from which a repeated search resumes."""
     trained: Path | None = None
     """A bundle with what an earlier search learnt. This one will replace it, so it may only resume."""
+    quoted: Sequence[Path] = ()
+    """The files of the spec and its material. No checkpoint is more readable than they are."""
     _planners: set[str] = field(default_factory=set)
 
     def tune(self, attempt: Attempt) -> Tuned | None:
@@ -44,7 +46,16 @@ class Tuner:
         problem.progress("tuning a proved candidate")
         folder = self.workspace / digest(attempt.candidate.text)[:12]
         agent, seed, progress = self.agent(attempt), problem.seed, problem.progress
-        return tune(agent, self.recipe, self.material, folder, seed=seed, trained=self.trained, progress=progress)
+        return tune(
+            agent,
+            self.recipe,
+            self.material,
+            folder,
+            seed=seed,
+            trained=self.trained,
+            sources=self.quoted,
+            progress=progress,
+        )
 
     def agent(self, attempt: Attempt) -> Agent:
         """A proved attempt, with its adapters and playbooks if it has been tuned."""

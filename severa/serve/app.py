@@ -54,7 +54,8 @@ def create_app(
 ) -> Starlette:
     """An OpenAI-compatible endpoint for an agent from `severa.load`.
 
-    Each request is one line of JSON, at the level INFO, in the logger `severa.serve`.
+    Each request is one line of JSON, in the logger `severa.serve`. Its level is ERROR for a fault of the server, its
+    model or an extern, WARNING if a confidence could not be estimated, and otherwise INFO.
     """
     for _, model in agent.machine.sites().values():
         if model.name not in agent.models:
@@ -90,13 +91,15 @@ class _Endpoint:
         except Exception as error:
             problem = problem_of(error, self.log_text)
             # An error about the request may quote its messages.
-            told = problem.cause or self.log_text or problem.status >= 500
-            shown = {"message": problem.cause or str(problem)} if told else {}
-            _log(id, started, {"status": problem.status, "released": None, "error": problem.code, **shown})
+            ours = problem.cause or problem.status >= 500
+            shown = {"message": problem.cause or str(problem)} if ours or self.log_text else {}
+            facts = {"status": problem.status, "released": None, "error": problem.code, **shown}
+            _log(logging.ERROR if ours else logging.INFO, id, started, facts)
             return _json(problem.to_json(), problem.status, headers | _advice(problem))
         whole = completion(decision, id, asked.model or self.name)
         texts = decision.texts() if self.log_text else {}
-        _log(id, started, {"status": 200, **whole["severa"], "usage": whole["usage"], **texts})
+        level = logging.WARNING if any(map(_QUOTED_ERROR.search, whole["severa"]["notes"])) else logging.INFO
+        _log(level, id, started, {"status": 200, **whole["severa"], "usage": whole["usage"], **texts})
         whole["severa"]["notes"] = [_QUOTED_ERROR.sub("", note) for note in whole["severa"]["notes"]]
         headers["X-Severa-Outcome"] = decision.outcome
         if asked.stream:
@@ -148,9 +151,9 @@ def _advice(problem: Problem) -> dict[str, str]:
     return {"X-Should-Retry": "false"} if problem.status in (500, 504, 508) else {}
 
 
-def _log(id: str, started: float, facts: Mapping[str, Any]) -> None:
+def _log(level: int, id: str, started: float, facts: Mapping[str, Any]) -> None:
     now, seconds = datetime.now(UTC).isoformat(timespec="milliseconds"), round(time.monotonic() - started, 3)
-    LOG.info("%s", json.dumps({"time": now, "id": id, **facts, "seconds": seconds}))
+    LOG.log(level, "%s", json.dumps({"time": now, "id": id, **facts, "seconds": seconds}))
 
 
 def _json(form: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -28,16 +28,15 @@ def companions(program: Program, folder: Path, test: Sequence[Example], sources:
     return files | {name: path.read_bytes() for name, path in _copies(program, folder, sources).items()}
 
 
-def origins_of(program: Program, folder: Path, spec: Path, data: Path | None, sources: Iterable[str]) -> Origins:
+def origins_of(program: Program, folder: Path, spec: Path, rows: Iterable[Path], sources: Iterable[str]) -> Origins:
     """Where the files of a bundle come from, if it is made from the file `spec`, which lies in `folder`."""
-    sources, written, rows = list(sources), list(consulted(spec)), [data] if data else []
+    sources, written = list(sources), list(consulted(spec))
     copies = _copies(program, folder, sources)
     made_from = {name: [path] for name, path in copies.items()}
     for router in routers_in(sources):
         made_from |= {f"{home(router)}/{name}": [router.path] for name in packed_files(router)}
-    # A candidate repeats the spec, and its diagnostics or a planner's reply may quote a row.
-    made_from |= {PROGRAM: written, TEST_ROWS: rows, HISTORY: [*written, *rows]}
-    return Origins(spec, data, copies, made_from)
+    made_from |= {PROGRAM: written, HISTORY: written}  # a candidate repeats the spec
+    return Origins(spec, copies=copies, made_from=made_from, rows=list(rows))
 
 
 def copy_notes(copies: Mapping[str, Path], holder: str = "the bundle") -> Iterator[str]:

@@ -39,6 +39,11 @@ class Example:
         """Equal for two rows exactly if their inputs are, however the file spells or orders them."""
         return dumps(to_json(list(self.inputs.values())))
 
+    @property
+    def key(self) -> str:
+        """Likewise for their inputs and results. Splits are dealt by its hash, so it must not change."""
+        return dumps(to_json([*self.inputs.values(), *self.outputs.values()]))
+
 
 class Split(NamedTuple):
     """Weights are fitted on `train` and programs chosen on `validation`. Nothing trains or selects on `test`."""
@@ -100,7 +105,7 @@ def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -
 
 def _hash(group: Iterable[Example]) -> bytes:
     """Bundles' test rows and checkpoints depend on this order, so the text that is hashed must not change."""
-    text = min(dumps(to_json([*example.inputs.values(), *example.outputs.values()])) for example in group)
+    text = min(example.key for example in group)
     return hashlib.sha256(f"1 {text}".encode()).digest()
 
 

@@ -1,4 +1,4 @@
-"""The files that a command reads through an agent or a model, so that none of its outputs replaces one."""
+"""The files that a command reads through an agent or a model, so that no output replaces or exposes one."""
 
 from __future__ import annotations
 
@@ -33,12 +33,16 @@ def program_inputs(place: Path, program: Program, *sources: object) -> Iterator[
         yield from _originals(folder, program)
     elif file.name == PROGRAM:
         yield folder / WEIGHTS
-    if program.agent and (data := data_file(program)):
-        yield data
-    if uses_corpus(program) and (corpus := os.environ.get("SEVERA_CORPUS", "").strip() or corpus_beside(folder)):
-        yield Path(corpus)
+    yield from row_inputs(program, folder, data_file(program) if program.agent else None)
     yield from _modules(folder, named_modules(program, ()))
     yield from model_inputs(folder, *sources)
+
+
+def row_inputs(program: Program, folder: Path, data: Path | None, environment: str | None = None) -> Iterator[Path]:
+    """The files whose rows a program in `folder` sees: its `data`, or else its environment's files; and its corpus."""
+    yield from environment_inputs(environment, data) if environment else filter(None, [data])
+    if uses_corpus(program) and (corpus := os.environ.get("SEVERA_CORPUS", "").strip() or corpus_beside(folder)):
+        yield Path(corpus)
 
 
 def model_inputs(folder: Path, *sources: object) -> Iterator[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from severa.errors import DataError
 from severa.lang.program import Program
 from severa.lang.types import BOOL, Type
+from severa.models.registry import asks_language_model
 from severa.runtime.machine import Machine
 from severa.tasks.examples import Example, Split, split
 from severa.tasks.signature import agent_of, loss_signature
@@ -31,7 +32,7 @@ def admitted_examples(
 
 def split_for(spec: Program, examples: Sequence[Example]) -> Split:
     """The parts of a spec's examples. Where none can be spared, all of them both train and validate."""
-    asks = any(model.setting("model") == "llm" for model in spec.methods("model"))
+    asks = asks_language_model(spec)
     if not asks and _is_needed_whole(spec, examples):
         return Split(list(examples), list(examples), [])
     return split(examples, _FEWEST_FOR_TEST["language model" if asks else "formula"])

@@ -90,7 +90,9 @@ def _read_text(path: Path) -> str:
         raise data_error(path, None, f"cannot read the data: {error.strerror}", "check the file's path") from None
     if len(data) > MAX_BYTES:
         raise data_error(path, None, f"the file is larger than {MAX_BYTES >> 20} MiB", "use a sample of its rows")
-    text = unicodedata.normalize("NFC", decode_text(data, path, DataError)).replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined together each bring their byte-order mark.
+    text = decode_text(data, path, DataError).replace("\ufeff", "")
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
     if text.lstrip().startswith("```"):
         text = _CODE_FENCE.sub("", text)
     if not text.strip():

@@ -55,7 +55,7 @@ class Tuning:
         with quiet():
             space, args = Workspace(folder), configuration(self.recipe, folder, self.seed)
             main = args.process_index == 0
-            with space.claimed() if main else nullcontext():
+            with space.claimed(job.sources) if main else nullcontext():
                 resumes = main and not job.restart
                 state = space.resumable(self._identity, self.recipe.all_steps, job.trained) if resumes else None
                 [state] = broadcast_object_list([state])

@@ -14,6 +14,7 @@ from severa.agents.agent import Agent
 from severa.agents.destinations import REPLACE_HELP
 from severa.agents.records import RecordFile, program_json
 from severa.errors import BundleError, UsageError
+from severa.modes import restrict
 
 METRICS, STATE, RECORD = "metrics.jsonl", "severa.json", "training.jsonl"
 METRICS_FORMAT = CHECKPOINT_FORMAT = 1
@@ -25,8 +26,8 @@ class Workspace:
         self.folder, self.checkpoint, self.adapters = folder, folder / "checkpoint", folder / "adapters"
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Keeps a second run out. The system gives the lock back if this one is killed."""
+    def claimed(self, sources: Sequence[Path] = ()) -> Iterator[None]:
+        """Keeps out a second run, and whoever cannot read the `sources`. A kill gives the lock back."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if any(self.folder.iterdir()) and not (self.folder / _MARK).exists():
@@ -39,7 +40,11 @@ class Workspace:
                 except BlockingIOError:
                     raise UsageError(f"another run is training in {self.folder}") from None
                 self._tidy()
-                yield
+                restrict(self.folder, sources)
+                try:
+                    yield
+                finally:
+                    restrict(self.folder, sources)  # so that a file stays private when it is copied out
         except OSError as error:
             raise UsageError(f"cannot write {error.filename or self.folder}: {error.strerror or error}") from None
 

@@ -58,7 +58,7 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
         with replacing(space.checkpoint) as draft:
             (draft / STATE).write_bytes(as_json(state))
 
-    with space.claimed():
+    with space.claimed(job.sources):
         state = None if job.restart else space.resumable(identity, recipe.steps, job.trained)
         if state:
             job.progress(f"resuming from {job.workspace}")

@@ -11,7 +11,8 @@ from pathlib import Path
 from severa.errors import explaining_exhaustion
 from severa.evaluate.workers import concurrently
 from severa.learn.reasoning.annotator import Annotator
-from severa.learn.reasoning.picture import draw
+from severa.learn.reasoning.earlier import pruned_from, remember
+from severa.learn.reasoning.picture import PICTURE, draw
 from severa.learn.reasoning.pruning import Pruned, prune
 from severa.learn.reasoning.rows import Thought, read_traces
 from severa.learn.reasoning.savings import INTERRUPTED, Savings, TraceSaving
@@ -21,7 +22,7 @@ from severa.learn.signals.settings import require
 from severa.models.cache import ReplyCache
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, open_chat
-from severa.outputs import check_output, replacing_file
+from severa.outputs import Output
 from severa.tasks.inputs import model_inputs
 
 PathLike = str | os.PathLike[str]
@@ -70,15 +71,16 @@ def prune_traces(
 
     texts, each, stopped, reported = dict[int, str](), dict[int, TraceSaving](), "", time.monotonic()
     places = [folder / _picture_name(*numbered) for numbered in enumerate(file.thoughts)] if folder else []
-    used = [path, *model_inputs(Path(), model), Path(tokenizer.removeprefix("hf:")) if tokenizer else None]
-    check_output(out, *used, *places)
+    used = [*model_inputs(Path(), model), Path(tokenizer.removeprefix("hf:")) if tokenizer else None]
+    output = Output(out, pruned_from(file, field), [path])
+    output.check(*used, *places)
     for place in [*places[:1], *filter(os.path.lexists, places[1:])]:
-        check_output(place, out, *used)
-    with replacing_file(out) as draft:
+        Output(place, PICTURE, [path]).check(out, *used)
+    with output.replacing() as draft:
         try:
             for position, pruned in concurrently(work, file.thoughts, (workers or 8) if model else 1):
                 thought = file.thoughts[position]
-                picture = _save_picture(places[position], thought, pruned) if folder and pruned.nodes else None
+                picture = _save_picture(places[position], path, thought, pruned) if folder and pruned.nodes else None
                 each[position] = _saving(thought, pruned, count, picture)
                 texts[position] = pruned.text
                 if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
@@ -87,6 +89,7 @@ def prune_traces(
         except (KeyboardInterrupt, BudgetSpent) as reason:
             stopped = str(reason) or INTERRUPTED
         draft.writelines(file.rewritten(texts))
+    remember(out)
     done = [each[position] for position in sorted(texts)]
     drawn = folder if any(one.picture for one in done) else None
     left = len(file.thoughts) - len(done)
@@ -103,10 +106,10 @@ def _picture_name(position: int, thought: Thought) -> str:
     return "-".join([f"{position + 1:04}", *re.findall(r"[A-Za-z0-9_]+", thought.name)])[:80] + ".svg"
 
 
-def _save_picture(path: Path, thought: Thought, pruned: Pruned) -> str:
+def _save_picture(path: Path, source: Path, thought: Thought, pruned: Pruned) -> str:
     title = f"Line {thought.line}, {thought.field}"
     if thought.name:
         title += f": {thought.name}"
-    with replacing_file(path) as file:
+    with Output(path, PICTURE, [source]).replacing() as file:
         file.write(draw(pruned, title))
     return str(path)

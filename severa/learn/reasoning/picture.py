@@ -12,6 +12,7 @@ import networkx as nx
 
 from severa.learn.reasoning.graphs import REVIEW, Node
 from severa.learn.reasoning.pruning import Pruned
+from severa.outputs import opening_with
 
 _WIDTH, _MARGIN, _TOP, _ROW = 1080, 20, 112, 22
 _LANES = 48, 88
@@ -20,6 +21,9 @@ _UNFOLDED = 200
 _TOOLTIP = 1_000
 _COLOURS = {"progress": "#2166ac", "review, kept": "#e09f00", "review, cut": "#c62828", "final answer": "#1b7837"}
 _CUT, _GREY = "review, cut", "#666666"
+PICTURE = opening_with(
+    "a picture of `severa prune traces`", rf'<svg [^>]* width="{_WIDTH}" [^>]* role="img">\n<title>Line \d+, '
+)
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,8 @@ def _text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes\n  help: split it by lines")
-        return decode_text(path.read_bytes(), path, DataError)
+        text = decode_text(path.read_bytes(), path, DataError)
+        return text.replace("\n\ufeff", "\n")  # files that were joined end to end
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

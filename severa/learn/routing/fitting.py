@@ -26,6 +26,7 @@ from severa.models.routing import ROUTER
 from severa.models.routing.files import RouterFile, Tuned, read_router, router_text
 from severa.models.routing.router import Router
 from severa.models.settings import reply_tokens
+from severa.modes import restrict
 from severa.outputs import check_not_used
 from severa.store import digest
 from severa.tasks.bundled import copy_notes
@@ -77,7 +78,9 @@ def fit_router(
     # A reply from the cache would have no latency.
     loaded = open_agent(Path(agent), models or {}, ModelOptions(seed, Meter(max_calls, max_tokens)))
     name, file, router = _router_of(loaded)
-    parts = _split(_examples(loaded, data, progress), train, test, seed)
+    questions = _questions(loaded, data)
+    examples = admitted_examples(loaded.machine, read_examples(questions, loaded.program), questions, progress)
+    parts = _split(examples, train, test, seed)
     grid, loss = Grid(loaded, name, router, CLOCKS[clock]), loss_for(loaded.program, loaded.folder)
     sources = [source for one in file.tree() for source in one.settings.sources()]
     folder, homes, named = Path(out), [file.path.parent, loaded.folder, Path.cwd()], python_modules(sources)
@@ -95,9 +98,12 @@ def fit_router(
     choosers = [router.chooser.changed(thresholds=course.thresholds(records, latency), tuned=Tuned())]
     if tune is not None:
         choosers.append(choosers[0].changed(tuned=course.tune(records, tune, epochs, seed)))
+        restrict(Path(choosers[1].settings.tuned.adapter), [questions])  # it may have learnt them by heart
     routers = {kind: Router(one, router.models, router.labels) for kind, one in zip(_FILES, choosers, strict=False)}
     texts = {_FILES[kind]: _text(one) for kind, one in routers.items()}
-    origins = Origins(copies=copies, made_from={name: [copies.get(name, file.path)] for name in [*copies, *texts]})
+    made_from = {name: [copies.get(name, file.path)] for name in [*copies, *texts]}
+    made_from[_FILES["tuned router"]] = [file.path, questions]  # a bundle's copy of the adapter follows this file
+    origins = Origins(copies=copies, made_from=made_from)
     journal.write({name: path.read_bytes() for name, path in copies.items()} | texts, origins)
     for note in copy_notes(copies, "the folder"):
         progress(note)
@@ -122,11 +128,11 @@ def _router_of(agent: Agent) -> tuple[str, RouterFile, Router]:
     return name, read_router(str(source)), router
 
 
-def _examples(agent: Agent, data: Place | None, progress: Callable[[str], None]) -> list[Example]:
+def _questions(agent: Agent, data: Place | None) -> Path:
     file = Path(data) if data else None if agent.manifest else data_file(agent.program)
     if file is None:
         raise DataError(f"`{agent.name}` has no questions to fit on\n  help: name some with `--data FILE`")
-    return admitted_examples(agent.machine, read_examples(file, agent.program), file, progress)
+    return file
 
 
 def _split(

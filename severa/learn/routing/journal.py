@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from severa.agents.origins import Origins
 from severa.errors import UsageError
 from severa.learn.routing.grid import Record
+from severa.modes import never_widen, private_folder
 from severa.store import Store, digest
 
 _RUNS = "runs-v1"
@@ -44,12 +44,13 @@ class Journal:
 
     def write(self, files: Mapping[str, bytes], origins: Origins) -> None:
         """All the files are written before any takes an old one's place, so a full disk costs no fitted router."""
-        with self.writing(), tempfile.TemporaryDirectory(prefix=".severa-", dir=self.folder) as drafts:
+        with self.writing(), private_folder(self.folder) as drafts:
             for name, data in files.items():
-                origins.write(Path(drafts), name, data)
+                origins.write(drafts, name, data)
+                never_widen(drafts / name, self.folder / name)
             for name in files:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                Path(drafts, name).replace(self.folder / name)
+                (drafts / name).replace(self.folder / name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from severa.agents.bundle import read_manifest
+from severa.agents.bundle import read_manifest, written_files
 from severa.agents.records import EVALUATION, RECORD_FORMAT, REPLAY
 from severa.errors import UsageError
 from severa.lang.source import encoding_of
@@ -20,6 +21,7 @@ from severa.report.page.words import Json, count
 
 LONGEST_LINE = 50_000_000
 _RECORDS = {"evaluation": evaluations.part, "replay": replays.part, "search": searches.failed}
+_PICTURES = "[0-9][0-9][0-9][0-9]*.svg"
 _HELP = "name a bundle, a training run's folder, the `--out` of `eval` or `replay`, or the pictures of `prune traces`"
 
 
@@ -56,6 +58,14 @@ class Lines:
         return part
 
 
+def files_read(place: Path) -> list[Path]:
+    """The files from which `read_parts` may take what it shows."""
+    if not os.path.isdir(place):  # noqa: PTH112 (never raises)
+        return [place]
+    records = [place / name for name in (METRICS, RECORD, EVALUATION, REPLAY)]
+    return [file for file in (*written_files(place), *records, *place.glob(_PICTURES)) if file.exists()]
+
+
 def read_parts(place: Path, fitting: Fitting) -> list[Part]:
     try:
         parts = list(_of_folder(place, fitting)) if place.is_dir() else [_of_file(place)]
@@ -76,7 +86,7 @@ def _of_folder(folder: Path, fitting: Fitting) -> Iterator[Part]:
         promise, metrics = guarantee.of_record(head["program"]) if head else guarantee.UNKNOWN, Lines(folder / METRICS)
         yield metrics.noted_in(trainings.part(str(folder), promise, head["figures"] if head else {}, list(metrics)))
     yield from (_of_file(folder / name) for name in (EVALUATION, REPLAY) if (folder / name).exists())
-    if pictures := sorted(folder.glob("[0-9][0-9][0-9][0-9]*.svg")):
+    if pictures := sorted(folder.glob(_PICTURES)):
         yield graphs.part(str(folder), pictures)
 
 

@@ -12,14 +12,18 @@ from typing import Any
 import jinja2
 
 from severa.errors import UsageError, explaining_exhaustion
-from severa.outputs import check_output, replacing_file
+from severa.outputs import Output, opening_with
 from severa.report.page import charts
 from severa.report.page.blocks import MOST_ROWS, Note, Part, Progress
 from severa.report.page.fit import Fitting
-from severa.report.page.sources import read_parts
+from severa.report.page.sources import files_read, read_parts
 from severa.version import __version__
 
 Place = str | os.PathLike[str]
+_PAGE = opening_with(
+    "a page of `severa report`",
+    r'\s*<!DOCTYPE html>\n(.*\n){1,20}<link rel="icon" href="data:,">\n<title>[^<]* · severa</title>',
+)
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,8 @@ def write_report(
     if not places:
         raise UsageError("there is nothing to report: name a folder")
     page = Path(out) if out else _beside(places[0])
-    if page.exists() and page.resolve().suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{page} exists and is not a page\n  help: name a file that ends in .html with `--out`")
-    check_output(page, Path(data) if data else None, *filter(os.path.isfile, places))
+    output = Output(page, _PAGE, [Path(data) if data else None, *(file for one in places for file in files_read(one))])
+    output.check()
     fitting, parts = Fitting(Path(data) if data else None, run_externs), []
     for place in places:
         if progress:
@@ -79,7 +82,7 @@ def write_report(
         parts += read_parts(place, fitting)
     if data and not any(section.title == "Fit" for part in parts for section in part.sections):
         parts[0].notices.append(Note("`--data` was not used: it is for the fit of a numeric agent's bundle.", "warn"))
-    with replacing_file(page) as file:
+    with output.replacing() as file:
         file.write(_template().render(parts=parts))
     return Report(page, parts)
 
