@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 
@@ -18,6 +19,14 @@ def hears_ctrl_c():
 def own_cache(tmp_path_factory, monkeypatch):
     """No test sees the replies that the user, or another test, has cached."""
     monkeypatch.setenv("SEVERA_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def usual_umask():
+    """New files are readable by all."""
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
 
 
 @pytest.fixture(scope="session")

@@ -121,8 +121,7 @@ class Delivery:
         assert program is not None
         if parts.train and not search.can_run(program):
             search.problem.progress("the agent was not scored on the data: give its language model with `--model`")
-        held_out = [] if parts.validation == parts.train else parts.validation
-        seen = [*parts.train, *held_out] if weights else []
+        seen = parts.seen if weights else []
         weights = search.learn(program, weights, seen)
         final = replace(chosen, weights=weights)
         scores = {

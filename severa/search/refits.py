@@ -19,6 +19,7 @@ from severa.models.registry import asks_language_model, with_weights
 from severa.runtime.machine import Machine
 from severa.tasks.examples import Example, read_examples
 from severa.tasks.losses import Loss
+from severa.tasks.parts import split_for
 from severa.tasks.signature import agent_of
 
 
@@ -45,7 +46,10 @@ class Refit:
                 return False
             if asks_language_model(self.spec):  # its scores would cost calls, and might not repeat
                 return bool(found) and not origins.data_hash
-            return self._repeats_scores(bundle, manifest["scores"])
+            scores, parts = manifest["scores"], split_for(self.spec, self.examples)
+            now = {"train": parts.seen, "validation": parts.validation, "test": parts.test}
+            earlier = _dealt_by_row(self.examples, tested=bool(found) or "test" in scores)
+            return any(self._repeats_scores(bundle, scores, rows) for rows in (now, earlier))
         except (SeveraError, LookupError, TypeError):  # the bundle is damaged, or does not fit these examples
             return False
 
@@ -55,9 +59,9 @@ class Refit:
         known = {example.key for example in self.examples}
         return [row.key in known for row in rows]
 
-    def _repeats_scores(self, bundle: Path, scores: Mapping[str, Any]) -> bool:
-        """Whether the old agent has, on these examples, the very losses that its manifest records."""
-        old, parts = read_bundle(bundle), _dealt_by_row(self.examples, tested="test" in scores)
+    def _repeats_scores(self, bundle: Path, scores: Mapping[str, Any], parts: Mapping[str, list[Example]]) -> bool:
+        """Whether the old agent has, on these parts, the very losses that its manifest records."""
+        old = read_bundle(bundle)
         if agent_of(old.program).results != agent_of(self.spec).results:
             return False
         machine, models = Machine(old.program, self.folder), with_weights(old.program, {}, old.weights)
@@ -73,7 +77,7 @@ class Refit:
 
 
 def _dealt_by_row(examples: Sequence[Example], *, tested: bool) -> dict[str, list[Example]]:
-    """The rows behind each score of a bundle that records no hash. Its split did not keep equal inputs together."""
+    """The rows behind each score of an older bundle, whose split did not keep equal inputs together."""
     copies, hashes = Counter[str](), []
     for example in examples:
         copies[example.key] += 1
@@ -82,4 +86,4 @@ def _dealt_by_row(examples: Sequence[Example], *, tested: bool) -> dict[str, lis
     test = max(1, round(len(order) / 10)) if tested else 0
     held = test + max(1, round(len(order) / 5))
     parts = [[examples[i] for i in sorted(part)] for part in (order[held:], order[test:held], order[:test])]
-    return {"train": parts[0] + parts[1], "validation": parts[1], "test": parts[2]}
+    return {"train": (parts[0] or parts[1]) + parts[1], "validation": parts[1], "test": parts[2]}

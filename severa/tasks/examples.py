@@ -52,6 +52,11 @@ class Split(NamedTuple):
     validation: list[Example]
     test: list[Example]
 
+    @property
+    def seen(self) -> list[Example]:
+        """What a last fit can learn from, once a program is chosen: all but the test part."""
+        return self.train if self.validation == self.train else [*self.train, *self.validation]
+
 
 def data_file(program: Program) -> Path | None:
     """The file that the agent's `{:data}` names, relative to the file that says so."""

@@ -113,10 +113,74 @@ def test_another_agent_in_the_same_file_is_another_agent(project):
     assert_refused("a different agent: `Price`")
 
 
-def test_weights_are_replaced_only_by_a_fit_to_the_same_file(project):
-    assert_refused("fitted to a/shop/rows.csv", data=shutil.copy(SPEC.with_name("rows.csv"), "others.csv"))
+@pytest.mark.parametrize("fate", ["kept", "renamed", "deleted", "written over"])
+def test_weights_are_not_replaced_by_a_fit_to_other_data(project, fate):
+    rows, others = SPEC.with_name("rows.csv"), Path("others.csv")
+    if fate == "renamed":
+        rows.rename("last-year.csv")
+    elif fate == "deleted":
+        rows.unlink()
+    elif fate == "written over":
+        others = rows
+    others.write_text("x,y\n" + "".join(f"{x},{5 * x + 8}\n" for x in range(20)))
+    assert_refused("fitted to a/shop/rows.csv", data=others)
+
+
+def test_weights_are_not_dropped_with_their_data(project):
     edit(SPEC, '{:data "rows.csv"}', "")
     assert_refused("fitted weights")
+
+
+@pytest.mark.parametrize("change", ["renamed and added to", "reordered", "corrected"])
+def test_weights_are_replaced_by_a_fit_to_the_same_data(project, change):
+    rows, (header, *lines) = SPEC.with_name("rows.csv"), FILES["rows.csv"].splitlines(True)
+    rows.unlink()
+    data, lines = {
+        "renamed and added to": (Path("all.csv"), [*lines, "20,47\n"]),
+        "reordered": (Path("sorted.csv"), lines[::-1]),
+        "corrected": (rows, ["0,7.5\n", *lines[1:]]),
+    }[change]
+    data.write_text("".join([header, *lines]))
+    severa.synthesize(SPEC, data=data)
+    assert json.loads((OUT / "manifest.json").read_text())["origins"]["data_hash"]["size"] == data.stat().st_size
+
+
+@pytest.mark.parametrize(("name", "lost"), [("weights", "weights that were"), ("formula", "a formula that was")])
+def test_a_bundle_that_records_no_data_is_replaced_only_if_its_scores_repeat(tmp_path, name, lost):
+    """The first has repeated inputs and test rows. The second has neither, and its constants are in its text."""
+    folder = shutil.copytree(ROOT / "tests" / "agents" / "no_origins" / name, tmp_path / name)
+    spec, out, other = folder / "spec.dfy", folder / "bundle", tmp_path / "other.csv"
+    header, *rows = (folder / "rows.csv").read_text().splitlines()
+    held = (out / "test.jsonl").read_text() if name == "weights" else ""
+    # Its test rows stay as they are, so they alone would not tell the two apart.
+    other.write_text("\n".join([header, *(row if row.split(",")[1] in held else f"{row}5" for row in rows)]))
+    assert_refused(f"{lost} fitted to data that is not known to be this", spec, out, data=other)
+    severa.synthesize(spec, out, budget=1)
+    assert json.loads((out / "manifest.json").read_text())["origins"]["data"] == "../rows.csv"
+
+
+@pytest.mark.parametrize("name", ["spec.dfy", "rows.csv"])
+def test_a_bundle_that_does_not_know_its_sources_spares_them(tmp_path, name):
+    folder = shutil.copytree(ROOT / "tests" / "agents" / "no_origins" / "weights", tmp_path / "weights")
+    before = contents(folder)
+    with pytest.raises(severa.UsageError, match="is not a trace"):
+        severa.evaluate_agent(folder / "bundle", trace=folder / name)
+    assert contents(folder) == before
+
+
+def test_writing_a_bundle_again_widens_no_mode(project):
+    paths = [OUT, *(OUT / name for name in ("agent.dfy", "weights.json", "manifest.json", "billing/rates.py"))]
+    for path in paths:
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    severa.synthesize(SPEC)
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o700, 0o600, 0o600, 0o600, 0o600]
+
+
+def test_the_record_of_a_failed_search_is_as_private_as_its_data(project, usual_umask):
+    edit(SPEC, "returns (y: real) {", "returns (y: real) ensures y >= 0.0 {")
+    with pytest.raises(severa.NoProgramError):
+        severa.synthesize(SPEC)
+    assert Path("out/shop.search.jsonl").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_file_that_was_changed_in_the_bundle_is_not_replaced(project):

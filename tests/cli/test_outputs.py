@@ -39,7 +39,7 @@ EVAL = "eval refund --data ticket.json --model Llm=python:escalating:ask"
 
 
 @pytest.fixture
-def here(tmp_path, monkeypatch, refund_bundle):
+def here(usual_umask, tmp_path, monkeypatch, refund_bundle):
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         Path(name).parent.mkdir(exist_ok=True)
@@ -79,7 +79,7 @@ def command(line):
         ("prune traces thoughts.jsonl --out escalating.py --model python:escalating:ask", "is the input"),
         ("prune traces thoughts.jsonl --out drawn/0001.svg --pictures drawn", "another output"),
         ("report refund --out other/playbooks.json", "a file of the bundle"),
-        ("report refund --out page.html", "is not a page"),
+        ("report refund --out page.html", "a file of the bundle"),
         ("synthesize refund/agent.dfy --out refund --replace", "is the input"),
     ],
 )
@@ -113,8 +113,101 @@ def test_an_earlier_trace_is_replaced_with_its_mode_even_inside_a_bundle(here):
 
 def test_a_hard_link_to_another_bundles_file_leaves_that_file_alone(here):
     Path("linked").hardlink_to("other/weights.json")
-    assert command(f"{RUN} --trace linked").exit_code == 0
+    assert command(f"{RUN} --trace linked").exit_code == 2
     assert json.loads(Path("other/weights.json").read_text()) == {}
+
+
+WRITERS = [
+    f"{RUN} --trace made",
+    f"{EVAL} --trace made",
+    f"{EVAL} --out kept",
+    "replay desk log.jsonl --out kept",
+    "judge runs.jsonl --examples made",
+    "faithfulness --model python:escalating:ask --sample 1 --trace made",
+    "prune traces thoughts.jsonl --out made --no-pictures",
+    "prune traces thoughts.jsonl --out pruned.jsonl --pictures kept",
+    "report refund --out made",
+]
+STRANGERS = [
+    b"x,y\n1,2\n",
+    b'{"thinking": "It is 3.", "task": "Add.", "steps": [], "wrong": []}\n',
+    b'{"record": "A-12", "format": 1, "trace": {}}\n',
+    b"<!DOCTYPE html>\n<html>\n<title>Mine</title>\n",
+    b'<svg xmlns="http://www.w3.org/2000/svg"></svg>',
+    b"\xff\xfe\x00\x01",
+]
+
+
+def written_by(line):
+    """Runs a command, and gives its output: the one file that it made, or the one that it made in `kept`."""
+    assert (done := command(line)).exit_code == 0, done.stderr
+    [path] = Path("kept").iterdir() if "kept" in line else [Path("made")]
+    return path
+
+
+@pytest.fixture
+def with_log(here):
+    shipped_bundle("desk", Path("desk"))
+    messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello."}]
+    Path("log.jsonl").write_text(json.dumps({"messages": messages}))
+
+
+def mode(path):
+    return Path(path).stat().st_mode & 0o777
+
+
+@pytest.mark.parametrize("line", WRITERS)
+def test_an_output_replaces_an_earlier_one_or_an_empty_file_and_nothing_else(with_log, line):
+    path = written_by(line)
+    assert written_by(line) == path
+    for text in STRANGERS:
+        path.write_bytes(text)
+        before, done = contents(), command(line)
+        assert done.exit_code == 2 and "exists and is not" in done.stderr and contents() == before, text
+    path.write_bytes(b"")
+    assert written_by(line).stat().st_size > 0
+
+
+@pytest.mark.parametrize("line", [line for line in WRITERS if "made" in line and "report" not in line])
+def test_an_output_to_which_the_user_has_added_rows_is_kept(here, line):
+    with written_by(line).open("a") as file:
+        file.write('\n{"mine": 1}\n')
+    assert "exists and is not" in command(line).stderr
+
+
+def test_a_file_that_comes_during_the_work_is_kept(here):
+    def ask(*args):
+        Path("made").write_text("mine")
+        return "Escalate"
+
+    with pytest.raises(severa.UsageError, match="is not a trace"):
+        severa.evaluate_agent("refund", "ticket.json", models={"Llm": ask}, trace="made")
+    assert Path("made").read_text() == "mine"
+
+
+@pytest.mark.parametrize("line", WRITERS)
+@pytest.mark.parametrize(("given", "wanted"), [(0o644, 0o644), (0o444, 0o644), (0o640, 0o640), (0o600, 0o600)])
+def test_an_output_is_no_more_readable_than_an_input(with_log, line, given, wanted):
+    assert mode(written_by(line)) == 0o644
+    for name in ("ticket.json", "log.jsonl", "runs.jsonl", "thoughts.jsonl", "escalating.py", "refund/agent.dfy"):
+        Path(name).chmod(given)
+    assert mode(written_by(line)) == wanted
+
+
+def test_an_input_in_a_private_folder_is_private_outside_it(here):
+    Path("secret").mkdir(0o700)
+    shutil.copy("runs.jsonl", "secret")
+    for out in ("secret/inside", "outside"):
+        severa.judge_runs("secret/runs.jsonl", examples=out)
+    assert (mode("secret/inside"), mode("outside")) == (0o644, 0o600)
+
+
+def test_a_bank_is_closed_before_private_rows_go_in(here):
+    Path("rows.csv").write_text("ticket,paid,days,d\nBroken.,100,1,Escalate\n")
+    for given in (0o644, 0o600):
+        Path("rows.csv").chmod(given)
+        severa.evaluate_agent("refund", "rows.csv", models={"Llm": "python:escalating:ask"}, bank="bank.db")
+        assert mode("bank.db") == given
 
 
 def test_standard_streams(here):

@@ -47,6 +47,13 @@ def test_the_program_is_found_in_a_reply(reply, expected):
     assert program_in(reply, "Above").strip() == expected
 
 
+def test_a_program_from_a_planner_that_saw_private_rows_is_private(squares, tmp_path, usual_umask):
+    (tmp_path / "rows.csv").chmod(0o600)
+    reply = code(f"{HEAD} {{ r := Llm(x); r := x * x + 1; }}")
+    done = severa.synthesize(squares, tmp_path / "out", planner=lambda _: reply, models={"Llm": lambda x: 0}, budget=1)
+    assert done.chosen.candidate.reply and (done.path / "agent.dfy").stat().st_mode & 0o777 == 0o600
+
+
 def test_quoted_text_cannot_close_its_block():
     assert fenced("a\n```\nb").startswith("````\n")
 

@@ -45,6 +45,21 @@ def saying(text):
     return lambda prompt: json.dumps({"add": [text], "advice": text})
 
 
+@pytest.mark.parametrize("mode", [0o644, 0o600])
+def test_what_is_learnt_from_private_rows_is_private(learn, method, router, tmp_path, usual_umask, mode):
+    data = shutil.copy(router.data, tmp_path / "rows.jsonl")
+    data.chmod(mode)
+    agent = shutil.copytree(router.bundle, tmp_path / "agent")  # out of another test's private folder
+    out, work = learn(method, agent=agent, data=data).path, tmp_path / "out.training"
+    pages = [severa.write_report(place).path for place in (out, work)]
+    files = [*(out / name for name in ("playbooks.json", "history.json", "test.jsonl")), *work.glob("*.jsonl"), *pages]
+    assert [file.stat().st_mode & 0o777 for file in files] == [mode] * 7
+    assert any(path.stat().st_mode & 0o077 for path in (work, *work.rglob("*"))) == (mode == 0o644)
+
+    again = learn(method, "steps=1", agent=out, out="again").path  # with data that all can read
+    assert (again / "playbooks.json").stat().st_mode & 0o777 == mode
+
+
 def test_the_shipped_recipe_learns_from_a_closed_model_that_also_reflects(method, router, tmp_path, monkeypatch):
     def reply(request):
         [*system, user] = [message["content"] for message in request["messages"]]

@@ -89,6 +89,27 @@ def test_bad_input_is_named_and_nothing_is_written(command, content, options, me
     assert [path.name for path in Path().iterdir()] == ["in.jsonl"]
 
 
+@pytest.mark.parametrize("row", [{"thinking": LONG}, {"text": f"<think>\n{LONG} Wait, let me check. Yes.\n</think>7"}])
+def test_an_earlier_output_is_known_by_its_hash_or_by_its_likeness(command, monkeypatch, tmp_path_factory, row):
+    assert [command([{**row, "n": n}]).exit_code for n in (1, 2)] == [0, 0]
+    monkeypatch.setenv("SEVERA_CACHE", str(tmp_path_factory.mktemp("emptied")))
+    assert "is not an earlier pruning" in command([{**row, "n": 3}]).stderr
+    assert command([{**row, "n": 2}, row]).exit_code == 0
+    assert len(written().splitlines()) == 2
+
+
+def test_swapping_the_input_and_the_output_loses_nothing(command):
+    command([{"thinking": LONG}])
+    with pytest.raises(severa.UsageError, match="is not an earlier pruning"):
+        severa.prune_traces("out.jsonl", "in.jsonl")
+    assert json.loads(Path("in.jsonl").read_text()) == {"thinking": LONG}
+
+
+def test_files_that_were_joined_with_their_byte_order_marks(command):
+    command(f"\ufeff{json.dumps({'thinking': LONG})}\n" * 2)
+    assert written() == f"{json.dumps({'thinking': SHORT})}\n" * 2
+
+
 def test_an_empty_file_passes_through(command):
     assert command("").exit_code == 0
     assert written() == ""

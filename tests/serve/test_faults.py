@@ -206,6 +206,19 @@ def test_what_could_never_work_is_refused_at_the_start():
         create_app(unproved(TILL, Scripted(HELLO)), key="")
 
 
+def test_only_the_servers_own_faults_are_logged_by_default(serve, upstream, caplog):
+    caplog.set_level(logging.WARNING, "severa.serve")
+    served = serve(DESK, upstream.model)
+    with pytest.raises(openai.BadRequestError):
+        served.ask([user("Hi"), *called("unknown", {}, "ok")])
+    upstream.shutdown()
+    upstream.server_close()
+    with pytest.raises(openai.InternalServerError):
+        served.ask([user("Hi")])
+    [record] = [record for record in caplog.records if record.name == "severa.serve"]
+    assert record.levelno == logging.ERROR and json.loads(record.getMessage())["message"]
+
+
 @pytest.mark.parametrize("log_text", [False, True])
 def test_each_request_is_one_line_of_the_log(serve, caplog, log_text):
     caplog.set_level(logging.INFO, "severa.serve")

@@ -21,6 +21,21 @@ def read(folder, content, name="data.csv", wanted=("x", "unit_name")):
     return read_table(path, wanted)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("unit_name,x\na,1\n", "a,2\n"),
+        ("unit_name,x\na,1\n", "unit_name,x\r\n", '"a",2\r\n'),
+        ("x,unit_name\n1,a\n2,", "a\n"),
+        ('{"unit_name": "a", "x": "1"}\n', '{"unit_name": "a", "x": "2"}\n'),
+    ],
+)
+def test_files_that_were_joined_lose_their_byte_order_marks(tmp_path, parts, encoding):
+    joined = b"".join(part.encode(encoding) for part in parts)
+    assert read(tmp_path, joined).columns == {"x": ["1", "2"], "unit_name": ["a", "a"]}
+
+
 SAME_AS_CLEAN = {
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")},
     "big-endian with its mark": ("\ufeff" + CLEAN).encode("utf-16-be"),

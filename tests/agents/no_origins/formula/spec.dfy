@@ -1,0 +1,1 @@
+method {:agent} {:data "rows.csv"} Price(x: real) returns (y: real)
