@@ -173,7 +173,7 @@ def test_what_cannot_be_reported_is_refused_and_nothing_is_overwritten(record, t
     for path, cause in (("empty", "nothing to report"), ("absent", "cannot read"), (TICKETS, "neither a record")):
         with pytest.raises(UsageError, match=cause):
             severa.write_report(tmp_path / path, tmp_path / "page.html")
-    with pytest.raises(UsageError, match="is not a page"):
+    with pytest.raises(UsageError, match="is the input"):
         severa.write_report(record, record)
     record.write_text(record.read_text().replace('"format": 1', '"format": 2', 1))
     with pytest.raises(UsageError, match="from a later severa"):

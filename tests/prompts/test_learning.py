@@ -56,7 +56,8 @@ def test_what_is_learnt_from_private_rows_is_private(learn, method, router, tmp_
     assert [file.stat().st_mode & 0o777 for file in files] == [mode] * 7
     assert any(path.stat().st_mode & 0o077 for path in (work, *work.rglob("*"))) == (mode == 0o644)
 
-    again = learn(method, "steps=1", agent=out, out="again").path  # with data that all can read
+    data.chmod(0o644)
+    again = learn(method, "steps=1", agent=out, out="again", data=data).path
     assert (again / "playbooks.json").stat().st_mode & 0o777 == mode
 
 
