@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from time import process_time
 from typing import Any
 
 from severa.lang import tree as t
@@ -17,6 +18,7 @@ from severa.runtime.machine import Machine
 from severa.runtime.values import Undecided, Undefined
 
 _TRIES_AN_INPUT = 40
+_SECONDS_AN_INPUT, _SECONDS_A_SEARCH = 0.25, 2.0
 _SOLVER_SECONDS = 1.0
 _SOLVED_INPUTS = 8
 _ALPHABET = "abc XZ019.,-\n\u00e9\U0001f600"
@@ -108,10 +110,14 @@ def inputs(machine: Machine, count: int, seed: int = 0, method: str | None = Non
     entry, generator = machine.method(method), Generator(machine.program, seed)
     found: dict[tuple[Any, ...], dict[str, Any]] = {}
 
+    def admits(row: dict[str, Any]) -> bool:
+        return machine.admits(row, method, seconds=_SECONDS_AN_INPUT)
+
     def search(known: list[dict[str, Any]]) -> None:
         """Draw whole inputs or, given some that are admitted, change one argument of those."""
+        end = process_time() + _SECONDS_A_SEARCH
         for _ in range(count * _TRIES_AN_INPUT // 2):
-            if len(found) >= count:
+            if len(found) >= count or process_time() > end:
                 return
             generator.forget()
             if known and entry.params:
@@ -119,13 +125,13 @@ def inputs(machine: Machine, count: int, seed: int = 0, method: str | None = Non
                 row = generator.random.choice(known) | {changed.name: generator.value(changed.type)}
             else:
                 row = {p.name: generator.value(p.type) for p in entry.params}
-            if tuple(row.values()) not in found and machine.admits(row, method):
+            if tuple(row.values()) not in found and admits(row):
                 found[tuple(row.values())] = row
                 known += [row] * bool(known)
 
     search([])
     if len(found) < min(count, _SOLVED_INPUTS) and entry.requires:
-        found |= {tuple(row.values()): row for row in _solved(machine, entry) if machine.admits(row, method)}
+        found |= {tuple(row.values()): row for row in _solved(machine, entry) if admits(row)}
     if found:
         search(list(found.values()))
     return list(found.values())[:count]

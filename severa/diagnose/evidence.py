@@ -10,6 +10,7 @@ from typing import Any
 from severa.agents.bundle import read_manifest
 from severa.analysis.hostile import attack
 from severa.diagnose.counterexamples import Counterexample, find_counterexample, spot_check
+from severa.diagnose.refute import wording
 from severa.errors import ExternError, SeveraError
 from severa.lang import tree as t
 from severa.lang.program import Program
@@ -44,7 +45,9 @@ def for_failure(
 def against_proof(program: Program, folder: Path, *, run_externs: bool) -> Evidence:
     """Run a proved program: each of its routines on generated cases, and its agent against hostile models."""
     if found := spot_check(program, folder, run_externs=run_externs):
-        return Evidence((replace(found.diagnostic(), code="refuted", help=_WRONG_PROOF),), found.to_json(), True)
+        message = wording.message(found.record, certain=True)
+        diagnostic = replace(found.diagnostic(), code="refuted", message=message, help=_WRONG_PROOF)
+        return Evidence((diagnostic,), found.to_json(), True)
     if (agent := program.agent) is None or agent.body is None:
         return Evidence()
     externs = [routine for routine in program.routines.values() if routine.has("extern")]

@@ -270,7 +270,7 @@ class ExpressionCompiler:
         return ast.IfExp(present, py.item(target, *places), checked)
 
     def _comprehension(self, e: t.Comprehension) -> ast.expr:
-        found = stocks(self.program, e)
+        found = stocks(self.program, e) or stocks(self.program, self.provenance.over_known_values(e))
         if found is None and e.kind in ("set", "map"):
             return self.undecided(f"it builds a `{e.kind}` with no bounds")
         if found is None:

@@ -14,6 +14,7 @@ from typing import Any
 from severa.runtime.values import Undecided
 
 _MOST_CHOICES = 2_000
+_ALL = (object(),)
 
 Atom = tuple[str, tuple[Any, ...]]
 """The name of an abstract function, and arguments for it."""
@@ -30,7 +31,7 @@ class Unknown(Undecided):
 
 @dataclass(frozen=True)
 class Promise:
-    """An extern's `ensures`, on one call's values, that does not come down to plain facts, as `P(a) || P(b)`."""
+    """Part of an extern's `ensures`, on one call's values, that is more than plain facts, such as `P(a) || P(b)`."""
 
     functions: frozenset[str]
     holds: Callable[[], bool]
@@ -42,11 +43,34 @@ class Facts:
     def __init__(self) -> None:
         self.promises: list[Promise] = []
         self._established: dict[Atom, Any] = {}
+        self._members: dict[Atom, dict[Any, None]] = {}
         self._chosen: dict[Atom, Any] = {}
 
     def establish(self, atom: Atom, value: Any) -> bool:
         """Record a fact. False if it contradicts an earlier one."""
         return bool(self._established.setdefault(atom, value) == value)
+
+    def include(self, atom: Atom, member: Any) -> bool:
+        """Record that a collection has this member. False if it is known not to."""
+        self._members.setdefault(atom, {})[member] = None
+        return atom not in self._established or member in self._established[atom]
+
+    def least(self, atom: Atom, make: Callable[[list[Any]], Any]) -> Any:
+        """A collection as it was established, or else made of the members that were. Raises `Unknown`."""
+        if atom in self._established:
+            return self._established[atom]
+        self._close(atom[0])
+        return make(list(self._members.get(atom, ())))
+
+    def true_of(self, predicate: str) -> list[tuple[Any, ...]]:
+        """The arguments for which a predicate holds, if it holds for no others than are known. Raises `Unknown`."""
+        self._close(predicate)
+        known = self._chosen | self._established
+        return [args for (name, args), value in known.items() if name == predicate and args is not _ALL and value]
+
+    def _close(self, function: str) -> None:
+        """To take what is known of a function for all that there is, is one choice among many."""
+        self.value((function, _ALL), [True])
 
     def value(self, atom: Atom, options: Sequence[Any]) -> Any:
         """Raises `Unknown`."""
@@ -63,12 +87,14 @@ class Facts:
         waiting: list[dict[Atom, Any]] = [{}]
         doubt: Undecided | None = None
         for _ in range(_MOST_CHOICES):
-            chosen = waiting.pop()
+            chosen, known = waiting.pop(), self._count()
             try:
                 with self.choosing(chosen):
                     refuted = not claim() and all(promise.holds() for promise in self._bearing_on(functions))
-                # The claim may have called an extern, which established the opposite of what was chosen.
-                if refuted and all(self._established.get(atom, value) == value for atom, value in chosen.items()):
+                # The claim may have called an extern, which established more, or the opposite of what was chosen.
+                if refuted and self._count() > known:
+                    waiting.append(chosen)
+                elif refuted and all(self._established.get(atom, value) == value for atom, value in chosen.items()):
                     return False
             except Unknown as unknown:
                 waiting += [{**chosen, unknown.atom: option} for option in unknown.options]
@@ -79,6 +105,9 @@ class Facts:
                     raise doubt
                 return True
         raise Undecided("too many of its facts are not known")
+
+    def _count(self) -> int:
+        return len(self._established) + sum(map(len, self._members.values()))
 
     @contextmanager
     def choosing(self, chosen: dict[Atom, Any]) -> Iterator[None]:

@@ -94,11 +94,11 @@ class Machine:
         named = {result.name: output for result, output in zip(entry.results, outputs, strict=True)}
         return Run(named, state.trace, inputs)
 
-    def admits(self, inputs: Mapping[str, object], method: str | None = None) -> bool:
+    def admits(self, inputs: Mapping[str, object], method: str | None = None, *, seconds: float = math.inf) -> bool:
         """Whether the inputs are known to meet the `requires`."""
         entry = self.method(method)
         try:
-            self._enter(entry, self._state(), self._arguments(entry.name, entry.params, inputs))
+            self._enter(entry, self._state(seconds), self._arguments(entry.name, entry.params, inputs))
         except PreconditionError:
             return False
         return True
@@ -155,8 +155,8 @@ class Machine:
             raise UsageError(f"the program has no method {f'`{name}`' if name else 'marked `{:agent}`'}")
         return found
 
-    def _state(self) -> State:
-        return State({}, check_seconds=self.check_seconds)
+    def _state(self, seconds: float = math.inf) -> State:
+        return State({}, check_seconds=self.check_seconds, seconds=seconds)
 
     def _arguments(self, owner: str, binders: Sequence[t.Binder], given: Mapping[str, object]) -> tuple[Any, ...]:
         names = [b.name for b in binders]

@@ -15,6 +15,8 @@ ABSTRACT = """
 ghost predicate P(n: int)
 ghost predicate Q(n: int)
 ghost function Price(n: int): int
+ghost function Stock(): set<int>
+ghost function Shelf(n: int): seq<int>
 ghost predicate All(s: seq<int>) { s == [] || (P(s[0]) && All(s[1..])) }
 """
 
@@ -57,6 +59,25 @@ def test_an_invented_passage_is_an_error_and_never_a_result():
 )
 def test_a_claim_passes_only_if_it_follows_from_what_the_extern_promised(promise, follows, invented):
     assert (outcome(promise, follows), outcome(promise, invented)) == ("checked", "error")
+
+
+@pytest.mark.parametrize(
+    ("promise", "follows", "invented"),
+    [
+        ("forall n | n in s :: n in Stock()", "2 in Stock() && Stock() != {}", "3 in Stock()"),
+        ("s[0] in Shelf(1) && 5 !in Shelf(1)", "1 in Shelf(1) && 5 !in Shelf(1)", "1 in Shelf(2)"),
+        ("1 in Stock() && |Stock()| == 2", "Stock() != {1}", "P(1)"),
+        ("forall n | n in s :: Price(n) > 0 && P(n)", "P(2) && Price(1) > 0", "P(3)"),
+        ("forall n | n in s :: P(n) || Q(n)", "P(2) || Q(2)", "P(3) || Q(3)"),
+        ("forall n :: P(n) <==> n in s", "P(2) && !P(3)", "P(3)"),
+        ("All(s)", "exists n :: P(n) && n > 1", "exists n :: P(n) && n > 2"),
+        ("All(s) && forall n :: P(n) ==> Q(n)", "Q(2)", "Q(3)"),
+        ("exists n :: P(n)", "exists n :: P(n)", "Q(1)"),
+    ],
+)
+def test_an_invention_is_an_error_also_where_the_truth_cannot_be_confirmed(promise, follows, invented):
+    assert outcome(promise, follows) != "error"
+    assert outcome(promise, invented) == "error"
 
 
 def formula(chance, depth):
@@ -107,6 +128,14 @@ def test_an_extern_function_establishes_facts_even_while_the_claim_is_checked():
     known = 'predicate {:extern "tools", "known"} Known(n: int) ensures Known(n) <==> P(n)'
     assert outcome("true", "(P(7) || !Known(7)) && (P(8) ==> Known(8))", known) == "checked"
     assert outcome("true", "Known(8) || P(8)", known) == "error"
+
+
+@pytest.mark.parametrize("body", ["Seven();", "ghost var b := Known(7);", "assert Inner();"])
+def test_a_proof_may_lean_on_an_extern_function_that_no_run_calls(body):
+    more = 'predicate {:extern "tools", "known"} Known(n: int) ensures P(n) predicate Inner() { Known(7) || true }'
+    more += " lemma Seven() ensures P(7) { var b := Known(7); }" * (body == "Seven();")
+    assert outcome("true", "P(7)", more, body) == "unchecked"
+    assert outcome("true", "Q(7)", more, body) == "error"
 
 
 def test_an_extern_is_not_called_on_a_value_without_the_provenance_that_it_requires():

@@ -146,6 +146,7 @@ def test_a_wrong_program_that_dafny_proves_is_refuted_with_its_input(tmp_path, s
     for _ in range(2):
         done = severa.verify(tmp_path)
         assert (done.exit_status, done.results[0].verdict) == (1, "refuted") and shown in str(done)
+        assert "not proved:" not in str(done)
 
 
 def test_an_invented_passage_is_refuted_even_if_dafny_proves_it(stand_in):
@@ -158,6 +159,22 @@ def test_an_answer_that_an_axiom_rules_out_refutes_no_proof(tmp_path):
         'function {:extern "absent", "up"} Up(x: int): int\n'
         "lemma {:axiom} Rises(x: int) ensures Up(x + 5) > x + 5\n" + STRICT + " { Rises(x - 5); r := Up(x); }"
     )
+    assert verdicts(tmp_path) == {"p.dfy": "proved"}
+
+
+def test_an_answer_that_its_ensures_may_rule_out_refutes_no_proof(tmp_path):
+    (tmp_path / "p.dfy").write_text("""
+        ghost function Price(x: int): int
+        function {:extern "absent", "quote"} Quote(x: int): (r: int) ensures r > Price(x) > 0
+        function Twice(x: int): (r: int) requires Quote(x) > 0 ensures r > 0 { 2 * Quote(x) }
+        method {:agent} A(x: int) returns (w: int) { w := Twice(x); }""")
+    assert verdicts(tmp_path) == {"p.dfy": "proved"}
+
+
+def test_a_requires_that_takes_for_ever_to_check_holds_up_no_verdict(tmp_path):
+    (tmp_path / "p.dfy").write_text("""
+        function Fib(n: nat): nat { if n < 2 then n else Fib(n - 1) + Fib(n - 2) }
+        method {:agent} A(n: nat) returns (r: nat) requires Fib(n + 100) > 0 ensures r == n { r := n; }""")
     assert verdicts(tmp_path) == {"p.dfy": "proved"}
 
 

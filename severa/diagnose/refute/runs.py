@@ -74,8 +74,12 @@ class _World:
                 raise Undecided("the extern is not run")
             for offer in self._offers(slot):
                 self.used[slot] = offer
-                if fits is None or fits(offer):
-                    break
+                try:
+                    if fits is None or fits(offer):
+                        break
+                except Undecided:
+                    del self.used[slot]  # an answer that could not be checked must not be given later
+                    raise
         return self.used[slot]
 
     def _offers(self, slot: Slot) -> Iterator[Any]:
@@ -206,7 +210,10 @@ class Runner:
         def fits(answer: Any) -> bool:
             given = [boundary.decode(arg, p.type) for arg, p in zip(args, routine.params, strict=True)]
             values, state = (*given, *decode_results(boundary, answer, routine)), Watch({}, _RUN_SECONDS)
-            return all(check.follows(state, 0, values) for check in self._real.checks(routine, "ensures"))
+            allowed = all(check.follows(state, 0, values) for check in self._real.checks(routine, "ensures"))
+            if allowed and state.facts.promises:
+                raise Undecided("there may be no values of the abstract functions that allow this answer")
+            return allowed
 
         return world.value(Slot("extern", routine.name, result_type(routine), at), fits)
 

@@ -80,9 +80,10 @@ def _tuple(args: list[Any]) -> str:
     return dumps(args[0]) if len(args) == 1 else f"({', '.join(map(dumps, args))})"
 
 
-def message(found: Mapping[str, Any]) -> str:
-    """From what `record` returns."""
-    verdict = "wrong: here is how" if found["confirmed"] else "not proved: here is how it might fail (unconfirmed)"
+def message(found: Mapping[str, Any], *, certain: bool = False) -> str:
+    """From what `record` returns. `certain` says that its stand-ins are answers which the spec allows."""
+    sure = certain or found["confirmed"]
+    verdict = "wrong: here is how" if sure else "not proved: here is how it might fail (unconfirmed)"
     return "\n  ".join([verdict, *_lines(found)])
 
 
