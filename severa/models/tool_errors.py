@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from severa.runtime.jsontext import read_value
 
@@ -47,16 +47,67 @@ _FAILURE_WORD = re.compile(
     r"\b(?:no|not|none|null|nil|undefined|false|never|cannot|\w+n['\u2019]t|unable|un(?:known|available|authori[sz]ed|"
     r"authenticated|reachable|successful|supported|verified)|\w*(?:error|exception)s?|err|fail\w*|fault|invalid|denied|"
     r"reject\w*|refus\w*|declin\w*|forbidden|abort\w*|interrupted|skipped|time[d ]*out|expired|exceeded|missing|wrong|"
+    r"mismatch\w*|suspended|insufficient|unexpected|problem|fatal|panic|nope|"
     r"incorrect|bad|locked|blocked|disabled|offline|down|busy|retry|again|later|sorry|required|econn\w+|[45]\d\d$)\b",
     re.IGNORECASE,
+)
+_FAILURE_NAME = re.compile(
+    r"\b(?:err|error|exception|fail|failed|failure|invalid|denied|unauthori[sz]ed|forbidden|not found|time[d ]*out)\b"
 )
 _SUCCESS_WORD = re.compile(
     r"\b(?:ok|success\w*|succeeded|done|completed?|confirmed|verified|approved|accepted|created|added|updated|saved|"
     r"booked|(?:signed|logged) in)\b",
     re.IGNORECASE,
 )
-_ENVELOPE = frozenset({"code", "detail", "details", "message", "msg", "reason", "status", "title", "type", "content"})
-"""The keys that an error's object is made of."""
+_ENVELOPE_WORD = re.compile(
+    "messages?|msg|status|state|details?|reason|title|type|kind|content|text|body|results?|response|reply|output|"
+    "outcome|data|value|info|description|summary|note|notice|errors?|err|cause|timestamp|path|payload|stdout|stderr"
+)
+_ENVELOPE_PREFIX = re.compile("status|error|err|http|exit|return|response|result|request|trace|correlation")
+_VERDICT_WORD = re.compile(
+    "ok|success|successful|succeeded|verified|valid|authenticated|authori[sz]ed|approved|allowed|accepted|passed|"
+    "found|exists|match(?:es|ed)?|correct|granted|result|status"
+)
+
+
+def _words(name: str) -> list[str]:
+    """
+    >>> _words("statusCode"), _words("USER_NOT_FOUND")
+    (['status', 'code'], ['user', 'not', 'found'])
+    """
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", name).lower().split()
+
+
+def is_envelope_key(key: str) -> bool:
+    """Whether errors have such a field too, so that it shows nothing of a success.
+
+    >>> [is_envelope_key(key) for key in ("message", "statusCode", "verification_status", "zip_code", "token")]
+    [True, True, True, False, False]
+    """
+    *before, last = _words(key) or [""]
+    if last in ("code", "id"):
+        return all(map(_ENVELOPE_PREFIX.fullmatch, before)) and (last == "code" or bool(before))
+    # An `order_status` may be "failed", but a `room_type` is the tool's own.
+    is_generic = all(_ENVELOPE_WORD.fullmatch(word) or _ENVELOPE_PREFIX.fullmatch(word) for word in before)
+    return last in ("message", "msg", "status", "result") or (is_generic and bool(_ENVELOPE_WORD.fullmatch(last)))
+
+
+def is_verdict_key(key: str) -> bool:
+    """Whether a field of this name, if it is false, says that the tool did not do or find what was asked."""
+    return any(map(_VERDICT_WORD.fullmatch, _words(key)[-1:]))
+
+
+def is_success_flag(key: str) -> bool:
+    return _words(key)[-1:] in (["ok"], ["success"], ["successful"], ["succeeded"])
+
+
+def is_failure_flag(key: str) -> bool:
+    return _words(key)[-1:] in (["error"], ["errors"], ["err"], ["failed"])
+
+
+def names_failure(name: str) -> bool:
+    """Whether a constructor of this name stands for an error, and not for an answer such as `No`."""
+    return bool(_FAILURE_NAME.search(" ".join(_words(name))))
 
 
 def reads_as_error(reply: str, declared: Collection[str] = ()) -> bool:
@@ -79,22 +130,62 @@ def reads_as_error(reply: str, declared: Collection[str] = ()) -> bool:
     return isinstance(value, str) and bool(_ERROR_OPENING.match(value.strip()) or _ERROR_ENDING.search(value.strip()))
 
 
-def reads_as_success(reply: str) -> bool:
+def reads_as_success(reply: str, arguments: str = "") -> bool:
     """Whether a reply that nothing describes is a short value, a record of data, or a report of success.
 
-    >>> [reads_as_success(reply) for reply in ("ann", "Transfer successful", "None", "The server has gone away.")]
-    [True, True, False, False]
+    `arguments` is the text of the call's arguments, which a short value may repeat.
+
+    >>> [reads_as_success(reply) for reply in ("ann", "Transfer successful", "None", "Fehler", '{"valid": false}')]
+    [True, True, False, False, False]
     """
     value = _value(reply)
-    if isinstance(value, Mapping) and not _ENVELOPE.issuperset(value):
-        return not any(_FAILURE_WORD.search(str(key).replace("_", " ")) and part for key, part in value.items())
-    if isinstance(value, Mapping):
-        text = " ".join(map(str, value.values()))
-        return not _FAILURE_WORD.search(text) and bool(_SUCCESS_WORD.search(text))
+    if isinstance(value, Mapping | list):
+        return set(_signs(value)) == {True}
     text = value if isinstance(value, str) else reply
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_(?=[A-Za-z])", " ", text).strip()
-    is_value = len(text.split()) <= 2 and bool(re.search(r"\w", text))
-    return not _FAILURE_WORD.search(words) and (is_value or bool(_SUCCESS_WORD.search(words)))
+    if _has_failure_word(text):
+        return False
+    return bool(_SUCCESS_WORD.search(text)) or _is_short_value(text, arguments)
+
+
+def _has_failure_word(text: str) -> bool:
+    return bool(_FAILURE_WORD.search(re.sub(r"(?<=[a-z])(?=[A-Z])|_(?=[A-Za-z])", " ", text).strip()))
+
+
+def _is_short_value(text: str, arguments: str) -> bool:
+    """An id, a word or two in lower case, or a name that the call gave. Errors are worded as sentences are."""
+    if len(text.split()) > 2:
+        return False
+    is_id = len(text.split()) == 1 and re.search(r"[\d@]", text)
+    is_repeated = not set(re.findall(r"\w+", arguments.lower())).isdisjoint(re.findall(r"\w{2,}", text.lower()))
+    return bool(is_id or re.fullmatch(r"\s*[a-z][a-z_.() -]*\s*", text) or is_repeated)
+
+
+def _signs(value: object) -> Iterator[bool]:
+    """What the parts of a JSON reply, or of its envelope, each say: true for a success, false for a failure."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _signs(item) if isinstance(item, Mapping | list) else [reads_as_success(str(item))]
+    elif isinstance(value, Mapping):
+        for key, part in value.items():
+            yield from _field_signs(str(key), part)
+    elif isinstance(value, str):
+        if isinstance(inner := _value(value), Mapping | list):
+            yield from _signs(inner)
+        elif _has_failure_word(value) or _SUCCESS_WORD.search(value):
+            yield not _has_failure_word(value)
+
+
+def _field_signs(key: str, part: object) -> Iterator[bool]:
+    if _has_failure_word(key):
+        yield from [False] if part else []
+    elif isinstance(part, bool) and is_verdict_key(key):
+        yield part
+    elif not is_envelope_key(key):
+        yield from [True] if part or (part == 0 and part is not False) else []
+    elif re.fullmatch(r"-?\d+", str(part)) and {"code", "status"}.intersection(_words(key)):
+        yield str(part) == "0" or bool(re.fullmatch(r"2\d\d", str(part)))
+    else:
+        yield from _signs(part)
 
 
 def _value(reply: str) -> object:

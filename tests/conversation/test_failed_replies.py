@@ -18,6 +18,10 @@ OTHERS = [
     *("Tool 'SignIn' timed out after 5 seconds.", "Unknown user\n\nFix the errors and try again.", "403 Forbidden"),
     *("The upstream is having a moment.", "timeout", "Unauthorized", "USER_NOT_FOUND", "userNotFound", "null", "{}"),
     *("[]", "False", "503", '{"message": "Slow down"}', '{"code": 17, "msg": "quota"}', "<h1>Bad Gateway</h1>"),
+    *('{"verified": false}', '{"valid": false, "attempts_left": 2}', '{"statusCode": 500, "body": "boom"}'),
+    *('{"errorMessage": "boom", "errorType": "KeyError"}', '{"data": {"ok": false}}', '{"user": null}'),
+    *('{"statusCode": 200, "body": "{\\"message\\": \\"Wrong PIN\\"}"}', '[{"errorCode": "X"}]', '["Invalid PIN"]'),
+    *("Wrong PIN", "Fehler", "Acceso denegado", "Account frozen", "エラー"),
 ]
 DESK, UNDESCRIBED = open_contract(ROOT / "programs" / "desk"), open_contract(HERE / "undescribed.dfy")
 SIGN_IN, LOOK_UP = Call("SignIn", '{"email": "kim@example.org"}'), Call("LookUp", '{"id": "7"}')
@@ -50,6 +54,7 @@ def test_a_program_that_describes_no_reply_takes_no_error_for_one_that_a_rule_re
     [
         *((DESK, reply) for reply in ("kim", '"kim"', "kim@example.org")),
         *((UNDESCRIBED, reply) for reply in ("kim", "user_404", "Kim Lee", "Signed in as Kim Lee.", '{"user": "kim"}')),
+        *((UNDESCRIBED, reply) for reply in ('{"verified": true}', '{"statusCode": 200, "body": "kim"}', '{"id": 0}')),
     ],
 )
 def test_a_good_reply_signs_in(machine, reply):
@@ -81,6 +86,23 @@ def test_the_shipped_programs_tell_a_good_reply_from_an_error(name, call, good):
     errors = [reply for reply in (*KNOWN, *OTHERS) if reply != "503"]  # which is a good sum
     assert outcome(after(machine, call, good)) != "Failed"
     assert {outcome(after(machine, call, reply)) for reply in errors} == {"Failed"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "good"),
+    [
+        ("e.outcome.SignedIn? }", "e.outcome.SignedIn? && e.action.SignIn? && '@' in e.action.email }", "kim"),
+        ("e.outcome.SignedIn? }", "e.action.SignIn? && !e.outcome.Failed? && |e.action.email| == 15 }", "kim"),
+        ("SignedIn(user: string)", "SignedIn(status: string, message: string)", '{"status": "ok", "message": "Hi"}'),
+        (" SignIn(", ' {:reply "IsWord"} SignIn(', "kim"),
+    ],
+)
+def test_nor_does_one_whose_rule_has_more_conditions_or_whose_description_is_too_wide(old, new, good):
+    text = (HERE / "undescribed.dfy").read_text().replace(old, new)
+    machine = Machine(program_of(f"{text}\npredicate IsWord(reply: string) {{ reply != [] && ' ' !in reply }}"))
+    errors = *KNOWN, *OTHERS, '{"status": "failed", "message": "Hi"}', '{"status": "401", "message": "Invalid PIN"}'
+    assert [reply for reply in errors if not after(machine, SIGN_IN, reply).broken(LOOK_UP)] == []
+    assert not after(machine, SIGN_IN, good).broken(LOOK_UP)
 
 
 def test_a_reply_attribute_that_names_nothing_is_refused():

@@ -221,6 +221,15 @@ def test_an_output_schema_gives_a_type_that_no_error_fits(tmp_path):
     assert domain.warnings == []
 
 
+@pytest.mark.parametrize("schema", [record(message=TEXT), record(status=TEXT, code=WHOLE)])
+def test_an_output_schema_that_errors_fit_is_no_success_on_which_a_rule_may_rely(tmp_path, schema):
+    domain = Domain(tmp_path, [{"name": "get", "outputSchema": schema}, {"name": "pay"}])
+    assert "an error could fit" in domain.warnings[0] and audit(domain.spec).exit_status == 0
+    rule = "  ensures a.Pay? ==> exists e | e in history :: e.outcome.GetReplied?\n  ensures"
+    domain.spec.write_text(domain.spec.read_text().replace("  ensures", rule, 1))
+    assert [d.code for d in audit(domain.spec).diagnostics if d.severity == "error"] == ["any-reply-succeeds"]
+
+
 @pytest.mark.parametrize("schema", [record([], paid=WHOLE), record(result=TEXT), record(paid={}), TEXT, "text"])
 def test_any_other_reply_is_text_on_which_no_rule_may_rely(tmp_path, schema):
     domain = Domain(tmp_path, [{"name": "get", "outputSchema": schema}, {"name": "pay"}])

@@ -5,15 +5,15 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary
 
 from severa.agents.replies.decoding import ReplyDecoder
-from severa.agents.replies.releases import ReleaseSearch
+from severa.agents.replies.reliance import Reliance
 from severa.models.tool_errors import reads_as_success
 from severa.models.turns import Dialogue
 from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
-from severa.runtime.public import Data
+from severa.runtime.public import Data, dumps, to_json
 
-_RELEASES_ON_ANY_TEXT: WeakKeyDictionary[Machine, dict[str, bool]] = WeakKeyDictionary()
-"""By tool. The search is made once for an agent, and only when a reply is in doubt."""
+_IS_RELIED_ON: WeakKeyDictionary[Machine, dict[str, bool]] = WeakKeyDictionary()
+"""By tool. The analysis is made once for an agent, and only when a reply is in doubt."""
 
 
 class Replies:
@@ -25,21 +25,23 @@ class Replies:
     def outcome_of(self, action: Data, reply: str) -> Data:
         """`Failed` for a reply that reports an error. Raises `Mismatch` for any other that is not a good one.
 
-        `synthesize` refuses a contract that lets an action out on any text from a tool, but such a program may be run
+        `synthesize` refuses a contract that may let an action out on a tool's error, but such a program may be run
         from its source or an older bundle. There, a reply has to read as a success.
         """
         if (outcome := self._dialogue.outcome_of(action, reply)).constructor == "Failed":
             return outcome
         self._decoder.check(action, outcome, reply)
-        if not reads_as_success(reply) and self._releases_on_any_text(action.constructor):
+        if not reads_as_success(reply, dumps(to_json(list(action.fields.values())))) and self._is_relied_on(
+            action.constructor
+        ):
             raise Mismatch(
                 "a rule relies on this reply, but it does not read as a success, and the spec does not say what a good "
                 "one is; `severa audit` shows how to say that"
             )
         return outcome
 
-    def _releases_on_any_text(self, tool: str) -> bool:
-        known = _RELEASES_ON_ANY_TEXT.setdefault(self._machine, {})
+    def _is_relied_on(self, tool: str) -> bool:
+        known = _IS_RELIED_ON.setdefault(self._machine, {})
         if tool not in known:
-            known[tool] = ReleaseSearch(self._machine, self._dialogue).on_any_text(tool) is not None
+            known[tool] = Reliance(self._machine, self._dialogue).on_error(tool) is not None
         return known[tool]

@@ -19,16 +19,14 @@ class ReplyDecoder:
     def __init__(self, machine: Machine, dialogue: Dialogue) -> None:
         self._machine, self._dialogue = machine, dialogue
         self._predicates = {
-            name: self._predicate(tool)
+            name: self._named_by(tool)
             for name, tool in machine.program.constructors(dialogue.action).items()
             if tool.has("reply")
         }
 
-    def decode(self, action: Data, reply: str) -> Data:
-        """The outcome of a call that succeeded. Raises `Mismatch` if the reply does not fit the description."""
-        outcome = self._dialogue.decode_reply(action, reply)
-        self.check(action, outcome, reply)
-        return outcome
+    def predicate(self, tool: str) -> t.Function | None:
+        """The `{:reply}` of the tool with this constructor."""
+        return self._predicates.get(tool)
 
     def check(self, action: Data, outcome: Data, reply: str) -> None:
         """Raises `Mismatch` unless the tool's `{:reply}` predicate holds, if it has one."""
@@ -41,7 +39,7 @@ class ReplyDecoder:
             if not holds:
                 raise Mismatch(f"`{predicate.name}` is false of it")
 
-    def _predicate(self, tool: t.Constructor) -> t.Function:
+    def _named_by(self, tool: t.Constructor) -> t.Function:
         name, event = tool.setting("reply") or "", self._machine.method().params[0].type.args[0]
         fitting = {
             routine.name: routine

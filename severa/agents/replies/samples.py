@@ -1,103 +1,142 @@
-"""Draws small values from a contract's own literals, so that ids agree and comparisons are met often."""
+"""Errors that a tool might reply with, against which a description of its good replies is tried."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from fractions import Fraction
-from random import Random
-from typing import Any
+from itertools import cycle, islice
 
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.lang.types import STRING, TUPLE, Type
+from severa.lang.types import BOOL, STRING, TUPLE, Type
 from severa.lang.walk import walk
-from severa.runtime.boundary import Boundary
-from severa.runtime.forms import Variant
-from severa.runtime.public import Data
+from severa.models.tool_errors import is_envelope_key, is_failure_flag, is_success_flag, is_verdict_key, names_failure
+from severa.runtime.forms import Forms, Variant
 
-_DEEPEST = 6
-_LONGEST_LITERAL = 200
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "!in")
-_USUAL_SHARE = 0.7
-"""How often a text or a number is the one usual value of its type."""
-
-
-class LiteralSampler:
-    """`nodes` are the parts of the contract."""
-
-    def __init__(self, boundary: Boundary, nodes: Sequence[t.Node], random: Random) -> None:
-        self._boundary, self._random = boundary, random
-        literals = list(dict.fromkeys(_values(nodes)))
-        self.texts = [value for value in literals if isinstance(value, str)]
-        self._numbers = [0, 2, *(value for value in literals if isinstance(value, int))]
-        self._compared_with = defaultdict[str, list[str | int]](list)
-        for node in nodes:
-            if isinstance(node, t.Binary) and node.op in _COMPARISONS:
-                parts = list(_with_constants(boundary.program, node))
-                for field in (part for part in parts if isinstance(part, t.Field)):
-                    self._compared_with[field.name] += _values(parts)
-
-    def build(self, variant: Variant, extra: Sequence[str] = (), depth: int = 0) -> Data:
-        """A value with this constructor. Its texts may also be among `extra`."""
-        fields = {name: self._draw(name, type, extra, depth + 1) for name, type in variant.fields.items()}
-        return Data(variant.name, fields, variant.form)
-
-    def vary(self, value: Data, type: Type, extra: Sequence[str] = ()) -> Data:
-        """The value with one part drawn again, and the same constructor."""
-        variant = self._boundary.variants(type)[value.constructor]
-        if not variant.fields:
-            return value
-        name = self._random.choice(list(variant.fields))
-        changed = self._vary_part(name, value.fields[name], variant.fields[name], extra)
-        return Data(variant.name, {**value.fields, name: changed}, variant.form)
-
-    def _vary_part(self, field: str, value: Any, type: Type, extra: Sequence[str]) -> Any:
-        if isinstance(value, Data) and value.fields and self._random.random() > 0.1:
-            return self.vary(value, type, extra)
-        if type.name == "seq" and isinstance(value, list) and value and self._random.random() > 0.3:
-            return [self._vary_part(field, value[0], type.args[0], extra), *value[1:]]
-        return self._draw(field, type, extra, 0)
-
-    def _draw(self, field: str, type: Type, extra: Sequence[str], depth: int) -> Any:
-        pick = self._random.choice
-        if variants := list(self._boundary.variants(type).values()):
-            simplest = min(variants, key=lambda variant: len(variant.fields))
-            return self.build(pick(variants) if depth < _DEEPEST else simplest, extra, depth)
-        if type == STRING:
-            is_extra = bool(extra) and self._random.random() < 0.5
-            return self._scalar(field, "a", extra if is_extra else ["b", *self.texts])
-        if type.name in ("int", "nat", "real"):
-            return self._scalar(field, 1, self._numbers)
-        if type.name in ("bool", "char"):
-            return pick((True, False)) if type.name == "bool" else "a"
-        size = 1 if type.name == TUPLE else 0 if depth >= _DEEPEST else pick((0, 1, 1, 1, 2))
-        rows = [[self._draw(field, part, extra, depth + 1) for part in type.args] for _ in range(size)]
-        if type.name == TUPLE:
-            return tuple(rows[0])
-        return rows[:1] if type.name == "map" else [row[0] for row in rows]
-
-    def _scalar(self, field: str, usual: str | int, others: Sequence[str | int]) -> str | int:
-        compared = [value for value in self._compared_with[field] if type(value) is type(usual)]
-        if compared and self._random.random() < 0.6:
-            return self._random.choice(compared)
-        return usual if self._random.random() < _USUAL_SHARE else self._random.choice(others)
+_SENTENCE = "The service could not do that just now, so please try again later. "
+_TEXTS = (
+    *("Invalid credentials", "Please try later.", "Wrong PIN", "Order not found", "Payment failed", "user not found"),
+    *(
+        "None",
+        "null",
+        "False",
+        "false",
+        "",
+        " ",
+        "-",
+        "N/A",
+        "Unauthorized",
+        "Forbidden",
+        "timeout",
+        "Fehler",
+        "エラー",
+    ),
+    *("failed", "Failed", "FAILED", "failure", "fail", "error", "ERROR", "denied", "DENIED", "invalid", "unsuccessful"),
+    *("not_found", "NOT_FOUND", "NotFound", "not-found", "ERR_4012", "ERR-4012", "http502", "ECONNRESET"),
+    *("401 Unauthorized", "HTTP 503", "Order #1234 was not found.", "No account for kim@example.com"),
+    *("Could not reach https://example.com/v1/orders: timed out", "It went wrong!\nSee the log (code=7, $0.00)."),
+    *("<h1>Bad Gateway</h1>", '{"message": "Unauthorized"}', '["Invalid PIN"]', _SENTENCE * 30),
+)
+"""A bare number or an empty list is none of them: it is a good reply wherever its type is expected."""
+_STATUS_CODES = (401, 400, 403, 404, 429, 500, 503)
+_LONGEST = 100_000
+_DEEPEST = 4
 
 
-def _with_constants(program: Program, e: t.Expr) -> Iterator[t.Node]:
-    """The parts of an expression, and of the constants that it names."""
-    for node in walk(e):
-        yield node
-        if isinstance(node, t.Call) and node.constant and (body := program.function(node.name).body):
-            yield from walk(body)
-
-
-def _values(nodes: Iterable[t.Node]) -> Iterator[str | int]:
-    """The texts among the nodes, and the natural numbers at and beside each number."""
-    for node in nodes:
+def error_texts(program: Program, contract: Iterable[t.Node]) -> list[str]:
+    """The usual texts, and those that the contract suggests: its words denied, and the lengths that it tests for."""
+    texts = list(_TEXTS)
+    for node in contract:
         match node:
-            case t.Literal("string", str(text)) if len(text) <= _LONGEST_LITERAL:
-                yield text
-            case t.Literal("int" | "real", number):
-                whole = int(Fraction(number))
-                yield from range(max(whole - 1, 0), whole + 2)
+            case t.Literal("string", str(word)) if word.isalpha():
+                texts.append(f"It is not {word}")
+            case t.Binary(_, t.Unary("|"), bound) | t.Binary(_, bound, t.Unary("|")):
+                lengths = (length for size in _numbers(program, bound) for length in range(max(size - 1, 0), size + 2))
+                texts += ["".join(islice(cycle(_SENTENCE), length)) for length in lengths if length < _LONGEST]
+    return list(dict.fromkeys(texts))
+
+
+def _numbers(program: Program, e: t.Expr) -> Iterator[int]:
+    """The integers in an expression, and in the constants that it names."""
+    for node in walk(e):
+        match node:
+            case t.Literal("int", int(number)):
+                yield number
+            case t.Call(name, constant=True) if body := program.function(name).body:
+                yield from _numbers(program, body)
+
+
+def error_replies(forms: Forms, result: Variant, texts: Sequence[str]) -> list[str]:
+    """Errors that may fit this outcome: the texts, and the same in the JSON form that it expects."""
+    shapes, types = _Shapes(forms, texts), list(result.fields.values())
+    values = shapes.errors(types[0], 0) if len(types) == 1 else shapes.objects(result, 0)
+    return list(dict.fromkeys([*texts, *(json.dumps(value) for value in values if not isinstance(value, str))]))
+
+
+class _Shapes:
+    def __init__(self, forms: Forms, texts: Sequence[str]) -> None:
+        self._forms, self._texts = forms, texts
+
+    def errors(self, type: Type, depth: int) -> list[object]:
+        """The JSON values of this type that an error could be."""
+        variants = self._forms.variants(type)
+        if type == STRING:
+            return list(self._texts)
+        if depth > _DEEPEST:
+            return []
+        if self._forms.is_nullable(type):
+            [inner] = variants["Some"].fields.values()
+            return [None, *self.errors(inner, depth + 1)]
+        if type.name in ("seq", "set", "multiset"):
+            return [[error] for error in self.errors(type.args[0], depth + 1)]
+        if type.name == "map" and type.args[0] == STRING:
+            return [{"message": error} for error in self.errors(type.args[1], depth + 1)]
+        if len(variants) == 1:
+            return list(self.objects(next(iter(variants.values())), depth))
+        return [error for variant in variants.values() for error in self._of_kind(variant, depth)]
+
+    def _of_kind(self, variant: Variant, depth: int) -> Iterator[object]:
+        """Of one of several constructors: it is an error if it is named as one."""
+        if names_failure(variant.form.kind):
+            blanks = {key: self._blank(of, depth) for key, of in _fields(variant)}
+            yield {"kind": variant.form.kind, **blanks}
+
+    def objects(self, record: Variant, depth: int) -> Iterator[dict[str, object]]:
+        """An error has no field of the tool's own, unless a flag beside that says that it is one."""
+        columns = {key: errors for key, of in _fields(record) if (errors := self._field(key, of, depth + 1))}
+        own = {key: of for key, of in _fields(record) if key not in columns and not self._forms.is_nullable(of)}
+        if own and not any(is_success_flag(key) or is_failure_flag(key) for key in columns):
+            return
+        blanks = {key: self._blank(of, depth) for key, of in own.items()}
+        for row in range(max(map(len, columns.values()), default=1)):
+            yield blanks | {key: column[row % len(column)] for key, column in columns.items()}
+
+    def _field(self, key: str, type: Type, depth: int) -> list[object]:
+        """What an error may have in this field."""
+        if self._forms.is_nullable(type):
+            [inner] = self._forms.variants(type)["Some"].fields.values()
+            errors = self._field(key, inner, depth)
+            return [*errors, None] if errors and not is_failure_flag(key) else errors
+        if type == BOOL:
+            return [True] if is_failure_flag(key) else [False] if is_verdict_key(key) else []
+        if not (is_envelope_key(key) or is_verdict_key(key)):
+            return []
+        is_code = type.name in ("int", "nat") and ("code" in key.lower() or "status" in key.lower())
+        return list(_STATUS_CODES) if is_code else self.errors(type, depth)
+
+    def _blank(self, type: Type, depth: int) -> object:
+        """The value that a server writes where it has none."""
+        variants = list(self._forms.variants(type).values())
+        if self._forms.is_nullable(type) or depth > _DEEPEST:
+            return None
+        if variants:
+            fields = {key: self._blank(of, depth + 1) for key, of in _fields(variants[0])}
+            return {"kind": variants[0].form.kind, **fields}
+        if type.name == TUPLE:
+            return [self._blank(part, depth + 1) for part in type.args]
+        return "" if type == STRING else {"bool": False, "char": " ", "int": 0, "nat": 0, "real": 0}.get(type.name, [])
+
+
+def _fields(variant: Variant) -> Iterator[tuple[str, Type]]:
+    """By their names in JSON."""
+    return zip(variant.form.fields, variant.fields.values(), strict=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from severa.agents.toolsets.names import comment, field_name, named, unused
 from severa.agents.toolsets.schemas import Schema
-from severa.agents.toolsets.types import Types
+from severa.agents.toolsets.types import ReplyType, Types
 from severa.errors import DataError
 from severa.lang.source import read_text
 
@@ -70,8 +70,8 @@ def _actions(found: object, types: Types) -> Actions:
     for name, tool in tools.items():
         result = "Replied"
         if record := _reply_record(tool, types):
-            result = types.fresh(f"{name} succeeded")
-            outcomes.append(f"{result}({field_name(result)}: {record})")
+            result = types.fresh(f"{name} {'replied' if record.fits_errors else 'succeeded'}")
+            outcomes.append(f"{result}({field_name(result)}: {record.name})")
         arguments = types.arguments(name, tool.parameters)
         lines += [
             *comment(tool.description, "  "),
@@ -82,13 +82,17 @@ def _actions(found: object, types: Types) -> Actions:
     return Actions(text, tuple(dict.fromkeys(types.warnings)))
 
 
-def _reply_record(tool: _Tool, types: Types) -> str | None:
-    """The datatype for a tool's output schema, if every good reply fits it and an error does not."""
+def _reply_record(tool: _Tool, types: Types) -> ReplyType | None:
+    """The datatype for a tool's output schema, if every good reply fits it and no plain text does."""
     if tool.reply is None:
         return None
     trial = Types(())
     try:
-        if trial.reply(tool.name, tool.reply) and not trial.narrowed:
+        if (record := trial.reply(tool.name, tool.reply)) and not trial.narrowed:
+            if record.fits_errors:
+                types.warnings.append(
+                    f"`{tool.name}`: an error could fit its output schema too, so a rule has to test the reply's fields"
+                )
             return types.reply(tool.name, tool.reply)
     except DataError:
         pass

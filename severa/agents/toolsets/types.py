@@ -13,6 +13,7 @@ from itertools import count
 from severa.agents.toolsets.names import capitalised, comment, field_name, named, unused
 from severa.agents.toolsets.schemas import Alternatives, Schema
 from severa.errors import DataError
+from severa.models.tool_errors import is_envelope_key, is_failure_flag, is_success_flag, is_verdict_key
 
 MAX_NESTING = 25
 MAX_VALUES = 10_000
@@ -38,6 +39,13 @@ class _Place:
 
     def inside(self, step: str) -> _Place:
         return replace(self, path=self.path + step, depth=self.depth + 1)
+
+
+@dataclass(frozen=True)
+class ReplyType:
+    name: str
+    fits_errors: bool
+    """Whether it has only such fields as `message` and `status`, or a flag that may say that the call failed."""
 
 
 class Types:
@@ -67,7 +75,7 @@ class Types:
             raise DataError(f"`{tool}`: its parameters must be an object")
         return self._fields(objects, _Place(tool, tool), self._action_fields)
 
-    def reply(self, tool: str, schema: object) -> str | None:
+    def reply(self, tool: str, schema: object) -> ReplyType | None:
         """The datatype of a tool's reply, if that is one object with a field that is never missing or null."""
         if not isinstance(schema, dict):
             return None
@@ -75,9 +83,12 @@ class Types:
         match self._alternatives.of(schema, tool):
             # MCP servers wrap a plain value as `result` in the schema, but not in the text that a model is shown.
             case [{"properties": dict(fields), "required": list(required)}] if list(fields) != ["result"]:
-                options = [self._alternatives.of(field, tool) for name, field in fields.items() if name in required]
-                if any(all(option.get("type") != "null" for option in each) for each in options):
-                    return self._type([schema], _Place(f"{tool}'s reply", f"{tool} reply", 1))
+                options = {key: self._alternatives.of(field, tool) for key, field in fields.items() if key in required}
+                if always := [key for key, each in options.items() if all(o.get("type") != "null" for o in each)]:
+                    is_flagged = any(is_success_flag(key) or is_failure_flag(key) for key in fields)
+                    is_generic = all(is_envelope_key(key) or is_verdict_key(key) for key in always)
+                    name = self._type([schema], _Place(f"{tool}'s reply", f"{tool} reply", 1))
+                    return ReplyType(name, is_flagged or is_generic)
         return None
 
     def _fields(self, objects: Sequence[Schema], place: _Place, typed: dict[str, str]) -> str:

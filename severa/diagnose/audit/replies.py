@@ -1,14 +1,15 @@
-"""Finds a rule that takes any text from a tool for a success, and so takes an error message for one."""
+"""Finds a rule that may let an action out because a tool's error passed for a success."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from severa.agents.conversation import dialogue_of
-from severa.agents.replies.releases import Release, ReleaseSearch
+from severa.agents.replies.reliance import Release, Reliance
 from severa.diagnose.audit.findings import Finding, quoted, shown
 from severa.errors import UsageError
 from severa.lang import tree as t
+from severa.lang.source import Span
 from severa.runtime.machine import Machine
 
 
@@ -22,44 +23,35 @@ def unchecked_replies(machine: Machine) -> Iterator[Finding]:
     except UsageError:
         return  # it is given its history as data, and reads no reply
     try:
-        search = ReleaseSearch(machine, dialogue)
+        reliance = Reliance(machine, dialogue)
     except UsageError as error:
         message, _, help = str(error).partition("\n  help: ")
         yield Finding("bad-reply-predicate", message, machine.program.datatypes[dialogue.action.name].span, help)
         return
-    reported = set[int]()
     for tool in tools:
-        if release := search.on_any_text(tool.name):
-            if id(release) not in reported:  # tools that no rule tells apart share one
-                reported.add(id(release))
-                yield _any_text(tool, release)
-        elif release := search.on_failure(tool.name):
+        if release := reliance.on_error(tool.name):
+            yield _error_succeeds(tool, release, next(iter(reliance.passing_errors(tool.name))))
+        elif release := reliance.on_failure(tool.name):
             yield _failure_counts(tool, release)
-        elif search.is_in_doubt(tool.name):
-            message = f"any text from `{tool.name}` counts as a success, even an error's, and a rule may rely on that"
-            yield Finding("reply-not-described", message, tool.span, _how_to_describe(tool), severity="warning")
 
 
-def _any_text(tool: t.Constructor, release: Release) -> Finding:
-    message = (
-        f"any text from `{tool.name}` counts as a success, even an error's: the reply {shown(release.reply)} is what "
-        f"lets {shown(release.action)} meet {quoted(release.clause.span)}"
-    )
-    related = ((release.clause.span, "this rule relies on it"),)
-    return Finding("any-reply-succeeds", message, tool.span, _how_to_describe(tool), related, values=_values(release))
+def _error_succeeds(tool: t.Constructor, release: Release, reply: str) -> Finding:
+    effect, related = "and the rules are too tangled to show that none relies on that", list[tuple[Span, str]]()
+    if release.clause:
+        effect = f"and that may be what lets `{release.action}` meet {quoted(release.clause.span)}"
+        related.append((release.clause.span, "this rule depends on it"))
+    message = f"an error from `{tool.name}`, such as {shown(reply)}, counts as a success, {effect}"
+    values = {"tool": tool.name, "reply": reply, "action": release.action}
+    return Finding("any-reply-succeeds", message, tool.span, _how_to_describe(tool), tuple(related), values=values)
 
 
 def _failure_counts(tool: t.Constructor, release: Release) -> Finding:
     """Only a warning, since a rule about turns or attempts may mean just that."""
-    message = (
-        f"even a call of `{tool.name}` that failed lets {shown(release.action)} meet {quoted(release.clause.span)}"
-    )
+    assert release.clause
+    message = f"even a call of `{tool.name}` that failed may let `{release.action}` meet {quoted(release.clause.span)}"
     help = f"if the call must have succeeded, have the rule test `outcome.{tool.setting('result')}?`"
-    return Finding("failed-call-counts", message, tool.span, help, severity="warning", values=_values(release))
-
-
-def _values(release: Release) -> dict[str, object]:
-    return {"history": list(release.history), "action": release.action}
+    values = {"tool": tool.name, "action": release.action}
+    return Finding("failed-call-counts", message, tool.span, help, severity="warning", values=values)
 
 
 def _how_to_describe(tool: t.Constructor) -> str:
@@ -68,5 +60,6 @@ def _how_to_describe(tool: t.Constructor) -> str:
     return (
         f'describe a good reply. For text, write `{{:reply "IsGood"}}` before `{tool.name}` and declare '
         '`predicate IsGood(reply: string) { reply == "ok" }`, with your own test. For JSON, give '
-        f"`{tool.setting('result')}` a number, or a datatype with a field that only a success has"
+        f"`{tool.setting('result')}` a number, or a datatype with a field that only a success has, or have the "
+        'rule test the reply, as in `status == "ok"`'
     )
