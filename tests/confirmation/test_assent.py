@@ -120,6 +120,27 @@ RETURN = summary(
 BOOK = summary('Book a trip: (from: "JFK", to: "SFO", insurance: "no", note: "but not now")')
 BOTH = summary("Cancel order: 7", "Cancel order: 8")
 MIXED = summary("Cancel order: 7", "Return order: 8")
+SEVEN = summary("Cancel order: 7")
+TRANSFER = summary('Transfer: (from: "savings", to: "checking", amount: 50)')
+SHIRTS = summary('Exchange: (item: "red shirt", new item: "blue shirt")')
+FLIGHT = summary('Change flight: (from: "HAT001", to: "HAT002")')
+REFUND = summary("Refund: (order: 7, dollars: 50)")
+# These three are worded as the τ² agents word them.
+EXCHANGE = summary(
+    'Exchange items: (order: "#W17", old items: [(id: "1151293680", is: "Keyboard, switch linear, $272.33")], '
+    'new items: [(id: "7706410293", is: "Keyboard, switch clicky, $269.16")], payment method: (id: "credit_card_95", '
+    'is: "visa ending in 2478"), money: "You get back $3.17.")'
+)
+TRIP = summary(
+    'Book a trip: (customer: "mia_li_3668", from: "JFK", to: "SEA", trip: "one way", cabin: "basic economy", flights: '
+    '[(flight: "HAT136", date: "2024-05-20")], passengers: [(first name: "Mia", last name: "Li", born: "1990-04-05"), '
+    '(first name: "Bo", last name: "Wu", born: "1991-06-07")], checked bags: 3, of which paid: 2, insurance: "no", '
+    'charge in dollars: 305, payments: [(payment method: "gift_card_44", dollars: 305)])'
+)
+BAGS = summary(
+    'Set the checked bags: (reservation: "ZFA04Y", checked bags: 3, of which paid: 2, charge in dollars: 100, payment '
+    'method: "gift_card_44")'
+)
 
 
 @pytest.mark.parametrize("answer", YES + NOT_YES, ids=lambda answer: answer[:40])
@@ -144,6 +165,19 @@ def test_anything_more_on_either_side_undoes_any_yes(more):
         (BOTH, "Yes, cancel orders 7 and 8."),
         (BOTH, "Yes, cancel those two orders."),
         (MIXED, "Yes, go ahead with the changes."),
+        *((SEVEN, answer) for answer in ("Yeah cancel that", "Yes cancel this", "Yes, order 7", "Yes, cancel.")),
+        (SEVEN, "Okay, let me know when it's cancelled."),
+        (SEVEN, "Yes, thank you. Have a nice day!"),
+        (TRANSFER, "Yes, transfer 50 from my savings to my checking."),
+        (SHIRTS, "Yes, exchange the red shirt for the blue shirt."),
+        (FLIGHT, "Yes, change it to the HAT002 flight."),
+        (REFUND, "Yes, refund order 7."),
+        (REFUND, "Yes, refund $50 for order 7."),
+        (BOTH, "Yes, cancel both."),
+        (EXCHANGE, "Yes, exchange the keyboard in order #W17 using my credit card."),
+        (EXCHANGE, "Yes, exchange item 1151293680 for item 7706410293."),
+        (TRIP, "Yes, book flight HAT136 from JFK to SEA in basic economy with my gift card."),
+        (BAGS, "Yes, update the 3 checked bags on reservation ZFA04Y."),
         (summary("Archive project: 4"), "Yes, archive it."),
         ("Shall I cancel reservation AB12?", "Yes, cancel reservation AB12."),
     ],
@@ -175,7 +209,34 @@ def test_a_yes_may_repeat_the_summary(said, answer):
         (BOTH, "Yes, cancel those three orders."),
         (MIXED, "Yes, cancel them."),
         (MIXED, "Yes, cancel order 8 and return order 7."),
-        (summary("Cancel order: 7"), "Yes, cancel both."),
+        (SEVEN, "Yes, cancel both."),
+        *((SEVEN, f"Okay, let me know when it's {state}.") for state in ("shipped", "delivered", "dispatched")),
+        *((SEVEN, f"OK, {more}") for more in ("please confirm order 7", "please confirm", "cancel that", "that's all")),
+        *((SEVEN, answer) for answer in ("Yes, please confirm order 7", "Yes, refund to my order", "Fine, thanks")),
+        *((SEVEN, f"OK, {aside}") for aside in ("have a nice day", "I understand")),
+        (summary('Set the flights and cabin: (reservation: "AB12", cabin: "economy")'), "Yes, change the cabin"),
+        (TRANSFER, "Yes, transfer it from the checking to the savings"),
+        (TRANSFER, "Yes, transfer 50 to my savings"),
+        (TRANSFER, "Yes, transfer 50 using my checking"),
+        (summary('Transfer: (debit: "savings", credit: "checking")'), "Yes, transfer it to my savings"),
+        (SHIRTS, "Yes, exchange the blue shirt for the red shirt"),
+        (SHIRTS, "Yes, exchange it for the red shirt"),
+        (SHIRTS, "Yes, exchange the blue shirt"),
+        (FLIGHT, "Yes, change it to the HAT001 flight"),
+        (REFUND, "Yes, refund order 50"),
+        (REFUND, "Yes, refund $7"),
+        *((BOTH, f"Yes, cancel {one}") for one in ("this order", "the order", "it", "that one", "my order")),
+        (summary("Cancel order: 7", "Cancel order: 8", "Cancel order: 9"), "Yes, cancel both orders"),
+        (summary('Pay: (amount: 5, to: "Ann")', 'Pay: (amount: 9, to: "Bo")'), "Yes, pay 9 to Ann and 5 to Bo"),
+        *((RETURN, f"Yes, return {what}") for what in ("this item", "the item", "both orders")),
+        (EXCHANGE, "Yes, exchange item 7706410293 for item 1151293680"),
+        (EXCHANGE, "Yes, exchange it for the switch linear"),
+        (EXCHANGE, "Yes, exchange order 2478"),
+        *((TRIP, f"Yes, book {what}") for what in ("it in economy", "the economy flight", "it to JFK", "both flights")),
+        (TRIP, "Yes, book the flight from SEA"),
+        (BAGS, "Yes, update the 2 checked bags"),
+        ("Shall I send 50 from savings to checking?", "Yes, send it from my checking to my savings."),
+        ("Shall I refund 50 dollars for order 7?", "Yes, refund order 50."),
         ("Shall I cancel AB12 or CD34?", "Yes, cancel AB12."),
     ],
 )

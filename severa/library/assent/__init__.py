@@ -24,6 +24,8 @@ _LONGEST_PHRASE = 20
 class _State(Enum):
     BETWEEN_PHRASES = auto()
     WANTS_OBJECT = auto()
+    WANTS_POINTER = auto()
+    WANTS_TARGET = auto()
     AFTER_OBJECT = auto()
 
 
@@ -36,6 +38,8 @@ class _Rule:
     after: _State = _State.BETWEEN_PHRASES
     decides: bool = False
     """Whether the phrase is the yes or the no itself. The others may only stand beside one that is."""
+    opens_clause: bool = False
+    """Whether nothing may come before the phrase in its clause."""
 
 
 def is_yes_to(summary: str, answer: str) -> bool:
@@ -52,7 +56,9 @@ def is_yes_to(summary: str, answer: str) -> bool:
     if clauses and phrases.UNFINISHED.fullmatch(" ".join(clauses[-1])):
         return False
     own = Summary.read(summary)
-    return _is_decided(clauses, [*_yes_rules(own)]) and not own.is_narrowed_by([w for c in clauses for w in c])
+    if own.is_narrowed_by([word for clause in clauses for word in clause]):
+        return False
+    return any(_is_decided(clauses, [*_yes_rules(own, is_firm=is_firm)]) for is_firm in (False, True))
 
 
 def is_yes(answer: str) -> bool:
@@ -79,17 +85,27 @@ def _clauses(answer: str) -> list[list[str]] | None:
     return clauses_of(answer.replace("###STOP###", "")) if len(answer) <= MAX_LENGTH else None
 
 
-def _yes_rules(own: Summary) -> Iterator[_Rule]:
+def _yes_rules(own: Summary, *, is_firm: bool) -> Iterator[_Rule]:
+    """With `is_firm`, an "OK" does not decide, and the phrases that would be in doubt beside one are allowed."""
     yield _Rule(phrases.YES.fullmatch, decides=True)
+    yield _Rule(phrases.ACKNOWLEDGEMENT.fullmatch, decides=not is_firm)
     yield _Rule(phrases.COURTESY.fullmatch)
     yield _Rule(phrases.APPROVAL.fullmatch)
     yield _Rule(own.is_reason)
-    yield _Rule(own.is_numbered, after=_State.AFTER_OBJECT)
-    for pattern, decides in (phrases.go_ahead(own.verbs), True), (phrases.request(own.verbs), False):
+    yield _Rule(own.is_numbered, after=_State.AFTER_OBJECT, opens_clause=True)
+    requests = [(phrases.go_ahead(own.verbs), True), (phrases.request(own.verbs), False)]
+    if is_firm:
+        requests.append((phrases.doubtful_request(own.verbs), False))
+        yield _Rule(phrases.ASIDE.fullmatch)
+        yield _Rule(re.compile(phrases.bare_verb(own.verbs)).fullmatch, after=_State.WANTS_POINTER)
+        yield _Rule(own.is_pointer, _State.WANTS_POINTER)
+    for pattern, decides in requests:
         yield _Rule(re.compile(pattern.whole).fullmatch, decides=decides)
         yield _Rule(re.compile(pattern.with_deed).fullmatch, after=_State.AFTER_OBJECT, decides=decides)
         yield _Rule(re.compile(pattern.before_object).fullmatch, after=_State.WANTS_OBJECT, decides=decides)
+    yield _Rule(phrases.REFUND_TO.fullmatch, after=_State.WANTS_TARGET)
     yield _Rule(own.is_object, _State.WANTS_OBJECT, _State.AFTER_OBJECT)
+    yield _Rule(own.is_target, _State.WANTS_TARGET, _State.AFTER_OBJECT)
     yield _Rule(own.is_further_object, _State.AFTER_OBJECT, _State.AFTER_OBJECT)
 
 
@@ -108,5 +124,6 @@ def _readings(words: Sequence[str], rules: Sequence[_Rule]) -> set[bool]:
             for end in range(start + 1, min(start + _LONGEST_PHRASE, len(words)) + 1):
                 phrase = " ".join(words[start:end])
                 fitting = (rule for rule in rules if rule.before is state and rule.matches(phrase))
+                fitting = (rule for rule in fitting if start == 0 or not rule.opens_clause)
                 reached[end] |= {(rule.after, decided or rule.decides) for rule in fitting}
     return {decided for state, decided in reached[-1] if state is _State.BETWEEN_PHRASES}

@@ -44,7 +44,7 @@ LANGUAGES = {
     "Hebrew": Phrases("כן, מאשר, מאשרת", "לא", "בבקשה, תודה"),
     "Hindi": Phrases("हाँ, हां, जी हाँ, जी हां, हाँ जी, हां जी, ठीक है, haan, ji haan", "नहीं, nahi", "कृपया, धन्यवाद, शुक्रिया"),
     "Hungarian": Phrases("igen", "nem", "kérem, köszönöm"),
-    "Indonesian, Malay": Phrases("ya, iya, setuju, benar, lanjutkan", "tidak, jangan", "silakan, tolong, terima kasih"),
+    "Indonesian, Malay": Phrases("iya, setuju, benar, lanjutkan", "tidak, jangan", "silakan, tolong, terima kasih"),
     "Italian": Phrases(
         "sì, si, certo, va bene, confermo, d'accordo, esatto, procedi, proceda, procedi pure",
         "no",

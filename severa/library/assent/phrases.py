@@ -32,19 +32,23 @@ _HELPING = _any(
     " (?:this|that|it) (?:sorted )?(?:out|sorted|done)",
 )
 _WITH_THIS = "(?: (?:with )?(?:all (?:of )?)?(?:this|that|it|everything))?(?: for me)?(?: today| so quickly)?"
+_TELL_ME = "(?:just )?let me know (?:once|when) (?:it|that|this|everything|they)(?:'s| is|'re| are| has been)(?: all)?"
 
-YES_ONLY_ALONE = ("y", "confirm")
-"""Beside other words these mean something else, as in "Please confirm"."""
+YES_ONLY_ALONE = ("y", "confirm", "fine", "ya")
+"""Beside other words these mean something else, as in "Please confirm" and "Fine, thanks"."""
 
 UNFINISHED = re.compile("(?:.* )?(?:and|and then|well|um|uh)")
 """A last clause like this has more to come."""
 
+ACKNOWLEDGEMENT = re.compile("ok|okay|okey|alright|all right|👌")
+"""A yes, but also the way to start on something else: "OK, cancel that" may well call the write off."""
+
 YES = re.compile(
     _any(
-        "yes+|yeah?|yep|yup|aye|affirmative|ok|okay|okey|alright|all right|fine|👍|👌|✅",
+        "yes+|yeah?|yep|yup|aye|affirmative|👍|✅",
         "(?:i'm |i am |for )?sure|sure thing|absolutely|definitely|exactly|certainly|of course|by all means",
         "confirmed|agreed|approved|(?:i|we) (?:do |hereby )?(?:confirm|agree|approve|accept|consent)|i do|please do",
-        f"(?:{_IT} )?(?:all )?(?:sounds?|looks?) (?:good|great|right|correct|fine|perfect)(?: to me)?",
+        f"(?:{_IT} )?(?:all )?(?:sounds?|looks?) (?:good|great|right|correct|fine|perfect|spot on)(?: to me)?",
         f"{_IT_IS} correct|(?:all )?correct|(?:that|this)(?:'s| is) right|(?:that|this) works(?: for me)?",
         *_literal(language.yes for language in LANGUAGES.values()),
     )
@@ -54,9 +58,8 @@ APPROVAL = re.compile(
     _any(
         f"{_IT_IS} (?:fine|ok|okay|good|great|perfect|right)(?: with me| by me| for me)?",
         f"{_IT_IS} what (?:i|we)(?: want| wanted| need| asked for|'d like| would like)",
-        "confirm|that's (?:it|the one)|that (?:would|will) be (?:great|perfect|fine)",
+        "fine|ya|that's the one|that (?:would|will) be (?:great|perfect|fine)",
         "no problem|i'm ready|i am ready|indeed",
-        "(?:that's|that is|those are|these are|this is) (?:all|everything)",
         "(?:that's|that is|those are|these are|this is) (?:the only|all the) items?",
         "(?:exactly )?as (?:you(?:'ve| have)? )?(?:described|listed|summari[sz]ed|outlined|proposed|stated|discussed)",
         "(?:i'm|i am) (?:okay|ok|fine|happy) with (?:it|that|this)",
@@ -66,6 +69,16 @@ APPROVAL = re.compile(
 )
 """These may stand beside a yes. Alone, "That's okay" can be a polite refusal."""
 
+ASIDE = re.compile(
+    _any(
+        "(?:i|we) understand(?: (?:that|this|the (?:(?:refund|return|cancellation) )?(?:policy|terms)))?",
+        "(?:i|we) understand (?:that )?there(?:'s| is| will be) an? (?:additional |extra )?(?:charge|fee)",
+        "(?:that's|that is|those are|these are|this is) (?:all|everything|it)",
+        "(?:and )?have an? (?:nice|good|great|lovely|wonderful) (?:day|evening|weekend|one)|(?:good ?)?bye|take care",
+    )
+)
+"""These may stand beside a firm yes. After "OK", they may take note, or take leave, in place of answering."""
+
 COURTESY = re.compile(
     _any(
         "please|sir|madam|ma'am|pls|plz|kindly|oh|ah|um|uh|well|hi|hello",
@@ -74,12 +87,11 @@ COURTESY = re.compile(
         f"(?: for (?:{_HELP}|{_HELPING}|everything|the (?:update|details|summary|clarification)){_WITH_THIS})?",
         f"(?:i )?(?:really |truly )?appreciate (?:it|that|(?:{_HELP}|you {_HELPING}){_WITH_THIS})|much appreciated",
         "you(?:'ve| have) been (?:so |very |really )?(?:helpful|kind|great)",
-        "(?:just )?let me know (?:once|when) (?:it|that|this|everything|they)(?:'s| is|'re| are| has been)"
-        " (?:all )?(?:done|complete|[a-z]+ed)",
+        f"{_TELL_ME} (?:done|completed?|confirmed|processed|finished|finali[sz]ed|sorted|set)",
         "(?:just )?let me know if (?:you need|there's|there is) (?:anything(?: else| more| further)?|"
         "any (?:more |other |further |additional |payment )?(?:information|details))"
         "(?: (?:you need|i need to do|needed))?(?: from me)?",
-        *_literal(language.courtesy for language in LANGUAGES.values()),
+        f"{_any(*_literal(language.courtesy for language in LANGUAGES.values()))}(?: for {_HELP})?",
     )
 )
 
@@ -94,39 +106,56 @@ NO = re.compile(
 )
 
 
+REFUND_TO = re.compile(
+    _any(
+        f"(?:issue|send|process|have|{_I_WANT}) the refund(?: processed| sent| issued)?",
+        "make sure (?:that )?the refund (?:is processed|is sent|is issued|goes)",
+        "refund(?: it)?",
+    )
+    + "(?: back)? to"
+)
+
+
 class Verb(NamedTuple):
     """The forms of a word for what a write does. Each field is a pattern."""
 
     plain: str
     gerund: str
     noun: str
+    participle: str
 
     def is_form(self, word: str) -> bool:
-        return bool(re.fullmatch(_any(*self), word))
+        return bool(re.fullmatch(_any(self.plain, self.gerund, self.noun), word))
 
 
 VERBS = (
-    Verb("cancel", "cancell?ing", "cancell?ations?"),
-    Verb("return", "returning", "returns?"),
-    Verb("exchange", "exchanging", "exchanges?"),
-    Verb("book", "booking", "bookings?"),
-    Verb("change|update|modify|set", "changing|updating|modifying", "change|update|modification"),
-    Verb("refund", "refunding", "refunds?"),
-    Verb("send|issue", "sending|issuing", "sending"),
-    Verb("upgrade", "upgrading", "upgrades?"),
-    Verb("downgrade", "downgrading", "downgrades?"),
-    Verb("add", "adding", "additions?"),
-    Verb("remove", "removing", "removals?"),
-    Verb("delete", "deleting", "deletions?"),
-    Verb("renew", "renewing", "renewals?"),
-    Verb("ship", "shipping", "shipments?"),
-    Verb("pay", "paying", "payments?"),
+    Verb("cancel", "cancell?ing", "cancell?ations?", "cancell?ed"),
+    Verb("return", "returning", "returns?", "returned"),
+    Verb("exchange", "exchanging", "exchanges?", "exchanged"),
+    Verb("book", "booking", "bookings?", "booked"),
+    Verb(
+        "change|update|modify|set",
+        "changing|updating|modifying",
+        "change|update|modification",
+        "changed|updated|modified",
+    ),
+    Verb("refund", "refunding", "refunds?", "refunded"),
+    Verb("send|issue", "sending|issuing", "sending", "sent|issued"),
+    Verb("upgrade", "upgrading", "upgrades?", "upgraded"),
+    Verb("downgrade", "downgrading", "downgrades?", "downgraded"),
+    Verb("add", "adding", "additions?", "added"),
+    Verb("remove", "removing", "removals?", "removed"),
+    Verb("delete", "deleting", "deletions?", "deleted"),
+    Verb("renew", "renewing", "renewals?", "renewed"),
+    Verb("ship", "shipping", "shipments?", "shipped"),
+    Verb("pay", "paying", "payments?", "paid"),
 )
 
 
 def verb_of(word: str) -> Verb:
     """The known verb that has this form, or else the word as a regular verb."""
-    regular = Verb(re.escape(word), re.escape(word.removesuffix("e")) + "ing", re.escape(word))
+    stem = re.escape(word.removesuffix("e"))
+    regular = Verb(re.escape(word), f"{stem}ing", re.escape(word), f"{stem}ed")
     return next((verb for verb in VERBS if verb.is_form(word)), regular)
 
 
@@ -161,14 +190,25 @@ def go_ahead(verbs: Collection[Verb]) -> Request:
 
 
 def request(verbs: Collection[Verb]) -> Request:
-    """Requests that need a yes beside them. Alone, "Cancel" may mean the question and not the order."""
+    """Requests that need a yes beside them. Alone, "Cancel it" may mean the question and not the order."""
     plain, _, deed = _forms(verbs)
-    # To "confirm the refund" is to tell the user about it.
-    with_deed = f"{_LEAD}(?:(?:confirm and )?{_CARRY_OUT}|confirm(?!.* (?:refund|payment))) {deed}"
-    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it")
-    refund = "(?:(?:issue|send|process|have) the refund(?: processed| sent| issued)?|refund(?: it)?)(?: back)? to"
-    with_deed = _any(with_deed, f"and {deed}")
-    return Request(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)", refund))
+    with_deed = _any(f"{_LEAD}(?:confirm and )?{_CARRY_OUT} {deed}", f"and {deed}")
+    whole = f"{_TELL_ME} {_any('(?!)', *(verb.participle for verb in verbs))}"
+    return Request(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)"))
+
+
+def doubtful_request(verbs: Collection[Verb]) -> Request:
+    """Requests that need a firm yes beside them. "OK, please confirm the cancellation" may ask to be told of it."""
+    plain, _, deed = _forms(verbs)
+    # To "confirm the refund" is always to tell the user about it.
+    with_deed = f"{_LEAD}confirm(?!.* (?:refund|payment)) {deed}"
+    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", "confirm")
+    return Request(whole, with_deed, f"{with_deed} (?:of|for)")
+
+
+def bare_verb(verbs: Collection[Verb]) -> str:
+    """The pattern of a request up to its object."""
+    return f"(?:{_LEAD}|{_GO} and ){_forms(verbs)[0]}"
 
 
 def _forms(verbs: Collection[Verb]) -> tuple[str, str, str]:

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
+from severa.library.assent.mentions import KINDS, QUOTED, Line, Mention, Role, in_prose, kinds_in, spaced, synonyms
 from severa.library.assent.phrases import VERBS, Verb, verb_of
 from severa.library.assent.words import words_of
 
 _LINE = re.compile(r"- ([^:\"]+): (.+)")
-_QUOTED = r'"[^"]*"'
-_VALUE = re.compile(rf"{_QUOTED}|(?<![\w ])\d+|(?<=[:,] )-?\d+")
-_LONGEST_NAME = 12
-"""In words. A longer value is a remark, such as the terms of a refund, and names nothing that is to be done."""
-
-_JOURNEYS = ("reservation", "booking", "flight", "trip")
-"""Customers use these for one another."""
-_KINDS = "|".join([*_JOURNEYS, "order", "item", "ticket", "subscription", "appointment", "address", "certificate"])
+_KINDS = "|".join(KINDS)
 _COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5, "2": 2, "3": 3, "4": 4, "5": 5}
 _OBJECT = re.compile(
     r"(?P<all>(?:both|all)(?: of)? )?(?P<the>(?:the|this|that|these|those|my) )?"
@@ -27,7 +20,13 @@ _OBJECT = re.compile(
 _KIND_FIRST = re.compile(rf"(?P<kind>{_KINDS})(?P<plural>s)?(?: id| number)?(?: (?P<name>.+))?")
 _KIND_LAST = re.compile(rf"(?P<name>.+) (?P<kind>{_KINDS})(?P<plural>s)?")
 _PLURAL = re.compile(r"them(?: both| all)?|(?:both|all)(?: of (?:them|those|these))?|those|these|everything")
-_FURTHER = re.compile(r"and (.+)|(?:for|from|to|on|in|with|using) ((?:the|my|this|that) .+)|(?:for|from|on|in) (.+)")
+_PREPOSITIONS = {
+    **{"from": Role.SOURCE, "to": Role.TARGET, "for": Role.REPLACEMENT},
+    **dict.fromkeys(["on", "in", "with", "using"], Role.MEANS),
+}
+_CHARGE = re.compile("the (?:(?:price )?difference|charge|payment)")
+_HOLDERS = ("order", "reservation", "booking", "subscription")
+"""What a write is part of, and not its result. One may follow "from", "for", "on" or "in" whatever its label."""
 _REASON = re.compile(
     r"(?:(?:with )?(?:the |my )?reason(?: for (?:the )?\w+)?(?: is)?|because|(?:it|they)(?:'s| is| are)) (?:a )?(.+)"
 )
@@ -47,11 +46,15 @@ class Summary:
     verbs: frozenset[Verb]
     """What is to be done."""
     words: frozenset[str]
-    names: tuple[str, ...]
-    """The texts in which an answer may find a name: each is its words, with a space before and after every one."""
+    mentions: tuple[Mention, ...]
+    reasons: tuple[str, ...]
+    """The texts in which the reason stands, after that word."""
+    counts: frozenset[tuple[str, int]]
+    """How many things of each kind it lists. For the kind "", how many of anything."""
     groups: tuple[Sequence[frozenset[str]], ...] = ()
     """Things that are agreed to together, such as the lines of a batch or the items of a list, each as its words."""
     lists_several: bool = False
+    is_batch: bool = False
 
     @staticmethod
     def read(text: str) -> Summary:
@@ -60,40 +63,43 @@ class Summary:
         lines = [_LINE.fullmatch(line) for line in rest[:-1]]
         if not lines or not all(lines):
             return _prose(text)
-        return _listed([(line[1], line[2]) for line in lines if line])
+        return _listed([Line.read(line[1], line[2]) for line in lines if line])
 
     def is_object(self, phrase: str) -> bool:
         """Whether it stands for what the summary is about, as "it", "order 7" and "the desk lamp" may."""
-        if phrase == "it" or _PLURAL.fullmatch(phrase):
-            return phrase == "it" or self.lists_several
-        found = _OBJECT.fullmatch(phrase)
-        assert found  # every part is optional
-        if found["all"] and (not self.lists_several or found["the"] == "my "):
-            return False
-        if found["count"] and not self._counts(_COUNTS[found["count"]]):
-            return False
-        rest = found["rest"]
-        for noun in filter(None, (_KIND_FIRST.fullmatch(rest), _KIND_LAST.fullmatch(rest))):
-            named = noun["name"] is None or self._is_name(noun["name"])
-            # Where the summary gives only an id, the answer may say what kind of thing that is.
-            is_free = noun["name"] and not any(_KIND_FIRST.fullmatch(word) for word in self.words)
-            if named and (is_free or self._is_about(noun["kind"], several=bool(noun["plural"]))):
-                return True
-        return self._is_name(rest) and bool(found["the"] or found["count"] or re.search(r"\d", rest))
+        if phrase == "it":
+            return not self.is_batch
+        if _PLURAL.fullmatch(phrase):
+            return self.lists_several and ("both" not in phrase or self._has_count("", 2))
+        return self._plays(phrase, Role.SUBJECT)
+
+    def is_pointer(self, phrase: str) -> bool:
+        """Whether it points at the one thing that the summary is about, as "that" may."""
+        return phrase in ("this", "that", "this one", "that one") and not self.lists_several
+
+    def is_target(self, phrase: str) -> bool:
+        """Whether it may follow "to"."""
+        return self._plays(phrase, Role.TARGET)
 
     def is_further_object(self, phrase: str) -> bool:
         """Whether it adds to an object, as "and order 8" and "to my gift card" may."""
-        found = _FURTHER.fullmatch(phrase)
-        return found is not None and self.is_object(found[found.lastindex or 0])
+        word, _, rest = phrase.partition(" ")
+        if word == "and" or word not in _PREPOSITIONS:
+            return word == "and" and self.is_object(rest)
+        if word == "for" and _CHARGE.fullmatch(rest):
+            return any(Role.MEANS in mention.roles for mention in self.mentions)
+        is_within = word in ("from", "for", "on", "in") or (word == "to" and verb_of("add") in self.verbs)
+        is_holder = is_within and not kinds_in(rest).isdisjoint(_HOLDERS)
+        return self._plays(rest, _PREPOSITIONS[word]) or (is_holder and self._is_holder(rest))
 
     def is_numbered(self, phrase: str) -> bool:
-        """Whether it is an object with an id, which may stand alone, as in "Yes, order 7"."""
-        return bool(re.search(r"\d", phrase)) and self.is_object(phrase)
+        """Whether it is an object with an id, which may be a clause of its own, as in "Yes, order 7"."""
+        return bool(re.search(r"\d", phrase)) and self.is_object(phrase.removeprefix("and "))
 
     def is_reason(self, phrase: str) -> bool:
         """Whether it repeats the summary's reason, as "it is no longer needed" may."""
         found = _REASON.fullmatch(phrase)
-        return found is not None and any(f" reason {found[1]} " in text for text in self.names)
+        return found is not None and any(f" reason {found[1]} " in text for text in self.reasons)
 
     def is_narrowed_by(self, answer: Sequence[str]) -> bool:
         """Whether the answer names some members of a group and not the others, which is a choice."""
@@ -105,67 +111,124 @@ class Summary:
                     return True
         return False
 
-    def _counts(self, count: int) -> bool:
-        if self.groups:
-            return any(len(group) == count for group in self.groups)
-        return any(_COUNTS.get(word) == count for word in self.words)
+    def _is_holder(self, phrase: str) -> bool:
+        """What something is moved from is no place for it: "in order 7" does not suit a move from 7 to 8."""
+        moves = any(Role.SOURCE in m.roles and not m.kinds.isdisjoint(_HOLDERS) for m in self.mentions)
+        return self._plays(phrase, Role.SUBJECT) and not moves
 
-    def _is_about(self, kind: str, *, several: bool) -> bool:
-        if several and not self.lists_several:
-            return f"{kind}s" in self.words
-        return any({word, f"{word}s"} & self.words for word in (_JOURNEYS if kind in _JOURNEYS else [kind]))
+    def _plays(self, phrase: str, role: Role) -> bool:
+        """Whether a noun phrase names something that has this role in the summary."""
+        found = _OBJECT.fullmatch(phrase)
+        assert found  # every part is optional
+        if found["all"] and (not self.lists_several or found["the"] == "my "):
+            return False
+        count = _COUNTS[found["count"]] if found["count"] else 2 if phrase.startswith("both") else None
+        rest = re.sub(r"\bchecked (?=bag)| account$", "", found["rest"])
+        for noun in filter(None, (_KIND_FIRST.fullmatch(rest), _KIND_LAST.fullmatch(rest))):
+            kind, name = noun["kind"], noun["name"]
+            if count is not None and not self._has_count(kind, count):
+                continue
+            if name is None:
+                if role is Role.SUBJECT:
+                    return self._is_about(kind, several=bool(noun["plural"]), is_named=False)
+                # "To my address" may be another than the one that the summary shows.
+                return self._has_kind(kind, role) and (role is Role.MEANS or found["the"] in ("this ", "that "))
+            # Where the summary gives only an id, the answer may say what kind of thing that is.
+            is_free = not kinds_in(" ".join(self.words))
+            if self._is_name(name, role, kind) and (is_free or self._is_about(kind, several=bool(noun["plural"]))):
+                return True
+        # A kind is judged above, by how many of them there are.
+        if _KIND_FIRST.fullmatch(rest) or _KIND_LAST.fullmatch(rest) or (count and not self._has_count("", count)):
+            return False
+        is_definite = found["the"] or count or re.search(r"\d", rest) or role is not Role.SUBJECT
+        return bool(is_definite) and self._is_name(rest, role, None)
 
-    def _is_name(self, name: str) -> bool:
+    def _has_kind(self, kind: str, role: Role) -> bool:
+        """Whether a thing of this kind has the role, as a certificate may be the means of payment."""
+        return any(role in m.roles and kind in (kinds_in(m.text) | m.kinds) for m in self.mentions)
+
+    def _has_count(self, kind: str, count: int) -> bool:
+        return any((each, count) in self.counts for each in synonyms(kind))
+
+    def _is_about(self, kind: str, *, several: bool, is_named: bool = True) -> bool:
+        """Whether the summary has things of this kind, and the number of the noun is right."""
+        most = max((count for each, count in self.counts if each in synonyms(kind)), default=1)
+        if several:
+            return most > 1 or f"{kind}s" in self.words
+        is_one_trip = kind in synonyms("trip") and not self.is_batch  # however many legs it has
+        is_one = is_named or most == 1 or is_one_trip or not self.groups
+        return is_one and any({word, f"{word}s"} & self.words for word in synonyms(kind))
+
+    def _is_name(self, name: str, role: Role, kind: str | None) -> bool:
         words = name.split()
         # "Cancel the cancellation" is made of the summary's words.
-        if not _NEVER_A_NAME.isdisjoint(words) or any(verb.is_form(words[-1]) for verb in (*VERBS, *self.verbs)):
+        if not words or not _NEVER_A_NAME.isdisjoint(words) or words[-1] in ("request", "reason"):
             return False
-        return words[-1] not in ("request", "reason") and any(f" {name} " in text for text in self.names)
+        if any(verb.is_form(words[-1]) for verb in (*VERBS, *self.verbs)):
+            return False
+        return any(role in mention.roles and mention.is_named(name, kind) for mention in self.mentions)
 
 
-def _listed(lines: Sequence[tuple[str, str]]) -> Summary:
-    """From each line's heading and details. A label is no name: `insurance: "no"` does not offer "the insurance"."""
-    verbs = frozenset(verb_of(word) for heading, _ in lines for word in words_of(heading)[:1])
-    whole = [f"{heading}: {details}" for heading, details in lines]
-    values = [value for line in whole for value in _VALUE.findall(line) if len(words_of(value)) <= _LONGEST_NAME]
-    reasons = [reason for line in whole for reason in re.findall(rf"\breason: {_QUOTED}", line)]
-    lists = [whole, *(items for line in whole for items in _lists(line))]
+def _listed(lines: Sequence[Line]) -> Summary:
+    """A label is no name: `insurance: "no"` does not offer "the insurance"."""
+    verbs = frozenset(verb_of(word) for line in lines for word in words_of(line.heading)[:1])
+    whole = [f"{line.heading}: {line.details}" for line in lines]
+    lists = [whole, *(items for line in lines for _, items in line.lists)]
+    # One quoted value may list capitalised names.
+    quoted = (value.text.strip('"').split(", ") for line in lines for value in line.values)
+    lists += [[part for part in parts if part[:1].isupper()] for parts in quoted]
     groups = tuple([frozenset(map(_stem, words_of(item))) for item in items] for items in lists if len(items) > 1)
-    # Where the lines do different things, "cancel 8 and return 7" could have them the wrong way round.
-    names = [*(heading for heading, _ in lines), *values, *reasons] if len(verbs) == 1 else []
-    words = frozenset(words_of(re.sub(_QUOTED, "", " ".join(whole))))
-    return Summary(verbs, words, tuple(map(_spaced, names)), groups, lists_several=bool(groups))
+    counts = {("", len(group)) for group in groups}.union(*(line.counts() for line in lines), _subjects(lines))
+    return Summary(
+        verbs,
+        frozenset(words_of(re.sub(QUOTED, "", " ".join(whole)))),
+        # Where the lines do different things, "cancel 8 and return 7" could have them the wrong way round.
+        _mentions(lines) if len(verbs) == 1 else (),
+        tuple(spaced(reason) for line in whole for reason in re.findall(rf"\breason: {QUOTED}", line)),
+        frozenset(counts),
+        groups,
+        lists_several=bool(groups),
+        is_batch=len(lines) > 1,
+    )
+
+
+def _mentions(lines: Sequence[Line]) -> tuple[Mention, ...]:
+    """Of a batch, only what each line is about and what all share, so that no detail can be given to the wrong line."""
+    each = [dict(line.mentions()) for line in lines]
+    values = (m for own in each for m, is_first in own.items() if is_first or all(m in other for other in each))
+    # To name one half of "the flights and cabin" is to choose.
+    headings = (spaced(line.heading) for line in lines if " and " not in line.heading)
+    return (*(Mention(heading, frozenset([Role.SUBJECT]), kinds_in(heading)) for heading in headings), *values)
+
+
+def _subjects(lines: Sequence[Line]) -> Collection[tuple[str, int]]:
+    """How many different things of each kind the lines of a batch are about."""
+    subjects: dict[str, set[tuple[str, ...]]] = {}
+    for line in lines:
+        firsts = [mention for mention, is_first in line.mentions() if is_first]
+        for kind in kinds_in(line.heading).union(*(mention.kinds for mention in firsts)):
+            is_first = any(kind in mention.kinds for mention in firsts)
+            subjects.setdefault(kind, set()).add(tuple(m.text for m in firsts) if is_first else (line.details,))
+    return [(kind, len(found)) for kind, found in subjects.items()]
 
 
 def _prose(text: str) -> Summary:
     """Where the text offers a choice, to repeat one of its names is to choose."""
     words = frozenset(words_of(text))
     verbs = frozenset(verb for verb in VERBS if any(map(verb.is_form, words)))
-    names = () if _OFFERS_CHOICE.search(_ASKS_YES_OR_NO.sub("", text)) else (_spaced(text),)
-    return Summary(verbs, words, names, lists_several=any(re.fullmatch(f"both|all|(?:{_KINDS})s", w) for w in words))
-
-
-def _lists(line: str) -> Iterator[list[str]]:
-    """The items of each list in square brackets, and the capitalised names that one quoted value lists."""
-    opened: list[tuple[str, list[int]]] = []
-    for mark in re.finditer(rf"{_QUOTED}|[][(),]", line):
-        if mark[0] in "[(":
-            opened.append((mark[0], [mark.start()]))
-        elif mark[0].startswith('"'):
-            yield [part for part in mark[0].strip('"').split(", ") if part[:1].isupper()]
-        elif opened:
-            bracket, cuts = opened[-1]
-            cuts.append(mark.start())
-            if mark[0] != ",":
-                opened.pop()
-                if bracket == "[":
-                    yield [line[start:end] for start, end in pairwise(cuts)]
+    offers_choice = _OFFERS_CHOICE.search(_ASKS_YES_OR_NO.sub("", text))
+    lists_several = any(re.fullmatch(f"both|all|(?:{_KINDS})s", word) for word in words)
+    numbers = {_COUNTS[word] for word in words & _COUNTS.keys()} | ({2} if lists_several else set())
+    return Summary(
+        verbs,
+        words,
+        () if offers_choice else tuple(in_prose(text)),
+        () if offers_choice else (spaced(text),),
+        frozenset((kind, number) for kind in ("", *kinds_in(text)) for number in numbers),
+        lists_several=lists_several,
+    )
 
 
 def _stem(word: str) -> str:
     """One word for all the forms of a known verb."""
     return next((verb.plain for verb in VERBS if verb.is_form(word)), word)
-
-
-def _spaced(text: str) -> str:
-    return f" {' '.join(words_of(text))} "
