@@ -25,6 +25,19 @@ const Policy := Terms("2025-12-31")
 function Now(): string { Today + "T09:00:00" }
 predicate Earlier(a: string, b: string) { a < b }
 predicate Opens(text: string, start: string) { start <= text }
+predicate OnOrBefore(start: string, end: string) { start <= end }
+predicate NotAfter(x: string, y: string) { OnOrBefore(x, y) }
+const Cutoffs := map["eu" := "2025-01-01"]
+const Areas := map["1" := "North"]
+const Holidays := ["2025-12-25"]
+const Plans := map["gold" := [Terms("2025-12-31")]]
+const Window := ("09:00", "open")
+function Cutoff(year: int): string { if year > 0 then "2025-01-01" else "" }
+function TermsFor(plan: string): Terms { Policy.(end := Same("2026-06-30")) }
+function Same<T>(x: T): T { x }
+function Last(dates: seq<string>): string {
+  if |dates| > 1 then Last(dates[1..]) else if dates == [] then "" else dates[0]
+}
 """
 
 
@@ -40,6 +53,10 @@ def findings(condition):
         *('s <= "100"', '"-1.5" < s', 's <= "17:30"', 's < "$1,000.00"', '"2024-01-01" <= s <= "zzz"'),
         *("s < Today", "Deadline <= s", "s < Now()", "s <= Policy.end", "var d := Today; s < d", "Earlier(s, Today)"),
         "|s| > 10 && s[..10] < Now()[..10]",
+        *('s < Cutoffs["eu"]', "s < Holidays[0]", 's < Plans["gold"][0].end', "Window.0 <= s", "s < Cutoff(2025)"),
+        *("forall d | d in Holidays :: s < d", "exists d | d in Cutoffs.Values :: d <= s", "s < Last(Holidays)"),
+        *("exists n | n in Areas :: n < s", 's < Cutoffs["us" := "x"]["eu"]', "s < TermsFor(s).end"),
+        *('OnOrBefore("2025-01-01", s)', 'NotAfter("100", s)', "NotAfter(Cutoff(1), s)"),
     ],
 )
 def test_a_date_or_a_number_on_either_side_is_found(condition):
@@ -48,7 +65,13 @@ def test_a_date_or_a_number_on_either_side_is_found(condition):
     assert "contracts/dates.dfy" in finding.help
 
 
-@pytest.mark.parametrize("condition", ['"SELECT " <= s', '"#W1" <= s', "s == Today", 'Opens(s, "2025")', "|s| < 10"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        *('"SELECT " <= s', '"#W1" <= s', "s == Today", 'Opens(s, "2025")', "|s| < 10", 'Areas["1"] <= s'),
+        *("Window.1 <= s", 'Same("#") <= s', "exists k | k in Cutoffs :: k <= s"),
+    ],
+)
 def test_a_prefix_test_is_not(condition):
     assert findings(condition) == []
 
