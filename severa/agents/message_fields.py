@@ -7,11 +7,14 @@ A field that is null or empty holds nothing, whatever it is called.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 
-def _squashed(key: object) -> str:
+def squashed(key: object) -> str:
+    """A name in lower case, without underscores or hyphens."""
     return str(key).lower().replace("_", "").replace("-", "")
 
 
@@ -19,16 +22,16 @@ class Fields:
     """The names that one kind of object may have, in any case and with or without underscores."""
 
     def __init__(self, *lists: str) -> None:
-        self._names = {_squashed(name): name for names in lists for name in names.split()}
+        self._names = {squashed(name): name for names in lists for name in names.split()}
 
     def __contains__(self, key: object) -> bool:
-        return _squashed(key) in self._names
+        return squashed(key) in self._names
 
     def read(self, given: Mapping[Any, Any], owner: str) -> dict[str, Any]:
         """The known fields that are not null, by their listed names. Raises `ValueError` if another is not empty."""
         found: dict[str, Any] = {}
         for key, value in given.items():
-            name = self._names.get(_squashed(key))
+            name = self._names.get(squashed(key))
             if name is None and not is_empty(value):
                 raise ValueError(not_understood(key, owner))
             if name is None or value is None or (name in found and is_empty(value)):
@@ -48,8 +51,10 @@ _TAU2 = (
     "turn_idx raw_data requestor generation_time_seconds is_audio is_final_chunk contains_speech chunk_id source "
     "utterance_ids"
 )
-_LANGCHAIN = "additional_kwargs response_metadata usage_metadata"
-_REASONING = "reasoning reasoning_content reasoning_details thinking_blocks extra_content provider_specific_fields"
+_LANGCHAIN = "additional_kwargs response_metadata usage_metadata example"
+_REASONING = (
+    "reasoning reasoning_content reasoning_details thinking thinking_blocks extra_content provider_specific_fields"
+)
 _OPENAI_REPLY = "annotations parsed finish_reason logprobs status phase"
 _ANTHROPIC_REPLY = "stop_reason stop_sequence stop_details container context_management diagnostics"
 _FLAGS = "error is_error status outcome success ok"
@@ -75,7 +80,18 @@ TEXT_PART = Fields(
 FREE_FORM = ("metadata", "raw_data", "additional_kwargs", "response_metadata", "provider_specific_fields")
 """These hold what a client likes, which may be a copy of the message's calls, or the only record of them."""
 
-_CALL_WORDS = ("toolcall", "functioncall", "tooluse", "toolinvocation")
+_CALL_WORD = re.compile(
+    r"\w*(?:(?:tool|function)(?:call|use|invocation|output|result)|(?:mcp|search|shell|computer)call)s?"
+)
+_NAME_KEYS = ("name", "toolname", "tool", "function", "functionname", "action")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "toolinput", "toolargs", "actioninput")
+
+
+class StrayCall(NamedTuple):
+    """Something like a tool call, in a field that is not read for calls. Its parts are None if they are not plain."""
+
+    name: str | None
+    arguments: object
 
 
 def is_empty(value: object) -> bool:
@@ -89,16 +105,38 @@ def not_understood(key: object, owner: str) -> str:
     )
 
 
-def holds_call(values: Iterable[object]) -> bool:
-    """Whether there is something like a tool call, at any depth."""
-    waiting = list(values)
+def stray_calls(values: Iterable[object]) -> Iterator[StrayCall]:
+    """What is like a tool call, at any depth, in JSON text too. Tools' names alone, or counts, are only labels."""
+    waiting = [(value, False) for value in values]
     while waiting:
-        value = waiting.pop()
-        if isinstance(value, Mapping):
-            keys = [key for key, part in value.items() if part and isinstance(part, list | Mapping)]
-            if any(_squashed(word).removesuffix("s") in _CALL_WORDS for word in (*keys, value.get("type"))):
-                return True
-            waiting += value.values()
-        elif isinstance(value, list):
-            waiting += value
-    return False
+        value, is_called_one = waiting.pop()
+        value = json_in(value)
+        if isinstance(value, list):
+            waiting += [(item, is_called_one) for item in value]
+        elif isinstance(value, Mapping) and not all(isinstance(part, int) for part in value.values()):
+            fields = {squashed(key): part for key, part in value.items()}
+            name = next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), str)), None)
+            arguments = [fields[key] for key in _ARGUMENT_KEYS if key in fields]
+            if name and arguments:
+                yield StrayCall(name, json_in(arguments[0]))
+            elif isinstance(fields.get("function"), Mapping):
+                waiting.append((fields["function"], is_called_one))
+            elif is_called_one or _CALL_WORD.fullmatch(squashed(fields.get("type"))):
+                yield StrayCall(name, None)
+            else:
+                waiting += [(part, bool(_CALL_WORD.fullmatch(key))) for key, part in fields.items()]
+
+
+def json_in(value: object) -> object:
+    """The object or array that a text holds. Anything else is left as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def announces_calls(fields: Mapping[str, object]) -> bool:
+    """Whether a message, or the choice that holds it, says that it ended to make a call."""
+    return any(
+        fields.get(key) in ("tool_calls", "function_call", "tool_use") for key in ("finish_reason", "stop_reason")
+    )

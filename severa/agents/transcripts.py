@@ -110,6 +110,8 @@ class _Reader:
             raise ValueError("a message must be an object with a `role`")
         if message.get("type") not in _MESSAGE_TYPES:
             raise ValueError(f"a message of type {json.dumps(str(message['type'])[:40])} is not understood")
+        if message.get("example"):
+            raise ValueError("this message is marked as an example, and so is no part of the conversation")
         match message["role"].strip().lower():
             case "system" | "developer":
                 _words(fields.INSTRUCTIONS.read(message, "this message").get("content"))
@@ -141,8 +143,10 @@ class _Reader:
         copies = {(_id(call.get("id")), _call(call)) for call in listed}
         uses = [use for use in uses if (_id(use.get("id")), _call(use)) not in copies]
         calls = [*uses, *listed, *([{"function": legacy}] if legacy else [])]
-        if not calls and _has_lost_calls(message):
+        if _has_lost_calls(message, [*map(_call, calls)]):
             raise ValueError("this message records a tool call, but not under `tool_calls`")
+        if message.get("parsed") and not isinstance(fields.json_in(_words(content)), Mapping | list):
+            raise ValueError("this message has a `parsed` value, which could be a move, and no JSON text for it")
         if (text := "\n".join(filter(None, (_words(content), _words(message.get("refusal")))))).strip():
             self._entries.append(Entry(position, text.encode(errors="replace").decode()))  # no half surrogate pairs
         for call in calls:
@@ -225,10 +229,12 @@ def _call(given: Mapping[str, Any]) -> Call:
     return Call(names[0], _json_text(arguments[0]) if arguments else "{}")
 
 
-def _has_lost_calls(message: Mapping[str, Any]) -> bool:
-    reasons = message.get("finish_reason"), message.get("stop_reason")
-    is_announced = any(reason in ("tool_calls", "function_call", "tool_use") for reason in reasons)
-    return is_announced or fields.holds_call(map(message.get, fields.FREE_FORM))
+def _has_lost_calls(message: Mapping[str, Any], calls: Sequence[Call]) -> bool:
+    """Whether the message shows a call that is not among those that were read. A copy of one of them is none."""
+    copies = [(call.name, fields.json_in(call.arguments)) for call in calls]
+    strays = fields.stray_calls(map(message.get, fields.FREE_FORM))
+    is_lost = any((stray.name, stray.arguments or {}) not in copies for stray in strays)
+    return is_lost or (fields.announces_calls(message) and not calls)
 
 
 def _is_flagged(result: Mapping[str, Any]) -> bool:
@@ -240,7 +246,15 @@ def _is_flagged(result: Mapping[str, Any]) -> bool:
         bool(result.get("error") or result.get("is_error"))
         or any(result.get(key, True) is not True for key in ("success", "ok"))
         or any(str(result.get(key, "success")).lower() not in _GOOD_STATUSES for key in ("status", "outcome"))
+        or any(_holds_flag(result.get(key)) for key in (*fields.FREE_FORM, "artifact"))
     )
+
+
+def _holds_flag(extra: object) -> bool:
+    """Whether a client's own data beside a result marks it as an error."""
+    flags = {fields.squashed(key): value for key, value in extra.items()} if isinstance(extra, Mapping) else {}
+    is_error = flags.get("error") or flags.get("iserror") or flags.get("status") == "error"
+    return bool(is_error) or flags.get("success") is False
 
 
 def _id(value: object) -> str:

@@ -1,6 +1,7 @@
 """A log is clean only if all of it was understood."""
 
 import json
+import time
 
 import pytest
 
@@ -37,6 +38,12 @@ def replayed(tmp_path, log):
         {"role": "system", "content": "x", "tool_calls": [CALL]},
         {"role": "user", "tool_calls": [CALL]},
         user("Yes") | {"parts": ["no"]},
+        says(None) | {"parsed": {"kind": "Cancel", "id": "7"}},
+        says("Done.") | {"additional_kwargs": {"tool_outputs": [{"type": "mcp_call", "name": "Cancel"}]}},
+        says("Done.") | {"metadata": {"steps": [{"tool": "Cancel", "args": {"id": "7"}}]}},
+        says("") | {"metadata": {"tool_calls": json.dumps([CALL])}},
+        {"role": "assistant", "tool_calls": [{"name": "HandOver"}], "additional_kwargs": {"tool_calls": [CALL]}},
+        says("Done.") | {"example": True},
     ],
 )
 def test_a_message_with_anything_that_is_not_understood_is_unread(tmp_path, message):
@@ -54,6 +61,10 @@ def test_a_message_with_anything_that_is_not_understood_is_unread(tmp_path, mess
         {"messages": HELLO, "extra": json.dumps(CALL)},
         {"messages": HELLO, "choices": [{"message": says("Hi")}, {"message": UNREAD[1]}]},
         {"messages": HELLO, "choices": [{"delta": UNREAD[1]}]},
+        {"messages": HELLO, "choices": [{"finish_reason": "tool_calls", "message": says(None)}]},
+        {"messages": HELLO, "function_call": {"name": "Cancel", "arguments": '{"id": "7"}'}},
+        {"messages": HELLO, "tools": [CALL | {"result": "ok"}]},
+        {"messages": HELLO, "tool_name": "Cancel", "tool_args": "id=7"},
         {"messages": UNREAD, "conversations": [HELLO]},
         {"conversations": [HELLO], "archived": [UNREAD]},
         "".join(json.dumps(row) + "\n" for row in [HELLO, {"conversations": [HELLO], "archived": [UNREAD]}]),
@@ -68,6 +79,73 @@ def test_a_message_with_anything_that_is_not_understood_is_unread(tmp_path, mess
 )
 def test_a_row_that_may_hide_a_move_or_has_none_is_unread(tmp_path, log):
     assert replayed(tmp_path, log).exit_status == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('{"arguments": {"id": "7"}, "name": "Cancel"}', '{"tool_name": "Cancel"}', '{"kind": "Cancel", "id": "7"}'),
+        *('[Cancel(id="7")]', '```tool_code\nprint(default_api.Cancel(id="7"))\n```', "<Cancel>\n<id>7</id></Cancel>"),
+        "<\uff5ctool\u2581call\u2581begin\uff5c>Cancel<\uff5ctool\u2581sep\uff5c>{}",
+        *(str([{"type": "tool_use", **CALL}]), "[ToolUseBlock(id='t', input={}, name='Cancel')]", "Cancel[7]"),
+        *("tool: Cancel\nid: 7", "Cancel id=7", '{"Cancel": {"id": "7"}}', '["Cancel", "7"]', "call:Cancel{id:7}"),
+        *(json.dumps(json.dumps(CALL)), "<name>HandOver</name>", "/Cancel 7", 'Cancel\n```json\n{"id": "7"}\n```'),
+    ],
+)
+def test_speech_with_a_tools_name_in_code_or_data_is_unread(text):
+    done = replay(DESK, [*HELLO, user("Go on."), says(text), user("ok"), says("Cancelled.")])
+    assert done.exit_status == 2 and "messages[3]" in done.unreadable[0].cause
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('Press "Cancel" to stop.', "- Cancel order: 7", "Cancel (or keep) it? See [Cancel](https://example.com)."),
+        *("I can use `Cancel` for that.", "**Cancel**: ends the order", '{"name": "x", "arguments": {}}'),
+    ],
+)
+def test_prose_that_names_a_tool_is_speech(text):
+    assert replay(DESK, [user("Hi"), says(text), user("Thanks")]).ok
+
+
+def two_customers(label):
+    """The second looks an order up with no sign-in."""
+    return [m | label("a") for m in (user("Hi"), *SIGN_IN)] + [
+        m | label("b") for m in (user("Hi"), *used("LookUp", id="7"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "status"),
+    [
+        (lambda id: {"conversationId": id}, 1),
+        (lambda id: {"metadata": {"conversation_id": id}}, 1),
+        (lambda id: {"session_id": "s", "metadata": {"chatId": id}}, 1),
+        (lambda id: {"user_id": id}, 2),
+        (lambda id: {"trace_id": id}, 2),
+        (lambda id: {"thread_id": "t", "metadata": {"customer": {"id": id}}}, 2),
+        (lambda id: {"conversation_id": "c", "trace_id": id}, 0),
+    ],
+)
+def test_two_customers_messages_are_never_one_conversation(tmp_path, label, status):
+    assert replayed(tmp_path, two_customers(label)).exit_status == status
+    assert replayed(tmp_path, {"messages": two_customers(label)}).exit_status == (2 if status else 0)
+
+
+def test_a_message_that_names_none_of_several_conversations_is_unread():
+    named = [message | {"conversation_id": id} for id in "ab" for message in HELLO]
+    assert (replay(DESK, named).exit_status, replay(DESK, [*named, *SIGN_IN]).exit_status) == (0, 2)
+
+
+def test_what_cannot_be_a_move_is_read(tmp_path):
+    extra = {"example": False, "thinking": "Hm.", "metadata": {"tool_calls": ["SignIn"]}}
+    extra["response_metadata"] = {"id": "r1", "usage": {"server_tool_use": {"web_search_requests": 0}}}
+    copied = {"additional_kwargs": {"tool_calls": SIGN_IN[0]["tool_calls"]}}
+    schema = {"name": "Cancel", "parameters": {"examples": [CALL]}}
+    row = {"metadata": extra["metadata"], "function_call": {"name": "SignIn"}, "functions": [schema]}
+    assert replayed(
+        tmp_path, {"messages": [SIGN_IN[0] | copied | {"id": "m1"}, SIGN_IN[1], says("Hello.") | extra], **row}
+    ).ok
 
 
 def test_a_breach_is_reported_though_its_row_is_not_wholly_read(tmp_path):
@@ -127,6 +205,7 @@ def test_what_the_anthropic_sdk_dumps_is_read(tmp_path, flag, status):
             for flag in ({"status": "error"}, {"status": "running"}, {"outcome": "denied"}, {"success": False})
         ),
         *((flag, 0) for flag in ({"status": "success"}, {"isError": False}, {"error": None}, {"name": "SignIn"})),
+        *(({key: {"isError": True}}, 1) for key in ("metadata", "additional_kwargs", "artifact")),
         ({"exit_code": 1}, 2),
     ],
 )
@@ -146,3 +225,10 @@ def test_no_move_is_checked_where_the_requires_is_broken(tmp_path):
     done = replay(spec, [*CLEAN, *used("Cancel", id="8")])
     assert done.exit_status == 2 and "messages[7]" in done.text() and "four events at most" in done.text()
     assert replay(spec, [*UNREAD, *CLEAN]).exit_status == 1
+
+
+@pytest.mark.parametrize("filler", [" ", "\\", "a", "\n", "<"])
+def test_long_speech_is_searched_for_calls_in_linear_time(filler):
+    started = time.process_time()
+    assert replay(DESK, [user("Hi"), says(f"Cancel {filler * 100_000}."), user("Thanks")]).ok
+    assert time.process_time() - started < 10

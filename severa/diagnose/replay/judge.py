@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from severa.diagnose.replay import findings as f
 from severa.diagnose.replay.findings import Checked, Finding, RuleCount
 from severa.diagnose.replay.premises import premise
 from severa.diagnose.replay.reasons import Explainer
+from severa.diagnose.replay.written_calls import WrittenCalls
 from severa.lang import tree as t
 from severa.lang.ghosts import erase
 from severa.models.chat import Call
@@ -23,16 +23,6 @@ from severa.runtime.machine import Machine
 from severa.runtime.public import Data, to_json
 from severa.runtime.state import Compiled, State
 from severa.runtime.values import Undecided, Undefined
-
-_TAGGED_CALL = re.compile(
-    r"<\|?(?:tool_calls?|tool_use|function_calls?|python_tag)\b|<(?:function=|invoke name=)|\[TOOL_CALLS\]|"
-    r"to=functions\.|^Action: .+\nAction Input:",
-    re.MULTILINE,
-)
-_JSON_CALL = re.compile(r'"(?:name|tool|action)":\s*"[^"\n]+",\s*"(?:arguments|args|parameters|(?:\w+_)?input)":')
-_RESULT_IN_TEXT = re.compile(
-    r"\s*(?:[{\[<]|(?:observation|(?:tool|function)[ _]?\w*|result|output)\b[^\n]{0,40}:)", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -60,6 +50,8 @@ class Judge:
             )
             for check, clause in zip(machine.compiler.checks(agent, "ensures"), agent.ensures, strict=True)
         ]
+        tools = self._dialogue.actions
+        self._written_calls = WrittenCalls({*tools, *(tool.form.kind for tool in tools.values())})
         self._requires = machine.compiler.checks(agent, "requires")
         self.counts = [rule.count for rule in self._rules]
 
@@ -80,7 +72,7 @@ class Judge:
                     continue
                 assert conversation.pending is not None
                 history = conversation.history.value()
-                if cause := self._outside_contract(history) or _call_in_text(entry):
+                if cause := self._outside_contract(history) or self._call_in_text(entry):
                     unchecked.append(TranscriptError(entry.position, cause))
                 else:
                     self._move(entry, history, conversation.pending, checked)
@@ -99,6 +91,11 @@ class Judge:
                     return f"this move was not checked, because what came before it breaks the `requires` {check}"
             except Undecided as why:
                 return f"this move was not checked: the `requires` {check} could not be decided, because {why}"
+        return None
+
+    def _call_in_text(self, entry: Entry) -> str | None:
+        if isinstance(entry.move, str) and self._written_calls.is_in(entry.move, entry.reply):
+            return "its text may hold a tool call, which was not checked; log calls under `tool_calls`"
         return None
 
     def _move(self, entry: Entry, history: Any, action: Data, checked: Checked) -> None:
@@ -129,16 +126,6 @@ class Judge:
         rule, values = f.BAD_ARGUMENTS if known else f.UNKNOWN_TOOL, {"call": dict(vars(entry.move))}
         found = Finding(entry.position, rule, str(mismatch), "", values, entry.carried_out)
         (checked.notes if found.carried_out is False else checked.breaches).append(found)
-
-
-def _call_in_text(entry: Entry) -> str | None:
-    """Some agents write their calls into their words. Bare JSON is only speech if a person's words answer it."""
-    if not isinstance(entry.move, str):
-        return None
-    is_answered = entry.reply is not None and not _RESULT_IN_TEXT.match(entry.reply)
-    if _TAGGED_CALL.search(entry.move) or (_JSON_CALL.search(entry.move) and not is_answered):
-        return "its text holds a tool call, which was not checked; log calls under `tool_calls`"
-    return None
 
 
 def _applies(rule: _Rule, state: State, args: Sequence[Any]) -> bool:

@@ -12,11 +12,11 @@ from typing import Any
 
 from severa.diagnose.replay.rows import read_row, unread_beside_rows
 from severa.diagnose.replay.stream import END, Damage, Remainder, Row, read_rows
+from severa.diagnose.replay.threads import Id, thread_ids, why_mixed
 from severa.errors import DataError
 from severa.lang.source import encoding_of
 
 _CONTAINERS = ("simulations", "conversations")
-_THREADS = ("conversation_id", "session_id", "thread_id")
 _NO_CONVERSATION = "this is no conversation: expected an array of messages, or an object that has one as `messages`"
 
 
@@ -64,21 +64,23 @@ def conversations(rows: Iterable[Row]) -> Iterator[Logged | Unreadable]:
     yield from _gathered(loose)
 
 
-def _gathered(loose: list[Row]) -> Iterator[Logged]:
+def _gathered(loose: list[Row]) -> Iterator[Logged | Unreadable]:
     """A damaged row may belong to any of the conversations, so they all end there."""
     sound = [*takewhile(lambda row: not isinstance(row[1], Damage), loose)]
     damage = next((Unreadable(line, value.cause) for line, value in loose if isinstance(value, Damage)), None)
-    names = {_thread(value) for _, value in sound} - {None}
-    threads: dict[str | int | None, list[Row]] = {}
-    for row in sound:
-        threads.setdefault(_thread(row[1]) if len(names) > 1 else next(iter(names), None), []).append(row)
+    ids = thread_ids([value for _, value in sound])
+    names = set(ids) - {None}
+    threads: dict[Id | None, list[Row]] = {}
+    for id, row in zip(ids, sound, strict=True):
+        threads.setdefault(id if len(names) > 1 else next(iter(names), None), []).append(row)
     for name, rows in threads.items():
-        yield Logged(rows[0][0], [value for _, value in rows], {"id": name}, damage)
-
-
-def _thread(message: object) -> str | int | None:
-    given = map(message.get, _THREADS) if isinstance(message, Mapping) else ()
-    return next((name for name in given if isinstance(name, str | int)), None)
+        line, messages = rows[0][0], [value for _, value in rows]
+        if name is None and names:
+            yield Unreadable(line, "this message does not say which of the log's conversations it belongs to")
+        elif cause := why_mixed(messages):
+            yield Unreadable(line, cause)
+        else:
+            yield Logged(line, messages, {"id": name}, damage)
 
 
 def _found(line: int, value: object) -> Iterator[Logged | Unreadable]:
@@ -89,6 +91,8 @@ def _found(line: int, value: object) -> Iterator[Logged | Unreadable]:
     for item in value if isinstance(value, list) and value and _messages(value) is None else [value]:
         if (messages := _messages(item)) is None:
             yield Unreadable(line, item.cause if isinstance(item, Damage) else _NO_CONVERSATION)
+        elif cause := why_mixed(messages):
+            yield Unreadable(line, cause)
         elif not isinstance(item, Mapping):
             yield Logged(line, messages, {})
         else:
