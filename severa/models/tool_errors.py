@@ -52,7 +52,8 @@ _FAILURE_WORD = re.compile(
     re.IGNORECASE,
 )
 _FAILURE_NAME = re.compile(
-    r"\b(?:err|error|exception|fail|failed|failure|invalid|denied|unauthori[sz]ed|forbidden|not found|time[d ]*out)\b"
+    r"\b(?:err|error|exception|fail|failed|failure|invalid|denied|unauthori[sz]ed|forbidden|not found|time[d ]*out|"
+    r"declined|rejected|refused)\b"
 )
 _SUCCESS_WORD = re.compile(
     r"\b(?:ok|success\w*|succeeded|done|completed?|confirmed|verified|approved|accepted|created|added|updated|saved|"
@@ -95,10 +96,6 @@ def is_envelope_key(key: str) -> bool:
 def is_verdict_key(key: str) -> bool:
     """Whether a field of this name, if it is false, says that the tool did not do or find what was asked."""
     return any(map(_VERDICT_WORD.fullmatch, _words(key)[-1:]))
-
-
-def is_success_flag(key: str) -> bool:
-    return _words(key)[-1:] in (["ok"], ["success"], ["successful"], ["succeeded"])
 
 
 def is_failure_flag(key: str) -> bool:

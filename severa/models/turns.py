@@ -149,11 +149,6 @@ class Dialogue:
         is_text = types == [STRING] and not (parsed and isinstance(parsed[0], str | None))
         return _data(variant, [self._normal(parsed[0] if parsed and not is_text else reply, types[0])])
 
-    def checked_event(self, event: Data) -> Data:
-        """Raises `Mismatch`."""
-        action, outcome = event.fields.values()
-        return self.event(self.checked(action), self._normal(outcome, self.outcome))
-
     def event(self, action: Data, outcome: Data) -> Data:
         return _data(self.pair, [action, outcome])
 

@@ -19,7 +19,7 @@ include "contracts/text.dfy"
 datatype Option<T> = None | Some(value: T)
 datatype Order = Order(owner: string, status: string, total: int)
 datatype Loose = Loose(note: Option<string>)
-datatype Verdict = {{:json "passed"}} Passed | {{:json "refused"}} Refused
+datatype Verdict = {{:json "passed"}} Passed | {{:json "waived"}} Waived
 {declarations}
 datatype Action =
   | Say(text: string)
@@ -79,6 +79,7 @@ FOUND = [("any-reply-succeeds", "error")]
     [
         *(TEXT, "", "(loose: Loose)", "(maybe: Option<string>)", "(table: map<string, string>)"),
         *("(lines: seq<string>)", "(maybe: Option<Order>)", "(code: int, message: string)"),
+        *("(passed: bool)", "(pair: (bool, string))"),
     ],
 )
 def test_a_type_that_an_error_fits_is_found(fields):
@@ -91,7 +92,7 @@ def test_a_type_that_no_error_fits_is_not(fields):
 
 
 def record_codes(fields, test="true"):
-    declarations = f'datatype M = M({fields}) datatype State = {{:json "ok"}} Good | {{:json "declined_error"}} Bad'
+    declarations = f'datatype M = M({fields}) datatype State = {{:json "ok"}} Good | {{:json "declined"}} Bad'
     rule = f"{CHECKED} && var o := Results(h)[a.id]; o.Checked? && var m := o.m; {test}"
     return codes(rule, fields="(m: M)", declarations=declarations)
 
@@ -105,6 +106,7 @@ def record_codes(fields, test="true"):
         ("statusCode: int, body: string", "m.statusCode == 200", "m.statusCode != 401"),
         ("success: bool", "m.success", "m.success || a.cents < 5"),
         ("verified: bool", "m.verified", "m.verified || a.cents < 5"),
+        ("valid: bool, attempts_left: int", "m.valid", "m.attempts_left >= 0"),
         ("ok: bool, balance: int", "m.ok && a.cents <= m.balance", "a.cents <= m.balance"),
         ("result: string, token: Option<string>", "m.token.Some?", "|m.result| > 3"),
         ('{:json "check_status"} s: string', 'm.s in {"clear", "waived"}', '!("fail" <= m.s)'),
@@ -182,6 +184,7 @@ def test_every_way_to_rely_on_it_is_found(clauses):
         [CHECKED, f'a.Pay? && a.id in Results(h) ==> {REPLY} in ["verified", "trusted"]'],
         [CHECKED, f'{CHECKED} && {REPLY} == "verified"'],
         [f'{CHECKED} && DateAfter({REPLY}, "2025-02-25")'],
+        [f'{CHECKED} && {REPLY} != "" && forall c | c in {REPLY} :: IsDigit(c)'],
         ["a.Check? ==> a.id !in Results(h)"],
         [f"a.Pay? ==> {PENDING}"],
         ["!a.Say? ==> forall e | e in h :: !e.outcome.Checked?"],
@@ -273,6 +276,11 @@ def test_the_finding_names_the_tool_the_action_and_the_rule():
     [finding] = findings(f"a.Pay? ==> {PENDING}", CHECKED)
     assert finding.values == {"tool": "Check", "reply": "Invalid credentials", "action": "Pay"}
     assert [span.text for span, _ in finding.related] == [CHECKED]
+
+
+def test_the_finding_shows_an_error_that_meets_the_rule():
+    [finding] = findings(f"{CHECKED} && '@' in {REPLY}")
+    assert "@" in finding.values["reply"]
 
 
 def test_a_rule_that_ignores_the_outcome_gets_a_warning():

@@ -7,9 +7,9 @@ the first allows is shown to be allowed by the second. Whatever cannot be shown 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -42,6 +42,8 @@ class Release:
     """None, as is `action`, if the rules were too many or too tangled to follow."""
     action: str | None = None
     """Its constructor."""
+    reply: str | None = None
+    """The error that passed for a success, if one did."""
 
 
 class Reliance:
@@ -62,10 +64,20 @@ class Reliance:
 
     def on_error(self, tool: str) -> Release | None:
         """What an error that passes for a success may let out. None if it is shown to let out nothing."""
-        if not (outcomes := frozenset(self.passing_errors(tool).values())):
+        replies: dict[Any, str] = {}
+        for reply, outcome in self.passing_errors(tool).items():
+            replies.setdefault(outcome, reply)
+        if not replies or self._release(tool, replies) is None:
             return None
+        # Taken together, one error may meet one condition and another the next. So each is asked about alone.
+        for outcome, reply in replies.items():
+            if release := self._release(tool, [outcome]):
+                return replace(release, reply=reply)
+        return None
+
+    def _release(self, tool: str, outcomes: Iterable[Any]) -> Release | None:
         try:
-            return _Question(self._runner, self._dialogue, tool).on_error(outcomes)
+            return _Question(self._runner, self._dialogue, tool).on_error(frozenset(outcomes))
         except (TooComplex, RecursionError):
             return Release()
 

@@ -10,7 +10,7 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import BOOL, STRING, TUPLE, Type
 from severa.lang.walk import walk
-from severa.models.tool_errors import is_envelope_key, is_failure_flag, is_success_flag, is_verdict_key, names_failure
+from severa.models.tool_errors import is_envelope_key, is_failure_flag, is_verdict_key, names_failure
 from severa.runtime.forms import Forms, Variant
 
 _SENTENCE = "The service could not do that just now, so please try again later. "
@@ -82,8 +82,13 @@ class _Shapes:
         variants = self._forms.variants(type)
         if type == STRING:
             return list(self._texts)
+        if type == BOOL:
+            return [False]
         if depth > _DEEPEST:
             return []
+        if type.name == TUPLE:
+            columns = [self.errors(part, depth + 1) for part in type.args]
+            return list(map(list, _rows(columns))) if all(columns) else []
         if self._forms.is_nullable(type):
             [inner] = variants["Some"].fields.values()
             return [None, *self.errors(inner, depth + 1)]
@@ -105,11 +110,11 @@ class _Shapes:
         """An error has no field of the tool's own, unless a flag beside that says that it is one."""
         columns = {key: errors for key, of in _fields(record) if (errors := self._field(key, of, depth + 1))}
         own = {key: of for key, of in _fields(record) if key not in columns and not self._forms.is_nullable(of)}
-        if own and not any(is_success_flag(key) or is_failure_flag(key) for key in columns):
+        if own and not any(is_failure_flag(key) or False in column for key, column in columns.items()):
             return
         blanks = {key: self._blank(of, depth) for key, of in own.items()}
-        for row in range(max(map(len, columns.values()), default=1)):
-            yield blanks | {key: column[row % len(column)] for key, column in columns.items()}
+        for row in _rows(list(columns.values())):
+            yield blanks | dict(zip(columns, row, strict=True))
 
     def _field(self, key: str, type: Type, depth: int) -> list[object]:
         """What an error may have in this field."""
@@ -121,7 +126,7 @@ class _Shapes:
             return [True] if is_failure_flag(key) else [False] if is_verdict_key(key) else []
         if not (is_envelope_key(key) or is_verdict_key(key)):
             return []
-        is_code = type.name in ("int", "nat") and ("code" in key.lower() or "status" in key.lower())
+        is_code = type.name in ("int", "nat", "real") and ("code" in key.lower() or "status" in key.lower())
         return list(_STATUS_CODES) if is_code else self.errors(type, depth)
 
     def _blank(self, type: Type, depth: int) -> object:
@@ -135,6 +140,12 @@ class _Shapes:
         if type.name == TUPLE:
             return [self._blank(part, depth + 1) for part in type.args]
         return "" if type == STRING else {"bool": False, "char": " ", "int": 0, "nat": 0, "real": 0}.get(type.name, [])
+
+
+def _rows(columns: Sequence[Sequence[object]]) -> Iterator[list[object]]:
+    """Enough rows to use each value of each column."""
+    for row in range(max(map(len, columns), default=1)):
+        yield [column[row % len(column)] for column in columns]
 
 
 def _fields(variant: Variant) -> Iterator[tuple[str, Type]]:

@@ -13,7 +13,7 @@ from itertools import count
 from severa.agents.toolsets.names import capitalised, comment, field_name, named, unused
 from severa.agents.toolsets.schemas import Alternatives, Schema
 from severa.errors import DataError
-from severa.models.tool_errors import is_envelope_key, is_failure_flag, is_success_flag, is_verdict_key
+from severa.models.tool_errors import is_envelope_key, is_failure_flag, is_verdict_key
 
 MAX_NESTING = 25
 MAX_VALUES = 10_000
@@ -85,7 +85,11 @@ class Types:
             case [{"properties": dict(fields), "required": list(required)}] if list(fields) != ["result"]:
                 options = {key: self._alternatives.of(field, tool) for key, field in fields.items() if key in required}
                 if always := [key for key, each in options.items() if all(o.get("type") != "null" for o in each)]:
-                    is_flagged = any(is_success_flag(key) or is_failure_flag(key) for key in fields)
+                    is_flagged = any(map(is_failure_flag, fields)) or any(
+                        is_verdict_key(key) and option.get("type") == "boolean"
+                        for key, field in fields.items()
+                        for option in self._alternatives.of(field, tool)
+                    )
                     is_generic = all(is_envelope_key(key) or is_verdict_key(key) for key in always)
                     name = self._type([schema], _Place(f"{tool}'s reply", f"{tool} reply", 1))
                     return ReplyType(name, is_flagged or is_generic)

@@ -30,18 +30,18 @@ def unchecked_replies(machine: Machine) -> Iterator[Finding]:
         return
     for tool in tools:
         if release := reliance.on_error(tool.name):
-            yield _error_succeeds(tool, release, next(iter(reliance.passing_errors(tool.name))))
+            yield _error_succeeds(tool, release)
         elif release := reliance.on_failure(tool.name):
             yield _failure_counts(tool, release)
 
 
-def _error_succeeds(tool: t.Constructor, release: Release, reply: str) -> Finding:
+def _error_succeeds(tool: t.Constructor, release: Release) -> Finding:
     effect, related = "and the rules are too tangled to show that none relies on that", list[tuple[Span, str]]()
     if release.clause:
         effect = f"and that may be what lets `{release.action}` meet {quoted(release.clause.span)}"
         related.append((release.clause.span, "this rule depends on it"))
-    message = f"an error from `{tool.name}`, such as {shown(reply)}, counts as a success, {effect}"
-    values = {"tool": tool.name, "reply": reply, "action": release.action}
+    message = f"an error from `{tool.name}`, such as {shown(release.reply)}, counts as a success, {effect}"
+    values = {"tool": tool.name, "reply": release.reply, "action": release.action}
     return Finding("any-reply-succeeds", message, tool.span, _how_to_describe(tool), tuple(related), values=values)
 
 
