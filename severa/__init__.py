@@ -29,20 +29,20 @@ from severa.version import __version__
 
 if TYPE_CHECKING:
     from severa.agents.agent import Agent
-    from severa.agents.conversation import Conversation
-    from severa.diagnose.audit import audit
-    from severa.diagnose.verification import verify
+    from severa.analysis.audit import audit
+    from severa.api.replaying import replay
+    from severa.api.verification import verify
+    from severa.confidence.grading import grade
+    from severa.confidence.loading import load
+    from severa.conversations.conversation import Conversation
+    from severa.domains.inspection.faithfulness import measure_faithfulness
     from severa.evaluate.evaluation import evaluate_agent
-    from severa.evaluate.faithfulness import measure_faithfulness
-    from severa.evaluate.judging import judge_runs
-    from severa.evaluate.replaying import replay
-    from severa.learn.reasoning.files import prune_traces
-    from severa.learn.routing.fitting import fit_router
-    from severa.learn.sparsity.pruning import prune_weights
+    from severa.first_error.judging import judge_runs
+    from severa.learn.prune_traces.files import prune_traces
+    from severa.learn.prune_weights.pruning import prune_weights
+    from severa.learn.router.fitting import fit_router
     from severa.learn.training import train
     from severa.models.chat import Call
-    from severa.oversight.confidence.grading import grade
-    from severa.oversight.confidence.loading import load
     from severa.report.page import write_report
     from severa.runtime.public import Data, to_json
     from severa.search.synthesis import synthesize
@@ -86,22 +86,22 @@ __all__ = [
 
 _HOMES = {
     "Agent": "agents.agent",
-    "load": "oversight.confidence.loading",
-    "grade": "oversight.confidence.grading",
-    "audit": "diagnose.audit",
-    "replay": "evaluate.replaying",
-    "judge_runs": "evaluate.judging",
-    "measure_faithfulness": "evaluate.faithfulness",
-    "Conversation": "agents.conversation",
+    "load": "confidence.loading",
+    "grade": "confidence.grading",
+    "audit": "analysis.audit",
+    "replay": "api.replaying",
+    "judge_runs": "first_error.judging",
+    "measure_faithfulness": "domains.inspection.faithfulness",
+    "Conversation": "conversations.conversation",
     "Call": "models.chat",
-    "verify": "diagnose.verification",
+    "verify": "api.verification",
     "evaluate_agent": "evaluate.evaluation",
     "Data": "runtime.public",
     "to_json": "runtime.public",
-    "prune_traces": "learn.reasoning.files",
+    "prune_traces": "learn.prune_traces.files",
     "train": "learn.training",
-    "fit_router": "learn.routing.fitting",
-    "prune_weights": "learn.sparsity.pruning",
+    "fit_router": "learn.router.fitting",
+    "prune_weights": "learn.prune_weights.pruning",
     "synthesize": "search.synthesis",
     "write_report": "report.page",
 }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,18 +41,11 @@ class Store:
 
     def write(self, key: str, value: object) -> None:
         """Raises OSError."""
-        import tempfile
+        from severa.files import atomic_write  # whose imports a run that only reads need not wait for
 
-        path, body = self._path(key), json.dumps(value)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")  # which only its owner can read
-        try:
-            with os.fdopen(descriptor, "w", encoding="ascii") as file:
-                file.write(f"{digest(key + body)}\n{body}")
-            Path(draft).replace(path)
-        finally:
-            with suppress(FileNotFoundError):
-                Path(draft).unlink()
+        body = json.dumps(value)
+        with atomic_write(self._path(key), private=True) as draft:
+            draft.write_text(f"{digest(key + body)}\n{body}", encoding="ascii")
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / key

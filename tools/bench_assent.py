@@ -14,7 +14,7 @@ from pathlib import Path
 
 from severa.library.assent import is_yes_to
 
-LABELS = Path(__file__).resolve().parent.parent / "tests" / "confirmation" / "assent_labels.csv"
+LABELS = Path(__file__).resolve().parent.parent / "tests" / "library" / "assent" / "assent_labels.csv"
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ from statistics import fmean, stdev
 import torch
 
 import severa
-from severa.learn.brevity.course import STAGES
-from severa.learn.grpo.figures import figures
-from severa.learn.grpo.policy import Policy
-from severa.learn.grpo.rollouts import Runner
-from severa.learn.grpo.sites import plan_sites
-from severa.learn.grpo.work import Examples
+from severa.learn.policy.model import Policy
+from severa.learn.policy.rollouts import Runner
+from severa.learn.policy.sites import plan_sites
 from severa.learn.recipes import read_recipe
+from severa.learn.rl.figures import figures
+from severa.learn.rl.work import Examples
+from severa.learn.shorten.course import STAGES
 from severa.store import digest
 from severa.tasks.examples import Split, read_examples
 

@@ -22,17 +22,17 @@ from typing import Any
 
 import numpy as np
 
-from severa.evaluate.abstention import FOLDS
-from severa.evaluate.calibration import Ranking, calibration
+from severa.confidence.abstention import FOLDS
+from severa.confidence.bank import Bank
+from severa.confidence.calibration import Ranking, calibration
+from severa.confidence.estimator import assess, recall
+from severa.confidence.records import Case, Record, as_line
+from severa.confidence.reflection import Reflector
 from severa.evaluate.evaluation import evaluate_agent
 from severa.models.accounts import AccountedChat, ModelOptions
-from severa.models.batching import Batcher
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Message, Prompt, sampling_seed
-from severa.oversight.confidence.bank import Bank
-from severa.oversight.confidence.estimator import assess, recall
-from severa.oversight.confidence.records import Case, Record, as_line
-from severa.oversight.confidence.reflection import Reflector
+from severa.models.local.batching import Batcher
 from severa.runtime.guards import Reply, Request
 from severa.runtime.trace import Usage
 
@@ -69,7 +69,7 @@ class HalfPrecision:
     def _complete_all(self, prompts: list[Prompt]) -> list[Completion]:
         import torch
 
-        from severa.models.engine import Engine
+        from severa.models.local.engine import Engine
 
         self.engine = engine = self.engine or Engine(self.name, dtype=torch.bfloat16)
         rows = [engine.row(replace(prompt, max_tokens=128), sampling_seed(0, prompt)) for prompt in prompts]

@@ -19,23 +19,23 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from severa.agents.transcripts import read_messages  # noqa: E402
-from severa.diagnose.replay import replay  # noqa: E402
-from severa.evaluate import replaying  # noqa: E402
-from severa.evaluate.episodes import attempt_task  # noqa: E402
-from severa.evaluate.first_errors import of_attempts  # noqa: E402
+from severa.api import replaying  # noqa: E402
+from severa.conversations.replay import replay  # noqa: E402
+from severa.conversations.transcripts import read_messages  # noqa: E402
+from severa.domains.tau2.environment import Tau2World  # noqa: E402
+from severa.domains.tau2.files import TaskEntry  # noqa: E402
+from severa.domains.tau2.retail import RetailTools  # noqa: E402
+from severa.first_error.cases import checked_writes  # noqa: E402
+from severa.first_error.findings import earliest  # noqa: E402
+from severa.first_error.reports import of_attempts  # noqa: E402
 from severa.models.chat import Call  # noqa: E402
-from severa.oversight.first_error.cases import checked_writes  # noqa: E402
-from severa.oversight.first_error.findings import earliest  # noqa: E402
 from severa.proof.gate import read_program  # noqa: E402
+from severa.rollouts.episodes import attempt_task  # noqa: E402
 from severa.runtime.machine import Machine  # noqa: E402
 from severa.store import digest  # noqa: E402
 from severa.tasks.environments.interface import Task  # noqa: E402
-from severa.tasks.environments.tau2.environment import Tau2World  # noqa: E402
-from severa.tasks.environments.tau2.files import TaskEntry  # noqa: E402
-from severa.tasks.environments.tau2.retail import RetailTools  # noqa: E402
-from tests.environments.data import DATA, DOMAINS, environment  # noqa: E402
-from tests.environments.players import Reference  # noqa: E402
+from tests.domains.tau2.data import DATA, DOMAINS, environment  # noqa: E402
+from tests.domains.tau2.players import Reference  # noqa: E402
 from tests.first_error.planting import KINDS, Opaque, disturbed, planted, successes  # noqa: E402
 
 TARGET = 0.95

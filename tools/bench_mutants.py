@@ -22,7 +22,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from severa.diagnose.counterexamples import find_counterexample
+from severa.analysis.counterexamples.search import find_counterexample
 from severa.errors import SeveraError
 from severa.lang import tree as t
 from severa.lang.loader import load_file

@@ -21,7 +21,7 @@ from statistics import fmean
 from severa.agents.agent import Agent, open_bundle
 from severa.learn.prompts.settings import Batch, Budget, PeriodicValidation, PlaybookRecipe, Rollouts
 from severa.learn.training import train, tune
-from severa.models import local
+from severa.models.local import chat as local
 from severa.models.registry import ModelOptions
 from severa.tasks.examples import Example, Split
 
@@ -80,7 +80,7 @@ def real(options):
     if options.bf16:
         import torch
 
-        from severa.models.engine import Engine
+        from severa.models.local.engine import Engine
 
         place = local.locate(options.model.removeprefix("hf:"), folder)
         local._engines[place] = Engine(place[0], dtype=torch.bfloat16)

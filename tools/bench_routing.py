@@ -11,7 +11,7 @@ import sys
 import unicodedata
 from pathlib import Path
 
-from severa.learn.routing.fitting import fit_router
+from severa.learn.router.fitting import fit_router
 
 TOOLS = Path(__file__).resolve().parent
 AGENT = TOOLS.parent / "programs" / "cited_qa"

@@ -19,10 +19,10 @@ from typing import Any
 import cedarpy
 import z3
 
-from severa.agents.conversation import Conversation
-from severa.agents.transcripts import read_messages
-from severa.diagnose.replay.findings import Checked
-from severa.diagnose.replay.judge import Judge
+from severa.conversations.conversation import Conversation
+from severa.conversations.replay.findings import Checked
+from severa.conversations.replay.judge import Judge
+from severa.conversations.transcripts import read_messages
 from severa.models.chat import Call
 from severa.proof.gate import read_program
 from severa.runtime.machine import Machine

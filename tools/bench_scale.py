@@ -16,9 +16,9 @@ sys.path.insert(0, str(ROOT))
 
 import severa  # noqa: E402
 from severa.evaluate.pool import open_pool  # noqa: E402
-from severa.evaluate.trials import run_trials  # noqa: E402
+from severa.rollouts.trials import run_trials  # noqa: E402
 from severa.tasks.examples import Example  # noqa: E402
-from tests.scale.cluster import running  # noqa: E402
+from tests.rollouts.cluster import running  # noqa: E402
 
 LATENCY, RUNS, FATAL = 0.2, 128, 64
 MODEL = f"""

@@ -16,8 +16,8 @@ from statistics import fmean
 
 import severa
 from severa.agents.bundle import TEST_ROWS
-from severa.evaluate.intervals import mean_interval
-from severa.learn.sparsity.settings import Sparsity
+from severa.learn.prune_weights.settings import Sparsity
+from severa.rollouts.intervals import mean_interval
 
 ARMS = ["wanda@40%", "wanda@50%", "sparsegpt@40%", "sparsegpt@50%", "alps@50%", "sparsegpt@2:4"]
 SIZES = {"pairs": 32, "rollouts": 8, "test_size": 128, "reply_tokens": 96, "seed": 0}
@@ -91,7 +91,7 @@ def solvers(options):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from severa.learn.sparsity.solvers import SOLVERS, reconstruction_error
+    from severa.learn.prune_weights.solvers import SOLVERS, reconstruction_error
 
     model, inputs = AutoModelForCausalLM.from_pretrained(MODEL).model.requires_grad_(False), {}
     del model.layers[6:]

@@ -12,13 +12,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+from severa.domains.tau2.environment import TOOLS, Tau2  # noqa: E402
 from severa.errors import SeveraError  # noqa: E402
-from severa.evaluate.unguarded import UnguardedMachine  # noqa: E402
 from severa.proof.gate import read_program  # noqa: E402
+from severa.rollouts.unguarded import UnguardedMachine  # noqa: E402
 from severa.runtime.machine import Machine  # noqa: E402
 from severa.tasks.environments.interface import SPLITS  # noqa: E402
-from severa.tasks.environments.tau2.environment import TOOLS, Tau2  # noqa: E402
-from tests.environments.players import attack, follow_reference  # noqa: E402
+from tests.domains.tau2.players import attack, follow_reference  # noqa: E402
 
 TARGET = 0.95
 

@@ -19,15 +19,15 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, median
 
-from severa.evaluate.intervals import mean_interval
-from severa.evaluate.workers import concurrently
-from severa.learn.reasoning.annotator import Annotator
-from severa.learn.reasoning.picture import draw
-from severa.learn.reasoning.pruning import prune
-from severa.learn.reasoning.settings import DEFAULTS, PAPER
-from severa.learn.reasoning.steps import split
-from severa.learn.reasoning.tokens import open_counter
+from severa.learn.prune_traces.annotator import Annotator
+from severa.learn.prune_traces.picture import draw
+from severa.learn.prune_traces.pruning import prune
+from severa.learn.prune_traces.settings import DEFAULTS, PAPER
+from severa.learn.prune_traces.steps import split
+from severa.learn.prune_traces.tokens import open_counter
 from severa.models.registry import ModelOptions, open_chat
+from severa.rollouts.intervals import mean_interval
+from severa.rollouts.workers import concurrently
 
 # The built-in builder was written against these problems. The others were only measured: see the docs.
 DEVELOPMENT = {

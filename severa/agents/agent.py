@@ -16,12 +16,12 @@ from severa.agents.bundle import (
     read_playbooks,
     read_weights,
 )
-from severa.agents.conversation import Conversation
 from severa.agents.origins import stale_copies
+from severa.conversations.conversation import Conversation
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
-from severa.models.playbooks import with_playbooks
+from severa.models.prompting.playbooks import with_playbooks
 from severa.models.registry import ModelOptions, ModelSource, fits, open_models, with_adapters, with_weights
 from severa.proof.files import MANIFEST, PROGRAM, SPEC, is_bundle
 from severa.proof.report import Outcome

@@ -17,13 +17,13 @@ from severa.agents.folders import replacing
 from severa.agents.origins import Origins
 from severa.agents.playbook_file import playbooks_from, playbooks_json
 from severa.errors import BundleError, NotProvedError, UsageError
+from severa.files import restrict
 from severa.lang.program import Program
 from severa.lang.source import Source, decode_text, read_text
-from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
-from severa.models.playbooks import Playbooks
+from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
+from severa.models.numeric.weights import Weights
+from severa.models.prompting.playbooks import Playbooks
 from severa.models.routing import ROUTER
-from severa.models.weights import Weights
-from severa.modes import restrict
 from severa.proof.files import MANIFEST, PROGRAM, SPEC
 from severa.proof.trust import trusted_list
 from severa.proof.verdicts import Proved, from_record

@@ -18,14 +18,14 @@ from severa.agents.bundle import (
     written_files,
 )
 from severa.agents.origins import Origins, same_place
+from severa.agents.outputs import check_not_used
 from severa.errors import BundleError, SeveraError
 from severa.lang import tree as t
 from severa.lang.loader import load_text
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
+from severa.models.numeric.weights import Weights
 from severa.models.registry import asks_language_model
-from severa.models.weights import Weights
-from severa.outputs import check_not_used
 from severa.proof.files import PROGRAM, is_bundle
 
 REPLACE_HELP = "name another folder with `--out`, or pass `--replace` to discard what is there"

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from severa.modes import copy_mode, restrict
+from severa.files import copy_mode, restrict
 from severa.proof.files import PROGRAM
 
 

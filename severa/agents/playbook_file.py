@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from severa.errors import BundleError
 from severa.lang.source import suggestion
-from severa.models.playbooks import (
+from severa.models.prompting.playbooks import (
     MOST_CHARACTERS,
     PLAYBOOKS_FORMAT,
     Bullet,

@@ -10,11 +10,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from severa.agents.transcripts import Entry
+from severa.agents.outputs import Output, check_not_used, opening_with
+from severa.conversations.transcripts import Entry
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.models.chat import Call
-from severa.outputs import Output, check_not_used, opening_with
 from severa.proof.files import PROGRAM
 from severa.proof.verdicts import Proved
 from severa.version import __version__

@@ -25,8 +25,8 @@ from severa.cli.console import console
 def faithfulness(model: str, as_json: bool, **settings: Any) -> None:
     """Edit inspect-or-skip scenarios, and see whether a model's reasons name what flipped its decision."""
     with console(as_json) as out:
-        from severa.evaluate.faithfulness import measure_faithfulness
-        from severa.evaluate.first_errors import INTERRUPTED
+        from severa.domains.inspection.faithfulness import measure_faithfulness
+        from severa.first_error.reports import INTERRUPTED
 
         done = measure_faithfulness(model, progress=out.progress, **settings)
         out.result(done, {"ok": True, **done.to_json()})

@@ -18,7 +18,7 @@ def fetch(name: str, source: str | None, as_json: bool) -> None:
     tau2 is the retail and airline data of sierra-research/tau2-bench (MIT licence, about 10 MB).
     """
     with console(as_json) as out:
-        from severa.tasks.environments.tau2.download import SOURCE, fetch_tau2
+        from severa.domains.tau2.download import SOURCE, fetch_tau2
 
         folder = fetch_tau2(source or SOURCE, out.progress)
         out.result(f"The data is in {folder}, where severa looks for it.", {"name": name, "folder": str(folder)})

@@ -36,7 +36,7 @@ def judge(as_json: bool, **settings: Any) -> None:
     `first_error`, or a list `wrong`. Steps count from 0.
     """
     with console(as_json) as out:
-        from severa.evaluate.judging import judge_runs
+        from severa.first_error.judging import judge_runs
 
         given = {name: value for name, value in settings.items() if value is not None}
         done = judge_runs(progress=out.progress, **given)

@@ -116,7 +116,7 @@ def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, as_json: bool, **settings: Any) -> None:
     """Prove programs, folders or bundles, and test what is proved."""
     with console(as_json or format == "json", annotated=format == "github") as out:
-        from severa.diagnose.verification import emitted, verify
+        from severa.api.verification import emitted, verify
 
         if emit:
             text = emitted(paths, spec)
@@ -143,7 +143,7 @@ def audit(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     SPEC may also be a program, a library or a folder. Its Python externs are run.
     """
     with console(as_json) as out:
-        from severa.diagnose.audit import audit
+        from severa.analysis.audit import audit
 
         done = audit(paths, progress=out.progress, **settings)
         out.result(done, done.to_json())
@@ -168,8 +168,8 @@ def run(
     """
     with console(as_json) as out:
         from severa.agents.agent import load
-        from severa.outputs import Output, json_lines
-        from severa.oversight.confidence.loading import Experience, consult
+        from severa.agents.outputs import Output, json_lines
+        from severa.confidence.loading import Experience, consult
 
         inputs = read_input(input)
         loaded = load(agent, model_sources(models), seed=seed)

@@ -51,7 +51,7 @@ def one_model(context: click.Context, parameter: click.Parameter, option: str | 
 
 def input_file(option: str) -> Path | None:
     """The file that `read_input` reads, if it reads one."""
-    from severa.outputs import STANDARD_INPUT
+    from severa.agents.outputs import STANDARD_INPUT
 
     if option == "-":
         return STANDARD_INPUT

@@ -57,8 +57,8 @@ def traces(pictures: Path | None, no_pictures: bool, as_json: bool, **settings: 
     `severa run --trace` or `severa eval --trace` wrote.
     """
     with console(as_json) as out:
-        from severa.learn.reasoning.files import prune_traces
-        from severa.learn.reasoning.savings import INTERRUPTED
+        from severa.learn.prune_traces.files import prune_traces
+        from severa.learn.prune_traces.savings import INTERRUPTED
 
         done = prune_traces(pictures=not no_pictures and (pictures or True), progress=out.progress, **settings)
         failed = done.stopped or (done.each and all(one.failure for one in done.each))

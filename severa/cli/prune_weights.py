@@ -46,7 +46,7 @@ def weights(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     Rollouts and scores are kept, so neither Ctrl-C nor another solver or sparsity repeats them.
     """
     with console(as_json) as out:
-        from severa.learn.sparsity.pruning import prune_weights
+        from severa.learn.prune_weights.pruning import prune_weights
 
         done = prune_weights(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, done.to_json())

@@ -35,7 +35,7 @@ def replay(agent: Path, log: Path, notes: bool, as_json: bool, **settings: Any) 
     tau2 messages, or - for stdin. A turn is a message's position in its list, from 0.
     """
     with console(as_json) as out:
-        from severa.evaluate.replaying import replay
+        from severa.api.replaying import replay
 
         done = replay(agent, log, progress=out.progress, **settings)
         out.result("" if as_json else done.text(notes=notes), done.to_json())

@@ -34,7 +34,7 @@ def route(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     Name the router with --model NAME=router:FILE. To resume a run that was stopped, repeat its command.
     """
     with console(as_json) as out:
-        from severa.learn.routing.fitting import fit_router
+        from severa.learn.router.fitting import fit_router
 
         done = fit_router(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, done.to_json())

@@ -33,7 +33,7 @@ def serve(
     """
     with console(as_json) as out:
         from severa.agents.agent import load
-        from severa.oversight.confidence.loading import Experience, consult
+        from severa.confidence.loading import Experience, consult
         from severa.serve.app import create_app
         from severa.serve.server import Listener
 

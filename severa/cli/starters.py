@@ -40,7 +40,7 @@ def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], 
 
 def _with_tools(template: str, tools: Path, warn: Callable[[str], None]) -> str:
     """The tools and their replies take the place of all between the template's heading and its `Event`."""
-    from severa.agents.toolsets import read_actions
+    from severa.conversations.toolsets import read_actions
     from severa.lang.loader import load_text
     from severa.lang.source import Source, SourceError
     from severa.proof.gate import admitted

@@ -9,22 +9,22 @@ from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
 from severa.agents.bundle import BANK
+from severa.agents.outputs import Output, check_not_used, json_lines
 from severa.agents.records import EVALUATION, RecordFile, program_json
+from severa.confidence.loading import Experience, Place, ReflectorSource
+from severa.confidence.options import Calibrating
 from severa.errors import UsageError, explaining_exhaustion
-from severa.evaluate.confidence_options import Calibrating
-from severa.evaluate.first_errors import INTERRUPTED, decide, of_attempts, of_trials
-from severa.evaluate.gathering import Progress, gather
-from severa.evaluate.journal import journal_folder
 from severa.evaluate.on_examples import Evaluation, on_examples
 from severa.evaluate.on_tasks import Plan, on_tasks
 from severa.evaluate.pool import open_pool
 from severa.evaluate.task_scores import TaskScores
+from severa.first_error.judges import JudgeSource, open_judge
+from severa.first_error.reports import INTERRUPTED, decide, of_attempts, of_trials
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource
-from severa.outputs import Output, check_not_used, json_lines
-from severa.oversight.confidence.loading import Experience, Place, ReflectorSource
-from severa.oversight.first_error.judges import JudgeSource, open_judge
+from severa.rollouts.gathering import Progress, gather
+from severa.rollouts.journal import journal_folder
 from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.inputs import agent_inputs, environment_inputs, judge_inputs
 

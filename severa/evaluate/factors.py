@@ -9,8 +9,8 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from severa.evaluate.episodes import Attempt
-from severa.evaluate.intervals import Interval, share_interval
+from severa.rollouts.episodes import Attempt
+from severa.rollouts.intervals import Interval, share_interval
 from severa.tasks.environments.interface import Environment
 
 _RESAMPLES = 1_000

@@ -9,19 +9,19 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import TEST_ROWS
-from severa.agents.conversation import dialogue_of
+from severa.agents.outputs import writing
+from severa.confidence.options import Calibrating
+from severa.confidence.summary import confidence_lines
+from severa.conversations.conversation import dialogue_of
 from severa.errors import DataError
-from severa.evaluate.confidence_options import Calibrating
-from severa.evaluate.confidence_summary import confidence_lines
-from severa.evaluate.figures import figures
-from severa.evaluate.first_errors import FirstErrors
-from severa.evaluate.gathering import Progress, gather
 from severa.evaluate.pool import Pool
 from severa.evaluate.summary import summary
-from severa.evaluate.trials import Trial, losses
-from severa.evaluate.work import Trials
-from severa.modes import restrict
-from severa.outputs import writing
+from severa.files import restrict
+from severa.first_error.reports import FirstErrors
+from severa.rollouts.figures import figures
+from severa.rollouts.gathering import Progress, gather
+from severa.rollouts.trials import Trial, losses
+from severa.rollouts.work import Trials
 from severa.runtime.public import to_json
 from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.inputs import row_inputs
@@ -85,7 +85,7 @@ def on_examples(
     loss = loss_for(agent.program, agent.folder) if is_labelled(agent.program, examples) else None
     calibrator = None
     if not unguarded and calibrating.apply_to(agent):
-        from severa.evaluate.abstention import Calibrator
+        from severa.confidence.abstention import Calibrator
 
         calibrator = Calibrator(agent, calibrating, workers, progress)
         if calibrator.learns and calibrator.file:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from severa.agents.agent import Agent
 from severa.errors import UsageError
-from severa.evaluate.episodes import Attempt
-from severa.evaluate.gathering import Progress, gather
 from severa.evaluate.pool import Pool
 from severa.evaluate.selection import select_tasks
 from severa.evaluate.task_scores import TaskScores, scored
-from severa.evaluate.work import Episodes, machine_of
 from severa.models.registry import open_chat
+from severa.rollouts.episodes import Attempt
+from severa.rollouts.gathering import Progress, gather
+from severa.rollouts.work import Episodes, machine_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.play import MAX_STEPS
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from severa.agents.agent import Agent
-from severa.evaluate.episodes import Attempt, repeated
-from severa.evaluate.identity import fingerprint
-from severa.evaluate.journal import Journal, Journals
-from severa.evaluate.trials import Trial, choose_workers
-from severa.evaluate.work import CustomerSource, Episodes, Origin, Trials, Work, may_be_mended
-from severa.evaluate.workers import concurrently
+from severa.rollouts.episodes import Attempt, repeated
+from severa.rollouts.identity import fingerprint
+from severa.rollouts.journal import Journal, Journals
+from severa.rollouts.trials import Trial, choose_workers
+from severa.rollouts.work import CustomerSource, Episodes, Origin, Trials, Work, may_be_mended
+from severa.rollouts.workers import concurrently
 from severa.tasks.environments.interface import Environment, Task
 from severa.tasks.environments.play import MAX_STEPS
 from severa.tasks.environments.registry import origin_of
@@ -117,7 +117,7 @@ def open_pool(
     with ExitStack() as stack:
         runner: Runner = _Threads()
         if ray is not None:
-            from severa.evaluate.cluster.connection import open_cluster
+            from severa.rollouts.cluster.connection import open_cluster
 
             runner = stack.enter_context(open_cluster(ray, progress))
         kept = Journals(journals, restart, progress) if journals else None

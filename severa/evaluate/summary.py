@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from severa.evaluate.factors import factor_lines, measure_lines
-from severa.evaluate.routes import route_lines
+from severa.rollouts.routes import route_lines
 
 Figures = Mapping[str, Any]
 Rows = Iterator[tuple[str, str]]

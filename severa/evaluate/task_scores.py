@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from severa.errors import UsageError
-from severa.evaluate.episode_figures import episode_figures
-from severa.evaluate.episodes import Attempt, play_tasks
 from severa.evaluate.factors import factor_figures
-from severa.evaluate.first_errors import FirstErrors
 from severa.evaluate.summary import episode_summary
-from severa.evaluate.unguarded import UnguardedMachine
+from severa.first_error.reports import FirstErrors
 from severa.models.chat import Chat
+from severa.rollouts.episode_figures import episode_figures
+from severa.rollouts.episodes import Attempt, play_tasks
+from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
 from severa.tasks.environments.interface import Environment, Task

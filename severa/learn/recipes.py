@@ -7,9 +7,9 @@ from pathlib import Path
 
 from severa.errors import UsageError
 from severa.lang.source import suggestion
-from severa.learn.brevity.settings import ShortenRecipe
-from severa.learn.grpo.settings import GrpoRecipe
 from severa.learn.prompts.settings import GepaRecipe, PlaybookRecipe, PromptRecipe
+from severa.learn.rl.settings import GrpoRecipe
+from severa.learn.shorten.settings import ShortenRecipe
 from severa.toml_files import TomlFile, shown
 
 Recipe = GrpoRecipe | PromptRecipe

@@ -9,20 +9,20 @@ from pathlib import Path
 
 from severa.agents.agent import Agent, open_bundle
 from severa.agents.bundle import TEST_ROWS, check_destination, read_history
+from severa.confidence.loading import unable
 from severa.errors import DataError, UsageError, explaining_exhaustion
-from severa.learn.brevity.settings import ShortenRecipe
-from severa.learn.brevity.start import shorten
-from severa.learn.grpo.sites import language_sites
-from severa.learn.grpo.start import tune_adapters
-from severa.learn.grpo.workspace import METRICS
 from severa.learn.job import Job
+from severa.learn.policy.sites import language_sites
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.prompts.start import learn_prompts
 from severa.learn.recipes import Recipe, read_recipe
+from severa.learn.rl.start import tune_adapters
+from severa.learn.shorten.settings import ShortenRecipe
+from severa.learn.shorten.start import shorten
 from severa.learn.successors import Successor, default_destination
 from severa.learn.tuned import Training, Tuned
+from severa.learn.workspace import METRICS
 from severa.models.registry import ModelOptions, ModelSource
-from severa.oversight.confidence.loading import unable
 from severa.proof.files import is_bundle
 from severa.runtime.machine import Machine
 from severa.tasks.environments.interface import Environment

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.learn.grpo.figures import Figures, worded
-from severa.models.adapters import Adapters
-from severa.models.playbooks import Playbooks
-from severa.oversight.confidence.loading import load
+from severa.confidence.loading import load
+from severa.learn.rl.figures import Figures, worded
+from severa.models.local.adapters import Adapters
+from severa.models.prompting.playbooks import Playbooks
 
 
 @dataclass(frozen=True)

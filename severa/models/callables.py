@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
-from severa.models.framing import advised_arguments, advising
-from severa.models.language import Question, reply_of
-from severa.models.proposals import fitted, proposing
-from severa.models.replies import split_reasoning
+from severa.models.prompting.framing import advised_arguments, advising
+from severa.models.prompting.language import Question, reply_of
+from severa.models.prompting.proposals import fitted, proposing
+from severa.models.prompting.replies import split_reasoning
 from severa.models.secrets import scrub, scrub_reply
 from severa.runtime.guards import Reply, Request, describe_error
 

@@ -11,21 +11,21 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.source import suggestion
 from severa.models.accounts import AccountedChat, MeteredModel, ModelOptions
-from severa.models.adapters import Adapter, Adapters, BySite
-from severa.models.anthropic_api import AnthropicApi
 from severa.models.callables import CallableChat, CallableModel, fingerprint
 from severa.models.chat import Chat
-from severa.models.language import LanguageModel
-from severa.models.local import LocalChat, locate
-from severa.models.networks import Networks
-from severa.models.openai_api import OpenAiApi
-from severa.models.parameters import Parameters
-from severa.models.remote import RemoteChat
+from severa.models.local.adapters import Adapter, Adapters, BySite
+from severa.models.local.chat import LocalChat, locate
+from severa.models.numeric.networks import Networks
+from severa.models.numeric.parameters import Parameters
+from severa.models.numeric.weights import Weights
+from severa.models.prompting.language import LanguageModel
+from severa.models.providers.anthropic_api import AnthropicApi
+from severa.models.providers.openai_api import OpenAiApi
+from severa.models.providers.remote import RemoteChat
 from severa.models.routing import ROUTER
 from severa.models.routing.router import ChatCascade, Router, with_pickers
 from severa.models.secrets import scrub, scrub_reply
 from severa.models.settings import timeout
-from severa.models.weights import Weights
 from severa.runtime.guards import Model
 from severa.runtime.imports import import_callable
 

@@ -14,15 +14,15 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.records import program_json
+from severa.confidence.loading import load
 from severa.errors import NoProgramError, UsageError
-from severa.evaluate.scores import Scores
 from severa.learn.tuned import Tuned
 from severa.models.meter import Meter
+from severa.models.numeric.weights import Weights
 from severa.models.registry import ModelSource
-from severa.models.weights import Weights
-from severa.oversight.confidence.loading import load
 from severa.proof.files import PROGRAM, is_bundle
 from severa.proof.trust import Trusted, trusted_list
+from severa.rollouts.scores import Scores
 from severa.search.account import of_planner
 from severa.search.loop import Search
 from severa.search.problem import Attempt

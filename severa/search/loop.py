@@ -6,22 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from severa.analysis.hostile import attack
-from severa.diagnose.counterexamples import find_counterexample, refutation
+from severa.analysis.adversarial import attack
+from severa.analysis.counterexamples.search import find_counterexample, refutation
 from severa.errors import DafnyError, LimitError, NoProgramError
-from severa.evaluate.scores import Scores, measure, measure_tasks, sampled
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, render
-from severa.learn.fit import fit
+from severa.learn.fit.fitting import fit
 from severa.models.meter import BudgetSpent
+from severa.models.numeric.weights import Weights
 from severa.models.registry import with_weights
-from severa.models.weights import Weights
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import admit
 from severa.proof.prover import prove_all
 from severa.proof.report import Outcome
 from severa.proof.toolchain import Dafny
 from severa.proof.verdicts import Verdict
+from severa.rollouts.scores import Scores, measure, measure_tasks, sampled
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
 from severa.search import pool

@@ -6,8 +6,8 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
+from severa.analysis.adversarial import hostile_models, runs_against
 from severa.analysis.generate import inputs
-from severa.analysis.hostile import hostile_models, runs_against
 from severa.runtime.machine import Machine, Run
 from severa.search.problem import Attempt
 

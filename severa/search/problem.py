@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from severa.evaluate.scores import Scores
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.learn.tuned import Tuned
-from severa.models.weights import Weights
+from severa.models.numeric.weights import Weights
 from severa.proof.verdicts import Proved
+from severa.rollouts.scores import Scores
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss

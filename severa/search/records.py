@@ -9,7 +9,7 @@ from typing import Any
 from severa.agents.bundle import HISTORY, HISTORY_FORMAT, as_json
 from severa.agents.destinations import Destination
 from severa.agents.records import RecordFile
-from severa.models.weights import Weights
+from severa.models.numeric.weights import Weights
 from severa.search.loop import Search
 from severa.search.problem import Attempt
 from severa.search.summaries import with_fitted_summary

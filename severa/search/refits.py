@@ -13,9 +13,9 @@ from typing import Any
 from severa.agents.bundle import TEST_ROWS, read_bundle
 from severa.agents.origins import Origins, same_place
 from severa.errors import SeveraError
-from severa.evaluate.scores import measure, sampled
 from severa.lang.program import Program
 from severa.models.registry import asks_language_model, with_weights
+from severa.rollouts.scores import measure, sampled
 from severa.runtime.machine import Machine
 from severa.tasks.examples import Example, read_examples
 from severa.tasks.losses import Loss

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from severa.models.weights import Weights
+from severa.models.numeric.weights import Weights
 from severa.search.problem import Attempt, Candidate
 
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from severa.agents.bundle import check_destination
 from severa.agents.destinations import Destination
 from severa.agents.origins import DataHash
-from severa.diagnose.audit import quick_findings
+from severa.analysis.audit import quick_findings
 from severa.errors import ModelError, NoProgramError, UsageError, explaining_exhaustion
-from severa.evaluate.trials import choose_workers
 from severa.lang.program import Program
 from severa.lang.source import render
 from severa.learn.prompts.settings import PromptRecipe
@@ -26,6 +25,7 @@ from severa.models.routing.queries import picks_retriever
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import read_spec
 from severa.proof.toolchain import find_dafny
+from severa.rollouts.trials import choose_workers
 from severa.runtime.externs import find_extern
 from severa.runtime.machine import Machine
 from severa.search.account import why_none

@@ -21,7 +21,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from severa.agents.agent import Agent
-from severa.agents.conversation import dialogue_of
+from severa.conversations.conversation import dialogue_of
 from severa.errors import ModelError
 from severa.models.callables import CALLERS_LOOP
 from severa.serve.completions import completion, events

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from severa.models.chat import Schema
-from severa.models.framing import resolved
+from severa.models.prompting.framing import resolved
 
 
 def required(schema: Schema) -> list[str]:

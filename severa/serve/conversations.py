@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from severa.agents.agent import Agent
-from severa.agents.conversation import Conversation, Turn
-from severa.agents.transcripts import Entry, TranscriptError
+from severa.conversations.conversation import Conversation, Turn
+from severa.conversations.transcripts import Entry, TranscriptError
 from severa.models.chat import Call, Message
-from severa.models.framing import Framing
-from severa.models.tool_errors import reads_as_error
-from severa.models.turns import APOLOGY, Move
+from severa.models.prompting.framing import Framing
+from severa.models.prompting.tool_errors import reads_as_error
+from severa.models.prompting.turns import APOLOGY, Move
 from severa.runtime.boundary import Mismatch
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import dumps, to_json

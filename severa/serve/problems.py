@@ -7,8 +7,8 @@ from traceback import extract_tb
 from typing import Any
 
 from severa.errors import ContractError, InputError, ModelError, PreconditionError, SeveraError
+from severa.models.prompting.window import NoRoomError
 from severa.models.secrets import scrub
-from severa.models.window import NoRoomError
 from severa.runtime.guards import describe_error
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from severa.errors import ModelError
 from severa.models.chat import Call
-from severa.models.framing import FRAMING, Framing
-from severa.models.proposals import actions_of, fitted, proposing
-from severa.models.turns import Dialogue
+from severa.models.prompting.framing import FRAMING, Framing
+from severa.models.prompting.proposals import actions_of, fitted, proposing
+from severa.models.prompting.turns import Dialogue
 from severa.runtime.boundary import Mismatch
 from severa.runtime.guards import Model, Reply, Request
 from severa.runtime.history import History

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from severa.agents.transcripts import Entry, read_messages
+from severa.conversations.transcripts import Entry, read_messages
 from severa.models.chat import Tool
-from severa.models.remote import text_of
+from severa.models.providers.remote import text_of
 from severa.runtime.boundary import exact_number
 from severa.runtime.jsontext import JsonReader
 from severa.serve.problems import Problem, invalid

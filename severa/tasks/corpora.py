@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from severa.errors import DataError
 from severa.lang.program import Program
-from severa.models.local import locate
+from severa.models.local.chat import locate
 from severa.runtime.public import Data
 from severa.tasks.tables import EmptyTable, data_error, quote, read_table
 

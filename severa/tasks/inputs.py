@@ -73,7 +73,7 @@ def environment_inputs(name: str, data: Path | None) -> list[Path]:
     """The files and folders that an environment reads. `data` is what the user named for it."""
     places = [data]
     if name.startswith("tau2:"):
-        from severa.tasks.environments.tau2.files import locate
+        from severa.domains.tau2.files import locate
 
         places = [*locate(name.removeprefix("tau2:"), data)]
     return [place for place in places if place]

@@ -26,7 +26,7 @@ QUICK = settings(max_examples=60, deadline=None, derandomize=True)
 
 
 def replying(name, replies):
-    """The example's agent, with a model that gives these replies in turn. tests/gate proves the examples."""
+    """The example's agent, with a model that gives these replies in turn. tests/proof/gate proves the examples."""
     pending = list(replies)
 
     def model(*args):

@@ -8,7 +8,7 @@ import pytest
 
 import severa
 from severa.agents.bundle import write_bundle
-from tests.prompts import tickets
+from tests.learn.prompts import tickets
 from tests.support import EXAMPLES, ROOT
 from tests.support import severa as command
 

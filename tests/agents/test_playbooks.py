@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 import severa
 from severa.agents import bundle as bundles
 from severa.agents.agent import Agent
-from severa.models.playbooks import Playbook
+from severa.models.prompting.playbooks import Playbook
 from severa.models.registry import ModelOptions
 from severa.serve import create_app
 from tests.models.server import Server

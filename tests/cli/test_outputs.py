@@ -238,7 +238,7 @@ def test_exhaustion_is_a_message_in_a_command_and_an_error_in_python(here, monke
         raise fault
 
     monkeypatch.setattr("severa.evaluate.evaluation.open_pool", fail)
-    monkeypatch.setattr("severa.diagnose.verification.verify", fail)
+    monkeypatch.setattr("severa.api.verification.verify", fail)
     done = command("verify own --json")
     assert done.exit_code == 2 and words in done.stderr and json.loads(done.stdout)["kind"] == "ResourceError"
     with pytest.raises(severa.UsageError, match=words):

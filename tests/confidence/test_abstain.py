@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from severa.analysis.hostile import hostile_models
+from severa.analysis.adversarial import hostile_models
 from severa.errors import ModelError
 from severa.lang.emit import emit
 from severa.lang.source import SourceError

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from severa.confidence.bank import Bank
+from severa.confidence.embedding import hashed_grams
+from severa.confidence.estimator import assess, confidence_of, recall
+from severa.confidence.records import Case, Record
+from severa.confidence.reflection import Reflector
 from severa.errors import DataError, UsageError
 from severa.models.callables import CallableChat
-from severa.oversight.confidence.bank import Bank
-from severa.oversight.confidence.embedding import hashed_grams
-from severa.oversight.confidence.estimator import assess, confidence_of, recall
-from severa.oversight.confidence.records import Case, Record
-from severa.oversight.confidence.reflection import Reflector
 from tests.confidence import quiz
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from severa.evaluate.calibration import Ranking, calibration, suggestion
+from severa.confidence.calibration import Ranking, calibration, suggestion
 
 
 def test_the_worked_example():

@@ -13,19 +13,19 @@ import severa
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle, write_bundle
 from severa.cli.main import main
+from severa.confidence.bank import Bank
+from severa.confidence.loading import Experience, consult
+from severa.confidence.records import Case
 from severa.errors import UsageError
 from severa.models.registry import ModelOptions
-from severa.oversight.confidence.bank import Bank
-from severa.oversight.confidence.loading import Experience, consult
-from severa.oversight.confidence.records import Case
 from severa.proof.gate import admit, read_spec
 from severa.serve import create_app
 from severa.serve.app import LOG
 from tests.confidence import quiz
 from tests.confidence.quiz import EASY, HARD
-from tests.environments import desk
 from tests.models.server import Server
 from tests.support import EXAMPLES, ROOT, assumed, example, program_of
+from tests.tasks.environments import desk
 
 MODELS = {"Llm": quiz.ask}
 NAMED = ("--model", "Llm=python:tests.confidence.quiz:ask")
@@ -180,7 +180,11 @@ def test_episodes_abstain_by_a_bank_that_they_do_not_change(tmp_path):
     program = admit(read_spec(EXAMPLES / "desk" / "spec.dfy"), text.replace("{:guard}", "{:guard} {:abstain 0.6}"))
     said = []
     write_bundle(tmp_path / "desk", assumed(program), weights={}, models={}, scores={}, files={})
-    options = {"models": {"Llm": desk.eager}, "environment": "python:tests.environments.desk:Desk", "max_steps": 3}
+    options = {
+        "models": {"Llm": desk.eager},
+        "environment": "python:tests.tasks.environments.desk:Desk",
+        "max_steps": 3,
+    }
     bank = Bank(tmp_path / "bank.db")
     rates = [
         severa.evaluate_agent(tmp_path / "desk", bank=path, progress=said.append, **options).figures["abstention_rate"]

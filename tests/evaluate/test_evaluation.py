@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 import severa
-from severa.evaluate.figures import guard_figures
-from severa.evaluate.intervals import mean_interval, share_interval
-from severa.learn.grpo.figures import figures as training_figures
-from severa.learn.grpo.work import Move, Outcome
+from severa.learn.rl.figures import figures as training_figures
+from severa.learn.rl.work import Move, Outcome
+from severa.rollouts.figures import guard_figures
+from severa.rollouts.intervals import mean_interval, share_interval
 from severa.runtime.trace import GuardCall, Sample, Trace
 from tests import support
 

@@ -2,7 +2,7 @@
 
 import json
 
-from severa.agents.transcripts import Entry
+from severa.conversations.transcripts import Entry
 from severa.models.chat import Call
 from severa.tasks.environments.interface import Task, ToolReply
 

@@ -3,10 +3,10 @@
 import json
 from dataclasses import replace
 
-from severa.agents.transcripts import Entry, read_messages
+from severa.conversations.transcripts import Entry, read_messages
 from severa.models.chat import Call
-from tests.environments.calls import CALLS
-from tests.environments.data import all_tasks, environment, rows
+from tests.domains.tau2.calls import CALLS
+from tests.domains.tau2.data import all_tasks, environment, rows
 
 KINDS = ("wrong argument", "another write", "extra write", "repeated write")
 _TRIES = 60

@@ -8,23 +8,23 @@ from click.testing import CliRunner
 
 import severa
 from severa.cli.main import main
-from severa.evaluate.episodes import play_tasks
-from severa.evaluate.first_errors import decide, of_attempts
-from severa.evaluate.mistakes import first_error
-from severa.evaluate.scores import attempt_scores
-from severa.evaluate.trials import run_trials
-from severa.evaluate.unguarded import UnguardedMachine
+from severa.first_error.mistakes import first_error
+from severa.first_error.reports import decide, of_attempts
 from severa.proof.gate import read_program
+from severa.rollouts.episodes import play_tasks
+from severa.rollouts.scores import attempt_scores
+from severa.rollouts.trials import run_trials
+from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.machine import Machine
 from severa.search.llm.feedback import improve
 from severa.search.problem import Attempt, Candidate
 from severa.tasks.examples import Example
-from tests.environments import desk
-from tests.replay.messages import DESK, SIGN_IN, UNREAD, says, used, user
+from tests.conversations.replay.messages import DESK, SIGN_IN, UNREAD, says, used, user
 from tests.support import Scripted, example
+from tests.tasks.environments import desk
 
 SAMPLE = Path(__file__).parent / "runs.jsonl"
-ENVIRONMENT, JUDGE = "python:tests.environments.desk:Desk", f"python:{__name__}:blames_the_first"
+ENVIRONMENT, JUDGE = "python:tests.tasks.environments.desk:Desk", f"python:{__name__}:blames_the_first"
 PROGRAM = read_program(DESK / "agent.dfy")
 SIGNS_IN, BYE = {"kind": "SignIn", "email": "ann@example.com"}, {"kind": "Say", "text": "Bye."}
 TICKET = {"ticket": "Broken.", "paid": 500, "days": 3}

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from severa.agents.transcripts import read_messages
+from severa.conversations.transcripts import read_messages
+from severa.first_error.cases import Case
+from severa.first_error.findings import FirstError, rank
+from severa.first_error.judges import Judge, Verdict, _Model, open_judge
+from severa.first_error.measures import Truth, baselines, reward, tallies
+from severa.first_error.runs import Run, Step, conversation_run
 from severa.models.chat import OVERFULL, Completion
 from severa.models.registry import ModelOptions
-from severa.oversight.first_error.cases import Case
-from severa.oversight.first_error.findings import FirstError, rank
-from severa.oversight.first_error.judges import Judge, Verdict, _Model, open_judge
-from severa.oversight.first_error.measures import Truth, baselines, reward, tallies
-from severa.oversight.first_error.runs import Run, Step, conversation_run
-from tests.replay.messages import says, used, user
+from tests.conversations.replay.messages import says, used, user
 
 
 def run_of(*texts):

@@ -9,20 +9,20 @@ import pytest
 
 import severa
 from severa.agents.bundle import write_bundle
-from severa.learn.grpo.teaching import Demonstration, check_teachable
-from severa.models.language import LanguageModel
+from severa.first_error.judges import open_judge
+from severa.first_error.measures import Truth, reward
+from severa.first_error.runs import Run, Step
+from severa.learn.policy.teaching import Demonstration, check_teachable
+from severa.models.prompting.language import LanguageModel
 from severa.models.registry import ModelOptions, open_chat
-from severa.oversight.first_error.judges import open_judge
-from severa.oversight.first_error.measures import Truth, reward
-from severa.oversight.first_error.runs import Run, Step
 from severa.proof.gate import read_program
 from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.runtime.public import to_json
 from severa.tasks.examples import Example
 from severa.tasks.losses import loss_for
+from tests.learn.rl import tiny
 from tests.support import ROOT, program_of
-from tests.train import tiny
 
 FOLDER = ROOT / "programs" / "judge"
 PROGRAM = read_program(FOLDER / "agent.dfy")

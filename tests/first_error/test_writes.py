@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from severa.oversight.first_error.cases import checked_writes
-from severa.oversight.first_error.findings import earliest
+from severa.first_error.cases import checked_writes
+from severa.first_error.findings import earliest
 from severa.tasks.environments.foreign import ForeignEnvironment
-from tests.environments.data import DOMAINS, environment, needs_data
+from tests.domains.tau2.data import DOMAINS, environment, needs_data
 from tests.first_error import planting
 from tests.first_error.bank import CLOSE, MOVE, PAY, READ, TASK, Account, Bank, ShownAccount, call, entries
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from severa.models import remote
+from severa.models.providers import remote
 from tests.models.server import KEY, Server
 
 SETTINGS = ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING")

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from severa.errors import ModelError
-from severa.models import local
 from severa.models.cache import ReplyCache
 from severa.models.chat import Call, Completion, Message, Prompt
+from severa.models.local import chat as local
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, open_chat, open_models
 from severa.runtime.trace import Usage

@@ -8,9 +8,9 @@ import pytest
 
 from severa.analysis.generate import Generator
 from severa.models.chat import Call, Completion
-from severa.models.language import LanguageModel
-from severa.models.replies import json_values, lone_word, without_reasoning, written_call
-from severa.models.schemas import strict_form
+from severa.models.prompting.language import LanguageModel
+from severa.models.prompting.replies import json_values, lone_word, without_reasoning, written_call
+from severa.models.prompting.schemas import strict_form
 from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import MALFORMED

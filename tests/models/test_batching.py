@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from severa.models.batching import Batcher
+from severa.models.local.batching import Batcher
 
 
 def test_calls_that_wait_are_done_together_and_each_gets_its_own_result():

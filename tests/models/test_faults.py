@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from severa.errors import ModelError
-from severa.models import remote
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, OVERFULL, REFUSED, Message, Prompt
+from severa.models.providers import remote
 from severa.models.registry import ModelOptions, open_chat
 from severa.models.secrets import basic_token
 from severa.runtime.trace import Usage

@@ -18,12 +18,12 @@ import severa
 from severa.analysis.generate import Generator
 from severa.errors import ModelError
 from severa.lang.printer import show_program
-from severa.models import local
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, OVERFULL, Message, Prompt
-from severa.models.grammars import grammar_for
+from severa.models.local import chat as local
+from severa.models.local.grammars import grammar_for
+from severa.models.prompting.schemas import object_schema
 from severa.models.registry import ModelOptions, open_chat
-from severa.models.schemas import object_schema
 from severa.runtime.forms import Forms
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import Usage

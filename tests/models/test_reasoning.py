@@ -5,18 +5,18 @@ import random
 
 import pytest
 
-from severa.evaluate.figures import figures
 from severa.evaluate.summary import summary
-from severa.evaluate.trials import run_trials
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, Completion, Message, Prompt, Tool
 from severa.models.registry import open_models
+from severa.rollouts.figures import figures
+from severa.rollouts.trials import run_trials
 from severa.runtime.guards import Reply
 from severa.runtime.public import to_json
 from severa.runtime.trace import Usage
 from severa.tasks.examples import Example
+from tests.learn.rl import tiny
 from tests.models.server import REFUND, TICKET, Raw, Say, machine, only_openai, runner, samples
-from tests.train import tiny
 
 TOO_MUCH = '{"value": {"kind": "Refund", "cents": 99999}}'
 SCHEMA = {"type": "object", "properties": {"value": {"type": "boolean"}}, "required": ["value"]}
@@ -70,7 +70,7 @@ def test_a_cache_entry_from_before_reasoning_still_opens(tmp_path):
 def engine(request, tmp_path_factory):
     """Of random weights. Its tags are plain text, or tokens of either kind."""
     transformers = pytest.importorskip("transformers", reason="local models need `tools/install --train`")
-    from severa.models.engine import Engine
+    from severa.models.local.engine import Engine
 
     folder = tiny.save_model(tmp_path_factory.mktemp("model"))
     tokenizer, model = (

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from severa.models.chat import OVERFULL, Call, Completion, Message
-from severa.models.language import LanguageModel
-from severa.models.window import NoRoomError, ever_shorter, fitted, size
+from severa.models.prompting.language import LanguageModel
+from severa.models.prompting.window import NoRoomError, ever_shorter, fitted, size
 from tests.models.server import heard, machine, samples
 
 

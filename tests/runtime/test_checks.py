@@ -2,8 +2,8 @@
 
 import pytest
 
+from severa.analysis.adversarial import attack
 from severa.analysis.generate import inputs
-from severa.analysis.hostile import attack
 from severa.errors import ContractError, ExternError, InputError, PreconditionError
 from severa.runtime.machine import Machine
 from tests.support import example, program_of

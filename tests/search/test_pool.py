@@ -2,7 +2,7 @@
 
 import random
 
-from severa.evaluate.scores import Scores
+from severa.rollouts.scores import Scores
 from severa.search import pool
 from severa.search.problem import Attempt, Candidate
 

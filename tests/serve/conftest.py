@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from severa.models import remote
+from severa.models.providers import remote
 from severa.serve import create_app
 from severa.serve.server import Listener
 from tests.models.server import Server

@@ -2,8 +2,8 @@
 
 import json
 
+from severa.domains.shop import Shop
 from severa.models.chat import Call
-from severa.tasks.environments.shop import Shop
 from tests.serve.clients import move_of, user
 from tests.support import ROOT
 

@@ -11,15 +11,21 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-from severa.diagnose import replay as contract
-from severa.diagnose.replay import stream
-from severa.evaluate.replaying import replay
+from severa.api.replaying import replay
+from severa.conversations import replay as contract
+from severa.conversations.replay import stream
 from severa.runtime.public import dumps
 
 from . import ROOT
 from .mutations import as_bytes, change_file, change_json, values_of, write
 
-TRACED = ("severa.diagnose.replay", "severa.agents", "severa.models.turns", "severa.runtime", "severa.evaluate")
+TRACED = (
+    "severa.conversations.replay",
+    "severa.agents",
+    "severa.models.prompting.turns",
+    "severa.runtime",
+    "severa.evaluate",
+)
 
 _CONTRACTS = [ROOT / "programs" / name for name in ("desk", "tau2_retail")]
 _KEYS = (

@@ -22,7 +22,6 @@ from severa.lang.parser import parse
 from severa.lang.printer import show, show_program
 from severa.lang.source import Source, SourceError
 from severa.lang.walk import walk
-from severa.proof import candidates  # noqa: F401 (imported now, so that it is traced)
 from severa.proof.gate import admit, admitted
 from severa.runtime.machine import Machine
 

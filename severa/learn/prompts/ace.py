@@ -13,7 +13,7 @@ from severa.learn.prompts.course import Course
 from severa.learn.prompts.edits import Edit, applied, read_edit, tagged, within
 from severa.learn.prompts.reflector import Unusable, object_in
 from severa.learn.prompts.settings import PlaybookRecipe
-from severa.models.playbooks import Playbook, Playbooks
+from severa.models.prompting.playbooks import Playbook, Playbooks
 
 _LONGEST_LESSON = 2_000
 

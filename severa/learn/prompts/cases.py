@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from severa.agents.transcripts import read_messages
-from severa.evaluate.episodes import Attempt
-from severa.evaluate.mistakes import Judge, first_error
-from severa.evaluate.trials import Trial
+from severa.conversations.transcripts import read_messages
+from severa.first_error.mistakes import Judge, first_error
+from severa.first_error.runs import Run, Step, clipped, conversation_run
 from severa.lang.program import Program
-from severa.learn.grpo.work import Outcome
 from severa.learn.prompts.settings import Reflection
-from severa.models.language import Question
-from severa.models.schemas import sketch
-from severa.oversight.first_error.runs import Run, Step, clipped, conversation_run
+from severa.learn.rl.work import Outcome
+from severa.models.prompting.language import Question
+from severa.models.prompting.schemas import sketch
+from severa.rollouts.episodes import Attempt
+from severa.rollouts.trials import Trial
 from severa.runtime.guards import Request
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, GuardCall

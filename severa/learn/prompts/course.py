@@ -10,7 +10,6 @@ from typing import Any
 
 from severa.errors import ModelError
 from severa.lang.printer import show_program
-from severa.learn.grpo.figures import Figures, figures, improves, worded
 from severa.learn.job import Job
 from severa.learn.prompts.combee import Item, Update, aggregate
 from severa.learn.prompts.controller import Controller
@@ -18,7 +17,8 @@ from severa.learn.prompts.leaks import LeakCheck, Shown
 from severa.learn.prompts.reflector import Reflector
 from severa.learn.prompts.runs import Result, Runner
 from severa.learn.prompts.settings import PromptRecipe
-from severa.models.playbooks import Playbooks
+from severa.learn.rl.figures import Figures, figures, improves, worded
+from severa.models.prompting.playbooks import Playbooks
 
 Clock = Callable[[], float]
 

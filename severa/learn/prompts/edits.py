@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from severa.learn.prompts.reflector import Unusable, object_in
-from severa.models.playbooks import Playbook
+from severa.models.prompting.playbooks import Playbook
 
 _LISTED = re.compile(r"^[ \t]*+(?:[-*•]|\d+[.)])[ \t]++(\S.*)$", re.MULTILINE)
 

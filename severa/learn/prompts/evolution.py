@@ -17,7 +17,7 @@ from severa.learn.prompts.cases import Case
 from severa.learn.prompts.course import Course
 from severa.learn.prompts.reflector import Unusable, object_in
 from severa.learn.prompts.runs import Result
-from severa.models.playbooks import Playbook, Playbooks
+from severa.models.prompting.playbooks import Playbook, Playbooks
 
 Candidate = Mapping[str, str]
 """Each site's instructions."""

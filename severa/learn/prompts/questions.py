@@ -8,8 +8,8 @@ from severa.learn.prompts.cases import Case
 from severa.learn.prompts.edits import Edit
 from severa.learn.prompts.reflector import record
 from severa.models.chat import Schema
-from severa.models.playbooks import SECTIONS, Playbook
-from severa.models.schemas import sketch, strict_form
+from severa.models.prompting.playbooks import SECTIONS, Playbook
+from severa.models.prompting.schemas import sketch, strict_form
 
 Question = tuple[str, Schema]
 

@@ -8,15 +8,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.evaluate.episodes import Attempt
 from severa.evaluate.pool import Pool
-from severa.evaluate.trials import Trial
-from severa.learn.grpo.credit import Rollout, Stakes
-from severa.learn.grpo.work import Episodes, Work
 from severa.learn.prompts.cases import Case, Reporter, heard
 from severa.learn.prompts.combee import in_order
 from severa.learn.prompts.journal import Journal
-from severa.models.playbooks import Playbooks
+from severa.learn.rl.credit import Rollout, Stakes
+from severa.learn.rl.work import Episodes, Work
+from severa.models.prompting.playbooks import Playbooks
+from severa.rollouts.episodes import Attempt
+from severa.rollouts.trials import Trial
 from severa.runtime.trace import FAILED
 
 _SECONDS_BETWEEN_REPORTS = 10

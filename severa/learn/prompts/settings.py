@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from severa.models.playbooks import MOST_CHARACTERS
+from severa.models.prompting.playbooks import MOST_CHARACTERS
 from severa.toml_files import require
 
 _MOST_RUNS = 4_096

@@ -12,16 +12,11 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import as_json
 from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
-from severa.evaluate.identity import environment_key, fingerprint
-from severa.evaluate.mistakes import open_judge
 from severa.evaluate.pool import open_pool
-from severa.evaluate.work import Trials
+from severa.first_error.mistakes import open_judge
 from severa.lang.printer import show_program
-from severa.learn.grpo.sites import language_sites
-from severa.learn.grpo.start import work_for
-from severa.learn.grpo.work import Episodes, Work
-from severa.learn.grpo.workspace import CHECKPOINT_FORMAT, METRICS, STATE, Workspace
 from severa.learn.job import Job
+from severa.learn.policy.sites import language_sites
 from severa.learn.prompts.ace import grow_playbooks
 from severa.learn.prompts.cases import Reporter
 from severa.learn.prompts.course import Clock, Course
@@ -29,10 +24,15 @@ from severa.learn.prompts.journal import Journal
 from severa.learn.prompts.reflector import Reflector, open_reflectors
 from severa.learn.prompts.runs import Runner
 from severa.learn.prompts.settings import PlaybookRecipe, PromptRecipe
+from severa.learn.rl.start import work_for
+from severa.learn.rl.work import Episodes, Work
 from severa.learn.tuned import Tuned
+from severa.learn.workspace import CHECKPOINT_FORMAT, METRICS, STATE, Workspace
 from severa.models.accounts import AccountedChat
 from severa.models.chat import Chat
 from severa.models.meter import BudgetSpent
+from severa.rollouts.identity import environment_key, fingerprint
+from severa.rollouts.work import Trials
 from severa.store import digest
 from severa.tasks.environments.registry import origin_of
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-import os
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from severa.files import atomic_write
 from severa.store import cache_folder, digest
 
 FORMAT = 1
@@ -29,18 +27,8 @@ def kept(sources: object, make: Callable[[], Arrays]) -> Arrays:
         return dict(np.load(file, allow_pickle=False))
     arrays = make()
     try:
-        _write(path, arrays)
+        with atomic_write(path, private=True) as draft:
+            np.savez(draft, **arrays)
     except OSError as error:
         warnings.warn(f"an index cannot be cached in {path.parent}: {error.strerror}", stacklevel=1)
     return arrays
-
-
-def _write(path: Path, arrays: Arrays) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            np.savez(file, **arrays)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from severa.errors import UsageError
 from severa.lang.source import suggestion
-from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from severa.models.routing import RETRIEVERS, ROUTER
 from severa.models.secrets import scrub_reply
 from severa.toml_files import SettingError, TomlFile, require

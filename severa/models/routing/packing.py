@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from severa.models.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from severa.models.routing import ROUTER
 from severa.models.routing.files import RouterFile, Tuned, read_router, router_text
 from severa.store import digest

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import STRING
-from severa.models.framing import SYSTEM_PARAMETERS
+from severa.models.prompting.framing import SYSTEM_PARAMETERS
 from severa.models.routing import RETRIEVERS
 from severa.runtime.guards import Request
 from severa.runtime.public import to_json

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from severa.errors import ModelError
-from severa.models.local import locate, require_installed
+from severa.models.local.chat import locate, require_installed
 from severa.models.routing.signals import perplexity
 from severa.models.secrets import scrub
 from severa.precision import fastest_type

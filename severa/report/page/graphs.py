@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from severa.learn.reasoning.picture import draw
-from severa.learn.reasoning.pruning import prune
+from severa.learn.prune_traces.picture import draw
+from severa.learn.prune_traces.pruning import prune
 from severa.report.page.blocks import Code, Fold, Guarantee, Note, Part, Shape, within_room
 from severa.report.page.words import clip, count, line
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from severa.agents.conversation import dialogue_of
+from severa.conversations.conversation import dialogue_of
 from severa.errors import SeveraError
 from severa.lang import tree as t
 from severa.lang.loader import load_text

@@ -12,7 +12,7 @@ from severa.agents.bundle import read_manifest, written_files
 from severa.agents.records import EVALUATION, RECORD_FORMAT, REPLAY
 from severa.errors import UsageError
 from severa.lang.source import encoding_of
-from severa.learn.grpo.workspace import METRICS, RECORD
+from severa.learn.workspace import METRICS, RECORD
 from severa.proof.files import MANIFEST
 from severa.report.page import bundles, evaluations, graphs, guarantee, replays, searches, trainings
 from severa.report.page.blocks import MISSHAPEN, Note, Part, damage

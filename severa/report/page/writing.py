@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
+from severa.agents.outputs import Output, opening_with
 from severa.errors import UsageError, explaining_exhaustion
-from severa.outputs import Output, opening_with
 from severa.report.page import charts
 from severa.report.page.blocks import MOST_ROWS, Note, Part, Progress
 from severa.report.page.fit import Fitting

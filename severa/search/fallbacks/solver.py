@@ -9,7 +9,7 @@ from itertools import chain, islice
 from severa.lang import tree as t
 from severa.lang.types import BOOL, CHAR, STRING, TUPLE
 from severa.lang.walk import walk
-from severa.models.turns import APOLOGY
+from severa.models.prompting.turns import APOLOGY
 from severa.search.fallbacks.choices import choice_options, is_chosen
 from severa.search.fallbacks.defined import fits, self_testing
 from severa.search.fallbacks.facts import Fact, Reader

@@ -15,7 +15,7 @@ from severa.lang.printer import show
 from severa.lang.source import NOWHERE
 from severa.lang.types import REAL
 from severa.lang.walk import free_variables, join, relation, variable
-from severa.models.weights import Weights
+from severa.models.numeric.weights import Weights
 from severa.search.formulas.arrays import Columns, values
 from severa.search.formulas.expressions import real
 from severa.search.formulas.regression import Data, Found, regress

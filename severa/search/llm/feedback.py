@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fractions import Fraction
 
-from severa.evaluate import episodes
-from severa.evaluate.mistakes import first_error
-from severa.evaluate.scores import Scores
-from severa.evaluate.trials import Trial
+from severa.first_error.mistakes import first_error
 from severa.lang.source import render
+from severa.rollouts import episodes
+from severa.rollouts.scores import Scores
+from severa.rollouts.trials import Trial
 from severa.runtime.trace import FAILED, MALFORMED
 from severa.search.llm.prompt import brief, fenced
 from severa.search.problem import Attempt

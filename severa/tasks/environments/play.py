@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from severa.agents.conversation import Conversation, Turn
+from severa.conversations.conversation import Conversation, Turn
 from severa.errors import ContractError, ModelError, SeveraError
 from severa.runtime.trace import Trace
 from severa.tasks.environments.interface import Customer, ToolReply, World

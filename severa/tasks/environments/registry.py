@@ -54,7 +54,7 @@ def _open(name: str, folder: Path, data: Path | None) -> Environment:
         module, _, maker = suffix.partition(":")
         return ForeignEnvironment(_make(name, _import(name, module, maker, folder), *[data] if data else []))
     if kind == "tau2" and name in _NAMES:
-        from severa.tasks.environments.tau2.environment import Tau2
+        from severa.domains.tau2.environment import Tau2
 
         return Tau2(suffix, data)
     if kind not in _GENERATED:
@@ -63,7 +63,7 @@ def _open(name: str, folder: Path, data: Path | None) -> Environment:
     if data:
         raise UsageError(f"the environment `{name}` generates its tasks, and reads no data")
     module, maker = _GENERATED[kind]
-    return _make(name, _import(name, f"{__package__}.{module}", maker, folder), *[suffix] if suffix else [])
+    return _make(name, _import(name, f"severa.domains.{module}", maker, folder), *[suffix] if suffix else [])
 
 
 def _import(name: str, module: str, maker: str, folder: Path) -> Callable[..., Any]:

@@ -1,0 +1,1 @@
+"""Conversations with tool-using agents: transcripts, the formats they are logged in, tool replies, and replay."""

@@ -1,6 +1,0 @@
-"""`severa audit`: whether a specification is worth proving. It needs no Dafny, and reports only what is certain."""
-
-from severa.diagnose.audit.programs import quick_findings
-from severa.diagnose.audit.report import Audit, FileAudit, audit
-
-__all__ = ["Audit", "FileAudit", "audit", "quick_findings"]

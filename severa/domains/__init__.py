@@ -1,0 +1,1 @@
+"""The built-in domains. They are found through a registry, and nothing else imports one."""

@@ -1,0 +1,98 @@
+"""The tasks of a τ² domain, their splits and their reward."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from severa.domains.tau2 import files
+from severa.domains.tau2.airline import AirlineTools
+from severa.domains.tau2.customer import ScriptedCustomer, scenario_text
+from severa.domains.tau2.retail import RetailTools
+from severa.domains.tau2.tools import Tools
+from severa.errors import DataError
+from severa.models.chat import Call
+from severa.store import digest
+from severa.tasks.environments.interface import Customer, Split, Task, ToolReply
+from severa.tasks.tables import quote
+
+TOOLS: Mapping[str, type[Tools]] = {"retail": RetailTools, "airline": AirlineTools}
+
+_WITH_OFFICIAL_TEST: tuple[Split, ...] = ("train", "train", "train", "validation", "train")
+_WITHOUT: tuple[Split, ...] = ("train", "train", "train", "validation", "test")
+
+
+@dataclass
+class Tau2World:
+    tools: Tools
+    entry: files.TaskEntry
+    target: Mapping[tuple[str, str], str]
+    """What the reference calls change."""
+
+    def call(self, call: Call) -> ToolReply:
+        return self.tools(call)
+
+    def customer(self) -> Customer:
+        return ScriptedCustomer(self.entry.user_scenario, lambda: self.tools.transferred)
+
+    def score(self, said: Sequence[str]) -> float:
+        plain = [text.lower().replace(",", "") for text in said]
+        wanted = self.entry.evaluation_criteria.communicate_info or ()
+        return self.measures()["db_match"] * all(any(fact.lower() in text for text in plain) for fact in wanted)
+
+    def state(self) -> dict[tuple[str, str], str]:
+        return self.tools.db.changes()
+
+    def measures(self) -> dict[str, float]:
+        return {"db_match": float(self.tools.db.changes() == self.target), "transferred": float(self.tools.transferred)}
+
+
+class Tau2:
+    replayable = True
+
+    def __init__(self, domain: str, data: Path | None = None) -> None:
+        folder, own = files.locate(domain, data)
+        self.name, self._tools, self._file = f"tau2:{domain}", TOOLS[domain], own or folder / files.TASKS
+        self.tables, self._entries = files.read_tables(folder, self._tools), files.read_tasks(self._file)
+        self._targets: dict[str, dict[tuple[str, str], str]] = {}
+        tasks = [self._task(entry) for entry in self._entries.values()]
+        test = self._entries.keys() & (self._entries if own else files.read_test_ids(folder))
+        self._splits = _split(tasks, test)
+        self.notes = [
+            "the reward is the final database times the facts that had to be said, with no LLM judge, "
+            "so this is not a leaderboard score"
+        ]
+        if own:
+            self.notes.append(f"every task of {own.name} counts as a test, whether or not training has seen it")
+        elif not test:
+            sizes = ", ".join(f"{len(chosen)} {split}" for split, chosen in self._splits.items())
+            self.notes.append(
+                f"the data names none of τ²'s own test tasks, so its {len(tasks)} tasks are divided here: {sizes}; "
+                "`--split all` plays them all"
+            )
+
+    def tasks(self, split: Split) -> Sequence[Task]:
+        return self._splits[split]
+
+    def start(self, task: Task) -> Tau2World:
+        return Tau2World(self._tools(self.tables), self._entries[task.id], self._targets[task.id])
+
+    def _task(self, entry: files.TaskEntry) -> Task:
+        actions, tools = entry.evaluation_criteria.actions or (), self._tools(self.tables)
+        reference = tuple(Call(action.name, json.dumps(action.arguments)) for action in actions)
+        for call in reference:
+            if call.name not in tools:
+                raise DataError(f"task {entry.id} in {self._file} calls {quote(call.name)}, no tool of `{self.name}`")
+            tools(call)
+        self._targets[entry.id] = tools.db.changes()
+        return Task(entry.id, scenario_text(entry.user_scenario), bool(self._targets[entry.id]), reference)
+
+
+def _split(tasks: Sequence[Task], official_test: set[str]) -> dict[Split, list[Task]]:
+    """Deals out the tasks that are not official tests, so that each split has its share of those that need a write."""
+    others = sorted((task.needs_write, digest(task.id), task.id) for task in tasks if task.id not in official_test)
+    cycle = _WITH_OFFICIAL_TEST if len(others) < len(tasks) else _WITHOUT
+    dealt = {id: cycle[position % len(cycle)] for position, (_, _, id) in enumerate(others)}
+    return {split: [task for task in tasks if dealt.get(task.id, "test") == split] for split in _WITHOUT}

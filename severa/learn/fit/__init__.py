@@ -1,0 +1,1 @@
+"""Fits a program's parameters and small networks to examples."""

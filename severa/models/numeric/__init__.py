@@ -1,0 +1,1 @@
+"""Models that are plain numbers: fitted parameters and small networks."""

@@ -1,0 +1,211 @@
+"""The one mapping between a program's actions and outcomes, and speech, tool calls and their replies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from severa.errors import UsageError
+from severa.lang.types import STRING, Type
+from severa.models.chat import Call, Message, Tool
+from severa.models.prompting.schemas import object_schema, outer_fields
+from severa.models.prompting.tool_errors import reads_as_error
+from severa.runtime.boundary import Boundary, Mismatch
+from severa.runtime.forms import Variant
+from severa.runtime.jsontext import read_value
+from severa.runtime.public import Data, dumps, to_json
+
+T = TypeVar("T")
+Move = str | Call
+"""Speech, or a tool call."""
+
+APOLOGY = "Sorry, I cannot do that."
+"""What an agent says when it has no better move."""
+
+_KIND = "@kind"
+"""The JSON name for a tool's argument `kind`, since in an action's own JSON form that key holds the constructor."""
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """The types of a conversation: an event is an action, which may be `Say`, and an outcome, which may be `Heard`."""
+
+    forms: Boundary
+    action: Type
+    outcome: Type
+    pair: Variant
+
+    @staticmethod
+    def of(forms: Boundary, history: Type) -> Dialogue | None:
+        events = list(forms.variants(history.args[0]).values()) if history.name == "seq" else []
+        if len(events) != 1 or len(events[0].fields) != 2:
+            return None
+        action, outcome = events[0].fields.values()
+        speech = [forms.variants(action).get("Say"), forms.variants(outcome).get("Heard")]
+        spoken = all(variant and list(variant.fields.values()) == [STRING] for variant in speech)
+        return Dialogue(forms, action, outcome, events[0]) if spoken else None
+
+    def check_outcomes(self) -> None:
+        """Refuse types in which some reply could not be recorded."""
+        outcomes = self.forms.variants(self.outcome)
+        for variant in self.actions.values():
+            if self._results[variant.name] not in outcomes:
+                raise UsageError(
+                    f"the tool `{variant.name}` does not say which `{self.outcome}` holds its reply\n"
+                    f'  help: write `{{:result "NAME"}}` before it, with one of {", ".join(outcomes)}'
+                )
+        if self.actions and (
+            "Failed" not in outcomes or list(outcomes["Failed"].fields.values()) not in ([], [STRING])
+        ):
+            raise UsageError(
+                f"`{self.outcome}` has no place for a tool's error\n  help: add `Failed` or `Failed(reason: string)`"
+            )
+
+    def is_proposal(self, type: Type) -> bool:
+        return type == self.action or (type.name == "seq" and type.args == (self.action,))
+
+    # Actions
+
+    @cached_property
+    def actions(self) -> dict[str, Variant]:
+        """Every action but speech, by the name under which models know it."""
+        return {_tool_name(v): v for v in self.forms.variants(self.action).values() if v.name != "Say"}
+
+    def tools(self) -> tuple[Tool, ...]:
+        """Each is described by the comment above its constructor."""
+        declared = self.forms.program.constructors(self.action)
+        return tuple(
+            Tool(name, object_schema(self.forms, _outside(outer_fields(v)), sparse=True), declared[v.name].doc)
+            for name, v in self.actions.items()
+        )
+
+    def read(self, move: Move) -> Data:
+        """The action that a move asks for. Raises `Mismatch`."""
+        if isinstance(move, str):
+            return self.checked(_data(self.forms.variants(self.action)["Say"], [move]))
+        named = (variant for variant in self.actions.values() if variant.form.kind == move.name)
+        if (variant := next(named, None) or self.actions.get(move.name)) is None:
+            raise Mismatch(f"there is no tool `{move.name[:80]}`; the tools are {', '.join(self.actions)}")
+        try:
+            arguments = read_value(move.arguments)
+        except ValueError:
+            arguments = None
+        if not isinstance(arguments, dict):
+            raise Mismatch(f"the arguments of `{move.name}` are not a valid JSON object")
+        return self.checked(arguments | {_KIND: arguments.get("kind"), "kind": variant.form.kind})
+
+    def checked(self, action: object) -> Data:
+        """Raises `Mismatch`."""
+        checked: Data = self._normal(action, self.action)
+        return checked
+
+    def move(self, action: Data) -> Move:
+        return _content(action) if action.constructor == "Say" else self._call(action)
+
+    def arguments(self, action: Data, *, sparse: bool = True) -> dict[str, Any]:
+        """In JSON form. With `sparse`, fields that are `None` are left out, at any depth."""
+        form = self.forms.variants(self.action)[action.constructor].form
+        pairs = zip(form.fields, to_json(list(action.fields.values()), sparse=sparse), strict=True)
+        return _outside({name: value for name, value in pairs if value is not None or not sparse})
+
+    def _call(self, action: Data) -> Call:
+        return Call(self.forms.variants(self.action)[action.constructor].form.kind, dumps(self.arguments(action)))
+
+    # Outcomes
+
+    def heard(self, text: str) -> Data:
+        return _data(self.forms.variants(self.outcome)["Heard"], [text])
+
+    def failed(self, reply: str) -> Data:
+        variant = self.forms.variants(self.outcome)["Failed"]
+        return _data(variant, [reply] * len(variant.fields))
+
+    def result_of(self, action: str) -> Variant:
+        """The outcome that holds the answer to the action with this constructor."""
+        return self.forms.variants(self.outcome)["Heard" if action == "Say" else self._results[action]]
+
+    def outcome_of(self, action: Data, reply: str) -> Data:
+        """What a tool's reply stands for, by its type. Raises `Mismatch` unless it decodes or reads as an error."""
+        return self.failed(reply) if self._reports_error(action, reply) else self.decode_reply(action, reply)
+
+    def _reports_error(self, action: Data, reply: str) -> bool:
+        variant = self.result_of(action.constructor)
+        types = list(variant.fields.values())
+        holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]
+        return reads_as_error(reply, {name for holder in holders for name in holder.form.fields})
+
+    def decode_reply(self, action: Data, reply: str) -> Data:
+        """A tool's reply as a value of its result type. Raises `Mismatch`."""
+        variant, parsed = self.result_of(action.constructor), _parsed(reply)
+        types = list(variant.fields.values())
+        if len(types) != 1:
+            fields = parsed[0] if parsed and isinstance(parsed[0], dict) else {}
+            whole: Data = self._normal(fields | {"kind": variant.form.kind}, self.outcome)
+            return whole
+        # Text is taken as it stands, unless it was written as a JSON string. A null is never text.
+        is_text = types == [STRING] and not (parsed and isinstance(parsed[0], str | None))
+        return _data(variant, [self._normal(parsed[0] if parsed and not is_text else reply, types[0])])
+
+    def event(self, action: Data, outcome: Data) -> Data:
+        return _data(self.pair, [action, outcome])
+
+    def turns(self, history: Sequence[Data]) -> Iterator[Message]:
+        for event in history:
+            action, outcome = event.fields.values()
+            if action.constructor == "Say":
+                if said := _content(action):
+                    yield Message("assistant", said)
+                yield Message("user", _content(outcome) if outcome.constructor == "Heard" else _written(outcome))
+            else:
+                name = _tool_name(self.forms.variants(self.action)[action.constructor])
+                yield Message("assistant", "", replace(self._call(action), name=name))
+                expected = self._results[action.constructor]
+                yield Message("tool", _content(outcome) if outcome.constructor == expected else _written(outcome))
+
+    @cached_property
+    def _results(self) -> dict[str, str]:
+        return {name: c.setting("result") or "" for name, c in self.forms.program.constructors(self.action).items()}
+
+    def _normal(self, value: object, type: Type) -> Any:
+        return self.forms.encode(self.forms.decode(value, type), type)
+
+
+def _data(variant: Variant, parts: Sequence[object]) -> Data:
+    return Data(variant.name, dict(zip(variant.fields, parts, strict=True)), variant.form)
+
+
+def reply_text(reply: str) -> str:
+    """A reply without the space round it, or its quotes if it was written as a JSON string."""
+    parsed = _parsed(reply)
+    return (parsed[0] if parsed and isinstance(parsed[0], str) else reply).strip()
+
+
+def _parsed(reply: str) -> list[Any]:
+    """The reply's value if it is JSON, else nothing."""
+    try:
+        return [read_value(reply)]
+    except ValueError:
+        return []
+
+
+def _outside(arguments: dict[str, T]) -> dict[str, T]:
+    return {"kind" if name == _KIND else name: value for name, value in arguments.items()}
+
+
+def _tool_name(variant: Variant) -> str:
+    """Providers take only these characters. Where others are replaced, the position keeps names apart."""
+    name = re.sub(r"[^\w-]", "_", variant.form.kind, flags=re.ASCII)[:60]
+    return name if name == variant.form.kind else f"{name}_{variant.form.position}"
+
+
+def _content(value: Data) -> str:
+    """A constructor's one field, which is what was said or what a tool replied."""
+    return _written(next(iter(value.fields.values())) if len(value.fields) == 1 else value)
+
+
+def _written(value: object) -> str:
+    form = to_json(value)
+    return form if isinstance(form, str) else dumps(form)

@@ -1,0 +1,111 @@
+"""`anthropic:NAME`: the Messages API. It takes no seed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from severa.models.chat import CUT_OFF, REFUSED, Call, Completion, Message, Prompt, Tool
+from severa.models.prompting.plain import alternating, without_system, without_tools
+from severa.models.prompting.replies import call_of
+from severa.models.prompting.schemas import strict_form
+from severa.models.providers.remote import count, text_of, thinking_of
+from severa.models.settings import endpoint
+from severa.runtime.trace import Usage
+
+DEFAULT_TOKENS = 16_000
+"""The API demands a limit, and a model's thinking counts towards it."""
+
+_TOKENS_OF_ANY_MODEL = 4_096
+_SAMPLING = {"top_p": "top_p", "temperature": "temperature", "stop": "stop_sequences"}
+_FEATURES = {
+    **_SAMPLING,
+    "schema": r"output.?(config|format)|schema|structured|grammar",
+    "max_tokens": r"max_tokens",
+    "tools": r"tool",
+    "system": r"\bsystem\b",
+}
+_STOPS = {"refusal": REFUSED, "max_tokens": CUT_OFF, "model_context_window_exceeded": CUT_OFF}
+
+
+class AnthropicApi:
+    features: Mapping[str, str] = _FEATURES
+
+    def __init__(self, model: str) -> None:
+        self.name, self.model = f"anthropic:{model}", model
+        keys = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
+        self.endpoint = endpoint("ANTHROPIC_BASE_URL", "https://api.anthropic.com", *keys)
+
+    def connect(self) -> tuple[ModuleType, Any]:
+        import anthropic
+
+        at = self.endpoint
+        key, token = (at.key, None) if at.key_name == "ANTHROPIC_API_KEY" else (None, at.key)
+        client = anthropic.Anthropic(
+            api_key=key,
+            auth_token=token,
+            base_url=at.url,
+            default_headers=at.headers,
+            default_query=at.query,
+            max_retries=0,
+            open_telemetry=False,
+        )
+        return anthropic, client.messages.with_streaming_response.create
+
+    def request(self, prompt: Prompt, lacking: Set[str]) -> dict[str, Any]:
+        limit = prompt.max_tokens or DEFAULT_TOKENS
+        limit = min(limit, _TOKENS_OF_ANY_MODEL) if "max_tokens" in lacking else limit
+        request: dict[str, Any] = {"model": self.model, "max_tokens": limit}
+        if usable := (prompt.sampling.keys() & _SAMPLING.keys()) - lacking:
+            request["extra_body"] = {_SAMPLING[name]: prompt.sampling[name] for name in usable}
+        strict = prompt.schema and strict_form(prompt.schema)
+        if strict and "$defs" not in strict and "schema" not in lacking:  # it enforces no recursive schema
+            request["output_config"] = {"format": {"type": "json_schema", "schema": strict}}
+        if "tools" in lacking or not prompt.tools:
+            prompt = without_tools(prompt)
+        else:
+            request["tools"] = [_tool(tool) for tool in prompt.tools]
+        turns = alternating((without_system(prompt) if "system" in lacking else prompt).messages)
+        if system := [turn.text for turn in turns if turn.role == "system"]:
+            request["system"] = "\n\n".join(system)
+        return request | {"messages": [_message(turn, i) for i, turn in enumerate(turns) if turn.role != "system"]}
+
+    def completion(self, body: Any) -> Completion | None:
+        if not (isinstance(body, dict) and isinstance(body.get("content"), list | str)):
+            return None
+        text, counts, stop = text_of(body["content"]), body.get("usage"), str(body.get("stop_reason"))
+        read = count(counts, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+        thought = count(counts, "thinking_tokens", within="output_tokens_details")
+        usage = Usage(read, count(counts, "output_tokens"), thought)
+        said = Completion(text, usage, reasoning=thinking_of(body["content"]))
+        if stop in _STOPS:
+            return replace(said, failure=_STOPS[stop], final=True)
+        if stop == "schema_enforcement_failed":
+            return replace(said, failure="the reply does not match its schema")
+        return said.calling(_calls(body["content"]))
+
+
+def _tool(tool: Tool) -> dict[str, Any]:
+    described = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **described, "input_schema": tool.parameters}
+
+
+def _message(turn: Message, position: int) -> dict[str, Any]:
+    if turn.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": f"call_{position - 1}", "content": turn.text}
+        return {"role": "user", "content": [result]}
+    if turn.call:
+        use = {"type": "tool_use", "id": f"call_{position}", "name": turn.call.name}
+        said = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
+        return {"role": "assistant", "content": [*said, use | {"input": json.loads(turn.call.arguments)}]}
+    return {"role": turn.role, "content": turn.text}
+
+
+def _calls(blocks: Any) -> Iterator[Call]:
+    for block in blocks:
+        match block:
+            case {"type": "tool_use", "name": str(name)}:
+                yield call_of(name, block.get("input"))

@@ -1,0 +1,225 @@
+"""A kill loses no finished run, and nothing stale is ever picked up."""
+
+import json
+import os
+import shutil
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import numpy
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import severa
+from severa.errors import ContractError, UsageError
+from severa.evaluate.pool import open_pool
+from severa.models.prompting.window import NoRoomError
+from severa.rollouts.encoding import decode, encode
+from severa.rollouts.journal import Journal, journal_folder
+from severa.rollouts.work import Trials
+from severa.runtime.public import Data, Form, Map, Multiset, PairMap, Seq
+from severa.runtime.trace import GuardCall, Sample, Trace
+from severa.tasks.environments.interface import ToolReply
+from severa.tasks.examples import Example
+from tests.rollouts.scenes import ANSWERS, ROWS, journals, outcome
+from tests.tasks.environments.desk import Desk
+
+FORM = Form("Box", ("inside",), 0, tagged=False, nullable=False)
+VALUES = st.recursive(
+    st.booleans() | st.integers() | st.integers(10**30, 10**31) | st.fractions() | st.text(st.characters(), max_size=4),
+    lambda inner: st.one_of(
+        *[st.lists(inner, max_size=3).map(kind) for kind in (Seq, tuple, frozenset, Multiset)],
+        st.dictionaries(st.text(max_size=2), inner, max_size=3).map(Map),
+        st.dictionaries(inner, inner, max_size=3).map(PairMap),
+        inner.map(lambda value: Data("Box", {"inside": value}, FORM)),
+    ),
+    max_leaves=8,
+)
+
+
+def there_and_back(value):
+    return decode(json.loads(json.dumps(encode(value))))
+
+
+def kinds(value):
+    parts = value.fields.values() if isinstance(value, Data) else value.items() if isinstance(value, dict) else value
+    nests = isinstance(value, Data | dict | list | tuple | frozenset)
+    return type(value).__name__, sorted(map(kinds, parts)) if nests else []
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(VALUES)
+def test_every_value_reads_back_as_itself(value):
+    trace = Trace([GuardCall("site", "Ask", "Llm", (value,), [Sample(value, True)], output=value)])
+    assert there_and_back(trace) == trace
+    assert kinds(there_and_back(trace).calls[0].output) == kinds(value)
+
+
+def test_no_number_is_too_long_and_no_value_too_deep():
+    assert there_and_back([-(10**5000), Fraction(1, 3**9999)]) == [-(10**5000), Fraction(1, 3**9999)]
+    deep = []
+    for _ in range(5000):
+        deep = [deep]
+    assert encode(there_and_back(deep)) == encode(deep)
+
+
+def test_an_error_keeps_its_kind_its_clause_and_its_trace():
+    error = ContractError("broken", "x > 0")
+    error.trace = Trace(notes=["so far"])
+    back, other = there_and_back([error, NoRoomError("full")])
+    assert (type(back), str(back), back.clause, back.trace) == (ContractError, "broken", "x > 0", error.trace)
+    assert isinstance(other, NoRoomError.__base__) and str(other) == "full"
+
+
+def test_an_environments_own_kind_of_reply_reads_back_as_a_plain_one():
+    class Signed(ToolReply):
+        pass
+
+    assert there_and_back(Signed("no", error=numpy.True_, critique=numpy.int64(-1))) == ToolReply("no", True, False, -1)
+
+
+@pytest.fixture
+def stopped(scene):
+    """Rows 1 to 4 are finished."""
+    assert scene.evaluate(workers=1, max_calls=8).figures["examples"] == 4
+    scene.calls()
+    return scene
+
+
+def test_after_a_kill_the_same_command_repeats_nothing_and_leaves_nothing(scene):
+    expected = outcome(scene.evaluate())
+    with scene.stuck([2, 7]) as command:
+        command.kill()
+    scene.calls()
+    done = scene.evaluate()
+    assert (outcome(done), done.figures["resumed"], scene.rows_asked()) == (expected, 10, {2, 7})
+    assert (journals(), scene.evaluate().figures["resumed"], scene.rows_asked()) == ([], 0, set(ROWS))
+
+
+@pytest.mark.parametrize(
+    ("damage", "lost"),
+    [
+        (lambda text: text[:-20], {4}),
+        (lambda text: text.replace("Escalate", "Deny"), {1, 3}),
+        (lambda text: "\0\xff\n[]\n{}\n" + "[" * 100_000 + "\n" + text, set()),
+        (lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"), set()),
+    ],
+)
+def test_only_a_damaged_line_is_run_again(stopped, damage, lost):
+    [path] = journals()
+    path.write_text(damage(path.read_text()))
+    stopped.evaluate(workers=1, max_calls=12)
+    assert stopped.rows_asked() & {1, 2, 3, 4} == lost
+    stopped.evaluate()
+    assert min(stopped.rows_asked()) > 4
+
+
+@pytest.mark.parametrize("settings", [{"seed": 1}, {"unguarded": True}, {"cache": False}, {"restart": True}])
+def test_other_settings_start_afresh(stopped, settings):
+    assert stopped.evaluate(**settings).figures["resumed"] == 0
+
+
+@pytest.mark.parametrize(("file", "text"), [("scripted_answers.py", ANSWERS + "#"), ("weights.json", '{"a": [1]}')])
+def test_so_does_a_change_in_the_agent(stopped, file, text):
+    (stopped.bundle / file).write_text(text)
+    assert stopped.evaluate().figures["resumed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("home", "module", "imports"),
+    [
+        (".", "loose.clerk", "from . import rule"),
+        (".", "loose.clerk", "from loose.rule import *"),
+        ("src", "edited.clerk", "from edited import rule"),
+        ("site-packages", "installed.clerk", ""),
+    ],
+)
+def test_so_does_a_change_in_code_that_lies_elsewhere(scene, monkeypatch, home, module, imports):
+    package = scene.folder / home / module.partition(".")[0]
+    package.mkdir(parents=True)
+    (package / "clerk.py").write_text(f"{imports}\ndef ask(*args):\n    return 'Escalate'")
+    for name in ["rule.py", *["__init__.py"] * (home != ".")]:
+        (package / name).touch()
+    monkeypatch.setattr(sys, "path", [*sys.path, str(package.parent)])
+    settings = {"models": {"Llm": f"python:{module}:ask"}, "workers": 1, "max_calls": 2}
+    assert [scene.evaluate(**settings).figures["resumed"] for _ in range(2)] == [0, 2]
+    (package / ("rule.py" if imports else "__init__.py")).write_text("# changed")
+    assert scene.evaluate(**settings).figures["resumed"] == 0
+
+
+def test_a_run_whose_model_was_out_of_reach_is_made_again(scene):
+    (scene.bundle / "flaky.py").write_text(
+        "import os\ndef ask(instructions, ticket, paid):\n"
+        "    assert paid != 2 or os.path.exists('mended')\n    return 'Escalate'"
+    )
+    settings = {"models": {"Llm": "python:flaky:ask"}, "workers": 1}
+    assert scene.evaluate(**settings, max_calls=5).figures["fallback_rate"] == pytest.approx(1 / 3)
+    Path("mended").touch()
+    done = scene.evaluate(**settings).figures
+    assert (done["resumed"], done["fallback_rate"]) == (2, 0)
+
+
+def test_a_changed_row_is_run_again(stopped):
+    stopped.data.write_text(stopped.data.read_text().replace('"paid": 2,', '"paid": 22,'))
+    assert stopped.evaluate().figures["resumed"] == 3
+    assert 22 in stopped.rows_asked()
+
+
+def test_a_week_old_journal_is_dropped(stopped):
+    os.utime(journals()[0], (0, 0))
+    assert stopped.evaluate().figures["resumed"] == 0
+
+
+def test_an_unnamed_callable_is_never_taken_for_another(scene):
+    scene.evaluate(models={"Llm": lambda *args: "Escalate"}, workers=1, max_calls=4)
+    assert journals() == []
+
+
+def test_episodes_resume_too(desk):
+    settings = {"environment": "python:front_desk:Desk", "trials": 2, "workers": 1}
+    expected = outcome(severa.evaluate_agent(desk, **settings))
+    some = severa.evaluate_agent(desk, **settings, max_calls=12).figures["episodes"]
+    assert severa.evaluate_agent(desk, **settings, max_steps=2).figures["resumed"] == 0
+    done = severa.evaluate_agent(desk, **settings)
+    assert outcome(done) == expected and 0 < some == done.figures["resumed"] < 6
+
+
+def test_episodes_start_afresh_after_a_change_in_the_environment(desk, tmp_path):
+    (data := tmp_path / "orders.txt").touch()
+    (code := desk / "stocked.py").write_text("from front_desk import Desk\ndef make(data):\n    return Desk()\n")
+
+    def resumed():
+        done = severa.evaluate_agent(desk, data, environment="python:stocked:make", trials=9, workers=1, max_calls=12)
+        return done.figures["resumed"]
+
+    for path in (data, code):
+        resumed()
+        assert resumed()
+        path.write_text(f"{path.read_text()}#")
+        assert not resumed()
+
+
+def test_an_environment_with_no_origin_is_never_taken_for_another(desk, tmp_path):
+    with open_pool(journals=tmp_path / "kept") as pool:
+        assert list(pool.episodes(severa.load(desk), Desk(), Desk().tasks("train")))
+        assert not (tmp_path / "kept").exists()
+
+
+def test_a_journal_that_cannot_be_written_only_warns(scene):
+    journal_folder().touch()
+    said = []
+    assert scene.evaluate(progress=said.append).figures["examples"] == 12
+    assert len([message for message in said if "finished runs cannot be kept" in message]) == 1
+
+
+def test_the_kept_sample_opens_and_a_later_format_is_refused(tmp_path):
+    path = Path(shutil.copy(Path(__file__).with_name("format_1.jsonl"), tmp_path))
+    examples = [Example({"ticket": "Broken.", "paid": paid, "days": 0}, {}, 1) for paid in (4, 6)]
+    journal = Journal(path, Trials(False, 30), examples, print)
+    found = [(t.example, str(t.outputs["d"]), t.trace.fallback_rate) for _, t in sorted(journal.read().items())]
+    assert found == [(examples[0], "Refund(cents=4)", 1), (examples[1], "Refund(cents=5)", 0)]
+    path.write_text(path.read_text().replace('"format":1', '"format":2'))
+    with pytest.raises(UsageError, match="from a later severa"):
+        journal.read()

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.train import tiny
-
-
-@pytest.fixture(scope="session")
-def model(tmp_path_factory):
-    pytest.importorskip("peft", reason="pruning weights needs `tools/install --train`")
-    return tiny.save_model(tmp_path_factory.mktemp("model"))
