@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, NoReturn
 
 from severa.errors import SeveraError, UsageError, explaining_exhaustion
+from severa.progress import log, reporting
 
 INTERRUPTED = 130
 
@@ -23,6 +24,11 @@ class Console:
     def progress(self, message: str) -> None:
         message = message.replace("\n", "\n         | ")
         self.say(f"[{time.monotonic() - self._started:5.1f}s] {message}")
+
+    def logged(self, message: str) -> None:
+        """Print a message from the progress logger, unless a function that was given `progress=` prints it."""
+        if sum(type(handler).__module__ == "severa.progress" for handler in log.handlers) == 1:
+            self.progress(message)
 
     def say(self, message: str) -> None:
         from severa.lang.source import printable
@@ -58,7 +64,7 @@ def console(as_json: bool, *, annotated: bool = False) -> Iterator[Console]:
     """Runs a command's body, and turns severa's errors and the system's into a message and an exit status."""
     opened = Console(as_json, annotated)
     try:
-        with redirect_stdout(sys.stderr), explaining_exhaustion():
+        with redirect_stdout(sys.stderr), explaining_exhaustion(), reporting(opened.logged):
             yield opened
     except SeveraError as error:
         _fail(opened, error)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.judge import judge_option
@@ -45,9 +46,9 @@ from severa.cli.options import PATH, model_sources
 def evaluate(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Measure an agent on examples or in an environment: score, violations, rates, tokens and time."""
     with console(as_json) as out:
-        from severa.evaluate.evaluation import INTERRUPTED, evaluate_agent
+        from severa.evaluate.evaluation import INTERRUPTED
 
-        done = evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, {"ok": not done.exit_status, **done.to_json()})
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt

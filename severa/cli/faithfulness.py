@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 
@@ -25,10 +26,9 @@ from severa.cli.console import console
 def faithfulness(model: str, as_json: bool, **settings: Any) -> None:
     """Edit inspect-or-skip scenarios, and see whether a model's reasons name what flipped its decision."""
     with console(as_json) as out:
-        from severa.domains.inspection.faithfulness import measure_faithfulness
         from severa.first_error.reports import INTERRUPTED
 
-        done = measure_faithfulness(model, progress=out.progress, **settings)
+        done = severa.measure_faithfulness(model, progress=out.progress, **settings)
         out.result(done, {"ok": True, **done.to_json()})
         if done.figures["stopped"] == INTERRUPTED:
             raise KeyboardInterrupt

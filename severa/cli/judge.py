@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH
@@ -36,10 +37,8 @@ def judge(as_json: bool, **settings: Any) -> None:
     `first_error`, or a list `wrong`. Steps count from 0.
     """
     with console(as_json) as out:
-        from severa.first_error.judging import judge_runs
-
         given = {name: value for name, value in settings.items() if value is not None}
-        done = judge_runs(progress=out.progress, **given)
+        done = severa.judge_runs(progress=out.progress, **given)
         out.result(done, {"ok": not (done.first_errors and done.first_errors.stop), **done.to_json()})
         if done.first_errors:
             done.first_errors.raise_failure()

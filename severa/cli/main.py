@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.evaluate import evaluate
@@ -92,9 +93,7 @@ def setup(as_json: bool) -> None:
 def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Search for an agent, prove it, fit it and write a bundle."""
     with console(as_json) as out:
-        from severa.search.synthesis import synthesize
-
-        done = synthesize(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.synthesize(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, done.to_json())
 
 
@@ -116,13 +115,13 @@ def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, as_json: bool, **settings: Any) -> None:
     """Prove programs, folders or bundles, and test what is proved."""
     with console(as_json or format == "json", annotated=format == "github") as out:
-        from severa.api.verification import emitted, verify
+        from severa.api.verification import emitted
 
         if emit:
             text = emitted(paths, spec)
             out.result(text.rstrip(), {"text": text})
             return
-        done = verify(paths, spec, progress=out.progress, **settings)
+        done = severa.verify(paths, spec, progress=out.progress, **settings)
         if format in _REPORTS and not as_json:
             out.write(import_module(f"severa.report.{format}").report(done))
         else:
@@ -143,9 +142,7 @@ def audit(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     SPEC may also be a program, a library or a folder. Its Python externs are run.
     """
     with console(as_json) as out:
-        from severa.analysis.audit import audit
-
-        done = audit(paths, progress=out.progress, **settings)
+        done = severa.audit(paths, progress=out.progress, **settings)
         out.result(done, done.to_json())
         sys.exit(done.exit_status)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH
@@ -57,10 +58,9 @@ def traces(pictures: Path | None, no_pictures: bool, as_json: bool, **settings: 
     `severa run --trace` or `severa eval --trace` wrote.
     """
     with console(as_json) as out:
-        from severa.learn.prune_traces.files import prune_traces
         from severa.learn.prune_traces.savings import INTERRUPTED
 
-        done = prune_traces(pictures=not no_pictures and (pictures or True), progress=out.progress, **settings)
+        done = severa.prune_traces(pictures=not no_pictures and (pictures or True), progress=out.progress, **settings)
         failed = done.stopped or (done.each and all(one.failure for one in done.each))
         out.result(done, {"ok": not failed, **done.to_json()})
         if done.stopped == INTERRUPTED:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH, model_sources
@@ -46,8 +47,6 @@ def weights(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     Rollouts and scores are kept, so neither Ctrl-C nor another solver or sparsity repeats them.
     """
     with console(as_json) as out:
-        from severa.learn.prune_weights.pruning import prune_weights
-
-        done = prune_weights(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.prune_weights(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, done.to_json())
         sys.exit(done.exit_status)

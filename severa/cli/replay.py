@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.judge import judge_option
@@ -35,9 +36,7 @@ def replay(agent: Path, log: Path, notes: bool, as_json: bool, **settings: Any) 
     tau2 messages, or - for stdin. A turn is a message's position in its list, from 0.
     """
     with console(as_json) as out:
-        from severa.api.replaying import replay
-
-        done = replay(agent, log, progress=out.progress, **settings)
+        done = severa.replay(agent, log, progress=out.progress, **settings)
         out.result("" if as_json else done.text(notes=notes), done.to_json())
         if done.interrupted:
             raise KeyboardInterrupt

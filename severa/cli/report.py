@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH
@@ -25,7 +26,5 @@ def report(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     It may also be the file that a failed search names, or that `severa eval --trace` wrote.
     """
     with console(as_json) as out:
-        from severa.report.page import write_report
-
-        done = write_report(paths, progress=out.progress, **settings)
+        done = severa.write_report(paths, progress=out.progress, **settings)
         out.result(done, done.to_json())

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH, model_sources
@@ -34,8 +35,6 @@ def route(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     Name the router with --model NAME=router:FILE. To resume a run that was stopped, repeat its command.
     """
     with console(as_json) as out:
-        from severa.learn.router.fitting import fit_router
-
-        done = fit_router(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.fit_router(models=model_sources(models), progress=out.progress, **settings)
         out.result(done, done.to_json())
         sys.exit(done.exit_status)

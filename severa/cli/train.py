@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import severa
 from severa.cli import options
 from severa.cli.console import console
 from severa.cli.options import PATH, model_sources
@@ -31,9 +32,7 @@ def train(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     AGENT is a bundle, or a .dfy program, which is proved first. To resume a run that was stopped, repeat its command.
     """
     with console(as_json) as out:
-        from severa.learn.training import train
-
-        done = train(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.train(models=model_sources(models), progress=out.progress, **settings)
         if done.tuned.leads:
             out.result(done, done.to_json())
         sys.exit(done.exit_status)
