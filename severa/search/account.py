@@ -9,7 +9,7 @@ from dataclasses import replace
 from severa.lang.source import render
 from severa.search.loop import Search
 from severa.search.pool import WRITTEN_BY_MODEL
-from severa.search.problem import Attempt
+from severa.search.problem import SearchAttempt
 
 _CLOSEST_FIRST = ("refuted", "not proved", "gave up", "tool failure", "refused", "no program")
 
@@ -28,7 +28,7 @@ def why_none(search: Search, reasons: Sequence[str]) -> str:
     return "\n".join([*lines, f"  help: {help}"])
 
 
-def of_planner(attempts: Sequence[Attempt], chosen: Attempt) -> list[str]:
+def of_planner(attempts: Sequence[SearchAttempt], chosen: SearchAttempt) -> list[str]:
     """What became of a planner model's candidates; nothing if none was asked for."""
     own = [attempt for attempt in attempts if attempt.candidate.planner == WRITTEN_BY_MODEL]
     if not own:
@@ -41,5 +41,5 @@ def of_planner(attempts: Sequence[Attempt], chosen: Attempt) -> list[str]:
     return [f"{_tally(own)}; {why}, so the agent is the built-in planner's", *common]
 
 
-def _tally(attempts: Sequence[Attempt]) -> str:
+def _tally(attempts: Sequence[SearchAttempt]) -> str:
     return ", ".join(f"{count} {verdict}" for verdict, count in Counter(a.verdict for a in attempts).most_common())

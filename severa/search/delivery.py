@@ -25,9 +25,8 @@ from severa.proof.trust import Trusted, trusted_list
 from severa.rollouts.scores import Scores
 from severa.search.account import of_planner
 from severa.search.loop import Search
-from severa.search.problem import Attempt
+from severa.search.problem import SearchAttempt, with_fitted_summary
 from severa.search.records import bundle_files, failure_record, history_of
-from severa.search.summaries import with_fitted_summary
 from severa.tasks.bundled import copy_notes
 from severa.tasks.examples import Split
 
@@ -37,9 +36,9 @@ class Synthesis:
     """A finished search. It can stand for its bundle's path: `severa.load(severa.synthesize(...))`."""
 
     path: Path
-    chosen: Attempt
+    chosen: SearchAttempt
     """With the weights that ship, and their constants in its summary."""
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[SearchAttempt, ...]
     scores: dict[str, Scores]
     """By the part of the data: `train` (all that the last fit saw), `validation` (before that fit) and `test`."""
     trusted: tuple[Trusted, ...]
@@ -115,7 +114,7 @@ class Delivery:
     sources: Mapping[str, ModelSource]
     meter: Meter
 
-    def finish(self, chosen: Attempt, destination: Destination) -> Synthesis:
+    def finish(self, chosen: SearchAttempt, destination: Destination) -> Synthesis:
         """Once the choice is made, the validation examples can be learnt from too. The test examples never are."""
         search, parts, program, weights = self.search, self.parts, chosen.program, chosen.weights
         assert program is not None
@@ -161,7 +160,7 @@ class Delivery:
     def _cost(self) -> dict[str, int]:
         return {"calls": self.meter.calls, "cached": self.meter.cached, **vars(self.meter.usage)}
 
-    def _write(self, chosen: Attempt, weights: Weights, scores: dict[str, Scores], out: Destination) -> Synthesis:
+    def _write(self, chosen: SearchAttempt, weights: Weights, scores: dict[str, Scores], out: Destination) -> Synthesis:
         assert chosen.program is not None and chosen.proof is not None
         search, cost, path = self.search, self._cost(), out.path
         named = {name: source for name, source in self.sources.items() if isinstance(source, str)}

@@ -25,7 +25,7 @@ from severa.rollouts.scores import Scores, measure, measure_tasks, sampled
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
 from severa.search import pool
-from severa.search.problem import Attempt, Candidate, Planner, Problem
+from severa.search.problem import Planner, SearchAttempt, SearchCandidate, SynthesisProblem
 from severa.search.tuning import Tuner
 from severa.tasks.environments.interface import Split
 from severa.tasks.examples import Example
@@ -40,7 +40,7 @@ class Search:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: SynthesisProblem,
         validation: Sequence[Example],
         models: Mapping[str, Model],
         dafny: Dafny,
@@ -51,7 +51,7 @@ class Search:
     ) -> None:
         self.problem, self.validation, self.models = problem, validation, models
         self.dafny, self.cache, self.workers, self.tuner = dafny, cache, workers, tuner
-        self.attempts: list[Attempt] = []
+        self.attempts: list[SearchAttempt] = []
         self.stopped = ""
         """The limit on calls or tokens that ended the search, if one did."""
         self._spec_holds = False
@@ -68,7 +68,7 @@ class Search:
             self.try_all(candidates)
             budget -= len(candidates)
 
-    def try_all(self, candidates: Sequence[Candidate]) -> None:
+    def try_all(self, candidates: Sequence[SearchCandidate]) -> None:
         """A text that has been seen before gets the verdict that it got then."""
         judged = {attempt.candidate.text: attempt for attempt in self.attempts if attempt.candidate.text}
         read = [self._admit(candidate) for candidate in candidates]
@@ -84,7 +84,9 @@ class Search:
 
     def try_own(self) -> None:
         """The spec's agent already has a body: that is the candidate."""
-        attempt = Attempt(Candidate("", "user", "the agent's own body"), "not proved", program=self.problem.spec)
+        attempt = SearchAttempt(
+            SearchCandidate("", "user", "the agent's own body"), "not proved", program=self.problem.spec
+        )
         self._record(self._judge(attempt, self._prove_spec()))
 
     def check_spec(self) -> None:
@@ -98,7 +100,7 @@ class Search:
         called = [model for _, model in Machine(program).sites().values()]
         return all(model.name in self.models or model.setting("model") != "llm" for model in called)
 
-    def best(self) -> Attempt | None:
+    def best(self) -> SearchAttempt | None:
         return pool.best(self.attempts, self._responsive)
 
     def learn(self, program: Program, start: Weights, examples: Sequence[Example]) -> Weights:
@@ -111,7 +113,7 @@ class Search:
                 )
         return start
 
-    def score(self, attempt: Attempt, examples: Sequence[Example], split: Split | None = None) -> Scores | None:
+    def score(self, attempt: SearchAttempt, examples: Sequence[Example], split: Split | None = None) -> Scores | None:
         """On the examples, or on that split of the environment. None if there is neither, or no way to run it."""
         try:
             return self._score(attempt, examples, split)
@@ -119,7 +121,7 @@ class Search:
             self.problem.progress(f"warning: the agent could not be scored: {error}")
             return None
 
-    def _score(self, attempt: Attempt, examples: Sequence[Example], split: Split | None) -> Scores | None:
+    def _score(self, attempt: SearchAttempt, examples: Sequence[Example], split: Split | None) -> Scores | None:
         program, loss, environment = attempt.program, self.problem.loss, self.problem.environment
         if not (program and self.can_run(program)):
             return None
@@ -134,7 +136,7 @@ class Search:
                 return measure_tasks(machine, models, environment, tasks, self.workers)
         return None
 
-    def examine(self, attempt: Attempt, examples: Sequence[Example]) -> Scores | None:
+    def examine(self, attempt: SearchAttempt, examples: Sequence[Example]) -> Scores | None:
         """Score a proved attempt on training examples or tasks, once, to show a planner where it fails."""
         text = attempt.candidate.text
         if text not in self._examined:
@@ -148,20 +150,20 @@ class Search:
         except BudgetSpent as spent:
             self.stopped = str(spent)
 
-    def _responsive(self, attempt: Attempt) -> float:
+    def _responsive(self, attempt: SearchAttempt) -> float:
         text = attempt.candidate.text
         if text not in self._responsiveness and attempt.program:
             machine = Machine(attempt.program, self.problem.folder)
             self._responsiveness[text] = pool.measure_responsiveness(machine, self.problem.seed)
         return self._responsiveness[text]
 
-    def _admit(self, candidate: Candidate) -> Attempt:
+    def _admit(self, candidate: SearchCandidate) -> SearchAttempt:
         if candidate.failure:
-            return Attempt(candidate, "no program", (Diagnostic("no-program", candidate.failure, NOWHERE),))
+            return SearchAttempt(candidate, "no program", (Diagnostic("no-program", candidate.failure, NOWHERE),))
         try:
-            return Attempt(candidate, "not proved", program=admit(self.problem.spec, candidate.text))
+            return SearchAttempt(candidate, "not proved", program=admit(self.problem.spec, candidate.text))
         except SourceError as error:
-            return Attempt(candidate, "refused", error.diagnostics)
+            return SearchAttempt(candidate, "refused", error.diagnostics)
 
     def _prove(self, programs: Sequence[Program]) -> list[Verdict]:
         def refuted(i: int) -> bool:
@@ -177,7 +179,7 @@ class Search:
             raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
         return verdict
 
-    def _judge(self, attempt: Attempt, verdict: Verdict) -> Attempt:
+    def _judge(self, attempt: SearchAttempt, verdict: Verdict) -> SearchAttempt:
         attempt = replace(attempt, verdict=verdict.outcome.value, diagnostics=verdict.diagnostics, proof=verdict.proof)
         problem, program = self.problem, attempt.program
         assert program is not None
@@ -189,7 +191,7 @@ class Search:
         except LimitError as error:
             return _refuted(attempt, str(error))
 
-    def _exercise(self, attempt: Attempt, program: Program) -> Attempt:
+    def _exercise(self, attempt: SearchAttempt, program: Program) -> SearchAttempt:
         """Run a proved candidate: against hostile models, then to fit it, then to score it."""
         problem, machine = self.problem, Machine(program, self.problem.folder)
         machine.compiler.routine(machine.method().name)
@@ -209,7 +211,7 @@ class Search:
             return _refuted(attempt, "it broke a contract in an episode, or while it was tuned")
         return replace(attempt, scores=scores)
 
-    def _record(self, attempt: Attempt) -> None:
+    def _record(self, attempt: SearchAttempt) -> None:
         self.attempts.append(attempt)
         fault = next((d.message for d in attempt.diagnostics if d.severity == "error"), "")
         detail = f"held-out {attempt.scores.loss_name} {attempt.scores.loss:.4g}" if attempt.scores else fault
@@ -217,5 +219,5 @@ class Search:
         self.problem.progress("; ".join(filter(None, parts)))
 
 
-def _refuted(attempt: Attempt, message: str) -> Attempt:
+def _refuted(attempt: SearchAttempt, message: str) -> SearchAttempt:
     return replace(attempt, verdict="refuted", diagnostics=(Diagnostic("refuted", message, NOWHERE),))

@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from severa.analysis.adversarial import hostile_models, runs_against
 from severa.analysis.generate import inputs
 from severa.runtime.machine import Machine, Run
-from severa.search.problem import Attempt
+from severa.search.problem import SearchAttempt
 
 WRITTEN_BY_MODEL = "llm"
 _RESPONSIVE_ENOUGH = 0.75
 _PROBES, _RUNS_A_PROBE = 16, 10
 
 
-def best(attempts: Sequence[Attempt], responsiveness: Callable[[Attempt], float]) -> Attempt | None:
+def best(attempts: Sequence[SearchAttempt], responsiveness: Callable[[SearchAttempt], float]) -> SearchAttempt | None:
     """The lowest loss on held-out examples or, of those too close to it to tell apart, the planners' favourite."""
     pool = sorted((attempt for attempt in attempts if attempt.proved), key=_preference)
     if not pool:
@@ -36,7 +36,7 @@ def best(attempts: Sequence[Attempt], responsiveness: Callable[[Attempt], float]
     return pool[0]
 
 
-def leaders(attempts: Sequence[Attempt], count: int) -> list[Attempt]:
+def leaders(attempts: Sequence[SearchAttempt], count: int) -> list[SearchAttempt]:
     """The distinct proved programs with the lowest held-out loss, best first."""
     scored = {
         a.candidate.text: (a.scores.errors, a.scores.loss, a) for a in reversed(attempts) if a.proved and a.scores
@@ -57,7 +57,7 @@ def measure_responsiveness(machine: Machine, seed: int) -> float:
     return (varies + bool(machine.sites())) / (len(rows) + 1)
 
 
-def _preference(attempt: Attempt) -> tuple[bool, float]:
+def _preference(attempt: SearchAttempt) -> tuple[bool, float]:
     return attempt.candidate.planner == WRITTEN_BY_MODEL, attempt.candidate.rank
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.learn.tuned import Tuned
 from severa.models.numeric.weights import Weights
+from severa.progress import log
 from severa.proof.verdicts import Proved
 from severa.rollouts.scores import Scores
 from severa.tasks.environments.interface import Environment
@@ -19,7 +20,7 @@ from severa.tasks.losses import Loss
 
 
 @dataclass(frozen=True)
-class Problem:
+class SynthesisProblem:
     """A spec and its data. Planners learn from `train`; the loop chooses on `validation`, which they never see."""
 
     spec: Program
@@ -28,13 +29,13 @@ class Problem:
     train: Sequence[Example]
     loss: Loss | None
     seed: int
-    progress: Callable[[str], None]
+    progress: Callable[[str], None] = log.info
     environment: Environment | None = None
     """Where candidates are scored, if there are no examples."""
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SearchCandidate:
     """A planner's proposal: untrusted text that adds declarations and the agent's body to the spec."""
 
     text: str
@@ -56,10 +57,18 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class FormulaCandidate(SearchCandidate):
+    """A candidate whose summary is a formula, and so shows constants that fitting changes."""
+
+    wording: Callable[[Weights], str] = field(kw_only=True, compare=False)
+    """The summary under any weights."""
+
+
+@dataclass(frozen=True)
+class SearchAttempt:
     """A candidate and what became of it."""
 
-    candidate: Candidate
+    candidate: SearchCandidate
     verdict: str
     """One of: no program, refused, an `Outcome` of Dafny's, or refuted (proved, but it failed when it was run)."""
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -78,8 +87,21 @@ class Attempt:
 class Planner(Protocol):
     name: str
 
-    def propose(self, problem: Problem, attempts: Sequence[Attempt]) -> Sequence[Candidate]:
+    def propose(self, problem: SynthesisProblem, attempts: Sequence[SearchAttempt]) -> Sequence[SearchCandidate]:
         """The next round's candidates, given all attempts so far. None ends this planner's turn."""
 
     def explain(self) -> str:
         """Why it found nothing (more), in words that help the spec's author; or the empty string."""
+
+
+def with_fitted_summary(attempt: SearchAttempt) -> SearchAttempt:
+    """The attempt, with a summary that shows the constants in its own `weights`."""
+    candidate = attempt.candidate
+    if not isinstance(candidate, FormulaCandidate):
+        return attempt
+    return replace(attempt, candidate=replace(candidate, summary=candidate.wording(attempt.weights)))
+
+
+Problem = SynthesisProblem  # MOVED
+Candidate = SearchCandidate  # MOVED
+Attempt = SearchAttempt  # MOVED

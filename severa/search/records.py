@@ -11,15 +11,14 @@ from severa.agents.destinations import Destination
 from severa.agents.records import RecordFile
 from severa.models.numeric.weights import Weights
 from severa.search.loop import Search
-from severa.search.problem import Attempt
-from severa.search.summaries import with_fitted_summary
+from severa.search.problem import SearchAttempt, with_fitted_summary
 from severa.tasks.bundled import companions
 from severa.tasks.examples import Example
 
 
 def bundle_files(
     search: Search,
-    chosen: Attempt,
+    chosen: SearchAttempt,
     weights: Weights,
     test: Sequence[Example],
     models: Iterable[str],
@@ -31,7 +30,7 @@ def bundle_files(
     return {**files, HISTORY: as_json({"format": HISTORY_FORMAT, **history})}
 
 
-def history_of(search: Search, chosen: Attempt | None, cost: dict[str, int], weights: Weights) -> dict[str, Any]:
+def history_of(search: Search, chosen: SearchAttempt | None, cost: dict[str, int], weights: Weights) -> dict[str, Any]:
     """What `history.json` says of a search. `weights` are those with which the chosen attempt ships."""
     attempts = [
         _attempt(replace(attempt, weights=weights), True) if attempt is chosen else _attempt(attempt, False)
@@ -45,7 +44,7 @@ def failure_record(bundle: Destination) -> RecordFile:
     return RecordFile(bundle.path.parent / f"{bundle.path.name}.search.jsonl", "search", bundle.origins.quoted)
 
 
-def _attempt(attempt: Attempt, chosen: bool) -> dict[str, Any]:
+def _attempt(attempt: SearchAttempt, chosen: bool) -> dict[str, Any]:
     candidate = with_fitted_summary(attempt).candidate
     return {
         "planner": candidate.planner,

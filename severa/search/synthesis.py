@@ -32,7 +32,7 @@ from severa.search.account import why_none
 from severa.search.delivery import Delivery, Synthesis
 from severa.search.llm.planner import DEFAULT_WIDTH, LlmPlanner
 from severa.search.loop import Search
-from severa.search.problem import Planner, Problem
+from severa.search.problem import Planner, SynthesisProblem
 from severa.search.refits import Refit
 from severa.search.tuning import Tuner
 from severa.tasks.bundled import companions, origins_of
@@ -111,7 +111,7 @@ def synthesize(
         progress("warning: the data has too few different inputs to hold any out, so every score is of training rows")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat = None if planner is None else open_chat(planner, folder, options, retried=True)
-    problem = Problem(program, folder, parts.train, loss if examples else None, seed, progress, environment)
+    problem = SynthesisProblem(program, folder, parts.train, loss if examples else None, seed, progress, environment)
     opened, workers = open_models(program, sources, folder, options), choose_workers(program, workers, max_calls)
     verdicts = VerdictCache() if cache and not VerdictCache().tree_around([path]) else None
     tuner = _tuner(problem, settings, parts, sources, options, destination) if settings else None
@@ -151,7 +151,7 @@ def _environment(name: str, folder: Path, data: Path | None, progress: Callable[
 
 
 def _tuner(
-    problem: Problem,
+    problem: SynthesisProblem,
     recipe: Recipe,
     parts: Split,
     sources: Mapping[str, ModelSource],

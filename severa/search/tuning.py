@@ -14,7 +14,7 @@ from severa.learn.tuned import Tuned
 from severa.models.registry import ModelOptions, ModelSource
 from severa.runtime.machine import Machine
 from severa.search.pool import WRITTEN_BY_MODEL
-from severa.search.problem import Attempt, Problem
+from severa.search.problem import SearchAttempt, SynthesisProblem
 from severa.store import digest
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split
@@ -22,7 +22,7 @@ from severa.tasks.examples import Split
 
 @dataclass
 class Tuner:
-    problem: Problem
+    problem: SynthesisProblem
     recipe: Recipe
     material: Split | Environment
     sources: Mapping[str, ModelSource]
@@ -35,7 +35,7 @@ class Tuner:
     """The files of the spec and its material. No checkpoint is more readable than they are."""
     _planners: set[str] = field(default_factory=set)
 
-    def tune(self, attempt: Attempt) -> Tuned | None:
+    def tune(self, attempt: SearchAttempt) -> Tuned | None:
         """A built-in planner's candidates differ only in their fallbacks, so only its first is worth the time."""
         assert attempt.program is not None
         problem, planner = self.problem, attempt.candidate.planner
@@ -57,7 +57,7 @@ class Tuner:
             progress=progress,
         )
 
-    def agent(self, attempt: Attempt) -> Agent:
+    def agent(self, attempt: SearchAttempt) -> Agent:
         """A proved attempt, with its adapters and playbooks if it has been tuned."""
         assert attempt.proof is not None
         bundle = Bundle(attempt.proof, attempt.weights, {})

@@ -12,7 +12,7 @@ from severa.rollouts.scores import Scores
 from severa.rollouts.trials import Trial
 from severa.runtime.trace import FAILED, MALFORMED
 from severa.search.llm.prompt import brief, fenced
-from severa.search.problem import Attempt
+from severa.search.problem import SearchAttempt
 from severa.tasks.environments.interface import Environment
 
 _MOST_ERRORS = 8
@@ -30,12 +30,12 @@ _LEADS = {
 }
 
 
-def repair(attempt: Attempt) -> str:
+def repair(attempt: SearchAttempt) -> str:
     return "\n\n".join([_LEADS[attempt.verdict], fenced(render(attempt.diagnostics[:_MOST_ERRORS])), _AGAIN])
 
 
 def improve(
-    own: Attempt, leaders: Sequence[tuple[Attempt, Scores | None]], environment: Environment | None = None
+    own: SearchAttempt, leaders: Sequence[tuple[SearchAttempt, Scores | None]], environment: Environment | None = None
 ) -> str:
     """`leaders` are the pool's best, each with how it does on some training examples, or tasks of the `environment`."""
     parts = [f"That candidate was proved. On held-out examples: {own.scores}."]

@@ -12,7 +12,7 @@ from severa.search.llm import feedback
 from severa.search.llm.prompt import opening
 from severa.search.llm.replies import program_in
 from severa.search.loop import Search
-from severa.search.problem import Attempt, Candidate, Problem
+from severa.search.problem import SearchAttempt, SearchCandidate, SynthesisProblem
 
 DEFAULT_WIDTH = 3
 _REMEMBERED_TURNS = 2
@@ -27,10 +27,10 @@ class LlmPlanner:
     def __init__(self, chat: Chat, search: Search, *, budget: int, width: int = DEFAULT_WIDTH) -> None:
         self.chat, self.search, self.budget = chat, search, budget
         self._turns: list[list[Message]] = [[] for _ in range(width)]
-        self._waiting: dict[int, Candidate] = {}
+        self._waiting: dict[int, SearchCandidate] = {}
         self._asked = 0
 
-    def propose(self, problem: Problem, attempts: Sequence[Attempt]) -> Sequence[Candidate]:
+    def propose(self, problem: SynthesisProblem, attempts: Sequence[SearchAttempt]) -> Sequence[SearchCandidate]:
         if self._asked and self._satisfied():
             return []
         for lane, candidate in self._waiting.items():
@@ -56,12 +56,12 @@ class LlmPlanner:
             self.search.stopped = str(spent)  # the replies of the other conversations are paid for, and are still tried
             return None
 
-    def _candidate(self, problem: Problem, answer: Completion) -> Candidate:
+    def _candidate(self, problem: SynthesisProblem, answer: Completion) -> SearchCandidate:
         assert problem.spec.agent is not None
         reply = answer.text[:_LONGEST_REPLY].encode(errors="replace").decode()
         text = "" if answer.failure else program_in(reply, problem.spec.agent.name)
         failure = "" if text else answer.failure or "the reply holds no Dafny code block with the agent in it"
-        return Candidate(text, self.name, "written by the planner" * bool(text), reply=reply, failure=failure)
+        return SearchCandidate(text, self.name, "written by the planner" * bool(text), reply=reply, failure=failure)
 
     def _satisfied(self) -> bool:
         """Whether another round could not show anything better."""
@@ -73,7 +73,7 @@ class LlmPlanner:
         own = any(attempt.proved and attempt.candidate.planner == self.name for attempt in self.search.attempts)
         return own and not any(best.scores.each) and best.scores.loss_name in ("exact", "nmse", "mse")
 
-    def _feedback(self, attempt: Attempt) -> str:
+    def _feedback(self, attempt: SearchAttempt) -> str:
         search = self.search
         if not attempt.proved:
             return feedback.repair(attempt)

@@ -17,14 +17,14 @@ from severa.lang.source import Source, SourceError
 from severa.models.chat import Message
 from severa.proof.admission import is_trusted
 from severa.runtime.public import dumps, to_json
-from severa.search.problem import Problem
+from severa.search.problem import SynthesisProblem
 
 _DATA_CHARACTERS = 4_000
 _MOST_ROWS = 30
 _LONGEST_TEXT = 4_000
 
 
-def opening(problem: Problem) -> tuple[Message, ...]:
+def opening(problem: SynthesisProblem) -> tuple[Message, ...]:
     spec = problem.spec
     assert spec.agent is not None
     instructions = (Path(__file__).parent / "instructions.md").read_text(encoding="utf-8")
@@ -80,7 +80,7 @@ def _outline(d: t.Declaration) -> str:
     return " ".join(line.strip() for line in show(d).split("\n"))
 
 
-def _rows(problem: Problem) -> Iterator[str]:
+def _rows(problem: SynthesisProblem) -> Iterator[str]:
     room = _DATA_CHARACTERS
     for example in random.Random(problem.seed).sample(problem.train, min(len(problem.train), _MOST_ROWS)):
         row = brief({**example.inputs, **example.outputs, **example.extras}, _DATA_CHARACTERS // 3)
