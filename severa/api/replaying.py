@@ -16,16 +16,17 @@ from severa.agents.outputs import STANDARD_INPUT
 from severa.agents.records import REPLAY, RecordFile, program_json, turns_json
 from severa.conversations import replay as contract
 from severa.conversations.replay.findings import Checked, Replay
+from severa.conversations.run_text import conversation_text
 from severa.conversations.transcripts import Entry
 from severa.errors import UsageError, explaining_exhaustion
 from severa.first_error.cases import Case, broke, checked_writes
-from severa.first_error.findings import FirstError, earliest
+from severa.first_error.findings import earliest
 from severa.first_error.judges import JudgeSource, open_judge
 from severa.first_error.reports import FirstErrors, Progress, Subject, decide
-from severa.first_error.runs import conversation_run
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions
+from severa.rollouts.first_errors import FirstError
 from severa.tasks.environments.interface import SPLITS, Environment
 from severa.tasks.environments.registry import open_environment
 from severa.tasks.inputs import environment_inputs, program_inputs
@@ -120,7 +121,7 @@ class _Watcher:
         kept = entries if self._keeps and not (first and first.settled) else ()
         if self._spool:
             self._spool.write(f"{json.dumps(turns_json(entries))}\n")
-        self.subjects.append(Subject(checked.id, Case(first, partial(conversation_run, kept), doubt), task))
+        self.subjects.append(Subject(checked.id, Case(first, partial(conversation_text, kept), doubt), task))
 
     def _writes(self, task: str | None, entries: Sequence[Entry], whole: bool) -> tuple[list[FirstError], str]:
         if not self._environment:

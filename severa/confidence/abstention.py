@@ -14,9 +14,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from severa.agents.abstention import never_abstains_notes
 from severa.agents.agent import Agent
 from severa.confidence.estimator import Estimator, confidence_of
-from severa.confidence.loading import misfits, open_estimator, unable
+from severa.confidence.experience import mismatch_notes, open_estimator
 from severa.confidence.metrics import Outcome, confidence_figures
 from severa.confidence.options import Calibrating
 from severa.confidence.records import Case, Record, example_for, example_of
@@ -59,7 +60,9 @@ class Calibrator:
         self.learns = self.file is None or (options.experience.bank is not None and options.learn)
         place = self.file or Path(self._scratch.name, "all.db")
         self.estimator = open_estimator(agent, place, options.experience, create=self.learns)
-        for note in misfits(self.estimator) if self.file else unable(agent, "no `--bank` was named"):
+        for note in (
+            mismatch_notes(self.estimator) if self.file else never_abstains_notes(agent, "no `--bank` was named")
+        ):
             progress(f"warning: {note}")
 
     def apply(self, trials: list[Trial], loss: Loss | None, course: Figures) -> tuple[list[Trial], Figures]:

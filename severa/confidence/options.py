@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from severa.agents.abstention import never_abstains_notes
 from severa.agents.agent import Agent
-from severa.confidence.loading import Experience, consult, unable
+from severa.confidence.experience import BankOptions, attach_bank
 from severa.errors import UsageError
 
 
 @dataclass(frozen=True)
 class Calibrating:
-    experience: Experience
+    experience: BankOptions
     coverage: float | None = None
     tolerance: float | None = None
     learn: bool = True
@@ -29,11 +30,11 @@ class Calibrating:
 
     def without_guards(self, agent: Agent) -> list[str]:
         """Refuses the options, and returns notes for the user."""
-        if self != Calibrating(Experience()):
+        if self != Calibrating(BankOptions()):
             raise UsageError(
                 "`--unguarded` estimates no confidence\n  help: leave out `--bank`, `--coverage` and the like"
             )
-        return unable(agent, "it is measured without its guards")
+        return never_abstains_notes(agent, "it is measured without its guards")
 
     def in_episodes(self, agent: Agent, ray: str | None) -> list[str]:
         """An episode cannot be played again for nothing, so its guards abstain as they go. Returns notes."""
@@ -43,10 +44,10 @@ class Calibrating:
             raise UsageError(
                 "episodes that consult an experience bank cannot be played on Ray\n  help: leave out `--ray`"
             )
-        notes = consult(agent, self.experience)
+        notes = attach_bank(agent, self.experience)
         return notes + ["episodes consult the bank, but are not added to it"] * bool(agent.machine.assessor)
 
     def apply_to(self, agent: Agent) -> bool:
         """Whether the options, the spec or the bundle speak of confidence."""
         marked = any(guard.has("abstain") for guard, _ in agent.machine.sites().values())
-        return marked or self != Calibrating(Experience()) or self.experience.file(agent) is not None
+        return marked or self != Calibrating(BankOptions()) or self.experience.file(agent) is not None

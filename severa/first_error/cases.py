@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from severa.conversations.run_text import RunText
 from severa.conversations.transcripts import Entry
-from severa.first_error.findings import FirstError
 from severa.first_error.judges import Judge
-from severa.first_error.runs import Run
 from severa.first_error.writes import NotReplayable, wrong_writes
+from severa.rollouts.first_errors import FirstError
 from severa.tasks.environments.interface import Environment, Task
 
 
@@ -18,7 +18,7 @@ class Case:
     """What is known of a run before any judge has seen it."""
 
     exact: FirstError | None
-    run: Callable[[], Run]
+    run: Callable[[], RunText]
     doubt: str = ""
     """Why its writes could not be checked."""
 
@@ -32,12 +32,12 @@ class Case:
         if exact is None or judged is None:
             return exact or judged
         if judged.step is None:
-            return exact.noting(judged.reason)
+            return exact.with_note(judged.reason)
         if judged.step > (exact.step or 0):
             return exact
         if judged.step == exact.step:
-            return exact.noting(f"the judge agrees: {judged.reason}")
-        return replace(judged, expected=exact.expected).noting(f"exact, at step {exact.step}: {exact.reason}")
+            return exact.with_note(f"the judge agrees: {judged.reason}")
+        return replace(judged, expected=exact.expected).with_note(f"exact, at step {exact.step}: {exact.reason}")
 
 
 def checked_writes(

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent, open_agent
+from severa.conversations.run_text import RunText
 from severa.errors import UsageError
-from severa.first_error.findings import FirstError
-from severa.first_error.runs import Run
 from severa.models.chat import OVERFULL, Chat, Message, Prompt
 from severa.models.prompting.replies import json_values
 from severa.models.registry import ModelOptions, open_chat
+from severa.rollouts.first_errors import FirstError
 from severa.runtime.public import dumps, to_json
 
 JudgeSource = str | os.PathLike[str] | Callable[[str], str]
@@ -43,10 +43,10 @@ class Verdict:
 class Judge:
     """It is never shown a score or an expected answer. Safe to call from many threads."""
 
-    def __init__(self, ask: Callable[[Run], Verdict], room: int = ROOM) -> None:
+    def __init__(self, ask: Callable[[RunText], Verdict], room: int = ROOM) -> None:
         self._ask, self._room = ask, room
 
-    def __call__(self, run: Run) -> FirstError | None:
+    def __call__(self, run: RunText) -> FirstError | None:
         """None if it finds every step right."""
         verdict = self.verdict(run)
         if verdict.failure:
@@ -57,11 +57,11 @@ class Judge:
         first = next(step for step in run.steps if step.position == verdict.wrong[0])
         return FirstError(first.position, "judged", reason, site=first.site, later=tuple(verdict.wrong[1:]))
 
-    def verdict(self, run: Run) -> Verdict:
+    def verdict(self, run: RunText) -> Verdict:
         """It gives the wrong steps by position, in order. A run is cut further if the model finds it too long."""
         return self._within(run, self._room) if run.steps else Verdict()
 
-    def _within(self, run: Run, room: int) -> Verdict:
+    def _within(self, run: RunText, room: int) -> Verdict:
         """The parts after one with a wrong step are not read: they could not be judged without it."""
         for part in run.fitted(room):
             found = self._ask(part)
@@ -93,7 +93,7 @@ class _Model:
         self._chat = chat
         self._instructions = (Path(__file__).parent / "instructions.md").read_text(encoding="utf-8").strip()
 
-    def __call__(self, run: Run) -> Verdict:
+    def __call__(self, run: RunText) -> Verdict:
         # As JSON, nothing in the run can pass for another step or for the end of the run.
         form = run.to_json()
         shown = dumps(form | {"steps": [[number, text] for number, text in enumerate(form["steps"])]})
@@ -118,7 +118,7 @@ class _Trained:
                 "`wrong`, as programs/judge does"
             )
 
-    def __call__(self, run: Run) -> Verdict:
+    def __call__(self, run: RunText) -> Verdict:
         done = self._agent.run(**run.to_json())
         if fallen := [call for call in done.trace.calls if call.fell_back]:
             return Verdict(failure=fallen[-1].samples[-1].reason)

@@ -13,7 +13,6 @@ from typing import Any
 from severa.agents.outputs import STANDARD_INPUT, Output, json_lines
 from severa.errors import UsageError, explaining_exhaustion
 from severa.first_error.cases import Case
-from severa.first_error.findings import FirstError, one_line
 from severa.first_error.judges import LEAST_ROOM, ROOM, JudgeSource, open_judge
 from severa.first_error.labelled import Recorded, read_runs
 from severa.first_error.measures import baselines, reward, tallies
@@ -21,6 +20,7 @@ from severa.first_error.reports import FirstErrors, Progress, Subject, decide
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions
+from severa.rollouts.first_errors import FirstError, one_line
 from severa.rollouts.intervals import share_interval
 from severa.tasks.inputs import judge_inputs
 

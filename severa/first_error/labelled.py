@@ -12,10 +12,10 @@ from typing import Any
 
 from severa.conversations.replay.logs import read_json
 from severa.conversations.replay.stream import END, Damage
+from severa.conversations.run_text import RunText, StepText, conversation_text
 from severa.conversations.transcripts import read_messages
 from severa.errors import DataError, InputError
 from severa.first_error.measures import Truth
-from severa.first_error.runs import Run, Step, conversation_run
 
 MOST_STEPS = 5_000
 _MOST_FAULTS = 10
@@ -26,7 +26,7 @@ _PINPOINTED = ("breach", "wrong write", "fallback")
 @dataclass(frozen=True)
 class Recorded:
     id: str | int
-    run: Run
+    run: RunText
     truth: Truth | None
     """By places in `run.steps`. None if the run has no label."""
     only_first: bool
@@ -73,10 +73,10 @@ def _recorded(given: object, index: int) -> Recorded:
         raise ValueError(given.cause if isinstance(given, Damage) else "a run must be an object")
     row = {key.strip().lower(): value for key, value in given.items()}
     if isinstance(row.get("messages"), list):
-        run, length = conversation_run(read_messages(row["messages"])), len(row["messages"])
+        run, length = conversation_text(read_messages(row["messages"])), len(row["messages"])
     elif isinstance(row.get("steps"), list):
         length = len(row["steps"])
-        run = Run(_text(row.get("task")), [Step(place, _step(step)) for place, step in enumerate(row["steps"])])
+        run = RunText(_text(row.get("task")), [StepText(place, _step(step)) for place, step in enumerate(row["steps"])])
     else:
         raise ValueError("a run must have an array `steps` or `messages`")
     if len(run.steps) > MOST_STEPS:

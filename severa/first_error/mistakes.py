@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+from severa.conversations.run_text import RunText, StepText, conversation_text
 from severa.conversations.transcripts import read_messages
 from severa.first_error.cases import Case, broke, checked_writes
-from severa.first_error.findings import FirstError, earliest, one_line, rank
-from severa.first_error.judges import Judge, open_judge
-from severa.first_error.runs import Run, Step, conversation_run
+from severa.first_error.findings import earliest, rank
+from severa.first_error.judges import Judge, JudgeSource, open_judge
+from severa.models.registry import ModelOptions
 from severa.rollouts.episodes import Attempt
+from severa.rollouts.first_errors import FirstError, FirstErrorFinder, one_line
 from severa.rollouts.trials import Trial
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall
@@ -38,6 +42,11 @@ def first_error(
     return case.decided(judge)
 
 
+def open_finder(judge: JudgeSource | None, folder: Path, options: ModelOptions) -> FirstErrorFinder:
+    """Return `first_error`, with this judge opened for it."""
+    return partial(first_error, judge=open_judge(judge, folder, options) if judge else None)
+
+
 def trial_case(trial: Trial, failed: bool | None = None) -> Case:
     if failed is None:
         failed = any((trial.outputs or {}).get(name) != wanted for name, wanted in trial.example.outputs.items())
@@ -57,9 +66,9 @@ def attempt_case(attempt: Attempt, environment: Environment | None) -> Case:
     if (first := earliest(found)) and first.step in sites and not first.site:
         first = replace(first, site=sites[first.step])
 
-    def run() -> Run:
-        plain = conversation_run(entries)
-        return Run(plain.task, [replace(step, site=sites.get(step.position, "")) for step in plain.steps])
+    def run() -> RunText:
+        plain = conversation_text(entries)
+        return RunText(plain.task, [replace(step, site=sites.get(step.position, "")) for step in plain.steps])
 
     return Case(first, run, doubt)
 
@@ -105,7 +114,7 @@ def _shortfall(attempt: Attempt) -> Iterator[FirstError]:
         yield FirstError(last, "unfinished", f"the conversation ended with a score of {episode.score:g}")
 
 
-def _trial_run(trial: Trial) -> Run:
+def _trial_run(trial: Trial) -> RunText:
     """The result is a step of its own, since the program's code makes it."""
     texts = [
         f"{call.guard} is given {dumps(to_json(call.args, rounded=True))}\n"
@@ -115,7 +124,9 @@ def _trial_run(trial: Trial) -> Run:
     tools = [f"{dumps(to_json(vars(tool), rounded=True))}\n" for tool in trial.trace.tools]
     texts.append(f"{''.join(tools)}the agent returns {dumps(to_json(trial.outputs, rounded=True))}")
     sites = [*(call.site for call in trial.trace.calls), ""]
-    return Run(dumps(to_json(trial.example.inputs, rounded=True)), [*map(Step, range(len(texts)), texts, sites)])
+    return RunText(
+        dumps(to_json(trial.example.inputs, rounded=True)), [*map(StepText, range(len(texts)), texts, sites)]
+    )
 
 
 def _turn(place: int) -> int:

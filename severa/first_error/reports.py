@@ -10,11 +10,12 @@ from typing import Any
 
 from severa.errors import ModelError
 from severa.first_error.cases import Case
-from severa.first_error.findings import FirstError, one_line, rank
+from severa.first_error.findings import rank
 from severa.first_error.judges import Judge
 from severa.first_error.mistakes import attempt_case, trial_case
 from severa.models.meter import BudgetSpent
 from severa.rollouts.episodes import Attempt
+from severa.rollouts.first_errors import FirstError, one_line
 from severa.rollouts.trials import Trial
 from severa.rollouts.workers import concurrently
 from severa.tasks.environments.interface import Environment

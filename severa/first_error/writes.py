@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from severa.conversations.transcripts import Entry
 from severa.errors import SeveraError
-from severa.first_error.findings import FirstError, one_line
 from severa.models.chat import Call
+from severa.rollouts.first_errors import FirstError, one_line
 from severa.tasks.environments.interface import Environment, Task, World
 
 MOST_CALLS = 500

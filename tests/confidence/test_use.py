@@ -14,7 +14,7 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle, write_bundle
 from severa.cli.main import main
 from severa.confidence.bank import Bank
-from severa.confidence.loading import Experience, consult
+from severa.confidence.experience import BankOptions, attach_bank
 from severa.confidence.records import Case
 from severa.errors import UsageError
 from severa.models.registry import ModelOptions
@@ -37,7 +37,7 @@ def cli(*args):
 
 def unproved(program, model, bank):
     agent = Agent(Bundle(assumed(program), {}, {}), ROOT, {"Llm": model}, ModelOptions())
-    consult(agent, Experience(bank), create=True)
+    attach_bank(agent, BankOptions(bank), create=True)
     return agent
 
 

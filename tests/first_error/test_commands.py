@@ -17,7 +17,7 @@ from severa.rollouts.trials import run_trials
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.machine import Machine
 from severa.search.llm.feedback import improve
-from severa.search.problem import Attempt, Candidate
+from severa.search.problem import SearchAttempt, SearchCandidate
 from severa.tasks.examples import Example
 from tests.conversations.replay.messages import DESK, SIGN_IN, UNREAD, says, used, user
 from tests.support import Scripted, example
@@ -92,7 +92,7 @@ def test_a_trial_s_wording_leaves_out_its_answer(cents, machine, expected):
 
 
 def test_a_planner_sees_the_moves_up_to_a_task_s_first_error():
-    own, failed = Attempt(Candidate("", ""), "proved"), attempt(*cancelling("B")[:3], *cancelling("A")[1:])
+    own, failed = SearchAttempt(SearchCandidate("", ""), "proved"), attempt(*cancelling("B")[:3], *cancelling("A")[1:])
     told = improve(own, [(own, attempt_scores([attempt(*cancelling("A")), failed]))], desk.Desk())
     assert told.count("Failed task") == 1 and "step 3:" in told and "step 7:" not in told
     assert '`Cancel({"id": "B"})` made a change that the task does not ask for' in told

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import pytest
 
+from severa.conversations.run_text import RunText, StepText, conversation_text
 from severa.conversations.transcripts import read_messages
 from severa.first_error.cases import Case
-from severa.first_error.findings import FirstError, rank
+from severa.first_error.findings import rank
 from severa.first_error.judges import Judge, Verdict, _Model, open_judge
 from severa.first_error.measures import Truth, baselines, reward, tallies
-from severa.first_error.runs import Run, Step, conversation_run
 from severa.models.chat import OVERFULL, Completion
 from severa.models.registry import ModelOptions
+from severa.rollouts.first_errors import FirstError
 from tests.conversations.replay.messages import says, used, user
 
 
 def run_of(*texts):
-    return Run("the task", [Step(10 * place, text) for place, text in enumerate(texts)])
+    return RunText("the task", [StepText(10 * place, text) for place, text in enumerate(texts)])
 
 
 def judge_saying(*replies):
@@ -92,8 +93,9 @@ def test_text_in_a_run_stays_inside_its_step():
 def test_a_run_is_fitted_with_every_step_in_order():
     rng = random.Random(0)
     for _ in range(200):
-        run = Run(
-            "t" * rng.randrange(3000), [Step(n, "x" * int(rng.expovariate(0.002))) for n in range(rng.randint(1, 60))]
+        run = RunText(
+            "t" * rng.randrange(3000),
+            [StepText(n, "x" * int(rng.expovariate(0.002))) for n in range(rng.randint(1, 60))],
         )
         parts = run.fitted(room := rng.randint(400, 20_000))
         assert all(part.size <= room for part in parts)
@@ -114,7 +116,9 @@ def test_a_late_error_is_found_through_a_small_window():
 
 
 def test_a_conversation_s_steps_are_the_agent_s_messages():
-    run = conversation_run(read_messages([user("Hi"), says("Who?"), user("Ann"), *used("Cancel", id="7"), user("Bye")]))
+    run = conversation_text(
+        read_messages([user("Hi"), says("Who?"), user("Ann"), *used("Cancel", id="7"), user("Bye")])
+    )
     assert (run.task, [step.position for step in run.steps]) == ("user: Hi", [1, 3])
     assert run.steps[1].text == 'agent calls Cancel({"id": "7"})\ntool: ok\nuser: Bye'
 

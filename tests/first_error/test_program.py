@@ -9,9 +9,9 @@ import pytest
 
 import severa
 from severa.agents.bundle import write_bundle
+from severa.conversations.run_text import RunText, StepText
 from severa.first_error.judges import open_judge
 from severa.first_error.measures import Truth, reward
-from severa.first_error.runs import Run, Step
 from severa.learn.policy.teaching import Demonstration, check_teachable
 from severa.models.prompting.language import LanguageModel
 from severa.models.registry import ModelOptions, open_chat
@@ -26,7 +26,7 @@ from tests.support import ROOT, program_of
 
 FOLDER = ROOT / "programs" / "judge"
 PROGRAM = read_program(FOLDER / "agent.dfy")
-RUN = Run("Add.", [Step(0, "1 + 1 = 2"), Step(1, "2 + 2 = 5")])
+RUN = RunText("Add.", [StepText(0, "1 + 1 = 2"), StepText(1, "2 + 2 = 5")])
 
 
 def talking(function):
