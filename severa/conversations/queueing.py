@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from severa.models.prompting.proposals import actions_of, fitted, proposing
 from severa.models.prompting.turns import Dialogue
+from severa.models.wrapper import wrap_models
 from severa.runtime.boundary import Mismatch
 from severa.runtime.guards import Model, Reply, Request
 from severa.runtime.public import Data
@@ -33,7 +34,7 @@ class Hearing:
     proposed: dict[str, list[object]] = field(default_factory=dict)
 
     def models(self, models: Mapping[str, Model]) -> dict[str, Model]:
-        return {name: _Heard(model, self) for name, model in models.items()}
+        return wrap_models(models, self.sample)
 
     def sample(self, model: Model, request: Request) -> object:
         if (type := proposing(request)) is None:
@@ -72,11 +73,3 @@ class Hearing:
             return str(self.dialogue.move(self.dialogue.checked(action)))
         except Mismatch:
             return ""
-
-
-class _Heard:
-    def __init__(self, model: Model, hearing: Hearing) -> None:
-        self.model, self.hearing, self.deterministic = model, hearing, model.deterministic
-
-    def sample(self, request: Request) -> object:
-        return self.hearing.sample(self.model, request)

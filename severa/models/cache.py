@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from severa.models.chat import Call, Completion, Prompt
 from severa.runtime.trace import Usage
@@ -43,8 +43,10 @@ class ReplyCache:
         """A reply that has been paid for is worth more than its copy, so a failure to write only warns."""
         if completion.transient:
             return
+        entry = asdict(replace(completion, tokens=None))
+        del entry["tokens"]
         try:
-            self._store.write(key, asdict(completion))
+            self._store.write(key, entry)
         except OSError as error:
             if not self._warned:
                 self._warned = True

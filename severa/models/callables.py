@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.chat import Completion, Prompt, estimate_usage
-from severa.models.prompting.framing import advised_arguments, advising
+from severa.models.prompting.framing import Framing, advised_arguments, framing_of
 from severa.models.prompting.language import Question, reply_of
 from severa.models.prompting.proposals import fitted, proposing
 from severa.models.prompting.replies import split_reasoning
@@ -44,12 +44,11 @@ class CallableModel:
             raise ModelError(f"the callable given for `{method.name}` must take the arguments ({', '.join(names)})")
 
     def sample(self, request: Request) -> object:
-        with advising("") as advice:  # the function may run an agent of its own
-            extra = {"playbook": advice} if self.takes_playbook else {}
-            args = request.args if extra else advised_arguments(request, advice)
-            named = {param.name: arg for param, arg in zip(request.model.params, args, strict=True)}
-            answer = self.function(**named, **extra) if self.by_name else self.function(*args, **extra)
-            answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
+        extra = {"playbook": framing_of(request).advice} if self.takes_playbook else {}
+        args = request.args if extra else advised_arguments(request)
+        named = {param.name: arg for param, arg in zip(request.model.params, args, strict=True)}
+        answer = self.function(**named, **extra) if self.by_name else self.function(*args, **extra)
+        answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
         answer = answer if self.deterministic else _with_reasoning(answer, request)
         return fitted(answer, wanted) if (wanted := proposing(request)) else answer
 
@@ -84,7 +83,7 @@ def _completion(prompt: Prompt, written: str) -> Completion:
 
 def read_reasoned(written: str, request: Request) -> Reply:
     """As if a language model had written it."""
-    question = Question(request)
+    question = Question(request, Framing())
     return reply_of(_completion(question.prompt(question.turns, ()), written), question.answer)
 
 

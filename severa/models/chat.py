@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
-from severa.runtime.trace import NO_USAGE, Usage
+from severa.runtime.trace import IN_MEMORY, NO_USAGE, Usage
 
 Schema = Mapping[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -81,6 +81,8 @@ class Completion:
     """The calls that were proposed together with `call`, which is the first."""
     reasoning: str = ""
     """What the model thought before it answered, as far as it shows that."""
+    tokens: Any = field(default=None, repr=False, compare=False, metadata=IN_MEMORY)
+    """The `TokenSequence` behind it, where training needs that. It is passed on to the `Reply`, and is never cached."""
 
     @property
     def calls(self) -> tuple[Call, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from severa.errors import ModelError
@@ -15,7 +15,7 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import Check
 from severa.runtime.history import shown
 from severa.runtime.state import State
-from severa.runtime.trace import FAILED, MALFORMED, NO_USAGE, GuardCall, Route, Sample, Trace, Usage
+from severa.runtime.trace import FAILED, IN_MEMORY, MALFORMED, NO_USAGE, GuardCall, Route, Sample, Trace, Usage
 from severa.runtime.values import Undecided
 
 
@@ -32,6 +32,8 @@ class Request:
     """Where the model's datatypes are declared."""
     repeat: int = 0
     """How many earlier guard calls in this run gave the model the same arguments. Each wants a sample of its own."""
+    framing: object = None
+    """What the agent's caller adds to the prompt. Guards never set or read it: see `models.prompting.framing`."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,14 @@ class Reply:
     reasoning: str = ""
     """What the model thought before it answered. It goes into the trace, and nowhere else."""
     route: Route | None = None
+    tokens: Any = field(default=None, repr=False, compare=False, metadata=IN_MEMORY)
+    """What training needs of this reply, such as a `TokenSequence`. The guard copies it to the sample, unread."""
 
 
 class Model(Protocol):
-    deterministic: bool
-    """Whether it would give the same sample again, and so is asked only once."""
+    @property
+    def deterministic(self) -> bool:
+        """Whether it would give the same sample again, and so is asked only once."""
 
     def sample(self, request: Request) -> object:
         """A `Reply`, a value or its JSON form. A `ModelError` ends the run; any other exception is a failed sample."""
@@ -103,7 +108,7 @@ class Guard:
             if decoded is not None:
                 seen, value = decoded, encode_results(self.boundary, decoded, self.model)
                 clause, reason, call.repaired = self._objection(state, depth, (*params, *decoded))
-            said = reply.text, reply.usage, reply.queued, reply.reasoning, reply.route
+            said = reply.text, reply.usage, reply.queued, reply.reasoning, reply.route, reply.tokens
             call.samples.append(Sample(value, not clause, clause, reason, *said))
             if not clause or call.repaired or reply.final:
                 break

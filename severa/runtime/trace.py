@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from severa.runtime.public import to_json
 
 TRACE_FORMAT = 1
+
+IN_MEMORY = {"in_memory": True}
+"""The metadata of a dataclass field that is never written to JSON, a journal or a cache."""
+
+
+def stored_fields(record: Any) -> list[Field[Any]]:
+    """The fields of a dataclass, or of an instance of one, without those that are marked `IN_MEMORY`."""
+    return [one for one in fields(record) if not one.metadata.get("in_memory")]
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,21 @@ class Sample:
     reasoning: str = ""
     """What the model thought before it answered. No contract sees it."""
     route: Route | None = None
+    tokens: Any = field(default=None, repr=False, compare=False, metadata=IN_MEMORY)
+    """The `tokens` of the model's reply, for training."""
 
     def to_json(self) -> dict[str, Any]:
-        route = self.route and dict(vars(self.route))
-        return {**vars(self), "value": to_json(self.value), "usage": dict(vars(self.usage)), "route": route}
+        return {
+            "value": to_json(self.value),
+            "accepted": self.accepted,
+            "clause": self.clause,
+            "reason": self.reason,
+            "text": self.text,
+            "usage": dict(vars(self.usage)),
+            "queued": self.queued,
+            "reasoning": self.reasoning,
+            "route": dict(vars(self.route)) if self.route else None,
+        }
 
 
 FAILED = "(failed call)"
@@ -140,11 +159,21 @@ class GuardCall:
 class GuardCounts:
     """What guards did over any number of runs. Traces, evaluation, search and training all report from this."""
 
-    calls: int
-    asked: int
-    """Calls in which the model was asked."""
-    first_tries: int
-    fallbacks: int
+    calls: int = 0
+    asked: int = 0
+    """Calls in which the model was asked. Replaying a queued proposal is not asking."""
+    first_tries: int = 0
+    """Calls in which the model's first answer passed."""
+    fallbacks: int = 0
+    """Calls that ran the fallback, be it after rejections, as a repair, or to abstain."""
+
+    def __add__(self, other: GuardCounts) -> GuardCounts:
+        return GuardCounts(
+            calls=self.calls + other.calls,
+            asked=self.asked + other.asked,
+            first_tries=self.first_tries + other.first_tries,
+            fallbacks=self.fallbacks + other.fallbacks,
+        )
 
     @classmethod
     def of(cls, calls: Iterable[GuardCall]) -> GuardCounts:

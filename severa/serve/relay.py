@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from severa.errors import ModelError
 from severa.models.chat import Call
-from severa.models.prompting.framing import FRAMING, Framing
+from severa.models.prompting.framing import Framing, with_framing
 from severa.models.prompting.proposals import actions_of, fitted, proposing
 from severa.models.prompting.turns import Dialogue
+from severa.models.wrapper import wrap_models
 from severa.runtime.boundary import Mismatch
 from severa.runtime.guards import Model, Reply, Request
 from severa.runtime.history import History
@@ -66,7 +67,7 @@ class Relay:
     """Its `visit` and `offer` change from one request of a conversation to the next."""
 
     def __init__(self, models: Mapping[str, Model], visit: Visit) -> None:
-        self.models: dict[str, Model] = {name: _Relayed(model, self) for name, model in models.items()}
+        self.models: dict[str, Model] = wrap_models(models, self.sample)
         self.visit = visit
         self.offer: Offer | None = None
 
@@ -78,17 +79,5 @@ class Relay:
         return self.offer.within(fitted(_framed(model, request, self.offer.framing_for(request)), wanted))
 
 
-class _Relayed:
-    def __init__(self, model: Model, relay: Relay) -> None:
-        self.model, self.relay, self.deterministic = model, relay, model.deterministic
-
-    def sample(self, request: Request) -> object:
-        return self.relay.sample(self.model, request)
-
-
 def _framed(model: Model, request: Request, framing: Framing) -> object:
-    token = FRAMING.set(framing)
-    try:
-        return model.sample(request)
-    finally:
-        FRAMING.reset(token)
+    return model.sample(with_framing(request, framing))

@@ -10,10 +10,10 @@ import torch
 from llguidance import LLMatcher
 
 from severa.models.local.readers import Reader
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 
 
-def decode(reader: Reader, rows: Sequence[Row], vocabulary: Any, ends: Container[int]) -> None:
+def decode(reader: Reader, rows: Sequence[TokenSequence], vocabulary: Any, ends: Container[int]) -> None:
     """Unlike `generate`, this spends nothing on rows that have ended, and no pass on a token that a grammar forces."""
     writers = [_Writer(row, vocabulary, ends) for row in rows]
     logits, places = reader.start([row.prompt for row in rows])
@@ -54,7 +54,7 @@ def forced(allowed: bytes | None) -> int | None:
 
 
 class _Choice:
-    def __init__(self, logits: torch.Tensor, drawing: Drawing) -> None:
+    def __init__(self, logits: torch.Tensor, drawing: SamplingParameters) -> None:
         self.tokens, self.entropy = None, 0.0
         if drawing.top_k:
             logits, self.tokens = logits.topk(min(drawing.top_k, len(logits)))
@@ -72,7 +72,7 @@ class _Choice:
 
 
 class _Writer:
-    def __init__(self, row: Row, vocabulary: Any, ends: Container[int]) -> None:
+    def __init__(self, row: TokenSequence, vocabulary: Any, ends: Container[int]) -> None:
         self.row, self.ends, self.chance = row, ends, random.Random(row.seed)
         self.matcher = LLMatcher(vocabulary, row.grammar, log_level=0) if row.grammar else None
         self.allowed: bytes | None = self.matcher.compute_logit_bias() if self.matcher else None

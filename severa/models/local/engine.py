@@ -21,7 +21,7 @@ from severa.models.local.decoding import decode
 from severa.models.local.grammars import grammar_for
 from severa.models.local.prefixes import batches
 from severa.models.local.readers import Reader, TreeReader, prepare
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 from severa.models.local.thoughts import Thoughts
 from severa.models.prompting.plain import alternating, without_system, without_tools
 from severa.models.prompting.replies import OPEN
@@ -58,7 +58,7 @@ class Engine:
         advised: dict[str, Any] = {
             key: (advice.do_sample and getattr(advice, key)) or _DRAWING[key] for key in _DRAWING
         }
-        self.drawing = Drawing(**advised)
+        self.drawing = SamplingParameters(**advised)
         self.vocabulary = llguidance.hf.from_tokenizer(
             self.tokenizer, n_vocab=max(config.vocab_size, len(self.tokenizer)), eos_token=self.ends
         )
@@ -72,7 +72,7 @@ class Engine:
 
     # Prompts and replies
 
-    def row(self, prompt: Prompt, seed: int, adapter: str | None = None) -> Row:
+    def row(self, prompt: Prompt, seed: int, adapter: str | None = None) -> TokenSequence:
         assert prompt.max_tokens
         wanted = reasoning_wanted()
         text = self._render(without_tools(prompt), thinking=wanted is not False)
@@ -84,9 +84,17 @@ class Engine:
         limit = min(room, prompt.max_tokens) if room >= min(_LEAST_ROOM, prompt.max_tokens) else 0
         drawing = replace(self.drawing, **{key: prompt.sampling[key] for key in prompt.sampling.keys() & _DRAWING})
         greedy = not (drawing.temperature > 0 and drawing.top_p > 0)
-        return Row(tokens, limit, seed, Drawing(1.0, top_k=1) if greedy else drawing, grammar, adapter, opened=opened)
+        return TokenSequence(
+            tokens,
+            limit,
+            seed,
+            SamplingParameters(1.0, top_k=1) if greedy else drawing,
+            grammar,
+            adapter,
+            opened=opened,
+        )
 
-    def write(self, rows: Sequence[Row]) -> None:
+    def write(self, rows: Sequence[TokenSequence]) -> None:
         """Fill in the rows' replies."""
         for adapter in dict.fromkeys(row.adapter for row in rows):
             own = [row for row in rows if row.adapter == adapter and row.limit]
@@ -98,7 +106,7 @@ class Engine:
                 if isinstance(reader, TreeReader):
                     self._readers[adapter] = reader
 
-    def completion(self, row: Row) -> Completion:
+    def completion(self, row: TokenSequence) -> Completion:
         if not row.limit:
             failure = f"{OVERFULL} (it has {len(row.prompt):,} tokens, of {self.context:,})"
             return Completion(failure=failure, final=True, transient=True)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -47,22 +46,21 @@ class Framing:
 
 
 FRAMING: ContextVar[Framing | None] = ContextVar("framing", default=None)
-"""Set around a model's `sample`, so that it reaches the language model through whatever wraps that."""
 
 
-@contextmanager
-def advising(advice: str) -> Iterator[str]:
-    """Sets the advice for the models that are asked in the block. Yields the advice that it hides."""
-    outer = FRAMING.get() or Framing()
-    token = FRAMING.set(replace(outer, advice=advice))
-    try:
-        yield outer.advice
-    finally:
-        FRAMING.reset(token)
+def framing_of(request: Request) -> Framing:
+    """The framing that a request carries, or an empty one."""
+    return FRAMING.get() or (request.framing if isinstance(request.framing, Framing) else Framing())
 
 
-def advised_arguments(request: Request, advice: str) -> tuple[Any, ...]:
+def with_framing(request: Request, framing: Framing) -> Request:
+    """A copy of the request that carries this framing in place of its own."""
+    return replace(request, framing=framing)
+
+
+def advised_arguments(request: Request) -> tuple[Any, ...]:
     """For a callable, whose prompt is its arguments: the advice ends its instructions, or opens its first string."""
+    advice = framing_of(request).advice
     args, params = list(request.args), request.model.params
     if advice and (texts := [place for place, param in enumerate(params) if param.type == STRING]):
         if system := [place for place in texts if params[place].name in SYSTEM_PARAMETERS]:

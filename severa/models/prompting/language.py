@@ -8,7 +8,7 @@ from dataclasses import replace
 from severa.lang.types import STRING
 from severa.models.chat import OVERFULL, TIMED_OUT, Chat, Completion, Message, Prompt, Role
 from severa.models.prompting.answers import Answer, Unreadable, answer_for
-from severa.models.prompting.framing import FRAMING, SYSTEM_PARAMETERS, Framing
+from severa.models.prompting.framing import SYSTEM_PARAMETERS, Framing, framing_of
 from severa.models.prompting.proposals import fitted, proposing
 from severa.models.prompting.replies import written_call
 from severa.models.prompting.turns import Dialogue
@@ -28,7 +28,7 @@ class LanguageModel:
         self.chat, self.deterministic, self._window = chat, deterministic, Window()
 
     def sample(self, request: Request) -> Reply:
-        question = Question(request, FRAMING.get())
+        question = Question(request)
         completion = self._complete(question)
         # One time-out may be bad luck. After two, the caller has waited long enough.
         if completion.failure.startswith(TIMED_OUT) and any(s.reason == completion.failure for s in request.rejected):
@@ -63,7 +63,7 @@ class Question:
     def __init__(self, request: Request, framing: Framing | None = None) -> None:
         assert request.program is not None
         boundary = Boundary(request.program)
-        self.request, self.framing, self.dialogue = request, framing or Framing(), None
+        self.request, self.framing, self.dialogue = request, framing or framing_of(request), None
         self.turns: Sequence[Message] = ()
         self.system = [self.framing.system]
         self.facts: list[str] = []
@@ -111,7 +111,7 @@ def _joined(role: Role, parts: Sequence[str]) -> Message:
 
 def reply_of(completion: Completion, answer: Answer) -> Reply:
     text = str(completion.call) if completion.call else completion.text
-    said = Reply(None, text, completion.usage, reasoning=completion.reasoning)
+    said = Reply(None, text, completion.usage, reasoning=completion.reasoning, tokens=completion.tokens)
     if completion.failure:
         return replace(said, failure=completion.failure, final=completion.final)
     try:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from severa.models.prompting.framing import advising
+from severa.models.prompting.framing import framing_of, with_framing
+from severa.models.wrapper import wrap_models
 from severa.runtime.guards import Model, Request
 
 PLAYBOOKS_FORMAT = 1
@@ -93,13 +94,9 @@ def section_named(name: str) -> str:
 def with_playbooks(models: Mapping[str, Model], playbooks: Playbooks) -> dict[str, Model]:
     """The same models, which are given each site's advice when they are asked there."""
     advice = {site: playbook.text for site, playbook in playbooks.items() if playbook.text}
-    return {name: _Advised(model, advice) if advice else model for name, model in models.items()}
 
+    def add_advice(model: Model, request: Request) -> object:
+        framing = replace(framing_of(request), advice=advice.get(request.site, ""))
+        return model.sample(with_framing(request, framing))
 
-class _Advised:
-    def __init__(self, model: Model, advice: Mapping[str, str]) -> None:
-        self.model, self.advice, self.deterministic = model, advice, model.deterministic
-
-    def sample(self, request: Request) -> object:
-        with advising(self.advice.get(request.site, "")):
-            return self.model.sample(request)
+    return wrap_models(models, add_advice) if advice else dict(models)

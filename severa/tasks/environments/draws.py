@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from severa.models.wrapper import wrap_models
 from severa.runtime.guards import Model, Request
 
-_REPEATS_A_TRIAL = 1_000
+# A request's `repeat` goes into its seed, so each trial has a range of repeats to itself.
+_REPEATS_PER_TRIAL = 1_000
 
 
 def redrawn(models: Mapping[str, Model], trial: int) -> dict[str, Model]:
-    """The same models, with samples of their own for this trial."""
-    return {name: _Redrawn(model, trial) for name, model in models.items()}
+    """Wrap the models so that they draw samples of their own in this trial."""
 
+    def offset_repeat(model: Model, request: Request) -> object:
+        return model.sample(replace(request, repeat=request.repeat + trial * _REPEATS_PER_TRIAL))
 
-class _Redrawn:
-    def __init__(self, model: Model, trial: int) -> None:
-        self.model, self.trial, self.deterministic = model, trial, model.deterministic
-
-    def sample(self, request: Request) -> object:
-        return self.model.sample(replace(request, repeat=request.repeat + self.trial * _REPEATS_A_TRIAL))
+    return wrap_models(models, offset_repeat)
