@@ -11,9 +11,9 @@ from severa.errors import InputError, UsageError
 from severa.models.prompting.turns import Dialogue, Move
 from severa.runtime.boundary import Mismatch
 from severa.runtime.clauses import Check
-from severa.runtime.guards import Model
 from severa.runtime.history import History
 from severa.runtime.machine import Machine
+from severa.runtime.model import Model
 from severa.runtime.public import Data, to_json
 from severa.runtime.trace import Trace
 

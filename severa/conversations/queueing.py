@@ -12,7 +12,7 @@ from severa.models.prompting.proposals import actions_of, fitted, proposing
 from severa.models.prompting.turns import Dialogue
 from severa.models.wrapper import wrap_models
 from severa.runtime.boundary import Mismatch
-from severa.runtime.guards import Model, Reply, Request
+from severa.runtime.model import Model, Reply, Request
 from severa.runtime.public import Data
 from severa.runtime.trace import Trace
 

@@ -11,7 +11,7 @@ from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Prompt
 from severa.models.meter import Meter
 from severa.models.secrets import scrub
-from severa.runtime.guards import Model, Reply, Request, describe_error
+from severa.runtime.model import Model, Reply, Request, describe_error
 
 
 @dataclass(frozen=True)

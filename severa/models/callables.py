@@ -18,7 +18,7 @@ from severa.models.prompting.language import Question, reply_of
 from severa.models.prompting.proposals import fitted, proposing
 from severa.models.prompting.replies import split_reasoning
 from severa.models.secrets import scrub, scrub_reply
-from severa.runtime.guards import Reply, Request, describe_error
+from severa.runtime.model import Reply, Request, describe_error
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

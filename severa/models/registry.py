@@ -26,8 +26,8 @@ from severa.models.routing import ROUTER
 from severa.models.routing.router import ChatCascade, Router, with_pickers
 from severa.models.secrets import scrub, scrub_reply
 from severa.models.settings import timeout
-from severa.runtime.guards import Model
 from severa.runtime.imports import import_callable
+from severa.runtime.model import Model
 
 if TYPE_CHECKING:
     from severa.models.routing.files import RouterFile

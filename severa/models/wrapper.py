@@ -7,24 +7,20 @@ A middleware is a function of the wrapped model and a request. What it has to te
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
-from severa.runtime.guards import Model, Request
+from severa.runtime.model import Model, Request
 
 Middleware = Callable[[Model, Request], object]
 """Given the wrapped model and a request, returns what `Model.sample` would."""
 
 
-@dataclass(frozen=True)
 class WrappedModel:
     """A model whose calls go through `middleware`, which may answer a request itself or pass it on to `inner`."""
 
-    inner: Model
-    middleware: Middleware
-
-    @property
-    def deterministic(self) -> bool:
-        return self.inner.deterministic
+    def __init__(self, inner: Model, middleware: Middleware) -> None:
+        self.inner = inner
+        self.middleware = middleware
+        self.deterministic = inner.deterministic
 
     def sample(self, request: Request) -> object:
         return self.middleware(self.inner, request)

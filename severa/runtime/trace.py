@@ -1,4 +1,8 @@
-"""The record of one run: every sample, rejection, fallback and tool call."""
+"""The record of one run: every sample, rejection, fallback and tool call.
+
+A `Trace` holds `GuardCall`s, and each of those holds its `Sample`s. The order of their fields is that of the keys in
+`--json` output. `GuardCounts` is the one definition of the first-try and fallback rates.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ def stored_fields(record: Any) -> list[Field[Any]]:
 
 @dataclass(frozen=True)
 class Usage:
-    """Tokens, as the model's server counted them or, failing that, as estimated."""
+    """The tokens that calls used, as the model's server counted them or, failing that, as estimated."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -46,13 +50,14 @@ class Route:
     to: str
     """A MODEL or a retriever."""
     why: str
+    """The router's reason, in words."""
     seconds: float
-    """Of the call, with the router's own."""
+    """How long the call took, including the router's own time."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One call of a model."""
+    """One answer of a model, and what the guard made of it."""
 
     value: Any
     """What it returned (a tuple for several results), or None if the call failed or the reply did not decode."""
@@ -60,6 +65,7 @@ class Sample:
     clause: str = ""
     """The id of the clause that rejected it, or one of `FAILED` and `MALFORMED`."""
     reason: str = ""
+    """Why it was rejected, in words for the model."""
     text: str = ""
     """The reply as a language model wrote it."""
     usage: Usage = NO_USAGE
@@ -85,6 +91,7 @@ class Sample:
         }
 
 
+# These stand in for a clause's id where a sample never reached the contract.
 FAILED = "(failed call)"
 MALFORMED = "(wrong type)"
 
@@ -97,7 +104,9 @@ class Assessment:
     """What the model said of its answer, with `reflection` as its reason."""
     reflection: str
     recall: float
+    """How often similar answers in the experience bank were right."""
     reflect: float | None
+    """The reflector's estimate after it saw those records, if it gave one."""
     neighbours: int
     """How many records of the experience bank were recalled."""
     usage: Usage = NO_USAGE
@@ -108,7 +117,7 @@ class Assessment:
 
 @dataclass
 class GuardCall:
-    """One call of a guard."""
+    """One call of a guard: what its model was asked, each sample, and what it returned."""
 
     site: str
     guard: str
@@ -120,7 +129,9 @@ class GuardCall:
     repaired: bool = False
     """Whether it fell back because a sample broke a `{:repair}` clause."""
     output: Any = None
+    """What the guard returned: the accepted sample, or the fallback's result."""
     confidence: float | None = None
+    """The chance that its answer is right, if an experience bank was consulted."""
     assessment: Assessment | None = None
     abstained: bool = False
     """Whether it fell back on the default value, because its confidence was below its `{:abstain}`."""
@@ -143,12 +154,23 @@ class GuardCall:
         return any(sample.accepted for sample in self.samples[:1])
 
     def to_json(self) -> dict[str, Any]:
-        samples = [sample.to_json() for sample in self.samples]
-        values = {name: to_json(getattr(self, name)) for name in ("args", "output", "withheld")}
-        return {**vars(self), **values, "samples": samples, "assessment": self.assessment and self.assessment.to_json()}
+        return {
+            "site": self.site,
+            "guard": self.guard,
+            "model": self.model,
+            "args": to_json(self.args),
+            "samples": [sample.to_json() for sample in self.samples],
+            "fell_back": self.fell_back,
+            "repaired": self.repaired,
+            "output": to_json(self.output),
+            "confidence": self.confidence,
+            "assessment": self.assessment.to_json() if self.assessment else None,
+            "abstained": self.abstained,
+            "withheld": to_json(self.withheld),
+        }
 
     def remark(self) -> str:
-        """Why it fell back."""
+        """Say why this call, which fell back, did so."""
         if not self.abstained:
             return f"{self.site} used its fallback: {self.samples[-1].reason}"
         known = "not known" if self.confidence is None else f"only {self.confidence:.3f}"
@@ -177,10 +199,11 @@ class GuardCounts:
 
     @classmethod
     def of(cls, calls: Iterable[GuardCall]) -> GuardCounts:
+        """Count over these calls, which may come from many runs."""
         every = list(calls)
         return cls(
             calls=len(every),
-            asked=sum(bool(call.tries) for call in every),
+            asked=sum(1 for call in every if call.tries),
             first_tries=sum(call.first_try for call in every),
             fallbacks=sum(call.fell_back for call in every),
         )
@@ -207,18 +230,22 @@ class ToolCall:
 
 @dataclass
 class Trace:
+    """Everything that one run asked of its models and externs, in order."""
+
     calls: list[GuardCall] = field(default_factory=list)
     tools: list[ToolCall] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What could not be checked, and whatever else a reader should know of this run."""
 
     def note(self, text: str) -> None:
+        """Add a note, unless it is there already."""
         if text not in self.notes:
             self.notes.append(text)
 
     def remarks(self) -> list[str]:
         """The notes, and why each guard that fell back did so."""
-        return list(dict.fromkeys([*(call.remark() for call in self.calls if call.fell_back), *self.notes]))
+        fallbacks = [call.remark() for call in self.calls if call.fell_back]
+        return list(dict.fromkeys(fallbacks + self.notes))
 
     @property
     def abstained(self) -> bool:
@@ -226,7 +253,7 @@ class Trace:
 
     @property
     def confidence(self) -> float | None:
-        """The lowest of any guard call. None if no experience bank was consulted."""
+        """The lowest confidence of any guard call. None if no experience bank was consulted."""
         return min((call.confidence for call in self.calls if call.confidence is not None), default=None)
 
     @property
@@ -239,8 +266,10 @@ class Trace:
 
     @property
     def usage(self) -> Usage:
+        """The tokens of all samples, and of estimating confidence."""
+        sampling = [sample.usage for call in self.calls for sample in call.samples]
         assessing = [call.assessment.usage for call in self.calls if call.assessment]
-        return sum([*(sample.usage for call in self.calls for sample in call.samples), *assessing], Usage())
+        return sum(sampling + assessing, Usage())
 
     def to_json(self) -> dict[str, Any]:
         return {

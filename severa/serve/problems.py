@@ -9,7 +9,7 @@ from typing import Any
 from severa.errors import ContractError, InputError, ModelError, PreconditionError, SeveraError
 from severa.models.prompting.window import NoRoomError
 from severa.models.secrets import scrub
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _CLIENTS_FAULTS = ((PreconditionError, "precondition_failed"), (InputError, "invalid_messages"))

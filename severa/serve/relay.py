@@ -13,8 +13,8 @@ from severa.models.prompting.proposals import actions_of, fitted, proposing
 from severa.models.prompting.turns import Dialogue
 from severa.models.wrapper import wrap_models
 from severa.runtime.boundary import Mismatch
-from severa.runtime.guards import Model, Reply, Request
 from severa.runtime.history import History
+from severa.runtime.model import Model, Reply, Request
 
 
 @dataclass(frozen=True)

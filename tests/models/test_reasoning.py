@@ -11,7 +11,7 @@ from severa.models.chat import CUT_OFF, Completion, Message, Prompt, Tool
 from severa.models.registry import open_models
 from severa.rollouts.figures import figures
 from severa.rollouts.trials import run_trials
-from severa.runtime.guards import Reply
+from severa.runtime.model import Reply
 from severa.runtime.public import to_json
 from severa.runtime.trace import Usage
 from severa.tasks.examples import Example

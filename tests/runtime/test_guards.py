@@ -5,8 +5,8 @@ import json
 import pytest
 
 from severa.errors import ModelError
-from severa.runtime.guards import Reply
 from severa.runtime.machine import Machine
+from severa.runtime.model import Reply
 from severa.runtime.trace import FAILED, MALFORMED, Usage
 from tests.support import Scripted, example, program_of
 

@@ -12,7 +12,7 @@ from severa.errors import ModelError
 from severa.models.chat import Completion, Prompt, sampling_seed
 from severa.models.secrets import scrub
 from severa.models.settings import reasoning_wanted, reply_tokens
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 from severa.store import digest
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from fractions import Fraction
 from severa.errors import ModelError
 from severa.lang import tree as t
 from severa.models.numeric.weights import Weights
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 from severa.runtime.public import Data
 
 _RESULT_TYPES = ("real", "int", "nat", "bool")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from severa.lang.types import STRING, TUPLE, Type
 from severa.models.numeric.weights import Weights
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 
 _ZEROS: dict[str, object] = {"bool": False, "int": 0, "nat": 0, "real": 0, "char": " ", "map": {}}
 

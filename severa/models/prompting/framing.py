@@ -9,7 +9,7 @@ from typing import Any
 
 from severa.lang.types import STRING
 from severa.models.chat import Message, Schema, Tool
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 
 SYSTEM_PARAMETERS = ("instructions", "system", "policy")
 """Only these speak with the system's authority. Any other string may be a stranger's text."""

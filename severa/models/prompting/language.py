@@ -14,7 +14,7 @@ from severa.models.prompting.replies import written_call
 from severa.models.prompting.turns import Dialogue
 from severa.models.prompting.window import LEAST_TEXT, NoRoomError, Window, ever_shorter, size
 from severa.runtime.boundary import Boundary
-from severa.runtime.guards import Reply, Request
+from severa.runtime.model import Reply, Request
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, Sample
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from severa.models.prompting.framing import framing_of, with_framing
 from severa.models.wrapper import wrap_models
-from severa.runtime.guards import Model, Request
+from severa.runtime.model import Model, Request
 
 PLAYBOOKS_FORMAT = 1
 MOST_CHARACTERS = 1_000_000

@@ -7,7 +7,7 @@ from dataclasses import replace
 from severa.lang.types import Type
 from severa.models.prompting.turns import Dialogue
 from severa.runtime.boundary import Boundary
-from severa.runtime.guards import Reply, Request
+from severa.runtime.model import Reply, Request
 
 
 def proposing(request: Request) -> Type | None:

@@ -19,8 +19,8 @@ from severa.models.prompting.replies import split_reasoning, written_call
 from severa.models.providers.faults import Fault, Kind, fault_of
 from severa.models.secrets import scrub, scrub_reply
 from severa.models.settings import Endpoint, reply_tokens
-from severa.runtime.guards import describe_error
 from severa.runtime.jsontext import read_value
+from severa.runtime.model import describe_error
 from severa.runtime.trace import Usage
 
 FIRST_PAUSE = 0.5

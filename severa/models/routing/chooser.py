@@ -16,7 +16,7 @@ from severa.models.routing.files import Settings
 from severa.models.routing.pairs import Pair, pair_prompt, read_pair
 from severa.models.routing.queries import query_and_context
 from severa.models.routing.scorer import Scorer
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 from severa.runtime.trace import NO_USAGE, Usage
 
 OpenChat = Callable[[str, Path | None], Chat]

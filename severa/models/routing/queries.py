@@ -9,7 +9,7 @@ from severa.lang.program import Program
 from severa.lang.types import STRING
 from severa.models.prompting.framing import SYSTEM_PARAMETERS
 from severa.models.routing import RETRIEVERS
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 from severa.runtime.public import to_json
 
 _QUERIES = ("question", "query")

@@ -11,7 +11,7 @@ from severa.lang.program import Program
 from severa.models.chat import Chat, Completion, Prompt
 from severa.models.routing import RETRIEVERS
 from severa.models.routing.queries import picks_retriever
-from severa.runtime.guards import Model, Reply, Request, ask
+from severa.runtime.model import Model, Reply, Request, ask
 from severa.runtime.trace import NO_USAGE, Route
 
 if TYPE_CHECKING:

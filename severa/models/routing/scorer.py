@@ -12,7 +12,7 @@ from severa.models.local.chat import locate, require_installed
 from severa.models.routing.signals import perplexity
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
 _CHARACTERS_A_TOKEN = 20  # at most, so that a long context is not tokenized in vain
 _lock = threading.Lock()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from severa.models.wrapper import wrap_models
-from severa.runtime.guards import Model, Request
+from severa.runtime.model import Model, Request
 
 # A request's `repeat` goes into its seed, so each trial has a range of repeats to itself.
 _REPEATS_PER_TRIAL = 1_000
