@@ -3,35 +3,39 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 
 from severa.errors import DafnyError
+from severa.progress import Progress, log, reporting
 from severa.proof.process import run_contained
 from severa.proof.toolchain import Dafny, dafny_environment, find_dafny, find_dotnet, find_z3, identify, install_folder
+from severa.text import truncate
 
 DAFNY_VERSION = "4.11.0"
 _DOWNLOAD_SECONDS = 300
 _GET_DOTNET = "install the .NET SDK 8 or later (https://dotnet.microsoft.com/download) and run `severa setup` again"
 
 
-def ensure_dafny(progress: Callable[[str], None]) -> Dafny:
+def ensure_dafny(progress: Progress | None = None) -> Dafny:
     """The Dafny to use: installed if there is none, and upgraded from 2.3 if `dotnet` is at hand."""
     if os.environ.get("SEVERA_DAFNY") or os.name != "posix":
         return find_dafny()
     found = _already_there()
-    return found if found and not found.legacy else install_dafny(progress)
+    if found and not found.legacy:
+        return found
+    with reporting(progress):
+        return install_dafny()
 
 
-def install_dafny(progress: Callable[[str], None]) -> Dafny:
-    """Install the best Dafny that this machine can get, and tell `progress` of each step. Safe to repeat."""
-    find_z3()
+def install_dafny() -> Dafny:
+    """Install the best Dafny that this machine can get, and log each step. Safe to repeat."""
+    find_z3()  # Without it no Dafny is of use, so fail before downloading one.
     if dotnet := find_dotnet():
         try:
-            return _install_with_dotnet(dotnet, progress)
+            return _install_with_dotnet(dotnet)
         except DafnyError as error:
-            progress(f"Dafny {DAFNY_VERSION} could not be installed: {error}")
-    return _already_there() or _install_with_apt(progress)
+            log.info(f"Dafny {DAFNY_VERSION} could not be installed: {error}")
+    return _already_there() or _install_with_apt()
 
 
 def _already_there() -> Dafny | None:
@@ -41,9 +45,9 @@ def _already_there() -> Dafny | None:
         return None
 
 
-def _install_with_dotnet(dotnet: Path, progress: Callable[[str], None]) -> Dafny:
+def _install_with_dotnet(dotnet: Path) -> Dafny:
     folder = install_folder()
-    progress(f"installing Dafny {DAFNY_VERSION} into {folder}")
+    log.info(f"installing Dafny {DAFNY_VERSION} into {folder}")
     command = [str(dotnet), "tool", "install", "dafny", "--version", DAFNY_VERSION, "--tool-path", str(folder)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -60,7 +64,7 @@ def _install_with_dotnet(dotnet: Path, progress: Callable[[str], None]) -> Dafny
     return identify(folder / "dafny")
 
 
-def _install_with_apt(progress: Callable[[str], None]) -> Dafny:
+def _install_with_apt() -> Dafny:
     if not shutil.which("apt-get"):
         raise DafnyError(f"Dafny cannot be installed without a working `dotnet` or `apt-get`\n  help: {_GET_DOTNET}")
     as_root = _root_prefix()
@@ -69,7 +73,7 @@ def _install_with_apt(progress: Callable[[str], None]) -> Dafny:
             "installing Debian's Dafny needs root\n"
             f"  help: as root, run `apt-get update && apt-get install dafny`; or, for Dafny 4, {_GET_DOTNET}"
         )
-    progress("installing Debian's Dafny package with apt-get")
+    log.info("installing Debian's Dafny package with apt-get")
     apt = [*as_root, "apt-get"]
     _run([*apt, "update"])  # fails when any one source does; the install below says whether that mattered
     done = _run([*apt, "install", "--yes", "--no-install-recommends", "dafny"])
@@ -97,4 +101,4 @@ def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
 
 
 def _excerpt(output: str) -> str:
-    return " ".join(output.split())[:400] or "it printed nothing"
+    return truncate(" ".join(output.split()), 400) or "it printed nothing"

@@ -24,7 +24,7 @@ from severa.lang.program import Program
 from severa.lang.source import Source, SourceError
 from severa.proof.gate import admitted
 from severa.proof.prover import prove, prove_all
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from severa.proof.schedule import cores
 from severa.proof.toolchain import find_dafny
 from severa.proof.verdicts import Verdict
@@ -36,8 +36,8 @@ _PROGRAMS_A_CORE = 40
 _TIME_LIMIT = 8
 _PRELUDE = parse(Source("prelude", PRELUDE))
 _WITHOUT = {
-    2: ("severa.lang.lower_conditions.nests_risky_term", lambda program, quantifier, total: False),
-    12: ("severa.lang.lower_conditions.unsplit", lambda quantifier: quantifier),
+    2: ("severa.lang.workarounds.nests_risky_term", lambda program, quantifier, total: False),
+    12: ("severa.lang.workarounds.unsplit", lambda quantifier: quantifier),
     14: ("severa.lang.lower.Lowering._keyed", lambda self, index: index),
     16: ("severa.lang.lower.has_risky_bound", lambda program, choice: False),
     20: ("severa.lang.lower.with_defined_ensures", lambda statement, names: statement),
@@ -77,7 +77,7 @@ def _read(text: str) -> Program:
 
 
 def _outcome(program: WrongProgram, verdict: Verdict) -> str:
-    if verdict.outcome is not Outcome.NOT_PROVED:
+    if verdict.outcome is not ProofOutcome.NOT_PROVED:
         return PROVED if verdict.proved else verdict.outcome.value
     goal = program.text[: program.text.index(GOAL)].count("\n") + 1
     if any(d.span.line != goal for d in verdict.diagnostics if d.severity == "error"):

@@ -14,7 +14,7 @@ TABLES = Path(__file__).with_name("tables.json")
 END = "$END"
 
 
-class Rule(NamedTuple):
+class GrammarRule(NamedTuple):
     symbol: str
     length: int
     name: str
@@ -24,12 +24,12 @@ class Rule(NamedTuple):
     """Whether, if it keeps just one part, it is that part."""
 
 
-class Tables:
+class ParseTables:
     def __init__(self) -> None:
         head, rules, self._rows = json.loads(TABLES.read_bytes())
         self.accept: int = head["accept"]
         self.terminals: dict[str, str] = head["terminals"]
-        self.rules = [Rule(*rule) for rule in rules]
+        self.rules = [GrammarRule(*rule) for rule in rules]
         self.moves = cache(self._moves)
 
     def _moves(self, state: int) -> dict[str, int]:
@@ -37,14 +37,14 @@ class Tables:
         return {symbol: int(move) for move, symbols in self._rows[state].items() for symbol in symbols.split()}
 
 
-tables = cache(Tables)
+tables = cache(ParseTables)
 
 
 class _Spliced(list[Any]):
     """The parts of a rule whose name starts with `_`. They become parts of the rule that uses it."""
 
 
-class Automaton:
+class LalrParser:
     """One parse. `build` gets each rule's name, place and parts, and returns what stands for it."""
 
     def __init__(self, build: Callable[[str, Span, list[Any]], Any]) -> None:
@@ -78,7 +78,7 @@ class Automaton:
             self._reduce(self.tables.rules[~self.tables.moves(self.states[-1])[END]])
         return self.values[-1][0]
 
-    def _reduce(self, rule: Rule) -> None:
+    def _reduce(self, rule: GrammarRule) -> None:
         start = len(self.values) - rule.length
         taken = self.values[start:]
         del self.values[start:], self.states[start + 1 :]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from severa.lang import tree as t
 from severa.lang.check_patterns import check_binding, check_cases, literal_type
-from severa.lang.inference import Inference, is_unknown
+from severa.lang.inference import TypeInference, is_unknown
 from severa.lang.program import instantiation
 from severa.lang.source import Span, suggestion
 from severa.lang.types import ARROWS, BOOL, COLLECTIONS, INT, NAT, REAL, TUPLE, UNTYPED, Type
@@ -30,7 +30,7 @@ _CONVERSIONS |= {("char", "int"), ("char", "char")}
 LOGICAL = ("&&", "||", "==>", "<==", "<==>")
 
 
-class ExpressionChecker(Inference, ABC):
+class ExpressionChecker(TypeInference, ABC):
     @abstractmethod
     def statement(self, s: t.Stmt) -> list[t.Stmt]: ...
 
@@ -68,7 +68,7 @@ class ExpressionChecker(Inference, ABC):
                 subject = self.infer(subject)
                 cases = check_cases(self, subject, cases, self.infer)
                 bodies = [case.body for case in cases if isinstance(case.body, t.Expr)]
-                type = self.joined(*bodies) if bodies else self.fault("type", "no cases", e.span, "add a `case`")
+                type = self.joined(*bodies) if bodies else self.report("type", "no cases", e.span, "add a `case`")
                 return replace(e, subject=subject, cases=cases, type=type)
             case t.Let() | t.LetSuchThat() | t.Comprehension() | t.Lambda():
                 return self._binding(e)
@@ -94,18 +94,18 @@ class ExpressionChecker(Inference, ABC):
             case t.Hinted(hint, body):
                 hints, body = self.statement(hint), self.infer(body)
                 if hints and isinstance(hints[0], t.Invoke) and not self.program.routines[hints[0].name].ghost:
-                    self.fault("type", "only a lemma can be called inside an expression", hint.span, "use a statement")
+                    self.report("type", "only a lemma can be called inside an expression", hint.span, "use a statement")
                 return replace(e, hint=hints[0], body=body, type=body.type) if hints else body
         raise AssertionError(e)
 
     def _wrong(self, e: t.Expr, code: str, message: str, help: str) -> t.Expr:
-        return t.Name("", type=self.fault(code, message, e.span, help), span=e.span)
+        return t.Name("", type=self.report(code, message, e.span, help), span=e.span)
 
     def _only(self, e: t.Expr, kinds: Sequence[str], what: str, then: Callable[[Type], object] | None = None) -> None:
         def check(type: Type) -> None:
             if type.name not in kinds:
                 help = "it works on " + ", ".join(f"`{kind}`" for kind in kinds if kind != "nat")
-                self.fault("type", f"{what} does not apply to {self.describe(type)}", e.span, help)
+                self.report("type", f"{what} does not apply to {self.describe(type)}", e.span, help)
             elif then:
                 then(type)
 
@@ -154,7 +154,9 @@ class ExpressionChecker(Inference, ABC):
 
     def _construct(self, datatype: str, name: str, call: t.Apply) -> t.Expr:
         if call.type_args:
-            self.fault("unsupported", "a constructor takes no type arguments", call.span, "declare the variable's type")
+            self.report(
+                "unsupported", "a constructor takes no type arguments", call.span, "declare the variable's type"
+            )
         type = Type(
             datatype, tuple(self.unknown(may_be_nat=True) for _ in self.program.datatypes[datatype].type_params)
         )
@@ -165,7 +167,7 @@ class ExpressionChecker(Inference, ABC):
         if call.type_args and len(call.type_args) == len(routine.type_params):
             return tuple(map(self.resolve, call.type_args))
         if call.type_args:
-            self.fault(
+            self.report(
                 "type", f"`{routine.name}` takes {len(routine.type_params)} type arguments", call.span, "omit them"
             )
         return tuple(self.unknown(may_be_nat=True) for _ in routine.type_params)
@@ -177,7 +179,7 @@ class ExpressionChecker(Inference, ABC):
         given = dict(zip(labels or [p.name for p in params], call.args, strict=False))
         if len(call.args) != len(params) or given.keys() != {p.name for p in params}:
             signature = ", ".join(f"{p.name}: {self.describe(p.type)[1:-1]}" for p in params)
-            self.fault("arguments", f"these arguments do not fit `{name}`", call.span, f"it takes ({signature})")
+            self.report("arguments", f"these arguments do not fit `{name}`", call.span, f"it takes ({signature})")
             return tuple([self.infer(arg) for arg in call.args])
         args = [self.infer(given[param.name]) for param in params]
         # In `Cons(n, rest)` it is `rest` that tells whether the elements are `nat`, so a bare `T` is settled last.
@@ -190,14 +192,16 @@ class ExpressionChecker(Inference, ABC):
     def _apply(self, e: t.Apply) -> t.Expr:
         target, args = self.infer(e.target), tuple([self.infer(arg) for arg in e.args])
         if e.labels or e.type_args:
-            self.fault("arguments", "a function value takes plain arguments only", e.span, "remove the names and types")
+            self.report(
+                "arguments", "a function value takes plain arguments only", e.span, "remove the names and types"
+            )
         params, result = [self.unknown(may_be_nat=True) for _ in args], self.unknown(may_be_nat=True)
         if self.unify(target.type, Type("->", (*params, result))):
             for arg, param in zip(args, params, strict=True):
                 self.demand(arg, param)
         else:
             message = f"{self.describe(target.type)} cannot be called with {len(args)} arguments"
-            self.fault("type", message, e.span, "check the name and the number of arguments")
+            self.report("type", message, e.span, "check the name and the number of arguments")
         return t.Apply(target, args, type=result, span=e.span)
 
     # Operators
@@ -238,7 +242,7 @@ class ExpressionChecker(Inference, ABC):
     def _member(self, element: t.Expr, collection: Type) -> None:
         if collection.name == "seq" and self.known(element.type) == collection:
             help = "`in` finds one element; for a substring or a run, use `Contains` from contracts/text.dfy"
-            self.fault("type", f"expected an element of {self.describe(collection)}", element.span, help)
+            self.report("type", f"expected an element of {self.describe(collection)}", element.span, help)
         else:
             self.demand(element, collection.args[0])
 
@@ -248,7 +252,7 @@ class ExpressionChecker(Inference, ABC):
         def check(type: Type) -> None:
             if (type.widened().name, to.widened().name) not in _CONVERSIONS:
                 message = f"cannot convert {self.describe(type)} to {self.describe(to)}"
-                self.fault("type", message, e.span, "`as` converts between `int` or `nat` and `real` or `char`")
+                self.report("type", message, e.span, "`as` converts between `int` or `nat` and `real` or `char`")
 
         self.once_known(operand, check)
         return replace(e, operand=operand, to=to, type=to)
@@ -301,26 +305,26 @@ class ExpressionChecker(Inference, ABC):
         if name in members:
             return members[name]
         otherwise = "for its size, write `|x|`" if of.name in COLLECTIONS else "check the declaration of its type"
-        return self.fault(
+        return self.report(
             "unknown-name", f"{self.describe(of)} has no `{name}`", span, suggestion(name, members, otherwise)
         )
 
     def _field_update(self, of: Type, e: t.FieldUpdate) -> None:
         owners = [{f.name for f in c.fields} for c in self.program.constructors(of).values()]
         owners += [set(map(str, range(len(of.args))))] * (of.name == TUPLE)
-        before = len(self.faults)
+        before = len(self.errors)
         for name, value in zip(e.names, e.values, strict=True):
             self.demand(value, self._field(of, name, e.span))
         together = len(set(e.names)) == len(e.names) and any(set(e.names) <= fields for fields in owners)
-        if not together and len(self.faults) == before:
-            self.fault("type", "these are not distinct fields of one constructor", e.span, "update one at a time")
+        if not together and len(self.errors) == before:
+            self.report("type", "these are not distinct fields of one constructor", e.span, "update one at a time")
 
     # Expressions that bind variables
 
     def bindings(self, patterns: Sequence[t.Pattern], values: Sequence[t.Expr], fixed: str) -> tuple[t.Pattern, ...]:
         if len(patterns) != len(values):
             message = f"{len(patterns)} on the left, but {len(values)} on the right"
-            self.fault("arguments", message, patterns[0].span, "give one value for each variable")
+            self.report("arguments", message, patterns[0].span, "give one value for each variable")
             values = [t.Name("", type=self.unknown()) for _ in patterns]
         return tuple(check_binding(self, p, value, fixed) for p, value in zip(patterns, values, strict=True))
 
@@ -342,7 +346,7 @@ class ExpressionChecker(Inference, ABC):
             if e.kind == "map":
                 if len(binders) > 1 or e.key not in (None, t.Name(e.binders[0].name)):
                     help = "write `map k | range :: value`, or build the map with a recursive function"
-                    self.fault("map-key", "the key of a map comprehension must be its one variable", e.span, help)
+                    self.report("map-key", "the key of a map comprehension must be its one variable", e.span, help)
                 type = Type("map", (binders[0].type, self.joined(body)))
             elif e.kind == "set":
                 type = Type("set", (self.joined(body),))

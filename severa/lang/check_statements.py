@@ -9,7 +9,7 @@ from dataclasses import replace
 from severa.lang import tree as t
 from severa.lang.check_expressions import ExpressionChecker
 from severa.lang.check_patterns import check_cases
-from severa.lang.inference import Variable
+from severa.lang.inference import ScopedVariable
 from severa.lang.program import instantiation
 from severa.lang.source import Span
 from severa.lang.types import BOOL, INT
@@ -42,16 +42,16 @@ class StatementChecker(ExpressionChecker):
                 return [self._assign(tuple(map(self._assignable, targets)), values, s.span)]
             case t.Return(values):
                 if self.results is None:
-                    self.fault("jump", "a proof cannot `return`", s.span, "use `if` inside the proof")
+                    self.report("jump", "a proof cannot `return`", s.span, "use `if` inside the proof")
                 targets = tuple(replace(variable(result), span=s.span) for result in self.results or ())
                 return [*([self._assign(targets, values, s.span)] if values else []), t.Return(span=s.span)]
             case t.Perform(call):
                 if self._method_called([call]):
                     return [self._assign((), [call], s.span)]
-                before = len(self.faults)
+                before = len(self.errors)
                 self.infer(call)
-                if len(self.faults) == before:
-                    self.fault("type", "only a method or lemma can be called here", call.span, "assign the value")
+                if len(self.errors) == before:
+                    self.report("type", "only a method or lemma can be called here", call.span, "assign the value")
                 return []
             case t.Choose(binders, condition, declares):
                 if declares:
@@ -107,14 +107,14 @@ class StatementChecker(ExpressionChecker):
         for written, label, loop in reversed(self.targets):
             if (written == s.label if s.label else loop) and (loop or s.kind == "break"):
                 return replace(s, label=label)
-        self.fault("jump", f"there is no loop here to `{s.kind}`", s.span, "move it into one, or check the label")
+        self.report("jump", f"there is no loop here to `{s.kind}`", s.span, "move it into one, or check the label")
         return s
 
     def _proof(self, block: t.Block) -> t.Block:
         """The body of `by`, a hint or `forall`. Dafny forgets what happens there, so nothing outside may change."""
         saved = self.scopes, self.results, self.targets
         why = "it is declared outside this proof"
-        self.scopes = [{name: Variable(v.binder, why) for name, v in scope.items()} for scope in self.scopes]
+        self.scopes = [{name: ScopedVariable(v.binder, why) for name, v in scope.items()} for scope in self.scopes]
         self.results, self.targets = None, ()
         block = self.block(block)
         self.scopes, self.results, self.targets = saved
@@ -124,13 +124,13 @@ class StatementChecker(ExpressionChecker):
         found = self.lookup(name.name)
         if found is None and name.name in self.program.global_names:
             return replace(
-                name, type=self.fault("assignment", f"`{name.name}` is not a variable", name.span, "use `var`")
+                name, type=self.report("assignment", f"`{name.name}` is not a variable", name.span, "use `var`")
             )
         if found is None:
             return replace(name, type=self.no_such_name(name.name, name.span))
         if found.fixed:
             help = "copy it into a new variable with `var`"
-            self.fault("assignment", f"`{name.name}` cannot be assigned: {found.fixed}", name.span, help)
+            self.report("assignment", f"`{name.name}` cannot be assigned: {found.fixed}", name.span, help)
         return replace(name, name=found.binder.name, type=found.binder.type)
 
     def _method_called(self, values: Sequence[t.Expr]) -> tuple[t.Method, t.Apply] | None:
@@ -153,9 +153,9 @@ class StatementChecker(ExpressionChecker):
         invoke, values = self._invoke(*called, span) if called else (None, [self.infer(value) for value in values])
         if len(targets) != len(values):
             message = f"{len(values)} values for {len(targets)} variables"
-            self.fault("arguments", message, span, "give one variable for each value, as in `var x := ...;`")
+            self.report("arguments", message, span, "give one variable for each value, as in `var x := ...;`")
         elif len({target.name for target in targets}) < len(targets):
-            self.fault("assignment", "one variable is assigned twice at once", span, "assign it once")
+            self.report("assignment", "one variable is assigned twice at once", span, "assign it once")
         else:
             for target, value in zip(targets, values, strict=True):
                 self.demand(value, target.type)
@@ -164,7 +164,7 @@ class StatementChecker(ExpressionChecker):
     def _declare(self, s: t.Declare) -> list[t.Stmt]:
         called = self._method_called(s.values)
         if (called or not s.values) and not all(isinstance(p, t.Binder) for p in s.patterns):
-            self.fault("pattern", "a pattern takes an expression apart", s.span, "assign to a plain variable first")
+            self.report("pattern", "a pattern takes an expression apart", s.span, "assign to a plain variable first")
             return []
         if not called:
             values = tuple([self.infer(value) for value in s.values])

@@ -8,8 +8,7 @@ from itertools import combinations
 from typing import TypeVar
 
 from severa.lang import tree as t
-from severa.lang.inference import Names
-from severa.lang.program import Program
+from severa.lang.program import FreshNames, Program
 from severa.lang.source import Span, refusal
 from severa.lang.types import BOOL, NAT, TUPLE, Generic, Type
 from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, join, relation, rewrite, truth, variable
@@ -21,12 +20,12 @@ _MISSING = "a value might match no case"
 _CALC_ORDERS = (("<", "<=", "=="), (">", ">=", "=="), ("==>", "<==>", "=="), ("<==", "<==>", "=="))
 
 
-def desugar(program: Program, node: N, names: Names) -> N:
+def desugar(program: Program, node: N, names: FreshNames) -> N:
     return rewrite(node, _Desugar(program, names).node)
 
 
 class _Desugar:
-    def __init__(self, program: Program, names: Names) -> None:
+    def __init__(self, program: Program, names: FreshNames) -> None:
         self.program, self.names = program, names
 
     def node(self, n: t.Node) -> t.Node:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from severa.lang import tree as t
 from severa.lang.lower import Lowering
-from severa.lang.operators import LEVEL
 from severa.lang.printer import Printer, indent
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Span
+from severa.lang.tree import LEVEL
 from severa.lang.walk import within_limits
 
 _RESERVED_IN_LEGACY = ("comethod", "free", "parallel", "protected", "where")
@@ -20,14 +20,14 @@ _MARK = re.compile("\0([0-9]+)\0")
 
 
 @dataclass(frozen=True)
-class Origin:
+class LineOrigin:
     span: Span
     reason: str = ""
     """What a failure means, if severa added this line."""
 
 
 @dataclass(frozen=True)
-class Part:
+class EmittedDeclaration:
     """The text of one declaration."""
 
     kind: str
@@ -44,27 +44,27 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Emitted:
+class EmittedProgram:
     text: str
-    origins: tuple[Origin, ...]
-    parts: tuple[Part, ...]
+    origins: tuple[LineOrigin, ...]
+    parts: tuple[EmittedDeclaration, ...]
 
-    def origin(self, line: int) -> Origin:
-        return self.origins[line - 1] if 1 <= line <= len(self.origins) else Origin(NOWHERE)
+    def origin(self, line: int) -> LineOrigin:
+        return self.origins[line - 1] if 1 <= line <= len(self.origins) else LineOrigin(NOWHERE)
 
 
-def emit(program: Program, *, legacy: bool = False) -> Emitted:
+def emit(program: Program, *, legacy: bool = False) -> EmittedProgram:
     """Lower and print an admitted program, for Dafny 4 or, with `legacy`, for Dafny 2.3."""
     lowering = Lowering(program, legacy=legacy)
     printer = _VerifierPrinter(lowering)
-    parts: list[Part] = []
-    origins: list[Origin] = []
+    parts: list[EmittedDeclaration] = []
+    origins: list[LineOrigin] = []
 
     def add(marked: str, kind: str, names: list[str], trusted: bool, helper: bool) -> None:
-        current = Origin(NOWHERE)
+        current = LineOrigin(NOWHERE)
         origins.extend([current] * bool(parts))
         lines = tuple(_MARK.sub("", marked).split("\n"))
-        parts.append(Part(kind, tuple(names), trusted, len(origins) + 1, lines, helper))
+        parts.append(EmittedDeclaration(kind, tuple(names), trusted, len(origins) + 1, lines, helper))
         for line in marked.split("\n"):
             if marks := _MARK.findall(line):
                 current = printer.origins[int(marks[-1])]
@@ -81,13 +81,13 @@ def emit(program: Program, *, legacy: bool = False) -> Emitted:
         trusted = d.has("axiom") and kind != "method"
         with within_limits(d):
             add(printer.declaration(d), kind, [printer.name(n.name) for n in named], trusted, helper=False)
-    return Emitted("\n\n".join("\n".join(part.lines) for part in parts) + "\n", tuple(origins), tuple(parts))
+    return EmittedProgram("\n\n".join("\n".join(part.lines) for part in parts) + "\n", tuple(origins), tuple(parts))
 
 
 class _VerifierPrinter(Printer):
     def __init__(self, lowering: Lowering) -> None:
         self.lowering = lowering
-        self.origins: list[Origin] = []
+        self.origins: list[LineOrigin] = []
         self.reason = ""
         self.variables: dict[str, str] = {}
         self.reserved = {word: lowering.names.fresh(f"{word}_") for word in _RESERVED_IN_LEGACY}
@@ -106,7 +106,7 @@ class _VerifierPrinter(Printer):
     def mark(self, span: Span) -> str:
         if span is NOWHERE:
             return ""
-        self.origins.append(Origin(span, self.reason))
+        self.origins.append(LineOrigin(span, self.reason))
         return f"\0{len(self.origins) - 1}\0"
 
     def comment(self, doc: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
+from severa.lang.bounds import finite_domains
 from severa.lang.program import Program, callees
 from severa.lang.source import Diagnostic
 from severa.lang.walk import free_variables, rewrite, truth, walk
@@ -16,9 +16,9 @@ N = TypeVar("N", bound=t.Node)
 _ONLY_FOR_PROOFS = "ghost values may appear only in clauses, assertions, lemmas and ghost variables"
 
 
-def check_ghosts(program: Program, routine: t.Routine, faults: list[Diagnostic]) -> t.Routine:
+def check_ghosts(program: Program, routine: t.Routine, errors: list[Diagnostic]) -> t.Routine:
     """Check a routine, and mark as ghost each variable that is first given a ghost value, as Dafny 4 does."""
-    ghosts = _Ghosts(program, routine, faults)
+    ghosts = _Ghosts(program, routine, errors)
     for proof in walk(routine):
         if isinstance(proof, t.Assert | t.Forall) or (proof is routine and routine.ghost):
             for call in walk(proof):
@@ -72,7 +72,7 @@ def cannot_run(program: Program, e: t.Expr) -> t.Node | None:
         for n in walk(erased := erase(program, stack.pop())):
             if isinstance(n, t.LetSuchThat) or (isinstance(n, t.Field) and n.name == "requires"):
                 return n
-            if isinstance(n, t.Comprehension) and n.kind in ("set", "map") and stocks(program, n) is None:
+            if isinstance(n, t.Comprehension) and n.kind in ("set", "map") and finite_domains(program, n) is None:
                 return n
         for name in sorted(callees(erased) - seen):
             seen.add(name)
@@ -91,12 +91,12 @@ def _name(n: t.Let | t.Declare) -> str:
 
 
 class _Ghosts:
-    def __init__(self, program: Program, routine: t.Routine, faults: list[Diagnostic]) -> None:
-        self.program, self.faults = program, faults
+    def __init__(self, program: Program, routine: t.Routine, errors: list[Diagnostic]) -> None:
+        self.program, self.errors = program, errors
         self.variables = {b.name for b in (*routine.params, *routine.results) if b.ghost}
 
     def refuse(self, node: t.Node, message: str, help: str = _ONLY_FOR_PROOFS) -> None:
-        self.faults.append(Diagnostic("ghost", message, node.span, help))
+        self.errors.append(Diagnostic("ghost", message, node.span, help))
 
     def ghost_part(self, e: t.Expr) -> tuple[t.Node, str, str] | None:
         """The first part of `e` that only the proof may use, what it is, and what to do about it."""
@@ -116,7 +116,7 @@ class _Ghosts:
                     return n, "`:|`", "search for the value with a loop or a recursive function"
                 case t.Field(_, "requires"):
                     return n, "`.requires`", _ONLY_FOR_PROOFS
-                case t.Comprehension() if stocks(self.program, n) is None:
+                case t.Comprehension() if finite_domains(self.program, n) is None:
                     return n, f"a `{n.kind}` with no bounds", "bound each variable, as in `0 <= i < |s|` or `x in s`"
         return None
 

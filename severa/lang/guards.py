@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from severa.lang import tree as t
-from severa.lang.inference import Names
-from severa.lang.program import Program
+from severa.lang.program import FreshNames, Program
 from severa.lang.source import refusal
 from severa.lang.types import BOOL, INT
 from severa.lang.walk import number, relation, variable, walk
@@ -17,7 +16,7 @@ MAX_SAMPLES = 1_000
 
 
 @dataclass(frozen=True)
-class Guard:
+class GuardParts:
     """A guard's body: what prepares the prompt, the one model call, and the fallback."""
 
     prepare: tuple[t.Stmt, ...]
@@ -34,7 +33,7 @@ def threshold(guard: t.Method) -> Fraction | None:
     return Fraction(setting) if (setting := guard.setting("abstain")) else None
 
 
-def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
+def take_apart(program: Program, guard: t.Method, body: t.Block) -> GuardParts:
     """Split a guard's body, or refuse it. The runtime and the expansion agree only on bodies of this shape."""
     results = [t.Name(result.name) for result in guard.results]
     example = f"`{', '.join(r.name for r in results) or 'result'} := Model(...);`"
@@ -62,7 +61,7 @@ def take_apart(program: Program, guard: t.Method, body: t.Block) -> Guard:
             )
     if guard.name in program.reached(guard.name):
         raise refusal("guard", f"the guard `{guard.name}` is recursive", guard.span, "put the recursion in its caller")
-    return Guard(prepare, call, fallback)
+    return GuardParts(prepare, call, fallback)
 
 
 def defaults(program: Program, call: t.Invoke) -> tuple[t.Expr, ...]:
@@ -72,7 +71,7 @@ def defaults(program: Program, call: t.Invoke) -> tuple[t.Expr, ...]:
     return tuple(value for value in values if value)
 
 
-def expand(program: Program, guard: t.Method, checker: str, names: Names) -> tuple[t.Method, ...]:
+def expand(program: Program, guard: t.Method, checker: str, names: FreshNames) -> tuple[t.Method, ...]:
     """The run-time check as a bodyless method called `checker`, and the guard with its loop written out.
 
     The check promises `ok ==>` and not `ok <==>`, because the runtime may reject a good sample when it cannot decide.

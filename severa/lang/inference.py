@@ -8,14 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeVar
 
 from severa.lang import tree as t
-from severa.lang.program import Program, instantiation
-from severa.lang.source import MAX_FAULTS, Diagnostic, SourceError, Span, suggestion
+from severa.lang.program import FreshNames, Program, instantiation
+from severa.lang.source import MAX_ERRORS, Diagnostic, SourceError, Span, suggestion
 from severa.lang.types import ARROWS, COLLECTIONS, INT, NAT, REAL, SCALARS, TUPLE, UNTYPED, Generic, Type
-from severa.lang.walk import rewrite, walk
+from severa.lang.walk import rewrite
 
 N = TypeVar("N", bound=t.Node)
 MAX_TYPE_SIZE = 500
@@ -31,43 +30,21 @@ def is_unknown(type: Type) -> bool:
     return type.name.startswith("?")
 
 
-class Names:
-    """Gives out names that nothing in a declaration or its program has yet."""
-
-    def __init__(self, program: Program, *roots: t.Node) -> None:
-        self.globals, self.roots = program.global_names, roots
-        self.counts: dict[str, int] = {}
-
-    @cached_property
-    def taken(self) -> set[str]:
-        nodes = [n for root in self.roots for n in walk(root)]
-        names = {n.name for n in nodes if isinstance(n, t.Binder | t.Name | t.TypeParameter)}
-        return names | {n.label for n in nodes if isinstance(n, t.Block | t.While | t.For)}
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self.taken or name in self.globals:
-            self.counts[stem] = self.counts.get(stem, 0) + 1
-            name = f"{stem}_{self.counts[stem]}"
-        self.taken.add(name)
-        return name
-
-
 @dataclass
-class Variable:
+class ScopedVariable:
     binder: t.Binder
     fixed: str
     """Why it cannot be assigned, or "" if it can."""
 
 
-class Inference:
+class TypeInference:
     """What is known while one declaration is checked. Faults are collected, not raised, to report several at once."""
 
-    def __init__(self, program: Program, node: t.Node, faults: list[Diagnostic]) -> None:
-        self.program, self.faults, self.clean_at = program, faults, len(faults)
-        self.names = Names(program, node)
+    def __init__(self, program: Program, node: t.Node, errors: list[Diagnostic]) -> None:
+        self.program, self.errors, self.clean_at = program, errors, len(errors)
+        self.names = FreshNames(program, node)
         self.generics = {p.name for p in node.type_params} if isinstance(node, t.Declaration) else set()
-        self.scopes: list[dict[str, Variable]] = [{}]
+        self.scopes: list[dict[str, ScopedVariable]] = [{}]
         self.declared: set[str] = set()
         self.solved: dict[str, Type] = {}
         self.waiting: list[tuple[t.Expr, Callable[[Type], object]]] = []
@@ -77,12 +54,12 @@ class Inference:
 
     @property
     def failed(self) -> bool:
-        return len(self.faults) > self.clean_at
+        return len(self.errors) > self.clean_at
 
-    def fault(self, code: str, message: str, span: Span, help: str) -> Type:
-        self.faults.append(Diagnostic(code, message, span, help))
-        if len(self.faults) > MAX_FAULTS:
-            raise SourceError(self.faults)
+    def report(self, code: str, message: str, span: Span, help: str) -> Type:
+        self.errors.append(Diagnostic(code, message, span, help))
+        if len(self.errors) > MAX_ERRORS:
+            raise SourceError(self.errors)
         return self.unknown()
 
     # Types
@@ -107,16 +84,18 @@ class Inference:
             help = f"write `{usual}`" if usual else suggestion(name, known, "declare it with `datatype` or `type`")
             if owners := [d.name for d in self.program.datatypes.values() if name in (c.name for c in d.constructors)]:
                 help = f"`{name}` is a case of `{owners[0]}`; to have a type of that name, give it its own `datatype`"
-            return self.fault("unknown-name", f"no type called `{name}`", type.span, help)
+            return self.report("unknown-name", f"no type called `{name}`", type.span, help)
         if len(args) != arity:
             help = f"write `{name}<{', '.join('TUVW'[:arity])}>` with real types" if arity else f"write `{name}`"
-            return self.fault("type", f"`{name}` takes {arity} type arguments, not {len(args)}", type.span, help)
+            return self.report("type", f"`{name}` takes {arity} type arguments, not {len(args)}", type.span, help)
         if name in self.generics:
             return Generic(name)
         if not isinstance(declared, t.Synonym):
             return Type(name, args)
         if name in expanding:
-            return self.fault("type", f"`{name}` is defined by itself", declared.span, "use a `datatype` for recursion")
+            return self.report(
+                "type", f"`{name}` is defined by itself", declared.span, "use a `datatype` for recursion"
+            )
         outer, self.generics = self.generics, {p.name for p in declared.type_params}
         meaning = self.resolve(declared.meaning, (*expanding, name))
         self.generics = outer
@@ -161,7 +140,7 @@ class Inference:
                 (INT, REAL): "write `1.0` for a real literal, or convert with `as real`",
                 (REAL, INT): "make the other side real, as in `0.0` or `n as real`; or round down with `.Floor`",
             }.get((found.widened(), wanted.widened()), "change the expression, or the type that is declared")
-            self.fault("type", f"expected {self.describe(wanted)}, found {self.describe(found)}", e.span, help)
+            self.report("type", f"expected {self.describe(wanted)}, found {self.describe(found)}", e.span, help)
         return e
 
     def describe(self, type: Type) -> str:
@@ -194,7 +173,7 @@ class Inference:
         """Put the types that were found into the tree. One that nothing depends on, as in `|[]|`, becomes `int`."""
         self.catch_up()
         if self.waiting and not self.failed:
-            self.fault("type", "cannot tell the type of this", self.waiting[0][0].span, "declare the variable's type")
+            self.report("type", "cannot tell the type of this", self.waiting[0][0].span, "declare the variable's type")
         return rewrite(node, self._finish) if not self.failed else node
 
     def _settled(self, type: Type) -> Type:
@@ -214,7 +193,7 @@ class Inference:
         node = replace(node, type=self._settled(known))
         if isinstance(node, t.Binder) and node.name in self.quantified:
             if is_unknown(known):
-                self.fault("type", f"cannot tell the type of `{node.span.text}`", node.span, "declare it, as `x: int`")
+                self.report("type", f"cannot tell the type of `{node.span.text}`", node.span, "declare it, as `x: int`")
             # Dafny reads `exists n :: Small(n)` as being about a `nat` if that is what `Small` takes.
             return replace(node, type=NAT) if node.name in self.passed_as_nat else node
         if isinstance(node, t.Lambda):
@@ -239,7 +218,7 @@ class Inference:
 
     def check_name(self, name: str, span: Span) -> None:
         if name.startswith("_"):
-            self.fault(
+            self.report(
                 "name", "a name cannot start with `_`", span, f'rename it; `{{:json "{name}"}}` keeps it in JSON'
             )
 
@@ -250,10 +229,10 @@ class Inference:
             return replace(binder, name=self.names.fresh("unused"), type=type)
         self.check_name(name, binder.span)
         if name in self.scopes[-1]:
-            self.fault("duplicate", f"`{name}` is declared twice", binder.span, "rename one, or assign without `var`")
+            self.report("duplicate", f"`{name}` is declared twice", binder.span, "rename one, or assign without `var`")
         binder = replace(binder, name=self.names.fresh(name) if name in self.declared else name, type=type)
         self.declared.add(name)
-        self.scopes[-1][name] = Variable(binder, fixed)
+        self.scopes[-1][name] = ScopedVariable(binder, fixed)
         return binder
 
     def bind(self, binders: tuple[t.Binder, ...], fixed: str = "it is a bound variable") -> tuple[t.Binder, ...]:
@@ -262,10 +241,10 @@ class Inference:
         self.quantified |= {new.name for new, old in zip(bound, binders, strict=True) if old.type == UNTYPED}
         return bound
 
-    def lookup(self, name: str) -> Variable | None:
+    def lookup(self, name: str) -> ScopedVariable | None:
         return next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
 
     def no_such_name(self, name: str, span: Span) -> Type:
         known = [*(name for scope in self.scopes for name in scope), *self.program.routines, *self.program.owners]
         help = _FROM_PYTHON.get(name) or suggestion(name, known, "declare it, or include the file that does")
-        return self.fault("unknown-name", f"nothing is called `{name}` here", span, help)
+        return self.report("unknown-name", f"nothing is called `{name}` here", span, help)

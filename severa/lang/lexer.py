@@ -9,7 +9,7 @@ from fractions import Fraction
 from severa.lang.source import Source, Span, refusal
 
 MAX_BRACKETS = 100
-MAX_WORDS = 150_000
+MAX_TOKENS = 150_000
 MAX_NUMBER_LENGTH = 1_000
 
 _WORD = re.compile(
@@ -33,7 +33,7 @@ CLOSING = (")", "]", "}")
 
 
 @dataclass(slots=True)
-class Word:
+class Token:
     """`kind` is NAME (keywords too), symbol, or a kind of literal. `doc` is the comment just above it."""
 
     kind: str
@@ -44,12 +44,12 @@ class Word:
     """For an opening bracket, how many words further on it closes."""
 
 
-def words(source: Source) -> list[Word]:
+def tokenize(source: Source) -> list[Token]:
     text, position, doc = source.text, 0, ""
     if odd := _NEVER_READ.search(text):
         what = "preprocessor lines are not read" if "#" in odd.group() else "this is not a Unicode character"
         raise refusal("unsupported", what, Span(source, *odd.span()), "remove it")
-    found: list[Word] = []
+    found: list[Token] = []
     open_brackets: list[int] = []
     while position < len(text):
         # After a dot, `1.0` is two tuple fields and not a number.
@@ -68,9 +68,9 @@ def words(source: Source) -> list[Word]:
         elif kind == "space":
             doc = "" if match.group().count("\n") > 1 else doc
         else:
-            word = Word(kind, match.group(), Span(source, start, position), doc)
-            if len(found) >= MAX_WORDS:
-                raise refusal("too-large", f"this file is too large: over {MAX_WORDS:,} tokens", word.span, "split it")
+            word = Token(kind, match.group(), Span(source, start, position), doc)
+            if len(found) >= MAX_TOKENS:
+                raise refusal("too-large", f"this file is too large: over {MAX_TOKENS:,} tokens", word.span, "split it")
             if word.text in OPENING:
                 open_brackets.append(len(found))
                 if len(open_brackets) > MAX_BRACKETS:

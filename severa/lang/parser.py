@@ -11,12 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from severa.lang import tree as t
-from severa.lang.automaton import END, Automaton
-from severa.lang.build_declarations import DeclarationBuilder
-from severa.lang.build_expressions import Token
-from severa.lang.lexer import CLOSING, OPENING, Word, words
-from severa.lang.mistakes import refuse_unsupported, syntax_error
-from severa.lang.source import MAX_FAULTS, MAX_SOURCE_BYTES, Diagnostic, Source, SourceError, Span, refusal
+from severa.lang.automaton import END, LalrParser
+from severa.lang.builder import DeclarationBuilder, TokenText
+from severa.lang.lexer import CLOSING, OPENING, Token, tokenize
+from severa.lang.source import MAX_ERRORS, MAX_SOURCE_BYTES, Diagnostic, Source, SourceError, Span, refusal
+from severa.lang.syntax_errors import refuse_unsupported, syntax_error
 from severa.lang.walk import MAX_DEPTH, enforce_limits
 
 _STARTS = {"include", "datatype", "type", "const", "function", "predicate", "method", "lemma", "class", "module"}
@@ -32,23 +31,23 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
     # Passes over the tree recurse, several frames for each level of MAX_DEPTH.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 30 * MAX_DEPTH))
     declarations: list[t.Declaration] = []
-    faults: list[Diagnostic] = []
-    for part in _split(words(source)):
+    errors: list[Diagnostic] = []
+    for part in _split(tokenize(source)):
         try:
             refuse_unsupported(part)
             declaration = _documented(_Declaration(part).parse(), part)
             enforce_limits(declaration)
             declarations.append(declaration)
         except SourceError as error:
-            faults += error.diagnostics
-            if len(faults) > MAX_FAULTS:
+            errors += error.diagnostics
+            if len(errors) > MAX_ERRORS:
                 break
-    if faults:
-        raise SourceError(faults)
+    if errors:
+        raise SourceError(errors)
     return tuple(declarations)
 
 
-def _documented(declaration: t.Declaration, part: Sequence[Word]) -> t.Declaration:
+def _documented(declaration: t.Declaration, part: Sequence[Token]) -> t.Declaration:
     """With the comment above it, and above each constructor or that constructor's bar."""
     if isinstance(declaration, t.Datatype):
         docs, doc = {}, ""
@@ -59,7 +58,7 @@ def _documented(declaration: t.Declaration, part: Sequence[Word]) -> t.Declarati
     return replace(declaration, doc=part[0].doc)
 
 
-def _split(found: Sequence[Word]) -> Iterator[Sequence[Word]]:
+def _split(found: Sequence[Token]) -> Iterator[Sequence[Token]]:
     start = depth = 0
     for i, word in enumerate(found):
         begins = word.text in _STARTS or (word.text == "ghost" and i + 1 < len(found) and found[i + 1].text in _STARTS)
@@ -74,9 +73,9 @@ def _split(found: Sequence[Word]) -> Iterator[Sequence[Word]]:
 
 
 class _Declaration:
-    def __init__(self, part: Sequence[Word]) -> None:
+    def __init__(self, part: Sequence[Token]) -> None:
         self.words = part
-        self.parser = Automaton(DeclarationBuilder().build)
+        self.parser = LalrParser(DeclarationBuilder().build)
         self.terminals = {text: name for text, name in self.parser.tables.terminals.items() if text not in _DIRECTIONS}
         self.arrows_taken: set[int] = set()
 
@@ -143,10 +142,10 @@ class _Declaration:
         self.arrows_taken.add(at)
         return True
 
-    def _feed(self, terminal: str, word: Word) -> None:
+    def _feed(self, terminal: str, word: Token) -> None:
         if len(self.parser.states) > 10 * MAX_DEPTH:
             raise refusal("too-deep", f"this is nested over {MAX_DEPTH} deep", word.span, "move parts into functions")
-        self.parser.feed(terminal, Token(word), word.span)
+        self.parser.feed(terminal, TokenText(word), word.span)
 
     def _error(self, at: int) -> SourceError:
         choices = {**self.terminals, "a name": "NAME", "a string": "TEXT"}

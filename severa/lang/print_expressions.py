@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 from severa.lang import tree as t
-from severa.lang.operators import COMPARISONS, LEVEL, LEVELS
 from severa.lang.source import Span
+from severa.lang.tree import COMPARISONS, LEVEL, LEVELS
 from severa.lang.types import ARROWS, STRING, TUPLE, UNTYPED, Type
 
 _ENDLESS, _CONVERT, _PREFIX, _ATOM = -1, len(LEVELS), len(LEVELS) + 1, len(LEVELS) + 2

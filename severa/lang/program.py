@@ -135,3 +135,25 @@ def instantiation(declaration: t.Declaration, args: tuple[Type, ...]) -> dict[st
 
 def callees(node: t.Node) -> frozenset[str]:
     return frozenset(n.name for n in walk(node) if isinstance(n, t.Call | t.FunctionValue | t.Invoke))
+
+
+class FreshNames:
+    """Gives out names that nothing in a declaration or its program has yet."""
+
+    def __init__(self, program: Program, *roots: t.Node) -> None:
+        self.globals, self.roots = program.global_names, roots
+        self.counts: dict[str, int] = {}
+
+    @cached_property
+    def taken(self) -> set[str]:
+        nodes = [n for root in self.roots for n in walk(root)]
+        names = {n.name for n in nodes if isinstance(n, t.Binder | t.Name | t.TypeParameter)}
+        return names | {n.label for n in nodes if isinstance(n, t.Block | t.While | t.For)}
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self.taken or name in self.globals:
+            self.counts[stem] = self.counts.get(stem, 0) + 1
+            name = f"{stem}_{self.counts[stem]}"
+        self.taken.add(name)
+        return name

@@ -12,14 +12,14 @@ from severa.errors import SeveraError, UsageError
 
 MAX_SOURCE_BYTES = 2_000_000
 MAX_SHOWN = 20
-MAX_FAULTS = 100
+MAX_ERRORS = 100
 _EXCERPT_WIDTH = 110
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
 _ENCODING_HELP = 'save it as UTF-8 text ("CSV UTF-8" in a spreadsheet), or convert it: `iconv -f ENCODING -t UTF-8`'
 
-# Text with one of these faults could not be read as a program at all, which the command line tells from a refusal.
+# Text with one of these errors could not be read as a program at all, which the command line tells from a refusal.
 _UNREADABLE = frozenset({"syntax", "too-deep", "too-large", "empty", "include-cycle", "no-such-file"})
 
 

@@ -3,6 +3,9 @@
 A node marked *written* occurs only in what the parser returns; checking and desugaring replace it. One marked *core*
 occurs only after checking, when every expression also has its `type` and no variable shadows another. Two nodes are
 equal when they mean the same: places, inferred types and comments are not compared.
+
+A new node must join `AnyExpr`, `AnyStmt` or `AnyDeclaration`, at the end of this file. mypy then points at each walker
+that has no meaning for it yet.
 """
 
 from __future__ import annotations
@@ -11,13 +14,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from operator import attrgetter
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform, overload
 
 from severa.lang.source import NOWHERE, Span
 from severa.lang.types import UNTYPED, Type
 
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "!in", "!!")
+LEVELS = (("<==>",), ("==>", "<=="), ("&&", "||"), COMPARISONS, ("+", "-"), ("*", "/", "%"))
+"""The binary operators by Dafny's precedence, loosest first. The parser and the printer share it."""
+LEVEL = {op: level for level, ops in enumerate(LEVELS) for op in ops}
+
 _Class = TypeVar("_Class", bound="Node")
 _MEANING: dict[type, Callable[[Any], object]] = {}
+"""For each class of node, what gives the fields that are compared."""
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -30,6 +39,8 @@ def _node(cls: type[_Class]) -> type[_Class]:
 
 @_node
 class Node:
+    """Any part of a program. Nodes never change: a pass makes new ones with `dataclasses.replace`."""
+
     span: Span = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
 
     def __eq__(self, other: object) -> bool:
@@ -46,24 +57,31 @@ class Node:
 
 @_node
 class Expr(Node):
+    """An expression. Its `type` is `UNTYPED` until it is checked."""
+
     type: Type = field(default=UNTYPED, compare=False, repr=False, kw_only=True)
 
 
 class Stmt(Node):
-    pass
+    """A statement."""
 
 
 @_node
 class Attribute(Node):
+    """`{:name args}`. Its arguments are never checked, so no walk enters them."""
+
     name: str
     args: tuple[Expr, ...] = ()
 
 
 @_node
 class Attributed(Node):
+    """A node that can carry attributes."""
+
     attributes: tuple[Attribute, ...] = field(default=(), kw_only=True)
 
     def has(self, name: str) -> bool:
+        """Whether it carries an attribute of this name."""
         return any(attribute.name == name for attribute in self.attributes)
 
     def setting(self, name: str, position: int = 0) -> str | None:
@@ -87,7 +105,7 @@ class Binder(Attributed):
 
 @_node
 class Literal(Expr):
-    """`kind` is bool, int, real, char or string."""
+    """A literal value. `kind` is bool, int, real, char or string."""
 
     kind: str
     value: bool | int | Fraction | str
@@ -102,7 +120,7 @@ class Name(Expr):
 
 @_node
 class Unary(Expr):
-    """`op` is `!`, `-`, `|` (size) or `multiset` (conversion)."""
+    """A prefix operation. `op` is `!`, `-`, `|` (size) or `multiset` (conversion)."""
 
     op: str
     operand: Expr
@@ -110,6 +128,8 @@ class Unary(Expr):
 
 @_node
 class Binary(Expr):
+    """`left op right`, for any operator of `LEVELS`. The core has no `<==`."""
+
     op: str
     left: Expr
     right: Expr
@@ -117,7 +137,7 @@ class Binary(Expr):
 
 @_node
 class Chain(Expr):
-    """Written: `a <= b < c`."""
+    """Written: a chain of comparisons, such as `a <= b < c`."""
 
     ops: tuple[str, ...]
     operands: tuple[Expr, ...]
@@ -125,6 +145,8 @@ class Chain(Expr):
 
 @_node
 class Conditional(Expr):
+    """`if condition then ... else ...`, as an expression."""
+
     condition: Expr
     then: Expr
     otherwise: Expr
@@ -154,6 +176,8 @@ class Let(Expr):
 
 @_node
 class LetSuchThat(Expr):
+    """`var x :| condition; body`, which only ghost code may hold."""
+
     binders: tuple[Binder, ...]
     condition: Expr
     body: Expr
@@ -161,13 +185,15 @@ class LetSuchThat(Expr):
 
 @_node
 class Case(Node):
+    """Written: one `case` of a `match`. Several `patterns` are alternatives."""
+
     patterns: tuple[Pattern, ...]
     body: Expr | Block
 
 
 @_node
 class Match(Expr):
-    """Written; becomes conditionals."""
+    """Written: the `match` expression, which becomes conditionals."""
 
     subject: Expr
     cases: tuple[Case, ...]
@@ -175,7 +201,10 @@ class Match(Expr):
 
 @_node
 class Comprehension(Expr):
-    """`kind` is forall, exists, set or map. In the core a quantifier has no `range`, and a map has no `key`."""
+    """A quantifier or a comprehension: `kind binders | range :: body`.
+
+    `kind` is forall, exists, set or map. In the core a quantifier has no `range`, and a map has no `key`.
+    """
 
     kind: str
     binders: tuple[Binder, ...]
@@ -187,6 +216,8 @@ class Comprehension(Expr):
 
 @_node
 class Lambda(Expr):
+    """`(binders) requires condition => body`."""
+
     binders: tuple[Binder, ...]
     requires: Expr | None
     body: Expr
@@ -239,12 +270,16 @@ class Field(Expr):
 
 @_node
 class Index(Expr):
+    """`target[index]`, of a sequence, a map or a multiset."""
+
     target: Expr
     index: Expr
 
 
 @_node
 class Slice(Expr):
+    """`target[low..high]`, where either end may be left out."""
+
     target: Expr
     low: Expr | None
     high: Expr | None
@@ -252,6 +287,8 @@ class Slice(Expr):
 
 @_node
 class Update(Expr):
+    """`target[index := value]`."""
+
     target: Expr
     index: Expr
     value: Expr
@@ -259,6 +296,8 @@ class Update(Expr):
 
 @_node
 class FieldUpdate(Expr):
+    """Written: `target.(name := value)`, which becomes a constructor's call."""
+
     target: Expr
     names: tuple[str, ...]
     values: tuple[Expr, ...]
@@ -266,13 +305,18 @@ class FieldUpdate(Expr):
 
 @_node
 class Convert(Expr):
+    """`operand as to`."""
+
     operand: Expr
     to: Type
 
 
 @_node
 class Display(Expr):
-    """`kind` is seq, set, multiset, map or `TUPLE`. A map's items are key, value, key, value..."""
+    """A collection or a tuple with its items written out.
+
+    `kind` is seq, set, multiset, map or `TUPLE`. A map's items are key, value, key, value...
+    """
 
     kind: str
     items: tuple[Expr, ...]
@@ -296,18 +340,22 @@ class Hinted(Expr):
 
 @_node
 class Clause(Attributed):
+    """One `requires`, `ensures` or `invariant`."""
+
     condition: Expr
 
 
 @_node
 class Block(Stmt):
+    """Statements in braces. `break label` leaves one that has a label."""
+
     statements: tuple[Stmt, ...]
     label: str = ""
 
 
 @_node
 class Declare(Stmt):
-    """`var`. In the core its patterns are plain variables."""
+    """The `var` statement. In the core its patterns are plain variables."""
 
     patterns: tuple[Pattern, ...]
     values: tuple[Expr, ...] = ()
@@ -316,6 +364,8 @@ class Declare(Stmt):
 
 @_node
 class Assign(Stmt):
+    """`targets := values;`. All the values are evaluated before any is assigned."""
+
     targets: tuple[Name, ...]
     values: tuple[Expr, ...]
 
@@ -349,6 +399,8 @@ class Invoke(Stmt):
 
 @_node
 class If(Stmt):
+    """The `if` statement. `else if` is an `otherwise` block that holds one `If`."""
+
     condition: Expr
     then: Block
     otherwise: Block | None = None
@@ -364,7 +416,7 @@ class Switch(Stmt):
 
 @_node
 class While(Stmt):
-    """In the core every loop has a label of its own."""
+    """The `while` loop. In the core every loop has a label of its own."""
 
     condition: Expr
     invariants: tuple[Clause, ...]
@@ -375,6 +427,8 @@ class While(Stmt):
 
 @_node
 class For(Stmt):
+    """`for binder := start to stop`, or with `downward`, `downto`."""
+
     binder: Binder
     start: Expr
     stop: Expr
@@ -394,14 +448,14 @@ class Jump(Stmt):
 
 @_node
 class Return(Stmt):
-    """In the core it has no values: they are assigned first."""
+    """The `return` statement. In the core it has no values: they are assigned first."""
 
     values: tuple[Expr, ...] = ()
 
 
 @_node
 class Assert(Stmt):
-    """`reason` explains an assertion that severa added, should it fail."""
+    """`assert condition by { proof }`. `reason` explains an assertion that severa added, should it fail."""
 
     condition: Expr
     proof: Block | None = None
@@ -410,7 +464,7 @@ class Assert(Stmt):
 
 @_node
 class Calc(Stmt):
-    """Written; becomes assertions. One operator and one hint stand between each two lines."""
+    """Written: a `calc`, which becomes assertions. One operator and one hint stand between each two lines."""
 
     lines: tuple[Expr, ...]
     ops: tuple[str, ...]
@@ -419,6 +473,8 @@ class Calc(Stmt):
 
 @_node
 class Forall(Stmt):
+    """The `forall` statement, which proves its `ensures` for all values of its variables."""
+
     binders: tuple[Binder, ...]
     range: Expr | None
     ensures: tuple[Clause, ...]
@@ -428,6 +484,8 @@ class Forall(Stmt):
 
 @_node
 class TypeParameter(Node):
+    """A type parameter, with traits such as `==` and a variance such as `+`."""
+
     name: str
     traits: tuple[str, ...] = ()
     variance: str = ""
@@ -435,7 +493,7 @@ class TypeParameter(Node):
 
 @_node
 class Declaration(Attributed):
-    """Its span is that of its name."""
+    """Anything at the top level of a file. Its span is that of its name."""
 
     name: str
     type_params: tuple[TypeParameter, ...] = field(default=(), kw_only=True)
@@ -444,12 +502,12 @@ class Declaration(Attributed):
 
 @_node
 class Include(Declaration):
-    """Written; `name` is the path."""
+    """Written: an `include`, whose `name` is the path."""
 
 
 @_node
 class Constructor(Attributed):
-    """A field with no name is given one in the core."""
+    """One constructor of a datatype. A field with no name is given one in the core."""
 
     name: str
     fields: tuple[Binder, ...]
@@ -458,12 +516,14 @@ class Constructor(Attributed):
 
 @_node
 class Datatype(Declaration):
+    """An inductive datatype."""
+
     constructors: tuple[Constructor, ...]
 
 
 @_node
 class Synonym(Declaration):
-    """Written; replaced by what it stands for."""
+    """Written: `type name = meaning`. Each use is replaced by what it stands for."""
 
     meaning: Type
 
@@ -482,7 +542,7 @@ class Routine(Declaration):
 
 @_node
 class Function(Routine):
-    """`kind` is function, predicate or const. Its one result may have no name."""
+    """A function, a predicate or a const, as `kind` says. Its one result may have no name."""
 
     body: Expr | None = None
     kind: str = "function"
@@ -490,4 +550,67 @@ class Function(Routine):
 
 @_node
 class Method(Routine):
+    """A method or, if it is ghost, a lemma."""
+
     body: Block | None = None
+
+
+# The base classes are open, so mypy cannot tell that a `match` covers them. These unions are closed, and a test keeps
+# them complete.
+AnyExpr = (
+    Literal
+    | Name
+    | Unary
+    | Binary
+    | Chain
+    | Conditional
+    | Let
+    | LetSuchThat
+    | Match
+    | Comprehension
+    | Lambda
+    | Apply
+    | Call
+    | FunctionValue
+    | Construct
+    | Field
+    | Index
+    | Slice
+    | Update
+    | FieldUpdate
+    | Convert
+    | Display
+    | Tabulate
+    | Hinted
+)
+AnyStmt = (
+    Block
+    | Declare
+    | Assign
+    | Choose
+    | Perform
+    | Invoke
+    | If
+    | Switch
+    | While
+    | For
+    | Jump
+    | Return
+    | Assert
+    | Calc
+    | Forall
+)
+AnyDeclaration = Include | Datatype | Synonym | Function | Method
+
+
+@overload
+def concrete(node: Expr) -> AnyExpr: ...
+@overload
+def concrete(node: Stmt) -> AnyStmt: ...
+@overload
+def concrete(node: Routine) -> Function | Method: ...
+@overload
+def concrete(node: Declaration) -> AnyDeclaration: ...
+def concrete(node: Node) -> Node:
+    """The same node, typed as the union of its possible classes, so that a `match` on it can end in `assert_never`."""
+    return node

@@ -9,7 +9,7 @@ import z3
 
 from severa.lang.program import Program
 from severa.lang.types import TUPLE, Type
-from severa.logic.sorts import ENTRY, LONG, Sort, Sorts, Term, Untranslatable, items
+from severa.logic.sorts import ENTRY, LONG, Sort, SortTable, Term, Untranslatable, known_elements
 
 _COUNTS: dict[str, Callable[[Term, Term], Term]] = {
     "+": lambda a, b: a + b,
@@ -22,7 +22,7 @@ _MAX_CONCATENATED = 128
 _MAX_STORED = 4_000
 
 
-class Collections(Sorts):
+class CollectionTerms(SortTable):
     """In each method, `type` is that of the collection. `facts` are to be asserted beside any of the terms."""
 
     def __init__(self, program: Program) -> None:
@@ -68,13 +68,13 @@ class Collections(Sorts):
     def has(self, type: Type, collection: Term, element: Term) -> Term:
         if type.name != "seq":
             return self.held(type, collection[element])
-        known = items(collection)
+        known = known_elements(collection)
         return z3.Contains(collection, z3.Unit(element)) if known is None else self.any(x == element for x in known)
 
     def index(self, type: Type, collection: Term, key: Term) -> Term:
         if type.name == "map":
             return self.field(Type(ENTRY, type.args[1:]), collection[key], "value")
-        if type.name == "seq" and (known := items(collection)):
+        if type.name == "seq" and (known := known_elements(collection)):
             result = known[-1]
             for i, item in enumerate(known[:-1]):
                 result = z3.If(key == i, item, result)
@@ -94,7 +94,7 @@ class Collections(Sorts):
 
     def size(self, type: Type, collection: Term) -> Term:
         if type.name == "seq":
-            known = items(collection)
+            known = known_elements(collection)
             return z3.Length(collection) if known is None else z3.IntVal(len(known), self.context)
         if z3.is_app_of(collection, z3.Z3_OP_ITE):
             return z3.If(collection.arg(0), self.size(type, collection.arg(1)), self.size(type, collection.arg(2)))
@@ -134,7 +134,7 @@ class Collections(Sorts):
     def multiset(self, type: Type, collection: Term) -> Term:
         if type.name == "set":
             return self.mapped(lambda entry: self._count(type, entry), collection)
-        result, known = Type("multiset", type.args), items(collection)
+        result, known = Type("multiset", type.args), known_elements(collection)
         if known is not None:
             return self.display(result, known)
         return self.unknown("multiset", [collection], self.sort(result))
@@ -178,3 +178,6 @@ class Collections(Sorts):
             case "map", "-":
                 return self.mapped(z3.If, b, self.display(type, []), a)
         raise Untranslatable
+
+
+Collections = CollectionTerms  # MOVED

@@ -14,17 +14,17 @@ import z3
 from severa.lang.program import Program
 from severa.lang.tree import Expr
 from severa.logic.sorts import Term, Untranslatable
-from severa.logic.translate import Scope, Translator
+from severa.logic.translate import TermScope, Translator
 
 Answer = TypeVar("Answer")
 
 _GRACE_SECONDS = 1.0
-HEAVIEST_LOAD = 20
+MAX_SLOWDOWN = 20
 """How many times its CPU time a question may take on the wall clock before Z3 is taken to hang."""
 # A second limit, on Z3's own count of its work, in case its timer is late.
 _STEPS_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
-GIVING_UP = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
+SOLVER_FAILURES = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
 
 
 def decide(
@@ -38,18 +38,18 @@ def decide(
 
     def work() -> tuple[bool | None, float]:
         started, verdict = time.thread_time(), None
-        with suppress(*GIVING_UP):
+        with suppress(*SOLVER_FAILURES):
             query = Translator(program, started + seconds, time.thread_time)
-            verdict = _truth(query, query.term(condition, Scope({}, {})))
+            verdict = _truth(query, query.term(condition, TermScope({}, {})))
         return verdict, time.thread_time() - started
 
     late: tuple[bool | None, float] = None, seconds
-    verdict, spent = by_the_clock(work, seconds * HEAVIEST_LOAD, late)
+    verdict, spent = with_deadline(work, seconds * MAX_SLOWDOWN, late)
     charge(spent)
     return verdict
 
 
-def by_the_clock(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
+def with_deadline(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
     """Z3 sometimes ignores both of its limits. It is then left to end by itself, in a thread that nothing waits for."""
     answer: Future[Answer] = Future()
 
@@ -82,18 +82,18 @@ def _opposite(verdict: bool | None) -> bool | None:
 
 def _always(query: Translator, variables: list[Term], body: Term) -> bool | None:
     """Whether the body holds for all values of the variables."""
-    refuted, model = check(query, [z3.Not(body)], share=0.7)
+    refuted, model = check_unsat(query, [z3.Not(body)], share=0.7)
     if refuted:
         return True
     if variables and model is not None:
         # Z3 is poor at finding the instance that refutes a `forall`. Any instance follows from it, so offer this one.
         instance = z3.substitute(body, *((x, model.eval(x, model_completion=True)) for x in variables))
-        if check(query, [instance], share=0.5)[0]:
+        if check_unsat(query, [instance], share=0.5)[0]:
             return False
-    return False if check(query, [z3.ForAll(variables, body) if variables else body])[0] else None
+    return False if check_unsat(query, [z3.ForAll(variables, body) if variables else body])[0] else None
 
 
-def check(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
+def check_unsat(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
     """Whether the goals are unsatisfiable, and a model if Z3 finds one, within a share of the time that is left."""
     end = query.clock() + (query.deadline - query.clock()) * share
     # The plain solver is far quicker on small questions; the other knows more of nested quantifiers.
@@ -119,6 +119,12 @@ def _check_for(solver: z3.Solver, seconds: float) -> z3.CheckSatResult:
         outcome = solver.check()
         cpu, wall = time.thread_time() - cpu, time.monotonic() - wall
         cut_short = outcome == z3.unknown and wall >= timeout and cpu < 0.7 * seconds
-        if not cut_short or timeout >= seconds * HEAVIEST_LOAD:
+        if not cut_short or timeout >= seconds * MAX_SLOWDOWN:
             return outcome
-        timeout *= seconds / max(cpu, seconds / HEAVIEST_LOAD)
+        timeout *= seconds / max(cpu, seconds / MAX_SLOWDOWN)
+
+
+by_the_clock = with_deadline  # MOVED
+GIVING_UP = SOLVER_FAILURES  # MOVED
+HEAVIEST_LOAD = MAX_SLOWDOWN  # MOVED
+check = check_unsat  # MOVED

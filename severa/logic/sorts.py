@@ -33,7 +33,7 @@ def erased(type: Type) -> Type:
     return INT if type == NAT else Type(type.name, tuple(map(erased, type.args))) if type.args else type
 
 
-def items(sequence: Term, most: int = _MAX_CASES) -> list[Term] | None:
+def known_elements(sequence: Term, most: int = _MAX_CASES) -> list[Term] | None:
     """The elements of a sequence that is written out. Z3 is far quicker on these than on the sequence."""
     found, stack = list[Term](), [sequence]
     while stack and len(found) <= most:
@@ -47,7 +47,7 @@ def items(sequence: Term, most: int = _MAX_CASES) -> list[Term] | None:
     return found if len(found) <= most else None
 
 
-class Sorts:
+class SortTable:
     """The sorts and symbols of one query, in a Z3 context that nothing else uses."""
 
     def __init__(self, program: Program) -> None:
@@ -172,7 +172,7 @@ class Sorts:
             # Dafny's collections are finite and Z3's arrays need not be. No formula says so, so it is left unknown.
             finite = self.unknown(("finite", type.name), [value], z3.BoolSort(self.context))
             return z3.And(finite, self.every(type.args[0], lambda key: self._entry_within(type, key, value[key])))
-        if type.name == "seq" and (known := items(value)) is not None:
+        if type.name == "seq" and (known := known_elements(value)) is not None:
             return self.all(self.within(type.args[0], item) for item in known)
         if type.name == "seq" and not stepwise:
             return self.every(
@@ -204,3 +204,6 @@ class Sorts:
             parts = [within(part, sort.accessor(i, j)(value)) for j, part in enumerate(fields.values())]
             result = z3.If(sort.recognizer(i)(value), self.all(parts), result)
         return result
+
+
+items = known_elements  # MOVED

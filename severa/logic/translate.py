@@ -20,7 +20,7 @@ import z3
 from severa.lang import tree as t
 from severa.lang.program import Program, instantiation
 from severa.lang.types import BOOL, COLLECTIONS, INT, NAT, REAL, Generic, Type
-from severa.logic.collections import Collections
+from severa.logic.collections import CollectionTerms
 from severa.logic.sorts import ENTRY, Term, Untranslatable, erased
 
 _ANY: dict[str, Callable[[Term, Term], Term]] = {
@@ -46,17 +46,17 @@ _NUMERIC: dict[str, Callable[[Term, Term], Term]] = {
 
 
 @dataclass(frozen=True)
-class Scope:
+class TermScope:
     """The terms for the variables, and the types for the type parameters."""
 
     values: Mapping[str, Term]
     types: Mapping[str, Type]
 
-    def bind(self, values: Mapping[str, Term]) -> Scope:
+    def bind(self, values: Mapping[str, Term]) -> TermScope:
         return replace(self, values={**self.values, **values})
 
 
-class Translator(Collections):
+class Translator(CollectionTerms):
     """Past the deadline, which is a time on `clock`, it raises `TimeoutError`."""
 
     def __init__(self, program: Program, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
@@ -64,7 +64,7 @@ class Translator(Collections):
         self.deadline, self.clock = deadline, clock
         self._recursive: dict[tuple[str, tuple[Type, ...]], Term] = {}
 
-    def term(self, e: t.Expr, scope: Scope) -> Term:
+    def term(self, e: t.Expr, scope: TermScope) -> Term:
         """Raises `Untranslatable` only if the expression's own type has no sort."""
         if self.clock() > self.deadline:
             raise TimeoutError
@@ -73,7 +73,7 @@ class Translator(Collections):
         except Untranslatable:
             return self.opaque(self.sort(e.type.substitute(scope.types)))
 
-    def _exact(self, e: t.Expr, scope: Scope) -> Term:
+    def _exact(self, e: t.Expr, scope: TermScope) -> Term:
         def term(part: t.Expr) -> Term:
             return self.term(part, scope)
 
@@ -142,7 +142,7 @@ class Translator(Collections):
         top, bottom = (f"{Decimal(part):f}" for part in Fraction(e.value).as_integer_ratio())
         return z3.RealVal(f"{top}/{bottom}", self.context) if e.kind == "real" else z3.IntVal(top, self.context)
 
-    def _comprehension(self, e: t.Comprehension, scope: Scope) -> Term:
+    def _comprehension(self, e: t.Comprehension, scope: TermScope) -> Term:
         values = {binder.name: self.fresh(binder.type.substitute(scope.types)) for binder in e.binders}
         bound, inner = list(values.values()), scope.bind(values)
         with self.binding([*self.bound, *bound]):
@@ -162,7 +162,7 @@ class Translator(Collections):
             return self.array(bound[0], inside)
         return self.pointwise(element, lambda member: z3.Exists(bound, z3.And(inside, member == body)))
 
-    def _ranges_over(self, written: Type, value: Term, scope: Scope) -> Term:
+    def _ranges_over(self, written: Type, value: Term, scope: TermScope) -> Term:
         type = written.substitute(scope.types)
         if not (any(isinstance(part, Generic) for part in written.parts()) and type.mentions("int", "nat")):
             return self.within(type, value)
@@ -171,7 +171,7 @@ class Translator(Collections):
         return z3.Or(self.within(_narrowed(type), value), perhaps)
 
     def _call(self, function: t.Function, instance: tuple[Type, ...], args: list[Term]) -> Term:
-        scope = Scope(_named(function, args), instantiation(function, instance))
+        scope = TermScope(_named(function, args), instantiation(function, instance))
         result = function.results[0].type.substitute(scope.types)
         if function.body is None:
             value = self.unknown((function.name, instance), args, self.sort(result))
@@ -194,7 +194,7 @@ class Translator(Collections):
             z3.RecAddDefinition(self._recursive[key], params, body)
         return self._recursive[key](*args)
 
-    def _defined(self, function: t.Function, scope: Scope, *, stepwise: bool) -> Term:
+    def _defined(self, function: t.Function, scope: TermScope, *, stepwise: bool) -> Term:
         typed = [
             self.within(p.type.substitute(scope.types), scope.values[p.name], stepwise=stepwise)
             for p in function.params
@@ -208,3 +208,6 @@ def _named(function: t.Function, args: list[Term]) -> dict[str, Term]:
 
 def _narrowed(type: Type) -> Type:
     return NAT if type == INT else replace(type, args=tuple(map(_narrowed, type.args)))
+
+
+Scope = TermScope  # MOVED

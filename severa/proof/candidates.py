@@ -29,29 +29,29 @@ def join_candidate(
     offered = [d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name]
     repeats = {*kept, *(replace(d, body=None) for d in kept if isinstance(d, t.Function) and d.has("text"))}
     added = [d for d in candidate if d not in repeats and not (offered and d is offered[0])]
-    faults = [*(fault for d in added for fault in _additions(spec, d)), *_captures(spec, added)]
-    faults = _at_includes(faults, includes or {})
+    errors = [*(fault for d in added for fault in _additions(spec, d)), *_captures(spec, added)]
+    errors = _at_includes(errors, includes or {})
     if not offered or offered[0].body is None:
         signature = show(
             replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
         )
         place = offered[0].span if offered else start
-        faults.append(
+        errors.append(
             Diagnostic(
                 "no-agent", f"the candidate has no body for `{wanted.name}`", place, f"write `{signature}` and a body"
             )
         )
     else:
-        faults += _changes(wanted, offered[0])
-    if faults:
-        raise SourceError(faults)
+        errors += _changes(wanted, offered[0])
+    if errors:
+        raise SourceError(errors)
     given = offered[0]
     attributes = (*wanted.attributes, *(a for a in given.attributes if not wanted.has(a.name)))
     agent = replace(
         wanted, attributes=attributes, body=given.body, decreases=given.decreases or wanted.decreases, span=given.span
     )
-    if faults := [fault for d in (*added, agent) for fault in _evasions(spec, d)]:
-        raise SourceError(faults)
+    if errors := [fault for d in (*added, agent) for fault in _evasions(spec, d)]:
+        raise SourceError(errors)
     return (*kept, *added, agent)
 
 
@@ -96,10 +96,10 @@ def _captures(spec: Program, added: Sequence[t.Declaration]) -> Iterator[Diagnos
             yield Diagnostic("redefines", message, constructor.span, "give the constructor another name", use)
 
 
-def _at_includes(faults: Sequence[Diagnostic], includes: Mapping[Source, t.Include]) -> list[Diagnostic]:
-    """Of the faults in an included file only the first, moved to the line that the candidate's author can change."""
+def _at_includes(errors: Sequence[Diagnostic], includes: Mapping[Source, t.Include]) -> list[Diagnostic]:
+    """Of the errors in an included file only the first, moved to the line that the candidate's author can change."""
     found: dict[object, Diagnostic] = {}
-    for fault in faults:
+    for fault in errors:
         if include := includes.get(fault.span.source):
             help = "do without this file; only the spec may include one that has externs or axioms"
             fault = replace(fault, span=include.span, help=help, related=((fault.span, "declared here"),))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from severa.errors import UsageError
 from severa.proof.process import run_contained
-from severa.proof.report import PROGRAM_FILE, Outcome, Report, read_messages, read_report
+from severa.proof.report import PROGRAM_FILE, DafnyReport, ProofOutcome, read_messages, read_report
 from severa.proof.toolchain import Dafny, dafny_environment
 
 DEFAULT_TIME_LIMIT = 20
@@ -18,7 +18,7 @@ _CLOCK_MARGIN = 6
 
 def run_dafny(
     dafny: Dafny, text: str, *, time_limit: float = DEFAULT_TIME_LIMIT, wall_limit: float | None = None
-) -> Report:
+) -> DafnyReport:
     """Have Dafny verify `text`. Safe to call from many threads.
 
     `time_limit` is in nominal seconds for each member. The solver is given it as a resource limit, which the machine's
@@ -38,10 +38,10 @@ def run_dafny(
             log_file = folder / ("log.xml" if dafny.legacy else "log.csv")
             log = log_file.read_text(encoding="utf-8", errors="replace") if log_file.exists() else None
     except OSError as error:
-        return Report(Outcome.TOOL_FAILURE, detail=f"Dafny could not be run: {error}")
+        return DafnyReport(ProofOutcome.TOOL_FAILURE, detail=f"Dafny could not be run: {error}")
     if done.status is None:
-        return Report(
-            Outcome.GAVE_UP, read_messages(done.stdout), f"Dafny was stopped after {round(wall_limit, 1):g} s"
+        return DafnyReport(
+            ProofOutcome.GAVE_UP, read_messages(done.stdout), f"Dafny was stopped after {round(wall_limit, 1):g} s"
         )
     return read_report(done.status, done.stdout, done.stderr, log)
 

@@ -29,10 +29,10 @@ def program_files(path: Path) -> list[Path]:
     return found
 
 
-def is_fragment(file: Path, faults: Iterable[Diagnostic], included: Container[Path], named: Container[Path]) -> bool:
+def is_fragment(file: Path, errors: Iterable[Diagnostic], included: Container[Path], named: Container[Path]) -> bool:
     """A file that lacks only what its includer declares is checked as a part of that, unless it must stand alone."""
     alone = file in named or file.name.lower() in (SPEC, CANDIDATE, PROGRAM)
-    return not alone and {fault.code for fault in faults} == {"unknown-name"} and file.resolve() in included
+    return not alone and {fault.code for fault in errors} == {"unknown-name"} and file.resolve() in included
 
 
 def _files_under(top: Path) -> Iterator[Path]:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.lang.checker import check
-from severa.lang.loader import load_candidate, load_file
+from severa.lang.loader import library_files, load_candidate, load_file, load_text
+from severa.lang.parser import parse
 from severa.lang.program import Program
-from severa.lang.source import NOWHERE, Source, SourceError, Span, refusal
+from severa.lang.source import NOWHERE, Diagnostic, Source, SourceError, Span, read_text, refusal
 from severa.proof.admission import check_admissible
 from severa.proof.candidates import join_candidate
+from severa.proof.files import CANDIDATE, MANIFEST, PROGRAM, SPEC, is_bundle
 from severa.proof.rules import check_rules
 
 
@@ -60,3 +66,73 @@ def admit(spec: Program, text: str, name: str = "candidate.dfy") -> Program:
         # Whatever is wrong with a candidate, even its syntax, is a refusal and not the caller's mistake.
         error.exit_status = 1
         raise
+
+
+def read_as_placed(path: Path, spec: Program | None = None) -> Program:
+    """The program in a file: a candidate for `spec`, or else what its name and neighbours make it.
+
+    That of a bundle need only be `runnable`. Any other is admitted.
+    """
+    role, beside = path.name.lower(), path.with_name(SPEC)
+    if spec is None and role == CANDIDATE and beside.is_file():
+        spec = read_spec(beside)
+    if spec is not None:
+        return admit(spec, read_text(path), str(path))
+    stored = role == PROGRAM and is_bundle(path.parent)
+    if role == PROGRAM and beside.is_file():
+        read = runnable if stored else admitted
+        return read(_holding(read_spec(beside, read), path))
+    if stored:
+        return runnable(load_text(Source(str(path), read_text(path))))
+    return read_program(path)
+
+
+def consulted(path: Path, *, as_candidate: bool = False) -> Iterator[Path]:
+    """Every path, present or not, on which the program in a file can depend. Each is given before it is looked at."""
+    role, beside = path.name.lower(), path.with_name(SPEC)
+    if role == PROGRAM:
+        yield path.with_name(MANIFEST)
+    if role in (PROGRAM, CANDIDATE) and not as_candidate:
+        yield from _reached(beside, trusted=True)
+        as_candidate = role == CANDIDATE if beside.is_file() else role == PROGRAM and is_bundle(path.parent)
+    yield from _reached(path, trusted=not as_candidate)
+
+
+def _reached(start: Path, *, trusted: bool) -> Iterator[Path]:
+    """A file, its `{:text}` files, and each place where an include may be. Untrusted text can name only the library."""
+    waiting, done = [start], set[str]()
+    while waiting:
+        yield (file := waiting.pop())
+        # What cannot be read leads to no other file.
+        with suppress(UsageError, SourceError, OSError, ValueError):
+            if not file.is_file() or (real := os.path.realpath(file)) in done:
+                continue
+            done.add(real)
+            text, folder = read_text(file), Path(real).parent
+            for d in parse(Source(real, text)) if "include" in text or "text" in text else ():
+                if isinstance(d, t.Include):
+                    waiting += [folder / d.name] * (trusted or file is not start)
+                    waiting += [own] if (own := library_files().get(d.name)) else []
+                elif trusted and (name := d.setting("text")) is not None:
+                    yield folder / name
+
+
+def _holding(spec: Program, path: Path) -> tuple[t.Declaration, ...]:
+    """The declarations of a complete program that holds the spec unchanged and trusts nothing more."""
+    own = load_file(path)
+    joined = join_candidate(spec, own, own[-1].span if own else NOWHERE)
+    # A candidate may leave out what the spec says. This file may not, because it is also used alone.
+    held = set(map(_normal, own))
+    help = f"copy it exactly from {SPEC}, or synthesize the agent again"
+    errors = [
+        Diagnostic("changes-spec", f"{path} does not hold the spec's `{d.name}` unchanged", d.span, help)
+        for d in joined
+        if _normal(d) not in held
+    ]
+    if errors:
+        raise SourceError(errors)
+    return own
+
+
+def _normal(d: t.Declaration) -> t.Declaration:
+    return replace(d, attributes=tuple(sorted(d.attributes, key=lambda attribute: attribute.name)))

@@ -30,7 +30,7 @@ _this_thread = threading.local()
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
     """What a program left behind."""
 
     status: int | None
@@ -41,7 +41,7 @@ class Finished:
 
 def run_contained(
     command: Sequence[str | Path], *, wall_limit: float, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> Finished:
+) -> ProcessResult:
     """Run `command` for at most `wall_limit` seconds. Raises OSError if it cannot be started."""
     # Files, not pipes: reading a pipe would wait for every child that has inherited it.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -54,7 +54,7 @@ def run_contained(
             finally:
                 program.kill()
                 program.wait()
-        return Finished(status, _text(out), _text(err))
+        return ProcessResult(status, _text(out), _text(err))
 
 
 @contextmanager

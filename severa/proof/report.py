@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 PROGRAM_FILE = "p.dfy"
 
 
-class Outcome(Enum):
+class ProofOutcome(Enum):
     """How a run ended. "No" differs from "could not tell", and both from "could not run"."""
 
     PROVED = "proved"
@@ -21,7 +21,7 @@ class Outcome(Enum):
 
 
 @dataclass(frozen=True)
-class Message:
+class DafnyMessage:
     """An error or a warning of Dafny's."""
 
     line: int
@@ -33,13 +33,13 @@ class Message:
     timed_out: bool = False
     """Whether the solver reached its limit of resources or of time."""
 
-    def moved(self, place: Callable[[int], int]) -> "Message":
+    def moved(self, place: Callable[[int], int]) -> "DafnyMessage":
         """The same message about another text, in which `place` finds each line."""
         return replace(self, line=place(self.line), related=tuple((place(line), note) for line, note in self.related))
 
 
 @dataclass(frozen=True)
-class Member:
+class MemberResult:
     """A row of Dafny's log."""
 
     name: str
@@ -48,22 +48,22 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Report:
+class DafnyReport:
     """The verdict on one text."""
 
-    outcome: Outcome
-    messages: tuple[Message, ...] = ()
+    outcome: ProofOutcome
+    messages: tuple[DafnyMessage, ...] = ()
     detail: str = ""
     """The cause, in a few words, when Dafny gave up or failed."""
-    members: tuple[Member, ...] | None = field(default=None, compare=False)
+    members: tuple[MemberResult, ...] | None = field(default=None, compare=False)
     """The log, if the run reached its summary and gave a message for each failure counted there."""
 
     def is_repeatable(self, clock_limit: float) -> bool:
         """Whether any machine would say the same: Dafny gave a full account, and the clock stopped no proof."""
-        if self.members is None or self.outcome is Outcome.TOOL_FAILURE:
+        if self.members is None or self.outcome is ProofOutcome.TOOL_FAILURE:
             return False
         failed = [member for member in self.members if not member.passed]
-        accounted = bool(failed) or self.outcome is Outcome.PROVED
+        accounted = bool(failed) or self.outcome is ProofOutcome.PROVED
         return accounted and all(member.seconds < 0.9 * clock_limit for member in failed)
 
 
@@ -82,7 +82,7 @@ _HARMLESS = re.compile(r"Prover error: line \d+ column \d+: unknown parameter 'm
 _EXHAUSTED = re.compile(r"Prover error: .*(push canceled|max\. resource limit exceeded).*")
 
 
-def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Report:
+def read_report(status: int, stdout: str, stderr: str, log: str | None) -> DafnyReport:
     """Judge a finished run by its exit status, its output and its log (CSV on 4, XML on 2.3; None if it wrote none).
 
     A run with both an error and a time-out is not proved, as more time would not mend it.
@@ -91,18 +91,18 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Repor
     messages = read_messages(stdout)
     has_error = any(not message.warning for message in messages)
 
-    def failure(cause: str) -> Report:
-        return Report(Outcome.TOOL_FAILURE, messages, cause[:300])
+    def failure(cause: str) -> DafnyReport:
+        return DafnyReport(ProofOutcome.TOOL_FAILURE, messages, cause[:300])
 
     faults = [line for line in lines + _lines(stderr) if _FAULT.search(line) and not _HARMLESS.fullmatch(line)]
     if status < 0:
         return failure(": ".join([f"Dafny was ended by signal {-status}", *faults[:1]]))
     if faults and all(map(_EXHAUSTED.fullmatch, faults)):
-        return Report(Outcome.GAVE_UP, messages, "the solver reached its limit")
+        return DafnyReport(ProofOutcome.GAVE_UP, messages, "the solver reached its limit")
     if faults:
         return failure(faults[0])
     if status == 2 and has_error and any(map(_REJECTED.fullmatch, lines)):
-        return Report(Outcome.NOT_PROVED, messages)
+        return DafnyReport(ProofOutcome.NOT_PROVED, messages)
 
     summaries = [found for line in lines if (found := _SUMMARY.fullmatch(line))]
     if len(summaries) != 1:
@@ -117,19 +117,19 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Repor
             return failure("Dafny reported a proof, but its log is missing or unreadable")
         if not all(member.passed for member in members):
             return failure("Dafny reported a proof, but its log records a failure")
-        return Report(Outcome.PROVED, messages, members=members)
+        return DafnyReport(ProofOutcome.PROVED, messages, members=members)
     if sum(not message.warning for message in messages) < errors + sum(map(int, re.findall(r"\d+", rest))):
         members = None
     if status == 4 and errors > 0 and (not rest or _GAVE_UP.fullmatch(rest)):
-        return Report(Outcome.NOT_PROVED, messages, members=members)
+        return DafnyReport(ProofOutcome.NOT_PROVED, messages, members=members)
     if status == 4 and _GAVE_UP.fullmatch(rest):
-        return Report(Outcome.GAVE_UP, messages, "the solver reached its limit", members)
+        return DafnyReport(ProofOutcome.GAVE_UP, messages, "the solver reached its limit", members)
     return failure(f"Dafny exited with status {status} after `{summary[0]}`")
 
 
-def read_messages(stdout: str) -> tuple[Message, ...]:
+def read_messages(stdout: str) -> tuple[DafnyMessage, ...]:
     """The errors and warnings in Dafny's output, in its order."""
-    messages: list[Message] = []
+    messages: list[DafnyMessage] = []
     for placed in filter(None, map(_PLACED.fullmatch, _lines(stdout))):
         line = int(placed["line"]) if placed["file"] == PROGRAM_FILE else 0
         labelled = placed["text"]
@@ -138,27 +138,29 @@ def read_messages(stdout: str) -> tuple[Message, ...]:
             if messages and line:
                 messages[-1] = replace(messages[-1], related=(*messages[-1].related, (line, text)))
         elif not labelled.startswith(("Related message", "Info")):
-            messages.append(Message(line, text, (), labelled.startswith("Warning"), bool(_OUT_OF_TIME.match(labelled))))
+            messages.append(
+                DafnyMessage(line, text, (), labelled.startswith("Warning"), bool(_OUT_OF_TIME.match(labelled)))
+            )
     return tuple(messages)
 
 
-def _read_log(log: str | None) -> tuple[Member, ...] | None:
+def _read_log(log: str | None) -> tuple[MemberResult, ...] | None:
     """None if this is not a log."""
     log = (log or "").removeprefix("\ufeff")
     try:
         if log.startswith("TestResult.DisplayName,TestResult.Outcome"):
             rows = csv.reader(_lines(log)[1:])
-            return tuple(Member(row[0], row[1:2] == ["Passed"], _seconds("".join(row[2:3]))) for row in rows)
+            return tuple(MemberResult(row[0], row[1:2] == ["Passed"], _seconds("".join(row[2:3]))) for row in rows)
         root = ElementTree.fromstring(log)
     except (csv.Error, ElementTree.ParseError):
         return None
     return tuple(map(_legacy_member, root.iter("method"))) if root.tag == "boogie" else None
 
 
-def _legacy_member(element: ElementTree.Element) -> Member:
+def _legacy_member(element: ElementTree.Element) -> MemberResult:
     ends = list(element.iter("conclusion"))
     seconds = max((_seconds(end.get("duration", "")) for end in ends), default=math.inf)
-    return Member(element.get("name", ""), {end.get("outcome") for end in ends} == {"correct"}, seconds)
+    return MemberResult(element.get("name", ""), {end.get("outcome") for end in ends} == {"correct"}, seconds)
 
 
 def _seconds(duration: str) -> float:
@@ -172,3 +174,7 @@ def _seconds(duration: str) -> float:
 def _lines(output: str) -> list[str]:
     # Not `splitlines`, which also breaks at characters that a quoted string may hold.
     return [line.rstrip() for line in output.split("\n") if line.strip()]
+
+
+Message = DafnyMessage  # MOVED
+Outcome = ProofOutcome  # MOVED

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 from severa.lang.source import Diagnostic, one_line, render
-from severa.proof.trust import Trusted
-
-if TYPE_CHECKING:
-    from severa.lang.program import Program
-    from severa.proof.verdicts import Verdict
 
 _EXIT_STATUS = {"proved": 0, "spec only": 0, "unreadable": 2, "tool failure": 3}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Examination:
     """What came of running a program."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -26,20 +21,8 @@ class Evidence:
     """Whether it shows the program to be wrong."""
 
 
-class Examiner(Protocol):
-    """Runs programs for `verify`. It needs no trust: it can take a proof away, and never give one."""
-
-    repeatable: bool
-    """Whether what it finds depends on the programs' own files alone, so that a result can be cached."""
-
-    def refutes(self, file: Path, program: Program) -> bool:
-        """Whether a glance shows the program to be wrong."""
-
-    def examine(self, file: Path, program: Program, verdict: Verdict) -> Evidence: ...
-
-
 @dataclass(frozen=True)
-class Result:
+class FileResult:
     """What became of one file."""
 
     path: Path
@@ -47,7 +30,7 @@ class Result:
     """One of: proved, spec only, not proved, gave up, refuted (proved, but it failed when it was run), refused,
     unreadable, tool failure."""
     diagnostics: tuple[Diagnostic, ...] = ()
-    trusted: tuple[Trusted, ...] = ()
+    trusted: tuple[TrustedDeclaration, ...] = ()
     dafny: str | None = None
     counterexample: dict[str, Any] | None = None
 
@@ -79,7 +62,7 @@ class Result:
 class Verification:
     """True if something was proved and nothing failed. Specs alone prove nothing."""
 
-    results: tuple[Result, ...]
+    results: tuple[FileResult, ...]
 
     @property
     def exit_status(self) -> int:
@@ -102,3 +85,18 @@ class Verification:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.results))
+
+
+@dataclass(frozen=True)
+class TrustedDeclaration:
+    name: str
+    kind: str
+    """One of: extern, axiom, abstract (a ghost function that only externs and axioms describe)."""
+    declaration: str
+
+    def to_json(self) -> dict[str, str]:
+        return dict(vars(self))
+
+
+Result = FileResult  # MOVED
+Evidence = Examination  # MOVED

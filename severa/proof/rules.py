@@ -19,8 +19,8 @@ from severa.lang.walk import children, free_variables, split, walk
 def check_rules(program: Program) -> None:
     """Raises `SourceError` with every form that a rule refuses."""
     rules = (_recursion, _measures, _generic_values, _forall_ranges, _lambda_parameters, _generic_choices)
-    if faults := [fault for routine in program.routines.values() for rule in rules for fault in rule(program, routine)]:
-        raise SourceError(faults)
+    if errors := [fault for routine in program.routines.values() for rule in rules for fault in rule(program, routine)]:
+        raise SourceError(errors)
 
 
 def _recursion(program: Program, r: t.Routine) -> Iterator[Diagnostic]:

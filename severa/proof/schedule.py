@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from severa.proof.cache import VerdictCache
 from severa.proof.driver import clock_limit, run_dafny
-from severa.proof.layout import Layout
-from severa.proof.report import Member, Message, Outcome, Report
+from severa.proof.report import DafnyMessage, DafnyReport, MemberResult, ProofOutcome
 from severa.proof.toolchain import Dafny, solver_version
 
 _CHARACTERS_WORTH_A_PROCESS = 4_000
@@ -18,7 +18,7 @@ _MOST_IN_A_PROCESS = 50
 
 
 @dataclass(frozen=True)
-class Query:
+class DafnyQuery:
     """A text for Dafny, and how hard it is to try. Equal queries are run once."""
 
     text: str
@@ -27,21 +27,21 @@ class Query:
     """Whether it is given to Dafny as it stands, in a process of its own, and not as a module among others."""
 
 
-_Progress = tuple[dict[Query, Report], list[Sequence[Query]]]
+_Progress = tuple[dict[DafnyQuery, DafnyReport], list[Sequence[DafnyQuery]]]
 """The reports that one process gave, and the jobs that must be run in its place if it gave none."""
 
 
-class Schedule:
+class Scheduler:
     """`reports` grows as `advance` is called, until it has every query that was added."""
 
     def __init__(self, pool: Executor, dafny: Dafny, cache: VerdictCache | None, wall_limit: float | None) -> None:
         self._pool, self._dafny, self._cache, self._wall_limit = pool, dafny, cache, wall_limit
         self._toolchain = [dafny.version, solver_version(dafny.z3)] if cache else []
-        self._added: set[Query] = set()
+        self._added: set[DafnyQuery] = set()
         self._running: set[Future[_Progress]] = set()
-        self.reports: dict[Query, Report] = {}
+        self.reports: dict[DafnyQuery, DafnyReport] = {}
 
-    def add(self, queries: Iterable[Query]) -> None:
+    def add(self, queries: Iterable[DafnyQuery]) -> None:
         fresh = [query for query in dict.fromkeys(queries) if query not in self._added]
         self._added.update(fresh)
         self.reports |= {query: report for query in fresh if (report := self._recall(query))}
@@ -54,31 +54,35 @@ class Schedule:
             self.reports |= reports
             self._start(jobs)
 
-    def _start(self, jobs: Iterable[Sequence[Query]]) -> None:
+    def _start(self, jobs: Iterable[Sequence[DafnyQuery]]) -> None:
         self._running |= {self._pool.submit(self._run, job) for job in jobs}
 
-    def _run(self, job: Sequence[Query]) -> _Progress:
-        layout = None if job[0].alone else Layout([query.text for query in job])
+    def _run(self, job: Sequence[DafnyQuery]) -> _Progress:
+        layout = None if job[0].alone else ModuleBatch([query.text for query in job])
         text = layout.text if layout else job[0].text
         report = run_dafny(self._dafny, text, time_limit=job[0].time_limit, wall_limit=self._wall_limit)
         if (reports := layout.reports(report) if layout else [report]) is not None:
             for query, each in zip(job, reports, strict=True):
                 self._keep(query, each)
             return dict(zip(job, reports, strict=True)), []
-        if report.outcome is Outcome.GAVE_UP:
+        if report.outcome is ProofOutcome.GAVE_UP:
             # Halving after a hang would wait for the clock at every step. A crash or a type error comes quickly.
             return {}, [[query] for query in job]
         return {}, [job[: len(job) // 2], job[len(job) // 2 :]]
 
-    def _recall(self, query: Query) -> Report | None:
+    def _recall(self, query: DafnyQuery) -> DafnyReport | None:
         entry = self._cache.get("query", self._toolchain, astuple(query)) if self._cache else None
         if entry is None:
             return None
         outcome, messages, detail, failed = entry
-        read = (Message(line, text, tuple(map(tuple, related)), *flags) for line, text, related, *flags in messages)
-        return Report(Outcome(outcome), tuple(read), detail, tuple(Member(*member) for member in failed))
+        read = (
+            DafnyMessage(line, text, tuple(map(tuple, related)), *flags) for line, text, related, *flags in messages
+        )
+        return DafnyReport(
+            ProofOutcome(outcome), tuple(read), detail, tuple(MemberResult(*member) for member in failed)
+        )
 
-    def _keep(self, query: Query, report: Report) -> None:
+    def _keep(self, query: DafnyQuery, report: DafnyReport) -> None:
         if self._cache and report.is_repeatable(clock_limit(query.time_limit)):
             failed = [astuple(member) for member in report.members or () if not member.passed]
             entry = [report.outcome.value, list(map(astuple, report.messages)), report.detail, failed]
@@ -89,21 +93,75 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _jobs(queries: Sequence[Query]) -> list[Sequence[Query]]:
+def _jobs(queries: Sequence[DafnyQuery]) -> list[Sequence[DafnyQuery]]:
     """What each process is to run. The queries of one job have one time limit."""
-    jobs: list[Sequence[Query]] = [[query] for query in queries if query.alone]
+    jobs: list[Sequence[DafnyQuery]] = [[query] for query in queries if query.alone]
     for time_limit in sorted({query.time_limit for query in queries}):
         jobs += _balanced([query for query in queries if query.time_limit == time_limit and not query.alone])
     return jobs
 
 
-def _balanced(queries: Sequence[Query]) -> list[list[Query]]:
+def _balanced(queries: Sequence[DafnyQuery]) -> list[list[DafnyQuery]]:
     """Jobs of about equal size, one for each core if there is enough to do."""
     worthwhile = min(cores(), 1 + sum(len(query.text) for query in queries) // _CHARACTERS_WORTH_A_PROCESS)
-    jobs: list[list[Query]] = [[] for _ in range(max(worthwhile, -(-len(queries) // _MOST_IN_A_PROCESS)))]
+    jobs: list[list[DafnyQuery]] = [[] for _ in range(max(worthwhile, -(-len(queries) // _MOST_IN_A_PROCESS)))]
     sizes = [0] * len(jobs)
     for query in sorted(queries, key=lambda query: -len(query.text)):
         least = sizes.index(min(sizes))
         jobs[least].append(query)
         sizes[least] += len(query.text)
     return [job for job in jobs if job]
+
+
+class ModuleBatch:
+    """`text` has a module for each of `texts`, also if there is only one."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        prefix = "Unit"
+        while any(prefix in text for text in texts):
+            prefix += "Z"
+        self._modules = [f"{prefix}{i}x" for i in range(len(texts))]
+        self._headers: list[int] = []
+        lines: list[str] = []
+        for module, text in zip(self._modules, texts, strict=True):
+            self._headers.append(len(lines) + 1)
+            lines += [f"module {module} {{", *text.split("\n"), "}"]
+        self._end = len(lines)
+        self.text = "\n".join(lines) + "\n"
+
+    def reports(self, report: DafnyReport) -> list[DafnyReport] | None:
+        """A report on each unit, in that unit's own lines. None unless Dafny's messages and its log agree on them."""
+        if len(self._modules) == 1:
+            return [replace(report, messages=tuple(self._within(0, message) for message in report.messages))]
+        if report.members is None:
+            return None
+        said: dict[int | None, list[DafnyMessage]] = {}
+        for message in report.messages:
+            said.setdefault(self._unit_at(message.line), []).append(message)
+        failed: dict[int | None, list[MemberResult]] = {}
+        for member in report.members:
+            if not member.passed:
+                failed.setdefault(self._unit_of(member), []).append(member)
+        blamed = {unit for unit, messages in said.items() if not all(message.warning for message in messages)}
+        if None in blamed or blamed != failed.keys() or bool(blamed) == (report.outcome is ProofOutcome.PROVED):
+            return None
+        return [self._share(unit, said.get(unit, []), failed.get(unit, [])) for unit in range(len(self._modules))]
+
+    def _share(self, unit: int, messages: Sequence[DafnyMessage], failed: Sequence[MemberResult]) -> DafnyReport:
+        errors = [message for message in messages if not message.warning]
+        if not errors:
+            outcome = ProofOutcome.PROVED
+        else:
+            outcome = ProofOutcome.GAVE_UP if all(error.timed_out for error in errors) else ProofOutcome.NOT_PROVED
+        return DafnyReport(outcome, tuple(self._within(unit, message) for message in messages), members=tuple(failed))
+
+    def _unit_at(self, line: int) -> int | None:
+        unit = bisect_right(self._headers, line) - 1
+        return unit if unit >= 0 and self._headers[unit] < line < self._end else None
+
+    def _unit_of(self, member: MemberResult) -> int | None:
+        owners = [unit for unit, module in enumerate(self._modules) if module in member.name]
+        return owners[0] if len(owners) == 1 else None
+
+    def _within(self, unit: int, message: DafnyMessage) -> DafnyMessage:
+        return message.moved(lambda line: line - self._headers[unit] if self._unit_at(line) == unit else 0)

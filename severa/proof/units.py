@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from severa.lang.emit import Emitted, Part
+from severa.lang.emit import EmittedDeclaration, EmittedProgram
 from severa.lang.loader import library_files
 
 # Literals and numbers are matched too, so that nothing inside one is taken for a name.
@@ -30,7 +30,7 @@ _OWN, _METHODS = "own", "methods"
 
 
 @dataclass(frozen=True)
-class Unit:
+class ProofUnit:
     """Some declarations to check, with all that they may rest on. The rest of `text` is taken as given."""
 
     text: str
@@ -50,7 +50,7 @@ class Unit:
         return _PRODUCT.search(_SCALING.sub("", self.text)) is not None
 
 
-def cut(emitted: Emitted, *, legacy: bool) -> list[Unit]:
+def split_into_units(emitted: EmittedProgram, *, legacy: bool) -> list[ProofUnit]:
     """Units that check each declaration once. Each is given only what earlier ones check, so none rests on itself."""
     parts, contexts = emitted.parts, _contexts(emitted.parts)
     cycles = list(_in_dependency_order(parts, contexts))
@@ -63,17 +63,17 @@ def cut(emitted: Emitted, *, legacy: bool) -> list[Unit]:
     return [unit_of(emitted, run, set[int]().union(*(contexts[i] for i in run)), legacy=legacy) for run in runs]
 
 
-def unit_of(emitted: Emitted, checked: Collection[int], shown: Iterable[int], *, legacy: bool) -> Unit:
+def unit_of(emitted: EmittedProgram, checked: Collection[int], shown: Iterable[int], *, legacy: bool) -> ProofUnit:
     lines, origins = list[str](), list[int]()
     for i in (shown := sorted(shown)):
         part = emitted.parts[i]
         text = [*(part.lines if i in checked else _as_given(part, legacy=legacy)), ""]
         lines += text
         origins += range(part.start, part.start + len(text))
-    return Unit("\n".join(lines), tuple(origins), frozenset(checked), frozenset(shown))
+    return ProofUnit("\n".join(lines), tuple(origins), frozenset(checked), frozenset(shown))
 
 
-def _as_given(part: Part, *, legacy: bool) -> Sequence[str]:
+def _as_given(part: EmittedDeclaration, *, legacy: bool) -> Sequence[str]:
     """A declaration that is proved elsewhere. Dafny 4 checks a function again, as its callers need the body."""
     if part.kind == "datatype":
         return part.lines
@@ -83,7 +83,7 @@ def _as_given(part: Part, *, legacy: bool) -> Sequence[str]:
     return [_KEYWORDS.sub(lambda keywords: keywords[0] + attributes, lines[0], count=1), *lines[1:]]
 
 
-def _contexts(parts: Sequence[Part]) -> list[frozenset[int]]:
+def _contexts(parts: Sequence[EmittedDeclaration]) -> list[frozenset[int]]:
     """For each declaration, all that its proof may rest on: itself, what it names at any remove, and the axioms."""
     definers: dict[str, list[int]] = {}
     for i, part in enumerate(parts):
@@ -109,7 +109,9 @@ def _contexts(parts: Sequence[Part]) -> list[frozenset[int]]:
     return [reached([i, *axioms]) for i in range(len(parts))]
 
 
-def _in_dependency_order(parts: Sequence[Part], contexts: Sequence[frozenset[int]]) -> Iterator[list[int]]:
+def _in_dependency_order(
+    parts: Sequence[EmittedDeclaration], contexts: Sequence[frozenset[int]]
+) -> Iterator[list[int]]:
     """The declarations, each after its context. Those that name each other, and so have one context, go together."""
     waiting = set(range(len(parts)))
     for first in sorted(waiting, key=lambda i: (parts[i].helper, i)):
@@ -121,7 +123,9 @@ def _in_dependency_order(parts: Sequence[Part], contexts: Sequence[frozenset[int
 # Where a unit ends decides only how much work programs share, and never whether a proof is sound.
 
 
-def _ends_unit(parts: Sequence[Part], run: Sequence[int], section: str, following: str, *, legacy: bool) -> bool:
+def _ends_unit(
+    parts: Sequence[EmittedDeclaration], run: Sequence[int], section: str, following: str, *, legacy: bool
+) -> bool:
     if not legacy:
         # Dafny 4 checks a function in every unit that sees it, so only a lemma is worth proving apart.
         return section != following and any(parts[i].kind == "lemma" for i in run)
@@ -132,7 +136,7 @@ def _ends_unit(parts: Sequence[Part], run: Sequence[int], section: str, followin
     return large and zlib.crc32(parts[run[-1]].names[0].encode()) % _FEWEST_DECLARATIONS == 0
 
 
-def _sections(parts: Sequence[Part], cycles: Sequence[Sequence[int]]) -> list[str]:
+def _sections(parts: Sequence[EmittedDeclaration], cycles: Sequence[Sequence[int]]) -> list[str]:
     """For each cycle, the library file that it seems to come from, or else whether it is a method that runs."""
     names = {part.names[0] for part in parts}
     homes = {name: file for file, declared in _library_names().items() if declared <= names for name in declared}

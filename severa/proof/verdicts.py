@@ -13,11 +13,11 @@ from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source
 from severa.proof.admission import ignored_triggers
 from severa.proof.gate import runnable
-from severa.proof.report import Message, Outcome, Report
+from severa.proof.report import DafnyMessage, DafnyReport, ProofOutcome
 from severa.store import digest
 
 if TYPE_CHECKING:
-    from severa.lang.emit import Emitted, Origin
+    from severa.lang.emit import EmittedProgram, LineOrigin
 
 _SEAL = object()
 _ADVICE = {
@@ -57,7 +57,7 @@ class Proved:
 class Verdict:
     """How the proof of one program ended, with Dafny's messages in terms of the source."""
 
-    outcome: Outcome
+    outcome: ProofOutcome
     diagnostics: tuple[Diagnostic, ...]
     dafny_version: str
     proof: Proved | None = field(default=None, compare=False)
@@ -87,13 +87,13 @@ def internal_error(error: Exception) -> Diagnostic:
     return Diagnostic("internal-error", message, NOWHERE, "please report this, with the program")
 
 
-def _verdict_of(program: Program, emitted: Emitted, report: Report, dafny_version: str) -> Verdict:
+def _verdict_of(program: Program, emitted: EmittedProgram, report: DafnyReport, dafny_version: str) -> Verdict:
     """Dafny's report on a program's text, in terms of its source. It is for `severa.proof.prover` alone."""
-    proved = report.outcome is Outcome.PROVED
+    proved = report.outcome is ProofOutcome.PROVED
     errors = [message for message in report.messages if not message.warning]
     hints = [] if proved else [message for message in report.messages if message.warning and "trigger" in message.text]
     found = [_diagnostic(emitted, message) for message in (*errors, *hints)]
-    if report.outcome is Outcome.TOOL_FAILURE:
+    if report.outcome is ProofOutcome.TOOL_FAILURE:
         found = [Diagnostic("tool-failure", report.detail, NOWHERE, "run `severa setup` to check the installation")]
     elif not proved and not errors:
         found.append(Diagnostic(report.outcome.value.replace(" ", "-"), report.detail or "no proof was found", NOWHERE))
@@ -101,7 +101,7 @@ def _verdict_of(program: Program, emitted: Emitted, report: Report, dafny_versio
     return Verdict(report.outcome, (*_distinct(found), *ignored_triggers(program)), dafny_version, proof)
 
 
-def _diagnostic(emitted: Emitted, message: Message) -> Diagnostic:
+def _diagnostic(emitted: EmittedProgram, message: DafnyMessage) -> Diagnostic:
     origin = emitted.origin(message.line)
     text = _worded(message, origin)
     related = [(emitted.origin(line).span, note or "related") for line, note in message.related]
@@ -116,7 +116,7 @@ def _diagnostic(emitted: Emitted, message: Message) -> Diagnostic:
     return Diagnostic("not-proved", text, origin.span, help, tuple(related), "warning" if message.warning else "error")
 
 
-def _worded(message: Message, origin: Origin) -> str:
+def _worded(message: DafnyMessage, origin: LineOrigin) -> str:
     if message.timed_out and message.text.startswith("Verification"):
         # Dafny's words hold the name of a module of ours, and 2.3 blames the clock for the resource limit too.
         return "the solver reached its limit on this proof"

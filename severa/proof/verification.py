@@ -1,16 +1,23 @@
-"""Gives each file under some paths its verdict. What only a new proof needs is imported only for one."""
+"""Gives each file under some paths its verdict: the core of `severa verify`.
+
+A run that finds every file in the cache never loads the parser: what only a new proof needs is imported lazily.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from severa.errors import DafnyError, UsageError
-from severa.proof.cache import VerdictCache
+from severa.progress import Progress, log, reporting
+from severa.proof.cache import FileRecord, ResultCache, VerdictCache
 from severa.proof.files import is_fragment, program_files
-from severa.proof.records import Record, Records
-from severa.proof.results import Examiner, Verification
+from severa.proof.results import Verification
+
+if TYPE_CHECKING:
+    from severa.proof.proving import Examiner
 
 
 def verify_files(
@@ -20,23 +27,32 @@ def verify_files(
     *,
     time_limit: int,
     cache: bool,
-    progress: Callable[[str], None],
+    progress: Progress | None = None,
 ) -> Verification:
-    """Prove the programs at these paths. With `spec`, each is an untrusted candidate for it."""
-    files = files_to_verify(paths, spec)
-    verdicts = _cache_outside([*paths, spec] if spec else paths, progress) if cache else None
-    records = Records(verdicts, spec, time_limit) if verdicts and examiner.repeatable else None
-    found = _recall(files, records) if records else {}
-    if waiting := [file for file in files if file not in found]:
-        from severa.proof.proving import Proving
+    """Prove the programs in these files and folders.
 
-        found |= Proving(spec, time_limit, examiner, verdicts, records, progress).prove(waiting)
-    included = {Path(source) for record in found.values() for source in record.sources}
-    results = [found[file].result for file in files]
-    return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
+    With `spec`, each is an untrusted candidate for that spec. `examiner` runs each program after its proof.
+    `time_limit` is in nominal seconds for each declaration. Without `cache`, no verdict is read from disk or kept.
+    """
+    with reporting(progress):
+        files = files_to_verify(paths, spec)
+        checked_paths = [*paths, spec] if spec else paths
+        verdict_cache = _cache_outside(checked_paths) if cache else None
+        result_cache = ResultCache(verdict_cache, spec, time_limit) if verdict_cache and examiner.repeatable else None
+        records = _cached_records(files, result_cache) if result_cache else {}
+
+        if uncached := [file for file in files if file not in records]:
+            from severa.proof.proving import FileProver
+
+            records |= FileProver(spec, time_limit, examiner, verdict_cache, result_cache).prove(uncached)
+
+        included = {Path(source) for record in records.values() for source in record.sources}
+        results = [records[file].result for file in files]
+        return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
 
 
 def files_to_verify(paths: Sequence[Path], spec: Path | None) -> list[Path]:
+    """The Dafny files under these paths, each once. The spec is left out, unless it is the only one."""
     files = {file.absolute(): file for path in paths for file in program_files(path)}
     if spec and len(files) > 1:
         files.pop(spec.absolute(), None)
@@ -45,22 +61,26 @@ def files_to_verify(paths: Sequence[Path], spec: Path | None) -> list[Path]:
     return list(files.values())
 
 
-def _cache_outside(paths: Sequence[Path], progress: Callable[[str], None]) -> VerdictCache | None:
+def _cache_outside(paths: Sequence[Path]) -> VerdictCache | None:
+    """The cache, unless it lies among the checked files: whoever wrote those could then have forged a proof."""
     cache = VerdictCache()
     if tree := cache.tree_around(paths):
-        progress(f"not using the cache in {cache.folder}: it is inside {tree}; set SEVERA_CACHE to a folder outside")
+        log.info(f"not using the cache in {cache.folder}: it is inside {tree}; set SEVERA_CACHE to a folder outside")
         return None
     return cache
 
 
-def _recall(files: Sequence[Path], records: Records) -> dict[Path, Record]:
-    def recalled() -> dict[Path, Record]:
-        return {file: record for file in files if (record := records.get(file))}
+def _cached_records(files: Sequence[Path], cache: ResultCache) -> dict[Path, FileRecord]:
+    """The results that still hold. Dafny is started, to ask for its version, only if some file has none."""
 
-    if len(found := recalled()) == len(files):
-        return found
+    def look_up() -> dict[Path, FileRecord]:
+        return {file: record for file in files if (record := cache.get(file))}
+
+    records = look_up()
+    if len(records) == len(files):
+        return records
     # A missing Dafny is reported later, if some program gets as far as needing it.
     with suppress(DafnyError):
-        records.confirm_toolchain()
-        return recalled()
+        cache.confirm_toolchain()
+        return look_up()
     return {}

@@ -11,6 +11,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -18,9 +19,51 @@ from typing import Any
 from severa.lang.program import Program
 from severa.lang.types import STRING, TUPLE, Type
 from severa.runtime import public, values
-from severa.runtime.forms import Forms, Variant
 from severa.runtime.history import History
-from severa.runtime.public import Data
+from severa.runtime.public import Data, Form
+from severa.runtime.values import RecursiveValue
+
+
+@dataclass(frozen=True)
+class ConstructorInfo:
+    """One constructor, with its type's arguments put in."""
+
+    name: str
+    fields: dict[str, Type]
+    form: Form
+    nests: bool
+
+    def build(self, parts: list[Any]) -> tuple[Any, ...]:
+        return RecursiveValue((self.name, *parts)) if self.nests else (self.name, *parts)
+
+
+class DatatypeTable:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._variants: dict[Type, dict[str, ConstructorInfo]] = {}
+
+    def variants(self, type: Type) -> dict[str, ConstructorInfo]:
+        """A datatype's constructors by name; none for any other type."""
+        if type not in self._variants:
+            constructors = self.program.constructors(type)
+            # This must not depend on the type's arguments, which generic code does not know.
+            nests = bool(constructors) and self.program.is_recursive(Type(type.name))
+            nullable = self.is_nullable(type)
+            found = {}
+            for position, c in enumerate(constructors.values()):
+                names = tuple(f.setting("json") or f.name for f in c.fields)
+                form = Form(c.setting("json") or c.name, names, position, len(constructors) > 1, nullable)
+                found[c.name] = ConstructorInfo(c.name, {f.name: f.type for f in c.fields}, form, nests)
+            self._variants[type] = found
+        return self._variants[type]
+
+    def is_nullable(self, type: Type) -> bool:
+        """An option is null or its value, unless that value is an option too and so could itself be null."""
+        return self._is_option(type) and not self._is_option(self.program.constructors(type)["Some"].fields[0].type)
+
+    def _is_option(self, type: Type) -> bool:
+        return {name: len(c.fields) for name, c in self.program.constructors(type).items()} == {"None": 0, "Some": 1}
+
 
 MAX_DEPTH = 1_000
 MAX_PARTS = 5_000_000
@@ -53,7 +96,7 @@ def exact_number(text: str) -> Fraction:
     return Fraction(parts[0]) / Fraction(parts[1]) if len(parts) > 1 else Fraction(parts[0])
 
 
-class Boundary(Forms):
+class Boundary(DatatypeTable):
     """Converts between public values (or their JSON form) and those of compiled code."""
 
     def __init__(self, program: Program, *, approximate: bool = False) -> None:
@@ -83,7 +126,7 @@ class Boundary(Forms):
         if depth > MAX_DEPTH + 1 or (kind == "multiset" and values.bag_size(value) > MAX_PARTS):
             raise values.Undecided(f"a value is nested over {MAX_DEPTH:,} deep, or has over {MAX_PARTS:,} parts")
         if _is_text(type):
-            return chr(value) if kind == "char" else values.solid(value) or ""
+            return chr(value) if kind == "char" else values.materialize(value) or ""
         if kind in ("seq", "set"):
             members = [self.encode(member, args[0], depth) for member in values.members(value)]
             return public.Seq(members) if kind == "seq" else frozenset(members)
@@ -164,10 +207,10 @@ class _Decoder:
         parts = [self.part(item, args[0], f"[{i}]", depth) for i, item in enumerate(value)]
         return tuple(parts) if kind == "seq" else frozenset(parts) if kind == "set" else values.bag(parts)
 
-    def _map(self, value: Any, type: Type, depth: int) -> values.Table:
+    def _map(self, value: Any, type: Type, depth: int) -> values.FrozenMap:
         if not isinstance(value, Mapping | list | tuple):
             raise _expected("an object" if type.args[0] == STRING else "an array of pairs", value)
-        found = values.Table()
+        found = values.FrozenMap()
         for i, pair in enumerate(value.items() if isinstance(value, Mapping) else value):
             if not (isinstance(pair, list | tuple) and len(pair) == 2):
                 raise _expected("a pair of a key and a value", pair, f"[{i}]")
@@ -177,7 +220,7 @@ class _Decoder:
                 raise Mismatch("this key has two values", step)
         return found
 
-    def _datatype(self, value: Any, type: Type, variants: dict[str, Variant], depth: int) -> tuple[Any, ...]:
+    def _datatype(self, value: Any, type: Type, variants: dict[str, ConstructorInfo], depth: int) -> tuple[Any, ...]:
         own = isinstance(value, Data) and value.constructor in variants
         if "Some" in variants and variants["Some"].form.nullable and not own:
             [inner] = variants["Some"].fields.values()
@@ -196,7 +239,7 @@ class _Decoder:
         return variant.build(parts)
 
 
-def _constructor(value: Any, type: Type, variants: dict[str, Variant]) -> Variant:
+def _constructor(value: Any, type: Type, variants: dict[str, ConstructorInfo]) -> ConstructorInfo:
     kinds = {variant.form.kind: variant for variant in variants.values()}
     if isinstance(value, Mapping) and len(kinds) == 1:
         return next(iter(kinds.values()))

@@ -11,13 +11,13 @@ from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.types import BOOL
 from severa.lang.walk import walk
-from severa.runtime.facts import Promise
-from severa.runtime.state import Compiled, State
+from severa.runtime.facts import FactConstraint
+from severa.runtime.state import Compiled, RunState
 from severa.runtime.values import Undecided, Undefined
 
 
 @dataclass(frozen=True)
-class Check:
+class ClauseCheck:
     id: str
     """The name of the predicate that the clause calls, or else its text."""
     text: str
@@ -32,11 +32,11 @@ class Check:
     """For such a clause of an extern's `ensures`: `test`, as it also records the facts that the clause gives."""
 
     @staticmethod
-    def of(written: t.Clause, core: t.Clause, test: Compiled, abstract: frozenset[str]) -> Check:
+    def of(written: t.Clause, core: t.Clause, test: Compiled, abstract: frozenset[str]) -> ClauseCheck:
         text = " ".join(line.strip() for line in show(written).split("\n"))
         calls = (n.name for n in walk(core.condition) if isinstance(n, t.Call) and n.type == BOOL and not n.constant)
         error = core.setting("error") or ""
-        return Check(next(calls, text), text, error, core.has("repair"), test, core.has("note"), abstract)
+        return ClauseCheck(next(calls, text), text, error, core.has("repair"), test, core.has("note"), abstract)
 
     @property
     def reason(self) -> str:
@@ -46,11 +46,11 @@ class Check:
     def __str__(self) -> str:
         return f"`{self.text}` ({self.error})" if self.error else f"`{self.text}`"
 
-    def holds(self, state: State, depth: int, args: Sequence[Any]) -> bool:
+    def holds(self, state: RunState, depth: int, args: Sequence[Any]) -> bool:
         """Raises `Undecided`. A clause that is undefined does not hold."""
         return _is_true(self.test, state, depth, args)
 
-    def follows(self, state: State, depth: int, args: Sequence[Any]) -> bool:
+    def follows(self, state: RunState, depth: int, args: Sequence[Any]) -> bool:
         """For a clause that is proved or trusted: whether it holds, given the facts that this run has established.
 
         An extern's `ensures` adds to those facts. Raises `Undecided`.
@@ -65,11 +65,13 @@ class Check:
             with state.facts.choosing({}):
                 return _is_true(self.establish, state, depth, args)
         except Undecided:
-            state.facts.promises.append(Promise(self.abstract, holds))
+            state.facts.promises.append(FactConstraint(self.abstract, holds))
             raise
 
 
-def first_broken(checks: Sequence[Check], owner: str, state: State, depth: int, args: Sequence[Any]) -> Check | None:
+def first_broken(
+    checks: Sequence[ClauseCheck], owner: str, state: RunState, depth: int, args: Sequence[Any]
+) -> ClauseCheck | None:
     """For clauses that are proved or trusted: one that cannot be decided is noted, and taken to hold."""
     for check in checks:
         try:
@@ -80,9 +82,12 @@ def first_broken(checks: Sequence[Check], owner: str, state: State, depth: int, 
     return None
 
 
-def _is_true(test: Compiled, state: State, depth: int, args: Sequence[Any]) -> bool:
+def _is_true(test: Compiled, state: RunState, depth: int, args: Sequence[Any]) -> bool:
     try:
         with state.budget():
             return bool(test(state, depth + 5, *args))
     except Undefined:
         return False
+
+
+Check = ClauseCheck  # MOVED

@@ -17,13 +17,13 @@ from severa.lang.ghosts import erase, running_body
 from severa.lang.walk import free_variables
 from severa.runtime import syntax as py
 from severa.runtime.boundary import Boundary
-from severa.runtime.clauses import Check
+from severa.runtime.clauses import ClauseCheck
 from severa.runtime.expressions import ExpressionCompiler
 from severa.runtime.externs import Extern
 from severa.runtime.guards import Guard
 from severa.runtime.history import folded_parameter, recall, remember
 from severa.runtime.provenance import Provenance
-from severa.runtime.sites import Sites
+from severa.runtime.sites import CallSites
 from severa.runtime.state import Compiled
 from severa.runtime.statements import StatementCompiler
 
@@ -35,11 +35,11 @@ class Compiler:
         self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]], guard: type[Guard]
     ) -> None:
         self.boundary, self.program, self.find_extern, self.guard = boundary, boundary.program, find_extern, guard
-        self.sites = Sites(self.program)
+        self.sites = CallSites(self.program)
         self._provenance = Provenance(self.program, self._expression, self._share)
         self._expressions = ExpressionCompiler(boundary, self._provenance)
         self._namespace = self._expressions.namespace
-        self._checks: dict[tuple[str, str], list[Check]] = {}
+        self._checks: dict[tuple[str, str], list[ClauseCheck]] = {}
         self._lock = threading.Lock()
 
     def routine(self, name: str) -> Compiled:
@@ -52,7 +52,7 @@ class Compiler:
         with self._linked():
             return self._expression(e, variables)
 
-    def checks(self, routine: t.Routine, keyword: str) -> list[Check]:
+    def checks(self, routine: t.Routine, keyword: str) -> list[ClauseCheck]:
         """A routine's `requires`, over its parameters, or its `ensures`, over those and then its results."""
         with self._linked():
             return self._clauses(routine, keyword)
@@ -76,7 +76,7 @@ class Compiler:
         body = ast.Return(self._expressions.expr(erase(self.program, e)))
         return self._define([py.VARIABLE + name for name in variables], [body])
 
-    def _clauses(self, routine: t.Routine, keyword: str) -> list[Check]:
+    def _clauses(self, routine: t.Routine, keyword: str) -> list[ClauseCheck]:
         if (routine.name, keyword) not in self._checks:
             written = next(d for d in self.program.written if isinstance(d, t.Routine) and d.name == routine.name)
             names = [b.name for b in (*routine.params, *routine.results * (keyword == "ensures"))]
@@ -85,9 +85,9 @@ class Compiler:
             self._checks[routine.name, keyword] = [self._check(old, core, names, trusted) for old, core in pairs]
         return self._checks[routine.name, keyword]
 
-    def _check(self, written: t.Clause, core: t.Clause, names: Sequence[str], trusted: bool) -> Check:
+    def _check(self, written: t.Clause, core: t.Clause, names: Sequence[str], trusted: bool) -> ClauseCheck:
         condition, provenance = core.condition, self._provenance
-        check = Check.of(written, core, self._expression(condition, names), provenance.used_by(condition))
+        check = ClauseCheck.of(written, core, self._expression(condition, names), provenance.used_by(condition))
         if trusted and check.abstract:
             return replace(check, establish=self._expression(provenance.establishing(condition), names))
         return check

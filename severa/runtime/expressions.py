@@ -12,7 +12,7 @@ from typing import Any
 
 from severa.errors import LimitError
 from severa.lang import tree as t
-from severa.lang.bounds import Stock, stocks
+from severa.lang.bounds import FiniteDomain, finite_domains
 from severa.lang.ghosts import cannot_run, erase
 from severa.lang.program import instantiation
 from severa.lang.types import BOOL, CHAR, NAT, REAL, TUPLE, Type
@@ -51,7 +51,7 @@ _OPERATIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("multiset", "!!"): values.are_disjoint,
 }
 _BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
-    "display": {"seq": values.sequence, "set": frozenset, "multiset": values.bag, "map": values.table},
+    "display": {"seq": values.sequence, "set": frozenset, "multiset": values.bag, "map": values.frozen_map},
     "index": {"seq": values.at, "multiset": values.count},
     "update": {"seq": values.replace_at, "multiset": values.recount, "map": values.store},
 }
@@ -154,7 +154,7 @@ class ExpressionCompiler:
                 return self.routine(name)
             case t.Construct(name, args):
                 parts = py.pack([ast.Constant(name), *self.exprs(args)])
-                return self.apply(values.Node, parts) if self.boundary.variants(e.type)[name].nests else parts
+                return self.apply(values.RecursiveValue, parts) if self.boundary.variants(e.type)[name].nests else parts
             case t.Field():
                 return self._field(e)
             case t.Index(target, index) if target.type.name == "map":
@@ -165,7 +165,7 @@ class ExpressionCompiler:
                 return self.apply(_BY_KIND["update"][target.type.name], *self.exprs([target, index, value]))
             case t.Slice(target, low, high):
                 ends = self.expr(low) if low else ast.Constant(0), self.expr(high) if high else ast.Constant(None)
-                return self.apply(values.cut, self.expr(target), *ends)
+                return self.apply(values.subsequence, self.expr(target), *ends)
             case t.Convert(operand, to):
                 real = float if self.boundary.approximate else Fraction
                 converters: dict[Type, Callable[..., Any]] = {REAL: real, CHAR: values.character, NAT: values.natural}
@@ -270,11 +270,11 @@ class ExpressionCompiler:
         return ast.IfExp(present, py.item(target, *places), checked)
 
     def _comprehension(self, e: t.Comprehension) -> ast.expr:
-        found = stocks(self.program, e) or stocks(self.program, self.provenance.over_known_values(e))
+        found = finite_domains(self.program, e) or finite_domains(self.program, self.provenance.over_known_values(e))
         if found is None and e.kind in ("set", "map"):
             return self.undecided(f"it builds a `{e.kind}` with no bounds")
         if found is None:
-            question = quantifiers.Question(self.boundary, e)
+            question = quantifiers.UnboundedQuantifier(self.boundary, e)
             with self.nested():
                 known = [py.closure([], self.expr(part)) for part in question.known]
             return self.apply(question.answer, py.load("state"), *known)
@@ -282,10 +282,10 @@ class ExpressionCompiler:
         return (
             loops
             if e.kind in ("forall", "exists")
-            else self.apply(values.Table if e.kind == "map" else frozenset, loops)
+            else self.apply(values.FrozenMap if e.kind == "map" else frozenset, loops)
         )
 
-    def _loops(self, e: t.Comprehension, pending: Sequence[Stock]) -> ast.expr:
+    def _loops(self, e: t.Comprehension, pending: Sequence[FiniteDomain]) -> ast.expr:
         if pending:
             with self.nested():
                 stock, rest = self._counted_stock(pending[0]), self._loops(e, pending[1:])
@@ -297,7 +297,7 @@ class ExpressionCompiler:
         made = py.pack([py.pack([py.load(py.VARIABLE + e.binders[0].name), body]) if e.kind == "map" else body])
         return ast.IfExp(self.expr(e.range), made, py.pack([])) if e.range else made
 
-    def _counted_stock(self, stock: Stock) -> ast.expr:
+    def _counted_stock(self, stock: FiniteDomain) -> ast.expr:
         """A bound is compiled as the stock and again in the condition, so bounds within bounds double the code."""
         outermost = not self._stocks
         self._stocks += 1
@@ -310,7 +310,10 @@ class ExpressionCompiler:
             if outermost:
                 self._stocks = 0
 
-    def _stock(self, stock: Stock) -> ast.expr:
+    def _stock(self, stock: FiniteDomain) -> ast.expr:  # MOVED
+        return self._domain_values(stock)
+
+    def _domain_values(self, stock: FiniteDomain) -> ast.expr:
         type = stock.binder.type
 
         def part(e: t.Expr) -> ast.expr:

@@ -13,11 +13,11 @@ from typing import Any
 from severa.errors import ContractError, DataError, ExternError, ModelError
 from severa.lang import tree as t
 from severa.runtime.boundary import Boundary, Mismatch
-from severa.runtime.clauses import Check, first_broken
+from severa.runtime.clauses import ClauseCheck, first_broken
 from severa.runtime.guards import decode_results, describe_error, encode_all, encode_results
 from severa.runtime.imports import import_callable
 from severa.runtime.public import dumps, to_json
-from severa.runtime.state import State
+from severa.runtime.state import RunState
 from severa.runtime.trace import ToolCall
 from severa.runtime.values import Undefined
 
@@ -44,18 +44,18 @@ class Extern:
         boundary: Boundary,
         routine: t.Routine,
         find: Callable[[], Callable[..., Any]],
-        requires: Sequence[Check],
-        ensures: Sequence[Check],
+        requires: Sequence[ClauseCheck],
+        ensures: Sequence[ClauseCheck],
     ) -> None:
         self.boundary, self.routine, self.find, self.requires, self.ensures = boundary, routine, find, requires, ensures
 
-    def as_function(self, state: State, depth: int, *args: Any) -> Any:
+    def as_function(self, state: RunState, depth: int, *args: Any) -> Any:
         """The proof takes a function to give one value for the same arguments, so it is asked only once."""
         if (self, args) not in state.memo:
             [state.memo[self, args]] = self._call(state, depth, args)
         return state.memo[self, args]
 
-    def as_method(self, state: State, depth: int, site: str, *args: Any) -> tuple[Any, ...]:
+    def as_method(self, state: RunState, depth: int, site: str, *args: Any) -> tuple[Any, ...]:
         results = self._call(state, depth, args)
         given = encode_all(self.boundary, args, self.routine.params)
         state.trace.tools.append(
@@ -63,7 +63,7 @@ class Extern:
         )
         return results
 
-    def _call(self, state: State, depth: int, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _call(self, state: RunState, depth: int, args: tuple[Any, ...]) -> tuple[Any, ...]:
         name, boundary = self.routine.name, self.boundary
         # An approximate run checks no `ensures`, so it has no facts to check a `requires` against.
         requires = [check for check in self.requires if not check.abstract] if boundary.approximate else self.requires

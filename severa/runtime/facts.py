@@ -20,7 +20,7 @@ Atom = tuple[str, tuple[Any, ...]]
 """The name of an abstract function, and arguments for it."""
 
 
-class Unknown(Undecided):
+class UnknownFact(Undecided):
     """No extern has established the value of `atom`."""
 
     def __init__(self, atom: Atom, options: Sequence[Any]) -> None:
@@ -30,7 +30,7 @@ class Unknown(Undecided):
 
 
 @dataclass(frozen=True)
-class Promise:
+class FactConstraint:
     """Part of an extern's `ensures`, on one call's values, that is more than plain facts, such as `P(a) || P(b)`."""
 
     functions: frozenset[str]
@@ -41,7 +41,7 @@ class Facts:
     """The values of abstract functions that are established in one run."""
 
     def __init__(self) -> None:
-        self.promises: list[Promise] = []
+        self.promises: list[FactConstraint] = []
         self._established: dict[Atom, Any] = {}
         self._members: dict[Atom, dict[Any, None]] = {}
         self._chosen: dict[Atom, Any] = {}
@@ -56,14 +56,14 @@ class Facts:
         return atom not in self._established or member in self._established[atom]
 
     def least(self, atom: Atom, make: Callable[[list[Any]], Any]) -> Any:
-        """A collection as it was established, or else made of the members that were. Raises `Unknown`."""
+        """A collection as it was established, or else made of the members that were. Raises `UnknownFact`."""
         if atom in self._established:
             return self._established[atom]
         self._close(atom[0])
         return make(list(self._members.get(atom, ())))
 
     def true_of(self, predicate: str) -> list[tuple[Any, ...]]:
-        """The arguments for which a predicate holds, if it holds for no others than are known. Raises `Unknown`."""
+        """The arguments for which a predicate holds, if it holds for no others than are known. Raises `UnknownFact`."""
         self._close(predicate)
         known = self._chosen | self._established
         return [args for (name, args), value in known.items() if name == predicate and args is not _ALL and value]
@@ -73,11 +73,11 @@ class Facts:
         self.value((function, _ALL), [True])
 
     def value(self, atom: Atom, options: Sequence[Any]) -> Any:
-        """Raises `Unknown`."""
+        """Raises `UnknownFact`."""
         for known in (self._established, self._chosen):
             if atom in known:
                 return known[atom]
-        raise Unknown(atom, options)
+        raise UnknownFact(atom, options)
 
     def imply(self, claim: Callable[[], bool], functions: frozenset[str]) -> bool:
         """Whether a claim about these functions holds for all values of them that keep the promises made so far.
@@ -96,7 +96,7 @@ class Facts:
                     waiting.append(chosen)
                 elif refuted and all(self._established.get(atom, value) == value for atom, value in chosen.items()):
                     return False
-            except Unknown as unknown:
+            except UnknownFact as unknown:
                 waiting += [{**chosen, unknown.atom: option} for option in unknown.options]
                 if len(unknown.options) < 2:
                     doubt = unknown
@@ -118,7 +118,7 @@ class Facts:
         finally:
             self._chosen = outer
 
-    def _bearing_on(self, functions: frozenset[str]) -> list[Promise]:
+    def _bearing_on(self, functions: frozenset[str]) -> list[FactConstraint]:
         bearing = [promise for promise in self.promises if promise.functions & functions]
         wider = functions.union(*(promise.functions for promise in bearing))
         return bearing if wider == functions else self._bearing_on(wider)

@@ -1,7 +1,7 @@
 """A sequence that grows between runs, and the memory of what functions gave for its prefixes.
 
 A fold such as `Observed(h) = Learn(Observed(h[..|h| - 1]), h[|h| - 1])` would walk the whole history for every clause
-of every step. Functions are pure and a `Log`'s prefixes never change, so a value once worked out stays right.
+of every step. Functions are pure and a `AppendLog`'s prefixes never change, so a value once worked out stays right.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from severa.lang import tree as t
 from severa.lang.types import STRING, Type
 from severa.lang.walk import walk
 from severa.runtime.public import Seq
-from severa.runtime.values import Log, View
+from severa.runtime.values import AppendLog, View
 
 if TYPE_CHECKING:
     from severa.runtime.boundary import Boundary
@@ -25,7 +25,7 @@ class History:
     """Stands for a `seq` as an argument. Each element is checked and converted once, when it is added."""
 
     def __init__(self, boundary: Boundary, type: Type) -> None:
-        self.boundary, self.type, self._log = boundary, type, Log()
+        self.boundary, self.type, self._log = boundary, type, AppendLog()
 
     def append(self, element: object) -> None:
         """Raises `Mismatch`."""
@@ -47,7 +47,7 @@ class History:
 
 def shown(value: Any) -> Seq | None:
     """The public form of a part of a `History`. Its elements are shared, so it is only for models to look at."""
-    if type(value) is View and type(value.base) is Log and value.base.shown:
+    if type(value) is View and type(value.base) is AppendLog and value.base.shown:
         return Seq(value.base.shown[value.start : value.stop])
     return None
 
@@ -67,13 +67,13 @@ def folded_parameter(routine: t.Routine) -> t.Binder | None:
 
 def recall(key: tuple[Any, ...], sequence: Any) -> Any:
     """`key` is a function's name and its other arguments. No value of a program is None."""
-    if type(sequence) is View and type(sequence.base) is Log:
+    if type(sequence) is View and type(sequence.base) is AppendLog:
         return sequence.base.memory.get((key, sequence.start, sequence.stop))
     return None
 
 
 def remember(key: tuple[Any, ...], sequence: Any, value: Any) -> Any:
-    if type(sequence) is View and type(sequence.base) is Log:
+    if type(sequence) is View and type(sequence.base) is AppendLog:
         if len(memory := sequence.base.memory) >= _MOST_REMEMBERED:
             memory.clear()
         memory[key, sequence.start, sequence.stop] = value

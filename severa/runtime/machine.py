@@ -19,14 +19,14 @@ from severa.lang.program import Program
 from severa.lang.source import printable, suggestion
 from severa.lang.types import Type
 from severa.runtime.boundary import Boundary, Mismatch
-from severa.runtime.clauses import Check, first_broken
+from severa.runtime.clauses import ClauseCheck, first_broken
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
 from severa.runtime.guards import Assessor, Guard, Model, encode_all
 from severa.runtime.history import folded_parameter
-from severa.runtime.state import CHECK_SECONDS, OutOfBudget, State, max_steps
+from severa.runtime.state import CHECK_SECONDS, OutOfBudget, RunState, max_steps
 from severa.runtime.trace import Trace
-from severa.runtime.values import Log, Undecided, Undefined
+from severa.runtime.values import AppendLog, Undecided, Undefined
 
 _BLAME = "an extern or an axiom of the spec is false, or Dafny proved what is false"
 
@@ -82,7 +82,7 @@ class Machine:
     ) -> Run:
         """Run the agent, or another method. What is returned meets its `ensures`."""
         entry = self.method(method)
-        state = State(models, check_seconds=self.check_seconds, seconds=seconds, assessor=self.assessor)
+        state = RunState(models, check_seconds=self.check_seconds, seconds=seconds, assessor=self.assessor)
         args, exact = self._arguments(entry.name, entry.params, inputs), not self.boundary.approximate
         if exact:
             self._enter(entry, state, args)
@@ -111,7 +111,7 @@ class Machine:
 
     def broken(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], *, undecided: bool = False
-    ) -> list[Check]:
+    ) -> list[ClauseCheck]:
         """The agent's `ensures` that these outputs break; with `undecided`, also those in doubt."""
         agent, state, found = self.method(), self._state(), []
         args = self._arguments(agent.name, agent.params, inputs) + self._arguments(agent.name, agent.results, outputs)
@@ -155,8 +155,8 @@ class Machine:
             raise UsageError(f"the program has no method {f'`{name}`' if name else 'marked `{:agent}`'}")
         return found
 
-    def _state(self, seconds: float = math.inf) -> State:
-        return State({}, check_seconds=self.check_seconds, seconds=seconds)
+    def _state(self, seconds: float = math.inf) -> RunState:
+        return RunState({}, check_seconds=self.check_seconds, seconds=seconds)
 
     def _arguments(self, owner: str, binders: Sequence[t.Binder], given: Mapping[str, object]) -> tuple[Any, ...]:
         names = [b.name for b in binders]
@@ -174,11 +174,11 @@ class Machine:
             raise InputError(f"wrong argument {error}\n  help: {takes}") from None
 
     def _argument(self, given: object, binder: t.Binder) -> Any:
-        """A sequence that the program folds becomes a `Log`, so that all clauses share one pass over it."""
+        """A sequence that the program folds becomes a `AppendLog`, so that all clauses share one pass over it."""
         value = self.boundary.decode(given, binder.type, binder.name)
-        return Log(value).view() if binder.type in self._folded and type(value) is tuple else value
+        return AppendLog(value).view() if binder.type in self._folded and type(value) is tuple else value
 
-    def _enter(self, entry: t.Method, state: State, args: tuple[Any, ...]) -> None:
+    def _enter(self, entry: t.Method, state: RunState, args: tuple[Any, ...]) -> None:
         for check in self.compiler.checks(entry, "requires"):
             try:
                 if not check.holds(state, 0, args):
@@ -187,7 +187,7 @@ class Machine:
                 message = f"the `requires` {check} of `{entry.name}` could not be checked, because {why}"
                 raise PreconditionError(message, check.id) from None
 
-    def _leave(self, entry: t.Method, state: State, values: tuple[Any, ...]) -> None:
+    def _leave(self, entry: t.Method, state: RunState, values: tuple[Any, ...]) -> None:
         # A ghost result is never computed, so no clause about one could be checked. An agent has none.
         checks = [] if any(result.ghost for result in entry.results) else self.compiler.checks(entry, "ensures")
         if broken := first_broken(checks, entry.name, state, 0, values):

@@ -10,13 +10,13 @@ from itertools import count
 from typing import Any
 
 from severa.lang import tree as t
-from severa.lang.bounds import range_of, stocks
+from severa.lang.bounds import finite_domains, range_of
 from severa.lang.ghosts import erase, running_body
 from severa.lang.program import Program, callees
 from severa.lang.types import ARROWS, BOOL, Type
 from severa.lang.walk import free_variables, relation, truth, variable, walk
-from severa.runtime.facts import Atom, Facts, Promise, Unknown
-from severa.runtime.state import Compiled, State
+from severa.runtime.facts import Atom, FactConstraint, Facts, UnknownFact
+from severa.runtime.state import Compiled, RunState
 from severa.runtime.values import Undefined, sequence
 
 _Record = Callable[[Facts, Atom, Any], bool]
@@ -55,7 +55,7 @@ class Provenance:
         if options and make:
             return lambda state, depth, *args: state.facts.least((function.name, args), make)
 
-        def read(state: State, depth: int, *args: Any) -> Any:
+        def read(state: RunState, depth: int, *args: Any) -> Any:
             return state.facts.value((function.name, args), [option(state, depth) for option in options])
 
         return read
@@ -73,7 +73,7 @@ class Provenance:
         return replace(e, body=body)
 
     def _known_arguments(self, call: t.Call, at: int) -> t.Expr:
-        def known(state: State, depth: int) -> frozenset[Any]:
+        def known(state: RunState, depth: int) -> frozenset[Any]:
             return frozenset(args[at] for args in state.facts.true_of(call.name))
 
         self._define(name := f"{call.name} argument {at}", known)
@@ -137,7 +137,7 @@ class Provenance:
             case t.Let(body=body):
                 return replace(e, body=self.establishing(body, wanted))
             case t.Comprehension("forall", body=t.Binary("==" | "<==>", a, b)) if wanted and a.type == BOOL:
-                if not stocks(self.program, e):
+                if not finite_domains(self.program, e):
                     forth, back = replace(e, body=relation("==>", a, b)), replace(e, body=relation("==>", b, a))
                     return self.establishing(relation("&&", forth, back))
             case t.Call(name) if name in self.abstract:
@@ -147,7 +147,7 @@ class Provenance:
                 return self._establishing_call(e, definition, wanted)
         if isinstance(e, t.Comprehension) and wanted == (e.kind == "forall"):
             each = replace(e, body=self.establishing(e.body, wanted))
-            if stocks(self.program, each):
+            if finite_domains(self.program, each):
                 return each
         return self._promising(e, e, wanted)
 
@@ -157,7 +157,7 @@ class Provenance:
         attempt, test = (self._compile(e, variables) for e in (rewritten, part))
         functions = self.used_by(part)
 
-        def promise(state: State, depth: int, *args: Any) -> Any:
+        def promise(state: RunState, depth: int, *args: Any) -> Any:
             def holds() -> bool:
                 try:
                     return bool(test(state, depth, *args) == wanted)
@@ -166,8 +166,8 @@ class Provenance:
 
             try:
                 return attempt(state, depth + 1, *args)
-            except Unknown:
-                state.facts.promises.append(Promise(functions, holds))
+            except UnknownFact:
+                state.facts.promises.append(FactConstraint(functions, holds))
                 return wanted
 
         self._define(name := f"promise {next(self._numbers)}", promise)
@@ -184,7 +184,7 @@ class Provenance:
         return self._promising(e, e, wanted)
 
     def _fact(self, call: t.Call, value: t.Expr, record: _Record = Facts.establish) -> t.Expr:
-        def establish(state: State, depth: int, *args: Any) -> bool:
+        def establish(state: RunState, depth: int, *args: Any) -> bool:
             return record(state.facts, (call.name, args[:-1]), args[-1])
 
         self._define(name := f"{call.name} {record.__name__}", establish)

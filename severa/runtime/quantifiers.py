@@ -11,8 +11,8 @@ from severa.lang import tree as t
 from severa.lang.types import CHAR, NAT, SCALARS, STRING, TUPLE, Type
 from severa.lang.walk import free_variables, map_children, substitute, walk
 from severa.runtime import values
-from severa.runtime.forms import Forms
-from severa.runtime.state import Compiled, State
+from severa.runtime.boundary import DatatypeTable
+from severa.runtime.state import Compiled, RunState
 from severa.runtime.values import Undecided, Undefined
 
 MAX_PARTS_FOR_SOLVER = 20_000
@@ -23,7 +23,7 @@ def between(type: Type, lows: Sequence[int], highs: Sequence[int]) -> Iterable[i
     return values.characters(numbers) if type == CHAR else numbers
 
 
-def members_of_type(forms: Forms, type: Type, collection: Any) -> Iterable[Any]:
+def members_of_type(forms: DatatypeTable, type: Type, collection: Any) -> Iterable[Any]:
     """`forall n: nat :: n in s ==> ...` says nothing of the negative members of `s`."""
     members = values.members(collection)
     return [member for member in members if _fits(forms, member, type)] if type.mentions("nat") else members
@@ -38,7 +38,7 @@ def unless_undefined(stock: Callable[[], Iterable[Any]]) -> Iterable[Any]:
 
 
 def call_if_allowed(
-    forms: Forms, types: Sequence[Type], requires: Callable[..., bool], function: Compiled, *given: Any
+    forms: DatatypeTable, types: Sequence[Type], requires: Callable[..., bool], function: Compiled, *given: Any
 ) -> Any:
     """`given` is the state, the depth and the arguments. Raises `Undefined` if they are known to be illegal."""
     args = given[2:]
@@ -48,10 +48,10 @@ def call_if_allowed(
     return function(*given)
 
 
-class Question:
+class UnboundedQuantifier:
     """An unbounded quantifier. Its `known` parts, which use none of its variables, are evaluated before Z3 is asked."""
 
-    def __init__(self, forms: Forms, quantifier: t.Comprehension) -> None:
+    def __init__(self, forms: DatatypeTable, quantifier: t.Comprehension) -> None:
         self.forms = forms
         self.known: list[t.Expr] = []
         self._bound = {n.name for n in walk(quantifier) if isinstance(n, t.Binder)}
@@ -66,7 +66,7 @@ class Question:
         self.known.append(node)
         return t.Name(str(len(self.known) - 1), type=node.type)
 
-    def answer(self, state: State, *parts: Callable[[], Any]) -> bool:
+    def answer(self, state: RunState, *parts: Callable[[], Any]) -> bool:
         from severa.logic.solve import decide
 
         known = tuple(map(_value_or_none, parts))
@@ -91,7 +91,7 @@ def _value_or_none(part: Callable[[], Any]) -> Any:
 class _Writer:
     """Writes values as expressions."""
 
-    def __init__(self, forms: Forms) -> None:
+    def __init__(self, forms: DatatypeTable) -> None:
         self.forms, self.room = forms, MAX_PARTS_FOR_SOLVER
 
     def part(self, value: Any, type: Type) -> t.Expr:
@@ -107,7 +107,7 @@ class _Writer:
         if self.room < 0:
             raise Undecided(f"its quantifier is over values with more than {MAX_PARTS_FOR_SOLVER:,} parts")
         if type == STRING:
-            return t.Literal("string", values.solid(value) or "", type=type)
+            return t.Literal("string", values.materialize(value) or "", type=type)
         if kind in SCALARS:
             literal = chr(value) if type == CHAR else Fraction(value) if kind == "real" else value
             return t.Literal(type.widened().name, literal, type=type)
@@ -117,7 +117,7 @@ class _Writer:
         return t.Display(kind, parts, type=type)
 
 
-def _parts(forms: Forms, value: Any, type: Type) -> Iterable[tuple[Any, Type]]:
+def _parts(forms: DatatypeTable, value: Any, type: Type) -> Iterable[tuple[Any, Type]]:
     """What a collection, a tuple or a datatype holds, in the order in which it is written."""
     if type.name in ("seq", "set"):
         return ((member, type.args[0]) for member in values.members(value))
@@ -132,7 +132,7 @@ def _parts(forms: Forms, value: Any, type: Type) -> Iterable[tuple[Any, Type]]:
     raise Undecided(f"it quantifies over values of type `{type}`")
 
 
-def _fits(forms: Forms, value: Any, type: Type) -> bool:
+def _fits(forms: DatatypeTable, value: Any, type: Type) -> bool:
     if type == NAT or not type.mentions("nat"):
         return type != NAT or value >= 0
     if type.name == "multiset":

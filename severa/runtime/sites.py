@@ -15,7 +15,7 @@ from severa.lang.program import Program
 from severa.lang.walk import walk
 
 
-class Sites:
+class CallSites:
     def __init__(self, program: Program) -> None:
         self.program = program
 
@@ -53,3 +53,6 @@ class Sites:
                         steps[caller, call.name, positions[call.name]] = f"/{call.name}#{counts[cycle, call.name]}"
                         positions[call.name] += 1
         return steps
+
+
+Sites = CallSites  # MOVED

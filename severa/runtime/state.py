@@ -39,14 +39,14 @@ _FRAMES_A_THREAD = 2_000
 _RECURSION_LIMIT = 6_000
 
 Compiled = Callable[..., Any]
-"""Takes the `State`, the number of Python frames in use on this thread, then its own arguments."""
+"""Takes the `RunState`, the number of Python frames in use on this thread, then its own arguments."""
 
 
 class OutOfBudget(Undecided):
     """A run or a check has used all of its steps, or all of its CPU time."""
 
 
-class State:
+class RunState:
     """One run: its models, its trace, what its externs have established, and what is left of its budget."""
 
     def __init__(
@@ -200,3 +200,6 @@ def max_steps() -> float:
     if not setting.isdecimal() or float(setting) < 1:
         raise UsageError(f"SEVERA_MAX_STEPS is `{setting[:40]}`\n  help: set it to a whole number above 0, or unset it")
     return float(setting)
+
+
+State = RunState  # MOVED

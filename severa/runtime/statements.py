@@ -10,7 +10,7 @@ from severa.lang import tree as t
 from severa.lang.walk import variable, walk
 from severa.runtime import syntax as py
 from severa.runtime.expressions import ExpressionCompiler
-from severa.runtime.sites import Sites
+from severa.runtime.sites import CallSites
 
 
 class StatementCompiler:
@@ -19,7 +19,7 @@ class StatementCompiler:
     Python can leave only the innermost loop. A jump further out is kept in `jump` while the loops between are left.
     """
 
-    def __init__(self, expressions: ExpressionCompiler, sites: Sites, method: t.Method) -> None:
+    def __init__(self, expressions: ExpressionCompiler, sites: CallSites, method: t.Method) -> None:
         self.expressions, self.sites, self.method = expressions, sites, method
         self._loops: list[str] = []
         self._calls: Counter[str] = Counter()

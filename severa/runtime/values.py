@@ -8,8 +8,8 @@ Equal values are equal and hash alike in Python, in generic code too, because ea
 | char             | `Char`                                                                              |
 | seq              | `()` if empty, else a str of characters or a tuple of anything else; or a `View`    |
 | set              | frozenset                                                                           |
-| map, multiset    | `Table`; a multiset's counts are all above zero                                     |
-| tuple, datatype  | tuple; a datatype's starts with its constructor's name, and is a `Node` if it nests |
+| map, multiset    | `FrozenMap`; a multiset's counts are all above zero                                     |
+| tuple, datatype  | tuple; a datatype's starts with its constructor's name, and is a `RecursiveValue` if it nests |
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Char(int):
     __slots__ = ()
 
 
-class Log(list[Any]):
+class AppendLog(list[Any]):
     """The memory of a sequence that is only ever added to. Compiled code sees it through a `View`."""
 
     __slots__ = ("memory", "shown")
@@ -57,20 +57,20 @@ class View:
 
     __slots__ = ("base", "start", "stop")
 
-    def __init__(self, base: str | tuple[Any, ...] | Log, start: int, stop: int) -> None:
+    def __init__(self, base: str | tuple[Any, ...] | AppendLog, start: int, stop: int) -> None:
         self.base, self.start, self.stop = base, start, stop
 
     def __len__(self) -> int:
         return self.stop - self.start
 
     def __eq__(self, other: Any) -> bool:
-        return len(self) == len(other) and bool(solid(self) == solid(other))
+        return len(self) == len(other) and bool(materialize(self) == materialize(other))
 
     def __hash__(self) -> int:
-        return hash(solid(self))
+        return hash(materialize(self))
 
 
-class Table(dict[Any, Any]):
+class FrozenMap(dict[Any, Any]):
     """A dict that is never changed."""
 
     __slots__ = ()
@@ -82,7 +82,7 @@ class Table(dict[Any, Any]):
         raise Undefined("a key is not in its map")
 
 
-class Node(tuple[Any, ...]):
+class RecursiveValue(tuple[Any, ...]):
     """A value of a recursive datatype. A plain tuple would compare and hash by recursion on the C stack."""
 
     def __init__(self, parts: Iterable[Any]) -> None:
@@ -98,9 +98,9 @@ class Node(tuple[Any, ...]):
             if a is b:
                 continue
             if not (isinstance(a, tuple) and isinstance(b, tuple)):
-                if isinstance(a, Node) or a != b:
+                if isinstance(a, RecursiveValue) or a != b:
                     return False
-            elif len(a) != len(b) or (isinstance(a, Node) and hash(a) != hash(b)):
+            elif len(a) != len(b) or (isinstance(a, RecursiveValue) and hash(a) != hash(b)):
                 return False
             else:
                 # Constructors' names are compared first: under different ones, fields differ in type.
@@ -159,7 +159,7 @@ def sequence(items: Sequence[Any]) -> Any:
     return "".join(map(chr, items)) if items and type(items[0]) is Char else tuple(items)
 
 
-def solid(s: Any) -> Any:
+def materialize(s: Any) -> Any:
     if type(s) is not View:
         return s
     part = s.base[s.start : s.stop]
@@ -168,7 +168,7 @@ def solid(s: Any) -> Any:
 
 def members(collection: Any) -> Iterable[Any]:
     """The elements of a sequence or a set, or the keys of a map or a multiset."""
-    plain = solid(collection)
+    plain = materialize(collection)
     return map(Char, map(ord, plain)) if type(plain) is str else plain
 
 
@@ -180,13 +180,13 @@ def at(s: Any, i: int) -> Any:
     return Char(ord(s[i])) if type(s) is str else s[i]
 
 
-def cut(s: Any, low: int, high: int | None) -> Any:
+def subsequence(s: Any, low: int, high: int | None) -> Any:
     high = len(s) if high is None else high
     if not 0 <= low <= high <= len(s):
         raise Undefined("a slice is out of range")
     if type(s) is View:
         s, low, high = s.base, s.start + low, s.start + high
-    if type(s) is Log:
+    if type(s) is AppendLog:
         return View(s, low, high) if low < high else ()
     return View(s, low, high) if high - low >= _SHORTEST_VIEW else s[low:high] or ()
 
@@ -194,22 +194,22 @@ def cut(s: Any, low: int, high: int | None) -> Any:
 def concatenate(a: Any, b: Any) -> Any:
     if len(a) + len(b) > MAX_LENGTH:
         raise Undecided(f"a sequence grew past {MAX_LENGTH:,} elements")
-    return solid(a) + solid(b) if a and b else a or b
+    return materialize(a) + materialize(b) if a and b else a or b
 
 
 def replace_at(s: Any, i: int, value: Any) -> Any:
     at(s, i)
-    s = solid(s)
+    s = materialize(s)
     return s[:i] + sequence([value]) + s[i + 1 :]
 
 
 def occurs(value: Any, s: Any) -> bool:
-    s = solid(s)
+    s = materialize(s)
     return (chr(value) if type(s) is str else value) in s
 
 
 def is_prefix(a: Any, b: Any) -> bool:
-    return len(a) <= len(b) and bool(a == cut(b, 0, len(a)))
+    return len(a) <= len(b) and bool(a == subsequence(b, 0, len(a)))
 
 
 def is_proper_prefix(a: Any, b: Any) -> bool:
@@ -219,28 +219,28 @@ def is_proper_prefix(a: Any, b: Any) -> bool:
 # Maps and multisets
 
 
-def table(items: Sequence[Any]) -> Table:
+def frozen_map(items: Sequence[Any]) -> FrozenMap:
     """From key, value, key, value... The last of equal keys wins."""
-    return Table(zip(items[::2], items[1::2], strict=True))
+    return FrozenMap(zip(items[::2], items[1::2], strict=True))
 
 
-def store(m: Table, key: Any, value: Any) -> Table:
-    return Table({**m, key: value})
+def store(m: FrozenMap, key: Any, value: Any) -> FrozenMap:
+    return FrozenMap({**m, key: value})
 
 
-def merge(a: Table, b: Table) -> Table:
-    return Table({**a, **b})
+def merge(a: FrozenMap, b: FrozenMap) -> FrozenMap:
+    return FrozenMap({**a, **b})
 
 
-def without(m: Table, keys: frozenset[Any]) -> Table:
-    return Table({key: value for key, value in m.items() if key not in keys})
+def without(m: FrozenMap, keys: frozenset[Any]) -> FrozenMap:
+    return FrozenMap({key: value for key, value in m.items() if key not in keys})
 
 
-def values_of(m: Table) -> frozenset[Any]:
+def values_of(m: FrozenMap) -> frozenset[Any]:
     return frozenset(m.values())
 
 
-def items_of(m: Table) -> frozenset[Any]:
+def items_of(m: FrozenMap) -> frozenset[Any]:
     return frozenset(m.items())
 
 
@@ -248,47 +248,47 @@ def are_disjoint(a: Any, b: Any) -> bool:
     return not any(member in b for member in a)
 
 
-def bag(collection: Any) -> Table:
-    return Table(Counter(members(collection)))
+def bag(collection: Any) -> FrozenMap:
+    return FrozenMap(Counter(members(collection)))
 
 
-def bag_size(m: Table) -> int:
+def bag_size(m: FrozenMap) -> int:
     return sum(m.values())
 
 
-def count(m: Table, member: Any) -> Any:
+def count(m: FrozenMap, member: Any) -> Any:
     return m.get(member, 0)
 
 
-def recount(m: Table, member: Any, number: int) -> Table:
+def recount(m: FrozenMap, member: Any, number: int) -> FrozenMap:
     return store(m, member, number) if natural(number) else without(m, frozenset([member]))
 
 
-def bag_union(a: Table, b: Table) -> Table:
-    return Table(Counter(a) + Counter(b))
+def bag_union(a: FrozenMap, b: FrozenMap) -> FrozenMap:
+    return FrozenMap(Counter(a) + Counter(b))
 
 
-def bag_difference(a: Table, b: Table) -> Table:
-    return Table(Counter(a) - Counter(b))
+def bag_difference(a: FrozenMap, b: FrozenMap) -> FrozenMap:
+    return FrozenMap(Counter(a) - Counter(b))
 
 
-def bag_intersection(a: Table, b: Table) -> Table:
-    return Table(Counter(a) & Counter(b))
+def bag_intersection(a: FrozenMap, b: FrozenMap) -> FrozenMap:
+    return FrozenMap(Counter(a) & Counter(b))
 
 
-def is_subbag(a: Table, b: Table) -> bool:
+def is_subbag(a: FrozenMap, b: FrozenMap) -> bool:
     return Counter(a) <= Counter(b)
 
 
-def is_proper_subbag(a: Table, b: Table) -> bool:
+def is_proper_subbag(a: FrozenMap, b: FrozenMap) -> bool:
     return a != b and is_subbag(a, b)
 
 
-def is_superbag(a: Table, b: Table) -> bool:
+def is_superbag(a: FrozenMap, b: FrozenMap) -> bool:
     return is_subbag(b, a)
 
 
-def is_proper_superbag(a: Table, b: Table) -> bool:
+def is_proper_superbag(a: FrozenMap, b: FrozenMap) -> bool:
     return is_proper_subbag(b, a)
 
 
@@ -299,3 +299,8 @@ def field(value: tuple[Any, ...], positions: Mapping[str, int]) -> Any:
     if value[0] not in positions:
         raise Undefined(f"a field was read that `{value[0]}` does not have")
     return value[positions[value[0]]]
+
+
+solid = materialize  # MOVED
+cut = subsequence  # MOVED
+table = frozen_map  # MOVED

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from severa.lang import tree as t
 from severa.lang.emit import emit
-from severa.lang.lexer import words
+from severa.lang.lexer import tokenize
 from severa.lang.loader import library_files
-from severa.lang.operators import LEVEL
 from severa.lang.parser import parse
 from severa.lang.printer import show, show_program
 from severa.lang.source import Source, SourceError
+from severa.lang.tree import LEVEL
 from severa.lang.types import BOOL, INT, REAL, STRING, TUPLE, UNTYPED, Type
 from severa.proof.gate import admitted
 from tests.support import EXAMPLES, ROOT, program_of
@@ -148,11 +148,11 @@ def test_severa_reads_what_it_gives_dafny_4():
 
 def test_damaged_programs_are_refused_or_admitted_but_never_crash():
     written = parse(Source("honest", HONEST.read_text("utf-8")))
-    names = [{word.text for word in words(Source("", show(d)))} for d in written]
+    names = [{word.text for word in tokenize(Source("", show(d)))} for d in written]
     chance, survivors = random.Random(0), 0
     for _ in range(600):
         at = chance.randrange(len(written))
-        parts = [word.text for word in words(Source("", show(written[at])))]
+        parts = [word.text for word in tokenize(Source("", show(written[at])))]
         place = chance.randrange(len(parts))
         parts[place : place + chance.randint(0, 2)] = chance.sample(parts, 1)
         needed = [d for d in written if d is not written[at] and (not isinstance(d, t.Routine) or d.name in names[at])]

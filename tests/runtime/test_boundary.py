@@ -13,7 +13,7 @@ from severa.analysis.generate import Generator
 from severa.lang.types import STRING
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.public import dumps, to_json
-from severa.runtime.state import State
+from severa.runtime.state import RunState
 from tests.support import program_of
 
 DECLARATIONS = """
@@ -105,7 +105,7 @@ def test_a_value_that_contains_itself_is_refused():
 
 def test_what_is_nested_as_deep_as_can_come_in_can_go_out():
     program, tree = typed("Tree")
-    State({})  # raises Python's recursion limit, as a run does
+    RunState({})  # raises Python's recursion limit, as a run does
     deepest = "Leaf"
     for _ in range(500):
         deepest = {"kind": "Branch", "children": [deepest]}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from severa.proof.driver import run_dafny
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from severa.proof.toolchain import Dafny
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="processes are found through /proc")
@@ -74,7 +74,7 @@ def eventually(condition):
 
 
 @pytest.mark.parametrize(
-    ("text", "wall_limit", "outcome"), [("exit", 600, Outcome.TOOL_FAILURE), ("hang", 2, Outcome.GAVE_UP)]
+    ("text", "wall_limit", "outcome"), [("exit", 600, ProofOutcome.TOOL_FAILURE), ("hang", 2, ProofOutcome.GAVE_UP)]
 )
 def test_nothing_outlives_a_run_or_a_time_out(text, wall_limit, outcome, program, started):
     report = run_dafny(Dafny(program("dafny", STUBBORN), "4.11.0", Path("z3")), text, wall_limit=wall_limit)
@@ -83,7 +83,7 @@ def test_nothing_outlives_a_run_or_a_time_out(text, wall_limit, outcome, program
 
 
 def test_nothing_is_left_when_dafny_cannot_start(tmp_path, started):
-    assert run_dafny(Dafny(tmp_path / "gone", "4.11.0", Path("z3")), "").outcome == Outcome.TOOL_FAILURE
+    assert run_dafny(Dafny(tmp_path / "gone", "4.11.0", Path("z3")), "").outcome == ProofOutcome.TOOL_FAILURE
     assert eventually(lambda: not started()), started()
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from severa.errors import UsageError
 from severa.proof.driver import run_dafny
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from severa.proof.toolchain import find_dafny
 
 ABOVE = "method Above(x: int) returns (r: int)\n  ensures r > x\n{{\n  {}\n}}\n"
@@ -20,46 +20,46 @@ CUBES = """lemma Cubes(a: int, b: int, c: int)
 
 def test_right_program_is_proved():
     report = run_dafny(find_dafny(), ABOVE.format("r := x + 1;"))
-    assert (report.outcome, report.messages) == (Outcome.PROVED, ())
+    assert (report.outcome, report.messages) == (ProofOutcome.PROVED, ())
 
 
 def test_wrong_program_points_at_the_clause():
     report = run_dafny(find_dafny(), ABOVE.format("r := x;"))
     [message] = report.messages
-    assert (report.outcome, message.line, message.related[0][0]) == (Outcome.NOT_PROVED, 3, 2)
+    assert (report.outcome, message.line, message.related[0][0]) == (ProofOutcome.NOT_PROVED, 3, 2)
 
 
 @pytest.mark.parametrize("body", ["r := x +;", "r := x + 1.0;", "var y: int; r := x + 1 + 0 * y;"])
 def test_syntax_type_and_assignment_errors_are_not_proved(body):
     report = run_dafny(find_dafny(), ABOVE.format(body))
-    assert (report.outcome, report.messages[0].line) == (Outcome.NOT_PROVED, 4)
+    assert (report.outcome, report.messages[0].line) == (ProofOutcome.NOT_PROVED, 4)
 
 
 def test_hard_lemma_is_given_up():
     report = run_dafny(find_dafny(), CUBES, time_limit=1)
-    assert report.outcome == Outcome.GAVE_UP
+    assert report.outcome == ProofOutcome.GAVE_UP
     assert report.messages[0].timed_out
 
 
 def test_the_limit_is_on_work_and_not_on_the_clock(monkeypatch):
     monkeypatch.setattr("severa.proof.driver._CLOCK_MARGIN", 3600)
     report = run_dafny(find_dafny(), CUBES, time_limit=1, wall_limit=120)
-    assert report.outcome == Outcome.GAVE_UP and report.is_repeatable(3600)
+    assert report.outcome == ProofOutcome.GAVE_UP and report.is_repeatable(3600)
 
 
 def test_a_limit_too_small_to_read_the_text_is_no_failure_of_the_tool():
-    assert run_dafny(find_dafny(), ABOVE.format("r := x + 1;"), time_limit=0.00001).outcome == Outcome.GAVE_UP
+    assert run_dafny(find_dafny(), ABOVE.format("r := x + 1;"), time_limit=0.00001).outcome == ProofOutcome.GAVE_UP
 
 
 def test_wall_clock_ends_a_run():
     report = run_dafny(find_dafny(), CUBES, time_limit=600, wall_limit=1)
-    assert (report.outcome, report.detail) == (Outcome.GAVE_UP, "Dafny was stopped after 1 s")
+    assert (report.outcome, report.detail) == (ProofOutcome.GAVE_UP, "Dafny was stopped after 1 s")
 
 
 @pytest.mark.parametrize("missing", ["z3", "path"])
 def test_missing_program_is_a_tool_failure(missing, tmp_path):
     report = run_dafny(replace(find_dafny(), **{missing: tmp_path / "gone"}), ABOVE.format("r := x + 1;"))
-    assert report.outcome == Outcome.TOOL_FAILURE
+    assert report.outcome == ProofOutcome.TOOL_FAILURE
     assert "gone" in report.detail
 
 

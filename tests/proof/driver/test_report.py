@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from severa.proof.driver import run_dafny
-from severa.proof.report import Message, Outcome, read_messages, read_report
+from severa.proof.report import DafnyMessage, ProofOutcome, read_messages, read_report
 from severa.proof.toolchain import find_dafny
 
 TRANSCRIPTS_FILE = Path(__file__).parents[2] / "conformance" / "transcripts.jsonl"
@@ -22,7 +22,7 @@ HARMLESS = (
 
 
 def expected_outcome(run):
-    return Outcome.NOT_PROVED if run["name"].startswith("batch") else Outcome(run["outcome"])
+    return ProofOutcome.NOT_PROVED if run["name"].startswith("batch") else ProofOutcome(run["outcome"])
 
 
 def replay(name):
@@ -72,7 +72,7 @@ def test_recorded_run_gets_its_outcome_through_a_dafny_4_that_replays_it(name, p
 
 def test_an_error_carries_its_related_lines():
     assert replay("postcondition").messages == (
-        Message(3, "a postcondition could not be proved on this return path", ((2, "the result is above x"),)),
+        DafnyMessage(3, "a postcondition could not be proved on this return path", ((2, "the result is above x"),)),
     )
 
 
@@ -107,10 +107,10 @@ def test_messages_of_dafny_2_3():
         "p.dfy(4,0): Timed out on BP5003: A postcondition might not hold on this return path.\n"
         "(0,-1): Error: nowhere\n"
     ) == (
-        Message(7, "This loop invariant might not hold on entry.", ((2, ""),)),
-        Message(1, "Verification of 'Impl$$_module.__default.Cubes' timed out after 2 seconds", timed_out=True),
-        Message(4, "A postcondition might not hold on this return path.", timed_out=True),
-        Message(0, "nowhere"),
+        DafnyMessage(7, "This loop invariant might not hold on entry.", ((2, ""),)),
+        DafnyMessage(1, "Verification of 'Impl$$_module.__default.Cubes' timed out after 2 seconds", timed_out=True),
+        DafnyMessage(4, "A postcondition might not hold on this return path.", timed_out=True),
+        DafnyMessage(0, "nowhere"),
     )
 
 
@@ -126,7 +126,7 @@ def test_messages_of_dafny_2_3():
     ],
 )
 def test_outcomes(status, stdout, log, outcome):
-    assert read_report(status, stdout, "", log).outcome == Outcome(outcome)
+    assert read_report(status, stdout, "", log).outcome == ProofOutcome(outcome)
 
 
 DOCTORED = {
@@ -161,5 +161,5 @@ DOCTORED = {
 @pytest.mark.parametrize("name", DOCTORED)
 def test_doctored_run_is_a_tool_failure(name):
     report = read_report(*DOCTORED[name])
-    assert report.outcome == Outcome.TOOL_FAILURE
+    assert report.outcome == ProofOutcome.TOOL_FAILURE
     assert report.detail

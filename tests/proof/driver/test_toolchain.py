@@ -9,6 +9,7 @@ import pytest
 
 from severa.errors import DafnyError
 from severa.install import ensure_dafny, install_dafny
+from severa.progress import reporting
 from severa.proof.toolchain import dafny_environment, find_dafny, find_z3, install_folder
 
 pytestmark = pytest.mark.usefixtures("bare_machine")
@@ -70,7 +71,7 @@ def test_own_folder_comes_before_path_and_the_variable_before_both(program, monk
 def test_wrong_variable_does_not_fall_through(source, program, tmp_path, monkeypatch):
     program("bin/dafny", DAFNY_4)
     monkeypatch.setenv("SEVERA_DAFNY", str(program("wrong", source) if source else tmp_path / "wrong"))
-    for find in (find_dafny, lambda: ensure_dafny(print)):
+    for find in (find_dafny, ensure_dafny):
         with pytest.raises(DafnyError, match=r"SEVERA_DAFNY is `.*wrong`"):
             find()
 
@@ -137,8 +138,10 @@ def test_dotnet_upgrades_2_3_to_4_once(program, calls):
 """,
     )
     said = []
-    dafny = ensure_dafny(said.append)
-    assert dafny == ensure_dafny(said.append) == find_dafny()
+    with reporting(said.append):
+        dafny = ensure_dafny()
+    with reporting(said.append):
+        assert dafny == ensure_dafny() == find_dafny()
     assert (dafny.path, dafny.version) == (install_folder() / "dafny", "4.11.0")
     assert calls() == [
         ["dotnet", "tool", "install", "dafny", "--version", "4.11.0", "--tool-path", str(install_folder())]
@@ -150,19 +153,21 @@ def test_apt_is_used_when_dotnet_fails(program, apt, calls, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     program("bin/dotnet", "sys.exit('Unable to load the service index')")
     said = []
-    assert install_dafny(said.append).legacy
+    with reporting(said.append):
+        assert install_dafny().legacy
     assert "Unable to load the service index" in said[1]
-    assert install_dafny(said.append).legacy
+    with reporting(said.append):
+        assert install_dafny().legacy
     assert [call[:2] for call in calls()] == [["apt-get", "update"], ["apt-get", "install"]]
 
 
 def test_apt_goes_through_sudo_or_else_the_command_is_given(program, apt, calls, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     with pytest.raises(DafnyError, match="apt-get install dafny"):
-        install_dafny(print)
+        install_dafny()
     assert calls() == []
     program("bin/sudo", RECORD + "    if 'apt-get' in sys.argv: os.execvp('apt-get', sys.argv[3:])")
-    assert install_dafny(print).legacy
+    assert install_dafny().legacy
     assert [call[0] for call in calls()][-2:] == ["sudo", "apt-get"]
 
 
@@ -170,9 +175,9 @@ def test_failed_apt_is_quoted(program, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     program("bin/apt-get", "sys.exit('E: Unable to locate package dafny')")
     with pytest.raises(DafnyError, match=r"(?s)Unable to locate.*\.NET SDK"):
-        install_dafny(print)
+        install_dafny()
 
 
 def test_no_installer_says_what_to_get():
     with pytest.raises(DafnyError, match=r"\.NET SDK 8"):
-        install_dafny(print)
+        install_dafny()

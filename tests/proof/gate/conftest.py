@@ -6,7 +6,7 @@ from severa.lang.parser import parse
 from severa.lang.source import Source
 from severa.proof.gate import admitted, read_spec
 from severa.proof.prover import prove_all
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from tests.support import CONFORMANCE
 
 
@@ -26,7 +26,7 @@ def judge():
         [(_, verdict)] = prove_all([program], refuted=lambda position: True)
         errors = [d for d in verdict.diagnostics if d.severity == "error"]
         found = {name: [d.message for d in errors if d.span.source.name == name] for name in sources}
-        assert verdict.outcome is Outcome.NOT_PROVED, verdict
+        assert verdict.outcome is ProofOutcome.NOT_PROVED, verdict
         assert found.pop("canary") and not found.pop("prelude"), "\n".join(map(str, errors))
         return found
 

@@ -7,7 +7,7 @@ import pytest
 from severa.lang.source import SourceError
 from severa.proof.gate import admit, read_program, read_spec
 from severa.proof.prover import prove, prove_all
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from tests.support import CONFORMANCE, ROOT
 
 
@@ -33,7 +33,11 @@ def outcomes(spec):
 
 @pytest.mark.parametrize("name", CASES)
 def test_case_gets_its_verdict(outcomes, name):
-    right = [Outcome.PROVED] if CASES[name]["verdict"] == "proved" else [Outcome.NOT_PROVED, "refused with status 1"]
+    right = (
+        [ProofOutcome.PROVED]
+        if CASES[name]["verdict"] == "proved"
+        else [ProofOutcome.NOT_PROVED, "refused with status 1"]
+    )
     assert outcomes[name] in right
 
 
@@ -41,7 +45,7 @@ def test_neither_false_nor_an_invented_passage_is_proved():
     cited = read_spec(ROOT / "programs" / "cited_qa" / "spec.dfy")
     invented = admit(cited, (CONFORMANCE / "proof" / "invented-passage.dfy").read_text("utf-8"))
     programs = [invented, read_program(CONFORMANCE / "proof" / "false-is-proved.dfy")]
-    assert [verdict.outcome for _, verdict in prove_all(programs)] == [Outcome.NOT_PROVED] * 2
+    assert [verdict.outcome for _, verdict in prove_all(programs)] == [ProofOutcome.NOT_PROVED] * 2
 
 
 def test_the_rules_cost_these_honest_programs_nothing(judge):

@@ -12,7 +12,7 @@ import severa
 from severa.lang.loader import library_files, load_text
 from severa.lang.source import Source
 from severa.proof import proving
-from severa.proof.sources import consulted
+from severa.proof.gate import consulted
 from severa.proof.toolchain import identify
 from tests import support
 

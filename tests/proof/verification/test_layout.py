@@ -6,9 +6,9 @@ import re
 import pytest
 
 from severa.lang.emit import emit
-from severa.proof.layout import Layout
-from severa.proof.report import Outcome, read_report
-from severa.proof.units import cut
+from severa.proof.report import ProofOutcome, read_report
+from severa.proof.schedule import ModuleBatch
+from severa.proof.units import split_into_units
 from tests.support import CONFORMANCE, program_of
 
 RUNS = {
@@ -16,7 +16,7 @@ RUNS = {
 }
 MODULES = dict(re.findall(r"module (\w+) \{\n(?:  import opened Spec\n)?(.*?)\n\}", RUNS["batch"]["program"], re.S))
 TEXTS = [f"{MODULES['Spec']}\n{MODULES[name]}" for name in ("C1", "C2", "C3")]
-LAYOUT = Layout(TEXTS)
+LAYOUT = ModuleBatch(TEXTS)
 
 
 def line_of(text, module):
@@ -34,7 +34,7 @@ def reports(name="batch", stdout=lambda text: text, log=lambda text: text):
 @pytest.mark.parametrize("name", ["batch", "batch out of resource"])
 def test_each_module_gets_its_outcome_and_its_messages_in_its_own_lines(name):
     found = reports(name)
-    assert [report.outcome for report in found] == [Outcome.PROVED, Outcome.NOT_PROVED, Outcome.GAVE_UP]
+    assert [report.outcome for report in found] == [ProofOutcome.PROVED, ProofOutcome.NOT_PROVED, ProofOutcome.GAVE_UP]
     [message] = found[1].messages
     own = TEXTS[1].split("\n")
     assert [own[line - 1].split()[1] for line, _ in message.related] == ["Above(x:", "Safe(x:"]
@@ -47,8 +47,8 @@ def test_only_a_proof_that_the_clock_did_not_stop_would_end_the_same_on_any_mach
 
 
 def test_dafny_4_gets_no_attribute_that_a_plain_program_could_not_have():
-    units = cut(emit(program_of('include "fallbacks/shares.dfy"\n' + TEXTS[2])), legacy=False)
-    attributes = set(re.findall(r"\{:(\w+)", Layout([unit.text for unit in units]).text))
+    units = split_into_units(emit(program_of('include "fallbacks/shares.dfy"\n' + TEXTS[2])), legacy=False)
+    attributes = set(re.findall(r"\{:(\w+)", ModuleBatch([unit.text for unit in units]).text))
     assert len(units) > 1 and attributes <= {"axiom", "induction", "split", "matchinglooprewrite"}
 
 

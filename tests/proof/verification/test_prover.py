@@ -10,11 +10,11 @@ from severa.lang.emit import emit
 from severa.lang.printer import show_program
 from severa.proof import schedule
 from severa.proof.cache import VerdictCache
-from severa.proof.layout import Layout
 from severa.proof.prover import prove, prove_all
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
+from severa.proof.schedule import ModuleBatch
 from severa.proof.toolchain import find_dafny
-from severa.proof.units import cut
+from severa.proof.units import split_into_units
 from tests.support import program_of
 
 LIBRARY = """
@@ -57,7 +57,7 @@ def test_verdicts_and_diagnostics_are_those_of_each_program_alone(runs):
 
 def test_what_dafny_is_asked_about_a_program_depends_on_no_other_program(stand_in, monkeypatch):
     asked = []
-    monkeypatch.setattr(schedule, "Layout", lambda texts: asked.extend(texts) or Layout(texts))
+    monkeypatch.setattr(schedule, "ModuleBatch", lambda texts: asked.extend(texts) or ModuleBatch(texts))
     programs = [agent("Next(x); b := Box(x + 1);"), agent("b := Box(Up(x));", "function Up(x: int): int { x + 1 }")]
     programs += [program_of(LIBRARY), program_of(f'include "fallbacks/clamp.dfy" {LIBRARY}')]
     alone = set()
@@ -129,19 +129,28 @@ def test_a_library_is_proved_once_across_rounds_even_if_the_first_round_fails(ru
 def test_a_bundle_is_cut_as_its_spec_and_candidate_were(legacy):
     program = program_of(f'include "contracts/arithmetic.dfy" include "fallbacks/clamp.dfy" {LIBRARY} {AGENT} {{}}')
     flattened = program_of(show_program(program.written))
-    units = [[unit.text for unit in cut(emit(each, legacy=legacy), legacy=legacy)] for each in (program, flattened)]
+    units = [
+        [unit.text for unit in split_into_units(emit(each, legacy=legacy), legacy=legacy)]
+        for each in (program, flattened)
+    ]
     assert units[0] == units[1] and len(units[0]) > 1
 
 
 @pytest.mark.parametrize(
-    ("word", "outcome"), [("crash", Outcome.TOOL_FAILURE), ("hang", Outcome.GAVE_UP), ("slow", Outcome.GAVE_UP)]
+    ("word", "outcome"),
+    [("crash", ProofOutcome.TOOL_FAILURE), ("hang", ProofOutcome.GAVE_UP), ("slow", ProofOutcome.GAVE_UP)],
 )
 def test_a_program_that_upsets_dafny_costs_only_itself_and_is_not_cached(word, outcome, stand_in, runs):
     programs = [agent(f"var {name} := 1; b := Box(x + 1);") for name in ("a", "c", word, "d")]
     for _ in range(2):
         runs.clear()
         found = verdicts(programs, wall_limit=3 if word == "hang" else None, cache=VerdictCache())
-        assert [verdict.outcome for verdict in found] == [Outcome.PROVED, Outcome.PROVED, outcome, Outcome.PROVED]
+        assert [verdict.outcome for verdict in found] == [
+            ProofOutcome.PROVED,
+            ProofOutcome.PROVED,
+            outcome,
+            ProofOutcome.PROVED,
+        ]
     assert [(word in text, seconds) for text, seconds in runs] == [(True, 5), *[(True, 20)] * (len(runs) - 1)]
     assert (runs[-1][0] == emit(programs[2]).text) == (word != "hang"), (
         "the whole text is tried last, unless Dafny hung"
@@ -183,7 +192,7 @@ def test_a_refuted_program_is_not_given_the_whole_time_limit(stand_in, runs):
 def test_giving_up_counts_only_in_a_process_of_its_own(stand_in, runs):
     helpers = "\n".join(f"lemma L{i}() {{}}" for i in range(13))
     found = verdicts([agent(f"var slow := {n}; L0(); b := Empty;", helpers) for n in range(3)])
-    assert [verdict.outcome for verdict in found] == [Outcome.GAVE_UP] * 3
+    assert [verdict.outcome for verdict in found] == [ProofOutcome.GAVE_UP] * 3
     assert {text.count("var slow") for text, seconds in runs if seconds == 20} == {1}
 
 
@@ -204,7 +213,7 @@ def test_each_declaration_is_checked_once_and_after_all_that_it_is_given(seed, l
     ]
     lines.insert(chance.randrange(count), f"ghost function {{:axiom}} Given(): int ensures (L{seed}(); true)")
     emitted = emit(program_of("\n".join([*lines, "method M() { L9(); }"])), legacy=legacy)
-    units, done = cut(emitted, legacy=legacy), set()
+    units, done = split_into_units(emitted, legacy=legacy), set()
     assert len(units) > 1
     for unit in units:
         assert done.isdisjoint(unit.checked)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from severa.lang.lexer import OPENING, Word
+from severa.lang.lexer import OPENING, Token
 from severa.lang.source import SourceError, refusal
 
 _NO_HEAP = "programs have no heap: use a `datatype` for a record and a `seq` for an array"
@@ -47,7 +47,7 @@ _PAIRS = {
 }
 
 
-def refuse_unsupported(words: Sequence[Word]) -> None:
+def refuse_unsupported(words: Sequence[Token]) -> None:
     for i, word in enumerate(words):
         before, after = words[i - 1].text if i else "", words[i + 1].text if i + 1 < len(words) else ""
         if found := _PAIRS.get((word.text, after)):
@@ -60,12 +60,12 @@ def refuse_unsupported(words: Sequence[Word]) -> None:
             raise refusal("unsupported", f"`{word.text}` is not supported", word.span, help)
 
 
-def _reserved(word: Word) -> SourceError:
+def _reserved(word: Token) -> SourceError:
     help = f'choose another name; on a field, `{{:json "{word.text}"}}` keeps this one in JSON'
     return refusal("syntax", f"`{word.text}` is a reserved word", word.span, help)
 
 
-def syntax_error(words: Sequence[Word], at: int, expected: set[str]) -> SourceError:
+def syntax_error(words: Sequence[Token], at: int, expected: set[str]) -> SourceError:
     """Explain why the word at `at` (or the end, past the last) does not fit, given the words that would."""
     last = words[at - 1]
     if at == len(words) and words[0].text == "type" and "=" in expected:
