@@ -15,7 +15,7 @@ from statistics import fmean, stdev
 
 from scipy import stats
 
-from severa.learn.training import train
+from severa.api.training import train
 
 ROOT = Path(__file__).resolve().parent.parent
 WATCHED = ("conditional_entropy", "mi", "mi_seq", "mi_share", "mi_zscore", "retrieval_accuracy", "retrieval_chance")

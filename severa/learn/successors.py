@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import HISTORY, as_json, holds_rows, write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.origins import Origins
+from severa.progress import log
 from severa.proof.files import PROGRAM
 from severa.tasks.bundled import companions, copy_notes, origins_of
 from severa.tasks.environments.interface import Environment
@@ -19,19 +20,23 @@ from severa.tasks.inputs import row_inputs
 
 
 @dataclass(frozen=True)
-class Successor:
-    """A bundle that is yet to be written, of an agent that has learnt from `material`."""
+class SuccessorBundle:
+    """A bundle that is yet to be written, of an agent that has learnt from `material`.
+
+    It is planned before the work starts, so that a destination that cannot be used is refused early.
+    """
 
     destination: Destination
     agent: Agent
     material: Split | Environment
     environment: str | None
+    """The environment's name, if the material is one."""
 
     @classmethod
     def plan(
         cls,
         out: Path,
-        place: Path,
+        agent_path: Path,
         agent: Agent,
         material: Split | Environment,
         environment: str | None,
@@ -39,49 +44,61 @@ class Successor:
         *,
         replace: bool,
         traces: Iterable[Path] = (),
-    ) -> Successor:
-        """`place` is where the agent was opened from, and `data` and `traces` are what the user named to learn from."""
-        sources = [*_named(agent).values(), environment or ""]
-        file = (data or data_file(agent.program)) if isinstance(material, Split) else data
-        rows = [*row_inputs(agent.program, agent.folder, file, environment), *traces]
-        origins = _origins(place, agent, rows, sources)
+    ) -> SuccessorBundle:
+        """Plan a bundle in `out`. `data` and `traces` are the files that the user named to learn from."""
+        sources = [*named_models(agent).values(), environment or ""]
+        if isinstance(material, Split):
+            data = data or data_file(agent.program)
+        rows = [*row_inputs(agent.program, agent.folder, data, environment), *traces]
+        origins = _origins(agent_path, agent, rows, sources)
         files = companions(agent.program, agent.folder, (), sources)
-        return cls(
-            Destination(out, agent.program, origins, files, agent.weights, replace), agent, material, environment
-        )
+        destination = Destination(out, agent.program, origins, files, agent.weights, replace)
+        return cls(destination, agent, material, environment)
 
-    def write(
-        self, history: Mapping[str, Any], models: Mapping[str, str], progress: Callable[[str], None], **parts: Any
-    ) -> None:
-        """Write it, with these `models` in place of the agent's own. `parts` are for `write_bundle`."""
-        agent, named, origins = self.agent, _named(self.agent) | {**models}, self.destination.origins
-        test = self.material.test if isinstance(self.material, Split) else []
-        files = companions(agent.program, agent.folder, test, [*named.values(), self.environment or ""])
+    def write(self, history: Mapping[str, Any], models: Mapping[str, str], **parts: Any) -> None:
+        """Write the bundle, with these `models` in place of the agent's own. `parts` are passed to `write_bundle`."""
+        agent = self.agent
+        origins = self.destination.origins
+        all_models = named_models(agent) | dict(models)
+        test_rows = self.material.test if isinstance(self.material, Split) else []
+        files = companions(agent.program, agent.folder, test_rows, [*all_models.values(), self.environment or ""])
         files[HISTORY] = as_json(history)
-        parts |= {"weights": agent.weights, "models": named, "files": files, "origins": origins}
-        write_bundle(self.destination.path, agent.bundle.proof, **parts)
+        write_bundle(
+            self.destination.path,
+            agent.bundle.proof,
+            weights=agent.weights,
+            models=all_models,
+            files=files,
+            origins=origins,
+            **parts,
+        )
         for note in copy_notes({name: origins.made_from[name][0] for name in origins.copies}):
-            progress(note)
+            log.info(note)
 
 
-def default_destination(agent: Path, suffix: str) -> Path:
-    whole = agent.absolute()
-    return Path("out") / f"{whole.parent.name if whole.name == PROGRAM else whole.stem}-{suffix}"
+def default_destination(agent_path: Path, suffix: str) -> Path:
+    """Where the new bundle goes if the user does not say: `out/NAME-SUFFIX`."""
+    whole = agent_path.absolute()
+    name = whole.parent.name if whole.name == PROGRAM else whole.stem
+    return Path("out") / f"{name}-{suffix}"
 
 
-def _named(agent: Agent) -> dict[str, str]:
+def named_models(agent: Agent) -> dict[str, str]:
+    """The agent's models that were given as MODEL strings. A Python object cannot be recorded."""
     return {name: source for name, source in agent.sources.items() if isinstance(source, str)}
 
 
-def _origins(place: Path, agent: Agent, rows: Iterable[Path], sources: Iterable[str]) -> Origins:
-    """A bundle hands on its own origins, and no file becomes more readable than it was there."""
-    found = origins_of(agent.program, agent.folder, place / PROGRAM if place.is_dir() else place, rows, sources)
+def _origins(agent_path: Path, agent: Agent, rows: Iterable[Path], sources: Iterable[str]) -> Origins:
+    """Where the new bundle's files come from. A bundle hands on its own origins, so none becomes more readable."""
+    program_file = agent_path / PROGRAM if agent_path.is_dir() else agent_path
+    direct = origins_of(agent.program, agent.folder, program_file, rows, sources)
     if not agent.manifest:
-        return found
-    earlier, made_from = Origins.read(agent.manifest, agent.folder), dict(found.made_from)
+        return direct
+    inherited = Origins.read(agent.manifest, agent.folder)
+    made_from = dict(direct.made_from)
     for name in agent.manifest["files"]:
         made_from[name] = [*made_from.get(name, ()), agent.folder / name]
-    originals = {agent.folder / name: original for name, original in earlier.copies.items()}
-    copies = {name: originals.get(path, path) for name, path in found.copies.items()}
-    held = [agent.folder / name for name in agent.manifest["files"] if holds_rows(name)]
-    return replace(earlier, copies=copies, made_from=made_from, rows=[*found.rows, *held])
+    originals = {agent.folder / name: original for name, original in inherited.copies.items()}
+    copies = {name: originals.get(path, path) for name, path in direct.copies.items()}
+    bundled_rows = [agent.folder / name for name in agent.manifest["files"] if holds_rows(name)]
+    return replace(inherited, copies=copies, made_from=made_from, rows=[*direct.rows, *bundled_rows])

@@ -15,15 +15,16 @@ from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
 
 from severa.errors import ModelError, UsageError
+from severa.learn.policy.settings import LoraSettings
 from severa.learn.policy.sites import Plan
-from severa.learn.rl.settings import GrpoRecipe, Lora
+from severa.learn.rl.settings import GrpoRecipe
 from severa.models.chat import Completion, Prompt
 from severa.models.local.adapters import ADAPTER_WEIGHTS, Adapter
 from severa.models.local.chat import require_installed
 from severa.models.local.decoding import forced, restricted
 from severa.models.local.engine import Engine
 from severa.models.local.readers import Tokens
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
 from severa.runtime.guards import describe_error
@@ -71,10 +72,10 @@ class Policy:
     # Writing
 
     def answer(
-        self, questions: Sequence[tuple[Prompt, int, str]], drawing: Drawing | None
-    ) -> list[tuple[Row, Completion]]:
+        self, questions: Sequence[tuple[Prompt, int, str]], drawing: SamplingParameters | None
+    ) -> list[tuple[TokenSequence, Completion]]:
         """Each question is a prompt, a seed and a site. A site that is being tuned uses `drawing`, if given."""
-        blanks: dict[tuple[object, ...], Row] = {}
+        blanks: dict[tuple[object, ...], TokenSequence] = {}
         rows = []
         for prompt, seed, site in questions:
             if (key := (site, prompt.messages)) not in blanks:
@@ -87,13 +88,17 @@ class Policy:
         (self._vllm or self.engine).write(rows)
         return [(row, self.engine.completion(row)) for row in rows]
 
-    def dictate(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> Row | None:
+    def dictate(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> TokenSequence | None:
         """The row in which the model replies with this text, after this reasoning, if it has the room."""
         row = self.engine.row(prompt, 0, self.plan.adapters.get(site))
         written = self.spell(row, text, reasoning)
-        return replace(row, drawing=Drawing(1.0), written=written, ended=True) if len(written) <= row.limit else None
+        return (
+            replace(row, drawing=SamplingParameters(1.0), written=written, ended=True)
+            if len(written) <= row.limit
+            else None
+        )
 
-    def spell(self, row: Row, text: str, reasoning: str) -> list[int]:
+    def spell(self, row: TokenSequence, text: str, reasoning: str) -> list[int]:
         """The tokens of another reply to the row's prompt."""
         return [*self.engine.thoughts.write(reasoning, text, row.opened), self.engine.ends[0]]
 
@@ -104,7 +109,7 @@ class Policy:
 
     # Scoring
 
-    def score(self, rows: Sequence[Row], adapter: str | None) -> tuple[torch.Tensor, torch.Tensor]:
+    def score(self, rows: Sequence[TokenSequence], adapter: str | None) -> tuple[torch.Tensor, torch.Tensor]:
         """Each written token's log-probability, and the entropy there, as (rows, tokens) padded with zeros.
 
         They are of the distribution that the token was drawn from: at its temperature, and among those that its
@@ -141,14 +146,16 @@ class Policy:
     ) -> list[list[float]]:
         """For each trace, its log-probability after each prompt, under its grammar if it has one."""
         rows = [
-            Row([*prompt], len(trace), 0, Drawing(1.0), (grammars or {}).get(tuple(trace)), adapter, [*trace])
+            TokenSequence(
+                [*prompt], len(trace), 0, SamplingParameters(1.0), (grammars or {}).get(tuple(trace)), adapter, [*trace]
+            )
             for trace in traces
             for prompt in prompts
         ]
         totals = self.likelihoods(rows)
         return [[totals[z * len(prompts) + j] for j in range(len(prompts))] for z in range(len(traces))]
 
-    def likelihoods(self, rows: Sequence[Row]) -> list[float]:
+    def likelihoods(self, rows: Sequence[TokenSequence]) -> list[float]:
         """The log-probability of each row's reply."""
         totals: dict[int, float] = {}
         with torch.no_grad():
@@ -157,7 +164,7 @@ class Policy:
                 totals |= zip(batch, logs.sum(1).tolist(), strict=True)
         return [totals[position] for position in range(len(rows))]
 
-    def batches(self, rows: Sequence[Row]) -> list[list[int]]:
+    def batches(self, rows: Sequence[TokenSequence]) -> list[list[int]]:
         """The rows' positions, in batches that have one adapter, and whose activations and logits fit in memory."""
         found: list[list[int]] = []
         for adapter in dict.fromkeys(row.adapter for row in rows):
@@ -174,7 +181,7 @@ class Policy:
                     room, last = room - cost, (row.prompt, row.written)
         return found
 
-    def _choices(self, row: Row) -> Iterator[tuple[int, bytes | None]]:
+    def _choices(self, row: TokenSequence) -> Iterator[tuple[int, bytes | None]]:
         """The places at which the model had a choice, and what it could choose from."""
         matcher = LLMatcher(self.engine.vocabulary, row.grammar, log_level=0) if row.grammar else None
         for place, token in enumerate(row.written):
@@ -220,7 +227,7 @@ def precision(wanted: str, device: torch.device) -> torch.dtype:
     return {"bf16": torch.bfloat16, "fp32": torch.float32}.get(wanted) or fastest_type(device)
 
 
-def _config(settings: Lora, model: Any) -> LoraConfig:
+def _config(settings: LoraSettings, model: Any) -> LoraConfig:
     """Names its modules in full, from the layers of the bare model."""
     count, output = model.config.get_text_config().num_hidden_layers, model.get_output_embeddings()
     first, known, targets = count - (settings.last_layers or count), set(), []

@@ -14,7 +14,7 @@ from severa.learn.rl.settings import GrpoRecipe
 from severa.learn.rl.signals.critiques import CritiqueSettings, sample_labels
 from severa.learn.rl.work import Outcome, Work
 from severa.models.chat import Completion, Prompt, sampling_seed
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 from severa.models.prompting.language import LanguageModel
 from severa.models.prompting.playbooks import with_playbooks
 from severa.rollouts.trials import choose_workers
@@ -26,7 +26,7 @@ from severa.store import digest
 if TYPE_CHECKING:
     from severa.learn.policy.model import Policy
 
-Ask = Callable[[tuple[Prompt, int, str]], tuple[Row, Completion]]
+Ask = Callable[[tuple[Prompt, int, str]], tuple[TokenSequence, Completion]]
 """From a prompt, its seed and its call site."""
 
 _AT_ONCE = 256
@@ -70,8 +70,8 @@ class Runner:
 
             return run
 
-        def answer(questions: list[tuple[Prompt, int, str]]) -> list[tuple[Row, Completion]]:
-            drawing = Drawing(self.recipe.rollouts.temperature) if exploring else None
+        def answer(questions: list[tuple[Prompt, int, str]]) -> list[tuple[TokenSequence, Completion]]:
+            drawing = SamplingParameters(self.recipe.rollouts.temperature) if exploring else None
             return self.policy.answer(questions, drawing)
 
         runs, results = list(map(runner, items, stand_ins)), []
@@ -92,7 +92,10 @@ class Runner:
 
 
 def attempts_of(
-    outcome: Outcome, row_of: Callable[[Sample], Row | None], critiques: CritiqueSettings, conversational: bool
+    outcome: Outcome,
+    row_of: Callable[[Sample], TokenSequence | None],
+    critiques: CritiqueSettings,
+    conversational: bool,
 ) -> list[Attempt]:
     """A queued sample is an earlier one offered again, so what becomes of it is that one's doing."""
     attempts: list[Attempt] = []
@@ -128,7 +131,7 @@ class _Sampler:
         self.seed, self.attempts, self.max_tokens = seed, attempts, max_tokens
         self._models: dict[str, LanguageModel] = {}
         # A sample in a trace holds the `Usage` object of its completion, and nothing else that is its alone.
-        self._rows: dict[int, tuple[Usage, Row]] = {}
+        self._rows: dict[int, tuple[Usage, TokenSequence]] = {}
 
     def asking(self, ask: Ask) -> _Sampler:
         self._ask = ask
@@ -146,7 +149,7 @@ class _Sampler:
             self._rows[id(completion.usage)] = completion.usage, row
         return completion
 
-    def row_of(self, sample: Sample) -> Row | None:
+    def row_of(self, sample: Sample) -> TokenSequence | None:
         return self._rows[id(sample.usage)][1] if id(sample.usage) in self._rows else None
 
 

@@ -15,7 +15,7 @@ from vllm import LLM, SamplingParams
 from vllm.lora.request import LoRARequest
 from vllm.sampling_params import StructuredOutputsParams
 
-from severa.models.local.rows import Row
+from severa.models.local.sequences import TokenSequence
 
 if TYPE_CHECKING:
     from severa.learn.policy.model import Policy
@@ -55,7 +55,7 @@ class Vllm:
         self._requests.clear()
         self.llm.reset_prefix_cache()
 
-    def write(self, rows: Sequence[Row]) -> None:
+    def write(self, rows: Sequence[TokenSequence]) -> None:
         if not self._requests:  # vLLM caches an adapter by its number, so new weights need a new one
             folders = {adapter.folder for adapter in self.policy.export(Path(self._folder.name)).values()}
             numbered = zip(sorted(folders), self._numbers, strict=False)
@@ -72,7 +72,7 @@ class Vllm:
             row.written, row.ended = list(reply.token_ids), reply.finish_reason == "stop"
             row.entropy = -(reply.cumulative_logprob or 0.0)  # an estimate, from the tokens that were drawn
 
-    def _settings(self, row: Row) -> Any:
+    def _settings(self, row: TokenSequence) -> Any:
         return SamplingParams(
             **vars(row.drawing),
             seed=row.seed,

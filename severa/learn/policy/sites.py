@@ -9,7 +9,7 @@ from pathlib import Path
 from severa.agents.agent import Agent
 from severa.errors import UsageError
 from severa.lang.source import suggestion
-from severa.learn.rl.settings import Lora
+from severa.learn.policy.settings import LoraSettings
 from severa.models.local.chat import locate
 from severa.models.registry import fits
 from severa.models.routing.queries import picks_retriever
@@ -46,7 +46,7 @@ def language_sites(machine: Machine, names: Sequence[str] = (), key: str = "lora
     return {site: model for site, model in sites.items() if not names or {site, model} & {*names}}
 
 
-def plan_sites(agent: Agent, settings: Lora) -> Plan:
+def plan_sites(agent: Agent, settings: LoraSettings) -> Plan:
     def base_of(method: str) -> str | None:
         source = agent.sources.get(method)
         local = isinstance(source, str) and source.startswith("hf:")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from severa.errors import UsageError
 from severa.lang import tree as t
-from severa.models.local.rows import Row
+from severa.models.local.sequences import TokenSequence
 from severa.models.prompting.answers import WRAPPER
 from severa.models.prompting.framing import FRAMING, Framing
 from severa.models.prompting.language import Question
@@ -49,7 +49,7 @@ class Demonstration:
         self._asked[id(usage)] = usage, request, question
         return replace(reply, usage=usage)
 
-    def row_of(self, sample: Sample) -> Row | None:
+    def row_of(self, sample: Sample) -> TokenSequence | None:
         if sample.value is None or id(sample.usage) not in self._asked:
             return None
         _, request, question = self._asked[id(sample.usage)]

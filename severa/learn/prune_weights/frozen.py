@@ -19,7 +19,7 @@ from severa.learn.prune_weights.report import Exam
 from severa.learn.prune_weights.target import mergeable
 from severa.learn.rl.figures import figures
 from severa.models.local.engine import Engine
-from severa.models.local.rows import Row
+from severa.models.local.sequences import TokenSequence
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
 from severa.rollouts.intervals import mean_interval, share_interval
@@ -59,7 +59,7 @@ class Frozen(Policy):
             shutil.copymode(folder / "config.json", file)
 
 
-def examine(runner: Runner, items: Sequence[Any]) -> tuple[Exam, list[Row]]:
+def examine(runner: Runner, items: Sequence[Any]) -> tuple[Exam, list[TokenSequence]]:
     """The figures, and all that the model wrote."""
     runs = runner.examine(items, keep_rows=True)
     scores, rows = [run.score for run in runs], [attempt.row for run in runs for attempt in run.attempts]

@@ -6,10 +6,11 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, make_dataclass
 from pathlib import Path
 from typing import Any
 
+from severa.agents.abstention import never_abstains_notes
 from severa.agents.agent import Agent, open_bundle
 from severa.agents.bundle import (
     HISTORY,
@@ -20,27 +21,30 @@ from severa.agents.bundle import (
     read_manifest,
 )
 from severa.agents.outputs import check_not_used
-from severa.confidence.loading import unable
 from severa.errors import BundleError, UsageError, explaining_exhaustion
 from severa.lang.printer import show_program
 from severa.lang.source import suggestion
+from severa.learn.data import open_material
+from severa.learn.policy.settings import RolloutSettings
 from severa.learn.policy.sites import Plan
 from severa.learn.prune_weights.memo import Memo
 from severa.learn.prune_weights.report import Pruning
 from severa.learn.prune_weights.settings import Settings, Sparsity
 from severa.learn.prune_weights.target import adapters_left, plan_target, whole_names
-from severa.learn.rl.settings import GrpoRecipe, Rollouts
+from severa.learn.rl.settings import GrpoRecipe
 from severa.learn.rl.start import work_for
 from severa.learn.rl.work import Work
-from severa.learn.successors import Successor, default_destination
-from severa.learn.training import Place, Progress, open_material
+from severa.learn.successors import SuccessorBundle, default_destination
 from severa.models.local.chat import locate, require_installed
 from severa.models.registry import ModelOptions, ModelSource
 from severa.models.settings import reasoning_wanted
+from severa.progress import Progress
 from severa.proof.files import is_bundle
 from severa.store import digest
 from severa.tasks.inputs import agent_inputs
 from severa.tasks.modules import imported_sources, named_modules
+
+Place = str | os.PathLike[str]
 
 
 @explaining_exhaustion()
@@ -77,16 +81,22 @@ def prune_weights(
         raise BundleError(f"{destination} holds the model that is to be pruned\n  help: name another `--out`")
     if not isinstance(earlier := history.get("pruning", []), list):
         raise BundleError(f"{path / HISTORY} is damaged: its `pruning` should be a list")
-    material, name = open_material(loaded, data, environment, progress)
+    material, name = open_material(loaded, Path(data) if data else None, environment)
     recipe = GrpoRecipe(
-        rollouts=Rollouts(temperature=chosen.temperature, max_tokens=chosen.reply_tokens, max_steps=chosen.max_steps)
+        rollouts=RolloutSettings(
+            temperature=chosen.temperature, max_tokens=chosen.reply_tokens, max_steps=chosen.max_steps
+        )
     )
     work = work_for(loaded, recipe, material, loaded.options)
     named = whole_names(loaded)
     rows = Path(data) if data else None
-    successor = Successor.plan(destination, path, loaded, material, name, rows, replace=replace)
+    successor = SuccessorBundle.plan(destination, path, loaded, material, name, rows, replace=replace)
     code = imported_sources([loaded.folder, Path.cwd()], named_modules(loaded.program, [*named.values(), name or ""]))
-    identity = _identity(loaded, plan, work), sorted({**successor.destination.files, **code}.items()), recipe.rollouts
+    identity = (
+        _identity(loaded, plan, work),
+        sorted({**successor.destination.files, **code}.items()),
+        make_dataclass("Rollouts", RolloutSettings.model_fields)(**recipe.rollouts.model_dump()),
+    )
     # Nothing tells whether a function that was passed in is the one that was passed before.
     repeatable = len(named) == len(loaded.sources)
     memo, fingerprint = Memo.open(cache and repeatable).within(*identity), digest(repr([identity, wanted, chosen]))
@@ -94,7 +104,7 @@ def prune_weights(
     used = [rows, *agent_inputs(path, loaded, name)]
     check_not_used([destination / MODEL_FOLDER], used)
     successor.destination.check(used, retrains=repeats, reprunes=repeats)
-    for note in [*loaded.stale_copies, *unable(loaded, "long as it is pruned and scored here")]:
+    for note in [*loaded.stale_copies, *never_abstains_notes(loaded, "long as it is pruned and scored here")]:
         progress(f"note: {note}")
     require_installed("pruning weights", "peft")
     progress("loading the model")
@@ -106,7 +116,6 @@ def prune_weights(
         successor.write(
             history,
             named | dict.fromkeys(plan.methods.values(), OWN_MODEL),
-            progress,
             scores={pruned.part: pruned.after.figures},
             adapters=adapters_left(loaded, plan),
             playbooks=loaded.bundle.playbooks,

@@ -10,9 +10,9 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import MODEL_FOLDER
-from severa.confidence.loading import load
+from severa.api.loading import load
+from severa.learn.metrics import describe_metrics
 from severa.learn.prune_weights.settings import Settings, Sparsity
-from severa.learn.rl.figures import worded
 from severa.rollouts.intervals import mean_interval
 
 
@@ -127,7 +127,7 @@ class Pruning:
         ]
         for moment in ("before", "after"):
             own = found[moment]
-            rows += [(f"  {moment}:", worded(own))]
+            rows += [(f"  {moment}:", describe_metrics(own))]
             rows += [("", f"{own['reply_tokens']:.1f} tokens a run, {own['unterminated_rate']:.1%} of replies cut off")]
         interval = " (95%: {:+.3g} to {:+.3g})".format(*ends) if (ends := found["score_change_interval"]) else ""
         rows += [("  change:", f"score {found['score_change']:+.3g}{interval}")]

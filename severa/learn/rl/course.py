@@ -13,11 +13,12 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 
 from severa.errors import ModelError
+from severa.learn.metrics import MetricValues, describe_metrics, improves
 from severa.learn.policy.rollouts import Runner
 from severa.learn.rl.credit import Group, Lesson, Rollout
-from severa.learn.rl.figures import Figures, figures, improves, worded
+from severa.learn.rl.figures import figures
 from severa.learn.rl.record import Record
-from severa.learn.rl.settings import Stage
+from severa.learn.rl.settings import TrainingStage
 from severa.learn.rl.signals.collapse import CollapseWatch
 from severa.learn.rl.signals.critiques import CritiqueSettings
 from severa.learn.rl.signals.outlook import SignalWatch, outlook
@@ -45,12 +46,12 @@ class Course:
         """The metrics of the step under way."""
 
     @property
-    def stage(self) -> Stage:
-        return self.recipe.place(self.record.step)[0]
+    def stage(self) -> TrainingStage:
+        return self.recipe.locate(self.record.step)[0]
 
     @property
     def stage_step(self) -> int:
-        return self.recipe.place(self.record.step)[1]
+        return self.recipe.locate(self.record.step)[1]
 
     @property
     def ends_stage(self) -> bool:
@@ -58,7 +59,7 @@ class Course:
 
     @property
     def over(self) -> bool:
-        return bool(self.record.stopped) or self.record.step >= self.recipe.all_steps
+        return bool(self.record.stopped) or self.record.step >= self.recipe.total_steps
 
     def begin(self) -> dict[str, Any]:
         """Measure the agent as it is given. Returns the metrics of step 0."""
@@ -97,7 +98,7 @@ class Course:
         rates = f"score {found['rollouts/score']:.3g}, first try {found['rollouts/first_try_rate']:.0%}"
         if "rollouts/reasoning_tokens" in found:
             rates += f", {found['rollouts/reasoning_tokens']:,.0f} reasoning tokens"
-        self.progress(f"step {record.step} of {recipe.all_steps}: {rates}, {taught}, {found['time/step']:.1f} s")
+        self.progress(f"step {record.step} of {recipe.total_steps}: {rates}, {taught}, {found['time/step']:.1f} s")
         record.stopped = self.signal.reason_to_stop
         if self.ends_stage or record.step % recipe.validation.every == 0:
             now = self._validate()
@@ -144,7 +145,7 @@ class Course:
     def _figures(self, rollouts: Sequence[Rollout]) -> dict[str, float]:
         return figures(rollouts)
 
-    def _improves(self, now: Figures) -> bool:
+    def _improves(self, now: MetricValues) -> bool:
         return improves(now, self.record.best, self.record.before["validation"])
 
     def _lessons(self, groups: Sequence[Sequence[Rollout]]) -> list[list[Lesson]]:
@@ -196,7 +197,7 @@ class Course:
         first = self.record.first_rewards
         if len(first) < _GROUPS_FOR_OUTLOOK:
             first += rewards
-            if len(first) >= _GROUPS_FOR_OUTLOOK or self.record.step == self.recipe.all_steps:
+            if len(first) >= _GROUPS_FOR_OUTLOOK or self.record.step == self.recipe.total_steps:
                 found = outlook(first)
                 if found.verdict == "no signal":
                     self.note(f"{found}{'. So far, only the critiques teach' * critiqued}")
@@ -228,7 +229,7 @@ class Course:
             found = self.examine("validation")
         assert found
         self._note_figures("validation", found)
-        self.progress(f"validation at step {self.record.step}: {worded(found)}")
+        self.progress(f"validation at step {self.record.step}: {describe_metrics(found)}")
         return found
 
     def _note_figures(self, prefix: str, found: Mapping[str, float]) -> None:

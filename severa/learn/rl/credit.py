@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from statistics import fmean, variance
 from typing import Literal
 
-from severa.learn.rl.settings import Reward
+from severa.learn.rl.settings import RewardSettings
 from severa.learn.rl.signals.critiques import CritiqueSettings, bonuses
 from severa.learn.rl.signals.snr import ZERO
-from severa.models.local.rows import Row
+from severa.models.local.sequences import TokenSequence
 
 Verdict = Literal["kept", "replaced", "broke"]
 """`replaced` is a sample that broke only a `{:repair}` clause, and that the fallback's answer took the place of."""
@@ -24,7 +24,7 @@ class Attempt:
     """One sample of a model that is being tuned."""
 
     site: str
-    row: Row
+    row: TokenSequence
     verdict: Verdict
     label: int = 0
     """Its critique."""
@@ -63,11 +63,11 @@ class Rollout:
 
 @dataclass(frozen=True)
 class Lesson:
-    row: Row
+    row: TokenSequence
     advantage: float
 
 
-def reward(attempt: Attempt, rollout: Rollout, settings: Reward) -> float:
+def reward(attempt: Attempt, rollout: Rollout, settings: RewardSettings) -> float:
     """A sample that breaks the contract is at the floor, whatever a fallback or a later sample went on to earn.
 
     So is one that keeps it by doing nothing, or the safest policy would be to refuse.
@@ -81,7 +81,9 @@ def reward(attempt: Attempt, rollout: Rollout, settings: Reward) -> float:
 class Group:
     """The runs of one task that asked the model anything."""
 
-    def __init__(self, rollouts: Sequence[Rollout], settings: Reward, critiques: CritiqueSettings | None) -> None:
+    def __init__(
+        self, rollouts: Sequence[Rollout], settings: RewardSettings, critiques: CritiqueSettings | None
+    ) -> None:
         self.settings, self.rollouts = settings, [rollout for rollout in rollouts if rollout.attempts]
         self.rewards = [[reward(attempt, run, settings) for attempt in run.attempts] for run in self.rollouts]
         self.returns = [fmean(own) for own in self.rewards]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
+from severa.learn.metrics import MetricValues, describe_metrics
+from severa.learn.metrics import gave_up as gave_up  # MOVED
+from severa.learn.metrics import improves as improves  # MOVED
 from severa.learn.rl.credit import Rollout
 from severa.runtime.trace import GuardCounts
-
-Figures = Mapping[str, float]
 
 
 def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
@@ -36,24 +37,5 @@ def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
     return found
 
 
-def improves(new: Figures, best: Figures, start: Figures) -> bool:
-    """Of equals the later wins, but the start must be beaten. A gain made by giving up on writes is none."""
-
-    def rank(found: Figures) -> tuple[float, float]:
-        return found["score"], found["conformance_rate"]
-
-    return rank(new) > rank(start) and rank(new) >= rank(best) and not gave_up(new, start)
-
-
-def gave_up(new: Figures, start: Figures) -> bool:
-    return new.get("score_with_writes", 0) < start.get("score_with_writes", 0)
-
-
-def worded(found: Figures) -> str:
-    writes = f" ({found['score_with_writes']:.3g} where a write is needed)" if "score_with_writes" in found else ""
-    errors = f", {found['errors']} errors" * bool(found["errors"])
-    thought = f", {found['reasoning_tokens']:,.1f} reasoning tokens" if "reasoning_tokens" in found else ""
-    return (
-        f"score {found['score']:.3g}{writes}{thought}, first try {found['first_try_rate']:.0%}, "
-        f"fallback {found['fallback_rate']:.0%}, {found['violations']} violations{errors}"
-    )
+Figures = MetricValues  # MOVED
+worded = describe_metrics  # MOVED

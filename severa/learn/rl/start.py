@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 from severa.agents.agent import Agent
 from severa.errors import DataError, UsageError
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob, TuningResult
 from severa.learn.policy.sites import plan_sites
 from severa.learn.policy.teaching import check_teachable
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.rl.settings import GrpoRecipe
 from severa.learn.rl.work import Episodes, Examples, Work
-from severa.learn.tuned import Tuned
 from severa.models.cache import ReplyCache
 from severa.models.local.chat import require_installed
 from severa.models.registry import ModelOptions, open_chat, open_models
@@ -25,8 +24,8 @@ if TYPE_CHECKING:
 
 
 def tune_adapters(
-    job: Job, recipe: GrpoRecipe, course: Callable[..., Course] | None = None, further_data: str = ""
-) -> Tuned:
+    job: TrainingJob, recipe: GrpoRecipe, course: Callable[..., Course] | None = None, further_data: str = ""
+) -> TuningResult:
     """A method that builds on GRPO gives its own `course`."""
     agent = job.agent
     plan, options = plan_sites(agent, recipe.lora), ModelOptions(job.seed, cache=ReplyCache())

@@ -35,7 +35,7 @@ def configuration(recipe: GrpoRecipe, folder: Path, seed: int) -> Any:
     return GRPOConfig(
         str(folder),
         seed=seed % 2**32,
-        max_steps=recipe.all_steps,
+        max_steps=recipe.total_steps,
         learning_rate=recipe.update.learning_rate,
         max_grad_norm=recipe.update.max_grad_norm,
         loss_type=recipe.update.loss,
@@ -81,7 +81,7 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
         parameters = [p for own in self.policy.parameters.values() for p in own.values()]
         self.optimizer = torch.optim.AdamW(parameters, args.learning_rate, weight_decay=0.0)
         self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
-            self.optimizer, lambda done: self.recipe.place(done + 1)[0].learning_rate / args.learning_rate
+            self.optimizer, lambda done: self.recipe.locate(done + 1)[0].learning_rate / args.learning_rate
         )
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:

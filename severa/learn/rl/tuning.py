@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -20,7 +20,7 @@ from severa.agents.bundle import as_json
 from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
 from severa.lang.printer import show_program
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob, TuningResult
 from severa.learn.policy.model import Policy
 from severa.learn.policy.rollouts import Runner
 from severa.learn.policy.sites import Plan
@@ -29,7 +29,6 @@ from severa.learn.rl.course import Course
 from severa.learn.rl.settings import GrpoRecipe
 from severa.learn.rl.trainer import GuardedTrainer, configuration
 from severa.learn.rl.work import Work
-from severa.learn.tuned import Tuned
 from severa.learn.workspace import CHECKPOINT_FORMAT, STATE, Workspace
 from severa.models.local.adapters import ADAPTER_WEIGHTS
 from severa.runtime.guards import Model
@@ -50,14 +49,14 @@ class Tuning:
     further_data: str = ""
     """What else the course learns from."""
 
-    def run(self, job: Job) -> Tuned:
+    def run(self, job: TrainingJob) -> TuningResult:
         folder, progress = job.workspace, job.progress
         with quiet():
             space, args = Workspace(folder), configuration(self.recipe, folder, self.seed)
             main = args.process_index == 0
             with space.claimed(job.sources) if main else nullcontext():
                 resumes = main and not job.restart
-                state = space.resumable(self._identity, self.recipe.all_steps, job.trained) if resumes else None
+                state = space.resumable(self._identity, self.recipe.total_steps, job.trained) if resumes else None
                 [state] = broadcast_object_list([state])
                 try:
                     return self._run(space, args, state, progress if main else lambda message: None)
@@ -71,7 +70,7 @@ class Tuning:
                         "or set `update.activation_checkpointing`"
                     ) from None
 
-    def _run(self, space: Workspace, args: Any, state: Any, progress: Callable[[str], None]) -> Tuned:
+    def _run(self, space: Workspace, args: Any, state: Any, progress: Callable[[str], None]) -> TuningResult:
         policy, main = Policy(self.plan, self.recipe, args.device, args.seed), args.process_index == 0
         course = self.course(Runner(self.agent, self.work, policy, self.recipe, self.seed), self.teachers, progress)
         sizes = ", ".join(f"{len(items):,} for {part}" for part, items in self.work.parts.items())
@@ -104,7 +103,7 @@ class Tuning:
             trainer.train(str(space.checkpoint) if state else None)
         return self._finish(course, space, main)
 
-    def _finish(self, course: Course, space: Workspace, main: bool) -> Tuned:
+    def _finish(self, course: Course, space: Workspace, main: bool) -> TuningResult:
         record, after, adapters = course.record, course.record.before, dict(self.agent.bundle.adapters)
         if record.best_step:
             course.policy.restore(course.held["best"])
@@ -112,7 +111,7 @@ class Tuning:
             after = {"validation": record.best, **({"test": test} if test else {})}
             adapters |= course.policy.export(space.adapters) if main else {}
         tests = [figures["test"]["violations"] for figures in (record.before, after) if "test" in figures]
-        return Tuned(
+        return TuningResult(
             models=dict.fromkeys(course.policy.methods, self.plan.base),
             adapters=adapters,
             before=record.before,
@@ -131,7 +130,7 @@ class Tuning:
         )
 
     def _settings(self, course: Course) -> dict[str, Any]:
-        return {"method": course.method, "seed": self.seed, "recipe": asdict(self.recipe)}
+        return {"method": course.method, "seed": self.seed, "recipe": self.recipe.model_dump()}
 
     @cached_property
     def _identity(self) -> dict[str, str]:
@@ -146,7 +145,7 @@ class Tuning:
         }
         if playbooks := self.agent.bundle.playbooks:
             found["playbooks"] = digest(repr(playbooks))
-        for name, value in asdict(self.recipe).items():
+        for name, value in self.recipe.model_dump().items():
             table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
             found |= {key: repr(setting) for key, setting in table.items() if not key.startswith(_FREE_TO_CHANGE)}
         return found

@@ -12,25 +12,26 @@ from typing import Any
 
 from accelerate import PartialState
 
+from severa.learn.metrics import MetricValues, describe_metrics
 from severa.learn.policy.rollouts import Runner
 from severa.learn.prune_traces.pruning import Builder, Pruned, PruneSettings, prune
 from severa.learn.rl.course import Choose, Course, shared
 from severa.learn.rl.credit import Group, Lesson, Rollout
-from severa.learn.rl.figures import Figures, figures, worded
+from severa.learn.rl.figures import figures
 from severa.learn.rl.signals.critiques import CritiqueSettings
 from severa.learn.rl.signals.snr import ZERO, Selection, select
 from severa.learn.rl.work import nth
 from severa.learn.shorten.scores import Shape, is_better, pair, penalties, preference
 from severa.learn.shorten.settings import ShortenRecipe
 from severa.learn.shorten.shown import Replay, Shown
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 from severa.runtime.guards import Model
 
 STAGES = "stages"
 """The folder of a workspace that has the adapters as each stage left them."""
 
 Runs = Sequence[Sequence[Rollout]]
-Pair = tuple[list[Row], list[Row]]
+Pair = tuple[list[TokenSequence], list[TokenSequence]]
 """The samples of the chosen run, and of the rejected one."""
 
 
@@ -68,7 +69,7 @@ class Shortening(Course):
                 found["test"] = test
                 self._note_figures("test", test)
             self.record.stages[name] = found
-            self.progress(f"after {name}: {worded(found['validation'])}")
+            self.progress(f"after {name}: {describe_metrics(found['validation'])}")
             if PartialState().is_main_process:
                 self.policy.export(self.folder / STAGES / name)
             if name in ("warm_start", "sft"):
@@ -81,7 +82,7 @@ class Shortening(Course):
         error = pstdev(run.score for run in rollouts) / math.sqrt(len(rollouts))
         return figures(rollouts) | {"reasoning_tokens": thought, "score_error": error}
 
-    def _improves(self, now: Figures) -> bool:
+    def _improves(self, now: MetricValues) -> bool:
         top = max(self._validated(), key=lambda found: found["score"])
         return is_better(now, self.record.best, self.record.before["validation"], top)
 
@@ -123,7 +124,7 @@ class Shortening(Course):
     def _is_correct(self, run: Rollout) -> bool:
         return run.is_right(self.recipe.length.min_score)
 
-    def _graph(self, row: Row) -> tuple[Pruned, str]:
+    def _graph(self, row: TokenSequence) -> tuple[Pruned, str]:
         """With the answer."""
         completion = self.policy.engine.completion(row)
         return self._prune(completion.reasoning, answer=completion.text), completion.text
@@ -140,11 +141,11 @@ class Shortening(Course):
             )
         return [[Lesson(row, 1.0) for row in own] for own in rows if own]
 
-    def _pruned(self, row: Row) -> Row:
+    def _pruned(self, row: TokenSequence) -> TokenSequence:
         pruned, answer = self._graph(row)
         whole = len(pruned.kept) == len(pruned.steps)
         written = row.written if whole else self.policy.spell(row, answer, pruned.text.strip())
-        return replace(row, drawing=Drawing(1.0), written=written)
+        return replace(row, drawing=SamplingParameters(1.0), written=written)
 
     # DPO
 
@@ -168,11 +169,11 @@ class Shortening(Course):
     def _pair(self, runs: Sequence[Rollout]) -> Pair | None:
         """A run with a rejected sample is left out: to choose it would teach that sample too."""
         clean = [run for run in runs if all(attempt.verdict != "broke" for attempt in run.attempts)]
-        rows = [[replace(attempt.row, drawing=Drawing(1.0)) for attempt in run.attempts] for run in clean]
+        rows = [[replace(attempt.row, drawing=SamplingParameters(1.0)) for attempt in run.attempts] for run in clean]
         places = pair([self._shape(own) for own in rows]) if len(rows) > 1 else None
         return (rows[places[0]], rows[places[1]]) if places else None
 
-    def _shape(self, rows: Sequence[Row]) -> Shape:
+    def _shape(self, rows: Sequence[TokenSequence]) -> Shape:
         graphs = [self._graph(row)[0] for row in rows]
         tokens = sum(len(row.written) for row in rows)
         return Shape(sum(one.review_nodes for one in graphs), sum(one.nodes for one in graphs), tokens)
@@ -202,7 +203,9 @@ class Shortening(Course):
         """Beside a wrong answer, a long one hardly varies the reward. So the filter ranks the penalties apart."""
         costs = [[run.penalty for run in group.rollouts] for group in groups]
         teaching = {place for place, own in enumerate(costs) if variance(own) > ZERO}
-        wanted = teaching & {*select(costs, replace(self.recipe.filter, score="variance", eps=0.0)).kept}
+        wanted = teaching & {
+            *select(costs, self.recipe.filter.model_copy(update={"score": "variance", "eps": 0.0})).kept
+        }
         chosen = super()._select(groups, choose, [*must_keep, *wanted])
         jointly = choose([group.net_returns for group in groups], must_keep=must_keep)
         self.measured |= {

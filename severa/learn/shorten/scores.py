@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from severa.learn.rl.figures import Figures, gave_up
-from severa.learn.shorten.settings import Length
+from severa.learn.metrics import MetricValues, gave_up
+from severa.learn.shorten.settings import LengthSettings
 
 
 class Shape(NamedTuple):
@@ -41,7 +41,7 @@ def preference(margin: float, beta: float) -> tuple[float, float]:
     return loss, -beta * math.expm1(-loss)
 
 
-def penalties(correct: Sequence[bool], lengths: Sequence[int], settings: Length) -> list[float]:
+def penalties(correct: Sequence[bool], lengths: Sequence[int], settings: LengthSettings) -> list[float]:
     """The share of its reward that each run of a group loses. A wrong one loses nothing, and sets no standard."""
     shortest = min((length for right, length in zip(correct, lengths, strict=True) if right), default=0)
     free = max(shortest + min(settings.slack, settings.slack_share * shortest or math.inf), 1)
@@ -49,13 +49,13 @@ def penalties(correct: Sequence[bool], lengths: Sequence[int], settings: Length)
     return [min(settings.weight * excess**settings.power, settings.cap) for excess in excesses]
 
 
-def is_better(new: Figures, best: Figures, start: Figures, top: Figures) -> bool:
+def is_better(new: MetricValues, best: MetricValues, start: MetricValues, top: MetricValues) -> bool:
     """The shortest wins, of those that score no less than the start and cannot be told from the `top` scorer."""
     bar = max(start["score"], top["score"] - 2 * top["score_error"])
     if new["score"] < bar or gave_up(new, start):
         return False
 
-    def rank(found: Figures) -> tuple[float, float]:
+    def rank(found: MetricValues) -> tuple[float, float]:
         return -found["reasoning_tokens"], found["score"]
 
     return best["score"] < bar or rank(new) > rank(best)

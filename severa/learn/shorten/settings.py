@@ -1,86 +1,101 @@
-"""The settings of a recipe whose method is `shorten`. docs/shortening.md explains each."""
+"""The recipe whose method is `shorten`: GRPO's, with two stages before it and a penalty on length."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
-from severa.learn.rl.settings import MOST_RUNS, GrpoRecipe, Stage, above_zero
-from severa.learn.rl.signals.settings import require
+from pydantic import Field, model_validator
 
-
-@dataclass(frozen=True)
-class Sft:
-    steps: int = 50
-    tasks: int = 16
-    samples: int = 1
-    learning_rate: float = 1e-4
-    traces: str = ""
-
-    def __post_init__(self) -> None:
-        _check_stage(self, fewest_samples=1)
+from severa.learn.policy.settings import require_step_size
+from severa.learn.rl.settings import GrpoRecipe, TrainingStage
+from severa.settings import SettingsModel, require
 
 
-@dataclass(frozen=True)
-class Dpo:
-    steps: int = 25
-    tasks: int = 8
-    samples: int = 4
-    learning_rate: float = 1e-5
-    beta: float = 0.1
+class _StageSettings(SettingsModel):
+    steps: int
+    tasks: int
+    samples: int
+    learning_rate: float
 
-    def __post_init__(self) -> None:
-        _check_stage(self, fewest_samples=2)
-        above_zero(self, "beta")
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_step_size(self.tasks * self.samples, "tasks", self.tasks)
+        return self
+
+    def as_stage(self, name: str) -> TrainingStage:
+        return TrainingStage(name, self.steps, self.tasks, self.samples, self.learning_rate)
 
 
-@dataclass(frozen=True)
-class Length:
-    weight: float = 0.1
-    """The paper's lambda."""
-    slack: float = 256
-    """Its Delta, in tokens."""
-    slack_share: float = 0.1
-    """Delta is at most this share of the shortest length, or short traces would never pay. 0 is no limit."""
-    power: float = 1.0
-    """Its gamma."""
-    cap: float = 0.9
-    min_score: float = 1.0
-    """The credit that makes a run correct, in all three stages."""
+class SftSettings(_StageSettings):
+    """The `[sft]` table: supervised tuning on correct samples whose reasoning has been pruned."""
 
-    def __post_init__(self) -> None:
-        above_zero(self, "min_score")
-        require(1 <= self.power <= 10, "power", "from 1 to 10", self.power)
+    steps: int = Field(default=50, description="Steps of supervised tuning.")
+    tasks: int = Field(default=16, gt=0, description="Tasks in each step.")
+    samples: int = Field(default=1, ge=1, description="Rollouts of each task.")
+    learning_rate: float = Field(default=1e-4, gt=0, description="For this stage.")
+    traces: str = Field(default="", description="A file of traces to teach from, in place of the model's own runs.")
+
+
+class DpoSettings(_StageSettings):
+    """The `[dpo]` table: preferring a task's least redundant correct rollout to its most redundant."""
+
+    steps: int = Field(default=25, description="Steps of DPO.")
+    tasks: int = Field(default=8, gt=0, description="Tasks in each step.")
+    samples: int = Field(default=4, ge=2, description="Rollouts of each task, from which one pair is taken.")
+    learning_rate: float = Field(default=1e-5, gt=0, description="For this stage.")
+    beta: float = Field(default=0.1, gt=0, description="DPO's beta: how closely the policy is held to the reference.")
+
+
+class LengthSettings(SettingsModel):
+    """The `[length]` table: the penalty on long correct rollouts in the GRPO stage."""
+
+    weight: float = Field(default=0.1, description="The penalty's weight (the paper's lambda).")
+    # The default is a whole number because checkpoints hold its `repr`.
+    slack: float = Field(
+        default=256, description="Tokens beyond the shortest correct run that cost nothing (the paper's Delta)."
+    )
+    slack_share: float = Field(
+        default=0.1,
+        description="The slack is at most this share of the shortest length, or short traces would never pay. "
+        "0 is no limit.",
+    )
+    power: float = Field(default=1.0, ge=1, le=10, description="The penalty's exponent (the paper's gamma).")
+    cap: float = Field(default=0.9, description="The largest share of its credit that a run can lose; below 1.")
+    min_score: float = Field(
+        default=1.0,
+        gt=0,
+        le=1,
+        description="The credit that makes a run correct, in all three stages. Lower it for a loss with degrees.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         require(self.cap < 1, "cap", "below 1, or a long right answer would be no better than a wrong one", self.cap)
-        require(self.min_score <= 1, "min_score", "at most 1", self.min_score)
+        return self
 
 
-@dataclass(frozen=True)
-class Pruning:
-    model: str = ""
-    descendants: int = 2
-    depth: float = 0.9
-    split: Literal["sentences", "triggers"] = "sentences"
-    protect: bool = True
+class ReasoningPruneSettings(SettingsModel):
+    """The `[prune]` table: how reasoning is pruned. The keys are the options of `severa prune traces`."""
+
+    model: str = Field(default="", description="A MODEL that builds each trace's graph, in place of the text's cues.")
+    descendants: int = Field(default=2, description="A review node with fewer descendants is cut. 0 is off.")
+    depth: float = Field(default=0.9, description="A review node deeper than this share of the answer's depth is cut.")
+    split: Literal["sentences", "triggers"] = Field(
+        default="sentences", description="A step is a sentence, or runs from one trigger word to the next."
+    )
+    protect: bool = Field(default=True, description="Keep every ancestor of the answer.")
 
 
-@dataclass(frozen=True)
 class ShortenRecipe(GrpoRecipe):
-    sft: Sft = field(default_factory=Sft)
-    dpo: Dpo = field(default_factory=Dpo)
-    length: Length = field(default_factory=Length)
-    prune: Pruning = field(default_factory=Pruning)
+    """A recipe that teaches a model to reason in fewer tokens: SFT, then DPO, then GRPO with a length penalty."""
+
+    sft: SftSettings = Field(default_factory=SftSettings)
+    dpo: DpoSettings = Field(default_factory=DpoSettings)
+    length: LengthSettings = Field(default_factory=LengthSettings)
+    prune: ReasoningPruneSettings = Field(default_factory=ReasoningPruneSettings)
 
     @property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[TrainingStage]:
+        """The stages in order. The last is GRPO."""
         warm_start, grpo = super().stages
-        tables: dict[str, Sft | Dpo] = {"sft": self.sft, "dpo": self.dpo}
-        own = [Stage(name, one.steps, one.tasks, one.samples, one.learning_rate) for name, one in tables.items()]
-        return [warm_start, *own, grpo]
-
-
-def _check_stage(stage: Sft | Dpo, fewest_samples: int) -> None:
-    above_zero(stage, "tasks", "learning_rate")
-    require(stage.samples >= fewest_samples, "samples", f"{fewest_samples} or more", stage.samples)
-    runs = stage.tasks * stage.samples
-    require(runs <= MOST_RUNS, "tasks", f"such that a step has at most {MOST_RUNS:,} runs", stage.tasks)
+        return [warm_start, self.sft.as_stage("sft"), self.dpo.as_stage("dpo"), grpo]

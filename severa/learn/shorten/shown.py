@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from severa.errors import DataError, UsageError
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob
 from severa.learn.prune_traces.rows import read_traces
 from severa.models.callables import read_reasoned
 from severa.models.prompting.replies import CLOSE, OPEN
@@ -27,7 +27,7 @@ class Shown:
     """One for each call of the model, in order."""
 
 
-def read_shown(path: Path, job: Job) -> list[Shown]:
+def read_shown(path: Path, job: TrainingJob) -> list[Shown]:
     """Without the rows on which the agent is validated or tested."""
     if not isinstance(job.material, Split):
         raise UsageError("`sft.traces` needs examples, and this agent has tasks\n  help: unset it, to use its own runs")

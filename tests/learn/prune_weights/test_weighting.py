@@ -7,7 +7,7 @@ from severa.learn.prune_weights.pairs import choose_pair
 from severa.learn.prune_weights.settings import Settings, Sparsity
 from severa.learn.prune_weights.weighting import MOST_SENTENCES, sentence_ends, shares, token_weights
 from severa.learn.rl.credit import Attempt, Rollout
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 
 RAW = [0.2, 0.8, 0.3]
 
@@ -49,7 +49,9 @@ def test_every_token_is_in_one_of_a_bounded_number_of_sentences():
 
 
 def run(credit, *samples):
-    rows = [(Row([0], 99, 0, Drawing(1), written=[1] * length), verdict) for length, verdict in samples]
+    rows = [
+        (TokenSequence([0], 99, 0, SamplingParameters(1), written=[1] * length), verdict) for length, verdict in samples
+    ]
     return Rollout([Attempt("site", row, verdict) for row, verdict in rows], credit=credit)
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from severa.agents.bundle import write_bundle
-from severa.learn.training import train
+from severa.api.training import train
 from severa.proof.prover import prove
 from tests.learn.rl import tiny
 from tests.support import program_of

@@ -8,13 +8,13 @@ import pytest
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
 from severa.domains.shop import Shop
+from severa.learn.metrics import improves
 from severa.learn.policy.rollouts import attempts_of
 from severa.learn.rl.credit import Attempt, Group, Rollout, reward
-from severa.learn.rl.figures import improves
-from severa.learn.rl.settings import Reward
+from severa.learn.rl.settings import RewardSettings
 from severa.learn.rl.signals.critiques import CritiqueSettings
 from severa.learn.rl.work import Episodes, Examples
-from severa.models.local.rows import Drawing, Row
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 from severa.models.registry import ModelOptions
 from severa.proof.gate import read_program
 from severa.tasks.examples import Example, Split
@@ -33,7 +33,7 @@ method {:agent} {:guard} {:samples 2} {:loss "exact"} Cap(x: int) returns (y: in
 
 
 def row(tokens=1):
-    return Row([0], tokens, 0, Drawing(1.0), written=[0] * tokens)
+    return TokenSequence([0], tokens, 0, SamplingParameters(1.0), written=[0] * tokens)
 
 
 def agent(program):
@@ -43,7 +43,9 @@ def agent(program):
 def rewards(work, item, *replies):
     [outcome] = work.judge([work.run(item, {"Llm": Scripted(*replies)})])
     attempts = attempts_of(outcome, lambda sample: row(), CritiqueSettings(), work.conversational)
-    return outcome.score, [reward(attempt, Rollout(attempts, credit=outcome.credit), Reward()) for attempt in attempts]
+    return outcome.score, [
+        reward(attempt, Rollout(attempts, credit=outcome.credit), RewardSettings()) for attempt in attempts
+    ]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,7 @@ def test_tasks_that_need_a_write_get_their_share_and_each_comes_once_a_pass(shop
 
 def test_with_one_sample_a_run_the_advantages_are_the_usual_ones():
     credits = [0.0, 1.0, 0.5, 0.25]
-    group = Group([Rollout([Attempt("", row(), "kept")], credit=credit) for credit in credits], Reward(), None)
+    group = Group([Rollout([Attempt("", row(), "kept")], credit=credit) for credit in credits], RewardSettings(), None)
     expected = [(credit - fmean(credits)) / (stdev(credits) + 1e-4) for credit in credits]
     assert [lesson.advantage for lesson in group.lessons()] == pytest.approx(expected)
 
@@ -109,7 +111,7 @@ def test_with_one_sample_a_run_the_advantages_are_the_usual_ones():
 def test_a_group_whose_runs_all_need_a_retry_has_something_to_teach():
     retried, direct = ([Attempt("", row(), verdict) for verdict in own] for own in (["broke", "kept"], ["kept"]))
     groups = [[retried, retried], [direct, direct], [retried, direct]]
-    found = [Group([Rollout(run) for run in runs], Reward(), None).varies_only_within_runs for runs in groups]
+    found = [Group([Rollout(run) for run in runs], RewardSettings(), None).varies_only_within_runs for runs in groups]
     assert found == [True, False, False]
 
 
@@ -122,8 +124,10 @@ def test_a_sample_that_breaks_the_contract_never_outranks_one_that_keeps_it(seed
         return Attempt("", row(chance.randint(1, 9)), verdict, chance.randint(-1, 1), chance.random() < 0.3)
 
     runs = [Rollout([attempt() for _ in range(chance.randint(1, 5))], credit=chance.random()) for _ in range(4)]
-    critiques = chance.choice([None, CritiqueSettings("environment", scale=5.0)])
-    lessons = Group(runs, Reward(chance.choice([0.0, 0.2]), chance.choice(["group", "none"])), critiques).lessons()
+    critiques = chance.choice([None, CritiqueSettings(source="environment", scale=5.0)])
+    lessons = Group(
+        runs, RewardSettings(conformance=chance.choice([0.0, 0.2]), scale=chance.choice(["group", "none"])), critiques
+    ).lessons()
     pairs = list(zip([attempt for run in runs for attempt in run.attempts], lessons, strict=True))
     broke, kept = ([one.advantage for a, one in pairs if (a.verdict == "broke") == side] for side in (True, False))
     assert max(broke, default=-99) <= min(kept, default=99)

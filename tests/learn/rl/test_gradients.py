@@ -11,7 +11,7 @@ from severa.learn.recipes import read_recipe
 from severa.learn.rl.credit import Lesson
 from severa.learn.rl.work import Examples
 from severa.models.chat import Message, Prompt
-from severa.models.local.rows import Drawing
+from severa.models.local.sequences import SamplingParameters
 from severa.models.prompting.language import LanguageModel
 from severa.tasks.examples import Example, split
 from tests.learn.rl import tiny
@@ -59,7 +59,7 @@ def test_the_gradient_is_the_formulas_whatever_the_batches(trainer, loss, beta, 
     policy, chance = made.policy, random.Random(0)
     prompts = [Prompt((Message("user", f"Question {n % 3}"),), 1 + n % 4) for n in range(12)]
     rows = [policy.engine.row(prompt, n, policy.tuned[n % 2]) for n, prompt in enumerate(prompts)]
-    policy.engine.write(rows := [replace(row, drawing=Drawing(0.8)) for row in rows])
+    policy.engine.write(rows := [replace(row, drawing=SamplingParameters(0.8)) for row in rows])
     lessons = [Lesson(row, chance.gauss(0, 1)) for row in rows]
     made.learn([lessons[:4], lessons[4:]])
     found = gradient(policy)

@@ -1,5 +1,4 @@
 import re
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -28,7 +27,7 @@ def test_the_shipped_recipes_are_valid_and_found_by_name(tmp_path, monkeypatch):
 
 def test_every_setting_is_documented():
     pages = "".join((ROOT / "docs" / name).read_text() for name in ("training.md", "training-signals.md"))
-    for name, value in asdict(GrpoRecipe()).items():
+    for name, value in GrpoRecipe().model_dump().items():
         assert all(re.search(rf"[`.]{key}`", pages) for key in (value if isinstance(value, dict) else [name])), name
 
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from severa.api.training import tune
 from severa.learn.recipes import read_recipe
-from severa.learn.training import tune
 from severa.tasks.examples import read_examples, split
 from tests.learn.rl import tiny
 from tests.learn.shorten import thinker

@@ -6,10 +6,10 @@ import pytest
 from severa.errors import UsageError
 from severa.learn.recipes import read_recipe
 from severa.learn.rl.credit import Attempt, Group, Rollout
-from severa.learn.rl.settings import Reward
+from severa.learn.rl.settings import RewardSettings
 from severa.learn.shorten.scores import Shape, is_better, pair, penalties, preference, redundancies
-from severa.learn.shorten.settings import Length
-from severa.models.local.rows import Drawing, Row
+from severa.learn.shorten.settings import LengthSettings
+from severa.models.local.sequences import SamplingParameters, TokenSequence
 
 WORKED = [Shape(1, 10, 800), Shape(3, 12, 1000), Shape(8, 20, 1800)]
 
@@ -26,29 +26,34 @@ def test_a_pair_needs_two_answers_that_differ(shapes):
 
 @pytest.mark.parametrize(("power", "last"), [(1, 0.929545), (2, 0.950362)])
 def test_the_worked_example_of_the_length_penalty(power, last):
-    shares = penalties([True] * 3, [800, 1000, 1800], Length(power=power, slack_share=0))
+    shares = penalties([True] * 3, [800, 1000, 1800], LengthSettings(power=power, slack_share=0))
     assert [1 - share for share in shares] == pytest.approx([1, 1, last], abs=1e-6)
 
 
 def test_the_slack_shrinks_for_short_traces():
-    assert penalties([True, True, True], [50, 55, 110], Length()) == pytest.approx([0, 0, 0.1])
+    assert penalties([True, True, True], [50, 55, 110], LengthSettings()) == pytest.approx([0, 0, 0.1])
 
 
 def test_a_wrong_answer_pays_nothing_and_sets_no_standard():
-    assert penalties([False, True, False], [1, 100, 9_999], Length()) == [0, 0, 0]
-    assert penalties([False, False], [1, 500], Length()) == [0, 0]
+    assert penalties([False, True, False], [1, 100, 9_999], LengthSettings()) == [0, 0, 0]
+    assert penalties([False, False], [1, 500], LengthSettings()) == [0, 0]
 
 
 def advantages(correct, lengths, length, scale="group"):
     runs = [
-        Rollout([Attempt("site", Row([1], n, 0, Drawing(1), written=[1] * n), "kept")], right, right, penalty=share)
+        Rollout(
+            [Attempt("site", TokenSequence([1], n, 0, SamplingParameters(1), written=[1] * n), "kept")],
+            right,
+            right,
+            penalty=share,
+        )
         for right, n, share in zip(correct, lengths, penalties(correct, lengths, length), strict=True)
     ]
-    return [lesson.advantage for lesson in Group(runs, Reward(scale=scale), None).lessons()]
+    return [lesson.advantage for lesson in Group(runs, RewardSettings(scale=scale), None).lessons()]
 
 
 def test_the_weight_is_not_cancelled_where_every_answer_is_right():
-    light, heavy = (advantages([True] * 3, [20, 30, 60], Length(weight=weight)) for weight in (0.1, 0.3))
+    light, heavy = (advantages([True] * 3, [20, 30, 60], LengthSettings(weight=weight)) for weight in (0.1, 0.3))
     assert light[0] > 0 > light[2] and heavy == pytest.approx([3 * one for one in light])
 
 
@@ -57,7 +62,7 @@ def test_right_outranks_wrong_and_short_outranks_long():
     for _ in range(300):
         size = chance.randint(2, 8)
         correct, lengths = [chance.random() < 0.6 for _ in range(size)], chance.sample(range(1, 400), size)
-        length = Length(weight=chance.uniform(0, 5), power=chance.choice([1, 2]))
+        length = LengthSettings(weight=chance.uniform(0, 5), power=chance.choice([1, 2]))
         found = advantages(correct, lengths, length, chance.choice(["group", "none"]))
         right = [one for _, one, ok in sorted(zip(lengths, found, correct, strict=True)) if ok]
         assert right == sorted(right, reverse=True)

@@ -6,7 +6,7 @@ import pytest
 
 import severa
 from severa.errors import DataError
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob
 from severa.learn.policy.rollouts import Runner
 from severa.learn.policy.sites import plan_sites
 from severa.learn.recipes import read_recipe
@@ -45,7 +45,7 @@ def teach(trainer, stage, groups):
         attempt = Attempt(site, policy.dictate(prompt, site, row["sum"], thinker.thinking(row, checks)), "kept")
         return Rollout([attempt], float(right), float(right))
 
-    course.record.step = next(step for step in range(1, 99) if course.recipe.place(step)[0].name == stage)
+    course.record.step = next(step for step in range(1, 99) if course.recipe.locate(step)[0].name == stage)
     return course._lessons(
         [[run(row, *one) for one in own] for row, own in zip(thinker.ROWS[12:], groups, strict=False)]
     )
@@ -185,5 +185,5 @@ def test_an_input_that_is_named_like_a_reply_is_not_taken_for_one(tmp_path):
         {"text": "2+2", "sum": "4", "thinking": "Hm.", "response": "5"},
     ]
     (traces := tmp_path / "traces.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    shown = read_shown(traces, Job(agent, Split([], [], []), tmp_path, 0, False, print))
+    shown = read_shown(traces, TrainingJob(agent, Split([], [], []), tmp_path, 0, False, print))
     assert [row.replies for row in shown] == [[("So 3.", "3")], [("Hm.", "5")]]

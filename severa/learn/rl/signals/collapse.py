@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
 from severa.learn.rl.signals.information import RECALL_AT, STD_FLOOR, Information, Marginal, measure
-from severa.learn.rl.signals.settings import check_types, require
+from severa.settings import SettingsModel
 
 Tokens = Sequence[int]
 Exchange = tuple[Tokens, Tokens]
@@ -21,28 +23,34 @@ _STATE_FORMAT = 1
 _DECAY = 0.9
 
 
-@dataclass(frozen=True)
-class CollapseSettings:
-    every: int = 5
-    """Measure at step 1 and at each multiple of this. 0 is never."""
-    max_traces: int = 64
-    max_prompts: int = 8
-    """The cost is one forward pass over a trace for each prompt."""
-    scope: Literal["first_turn", "trajectory"] = "trajectory"
-    marginal: Marginal = "paper"
-    low_information: float = 0.1
-    """Under this share of the most that traces could say about their prompts, they count as ignoring them."""
-    low_entropy: float = 0.2
-    """Under this many nats a token, traces count as all alike."""
-    patience: int = 2
-    """How many measurements in a row must show a collapse before the warning."""
+class CollapseSettings(SettingsModel):
+    """The `[collapse]` table: how often collapse is measured, and what counts as one."""
 
-    def __post_init__(self) -> None:
-        check_types(self)
-        require(self.max_prompts >= 2, "max_prompts", "2 or more", self.max_prompts)
-        require(self.max_traces >= 2, "max_traces", "2 or more", self.max_traces)
-        require(self.low_information < 1, "low_information", "below 1", self.low_information)
-        require(self.patience >= 1, "patience", "1 or more", self.patience)
+    every: int = Field(default=5, description="Measure at step 1 and at each multiple of this. 0 is never.")
+    max_traces: int = Field(default=64, ge=2, description="The most replies to score.")
+    max_prompts: int = Field(
+        default=8, ge=2, description="The most prompts. Each reply is scored after each, so the cost is the product."
+    )
+    scope: Literal["first_turn", "trajectory"] = Field(
+        default="trajectory", description="Take each episode's first turn, or one random turn of it."
+    )
+    marginal: Marginal = Field(
+        default="paper",
+        description="Average over the prompts before dividing by a reply's length, "
+        "or after, as the authors' `code` does.",
+    )
+    low_information: float = Field(
+        default=0.1,
+        lt=1,
+        description="Under this share of the most that replies could say about their prompts (`mi_share`), "
+        "they count as ignoring them. The paper gives no limit.",
+    )
+    low_entropy: float = Field(
+        default=0.2, description="Under this many nats a token, replies count as all alike. The paper gives no limit."
+    )
+    patience: int = Field(
+        default=2, ge=1, description="How many measurements in a row must show a collapse before the warning."
+    )
 
 
 @dataclass(frozen=True)

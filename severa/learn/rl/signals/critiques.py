@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from severa.learn.rl.signals.settings import check_types, require
+from pydantic import Field, model_validator
+
 from severa.runtime.trace import FAILED, GuardCall
+from severa.settings import SettingsModel, require
 
 
-@dataclass(frozen=True)
-class CritiqueSettings:
-    source: Literal["off", "environment", "guards"] = "off"
-    """What labels an accepted sample: the environment's critique of its move, or +1. A rejected one is -1 in both."""
-    mode: Literal["minority_fixed", "paper", "fixed_pos", "fixed_neg", "abs_sum", "step_abs_sum"] = "minority_fixed"
-    scale: float = 0.2
-    neutral_stands_in: bool = False
-    """With `step_abs_sum`: if an episode lacks good or bad steps, its neutral ones but the last take that side."""
-    first_step: int = 0
-    last_step: int = 0
-    """The training steps that get the bonus, both ends included. A last step of 0 is no end."""
+class CritiqueSettings(SettingsModel):
+    """The `[critiques]` table: where critiques come from, and how much advantage they move."""
 
-    def __post_init__(self) -> None:
-        check_types(self)
-        require(self.scale > 0, "scale", "above 0", self.scale)
+    source: Literal["off", "environment", "guards"] = Field(
+        default="off",
+        description="What labels an accepted sample: the environment's critique of its move, or with `guards`, +1. "
+        "A rejected sample is -1 in both.",
+    )
+    mode: Literal["minority_fixed", "paper", "fixed_pos", "fixed_neg", "abs_sum", "step_abs_sum"] = Field(
+        default="minority_fixed", description="How the bonus is shared among an episode's good and bad steps."
+    )
+    scale: float = Field(default=0.2, gt=0, description="The size of the bonus.")
+    neutral_stands_in: bool = Field(
+        default=False,
+        description="With `step_abs_sum`: if an episode lacks good or bad steps, "
+        "its neutral ones but the last take that side.",
+    )
+    first_step: int = Field(default=0, description="The first GRPO step that gets the bonus.")
+    last_step: int = Field(default=0, description="The last GRPO step that gets the bonus. 0 is no end.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         stands_in = self.neutral_stands_in
         require(self.mode == "step_abs_sum" or not stands_in, "neutral_stands_in", "false in this mode", stands_in)
         require(not 0 < self.last_step < self.first_step, "last_step", "0, or `first_step` or later", self.last_step)
+        return self
 
     def applies(self, step: int) -> bool:
         return self.source != "off" and self.first_step <= step <= (self.last_step or step)

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean, stdev, variance
-from typing import Literal
+from typing import Literal, Self
 
-from severa.learn.rl.signals.settings import check_types, require
+from pydantic import Field, model_validator
+
+from severa.settings import SettingsModel, require
 
 Groups = Sequence[Sequence[float]]
 """For each prompt, one number for each of its rollouts."""
@@ -19,33 +21,55 @@ _TOLERANCE = 1e-12
 _SOFT_EPS = 1e-6
 
 
-@dataclass(frozen=True)
-class FilterSettings:
-    strategy: Literal["top_p", "top_k", "top_k_abs", "min_p", "reverse_top_p", "soft", "off"] = "top_p"
-    value: float = 0.9
-    """The strategy's p or share of the groups; for `top_k_abs`, their number."""
-    score: Literal["variance", "std", "mean_reward", "reward_sum", "entropy", "entropy_variance", "length"] = "variance"
-    mass: Literal["linear", "softmax"] = "linear"
-    eps: float = 0.0
-    """Taken off the linear threshold, in the score's units."""
-    include_zero: bool = False
-    loss_scale: Literal["one", "p", "kept", "sqrt_kept"] = "one"
-    stop_after_empty: int = 5
-    """Stop after this many steps in a row that keep no group. 0 is never."""
-    stop_below: float = 0.1
-    """Stop when the rewards' spread stays under this share of what it was at first. 0 is never."""
-    stop_window: int = 10
-    """How many steps set that first spread, and how many in a row must be under it."""
+class FilterSettings(SettingsModel):
+    """The `[filter]` table: which groups are trained on, and when training stops for lack of signal."""
 
-    def __post_init__(self) -> None:
-        check_types(self)
+    strategy: Literal["top_p", "top_k", "top_k_abs", "min_p", "reverse_top_p", "soft", "off"] = Field(
+        default="top_p", description="How groups are chosen by their scores."
+    )
+    value: float = Field(
+        default=0.9, description="The strategy's p, or its share of the groups; for `top_k_abs`, their number."
+    )
+    score: Literal["variance", "std", "mean_reward", "reward_sum", "entropy", "entropy_variance", "length"] = Field(
+        default="variance", description="What groups are ranked by. The paper's runs with the last four collapsed."
+    )
+    mass: Literal["linear", "softmax"] = Field(
+        default="linear",
+        description="For top-p. `softmax` uses the scores' softmax, which hardly filters rewards from 0 to 1.",
+    )
+    eps: float = Field(
+        default=0.0,
+        description="Taken off the linear threshold, in the score's units. "
+        "The paper's 0.01 keeps nothing if rewards are small.",
+    )
+    include_zero: bool = Field(
+        default=False, description="Whether a group that scores 0 can be kept. Linear top-p below 1 never keeps one."
+    )
+    loss_scale: Literal["one", "p", "kept", "sqrt_kept"] = Field(
+        default="one",
+        description="Multiplies the advantages: by 1, by `value`, by the share of groups kept, or by its square root.",
+    )
+    stop_after_empty: int = Field(
+        default=5, description="Stop after this many steps in a row that keep no group. 0 is never."
+    )
+    stop_below: float = Field(
+        default=0.1,
+        lt=1,
+        description="Stop when the rewards' standard deviation stays under this share of what it was at first. "
+        "0 is never.",
+    )
+    stop_window: int = Field(
+        default=10, ge=1, description="How many steps set that first level, and how many in a row must be under it."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         if self.strategy == "top_k_abs":
             require(self.value >= 1 and self.value % 1 == 0, "value", "a whole number of groups, 1 or more", self.value)
             require(self.loss_scale != "p", "loss_scale", "'one', 'kept' or 'sqrt_kept' with `top_k_abs`", "p")
         else:
             require(0 < self.value <= 1, "value", "above 0 and at most 1", self.value)
-        require(self.stop_below < 1, "stop_below", "below 1", self.stop_below)
-        require(self.stop_window >= 1, "stop_window", "1 or more", self.stop_window)
+        return self
 
 
 @dataclass(frozen=True)

@@ -59,9 +59,9 @@ def test_neutral_steps_but_the_last_can_stand_in():
 
 
 def test_the_window():
-    window = CritiqueSettings("guards", first_step=2, last_step=3)
+    window = CritiqueSettings(source="guards", first_step=2, last_step=3)
     assert [step for step in range(6) if window.applies(step)] == [2, 3]
-    assert CritiqueSettings("guards").applies(10_000) and not CritiqueSettings().applies(1)
+    assert CritiqueSettings(source="guards").applies(10_000) and not CritiqueSettings().applies(1)
 
 
 @pytest.mark.parametrize(
@@ -75,14 +75,14 @@ def test_the_window():
 )
 def test_labels_from_a_real_guard(replies, of_guards, of_environment):
     [call] = Machine(program_of(PROGRAM)).run({}, {"Llm": Scripted(*replies)}).trace.calls
-    assert sample_labels(call, CritiqueSettings("guards"), critique=-1) == of_guards
-    assert sample_labels(call, CritiqueSettings("environment"), critique=-1) == of_environment
-    assert not any(sample_labels(call, CritiqueSettings("off"), critique=-1))
+    assert sample_labels(call, CritiqueSettings(source="guards"), critique=-1) == of_guards
+    assert sample_labels(call, CritiqueSettings(source="environment"), critique=-1) == of_environment
+    assert not any(sample_labels(call, CritiqueSettings(source="off"), critique=-1))
 
 
 def test_praise_for_a_fallbacks_move_goes_to_no_sample():
     [call] = Machine(program_of(PROGRAM)).run({}, {"Llm": Scripted(-1)}).trace.calls
-    assert sample_labels(call, CritiqueSettings("environment"), critique=1) == [-1, -1, -1]
+    assert sample_labels(call, CritiqueSettings(source="environment"), critique=1) == [-1, -1, -1]
 
 
 @pytest.mark.parametrize(
@@ -90,4 +90,4 @@ def test_praise_for_a_fallbacks_move_goes_to_no_sample():
 )
 def test_a_bad_setting_is_named(options):
     with pytest.raises(UsageError, match=f"^`{[*options][-1]}` must be"):
-        CritiqueSettings(**options)
+        CritiqueSettings.checked(**options)

@@ -72,7 +72,7 @@ def test_loss_scales(name, scale):
 
 
 def test_the_soft_filter_weighs_by_spread():
-    selection = select([[0, 1], [0, 0.5], [1, 1], [1, 1]], FilterSettings("soft"), must_keep=[3])
+    selection = select([[0, 1], [0, 0.5], [1, 1], [1, 1]], FilterSettings(strategy="soft"), must_keep=[3])
     assert selection.scales == pytest.approx([1, 0.5, 0, 1], abs=1e-5)
 
 
@@ -83,7 +83,7 @@ def test_a_group_that_must_be_kept_counts_in_the_scale():
 
 @pytest.mark.parametrize(("score", "best"), [("entropy", 0), ("entropy_variance", 1), ("length", 2)])
 def test_scores_that_are_not_of_rewards(score, best):
-    one = FilterSettings("top_k_abs", 1, score)
+    one = FilterSettings(strategy="top_k_abs", value=1, score=score)
     assert select(FLAT, one, entropies=[[3, 3], [0, 2], [1, 1]], lengths=[[1, 1], [2, 2], [9, 9]]).kept == (best,)
     with pytest.raises(ValueError, match=score):
         select(FLAT, one)
@@ -109,7 +109,7 @@ def test_rewards_that_cannot_be_ranked(groups):
 )
 def test_a_bad_setting_is_named(options):
     with pytest.raises(UsageError, match=f"^`{[*options][-1]}` must be"):
-        FilterSettings(**options)
+        FilterSettings.checked(**options)
 
 
 @quick
@@ -146,7 +146,7 @@ def test_verdicts(groups, verdict):
 
 def steps_until_stop(batches, **options):
     """The watch goes through a checkpoint at every step."""
-    chosen = FilterSettings(**options)
+    chosen = FilterSettings.checked(**options)
     state = SignalWatch(chosen).state()
     for step, groups in enumerate(batches, 1):
         watch = SignalWatch(chosen)

@@ -1,8 +1,9 @@
 import pytest
 
-from severa.learn.rl.settings import GrpoRecipe, Rollouts, Update, Validation, WarmStart
+from severa.api.training import tune
+from severa.learn.policy.settings import RolloutSettings
+from severa.learn.rl.settings import CheckpointValidationSettings, GrpoRecipe, UpdateSettings, WarmStartSettings
 from severa.learn.rl.signals.collapse import CollapseSettings
-from severa.learn.training import tune
 from severa.tasks.examples import Example, Split
 from tests.learn.rl import tiny
 from tests.support import program_of
@@ -21,13 +22,17 @@ def test_the_watch_tells_a_model_that_ignores_its_input_from_one_that_reads_it_w
     for policy in ("reads", "ignores"):
         recipe = GrpoRecipe(
             steps=1,
-            rollouts=Rollouts(groups=4, group_size=16, max_tokens=3, attempts=1),
-            update=Update(precision="fp32"),
-            warm_start=WarmStart(
-                40, f"python:tests.learn.rl.signals.teachers:{policy}", 20, min_score=0, learning_rate=0.005
+            rollouts=RolloutSettings(groups=4, group_size=16, max_tokens=3, attempts=1),
+            update=UpdateSettings(precision="fp32"),
+            warm_start=WarmStartSettings(
+                steps=40,
+                teacher=f"python:tests.learn.rl.signals.teachers:{policy}",
+                tasks=20,
+                min_score=0,
+                learning_rate=0.005,
             ),
             collapse=CollapseSettings(patience=1),
-            validation=Validation(every=100),
+            validation=CheckpointValidationSettings(every=100),
         )
         done = tune(tiny.unproved(program_of(PROGRAM), model), recipe, Split(rows, rows, []), tmp_path / policy)
         found[policy] = done.metrics[-1], any("template collapse" in note for note in done.notes)

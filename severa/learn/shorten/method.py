@@ -5,10 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob, TrainingMethod, TuningResult
 from severa.learn.rl.start import tune_adapters
 from severa.learn.shorten.settings import ShortenRecipe
-from severa.learn.tuned import Tuned
 from severa.models.cache import ReplyCache
 from severa.models.registry import ModelOptions, open_chat
 
@@ -16,7 +15,22 @@ if TYPE_CHECKING:
     from severa.learn.rl.course import Course
 
 
-def shorten(job: Job, recipe: ShortenRecipe) -> Tuned:
+class Shorten(TrainingMethod[ShortenRecipe]):
+    """Teaches a model to reason in fewer tokens."""
+
+    name = "shorten"
+    recipe_type = ShortenRecipe
+    learns = "weights"
+    sites_key = "lora.sites"
+
+    def run(self, job: TrainingJob, recipe: ShortenRecipe) -> TuningResult:
+        return shorten(job, recipe)
+
+    def trace_files(self, recipe: ShortenRecipe) -> list[Path]:
+        return [Path(recipe.sft.traces)] if recipe.sft.traces else []
+
+
+def shorten(job: TrainingJob, recipe: ShortenRecipe) -> TuningResult:
     from severa.learn.prune_traces.annotator import Annotator
     from severa.learn.shorten.shown import read_shown
 

@@ -1,0 +1,44 @@
+"""What an agent is trained on: its examples or an environment's tasks, opened and made into a dataset."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from severa.agents.agent import Agent
+from severa.agents.bundle import TEST_ROWS
+from severa.errors import DataError
+from severa.progress import log
+from severa.tasks.environments.interface import Environment
+from severa.tasks.environments.registry import environment_name, open_environment
+from severa.tasks.examples import Split, data_file, read_examples
+from severa.tasks.parts import admitted_examples, split_for
+
+
+def open_material(agent: Agent, data: Path | None, environment: str | None) -> tuple[Split | Environment, str | None]:
+    """Open the environment that the user or the spec names, with its name; or else the examples, with None."""
+    if name := environment or environment_name(agent.program):
+        return open_environment(name, agent.folder, data), name
+    return _keep_test_rows(agent, _read_split(agent, data)), None
+
+
+def _read_split(agent: Agent, data: Path | None) -> Split:
+    file = data or data_file(agent.program)
+    if file is None or (data is None and agent.manifest and not file.exists()):
+        cause = "a bundle does not hold its training data" if file else "its spec names no data and no environment"
+        raise DataError(f"`{agent.name}` has nothing to train on: {cause}\n  help: name examples with `--data FILE`")
+    examples = admitted_examples(agent.machine, read_examples(file, agent.program), file, log.info)
+    return split_for(agent.program, examples)
+
+
+def _keep_test_rows(agent: Agent, split: Split) -> Split:
+    """A bundle's test rows stay its test rows, whatever data it is trained on."""
+    file = agent.folder / TEST_ROWS
+    if TEST_ROWS not in agent.manifest.get("files", ()) or not file.exists():
+        return split
+    test = read_examples(file, agent.program)
+    if [example.input_key for example in split.test] == [example.input_key for example in test]:
+        return split
+    held_out = {example.input_key for example in test}
+    train = [example for example in (*split.train, *split.test) if example.input_key not in held_out]
+    validation = [example for example in split.validation if example.input_key not in held_out]
+    return Split(train, validation, test)
