@@ -21,7 +21,6 @@ from severa.first_error.reports import FirstErrors
 from severa.rollouts.figures import figures
 from severa.rollouts.gathering import Progress, gather
 from severa.rollouts.trials import Trial, losses
-from severa.rollouts.work import Trials
 from severa.runtime.public import to_json
 from severa.tasks.examples import Example, data_file, read_examples
 from severa.tasks.inputs import row_inputs
@@ -79,7 +78,7 @@ def on_examples(
     progress: Progress,
 ) -> Evaluation:
     def fault(trial: Trial) -> str:
-        return Trials.fault(trial) and f"line {trial.example.line}: {trial.error}"
+        return f"{trial.name}: {trial.error}" if trial.failed else ""
 
     examples = _examples(agent, data, progress)
     loss = loss_for(agent.program, agent.folder) if is_labelled(agent.program, examples) else None

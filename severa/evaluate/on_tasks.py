@@ -14,7 +14,7 @@ from severa.evaluate.task_scores import TaskScores, scored
 from severa.models.registry import open_chat
 from severa.rollouts.episodes import Attempt
 from severa.rollouts.gathering import Progress, gather
-from severa.rollouts.work import Episodes, machine_of
+from severa.rollouts.unguarded import UnguardedMachine
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.play import MAX_STEPS
 
@@ -40,7 +40,7 @@ def on_tasks(
     pool: Pool, agent: Agent, unguarded: bool, environment: Environment, plan: Plan, progress: Progress
 ) -> TaskScores:
     def fault(attempt: Attempt) -> str:
-        return Episodes.fault(attempt) and f"task {attempt.task.id}: {attempt.episode.error}"
+        return f"{attempt.name}: {attempt.error}" if attempt.failed else ""
 
     chosen = select_tasks(environment, plan.split, plan.tasks, plan.limit)
     tasks, trials = [task for own in chosen.values() for task in own], plan.trials or 1
@@ -52,7 +52,12 @@ def on_tasks(
         agent, environment, tasks, trials=trials, customer=model, max_steps=steps, unguarded=unguarded
     )
     attempts, course = gather(running, f"{len(tasks) * trials} episodes", fault, progress)
-    done = scored(machine_of(agent, unguarded), environment, attempts, scripted=chat is None)
+    done = scored(
+        UnguardedMachine(agent.program, agent.folder) if unguarded else agent.machine,
+        environment,
+        attempts,
+        scripted=chat is None,
+    )
     played = Counter(split for split, own in chosen.items() for task in own if task.id in done.figures["by_task"])
     if seen := played.total() - played["test"]:
         done.figures["notes"].append(f"training and search may have seen {seen} of these tasks")

@@ -11,8 +11,10 @@ from severa.evaluate.factors import factor_figures
 from severa.evaluate.summary import episode_summary
 from severa.first_error.reports import FirstErrors
 from severa.models.chat import Chat
+from severa.rollouts.datasets import TaskDataset
 from severa.rollouts.episode_figures import episode_figures
-from severa.rollouts.episodes import Attempt, play_tasks
+from severa.rollouts.episodes import Attempt
+from severa.rollouts.executor import run_on_threads
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
@@ -61,10 +63,10 @@ def score_tasks(
     """A `ModelError` stops it; any other error in an episode ends only that, with a score of 0."""
     if not tasks or trials < 1:
         raise UsageError("there must be at least one task and one trial")
-    played = play_tasks(
-        machine, models, environment, tasks, trials=trials, customer=customer, workers=workers, max_steps=max_steps
+    played = run_on_threads(
+        TaskDataset(environment, customer=customer, max_steps=max_steps), machine, models, tasks, workers, trials=trials
     )
-    return scored(machine, environment, [attempt for _, attempt in sorted(played)], scripted=customer is None)
+    return scored(machine, environment, played, scripted=customer is None)
 
 
 def scored(machine: Machine, environment: Environment, attempts: Sequence[Attempt], *, scripted: bool) -> TaskScores:

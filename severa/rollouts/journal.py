@@ -1,4 +1,4 @@
-"""Finished runs, written down as they end, so that a kill loses none. docs/scale.md gives the format."""
+"""Journals of finished rollouts, written as they end so that a kill loses none. docs/scale.md gives the format."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,10 @@ from typing import Any
 
 from severa.errors import UsageError
 from severa.models.secrets import scrub_reply
+from severa.progress import log
+from severa.rollouts.datasets import AnyDataset
 from severa.rollouts.encoding import decode, encode
-from severa.rollouts.work import Work
+from severa.rollouts.records import Rollout
 from severa.store import cache_folder, digest
 
 JOURNAL_FORMAT = 1
@@ -25,20 +27,24 @@ _MOST_COMPLETE = 64
 
 
 def journal_folder() -> Path:
-    """Where evaluations keep theirs."""
+    """The folder in which evaluations keep their journals."""
     return cache_folder() / "journals"
 
 
 class Journal:
-    """The results of one list of items. Safe to use from many threads."""
+    """The rollouts of one batch, whose `runs` are each an item and a trial's number. Safe to use from many threads."""
 
-    def __init__(self, path: Path, work: Work, items: Sequence[Any], warn: Callable[[str], None]) -> None:
-        self.path, self._work, self._items, self._warn = path, work, items, warn
-        self._lock, self._begun, self._warned = threading.Lock(), False, False
+    def __init__(self, path: Path, dataset: AnyDataset, runs: Sequence[tuple[Any, int]]) -> None:
+        self.path = path
+        self._dataset = dataset
+        self._runs = runs
+        self._lock = threading.Lock()
+        self._has_appended = False
+        self._has_warned = False
 
     def read(self) -> dict[int, Any]:
-        """By position. A line that is torn, damaged or about another item is passed over, and its run is made again."""
-        found = {}
+        """The rollouts by position. A line that is torn, damaged or about another item is passed over."""
+        rollouts = {}
         for line in self._lines():
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 entry = json.loads(line)
@@ -47,69 +53,84 @@ class Journal:
                         f"{self.path} is a journal of format {entry['format']}, from a later severa\n"
                         "  help: upgrade severa, or discard it with `--restart`"
                     )
-                item = self._items[position := entry["position"]]
-                if position >= 0 and entry["check"] == self._check(item, entry["result"]):
-                    found[position] = decode(entry["result"], self._work.known(item))
-        return found
+                position, nodes = entry["position"], entry["result"]
+                if position >= 0 and entry["check"] == self._checksum(position, nodes):
+                    item, _ = self._runs[position]
+                    rollouts[position] = decode(nodes, known=[item])
+        return rollouts
 
-    def write(self, position: int, result: Any) -> None:
-        """A run is worth more than its copy, so a failure to write only warns."""
-        item = self._items[position]
+    def write(self, position: int, rollout: Rollout) -> None:
+        """Add a rollout. A run is worth more than its copy, so a failure to write only warns, and only once."""
+        item, _ = self._runs[position]
         try:
-            nodes = encode(result, self._work.known(item))
-            entry = {"format": JOURNAL_FORMAT, "position": position, "check": self._check(item, nodes), "result": nodes}
+            nodes = encode(rollout, known=[item])
+            checksum = self._checksum(position, nodes)
+            entry = {"format": JOURNAL_FORMAT, "position": position, "check": checksum, "result": nodes}
             self._append(scrub_reply(json.dumps(entry, separators=(",", ":"))))
         except (OSError, TypeError) as error:
-            with self._lock:
-                first, self._warned = not self._warned, True
-            if first:
-                cause = getattr(error, "strerror", None) or error
-                self._warn(f"warning: finished runs cannot be kept in {self.path.parent}: {cause}")
+            self._warn_once(error)
 
     def remove(self) -> None:
+        """Delete the file, if there is one."""
         with suppress(OSError):
             self.path.unlink()
 
     def _append(self, line: str) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        # It holds the runs' inputs and replies, so only its owner may read it.
         with self._lock, open(self.path, "a", encoding="ascii", opener=partial(os.open, mode=0o600)) as file:
-            may_be_torn, self._begun = not self._begun and file.tell() > 0, True
-            file.write("\n" * may_be_torn + line + "\n")
+            if not self._has_appended and file.tell() > 0:
+                line = f"\n{line}"  # an earlier process may have been killed in the middle of its last line
+            self._has_appended = True
+            file.write(f"{line}\n")
+
+    def _warn_once(self, error: Exception) -> None:
+        with self._lock:
+            if self._has_warned:
+                return
+            self._has_warned = True
+        cause = getattr(error, "strerror", None) or error
+        log.info(f"warning: finished runs cannot be kept in {self.path.parent}: {cause}")
 
     def _lines(self) -> Iterator[bytes]:
         with suppress(OSError), self.path.open("rb") as file:
             yield from file
 
-    def _check(self, item: Any, nodes: object) -> str:
-        return digest(self._work.describe(item) + json.dumps(nodes))
+    def _checksum(self, position: int, nodes: object) -> str:
+        return digest(self._dataset.describe(*self._runs[position]) + json.dumps(nodes))
 
 
-class Journals:
-    """Those of one pool. One that is complete stays until the pool closes, since its results may not be saved yet."""
+class JournalFolder:
+    """The journals of one executor. Opening it deletes those that are a week old."""
 
-    def __init__(self, folder: Path, restart: bool, warn: Callable[[str], None]) -> None:
-        self._folder, self._restart, self._warn = folder, restart, warn
-        self._opened: Counter[str] = Counter()
+    def __init__(self, folder: Path, *, restart: bool) -> None:
+        self._folder = folder
+        self._restart = restart
+        self._times_opened: Counter[str] = Counter()
         self._complete: list[Journal] = []
         with suppress(OSError):
             for path in folder.glob("runs-*.jsonl"):
                 if path.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     path.unlink()
 
-    def open(self, fingerprint: str, work: Work, items: Sequence[Any]) -> Journal:
-        """To read every item would slow quick evaluations, so the name holds two and each line checks its own."""
-        key = digest(repr([fingerprint, len(items), work.describe(items[0]), work.describe(items[-1])]))[:32]
-        self._opened[key] += 1  # what is asked for twice is run twice
-        journal = Journal(self._folder / f"runs-{key}-{self._opened[key]}.jsonl", work, items, self._warn)
+    def open(self, fingerprint: str, dataset: AnyDataset, runs: Sequence[tuple[Any, int]]) -> Journal:
+        """The journal of a batch of one or more runs. A batch that is asked for twice gets two, and is run twice."""
+        # To read every item would slow quick evaluations, so the name holds two, and each line checks its own.
+        first, last = dataset.describe(*runs[0]), dataset.describe(*runs[-1])
+        key = digest(repr([fingerprint, len(runs), first, last]))[:32]
+        self._times_opened[key] += 1
+        journal = Journal(self._folder / f"runs-{key}-{self._times_opened[key]}.jsonl", dataset, runs)
         if self._restart:
             journal.remove()
         return journal
 
-    def completed(self, journal: Journal) -> None:
+    def mark_complete(self, journal: Journal) -> None:
+        """Note that a batch is done. Its journal stays for now, since the caller may not have saved the results yet."""
         self._complete.append(journal)
         if len(self._complete) > _MOST_COMPLETE:
             self._complete.pop(0).remove()
 
     def remove_complete(self) -> None:
+        """Delete the journals of the batches that are done."""
         for journal in self._complete:
             journal.remove()

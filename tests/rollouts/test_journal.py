@@ -16,9 +16,9 @@ import severa
 from severa.errors import ContractError, UsageError
 from severa.evaluate.pool import open_pool
 from severa.models.prompting.window import NoRoomError
+from severa.rollouts.datasets import ExampleDataset
 from severa.rollouts.encoding import decode, encode
 from severa.rollouts.journal import Journal, journal_folder
-from severa.rollouts.work import Trials
 from severa.runtime.public import Data, Form, Map, Multiset, PairMap, Seq
 from severa.runtime.trace import GuardCall, Sample, Trace
 from severa.tasks.environments.interface import ToolReply
@@ -217,7 +217,7 @@ def test_a_journal_that_cannot_be_written_only_warns(scene):
 def test_the_kept_sample_opens_and_a_later_format_is_refused(tmp_path):
     path = Path(shutil.copy(Path(__file__).with_name("format_1.jsonl"), tmp_path))
     examples = [Example({"ticket": "Broken.", "paid": paid, "days": 0}, {}, 1) for paid in (4, 6)]
-    journal = Journal(path, Trials(False, 30), examples, print)
+    journal = Journal(path, ExampleDataset(), [(example, 0) for example in examples])
     found = [(t.example, str(t.outputs["d"]), t.trace.fallback_rate) for _, t in sorted(journal.read().items())]
     assert found == [(examples[0], "Refund(cents=4)", 1), (examples[1], "Refund(cents=5)", 0)]
     path.write_text(path.read_text().replace('"format":1', '"format":2'))

@@ -20,8 +20,7 @@ from severa.models.meter import BudgetSpent, Meter
 from severa.models.prompting.playbooks import Playbook
 from severa.models.registry import ModelOptions
 from severa.rollouts.cluster import model_folders
-from severa.rollouts.work import Origin
-from severa.tasks.environments.registry import open_environment
+from severa.tasks.environments.registry import Origin, open_environment
 from severa.tasks.examples import Example, read_examples
 from tests.models.server import KEY, Server
 from tests.rollouts.scenes import MODELS

@@ -24,10 +24,12 @@ from severa.models.routing.files import anchored
 from severa.models.routing.packing import packed_name
 from severa.models.secrets import scrub
 from severa.rollouts.cluster.model_folders import ModelFolder
-from severa.rollouts.identity import files_key, model_identities, model_names, own_files
-from severa.rollouts.work import Episodes, Work
+from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
+from severa.rollouts.fingerprint import files_key, model_identities, model_names, own_files
+from severa.rollouts.jobs import RolloutJob
 from severa.runtime.guards import describe_error
 from severa.tasks.corpora import NAMES as CORPORA
+from severa.tasks.environments.registry import Origin, open_environment
 
 Source = TypeVar("Source")
 
@@ -44,7 +46,7 @@ class Cargo:
     """The driver's `model_identities`."""
     model_folders: list[ModelFolder]
 
-    def unpack(self, folder: Path, copies: Mapping[str, Path], options: ModelOptions) -> tuple[Agent, Work]:
+    def unpack(self, folder: Path, copies: Mapping[str, Path], options: ModelOptions) -> RolloutJob:
         """The files must be in `folder`, and that on `sys.path`. `copies` are of model folders, by their places."""
 
         def here(source: Any) -> Any:
@@ -54,7 +56,7 @@ class Cargo:
             return f"hf:{copies[place]}" if place in copies else source
 
         try:
-            bundle, sources, work = (pickle.loads(part) for part in pickle.loads(self.packed))
+            bundle, sources, work, unguarded = (pickle.loads(part) for part in pickle.loads(self.packed))
             sources = {name: here(pickle.loads(source)) for name, source in sources.items()}
         except Exception as error:
             raise UsageError(
@@ -64,12 +66,16 @@ class Cargo:
         adapters = {
             site: replace(one, base=here(one.base), folder=folder / one.folder) for site, one in bundle.adapters.items()
         }
-        work = replace(work, customer=here(work.customer)) if isinstance(work, Episodes) else work
-        return Agent(replace(bundle, adapters=adapters), folder, sources, options), work
+        if isinstance(work, TaskDataset):
+            work.customer_source = here(work.customer_source)
+            if isinstance(work.environment, Origin):
+                work.environment = open_environment(work.environment.name, folder, work.environment.data)
+        return RolloutJob(Agent(replace(bundle, adapters=adapters), folder, sources, options), work, unguarded)
 
 
-def pack(agent: Agent, work: Work) -> Cargo:
+def pack(job: RolloutJob) -> Cargo:
     """It takes an `Agent`, which is only ever made of a proved program, and that program travels as it is."""
+    agent, work = job.agent, job.dataset
     if agent.machine.assessor:
         raise UsageError(f"`{agent.name}` consults an experience bank as it runs, which a Ray worker cannot do")
     packer, files, adapters = _Packer(), _bundled_files(agent), {}
@@ -84,6 +90,7 @@ def pack(agent: Agent, work: Work) -> Cargo:
         packer.dumps(replace(agent.bundle, adapters=adapters), f"`{agent.name}`"),
         pickle.dumps({name: packer.dumps(source, f"the model for `{name}`") for name, source in sources.items()}),
         _packed_work(packer, work, agent.folder),
+        pickle.dumps(job.unguarded),
     ]
     files |= own_files(agent, work, packer.modules)
     local = [source.removeprefix("hf:") for source in model_names(agent, work) if source.startswith("hf:")]
@@ -121,18 +128,19 @@ class _Packer:
         return file.getvalue()
 
 
-def _packed_work(packer: _Packer, work: Work, folder: Path) -> bytes:
+def _packed_work(packer: _Packer, work: AnyDataset, folder: Path) -> bytes:
     """An environment travels with the data that it has read. One that holds a lock or a connection is opened anew."""
-    if not isinstance(work, Episodes):
-        return pickle.dumps(work)
-    work = replace(work, customer=_placed(work.customer, folder))
-    packer.dumps(work.customer, "the customer's model")
+    if isinstance(work, ExampleDataset):
+        return pickle.dumps(ExampleDataset(seconds=work.seconds))
+    assert isinstance(work, TaskDataset)
+    work = replace(work, splits={}, customer=None, customer_source=_placed(work.customer_source, folder))
+    packer.dumps(work.customer_source, "the customer's model")
     try:
         return packer.dumps(work, "the environment")
     except UsageError:
         if (origin := work.origin) is None:
             raise
-        anew = origin._replace(data=origin.data and origin.data.absolute())
+        anew: Any = origin._replace(data=origin.data and origin.data.absolute())
         return packer.dumps(replace(work, environment=anew), "the environment")
 
 

@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
@@ -38,7 +38,7 @@ def cause_of(error: BaseException) -> str:
 
 
 @contextmanager
-def open_cluster(address: str, progress: Callable[[str], None]) -> Iterator[Driver]:
+def open_cluster(address: str) -> Iterator[Driver]:
     """A process that has joined a cluster already stays in it."""
     place = _place(address)
     if not find_spec("ray"):
@@ -54,7 +54,7 @@ def open_cluster(address: str, progress: Callable[[str], None]) -> Iterator[Driv
         if not ray.is_initialized():
             _join(address)
             stack.callback(ray.shutdown)
-        yield stack.enter_context(closing(Driver(progress)))
+        yield stack.enter_context(closing(Driver()))
 
 
 def _place(address: str) -> tuple[str, int] | None:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import ray
 
+from severa.progress import log
 from severa.rollouts.cluster.connection import ClusterError, cause_of
 from severa.rollouts.cluster.worker import Worker
-from severa.rollouts.identity import SETTINGS
+from severa.rollouts.fingerprint import RUN_VARIABLES
 from severa.version import __version__
 
 LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
@@ -38,9 +39,9 @@ class Member:
 class Crew:
     """Safe to use from many threads. A worker that waits for room on the cluster holds up no run."""
 
-    def __init__(self, needs: dict[str, int], progress: Callable[[str], None]) -> None:
+    def __init__(self, needs: dict[str, int]) -> None:
         self._kind = ray.remote(**needs, scheduling_strategy="SPREAD", enable_task_events=False)(Worker)
-        self._progress, self._changed = progress, threading.Condition()
+        self._changed = threading.Condition()
         self._members: list[Member] = []
         self._suspects = self._inside = 0
         self._failure = ""
@@ -85,7 +86,7 @@ class Crew:
 
         with self._changed:
             if not self._changed.wait_for(settled, _PATIENCE_SECONDS):
-                self._progress("waiting for the Ray cluster to have room for a worker")
+                log.info("waiting for the Ray cluster to have room for a worker")
 
     def close(self) -> None:
         with self._changed:
@@ -105,7 +106,7 @@ class Crew:
         threading.Thread(target=self._greet, args=(member,), daemon=True).start()
 
     def _greet(self, member: Member) -> None:
-        names = [*SETTINGS, *_MIRRORED, *filter(os.environ.get, _PASSED_IF_SET)]
+        names = [*RUN_VARIABLES, *_MIRRORED, *filter(os.environ.get, _PASSED_IF_SET)]
         failure, lost = "", False
         try:
             version = ray.get(member.actor.greet.remote({name: os.environ.get(name) for name in names}))
@@ -128,4 +129,4 @@ class Crew:
             ray.kill(member.actor)
             self._start(member.failed_starts + (not member.ready))
             if member.ready:
-                self._progress("warning: a Ray worker was lost; its unfinished runs are made again")
+                log.info("warning: a Ray worker was lost; its unfinished runs are made again")

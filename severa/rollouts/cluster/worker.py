@@ -24,8 +24,8 @@ from severa.rollouts.cluster.connection import ClusterError
 from severa.rollouts.cluster.model_folders import ModelFolder
 from severa.rollouts.cluster.scratch import new_scratch
 from severa.rollouts.encoding import Nodes, encode
-from severa.rollouts.identity import files_key, model_identities
-from severa.rollouts.work import Work
+from severa.rollouts.fingerprint import files_key, model_identities
+from severa.rollouts.jobs import RunItem
 from severa.runtime.guards import describe_error
 from severa.version import __version__
 
@@ -37,8 +37,7 @@ _MOST_LOADED = 8
 
 @dataclass(frozen=True)
 class _Loaded:
-    work: Work
-    do: Callable[[Any], Any]
+    do: RunItem
     threads: ThreadPoolExecutor
 
 
@@ -116,9 +115,9 @@ class Worker:
     def _unpack(self, cargo: Cargo, threads: ThreadPoolExecutor) -> _Loaded:
         cache = DriversCache()
         options = ModelOptions(cargo.seed, DriversMeter(), cache if cargo.cached else None)
-        agent, work = cargo.unpack(self._folder_of(cargo.files), self._copies(cargo.model_folders), options)
-        cache.identities = dict(zip(model_identities(agent, work), cargo.identities, strict=True))
-        return _Loaded(work, work.bind(agent), threads)
+        job = cargo.unpack(self._folder_of(cargo.files), self._copies(cargo.model_folders), options)
+        cache.identities = dict(zip(model_identities(job.agent, job.dataset), cargo.identities, strict=True))
+        return _Loaded(job.bind(), threads)
 
     def _copies(self, models: list[ModelFolder]) -> dict[str, Path]:
         return {model.place: copy for model in models if (copy := model.copy_in(self._home)).exists()}
@@ -141,8 +140,8 @@ class Worker:
 
 def _serve(loaded: _Loaded, line: _Line, packed: bytes) -> None:
     def result() -> Nodes:
-        item = pickle.loads(packed)
-        return encode(loaded.do(item), loaded.work.known(item))
+        item, trial = pickle.loads(packed)
+        return encode(loaded.do(item, trial), [item])
 
     ASK.set(line.ask)
     last = _caught(result)
