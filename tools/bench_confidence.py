@@ -33,7 +33,7 @@ from severa.models.accounts import AccountedChat, ModelOptions
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Message, Prompt, sampling_seed
 from severa.models.local.batching import Batcher
-from severa.runtime.guards import Reply, Request
+from severa.runtime.model import Reply, Request
 from severa.runtime.trace import Usage
 
 INSTRUCTIONS = "Answer the question from the passage, in a few words."

@@ -20,17 +20,17 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 from severa.api import replaying  # noqa: E402
-from severa.conversations.replay import replay  # noqa: E402
-from severa.conversations.transcripts import read_messages  # noqa: E402
+from severa.conversations.formats.messages import read_messages  # noqa: E402
+from severa.conversations.replay.checking import ContractChecker, replay_log  # noqa: E402
 from severa.domains.tau2.environment import Tau2World  # noqa: E402
 from severa.domains.tau2.files import TaskEntry  # noqa: E402
 from severa.domains.tau2.retail import RetailTools  # noqa: E402
-from severa.first_error.cases import checked_writes  # noqa: E402
-from severa.first_error.findings import earliest  # noqa: E402
-from severa.first_error.reports import of_attempts  # noqa: E402
+from severa.first_error.evidence import earliest  # noqa: E402
+from severa.first_error.reports import first_errors_of_episodes  # noqa: E402
+from severa.first_error.writes import checked_writes  # noqa: E402
 from severa.models.chat import Call  # noqa: E402
 from severa.proof.gate import read_program  # noqa: E402
-from severa.rollouts.episodes import attempt_task  # noqa: E402
+from severa.rollouts.datasets import TaskDataset  # noqa: E402
 from severa.runtime.machine import Machine  # noqa: E402
 from severa.store import digest  # noqa: E402
 from severa.tasks.environments.interface import Task  # noqa: E402
@@ -39,6 +39,11 @@ from tests.domains.tau2.players import Reference  # noqa: E402
 from tests.first_error.planting import KINDS, Opaque, disturbed, planted, successes  # noqa: E402
 
 TARGET = 0.95
+
+
+def contract_only(program, log):
+    """Replay a log without looking for first errors."""
+    return replay_log(ContractChecker(replaying.open_contract(program)), log)
 
 
 def plant(seed):
@@ -87,7 +92,7 @@ def cost():
         print(f"{what}: {count} runs, {1000 * bare / count:.2f} CPU ms a run without, {whole / bare:.2f} times with")
 
     program, log = ROOT / "programs" / "tau2_retail", DATA / "retail" / "trajectories.jsonl"
-    done, bare = least(lambda: replay(program, log))
+    done, bare = least(lambda: contract_only(program, log))
     for what, options in (("replay", {}), ("replay --environment", {"environment": "tau2:retail", "data": DATA})):
         show(what, len(done.conversations), bare, least(partial(replaying.replay, program, log, **options))[1])
 
@@ -98,13 +103,13 @@ def cost():
         scripts = [Reference(machine, replace(task, reference=task.reference[:kept]), False) for task in tasks]
         names = [method.name for method in machine.program.methods("model")]
         return [
-            attempt_task(machine, dict.fromkeys(names, script), tau2, None, 100, (task, 0))
+            TaskDataset(tau2, max_steps=100).run(machine, dict.fromkeys(names, script), task)
             for script, task in zip(scripts, tasks, strict=True)
         ]
 
     for what, kept in (("eval, all the reference's calls", None), ("eval, all but the last", -1)):
         played, bare = least(partial(attempts, kept))
-        show(what, len(played), bare, bare + least(partial(of_attempts, played, tau2))[1])
+        show(what, len(played), bare, bare + least(partial(first_errors_of_episodes, played, tau2))[1])
     return True
 
 
@@ -131,12 +136,12 @@ class Briefed:
 def agentrx(traces):
     counts, rows = defaultdict(Counter), [row for row in _rows(traces) if row["source"] == "agentrx"]
     log = [[{**step, "role": step["agent"]} for step in row["steps"]] for row in rows]
-    replayed = replay(ROOT / "programs" / "tau2_retail", log).conversations
+    replayed = contract_only(ROOT / "programs" / "tau2_retail", log).conversations
     for row, messages, checked in zip(rows, log, replayed, strict=True):
         # `think` is a tool of the first τ-bench that does nothing.
         entries = [entry for entry in read_messages(messages) if getattr(entry.move, "name", "") != "think"]
         briefed = Briefed(row)
-        writes, doubt = checked_writes(briefed, briefed.task, entries)
+        writes, unchecked = checked_writes(briefed, briefed.task, entries)
         breaches = [breach.turn for breach in checked.breaches if not breach.rule.startswith("(")]
         state = earliest(writes)
         steps = {
@@ -146,7 +151,7 @@ def agentrx(traces):
         }
         settled = [step for step in (steps["wrong write"], steps["breach"]) if step is not None]
         steps["all exact evidence"] = min(settled, default=steps["wrong or missing write"])
-        print(f"  {row['id']}: labelled {row['first_error']}, {steps} {doubt}", file=sys.stderr)
+        print(f"  {row['id']}: labelled {row['first_error']}, {steps} {unchecked}", file=sys.stderr)
         for name, step in steps.items():
             gap = None if step is None else abs(step - row["first_error"])
             counts[name].update(runs=1, applies=gap is not None, exact=gap == 0, within_one=gap in (0, 1))

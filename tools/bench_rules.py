@@ -20,13 +20,13 @@ import cedarpy
 import z3
 
 from severa.conversations.conversation import Conversation
-from severa.conversations.replay.findings import Checked
-from severa.conversations.replay.judge import Judge
-from severa.conversations.transcripts import read_messages
+from severa.conversations.formats.messages import read_messages
+from severa.conversations.replay.checking import ContractChecker
+from severa.conversations.replay.results import CheckedConversation
 from severa.models.chat import Call
 from severa.proof.gate import read_program
 from severa.runtime.machine import Machine
-from severa.runtime.state import State
+from severa.runtime.state import RunState
 
 SPEC = Path(__file__).resolve().parent.parent / "programs" / "tau2_retail" / "spec.dfy"
 RULE, CANCEL, LOCKED = "CancelOnlyPending", "cancel_pending_order", "pending (item modified)"
@@ -35,7 +35,7 @@ EXPECTED = [True, False, True, False]
 LENGTHS = (125, 250, 500, 1000, 2000)
 ADDRESS = dict.fromkeys(("address1", "city", "country", "state", "zip"), "x")
 
-Case = Callable[[], bool]
+RuleCall = Callable[[], bool]
 
 
 def order(n: int) -> dict[str, Any]:
@@ -63,13 +63,13 @@ def messages(orders: int) -> Iterator[dict[str, Any]]:
         yield from call(CANCEL, cancellation(n), order(n))
 
 
-def compiled(machine: Machine) -> tuple[list[Case], list[Case]]:
+def compiled(machine: Machine) -> tuple[list[RuleCall], list[RuleCall]]:
     """The rule on the known state, and the guard's whole check of its clause, which finds that state first."""
     conversation = Conversation(machine, {})
     for entry in read_messages(list(messages(len(STATUSES)))):
         conversation.record(entry.move or "")
         entry.conclude(conversation)
-    state, history, dialogue = State({}), conversation.history.value(), conversation.dialogue
+    state, history, dialogue = RunState({}), conversation.history.value(), conversation.dialogue
     known, rule = machine.compiler.routine("Observed")(state, 0, history), machine.compiler.routine(RULE)
     calls = [dialogue.read(Call(CANCEL, json.dumps(cancellation(n)))) for n in range(len(STATUSES))]
     actions = [machine.boundary.decode(call, dialogue.action) for call in calls]
@@ -80,7 +80,7 @@ def compiled(machine: Machine) -> tuple[list[Case], list[Case]]:
     )
 
 
-def by_hand() -> list[Case]:
+def by_hand() -> list[RuleCall]:
     def rule(known: dict[str, Any], name: str, arguments: dict[str, str]) -> bool:
         if name != CANCEL:
             return True
@@ -93,7 +93,7 @@ def by_hand() -> list[Case]:
     return [partial(rule, known, CANCEL, cancellation(n)) for n in range(len(STATUSES))]
 
 
-def by_cedar() -> list[Case]:
+def by_cedar() -> list[RuleCall]:
     """The policy and the entities are parsed beforehand, and an order has only the attributes that the rule reads."""
     policies = cedarpy.PolicySet.from_str(
         f'permit (principal, action, resource) unless {{ action == Action::"{CANCEL}" && resource has status'
@@ -111,7 +111,7 @@ def by_cedar() -> list[Case]:
     return [partial(rule, asking | {"resource": uid}) for uid in uids]
 
 
-def by_z3() -> list[Case]:
+def by_z3() -> list[RuleCall]:
     """One solver holds the rule's negation, and each call adds only facts that were built beforehand."""
     context = z3.Context()
     solver, (cancels, read, changed) = z3.Solver(ctx=context), z3.Bools("cancels read changed", context)
@@ -134,7 +134,7 @@ def seconds(work: Callable[[], object], rounds: int) -> float:
     return min(once() for _ in range(rounds))
 
 
-def per_call(cases: list[Case]) -> float:
+def per_call(cases: list[RuleCall]) -> float:
     def work() -> None:
         for case in many:
             case()
@@ -158,11 +158,11 @@ def bench_rule(machine: Machine) -> bool:
 
 
 def bench_replay(machine: Machine) -> bool:
-    def work(log: list[dict[str, Any]]) -> Checked:
-        judge.check(read_messages(log), checked := Checked(0, 1, {}))
+    def work(log: list[dict[str, Any]]) -> CheckedConversation:
+        checker.check(read_messages(log), checked := CheckedConversation(0, 1, {}))
         return checked
 
-    judge, costs = Judge(machine), []
+    checker, costs = ContractChecker(machine), []
     print("Replay: turns, breaches, milliseconds a turn, and that over the shortest conversation's")
     for length in LENGTHS:
         checked = work(log := list(messages(length // 3)))

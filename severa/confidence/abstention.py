@@ -24,8 +24,11 @@ from severa.confidence.records import Case, Record, example_for, example_of
 from severa.confidence.reruns import assessed_by, repeating
 from severa.first_error.reports import INTERRUPTED
 from severa.models.meter import BudgetSpent
-from severa.rollouts.trials import Trial, choose_workers, losses, run_trial
-from severa.rollouts.workers import concurrently
+from severa.rollouts.datasets import example_losses
+from severa.rollouts.executor import choose_workers
+from severa.rollouts.records import ExampleRollout
+from severa.rollouts.threads import concurrently
+from severa.rollouts.trials import run_trial
 from severa.runtime.trace import Assessment, GuardCall, Trace, Usage
 from severa.tasks.losses import Loss
 
@@ -40,7 +43,7 @@ _SECONDS_BETWEEN_REPORTS = 5
 class Assessed:
     """A trial, and what becomes known of it."""
 
-    trial: Trial
+    trial: ExampleRollout
     example: str
     correct: bool | None
     """Of the output with no abstention. None if it cannot be graded."""
@@ -65,7 +68,9 @@ class Calibrator:
         ):
             progress(f"warning: {note}")
 
-    def apply(self, trials: list[Trial], loss: Loss | None, course: Figures) -> tuple[list[Trial], Figures]:
+    def apply(
+        self, trials: list[ExampleRollout], loss: Loss | None, course: Figures
+    ) -> tuple[list[ExampleRollout], Figures]:
         """The trials as they go with abstention, and the `course` of the evaluation with the `confidence` figures."""
         started, found, stopped = time.perf_counter(), None, course["stopped"]
         with self._scratch:
@@ -79,10 +84,10 @@ class Calibrator:
         seconds = course["seconds"] + time.perf_counter() - started
         return trials, course | {"stopped": stopped, "seconds": seconds, "confidence": found}
 
-    def _calibrate(self, trials: Sequence[Trial], loss: Loss | None) -> tuple[list[Trial], Figures]:
+    def _calibrate(self, trials: Sequence[ExampleRollout], loss: Loss | None) -> tuple[list[ExampleRollout], Figures]:
         machine = self.agent.machine
         tolerance = 0 if loss and loss.counts_mistakes else self.options.tolerance or 0
-        grades = [each <= tolerance for each in losses(machine, loss, trials)] if loss else [None] * len(trials)
+        grades = [each <= tolerance for each in example_losses(machine, loss, trials)] if loss else [None] * len(trials)
         runs = [
             Assessed(trial, example_for(machine, trial.example.inputs), None if trial.outputs is None else grade)
             for trial, grade in zip(trials, grades, strict=True)

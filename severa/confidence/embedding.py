@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from severa.errors import ModelError, UsageError
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
 Matrix = NDArray[np.float32]
 

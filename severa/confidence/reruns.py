@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 
-from severa.runtime.guards import Assessor, Model, Reply, Request
 from severa.runtime.machine import Machine
+from severa.runtime.model import Assessor, Model, Reply, Request
 from severa.runtime.trace import FAILED, MALFORMED, Trace
 
 

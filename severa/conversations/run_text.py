@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from severa.conversations.transcripts import Entry
+from severa.conversations.transcript import TranscriptEntry
 from severa.models.chat import Call
 from severa.text import truncate_middle
 
@@ -65,7 +65,7 @@ class RunText:
         return [RunText(task, [replace(step, text=clip(step.text, limit)) for step in self.steps])]
 
 
-def conversation_text(entries: Sequence[Entry]) -> RunText:
+def conversation_text(entries: Sequence[TranscriptEntry]) -> RunText:
     """Write out a conversation. A step is a message of the agent with what came of it, so nobody else can be blamed."""
     opening = ""
     lines_by_position: dict[int, list[str]] = {}
@@ -88,7 +88,7 @@ def clip(text: str, limit: int) -> str:
     return truncate_middle(text, limit, mark=" [...] ", tail=1 / 3)
 
 
-def _entry_text(entry: Entry) -> str:
+def _entry_text(entry: TranscriptEntry) -> str:
     if not isinstance(entry.move, Call):
         said = f"agent: {entry.move}"
         return f"{said}\nuser: {entry.reply}" if entry.reply else said

@@ -18,21 +18,27 @@ from severa.rollouts.first_errors import FirstError
 from severa.runtime.public import dumps, to_json
 
 JudgeSource = str | os.PathLike[str] | Callable[[str], str]
+"""A MODEL string, the path of a trained judge, or a function from a prompt to its reply."""
 
 ROOM = 200_000
-LEAST_ROOM = 400
-"""In characters of a run that one prompt holds."""
+"""How many characters of a run one prompt holds, by default."""
+MIN_ROOM = 400
 _SHRINK = 0.7
+"""What is kept of a run that did not fit the model's context."""
 _TRIES = 2
-_LONGEST_ANALYSIS = 400
-_MOST_CHOICES = 250  # providers refuse a schema with many more
+_MAX_ANALYSIS_CHARS = 400
+_MAX_ENUM_VALUES = 250  # providers refuse a schema with many more
 _SCHEMES = ("openai", "anthropic", "hf", "python")
 _SIGNATURE = (["task", "steps"], ["analysis", "wrong"])
-_FORM = 'Reply with one JSON object of this form, and nothing else:\n{"analysis": string, "wrong": [integer, ...]}'
+_REPLY_FORMAT = (
+    'Reply with one JSON object of this form, and nothing else:\n{"analysis": string, "wrong": [integer, ...]}'
+)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JudgeVerdict:
+    """A judge's answer about one run."""
+
     wrong: Sequence[int] = ()
     """The numbers of the wrong steps."""
     analysis: str = ""
@@ -41,13 +47,17 @@ class Verdict:
 
 
 class Judge:
-    """It is never shown a score or an expected answer. Safe to call from many threads."""
+    """Finds a run's wrong steps. It is never shown a score or an expected answer. Safe to call from many threads.
 
-    def __init__(self, ask: Callable[[RunText], Verdict], room: int = ROOM) -> None:
-        self._ask, self._room = ask, room
+    `ask` gives the verdict on a run of at most `room` characters, with steps by their indices in it.
+    """
+
+    def __init__(self, ask: Callable[[RunText], JudgeVerdict], room: int = ROOM) -> None:
+        self._ask = ask
+        self._room = room
 
     def __call__(self, run: RunText) -> FirstError | None:
-        """None if it finds every step right."""
+        """Return the run's first error, or None if the judge finds every step right."""
         verdict = self.verdict(run)
         if verdict.failure:
             return FirstError(None, "unreadable", f"the judge gave no readable verdict: {verdict.failure}")
@@ -57,92 +67,107 @@ class Judge:
         first = next(step for step in run.steps if step.position == verdict.wrong[0])
         return FirstError(first.position, "judged", reason, site=first.site, later=tuple(verdict.wrong[1:]))
 
-    def verdict(self, run: RunText) -> Verdict:
-        """It gives the wrong steps by position, in order. A run is cut further if the model finds it too long."""
-        return self._within(run, self._room) if run.steps else Verdict()
+    def verdict(self, run: RunText) -> JudgeVerdict:
+        """Return the wrong steps by position, in order. A run is cut further if the model finds it too long."""
+        return self._within(run, self._room) if run.steps else JudgeVerdict()
 
-    def _within(self, run: RunText, room: int) -> Verdict:
-        """The parts after one with a wrong step are not read: they could not be judged without it."""
+    def _within(self, run: RunText, room: int) -> JudgeVerdict:
+        """Judge a run in parts. Those after one with a wrong step are not read: they could not be judged without it."""
         for part in run.fitted(room):
             found = self._ask(part)
-            if found.failure.startswith(OVERFULL) and part.size > LEAST_ROOM:
+            if found.failure.startswith(OVERFULL) and part.size > MIN_ROOM:
                 found = self._within(part, int(part.size * _SHRINK))
             else:
                 found = replace(found, wrong=sorted({part.steps[number].position for number in found.wrong}))
             if found.wrong or found.failure:
                 return found
-        return Verdict()
+        return JudgeVerdict()
 
 
 def open_judge(source: JudgeSource, folder: Path, options: ModelOptions, room: int = ROOM) -> Judge:
-    """From a MODEL, a callable that takes the prompt, or the path of an agent like programs/judge."""
+    """Open a judge from a MODEL, a callable that takes the prompt, or the path of an agent like programs/judge."""
     if callable(source):
-        return Judge(_Model(open_chat(source, folder, options)), room)
+        return Judge(_PromptedJudge(open_chat(source, folder, options)), room)
     name = os.fspath(source)
-    if name.partition(":")[0] in _SCHEMES or (":" in name and not os.path.exists(name)):  # noqa: PTH110 (never raises)
-        return Judge(_Model(open_chat(name, folder, options)), room)
-    if not os.path.exists(name):  # noqa: PTH110
+    exists = os.path.exists(name)  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
+    if name.partition(":")[0] in _SCHEMES or (":" in name and not exists):
+        return Judge(_PromptedJudge(open_chat(name, folder, options)), room)
+    if not exists:
         raise UsageError(
             f"there is no judge `{name}`\n  help: name a MODEL, such as `openai:NAME`, or a trained judge's bundle"
         )
-    return Judge(_Trained(open_agent(Path(name), {}, options)), room)
+    return Judge(_TrainedJudge(open_agent(Path(name), {}, options)), room)
 
 
-class _Model:
+class _PromptedJudge:
+    """Asks a chat model, with `instructions.md` as its system prompt, and once more if it cannot read the reply."""
+
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
         self._instructions = (Path(__file__).parent / "instructions.md").read_text(encoding="utf-8").strip()
 
-    def __call__(self, run: RunText) -> Verdict:
+    def __call__(self, run: RunText) -> JudgeVerdict:
         # As JSON, nothing in the run can pass for another step or for the end of the run.
         form = run.to_json()
         shown = dumps(form | {"steps": [[number, text] for number, text in enumerate(form["steps"])]})
-        messages = [Message("system", self._instructions), Message("user", f"run: {shown}\n\n{_FORM}")]
+        messages = [Message("system", self._instructions), Message("user", f"run: {shown}\n\n{_REPLY_FORMAT}")]
         for draw in range(_TRIES):
             reply = self._chat.complete(Prompt(tuple(messages), draw=draw, schema=_schema(len(run.steps))))
-            verdict = Verdict(failure=reply.failure) if reply.failure else _read(reply.text, len(run.steps))
+            verdict = (
+                JudgeVerdict(failure=reply.failure) if reply.failure else _parse_verdict(reply.text, len(run.steps))
+            )
             if not verdict.failure or reply.final:
                 break
             if not reply.failure:
                 objection = f"That reply was rejected: {verdict.failure}\nTry again."
-                messages += [Message("assistant", reply.text[:_LONGEST_ANALYSIS]), Message("user", objection)]
+                messages += [Message("assistant", reply.text[:_MAX_ANALYSIS_CHARS]), Message("user", objection)]
         return verdict
 
 
-class _Trained:
+class _TrainedJudge:
+    """Runs an agent like programs/judge, whose guard checks the verdict."""
+
     def __init__(self, agent: Agent) -> None:
-        method, self._agent = agent.machine.method(), agent
-        if ([p.name for p in method.params], [r.name for r in method.results]) != _SIGNATURE:
+        self._agent = agent
+        method = agent.machine.method()
+        signature = [param.name for param in method.params], [result.name for result in method.results]
+        if signature != _SIGNATURE:
             raise UsageError(
                 f"`{agent.name}` is no judge\n  help: a judge takes `task` and `steps`, and returns `analysis` and "
                 "`wrong`, as programs/judge does"
             )
 
-    def __call__(self, run: RunText) -> Verdict:
+    def __call__(self, run: RunText) -> JudgeVerdict:
         done = self._agent.run(**run.to_json())
         if fallen := [call for call in done.trace.calls if call.fell_back]:
-            return Verdict(failure=fallen[-1].samples[-1].reason)
-        return _checked(to_json(done.outputs), len(run.steps))
+            return JudgeVerdict(failure=fallen[-1].samples[-1].reason)
+        return _validate_verdict(to_json(done.outputs), len(run.steps))
 
 
 def _schema(count: int) -> dict[str, Any]:
-    number = {"type": "integer"} | ({"enum": list(range(count))} if count <= _MOST_CHOICES else {})
+    """The JSON Schema of a verdict on `count` steps."""
+    number: dict[str, Any] = {"type": "integer"}
+    if count <= _MAX_ENUM_VALUES:
+        number["enum"] = list(range(count))
     fields = {
-        "analysis": {"type": "string", "maxLength": _LONGEST_ANALYSIS},
+        "analysis": {"type": "string", "maxLength": _MAX_ANALYSIS_CHARS},
         "wrong": {"type": "array", "items": number, "maxItems": count},
     }
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def _read(text: str, count: int) -> Verdict:
-    offered = [value for value in json_values(text) if isinstance(value, dict) and "wrong" in value]
-    return _checked(offered[0], count) if offered else Verdict(failure="the reply holds no JSON object with `wrong`")
+def _parse_verdict(text: str, count: int) -> JudgeVerdict:
+    for value in json_values(text):
+        if isinstance(value, dict) and "wrong" in value:
+            return _validate_verdict(value, count)
+    return JudgeVerdict(failure="the reply holds no JSON object with `wrong`")
 
 
-def _checked(verdict: dict[str, Any], count: int) -> Verdict:
-    wrong, analysis = verdict["wrong"], verdict.get("analysis")
+def _validate_verdict(verdict: dict[str, Any], count: int) -> JudgeVerdict:
+    wrong = verdict["wrong"]
+    analysis = verdict.get("analysis")
     if wrong is None:
-        return Verdict(failure="`wrong` is null")
+        return JudgeVerdict(failure="`wrong` is null")
     if not (isinstance(wrong, list) and all(type(number) is int and 0 <= number < count for number in wrong)):
-        return Verdict(failure=f"`wrong` must be a list of numbers from 0 to {count - 1}")
-    return Verdict(wrong, analysis if isinstance(analysis, str) else "")
+        return JudgeVerdict(failure=f"`wrong` must be a list of numbers from 0 to {count - 1}")
+    return JudgeVerdict(wrong, analysis if isinstance(analysis, str) else "")

@@ -1,4 +1,4 @@
-"""The first error of a finished run: of an example's trial, or of an attempt at a task."""
+"""The first error of a finished rollout, and the exact evidence for it that the rollout's record holds."""
 
 from __future__ import annotations
 
@@ -7,39 +7,42 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from severa.conversations.formats.messages import read_messages
 from severa.conversations.run_text import RunText, StepText, conversation_text
-from severa.conversations.transcripts import read_messages
-from severa.first_error.cases import Case, broke, checked_writes
-from severa.first_error.findings import earliest, rank
-from severa.first_error.judges import Judge, JudgeSource, open_judge
+from severa.first_error.evidence import RunEvidence, breach_reason, earliest
+from severa.first_error.judges import Judge as Judge  # MOVED
+from severa.first_error.judges import JudgeSource
+from severa.first_error.judges import open_judge as open_judge  # MOVED
+from severa.first_error.writes import checked_writes
 from severa.models.registry import ModelOptions
-from severa.rollouts.episodes import Attempt
 from severa.rollouts.first_errors import FirstError, FirstErrorFinder, one_line
-from severa.rollouts.trials import Trial
+from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall
 from severa.tasks.environments.interface import Environment
+from severa.tasks.environments.play import Episode
 
-__all__ = ["FirstError", "Judge", "attempt_case", "first_error", "open_judge", "rank", "trial_case"]
-
-_LONGEST_VALUE = 200
-_ENDINGS = {"max_steps": "it reached the limit on steps", "tool_errors": "it reached the limit on tool errors"}
+_MAX_VALUE_CHARS = 200
+_LIMITS_REACHED = {"max_steps": "it reached the limit on steps", "tool_errors": "it reached the limit on tool errors"}
 
 
 def first_error(
-    run: Trial | Attempt,
+    run: Rollout,
     *,
     failed: bool | None = None,
     environment: Environment | None = None,
     judge: Judge | None = None,
 ) -> FirstError | None:
-    """None if nothing wrong was found. It needs only the record, which may come from another process.
+    """Find the first error of one of an evaluation's `trials` or `attempts`. None if nothing wrong was found.
 
-    `failed` says whether a trial's answer is wrong; by default, whether it differs from the example's. An attempt's
-    wrong write is found only with its `environment`.
+    It needs only the record, which may come from another process. `failed` says whether the answer to an example is
+    wrong; by default, whether it differs from the example's. An episode's wrong write is found only with its
+    `environment`. The `judge` is asked only where exact evidence leaves the step open.
     """
-    case = trial_case(run, failed) if isinstance(run, Trial) else attempt_case(run, environment)
-    return case.decided(judge)
+    if isinstance(run, ExampleRollout):
+        return example_evidence(run, failed).first_error(judge)
+    assert isinstance(run, EpisodeRollout)
+    return episode_evidence(run, environment).first_error(judge)
 
 
 def open_finder(judge: JudgeSource | None, folder: Path, options: ModelOptions) -> FirstErrorFinder:
@@ -47,95 +50,118 @@ def open_finder(judge: JudgeSource | None, folder: Path, options: ModelOptions) 
     return partial(first_error, judge=open_judge(judge, folder, options) if judge else None)
 
 
-def trial_case(trial: Trial, failed: bool | None = None) -> Case:
+# Examples. Their steps are the guard calls, and then the result.
+
+
+def example_evidence(rollout: ExampleRollout, failed: bool | None = None) -> RunEvidence:
+    """Collect the exact evidence about a run on an example. `failed` is as for `first_error`."""
     if failed is None:
-        failed = any((trial.outputs or {}).get(name) != wanted for name, wanted in trial.example.outputs.items())
-    return Case(earliest(_in_trial(trial, failed)), lambda: _trial_run(trial))
+        outputs = rollout.outputs or {}
+        failed = any(outputs.get(name) != wanted for name, wanted in rollout.example.outputs.items())
+    return RunEvidence(earliest(_example_errors(rollout, failed)), partial(_example_text, rollout))
 
 
-def attempt_case(attempt: Attempt, environment: Environment | None) -> Case:
-    episode = attempt.episode
-    entries, ended = read_messages(episode.messages()), episode.ended in ("customer", "done")
-    score = episode.score if ended else None
-    writes, doubt = checked_writes(environment, attempt.task, entries, score) if environment else ([], "")
-    found = [*_breaches(attempt), *writes]
-    # What a guard stopped did no harm, so it explains only a failure in which nothing wrong was carried out.
-    if episode.score < 1 and not any(error.settled for error in found):
-        found = [*found, *_shortfall(attempt)] if ended else [*_shortfall(attempt), *found]
-    sites = {_turn(place): trace.calls[-1].site for place, trace in enumerate(episode.traces) if trace.calls}
-    if (first := earliest(found)) and first.step in sites and not first.site:
-        first = replace(first, site=sites[first.step])
-
-    def run() -> RunText:
-        plain = conversation_text(entries)
-        return RunText(plain.task, [replace(step, site=sites.get(step.position, "")) for step in plain.steps])
-
-    return Case(first, run, doubt)
-
-
-def _in_trial(trial: Trial, failed: bool) -> Iterator[FirstError]:
-    calls, answer = trial.trace.calls, {**trial.example.outputs, **trial.example.extras}
-    expected = _brief(answer) if answer else ""
-    for step, call in enumerate(calls):
+def _example_errors(rollout: ExampleRollout, failed: bool) -> Iterator[FirstError]:
+    answer = {**rollout.example.outputs, **rollout.example.extras}
+    expected = _brief_json(answer) if answer else ""
+    for step, call in enumerate(rollout.trace.calls):
         if _let_through(call):
             yield FirstError(step, "breach", _rejection(call), expected, call.site)
         elif failed and _gave_up(call):
-            yield FirstError(step, "fallback", f"{_rejection(call)}, so the fallback answered", expected, call.site)
-    if trial.breaches:
-        yield FirstError(len(calls), "breach", trial.error or broke(trial.breaches), expected)
-    elif trial.outputs is None:
-        yield FirstError(len(calls), "error", trial.error, expected)
+            yield FirstError(step, "fallback", _fallback_reason(call), expected, call.site)
+    result_step = len(rollout.trace.calls)
+    if rollout.breaches:
+        yield FirstError(result_step, "breach", rollout.error or breach_reason(rollout.breaches), expected)
+    elif rollout.outputs is None:
+        yield FirstError(result_step, "error", rollout.error, expected)
     elif failed:
-        yield FirstError(len(calls), "wrong answer", f"the result {_brief(trial.outputs)} is wrong", expected)
+        yield FirstError(result_step, "wrong answer", f"the result {_brief_json(rollout.outputs)} is wrong", expected)
 
 
-def _breaches(attempt: Attempt) -> Iterator[FirstError]:
-    episode = attempt.episode
-    for place, exchange in enumerate(episode.turns):
-        if exchange.broken:
-            stopped = [call for call in exchange.turn.trace.calls if _let_through(call)]
-            why = f": {stopped[-1].samples[-1].reason}" if stopped else ""
-            yield FirstError(_turn(place), "breach", broke(exchange.broken) + why)
+def _example_text(rollout: ExampleRollout) -> RunText:
+    steps = []
+    for position, call in enumerate(rollout.trace.calls):
+        answerer = "its fallback" if call.fell_back else "it"
+        text = f"{call.guard} is given {_json(call.args)}\n{answerer} answers {_json(call.output)}"
+        steps.append(StepText(position, text, call.site))
+    # The result is a step of its own, since the program's code makes it.
+    lines = [_json(vars(tool)) for tool in rollout.trace.tools]
+    lines.append(f"the agent returns {_json(rollout.outputs)}")
+    steps.append(StepText(len(steps), "\n".join(lines)))
+    return RunText(_json(rollout.example.inputs), steps)
+
+
+# Episodes. Their steps are the positions of messages.
+
+
+def episode_evidence(rollout: EpisodeRollout, environment: Environment | None) -> RunEvidence:
+    """Collect the exact evidence about an episode. Its writes are checked only if the `environment` is given."""
+    episode = rollout.episode
+    entries = read_messages(episode.messages())
+    ended_normally = episode.ended in ("customer", "done")
+    errors = list(_breaches(episode))
+    unchecked = ""
+    if environment:
+        # An episode that was cut short scores 0, whatever its writes were.
+        score = episode.score if ended_normally else None
+        wrong_writes, unchecked = checked_writes(environment, rollout.task, entries, score)
+        errors += wrong_writes
+    # What a guard stopped did no harm, so it explains only a failure in which nothing wrong was carried out.
+    if episode.score < 1 and not any(error.settled for error in errors):
+        shortfall = list(_shortfall(episode))
+        # At one step the error that is listed first wins, and what cut an episode short says the most.
+        errors = errors + shortfall if ended_normally else shortfall + errors
+
+    sites = {_position(turn): trace.calls[-1].site for turn, trace in enumerate(episode.traces) if trace.calls}
+    first = earliest(errors)
+    if first and first.step in sites and not first.site:
+        first = replace(first, site=sites[first.step])
+
+    def text() -> RunText:
+        plain = conversation_text(entries)
+        return RunText(plain.task, [replace(step, site=sites.get(step.position, "")) for step in plain.steps])
+
+    return RunEvidence(first, text, unchecked)
+
+
+def _breaches(episode: Episode) -> Iterator[FirstError]:
+    for turn, exchange in enumerate(episode.turns):
+        if not exchange.broken:
+            continue
+        reason = breach_reason(exchange.broken)
+        if let_through := [call for call in exchange.turn.trace.calls if _let_through(call)]:
+            reason += f": {let_through[-1].samples[-1].reason}"
+        yield FirstError(_position(turn), "breach", reason)
+    # A breach that no turn accounts for is the error that ended the episode.
     if episode.error and len(episode.breaches) > sum(len(exchange.broken) for exchange in episode.turns):
-        yield FirstError(_turn(len(episode.turns)), "breach", str(episode.error))
+        yield FirstError(_position(len(episode.turns)), "breach", str(episode.error))
 
 
-def _shortfall(attempt: Attempt) -> Iterator[FirstError]:
-    episode = attempt.episode
-    for place, exchange in enumerate(episode.turns):
-        for call in filter(_gave_up, exchange.turn.trace.calls):
-            yield FirstError(_turn(place), "fallback", f"{_rejection(call)}, so the fallback answered", site=call.site)
-    last = _turn(max(len(episode.turns) - 1, 0))
+def _shortfall(episode: Episode) -> Iterator[FirstError]:
+    """Where an episode that carried out nothing wrong fell short: its fallbacks, and how it ended."""
+    for turn, exchange in enumerate(episode.turns):
+        for call in exchange.turn.trace.calls:
+            if _gave_up(call):
+                yield FirstError(_position(turn), "fallback", _fallback_reason(call), site=call.site)
+    last_step = _position(max(len(episode.turns) - 1, 0))
     if episode.error:
-        yield FirstError(_turn(len(episode.turns)), "error", str(episode.error))
-    elif episode.ended in _ENDINGS:
-        yield FirstError(last, "unfinished", _ENDINGS[episode.ended])
+        yield FirstError(_position(len(episode.turns)), "error", str(episode.error))
+    elif episode.ended in _LIMITS_REACHED:
+        yield FirstError(last_step, "unfinished", _LIMITS_REACHED[episode.ended])
     else:
-        yield FirstError(last, "unfinished", f"the conversation ended with a score of {episode.score:g}")
+        yield FirstError(last_step, "unfinished", f"the conversation ended with a score of {episode.score:g}")
 
 
-def _trial_run(trial: Trial) -> RunText:
-    """The result is a step of its own, since the program's code makes it."""
-    texts = [
-        f"{call.guard} is given {dumps(to_json(call.args, rounded=True))}\n"
-        f"{'its fallback' if call.fell_back else 'it'} answers {dumps(to_json(call.output, rounded=True))}"
-        for call in trial.trace.calls
-    ]
-    tools = [f"{dumps(to_json(vars(tool), rounded=True))}\n" for tool in trial.trace.tools]
-    texts.append(f"{''.join(tools)}the agent returns {dumps(to_json(trial.outputs, rounded=True))}")
-    sites = [*(call.site for call in trial.trace.calls), ""]
-    return RunText(
-        dumps(to_json(trial.example.inputs, rounded=True)), [*map(StepText, range(len(texts)), texts, sites)]
-    )
+def _position(turn: int) -> int:
+    """The position of a turn's move in `Episode.messages()`: after the opening, moves and replies alternate."""
+    return 1 + 2 * turn
 
 
-def _turn(place: int) -> int:
-    """The position of a move in `Episode.messages()`."""
-    return 1 + 2 * place
+# Guard calls
 
 
 def _let_through(call: GuardCall) -> bool:
-    """Only without guards."""
+    """Whether a sample that broke the contract was used, which happens only without guards."""
     return bool(call.samples) and not (call.samples[-1].accepted or call.fell_back)
 
 
@@ -143,14 +169,23 @@ def _gave_up(call: GuardCall) -> bool:
     return call.fell_back and not call.repaired
 
 
+def _fallback_reason(call: GuardCall) -> str:
+    return f"{_rejection(call)}, so the fallback answered"
+
+
 def _rejection(call: GuardCall) -> str:
+    """Why the call's last sample was not accepted."""
     if call.abstained:
         return "the guard abstained"
     last = call.samples[-1]
     if last.clause in (FAILED, MALFORMED):
         return f"the model gave no usable reply ({last.reason})"
-    return f"the model's {_brief(last.value)} broke the contract ({last.reason})"
+    return f"the model's {_brief_json(last.value)} broke the contract ({last.reason})"
 
 
-def _brief(value: object) -> str:
-    return one_line(dumps(to_json(value, rounded=True)), _LONGEST_VALUE)
+def _json(value: object) -> str:
+    return dumps(to_json(value, rounded=True))
+
+
+def _brief_json(value: object) -> str:
+    return one_line(_json(value), _MAX_VALUE_CHARS)

@@ -1,154 +1,209 @@
-"""The first errors of many runs, as JSON and as text. docs/first-error.md defines the figures."""
+"""The first errors of many runs, as JSON and as text. docs/first-error.md defines the JSON's keys."""
 
 from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from severa.errors import ModelError
-from severa.first_error.cases import Case
-from severa.first_error.findings import rank
+from severa.first_error.evidence import RunEvidence, rank
 from severa.first_error.judges import Judge
-from severa.first_error.mistakes import attempt_case, trial_case
+from severa.first_error.mistakes import episode_evidence, example_evidence
 from severa.models.meter import BudgetSpent
-from severa.rollouts.episodes import Attempt
+from severa.progress import log
+from severa.rollouts.executor import INTERRUPTED as INTERRUPTED  # MOVED
 from severa.rollouts.first_errors import FirstError, one_line
-from severa.rollouts.trials import Trial
-from severa.rollouts.workers import concurrently
+from severa.rollouts.records import EpisodeRollout, ExampleRollout
+from severa.rollouts.sections import ReportSection
+from severa.rollouts.threads import concurrently
 from severa.tasks.environments.interface import Environment
 
-INTERRUPTED = "interrupted"
-WORKERS = 16
-_SHOWN = 5
-_LONGEST_NAME = 80
-_SECONDS_BETWEEN_REPORTS = 5
+_DEFAULT_WORKERS = 16
+_MAX_SHOWN = 5
+_MAX_ID_CHARS = 80
+_PROGRESS_SECONDS = 5
 
-Name = str | int
-Progress = Callable[[str], None]
+RunId = str | int
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A run, and what it is called."""
+class ReviewedRun:
+    """A run whose first error is wanted: what it is called, and the evidence about it."""
 
-    id: Name
-    case: Case
+    id: RunId
+    evidence: RunEvidence
     task: str | None = None
-    """Runs of one task are ranked."""
+    """Runs of one task are ranked against each other."""
     score: float = 0.0
     """Where it is known, it counts before anything else in a ranking."""
 
 
 @dataclass
-class FirstErrors:
+class FirstErrors(ReportSection):
+    """The first error of each of some runs. It is the section `first_errors` of an evaluation or a replay."""
+
     noun: str
-    """What stands before a run's id."""
-    subjects: Sequence[Subject]
+    """What stands before a run's id in the text: "line", "episode", "conversation" or "run"."""
+    runs: Sequence[ReviewedRun]
     errors: list[FirstError | None]
+    """One for each run."""
     unjudged: set[int] = field(default_factory=set)
-    """The places of the runs that the judge was to see, and did not."""
+    """The positions of the runs that the judge was to see, and did not."""
     stop: BaseException | None = None
+    """What stopped the judge: a spent budget, Ctrl-C or its own failure."""
 
     @property
     def stopped(self) -> str:
+        """Why the judge stopped early, or "" if it did not."""
         return INTERRUPTED if isinstance(self.stop, KeyboardInterrupt) else str(self.stop or "")
 
     def raise_failure(self) -> None:
-        """For a command, once it has printed what was found."""
+        """End a command as Ctrl-C or the judge's failure asks, once it has printed what was found."""
         if isinstance(self.stop, KeyboardInterrupt):
             raise self.stop
         if isinstance(self.stop, ModelError):
             raise SystemExit(self.stop.exit_status)
 
-    def ranking(self) -> dict[str, list[Name]]:
-        """For each task with several runs, their ids, best first. A run that awaits its judge is not clean."""
-        tasks: dict[str, list[Subject]] = {}
-        for place in sorted(rank(self.errors), key=lambda p: (-self.subjects[p].score, p in self.unjudged)):
-            if (task := self.subjects[place].task) is not None:
-                tasks.setdefault(task, []).append(self.subjects[place])
-        named = dict.fromkeys(subject.task for subject in self.subjects if subject.task is not None)
-        return {task: [subject.id for subject in tasks[task]] for task in named if len(tasks[task]) > 1}
+    def ranking(self) -> dict[str, list[RunId]]:
+        """Return, for each task with several runs, their ids, best first. A run that awaits its judge is not clean."""
+        ids_by_task: dict[str, list[RunId]] = {run.task: [] for run in self.runs if run.task is not None}
+        # The sort is stable, so first errors break the ties.
+        order = sorted(rank(self.errors), key=lambda position: (-self.runs[position].score, position in self.unjudged))
+        for position in order:
+            run = self.runs[position]
+            if run.task is not None:
+                ids_by_task[run.task].append(run.id)
+        return {task: ids for task, ids in ids_by_task.items() if len(ids) > 1}
 
     def to_json(self) -> dict[str, Any]:
-        found = [(subject.id, error) for subject, error in zip(self.subjects, self.errors, strict=True) if error]
+        """Return the value of `first_errors` in `--json`."""
         return {
-            "counts": dict(Counter(error.kind for _, error in found).most_common()),
-            "runs": [{"id": id, **error.to_json()} for id, error in found],
+            "counts": self._counts_by_kind(),
+            "runs": [{"id": run_id, **error.to_json()} for run_id, error in self._found()],
             "ranking": self.ranking(),
-            "unchecked": dict(Counter(subject.case.doubt for subject in self.subjects if subject.case.doubt)),
+            "unchecked": self._unchecked_by_cause(),
             "unjudged": len(self.unjudged),
             "stopped": self.stopped,
         }
 
     def added_to(self, rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        return [{**row, "first_error": error and error.to_json()} for row, error in zip(rows, self.errors, strict=True)]
+        """Return the runs' rows, each with its `first_error`."""
+        return [
+            {**row, "first_error": error.to_json() if error else None}
+            for row, error in zip(rows, self.errors, strict=True)
+        ]
 
-    def lines(self, most: int | None = _SHOWN) -> Iterator[str]:
-        """Nothing, if there is nothing to tell. At most `most` runs and tasks are listed."""
-        figures = self.to_json()
-        found = [(subject.id, error) for subject, error in zip(self.subjects, self.errors, strict=True) if error]
-        if found:
-            counts = ", ".join(f"{count} {kind}" for kind, count in figures["counts"].items())
+    def lines(self, limit: int | None = _MAX_SHOWN) -> Iterator[str]:
+        """Describe them, with at most `limit` runs and tasks listed. No lines, if there is nothing to tell."""
+        if found := self._found():
+            counts = ", ".join(f"{count} {kind}" for kind, count in self._counts_by_kind().items())
             yield f"first errors, in {len(found)} of {len(self.errors)} runs: {counts}"
-            yield from _some([f"{self.noun} {_name(id)}, {error.text(expected=True)}" for id, error in found], most)
-        if found and (ranking := figures["ranking"]):
-            yield "runs of one task, best first:"
-            yield from _some([f"{_name(task)}: {', '.join(map(_name, ids))}" for task, ids in ranking.items()], most)
-        for why, count in [*figures["unchecked"].items()][:_SHOWN]:
+            runs = [f"{self.noun} {_show_id(run_id)}, {error.text(expected=True)}" for run_id, error in found]
+            yield from _listed(runs, limit)
+            if ranking := self.ranking():
+                yield "runs of one task, best first:"
+                tasks = [f"{_show_id(task)}: {', '.join(map(_show_id, ids))}" for task, ids in ranking.items()]
+                yield from _listed(tasks, limit)
+        for why, count in list(self._unchecked_by_cause().items())[:_MAX_SHOWN]:
             yield f"note: the writes of {count} runs were not checked: {why}"
         if self.unjudged:
             yield f"note: the judge did not see {len(self.unjudged)} runs: {self.stopped}"
 
+    def _found(self) -> list[tuple[RunId, FirstError]]:
+        return [(run.id, error) for run, error in zip(self.runs, self.errors, strict=True) if error]
 
-def decide(
-    noun: str, subjects: Sequence[Subject], judge: Judge | None, workers: int | None, progress: Progress
+    def _counts_by_kind(self) -> dict[str, int]:
+        return dict(Counter(error.kind for error in self.errors if error).most_common())
+
+    def _unchecked_by_cause(self) -> dict[str, int]:
+        return dict(Counter(run.evidence.unchecked for run in self.runs if run.evidence.unchecked))
+
+
+def first_errors_of_examples(
+    rollouts: Sequence[ExampleRollout],
+    mistakes: Sequence[float],
+    *,
+    judge: Judge | None = None,
+    workers: int | None = None,
 ) -> FirstErrors:
-    """If the judge fails, its budget ends or Ctrl-C is pressed, the runs that are left keep their exact evidence."""
-    found = FirstErrors(noun, subjects, [subject.case.exact for subject in subjects])
-    places = [place for place, subject in enumerate(subjects) if judge and subject.case.open]
-    found.unjudged, reported = set(places), time.monotonic()
-    if any(subject.case.doubt == INTERRUPTED for subject in subjects):
-        return replace(found, stop=KeyboardInterrupt())
+    """Find the first errors of runs on examples. `mistakes` are their losses if those say right or wrong, or empty."""
+    return find_first_errors("line", of_trials(rollouts, mistakes), judge, workers)
+
+
+def of_trials(rollouts: Sequence[ExampleRollout], mistakes: Sequence[float]) -> list[ReviewedRun]:
+    runs = []
+    for position, rollout in enumerate(rollouts):
+        failed = bool(mistakes and mistakes[position])
+        runs.append(ReviewedRun(rollout.example.line, example_evidence(rollout, failed)))
+    return runs
+
+
+def first_errors_of_episodes(
+    rollouts: Sequence[EpisodeRollout],
+    environment: Environment,
+    *,
+    judge: Judge | None = None,
+    workers: int | None = None,
+) -> FirstErrors:
+    """Find the first errors of episodes. After Ctrl-C, the writes of those that are left are not checked."""
+    return find_first_errors("episode", of_attempts(rollouts, environment), judge, workers)
+
+
+def of_attempts(rollouts: Sequence[EpisodeRollout], environment: Environment) -> list[ReviewedRun]:
+    evidence: list[RunEvidence] = []
     try:
-        for index, error in concurrently(lambda p: subjects[p].case.decided(judge), places, workers or WORKERS):
-            found.errors[places[index]] = error
-            found.unjudged.remove(places[index])
-            if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+        evidence.extend(episode_evidence(rollout, environment) for rollout in rollouts)
+    except KeyboardInterrupt:
+        left = rollouts[len(evidence) :]
+        evidence += [replace(episode_evidence(rollout, None), unchecked=INTERRUPTED) for rollout in left]
+    runs = [
+        ReviewedRun(f"{rollout.task.id}/{rollout.trial}", own, rollout.task.id, rollout.episode.score)
+        for rollout, own in zip(rollouts, evidence, strict=True)
+    ]
+    return runs
+
+
+def decide(noun: str, runs: Sequence[ReviewedRun], judge: Judge | None, workers: int | None, progress: Any) -> Any:
+    return find_first_errors(noun, runs, judge, workers)
+
+
+def find_first_errors(noun: str, runs: Sequence[ReviewedRun], judge: Judge | None, workers: int | None) -> FirstErrors:
+    """Show the judge, on `workers` threads, the runs whose exact evidence leaves their first error open.
+
+    If the judge fails, its budget ends or Ctrl-C is pressed, the runs that are left keep their exact evidence.
+    """
+    to_judge = [position for position, run in enumerate(runs) if judge and run.evidence.needs_judge]
+    found = FirstErrors(noun, runs, errors=[run.evidence.exact for run in runs], unjudged=set(to_judge))
+    if any(run.evidence.unchecked == INTERRUPTED for run in runs):
+        found.stop = KeyboardInterrupt()
+        return found
+
+    def judge_run(position: int) -> FirstError | None:
+        return runs[position].evidence.first_error(judge)
+
+    reported = time.monotonic()
+    try:
+        for index, error in concurrently(judge_run, to_judge, workers or _DEFAULT_WORKERS):
+            found.errors[to_judge[index]] = error
+            found.unjudged.remove(to_judge[index])
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
-                progress(f"judged {len(places) - len(found.unjudged)} of {len(places)} runs")
+                log.info(f"judged {len(to_judge) - len(found.unjudged)} of {len(to_judge)} runs")
     except (BudgetSpent, KeyboardInterrupt, ModelError) as stop:
         found.stop = stop
         if isinstance(stop, ModelError):
-            progress(f"error: the judge failed: {stop}")
+            log.info(f"error: the judge failed: {stop}")
     return found
 
 
-def of_trials(trials: Sequence[Trial], mistakes: Sequence[float]) -> list[Subject]:
-    """`mistakes` are the losses if they say right or wrong, or else empty."""
-    return [Subject(t.example.line, trial_case(t, bool(mistakes and mistakes[i]))) for i, t in enumerate(trials)]
+def _listed(lines: Sequence[str], limit: int | None) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:limit])
+    if limit is not None and len(lines) > limit:
+        yield f"  and {len(lines) - limit} more, which --json lists"
 
 
-def of_attempts(attempts: Sequence[Attempt], environment: Environment) -> list[Subject]:
-    """After Ctrl-C, the writes of those that are left are not checked."""
-    cases: list[Case] = []
-    try:
-        cases.extend(attempt_case(attempt, environment) for attempt in attempts)
-    except KeyboardInterrupt:
-        cases += [replace(attempt_case(attempt, None), doubt=INTERRUPTED) for attempt in attempts[len(cases) :]]
-    return [
-        Subject(f"{attempt.task.id}/{attempt.trial}", case, attempt.task.id, attempt.episode.score)
-        for attempt, case in zip(attempts, cases, strict=True)
-    ]
-
-
-def _some(lines: Sequence[str], most: int | None) -> Iterator[str]:
-    yield from (f"  {line}" for line in lines[:most])
-    if most is not None and len(lines) > most:
-        yield f"  and {len(lines) - most} more, which --json lists"
-
-
-def _name(name: Name) -> str:
-    return one_line(str(name), _LONGEST_NAME)
+def _show_id(name: RunId) -> str:
+    return one_line(str(name), _MAX_ID_CHARS)

@@ -9,202 +9,285 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, combinations, islice
+from itertools import chain, combinations, islice
 from typing import Any, TypeVar
 
-from severa.conversations.transcripts import Entry
+from severa.conversations.transcript import TranscriptEntry
 from severa.errors import SeveraError
 from severa.models.chat import Call
 from severa.rollouts.first_errors import FirstError, one_line
 from severa.tasks.environments.interface import Environment, Task, World
 
-MOST_CALLS = 500
-_MOST_ENDINGS = 64
-_LONGEST_CALL = 300
+MAX_CALLS = 500
+_MAX_SUBSEQUENCES = 64
+_MAX_CALL_CHARS = 300
 
 T = TypeVar("T")
 
 
-class NotReplayable(SeveraError):
-    """The state is no evidence for this conversation. The text says why."""
+class _NotReplayableError(SeveraError):
+    """The state is no evidence for this conversation. The message says why."""
 
 
-def wrong_writes(
-    environment: Environment, task: Task, entries: Sequence[Entry], score: float | None = None
+def checked_writes(
+    environment: Environment, task: Task, entries: Sequence[TranscriptEntry], score: float | None = None
+) -> tuple[list[FirstError], str]:
+    """Return a conversation's wrong and missing writes, or else none and why its writes could not be checked.
+
+    `score` is what the world gave the conversation, if that is known.
+    """
+    try:
+        return _wrong_writes(environment, task, entries, score), ""
+    except SeveraError as why:  # the environment's own errors too
+        return [], str(why)
+
+
+def _wrong_writes(
+    environment: Environment, task: Task, entries: Sequence[TranscriptEntry], score: float | None
 ) -> list[FirstError]:
-    """`score` is what the world gave the conversation, if that is known. Raises `NotReplayable`."""
     if getattr(environment, "replayable", False) is not True:  # its calls may have effects outside the world
         if score == 1:
             return []
-        raise NotReplayable("the environment does not allow it with `replayable = True`")
+        raise _NotReplayableError("the environment does not allow it with `replayable = True`")
     made = [(entry, entry.move) for entry in entries if isinstance(entry.move, Call) and entry.reply is not None]
-    if len(made) > MOST_CALLS:
-        raise NotReplayable(f"it has more than {MOST_CALLS} calls")
-    said = [entry.move for entry in entries if isinstance(entry.move, str)]
-    turns, end = [entry.position for entry, _ in made], entries[-1].position if entries else 0
-    again = _Again(environment, task, [call for _, call in made], turns, said, end)
-    try:
-        world = environment.start(task)
-        has_state = callable(getattr(world, "state", None)) and bool(task.reference or not task.needs_write)
-        if score == 1 and not has_state:
-            return []
-        for entry, call in made:
-            if entry.carried_out if world.call(call).error else entry.error:
-                raise NotReplayable("a call fared otherwise when it was made again")
-        if score not in (None, earned := world.score(said)):
-            raise NotReplayable("its calls earned another score when they were made again")
-        # The score has the last word on whether the final state is right.
-        found = [e for e in (_by_state(again) if has_state else _by_score(again)) if earned < 1 or e.recovered]
-        if score is None and earned < 1:
-            found.append(FirstError(end, "unfinished", f"the conversation ended with a score of {earned:g}"))
-        return found
-    except NotReplayable:
-        raise
-    except SeveraError as error:
-        raise NotReplayable(str(error)) from error
+    if len(made) > MAX_CALLS:
+        raise _NotReplayableError(f"it has more than {MAX_CALLS} calls")
+    run = _Simulator(
+        environment=environment,
+        task=task,
+        calls=[call for _, call in made],
+        steps=[entry.position for entry, _ in made],
+        speech=[entry.move for entry in entries if isinstance(entry.move, str)],
+        last_step=entries[-1].position if entries else 0,
+    )
+
+    world = environment.start(task)
+    # A state tells something only where the expected one is known.
+    has_state = callable(getattr(world, "state", None)) and bool(task.reference or not task.needs_write)
+    if score == 1 and not has_state:
+        return []
+    for entry, call in made:
+        fails_now = world.call(call).error
+        fared_otherwise = entry.carried_out if fails_now else entry.error
+        if fared_otherwise:
+            raise _NotReplayableError("a call fared otherwise when it was made again")
+    earned = world.score(run.speech)
+    if score not in (None, earned):
+        raise _NotReplayableError("its calls earned another score when they were made again")
+
+    errors = _errors_by_state(run) if has_state else _errors_by_score(run)
+    # The score has the last word on whether the final state is right.
+    found = [error for error in errors if earned < 1 or error.recovered]
+    if score is None and earned < 1:
+        found.append(FirstError(run.last_step, "unfinished", f"the conversation ended with a score of {earned:g}"))
+    return found
 
 
 @dataclass(frozen=True)
-class _Again:
+class _Simulator:
+    """One conversation's calls, and the means to try any calls on a fresh world of its task."""
+
     environment: Environment
     task: Task
     calls: Sequence[Call]
-    turns: Sequence[int]
-    said: Sequence[str]
-    end: int
-    """The turn of the last move."""
+    steps: Sequence[int]
+    """The step at which each of the calls was made."""
+    speech: Sequence[str]
+    last_step: int
 
-    def world(self, calls: Sequence[Call]) -> World:
+    def world_after(self, calls: Sequence[Call]) -> World:
         world = self.environment.start(self.task)
         for call in calls:
             world.call(call)
         return world
 
-    def score(self, calls: Sequence[Call]) -> float:
-        return self.world(calls).score(self.said)
+    def score_after(self, calls: Sequence[Call]) -> float:
+        return self.world_after(calls).score(self.speech)
 
-    def state(self, calls: Sequence[Call]) -> object:
-        world: Any = self.world(calls)
+    def state_after(self, calls: Sequence[Call]) -> object:
+        world: Any = self.world_after(calls)  # `state` is optional, and so no part of `World`
         return world.state()
 
-    def states(self, calls: Sequence[Call]) -> list[object]:
-        """Before the first call, and after each."""
-        world: Any = self.world(())
-        return [*accumulate(calls, lambda _, call: (world.call(call), world.state())[1], initial=world.state())]
+    def states_along(self, calls: Sequence[Call]) -> list[object]:
+        """The state before the first call, and after each."""
+        world: Any = self.world_after(())
+        states = [world.state()]
+        for call in calls:
+            world.call(call)
+            states.append(world.state())
+        return states
 
-    def missing(self, calls: Sequence[Call]) -> FirstError:
-        reason = "the conversation ended without a write that the task needs"
-        return FirstError(self.end, "missing write", reason, ", then ".join(map(_shown, calls)))
+
+# With `state()`: follow the run along the reference solution
 
 
-class _Way:
-    """The reference's writes, each by its place in the reference, and which of them a run has made so far."""
+class _ReferencePath:
+    """The writes of the task's reference solution, each by its index there, and which of them a run has made so far."""
 
-    def __init__(self, again: _Again) -> None:
-        self.again, self.reference = again, again.task.reference
-        states = again.states(self.reference)
-        self.target, self.writes = states[-1], _changes(states)
-        self.done: list[int] = []
+    def __init__(self, run: _Simulator) -> None:
+        self._run = run
+        self._reference = run.task.reference
+        states = run.states_along(self._reference)
+        self._expected_state = states[-1]
+        self._writes = _changes(states)
+        self._done: list[int] = []
 
     @property
-    def left(self) -> list[int]:
-        return [write for write in self.writes if write not in self.done]
+    def remaining(self) -> list[int]:
+        return [write for write in self._writes if write not in self._done]
 
-    def state(self, writes: Sequence[int]) -> object:
-        """A write may need a call that changes no state, such as a log-in, so those that precede it go with it."""
-        places = [p for write in writes for p in range(write + 1) if p == write or p not in self.writes]
-        return self.again.state([self.reference[place] for place in dict.fromkeys(places)])
+    def calls(self, writes: Sequence[int]) -> list[Call]:
+        return [self._reference[write] for write in writes]
 
-    def advance(self, before: Sequence[Call], state: object) -> int | None:
-        """The needed write that a call stands for. Effects are compared, since arguments can be put in many ways."""
-        for write in self.left:
-            if state in (self.again.state([*before, self.reference[write]]), self.state([*self.done, write])):
-                self.done.append(write)
-                return write
+    def advance(self, calls_before: Sequence[Call], state: object) -> bool:
+        """Whether the call that led to `state` stands for a needed write, which then counts as done.
+
+        Effects are compared, since arguments can be put in many ways.
+        """
+        for write in self.remaining:
+            after_run = self._run.state_after([*calls_before, self._reference[write]])
+            after_reference = self._state_after([*self._done, write])
+            if state in (after_run, after_reference):
+                self._done.append(write)
+                return True
+        return False
+
+    def completion(self, state: object) -> Sequence[int] | None:
+        """The writes that lead from this state to the expected one, or None if it is not on the way there."""
+        if state == self._expected_state:
+            return ()
+        if state != self._state_after(self._done):
+            return None
+        for rest in _subsequences(self.remaining):
+            if self._state_after([*self._done, *rest]) == self._expected_state:
+                return rest
         return None
 
-    def ending(self, state: object) -> Sequence[int] | None:
-        """The writes that lead from this state to the expected one, if it is on the way there."""
-        if state == self.target:
-            return ()
-        if state != self.state(self.done):
-            return None
-        return next((rest for rest in _parts(self.left) if self.state([*self.done, *rest]) == self.target), None)
+    def _state_after(self, writes: Sequence[int]) -> object:
+        # A write may need a call that changes no state, such as a log-in, so those that precede it go with it.
+        indices = []
+        for write in writes:
+            indices += [index for index in range(write) if index not in self._writes]
+            indices.append(write)
+        return self._run.state_after(self.calls(list(dict.fromkeys(indices))))
 
 
-def _by_state(again: _Again) -> Iterator[FirstError]:
-    way, calls, states = _Way(again), again.calls, again.states(again.calls)
-    rest = way.ending(states[0])
-    strayed: tuple[int, bool, list[Call]] | None = None
-    for place in _changes(states):
-        wanted = [way.reference[write] for write in way.left]
-        early = way.advance(calls[:place], states[place + 1]) is not None
-        if (rest := way.ending(states[place + 1])) is None:
-            strayed = strayed or (place, early, wanted)
-        elif strayed:
-            # A write that helped to get here was only another way of doing the task.
-            first = strayed[0]
-            between = [*calls[:first], *calls[first + 1 : place]]
-            if states[place + 1] in (states[first], again.state(between), again.state([*between, calls[place]])):
-                yield _wrong(again, *strayed, undone=again.turns[place])
-            strayed = None
-    if strayed:
-        yield _wrong(again, *strayed)
-    elif rest:
-        yield again.missing([way.reference[write] for write in rest])
+@dataclass(frozen=True)
+class _Departure:
+    """A call that took the state off the way to the expected one."""
+
+    index: int
+    """Among the conversation's calls."""
+    needed: Sequence[Call]
+    """The writes that were still to be made."""
+    too_early: bool = False
+    """Whether it is itself a needed write, made out of order."""
 
 
-def _by_score(again: _Again) -> Iterator[FirstError]:
-    calls, reference = again.calls, again.task.reference
-    if (earned := again.score(calls)) == 1:
-        return
-    if (best := again.score(reference)) > earned:
-
-        def ending(count: int) -> Sequence[Call] | None:
-            made = calls[:count]
-            tries = chain([[call for call in reference if call not in made]], _parts(reference))
-            return next((rest for rest in tries if again.score([*made, *rest]) >= best), None)
-
-        # From the end, so that a wrong write that was undone is passed over.
-        for count in range(len(calls), -1, -1):
-            if (rest := ending(count)) is not None:
-                yield again.missing(rest) if count == len(calls) else _wrong(again, count, False, rest)
-                return
-    for place in range(len(calls)):
-        if again.score([*calls[:place], *calls[place + 1 :]]) == 1:
-            yield _wrong(again, place, False, ())
-            return
-
-
-def _wrong(again: _Again, place: int, early: bool, wanted: Sequence[Call], undone: int | None = None) -> FirstError:
-    call = again.calls[place]
-    nearest = min((one for one in wanted if one.name == call.name), key=lambda one: len(_gaps(call, one)), default=None)
-    if early:
-        fault, expected = "was made before a write that has to come first", ", then ".join(map(_shown, wanted))
-    elif nearest and (gaps := _gaps(call, nearest)):
-        fault, expected = (
-            f"differs from the needed write in {' and '.join(f'`{name}`' for name in gaps)}",
-            _shown(nearest),
-        )
-    else:
-        fault, expected = "made a change that the task does not ask for", ", then ".join(map(_shown, wanted))
-    reason = f"{_shown(call)} {fault}" + ("" if undone is None else f"; step {undone} put that right")
-    return FirstError(again.turns[place], "wrong write", reason, expected, recovered=undone is not None)
+def _errors_by_state(run: _Simulator) -> Iterator[FirstError]:
+    path = _ReferencePath(run)
+    states = run.states_along(run.calls)
+    missing = path.completion(states[0])
+    departure: _Departure | None = None
+    for index in _changes(states):
+        state = states[index + 1]
+        needed = path.calls(path.remaining)
+        is_needed = path.advance(run.calls[:index], state)
+        missing = path.completion(state)
+        if missing is None:
+            departure = departure or _Departure(index, needed, too_early=is_needed)
+        elif departure:
+            # Back on the way. If the departure helped to get here, it was only another way of doing the task.
+            others = [*run.calls[: departure.index], *run.calls[departure.index + 1 : index]]
+            states_without_it = (
+                states[departure.index],
+                run.state_after(others),
+                run.state_after([*others, run.calls[index]]),
+            )
+            if state in states_without_it:
+                yield _wrong_write(run, departure, undone_at=run.steps[index])
+            departure = None
+    if departure:
+        yield _wrong_write(run, departure)
+    elif missing:
+        yield _missing_write(run, path.calls(missing))
 
 
 def _changes(states: Sequence[object]) -> list[int]:
-    return [place for place in range(len(states) - 1) if states[place] != states[place + 1]]
+    """The indices of the calls that changed the state: the writes."""
+    return [index for index in range(len(states) - 1) if states[index] != states[index + 1]]
 
 
-def _parts(items: Sequence[T]) -> Iterator[Sequence[T]]:
+# With scores alone: find the longest start of the run from which the task can still be done
+
+
+def _errors_by_score(run: _Simulator) -> Iterator[FirstError]:
+    calls = run.calls
+    earned = run.score_after(calls)
+    if earned == 1:
+        return
+    best = run.score_after(run.task.reference)
+    if best > earned:
+        # From the end, so that a wrong write that was undone is passed over.
+        for count in range(len(calls), -1, -1):
+            rest = _completion_by_score(run, calls[:count], best)
+            if rest is None:
+                continue
+            yield _missing_write(run, rest) if count == len(calls) else _wrong_write(run, _Departure(count, rest))
+            return
+    # The reference is no help, but the run may be right without one of its calls.
+    for index in range(len(calls)):
+        if run.score_after([*calls[:index], *calls[index + 1 :]]) == 1:
+            yield _wrong_write(run, _Departure(index, needed=()))
+            return
+
+
+def _completion_by_score(run: _Simulator, made: Sequence[Call], best: float) -> Sequence[Call] | None:
+    """Calls of the reference that earn its score after those that were `made`, if any do."""
+    reference = run.task.reference
+    not_yet_made = [call for call in reference if call not in made]
+    for rest in chain([not_yet_made], _subsequences(reference)):
+        if run.score_after([*made, *rest]) >= best:
+            return rest
+    return None
+
+
+def _subsequences(items: Sequence[T]) -> Iterator[Sequence[T]]:
     """The items in their order: all, then with ever more left out."""
-    return islice(chain.from_iterable(combinations(items, n) for n in range(len(items), 0, -1)), _MOST_ENDINGS)
+    longest_first = chain.from_iterable(combinations(items, count) for count in range(len(items), 0, -1))
+    return islice(longest_first, _MAX_SUBSEQUENCES)
 
 
-def _gaps(call: Call, other: Call) -> list[str]:
-    """The names of the arguments that differ."""
-    ours, theirs = _arguments(call), _arguments(other)
-    return [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+# Wording
+
+
+def _missing_write(run: _Simulator, needed: Sequence[Call]) -> FirstError:
+    reason = "the conversation ended without a write that the task needs"
+    return FirstError(run.last_step, "missing write", reason, expected=_show_all(needed))
+
+
+def _wrong_write(run: _Simulator, departure: _Departure, undone_at: int | None = None) -> FirstError:
+    call = run.calls[departure.index]
+    same_tool = [needed for needed in departure.needed if needed.name == call.name]
+    nearest = min(same_tool, key=lambda needed: len(_differing_arguments(call, needed)), default=None)
+    expected = _show_all(departure.needed)
+    if departure.too_early:
+        reason = f"{_show(call)} was made before a write that has to come first"
+    elif nearest and (differing := _differing_arguments(call, nearest)):
+        names = " and ".join(f"`{name}`" for name in differing)
+        reason = f"{_show(call)} differs from the needed write in {names}"
+        expected = _show(nearest)
+    else:
+        reason = f"{_show(call)} made a change that the task does not ask for"
+    if undone_at is not None:
+        reason += f"; step {undone_at} put that right"
+    return FirstError(run.steps[departure.index], "wrong write", reason, expected, recovered=undone_at is not None)
+
+
+def _differing_arguments(call: Call, other: Call) -> list[str]:
+    ours = _arguments(call)
+    theirs = _arguments(other)
+    return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
 
 
 def _arguments(call: Call) -> dict[str, object]:
@@ -215,5 +298,9 @@ def _arguments(call: Call) -> dict[str, object]:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def _shown(call: Call) -> str:
-    return f"`{one_line(f'{call.name}({call.arguments})', _LONGEST_CALL)}`"
+def _show(call: Call) -> str:
+    return "`" + one_line(f"{call.name}({call.arguments})", _MAX_CALL_CHARS) + "`"
+
+
+def _show_all(calls: Sequence[Call]) -> str:
+    return ", then ".join(map(_show, calls))

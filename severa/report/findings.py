@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from severa.lang.source import NOWHERE, Diagnostic, Span, printable
-from severa.proof.results import Result, Verification
+from severa.proof.results import FileResult, Verification
 
 NOTHING_PROVED = "no agent was proved: this is only a spec, and `severa synthesize` writes its agent"
 
@@ -30,7 +30,7 @@ class Finding:
     related: tuple[tuple[Place, str], ...] = ()
 
 
-def findings(done: Verification, result: Result) -> Iterator[Finding]:
+def findings(done: Verification, result: FileResult) -> Iterator[Finding]:
     """A result that fails the check always has at least one error."""
     for diagnostic in result.diagnostics:
         yield _finding(diagnostic, result.path)
@@ -40,7 +40,7 @@ def findings(done: Verification, result: Result) -> Iterator[Finding]:
         yield Finding(result.verdict.replace(" ", "-"), "error", text, Place(relative(result.path)))
 
 
-def basis(result: Result) -> str:
+def basis(result: FileResult) -> str:
     """The verdict, with what it rests on."""
     trusted = ", ".join(item.name for item in result.trusted) or "nothing"
     return f"{result.verdict}{f' (Dafny {result.dafny})' if result.dafny else ''}; trusted: {trusted}"

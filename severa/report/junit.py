@@ -5,7 +5,7 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from severa.lang.source import printable, render
-from severa.proof.results import Result, Verification
+from severa.proof.results import FileResult, Verification
 from severa.report.findings import basis, findings, relative
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -20,7 +20,7 @@ def report(done: Verification) -> str:
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(suites).decode("ascii")
 
 
-def _case(done: Verification, result: Result) -> Element:
+def _case(done: Verification, result: FileResult) -> Element:
     """All text is made printable, because XML cannot hold control characters even as references."""
     path = printable(str(relative(result.path)))
     case = Element("testcase", classname="severa", name=path, file=path)

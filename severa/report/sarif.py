@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from severa.proof.results import Result, Verification
+from severa.proof.results import FileResult, Verification
 from severa.report.findings import Finding, Place, basis, findings, relative
 from severa.version import __version__
 
@@ -34,7 +34,7 @@ def report(done: Verification) -> str:
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 
 
-def _artifact(result: Result) -> dict[str, Any]:
+def _artifact(result: FileResult) -> dict[str, Any]:
     trusted = [item.to_json() for item in result.trusted]
     return {
         "location": _file(relative(result.path)),

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from severa.models.registry import ModelOptions
-from severa.rollouts.episodes import Attempt
-from severa.rollouts.trials import Trial
+from severa.rollouts.records import Rollout
 from severa.tasks.environments.interface import Environment
 
 FirstErrorKind = Literal[
@@ -95,7 +94,11 @@ class FirstErrorFinder(Protocol):
     """Finds the first error of a finished rollout, from its record alone."""
 
     def __call__(
-        self, run: Trial | Attempt, *, failed: bool | None = None, environment: Environment | None = None
+        self,
+        run: Rollout,
+        *,
+        failed: bool | None = None,
+        environment: Environment | None = None,
     ) -> FirstError | None:
         """Return the first error, or None if nothing wrong was found.
 

@@ -2,7 +2,7 @@
 
 import json
 
-from severa.conversations.transcripts import Entry
+from severa.conversations.transcript import TranscriptEntry
 from severa.models.chat import Call
 from severa.tasks.environments.interface import Task, ToolReply
 
@@ -57,5 +57,5 @@ def entries(*calls):
     """The calls after a log-in, which is at position 0, and then a farewell."""
     world, moves = Account(), [LOGIN, *calls]
     replies = [world.call(move) for move in moves]
-    made = [Entry(place, moves[place], reply.text, reply.error) for place, reply in enumerate(replies)]
-    return [*made, Entry(len(made), "Bye.")]
+    made = [TranscriptEntry(place, moves[place], reply.text, reply.error) for place, reply in enumerate(replies)]
+    return [*made, TranscriptEntry(len(made), "Bye.")]

@@ -3,7 +3,8 @@
 import json
 from dataclasses import replace
 
-from severa.conversations.transcripts import Entry, read_messages
+from severa.conversations.formats.messages import read_messages
+from severa.conversations.transcript import TranscriptEntry
 from severa.models.chat import Call
 from tests.domains.tau2.calls import CALLS
 from tests.domains.tau2.data import all_tasks, environment, rows
@@ -45,7 +46,9 @@ def played(tau2, task, entries):
     for position, entry in enumerate(entries):
         reply = world.call(entry.move) if isinstance(entry.move, Call) else None
         done.append(
-            Entry(position, entry.move, reply.text, reply.error) if reply else replace(entry, position=position)
+            TranscriptEntry(position, entry.move, reply.text, reply.error)
+            if reply
+            else replace(entry, position=position)
         )
         states.append(world.state())
     return done, states, world
@@ -74,7 +77,9 @@ def planted(domain, task, entries, kind, rng):
         # A second booking or certificate has the effect of the first made again, and is wrong all the same.
         rights = task.reference if kind != KINDS[3] else [one for one in task.reference if one.name != call.name]
         if all(_after(tau2, task, [*before, right]).state() != state for right in rights):
-            return played(tau2, task, [*entries[:place], Entry(0, call), *entries[place + replaces :]])[0], place
+            return played(tau2, task, [*entries[:place], TranscriptEntry(0, call), *entries[place + replaces :]])[
+                0
+            ], place
     return None
 
 
@@ -87,7 +92,7 @@ def disturbed(domain, task, entries, rng):
     shuffled = [entries[moved.get(place, place)] for place in range(len(entries))]
     entries = shuffled if played(tau2, task, shuffled)[1][-1] == states[-1] else [*entries]
     name = "cancel_pending_order" if domain == "retail" else "cancel_reservation"
-    entries.insert(rng.randint(1, len(entries)), Entry(0, Call(name, "{}")))
+    entries.insert(rng.randint(1, len(entries)), TranscriptEntry(0, Call(name, "{}")))
     return played(tau2, task, entries)[0]
 
 

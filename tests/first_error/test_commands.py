@@ -9,11 +9,9 @@ from click.testing import CliRunner
 import severa
 from severa.cli.main import main
 from severa.first_error.mistakes import first_error
-from severa.first_error.reports import decide, of_attempts
+from severa.first_error.reports import first_errors_of_episodes
 from severa.proof.gate import read_program
-from severa.rollouts.episodes import play_tasks
-from severa.rollouts.scores import attempt_scores
-from severa.rollouts.trials import run_trials
+from severa.rollouts.datasets import ExampleDataset, TaskDataset
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.machine import Machine
 from severa.search.llm.feedback import improve
@@ -46,8 +44,8 @@ def written(path, rows):
 
 
 def attempt(*replies, machine=Machine):
-    [(_, done)] = play_tasks(machine(PROGRAM), {"Llm": Scripted(*replies)}, desk.Desk(), desk.Desk().tasks("test")[:1])
-    return done
+    task = desk.Desk().tasks("test")[0]
+    return TaskDataset(desk.Desk()).run(machine(PROGRAM), {"Llm": Scripted(*replies)}, task)
 
 
 def cancelling(id):
@@ -85,7 +83,7 @@ def test_a_trial_s_wording_leaves_out_its_answer(cents, machine, expected):
     program = example("refund")
     right = Machine(program).run(TICKET, {"Llm": Scripted({"kind": "Refund", "cents": 432})}).outputs
     models = {"Llm": Scripted({"kind": "Refund", "cents": cents})}
-    [(_, trial)] = run_trials(machine(program), models, [Example(TICKET, right, 1)], 1)
+    trial = ExampleDataset().run(machine(program), models, Example(TICKET, right, 1))
     found = first_error(trial)
     assert (found and (found.step, found.kind)) == expected
     assert not found or ("432" not in str(found) and "432" in found.expected)
@@ -93,7 +91,8 @@ def test_a_trial_s_wording_leaves_out_its_answer(cents, machine, expected):
 
 def test_a_planner_sees_the_moves_up_to_a_task_s_first_error():
     own, failed = SearchAttempt(SearchCandidate("", ""), "proved"), attempt(*cancelling("B")[:3], *cancelling("A")[1:])
-    told = improve(own, [(own, attempt_scores([attempt(*cancelling("A")), failed]))], desk.Desk())
+    scores = TaskDataset(desk.Desk()).scores(Machine(PROGRAM), [attempt(*cancelling("A")), failed])
+    told = improve(own, [(own, scores)], desk.Desk())
     assert told.count("Failed task") == 1 and "step 3:" in told and "step 7:" not in told
     assert '`Cancel({"id": "B"})` made a change that the task does not ask for' in told
 
@@ -182,10 +181,18 @@ def test_a_bad_run_is_refused_with_its_line(tmp_path, row, cause):
 def test_a_trace_of_episodes_is_labelled_where_its_evidence_is_sure_of_the_step(tmp_path):
     runs = [attempt(*cancelling("A")), attempt(*cancelling("B")), attempt(*cancelling("B")[:3], *cancelling("A")[1:])]
     runs.append(attempt({"kind": "Nonsense"}, machine=UnguardedMachine))
-    found = decide("episode", of_attempts(runs, desk.Desk()), None, None, print)
+    found = first_errors_of_episodes(runs, desk.Desk())
     trace = written(tmp_path / "trace.jsonl", found.added_to([run.to_json() for run in runs]))
     assert [row["wrong"] for row in severa.judge_runs(trace).examples()] == [[], [2]]
     assert command("judge", trace, "--examples", trace).exit_code == 2
+
+
+def test_a_trace_of_episodes_with_first_errors_is_replayed_whole(tmp_path):
+    runs = [attempt(*cancelling("A")), attempt(*cancelling("B"))]
+    rows = first_errors_of_episodes(runs, desk.Desk()).added_to([run.to_json() for run in runs])
+    assert rows[1]["first_error"]
+    done = severa.replay(DESK, written(tmp_path / "trace.jsonl", rows))
+    assert (len(done.conversations), done.unreadable) == (2, [])
 
 
 def test_ctrl_c_while_writes_are_checked_keeps_the_episodes():
@@ -193,7 +200,7 @@ def test_ctrl_c_while_writes_are_checked_keeps_the_episodes():
         def start(self, task):
             raise KeyboardInterrupt
 
-    found = decide("episode", of_attempts([attempt(*cancelling("B"))] * 2, Impatient()), None, None, print).to_json()
+    found = first_errors_of_episodes([attempt(*cancelling("B"))] * 2, Impatient()).to_json()
     assert (found["counts"], found["unchecked"], found["stopped"]) == (
         {"unfinished": 2},
         {"interrupted": 2},

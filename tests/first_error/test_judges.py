@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from severa.conversations.formats.messages import read_messages
 from severa.conversations.run_text import RunText, StepText, conversation_text
-from severa.conversations.transcripts import read_messages
-from severa.first_error.cases import Case
-from severa.first_error.findings import rank
-from severa.first_error.judges import Judge, Verdict, _Model, open_judge
-from severa.first_error.measures import Truth, baselines, reward, tallies
+from severa.first_error.evidence import RunEvidence, rank
+from severa.first_error.judges import Judge, JudgeVerdict, _PromptedJudge, open_judge
+from severa.first_error.metrics import StepLabels, baselines, judge_outcomes, reward
 from severa.models.chat import OVERFULL, Completion
 from severa.models.registry import ModelOptions
 from severa.rollouts.first_errors import FirstError
@@ -31,9 +30,9 @@ def test_the_worked_example():
     gold, predicted = (
         [step for step, right in enumerate(labels) if not right] for labels in ([1, 1, 0, 0, 1, 0], [1, 0, 0, 1, 1, 0])
     )
-    assert reward(Truth(6, gold), predicted) == pytest.approx(0.722222, abs=1e-6)
-    found = tallies([Truth(6, gold)], [predicted])
-    assert found == {"exact": [False], "within_one": [True], "verdict_accuracy": [True], "false_alarms": []}
+    assert reward(StepLabels(6, gold), predicted) == pytest.approx(0.722222, abs=1e-6)
+    found = judge_outcomes([StepLabels(6, gold)], [predicted])
+    assert vars(found) == {"exact": [False], "within_one": [True], "verdict_accuracy": [True], "false_alarms": []}
 
 
 @pytest.mark.parametrize(
@@ -41,19 +40,23 @@ def test_the_worked_example():
     [([1], [0, 1, 2], 0.5), ([1], [], 0), ([], [], 1), ([0, 1, 2], [0, 1, 2], 1), ([], None, 0), ([1], [1, 3], 0)],
 )
 def test_the_reward_at_its_edges(wrong, flagged, earned):
-    assert reward(Truth(3, wrong), flagged) == earned
+    assert reward(StepLabels(3, wrong), flagged) == earned
 
 
 def test_no_verdict_and_a_clean_one_are_misses():
-    found = tallies([Truth(3, [0]), Truth(3, [0]), Truth(3, []), Truth(3, [])], [None, [], None, [1]])
-    assert not any(found["within_one"] + found["verdict_accuracy"]) and found["false_alarms"] == [False, True]
+    found = judge_outcomes(
+        [StepLabels(3, [0]), StepLabels(3, [0]), StepLabels(3, []), StepLabels(3, [])], [None, [], None, [1]]
+    )
+    assert not any(found.within_one + found.verdict_accuracy) and found.false_alarms == [False, True]
 
 
 def test_the_commonest_step_is_chosen_without_the_run_itself():
-    found = baselines([Truth(4, [3]), Truth(4, [1]), Truth(4, [1]), Truth(4, [1]), Truth(4, [])])
-    assert [found[name]["exact"] for name in ("first", "last", "commonest", "random")] == [0, 0.25, 0.75, 0.25]
-    assert found["random"]["within_one"] == 11 / 16
-    assert baselines([Truth(4, [2]), Truth(4, [3])])["commonest"]["exact"] == 0
+    found = baselines(
+        [StepLabels(4, [3]), StepLabels(4, [1]), StepLabels(4, [1]), StepLabels(4, [1]), StepLabels(4, [])]
+    )
+    assert [found[name].exact for name in ("first", "last", "commonest", "random")] == [0, 0.25, 0.75, 0.25]
+    assert found["random"].within_one == 11 / 16
+    assert baselines([StepLabels(4, [2]), StepLabels(4, [3])])["commonest"].exact == 0
 
 
 def test_runs_rank_by_verdict_then_count_then_lateness():
@@ -112,7 +115,7 @@ def test_a_late_error_is_found_through_a_small_window():
             return Completion(json.dumps({"wrong": [number for number, text in steps if text.endswith("oops")]}))
 
     run = run_of(*["words " * 200 + "oops" * (place in (71, 90)) for place in range(100)])
-    assert Judge(_Model(Narrow()))(run).flagged == (710,)
+    assert Judge(_PromptedJudge(Narrow()))(run).flagged == (710,)
 
 
 def test_a_conversation_s_steps_are_the_agent_s_messages():
@@ -126,14 +129,16 @@ def test_a_conversation_s_steps_are_the_agent_s_messages():
 @pytest.mark.parametrize(
     ("kind", "verdict", "step", "evidence", "note"),
     [
-        ("wrong write", Verdict([0]), 10, "exact", ""),
-        ("missing write", Verdict([0]), 0, "judged", "exact, at step 10: why"),
-        ("missing write", Verdict([1], "so"), 10, "exact", "the judge agrees: so"),
-        ("missing write", Verdict([2]), 10, "exact", ""),
-        ("missing write", Verdict(), 10, "exact", ""),
-        ("missing write", Verdict(failure="noise"), 10, "exact", "the judge gave no readable verdict: noise"),
+        ("wrong write", JudgeVerdict([0]), 10, "exact", ""),
+        ("missing write", JudgeVerdict([0]), 0, "judged", "exact, at step 10: why"),
+        ("missing write", JudgeVerdict([1], "so"), 10, "exact", "the judge agrees: so"),
+        ("missing write", JudgeVerdict([2]), 10, "exact", ""),
+        ("missing write", JudgeVerdict(), 10, "exact", ""),
+        ("missing write", JudgeVerdict(failure="noise"), 10, "exact", "the judge gave no readable verdict: noise"),
     ],
 )
 def test_a_judge_cannot_overrule_exact_evidence(kind, verdict, step, evidence, note):
-    found = Case(FirstError(10, kind, "why"), lambda: run_of("a", "b", "c")).decided(Judge(lambda run: verdict))
+    found = RunEvidence(FirstError(10, kind, "why"), lambda: run_of("a", "b", "c")).first_error(
+        Judge(lambda run: verdict)
+    )
     assert (found.step, found.evidence, found.note) == (step, evidence, note)

@@ -11,7 +11,7 @@ import severa
 from severa.agents.bundle import write_bundle
 from severa.conversations.run_text import RunText, StepText
 from severa.first_error.judges import open_judge
-from severa.first_error.measures import Truth, reward
+from severa.first_error.metrics import StepLabels, reward
 from severa.learn.policy.teaching import Demonstration, check_teachable
 from severa.models.prompting.language import LanguageModel
 from severa.models.registry import ModelOptions, open_chat
@@ -44,7 +44,7 @@ def test_its_score_is_the_reward():
         cases.append((steps, *(rng.choices(range(steps), k=rng.randrange(steps + 2)) for _ in range(2))))
     for steps, wrong, flagged in cases:
         [one] = loss.each([Example({"steps": [""] * steps}, {"wrong": wrong}, 1)], [{"wrong": flagged}])
-        assert loss.score(one) == pytest.approx(reward(Truth(steps, wrong), flagged))
+        assert loss.score(one) == pytest.approx(reward(StepLabels(steps, wrong), flagged))
 
 
 def test_it_asks_as_any_judge_is_asked_and_names_only_steps():

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from severa.first_error.cases import checked_writes
-from severa.first_error.findings import earliest
+from severa.first_error.evidence import earliest
+from severa.first_error.writes import checked_writes
 from severa.tasks.environments.foreign import ForeignEnvironment
 from tests.domains.tau2.data import DOMAINS, environment, needs_data
 from tests.first_error import planting

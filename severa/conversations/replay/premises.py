@@ -6,82 +6,81 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import count
 
-from severa.conversations.predicates import inlined, predicate_body
+from severa.analysis.terms import FALSE, TRUE, all_of, any_of, inlined, not_, predicate_body
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
+from severa.lang.bounds import finite_domains
 from severa.lang.ghosts import erase
 from severa.lang.program import Program
-from severa.lang.types import BOOL
-from severa.lang.walk import relation, truth
 
-_MAX_UNFOLDED = 200
+_MAX_UNFOLDED_CALLS = 200
 
 
 def premise(program: Program, clause: t.Expr) -> t.Expr:
-    """An expression in the clause's variables. Where the clause holds, so does every condition on the way to it."""
-    return _Premises(program).of(erase(program, clause))
+    """Return the condition under which a clause applies, as an expression in the clause's variables.
+
+    It is well-formed wherever the clause holds, since it tests the same conditions in the same order.
+    """
+    return _PremiseBuilder(program).premise(erase(program, clause))
 
 
-def is_sorting(program: Program, e: t.Expr) -> bool:
-    """Whether it only tells constructors apart, as `a.Say?` and `IsWrite(a)` do."""
+def is_constructor_test(program: Program, e: t.Expr) -> bool:
+    """Whether a condition only tells constructors apart, as `a.Say?` and `IsWrite(a)` do."""
     match e:
         case t.Literal():
             return True
         case t.Field(t.Name(), name):
             return name.endswith("?")
         case t.Unary("!", part) | t.Let(body=part):
-            return is_sorting(program, part)
+            return is_constructor_test(program, part)
         case t.Binary("&&" | "||" | "==>", left, right):
-            return is_sorting(program, left) and is_sorting(program, right)
+            return is_constructor_test(program, left) and is_constructor_test(program, right)
         case t.Conditional(condition, then, otherwise):
-            return all(is_sorting(program, part) for part in (condition, then, otherwise))
+            return all(is_constructor_test(program, part) for part in (condition, then, otherwise))
         case t.Call(_, [t.Name()]) if body := predicate_body(program, e):
-            return is_sorting(program, body)
+            return is_constructor_test(program, body)
     return False
 
 
-class _Premises:
-    def __init__(self, program: Program) -> None:
-        self._program, self._unfolded = program, count()
+class _PremiseBuilder:
+    """Finds the premise of one clause, within a budget of unfolded calls."""
 
-    def of(self, e: t.Expr) -> t.Expr:
-        always = truth(True, e.span)
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._calls_seen = 0
+
+    def premise(self, e: t.Expr) -> t.Expr:
         match e:
             case t.Literal(_, value):
-                return truth(not value, e.span)
+                return FALSE if value else TRUE  # `true` demands nothing
             case t.Binary("==>", left, right):
-                return _both(left, self.of(right))
-            case t.Binary("||", left, right) if self._exempts(left, right):
-                return _both(_negated(left), self.of(right))
+                return all_of([left, self.premise(right)])
+            case t.Binary("||", left, right) if self._is_implication(left, right):
+                return all_of([not_(left), self.premise(right)])
             case t.Unary("!", t.Binary("&&", left, right)):
-                return _both(left, self.of(_negated(right)))
+                return all_of([left, self.premise(not_(right))])
             case t.Binary("&&", left, right):
-                first, second = self.of(left), self.of(right)
-                return always if always in (first, second) else relation("||", first, second)
+                return any_of([self.premise(left), self.premise(right)])
             case t.Conditional(_, then, otherwise):
-                first, second = self.of(then), self.of(otherwise)
-                return always if first == second == always else replace(e, then=first, otherwise=second)
+                if_true = self.premise(then)
+                if_false = self.premise(otherwise)
+                return TRUE if if_true == if_false == TRUE else replace(e, then=if_true, otherwise=if_false)
             case t.Let(body=body):
-                return inner if (inner := self.of(body)) == always else replace(e, body=inner)
+                inner = self.premise(body)
+                return TRUE if inner == TRUE else replace(e, body=inner)
             case t.Comprehension("forall", body=body):
-                some = replace(e, kind="exists", body=self.of(body))
-                return some if stocks(self._program, some) else always
-            case t.Call() if (n := next(self._unfolded)) < _MAX_UNFOLDED and (own := predicate_body(self._program, e)):
-                return self.of(inlined(self._program, e, own, f"'{n}"))
-        return always
+                for_some = replace(e, kind="exists", body=self.premise(body))
+                can_run = finite_domains(self._program, for_some)
+                return for_some if can_run else TRUE
+            case t.Call():
+                self._calls_seen += 1
+                if self._calls_seen <= _MAX_UNFOLDED_CALLS and (definition := predicate_body(self._program, e)):
+                    return self.premise(inlined(self._program, e, definition))
+        # Anything else is one plain demand, which every move has to meet.
+        return TRUE
 
-    def _exempts(self, left: t.Expr, right: t.Expr) -> bool:
-        """`!p || q` and `a.Say? || q` are implications; `x == 1 || x == 2` is one demand."""
+    def _is_implication(self, left: t.Expr, right: t.Expr) -> bool:
+        """Whether `left || right` reads as one. `!p || q` and `a.Say? || q` do; `x == 1 || x == 2` is one demand."""
         if isinstance(left, t.Unary) or (isinstance(left, t.Binary) and left.op in ("!=", "!in")):
             return True
-        return is_sorting(self._program, left) and not is_sorting(self._program, right)
-
-
-def _both(left: t.Expr, right: t.Expr) -> t.Expr:
-    return left if right == truth(True, right.span) else relation("&&", left, right)
-
-
-def _negated(e: t.Expr) -> t.Expr:
-    return e.operand if isinstance(e, t.Unary) else t.Unary("!", e, type=BOOL, span=e.span)
+        return is_constructor_test(self._program, left) and not is_constructor_test(self._program, right)

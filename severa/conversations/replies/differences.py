@@ -1,19 +1,18 @@
 """An abstract domain for how a value may differ between two histories.
 
-A recursive function cannot be unfolded, so its result is summed up as a `Difference`. `Differences.of` goes from a pair
-of terms to one, and `Differences.instance` back to a pair of fresh terms of which nothing else is known.
+A recursive function cannot be unfolded, so its result is summed up as a `Difference`. `DifferenceDomain.of` abstracts a
+pair of terms to one, and `DifferenceDomain.instance` goes back to a pair of fresh terms of which nothing else is known.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
 from typing import Any
 
-from severa.conversations.replies.terms import FALSE, TRUE, Pair, Tag, Term, Terms
+from severa.conversations.replies.terms import FALSE, TRUE, ConstructorTag, SymbolicTerm, TermFactory, TermPair
 from severa.lang.program import Program
 from severa.lang.types import BOOL, COLLECTIONS, NAT, STRING, TUPLE, Type
 
@@ -21,174 +20,217 @@ NUMBERS = ("int", "nat", "real")
 HISTORY = "history"
 """The `op` of one side of a slice of the history. Its arguments are the events, and whether it is the baseline."""
 
-_DEEPEST = 5
-_MOST_WAYS = 8
+_MAX_DEPTH = 5
+_MAX_CASES = 8
 _ENTRY = "map entry"
 """The name of a type for what a map has at some key: an option of its one argument."""
-_PRESENT, _ABSENT = (Tag(name, ("present", "absent")) for name in ("present", "absent"))
+_PRESENT = ConstructorTag("present", ("present", "absent"))
+_ABSENT = ConstructorTag("absent", ("present", "absent"))
 
-Sketch = Term | frozenset[Any] | tuple[Tag, tuple["Sketch", ...]] | None
+Sketch = SymbolicTerm | frozenset[Any] | tuple[ConstructorTag, tuple["Sketch", ...]] | None
 """What is known of one side: a constant, the values that a reply may give it, its constructor, or nothing."""
 
 
-class Plain(Enum):
+class SimpleDifference(Enum):
+    """A relation between the two sides that has no parts."""
+
     SAME = auto()
     MORE = auto()
     """A number whose actual value is at least its baseline."""
     LESS = auto()
+    """A number whose actual value is at most its baseline."""
     HISTORY = auto()
+    """The two sides are the two recordings of one slice of the history."""
 
 
 @dataclass(frozen=True)
 class Unrelated:
+    """Nothing relates the two sides, though something may be known of each."""
+
     actual: Sketch = None
     baseline: Sketch = None
 
 
 @dataclass(frozen=True)
-class Record:
-    """Both sides have this constructor."""
+class RecordDifference:
+    """Both sides have this constructor, and their fields differ in these ways."""
 
-    tag: Tag
+    tag: ConstructorTag
     fields: tuple[Difference, ...]
 
 
 @dataclass(frozen=True)
-class Contents:
-    """Of a collection: how it differs at any one member or key, and in its size."""
+class CollectionDifference:
+    """How a collection differs at any one member or key, and in its size."""
 
     members: Difference
     size: Difference
 
 
-Way = Plain | Unrelated | Record | Contents
-Difference = tuple[Way, ...]
+DifferenceCase = SimpleDifference | Unrelated | RecordDifference | CollectionDifference
+Difference = tuple[DifferenceCase, ...]
 """The ways in which the sides may be related. It is no set, since its order must not depend on hashing."""
-SAME: Difference = (Plain.SAME,)
+SAME: Difference = (SimpleDifference.SAME,)
 
 
 @dataclass(frozen=True)
 class _Collection:
-    """The `op` of one side of a collection that is known only by its `Contents`."""
+    """The `op` of one side of a collection that is known only by its `CollectionDifference`."""
 
-    contents: Contents
+    contents: CollectionDifference
     type: Type
     side: int
 
 
-def joined(*differences: Difference) -> Difference:
+def join(*differences: Difference) -> Difference:
+    """Return the difference that allows whatever any of these does: their least upper bound."""
     return tuple(dict.fromkeys(way for difference in differences for way in difference))
 
 
-def widened(difference: Difference) -> Difference:
-    """A coarser difference, of which there are only finitely many for a type."""
-    if Unrelated() in difference or sum(isinstance(way, Unrelated) for way in difference) > _MOST_WAYS:
+def widen(difference: Difference) -> Difference:
+    """Return a coarser difference, of which there are only finitely many for a type, so that a fixed point is met."""
+    unrelated_count = sum(isinstance(way, Unrelated) for way in difference)
+    if Unrelated() in difference or unrelated_count > _MAX_CASES:
         return (Unrelated(),)
-    ways: list[Way] = [way for way in difference if isinstance(way, Plain | Unrelated)]
-    records = [way for way in difference if isinstance(way, Record)]
+    ways: list[DifferenceCase] = [way for way in difference if isinstance(way, SimpleDifference | Unrelated)]
+    records = [way for way in difference if isinstance(way, RecordDifference)]
     for tag in dict.fromkeys(record.tag for record in records):
         columns = zip(*(record.fields for record in records if record.tag == tag), strict=True)
-        ways.append(Record(tag, tuple(widened(joined(*column)) for column in columns)))
-    if contents := [way for way in difference if isinstance(way, Contents)]:
-        members, size = joined(*(way.members for way in contents)), joined(*(way.size for way in contents))
-        ways.append(Contents(widened(members), widened(size)))
+        ways.append(RecordDifference(tag, tuple(widen(join(*column)) for column in columns)))
+    if contents := [way for way in difference if isinstance(way, CollectionDifference)]:
+        members = join(*(way.members for way in contents))
+        size = join(*(way.size for way in contents))
+        ways.append(CollectionDifference(widen(members), widen(size)))
     return tuple(ways)
 
 
-class Differences:
-    """Also reads collections, whose `op` is an operator and their kind, such as `("+", "set")`."""
+class DifferenceDomain:
+    """Goes between pairs of terms and differences, and reads the members and sizes of symbolic collections.
 
-    def __init__(self, program: Program, terms: Terms) -> None:
-        self._program, self._terms = program, terms
+    The `op` of a collection is an operator and its kind, such as `("+", "set")`.
+    """
 
-    def constructors(self, type: Type) -> dict[Tag, list[Type]]:
-        """The types of each constructor's fields; none for a type that is no datatype or tuple."""
+    def __init__(self, program: Program, terms: TermFactory) -> None:
+        self._program = program
+        self._terms = terms
+
+    def constructors(self, type: Type) -> dict[ConstructorTag, list[Type]]:
+        """Return the types of each constructor's fields; none for a type that is no datatype or tuple."""
         if type.name == TUPLE:
-            return {Tag(TUPLE, (TUPLE,)): list(type.args)}
+            return {ConstructorTag(TUPLE, (TUPLE,)): list(type.args)}
         if type.name == _ENTRY:
             return {_PRESENT: list(type.args), _ABSENT: []}
-        found = self._program.constructors(type)
-        return {Tag(name, tuple(found)): [field.type for field in c.fields] for name, c in found.items()}
+        declared = self._program.constructors(type)
+        return {
+            ConstructorTag(name, tuple(declared)): [field.type for field in constructor.fields]
+            for name, constructor in declared.items()
+        }
 
-    # From terms
+    # Abstraction: from terms to a difference
 
-    def of(self, pair: Pair, type: Type, depth: int = 0) -> Difference:
-        return joined(*(tuple(self._ways(case, type, depth)) for case in self._terms.cases(pair)))
+    def of(self, pair: TermPair, type: Type, depth: int = 0) -> Difference:
+        """Return the ways in which the sides of a pair of this type may differ."""
+        return join(tuple(self._case_of(case, type, depth) for case in self._terms.cases(pair)))
 
-    def _ways(self, pair: Pair, type: Type, depth: int) -> Iterator[Way]:
-        constructors = self.constructors(type)
-        tags = [side.op for side in pair] if len(constructors) != 1 else [*constructors] * 2
+    def _case_of(self, pair: TermPair, type: Type, depth: int) -> DifferenceCase:
+        """How the sides differ, for a pair with no choice at its top."""
         if not pair.differs:
-            yield Plain.SAME
-        elif depth > _DEEPEST:
-            yield Unrelated()
-        elif is_history(pair):
-            yield Plain.HISTORY
-        elif any(side.is_from_reply for side in pair):
-            yield Unrelated(*map(_sketch, pair))
-        elif isinstance(tag := tags[0], Tag) and tag == tags[1] and tag in constructors:
-            fields = (
-                self.of(Pair(*(self._terms.part(side, tag, i, is_natural=of == NAT) for side in pair)), of, depth + 1)
-                for i, of in enumerate(constructors[tag])
-            )
-            record = Record(tag, tuple(fields))
-            yield Plain.SAME if all(field == SAME for field in record.fields) else record
-        elif type.name in COLLECTIONS and type != STRING:
-            key = self._terms.make(("any member", depth))
-            member = self._entry if type.name == "map" else self.has
-            members = self.of(Pair(*(member(side, key) for side in pair)), _member_type(type), depth + 1)
-            yield Contents(members, self.of(self.size(pair, type), NAT, depth + 1))
-        elif type.name in NUMBERS:
-            yield order(pair) or Unrelated()
-        else:
-            yield Unrelated(*map(_sketch, pair))
+            return SimpleDifference.SAME
+        if depth > _MAX_DEPTH:
+            return Unrelated()
+        if is_history(pair):
+            return SimpleDifference.HISTORY
+        if not any(side.is_from_reply for side in pair):
+            if tag := self._common_tag(pair, type):
+                return self._record_case(pair, type, tag, depth)
+            if type.name in COLLECTIONS and type != STRING:
+                return self._collection_case(pair, type, depth)
+            if type.name in NUMBERS:
+                return order(pair) or Unrelated()
+        return Unrelated(_sketch(pair.actual), _sketch(pair.baseline))
 
-    # To terms
+    def _common_tag(self, pair: TermPair, type: Type) -> ConstructorTag | None:
+        """The constructor that both sides are known to have."""
+        constructors = self.constructors(type)
+        if len(constructors) == 1:
+            return next(iter(constructors))
+        tag = pair.actual.op
+        return tag if isinstance(tag, ConstructorTag) and tag == pair.baseline.op and tag in constructors else None
 
-    def instance(self, difference: Difference, type: Type, source: Term) -> Pair:
-        """Terms that differ in just that way. They are the same terms whenever `source` is."""
+    def _record_case(self, pair: TermPair, type: Type, tag: ConstructorTag, depth: int) -> DifferenceCase:
+        fields = []
+        for position, field_type in enumerate(self.constructors(type)[tag]):
+            sides = (self._terms.part(side, tag, position, is_natural=field_type == NAT) for side in pair)
+            fields.append(self.of(TermPair(*sides), field_type, depth + 1))
+        if all(field == SAME for field in fields):
+            return SimpleDifference.SAME
+        return RecordDifference(tag, tuple(fields))
+
+    def _collection_case(self, pair: TermPair, type: Type, depth: int) -> DifferenceCase:
+        key = self._terms.make(("any member", depth))
+        look_up = self._entry if type.name == "map" else self.has
+        at_key = TermPair(look_up(pair.actual, key), look_up(pair.baseline, key))
+        members = self.of(at_key, _member_type(type), depth + 1)
+        return CollectionDifference(members, size=self.of(self.size(pair, type), NAT, depth + 1))
+
+    # Concretisation: from a difference to terms
+
+    def instance(self, difference: Difference, type: Type, source: SymbolicTerm) -> TermPair:
+        """Make terms that differ in just that way. They are the same terms whenever `source` is."""
         make = self._terms.make
         *others, found = [self._instance(way, type, make(("way", i), source)) for i, way in enumerate(difference)]
+        # A fresh atom chooses among the cases, and chooses alike on both sides.
         for i, other in enumerate(others):
             condition = make(("is way", i), source)
-            found = Pair(*(self._terms.choice(condition, *sides) for sides in zip(other, found, strict=True)))
+            found = TermPair(
+                self._terms.choice(condition, other.actual, found.actual),
+                self._terms.choice(condition, other.baseline, found.baseline),
+            )
         return found
 
-    def _instance(self, way: Way, type: Type, source: Term) -> Pair:
+    def _instance(self, way: DifferenceCase, type: Type, source: SymbolicTerm) -> TermPair:
         make = self._terms.make
         base = make("value", source, is_natural=type == NAT)
         match way:
-            case Plain.SAME:
-                return Pair(base, base)
-            case Plain.MORE | Plain.LESS:
+            case SimpleDifference.SAME:
+                return TermPair(base, base)
+            case SimpleDifference.MORE | SimpleDifference.LESS:
                 more = make(("+", "number"), base, make("excess", source, is_natural=True))
-                return Pair(more, base) if way is Plain.MORE else Pair(base, more)
-            case Plain.HISTORY:
+                return TermPair(more, base) if way is SimpleDifference.MORE else TermPair(base, more)
+            case SimpleDifference.HISTORY:
                 return self.history(base)
             case Unrelated(actual, baseline):
-                return Pair(
-                    self._drawn(actual, make("actual", source)), self._drawn(baseline, make("baseline", source))
+                return TermPair(
+                    self._from_sketch(actual, make("actual", source)),
+                    self._from_sketch(baseline, make("baseline", source)),
                 )
-            case Record(tag, fields):
+            case RecordDifference(tag, fields):
                 typed = enumerate(zip(fields, self.constructors(type)[tag], strict=True))
                 parts = [self.instance(field, of, make(("field", i), source)) for i, (field, of) in typed]
-                return Pair(*(make(tag, *(part[side] for part in parts)) for side in (0, 1)))
-            case Contents():
-                return Pair(*(make(_Collection(way, type, side), source) for side in (0, 1)))
+                return TermPair(*(make(tag, *(part[side] for part in parts)) for side in (0, 1)))
+            case CollectionDifference():
+                return TermPair(*(make(_Collection(way, type, side), source) for side in (0, 1)))
 
-    def _drawn(self, sketch: Sketch, source: Term) -> Term:
+    def _from_sketch(self, sketch: Sketch, source: SymbolicTerm) -> SymbolicTerm:
         if isinstance(sketch, tuple):
-            parts = (self._drawn(part, self._terms.make(("field", i), source)) for i, part in enumerate(sketch[1]))
+            parts = (
+                self._from_sketch(part, self._terms.make(("field", i), source)) for i, part in enumerate(sketch[1])
+            )
             return self._terms.make(sketch[0], *parts)
-        return self._terms.one_of(sketch, source) if isinstance(sketch, frozenset) else sketch or source
+        if isinstance(sketch, frozenset):
+            return self._terms.one_of(sketch, source)
+        return sketch or source
 
-    def history(self, events: Term) -> Pair:
-        return Pair(*(self._terms.make(HISTORY, events, side) for side in (FALSE, TRUE)))
+    def history(self, events: SymbolicTerm) -> TermPair:
+        """Make the two recordings of these events."""
+        return TermPair(*(self._terms.make(HISTORY, events, side) for side in (FALSE, TRUE)))
 
     # Collections
 
-    def has(self, collection: Term, member: Term) -> Term:
-        terms, args = self._terms, collection.args
+    def has(self, collection: SymbolicTerm, member: SymbolicTerm) -> SymbolicTerm:
+        """Make `member in collection`."""
+        terms = self._terms
+        args = collection.args
         if collection.is_choice:
             return terms.choice(args[0], self.has(args[1], member), self.has(args[2], member))
         match collection.op:
@@ -210,9 +252,10 @@ class Differences:
                 return self.has(args[0], member)
         return FALSE if is_empty(collection) else terms.make("in", member, collection)
 
-    def at(self, table: Term, key: Term) -> Term:
-        """A map's value at a key that it has."""
-        terms, args = self._terms, table.args
+    def at(self, table: SymbolicTerm, key: SymbolicTerm) -> SymbolicTerm:
+        """Make `table[key]`, for a key that the map has."""
+        terms = self._terms
+        args = table.args
         if table.is_choice:
             return terms.choice(args[0], self.at(args[1], key), self.at(args[2], key))
         match table.op:
@@ -228,19 +271,25 @@ class Differences:
                 return args[1]
         return terms.make("at", table, key)
 
-    def size(self, pair: Pair, type: Type) -> Pair:
+    def size(self, pair: TermPair, type: Type) -> TermPair:
+        """Make `|collection|` on both sides. Where one set or map holds all of the other, it is no smaller."""
         if type.name not in ("set", "map") or not pair.differs:
-            return Pair(*map(self._length, pair))
+            return TermPair(self._length(pair.actual), self._length(pair.baseline))
         key = self._terms.make("any member")
-        actual, baseline = (self.has(side, key) for side in pair)
-        if self._terms.implies(actual, baseline):
-            way: Way = Plain.SAME if self._terms.implies(baseline, actual) else Plain.LESS
+        in_actual = self.has(pair.actual, key)
+        in_baseline = self.has(pair.baseline, key)
+        is_subset = self._terms.implies(in_actual, in_baseline)
+        is_superset = self._terms.implies(in_baseline, in_actual)
+        way: DifferenceCase
+        if is_subset:
+            way = SimpleDifference.SAME if is_superset else SimpleDifference.LESS
         else:
-            way = Plain.MORE if self._terms.implies(baseline, actual) else Unrelated()
+            way = SimpleDifference.MORE if is_superset else Unrelated()
         return self.instance((way,), NAT, self._terms.make("size", *pair))
 
-    def _length(self, collection: Term) -> Term:
-        terms, args = self._terms, collection.args
+    def _length(self, collection: SymbolicTerm) -> SymbolicTerm:
+        terms = self._terms
+        args = collection.args
         if collection.is_choice:
             return terms.choice(args[0], self._length(args[1]), self._length(args[2]))
         match collection.op:
@@ -254,59 +303,70 @@ class Differences:
             return terms.constant(0)
         return terms.make("length", args[0] if collection.op == HISTORY else collection, is_natural=True)
 
-    def _sum(self, left: Term, right: Term) -> Term:
-        """Its choices are outermost, so that each case can be compared."""
+    def _sum(self, left: SymbolicTerm, right: SymbolicTerm) -> SymbolicTerm:
+        """Make `left + right` with its choices outermost, so that each case can be compared."""
         for one, other in (left, right), (right, left):
             if one.is_choice:
                 return self._terms.choice(one.args[0], *(self._sum(branch, other) for branch in one.args[1:]))
         return self._terms.make(("+", "number"), left, right, is_natural=True)
 
-    def _entry(self, table: Term, key: Term) -> Term:
+    def _entry(self, table: SymbolicTerm, key: SymbolicTerm) -> SymbolicTerm:
+        """What a map has at a key: a present value, or none."""
         terms = self._terms
         return terms.choice(self.has(table, key), terms.make(_PRESENT, self.at(table, key)), terms.make(_ABSENT))
 
-    def _member(self, collection: Term, key: Term) -> Term:
+    def _member(self, collection: SymbolicTerm, key: SymbolicTerm) -> SymbolicTerm:
+        """What a collection that is known only by its difference has at a key."""
         op = collection.op
         assert isinstance(op, _Collection)
         source = self._terms.make("member", *collection.args, key)
         return self.instance(op.contents.members, _member_type(op.type), source)[op.side]
 
 
-def is_history(pair: Pair) -> bool:
+def is_history(pair: TermPair) -> bool:
+    """Whether the sides are the two recordings of one slice of the history."""
     actual, baseline = pair
     if actual.op != HISTORY or baseline.op != HISTORY:
         return False
     return actual.args[0] is baseline.args[0] and (actual.args[1], baseline.args[1]) == (FALSE, TRUE)
 
 
-def is_empty(collection: Term) -> bool:
+def is_empty(collection: SymbolicTerm) -> bool:
+    """Whether a collection is known to be empty."""
     return collection.is_constant and not any(collection.values or ())
 
 
-def order(number: Pair) -> Plain | None:
-    """How the sides of a number compare, if that shows in their sums."""
-    factors, offset = Counter[Term](), Fraction(0)
+def order(number: TermPair) -> SimpleDifference | None:
+    """Return how the sides of a number compare, if that shows in their sums."""
+    # Write `actual - baseline` as `offset` plus a multiple of each term that is no sum.
+    coefficients = Counter[SymbolicTerm]()
+    offset = Fraction(0)
     waiting = [(number.actual, 1), (number.baseline, -1)]
     while waiting:
         term, sign = waiting.pop()
-        if term.op in (("+", "number"), ("-", "number")):
-            waiting += [(term.args[0], sign), (term.args[1], sign if term.op == ("+", "number") else -sign)]
+        if term.op == ("+", "number"):
+            waiting += [(term.args[0], sign), (term.args[1], sign)]
+        elif term.op == ("-", "number"):
+            waiting += [(term.args[0], sign), (term.args[1], -sign)]
         elif term.is_constant:
             offset += sign * sum(term.values or ())
         else:
-            factors[term] += sign
-    if any(factor and not term.is_natural for term, factor in factors.items()):
+            coefficients[term] += sign
+    if any(coefficient and not term.is_natural for term, coefficient in coefficients.items()):
         return None
-    amounts: list[Fraction | int] = [offset, *factors.values()]
-    signs = {amount > 0 for amount in amounts if amount}
-    return None if len(signs) > 1 else Plain.MORE if True in signs else Plain.LESS if signs else Plain.SAME
+    amounts: list[Fraction | int] = [offset, *coefficients.values()]
+    may_be_more = any(amount > 0 for amount in amounts)
+    may_be_less = any(amount < 0 for amount in amounts)
+    if may_be_more:
+        return None if may_be_less else SimpleDifference.MORE
+    return SimpleDifference.LESS if may_be_less else SimpleDifference.SAME
 
 
 def _member_type(collection: Type) -> Type:
     return Type(_ENTRY, collection.args[1:]) if collection.name == "map" else BOOL
 
 
-def _sketch(term: Term, depth: int = 0) -> Sketch:
-    if isinstance(term.op, Tag) and depth < _DEEPEST:
+def _sketch(term: SymbolicTerm, depth: int = 0) -> Sketch:
+    if isinstance(term.op, ConstructorTag) and depth < _MAX_DEPTH:
         return term.op, tuple(_sketch(arg, depth + 1) for arg in term.args)
     return term if term.is_constant else term.values

@@ -13,14 +13,20 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from severa.conversations.replies.decoding import ReplyDecoder
-from severa.conversations.replies.differences import Differences
-from severa.conversations.replies.evaluation import Comparison, PairedEvaluator, Runner, Scope
-from severa.conversations.replies.samples import error_replies, error_texts
-from severa.conversations.replies.terms import FALSE, Pair, Tag, Term, Terms, TooComplex
+from severa.analysis.terms import reachable_routines
+from severa.conversations.replies.differences import DifferenceDomain
+from severa.conversations.replies.predicates import ReplyPredicates
+from severa.conversations.replies.sample_errors import error_replies, error_texts
+from severa.conversations.replies.symbolic_execution import (
+    AssumedComparison,
+    ConcreteEvaluator,
+    PairedEvaluator,
+    PairScope,
+)
+from severa.conversations.replies.terms import FALSE, ConstructorTag, SymbolicTerm, TermFactory, TermPair, TooComplex
 from severa.errors import SeveraError
 from severa.lang import tree as t
-from severa.lang.program import Program, callees
+from severa.lang.program import Program
 from severa.lang.types import NAT, STRING, Type
 from severa.lang.walk import walk
 from severa.models.prompting.turns import Dialogue
@@ -35,102 +41,117 @@ _NEGATIVES = {
 
 
 @dataclass(frozen=True)
-class Release:
-    """A call of the tool under test may be what lets an action meet a clause."""
+class ReplyReliance:
+    """A finding: a call of the tool under test may be what lets an action meet a clause."""
 
     clause: t.Clause | None = None
     """None, as is `action`, if the rules were too many or too tangled to follow."""
     action: str | None = None
-    """Its constructor."""
+    """The constructor of the action that is let out."""
     reply: str | None = None
     """The error that passed for a success, if one did."""
 
 
-class Reliance:
-    """Answers for one agent, by the constructors of its tools. Raises `UsageError` if a `{:reply}` is wrong."""
+class RelianceAnalysis:
+    """Finds what one agent's rules rely on. Tools go by their constructors' names.
+
+    Raises `UsageError` if a `{:reply}` is wrong.
+    """
 
     def __init__(self, machine: Machine, dialogue: Dialogue) -> None:
-        self._machine, self._dialogue, self._decoder = machine, dialogue, ReplyDecoder(machine, dialogue)
-        self._runner, self._clauses = Runner(machine), machine.method().ensures
-        self._nodes = _reached(machine.program, self._clauses)
-        self._named = {n.name.removesuffix("?") for n in self._nodes if isinstance(n, t.Field | t.Construct)}
+        self._machine = machine
+        self._dialogue = dialogue
+        self._predicates = ReplyPredicates(machine, dialogue)
+        self._concrete = ConcreteEvaluator(machine)
+        self._nodes = _reached(machine.program, machine.method().ensures)
+        self._named = {node.name.removesuffix("?") for node in self._nodes if isinstance(node, t.Field | t.Construct)}
+        """The constructors and fields that the rules name."""
         self._passing: dict[str, dict[str, Any]] = {}
 
     def passing_errors(self, tool: str) -> Mapping[str, Any]:
-        """The sample errors that pass for a success, each with its outcome as compiled code holds it."""
+        """Return the sample errors that pass for a success, each with its outcome as compiled code holds it."""
         if tool not in self._passing:
             self._passing[tool] = dict(self._passing_errors(tool))
         return self._passing[tool]
 
-    def on_error(self, tool: str) -> Release | None:
-        """What an error that passes for a success may let out. None if it is shown to let out nothing."""
+    def on_error(self, tool: str) -> ReplyReliance | None:
+        """Find what an error that passes for a success may let out. None if it is shown to let out nothing."""
         replies: dict[Any, str] = {}
         for reply, outcome in self.passing_errors(tool).items():
             replies.setdefault(outcome, reply)
-        if not replies or self._release(tool, replies) is None:
+        if not replies or self._reliance_on(tool, replies) is None:
             return None
         # Taken together, one error may meet one condition and another the next. So each is asked about alone.
         for outcome, reply in replies.items():
-            if release := self._release(tool, [outcome]):
-                return replace(release, reply=reply)
+            if reliance := self._reliance_on(tool, [outcome]):
+                return replace(reliance, reply=reply)
         return None
 
-    def _release(self, tool: str, outcomes: Iterable[Any]) -> Release | None:
+    def _reliance_on(self, tool: str, outcomes: Iterable[Any]) -> ReplyReliance | None:
         try:
-            return _Question(self._runner, self._dialogue, tool).on_error(frozenset(outcomes))
+            return _ToolAnalysis(self._concrete, self._dialogue, tool).on_error(frozenset(outcomes))
         except (TooComplex, RecursionError):
-            return Release()
+            return ReplyReliance()
 
-    def on_failure(self, tool: str) -> Release | None:
-        """A call that a failed one lets out, where the rules name the tool and never look at how it ended."""
-        if tool not in self._named or not self._named.isdisjoint(("Failed", self._dialogue.result_of(tool).name)):
+    def on_failure(self, tool: str) -> ReplyReliance | None:
+        """Find a call that a failed one lets out, where the rules name the tool and never look at how it ended."""
+        outcomes = "Failed", self._dialogue.result_of(tool).name
+        if tool not in self._named or not self._named.isdisjoint(outcomes):
             return None
         with suppress(TooComplex, RecursionError):
-            return _Question(self._runner, self._dialogue, tool).on_failure()
+            return _ToolAnalysis(self._concrete, self._dialogue, tool).on_failure()
         return None
 
     def _passing_errors(self, tool: str) -> Iterator[tuple[str, Any]]:
-        boundary, dialogue, predicate = self._machine.boundary, self._dialogue, self._decoder.predicate(tool)
+        boundary = self._machine.boundary
+        dialogue = self._dialogue
+        predicate = self._predicates.predicate(tool)
         nodes = self._nodes + _reached(self._machine.program, [predicate] if predicate else [])
-        question = _Question(self._runner, dialogue, tool)
+        analysis = _ToolAnalysis(self._concrete, dialogue, tool)
         call = Data(tool, {}, boundary.variants(dialogue.action)[tool].form)  # no type depends on the arguments
         for reply in error_replies(boundary, dialogue.result_of(tool), error_texts(self._machine.program, nodes)):
             with suppress(Mismatch, SeveraError):
-                if (outcome := dialogue.outcome_of(call, reply)).constructor == "Failed":
+                outcome = dialogue.outcome_of(call, reply)
+                if outcome.constructor == "Failed":
                     continue
                 compiled = boundary.decode(outcome, dialogue.outcome)
                 if predicate and predicate.params[0].type == STRING:
-                    self._decoder.check(call, outcome, reply)
-                elif predicate and not question.may_hold(predicate, compiled):
+                    self._predicates.check(call, outcome, reply)
+                elif predicate and not analysis.may_hold(predicate, compiled):
                     continue
                 yield reply, compiled
 
 
-class _Question:
+class _ToolAnalysis:
     """One analysis of one tool, with a budget of its own."""
 
-    def __init__(self, runner: Runner, dialogue: Dialogue, tool: str) -> None:
-        self._runner, self._dialogue, self._terms = runner, dialogue, Terms()
-        agent = runner.program.agent
+    def __init__(self, concrete: ConcreteEvaluator, dialogue: Dialogue, tool: str) -> None:
+        self._concrete = concrete
+        self._dialogue = dialogue
+        self._terms = TermFactory()
+        agent = concrete.program.agent
         assert agent
-        self._agent, self._clauses = agent, agent.ensures
-        constructors = Differences(runner.program, self._terms).constructors
+        self._agent = agent
+        self._clauses = agent.ensures
+        constructors = DifferenceDomain(concrete.program, self._terms).constructors
         self._actions = {tag.name: (tag, types) for tag, types in constructors(dialogue.action).items()}
         self._outcomes = {tag.name: (tag, types) for tag, types in constructors(dialogue.outcome).items()}
         [self._event_tag] = constructors(agent.params[0].type.args[0])
         self._tool, self._tool_types = self._actions[tool]
-        self._never_negative = set[int]()
+        self._never_negative: set[int] = set()
+        """The positions of the tool's arguments that the rules keep from being negative."""
 
-    def on_error(self, outcomes: frozenset[Any]) -> Release | None:
+    def on_error(self, outcomes: frozenset[Any]) -> ReplyReliance | None:
+        """Compare a history in which calls of the tool ended in these outcomes with one in which they failed."""
         self._never_negative = {i for i in range(len(self._tool_types)) if self._is_never_negative(i)}
 
-        def succeeded(source: Term) -> Term:
+        def succeeded(source: SymbolicTerm) -> SymbolicTerm:
             return self._event(self._call(source), self._terms.one_of(outcomes, source))
 
         recorded = self._recorded(succeeded, self._failed)
-        evaluator = PairedEvaluator(self._runner, self._terms, recorded)
-        with_no_repeat = PairedEvaluator(self._runner, self._terms, recorded, self._is_new)
-        against_speech = PairedEvaluator(self._runner, self._terms, self._recorded(succeeded, self._speech))
+        evaluator = PairedEvaluator(self._concrete, self._terms, recorded)
+        with_no_repeat = PairedEvaluator(self._concrete, self._terms, recorded, self._assume_no_repeat)
+        against_speech = PairedEvaluator(self._concrete, self._terms, self._recorded(succeeded, self._speech))
         for action in self._proposals():
             values = self._values(evaluator, action)
             for clause in self._clauses:
@@ -142,17 +163,20 @@ class _Question:
                     for other in (with_no_repeat, against_speech)
                 )
                 if not is_about_retries:
-                    return Release(clause, _constructor(action))
+                    return ReplyReliance(clause, _constructor(action))
         return None
 
-    def on_failure(self) -> Release | None:
-        """Only where the call plainly permits: a rule that counts turns both permits and forbids."""
-        evaluator = PairedEvaluator(self._runner, self._terms, self._recorded(self._failed, self._speech))
+    def on_failure(self) -> ReplyReliance | None:
+        """Compare a history in which calls of the tool failed with one in which the agent only spoke."""
+        evaluator = PairedEvaluator(self._concrete, self._terms, self._recorded(self._failed, self._speech))
         for action in self._proposals():
-            values = self._values(evaluator, action) if _constructor(action) != "Say" else {}
+            if _constructor(action) == "Say":
+                continue
+            values = self._values(evaluator, action)
             for clause, value in values.items():
+                # Only where the call plainly permits: a rule that counts turns both permits and forbids.
                 if self._terms.implies(value.baseline, value.actual) and self._is_released(value, values):
-                    return Release(clause, _constructor(action))
+                    return ReplyReliance(clause, _constructor(action))
         return None
 
     def may_hold(self, predicate: t.Function, outcome: Any) -> bool:
@@ -161,28 +185,32 @@ class _Question:
         event = self._event(self._call(source), self._terms.one_of(frozenset([outcome]), source))
         with suppress(TooComplex, RecursionError):
             if predicate.body:
-                evaluator = self._unpaired(_is_no_echo)
-                holds = evaluator.value(predicate.body, Scope({predicate.params[0].name: Pair(event, event)}))
+                evaluator = self._unpaired(_assume_no_echo)
+                holds = evaluator.value(predicate.body, PairScope({predicate.params[0].name: TermPair(event, event)}))
                 return not self._terms.implies(holds.actual, FALSE)
         return True
 
     # Rules
 
-    def _proposals(self) -> list[Term]:
+    def _proposals(self) -> list[SymbolicTerm]:
         """An action of each kind. Calls come first, as they make the better example."""
         source = self._terms.make("proposal")
         kinds = sorted(self._actions.values(), key=lambda kind: kind[0].name == "Say")
         return [self._unknown(tag, types, source) for tag, types in kinds]
 
-    def _value(self, evaluator: PairedEvaluator, clause: t.Clause, action: Term, history: Pair | None = None) -> Pair:
-        names = self._agent.params[0].name, self._agent.results[0].name
-        variables = dict(zip(names, [history or evaluator.history(), Pair(action, action)], strict=True))
-        return evaluator.value(clause.condition, Scope(variables))
+    def _value(
+        self, evaluator: PairedEvaluator, clause: t.Clause, action: SymbolicTerm, history: TermPair | None = None
+    ) -> TermPair:
+        variables = {
+            self._agent.params[0].name: history or evaluator.history(),
+            self._agent.results[0].name: TermPair(action, action),
+        }
+        return evaluator.value(clause.condition, PairScope(variables))
 
-    def _values(self, evaluator: PairedEvaluator, action: Term) -> dict[t.Clause, Pair]:
+    def _values(self, evaluator: PairedEvaluator, action: SymbolicTerm) -> dict[t.Clause, TermPair]:
         return {clause: self._value(evaluator, clause, action) for clause in self._clauses}
 
-    def _is_released(self, value: Pair, others: Mapping[t.Clause, Pair]) -> bool:
+    def _is_released(self, value: TermPair, others: Mapping[t.Clause, TermPair]) -> bool:
         """Whether a clause may be met only in the actual history, while the others are met there too."""
         if self._terms.implies(*value):
             return False
@@ -190,76 +218,87 @@ class _Question:
         return not self._terms.implies(self._terms.conjunction(premises), value.baseline)
 
     def _is_never_negative(self, position: int) -> bool:
-        """Whether the rules refuse a call in which this argument is, so that a sum of them can only grow."""
-        if (negatives := _NEGATIVES.get(self._tool_types[position].name)) is None:
+        """Whether the rules refuse a call in which this argument is negative, so that a sum of them can only grow."""
+        negatives = _NEGATIVES.get(self._tool_types[position].name)
+        if negatives is None:
             return False
-        terms, history = self._terms, self._terms.make("any history")
+        terms = self._terms
+        history = terms.make("any history")
         args = list(self._call(terms.make("proposal")).args)
         args[position] = terms.one_of(negatives, args[position])
-        evaluator, call = self._unpaired(), terms.make(self._tool, *args)
-        values = (self._value(evaluator, clause, call, Pair(history, history)) for clause in self._clauses)
+        evaluator = self._unpaired()
+        call = terms.make(self._tool, *args)
+        values = (self._value(evaluator, clause, call, TermPair(history, history)) for clause in self._clauses)
         return any(terms.implies(value.actual, FALSE) for value in values)
 
-    def _unpaired(self, assumed: Comparison | None = None) -> PairedEvaluator:
-        return PairedEvaluator(self._runner, self._terms, lambda event: Pair(event, event), assumed)
+    def _unpaired(self, assumed: AssumedComparison | None = None) -> PairedEvaluator:
+        """An evaluator whose two histories are the same."""
+        return PairedEvaluator(self._concrete, self._terms, lambda event: TermPair(event, event), assumed)
 
-    def _is_new(self, op: str, left: Term, right: Term) -> Term | None:
-        """Takes the proposed action to be none of those in the history."""
+    def _assume_no_repeat(self, op: str, left: SymbolicTerm, right: SymbolicTerm) -> SymbolicTerm | None:
+        """Assume that the proposed action is none of those in the history."""
         proposals = self._proposals()
-        return FALSE if left is not right and (left in proposals or (op == "==" and right in proposals)) else None
+        is_about_proposal = left in proposals or (op == "==" and right in proposals)
+        return FALSE if left is not right and is_about_proposal else None
 
     def _builds_calls(self, clause: t.Clause) -> bool:
-        """If it does not, the only calls that it can compare the proposal with are those in the history."""
-        builders = (n for n in _reached(self._runner.program, [clause]) if isinstance(n, t.Construct | t.FieldUpdate))
+        """Whether a clause builds actions. If not, it can compare the proposal only with calls in the history."""
+        builders = (n for n in _reached(self._concrete.program, [clause]) if isinstance(n, t.Construct | t.FieldUpdate))
         return any(node.type == self._dialogue.action for node in builders)
 
     # Events
 
-    def _recorded(self, actual: Callable[[Term], Term], baseline: Callable[[Term], Term]) -> Callable[[Term], Pair]:
-        """Any event may be one of those in doubt. If it is not, it is the same in both histories."""
+    def _recorded(
+        self, actual: Callable[[SymbolicTerm], SymbolicTerm], baseline: Callable[[SymbolicTerm], SymbolicTerm]
+    ) -> Callable[[SymbolicTerm], TermPair]:
+        """How an event is recorded: as `actual` and `baseline` if it is in doubt, and else alike in both histories."""
 
-        def recorded(event: Term) -> Pair:
+        def recorded(event: SymbolicTerm) -> TermPair:
             is_in_doubt = self._terms.make("is in doubt", event)
-            return Pair(*(self._terms.choice(is_in_doubt, side(event), event) for side in (actual, baseline)))
+            return TermPair(*(self._terms.choice(is_in_doubt, side(event), event) for side in (actual, baseline)))
 
         return recorded
 
-    def _failed(self, source: Term) -> Term:
+    def _failed(self, source: SymbolicTerm) -> SymbolicTerm:
         return self._event(self._call(source), self._outcome("Failed", source))
 
-    def _speech(self, source: Term) -> Term:
+    def _speech(self, source: SymbolicTerm) -> SymbolicTerm:
         return self._event(self._unknown(*self._actions["Say"], source), self._outcome("Heard", source))
 
-    def _call(self, source: Term) -> Term:
+    def _call(self, source: SymbolicTerm) -> SymbolicTerm:
         types = [NAT if i in self._never_negative else type for i, type in enumerate(self._tool_types)]
         return self._unknown(self._tool, types, source)
 
-    def _outcome(self, name: str, source: Term) -> Term:
+    def _outcome(self, name: str, source: SymbolicTerm) -> SymbolicTerm:
         return self._unknown(*self._outcomes[name], source)
 
-    def _event(self, action: Term, outcome: Term) -> Term:
+    def _event(self, action: SymbolicTerm, outcome: SymbolicTerm) -> SymbolicTerm:
         return self._terms.make(self._event_tag, action, outcome)
 
-    def _unknown(self, tag: Tag, types: Sequence[Type], source: Term) -> Term:
+    def _unknown(self, tag: ConstructorTag, types: Sequence[Type], source: SymbolicTerm) -> SymbolicTerm:
+        """A value with this constructor, whose fields are unknown but depend only on `source`."""
         fields = (self._terms.make(("given", tag, i), source, is_natural=of == NAT) for i, of in enumerate(types))
         return self._terms.make(tag, *fields)
 
 
-def _is_no_echo(op: str, left: Term, right: Term) -> Term | None:
-    """Takes an error to be neither one of the call's arguments nor the start of one, unless it is empty."""
+def _assume_no_echo(op: str, left: SymbolicTerm, right: SymbolicTerm) -> SymbolicTerm | None:
+    """Assume that an error is neither one of the call's arguments nor the start of one, unless it is empty."""
     reply, other = (right, left) if op == "==" and right.is_from_reply else (left, right)
-    is_unknown = not (other.values or other.is_choice or isinstance(other.op, Tag))
+    is_unknown = not (other.values or other.is_choice or isinstance(other.op, ConstructorTag))
     is_echo = op != "in" and reply.is_from_reply and is_unknown
     return FALSE if is_echo and (op == "==" or all(reply.values or ())) else None
 
 
-def _constructor(action: Term) -> str:
-    assert isinstance(action.op, Tag)
+def _constructor(action: SymbolicTerm) -> str:
+    assert isinstance(action.op, ConstructorTag)
     return action.op.name
 
 
 def _reached(program: Program, roots: Sequence[t.Node]) -> list[t.Node]:
     """The nodes of the roots, and of all the routines that they call."""
-    called = {name for root in roots for name in callees(root)}
-    routines = [program.routines[name] for name in sorted(called.union(*map(program.reached, called)))]
+    routines = [program.routines[name] for name in sorted(reachable_routines(program, roots))]
     return [node for root in (*roots, *routines) for node in walk(root)]
+
+
+Reliance = RelianceAnalysis  # MOVED
+Release = ReplyReliance  # MOVED

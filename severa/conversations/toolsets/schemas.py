@@ -8,29 +8,44 @@ from urllib.parse import unquote
 
 from severa.errors import DataError
 
-Schema = Mapping[str, Any]
+JsonSchema = Mapping[str, Any]
 MAX_ALTERNATIVES = 500
 
-_COMBINERS = ("$ref", "allOf", "anyOf", "oneOf")
+_CHOICES = ("anyOf", "oneOf")
+_COMBINERS = ("$ref", "allOf", *_CHOICES)
 _SHAPING = {"type", "enum", "const", "properties", "required", "additionalProperties", "items", "prefixItems"}
-_SHAPES = {"properties": dict, "required": list, "enum": list, "prefixItems": list, "$ref": str, "type": str | list}
+_KEYWORD_FORMS: dict[str, Any] = {
+    "properties": dict,
+    "required": list,
+    "enum": list,
+    "prefixItems": list,
+    "$ref": str,
+    "type": str | list,
+    "allOf": list,
+    "anyOf": list,
+    "oneOf": list,
+}
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _KINDS = {dict: "object", list: "array", str: "string", float: "number", int: "integer", bool: "boolean"}
 _HINTS = {"properties": "object", "additionalProperties": "object", "items": "array", "prefixItems": "array"}
-_NULL: Schema = {"type": "null"}
+_NULL: JsonSchema = {"type": "null"}
 
 
-class Alternatives:
-    """For one tool's parameters. The same node always gives the same objects, which is how recursion is noticed."""
+class SchemaReducer:
+    """Reduces the schemas inside one root, against which each `$ref` is resolved.
 
-    def __init__(self, root: Schema) -> None:
+    The same node always gives the same objects, which is how a recursive schema is noticed.
+    """
+
+    def __init__(self, root: JsonSchema) -> None:
         self._root = root
-        self._known: dict[int, tuple[object, list[Schema]]] = {}
+        self._known: dict[int, tuple[object, list[JsonSchema]]] = {}
+        """By a node's `id`. The node is kept too, so that no other object can get that id."""
 
-    def of(self, node: object, place: str) -> list[Schema]:
-        """An alternative with no `type` stands for any value."""
+    def alternatives(self, node: object, place: str) -> list[JsonSchema]:
+        """Return a schema's alternatives. One with no `type` stands for any value. `place` names it in errors."""
         if isinstance(node, bool):
-            return [{}] * node
+            return [{}] if node else []
         if not isinstance(node, dict):
             raise DataError(f"`{place}`: a schema must be an object")
         if id(node) not in self._known:
@@ -38,28 +53,37 @@ class Alternatives:
             self._known[id(node)] = node, self._reduced(node, place)
         return self._known[id(node)][1]
 
-    def _reduced(self, node: Schema, place: str) -> list[Schema]:
+    def _reduced(self, node: JsonSchema, place: str) -> list[JsonSchema]:
         # Older schemas put `"required": true` on the property itself.
         node = {key: value for key, value in node.items() if not (key == "required" and isinstance(value, bool))}
-        for key, shape in (_SHAPES | dict.fromkeys(_COMBINERS[1:], list)).items():
+        for key, shape in _KEYWORD_FORMS.items():
             if not isinstance(node.get(key) or None, shape | None):
                 raise DataError(f"`{place}`: its `{key}` is not of the form that JSON Schema gives it")
-        demands = [self.of(self._target(node["$ref"], place), place)] if node.get("$ref") else []
-        demands += [self.of(part, place) for part in node.get("allOf") or ()]
-        demands += [[a for part in node[key] for a in self.of(part, place)] for key in _COMBINERS[2:] if node.get(key)]
+        # A value must meet one alternative of each of these.
+        demands = []
+        if node.get("$ref"):
+            demands.append(self.alternatives(self._target(node["$ref"], place), place))
+        demands += [self.alternatives(part, place) for part in node.get("allOf") or ()]
+        for key in _CHOICES:
+            if node.get(key):
+                demands.append([option for part in node[key] for option in self.alternatives(part, place)])
         found = _by_type({key: value for key, value in node.items() if key not in _COMBINERS}, place)
         for options in demands:
             if len(found) * len(options) > MAX_ALTERNATIVES:
                 raise DataError(f"`{place}` has over {MAX_ALTERNATIVES} alternatives")
-            found = [both for one in found for other in options if (both := _merged(one, other)) is not None]
-        return found + [_NULL] * (node.get("nullable") is True)
+            merged = (_merged(one, other) for one in found for other in options)
+            found = [schema for schema in merged if schema is not None]
+        return [*found, _NULL] if node.get("nullable") is True else found
 
     def _target(self, reference: str, place: str) -> object:
+        """What a `$ref` points to. It must be a JSON Pointer into the root."""
         start, *steps = reference.split("/")
         found: Any = self._root if start == "#" else None
         for step in steps:
-            named = {str(i): item for i, item in enumerate(found)} if isinstance(found, list) else found
-            found = named.get(unquote(step).replace("~1", "/").replace("~0", "~")) if isinstance(named, dict) else None
+            if isinstance(found, list):
+                found = {str(index): item for index, item in enumerate(found)}
+            key = unquote(step).replace("~1", "/").replace("~0", "~")
+            found = found.get(key) if isinstance(found, dict) else None
         if found is None:
             raise DataError(f"`{place}`: its `$ref`, {reference[:100]}, is nowhere in this tool's parameters")
         return found
@@ -69,28 +93,35 @@ def _kind(value: object) -> str:
     return _KINDS.get(type(value), "null")
 
 
-def _by_type(node: dict[str, Any], place: str) -> list[Schema]:
+def _by_type(node: dict[str, Any], place: str) -> list[JsonSchema]:
+    """Split a schema with no combiners into one for each type that it allows."""
     if "const" in node:
         node["enum"] = [node.pop("const")]
     if values := node.get("enum"):
         kinds = list(dict.fromkeys(map(_kind, values)))
         return [node | {"type": kind, "enum": [v for v in values if _kind(v) == kind]} for kind in kinds]
-    given = node.get("type") or [kind for key, kind in _HINTS.items() if key in node][:1]
+    implied = [kind for key, kind in _HINTS.items() if key in node]
+    given = node.get("type") or implied[:1]
     kinds = [str(kind).lower() for kind in (given if isinstance(given, list) else [given])]
     if unknown := [kind for kind in kinds if kind not in _TYPES]:
         raise DataError(f"`{place}`: `{unknown[0][:40]}` is not a type\n  help: JSON Schema has {', '.join(_TYPES)}")
-    return [node | {"type": kind} for kind in kinds] or [{key: v for key, v in node.items() if key != "type"}]
+    if not kinds:
+        return [{key: value for key, value in node.items() if key != "type"}]
+    return [node | {"type": kind} for kind in kinds]
 
 
-def _merged(one: Schema, other: Schema) -> Schema | None:
+def _merged(one: JsonSchema, other: JsonSchema) -> JsonSchema | None:
     """What meets both, or None if nothing does."""
     if _SHAPING.isdisjoint(one):
         return other
     kinds = {schema["type"] for schema in (one, other) if "type" in schema}
     if len(kinds) > 1 and kinds != {"integer", "number"}:
         return None
-    both = {**other, **one} | ({"type": min(kinds)} if kinds else {})
-    first, second = one.get("properties") or {}, other.get("properties") or {}
+    both = {**other, **one}
+    if kinds:
+        both["type"] = "integer" if "integer" in kinds else next(iter(kinds))
+    first = one.get("properties") or {}
+    second = other.get("properties") or {}
     shared = {name: {"allOf": [first[name], second[name]]} for name in first if name in second}
     both["properties"] = second | first | shared
     both["required"] = [*(one.get("required") or ()), *(other.get("required") or ())]

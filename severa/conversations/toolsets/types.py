@@ -8,10 +8,9 @@ from __future__ import annotations
 import json
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 
-from severa.conversations.toolsets.names import capitalised, comment, field_name, named, unused
-from severa.conversations.toolsets.schemas import Alternatives, Schema
+from severa.conversations.toolsets.names import capitalised, comment, field_name, unused_name, with_json_name
+from severa.conversations.toolsets.schemas import JsonSchema, SchemaReducer
 from severa.errors import DataError
 from severa.models.prompting.tool_errors import is_envelope_key, is_failure_flag, is_verdict_key
 
@@ -29,7 +28,9 @@ _LIMITS = (
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Location:
+    """Where in a tool's schema a type is needed."""
+
     path: str
     hint: str
     """What to call a type that is needed here."""
@@ -37,19 +38,24 @@ class _Place:
     collections: frozenset[int] = frozenset()
     """The ids of the arrays and maps that are open since the last record."""
 
-    def inside(self, step: str) -> _Place:
+    def inside(self, step: str) -> _Location:
         return replace(self, path=self.path + step, depth=self.depth + 1)
 
 
 @dataclass(frozen=True)
 class ReplyType:
+    """The datatype that was made for a tool's reply."""
+
     name: str
     fits_errors: bool
     """Whether it has only such fields as `message` and `status`, or a flag that may say that the call failed."""
 
 
-class Types:
-    """`declarations` are the datatypes that arguments need. `warnings` say where a type is narrower than its schema."""
+class TypeBuilder:
+    """Makes the Dafny types for one file of tools, under names that are not `taken`.
+
+    `declarations` are the datatypes that were needed. `warnings` say where a type is narrower than its schema.
+    """
 
     def __init__(self, taken: Iterable[str]) -> None:
         self.declarations: list[str] = []
@@ -58,71 +64,94 @@ class Types:
         """Whether some type refuses a value that its schema allows."""
         self._taken = set(taken)
         self._action_fields = {"text": "string"}
+        """The type of each field of `Action`. Constructors of one datatype must agree on it."""
         self._by_content: dict[object, str] = {}
+        """Declared types, by their fields or values, so that equal schemas share one."""
         self._by_source: dict[frozenset[int], str] = {}
+        """The records of the present schema, by the ids of their alternatives, so that recursion is noticed."""
         self._recursive: set[str] = set()
-        self._alternatives, self._visits = Alternatives({}), count(1)
+        self._reducer = SchemaReducer({})
+        self._values_seen = 0
 
     def fresh(self, text: str) -> str:
-        self._taken.add(name := unused(capitalised(text), lambda name: name not in self._taken))
+        """Take an unused name, made from `text`, for a type or a constructor."""
+        name = unused_name(capitalised(text), lambda name: name not in self._taken)
+        self._taken.add(name)
         return name
 
-    def arguments(self, tool: str, parameters: Schema) -> str:
-        """The bracketed fields of a tool's constructor."""
-        self._alternatives, self._by_source = Alternatives(parameters), {}
-        options = self._alternatives.of(parameters, tool)
-        if not (objects := [option for option in options if option.get("type", "object") == "object"]):
+    def arguments(self, tool: str, parameters: JsonSchema) -> str:
+        """Return the bracketed fields of a tool's constructor."""
+        self._start(parameters)
+        options = self._reducer.alternatives(parameters, tool)
+        objects = [option for option in options if option.get("type", "object") == "object"]
+        if not objects:
             raise DataError(f"`{tool}`: its parameters must be an object")
-        return self._fields(objects, _Place(tool, tool), self._action_fields)
+        return self._fields(objects, _Location(tool, tool), self._action_fields)
 
     def reply(self, tool: str, schema: object) -> ReplyType | None:
-        """The datatype of a tool's reply, if that is one object with a field that is never missing or null."""
+        """Declare the datatype of a tool's reply, if that is one object with a field that is never missing or null."""
         if not isinstance(schema, dict):
             return None
-        self._alternatives, self._by_source = Alternatives(schema), {}
-        match self._alternatives.of(schema, tool):
+        self._start(schema)
+        match self._reducer.alternatives(schema, tool):
             # MCP servers wrap a plain value as `result` in the schema, but not in the text that a model is shown.
             case [{"properties": dict(fields), "required": list(required)}] if list(fields) != ["result"]:
-                options = {key: self._alternatives.of(field, tool) for key, field in fields.items() if key in required}
-                if always := [key for key, each in options.items() if all(o.get("type") != "null" for o in each)]:
-                    is_flagged = any(map(is_failure_flag, fields)) or any(
-                        is_verdict_key(key) and option.get("type") == "boolean"
-                        for key, field in fields.items()
-                        for option in self._alternatives.of(field, tool)
-                    )
-                    is_generic = all(is_envelope_key(key) or is_verdict_key(key) for key in always)
-                    name = self._type([schema], _Place(f"{tool}'s reply", f"{tool} reply", 1))
-                    return ReplyType(name, is_flagged or is_generic)
-        return None
+                always_there = [
+                    key for key in fields if key in required and not self._may_be("null", fields[key], tool)
+                ]
+            case _:
+                return None
+        if not always_there:
+            return None
+        has_flag = any(map(is_failure_flag, fields)) or any(
+            self._may_be("boolean", field, tool) and is_verdict_key(key) for key, field in fields.items()
+        )
+        is_generic = all(is_envelope_key(key) or is_verdict_key(key) for key in always_there)
+        name = self._type([schema], _Location(f"{tool}'s reply", f"{tool} reply", depth=1))
+        return ReplyType(name, fits_errors=has_flag or is_generic)
 
-    def _fields(self, objects: Sequence[Schema], place: _Place, typed: dict[str, str]) -> str:
-        """One record for all the alternatives. Constructors of one datatype must agree on a field's type: `typed`."""
+    def _start(self, root: JsonSchema) -> None:
+        self._reducer = SchemaReducer(root)
+        self._by_source = {}
+
+    def _may_be(self, kind: str, node: object, tool: str) -> bool:
+        return any(option.get("type") == kind for option in self._reducer.alternatives(node, tool))
+
+    def _fields(self, objects: Sequence[JsonSchema], place: _Location, field_types: dict[str, str]) -> str:
+        """The bracketed fields of one record for all the alternatives. `field_types` are those of its datatype."""
         if any(option.get("additionalProperties") for option in objects):
             self.warnings.append(f"`{place.path}` may have fields that it does not list; those are dropped")
         is_tool = place.depth == 0
-        fields, indent = dict[str, str](), " " * (6 if is_tool else 2)
-        for key in dict.fromkeys(key for option in objects for key in option.get("properties") or {}):
+        indent = "      " if is_tool else "  "
+        properties = [option.get("properties") or {} for option in objects]
+        fields: dict[str, str] = {}
+        for key in dict.fromkeys(key for own in properties for key in own):
             if not key or (is_tool and key == KIND):
                 raise DataError(f"`{place.path}`: a property cannot be called {json.dumps(key)}")
-            nodes = [option["properties"][key] for option in objects if key in (option.get("properties") or {})]
+            nodes = [own[key] for own in properties if key in own]
             required = all(key in (option.get("required") or ()) for option in objects)
-            type = self._type(nodes, _Place(f"{place.path}.{key}", key, place.depth + 1), optional=not required)
-            name = _claim(field_name(key), type, typed, fields)
-            declared = f"{indent}{named(name, KIND if is_tool and key == 'kind' else key)}: {type}"
+            type = self._type(nodes, _Location(f"{place.path}.{key}", key, place.depth + 1), optional=not required)
+            name = _claim_field(field_name(key), type, field_types, fields)
+            json_name = KIND if is_tool and key == "kind" else key
+            declared = f"{indent}{with_json_name(name, json_name)}: {type}"
             fields[name] = "\n".join([*comment(self._remarks(nodes, type), indent), declared])
         return "(\n" + ",\n".join(fields.values()) + ")" if fields else ""
 
-    def _type(self, nodes: Sequence[object], place: _Place, *, optional: bool = False) -> str:
+    def _type(self, nodes: Sequence[object], place: _Location, *, optional: bool = False) -> str:
+        """The type of a value that meets any of these schemas."""
         if place.depth > MAX_NESTING:
             raise DataError(f"`{place.path[:200]}` is nested over {MAX_NESTING} deep")
-        if next(self._visits) > MAX_VALUES:
+        self._values_seen += 1
+        if self._values_seen > MAX_VALUES:
             raise DataError(f"the tools have over {MAX_VALUES:,} arguments, fields and items")
-        options = [option for node in nodes for option in self._alternatives.of(node, place.path)]
+        options = [option for node in nodes for option in self._reducer.alternatives(node, place.path)]
         values = [option for option in options if option.get("type") != "null"]
-        type = self._plain(list({id(option): option for option in values}.values()), place)
+        distinct = {id(option): option for option in values}
+        type = self._plain(list(distinct.values()), place)
         return f"Option<{type}>" if optional or len(values) < len(options) else type
 
-    def _plain(self, options: Sequence[Schema], place: _Place) -> str:
+    def _plain(self, options: Sequence[JsonSchema], place: _Location) -> str:
+        """The type for alternatives that are not null. Of several JSON types, only the first is taken."""
         kinds = list(dict.fromkeys(option["type"] for option in options if "type" in option))
         if "number" in kinds and "integer" in kinds:
             kinds.remove("integer")
@@ -143,11 +172,14 @@ class Types:
             return self._enum(chosen, place.hint)
         return _SCALARS[kind]
 
-    def _object(self, options: Sequence[Schema], place: _Place) -> str:
-        if not (records := [option for option in options if option.get("properties")]):
+    def _object(self, options: Sequence[JsonSchema], place: _Location) -> str:
+        """A record if the fields are listed, and else a map."""
+        records = [option for option in options if option.get("properties")]
+        if not records:
             members = [option.get("additionalProperties") or True for option in options]
             return f"map<string, {self._type(members, place.inside('.*'))}>"
-        if (source := frozenset(map(id, records))) in self._by_source:
+        source = frozenset(map(id, records))
+        if source in self._by_source:
             self._recursive.add(self._by_source[source])
             return self._by_source[source]
         name = self._by_source[source] = self.fresh(_title(records, place.hint))
@@ -160,38 +192,51 @@ class Types:
             self.declarations.append(f"datatype {name} = {name}{fields}")
         return self._by_source[source]
 
-    def _array(self, options: Sequence[Schema], place: _Place) -> str:
+    def _array(self, options: Sequence[JsonSchema], place: _Location) -> str:
+        """A tuple if the items are listed one by one, and else a sequence."""
         items = [option.get("prefixItems") or option.get("items") or True for option in options]
         if isinstance(items[0], list) and len(items[0]) > 1:
-            return f"({', '.join(self._type([part], place.inside(f'[{i}]')) for i, part in enumerate(items[0]))})"
-        return f"seq<{self._type([item[0] if isinstance(item, list) else item for item in items], place.inside('[]'))}>"
+            parts = [self._type([part], place.inside(f"[{index}]")) for index, part in enumerate(items[0])]
+            return f"({', '.join(parts)})"
+        elements = [item[0] if isinstance(item, list) else item for item in items]
+        return f"seq<{self._type(elements, place.inside('[]'))}>"
 
-    def _enum(self, options: Sequence[Schema], hint: str) -> str:
+    def _enum(self, options: Sequence[JsonSchema], hint: str) -> str:
         values = tuple(dict.fromkeys(value for option in options for value in option["enum"]))
         if len(values) > MAX_ENUM or "" in values:
             return "string"
         if values not in self._by_content:
             name = self._by_content[values] = self.fresh(_title(options, hint))
-            cases = "".join(f"\n  | {named(self.fresh(value), value)}" for value in values)
+            cases = "".join(f"\n  | {with_json_name(self.fresh(value), value)}" for value in values)
             self.declarations.append(f"datatype {name} ={cases}")
         return self._by_content[values]
 
     def _remarks(self, nodes: Sequence[object], type: str) -> str:
         """The description, and the limits that the type does not hold to, for which the user may want rules."""
-        schemas = [s for node in nodes if isinstance(node, dict) for s in (node, *self._alternatives.of(node, ""))]
+        schemas: list[JsonSchema] = []
+        for node in nodes:
+            if isinstance(node, dict):
+                schemas += [node, *self._reducer.alternatives(node, "")]
         is_scalar = type.removeprefix("Option<").rstrip(">") in _SCALARS.values()
         keys = (*_LIMITS, "enum") if is_scalar else _LIMITS
-        limits = {f"{key} {json.dumps(s[key], ensure_ascii=False)}": None for s in schemas for key in keys if key in s}
-        described = next((s["description"] for s in schemas if isinstance(s.get("description"), str)), "")
+        limits = dict.fromkeys(
+            f"{key} {json.dumps(schema[key], ensure_ascii=False)}"
+            for schema in schemas
+            for key in keys
+            if key in schema
+        )
+        descriptions = (schema.get("description") for schema in schemas)
+        described = next((text for text in descriptions if isinstance(text, str)), "")
         return f"{described} (Not checked: {', '.join(limits)}.)" if limits else described
 
 
-def _claim(wanted: str, type: str, typed: dict[str, str], siblings: Container[str]) -> str:
-    name = unused(wanted, lambda name: name not in siblings and typed.get(name, type) == type)
-    typed[name] = type
+def _claim_field(wanted: str, type: str, field_types: dict[str, str], siblings: Container[str]) -> str:
+    """Take a name for a field that no sibling has, and that no other constructor uses with another type."""
+    name = unused_name(wanted, lambda name: name not in siblings and field_types.get(name, type) == type)
+    field_types[name] = type
     return name
 
 
-def _title(options: Sequence[Schema], hint: str) -> str:
+def _title(options: Sequence[JsonSchema], hint: str) -> str:
     title = options[0].get("title")
     return title if isinstance(title, str) and len(options) == 1 else hint

@@ -15,10 +15,9 @@ from severa.lang.loader import load_text
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
+from severa.proof.admission import trusted_list
 from severa.proof.files import PROGRAM
-from severa.proof.gate import runnable
-from severa.proof.sources import read_as_placed
-from severa.proof.trust import trusted_list
+from severa.proof.gate import read_as_placed, runnable
 from severa.proof.verdicts import matches_record
 from severa.report.page.blocks import MISSHAPEN, Clause, Guarantee
 from severa.report.page.clauses import in_words

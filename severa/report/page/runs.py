@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 
 from severa.agents.records import turns_json
-from severa.conversations.transcripts import read_messages
+from severa.conversations.formats.messages import read_messages
 from severa.errors import InputError
 from severa.report.page.blocks import Badge, Block, Code, Fold, Mark, Note, Turn, within_room
 from severa.report.page.graphs import reasoning

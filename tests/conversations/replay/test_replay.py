@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from severa.conversations.replay import replay
+from severa import replay
 from severa.errors import DataError, UsageError
-from severa.runtime.state import State
+from severa.runtime.state import RunState
 from tests.conversations.replay.messages import CLEAN, DESK, SIGN_IN, UNREAD, calls, result, says, used, user
 from tests.support import ROOT, severa
 
@@ -123,8 +123,8 @@ def test_random_conversations_against_a_checker_written_apart():
 
 
 def test_the_work_is_linear_in_the_length(monkeypatch):
-    steps, tick = Counter(), State.tick
-    monkeypatch.setattr(State, "tick", lambda state: steps.update([turns]) or tick(state))
+    steps, tick = Counter(), RunState.tick
+    monkeypatch.setattr(RunState, "tick", lambda state: steps.update([turns]) or tick(state))
     for turns in 200, 2000:
         assert len(replay(DESK, used("Cancel", id="7") * turns).conversations[0].breaches) == turns
     assert 0 < steps[2000] <= 11 * steps[200]

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from severa.conversations.replay import replay
+from severa import replay
 from tests.conversations.replay.messages import CLEAN, DESK, SIGN_IN, UNREAD, calls, result, says, used, user
 
 CALL = {"id": "a", "name": "Cancel", "arguments": {"id": "7"}}

@@ -5,10 +5,10 @@ import re
 import jsonschema
 import pytest
 
+from severa import replay
 from severa.analysis.audit import audit
 from severa.cli.starters import start
 from severa.conversations.conversation import Conversation
-from severa.conversations.replay import replay
 from severa.errors import DataError, UsageError
 from severa.models.chat import Call
 from severa.proof.gate import read_program

@@ -7,7 +7,7 @@ import pytest
 
 import severa
 from severa.errors import NoProgramError
-from severa.runtime.guards import Reply
+from severa.runtime.model import Reply
 from tests.support import ROOT, Scripted, shipped_bundle
 
 HOSTILE = '</pre></details><script>alert(1)</script><img src="http://127.0.0.1:9/x" onerror=alert(2)> `<b>` {{ 7 * 7 }}'

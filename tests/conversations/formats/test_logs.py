@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from severa.conversations.replay import stream
-from severa.conversations.replay.logs import Logged, Unreadable, read_log
+from severa.conversations.formats import json_stream
+from severa.conversations.formats.logs import LoggedConversation, UnreadableRow, read_log
 from tests.conversations.replay.messages import CLEAN, UNREAD
 
 MANY = [CLEAN, UNREAD, CLEAN]
@@ -19,7 +19,7 @@ def lines(rows):
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (path := tmp_path / "log").write_bytes(text.encode(encoding, "surrogateescape"))
-        return [row.damage or row.messages if isinstance(row, Logged) else row for row in read_log(path)]
+        return [row.damage or row.messages if isinstance(row, LoggedConversation) else row for row in read_log(path)]
 
     return read
 
@@ -27,7 +27,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("chunk", [1, 7, 1 << 20])
 @pytest.mark.parametrize("indent", [None, 0, 2])
 def test_every_layout_gives_the_same_conversations(read, monkeypatch, indent, chunk):
-    monkeypatch.setattr(stream, "_CHUNK", chunk)
+    monkeypatch.setattr(json_stream, "_CHUNK", chunk)
     for whole in MANY, ROWS, {"info": {"n": 1.25}, "trials": 12345, "simulations": ROWS, "z": []}:
         assert read(json.dumps(whole, indent=indent)) == MANY
     for one in CLEAN, ROWS[0]:
@@ -71,7 +71,7 @@ def test_a_damaged_item_of_an_array_hides_no_other(read):
 
 
 def test_a_damaged_message_spoils_its_conversation(read):
-    assert [type(row) for row in read(lines(CLEAN[:2]) + "{oops\n" + lines(CLEAN[2:]))] == [Unreadable]
+    assert [type(row) for row in read(lines(CLEAN[:2]) + "{oops\n" + lines(CLEAN[2:]))] == [UnreadableRow]
 
 
 def test_a_file_that_is_cut_short_never_reads_as_whole(read):
@@ -79,11 +79,11 @@ def test_a_file_that_is_cut_short_never_reads_as_whole(read):
     for whole in CLEAN, MANY, {"simulations": ROWS}:
         text = json.dumps(whole, indent=rng.choice([None, 1]))
         for end in [*rng.sample(range(1, len(text)), 40), len(text) - 1]:
-            assert Unreadable in map(type, read(text[:end]))
+            assert UnreadableRow in map(type, read(text[:end]))
 
 
 def test_a_row_past_the_limit_is_passed_over(read, monkeypatch):
-    monkeypatch.setattr(stream, "MAX_ROW", 2000)
+    monkeypatch.setattr(json_stream, "MAX_ROW", 2000)
     found = read(lines([ROWS[0], ROWS[1], CLEAN * 20, ROWS[2]]))
     assert found.pop(2).line == 3
     assert found == MANY

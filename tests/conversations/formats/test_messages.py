@@ -3,7 +3,8 @@ from fractions import Fraction
 
 import pytest
 
-from severa.conversations.transcripts import TranscriptError, read_messages
+from severa.conversations.formats.messages import read_messages
+from severa.conversations.transcript import TranscriptError
 from severa.models.chat import Call
 from tests.conversations.replay.messages import calls, result, says, user
 

@@ -1,4 +1,4 @@
-"""Holds a tool's reply to the spec's description of a good one: its result type, and its `{:reply}` predicate."""
+"""The `{:reply}` predicates, by which a spec says what a good reply of a tool is, beyond its result type."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from severa.runtime.public import Data
 from severa.runtime.values import Undecided, Undefined
 
 
-class ReplyDecoder:
-    """Raises `UsageError` if a `{:reply}` names no predicate of the right form."""
+class ReplyPredicates:
+    """An agent's `{:reply}` predicates, by tool. Raises `UsageError` if one is not of the right form."""
 
     def __init__(self, machine: Machine, dialogue: Dialogue) -> None:
-        self._machine, self._dialogue = machine, dialogue
+        self._machine = machine
+        self._dialogue = dialogue
         self._predicates = {
             name: self._named_by(tool)
             for name, tool in machine.program.constructors(dialogue.action).items()
@@ -25,22 +26,26 @@ class ReplyDecoder:
         }
 
     def predicate(self, tool: str) -> t.Function | None:
-        """The `{:reply}` of the tool with this constructor."""
+        """Return the `{:reply}` predicate of the tool with this constructor, if it has one."""
         return self._predicates.get(tool)
 
     def check(self, action: Data, outcome: Data, reply: str) -> None:
-        """Raises `Mismatch` unless the tool's `{:reply}` predicate holds, if it has one."""
-        if predicate := self._predicates.get(action.constructor):
-            given = reply_text(reply) if predicate.params[0].type == STRING else self._dialogue.event(action, outcome)
-            try:
-                holds = self._machine.call(predicate.name, given)
-            except (Undecided, Undefined) as why:
-                raise Mismatch(f"`{predicate.name}` could not be checked, because {why}") from None
-            if not holds:
-                raise Mismatch(f"`{predicate.name}` is false of it")
+        """Raise `Mismatch` unless the tool's `{:reply}` predicate holds, if it has one."""
+        predicate = self._predicates.get(action.constructor)
+        if predicate is None:
+            return
+        takes_text = predicate.params[0].type == STRING
+        argument = reply_text(reply) if takes_text else self._dialogue.event(action, outcome)
+        try:
+            holds = self._machine.call(predicate.name, argument)
+        except (Undecided, Undefined) as why:
+            raise Mismatch(f"`{predicate.name}` could not be checked, because {why}") from None
+        if not holds:
+            raise Mismatch(f"`{predicate.name}` is false of it")
 
     def _named_by(self, tool: t.Constructor) -> t.Function:
-        name, event = tool.setting("reply") or "", self._machine.method().params[0].type.args[0]
+        name = tool.setting("reply") or ""
+        event = self._machine.method().params[0].type.args[0]
         fitting = {
             routine.name: routine
             for routine in self._machine.program.routines.values()

@@ -11,48 +11,37 @@ from severa.lang.program import Program
 from severa.lang.types import BOOL, STRING, TUPLE, Type
 from severa.lang.walk import walk
 from severa.models.prompting.tool_errors import is_envelope_key, is_failure_flag, is_verdict_key, names_failure
-from severa.runtime.forms import Forms, Variant
+from severa.runtime.boundary import ConstructorInfo, DatatypeTable
 
 _SENTENCE = "The service could not do that just now, so please try again later. "
 _TEXTS = (
     *("Invalid credentials", "Please try later.", "Wrong PIN", "Order not found", "Payment failed", "user not found"),
-    *(
-        "None",
-        "null",
-        "False",
-        "false",
-        "",
-        " ",
-        "-",
-        "N/A",
-        "Unauthorized",
-        "Forbidden",
-        "timeout",
-        "Fehler",
-        "エラー",
-    ),
+    *("None", "null", "False", "false", "", " ", "-", "N/A"),
+    *("Unauthorized", "Forbidden", "timeout", "Fehler", "エラー"),
     *("failed", "Failed", "FAILED", "failure", "fail", "error", "ERROR", "denied", "DENIED", "invalid", "unsuccessful"),
     *("not_found", "NOT_FOUND", "NotFound", "not-found", "ERR_4012", "ERR-4012", "http502", "ECONNRESET"),
     *("401 Unauthorized", "HTTP 503", "Order #1234 was not found.", "No account for kim@example.com"),
     *("Could not reach https://example.com/v1/orders: timed out", "It went wrong!\nSee the log (code=7, $0.00)."),
     *("<h1>Bad Gateway</h1>", '{"message": "Unauthorized"}', '["Invalid PIN"]', _SENTENCE * 30),
 )
-"""A bare number or an empty list is none of them: it is a good reply wherever its type is expected."""
+"""Typical errors. A bare number or an empty list is none: it is a good reply wherever its type is expected."""
 _STATUS_CODES = (401, 400, 403, 404, 429, 500, 503)
-_LONGEST = 100_000
-_DEEPEST = 4
+_BLANK_SCALARS = {"bool": False, "char": " ", "int": 0, "nat": 0, "real": 0}
+_MAX_LENGTH = 100_000
+_MAX_DEPTH = 4
 
 
 def error_texts(program: Program, contract: Iterable[t.Node]) -> list[str]:
-    """The usual texts, and those that the contract suggests: its words denied, and the lengths that it tests for."""
+    """Return the usual error texts, and those that a contract suggests: its words denied, and lengths it tests."""
     texts = list(_TEXTS)
     for node in contract:
         match node:
             case t.Literal("string", str(word)) if word.isalpha():
                 texts.append(f"It is not {word}")
             case t.Binary(_, t.Unary("|"), bound) | t.Binary(_, bound, t.Unary("|")):
-                lengths = (length for size in _numbers(program, bound) for length in range(max(size - 1, 0), size + 2))
-                texts += ["".join(islice(cycle(_SENTENCE), length)) for length in lengths if length < _LONGEST]
+                for size in _numbers(program, bound):
+                    lengths = range(max(size - 1, 0), min(size + 2, _MAX_LENGTH))
+                    texts += ["".join(islice(cycle(_SENTENCE), length)) for length in lengths]
     return list(dict.fromkeys(texts))
 
 
@@ -66,16 +55,21 @@ def _numbers(program: Program, e: t.Expr) -> Iterator[int]:
                 yield from _numbers(program, body)
 
 
-def error_replies(forms: Forms, result: Variant, texts: Sequence[str]) -> list[str]:
-    """Errors that may fit this outcome: the texts, and the same in the JSON form that it expects."""
-    shapes, types = _Shapes(forms, texts), list(result.fields.values())
-    values = shapes.errors(types[0], 0) if len(types) == 1 else shapes.objects(result, 0)
-    return list(dict.fromkeys([*texts, *(json.dumps(value) for value in values if not isinstance(value, str))]))
+def error_replies(forms: DatatypeTable, result: ConstructorInfo, texts: Sequence[str]) -> list[str]:
+    """Return errors that may fit the outcome `result`: the texts, and the same in the JSON form that it expects."""
+    maker = _ErrorValues(forms, texts)
+    types = list(result.fields.values())
+    values = maker.errors(types[0], depth=0) if len(types) == 1 else maker.objects(result, depth=0)
+    as_json = [json.dumps(value) for value in values if not isinstance(value, str)]
+    return list(dict.fromkeys([*texts, *as_json]))
 
 
-class _Shapes:
-    def __init__(self, forms: Forms, texts: Sequence[str]) -> None:
-        self._forms, self._texts = forms, texts
+class _ErrorValues:
+    """Makes the JSON values that a server might send for an error, in the shape of a given type."""
+
+    def __init__(self, forms: DatatypeTable, texts: Sequence[str]) -> None:
+        self._forms = forms
+        self._texts = texts
 
     def errors(self, type: Type, depth: int) -> list[object]:
         """The JSON values of this type that an error could be."""
@@ -84,11 +78,11 @@ class _Shapes:
             return list(self._texts)
         if type == BOOL:
             return [False]
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             return []
         if type.name == TUPLE:
             columns = [self.errors(part, depth + 1) for part in type.args]
-            return list(map(list, _rows(columns))) if all(columns) else []
+            return list(map(list, _covering_rows(columns))) if all(columns) else []
         if self._forms.is_nullable(type):
             [inner] = variants["Some"].fields.values()
             return [None, *self.errors(inner, depth + 1)]
@@ -98,22 +92,29 @@ class _Shapes:
             return [{"message": error} for error in self.errors(type.args[1], depth + 1)]
         if len(variants) == 1:
             return list(self.objects(next(iter(variants.values())), depth))
-        return [error for variant in variants.values() for error in self._of_kind(variant, depth)]
+        return [error for variant in variants.values() for error in self._named_as_error(variant, depth)]
 
-    def _of_kind(self, variant: Variant, depth: int) -> Iterator[object]:
-        """Of one of several constructors: it is an error if it is named as one."""
+    def _named_as_error(self, variant: ConstructorInfo, depth: int) -> Iterator[object]:
+        """The value of one of several constructors, if its name says that it is an error."""
         if names_failure(variant.form.kind):
             blanks = {key: self._blank(of, depth) for key, of in _fields(variant)}
             yield {"kind": variant.form.kind, **blanks}
 
-    def objects(self, record: Variant, depth: int) -> Iterator[dict[str, object]]:
-        """An error has no field of the tool's own, unless a flag beside that says that it is one."""
-        columns = {key: errors for key, of in _fields(record) if (errors := self._field(key, of, depth + 1))}
-        own = {key: of for key, of in _fields(record) if key not in columns and not self._forms.is_nullable(of)}
-        if own and not any(is_failure_flag(key) or False in column for key, column in columns.items()):
+    def objects(self, record: ConstructorInfo, depth: int) -> Iterator[dict[str, object]]:
+        """The objects of this record that an error could be."""
+        columns = {}
+        own_fields = {}
+        for key, type in _fields(record):
+            if errors := self._field(key, type, depth + 1):
+                columns[key] = errors
+            elif not self._forms.is_nullable(type):
+                own_fields[key] = type
+        # An error has no field of the tool's own, unless a flag beside that says that it is one.
+        has_flag = any(is_failure_flag(key) or False in column for key, column in columns.items())
+        if own_fields and not has_flag:
             return
-        blanks = {key: self._blank(of, depth) for key, of in own.items()}
-        for row in _rows(list(columns.values())):
+        blanks = {key: self._blank(type, depth) for key, type in own_fields.items()}
+        for row in _covering_rows(list(columns.values())):
             yield blanks | dict(zip(columns, row, strict=True))
 
     def _field(self, key: str, type: Type, depth: int) -> list[object]:
@@ -122,8 +123,10 @@ class _Shapes:
             [inner] = self._forms.variants(type)["Some"].fields.values()
             errors = self._field(key, inner, depth)
             return [*errors, None] if errors and not is_failure_flag(key) else errors
+        if type == BOOL and is_failure_flag(key):
+            return [True]
         if type == BOOL:
-            return [True] if is_failure_flag(key) else [False] if is_verdict_key(key) else []
+            return [False] if is_verdict_key(key) else []
         if not (is_envelope_key(key) or is_verdict_key(key)):
             return []
         is_code = type.name in ("int", "nat", "real") and ("code" in key.lower() or "status" in key.lower())
@@ -132,22 +135,22 @@ class _Shapes:
     def _blank(self, type: Type, depth: int) -> object:
         """The value that a server writes where it has none."""
         variants = list(self._forms.variants(type).values())
-        if self._forms.is_nullable(type) or depth > _DEEPEST:
+        if self._forms.is_nullable(type) or depth > _MAX_DEPTH:
             return None
         if variants:
             fields = {key: self._blank(of, depth + 1) for key, of in _fields(variants[0])}
             return {"kind": variants[0].form.kind, **fields}
         if type.name == TUPLE:
             return [self._blank(part, depth + 1) for part in type.args]
-        return "" if type == STRING else {"bool": False, "char": " ", "int": 0, "nat": 0, "real": 0}.get(type.name, [])
+        return "" if type == STRING else _BLANK_SCALARS.get(type.name, [])
 
 
-def _rows(columns: Sequence[Sequence[object]]) -> Iterator[list[object]]:
+def _covering_rows(columns: Sequence[Sequence[object]]) -> Iterator[list[object]]:
     """Enough rows to use each value of each column."""
     for row in range(max(map(len, columns), default=1)):
         yield [column[row % len(column)] for column in columns]
 
 
-def _fields(variant: Variant) -> Iterator[tuple[str, Type]]:
-    """By their names in JSON."""
+def _fields(variant: ConstructorInfo) -> Iterator[tuple[str, Type]]:
+    """A constructor's fields and their types, by their names in JSON."""
     return zip(variant.form.fields, variant.fields.values(), strict=True)
