@@ -1,135 +1,151 @@
-"""Breaks an evaluation down by the factors that its tasks carry. docs/environments.md defines the figures."""
+"""Breaks an evaluation down by the factors that its tasks carry. docs/environments.md defines the metrics."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from statistics import fmean
 from typing import Any
 
-from severa.rollouts.episodes import Attempt
-from severa.rollouts.intervals import Interval, share_interval
+from severa.rollouts.intervals import Interval, cluster_mean_interval, share_interval
+from severa.rollouts.records import EpisodeRollout
 from severa.tasks.environments.interface import Environment
 
-_RESAMPLES = 1_000
-_MOST_LEVELS = 50
+_MOST_LEVELS_SHOWN = 50
 _SCORE = "score"
 
 
-def factor_figures(environment: Environment, attempts: Sequence[Attempt]) -> dict[str, Any] | None:
-    """None if no task has factors."""
-    names = list(dict.fromkeys(name for attempt in attempts for name in attempt.task.factors))
-    if not names:
+def factor_metrics(environment: Environment, rollouts: Sequence[EpisodeRollout]) -> dict[str, Any] | None:
+    """The score and the measures over all episodes, and at each level of each factor. None if no task has factors."""
+    factors = list(dict.fromkeys(factor for rollout in rollouts for factor in rollout.task.factors))
+    if not factors:
         return None
-    headline, across = getattr(environment, "headline", _SCORE), getattr(environment, "across", None)
-    by_level = partial(_by_level, [*getattr(environment, "order", ())])
+    headline = getattr(environment, "headline", _SCORE)
+    across = getattr(environment, "across", None)
+    order = list(getattr(environment, "order", ()))
 
-    def level(own: Sequence[Attempt], crossed: bool) -> dict[str, Any]:
-        cells = by_level(own, across) if crossed and across else {}
-        return {**_estimates(own), "across": {name: _estimate(cell, headline) for name, cell in cells.items()}}
+    def metrics_of(group: Sequence[EpisodeRollout], column_factor: str | None) -> dict[str, Any]:
+        measures = dict.fromkeys(measure for rollout in group for measure in rollout.measures)
+        columns = _by_level(group, column_factor, order) if column_factor else {}
+        return {
+            _SCORE: _estimate_measure(group, _SCORE),
+            "measures": {measure: _estimate_measure(group, measure) for measure in measures},
+            "across": {level: _estimate_measure(cell, headline) for level, cell in columns.items()},
+        }
 
+    levels = {}
+    for factor in factors:
+        column_factor = None if factor == across else across
+        groups = _by_level(rollouts, factor, order)
+        levels[factor] = {level: metrics_of(group, column_factor) for level, group in groups.items()}
     return {
         "headline": headline,
-        "across": across if across in names else None,
-        "overall": level(attempts, True),
-        "levels": {
-            name: {label: level(own, name != across) for label, own in by_level(attempts, name).items()}
-            for name in names
-        },
+        "across": across if across in factors else None,
+        "overall": metrics_of(rollouts, across),
+        "levels": levels,
     }
 
 
 def estimate(observed: Iterable[tuple[str, float | None]]) -> dict[str, Any] | None:
-    """Each value comes with the name of its cluster. Those that are None are left out."""
+    """The mean of some values, with its interval and their count. None if there are none.
+
+    Each value comes with the name of its cluster. Those that are None are left out.
+    """
     clusters: defaultdict[str, list[float]] = defaultdict(list)
     for cluster, value in observed:
         if value is not None:
             clusters[cluster].append(float(value))
-    if not (values := [value for own in clusters.values() for value in own]):
+    values = [value for cluster_values in clusters.values() for value in cluster_values]
+    if not values:
         return None
-    return {"mean": fmean(values), "interval": _interval([*clusters.values()]), "count": len(values)}
+    return {"mean": fmean(values), "interval": _interval(list(clusters.values())), "count": len(values)}
 
 
 def _interval(clusters: Sequence[Sequence[float]]) -> Interval | None:
-    """For the mean of all the values: a percentile bootstrap that draws whole clusters.
-
-    That has no width where all clusters have one mean, so a rate then gets Wilson's interval, and others none.
-    """
-    import numpy as np
-
-    sums, sizes = np.array([sum(own) for own in clusters]), np.array([len(own) for own in clusters])
-    if np.ptp(sums / sizes) == 0:
-        is_rate = all(0 <= value <= 1 for own in clusters for value in own)
-        return share_interval(sums.tolist(), sizes.tolist()) if is_rate else None
-    rng = np.random.default_rng(0)
-    means = []
-    for _ in range(10):  # in parts, to bound the memory
-        drawn = rng.integers(len(sums), size=(_RESAMPLES // 10, len(sums)))
-        means.append(sums[drawn].sum(1) / sizes[drawn].sum(1))
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
+    if len({sum(cluster) / len(cluster) for cluster in clusters}) > 1:
+        return cluster_mean_interval(clusters)
+    # A bootstrap has no width where all clusters have one mean, so a rate gets Wilson's interval, and others none.
+    if all(0 <= value <= 1 for cluster in clusters for value in cluster):
+        return share_interval([sum(cluster) for cluster in clusters], [len(cluster) for cluster in clusters])
+    return None
 
 
-def _by_level(order: Sequence[str], attempts: Sequence[Attempt], factor: str) -> dict[str, list[Attempt]]:
-    """Levels are sorted by `order`, then by the number that they begin with, then as they first came."""
+def _estimate_measure(rollouts: Sequence[EpisodeRollout], measure: str) -> dict[str, Any] | None:
+    """A cluster is the episodes of one task, or of one family where tasks share one."""
+    observed = []
+    for rollout in rollouts:
+        values = {_SCORE: rollout.episode.score, **rollout.measures}
+        observed.append((rollout.task.family or rollout.task.id, values.get(measure)))
+    return estimate(observed)
+
+
+def _by_level(rollouts: Sequence[EpisodeRollout], factor: str, order: Sequence[str]) -> dict[str, list[EpisodeRollout]]:
+    """Group by a factor's levels, which go by `order`, then by the number that they begin with, then as they came."""
 
     def rank(level: str) -> tuple[int, float]:
+        position = order.index(level) if level in order else len(order)
         number = re.match(r"-?\d+(\.\d+)?", level)
-        return order.index(level) if level in order else len(order), float(number[0] if number else "inf")
+        return position, float(number[0]) if number else math.inf
 
-    grouped: defaultdict[str, list[Attempt]] = defaultdict(list)
-    for attempt in attempts:
-        if factor in attempt.task.factors:
-            grouped[attempt.task.factors[factor]].append(attempt)
-    return {level: grouped[level] for level in sorted(grouped, key=rank)}
-
-
-def _estimates(attempts: Sequence[Attempt]) -> dict[str, Any]:
-    names = dict.fromkeys(name for attempt in attempts for name in attempt.episode.measures)
-    return {_SCORE: _estimate(attempts, _SCORE), "measures": {name: _estimate(attempts, name) for name in names}}
-
-
-def _estimate(attempts: Sequence[Attempt], name: str) -> dict[str, Any] | None:
-    return estimate(
-        (one.task.family or one.task.id, {_SCORE: one.episode.score, **one.episode.measures}.get(name))
-        for one in attempts
-    )
+    groups: defaultdict[str, list[EpisodeRollout]] = defaultdict(list)
+    for rollout in rollouts:
+        if factor in rollout.task.factors:
+            groups[rollout.task.factors[factor]].append(rollout)
+    return {level: groups[level] for level in sorted(groups, key=rank)}
 
 
 def measure_lines(factors: Mapping[str, Any]) -> list[str]:
+    """A table of the overall measures in the JSON of `factor_metrics`."""
     measures = factors["overall"]["measures"]
-    return ["measures", *aligned([[name, shown(one), f"of {one['count']}"] for name, one in measures.items()])]
+    rows = [[name, format_estimate(measure), f"of {measure['count']}"] for name, measure in measures.items()]
+    return ["measures", *table_lines(rows)]
 
 
 def factor_lines(factors: Mapping[str, Any]) -> list[str]:
-    """The headline at each level, with a column for each level of the factor that it is read across."""
-    headline, across, columns = factors["headline"], factors["across"], [*factors["overall"]["across"]][:_MOST_LEVELS]
+    """A table of the headline at each level, with a column for each level of the factor that it is read across."""
+    headline, across = factors["headline"], factors["across"]
+    columns = list(factors["overall"]["across"])[:_MOST_LEVELS_SHOWN]
 
-    def row(name: str, label: str, level: Mapping[str, Any]) -> list[str]:
-        whole = {_SCORE: level[_SCORE], **level["measures"]}.get(headline)
-        return [name, label, shown(whole), *(shown(level["across"].get(column)) for column in columns)]
+    def cells(metrics: Mapping[str, Any]) -> list[str]:
+        overall = {_SCORE: metrics[_SCORE], **metrics["measures"]}.get(headline)
+        return [format_estimate(overall), *(format_estimate(metrics["across"].get(column)) for column in columns)]
 
-    rows = [["", "", "all", *columns], row("all", "", factors["overall"])]
-    for name, levels in factors["levels"].items():
-        if name != across:
-            listed = [*levels.items()][:_MOST_LEVELS]
-            rows += [row("" if place else name, label, level) for place, (label, level) in enumerate(listed)]
-            rows += [["", f"{len(levels) - len(listed)} more", *[""] * (len(columns) + 1)]] * (
-                len(levels) > len(listed)
-            )
-    return [f"{headline}, by factor" + f" and {across}" * bool(across), *aligned(rows)]
+    rows = [["", "", "all", *columns], ["all", "", *cells(factors["overall"])]]
+    for factor, levels in factors["levels"].items():
+        if factor == across:
+            continue
+        for position, level in enumerate(list(levels)[:_MOST_LEVELS_SHOWN]):
+            rows.append([factor if position == 0 else "", level, *cells(levels[level])])
+        if len(levels) > _MOST_LEVELS_SHOWN:
+            blanks = [""] * (len(columns) + 1)
+            rows.append(["", f"{len(levels) - _MOST_LEVELS_SHOWN} more", *blanks])
+    title = f"{headline}, by factor and {across}" if across else f"{headline}, by factor"
+    return [title, *table_lines(rows)]
 
 
-def shown(found: Mapping[str, Any] | None) -> str:
-    if not found:
+def format_estimate(estimated: Mapping[str, Any] | None) -> str:
+    """What `estimate` returned, as a cell of a table.
+
+    >>> format_estimate({"mean": 0.5, "interval": (0.25, 0.75)})
+    '0.500 [0.250, 0.750]'
+    """
+    if not estimated:
         return "-"
-    interval = found["interval"]
-    return f"{found['mean']:.3f}" + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")
+    mean = f"{estimated['mean']:.3f}"
+    if not estimated["interval"]:
+        return mean
+    low, high = estimated["interval"]
+    return f"{mean} [{low:.3f}, {high:.3f}]"
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Rows of equal length as indented lines, with the cells in columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+shown = format_estimate  # MOVED
+aligned = table_lines  # MOVED

@@ -1,4 +1,4 @@
-"""An evaluation's figures as text for people."""
+"""An evaluation's metrics as text for people. It reads their JSON, so it can show those of a stored run too."""
 
 from __future__ import annotations
 
@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from severa.evaluate.factors import factor_lines, measure_lines
-from severa.rollouts.routes import route_lines
+from severa.text import labelled_lines
 
-Figures = Mapping[str, Any]
-Rows = Iterator[tuple[str, str]]
+_Metrics = Mapping[str, Any]
+_Rows = Iterator[tuple[str, str]]
+"""The label and the text of each row of the main table."""
 
+_LABEL_WIDTH = 14
+_LONGEST_CLAUSE = 100
+_LONGEST_REASON = 160
 _ENDINGS = {
     "customer": "by the customer",
     "done": "by the environment",
@@ -20,104 +24,149 @@ _ENDINGS = {
 }
 
 
-def summary(figures: Figures) -> str:
-    rows = [*_loss(figures), *_contract(figures), *_cost(figures)]
-    return _page(figures, f"{figures['examples']} examples", rows)
+def example_summary(metrics: _Metrics) -> str:
+    """The report of an evaluation on examples."""
+    rows = [*_loss_rows(metrics), *_contract_rows(metrics), *_guard_rows(metrics), *_example_cost_rows(metrics)]
+    return "\n".join(_page(metrics, f"{metrics['examples']} examples", rows))
 
 
-def episode_summary(figures: Figures) -> str:
-    tasks = _count(figures["tasks"], "task")
-    if splits := figures.get("splits"):
-        tasks += f" ({', '.join(f'{count} {name}' for name, count in splits.items())})"
-    rows = [*_success(figures), *_contract(figures), *_episode_cost(figures)]
-    page = _page(figures, f"{tasks} of {figures['environment']}, {_count(figures['episodes'], 'episode')}", rows)
-    tables = [*measure_lines(factors), *factor_lines(factors)] if (factors := figures.get("factors")) else []
-    return "\n".join([page, *tables, *(f"note: {note}" for note in figures["notes"])])
+def episode_summary(metrics: _Metrics) -> str:
+    """The report of an evaluation in an environment."""
+    tasks = _count(metrics["tasks"], "task")
+    if splits := metrics.get("splits"):
+        sizes = ", ".join(f"{count} {split}" for split, count in splits.items())
+        tasks += f" ({sizes})"
+    subject = f"{tasks} of {metrics['environment']}, {_count(metrics['episodes'], 'episode')}"
+    rows = [*_success_rows(metrics), *_contract_rows(metrics), *_guard_rows(metrics), *_episode_cost_rows(metrics)]
+
+    lines = list(_page(metrics, subject, rows))
+    if factors := metrics.get("factors"):
+        lines += [*measure_lines(factors), *factor_lines(factors)]
+    lines += [f"note: {note}" for note in metrics["notes"]]
+    return "\n".join(lines)
 
 
-def _page(figures: Figures, subject: str, rows: Iterable[tuple[str, str]]) -> str:
-    mode = ", without its guards" * figures["unguarded"]
-    title = f"{figures['agent']}{mode}, on {subject} (95% intervals in brackets)"
-    lines = [title, *(f"  {label:<11} {text}" for label, text in rows)]
-    for guard in figures["guards"]:
-        if guard["clauses"] or (len(figures["guards"]) > 1 and any(figures["tokens"].values())):
-            first, fallback = _share(guard, "first_try_rate"), _share(guard, "fallback_rate")
-            lines.append(f"guard {guard['site']}: {guard['guard_calls']} calls, first try {first}, fallback {fallback}")
-        for clause in guard["clauses"]:
-            first, fallback = _share(clause, "first_try_rejection_rate"), _share(clause, "fallback_rate")
-            lines.append(f"  {clause['clause'][:100]}: {clause['reason'][:160]}")
-            lines.append(
-                f"    {clause['rejections']} rejections; stopped the first try in {first}, fell back in {fallback}"
-            )
-    lines += route_lines(figures["routes"])
-    return "\n".join(lines + ([f"stopped early: {figures['stopped']}"] if figures.get("stopped") else []))
+def _page(metrics: _Metrics, subject: str, rows: Iterable[tuple[str, str]]) -> Iterator[str]:
+    mode = ", without its guards" if metrics["unguarded"] else ""
+    yield f"{metrics['agent']}{mode}, on {subject} (95% intervals in brackets)"
+    # A measure's name may be longer than the column, and is still followed by a space.
+    yield labelled_lines(((f"  {label} ", text) for label, text in rows), width=_LABEL_WIDTH)
+
+    several_language_guards = len(metrics["guards"]) > 1 and any(metrics["tokens"].values())
+    for guard in metrics["guards"]:
+        if guard["clauses"] or several_language_guards:
+            yield from _guard_lines(guard)
+    yield from map(_route_line, metrics["routes"])
+    if metrics.get("stopped"):
+        yield f"stopped early: {metrics['stopped']}"
 
 
-def _loss(figures: Figures) -> Rows:
-    if figures["score"] is None:
+def _guard_lines(guard: _Metrics) -> Iterator[str]:
+    rates = f"first try {_percent(guard, 'first_try_rate')}, fallback {_percent(guard, 'fallback_rate')}"
+    yield f"guard {guard['site']}: {guard['guard_calls']} calls, {rates}"
+    for clause in guard["clauses"]:
+        stopped = _percent(clause, "first_try_rejection_rate")
+        fell_back = _percent(clause, "fallback_rate")
+        yield f"  {clause['clause'][:_LONGEST_CLAUSE]}: {clause['reason'][:_LONGEST_REASON]}"
+        yield f"    {clause['rejections']} rejections; stopped the first try in {stopped}, fell back in {fell_back}"
+
+
+def _route_line(route: _Metrics) -> str:
+    calls = "1 call" if route["calls"] == 1 else f"{route['calls']:,} calls"
+    if route["after_rejection"]:
+        calls += f" ({route['after_rejection']:,} after a rejection)"
+    parts = [f"{calls}, {route['accepted']:,} accepted"]
+    tokens = route["tokens"]
+    if any(tokens.values()):
+        parts.append(f"{tokens['input']:,} tokens in, {tokens['output']:,} out")
+    parts.append(f"{route['seconds']:.2f} s")
+    return f"route {route['model']} -> {route['to']}: {'; '.join(parts)}"
+
+
+def _loss_rows(metrics: _Metrics) -> _Rows:
+    if metrics["score"] is None:
         yield "score", "none: the data has no expected results"
     else:
-        yield "score", f"{_mean(figures, 'score')}; {figures['loss_name']} loss {figures['loss']:.4g}"
+        yield "score", f"{_with_interval(metrics, 'score')}; {metrics['loss_name']} loss {metrics['loss']:.4g}"
 
 
-def _success(figures: Figures) -> Rows:
-    parts = {"score": figures, "  writes": figures["with_writes"], "  no writes": figures["without_writes"]}
+def _success_rows(metrics: _Metrics) -> _Rows:
+    parts = {"score": metrics, "  writes": metrics["with_writes"], "  no writes": metrics["without_writes"]}
     for label, part in parts.items():
         if part:
+            score = f"{_with_interval(part, 'score', '.3f')} on {_count(part['tasks'], 'task')}"
             passes = ", ".join(f"pass^{k} {share:.3f}" for k, share in part["pass_k"].items())
-            baseline = f"doing nothing scores {part['baseline']:.3f}"
-            yield label, f"{_mean(part, 'score', '.3f')} on {_count(part['tasks'], 'task')}; {passes}; {baseline}"
-    if not figures.get("factors"):
-        yield from ((name, f"{mean:.3f}") for name, mean in figures["measures"].items())
-    yield "ended", ", ".join(f"{count} {_ENDINGS[ending]}" for ending, count in figures["ended"].items())
+            yield label, f"{score}; {passes}; doing nothing scores {part['baseline']:.3f}"
+    if not metrics.get("factors"):  # with factors, the measures have a table of their own
+        for name, mean in metrics["measures"].items():
+            yield name, f"{mean:.3f}"
+    yield "ended", ", ".join(f"{count} {_ENDINGS[ending]}" for ending, count in metrics["ended"].items())
 
 
-def _contract(figures: Figures) -> Rows:
-    yield "violations", f"{figures['violations']}, or {_share(figures, 'violation_rate')}"
-    yield from (("", f"{count} of {clause[:100]}") for clause, count in figures["violated"].items())
-    if figures["errors"]:
-        yield "errors", f"{figures['errors']} runs returned nothing"
-    if figures["guard_calls"]:
-        repaired = round(figures["repair_rate"] * figures["guard_calls"])
-        repairs = f" of {figures['guard_calls']} guard calls, counting {_count(repaired, 'repair')}" * bool(repaired)
-        queued = figures["guard_calls"] - figures["asked"]
-        others = f"; {queued} more took a queued proposal" * bool(queued)
-        yield "first try", f"{_share(figures, 'first_try_rate')} of {figures['asked']} guard calls{others}"
-        yield "fallback", _share(figures, "fallback_rate") + repairs
-        if figures["abstention_rate"]:
-            yield "abstained", f"{_share(figures, 'abstention_rate')} of guard calls, which count as fallbacks too"
-    else:
+def _contract_rows(metrics: _Metrics) -> _Rows:
+    yield "violations", f"{metrics['violations']}, or {_percent(metrics, 'violation_rate')}"
+    for clause, count in metrics["violated"].items():
+        yield "", f"{count} of {clause[:_LONGEST_CLAUSE]}"
+    if metrics["errors"]:
+        yield "errors", f"{metrics['errors']} runs returned nothing"
+
+
+def _guard_rows(metrics: _Metrics) -> _Rows:
+    calls = metrics["guard_calls"]
+    if not calls:
         yield "guards", "none was called"
+        return
+
+    first_try = f"{_percent(metrics, 'first_try_rate')} of {metrics['asked']} guard calls"
+    if queued := calls - metrics["asked"]:
+        first_try += f"; {queued} more took a queued proposal"
+    yield "first try", first_try
+
+    fallback = _percent(metrics, "fallback_rate")
+    if repairs := round(metrics["repair_rate"] * calls):
+        fallback += f" of {calls} guard calls, counting {_count(repairs, 'repair')}"
+    yield "fallback", fallback
+
+    if metrics["abstention_rate"]:
+        yield "abstained", f"{_percent(metrics, 'abstention_rate')} of guard calls, which count as fallbacks too"
 
 
-def _cost(figures: Figures) -> Rows:
-    yield from _models(figures, lambda name: f"{_mean(figures, f'{name}_an_example')} an example")
-    yield "time", f"{figures['seconds']:.1f} s; {_mean(figures, 'seconds_an_example', '.2g')} s an example"
+def _example_cost_rows(metrics: _Metrics) -> _Rows:
+    yield from _model_rows(metrics, lambda name: f"{_with_interval(metrics, f'{name}_an_example')} an example")
+    yield "time", f"{metrics['seconds']:.1f} s; {_with_interval(metrics, 'seconds_an_example', '.2g')} s an example"
 
 
-def _episode_cost(figures: Figures) -> Rows:
-    yield from _models(figures, lambda name: f"{figures[f'{name}_an_episode']:,.0f} an episode")
-    whole = f"{figures['seconds']:.1f} s; " if "seconds" in figures else ""
-    yield "time", f"{whole}{figures['seconds_an_episode']:.2f} s and {figures['steps_an_episode']:.1f} steps an episode"
+def _episode_cost_rows(metrics: _Metrics) -> _Rows:
+    yield from _model_rows(metrics, lambda name: f"{metrics[f'{name}_an_episode']:,.0f} an episode")
+    total = f"{metrics['seconds']:.1f} s; " if "seconds" in metrics else ""
+    yield "time", f"{total}{metrics['seconds_an_episode']:.2f} s and {metrics['steps_an_episode']:.1f} steps an episode"
 
 
-def _models(figures: Figures, each: Callable[[str], str]) -> Rows:
-    if any((tokens := figures["tokens"]).values()):
-        yield "tokens", f"{tokens['input']:,} in, {tokens['output']:,} out; {each('tokens')}"
-    if figures.get("reasoning_tokens"):
-        yield "reasoning", f"{figures['reasoning_tokens']:,} of the tokens out; {each('reasoning_tokens')}"
-    if figures.get("calls") or figures.get("cached"):
-        yield "model calls", f"{figures['calls']:,}, and {figures['cached']:,} replies from the cache"
+def _model_rows(metrics: _Metrics, for_each_run: Callable[[str], str]) -> _Rows:
+    """The tokens and calls. `for_each_run` words the mean of a count, given its name."""
+    tokens = metrics["tokens"]
+    if any(tokens.values()):
+        yield "tokens", f"{tokens['input']:,} in, {tokens['output']:,} out; {for_each_run('tokens')}"
+    if metrics.get("reasoning_tokens"):
+        yield "reasoning", f"{metrics['reasoning_tokens']:,} of the tokens out; {for_each_run('reasoning_tokens')}"
+    if metrics.get("calls") or metrics.get("cached"):
+        yield "model calls", f"{metrics['calls']:,}, and {metrics['cached']:,} replies from the cache"
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _share(figures: Figures, name: str) -> str:
-    return _mean(figures, name, ".1%")
+def _percent(metrics: _Metrics, name: str) -> str:
+    return _with_interval(metrics, name, ".1%")
 
 
-def _mean(figures: Figures, name: str, style: str = ".4g") -> str:
-    interval = figures["intervals"][name]
-    return f"{figures[name]:{style}}" + (f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else "")
+def _with_interval(metrics: _Metrics, name: str, style: str = ".4g") -> str:
+    value = format(metrics[name], style)
+    if not metrics["intervals"][name]:
+        return value
+    low, high = metrics["intervals"][name]
+    return f"{value} [{low:{style}}, {high:{style}}]"
+
+
+summary = example_summary  # MOVED

@@ -1,52 +1,90 @@
-"""How well an agent did on the tasks of an environment."""
+"""Evaluates an agent on the tasks of an environment: chooses the tasks, plays them and scores the episodes."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from severa.agents.agent import Agent
 from severa.errors import UsageError
-from severa.evaluate.factors import factor_figures
-from severa.evaluate.summary import episode_summary
-from severa.first_error.reports import FirstErrors
+from severa.evaluate.factors import factor_metrics
+from severa.evaluate.metrics import episode_metrics
+from severa.evaluate.results import TaskScores
 from severa.models.chat import Chat
-from severa.rollouts.datasets import TaskDataset
-from severa.rollouts.episode_figures import episode_figures
-from severa.rollouts.episodes import Attempt
-from severa.rollouts.executor import run_on_threads
+from severa.rollouts.datasets import CustomerSource, TaskDataset
+from severa.rollouts.executor import Executor, gather, run_on_threads
+from severa.rollouts.records import EpisodeRollout
 from severa.rollouts.unguarded import UnguardedMachine
-from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
-from severa.tasks.environments.interface import Environment, Task
+from severa.runtime.model import Model
+from severa.tasks.environments.interface import SPLITS, Environment, Split, Task
 from severa.tasks.environments.play import MAX_STEPS
+from severa.tasks.tables import quote
+
+_MOST_IDS_SHOWN = 10
 
 
-@dataclass(frozen=True)
-class TaskScores:
-    figures: dict[str, Any]
-    attempts: Sequence[Attempt]
-    first_errors: FirstErrors | None = None
+@dataclass(frozen=True, kw_only=True)
+class TaskSettings:
+    """The options of `severa eval` that only an environment takes. None is one that was not given."""
 
-    @property
-    def score(self) -> float:
-        return float(self.figures["score"])
+    customer: CustomerSource | None = None
+    """The model that plays the customer. By default the scripted one speaks."""
+    split: str | None = None
+    """Names of splits, with commas between, or `all`. The default is `test` or, if `tasks` are named, `all`."""
+    tasks: str | Sequence[str] | None = None
+    """The ids of the tasks to play."""
+    limit: int | None = None
+    """The most tasks to play."""
+    trials: int | None = None
+    """How many episodes of each task to play."""
+    max_steps: int | None = None
 
-    @property
-    def exit_status(self) -> int:
-        """1 if a guarded agent broke a contract, or if every episode ended in an error."""
-        broke = self.figures["violations"] and not self.figures["unguarded"]
-        return int(bool(broke) or self.figures["errors"] == len(self.attempts))
+    def __post_init__(self) -> None:
+        for name in ("limit", "trials", "max_steps"):
+            count = getattr(self, name)
+            if count is not None and not (isinstance(count, int) and count >= 1):
+                raise UsageError(f"`{name}` must be a whole number, 1 or more")
 
-    def to_json(self) -> dict[str, Any]:
-        return self.figures
+    def check_unused(self, agent: Agent) -> None:
+        """Refuse any option that was given, for an agent that has no environment."""
+        for name, value in vars(self).items():
+            if value is not None:
+                raise UsageError(
+                    f"`--{name.replace('_', '-')}` is for an agent with an environment, and `{agent.name}` has none\n"
+                    "  help: name one with `--environment NAME`"
+                )
 
-    def rows(self) -> list[dict[str, Any]]:
-        rows = [attempt.to_json() for attempt in self.attempts]
-        return self.first_errors.added_to(rows) if self.first_errors else rows
 
-    def __str__(self) -> str:
-        return "\n".join([episode_summary(self.figures), *(self.first_errors.lines() if self.first_errors else ())])
+def evaluate_tasks(
+    executor: Executor, agent: Agent, environment: Environment, settings: TaskSettings, *, unguarded: bool
+) -> TaskScores:
+    """Play the tasks that the settings choose, and score the episodes."""
+    chosen = _select_tasks(environment, settings)
+    tasks = [task for _, task in chosen]
+    trials = settings.trials or 1
+    dataset = TaskDataset(environment, customer_source=settings.customer, max_steps=settings.max_steps or MAX_STEPS)
+    dataset = dataset.for_agent(agent)  # opens the customer's model, so that a wrong name is refused before any run
+    if dataset.customer and (blank := [task.id for task in tasks if not task.scenario]):
+        raise UsageError(f"task {blank[0]} has no scenario for a model to play\n  help: leave out `--customer`")
+
+    running = executor.run(agent, dataset, tasks, trials=trials, unguarded=unguarded)
+    batch = gather(running, f"{len(tasks) * trials} episodes")
+
+    figures = _task_metrics(agent.name, dataset, batch.rollouts, unguarded=unguarded)
+    played = Counter(split for split, task in chosen if task.id in figures["by_task"])
+    if seen := played.total() - played["test"]:
+        figures["notes"].append(f"training and search may have seen {seen} of these tasks")
+    figures |= {
+        "stopped": batch.stopped,
+        "seconds": batch.seconds,
+        "splits": dict(played),
+        "trials": trials,
+        "customer": _customer_name(settings.customer),
+    }
+    return TaskScores(figures=figures, rollouts=batch.rollouts)
 
 
 def score_tasks(
@@ -60,24 +98,80 @@ def score_tasks(
     workers: int = 1,
     max_steps: int = MAX_STEPS,
 ) -> TaskScores:
-    """A `ModelError` stops it; any other error in an episode ends only that, with a score of 0."""
+    """Play any tasks of an environment on threads, and give the metrics that `severa eval` would.
+
+    A `ModelError` stops it. Any other error in an episode ends only that, with a score of 0.
+
+    Args:
+        machine: An agent's `machine`.
+        models: Its `models`.
+        environment: Where the tasks are played.
+        tasks: One or more tasks.
+        trials: How many episodes of each task to play.
+        customer: The model that plays the customer. By default the scripted one speaks.
+        workers: How many episodes are under way at once.
+        max_steps: The most steps that the agent may take in an episode.
+    """
     if not tasks or trials < 1:
         raise UsageError("there must be at least one task and one trial")
-    played = run_on_threads(
-        TaskDataset(environment, customer=customer, max_steps=max_steps), machine, models, tasks, workers, trials=trials
-    )
-    return scored(machine, environment, played, scripted=customer is None)
+    dataset = TaskDataset(environment, customer=customer, max_steps=max_steps)
+    rollouts = run_on_threads(dataset, machine, models, tasks, workers, trials=trials)
+    figures = _task_metrics(machine.method().name, dataset, rollouts, unguarded=isinstance(machine, UnguardedMachine))
+    return TaskScores(figures=figures, rollouts=rollouts)
 
 
-def scored(machine: Machine, environment: Environment, attempts: Sequence[Attempt], *, scripted: bool) -> TaskScores:
-    notes = [*getattr(environment, "notes", ())]
-    if scripted:
+def _task_metrics(
+    agent_name: str, dataset: TaskDataset, rollouts: Sequence[EpisodeRollout], *, unguarded: bool
+) -> dict[str, Any]:
+    notes = [*dataset.notes]
+    if dataset.customer is None:
         notes.append("the customer is scripted, so scores cannot be compared with those from a model or a person")
-    about = {
-        "agent": machine.method().name,
-        "environment": environment.name,
-        "unguarded": isinstance(machine, UnguardedMachine),
+    return {
+        "agent": agent_name,
+        "environment": dataset.environment.name,
+        "unguarded": unguarded,
         "notes": notes,
+        **episode_metrics(rollouts),
+        "factors": factor_metrics(dataset.environment, rollouts),
     }
-    factors = factor_figures(environment, attempts)
-    return TaskScores({**about, **episode_figures(attempts), "factors": factors}, attempts)
+
+
+def _customer_name(customer: CustomerSource | None) -> str:
+    if isinstance(customer, str):
+        return customer
+    return "callable" if customer else "scripted"
+
+
+def _select_tasks(environment: Environment, settings: TaskSettings) -> list[tuple[Split, Task]]:
+    """The tasks to play, each with its split, in the environment's order."""
+    wanted = _listed(settings.tasks or ())
+    splits = _select_splits(settings.split or ("all" if wanted else "test"))
+    available = [(split, task) for split in splits for task in environment.tasks(split)]
+    ids = [task.id for _, task in available]
+
+    place = f"its {' or '.join(splits)} split"
+    if not available:
+        raise UsageError(f"`{environment.name}` has no tasks in {place}\n  help: choose another with `--split`")
+    if len(set(ids)) < len(ids):
+        raise UsageError(f"`{environment.name}` has two tasks with the same id")
+    if missing := [task_id for task_id in wanted if task_id not in ids]:
+        some = ", ".join(ids[:_MOST_IDS_SHOWN])
+        if len(ids) > _MOST_IDS_SHOWN:
+            some += ", ..."
+        raise UsageError(f"`{environment.name}` has no task {quote(missing[0])} in {place}\n  help: it has {some}")
+
+    chosen = [(split, task) for split, task in available if not wanted or task.id in wanted]
+    return chosen[: settings.limit]
+
+
+def _select_splits(given: str) -> list[Split]:
+    names = {name.lower() for name in _listed(given)}
+    if not names or names - {*SPLITS, "all"}:
+        raise UsageError(f"there is no split {quote(given)}\n  help: write {', '.join(SPLITS)} or all")
+    return [split for split in SPLITS if split in names or "all" in names]
+
+
+def _listed(given: str | Sequence[str]) -> list[str]:
+    """The items of an option, which is a list or a text with commas."""
+    parts = given.split(",") if isinstance(given, str) else map(str, given)
+    return [part.strip() for part in parts if part.strip()]

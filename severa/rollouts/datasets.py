@@ -20,8 +20,8 @@ from severa.models.registry import open_chat
 from severa.rollouts.metrics import Grade, RolloutCounts, Scores, TaskBaseline
 from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
 from severa.rollouts.unguarded import UnguardedMachine
-from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
+from severa.runtime.model import Model
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import Trace
 from severa.store import digest

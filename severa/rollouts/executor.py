@@ -21,8 +21,8 @@ from severa.rollouts.jobs import RolloutJob, RunItem
 from severa.rollouts.journal import Journal, JournalFolder
 from severa.rollouts.records import Rollout
 from severa.rollouts.threads import concurrently
-from severa.runtime.guards import Model
 from severa.runtime.machine import Machine
+from severa.runtime.model import Model
 
 T = TypeVar("T")
 

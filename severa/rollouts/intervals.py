@@ -65,7 +65,7 @@ def cluster_mean_interval(clusters: Sequence[Sequence[float]]) -> Interval | Non
 
     if len(clusters) < 2:
         return None
-    sums = np.array([math.fsum(cluster) for cluster in clusters])
+    sums = np.array([sum(cluster) for cluster in clusters])
     sizes = np.array([len(cluster) for cluster in clusters])
     [interval] = bootstrap_intervals(len(clusters), lambda drawn: [sums[drawn].sum(-1) / sizes[drawn].sum(-1)])
     return interval

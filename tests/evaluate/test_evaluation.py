@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 import severa
+from severa.evaluate.metrics import guard_metrics
 from severa.learn.rl.figures import figures as training_figures
 from severa.learn.rl.work import Move, Outcome
-from severa.rollouts.figures import guard_figures
 from severa.rollouts.intervals import mean_interval, share_interval
 from severa.runtime.trace import GuardCall, Sample, Trace
 from tests import support
@@ -128,5 +128,5 @@ def test_a_trace_an_evaluation_and_training_have_one_first_try_rate():
     calls = [GuardCall("Site", "Guard", "Llm", samples=own) for own in samples]
     counts = Outcome(1.0, 1.0, [Move(call) for call in calls]).counts(conversational=True)
     trained = training_figures([SimpleNamespace(counts=counts, score=1.0, stakes=None, measures={})])
-    found = [Trace(calls).to_json(), guard_figures([calls]), trained]
+    found = [Trace(calls).to_json(), guard_metrics([calls]), trained]
     assert [figures["first_try_rate"] for figures in found] == [1 / 3] * 3

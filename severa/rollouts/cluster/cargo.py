@@ -27,7 +27,7 @@ from severa.rollouts.cluster.model_folders import ModelFolder
 from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
 from severa.rollouts.fingerprint import files_key, model_identities, model_names, own_files
 from severa.rollouts.jobs import RolloutJob
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 from severa.tasks.corpora import NAMES as CORPORA
 from severa.tasks.environments.registry import Origin, open_environment
 

@@ -26,7 +26,7 @@ from severa.rollouts.cluster.scratch import new_scratch
 from severa.rollouts.encoding import Nodes, encode
 from severa.rollouts.fingerprint import files_key, model_identities
 from severa.rollouts.jobs import RunItem
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 from severa.version import __version__
 
 Step = Question | Nodes | SeveraError
