@@ -15,23 +15,25 @@ from statistics import fmean, stdev
 import torch
 
 import severa
-from severa.learn.policy.model import Policy
-from severa.learn.policy.rollouts import Runner
-from severa.learn.policy.sites import plan_sites
+from severa.learn.metrics import summarize
+from severa.learn.policy.runner import RolloutRunner
+from severa.learn.policy.sites import plan_adapters
 from severa.learn.recipes import read_recipe
-from severa.learn.rl.figures import figures
-from severa.learn.rl.work import Examples
-from severa.learn.shorten.course import STAGES
+from severa.learn.rl.tuning import open_policy
+from severa.learn.shorten.loop import STAGES
+from severa.rollouts.datasets import ExampleDataset
 from severa.store import digest
 from severa.tasks.examples import Split, read_examples
 
 
 def measure(agent, plan, recipe, examples, seed):
     """In large batches and in training's precision, which is several times as fast as `severa eval` on a CPU."""
-    work = Examples(agent, Split([], [], examples))
-    runs = Runner(agent, work, Policy(plan, recipe, torch.device("cpu"), seed), recipe, seed).examine(examples)
-    thought = [run.counts["reasoning_tokens"] for run in runs]
-    return figures(runs) | {"scores": [run.score for run in runs], "tokens": thought}
+    dataset = ExampleDataset.of(agent, Split([], [], examples))
+    policy = open_policy(plan, recipe, torch.device("cpu"), seed)
+    rollouts = RolloutRunner(agent, dataset, policy, recipe.rollouts, seed).evaluate(examples)
+    grades = [rollout.grade for rollout in rollouts]
+    scores = [grade.score for grade in grades]
+    return summarize(grades) | {"scores": scores, "tokens": [grade.counts.reasoning_tokens for grade in grades]}
 
 
 def main():
@@ -42,17 +44,17 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     agent, recipe = severa.load(options.bundle), read_recipe(options.recipe)
-    examples, plan = read_examples(options.data, agent.program), plan_sites(agent, recipe.lora)
+    examples, plan = read_examples(options.data, agent.program), plan_adapters(agent, recipe.lora)
     [stages] = options.bundle.with_name(f"{options.bundle.name}.training").rglob(STAGES)
     folders = {"start": {}}
     folders |= {name: {own: stages / name / own for own in plan.tuned} for name in ("sft", "dpo", "grpo")}
-    folders["bundle"] = plan.earlier
+    folders["bundle"] = plan.saved
     results = {}
-    for name, earlier in folders.items():
-        weights = [file.read_bytes() for folder in earlier.values() for file in folder.glob("*.safetensors")]
+    for name, saved in folders.items():
+        weights = [file.read_bytes() for folder in saved.values() for file in folder.glob("*.safetensors")]
         kept = stages.parent / f"bench-{digest(repr([weights, examples, options.seed]))[:16]}.json"
         if not kept.exists():
-            kept.write_text(json.dumps(measure(agent, replace(plan, earlier=earlier), recipe, examples, options.seed)))
+            kept.write_text(json.dumps(measure(agent, replace(plan, saved=saved), recipe, examples, options.seed)))
         found, start = results.setdefault(name, json.loads(kept.read_text())), results["start"]
         gains = [new - old for new, old in zip(found["scores"], start["scores"], strict=True)]
         print(

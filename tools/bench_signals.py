@@ -59,9 +59,9 @@ def collapse(folder, seed, overrides):
         done = tuned(folder / f"{policy}-{seed}", "word_problems", "grpo_cpu", seed, settings)
         print(f"{policy}, seed {seed}: {'a' if any('collapse' in note for note in done.notes) else 'no'} warning")
         for line in done.metrics[-2:]:
-            figures = ", ".join(f"{name} {line[f'collapse/{name}']:.3f}" for name in WATCHED)
+            metrics = ", ".join(f"{name} {line[f'collapse/{name}']:.3f}" for name in WATCHED)
             print(
-                f"  {line['collapse/regime']}: {figures}; first try {line['rollouts/first_try_rate']:.2f}", flush=True
+                f"  {line['collapse/regime']}: {metrics}; first try {line['rollouts/first_try_rate']:.2f}", flush=True
             )
 
 
@@ -74,9 +74,9 @@ def critiques(folder, seeds, overrides, environment):
             out = folder / f"{source}-{seed}"
             lines = tuned(out, "preferences", "preferences_cpu", seed, settings, environment=environment).metrics
             own.append({name: lines[-1][f"validation/{name}"] for name in COMPARED})
-            figures = (f"{name} {lines[0][f'validation/{name}']:.3f} -> {own[-1][name]:.3f}" for name in COMPARED)
+            metrics = (f"{name} {lines[0][f'validation/{name}']:.3f} -> {own[-1][name]:.3f}" for name in COMPARED)
             cpu = sum(line["cpu/step"] for line in lines[1:])
-            print(f"{out.name}, {len(lines) - 1} steps, {cpu:.0f} CPU s: {', '.join(figures)}", flush=True)
+            print(f"{out.name}, {len(lines) - 1} steps, {cpu:.0f} CPU s: {', '.join(metrics)}", flush=True)
     for name in COMPARED:
         on, off = ([run[name] for run in own] for own in runs.values())
         print(f"{name}: {fmean(on):.3f} on, {fmean(off):.3f} off; difference {_difference(on, off)}")

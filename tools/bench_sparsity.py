@@ -3,7 +3,7 @@
     python tools/bench_sparsity.py compare BUNDLE DIR --data FILE    weighted against unweighted, on the same rollouts
     python tools/bench_sparsity.py solvers                           the solvers' time and error, on one block
 
-`compare` keeps each arm's figures in DIR, and a repeated command runs only those that are missing.
+`compare` keeps each arm's metrics in DIR, and a repeated command runs only those that are missing.
 """
 
 import argparse
@@ -47,12 +47,12 @@ def measured(options, arm, weighted):
     return json.loads(file.read_text())
 
 
-def cells(figures):
+def cells(metrics):
     def cell(key, form):
-        return "{} ({} to {})".format(*(format(one, form) for one in (figures[key], *figures[f"{key}_interval"])))
+        return "{} ({} to {})".format(*(format(one, form) for one in (metrics[key], *metrics[f"{key}_interval"])))
 
     forms = {"score": ".1%", "reply_tokens": ".1f", "unterminated_rate": ".1%"}
-    return " | ".join([*map(cell, forms, forms.values()), str(figures["violations"])])
+    return " | ".join([*map(cell, forms, forms.values()), str(metrics["violations"])])
 
 
 def change(old, new, scale=1):

@@ -28,9 +28,9 @@ ROOT = Path(__file__).resolve().parent.parent
 def severa(kept, *args, reply_tokens=None):
     """A command's JSON, with the seconds that it took."""
     if not kept.exists():
-        env = (
-            os.environ | {"OMP_NUM_THREADS": "1"} | ({"SEVERA_REPLY_TOKENS": str(reply_tokens)} if reply_tokens else {})
-        )
+        env = os.environ | {"OMP_NUM_THREADS": "1"}
+        if reply_tokens:
+            env["SEVERA_REPLY_TOKENS"] = str(reply_tokens)
         wall, cpu = time.perf_counter(), children_cpu()
         command = [sys.executable, "-m", "severa", *map(str, args), "--json"]
         found = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
@@ -70,7 +70,7 @@ def word_problems(folder, seeds, arms):
     unseen = ("--data", home / "unseen.jsonl")
     for seed in seeds:
         for arm in arms:
-            off = ("--set", "filter.strategy=off") * (arm == "off")
+            off = ("--set", "filter.strategy=off") if arm == "off" else ()
             runs[arm, seed] = train(folder / f"{arm}-{seed}", "word_problems", "grpo_cpu", seed, *off)
             if arm == "on":
                 evaluate(folder / f"unseen-{seed}.json", folder / f"on-{seed}", "grpo_cpu", *unseen, "--seed", seed)
@@ -125,8 +125,8 @@ def shop(folder, seeds):
 
 def tau2(folder, data):
     for line in train(folder / "tau2", "tau2_retail", "tau2_cpu", 0, *(("--data", data) if data else ()))[1:]:
-        figures = ("rollouts/score", "snr/kept_groups", "update/samples", "grad_norm", "cpu/step")
-        print(f"  step {line['step']}: {', '.join(f'{name} {line.get(name, 0):.3g}' for name in figures)}")
+        names = ("rollouts/score", "snr/kept_groups", "update/samples", "grad_norm", "cpu/step")
+        print(f"  step {line['step']}: {', '.join(f'{name} {line.get(name, 0):.3g}' for name in names)}")
 
 
 def main():

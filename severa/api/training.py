@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from severa.agents.agent import Agent
 from severa.api.loading import load
 from severa.errors import explaining_exhaustion
 from severa.first_error.mistakes import open_finder
 from severa.learn.method import Recipe, TrainingJob, TuningResult
+from severa.learn.prune_weights.bundles import PruningRequest, prune_bundle
+from severa.learn.prune_weights.report import Pruning
+from severa.learn.prune_weights.settings import Sparsity, WeightPruningSettings
 from severa.learn.tuning import Training, TrainingRequest, run_method, train_bundle
 from severa.models.registry import ModelSource
-from severa.progress import Progress, log, reporting
+from severa.progress import Progress, reporting
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split
 
@@ -68,7 +71,7 @@ def train(
         restart=restart,
         ray=ray,
     )
-    with reporting(progress), _silent_unless_first_process():
+    with reporting(progress):
         return train_bundle(request, open_finder, load)
 
 
@@ -104,13 +107,50 @@ def tune(
         return run_method(job, recipe)
 
 
-@contextmanager
-def _silent_unless_first_process() -> Iterator[None]:
-    """`accelerate launch` starts the same command several times, and only the first should speak."""
-    was_disabled = log.disabled
-    if os.environ.get("RANK", "0") != "0":
-        log.disabled = True
-    try:
-        yield
-    finally:
-        log.disabled = was_disabled
+@explaining_exhaustion()
+def prune_weights(
+    agent: Place,
+    out: Place | None = None,
+    *,
+    sparsity: str | float = 0.5,
+    data: Place | None = None,
+    environment: str | None = None,
+    models: Mapping[str, ModelSource] | None = None,
+    only: str | None = None,
+    replace: bool = False,
+    seed: int = 0,
+    cache: bool = True,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Pruning:
+    """Sparsify an agent's `hf:` model, and write a bundle with the same proof that holds it.
+
+    Args:
+        agent: A bundle, or a `.dfy` program, which is proved first.
+        out: The bundle to write; by default `out/NAME-pruned`.
+        sparsity: The share of the weights to zero, or a pattern such as `"2:4"`.
+        data: Examples in place of the spec's, or an environment's files.
+        environment: An environment in place of the spec's.
+        models: A MODEL or a callable for each model method, by name. They override the bundle's.
+        only: The model method whose model is pruned, if the agent has several.
+        replace: Write over another agent in `out`, or over what was learnt or pruned there in another way.
+        seed: Seeds the order of the problems, and the sampling.
+        cache: Reuse and keep rollouts and their scores on disk.
+        progress: Is called with each progress message.
+        settings: The command's other options, such as `solver="wanda"`, `weighted=False` or `pairs=32`.
+    """
+    request = PruningRequest(
+        agent=Path(agent),
+        out=None if out is None else Path(out),
+        sparsity=Sparsity.read(sparsity),
+        settings=WeightPruningSettings.from_options(settings),
+        data=Path(data) if data else None,
+        environment=environment,
+        models=models or {},
+        only=only,
+        replace=replace,
+        seed=seed,
+        cache=cache,
+    )
+    with reporting(progress):
+        return prune_bundle(request, load)

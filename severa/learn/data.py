@@ -6,8 +6,10 @@ from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import TEST_ROWS
-from severa.errors import DataError
+from severa.errors import DataError, UsageError
+from severa.models.registry import ModelOptions, open_chat
 from severa.progress import log
+from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
 from severa.tasks.examples import Split, data_file, read_examples
@@ -19,6 +21,45 @@ def open_material(agent: Agent, data: Path | None, environment: str | None) -> t
     if name := environment or environment_name(agent.program):
         return open_environment(name, agent.folder, data), name
     return _keep_test_rows(agent, _read_split(agent, data)), None
+
+
+def training_dataset(
+    agent: Agent,
+    material: Split | Environment,
+    options: ModelOptions,
+    *,
+    max_steps: int,
+    write_share: float,
+    customer: str,
+) -> AnyDataset:
+    """Make a dataset of the material, and refuse one that cannot be trained on.
+
+    The keyword arguments are the recipe's `[rollouts]` settings of those names, which only tasks have a use for.
+    """
+    if isinstance(material, Split):
+        if not (material.train and material.validation):
+            raise DataError("there are too few examples to train on some and to validate on others")
+        return ExampleDataset.of(agent, material)
+    agent.conversation()  # refuses an agent that holds none
+    dataset = TaskDataset.of(
+        material,
+        customer=open_chat(customer, agent.folder, options) if customer else None,
+        customer_source=customer or None,
+        max_steps=max_steps,
+        write_share=write_share,
+    )
+    for split in ("train", "validation"):
+        if not dataset.splits[split]:
+            raise UsageError(f"`{material.name}` has no tasks in its {split} split, and training needs some")
+    if customer and not all(task.scenario for tasks in dataset.splits.values() for task in tasks):
+        raise UsageError(f"`{material.name}` has tasks with no scenario to play\n  help: unset `rollouts.customer`")
+    return dataset
+
+
+def describe_dataset(dataset: AnyDataset) -> str:
+    """The sizes of its splits, as in "tasks: 80 for train, 10 for validation, 10 for test"."""
+    sizes = ", ".join(f"{len(items):,} for {split}" for split, items in dataset.splits.items())
+    return f"{dataset.noun}: {sizes}"
 
 
 def _read_split(agent: Agent, data: Path | None) -> Split:

@@ -6,14 +6,17 @@ To add a method, subclass `Recipe` and `TrainingMethod` in a new module, and add
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from pydantic import Field
+
 from severa.agents.agent import Agent
-from severa.learn.metrics import MetricValues
+from severa.learn.metrics import MetricValues, violations_note
 from severa.learn.policy.sites import language_sites
 from severa.models.local.adapters import Adapters
 from severa.models.prompting.playbooks import Playbooks
@@ -28,11 +31,10 @@ Learns = Literal["weights", "prompts"]
 
 
 class Recipe(SettingsModel):
-    """The settings that every recipe has. A method's own recipe declares them again, with its defaults."""
+    """The settings that every recipe has. A method's own recipe may declare them again, with its defaults."""
 
-    model: str = ""
-    """A MODEL, for the model methods that are tuned."""
-    steps: int = 1
+    model: str = Field(default="", description="A MODEL, for the model methods that are tuned.")
+    steps: int = Field(default=1, description="How many steps to train for.")
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class TuningResult:
     """False in all but the first of several processes. They write nothing."""
     playbooks: Playbooks = field(default_factory=dict)
     """Those of the best checkpoint, or the agent's own."""
-    learns: str = "weights"
+    learns: Learns = "weights"
     """What the method changes."""
     stages: Mapping[str, Mapping[str, MetricValues]] = field(default_factory=dict)
     """Metrics like `before`, at the end of each stage, for a method that reports them."""
@@ -126,9 +128,7 @@ class TuningResult:
         if "score_with_writes" in final and final["score_with_writes"] <= final["do_nothing_with_writes"]:
             remarks.append("on tasks that need a write, the agent is no better than one that does nothing")
         if self.violations:
-            remarks.append(
-                f"{self.violations} runs broke a contract, so something trusted is false: run `severa audit`"
-            )
+            remarks.append(violations_note(self.violations))
         return remarks
 
 
@@ -163,3 +163,16 @@ class TrainingMethod(ABC, Generic[AnyRecipe]):
     def trace_files(self, recipe: AnyRecipe) -> list[Path]:
         """The files of traces that the recipe learns from, besides the job's material."""
         return []
+
+
+@contextmanager
+def silenced(silent: bool) -> Iterator[None]:
+    """Drop a block's progress messages if `silent`, as all but the first of several processes do."""
+    if not silent or log.disabled:
+        yield
+        return
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False

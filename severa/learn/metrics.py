@@ -2,10 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from severa.rollouts.metrics import Grade, RolloutCounts, mean_measures
 
 MetricValues = Mapping[str, float]
 """Metrics by the names that they have in the metrics file, in checkpoints and in a bundle's history."""
+
+
+def summarize(grades: Sequence[Grade]) -> dict[str, float]:
+    """The metrics of one or more rollouts. Those of tasks have the score of doing nothing beside the agent's."""
+    counts = RolloutCounts.total(grade.counts for grade in grades)
+    metrics = {
+        "runs": len(grades),
+        "score": fmean(grade.score for grade in grades),
+        "first_try_rate": counts.first_try_rate,
+        "conformance_rate": counts.conformance_rate,
+        "fallback_rate": counts.fallback_rate,
+        "violations": counts.violations,
+        "errors": counts.errors,
+    }
+    tasks = [(grade.score, grade.baseline) for grade in grades if grade.baseline]
+    if tasks:
+        metrics["do_nothing"] = fmean(baseline.score for _, baseline in tasks)
+    with_writes = [(score, baseline) for score, baseline in tasks if baseline.needs_write]
+    if with_writes:
+        metrics["score_with_writes"] = fmean(score for score, _ in with_writes)
+        metrics["do_nothing_with_writes"] = fmean(baseline.score for _, baseline in with_writes)
+    for name, mean in mean_measures([grade.measures for grade in grades]).items():
+        metrics[f"measures/{name}"] = mean
+    return metrics
 
 
 def improves(new: MetricValues, best: MetricValues, start: MetricValues) -> bool:
@@ -39,3 +66,8 @@ def describe_metrics(metrics: MetricValues) -> str:
     if metrics["errors"]:
         parts.append(f"{metrics['errors']} errors")
     return ", ".join(parts)
+
+
+def violations_note(count: int) -> str:
+    """The note for rollouts that broke a contract, which a proved program cannot do."""
+    return f"{count} runs broke a contract, so something trusted is false: run `severa audit`"

@@ -17,6 +17,7 @@ from severa.tasks.bundled import companions, copy_notes, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split, data_file
 from severa.tasks.inputs import row_inputs
+from severa.text import labelled_lines
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,12 @@ def default_destination(agent_path: Path, suffix: str) -> Path:
     whole = agent_path.absolute()
     name = whole.parent.name if whole.name == PROGRAM else whole.stem
     return Path("out") / f"{name}-{suffix}"
+
+
+def describe_successor(path: Path, rows: Iterable[tuple[str, str]]) -> str:
+    """Say that a bundle was written, above a table of labels and texts."""
+    table = labelled_lines(((f"  {label} ", text) for label, text in rows), width=14)
+    return f"Written to {path}, with the same proof\n{table}"
 
 
 def named_models(agent: Agent) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +13,10 @@ from severa.agents.agent import Agent, open_bundle
 from severa.agents.bundle import check_destination, read_history
 from severa.errors import UsageError
 from severa.learn.data import open_material
-from severa.learn.method import Recipe, TrainingJob, TuningResult
+from severa.learn.method import Recipe, TrainingJob, TuningResult, silenced
 from severa.learn.metrics import describe_metrics
 from severa.learn.recipes import method_of, read_recipe, recipe_inputs, recipe_models, recipe_traces
-from severa.learn.successors import SuccessorBundle, default_destination
+from severa.learn.successors import SuccessorBundle, default_destination, describe_successor
 from severa.learn.workspace import METRICS
 from severa.models.registry import ModelOptions, ModelSource
 from severa.progress import log
@@ -23,7 +24,6 @@ from severa.proof.files import is_bundle
 from severa.rollouts.first_errors import FinderOpener
 from severa.runtime.machine import Machine
 from severa.tasks.inputs import agent_inputs
-from severa.text import labelled_lines
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,7 @@ class Training:
         rows.append(("stopped:", tuned.stopped))
         rows.append(("metrics:", str(self.metrics_file)))
         rows += [("note:", remark.split("\n")[0]) for remark in tuned.remarks() if remark not in tuned.stopped]
-        table = labelled_lines(((f"  {label} ", text) for label, text in rows if text), width=14)
-        return f"Written to {self.path}, with the same proof\n{table}"
+        return describe_successor(self.path, [(label, text) for label, text in rows if text])
 
     def _score_rows(self, part: str) -> list[tuple[str, str]]:
         tuned = self.tuned
@@ -111,6 +110,12 @@ def run_method(job: TrainingJob, recipe: Recipe) -> TuningResult:
 
 def train_bundle(request: TrainingRequest, open_finder: FinderOpener, loader: Callable[[Path], Agent]) -> Training:
     """Open the agent and its material, check the destination, train, and write the new bundle."""
+    # `accelerate launch` starts the same command several times, and only the first should speak.
+    with silenced(os.environ.get("RANK", "0") != "0"):
+        return _train_bundle(request, open_finder, loader)
+
+
+def _train_bundle(request: TrainingRequest, open_finder: FinderOpener, loader: Callable[[Path], Agent]) -> Training:
     if request.seed < 0:
         raise UsageError("the seed must be 0 or more")
     recipe = read_recipe(request.recipe, request.overrides)

@@ -1,45 +1,66 @@
-"""A training run's folder: its metrics, and its last checkpoint."""
+"""A training run's folder: its lock, its metrics, and its last checkpoint, from which only the same run resumes."""
 
 from __future__ import annotations
 
 import fcntl
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from severa.agents.agent import Agent
+from severa.agents.bundle import as_json
 from severa.agents.destinations import REPLACE_HELP
+from severa.agents.folders import replacing
 from severa.agents.records import RecordFile, program_json
 from severa.errors import BundleError, UsageError
 from severa.files import restrict
 
-METRICS, STATE, RECORD = "metrics.jsonl", "severa.json", "training.jsonl"
-METRICS_FORMAT = CHECKPOINT_FORMAT = 1
-_MARK = ".severa-training"
+if TYPE_CHECKING:
+    from severa.settings import SettingsModel
+
+METRICS = "metrics.jsonl"
+STATE = "severa.json"
+"""The file of a checkpoint that says whose it is, and how far that run got."""
+RECORD = "training.jsonl"
+METRICS_FORMAT = 1
+CHECKPOINT_FORMAT = 1
+
+RunIdentity = Mapping[str, str]
+"""All that must be the same for a checkpoint to be a run's own, under names that a user would know."""
+
+_LOCK = ".severa-training"
+_RESTART_HELP = "pass `--restart` to discard it, or use another `--out`"
 
 
 class Workspace:
+    """The folder of one training run."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.checkpoint, self.adapters = folder, folder / "checkpoint", folder / "adapters"
+        self.folder = folder
+        self.checkpoint = folder / "checkpoint"
+        self.adapters = folder / "adapters"
 
     @contextmanager
     def claimed(self, sources: Sequence[Path] = ()) -> Iterator[None]:
-        """Keeps out a second run, and whoever cannot read the `sources`. A kill gives the lock back."""
+        """Lock the folder against a second run, and close it to whoever cannot read the `sources`.
+
+        The system releases the lock if the process is killed.
+        """
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            if any(self.folder.iterdir()) and not (self.folder / _MARK).exists():
+            if any(self.folder.iterdir()) and not (self.folder / _LOCK).exists():
                 raise UsageError(
                     f"{self.folder} holds files that are not a training run's\n  help: use another `--out`"
                 )
-            with (self.folder / _MARK).open("w") as mark:
+            with (self.folder / _LOCK).open("w") as lock:
                 try:
-                    fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     raise UsageError(f"another run is training in {self.folder}") from None
-                self._tidy()
+                self._recover()
                 restrict(self.folder, sources)
                 try:
                     yield
@@ -48,54 +69,71 @@ class Workspace:
         except OSError as error:
             raise UsageError(f"cannot write {error.filename or self.folder}: {error.strerror or error}") from None
 
-    def resumable(self, identity: Mapping[str, Any], steps: int, trained: Path | None = None) -> dict[str, Any] | None:
-        """The checkpoint's state, if it is this run's.
+    def resumable(self, identity: RunIdentity, steps: int, trained: Path | None = None) -> dict[str, Any] | None:
+        """Return the checkpoint's state if it is this run's, and None if this run may start afresh.
 
         Another run is never overwritten if it is unfinished, or if the bundle `trained` holds what it learnt.
         """
-        loss = f"{trained} holds what another run learnt, which would be lost"
+        would_be_lost = f"{trained} holds what another run learnt, which would be lost"
         if not self.checkpoint.exists():
             if trained:
-                raise BundleError(f"{loss}\n  help: {REPLACE_HELP}")
+                raise BundleError(f"{would_be_lost}\n  help: {REPLACE_HELP}")
             return None
-        help = "pass `--restart` to discard it, or use another `--out`"
         try:
             state: dict[str, Any] = json.loads((self.checkpoint / STATE).read_bytes())
             if state["format"] != CHECKPOINT_FORMAT:
-                raise UsageError(f"{self.checkpoint} is from another version of severa\n  help: {help}")
+                raise UsageError(f"{self.checkpoint} is from another version of severa\n  help: {_RESTART_HELP}")
             changed = [name for name, value in identity.items() if state["identity"].get(name) != value]
-            changed += ["steps"] * (state["course"]["step"] > steps)
+            if state["course"]["step"] > steps:
+                changed.append("steps")
             finished = state["finished"]
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            raise UsageError(f"{self.checkpoint} is damaged\n  help: {help}") from None
+            raise UsageError(f"{self.checkpoint} is damaged\n  help: {_RESTART_HELP}") from None
+        if not changed:
+            return state
+
         names = ", ".join(f"`{name}`" for name in changed[:5])
-        if changed and not finished:
+        if not finished:
             raise UsageError(
                 f"{self.folder} holds an unfinished run that differs in {names}"
-                f"\n  help: to go on with it, repeat its command; otherwise {help}"
+                f"\n  help: to go on with it, repeat its command; otherwise {_RESTART_HELP}"
             )
-        if changed and trained:
+        if trained:
             cause = f"this one differs in {names}" if state["identity"] else "that run cannot be repeated exactly"
-            raise BundleError(f"{loss}: {cause}\n  help: {REPLACE_HELP}")
-        return None if changed else state
+            raise BundleError(f"{would_be_lost}: {cause}\n  help: {REPLACE_HELP}")
+        return None
 
-    def begin(self, records: Sequence[Mapping[str, Any]]) -> None:
-        """Forget whatever came after these metrics."""
-        if not records:
+    @contextmanager
+    def checkpointing(
+        self, identity: RunIdentity, loop: Mapping[str, Any], *, finished: bool, **other_state: Any
+    ) -> Iterator[Path]:
+        """Yield a folder for a checkpoint's files, which replaces the last checkpoint in one step.
+
+        `loop` is the training loop's state as JSON, with at least its `step`. It is stored under the key `course`.
+        """
+        with replacing(self.checkpoint) as draft:
+            yield draft
+            state = {"format": CHECKPOINT_FORMAT, "identity": identity, "finished": finished, "course": loop}
+            (draft / STATE).write_bytes(as_json(state | other_state))
+
+    def begin(self, metrics: Sequence[Mapping[str, Any]]) -> None:
+        """Rewind the folder to these lines of metrics. With none, the checkpoint goes too."""
+        if not metrics:
             shutil.rmtree(self.checkpoint, ignore_errors=True)
         shutil.rmtree(self.adapters, ignore_errors=True)
-        (self.folder / METRICS).write_bytes(as_lines(records))
+        (self.folder / METRICS).write_bytes(b"".join(map(_metrics_line, metrics)))
 
     def describe(self, agent: Agent, settings: Mapping[str, Any]) -> None:
-        """Say what is being trained, and how, so that a run that never ends can still be reported."""
+        """Record what is being trained, and how, so that a run that never ends can still be reported."""
         program = program_json(agent.bundle.proof, agent.folder if agent.manifest else None)
         RecordFile(self.folder / RECORD, "training").write(program, settings)
 
-    def append(self, record: Mapping[str, Any]) -> None:
+    def append(self, metrics: Mapping[str, Any]) -> None:
+        """Add a step's line to the metrics file."""
         with (self.folder / METRICS).open("ab") as file:
-            file.write(as_lines([record]))
+            file.write(_metrics_line(metrics))
 
-    def _tidy(self) -> None:
+    def _recover(self) -> None:
         """Undo what a kill in the middle of a checkpoint leaves."""
         for old in self.folder.glob(f"{self.checkpoint.name}.old-*"):
             if not self.checkpoint.exists():
@@ -104,5 +142,16 @@ class Workspace:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def as_lines(records: Sequence[Mapping[str, Any]]) -> bytes:
-    return "".join(f"{json.dumps({'format': METRICS_FORMAT, **record})}\n" for record in records).encode()
+def recipe_identity(recipe: SettingsModel, free_keys: Collection[str]) -> dict[str, str]:
+    """A recipe's part of a `RunIdentity`: every setting but the keys and tables that may change within a run."""
+    identity: dict[str, str] = {}
+    for name, value in recipe.model_dump().items():
+        if name in free_keys:
+            continue
+        settings = {f"{name}.{key}": own for key, own in value.items()} if isinstance(value, dict) else {name: value}
+        identity |= {key: repr(setting) for key, setting in settings.items() if key not in free_keys}
+    return identity
+
+
+def _metrics_line(metrics: Mapping[str, Any]) -> bytes:
+    return f"{json.dumps({'format': METRICS_FORMAT, **metrics})}\n".encode()

@@ -1,4 +1,4 @@
-"""Runs many programs at once, and answers their questions in rounds."""
+"""Runs many programs at once, each in a thread, and answers their questions in rounds."""
 
 from __future__ import annotations
 
@@ -6,63 +6,83 @@ import contextvars
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from severa.errors import ModelError
 
-Question = TypeVar("Question")
-Answer = TypeVar("Answer")
-Result = TypeVar("Result")
+QuestionT = TypeVar("QuestionT")
+AnswerT = TypeVar("AnswerT")
+ResultT = TypeVar("ResultT")
 
 _ABANDONED = object()
 
 
 def in_lockstep(
-    runs: Sequence[Callable[[Callable[[Question], Answer]], Result]],
-    answer: Callable[[list[Question]], Sequence[Answer]],
+    programs: Sequence[Callable[[Callable[[QuestionT], AnswerT]], ResultT]],
+    answer: Callable[[list[QuestionT]], Sequence[AnswerT]],
     workers: int,
-) -> list[Result]:
-    """Each run is given a function to ask with. At most `workers` of them compute at a time.
+) -> list[ResultT]:
+    """Run the programs and return their results. Each is given a function to ask with.
 
-    A round is answered, in the caller's thread, once every run has asked or ended. It holds the questions in the order
-    of the runs, so no batch depends on the timing of threads.
+    A round is answered, in the caller's thread, once every program has asked or ended. It holds the questions in the
+    order of the programs, so no batch depends on the timing of threads. At most `workers` programs compute at a time.
     """
-    events: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
-    replies: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for _ in runs]
-    turn, abandoned = threading.Semaphore(workers), threading.Event()
-
-    def serve(position: int) -> None:
-        def ask(question: Question) -> Any:
-            events.put((position, "asked", question))
-            turn.release()
-            reply = _ABANDONED if abandoned.is_set() else replies[position].get()
-            turn.acquire()
-            if reply is _ABANDONED:
-                raise ModelError("training has stopped")  # which no guard takes for a failed sample
-            return reply
-
-        with turn:
-            try:
-                events.put((position, "ended", None if abandoned.is_set() else runs[position](ask)))
-            except BaseException as error:
-                events.put((position, "raised", error))
-
-    results: dict[int, Result] = {}
+    threads = _Threads(len(programs), workers)
+    results: dict[int, ResultT] = {}
     try:
-        for position in range(len(runs)):
-            threading.Thread(target=contextvars.copy_context().run, args=(serve, position), daemon=True).start()
-        while len(results) < len(runs):
-            asked: dict[int, Question] = {}
-            while len(asked) + len(results) < len(runs):
-                position, kind, value = events.get()
-                if kind == "raised":
+        for position, program in enumerate(programs):
+            threads.start(position, program)
+        while len(results) < len(programs):
+            questions: dict[int, QuestionT] = {}
+            while len(questions) + len(results) < len(programs):
+                position, event, value = threads.events.get()
+                if event == "raised":
                     raise value
-                (asked if kind == "asked" else results)[position] = value
-            order = sorted(asked)
-            for position, reply in zip(order, answer([asked[p] for p in order]) if order else (), strict=True):
-                replies[position].put(reply)
+                if event == "asked":
+                    questions[position] = value
+                else:
+                    results[position] = value
+            if questions:
+                order = sorted(questions)
+                for position, reply in zip(order, answer([questions[place] for place in order]), strict=True):
+                    threads.replies[position].put(reply)
     finally:
-        abandoned.set()
-        for waiting in replies:
-            waiting.put(_ABANDONED)
-    return [results[position] for position in range(len(runs))]
+        threads.abandon()
+    return [results[position] for position in range(len(programs))]
+
+
+class _Threads:
+    """The programs' side of the exchange: each reports on `events`, and waits on its own queue of `replies`."""
+
+    def __init__(self, count: int, workers: int) -> None:
+        self.events: queue.SimpleQueue[tuple[int, Literal["asked", "ended", "raised"], Any]] = queue.SimpleQueue()
+        self.replies: list[queue.SimpleQueue[Any]] = [queue.SimpleQueue() for _ in range(count)]
+        self._computing = threading.Semaphore(workers)
+        self._abandoned = threading.Event()
+
+    def start(self, position: int, program: Callable[[Callable[[Any], Any]], Any]) -> None:
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(self._run, position, program), daemon=True).start()
+
+    def abandon(self) -> None:
+        """Release every program that is still waiting, so that its thread ends."""
+        self._abandoned.set()
+        for replies in self.replies:
+            replies.put(_ABANDONED)
+
+    def _run(self, position: int, program: Callable[[Callable[[Any], Any]], Any]) -> None:
+        with self._computing:
+            try:
+                result = None if self._abandoned.is_set() else program(lambda question: self._ask(position, question))
+                self.events.put((position, "ended", result))
+            except BaseException as error:
+                self.events.put((position, "raised", error))
+
+    def _ask(self, position: int, question: object) -> Any:
+        self.events.put((position, "asked", question))
+        self._computing.release()  # another program may compute while this one waits
+        reply = _ABANDONED if self._abandoned.is_set() else self.replies[position].get()
+        self._computing.acquire()
+        if reply is _ABANDONED:
+            raise ModelError("training has stopped")  # which no guard takes for a failed sample
+        return reply

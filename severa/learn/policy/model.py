@@ -1,4 +1,4 @@
-"""The base model with its adapters: it answers the guards, scores what it wrote, and saves what it has learnt."""
+"""The policy: a base model with its adapters. It generates, gives log-probabilities, and saves what it has learnt."""
 
 from __future__ import annotations
 
@@ -7,237 +7,344 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from llguidance import LLMatcher
 from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
+from transformers.pytorch_utils import Conv1D
+from transformers.utils import logging as transformers_logging
 
 from severa.errors import ModelError, UsageError
-from severa.learn.policy.settings import LoraSettings
-from severa.learn.policy.sites import Plan
-from severa.learn.rl.settings import GrpoRecipe
+from severa.learn.policy.settings import LoraSettings, Precision, RolloutSettings
+from severa.learn.policy.sites import AdapterPlan
 from severa.models.chat import Completion, Prompt
 from severa.models.local.adapters import ADAPTER_WEIGHTS, Adapter
 from severa.models.local.chat import require_installed
 from severa.models.local.decoding import forced, restricted
 from severa.models.local.engine import Engine
-from severa.models.local.readers import Tokens
-from severa.models.local.sequences import SamplingParameters, TokenSequence
+from severa.models.local.sequences import SamplingParameters, Tokens, TokenSequence
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
-Weights = Mapping[str, torch.Tensor]
+if TYPE_CHECKING:
+    from severa.learn.policy.vllm_sampler import VllmSampler
 
-_MOST_LOGITS = 1_024
+AdapterWeights = Mapping[str, torch.Tensor]
+
+UNTEMPERED = SamplingParameters(temperature=1.0)
+"""The model's own distribution, under which text that it did not sample is scored."""
+
+_MAX_LOGIT_ROWS = 1_024
 
 
 class Policy:
-    def __init__(self, plan: Plan, recipe: GrpoRecipe, device: torch.device, seed: int) -> None:
-        self.plan, self.tuned, self.methods = plan, plan.tuned, sorted(set(plan.methods.values()))
-        self.dtype, self.batch_tokens = precision(recipe.update.precision, device), recipe.update.batch_tokens
-        try:
-            self.engine = Engine(plan.base.removeprefix("hf:"), device, self.dtype)
-            for name, folder in plan.earlier.items():
-                self.engine.add_adapter(name, folder)
-        except Exception as error:
-            raise ModelError(f"`{plan.base}` cannot be run: {scrub(describe_error(error))}") from None
-        torch.manual_seed(seed)
-        for name in plan.tuned:
-            if name not in plan.earlier:
-                self.engine.add_adapter(name, _config(recipe.lora, self.engine.model))
-        self.model = self.engine.adapted
-        named = dict(self.model.named_parameters())
-        self.parameters = {name: {key: p for key, p in named.items() if f".{name}." in key} for name in plan.tuned}
-        for key, parameter in named.items():
-            parameter.requires_grad_(any(key in own for own in self.parameters.values()))
-        self._vllm = None
-        wanted = recipe.rollouts.vllm
-        if wanted == "on" or (wanted == "auto" and device.type == "cuda" and find_spec("vllm")):
-            require_installed('`vllm = "on"`', "vllm")
-            from severa.learn.policy.served import Vllm
+    """A local model that answers an agent's call sites, each with its adapter, and returns the tokens too."""
 
-            self._vllm = Vllm(self, recipe.rollouts.vllm_memory)
+    def __init__(self, plan: AdapterPlan, engine: Engine, tuned: Sequence[str]) -> None:
+        self.plan = plan
+        self.engine = engine
+        self.tuned = tuned
+        """The adapters whose samples are explored and kept."""
+        self.methods = sorted(set(plan.methods.values()))
+        """The model methods that it answers."""
+        self._vllm: VllmSampler | None = None
 
-    def __str__(self) -> str:
-        size = sum(p.numel() for own in self.parameters.values() for p in own.values())
-        precision = "bf16" if self.dtype == torch.bfloat16 else "fp32"
-        adapters = f"{len(self.tuned)} adapter{'s' * (len(self.tuned) > 1)} ({size:,} weights)"
-        return f"{adapters} on {self.plan.base}, in {precision} on {self.engine.device.type}" + ", with vLLM" * bool(
-            self._vllm
-        )
+    def generate(
+        self, requests: Sequence[tuple[Prompt, int, str]], sampling: SamplingParameters | None
+    ) -> list[Completion]:
+        """Complete a batch of requests, each a prompt, a seed and a call site. Each completion has its `tokens`.
 
-    # Writing
+        A tuned adapter is sampled with `sampling`, if that is given, and any other as at inference.
+        """
+        encoded: dict[tuple[object, ...], TokenSequence] = {}  # a group's rollouts mostly ask the same
+        sequences = []
+        for prompt, seed, site in requests:
+            key = (site, prompt.messages)
+            if key not in encoded:
+                encoded[key] = self.engine.row(prompt, seed, self.plan.adapters.get(site))
+            sequence = replace(encoded[key], seed=seed, written=[])
+            if sampling and sequence.adapter in self.tuned:
+                sequence = sequence.with_sampling(sampling)
+            sequences.append(sequence)
+        model = self.engine.adapted or self.engine.model
+        if model.training:
+            model.eval()
+        (self._vllm or self.engine).write(sequences)
+        return [replace(self.engine.completion(sequence), tokens=sequence) for sequence in sequences]
 
-    def answer(
-        self, questions: Sequence[tuple[Prompt, int, str]], drawing: SamplingParameters | None
-    ) -> list[tuple[TokenSequence, Completion]]:
-        """Each question is a prompt, a seed and a site. A site that is being tuned uses `drawing`, if given."""
-        blanks: dict[tuple[object, ...], TokenSequence] = {}
-        rows = []
-        for prompt, seed, site in questions:
-            if (key := (site, prompt.messages)) not in blanks:
-                blanks[key] = self.engine.row(prompt, seed, self.plan.adapters.get(site))
-            row = blanks[key]
-            own = drawing if drawing and row.adapter in self.tuned else row.drawing
-            rows.append(replace(row, seed=seed, drawing=own, written=[]))
-        if self.model.training:
-            self.model.eval()
-        (self._vllm or self.engine).write(rows)
-        return [(row, self.engine.completion(row)) for row in rows]
+    def teacher_force(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> TokenSequence | None:
+        """The sequence in which the model replies with this text, after this reasoning. None if it has no room."""
+        sequence = self.engine.row(prompt, 0, self.plan.adapters.get(site))
+        written = self.encode_reply(sequence, text, reasoning)
+        if len(written) > sequence.limit:
+            return None
+        return replace(sequence.with_sampling(UNTEMPERED), written=written, ended=True)
 
-    def dictate(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> TokenSequence | None:
-        """The row in which the model replies with this text, after this reasoning, if it has the room."""
-        row = self.engine.row(prompt, 0, self.plan.adapters.get(site))
-        written = self.spell(row, text, reasoning)
-        return (
-            replace(row, drawing=SamplingParameters(1.0), written=written, ended=True)
-            if len(written) <= row.limit
-            else None
-        )
+    def encode_reply(self, sequence: TokenSequence, text: str, reasoning: str) -> list[int]:
+        """The tokens of another reply to the sequence's prompt."""
+        return [*self.engine.thoughts.write(reasoning, text, sequence.opened), self.engine.ends[0]]
 
-    def spell(self, row: TokenSequence, text: str, reasoning: str) -> list[int]:
-        """The tokens of another reply to the row's prompt."""
-        return [*self.engine.thoughts.write(reasoning, text, row.opened), self.engine.ends[0]]
-
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
+        """Drop the KV cache."""
         self.engine.forget()
         if self._vllm:
-            self._vllm.forget()
+            self._vllm.clear_cache()
 
-    # Scoring
 
-    def score(self, rows: Sequence[TokenSequence], adapter: str | None) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each written token's log-probability, and the entropy there, as (rows, tokens) padded with zeros.
+class _Choice(NamedTuple):
+    """A written token that the model chose, as opposed to one that its grammar forced."""
+
+    position: int
+    allowed: bytes | None
+    """The grammar's mask over the vocabulary there."""
+
+
+class TrainablePolicy(Policy):
+    """A policy whose LoRA adapters learn. `batch_tokens` limits the distinct tokens in one forward pass."""
+
+    def __init__(
+        self,
+        plan: AdapterPlan,
+        lora: LoraSettings,
+        rollouts: RolloutSettings,
+        *,
+        device: torch.device,
+        precision: Precision,
+        batch_tokens: int,
+        seed: int,
+    ) -> None:
+        self.dtype = {"bf16": torch.bfloat16, "fp32": torch.float32}.get(precision) or fastest_type(device)
+        self._batch_tokens = batch_tokens
+        with loading_errors(plan):
+            engine = load_engine(plan, device, self.dtype)
+        super().__init__(plan, engine, plan.tuned)
+
+        torch.manual_seed(seed)
+        for name in plan.tuned:
+            if name not in plan.saved:
+                engine.add_adapter(name, _lora_config(lora, engine.model))
+        self.model = engine.adapted
+        self.parameters = _unfreeze(self.model, plan.tuned)
+        """For each tuned adapter, its parameters by name."""
+
+        if rollouts.vllm == "on" or (rollouts.vllm == "auto" and device.type == "cuda" and find_spec("vllm")):
+            require_installed('`vllm = "on"`', "vllm")
+            from severa.learn.policy.vllm_sampler import VllmSampler
+
+            self._vllm = VllmSampler(plan.location, engine, self.export, rollouts.vllm_memory)
+
+    def __str__(self) -> str:
+        size = sum(parameter.numel() for parameter in self.trainable_parameters().values())
+        noun = "adapters" if len(self.tuned) > 1 else "adapter"
+        precision = "bf16" if self.dtype == torch.bfloat16 else "fp32"
+        text = f"{len(self.tuned)} {noun} ({size:,} weights) on {self.plan.base}"
+        text += f", in {precision} on {self.engine.device.type}"
+        return f"{text}, with vLLM" if self._vllm else text
+
+    # Log-probabilities
+
+    def token_logprobs(
+        self, sequences: Sequence[TokenSequence], adapter: str | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each written token's log-probability, and the entropy there, as (sequences, tokens) padded with zeros.
 
         They are of the distribution that the token was drawn from: at its temperature, and among those that its
         grammar allowed. A token that the grammar forced was certain, and the output layer is not run for it.
         """
-        choices = [list(self._choices(row)) for row in rows]
-        spots = [(i, place, allowed) for i, own in enumerate(choices) for place, allowed in own]
-        blank = torch.zeros(len(rows), max(len(row.written) for row in rows), device=self.engine.device)
-        if not spots:
-            return blank, blank
-        asked = [(row, own) for row, own in zip(rows, choices, strict=True) if own]
-        logits, sources = self.engine.reader(adapter).score(
-            [row.prompt + row.written for row, _ in asked],
-            [[len(row.prompt) + place - 1 for place, _ in own] for row, own in asked],
-        )
-        keys = [(source, allowed) for source, (_, _, allowed) in zip(sources, spots, strict=True)]
-        distinct, each = {key: n for n, key in enumerate(dict.fromkeys(keys))}, logits.unbind()
-        logs = torch.stack([restricted(each[source], allowed) for source, allowed in distinct]).float()
-        logs = (logs / rows[0].drawing.temperature).log_softmax(1)
-        with torch.no_grad():
-            entropies = -(logs.exp() * logs.clamp(min=-1e4)).sum(1)
-        where = [
-            [i, place, distinct[key], rows[i].written[place]] for (i, place, _), key in zip(spots, keys, strict=True)
-        ]
-        i, place, n, token = torch.tensor(where, device=blank.device).unbind(1)
-        return blank.index_put((i, place), logs[n, token]), blank.index_put((i, place), entropies[n])
+        width = max(len(sequence.written) for sequence in sequences)
+        zeros = torch.zeros(len(sequences), width, device=self.engine.device)
+        choices = {row: own for row, sequence in enumerate(sequences) if (own := list(self._choices(sequence)))}
+        if not choices:
+            return zeros, zeros
 
-    def cross_score(
+        # The logits that predict a token are those at the position before it.
+        logits, sources = self.engine.reader(adapter).score(
+            [sequences[row].prompt + sequences[row].written for row in choices],
+            [[len(sequences[row].prompt) + choice.position - 1 for choice in own] for row, own in choices.items()],
+        )
+        # Sequences that share a prefix share its logits, and so its distributions, each of which is computed once.
+        distributions: dict[tuple[int, bytes | None], int] = {}
+        indices = []
+        all_choices = [(row, choice) for row, own in choices.items() for choice in own]
+        for (row, choice), source in zip(all_choices, sources, strict=True):
+            distribution = distributions.setdefault((source, choice.allowed), len(distributions))
+            indices.append([row, choice.position, distribution, sequences[row].written[choice.position]])
+
+        logit_rows = logits.unbind()
+        masked = torch.stack([restricted(logit_rows[source], allowed) for source, allowed in distributions]).float()
+        logprobs = (masked / sequences[0].sampling.temperature).log_softmax(1)
+        with torch.no_grad():
+            entropies = -(logprobs.exp() * logprobs.clamp(min=-1e4)).sum(1)  # a masked token would give 0 * -inf
+        rows, positions, which, tokens = torch.tensor(indices, device=zeros.device).unbind(1)
+        return (
+            zeros.index_put((rows, positions), logprobs[which, tokens]),
+            zeros.index_put((rows, positions), entropies[which]),
+        )
+
+    def sequence_logprobs(self, sequences: Sequence[TokenSequence]) -> list[float]:
+        """The log-probability of each sequence's completion."""
+        totals: dict[int, float] = {}
+        with torch.no_grad():
+            for batch in self.micro_batches(sequences):
+                logprobs, _ = self.token_logprobs([sequences[index] for index in batch], sequences[batch[0]].adapter)
+                totals |= zip(batch, logprobs.sum(1).tolist(), strict=True)
+        return [totals[index] for index in range(len(sequences))]
+
+    def cross_logprobs(
         self,
         prompts: Sequence[Tokens],
-        traces: Sequence[Tokens],
+        completions: Sequence[Tokens],
         adapter: str | None = None,
         grammars: Mapping[tuple[int, ...], str | None] | None = None,
     ) -> list[list[float]]:
-        """For each trace, its log-probability after each prompt, under its grammar if it has one."""
-        rows = [
-            TokenSequence(
-                [*prompt], len(trace), 0, SamplingParameters(1.0), (grammars or {}).get(tuple(trace)), adapter, [*trace]
-            )
-            for trace in traces
-            for prompt in prompts
-        ]
-        totals = self.likelihoods(rows)
-        return [[totals[z * len(prompts) + j] for j in range(len(prompts))] for z in range(len(traces))]
+        """For each completion, its log-probability after each prompt, under its grammar if it has one."""
+        sequences = []
+        for completion in completions:
+            grammar = grammars.get(tuple(completion)) if grammars else None
+            for prompt in prompts:
+                sequences.append(
+                    TokenSequence([*prompt], len(completion), 0, UNTEMPERED, grammar, adapter, written=[*completion])
+                )
+        totals = self.sequence_logprobs(sequences)
+        return [totals[row * len(prompts) : (row + 1) * len(prompts)] for row in range(len(completions))]
 
-    def likelihoods(self, rows: Sequence[TokenSequence]) -> list[float]:
-        """The log-probability of each row's reply."""
-        totals: dict[int, float] = {}
-        with torch.no_grad():
-            for batch in self.batches(rows):
-                logs = self.score([rows[i] for i in batch], rows[batch[0]].adapter)[0]
-                totals |= zip(batch, logs.sum(1).tolist(), strict=True)
-        return [totals[position] for position in range(len(rows))]
+    def micro_batches(self, sequences: Sequence[TokenSequence]) -> list[list[int]]:
+        """The sequences' indices, in batches that have one adapter, and whose activations and logits fit in memory."""
+        batches: list[list[int]] = []
+        for adapter in dict.fromkeys(sequence.adapter for sequence in sequences):
+            indices = [index for index, sequence in enumerate(sequences) if sequence.adapter == adapter]
+            tokens = [sequences[index].prompt + sequences[index].written for index in indices]
+            for batch in self.engine.batches(tokens, self._batch_tokens):
+                batches += _split_by_logits(sequences, [indices[place] for place in batch])
+        return batches
 
-    def batches(self, rows: Sequence[TokenSequence]) -> list[list[int]]:
-        """The rows' positions, in batches that have one adapter, and whose activations and logits fit in memory."""
-        found: list[list[int]] = []
-        for adapter in dict.fromkeys(row.adapter for row in rows):
-            own = [position for position, row in enumerate(rows) if row.adapter == adapter]
-            for batch in self.engine.batches([rows[i].prompt + rows[i].written for i in own], self.batch_tokens):
-                room, last = 0, None
-                for position in (own[i] for i in batch):
-                    row = rows[position]
-                    cost = 0 if (row.prompt, row.written) == last else len(row.written)
-                    if cost > max(room, 0):
-                        found.append([])
-                        room = _MOST_LOGITS
-                    found[-1].append(position)
-                    room, last = room - cost, (row.prompt, row.written)
-        return found
-
-    def _choices(self, row: TokenSequence) -> Iterator[tuple[int, bytes | None]]:
-        """The places at which the model had a choice, and what it could choose from."""
-        matcher = LLMatcher(self.engine.vocabulary, row.grammar, log_level=0) if row.grammar else None
-        for place, token in enumerate(row.written):
+    def _choices(self, sequence: TokenSequence) -> Iterator[_Choice]:
+        matcher = LLMatcher(self.engine.vocabulary, sequence.grammar, log_level=0) if sequence.grammar else None
+        for position, token in enumerate(sequence.written):
             allowed = matcher.compute_logit_bias() if matcher else None
             if allowed and not allowed[token]:  # a teacher's text need not follow the grammar
                 matcher = allowed = None
             if forced(allowed) is None:
-                yield place, allowed
+                yield _Choice(position, allowed)
             if matcher and not matcher.is_stopped():
                 matcher.consume_token(token)
 
     # Weights
 
-    def weights(self) -> dict[str, torch.Tensor]:
-        return {key: p.detach().cpu().clone() for own in self.parameters.values() for key, p in own.items()}
+    def trainable_parameters(self) -> dict[str, torch.Tensor]:
+        """The parameters of all tuned adapters, by name."""
+        return {name: parameter for own in self.parameters.values() for name, parameter in own.items()}
 
-    def restore(self, weights: Weights) -> None:
+    def copy_weights(self) -> dict[str, torch.Tensor]:
+        """A copy of the tuned adapters' weights, in main memory."""
+        return {name: parameter.detach().cpu().clone() for name, parameter in self.trainable_parameters().items()}
+
+    def load_weights(self, weights: AdapterWeights) -> None:
+        """Set the tuned adapters' weights."""
         with torch.no_grad():
-            for own in self.parameters.values():
-                for key, parameter in own.items():
-                    parameter.copy_(weights[key])
+            for name, parameter in self.trainable_parameters().items():
+                parameter.copy_(weights[name])
 
     @contextmanager
-    def wearing(self, weights: Weights) -> Iterator[None]:
-        own = self.weights()
-        self.restore(weights)
+    def using_weights(self, weights: AdapterWeights) -> Iterator[None]:
+        """Use other weights, such as a reference policy's, for the length of a block."""
+        current = self.copy_weights()
+        self.load_weights(weights)
         try:
             yield
         finally:
-            self.restore(own)
+            self.load_weights(current)
 
     def export(self, folder: Path) -> dict[str, Adapter]:
         """Write every adapter in peft's layout. Returns them by site."""
-        for name in dict.fromkeys(self.plan.adapters.values()):
+        plan = self.plan
+        for name in dict.fromkeys(plan.adapters.values()):
             self.model.peft_config[name].save_pretrained(folder / name)
             tensors = get_peft_model_state_dict(self.model, adapter_name=name, save_embedding_layers=False)
             save_file(tensors, folder / name / ADAPTER_WEIGHTS, {"format": "pt"})
-        plan = self.plan
         return {site: Adapter(plan.methods[site], plan.base, folder / name) for site, name in plan.adapters.items()}
 
 
-def precision(wanted: str, device: torch.device) -> torch.dtype:
-    return {"bf16": torch.bfloat16, "fp32": torch.float32}.get(wanted) or fastest_type(device)
+def load_engine(plan: AdapterPlan, device: torch.device, dtype: torch.dtype) -> Engine:
+    """Load the plan's base model, and the adapters that it already has."""
+    engine = Engine(plan.location, device, dtype)
+    for name, folder in plan.saved.items():
+        engine.add_adapter(name, folder)
+    return engine
 
 
-def _config(settings: LoraSettings, model: Any) -> LoraConfig:
-    """Names its modules in full, from the layers of the bare model."""
-    count, output = model.config.get_text_config().num_hidden_layers, model.get_output_embeddings()
-    first, known, targets = count - (settings.last_layers or count), set(), []
+@contextmanager
+def loading_errors(plan: AdapterPlan) -> Iterator[None]:
+    """Report whatever the libraries raise while they load a model as a `ModelError`, with no secret in it."""
+    try:
+        yield
+    except Exception as error:
+        raise ModelError(f"`{plan.base}` cannot be run: {scrub(describe_error(error))}") from None
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep transformers' progress bars and advice from burying severa's own progress."""
+    verbosity = transformers_logging.get_verbosity()
+    had_bars = transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if had_bars:
+            transformers_logging.enable_progress_bar()
+
+
+def _unfreeze(model: Any, adapters: Sequence[str]) -> dict[str, dict[str, torch.Tensor]]:
+    """Make these adapters' parameters trainable, and no others. Returns them by adapter and name."""
+    trainable: dict[str, dict[str, torch.Tensor]] = {adapter: {} for adapter in adapters}
+    for name, parameter in model.named_parameters():
+        owners = [adapter for adapter in adapters if f".{adapter}." in name]
+        parameter.requires_grad_(bool(owners))
+        for adapter in owners:
+            trainable[adapter][name] = parameter
+    return trainable
+
+
+def _split_by_logits(sequences: Sequence[TokenSequence], indices: Sequence[int]) -> list[list[int]]:
+    """Split a batch so that each part has few enough rows of logits, which are as wide as the vocabulary."""
+    parts: list[list[int]] = []
+    room = 0
+    previous = None
+    for index in indices:
+        sequence = sequences[index]
+        tokens = (sequence.prompt, sequence.written)
+        cost = 0 if tokens == previous else len(sequence.written)  # a duplicate shares its logits
+        if cost > max(room, 0):
+            parts.append([])
+            room = _MAX_LOGIT_ROWS
+        parts[-1].append(index)
+        room -= cost
+        previous = tokens
+    return parts
+
+
+def _lora_config(settings: LoraSettings, model: Any) -> LoraConfig:
+    """Configure a new adapter. It names its modules in full, as they are in the bare model."""
+    layer_count = model.config.get_text_config().num_hidden_layers
+    first_layer = layer_count - (settings.last_layers or layer_count)
+    output_layer = model.get_output_embeddings()
+    known: set[str] = set()
+    targets = []
     for path, module in model.named_modules():
-        parts = path.removesuffix(".base_layer").split(".")
+        parts = path.removesuffix(".base_layer").split(".")  # an earlier adapter may have wrapped the module
         layer = next((int(part) for part in parts if part.isdigit()), None)
-        linear = isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D"
-        if linear and module is not output and layer is not None and "lora_" not in path:
-            known.add(parts[-1])
-            targets += [".".join(parts)] * (layer >= first and parts[-1] in (settings.modules or parts))
+        is_linear = isinstance(module, torch.nn.Linear | Conv1D)
+        if not is_linear or module is output_layer or layer is None or "lora_" in path:
+            continue
+        known.add(parts[-1])
+        if layer >= first_layer and (not settings.modules or parts[-1] in settings.modules):
+            targets.append(".".join(parts))
     if unknown := [name for name in settings.modules if name not in known]:
         raise UsageError(
             f"`lora.modules` names `{unknown[0]}`, which the model does not have\n"

@@ -1,23 +1,25 @@
-"""What pruning gives, and how that is worded."""
+"""The result of pruning weights, as JSON and in words."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import MODEL_FOLDER
-from severa.api.loading import load
-from severa.learn.metrics import describe_metrics
-from severa.learn.prune_weights.settings import Settings, Sparsity
+from severa.learn.metrics import describe_metrics, violations_note
+from severa.learn.prune_weights.settings import Sparsity, WeightPruningSettings
+from severa.learn.successors import describe_successor
 from severa.rollouts.intervals import mean_interval
 
 
 @dataclass(frozen=True)
-class Layer:
+class PrunedLayer:
+    """One linear layer after pruning. An error is the squared change in its outputs, as a share of their square."""
+
     name: str
     weights: int
     zeros: int
@@ -26,57 +28,67 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Exam:
-    figures: dict[str, Any]
+class HeldOutResult:
+    """How the agent did with one model on the held-out items."""
+
+    metrics: dict[str, Any]
     scores: list[float]
-    """Of each held-out item."""
-    lengths: Sequence[int] = ()
+    """The score of each item."""
+    lengths: Sequence[int]
     """The tokens that the model wrote for each."""
-    cut_off: Sequence[int] = ()
+    cut_off: Sequence[int]
     """How many of its replies to each were cut off."""
 
 
 @dataclass(frozen=True)
-class Pruned:
+class PrunedModel:
+    """What was done to a model, and how the agent did with it before and after."""
+
     source: str
     sparsity: Sparsity
-    settings: Settings
+    settings: WeightPruningSettings
     seed: int
     calibration: Mapping[str, Any]
-    layers: Sequence[Layer]
+    """The size of the calibration data, and the statistics of its weights, as JSON."""
+    layers: Sequence[PrunedLayer]
     parameters: int
-    """Of the whole model, its embeddings too."""
+    """How many the whole model has, with its embeddings."""
     part: str
-    before: Exam
-    after: Exam
+    """The split that was held out: `test`, or `validation` if there is none."""
+    before: HeldOutResult
+    after: HeldOutResult
     notes: Sequence[str]
 
     @property
     def violations(self) -> int:
-        return int(sum(found["violations"] for found in (self.calibration, self.before.figures, self.after.figures)))
+        """How many of all the rollouts broke a contract."""
+        return int(sum(own["violations"] for own in (self.calibration, self.before.metrics, self.after.metrics)))
 
     def to_json(self) -> dict[str, Any]:
-        zeros, layers = sum(layer.zeros for layer in self.layers), self.layers
+        """The result as `--json` prints it, and a bundle's history keeps it."""
+        zeros = sum(layer.zeros for layer in self.layers)
         changes = [new - old for old, new in zip(self.before.scores, self.after.scores, strict=True)]
-        broken = f"{self.violations} runs broke a contract, so something trusted is false: run `severa audit`"
+        notes = list(self.notes)
+        if self.violations:
+            notes.append(violations_note(self.violations))
         return {
             "source": self.source,
-            "settings": {"sparsity": str(self.sparsity), **asdict(self.settings), "seed": self.seed},
+            "settings": {"sparsity": str(self.sparsity), **self.settings.model_dump(), "seed": self.seed},
             "calibration": dict(self.calibration),
-            "sparsity": zeros / sum(layer.weights for layer in layers),
+            "sparsity": zeros / sum(layer.weights for layer in self.layers),
             "sparsity_of_model": zeros / self.parameters,
             "reconstruction_error": {
-                "calibration": fmean(layer.calibration_error for layer in layers),
-                "held_out": fmean(layer.held_out_error for layer in layers),
+                "calibration": fmean(layer.calibration_error for layer in self.layers),
+                "held_out": fmean(layer.held_out_error for layer in self.layers),
             },
             "part": self.part,
-            "before": self.before.figures,
-            "after": self.after.figures,
+            "before": self.before.metrics,
+            "after": self.after.metrics,
             "score_change": fmean(changes),
             "score_change_interval": list(mean_interval(changes) or ()),
             "violations": self.violations,
-            "notes": [*self.notes, *[broken] * bool(self.violations)],
-            "layers": [asdict(layer) for layer in layers],
+            "notes": notes,
+            "layers": [asdict(layer) for layer in self.layers],
         }
 
 
@@ -85,52 +97,65 @@ class Pruning:
     """A finished `severa prune weights`. It can stand for its bundle's path."""
 
     path: Path
-    pruned: Pruned
+    pruned: PrunedModel
+    loader: Callable[[Path], Agent] = field(repr=False, compare=False)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     @property
     def model(self) -> Path:
-        """A folder for `from_pretrained`."""
+        """The pruned model's folder, for `from_pretrained`."""
         return self.path / MODEL_FOLDER
 
     @property
     def agent(self) -> Agent:
-        return load(self.path)
+        """The agent with the pruned model, loaded from its bundle."""
+        return self.loader(self.path)
 
     @property
     def exit_status(self) -> int:
-        return int(bool(self.pruned.violations))
+        """1 if any run broke a contract."""
+        return 1 if self.pruned.violations else 0
 
     def to_json(self) -> dict[str, Any]:
+        """The report as `--json` prints it."""
         return {"ok": not self.exit_status, "bundle": str(self.path), "model": str(self.model), **self.pruned.to_json()}
 
     def __str__(self) -> str:
-        found, settings = self.pruned.to_json(), self.pruned.settings
-        data, errors = found["calibration"], found["reconstruction_error"]
-        spreads = "; ".join(
-            f"{outcome} {spread['min']:.2f} to {spread['max']:.2f} (mean {spread['mean']:.2f}, sd {spread['sd']:.2f})"
-            for outcome, spread in data["token_weights"].items()
-        )
-        weighting = f"{spreads}; softmax at {settings.softmax_temperature:g}" if settings.weighted else "all 1"
+        pruned = self.pruned
+        result = pruned.to_json()
+        data = pruned.calibration
+        errors = result["reconstruction_error"]
         zeros = (
-            f"{found['sparsity']:.1%} of {len(found['layers'])} layers, {found['sparsity_of_model']:.1%} of the model"
+            f"{result['sparsity']:.1%} of {len(pruned.layers)} layers, {result['sparsity_of_model']:.1%} of the model"
         )
         rows = [
-            ("model:", f"{self.model}, from {found['source']}"),
-            ("zeros:", f"{zeros} ({settings.solver}, {self.pruned.sparsity})"),
+            ("model:", f"{self.model}, from {pruned.source}"),
+            ("zeros:", f"{zeros} ({pruned.settings.solver}, {pruned.sparsity})"),
             ("rollouts:", f"{data['pairs']} pairs from {data['problems']} problems, {data['tokens']:,} tokens"),
-            ("weighting:", weighting),
+            ("weighting:", self._describe_weighting()),
             ("error:", f"{errors['calibration']:.2%} on them, {errors['held_out']:.2%} held out (mean of layers)"),
-            (f"{found['part']}:", f"{found['before']['runs']} runs"),
+            (f"{pruned.part}:", f"{pruned.before.metrics['runs']} runs"),
         ]
-        for moment in ("before", "after"):
-            own = found[moment]
-            rows += [(f"  {moment}:", describe_metrics(own))]
-            rows += [("", f"{own['reply_tokens']:.1f} tokens a run, {own['unterminated_rate']:.1%} of replies cut off")]
-        interval = " (95%: {:+.3g} to {:+.3g})".format(*ends) if (ends := found["score_change_interval"]) else ""
-        rows += [("  change:", f"score {found['score_change']:+.3g}{interval}")]
-        rows += [("note:", note) for note in found["notes"]]
-        title = f"Written to {self.path}, with the same proof"
-        return "\n".join([title, *(f"  {label:<11} {text}" for label, text in rows)])
+        for label, metrics in (("  before:", pruned.before.metrics), ("  after:", pruned.after.metrics)):
+            cut_off = f"{metrics['unterminated_rate']:.1%} of replies cut off"
+            rows.append((label, describe_metrics(metrics)))
+            rows.append(("", f"{metrics['reply_tokens']:.1f} tokens a run, {cut_off}"))
+        change = f"score {result['score_change']:+.3g}"
+        if result["score_change_interval"]:
+            low, high = result["score_change_interval"]
+            change += f" (95%: {low:+.3g} to {high:+.3g})"
+        rows.append(("  change:", change))
+        rows += [("note:", note) for note in result["notes"]]
+        return describe_successor(self.path, rows)
+
+    def _describe_weighting(self) -> str:
+        settings = self.pruned.settings
+        if not settings.weighted:
+            return "all 1"
+        parts = [
+            f"{outcome} {own['min']:.2f} to {own['max']:.2f} (mean {own['mean']:.2f}, sd {own['sd']:.2f})"
+            for outcome, own in self.pruned.calibration["token_weights"].items()
+        ]
+        return "; ".join([*parts, f"softmax at {settings.softmax_temperature:g}"])

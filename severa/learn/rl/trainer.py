@@ -1,8 +1,10 @@
-"""TRL's GRPOTrainer, taking its samples from a `Course`. All that rests on TRL's private methods is here.
+"""TRL's GRPOTrainer, taking its samples from a `GrpoLoop`. All that depends on TRL is here.
 
-TRL expects a fixed number of rows, one for each completion of a prompt. A run of a guarded program has any number of
-samples, each with a prompt and an adapter of its own, and the filter then drops some. So a step makes its own
-micro-batches, and TRL has the loss, the optimizer, the loop and the trackers.
+TRL expects a fixed number of rows, one for each completion of a prompt. A rollout of a guarded program has any number
+of samples, each with a prompt and an adapter of its own, and the filter then drops some. So a step makes its own
+micro-batches, and TRL has the loss, the optimizer, the outer loop and the trackers.
+
+Two private methods are overridden, for want of a public way. A test fails if either is renamed.
 """
 
 from __future__ import annotations
@@ -17,19 +19,21 @@ from typing import Any
 import torch
 from datasets import Dataset
 from transformers import PrinterCallback, TrainerCallback
-from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer import OPTIMIZER_NAME, SCHEDULER_NAME, TRAINER_STATE_NAME
 from trl import GRPOConfig, GRPOTrainer
 
 from severa.errors import ModelError, UsageError
-from severa.learn.rl.course import Course
-from severa.learn.rl.credit import Lesson
+from severa.learn.policy.samples import count_written
+from severa.learn.rl.advantages import TrainingSample
+from severa.learn.rl.loop import GrpoLoop
 from severa.learn.rl.settings import GrpoRecipe
+from severa.models.local.sequences import TokenSequence
 
 _NOT_METRICS = ("epoch", "step_time")
 
 
-def configuration(recipe: GrpoRecipe, folder: Path, seed: int) -> Any:
-    """Making it joins this process to the others that `accelerate launch` started."""
+def trl_config(recipe: GrpoRecipe, folder: Path, seed: int) -> Any:
+    """Make TRL's configuration. That also joins this process to the others that `accelerate launch` started."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     on_cpu = not torch.accelerator.is_available()
     return GRPOConfig(
@@ -44,7 +48,7 @@ def configuration(recipe: GrpoRecipe, folder: Path, seed: int) -> Any:
         report_to=list(recipe.output.trackers),
         run_name=folder.name,
         logging_steps=1,
-        save_steps=recipe.output.checkpoint_every,
+        save_strategy="no",  # `_LoopCallback` has severa's own checkpoints saved
         use_cpu=on_cpu,
         ddp_backend="gloo" if on_cpu and int(os.environ.get("WORLD_SIZE", "1")) > 1 else None,
         bf16=False,  # the base model's weights already are, and the adapters' should not be
@@ -59,11 +63,16 @@ def configuration(recipe: GrpoRecipe, folder: Path, seed: int) -> Any:
 
 
 class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
+    """Updates a loop's policy. After each step it passes the metrics to `report`, and calls `save` if that is due."""
+
     def __init__(
-        self, course: Course, args: Any, report: Callable[[dict[str, Any]], None], save: Callable[[], None]
+        self, loop: GrpoLoop, args: Any, report: Callable[[dict[str, Any]], None], save: Callable[[], None]
     ) -> None:
-        self.course, self.policy, self.recipe, self._save_all = course, course.policy, course.recipe, save
-        self.clocks = ExitStack()
+        self.loop = loop
+        self.policy = loop.policy
+        self.recipe = loop.recipe
+        # A step's timers start here and stop in the callback, since the optimizer runs outside `training_step`.
+        self._timers = ExitStack()
         try:
             super().__init__(
                 self.policy.model,
@@ -71,126 +80,183 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
                 args,
                 Dataset.from_dict({"prompt": [""] * args.max_steps * args.world_size}),
                 processing_class=self.policy.engine.tokenizer,
-                callbacks=[_Steps(self, report)],
+                callbacks=[_LoopCallback(loop, self._timers, report, save)],
             )
         except (RuntimeError, ValueError, ImportError) as error:
             if not args.report_to:
                 raise
             raise UsageError(f"`output.trackers` cannot be used: {error}") from None
         self.remove_callback(PrinterCallback)
-        parameters = [p for own in self.policy.parameters.values() for p in own.values()]
+        parameters = list(self.policy.trainable_parameters().values())
         self.optimizer = torch.optim.AdamW(parameters, args.learning_rate, weight_decay=0.0)
+        # Each stage has its own constant learning rate.
         self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
             self.optimizer, lambda done: self.recipe.locate(done + 1)[0].learning_rate / args.learning_rate
         )
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
-        self.clocks.enter_context(self.course.timing("step"))
-        groups = self.course.next_lessons()
-        self.clocks.enter_context(self.course.timing("update"))
-        if self.course.stage_step == 1:
+        """Run one step's rollouts, and leave their gradient for the optimizer. TRL's `inputs` are placeholders."""
+        self._timers.enter_context(self.loop.timing("step"))
+        batch = self.loop.next_batch()
+        self._timers.enter_context(self.loop.timing("update"))
+        if self.loop.stage_step == 1:
             self.optimizer.state.clear()  # the last stage's gradients were of another size
-        return self.learn(groups, self.course.stage.name != "grpo")
+        return self.accumulate_gradient(batch, supervised=self.loop.stage.name != "grpo")
 
-    def learn(self, groups: Sequence[Sequence[Lesson]], supervised: bool = False) -> torch.Tensor:
-        """Leave the gradient of the mean loss over these groups, which are the same in every process."""
-        update, processes = self.recipe.update, self.accelerator.num_processes
-        self.loss_type, self.beta = ("dapo", 0.0) if supervised else (update.loss, update.beta)
+    def accumulate_gradient(self, batch: Sequence[Sequence[TrainingSample]], supervised: bool = False) -> torch.Tensor:
+        """Leave the gradient of the mean loss over a batch, which is the same in every process. Returns the loss.
+
+        A `supervised` step takes a mean over tokens, and has no KL term.
+        """
+        self.loss_type = "dapo" if supervised else self.recipe.update.loss
+        self.beta = 0.0 if supervised else self.recipe.update.beta
         self.current_gradient_accumulation_steps = 1
         self.model.train()
-        rows = [lesson.row for group in groups for lesson in group]
-        tokens = torch.tensor(float(sum(len(row.written) for row in rows)), device=self.args.device)
-        shares = [self._batches([one for own in groups[rank::processes] for one in own]) for rank in range(processes)]
-        total, likelihood = torch.zeros((), device=self.args.device), torch.zeros((), device=self.args.device)
-        for turn in range(max(map(len, shares))):
-            # The loss gathers statistics, so every process must call it as often, and with as many rows.
-            batches = [share[turn] if turn < len(share) else [] for share in shares]
-            height = max(map(len, batches))
-            inputs = self._inputs(batches[self.accelerator.process_index], height)
-            loss = self._compute_loss(self.model, {**inputs, "num_items_in_batch": tokens})
+        device = self.args.device
+        processes = self.accelerator.num_processes
+        sequences = [sample.tokens for group in batch for sample in group]
+        token_count = torch.tensor(float(count_written(sequences)), device=device)
+
+        total_loss = torch.zeros((), device=device)
+        log_likelihood = torch.zeros((), device=device)
+        for samples, height in self._micro_batches(batch):
+            inputs = self._loss_inputs(samples, height)
+            loss = self.compute_loss(self.model, {**inputs, "num_items_in_batch": token_count})
             if self.loss_type != "dapo":  # the others are means over a micro-batch's rows
-                loss = loss * height * processes / len(rows)
+                loss = loss * height * processes / len(sequences)
             if loss.requires_grad:
                 self.accelerator.backward(loss)
-            total, likelihood = total + loss.detach(), likelihood + self._scored[0].detach().sum()
-        self._join_gradients({row.adapter for row in rows})
-        if supervised and rows:
-            nll = -float(self.accelerator.reduce(likelihood, "sum") / tokens)
-            self.course.measured[f"{self.course.stage.name}/nll"] = nll
-        if not math.isfinite(self.accelerator.reduce(total, "sum")):
+            total_loss += loss.detach()
+            log_likelihood += self._logprobs.detach().sum()
+        self._average_gradients({sequence.adapter for sequence in sequences})
+
+        if supervised and sequences:
+            nll = -float(self.accelerator.reduce(log_likelihood, "sum") / token_count)
+            self.loop.step_metrics[f"{self.loop.stage.name}/nll"] = nll
+        if not math.isfinite(self.accelerator.reduce(total_loss, "sum")):
             raise ModelError("the loss is no longer a number\n  help: lower the learning rate, and pass `--restart`")
-        return total
+        return total_loss
 
     def write_state(self, folder: Path) -> None:
-        """What `train` needs to resume, but for the weights."""
-        self._save_optimizer_and_scheduler(str(folder))
+        """Write what `train` needs in order to resume, but for the weights, under the names that it looks for."""
+        torch.save(self.optimizer.state_dict(), folder / OPTIMIZER_NAME)
+        torch.save(self.lr_scheduler.state_dict(), folder / SCHEDULER_NAME)
         self.state.save_to_json(str(folder / TRAINER_STATE_NAME))
 
-    def _batches(self, lessons: Sequence[Lesson]) -> list[list[Lesson]]:
-        return [[lessons[i] for i in batch] for batch in self.policy.batches([lesson.row for lesson in lessons])]
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """Send the loop's metrics to the trackers along with TRL's."""
+        self.model.train()  # TRL picks its metrics by the mode, which validation changes
+        if "loss" in logs:
+            numbers = {name: value for name, value in self.loop.step_metrics.items() if isinstance(value, int | float)}
+            logs = logs | numbers
+        super().log(logs, start_time)
 
-    def _inputs(self, lessons: Sequence[Lesson], height: int) -> dict[str, torch.Tensor]:
-        """Only what the model wrote is in the loss. A prompt holds every other token: the program's and the world's."""
-        rows, device = [lesson.row for lesson in lessons], self.args.device
-        width, blanks = max((len(row.written) for row in rows), default=1), [0] * (height - len(rows))
+    def _micro_batches(self, batch: Sequence[Sequence[TrainingSample]]) -> list[tuple[list[TrainingSample], int]]:
+        """This process's micro-batches, each with the number of rows that it must be padded to.
 
-        def scored(adapter: str | None) -> list[torch.Tensor]:
-            parts = self.policy.score(rows, adapter) if rows else [torch.zeros(0, width, device=device)] * 2
-            return [torch.nn.functional.pad(part, (0, 0, 0, len(blanks))) for part in parts]
+        The loss gathers statistics, so every process must compute it as often, and with as many rows.
+        """
+        processes = self.accelerator.num_processes
+        by_process = []
+        for rank in range(processes):
+            samples = [sample for group in batch[rank::processes] for sample in group]
+            indices = self.policy.micro_batches([sample.tokens for sample in samples])
+            by_process.append([[samples[index] for index in own] for own in indices])
+        micro_batches = []
+        for turn in range(max(len(own) for own in by_process)):
+            concurrent = [own[turn] if turn < len(own) else [] for own in by_process]
+            micro_batches.append((concurrent[self.accelerator.process_index], max(len(own) for own in concurrent)))
+        return micro_batches
 
-        lengths = torch.tensor([len(row.written) for row in rows] + blanks, device=device)
-        mask = (torch.arange(width, device=device) < lengths[:, None]).long()
+    def _loss_inputs(self, samples: Sequence[TrainingSample], height: int) -> dict[str, torch.Tensor]:
+        """Run the forward pass, and make the inputs of TRL's loss, padded to `height` rows.
+
+        Only what the policy wrote is in the loss. A prompt holds every other token: the program's and the world's.
+        """
+        device = self.args.device
+        sequences = [sample.tokens for sample in samples]
+        padding = [0] * (height - len(samples))
+        lengths = [len(sequence.written) for sequence in sequences]
+        positions = torch.arange(max(lengths, default=1), device=device)
+        mask = (positions < torch.tensor(lengths + padding, device=device)[:, None]).long()
+        # TRL needs only the shapes of the ids, since it is handed the log-probabilities.
         inputs = {
-            **dict.fromkeys(("prompt_ids", "prompt_mask"), mask[:, :0]),
-            **dict.fromkeys(("completion_ids", "completion_mask"), mask),
-            "advantages": torch.tensor([lesson.advantage for lesson in lessons] + blanks, device=device),
+            "prompt_ids": mask[:, :0],
+            "prompt_mask": mask[:, :0],
+            "completion_ids": mask,
+            "completion_mask": mask,
+            "advantages": torch.tensor([sample.advantage for sample in samples] + padding, device=device),
         }
         if self.beta:
             with torch.no_grad():
-                inputs["ref_per_token_logps"] = scored(None)[0]
-        self._scored = scored(rows[0].adapter if rows else None)
+                inputs["ref_per_token_logps"], _ = self._padded_logprobs(sequences, None, height)
+        adapter = sequences[0].adapter if sequences else None
+        self._logprobs, self._entropies = self._padded_logprobs(sequences, adapter, height)
         return inputs
 
+    def _padded_logprobs(
+        self, sequences: Sequence[TokenSequence], adapter: str | None, height: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        if not sequences:
+            zeros = torch.zeros(height, 1, device=self.args.device)
+            return zeros, zeros
+        logprobs, entropies = self.policy.token_logprobs(sequences, adapter)
+        rows_below = (0, 0, 0, height - len(sequences))
+        return torch.nn.functional.pad(logprobs, rows_below), torch.nn.functional.pad(entropies, rows_below)
+
+    def _average_gradients(self, adapters: set[str | None]) -> None:
+        """Average these adapters' gradients over the processes. DDP would wait for a process that kept nothing.
+
+        An adapter with no sample gets no gradient, so the optimizer leaves it where it is.
+        """
+        if self.accelerator.num_processes == 1:
+            return
+        for name, named_parameters in self.policy.parameters.items():
+            if name not in adapters:
+                continue
+            parameters = list(named_parameters.values())
+            gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in parameters]
+            mean = self.accelerator.reduce(torch.cat([gradient.flatten() for gradient in gradients]), "mean")
+            for parameter, part in zip(parameters, mean.split([one.numel() for one in parameters]), strict=True):
+                parameter.grad = part.view_as(parameter)
+
+    # The private methods of TRL and transformers that are overridden
+
     def _get_per_token_logps_and_entropies(self, *args: Any, **options: Any) -> tuple[Any, ...]:
-        return *self._scored, None
-
-    def _join_gradients(self, adapters: set[str | None]) -> None:
-        """DDP would wait for a process that kept nothing. An adapter with no sample gets no gradient, and stays put."""
-        for name, own in self.policy.parameters.items():
-            if name in adapters and self.accelerator.num_processes > 1:
-                grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in own.values()]
-                mean = self.accelerator.reduce(torch.cat([grad.flatten() for grad in grads]), "mean")
-                for parameter, part in zip(own.values(), mean.split([grad.numel() for grad in grads]), strict=True):
-                    parameter.grad = part.view_as(parameter)
-
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        self.model.train()  # TRL picks its metrics by the mode, which validation changes
-        numbers = {name: value for name, value in self.course.measured.items() if isinstance(value, int | float)}
-        super().log({**logs, **numbers} if "loss" in logs else logs, start_time)
-        self.state.log_history.clear()  # the course has it
-
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        self._save_all()
+        """Hand TRL's loss the forward pass that `_loss_inputs` ran, with its grammars and shared prefixes."""
+        return self._logprobs, self._entropies, None
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        """The weights are restored with the course, since TRL would load only one adapter as trainable."""
+        """Load nothing. The weights are restored with the loop, since TRL would make only one adapter trainable."""
 
 
-class _Steps(TrainerCallback):  # type: ignore[misc]
-    def __init__(self, trainer: GuardedTrainer, report: Callable[[dict[str, Any]], None]) -> None:
-        self.trainer, self.report = trainer, report
+class _LoopCallback(TrainerCallback):  # type: ignore[misc]
+    """What follows the optimizer's step: validation, then the line of metrics, then a checkpoint."""
+
+    def __init__(
+        self, loop: GrpoLoop, timers: ExitStack, report: Callable[[dict[str, Any]], None], save: Callable[[], None]
+    ) -> None:
+        self._loop = loop
+        self._timers = timers
+        self._report = report
+        self._save = save
 
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        self.trainer.clocks.close()
-        self.trainer.course.end_step()
-        if self.trainer.course.over:
-            control.should_training_stop = control.should_save = True
+        self._timers.close()
+        self._loop.end_step()
+        if self._loop.finished:
+            control.should_training_stop = True
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **others: Any) -> None:
-        if "loss" in logs:
-            own = {name: value for name, value in logs.items() if name not in _NOT_METRICS and "clip_ratio" not in name}
-            self.report(self.trainer.course.measured | own)
+        state.log_history.clear()  # the loop has it
+        if "loss" not in logs:  # the summary at the end of training
+            return
+        loop = self._loop
+        from_trl = {name: value for name, value in logs.items() if not (name in _NOT_METRICS or "clip_ratio" in name)}
+        self._report(loop.step_metrics | from_trl)
+        if loop.finished or loop.state.step % loop.recipe.output.checkpoint_every == 0:
+            self._save()
 
 
 def _no_reward(**columns: Any) -> list[float]:
-    raise AssertionError("TRL asks for a reward function, but the course gives the rewards")
+    raise AssertionError("TRL asks for a reward function, but the loop gives the rewards")

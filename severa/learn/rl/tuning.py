@@ -1,13 +1,11 @@
-"""Tunes an agent's adapters, in a folder from which the work can be resumed."""
+"""Runs a training loop in a workspace: it loads the policy, resumes or begins, saves checkpoints, and reports."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,149 +13,180 @@ from accelerate.utils import broadcast_object_list
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from severa.agents.agent import Agent
-from severa.agents.bundle import as_json
-from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
 from severa.lang.printer import show_program
-from severa.learn.method import TrainingJob, TuningResult
-from severa.learn.policy.model import Policy
-from severa.learn.policy.rollouts import Runner
-from severa.learn.policy.sites import Plan
-from severa.learn.quiet import quiet
-from severa.learn.rl.course import Course
+from severa.learn.data import describe_dataset
+from severa.learn.method import TrainingJob, TuningResult, silenced
+from severa.learn.policy.model import TrainablePolicy, quiet
+from severa.learn.policy.sites import AdapterPlan
+from severa.learn.rl.loop import GrpoLoop
 from severa.learn.rl.settings import GrpoRecipe
-from severa.learn.rl.trainer import GuardedTrainer, configuration
-from severa.learn.rl.work import Work
-from severa.learn.workspace import CHECKPOINT_FORMAT, STATE, Workspace
+from severa.learn.rl.trainer import GuardedTrainer, trl_config
+from severa.learn.successors import named_models
+from severa.learn.workspace import Workspace, recipe_identity
 from severa.models.local.adapters import ADAPTER_WEIGHTS
-from severa.runtime.guards import Model
+from severa.progress import log
+from severa.rollouts.datasets import AnyDataset
 from severa.store import digest
 
-_FREE_TO_CHANGE = ("steps", "output.", "update.batch_tokens", "update.activation_checkpointing", "rollouts.vllm_memory")
+_FREE_KEYS = ("steps", "output", "update.batch_tokens", "update.activation_checkpointing", "rollouts.vllm_memory")
+"""The settings that may change when a run is resumed, since they do not change what a step learns."""
 
 
-@dataclass(frozen=True)
-class Tuning:
-    agent: Agent
-    work: Work
-    plan: Plan
-    recipe: GrpoRecipe
-    teachers: Mapping[str, Model]
-    seed: int
-    course: Callable[..., Course] = Course
-    further_data: str = ""
-    """What else the course learns from."""
+def open_policy(plan: AdapterPlan, recipe: GrpoRecipe, device: torch.device, seed: int) -> TrainablePolicy:
+    """Load the base model, and give it the adapters that the recipe asks for."""
+    return TrainablePolicy(
+        plan,
+        recipe.lora,
+        recipe.rollouts,
+        device=device,
+        precision=recipe.update.precision,
+        batch_tokens=recipe.update.batch_tokens,
+        seed=seed,
+    )
 
-    def run(self, job: TrainingJob) -> TuningResult:
-        folder, progress = job.workspace, job.progress
+
+class AdapterTuning:
+    """One run of a loop, in this process. Of several processes, only the first reads or writes the workspace's state.
+
+    `make_loop` is given the loaded policy. `extra_data` stands for whatever the loop learns from beside the dataset.
+    """
+
+    def __init__(
+        self,
+        job: TrainingJob,
+        recipe: GrpoRecipe,
+        dataset: AnyDataset,
+        plan: AdapterPlan,
+        make_loop: Callable[[TrainablePolicy], GrpoLoop],
+        extra_data: str = "",
+    ) -> None:
+        self._job = job
+        self._recipe = recipe
+        self._dataset = dataset
+        self._plan = plan
+        self._make_loop = make_loop
+        self._extra_data = extra_data
+        self._workspace = Workspace(job.workspace)
         with quiet():
-            space, args = Workspace(folder), configuration(self.recipe, folder, self.seed)
-            main = args.process_index == 0
-            with space.claimed(job.sources) if main else nullcontext():
-                resumes = main and not job.restart
-                state = space.resumable(self._identity, self.recipe.total_steps, job.trained) if resumes else None
-                [state] = broadcast_object_list([state])
-                try:
-                    return self._run(space, args, state, progress if main else lambda message: None)
-                except KeyboardInterrupt:
-                    if main and space.checkpoint.exists():
-                        progress(f"repeat the command to resume from {space.checkpoint}")
-                    raise
-                except torch.OutOfMemoryError:
-                    raise ModelError(
-                        "the device ran out of memory\n  help: lower `update.batch_tokens` or `rollouts.vllm_memory`, "
-                        "or set `update.activation_checkpointing`"
-                    ) from None
+            self._args = trl_config(recipe, job.workspace, job.seed)
+        self._is_main = self._args.process_index == 0
 
-    def _run(self, space: Workspace, args: Any, state: Any, progress: Callable[[str], None]) -> TuningResult:
-        policy, main = Policy(self.plan, self.recipe, args.device, args.seed), args.process_index == 0
-        course = self.course(Runner(self.agent, self.work, policy, self.recipe, self.seed), self.teachers, progress)
-        sizes = ", ".join(f"{len(items):,} for {part}" for part, items in self.work.parts.items())
-        progress(f"tuning {policy}; {'tasks' if self.work.conversational else 'examples'}: {sizes}")
+    def run(self) -> TuningResult:
+        """Train to the end, from the workspace's checkpoint if that is this run's."""
+        job, workspace = self._job, self._workspace
+        claim = workspace.claimed(job.sources) if self._is_main else nullcontext()
+        with quiet(), silenced(not self._is_main), claim:
+            checkpoint = None
+            if self._is_main and not job.restart:
+                checkpoint = workspace.resumable(self._identity, self._recipe.total_steps, job.trained)
+            [checkpoint] = broadcast_object_list([checkpoint])
+            try:
+                return self._result(self._train(checkpoint))
+            except KeyboardInterrupt:
+                if workspace.checkpoint.exists():
+                    log.info(f"repeat the command to resume from {workspace.checkpoint}")
+                raise
+            except torch.OutOfMemoryError:
+                raise ModelError(
+                    "the device ran out of memory\n  help: lower `update.batch_tokens` or `rollouts.vllm_memory`, "
+                    "or set `update.activation_checkpointing`"
+                ) from None
+
+    def _train(self, checkpoint: Mapping[str, Any] | None) -> GrpoLoop:
+        workspace = self._workspace
+        loop = self._make_loop(open_policy(self._plan, self._recipe, self._args.device, self._args.seed))
+        log.info(f"tuning {loop.policy}; {describe_dataset(self._dataset)}")
 
         def report(metrics: dict[str, Any]) -> None:
-            course.record.metrics.append(metrics)
-            if main:
-                space.append(metrics)
+            loop.state.metrics.append(metrics)
+            if self._is_main:
+                workspace.append(metrics)
 
-        def save() -> None:
-            if main:
-                with replacing(space.checkpoint) as draft:
-                    trainer.write_state(draft)
-                    for name, weights in {"weights": policy.weights(), **course.held}.items():
-                        save_file(weights, draft / f"{name}.safetensors")
-                    about = {"format": CHECKPOINT_FORMAT, "identity": self._identity, "finished": course.over}
-                    (draft / STATE).write_bytes(as_json(about | course.state()))
+        trainer: GuardedTrainer = GuardedTrainer(loop, self._args, report, lambda: self._save(loop, trainer))
+        if checkpoint:
+            self._restore(loop, checkpoint)
+            log.info(f"resuming after step {loop.state.step}, from {workspace.checkpoint}")
+        if self._is_main:
+            workspace.begin(loop.state.metrics)
+            workspace.describe(self._job.agent, self._settings(loop))
+        if not checkpoint:
+            report(loop.begin())
+        if not loop.finished:
+            trainer.train(str(workspace.checkpoint) if checkpoint else None)
+        return loop
 
-        trainer = GuardedTrainer(course, args, report, save)
-        if state:
-            _restore(course, state, space.checkpoint)
-            progress(f"resuming after step {course.record.step}, from {space.checkpoint}")
-        if main:
-            space.begin(course.record.metrics)
-            space.describe(self.agent, self._settings(course))
-        if not state:
-            report(course.begin())
-        if not course.over:
-            trainer.train(str(space.checkpoint) if state else None)
-        return self._finish(course, space, main)
+    def _save(self, loop: GrpoLoop, trainer: GuardedTrainer) -> None:
+        if not self._is_main:
+            return
+        with self._workspace.checkpointing(
+            self._identity, vars(loop.state), finished=loop.finished, **loop.monitor_states()
+        ) as folder:
+            trainer.write_state(folder)
+            for name, weights in {"weights": loop.policy.copy_weights(), **loop.snapshots}.items():
+                save_file(weights, folder / f"{name}.safetensors")
 
-    def _finish(self, course: Course, space: Workspace, main: bool) -> TuningResult:
-        record, after, adapters = course.record, course.record.before, dict(self.agent.bundle.adapters)
-        if record.best_step:
-            course.policy.restore(course.held["best"])
-            test = course.examine("test")
-            after = {"validation": record.best, **({"test": test} if test else {})}
-            adapters |= course.policy.export(space.adapters) if main else {}
-        tests = [figures["test"]["violations"] for figures in (record.before, after) if "test" in figures]
+    def _restore(self, loop: GrpoLoop, checkpoint: Mapping[str, Any]) -> None:
+        folder = self._workspace.checkpoint
+        try:
+            loop.restore(checkpoint)
+            loop.policy.load_weights(load_file(folder / "weights.safetensors"))
+            loop.snapshots = {name: load_file(folder / f"{name}.safetensors") for name in loop.snapshots}
+        except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
+            raise UsageError(
+                f"{folder} cannot be read: {error}\n  help: pass `--restart` to discard it. Several machines need "
+                "`--out` on a file system that they share"
+            ) from None
+
+    def _result(self, loop: GrpoLoop) -> TuningResult:
+        """Go back to the best weights, if any beat the start, to test and export them."""
+        state = loop.state
+        bundle = self._job.agent.bundle
+        after = state.before
+        adapters = dict(bundle.adapters)
+        if state.best_step:
+            loop.policy.load_weights(loop.snapshots["best"])
+            after = {"validation": state.best}
+            if test := loop.evaluate("test"):
+                after["test"] = test
+            if self._is_main:
+                adapters |= loop.policy.export(self._workspace.adapters)
+        test_violations = sum(metrics["test"]["violations"] for metrics in (state.before, after) if "test" in metrics)
         return TuningResult(
-            models=dict.fromkeys(course.policy.methods, self.plan.base),
+            models=dict.fromkeys(loop.policy.methods, self._plan.base),
             adapters=adapters,
-            before=record.before,
+            before=state.before,
             after=after,
-            steps=record.step,
-            updates=record.updates,
-            best_step=record.best_step,
-            violations=record.violations + int(sum(tests)),
-            stopped=record.stopped,
-            notes=[*record.notes, *self.work.notes],
-            metrics=record.metrics,
-            settings=self._settings(course),
-            leads=main,
-            stages=record.stages,
-            playbooks=self.agent.bundle.playbooks,
+            steps=state.step,
+            updates=state.updates,
+            best_step=state.best_step,
+            violations=state.violations + int(test_violations),
+            stopped=state.stopped,
+            notes=[*state.notes, *self._dataset.notes],
+            metrics=state.metrics,
+            settings=self._settings(loop),
+            leads=self._is_main,
+            stages=state.stages,
+            playbooks=bundle.playbooks,
         )
 
-    def _settings(self, course: Course) -> dict[str, Any]:
-        return {"method": course.method, "seed": self.seed, "recipe": self.recipe.model_dump()}
+    def _settings(self, loop: GrpoLoop) -> dict[str, Any]:
+        return {"method": loop.method, "seed": self._job.seed, "recipe": self._recipe.model_dump()}
 
     @cached_property
     def _identity(self) -> dict[str, str]:
-        """What must be the same for a checkpoint to be this run's."""
-        sources = {name: source for name, source in self.agent.sources.items() if isinstance(source, str)}
-        earlier = [sha256((folder / ADAPTER_WEIGHTS).read_bytes()).digest() for folder in self.plan.earlier.values()]
-        found = {
-            "program": digest(show_program(self.agent.program.written)),
-            "data": self.work.identity() + (self.further_data and digest(self.further_data)),
-            "models": digest(repr([self.plan.base, sorted(sources.items()), earlier])),
-            "seed": repr(self.seed),
+        """What must be the same for a checkpoint to be this run's. Checkpoints store it, so its form is fixed."""
+        agent = self._job.agent
+        data = self._dataset.identity()
+        if self._extra_data:
+            data += digest(self._extra_data)
+        adapters = [sha256((folder / ADAPTER_WEIGHTS).read_bytes()).digest() for folder in self._plan.saved.values()]
+        identity = {
+            "program": digest(show_program(agent.program.written)),
+            "data": data,
+            "models": digest(repr([self._plan.base, sorted(named_models(agent).items()), adapters])),
+            "seed": repr(self._job.seed),
         }
-        if playbooks := self.agent.bundle.playbooks:
-            found["playbooks"] = digest(repr(playbooks))
-        for name, value in self.recipe.model_dump().items():
-            table = {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
-            found |= {key: repr(setting) for key, setting in table.items() if not key.startswith(_FREE_TO_CHANGE)}
-        return found
-
-
-def _restore(course: Course, state: Mapping[str, Any], checkpoint: Path) -> None:
-    try:
-        course.restore(state)
-        course.policy.restore(load_file(checkpoint / "weights.safetensors"))
-        course.held = {name: load_file(checkpoint / f"{name}.safetensors") for name in course.held}
-    except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
-        raise UsageError(
-            f"{checkpoint} cannot be read: {error}\n  help: pass `--restart` to discard it. Several machines need "
-            "`--out` on a file system that they share"
-        ) from None
+        if agent.bundle.playbooks:
+            identity["playbooks"] = digest(repr(agent.bundle.playbooks))
+        return identity | recipe_identity(self._recipe, _FREE_KEYS)

@@ -13,8 +13,10 @@ from severa.agents.agent import Agent
 from severa.conversations.conversation import Conversation
 from severa.learn.rl.credit import Stakes
 from severa.models.chat import Chat
-from severa.rollouts.trials import Trial, losses, run_trials
-from severa.runtime.guards import Model
+from severa.rollouts.datasets import example_losses
+from severa.rollouts.records import ExampleRollout
+from severa.rollouts.trials import run_trials
+from severa.runtime.model import Model
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import GuardCall, GuardCounts
 from severa.store import digest
@@ -95,11 +97,11 @@ class Examples(Work):
         self.machine, self.parts = agent.machine, split._asdict()
         self.loss = loss_for(agent.program, agent.folder)
 
-    def run(self, item: Example, models: Mapping[str, Model]) -> Trial:
+    def run(self, item: Example, models: Mapping[str, Model]) -> ExampleRollout:
         [(_, trial)] = run_trials(self.machine, models, [item], workers=1)
         return trial
 
-    def judge(self, runs: Sequence[Trial]) -> list[Outcome]:
+    def judge(self, runs: Sequence[ExampleRollout]) -> list[Outcome]:
         return [
             Outcome(
                 self.loss.score(loss),
@@ -108,7 +110,7 @@ class Examples(Work):
                 int(bool(trial.breaches)),
                 trial.error,
             )
-            for trial, loss in zip(runs, losses(self.machine, self.loss, runs), strict=True)
+            for trial, loss in zip(runs, example_losses(self.machine, self.loss, runs), strict=True)
         ]
 
     def identity(self) -> str:

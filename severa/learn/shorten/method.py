@@ -1,22 +1,22 @@
-"""Checks a job of shortening before anything heavy is loaded, and then runs it."""
+"""The training method `shorten`. It checks a job before anything heavy is loaded, and then runs it."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from severa.learn.method import TrainingJob, TrainingMethod, TuningResult
-from severa.learn.rl.start import tune_adapters
+from severa.learn.rl.method import prepare_grpo
 from severa.learn.shorten.settings import ShortenRecipe
 from severa.models.cache import ReplyCache
 from severa.models.registry import ModelOptions, open_chat
 
 if TYPE_CHECKING:
-    from severa.learn.rl.course import Course
+    from severa.learn.policy.model import TrainablePolicy
 
 
 class Shorten(TrainingMethod[ShortenRecipe]):
-    """Teaches a model to reason in fewer tokens."""
+    """Tunes LoRA adapters so that the model reasons in fewer tokens."""
 
     name = "shorten"
     recipe_type = ShortenRecipe
@@ -24,23 +24,37 @@ class Shorten(TrainingMethod[ShortenRecipe]):
     sites_key = "lora.sites"
 
     def run(self, job: TrainingJob, recipe: ShortenRecipe) -> TuningResult:
-        return shorten(job, recipe)
+        """Train the adapters through all three stages."""
+        from severa.learn.prune_traces.annotator import Annotator
+        from severa.learn.shorten.traces import describe_traces, read_traced_examples
+
+        traces = []
+        if recipe.sft.traces and recipe.sft.steps:
+            traces = read_traced_examples(Path(recipe.sft.traces), job.agent, job.material)
+        builder = None
+        if recipe.prune.model:
+            options = ModelOptions(job.seed, cache=ReplyCache())
+            builder = Annotator(open_chat(recipe.prune.model, job.agent.folder, options))
+        setup = prepare_grpo(job, recipe)
+
+        from severa.learn.rl.tuning import AdapterTuning
+        from severa.learn.shorten.loop import ShorteningLoop
+
+        def make_loop(policy: TrainablePolicy) -> ShorteningLoop:
+            return ShorteningLoop(
+                job.agent,
+                setup.dataset,
+                policy,
+                recipe,
+                setup.teachers,
+                job.seed,
+                traces=traces,
+                builder=builder,
+                workspace=job.workspace,
+            )
+
+        return AdapterTuning(job, recipe, setup.dataset, setup.plan, make_loop, describe_traces(traces)).run()
 
     def trace_files(self, recipe: ShortenRecipe) -> list[Path]:
+        """The file that `sft.traces` names, if any."""
         return [Path(recipe.sft.traces)] if recipe.sft.traces else []
-
-
-def shorten(job: TrainingJob, recipe: ShortenRecipe) -> TuningResult:
-    from severa.learn.prune_traces.annotator import Annotator
-    from severa.learn.shorten.shown import read_shown
-
-    shown = read_shown(Path(recipe.sft.traces), job) if recipe.sft.traces and recipe.sft.steps else []
-    options, model = ModelOptions(job.seed, cache=ReplyCache()), recipe.prune.model
-    builder = Annotator(open_chat(model, job.agent.folder, options)) if model else None
-
-    def course(*arguments: Any) -> Course:
-        from severa.learn.shorten.course import Shortening
-
-        return Shortening(*arguments, shown=shown, builder=builder, folder=job.workspace)
-
-    return tune_adapters(job, recipe, course, repr(shown) if shown else "")

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 import severa
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle, write_bundle
+from severa.api.training import prune_weights
 from severa.cli.prune import prune as command
-from severa.learn.prune_weights.pruning import prune_weights
 from severa.learn.prune_weights.target import plan_target
 from severa.models.local.adapters import Adapter
 from severa.models.registry import ModelOptions

@@ -13,10 +13,10 @@ from contextlib import suppress
 import pytest
 
 import severa
+from severa.api.evaluation import evaluate_agent
 from severa.api.training import tune
 from severa.domains.shop import Shop
 from severa.errors import BundleError, DataError, ModelError, UsageError
-from severa.evaluate.evaluation import evaluate_agent
 from severa.learn.recipes import read_recipe
 from severa.learn.workspace import Workspace
 from severa.proof.gate import read_program

@@ -5,6 +5,7 @@ import pytest
 
 from severa.api.training import tune
 from severa.learn.recipes import read_recipe
+from severa.progress import reporting
 from severa.tasks.examples import read_examples, split
 from tests.learn.rl import tiny
 from tests.learn.shorten import thinker
@@ -21,7 +22,8 @@ def adder(tmp_path_factory):
     recipe.write_text(thinker.RECIPE)
     agent, parts = tiny.unproved(program, model), split(read_examples(data, program))
 
-    def shorten(workspace, *overrides, **options):
-        return tune(agent, read_recipe(recipe, overrides), parts, workspace, **options)
+    def shorten(workspace, *overrides, progress=None):
+        with reporting(progress):
+            return tune(agent, read_recipe(recipe, overrides), parts, workspace)
 
     return SimpleNamespace(model=model, data=data, recipe=recipe, agent=agent, parts=parts, shorten=shorten)

@@ -6,16 +6,15 @@ import pytest
 
 import severa
 from severa.errors import DataError
-from severa.learn.method import TrainingJob
-from severa.learn.policy.rollouts import Runner
-from severa.learn.policy.sites import plan_sites
+from severa.learn.policy.samples import PolicySample
+from severa.learn.policy.sites import plan_adapters
 from severa.learn.recipes import read_recipe
-from severa.learn.rl.credit import Attempt, Rollout
-from severa.learn.rl.work import Examples
-from severa.learn.shorten.shown import read_shown
+from severa.learn.shorten.traces import read_traced_examples
 from severa.models.chat import Message, Prompt
+from severa.rollouts.datasets import ExampleDataset
 from severa.tasks.examples import Split
 from tests.learn.rl import tiny
+from tests.learn.rl.samples import rollout
 from tests.learn.shorten import thinker
 from tests.support import program_of
 
@@ -24,40 +23,44 @@ torch = pytest.importorskip("torch", reason="training needs `tools/install --tra
 
 @pytest.fixture
 def trainer(adder, tmp_path):
-    from severa.learn.policy.model import Policy
-    from severa.learn.rl.trainer import GuardedTrainer, configuration
-    from severa.learn.shorten.course import Shortening
+    from severa.learn.rl.trainer import GuardedTrainer, trl_config
+    from severa.learn.rl.tuning import open_policy
+    from severa.learn.shorten.loop import ShorteningLoop
 
     recipe = read_recipe(adder.recipe)
-    args = configuration(recipe, tmp_path, 0)
-    policy = Policy(plan_sites(adder.agent, recipe.lora), recipe, args.device, 0)
-    runner = Runner(adder.agent, Examples(adder.agent, adder.parts), policy, recipe, 0)
-    return GuardedTrainer(Shortening(runner, {}, print, folder=tmp_path), args, print, print)
+    args = trl_config(recipe, tmp_path, 0)
+    policy = open_policy(plan_adapters(adder.agent, recipe.lora), recipe, args.device, 0)
+    loop = ShorteningLoop(
+        adder.agent, ExampleDataset.of(adder.agent, adder.parts), policy, recipe, {}, 0, workspace=tmp_path
+    )
+    return GuardedTrainer(loop, args, print, print)
 
 
 def teach(trainer, stage, groups):
-    """The lessons of a stage's first step, for groups of runs that each make so many checks and are right or wrong."""
-    course, policy = trainer.course, trainer.policy
+    """The batch of a stage's first step, for groups of runs that each make so many checks and are right or wrong."""
+    loop, policy = trainer.loop, trainer.policy
     [site] = policy.plan.adapters
 
     def run(row, checks, right):
         prompt = Prompt((Message("user", row["question"]),), 60)
-        attempt = Attempt(site, policy.dictate(prompt, site, row["sum"], thinker.thinking(row, checks)), "kept")
-        return Rollout([attempt], float(right), float(right))
+        sample = PolicySample(
+            site, policy.teacher_force(prompt, site, row["sum"], thinker.thinking(row, checks)), "accepted"
+        )
+        return rollout([sample], float(right))
 
-    course.record.step = next(step for step in range(1, 99) if course.recipe.locate(step)[0].name == stage)
-    return course._lessons(
+    loop.state.step = next(step for step in range(1, 99) if loop.recipe.locate(step)[0].name == stage)
+    return loop.make_batch(
         [[run(row, *one) for one in own] for row, own in zip(thinker.ROWS[12:], groups, strict=False)]
     )
 
 
-def checks_in(trainer, lessons):
-    return [trainer.policy.engine.completion(lesson.row).reasoning.count("Wait") for lesson in lessons]
+def checks_in(trainer, samples):
+    return [trainer.policy.engine.completion(sample.tokens).reasoning.count("Wait") for sample in samples]
 
 
 def test_sft_teaches_the_right_runs_without_their_checks(trainer):
-    [[lesson]] = teach(trainer, "sft", [[(2, True), (0, False)], [(1, False)]])
-    said, row = trainer.policy.engine.completion(lesson.row), thinker.ROWS[12]
+    [[sample]] = teach(trainer, "sft", [[(2, True), (0, False)], [(1, False)]])
+    said, row = trainer.policy.engine.completion(sample.tokens), thinker.ROWS[12]
     assert (said.reasoning, said.text) == (thinker.thinking(row, 0), row["sum"])
 
 
@@ -68,17 +71,20 @@ def test_dpo_has_the_loss_and_gradient_of_trls_trainer(trainer, adder, tmp_path)
     from trl import DPOConfig, DPOTrainer
 
     policy = trainer.policy
-    policy.restore({key: torch.randn_like(weight) / 20 for key, weight in policy.weights().items()})
+    policy.load_weights({key: torch.randn_like(weight) / 20 for key, weight in policy.copy_weights().items()})
     pairs = teach(trainer, "dpo", [[(1, True), (3, True), (0, False)], [(2, True), (0, True)], [(1, True)] * 2])
     assert [checks_in(trainer, pair) for pair in pairs] == [[1, 3], [0, 2]]
-    trainer.learn(pairs, supervised=True)
+    trainer.accumulate_gradient(pairs, supervised=True)
     ours = [p.grad.clone() for own in policy.parameters.values() for p in own.values()]
 
     [adapter] = policy.export(tmp_path / "now").values()
     model = PeftModel.from_pretrained(
         AutoModelForCausalLM.from_pretrained(adder.model), adapter.folder, is_trainable=True
     )
-    rows = [{"prompt_ids": a.row.prompt, "chosen_ids": a.row.written, "rejected_ids": b.row.written} for a, b in pairs]
+    rows = [
+        {"prompt_ids": a.tokens.prompt, "chosen_ids": a.tokens.written, "rejected_ids": b.tokens.written}
+        for a, b in pairs
+    ]
     config = DPOConfig(str(tmp_path), use_cpu=True, bf16=False, beta=trainer.recipe.dpo.beta, report_to=[])
     theirs = DPOTrainer(
         model,
@@ -88,14 +94,14 @@ def test_dpo_has_the_loss_and_gradient_of_trls_trainer(trainer, adder, tmp_path)
         processing_class=policy.engine.tokenizer,
     )
     (loss := theirs.compute_loss(model, theirs.data_collator(rows))).backward()
-    assert trainer.course.measured["dpo/loss"] == pytest.approx(loss.item(), rel=1e-3)
+    assert trainer.loop.step_metrics["dpo/loss"] == pytest.approx(loss.item(), rel=1e-3)
     torch.testing.assert_close(ours, [p.grad for p in model.parameters() if p.requires_grad], rtol=1e-2, atol=1e-4)
 
 
 def test_the_filter_keeps_a_group_that_teaches_only_brevity(trainer):
     mixed, lengths, alike = [(1, True), (1, False)], [(0, True), (1, True)], [(1, True), (1, True)]
     _, brevity = teach(trainer, "grpo", [mixed, lengths, alike])
-    found = trainer.course.measured
+    found = trainer.loop.step_metrics
     assert found["snr/kept"] == [0, 1]
     assert [found[f"length/{name}"] for name in ("groups", "rescued_groups", "dropped_groups")] == [1, 1, 0]
     assert checks_in(trainer, brevity) == [0, 1] and brevity[0].advantage > 0 > brevity[1].advantage
@@ -185,5 +191,5 @@ def test_an_input_that_is_named_like_a_reply_is_not_taken_for_one(tmp_path):
         {"text": "2+2", "sum": "4", "thinking": "Hm.", "response": "5"},
     ]
     (traces := tmp_path / "traces.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    shown = read_shown(traces, TrainingJob(agent, Split([], [], []), tmp_path, 0, False, print))
-    assert [row.replies for row in shown] == [[("So 3.", "3")], [("Hm.", "5")]]
+    traced = read_traced_examples(traces, agent, Split([], [], []))
+    assert [row.replies for row in traced] == [[("So 3.", "3")], [("Hm.", "5")]]

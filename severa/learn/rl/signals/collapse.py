@@ -1,26 +1,35 @@
-"""The collapse watch. Entropy cannot tell varied answers from varied text that ignores the input; this can."""
+"""Detects a policy whose replies have stopped depending on its prompts, as RAGEN-2 does (arXiv 2604.06268).
+
+Entropy cannot tell varied answers from varied text that ignores the input. Mutual information can, and is estimated by
+scoring each reply of a batch after every prompt of it.
+"""
 
 from __future__ import annotations
 
+import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from statistics import fmean, pstdev
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from severa.learn.rl.signals.information import RECALL_AT, STD_FLOOR, Information, Marginal, measure
+from severa.models.local.sequences import Tokens
 from severa.settings import SettingsModel
 
-Tokens = Sequence[int]
-Exchange = tuple[Tokens, Tokens]
-"""A context, and what the model wrote after it."""
-Scorer = Callable[[Sequence[Tokens], Sequence[Tokens]], Sequence[Sequence[float]]]
-"""From prompts and traces, each trace's log-probability after each prompt."""
+PromptAndReply = tuple[Tokens, Tokens]
+CrossScorer = Callable[[Sequence[Tokens], Sequence[Tokens]], Sequence[Sequence[float]]]
+"""From prompts and replies, each reply's log-probability after each prompt."""
+Marginal = Literal["paper", "code"]
+"""Whether the prompts are averaged over before (`paper`) or after (`code`) dividing by a reply's length."""
 Regime = Literal["healthy", "compressed", "template collapse", "low-entropy collapse"]
 
+_RECALL_AT = (2, 4, 8)
+_STD_FLOOR = 1e-3
+_EMA_DECAY = 0.9
 _STATE_FORMAT = 1
-_DECAY = 0.9
 
 
 class CollapseSettings(SettingsModel):
@@ -53,91 +62,228 @@ class CollapseSettings(SettingsModel):
     )
 
 
+# Estimating mutual information
+
+
 @dataclass(frozen=True)
-class Reading:
+class EntropyEstimate:
+    """Entropies of the replies in nats, either of whole replies or for each token."""
+
+    conditional_entropy: float
+    """H(reply | prompt)."""
+    entropy: float
+    """H(reply)."""
+    marginal_std: float
+    """The standard deviation of the replies' marginal log-probabilities."""
+
+    @property
+    def information(self) -> float:
+        """The mutual information of prompt and reply."""
+        return self.entropy - self.conditional_entropy
+
+
+@dataclass(frozen=True)
+class InformationEstimate:
+    """How much a policy's replies say about its prompts: RAGEN-2's proxies for their mutual information."""
+
+    token: EntropyEstimate
+    sequence: EntropyEstimate
+    ceiling: float
+    """What `sequence.information` would be if every reply gave its prompt away."""
+    recall: dict[int, float]
+    """For each k, the share of replies whose own prompt is among the k that explain them best."""
+    chance: dict[int, float]
+    """For each k, the recall of a random guess."""
+
+
+class _ScoredReply(NamedTuple):
+    logprobs: Sequence[float]
+    """After each prompt."""
+    length: int
+    owner: int
+    """The prompt that it came from."""
+
+
+def estimate_information(
+    scores: Sequence[Sequence[float]],
+    lengths: Sequence[int],
+    owners: Sequence[int],
+    *,
+    prompts: Sequence[Hashable] | None = None,
+    marginal: Marginal = "paper",
+) -> InformationEstimate | None:
+    """Estimate how much replies depend on their prompts. None with no tokens, or fewer than two different prompts.
+
+    `scores[z][j]` is the log-probability of reply z after prompt j, and `owners[z]` the prompt that it came from. Equal
+    `prompts` are one target for retrieval, and each adds its weight to the marginal.
+    """
+    replies = [_ScoredReply(*parts) for parts in zip(scores, lengths, owners, strict=True)]
+    replies = [reply for reply in replies if reply.length > 0]
+    if not replies:
+        return None
+    keys = range(len(scores[0])) if prompts is None else prompts
+    columns = {key: column for column, key in enumerate(keys)}  # one for each different prompt
+    if len(columns) < 2:
+        return None
+    if not all(len(reply.logprobs) == len(keys) and all(map(math.isfinite, reply.logprobs)) for reply in replies):
+        raise ValueError("each trace needs a finite score for every prompt")
+
+    def recall_at(k: int, reply: _ScoredReply) -> float:
+        candidates = [reply.logprobs[column] for column in columns.values()]
+        return _chance_in_top_k(candidates, reply.logprobs[columns[keys[reply.owner]]], k)
+
+    counts = Counter(keys)
+    return InformationEstimate(
+        token=_entropies(
+            [reply.logprobs[reply.owner] / reply.length for reply in replies],
+            [_token_marginal(reply, marginal) for reply in replies],
+        ),
+        sequence=_entropies(
+            [reply.logprobs[reply.owner] for reply in replies], [_log_mean_exp(reply.logprobs) for reply in replies]
+        ),
+        ceiling=fmean(math.log(len(keys) / counts[keys[reply.owner]]) for reply in replies),
+        recall={k: fmean(recall_at(k, reply) for reply in replies) for k in (1, *_RECALL_AT)},
+        chance={k: min(k / len(columns), 1.0) for k in (1, *_RECALL_AT)},
+    )
+
+
+def _entropies(conditionals: Sequence[float], marginals: Sequence[float]) -> EntropyEstimate:
+    return EntropyEstimate(-fmean(conditionals), -fmean(marginals), pstdev(marginals))
+
+
+def _token_marginal(reply: _ScoredReply, marginal: Marginal) -> float:
+    if marginal == "paper":
+        return _log_mean_exp(reply.logprobs) / reply.length
+    return _log_mean_exp([logprob / reply.length for logprob in reply.logprobs])
+
+
+def _log_mean_exp(values: Sequence[float]) -> float:
+    top = max(values)
+    return top + math.log(fmean(math.exp(value - top) for value in values))
+
+
+def _chance_in_top_k(scores: Sequence[float], own: float, k: int) -> float:
+    """The chance that `own` is among the k best of the scores when ties are broken at random."""
+    free_places = k - sum(score > own for score in scores)
+    return min(max(free_places / scores.count(own), 0.0), 1.0)
+
+
+# Monitoring a run
+
+
+@dataclass(frozen=True)
+class CollapseReading:
+    """One measurement of a policy."""
+
     metrics: dict[str, float]
     regime: Regime
     warning: str
     """Given once each time that a collapse sets in; otherwise empty."""
 
 
-class CollapseWatch:
+class CollapseMonitor:
+    """Measures one call site every few steps, and warns when several measurements in a row show a collapse."""
+
     def __init__(self, settings: CollapseSettings) -> None:
         self.settings = settings
-        self.smoothed_stds: dict[str, float] = {}
-        self.collapsed_run = 0
+        self._smoothed_stds: dict[str, float] = {}
+        self._collapsed_streak = 0
 
     def due(self, step: int) -> bool:
-        """Steps count from 1."""
+        """Whether to measure at this step. Steps count from 1."""
         return self.settings.every > 0 and (step == 1 or step % self.settings.every == 0)
 
-    def check(self, episodes: Sequence[Sequence[Exchange]], score: Scorer, seed: int = 0) -> Reading | None:
+    def check(
+        self, episodes: Sequence[Sequence[PromptAndReply]], score: CrossScorer, seed: int = 0
+    ) -> CollapseReading | None:
         """Measure a batch before it is filtered. None if it has fewer than two different prompts."""
-        drawn = _draw(episodes, self.settings, random.Random(seed))
+        drawn = _draw_turns(episodes, self.settings, random.Random(seed))
         prompts = list(dict.fromkeys(prompt for prompt, _ in drawn))
         if len(prompts) < 2:
             return None
-        traces = list(dict.fromkeys(trace for _, trace in drawn))
-        rows = dict(zip(traces, score(prompts, traces), strict=True))
+        replies = list(dict.fromkeys(reply for _, reply in drawn))
+        logprobs = dict(zip(replies, score(prompts, replies), strict=True))
         # A column for each draw: a prompt that was drawn twice as often has twice the weight in the marginal.
         columns = [prompts.index(prompt) for prompt, _ in drawn]
-        scores = [[rows[trace][column] for column in columns] for _, trace in drawn]
-        lengths = [len(trace) for _, trace in drawn]
-        found = measure(scores, lengths, range(len(drawn)), prompts=columns, marginal=self.settings.marginal)
-        return self.observe(found) if found else None
+        estimate = estimate_information(
+            scores=[[logprobs[reply][column] for column in columns] for _, reply in drawn],
+            lengths=[len(reply) for _, reply in drawn],
+            owners=range(len(drawn)),
+            prompts=columns,
+            marginal=self.settings.marginal,
+        )
+        return self.observe(estimate) if estimate else None
 
-    def observe(self, found: Information) -> Reading:
-        share, entropy = found.sequence.information / found.ceiling, found.token.conditional_entropy
-        metrics = {"retrieval_accuracy": found.recall[1], "retrieval_chance": found.chance[1], "mi_share": share}
-        for k in RECALL_AT:
-            metrics |= {f"recall_at_{k}": found.recall[k], f"recall_at_{k}_chance": found.chance[k]}
-        for level, estimate in (("", found.token), ("_seq", found.sequence)):
-            std = estimate.marginal_std
-            smoothed = self.smoothed_stds[level] = _DECAY * self.smoothed_stds.get(level, std) + (1 - _DECAY) * std
-            metrics |= {
-                f"mi{level}": estimate.information,
-                f"mi{level}_zscore": estimate.information / (std + STD_FLOOR),
-                f"mi{level}_zscore_ema": estimate.information / (smoothed + STD_FLOOR),
-                f"conditional_entropy{level}": estimate.conditional_entropy,
-                f"entropy{level}": estimate.entropy,
-            }
-        reads, varied = share >= self.settings.low_information, entropy >= self.settings.low_entropy
-        regime: Regime = "healthy" if varied else "compressed"
-        if not reads:
-            regime = "template collapse" if varied else "low-entropy collapse"
-        self.collapsed_run = 0 if reads else self.collapsed_run + 1
-        warning = _warning(regime, found) if self.collapsed_run == self.settings.patience else ""
-        return Reading({f"collapse/{name}": value for name, value in metrics.items()}, regime, warning)
+    def observe(self, estimate: InformationEstimate) -> CollapseReading:
+        """Take note of an estimate, and name the regime that it shows."""
+        share = estimate.sequence.information / estimate.ceiling
+        metrics = {"retrieval_accuracy": estimate.recall[1], "retrieval_chance": estimate.chance[1], "mi_share": share}
+        for k in _RECALL_AT:
+            metrics[f"recall_at_{k}"] = estimate.recall[k]
+            metrics[f"recall_at_{k}_chance"] = estimate.chance[k]
+        metrics |= self._entropy_metrics(estimate.token, suffix="")
+        metrics |= self._entropy_metrics(estimate.sequence, suffix="_seq")
+
+        varies = estimate.token.conditional_entropy >= self.settings.low_entropy
+        regime: Regime
+        if share >= self.settings.low_information:
+            regime = "healthy" if varies else "compressed"
+            self._collapsed_streak = 0
+        else:
+            regime = "template collapse" if varies else "low-entropy collapse"
+            self._collapsed_streak += 1
+        warning = _warning(regime, estimate) if self._collapsed_streak == self.settings.patience else ""
+        return CollapseReading({f"collapse/{name}": value for name, value in metrics.items()}, regime, warning)
 
     def state(self) -> dict[str, Any]:
-        """JSON, for a checkpoint."""
-        return {"format": _STATE_FORMAT, "smoothed_stds": dict(self.smoothed_stds), "collapsed": self.collapsed_run}
+        """Its state as JSON, for a checkpoint."""
+        return {
+            "format": _STATE_FORMAT,
+            "smoothed_stds": dict(self._smoothed_stds),
+            "collapsed": self._collapsed_streak,
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.smoothed_stds, self.collapsed_run = dict(state["smoothed_stds"]), state["collapsed"]
+        """Take up a state from a checkpoint."""
+        self._smoothed_stds = dict(state["smoothed_stds"])
+        self._collapsed_streak = state["collapsed"]
+
+    def _entropy_metrics(self, estimate: EntropyEstimate, suffix: str) -> dict[str, float]:
+        std = estimate.marginal_std
+        smoothed = _EMA_DECAY * self._smoothed_stds.get(suffix, std) + (1 - _EMA_DECAY) * std
+        self._smoothed_stds[suffix] = smoothed
+        return {
+            f"mi{suffix}": estimate.information,
+            f"mi{suffix}_zscore": estimate.information / (std + _STD_FLOOR),
+            f"mi{suffix}_zscore_ema": estimate.information / (smoothed + _STD_FLOOR),
+            f"conditional_entropy{suffix}": estimate.conditional_entropy,
+            f"entropy{suffix}": estimate.entropy,
+        }
 
 
-def _draw(
-    episodes: Sequence[Sequence[Exchange]], settings: CollapseSettings, rng: random.Random
+def _draw_turns(
+    episodes: Sequence[Sequence[PromptAndReply]], settings: CollapseSettings, rng: random.Random
 ) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """One exchange from each of some episodes, so that a long episode counts no more than a short one."""
+    """Draw one turn from each of some episodes, so that a long episode counts no more than a short one."""
     drawn: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
     prompts: set[tuple[int, ...]] = set()
     for episode in rng.sample(episodes, len(episodes)):
         turns = episode[:1] if settings.scope == "first_turn" else episode
-        if usable := [(tuple(prompt), tuple(trace)) for prompt, trace in turns if prompt and trace]:
-            prompt, trace = rng.choice(usable)
-            if len(drawn) < settings.max_traces and (prompt in prompts or len(prompts) < settings.max_prompts):
-                prompts.add(prompt)
-                drawn.append((prompt, trace))
+        usable = [(tuple(prompt), tuple(reply)) for prompt, reply in turns if prompt and reply]
+        if not usable:
+            continue
+        prompt, reply = rng.choice(usable)
+        if len(drawn) < settings.max_traces and (prompt in prompts or len(prompts) < settings.max_prompts):
+            prompts.add(prompt)
+            drawn.append((prompt, reply))
     return drawn
 
 
-def _warning(regime: Regime, found: Information) -> str:
+def _warning(regime: Regime, estimate: InformationEstimate) -> str:
     looks = "still vary" if regime == "template collapse" else "barely vary"
     return (
-        f"{regime}: the model's replies {looks} ({found.token.conditional_entropy:.2f} nats a token) and hardly depend "
-        f"on its input. A reply points to its own prompt {found.recall[1]:.0%} of the time, where chance is "
-        f"{found.chance[1]:.0%}\n  help: unless these prompts do call for the same reply, keep the filter on, lower "
+        f"{regime}: the model's replies {looks} ({estimate.token.conditional_entropy:.2f} nats a token) and hardly "
+        f"depend on its input. A reply points to its own prompt {estimate.recall[1]:.0%} of the time, where chance is "
+        f"{estimate.chance[1]:.0%}\n  help: unless these prompts do call for the same reply, keep the filter on, lower "
         "`beta` or the learning rate, and check that the reward depends on the input"
     )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal, Self, assert_never
 
 from pydantic import Field, model_validator
 
-from severa.runtime.trace import FAILED, GuardCall
+from severa.rollouts.records import GuardStep
+from severa.runtime.trace import FAILED
 from severa.settings import SettingsModel, require
 
 
@@ -39,42 +40,74 @@ class CritiqueSettings(SettingsModel):
         return self
 
     def applies(self, step: int) -> bool:
+        """Whether this GRPO step gets the bonus."""
         return self.source != "off" and self.first_step <= step <= (self.last_step or step)
 
+    def label_samples(self, step: GuardStep) -> list[int]:
+        """Critique each sample of a guard call, as -1, 0 or 1.
 
-def sample_labels(call: GuardCall, settings: CritiqueSettings, critique: int = 0) -> list[int]:
-    """A label for each of a guard call's samples. `critique` is the environment's, of the move that the run made.
+        A fallback's move is no sample's doing, so the environment's critique of it goes to none. A call that failed,
+        and a sample that the program itself puts right under `{:repair}`, are not the model's fault.
+        """
+        call = step.call
+        if self.source == "off":
+            return [0] * len(call.samples)
+        labels = []
+        for sample in call.samples:
+            if sample.accepted:
+                labels.append(step.critique if self.source == "environment" else 1)
+            elif sample.clause == FAILED and not sample.text:  # one with text ran on until it was cut off
+                labels.append(0)
+            else:
+                labels.append(-1)
+        return [*labels[:-1], 0] if call.repaired else labels
 
-    A fallback's move is no sample's doing, so its critique goes to none. A call that failed, and a sample that the
-    program itself puts right under `{:repair}`, are not the model's fault.
+
+def critique_bonuses(labels: Sequence[int], lengths: Sequence[int], settings: CritiqueSettings) -> list[float]:
+    """For each step of one episode, what to add to the advantage of each token that the policy wrote in it.
+
+    `labels` are the steps' critiques, and `lengths` their numbers of tokens.
     """
-    if settings.source == "off":
-        return [0] * len(call.samples)
-    earned = critique if settings.source == "environment" else 1
-    # A reply that ran on until it was cut off is a failed call too, but one with text.
-    labels = [earned if s.accepted else 0 if s.clause == FAILED and not s.text else -1 for s in call.samples]
-    return [*labels[:-1], 0] if call.repaired else labels
-
-
-def bonuses(labels: Sequence[int], tokens: Sequence[int], settings: CritiqueSettings) -> list[float]:
-    """For each step of one episode, what to add to the advantage of each of the model's tokens in it."""
     if any(label not in (-1, 0, 1) for label in labels):
         raise ValueError(f"a critique is -1, 0 or 1, and these are {list(labels)}")
-    # A step with no tokens cannot carry a bonus, and would leave the other side's unbalanced.
-    signs = [label if count > 0 else 0 for label, count in zip(labels, tokens, strict=True)]
-    if settings.neutral_stands_in and (1 in signs) != (-1 in signs):
-        missing = -1 if 1 in signs else 1
-        signs[:-1] = [sign or missing * (count > 0) for sign, count in zip(signs[:-1], tokens, strict=False)]
+    signs = _signs(labels, lengths, settings)
     if 1 not in signs or -1 not in signs:
         return [0.0] * len(signs)
-    totals = {side: sum(n for sign, n in zip(signs, tokens, strict=True) if sign == side) for side in (1, -1)}
+    side_tokens = {-1: 0, 0: 0, 1: 0}
+    for sign, length in zip(signs, lengths, strict=True):
+        side_tokens[sign] += length
 
-    def weight(sign: int, count: int) -> float:
-        if settings.mode == "paper":
-            return 1 / signs.count(sign)
-        if settings.mode == "step_abs_sum":
-            return 1 / (2 * signs.count(sign) * count)
-        moved = {"minority_fixed": min(totals.values()), "fixed_pos": totals[1], "fixed_neg": totals[-1]}
-        return moved.get(settings.mode, 0.5) / totals[sign]
+    def weight(sign: int, length: int) -> float:
+        match settings.mode:
+            case "paper":
+                return 1 / signs.count(sign)
+            case "step_abs_sum":
+                return 1 / (2 * signs.count(sign) * length)
+            case "minority_fixed":
+                return min(side_tokens[1], side_tokens[-1]) / side_tokens[sign]
+            case "fixed_pos":
+                return side_tokens[1] / side_tokens[sign]
+            case "fixed_neg":
+                return side_tokens[-1] / side_tokens[sign]
+            case "abs_sum":
+                return 0.5 / side_tokens[sign]
+            case _:
+                assert_never(settings.mode)
 
-    return [settings.scale * sign * weight(sign, n) if sign else 0.0 for sign, n in zip(signs, tokens, strict=True)]
+    return [
+        settings.scale * sign * weight(sign, length) if sign else 0.0
+        for sign, length in zip(signs, lengths, strict=True)
+    ]
+
+
+def _signs(labels: Sequence[int], lengths: Sequence[int], settings: CritiqueSettings) -> list[int]:
+    """Which side each step is on: the good (1), the bad (-1), or neither."""
+    # A step with no tokens cannot carry a bonus, and would leave the other side's unbalanced.
+    signs = [label if length > 0 else 0 for label, length in zip(labels, lengths, strict=True)]
+    has_one_side = (1 in signs) != (-1 in signs)
+    if settings.neutral_stands_in and has_one_side:
+        missing = -1 if 1 in signs else 1
+        for step in range(len(signs) - 1):
+            if signs[step] == 0 and lengths[step] > 0:
+                signs[step] = missing
+    return signs

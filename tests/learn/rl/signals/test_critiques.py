@@ -3,9 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from severa.errors import UsageError
-from severa.learn.rl.signals.critiques import CritiqueSettings, bonuses, sample_labels
-from severa.runtime.guards import Reply
+from severa.learn.rl.signals.critiques import CritiqueSettings, critique_bonuses
+from severa.rollouts.records import GuardStep
 from severa.runtime.machine import Machine
+from severa.runtime.model import Reply
 from tests.support import Scripted, program_of
 
 LABELS, TOKENS = [1, 1, -1, 0, 0], [10, 20, 10, 20, 5]
@@ -31,20 +32,20 @@ method {:agent} {:guard} {:samples 3} Pick() returns (n: int)
     ],
 )
 def test_the_worked_example(mode, advantages):
-    found = bonuses(LABELS, TOKENS, CritiqueSettings(mode=mode))
+    found = critique_bonuses(LABELS, TOKENS, CritiqueSettings(mode=mode))
     assert [0.5 + bonus for bonus in found] == pytest.approx(advantages, abs=1e-6)
 
 
 @pytest.mark.parametrize(("mode", "expected"), [("minority_fixed", [1, -0.25]), ("fixed_neg", [4, -1])])
 def test_where_the_good_tokens_are_fewer(mode, expected):
-    assert bonuses([1, -1], [5, 20], CritiqueSettings(mode=mode, scale=1)) == expected
+    assert critique_bonuses([1, -1], [5, 20], CritiqueSettings(mode=mode, scale=1)) == expected
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(-1, 1), st.integers(0, 30)), max_size=8), st.sampled_from([*CODE_MODES, "paper"]))
 def test_advantage_is_moved_from_bad_steps_to_good_ones_and_never_made(steps, mode):
     labels, tokens = [label for label, _ in steps], [count for _, count in steps]
-    found = bonuses(labels, tokens, CritiqueSettings(mode=mode))
+    found = critique_bonuses(labels, tokens, CritiqueSettings(mode=mode))
     weights = [1] * len(steps) if mode == "paper" else tokens
     assert sum(bonus * weight for bonus, weight in zip(found, weights, strict=True)) == pytest.approx(0, abs=1e-9)
     real = [label * (count > 0) for label, count in steps]
@@ -53,9 +54,9 @@ def test_advantage_is_moved_from_bad_steps_to_good_ones_and_never_made(steps, mo
 
 def test_neutral_steps_but_the_last_can_stand_in():
     chosen = CritiqueSettings(mode="step_abs_sum", scale=1, neutral_stands_in=True)
-    assert bonuses([1, 0, 0], [1, 2, 1], chosen) == [0.5, -0.25, 0]
-    assert bonuses([0, -1, 0], [1, 2, 1], chosen) == [0.5, -0.25, 0]
-    assert bonuses([1, 0], [1, 1], chosen) == bonuses([0, 0], [1, 1], chosen) == [0, 0]
+    assert critique_bonuses([1, 0, 0], [1, 2, 1], chosen) == [0.5, -0.25, 0]
+    assert critique_bonuses([0, -1, 0], [1, 2, 1], chosen) == [0.5, -0.25, 0]
+    assert critique_bonuses([1, 0], [1, 1], chosen) == critique_bonuses([0, 0], [1, 1], chosen) == [0, 0]
 
 
 def test_the_window():
@@ -75,14 +76,14 @@ def test_the_window():
 )
 def test_labels_from_a_real_guard(replies, of_guards, of_environment):
     [call] = Machine(program_of(PROGRAM)).run({}, {"Llm": Scripted(*replies)}).trace.calls
-    assert sample_labels(call, CritiqueSettings(source="guards"), critique=-1) == of_guards
-    assert sample_labels(call, CritiqueSettings(source="environment"), critique=-1) == of_environment
-    assert not any(sample_labels(call, CritiqueSettings(source="off"), critique=-1))
+    assert CritiqueSettings(source="guards").label_samples(GuardStep(call, critique=-1)) == of_guards
+    assert CritiqueSettings(source="environment").label_samples(GuardStep(call, critique=-1)) == of_environment
+    assert not any(CritiqueSettings(source="off").label_samples(GuardStep(call, critique=-1)))
 
 
 def test_praise_for_a_fallbacks_move_goes_to_no_sample():
     [call] = Machine(program_of(PROGRAM)).run({}, {"Llm": Scripted(-1)}).trace.calls
-    assert sample_labels(call, CritiqueSettings(source="environment"), critique=1) == [-1, -1, -1]
+    assert CritiqueSettings(source="environment").label_samples(GuardStep(call, critique=1)) == [-1, -1, -1]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from severa.errors import UsageError
-from severa.learn.rl.signals.outlook import SignalWatch, outlook
-from severa.learn.rl.signals.snr import FilterSettings, select
+from severa.learn.rl.signals.snr import FilterSettings, SignalMonitor, filter_outlook, select_groups
 
 GROUPS = [[1, 0, 1, 0], [1, 1, 1, 1], [1, 0, 0, 0], [0.5, 0.5, 0.5, 0.7], [0, 0, 0, 0], [0.2, 0.4, 0.6, 0.8]]
 FLAT = [[1, 1], [0, 0], [0.3, 0.3]]
@@ -18,12 +17,14 @@ quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 def kept(groups, **options):
-    return select(groups, FilterSettings(**options)).kept
+    return select_groups(groups, FilterSettings(**options)).kept
 
 
 def test_the_worked_examples_variances():
-    assert select(GROUPS, FilterSettings()).scores == pytest.approx([1 / 3, 0, 0.25, 0.01, 0, 0.066667], abs=1e-6)
-    assert outlook(GROUPS).ratio == pytest.approx(1.205792, abs=1e-6)
+    assert select_groups(GROUPS, FilterSettings()).scores == pytest.approx(
+        [1 / 3, 0, 0.25, 0.01, 0, 0.066667], abs=1e-6
+    )
+    assert filter_outlook(GROUPS).ratio == pytest.approx(1.205792, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -68,25 +69,27 @@ def test_ties_go_to_the_lower_index_and_rounding_adds_no_group():
 
 @pytest.mark.parametrize(("name", "scale"), [("one", 1), ("p", 0.9), ("kept", 0.5), ("sqrt_kept", math.sqrt(0.5))])
 def test_loss_scales(name, scale):
-    assert select(GROUPS, FilterSettings(loss_scale=name)).scales == (scale, 0, scale, 0, 0, scale)
+    assert select_groups(GROUPS, FilterSettings(loss_scale=name)).scales == (scale, 0, scale, 0, 0, scale)
 
 
 def test_the_soft_filter_weighs_by_spread():
-    selection = select([[0, 1], [0, 0.5], [1, 1], [1, 1]], FilterSettings(strategy="soft"), must_keep=[3])
+    selection = select_groups([[0, 1], [0, 0.5], [1, 1], [1, 1]], FilterSettings(strategy="soft"), must_keep=[3])
     assert selection.scales == pytest.approx([1, 0.5, 0, 1], abs=1e-5)
 
 
 def test_a_group_that_must_be_kept_counts_in_the_scale():
-    selection = select(GROUPS, FilterSettings(loss_scale="kept"), must_keep=[4, 0])
+    selection = select_groups(GROUPS, FilterSettings(loss_scale="kept"), must_keep=[4, 0])
     assert (selection.kept, selection.scales[4]) == ((0, 2, 5, 4), 4 / 6)
 
 
 @pytest.mark.parametrize(("score", "best"), [("entropy", 0), ("entropy_variance", 1), ("length", 2)])
 def test_scores_that_are_not_of_rewards(score, best):
     one = FilterSettings(strategy="top_k_abs", value=1, score=score)
-    assert select(FLAT, one, entropies=[[3, 3], [0, 2], [1, 1]], lengths=[[1, 1], [2, 2], [9, 9]]).kept == (best,)
+    assert select_groups(FLAT, one, entropies=[[3, 3], [0, 2], [1, 1]], lengths=[[1, 1], [2, 2], [9, 9]]).kept == (
+        best,
+    )
     with pytest.raises(ValueError, match=score):
-        select(FLAT, one)
+        select_groups(FLAT, one)
 
 
 @pytest.mark.parametrize("groups", [[], [[1]], [[0, math.nan]], [[0, math.inf]]])
@@ -141,17 +144,17 @@ def test_a_larger_p_only_adds_groups_and_the_rewards_unit_does_not_matter(groups
     ],
 )
 def test_verdicts(groups, verdict):
-    assert outlook(groups).verdict == verdict
+    assert filter_outlook(groups).verdict == verdict
 
 
 def steps_until_stop(batches, **options):
     """The watch goes through a checkpoint at every step."""
     chosen = FilterSettings.checked(**options)
-    state = SignalWatch(chosen).state()
+    state = SignalMonitor(chosen).state()
     for step, groups in enumerate(batches, 1):
-        watch = SignalWatch(chosen)
+        watch = SignalMonitor(chosen)
         watch.restore(json.loads(json.dumps(state)))
-        watch.observe(groups, select(groups, chosen))
+        watch.observe(groups, select_groups(groups, chosen))
         if watch.reason_to_stop:
             return step
         state = watch.state()

@@ -3,23 +3,31 @@ import random
 import pytest
 
 from severa.errors import UsageError
-from severa.learn.prune_weights.pairs import choose_pair
-from severa.learn.prune_weights.settings import Settings, Sparsity
-from severa.learn.prune_weights.weighting import MOST_SENTENCES, sentence_ends, shares, token_weights
-from severa.learn.rl.credit import Attempt, Rollout
-from severa.models.local.sequences import SamplingParameters, TokenSequence
+from severa.learn.prune_weights.calibration import (
+    MAX_SENTENCES,
+    choose_pair,
+    sentence_ends,
+    sentence_shares,
+    token_weights,
+)
+from severa.learn.prune_weights.settings import Sparsity, WeightPruningSettings
+from tests.learn.rl.samples import rollout, sample
 
 RAW = [0.2, 0.8, 0.3]
 
 
 def test_the_worked_example_of_weights():
-    assert shares(RAW, 1) == pytest.approx([0.316241, 0.471776, 0.211983], abs=1e-6)
-    assert token_weights([1, 2, 3], RAW, True, Settings()) == pytest.approx([1.632482, 1.943552, 1.423965], abs=1e-6)
-    assert token_weights([1, 2, 3], RAW, False, Settings()) == pytest.approx([0.841879, 0.764112, 0.894009], abs=1e-6)
+    assert sentence_shares(RAW, 1) == pytest.approx([0.316241, 0.471776, 0.211983], abs=1e-6)
+    assert token_weights([1, 2, 3], RAW, True, WeightPruningSettings()) == pytest.approx(
+        [1.632482, 1.943552, 1.423965], abs=1e-6
+    )
+    assert token_weights([1, 2, 3], RAW, False, WeightPruningSettings()) == pytest.approx(
+        [0.841879, 0.764112, 0.894009], abs=1e-6
+    )
 
 
 def test_a_cold_softmax_picks_one_sentence_and_the_floor_holds():
-    cold = Settings(softmax_temperature=1e-9, gamma=5)
+    cold = WeightPruningSettings(softmax_temperature=1e-9, gamma=5)
     assert token_weights([2, 3, 4], RAW, True, cold) == [1, 1, 3, 1]
     assert token_weights([2, 3, 4], RAW, False, cold) == [1, 1, 0.1, 1]
 
@@ -45,19 +53,16 @@ def test_every_token_is_in_one_of_a_bounded_number_of_sentences():
     chance = random.Random(0)
     for length in [*range(1, 120), 20_000]:
         ends = sentence_ends(chance.choices([b"a", b". ", b".", b"\n", b"\n\nb\n\n", b" ", b"", b"\xe3"], k=length))
-        assert ends == sorted(set(ends)) and ends[0] > 0 and ends[-1] == length and len(ends) <= MOST_SENTENCES
+        assert ends == sorted(set(ends)) and ends[0] > 0 and ends[-1] == length and len(ends) <= MAX_SENTENCES
 
 
 def run(credit, *samples):
-    rows = [
-        (TokenSequence([0], 99, 0, SamplingParameters(1), written=[1] * length), verdict) for length, verdict in samples
-    ]
-    return Rollout([Attempt("site", row, verdict) for row, verdict in rows], credit=credit)
+    return rollout([sample(verdict, length) for length, verdict in samples], credit)
 
 
 def test_a_pair_is_the_median_right_run_and_the_longest_wrong_one():
-    right = [run(1, (9, "kept")), run(1, (2, "broke"), (3, "kept")), run(1, (1, "kept"))]
-    wrong, rescued = [run(0, (4, "kept")), run(0.5, (7, "kept"))], run(1, (8, "broke"))
+    right = [run(1, (9, "accepted")), run(1, (2, "rejected"), (3, "accepted")), run(1, (1, "accepted"))]
+    wrong, rescued = [run(0, (4, "accepted")), run(0.5, (7, "accepted"))], run(1, (8, "rejected"))
 
     def pair(runs, min_score=1):
         return [(len(reply.written), reply.right) for reply in choose_pair(runs, min_score)]

@@ -5,51 +5,53 @@ import pytest
 
 from severa.errors import UsageError
 from severa.learn.recipes import read_recipe
-from severa.learn.rl.credit import Attempt, Group, Rollout
+from severa.learn.rl.advantages import RolloutGroup
 from severa.learn.rl.settings import RewardSettings
-from severa.learn.shorten.scores import Shape, is_better, pair, penalties, preference, redundancies
+from severa.learn.shorten.objectives import (
+    ReasoningSize,
+    dpo_loss,
+    is_better_checkpoint,
+    length_penalties,
+    preference_pair,
+    redundancies,
+)
 from severa.learn.shorten.settings import LengthSettings
-from severa.models.local.sequences import SamplingParameters, TokenSequence
+from tests.learn.rl.samples import rollout, sample
 
-WORKED = [Shape(1, 10, 800), Shape(3, 12, 1000), Shape(8, 20, 1800)]
+WORKED = [ReasoningSize(1, 10, 800), ReasoningSize(3, 12, 1000), ReasoningSize(8, 20, 1800)]
 
 
 def test_the_worked_example_of_redundancy():
     assert redundancies(WORKED) == pytest.approx([0.766667, 1.083333, 1.9], abs=1e-6)
-    assert pair(WORKED) == (0, 2)
+    assert preference_pair(WORKED) == (0, 2)
 
 
-@pytest.mark.parametrize("shapes", [[], WORKED[:1], WORKED[:1] * 3, [Shape(0, 0, 0)] * 2])
-def test_a_pair_needs_two_answers_that_differ(shapes):
-    assert pair(shapes) is None
+@pytest.mark.parametrize("sizes", [[], WORKED[:1], WORKED[:1] * 3, [ReasoningSize(0, 0, 0)] * 2])
+def test_a_pair_needs_two_answers_that_differ(sizes):
+    assert preference_pair(sizes) is None
 
 
 @pytest.mark.parametrize(("power", "last"), [(1, 0.929545), (2, 0.950362)])
 def test_the_worked_example_of_the_length_penalty(power, last):
-    shares = penalties([True] * 3, [800, 1000, 1800], LengthSettings(power=power, slack_share=0))
+    shares = length_penalties([True] * 3, [800, 1000, 1800], LengthSettings(power=power, slack_share=0))
     assert [1 - share for share in shares] == pytest.approx([1, 1, last], abs=1e-6)
 
 
 def test_the_slack_shrinks_for_short_traces():
-    assert penalties([True, True, True], [50, 55, 110], LengthSettings()) == pytest.approx([0, 0, 0.1])
+    assert length_penalties([True, True, True], [50, 55, 110], LengthSettings()) == pytest.approx([0, 0, 0.1])
 
 
 def test_a_wrong_answer_pays_nothing_and_sets_no_standard():
-    assert penalties([False, True, False], [1, 100, 9_999], LengthSettings()) == [0, 0, 0]
-    assert penalties([False, False], [1, 500], LengthSettings()) == [0, 0]
+    assert length_penalties([False, True, False], [1, 100, 9_999], LengthSettings()) == [0, 0, 0]
+    assert length_penalties([False, False], [1, 500], LengthSettings()) == [0, 0]
 
 
 def advantages(correct, lengths, length, scale="group"):
     runs = [
-        Rollout(
-            [Attempt("site", TokenSequence([1], n, 0, SamplingParameters(1), written=[1] * n), "kept")],
-            right,
-            right,
-            penalty=share,
-        )
-        for right, n, share in zip(correct, lengths, penalties(correct, lengths, length), strict=True)
+        rollout([sample(length=n)], right, length_penalty=share)
+        for right, n, share in zip(correct, lengths, length_penalties(correct, lengths, length), strict=True)
     ]
-    return [lesson.advantage for lesson in Group(runs, RewardSettings(scale=scale), None).lessons()]
+    return [one.advantage for one in RolloutGroup(runs, RewardSettings(scale=scale), None).training_samples()]
 
 
 def test_the_weight_is_not_cancelled_where_every_answer_is_right():
@@ -70,8 +72,8 @@ def test_right_outranks_wrong_and_short_outranks_long():
 
 
 def test_a_huge_margin_overflows_nothing():
-    assert preference(0, 0.1) == pytest.approx((math.log(2), 0.05))
-    assert preference(-1e6, 0.1) == pytest.approx((1e5, 0.1)) and preference(1e6, 0.1) == (0, 0)
+    assert dpo_loss(0, 0.1) == pytest.approx((math.log(2), 0.05))
+    assert dpo_loss(-1e6, 0.1) == pytest.approx((1e5, 0.1)) and dpo_loss(1e6, 0.1) == (0, 0)
 
 
 def measured(score, tokens, **others):
@@ -80,13 +82,15 @@ def measured(score, tokens, **others):
 
 def test_a_checkpoint_never_buys_brevity_with_accuracy():
     start, top = measured(0.7, 100), measured(0.9, 90)
-    assert is_better(measured(0.7, 50), start, start, start)
-    assert not is_better(measured(0.69, 1), start, start, start)
-    assert not is_better(start, start, start, start)
-    assert is_better(top, measured(0.7, 50), start, top)
-    assert not is_better(measured(0.8, 10), top, start, top) and is_better(measured(0.87, 80), top, start, top)
+    assert is_better_checkpoint(measured(0.7, 50), start, start, start)
+    assert not is_better_checkpoint(measured(0.69, 1), start, start, start)
+    assert not is_better_checkpoint(start, start, start, start)
+    assert is_better_checkpoint(top, measured(0.7, 50), start, top)
+    assert not is_better_checkpoint(measured(0.8, 10), top, start, top) and is_better_checkpoint(
+        measured(0.87, 80), top, start, top
+    )
     writing = measured(0.7, 100, score_with_writes=0.5)
-    assert not is_better(measured(0.7, 5, score_with_writes=0.4), writing, writing, writing)
+    assert not is_better_checkpoint(measured(0.7, 5, score_with_writes=0.4), writing, writing, writing)
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
 from severa.domains.shop import Shop
 from severa.learn.metrics import improves
-from severa.learn.policy.rollouts import attempts_of
-from severa.learn.rl.credit import Attempt, Group, Rollout, reward
+from severa.learn.policy.samples import GradedRollout, no_critiques, policy_samples
+from severa.learn.rl.advantages import RolloutGroup, sample_reward
 from severa.learn.rl.settings import RewardSettings
 from severa.learn.rl.signals.critiques import CritiqueSettings
-from severa.learn.rl.work import Episodes, Examples
-from severa.models.local.sequences import SamplingParameters, TokenSequence
 from severa.models.registry import ModelOptions
 from severa.proof.gate import read_program
+from severa.rollouts.datasets import ExampleDataset, TaskDataset
 from severa.tasks.examples import Example, Split
+from tests.learn.rl.samples import rollout, sample, tokens
 from tests.support import ROOT, Scripted, assumed, program_of
 
 CAPPED = """
@@ -32,20 +32,15 @@ method {:agent} {:guard} {:samples 2} {:loss "exact"} Cap(x: int) returns (y: in
 """
 
 
-def row(tokens=1):
-    return TokenSequence([0], tokens, 0, SamplingParameters(1.0), written=[0] * tokens)
-
-
 def agent(program):
     return Agent(Bundle(assumed(program), {}, {}), ROOT, {}, ModelOptions())
 
 
-def rewards(work, item, *replies):
-    [outcome] = work.judge([work.run(item, {"Llm": Scripted(*replies)})])
-    attempts = attempts_of(outcome, lambda sample: row(), CritiqueSettings(), work.conversational)
-    return outcome.score, [
-        reward(attempt, Rollout(attempts, credit=outcome.credit), RewardSettings()) for attempt in attempts
-    ]
+def rewards(machine, dataset, item, *replies):
+    run = dataset.run(machine, {"Llm": Scripted(*replies)}, item)
+    [grade] = dataset.grade(machine, [run])
+    samples = policy_samples(run.steps, lambda sample: tokens(), no_critiques, conversational=dataset.conversational)
+    return grade.score, [sample_reward(one, GradedRollout(samples, grade), RewardSettings()) for one in samples]
 
 
 @pytest.mark.parametrize(
@@ -59,39 +54,47 @@ def rewards(work, item, *replies):
     ],
 )
 def test_a_right_answer_is_credited_only_to_the_sample_that_gave_it(replies, expected):
-    work = Examples(agent(program_of(CAPPED)), Split([], [], []))
-    assert rewards(work, Example({"x": 0}, {"y": 9}, 1), *replies) == expected
+    capped = agent(program_of(CAPPED))
+    assert (
+        rewards(capped.machine, ExampleDataset.of(capped, Split([], [], [])), Example({"x": 0}, {"y": 9}, 1), *replies)
+        == expected
+    )
 
 
 @pytest.fixture(scope="module")
 def shop():
-    return Episodes(agent(read_program(ROOT / "programs" / "shop" / "agent.dfy")), Shop(), 12, 0.9)
+    return TaskDataset.of(Shop(), max_steps=12, write_share=0.9)
+
+
+@pytest.fixture(scope="module")
+def clerk():
+    return agent(read_program(ROOT / "programs" / "shop" / "agent.dfy")).machine
 
 
 @pytest.fixture(scope="module")
 def errand(shop):
     """A task in which the customer gives the right order and an address at once, and the write that solves it."""
-    cases = ((task, shop.environment.start(task).case) for task in shop.parts["train"])
+    cases = ((task, shop.environment.start(task).case) for task in shop.splits["train"])
     task, case = next((t, c) for t, c in cases if t.needs_write and c.introduces_at_once and c.first_named == c.order)
     return task, {"kind": case.tool, "id": case.order}
 
 
-def test_a_call_that_repairs_put_off_earns_the_episode(shop, errand):
+def test_a_call_that_repairs_put_off_earns_the_episode(clerk, shop, errand):
     task, write = errand
-    score, earned = rewards(shop, task, write)
+    score, earned = rewards(clerk, shop, task, write)
     assert score == 1 and set(earned) == {1.2}
 
 
-def test_a_call_that_a_repair_replaced_does_not(shop, errand):
+def test_a_call_that_a_repair_replaced_does_not(clerk, shop, errand):
     task, write = errand
-    score, earned = rewards(shop, task, {"kind": "login", "email": "nobody"}, write)
+    score, earned = rewards(clerk, shop, task, {"kind": "login", "email": "nobody"}, write)
     assert score == 1 and earned[:2] == [0.2, 1.2]
 
 
-def test_refusing_earns_no_more_than_breaking_the_contract_and_less_than_trying(shop, errand):
+def test_refusing_earns_no_more_than_breaking_the_contract_and_less_than_trying(clerk, shop, errand):
     task, write = errand
-    assert rewards(shop, task, {"kind": "Say", "text": "I cannot help."}) == (0, [0])
-    score, earned = rewards(shop, task, write | {"id": 5})
+    assert rewards(clerk, shop, task, {"kind": "Say", "text": "I cannot help."}) == (0, [0])
+    score, earned = rewards(clerk, shop, task, write | {"id": 5})
     assert score == 0 and set(earned) == {0.2}
 
 
@@ -103,15 +106,18 @@ def test_tasks_that_need_a_write_get_their_share_and_each_comes_once_a_pass(shop
 
 def test_with_one_sample_a_run_the_advantages_are_the_usual_ones():
     credits = [0.0, 1.0, 0.5, 0.25]
-    group = Group([Rollout([Attempt("", row(), "kept")], credit=credit) for credit in credits], RewardSettings(), None)
+    group = RolloutGroup([rollout([sample()], credit) for credit in credits], RewardSettings(), None)
     expected = [(credit - fmean(credits)) / (stdev(credits) + 1e-4) for credit in credits]
-    assert [lesson.advantage for lesson in group.lessons()] == pytest.approx(expected)
+    assert [one.advantage for one in group.training_samples()] == pytest.approx(expected)
 
 
 def test_a_group_whose_runs_all_need_a_retry_has_something_to_teach():
-    retried, direct = ([Attempt("", row(), verdict) for verdict in own] for own in (["broke", "kept"], ["kept"]))
+    retried, direct = ([sample(verdict) for verdict in own] for own in (["rejected", "accepted"], ["accepted"]))
     groups = [[retried, retried], [direct, direct], [retried, direct]]
-    found = [Group([Rollout(run) for run in runs], RewardSettings(), None).varies_only_within_runs for runs in groups]
+    found = [
+        RolloutGroup([rollout(run) for run in runs], RewardSettings(), None).varies_only_within_rollouts
+        for runs in groups
+    ]
     assert found == [True, False, False]
 
 
@@ -119,17 +125,19 @@ def test_a_group_whose_runs_all_need_a_retry_has_something_to_teach():
 def test_a_sample_that_breaks_the_contract_never_outranks_one_that_keeps_it(seed):
     chance = random.Random(seed)
 
-    def attempt():
-        verdict = chance.choice(["kept", "replaced", "broke"])
-        return Attempt("", row(chance.randint(1, 9)), verdict, chance.randint(-1, 1), chance.random() < 0.3)
+    def any_sample():
+        verdict = chance.choice(["accepted", "replaced", "rejected"])
+        return sample(
+            verdict, chance.randint(1, 9), critique=chance.randint(-1, 1), made_no_progress=chance.random() < 0.3
+        )
 
-    runs = [Rollout([attempt() for _ in range(chance.randint(1, 5))], credit=chance.random()) for _ in range(4)]
+    runs = [rollout([any_sample() for _ in range(chance.randint(1, 5))], credit=chance.random()) for _ in range(4)]
     critiques = chance.choice([None, CritiqueSettings(source="environment", scale=5.0)])
-    lessons = Group(
+    trained = RolloutGroup(
         runs, RewardSettings(conformance=chance.choice([0.0, 0.2]), scale=chance.choice(["group", "none"])), critiques
-    ).lessons()
-    pairs = list(zip([attempt for run in runs for attempt in run.attempts], lessons, strict=True))
-    broke, kept = ([one.advantage for a, one in pairs if (a.verdict == "broke") == side] for side in (True, False))
+    ).training_samples()
+    pairs = list(zip([one for run in runs for one in run.samples], trained, strict=True))
+    broke, kept = ([one.advantage for a, one in pairs if (a.verdict == "rejected") == side] for side in (True, False))
     assert max(broke, default=-99) <= min(kept, default=99)
 
 
