@@ -30,6 +30,17 @@ def truncate_middle(text: str, limit: int, mark: str = " ... ", tail: float = 0.
     return f"{text[: room - end]}{mark}{text[len(text) - end :]}"
 
 
+def one_line(text: str, length: int) -> str:
+    """The first `length` characters on one line, with nothing in them that a terminal would act on.
+
+    >>> one_line("one\\n\\ttwo three", 8)
+    'one two...'
+    """
+    printable = "".join(letter if letter.isprintable() else " " for letter in text[:length])
+    line = " ".join(printable.split())
+    return line if len(text) <= length else f"{line}..."
+
+
 def labelled_lines(rows: Iterable[tuple[str, str]], width: int = 11) -> str:
     """One line for each label and its text, with the texts in a column.
 

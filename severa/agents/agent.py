@@ -1,10 +1,11 @@
-"""A proved program with its models: what `severa.load` returns."""
+"""`Agent`, a proved program with its models, and the opening of one from a bundle or a `.dfy` file."""
 
 from __future__ import annotations
 
 import contextvars
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,74 +24,88 @@ from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
 from severa.models.prompting.playbooks import with_playbooks
 from severa.models.registry import ModelOptions, ModelSource, fits, open_models, with_adapters, with_weights
+from severa.proof.admission import trusted_list
 from severa.proof.files import MANIFEST, PROGRAM, SPEC, is_bundle
-from severa.proof.report import Outcome
-from severa.proof.sources import read_as_placed
-from severa.proof.trust import Trusted, trusted_list
+from severa.proof.gate import read_as_placed
+from severa.proof.report import ProofOutcome
+from severa.proof.results import TrustedDeclaration
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import to_json
 
 
 class Agent:
-    """Call it with the agent's arguments: it returns a value that meets the `ensures`, or raises a `SeveraError`.
+    """A proved program with its models.
 
+    Call it with the agent's arguments: it returns a value that meets the `ensures`, or raises a `SeveraError`.
     It is safe to call from many threads. Get one from `severa.load`, which sees to the proof.
     """
 
     def __init__(self, bundle: Bundle, folder: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> None:
-        self.program, self.manifest, self.weights, self.folder = bundle.program, bundle.manifest, bundle.weights, folder
-        self.options, self.meter = options, options.meter
-        """The `meter` counts the calls and tokens that its language models have used."""
+        self.bundle = bundle
+        self.program = bundle.program
+        self.manifest = bundle.manifest
+        self.weights = bundle.weights
+        self.folder = folder
+        """Where its externs, its corpus and its models' modules are looked for."""
+        self.options = options
+        self.meter = options.meter
+        """Counts the calls and tokens that its language models have used."""
         self.machine = Machine(self.program, folder)
         self.name = self.machine.method().name
+
         recorded = {name: source for name, source in self.manifest.get("models", {}).items() if isinstance(source, str)}
-        self.bundle, self.sources = bundle, {**recorded, **models}
-        given = open_models(self.program, self.sources, folder, options)
-        given = with_adapters(given, self.sources, bundle.adapters, folder, options)
-        self.models = with_weights(self.program, with_playbooks(given, bundle.playbooks), self.weights)
+        self.sources = {**recorded, **models}
+        """The MODEL string or the callable behind each model method."""
+        opened = open_models(self.program, self.sources, folder, options)
+        opened = with_adapters(opened, self.sources, bundle.adapters, folder, options)
+        self.models = with_weights(self.program, with_playbooks(opened, bundle.playbooks), self.weights)
+        # The model methods with no source are numeric ones, which run on the bundle's weights.
+        self._fitted_models = self.models.keys() - opened.keys()
+
         self.stale_copies = list(stale_copies(self.manifest, folder))
         """A note for each module or corpus in its bundle that differs from the user's own."""
-        self.notes = self.stale_copies + [
-            f"`{name}` runs without its tuned adapters, which fit only `{base}`"
-            for name, base in dict.fromkeys(
-                (one.model, one.base)
-                for one in bundle.adapters.values()
-                if not fits(one, self.sources.get(one.model), folder)
-            )
-        ]
+        self.notes = self.stale_copies + self._unused_adapter_notes()
         """What a user should know of all of its runs."""
-        self._fitted = self.models.keys() - given.keys()
+
+    def _unused_adapter_notes(self) -> list[str]:
+        notes = [
+            f"`{adapter.model}` runs without its tuned adapters, which fit only `{adapter.base}`"
+            for adapter in self.bundle.adapters.values()
+            if not fits(adapter, self.sources.get(adapter.model), self.folder)
+        ]
+        return list(dict.fromkeys(notes))
 
     @property
-    def trusted(self) -> list[Trusted]:
+    def trusted(self) -> list[TrustedDeclaration]:
         """The externs and axioms on which the guarantee rests."""
         return trusted_list(self.program)
 
     def __call__(self, /, *args: object, **inputs: object) -> Any:
-        """The agent's result, or a tuple of several. Arguments may be given in their JSON form."""
+        """Run the agent, and return its result, or a tuple of several. Arguments may be given in their JSON form."""
         return self.run(*args, **inputs).output
 
     def run(self, /, *args: object, **inputs: object) -> Run:
-        """Like a call, but returns the `output` together with its `trace`."""
+        """Run the agent as a call does, and return the `output` together with its `trace`."""
         names = [param.name for param in self.machine.method().params]
         if len(args) > len(names) or not inputs.keys().isdisjoint(names[: len(args)]):
             raise InputError(f"`{self.name}` takes each of these once: {', '.join(names) or 'no arguments'}")
         run = self.machine.run(dict(zip(names, args, strict=False)) | inputs, self.models)
         run.trace.notes += self.notes
         for call in run.trace.calls:
-            if call.model in self._fitted and call.site not in self.weights:
+            if call.model in self._fitted_models and call.site not in self.weights:
                 run.trace.note(
                     f"`{call.model}` has not been fitted at {call.site}; `severa synthesize` fits it to data"
                 )
         return run
 
     async def arun(self, /, *args: object, **inputs: object) -> Run:
-        """`run`, without blocking the event loop."""
+        """Run the agent as `run` does, without blocking the event loop."""
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
+        loop = asyncio.get_running_loop()
         context = contextvars.copy_context()
-        context.run(CALLERS_LOOP.set, loop := asyncio.get_running_loop())
+        context.run(CALLERS_LOOP.set, loop)
         # Not the loop's own pool: it is small, and an async model that needs it would wait for ever.
         thread = ThreadPoolExecutor(1)
         try:
@@ -99,39 +114,42 @@ class Agent:
             thread.shutdown(wait=False)
 
     def conversation(self) -> Conversation:
-        """A new conversation with an agent of the form `Step(history)`."""
+        """Start a new conversation with an agent of the form `Step(history)`."""
         return Conversation(self.machine, self.models)
 
     def readable(self, inputs: Mapping[str, object], run: Run) -> Any:
-        """A run's output as JSON for people: with reals as the nearest floats, if those too meet the `ensures`."""
-        exact, rounded = to_json(run.outputs), to_json(run.outputs, rounded=True)
-        try:
-            fits = exact != rounded and not self.machine.breaches(inputs, rounded, undecided=True)
-        except InputError:  # rounding made two keys of a map equal
-            fits = False
-        outputs = rounded if fits else exact
+        """Return a run's output as JSON for people: with reals as the nearest floats, if those meet the `ensures`."""
+        outputs = to_json(run.outputs)
+        rounded = to_json(run.outputs, rounded=True)
+        with suppress(InputError):  # rounding made two keys of a map equal
+            if rounded != outputs and not self.machine.breaches(inputs, rounded, undecided=True):
+                outputs = rounded
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
     def __repr__(self) -> str:
         return f"<severa agent {self.name} from {self.folder}>"
 
 
-def load(path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None = None, *, seed: int = 0) -> Agent:
+def load_agent(
+    path: str | os.PathLike[str], models: Mapping[str, ModelSource] | None = None, *, seed: int = 0
+) -> Agent:
     """Open a bundle, which needs no Dafny, or a `.dfy` program, which is proved first.
 
     `models` gives, by the name of each model method, a MODEL string or a callable. It overrides what a bundle records.
+    The public `severa.load` is this, with an experience bank added.
     """
     return open_agent(Path(path), models or {}, ModelOptions(seed))
 
 
 def open_agent(place: Path, models: Mapping[str, ModelSource], options: ModelOptions) -> Agent:
+    """Open an agent as `load_agent` does, with full `options` for its models."""
     if not isinstance(models, Mapping):
         raise UsageError('`models` must be a dict by the names of the model methods, such as {"Llm": ...}')
     return Agent(*open_bundle(place), models, options)
 
 
 def open_bundle(place: Path) -> tuple[Bundle, Path]:
-    """A bundle, or a program that is proved now, and the folder that it lies in."""
+    """Return the bundle at `place`, or one for the program there, which is proved now; and its folder."""
     try:
         is_folder = place.is_dir()
     except (OSError, ValueError) as error:
@@ -147,7 +165,14 @@ def open_bundle(place: Path) -> tuple[Bundle, Path]:
     return _proved(file), file.parent.absolute()
 
 
+def never_abstains_notes(agent: Agent, cause: str) -> list[str]:
+    """Return a note for each guard that is marked `{:abstain}`. `cause` completes "`G` never abstains, as ..."."""
+    marked = [guard.name for guard in agent.program.methods("guard") if guard.has("abstain")]
+    return [f"`{name}` never abstains, as {cause}" for name in marked]
+
+
 def _proved(file: Path) -> Bundle:
+    """Prove a program, and make a bundle of it in memory."""
     from severa.proof.cache import VerdictCache
     from severa.proof.prover import prove
 
@@ -157,12 +182,22 @@ def _proved(file: Path) -> Bundle:
     if program.agent.body is None:
         raise NotProvedError(f"{file} is a spec: its agent has no body\n  help: run `severa synthesize {file}` first")
     cache = VerdictCache()
+    # A cache inside the program's own tree could have come with it, and so is not believed.
     verdict = prove(program, cache=None if cache.tree_around([file]) else cache)
-    if verdict.outcome is Outcome.TOOL_FAILURE:
+    if verdict.outcome is ProofOutcome.TOOL_FAILURE:
         raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
     if verdict.proof is None:
         raise NotProvedError(f"{file} cannot run, as it is not proved:\n{render(verdict.diagnostics)}")
-    folder, own = file.parent, file.name == PROGRAM
-    manifest = read_manifest(folder) if own and is_bundle(folder) else {}
-    adapters, playbooks = read_adapters(folder, manifest), read_playbooks(folder, manifest, program) if manifest else {}
-    return Bundle(verdict.proof, read_weights(folder) if own else {}, {}, adapters, playbooks)
+    if file.name != PROGRAM:
+        return Bundle(verdict.proof, weights={}, manifest={})
+    # A bundle's own program keeps what was learnt for it, even if it has been edited since.
+    folder = file.parent
+    if not is_bundle(folder):
+        return Bundle(verdict.proof, read_weights(folder), manifest={})
+    manifest = read_manifest(folder)
+    adapters = read_adapters(folder, manifest)
+    playbooks = read_playbooks(folder, manifest, program)
+    return Bundle(verdict.proof, read_weights(folder), manifest={}, adapters=adapters, playbooks=playbooks)
+
+
+load = load_agent  # MOVED

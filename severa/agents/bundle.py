@@ -1,4 +1,7 @@
-"""A bundle: a folder with a proved program and all that is needed to run it. docs/bundles.md gives the format."""
+"""Reads and writes bundles: folders with a proved program and all that is needed to run it.
+
+docs/bundles.md gives the format.
+"""
 
 from __future__ import annotations
 
@@ -13,29 +16,35 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from severa.agents.folders import replacing
 from severa.agents.origins import Origins
-from severa.agents.playbook_file import playbooks_from, playbooks_json
+from severa.agents.playbook_file import playbooks_from_json, playbooks_to_json
 from severa.errors import BundleError, NotProvedError, UsageError
-from severa.files import restrict
+from severa.files import atomic_folder, restrict
 from severa.lang.program import Program
 from severa.lang.source import Source, decode_text, read_text
 from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
 from severa.models.numeric.weights import Weights
 from severa.models.prompting.playbooks import Playbooks
 from severa.models.routing import ROUTER
+from severa.proof.admission import trusted_list
 from severa.proof.files import MANIFEST, PROGRAM, SPEC
-from severa.proof.trust import trusted_list
 from severa.proof.verdicts import Proved, from_record
-from severa.runtime.sites import Sites
+from severa.runtime.sites import CallSites
 from severa.version import __version__
 
 BUNDLE_FORMAT = 3
-"""A bundle gets the lowest that will do, and a severa that would ignore a part refuses it: 2 adapters, 3 playbooks."""
+"""The latest format. Format 2 added adapters, and 3 playbooks.
+
+A bundle gets the lowest that will do, so an earlier severa refuses it only if it would ignore a part of it.
+"""
 HISTORY_FORMAT = 1
-WEIGHTS, PLAYBOOKS = "weights.json", "playbooks.json"
-HISTORY, TEST_ROWS = "history.json", "test.jsonl"
-MODEL_FOLDER, BANK = "model", "experience.db"
+
+WEIGHTS = "weights.json"
+PLAYBOOKS = "playbooks.json"
+HISTORY = "history.json"
+TEST_ROWS = "test.jsonl"
+BANK = "experience.db"
+MODEL_FOLDER = "model"
 OWN_MODEL = f"hf:./{MODEL_FOLDER}"
 """How a manifest names the model inside its bundle. Once read it is a whole path, which another bundle can name too."""
 
@@ -56,7 +65,7 @@ class Bundle:
 
 
 def written_files(folder: Path) -> list[Path]:
-    """The files, present or not, that writing a bundle in this folder replaces or removes."""
+    """Return the files, present or not, that writing a bundle in this folder replaces or removes."""
     names = [MANIFEST, PROGRAM, WEIGHTS, PLAYBOOKS, HISTORY, TEST_ROWS]
     with suppress(UsageError):  # a manifest that is missing or damaged lists nothing
         names += read_manifest(folder)["files"]
@@ -64,7 +73,7 @@ def written_files(folder: Path) -> list[Path]:
 
 
 def bundle_contents(folder: Path) -> list[Path]:
-    """The files and folders, present or not, that opening the bundle in this folder reads."""
+    """Return the files and folders, present or not, that opening the bundle in this folder reads."""
     return [*written_files(folder), *(folder / name for name in (SPEC, BANK, MODEL_FOLDER, "adapters", "routers"))]
 
 
@@ -79,12 +88,14 @@ def read_bundle(path: Path) -> Bundle:
     proof = from_record(Source(str(path / PROGRAM), read_text(path / PROGRAM)), manifest["proof"])
     if WEIGHTS in manifest["files"] and not (path / WEIGHTS).exists():
         raise BundleError(f"{path} has lost its {WEIGHTS}")
-    manifest["models"] = {name: _placed(source, path) for name, source in manifest["models"].items()}
-    adapters, playbooks = read_adapters(path, manifest), read_playbooks(path, manifest, proof.program)
+    manifest["models"] = {name: _absolute_source(source, path) for name, source in manifest["models"].items()}
+    adapters = read_adapters(path, manifest)
+    playbooks = read_playbooks(path, manifest, proof.program)
     return Bundle(proof, read_weights(path), manifest, adapters, playbooks)
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
+    """Read the manifest of the bundle at `path`. Raises `BundleError` if it is damaged, or of a later format."""
     manifest = _read_object(path / MANIFEST)
     format = manifest.get("format")
     if type(format) is int and format > BUNDLE_FORMAT:
@@ -96,12 +107,12 @@ def read_manifest(path: Path) -> dict[str, Any]:
 
 
 def read_weights(folder: Path) -> Weights:
-    """Any weights are safe, so they are not held to their hash."""
+    """Read the fitted weights, if there are any. Any weights are safe, so they are not held to their hash."""
     return _read_object(folder / WEIGHTS) if (folder / WEIGHTS).exists() else {}
 
 
 def read_history(path: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
-    """The bundle's history, or a blank one."""
+    """Read the bundle's history, or return a blank one."""
     if HISTORY not in manifest.get("files", ()) or not (path / HISTORY).exists():
         return {"format": HISTORY_FORMAT}
     history = _read_object(path / HISTORY)
@@ -111,28 +122,34 @@ def read_history(path: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_adapters(path: Path, manifest: Mapping[str, Any]) -> Adapters:
-    adapters, table = {}, manifest.get("adapters", {})
-    for site, entry in table.items() if isinstance(table, dict) else [("", None)]:
+    """Find the tuned adapter of each call site that has one. Their weights are not loaded here."""
+    damaged = BundleError(f"{path / MANIFEST} is damaged: its `adapters` cannot be read")
+    table = manifest.get("adapters", {})
+    if not isinstance(table, dict):
+        raise damaged
+    adapters = {}
+    for site, entry in table.items():
         match entry:
             case {"model": str(model), "base": str(base), "folder": str(name)} if re.fullmatch(r"adapters/\w+", name):
-                adapters[site] = Adapter(model, _placed(base, path), (path / name).absolute())
+                adapters[site] = Adapter(model, _absolute_source(base, path), (path / name).absolute())
             case _:
-                raise BundleError(f"{path / MANIFEST} is damaged: its `adapters` cannot be read")
-        # Without this file peft would look for a pickle, or on the hub.
-        if lost := [file for file in (ADAPTER_WEIGHTS, ADAPTER_CONFIG) if not (path / name / file).is_file()]:
-            raise BundleError(f"{path} has lost its {name}/{lost[0]}")
+                raise damaged
+        # Without these files peft would look for a pickle, or on the hub.
+        for file in (ADAPTER_WEIGHTS, ADAPTER_CONFIG):
+            if not (path / name / file).is_file():
+                raise BundleError(f"{path} has lost its {name}/{file}")
     return adapters
 
 
 def read_playbooks(path: Path, manifest: Mapping[str, Any], program: Program) -> Playbooks:
-    """Any advice is safe, so it is not held to its hash."""
+    """Read the advice for each call site. Any advice is safe, so it is not held to its hash."""
     if PLAYBOOKS not in manifest["files"]:
         return {}
     if not (path / PLAYBOOKS).is_file():
         raise BundleError(f"{path} has lost its {PLAYBOOKS}\n  help: to go without advice, keep it with no `sites`")
-    reached = Sites(program).under(program.agent.name, program.agent.name) if program.agent else ()
+    reached = CallSites(program).under(program.agent.name, program.agent.name) if program.agent else ()
     sites = [site for site, _, model in reached if model.setting("model") == "llm"]
-    return playbooks_from(_read_object(path / PLAYBOOKS), sites, str(path / PLAYBOOKS))
+    return playbooks_from_json(_read_object(path / PLAYBOOKS), sites, str(path / PLAYBOOKS))
 
 
 def check_destination(path: Path) -> None:
@@ -169,47 +186,65 @@ def write_bundle(
 ) -> None:
     """Write a bundle, or replace one whole. Files that the user added to the old one are carried over.
 
-    The folder `model` is moved in, to be the bundle's `OWN_MODEL`. Whether the old bundle may go is for the caller to
-    settle, with a `Destination`.
+    `models` are the MODEL strings to record, and `files` any further contents, by name. The folder `model` is moved in,
+    to be the bundle's `OWN_MODEL`. Whether the old bundle may go is for the caller to settle, with a `Destination`.
     """
     from severa.models.routing.packing import packed_name
 
     if not isinstance(proof, Proved) or proof.program.agent is None or proof.program.agent.body is None:
         raise NotProvedError("only a proved agent can be written as a bundle")
-    text, record = proof.stored()
-    contents = {**files, PROGRAM: text.encode(), WEIGHTS: as_json(weights)}
+    text, proof_record = proof.stored()
+    contents = {**files, PROGRAM: text.encode(), WEIGHTS: json_bytes(weights)}
     check_destination(path)
     origins = origins or Origins()
-    own = {_placed(OWN_MODEL, path): OWN_MODEL}
-    table = {site: one.to_json() | {"base": own.get(one.base, one.base)} for site, one in (adapters or {}).items()}
+
+    own_model = _absolute_source(OWN_MODEL, path)
+
+    def relative(source: str) -> str:
+        return OWN_MODEL if source == own_model else source
+
+    format = 1
+    adapter_table = {}
     for site, adapter in (adapters or {}).items():
+        format = 2
+        entry = adapter_table[site] = adapter.to_json() | {"base": relative(adapter.base)}
         for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
-            contents[f"{table[site]['folder']}/{file}"] = (adapter.folder / file).read_bytes()
-    if advice := {site: playbook for site, playbook in (playbooks or {}).items() if playbook.text}:
-        readable = json.dumps(playbooks_json(advice), indent=2, ensure_ascii=False)
+            contents[f"{entry['folder']}/{file}"] = (adapter.folder / file).read_bytes()
+    advice = {site: playbook for site, playbook in (playbooks or {}).items() if playbook.text}
+    if advice:
+        format = 3
+        readable = json.dumps(playbooks_to_json(advice), indent=2, ensure_ascii=False)
         contents[PLAYBOOKS] = f"{readable}\n".encode(errors="replace")
+
     manifest = {
-        "format": 3 if advice else 2 if table else 1,
+        "format": format,
         "severa": __version__,
         "agent": proof.program.agent.name,
-        "proof": record,
+        "proof": proof_record,
         "trusted": [item.to_json() for item in trusted_list(proof.program)],
-        "models": {name: packed_name(own.get(source, source)) for name, source in models.items()},
-        **({"adapters": table} if table else {}),
+        "models": {name: packed_name(relative(source)) for name, source in models.items()},
+        **({"adapters": adapter_table} if adapter_table else {}),
         "scores": dict(scores),
         "origins": origins.to_json(path),
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())},
     }
-    path = path.resolve()
+    _replace_bundle(path.resolve(), {**contents, MANIFEST: json_bytes(manifest)}, model, origins)
+
+
+def _replace_bundle(path: Path, contents: Mapping[str, bytes], model: Path | None, origins: Origins) -> None:
+    """Put a folder with these contents at `path` in one step, keeping what the user added to the old bundle."""
+
+    def left_behind(folder: str, names: list[str]) -> list[str]:
+        return [MODEL_FOLDER] if model and folder == str(path) else []
+
     try:
-        with replacing(path) as draft:
+        with atomic_folder(path) as draft:
             if (path / MANIFEST).exists():
-                left = {str(path): [MODEL_FOLDER]} if model else {}
-                shutil.copytree(path, draft, True, lambda folder, _: left.get(folder, []), dirs_exist_ok=True)
-                _remove(draft, {*read_manifest(path)["files"], MANIFEST, *contents})
+                shutil.copytree(path, draft, symlinks=True, ignore=left_behind, dirs_exist_ok=True)
+                _remove(draft, {*read_manifest(path)["files"], *contents})
             if model:
                 model.rename(draft / MODEL_FOLDER)
-            for name, data in {**contents, MANIFEST: as_json(manifest)}.items():
+            for name, data in contents.items():
                 origins.write(draft, name, data)
             for name in filter(holds_rows, contents):
                 restrict(draft / name, origins.rows)
@@ -217,18 +252,22 @@ def write_bundle(
         raise BundleError(f"cannot write a bundle at {path}: {error.strerror or error}") from None
 
 
-def as_json(value: object) -> bytes:
+def json_bytes(value: object) -> bytes:
+    """Return the contents of a JSON file, as a bundle's files are written."""
     return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
 
 
-def _placed(source: str, path: Path) -> str:
+def _absolute_source(source: str, path: Path) -> str:
+    """Return a MODEL string from the manifest of the bundle at `path`, with any path inside the bundle made whole."""
     if str(source).startswith(ROUTER):
         return f"{ROUTER}{path.absolute() / source.removeprefix(ROUTER)}"
-    held = source == OWN_MODEL and (path / MODEL_FOLDER).is_dir()
-    return f"hf:{(path / MODEL_FOLDER).resolve()}" if held else source
+    if source == OWN_MODEL and (path / MODEL_FOLDER).is_dir():
+        return f"hf:{(path / MODEL_FOLDER).resolve()}"
+    return source
 
 
 def _remove(folder: Path, names: set[str]) -> None:
+    """Remove these files from a folder. The names come from a manifest, so none is trusted as a path."""
     for path in list(folder.rglob("*")):
         if path.relative_to(folder).as_posix() in names and (path.is_symlink() or not path.is_dir()):
             path.unlink()
@@ -244,3 +283,6 @@ def _read_object(path: Path) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise BundleError(f"{path} is damaged: it should hold a JSON object")
     return found
+
+
+as_json = json_bytes  # MOVED

@@ -1,4 +1,4 @@
-"""Whether a new bundle may take the place of an old one: only of the same agent, and only if nothing learnt is lost."""
+"""Decides whether a new bundle may replace an old one: only of the same agent, and only if nothing learnt is lost."""
 
 from __future__ import annotations
 
@@ -63,9 +63,9 @@ class Destination:
         if self.replace or not is_bundle(self.path):
             return
         manifest = read_manifest(self.path)
-        if stranger := self._other_agent(manifest):
-            raise BundleError(f"{self.path} holds a different agent: {stranger}\n  help: {REPLACE_HELP}")
-        lost = [*self._edits(manifest), *self._fitted(manifest), *self._routers(manifest)]
+        if other_agent := self._other_agent(manifest):
+            raise BundleError(f"{self.path} holds a different agent: {other_agent}\n  help: {REPLACE_HELP}")
+        lost = [*self._lost_edits(manifest), *self._lost_fit(manifest), *self._lost_routers(manifest)]
         if not retrains:
             lost += self.trained()
         if not reprunes and OWN_MODEL in manifest["models"].values():
@@ -74,7 +74,7 @@ class Destination:
             raise BundleError(f"{self.path} holds what would be lost: {'; '.join(lost)}\n  help: {REPLACE_HELP}")
 
     def trained(self) -> list[str]:
-        """What training has left in the bundle that is there, unless the user has given it up."""
+        """Name what training has left in the bundle that is there, unless the user has given it up."""
         if self.replace or not is_bundle(self.path):
             return []
         manifest = read_manifest(self.path)
@@ -82,12 +82,14 @@ class Destination:
         return [name for name, present in held.items() if present]
 
     def _other_agent(self, manifest: Mapping[str, Any]) -> str | None:
-        """An agent is known by its name and its spec's file, so that the spec can be edited.
+        """Describe the agent that is there, if it is another than the one to be written.
 
-        If that file is gone or was not recorded, the old program must state the new spec exactly.
+        An agent is known by its name and its spec's file, so that the spec can be edited. If that file is gone or was
+        not recorded, the old program must state the new spec exactly.
         """
         assert self.program.agent is not None
-        name, spec = manifest.get("agent"), Origins.read(manifest, self.path).spec
+        name = manifest.get("agent")
+        spec = Origins.read(manifest, self.path).spec
         if spec and self.origins.spec and os.path.isfile(spec):  # noqa: PTH113 (never raises)
             same = name == self.program.agent.name and same_place(spec, self.origins.spec)
             return None if same else f"`{name}`, from {os.path.relpath(spec)}"
@@ -98,28 +100,28 @@ class Destination:
             old = load_text(Source(PROGRAM, read_text(self.path / PROGRAM)))
         except SeveraError:
             return False
-        return set(map(_stated, self.program.written)) <= set(map(_stated, old))
+        return set(map(_as_in_spec, self.program.written)) <= set(map(_as_in_spec, old))
 
-    def _edits(self, manifest: Mapping[str, Any]) -> Iterator[str]:
-        """Files that the user changed or added, and that the new bundle would not have as they are."""
+    def _lost_edits(self, manifest: Mapping[str, Any]) -> Iterator[str]:
+        """Name the files that the user changed or added, and that the new bundle would not have as they are."""
         for name in dict.fromkeys([*manifest["files"], *self.files]):
             if (self.path / name).is_file():
                 found = (self.path / name).read_bytes()
                 if found != self.files.get(name) and _sha256(found) != manifest["files"].get(name):
                     yield f"your changes to {name}"
 
-    def _fitted(self, manifest: Mapping[str, Any]) -> Iterator[str]:
-        """Weights, or a formula with its constants in its text, unless they are kept or fitted again to their data."""
+    def _lost_fit(self, manifest: Mapping[str, Any]) -> Iterator[str]:
+        """Name the old weights, or a formula with its constants in its text, unless they are kept or refitted."""
         old = read_weights(self.path)
         if old == self.weights or not (old or self._has_formula(manifest)):
             return
         if self.has_data_of is None:
             yield "fitted weights" if old else "a fitted formula"
         elif not self.has_data_of(self.path, manifest):
-            data, source = Origins.read(manifest, self.path).data, "data that is not known to be this"
-            if data:
-                source = f"{os.path.relpath(data)} as it was then"
-            yield f"{'weights that were' if old else 'a formula that was'} fitted to {source}"
+            data = Origins.read(manifest, self.path).data
+            source = f"{os.path.relpath(data)} as it was then" if data else "data that is not known to be this"
+            subject = "weights that were" if old else "a formula that was"
+            yield f"{subject} fitted to {source}"
 
     def _has_formula(self, manifest: Mapping[str, Any]) -> bool:
         """Whether a search wrote the old agent, which asks no language model, to fit examples."""
@@ -129,16 +131,16 @@ class Destination:
                 return self.program.agent.body is None and not asks_language_model(self.program)
         return False
 
-    def _routers(self, manifest: Mapping[str, Any]) -> Iterator[str]:
-        """Routers that the new bundle has neither from the same file nor with the same settings."""
+    def _lost_routers(self, manifest: Mapping[str, Any]) -> Iterator[str]:
+        """Name the routers that the new bundle has neither from the same file nor with the same settings."""
         kept = {_sha256(data) for name, data in self.files.items() if name.endswith(".toml")}
         for name, sha256 in manifest["files"].items():
             if name.endswith("/router.toml") and name not in self.files and sha256 not in kept:
                 yield f"the router {name}"
 
 
-def _stated(declaration: t.Declaration) -> t.Declaration:
-    """A declaration without what a search adds to it."""
+def _as_in_spec(declaration: t.Declaration) -> t.Declaration:
+    """Return a declaration without what a search adds to it."""
     if isinstance(declaration, t.Method) and declaration.has("agent"):
         return replace(declaration, body=None, attributes=(), doc="")
     return declaration

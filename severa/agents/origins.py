@@ -24,7 +24,7 @@ class DataHash:
 
     @classmethod
     def of(cls, path: Path, size: int = -1) -> DataHash | None:
-        """Of the file, or of its first `size` bytes. A pipe has none, since it cannot be read again."""
+        """Hash the file, or its first `size` bytes. A pipe has no hash, since it cannot be read again."""
         if not path.is_file():
             return None
         with path.open("rb") as file:
@@ -42,7 +42,7 @@ class Origins:
 
     spec: Path | None = None
     data: Path | None = None
-    """What its weights were fitted to."""
+    """The file that its weights were fitted to."""
     data_hash: DataHash | None = None
     copies: Mapping[str, Path] = field(default_factory=dict)
     """For each file that is a plain copy, by its name in the bundle, the original."""
@@ -58,21 +58,30 @@ class Origins:
 
     @classmethod
     def read(cls, manifest: Mapping[str, Any], folder: Path) -> Origins:
-        """What the manifest of the bundle in `folder` records. An entry that is missing or damaged is not known."""
+        """Read what the manifest of the bundle in `folder` records. A missing or damaged entry is left unknown."""
 
-        def paths(table: object) -> dict[str, Path]:
-            entries = table.items() if isinstance(table, dict) else ()
-            return {key: Path(os.path.normpath(folder.resolve() / own)) for key, own in entries if isinstance(own, str)}
+        def absolute_paths(table: object) -> dict[str, Path]:
+            if not isinstance(table, dict):
+                return {}
+            return {
+                key: Path(os.path.normpath(folder.resolve() / relative))
+                for key, relative in table.items()
+                if isinstance(relative, str)
+            }
 
         table = manifest.get("origins")
-        table = table if isinstance(table, dict) else {}
-        main, data_hash = paths(table), None
+        if not isinstance(table, dict):
+            return cls()
+        data_hash = None
         match table.get("data_hash"):
             case {"size": int(size), "sha256": str(sha256)} if size > 0:
                 data_hash = DataHash(size, sha256)
-        return cls(main.get("spec"), main.get("data"), data_hash, paths(table.get("copies")))
+        paths = absolute_paths(table)
+        return cls(paths.get("spec"), paths.get("data"), data_hash, copies=absolute_paths(table.get("copies")))
 
     def to_json(self, folder: Path) -> dict[str, Any]:
+        """Return the manifest's entry for a bundle in `folder`."""
+
         def relative(path: Path) -> str:
             # The last part is not resolved, so that two links to one spec stay two specs, each with its own data.
             return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
@@ -86,7 +95,8 @@ class Origins:
 
     def write(self, folder: Path, name: str, data: bytes) -> None:
         """Create a file in a private folder of drafts, no more readable than the files that it was made from."""
-        path, sources = folder / name, self.made_from.get(name, ())
+        path = folder / name
+        sources = self.made_from.get(name, ())
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(data)
@@ -101,7 +111,7 @@ def same_place(one: Path, other: Path) -> bool:
 
 
 def stale_copies(manifest: Mapping[str, Any], folder: Path) -> Iterator[str]:
-    """A note for each of a bundle's copies that differs from its original.
+    """Yield a note for each of a bundle's copies that differs from its original.
 
     If that is gone or was not recorded, a file of the same name in the current folder stands for it.
     """

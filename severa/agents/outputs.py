@@ -24,19 +24,22 @@ from severa.runtime.public import dumps
 STANDARD_INPUT = Path("/dev/stdin")
 """Stands for the input `-`, which a shell may have taken from a file."""
 _HELP = "write somewhere else, so that it is not overwritten"
-_OPENING = 100_000  # characters
+_OPENING_LENGTH = 100_000  # characters
 
 
 @dataclass(frozen=True)
-class Kind:
+class OutputKind:
     """A kind of output: what a message calls it, and the test of whether severa wrote a file as one."""
 
     name: str
     recognises: Callable[[Path], bool]
 
 
-def json_lines(name: str, *layouts: str) -> Kind:
-    """JSON Lines in which every row has the keys of one layout, in its order, and no others."""
+def json_lines(name: str, *layouts: str) -> OutputKind:
+    """Return the kind of JSON Lines file in which every row has the keys of one layout, in order, and no others.
+
+    A layout is a list of keys with spaces between them.
+    """
     known = [layout.split() for layout in layouts]
 
     def fits(line: bytes) -> bool:
@@ -49,25 +52,25 @@ def json_lines(name: str, *layouts: str) -> Kind:
         with path.open("rb") as file:
             return all(map(fits, file))
 
-    return Kind(name, recognises)
+    return OutputKind(name, recognises)
 
 
-def opening_with(name: str, pattern: str) -> Kind:
-    """Text whose start matches a regular expression."""
+def opening_with(name: str, pattern: str) -> OutputKind:
+    """Return the kind of text file whose start matches a regular expression."""
 
     def recognises(path: Path) -> bool:
         with path.open(encoding="utf-8", errors="replace") as file:
-            return re.match(pattern, file.read(_OPENING)) is not None
+            return re.match(pattern, file.read(_OPENING_LENGTH)) is not None
 
-    return Kind(name, recognises)
+    return OutputKind(name, recognises)
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFile:
     """A file that a command is to write, and the files that it is made from. A folder stands for all that is in it."""
 
     path: Path
-    kind: Kind
+    kind: OutputKind
     inputs: Sequence[Path | None] = ()
 
     def check(self, *others: Path | None) -> None:
@@ -75,19 +78,21 @@ class Output:
 
         `others` are the command's other outputs, and any further files that it reads.
         """
-        path, used = self.path, [*self.inputs, *others]
+        path = self.path
+        used = [*self.inputs, *others]
         with writing(path):
-            if not _is_stream(path):
-                _check_writable(path)
-                check_not_used([path], used)
-                if folder := _holder(path, used):
-                    raise UsageError(f"{path} is in {folder}, which this command reads\n  help: {_HELP}")
-                _check_not_in_a_bundle(path)
-                self._check_kind()
+            if _is_stream(path):
+                return
+            _check_writable(path)
+            check_not_used([path], used)
+            if folder := _folder_holding(path, used):
+                raise UsageError(f"{path} is in {folder}, which this command reads\n  help: {_HELP}")
+            _check_not_in_a_bundle(path)
+            self._check_kind()
 
     @contextmanager
     def replacing(self) -> Iterator[TextIO]:
-        """Yields a draft, which takes the file's place if the block ends well."""
+        """Yield a draft, open for writing, which takes the file's place if the block ends well."""
         with writing(self.path):
             if self.path.exists() and not self.path.is_file():
                 raise UsageError(f"{self.path} is not a plain file\n  help: name a new file")
@@ -103,9 +108,10 @@ class Output:
 
     def write_lines(self, forms: Iterable[Any]) -> None:
         """Write JSON Lines to the file, or to a stream such as /dev/stderr."""
-        path = self.path
-        with writing(path), path.open("a", encoding="utf-8") if _is_stream(path) else self.replacing() as file:
-            file.writelines(f"{dumps(form, plain=True)}\n" for form in forms)
+        with writing(self.path):
+            opened = self.path.open("a", encoding="utf-8") if _is_stream(self.path) else self.replacing()
+            with opened as file:
+                file.writelines(f"{dumps(form, plain=True)}\n" for form in forms)
 
     def _check_kind(self) -> None:
         if self.path.exists() and self.path.stat().st_size and not self.kind.recognises(self.path):
@@ -117,17 +123,20 @@ class Output:
 
 def check_not_used(outputs: Iterable[Path], used: Iterable[Path | None]) -> None:
     """Refuse files or folders that are, or that hold, one of the paths `used`, by whatever name or link."""
-    taken = {_identity(place): path for path in filter(None, used) for place in (path, *_real(path).parents)}
+    taken: dict[object, Path] = {}  # each used path, by its own identity and by that of every folder above it
+    for path in filter(None, used):
+        for place in (path, *_real(path).parents):
+            taken[_identity(place)] = path
     for output in outputs:
-        if path := taken.get(_identity(output)):
-            verb = "is" if _identity(output) == _identity(path) else "holds"
-            alias = "" if path == output else f" ({path})"
+        if clash := taken.get(_identity(output)):
+            verb = "is" if _identity(output) == _identity(clash) else "holds"
+            alias = "" if clash == output else f" ({clash})"
             raise UsageError(f"{output} {verb} the input, or another output, of this command{alias}\n  help: {_HELP}")
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turns the system's refusal to write at `path` into a `UsageError`."""
+    """Turn the system's refusal to write at `path` into a `UsageError`."""
     try:
         yield
     except OSError as error:
@@ -147,20 +156,21 @@ def _check_writable(path: Path) -> None:
 
 def _check_not_in_a_bundle(path: Path) -> None:
     # The path may be a link that leads into a bundle, or a bundle's own link that leads out of it.
-    for folder in filter(is_bundle, {*_real(path).parents, *_real(path.parent).joinpath(path.name).parents}):
+    link = _real(path.parent) / path.name
+    for folder in filter(is_bundle, {*_real(path).parents, *link.parents}):
         contents = bundle_contents(folder)
-        if _identity(path) in map(_identity, contents) or _holder(path, contents):
+        if _identity(path) in map(_identity, contents) or _folder_holding(path, contents):
             raise UsageError(f"{path} is a file of the bundle {folder}\n  help: {_HELP}")
 
 
-def _holder(path: Path, folders: Iterable[Path | None]) -> Path | None:
-    """The one of these folders that the file is in, if the file exists."""
+def _folder_holding(path: Path, folders: Iterable[Path | None]) -> Path | None:
+    """Return the one of these folders that the file is in, if the file exists."""
     above = {_identity(folder) for folder in _real(path).parents} if path.exists() else set()
     return next((folder for folder in folders if folder and _identity(folder) in above), None)
 
 
 def _identity(path: Path) -> object:
-    """Equal for all names of one file, whether or not it exists yet."""
+    """Return a value that is equal for all names of one file, whether or not it exists yet."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -180,3 +190,7 @@ def _is_stream(path: Path) -> bool:
     if not path.exists() or path.is_dir():
         return False
     return not path.is_file() or path.parent in (Path("/dev"), Path("/dev/fd"))
+
+
+Kind = OutputKind  # MOVED
+Output = OutputFile  # MOVED

@@ -1,4 +1,4 @@
-"""A bundle's `playbooks.json`. People edit it, so a fault is named with its place."""
+"""Reads and writes a bundle's `playbooks.json`. People edit it, so each error names its place in the file."""
 
 from __future__ import annotations
 
@@ -19,18 +19,22 @@ from severa.models.prompting.playbooks import (
     section_named,
 )
 
-MOST_BULLETS = 10_000
+MAX_BULLETS = 10_000
 
-_KINDS = {str: "text", int: "a whole number, 0 or more", list: "a list", dict: "an object"}
-Value = TypeVar("Value", str, int, list[Any], dict[str, Any])
+_TYPE_NAMES = {str: "text", int: "a whole number, 0 or more", list: "a list", dict: "an object"}
+_Value = TypeVar("_Value", str, int, list[Any], dict[str, Any])
 
 
-def playbooks_json(playbooks: Playbooks) -> dict[str, Any]:
+def playbooks_to_json(playbooks: Playbooks) -> dict[str, Any]:
+    """Return the file's contents for these playbooks, which are keyed by call site."""
     return {"format": PLAYBOOKS_FORMAT, "sites": {site: playbook.to_json() for site, playbook in playbooks.items()}}
 
 
-def playbooks_from(found: Mapping[str, Any], sites: Collection[str], file: str) -> dict[str, Playbook]:
-    """`sites` are those at which the program calls a language model."""
+def playbooks_from_json(found: Mapping[str, Any], sites: Collection[str], file: str) -> dict[str, Playbook]:
+    """Read the playbooks in the contents of `file`. Raises `BundleError`.
+
+    `sites` are those at which the program calls a language model.
+    """
     format = found.get("format")
     if type(format) is int and format > PLAYBOOKS_FORMAT:
         raise BundleError(f"{file} has format {format}, from a later severa\n  help: upgrade severa")
@@ -48,17 +52,23 @@ def playbooks_from(found: Mapping[str, Any], sites: Collection[str], file: str) 
 def _playbook(given: object, place: str) -> Playbook:
     entry = _object(given, [field.name for field in fields(Playbook)], place)
     listed = _field(entry, "bullets", list[Any](), place)
-    if len(listed) > MOST_BULLETS:
-        raise BundleError(f"{place}: there are more than {MOST_BULLETS:,} bullets")
-    read = [_bullet(one, f"{place}, bullet {number}") for number, one in enumerate(listed, 1)]
-    numbers = [int(found[0]) for bullet in read if (found := re.search(r"[0-9]{1,9}$", bullet.id[-10:]))]
-    issued, bullets = max([_field(entry, "issued", 0, place), *numbers]), dict[str, Bullet]()
-    for bullet in read:
+    if len(listed) > MAX_BULLETS:
+        raise BundleError(f"{place}: there are more than {MAX_BULLETS:,} bullets")
+    written = [_bullet(one, f"{place}, bullet {number}") for number, one in enumerate(listed, 1)]
+
+    # A new id must be above every number in use, whatever the file says has been issued.
+    issued = _field(entry, "issued", 0, place)
+    for bullet in written:
+        if number := re.search(r"[0-9]{1,9}$", bullet.id[-10:]):
+            issued = max(issued, int(number[0]))
+    bullets: dict[str, Bullet] = {}
+    for bullet in written:
         if not bullet.id or bullet.id in bullets:  # it was written or copied by hand
             issued += 1
             bullet = replace(bullet, id=bullet_id(bullet.section, issued))
         if bullet.text:
             bullets[bullet.id] = bullet
+
     playbook = Playbook(_field(entry, "instructions", "", place).strip(), tuple(bullets.values()), issued)
     if len(playbook.text) > MOST_CHARACTERS:
         raise BundleError(f"{place}: the advice is longer than {MOST_CHARACTERS:,} characters")
@@ -66,12 +76,20 @@ def _playbook(given: object, place: str) -> Playbook:
 
 
 def _bullet(given: object, place: str) -> Bullet:
-    entry = _object({"text": given} if isinstance(given, str) else given, [f.name for f in fields(Bullet)], place)
-    id, section, text = (_field(entry, name, "", place).strip() for name in ("id", "section", "text"))
-    return Bullet(id, section_named(section), text, *(_field(entry, name, 0, place) for name in ("helpful", "harmful")))
+    if isinstance(given, str):
+        given = {"text": given}
+    entry = _object(given, [field.name for field in fields(Bullet)], place)
+    return Bullet(
+        id=_field(entry, "id", "", place).strip(),
+        section=section_named(_field(entry, "section", "", place).strip()),
+        text=_field(entry, "text", "", place).strip(),
+        helpful=_field(entry, "helpful", 0, place),
+        harmful=_field(entry, "harmful", 0, place),
+    )
 
 
 def _object(given: object, names: Collection[str], place: str) -> Mapping[str, Any]:
+    """Check that a value is an object with no keys but `names`, in any case, and return it with lower-case keys."""
     if not isinstance(given, dict):
         raise BundleError(f"{place}: this should be an object")
     entry = {name.lower(): value for name, value in given.items()}
@@ -82,10 +100,11 @@ def _object(given: object, names: Collection[str], place: str) -> Mapping[str, A
     return entry
 
 
-def _field(entry: Mapping[str, Any], name: str, default: Value, place: str) -> Value:
-    value: Value = default if entry.get(name) is None else entry[name]
+def _field(entry: Mapping[str, Any], name: str, default: _Value, place: str) -> _Value:
+    """Return a field, which must have the type of `default`. That stands in for one that is absent or null."""
+    value: _Value = default if entry.get(name) is None else entry[name]
     if type(value) is not type(default) or (isinstance(value, int) and not 0 <= value < 2**53):
-        raise BundleError(f"{place}: `{name}` should be {_KINDS[type(default)]}")
+        raise BundleError(f"{place}: `{name}` should be {_TYPE_NAMES[type(default)]}")
     if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         raise BundleError(f"{place}: `{name}` holds half of a surrogate pair, which is not text")
     return value

@@ -10,8 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from severa.agents.outputs import Output, check_not_used, opening_with
-from severa.conversations.transcripts import Entry
+from severa.agents.outputs import OutputFile, check_not_used, opening_with
+from severa.conversations.transcript import TranscriptEntry
 from severa.lang.printer import show_program
 from severa.lang.program import Program
 from severa.models.chat import Call
@@ -20,13 +20,17 @@ from severa.proof.verdicts import Proved
 from severa.version import __version__
 
 RECORD_FORMAT = 1
-EVALUATION, REPLAY = "evaluation.jsonl", "replay.jsonl"
+EVALUATION = "evaluation.jsonl"
+REPLAY = "replay.jsonl"
 _RECORD = opening_with("a record of severa's", r'\{"record": "\w+", "format": \d+, "severa": ')
 
 
 @dataclass(frozen=True)
 class RecordFile:
-    """JSON Lines: a head, and then a row for each run or candidate. `inputs` are as for an `Output`."""
+    """The file of a record, which is JSON Lines: a header, and then a row for each run or candidate.
+
+    `kind` names what was recorded, such as "search". `inputs` are as for an `OutputFile`.
+    """
 
     path: Path
     kind: str
@@ -34,34 +38,42 @@ class RecordFile:
 
     def check(self) -> None:
         """Refuse, before any work is done, a place where a record could not go or would displace something else."""
-        Output(self.path, _RECORD).check()  # it may lie in a folder that the command reads
+        OutputFile(self.path, _RECORD).check()  # it may lie in a folder that the command reads
         check_not_used([self.path], self.inputs)
 
     def write(self, program: Mapping[str, Any], figures: Mapping[str, Any], rows: Iterable[Any] = ()) -> None:
-        """`program` is from `program_json`."""
+        """Write the record. `program` is from `program_json`, and `figures` are the metrics of the whole."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        head = {"record": self.kind, "format": RECORD_FORMAT, "severa": __version__, "written": now}
-        head |= {"program": dict(program), "figures": dict(figures)}
-        Output(self.path, _RECORD, self.inputs).write_lines(chain([head], rows))
+        header = {
+            "record": self.kind,  # `_RECORD` knows a record by its first three keys
+            "format": RECORD_FORMAT,
+            "severa": __version__,
+            "written": now,
+            "program": dict(program),
+            "figures": dict(figures),
+        }
+        OutputFile(self.path, _RECORD, self.inputs).write_lines(chain([header], rows))
 
     def remove(self) -> None:
+        """Delete the file, if it is a record."""
         with suppress(OSError):
             if self.path.is_file() and _RECORD.recognises(self.path):
                 self.path.unlink()
 
 
 def program_json(program: Program | Proved, place: Path | None = None) -> dict[str, Any]:
-    """A program's text, and its proof record if it is proved. `place` is the file or folder that it was read from."""
+    """Return a program's text, and its proof record if it has one. `place` is where it was read from."""
     text, record = program.stored() if isinstance(program, Proved) else (show_program(program.written), None)
     file = place / PROGRAM if place and place.is_dir() else place
     return {"text": text, "proof": record, "origin": str(file.absolute()) if file and file.is_file() else None}
 
 
-def turns_json(entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    """What each side said or did, in the order of the messages. `turn` is a message's position."""
+def turns_json(entries: Sequence[TranscriptEntry]) -> list[dict[str, Any]]:
+    """Return what each side said or did, in the order of the messages. `turn` is a message's position."""
     turns: list[dict[str, Any]] = []
     for entry in entries:
-        move, answered = entry.move, entry.position if entry.reply_position is None else entry.reply_position
+        move = entry.move
+        answered = entry.position if entry.reply_position is None else entry.reply_position
         if isinstance(move, Call):
             turns.append({"turn": entry.position, "role": "agent", "tool": move.name, "text": move.arguments})
         elif move is not None:

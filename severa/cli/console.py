@@ -1,4 +1,7 @@
-"""Results go to standard output; progress, errors and whatever the user's own code prints go to standard error."""
+"""How commands print, and how they fail.
+
+Results go to standard output; progress, errors and whatever the user's own code prints go to standard error.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +15,24 @@ from typing import Any, NoReturn
 from severa.errors import SeveraError, UsageError, explaining_exhaustion
 from severa.progress import log, reporting
 
-INTERRUPTED = 130
+EXIT_INTERRUPTED = 130  # what a shell gives for Ctrl-C
 
 
 class Console:
-    """With `annotated`, GitHub reads both streams for commands, and a file's name must not be able to give one."""
+    """A command's two streams.
+
+    With `as_json`, results are JSON. With `annotated`, GitHub reads both streams for workflow commands, and a file's
+    name must not be able to give one.
+    """
 
     def __init__(self, as_json: bool, annotated: bool) -> None:
-        self.as_json, self.annotated, self._out, self._started = as_json, annotated, sys.stdout, time.monotonic()
+        self.as_json = as_json
+        self.annotated = annotated
+        self._out = sys.stdout  # the real one, before `console` redirects it
+        self._started = time.monotonic()
 
     def progress(self, message: str) -> None:
+        """Print a progress message, with the time since the command began."""
         message = message.replace("\n", "\n         | ")
         self.say(f"[{time.monotonic() - self._started:5.1f}s] {message}")
 
@@ -31,6 +42,7 @@ class Console:
             self.progress(message)
 
     def say(self, message: str) -> None:
+        """Print a note, a warning or an error to standard error."""
         from severa.lang.source import printable
 
         if self.annotated:
@@ -38,16 +50,22 @@ class Console:
         print(printable(message), file=sys.stderr, flush=True)
 
     def result(self, text: object, form: Any) -> None:
+        """Print the command's result: `text` for people, or `form` with `--json`."""
         from severa.lang.source import printable
 
-        self.write_json(form) if self.as_json else self.write(printable(str(text)))
+        if self.as_json:
+            self.write_json(form)
+        else:
+            self.write(printable(str(text)))
 
     def write_json(self, form: Any) -> None:
+        """Print JSON to standard output."""
         from severa.runtime.public import dumps
 
         self.write(dumps(form, plain=True))
 
     def write(self, text: str) -> None:
+        """Print to standard output, with escapes for what its encoding lacks."""
         encoding = self._out.encoding or "utf-8"
         try:
             print(text.encode(encoding, "backslashreplace").decode(encoding), file=self._out, flush=True)
@@ -61,31 +79,31 @@ class Console:
 
 @contextmanager
 def console(as_json: bool, *, annotated: bool = False) -> Iterator[Console]:
-    """Runs a command's body, and turns severa's errors and the system's into a message and an exit status."""
-    opened = Console(as_json, annotated)
+    """Run a command's body: show its progress, and turn its errors into a message and an exit status."""
+    out = Console(as_json, annotated)
     try:
-        with redirect_stdout(sys.stderr), explaining_exhaustion(), reporting(opened.logged):
-            yield opened
+        with redirect_stdout(sys.stderr), explaining_exhaustion(), reporting(out.logged):
+            yield out
     except SeveraError as error:
-        _fail(opened, error)
+        _fail(out, error)
     except BrokenPipeError:
         raise  # the reader has gone, and click ends quietly
     except OSError as error:
-        _fail(opened, UsageError(str(error)))
+        _fail(out, UsageError(str(error)))
     except KeyboardInterrupt:
-        opened.say("interrupted")
-        sys.exit(INTERRUPTED)
+        out.say("interrupted")
+        sys.exit(EXIT_INTERRUPTED)
 
 
-def _fail(opened: Console, error: SeveraError) -> NoReturn:
+def _fail(out: Console, error: SeveraError) -> NoReturn:
     diagnostics = getattr(error, "diagnostics", ())
     with suppress(OSError):  # the streams may be on the disk that is full
-        opened.say(str(error) if diagnostics else f"error: {error}")
-        if opened.as_json:
+        out.say(str(error) if diagnostics else f"error: {error}")
+        if out.as_json:
             found = [diagnostic.to_json() for diagnostic in diagnostics]
-            opened.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
-        elif opened.annotated:
+            out.write_json({"ok": False, "error": str(error), "kind": type(error).__name__, "diagnostics": found})
+        elif out.annotated:
             from severa.report.github import command
 
-            opened.write(command("error", str(error), title="severa"))
+            out.write(command("error", str(error), title="severa"))
     sys.exit(error.exit_status)

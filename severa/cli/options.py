@@ -15,24 +15,47 @@ PATH = click.Path(readable=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Makes random choices repeatable.")
-models = click.option(
-    "--model", "models", multiple=True, metavar="NAME=MODEL", help="The model for the spec's model method NAME."
+seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of every random choice, so runs repeat."
 )
-workers = click.option("--workers", type=click.IntRange(1, 512), metavar="N", help="Examples to run at once.")
+models = click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME=MODEL",
+    help="Use MODEL for the spec's model method NAME. Repeat it for each method.",
+)
+workers = click.option("--workers", type=click.IntRange(1, 512), metavar="N", help="How many runs to make at once.")
 ray = click.option("--ray", metavar="ADDRESS", help="Make the runs on this Ray cluster, and not on threads.")
-max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N model calls.")
-max_tokens = click.option("--max-tokens", type=click.IntRange(0), metavar="N", help="Stop after N tokens.")
-cache = click.option("--cache/--no-cache", default=True, help="Reuse the verdicts and replies kept on disk.")
-record = click.option("--out", type=PATH, metavar="DIR", help="Keep a record here, for `severa report DIR`.")
-replace = click.option("--replace", is_flag=True, help="Write over another agent in --out, or what was learnt there.")
-bank = click.option("--bank", type=PATH, metavar="FILE", help="The experience bank that gives runs their confidence.")
+max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after N calls to models.")
+max_tokens = click.option(
+    "--max-tokens", type=click.IntRange(0), metavar="N", help="Stop once the models have used N tokens."
+)
+cache = click.option(
+    "--cache/--no-cache", default=True, help="Reuse Dafny's verdicts and the models' replies that are kept on disk."
+)
+record = click.option(
+    "--out", type=PATH, metavar="DIR", help="Keep a record of the results in this folder, for `severa report DIR`."
+)
+replace = click.option(
+    "--replace", is_flag=True, help="Write over what is in --out, even another agent or something that was learnt."
+)
+bank = click.option(
+    "--bank", type=PATH, metavar="FILE", help="The experience bank: graded runs, from which confidence is estimated."
+)
 reflector = click.option(
-    "--reflector", metavar="MODEL", show_default="the guard's model", help="Who reflects on answers, or `none`."
+    "--reflector",
+    metavar="MODEL",
+    show_default="the guard's model",
+    help="The model that reflects on an answer to estimate its confidence, or `none`.",
+)
+judge = click.option(
+    "--judge", metavar="MODEL", help="A model, or the bundle of a trained judge, that names a failed run's first error."
 )
 
 
 def model_sources(options: Sequence[str] | None) -> dict[str, str]:
+    """Read the values of `--model NAME=MODEL` into a dict."""
     sources: dict[str, str] = {}
     for option in options or ():
         name, _, source = (part.strip() for part in option.partition("="))
@@ -44,13 +67,13 @@ def model_sources(options: Sequence[str] | None) -> dict[str, str]:
 
 
 def one_model(context: click.Context, parameter: click.Parameter, option: str | None) -> str | None:
-    """For a command with one model. The others take NAME=MODEL, so that is read here too."""
+    """Read `--model` for a command that has one model. The others take NAME=MODEL, so that is accepted too."""
     name, equals, source = (option or "").partition("=")
     return source if equals and name.isidentifier() else option
 
 
 def input_file(option: str) -> Path | None:
-    """The file that `read_input` reads, if it reads one."""
+    """Return the file that `read_input` reads for this value of `--input`, if it reads one."""
     from severa.agents.outputs import STANDARD_INPUT
 
     if option == "-":
@@ -59,7 +82,7 @@ def input_file(option: str) -> Path | None:
 
 
 def read_input(option: str) -> dict[str, object]:
-    """JSON given in place, in the file `@PATH`, or on standard input as `-`."""
+    """Read the value of `--input`: a JSON object given in place, in the file `@PATH`, or on standard input as `-`."""
     from json import JSONDecodeError
 
     from severa.lang.source import decode_text

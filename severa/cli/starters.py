@@ -12,8 +12,11 @@ from severa.errors import DataError, UsageError
 TEMPLATES = ("formula", "decision", "conversation")
 
 
-def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], None]) -> list[Path]:
-    """Write a spec, and its data if it has any, into a folder or as the named `.dfy` file. Nothing is overwritten."""
+def write_starter(place: Path, template: str, tools: Path | None, warn: Callable[[str], None]) -> list[Path]:
+    """Write a spec, and its data if it has any, into a folder or as the named `.dfy` file, and return the files.
+
+    Nothing is overwritten. `tools` is a file of tool schemas, which become a conversation's actions.
+    """
     spec = place if place.suffix == ".dfy" else place / "spec.dfy"
     if tools and template != "conversation":
         raise UsageError(f"`--tools` starts a conversation, so it cannot go with `--template {template}`")
@@ -39,13 +42,15 @@ def start(place: Path, template: str, tools: Path | None, warn: Callable[[str], 
 
 
 def _with_tools(template: str, tools: Path, warn: Callable[[str], None]) -> str:
-    """The tools and their replies take the place of all between the template's heading and its `Event`."""
-    from severa.conversations.toolsets import read_actions
+    """Return the template with the tools and their replies in place of all between its heading and its `Event`."""
+    from severa.conversations.toolsets.actions import read_actions
     from severa.lang.loader import load_text
     from severa.lang.source import Source, SourceError
     from severa.proof.gate import admitted
 
-    heading, rest = template.partition("\n\n")[0], template[template.index("datatype Event") :]
+    heading = template.partition("\n\n")[0]
+    rest = template[template.index("datatype Event") :]
+    # The tools' types must not take a name that the rest of the template uses, outside its comments and strings.
     code = re.sub(r'//.*|/\*.*|".*"', "", rest)
     actions = read_actions(tools, re.findall(r"\b[A-Z]\w*", code))
     text = "\n\n".join([heading, actions.text, rest])
@@ -62,4 +67,11 @@ def _stopping_distances() -> str:
     """Made-up measurements: 1.2 s to react, then braking at 7 m/s², with noise."""
     rng = random.Random(0)
     speeds = [round(rng.uniform(5, 45), 1) for _ in range(200)]
-    return "speed,distance\n" + "".join(f"{v},{1.2 * v + v * v / 14 + rng.gauss(0, 1.5):.1f}\n" for v in speeds)
+    lines = ["speed,distance\n"]
+    for speed in speeds:
+        distance = 1.2 * speed + speed * speed / 14 + rng.gauss(0, 1.5)
+        lines.append(f"{speed},{distance:.1f}\n")
+    return "".join(lines)
+
+
+start = write_starter  # MOVED

@@ -1,1 +1,31 @@
-"""The built-in domains. They are found through a registry, and nothing else imports one."""
+"""The built-in domains, and their registry. No other code imports or names a domain.
+
+- `shop`: a small support desk with generated tasks. It is the one to read first.
+- `preferences`: a game of estimating a user's hidden weights by asking questions.
+- `inspection`: whether an agent looks at the evidence on a risk before it acts; and `severa faithfulness`.
+- `tau2`: the retail and airline domains of τ²-bench, over its data files.
+
+To add a domain, write a module with an `Environment` (see `severa.tasks.environments.interface`), and register it with
+a line below. `severa.tasks.domains.Domain` says what else it can bring. If it has Dafny of its own, make it a package
+with folders `contracts/` and `fallbacks/`: any spec can then include `contracts/FILE.dfy`.
+"""
+
+from severa.tasks.domains import DataDownload, Domain
+
+DOMAINS = {
+    "tau2": Domain(
+        "severa.domains.tau2.environment:Tau2",
+        variants=("retail", "airline"),
+        data_files="severa.domains.tau2.files:locate",
+        download=DataDownload(
+            "severa.domains.tau2.download:fetch_tau2",
+            "the retail and airline data of sierra-research/tau2-bench (MIT licence, about 10 MB)",
+        ),
+    ),
+    "shop": Domain("severa.domains.shop:Shop"),
+    "preferences": Domain("severa.domains.preferences:Preferences"),
+    "inspection": Domain(
+        "severa.domains.inspection.environment:Inspection",
+        commands=("severa.domains.inspection.command:faithfulness",),
+    ),
+}

@@ -18,7 +18,7 @@ from typing import Any
 from severa.errors import UsageError
 from severa.models.chat import Call
 from severa.runtime.jsontext import read_value
-from severa.tasks.environments.interface import Split, Task, ToolReply
+from severa.tasks.environments.interface import SplitName, Task, ToolReply
 
 WINNING_COSINE = 0.88
 OPENING = "Find out what I like in a movie."
@@ -60,7 +60,7 @@ class Preferences:
             )
         self.variant, self.channels = VARIANTS[self.kind], _CHANNELS[channel]
 
-    def tasks(self, split: Split) -> list[Task]:
+    def tasks(self, split: SplitName) -> list[Task]:
         ids = [f"{self.kind}-{split}-{number}" for number in range(_TASKS[split])]
         weights = [_draw(self.variant, id)[1] for id in ids]
         answers = [(Call("answer", json.dumps({"weights": hidden})),) for hidden in weights]

@@ -1,4 +1,4 @@
-"""What a bundle holds beside its program: test rows, routers, a corpus, and the modules that are named."""
+"""Collects what a bundle holds beside its program: test rows, routers, a corpus, and the modules that are named."""
 
 from __future__ import annotations
 
@@ -10,51 +10,65 @@ from severa.agents.origins import Origins
 from severa.lang.program import Program
 from severa.models.routing.packing import home, packed_files, routers_in
 from severa.proof.files import PROGRAM
-from severa.proof.sources import consulted
+from severa.proof.gate import consulted
 from severa.runtime.public import dumps, to_json
 from severa.tasks.corpora import corpus_beside, uses_corpus
 from severa.tasks.examples import Example
 from severa.tasks.modules import module_files, named_modules, needed_by, python_modules
 
 
-def companions(program: Program, folder: Path, test: Sequence[Example], sources: Iterable[str]) -> dict[str, bytes]:
-    """The files, by their names in the bundle. `sources` are the names of the models, and of any other environment."""
-    files, sources = {}, list(sources)
+def companion_files(
+    program: Program, folder: Path, test: Sequence[Example], sources: Iterable[str]
+) -> dict[str, bytes]:
+    """Return the contents of those files, by their names in the bundle.
+
+    `folder` is the program's. `sources` are the names of the models, and of any other environment.
+    """
+    sources = list(sources)
+    files = {}
     if test:
         rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
     for router in routers_in(sources):
         files |= {f"{home(router)}/{name}": data for name, data in packed_files(router).items()}
-    return files | {name: path.read_bytes() for name, path in _copies(program, folder, sources).items()}
+    return files | {name: path.read_bytes() for name, path in _copied_files(program, folder, sources).items()}
 
 
 def origins_of(program: Program, folder: Path, spec: Path, rows: Iterable[Path], sources: Iterable[str]) -> Origins:
-    """Where the files of a bundle come from, if it is made from the file `spec`, which lies in `folder`."""
-    sources, written = list(sources), list(consulted(spec))
-    copies = _copies(program, folder, sources)
+    """Return where the files of a bundle come from, if it is made from the file `spec`, which lies in `folder`."""
+    sources = list(sources)
+    spec_files = list(consulted(spec))
+    copies = _copied_files(program, folder, sources)
     made_from = {name: [path] for name, path in copies.items()}
     for router in routers_in(sources):
         made_from |= {f"{home(router)}/{name}": [router.path] for name in packed_files(router)}
-    made_from |= {PROGRAM: written, HISTORY: written}  # a candidate repeats the spec
+    made_from |= {PROGRAM: spec_files, HISTORY: spec_files}  # a candidate repeats the spec
     return Origins(spec, copies=copies, made_from=made_from, rows=list(rows))
 
 
 def copy_notes(copies: Mapping[str, Path], holder: str = "the bundle") -> Iterator[str]:
-    """Tells the user which of their files a bundle now holds, and which it will miss."""
+    """Yield notes that tell the user which of their files a bundle holds, and which it will miss."""
     if copies:
-        yield f"{holder} holds a copy of {', '.join(dict.fromkeys(map(_shown, copies.values())))}"
+        names = dict.fromkeys(map(_relative_name, copies.values()))
+        yield f"{holder} holds a copy of {', '.join(names)}"
     for name, path in copies.items():
-        within = name.split("/", 2)[2] if name.startswith("routers/") else name
-        needed = needed_by(within, path) if name.endswith(".py") else []
-        if left := [_shown(file) for file in needed if file not in copies.values()]:
+        if not name.endswith(".py"):
+            continue
+        # A router's modules are imported from its own folder, `routers/NAME/`.
+        module = name.split("/", 2)[2] if name.startswith("routers/") else name
+        left_out = [_relative_name(file) for file in needed_by(module, path) if file not in copies.values()]
+        if left_out:
             yield (
-                f"not copied, though {within} needs it: {', '.join(left)}; "
+                f"not copied, though {module} needs it: {', '.join(left_out)}; "
                 "run from that folder, put the folder on PYTHONPATH, or copy what may be shared"
             )
 
 
-def _copies(program: Program, folder: Path, sources: Sequence[str]) -> dict[str, Path]:
-    """The files that are copied as they are. What a module imports is not among them, since it may hold a password."""
+def _copied_files(program: Program, folder: Path, sources: Sequence[str]) -> dict[str, Path]:
+    """Return the files that are copied as they are, by their names in the bundle.
+
+    What a module imports is not among them, since it may hold a password.
+    """
     copies = module_files([folder, Path.cwd()], named_modules(program, sources))
     if uses_corpus(program) and (corpus := corpus_beside(folder)):
         copies[corpus.name] = corpus
@@ -64,5 +78,8 @@ def _copies(program: Program, folder: Path, sources: Sequence[str]) -> dict[str,
     return copies
 
 
-def _shown(path: Path) -> str:
+def _relative_name(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+companions = companion_files  # MOVED

@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from severa.errors import DataError
 from severa.lang.program import Program
 from severa.lang.source import suggestion
-from severa.lang.types import REAL, Type
-from severa.runtime.boundary import Boundary, Mismatch
+from severa.lang.types import BOOL, Type
+from severa.models.registry import asks_language_model
+from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
-from severa.tasks.cells import NUMBERS, held_type, read_cell
-from severa.tasks.numerals import ambiguous_mark, decimal_marks
+from severa.tasks.cells import raise_together, typed_columns
 from severa.tasks.signature import agent_of, loss_signature
-from severa.tasks.tables import Table, data_error, quote, read_table
+from severa.tasks.tables import DataTable, data_error, quote, read_table
 
-MAX_FAULTS = 10
 FEWEST_FOR_TEST = 50
+"""With fewer rows than this, `split` holds none out for a test, unless it is told otherwise."""
+# A formula needs its rows more than a language model does.
+_FEWEST_FOR_FORMULA_TEST = 20
+_FEWEST_FOR_LANGUAGE_MODEL_TEST = 3
 _FEWEST_GROUPS_FOR_TEST = 5
+_MAX_COLUMNS_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class Example:
-    """One row, as public values. `extras` holds the further columns that the spec's loss function takes."""
+    """One row of a data file, as public values.
+
+    `line` is where it starts in the file. `extras` holds the further columns that the spec's loss function takes.
+    """
 
     inputs: dict[str, object]
     outputs: dict[str, object]
@@ -36,17 +43,20 @@ class Example:
 
     @property
     def input_key(self) -> str:
-        """Equal for two rows exactly if their inputs are, however the file spells or orders them."""
+        """A text that is equal for two rows exactly if their inputs are, however the file spells them."""
         return dumps(to_json(list(self.inputs.values())))
 
     @property
     def key(self) -> str:
-        """Likewise for their inputs and results. Splits are dealt by its hash, so it must not change."""
+        """The like of `input_key` for inputs and results. Splits are dealt by its hash, so it must not change."""
         return dumps(to_json([*self.inputs.values(), *self.outputs.values()]))
 
 
 class Split(NamedTuple):
-    """Weights are fitted on `train` and programs chosen on `validation`. Nothing trains or selects on `test`."""
+    """The three parts of a set of examples.
+
+    Weights are fitted on `train` and programs chosen on `validation`. Nothing trains or selects on `test`.
+    """
 
     train: list[Example]
     validation: list[Example]
@@ -59,7 +69,7 @@ class Split(NamedTuple):
 
 
 def data_file(program: Program) -> Path | None:
-    """The file that the agent's `{:data}` names, relative to the file that says so."""
+    """Return the file that the agent's `{:data}` names, relative to the file that says so."""
     agent = agent_of(program)
     for attribute in agent.attributes:
         if attribute.name == "data":
@@ -68,26 +78,73 @@ def data_file(program: Program) -> Path | None:
 
 
 def read_examples(path: Path, program: Program, *, labelled: bool = True) -> list[Example]:
-    """Raises DataError, which lists the first few faults, if the file does not fit the agent.
+    """Read a data file as examples for the program's agent. Raises a DataError with the first few problems.
 
     Unless it must be `labelled`, a file may lack all of the columns that only the loss needs, but not just some.
     """
-    agent, signature = agent_of(program), loss_signature(program)
-    types = {binder.name: binder.type for binder in (*agent.params, *agent.results)}
-    extras = signature.own_columns if signature else {}
-    table = read_table(path, [*types, *extras])
-    inputs, outputs = [param.name for param in agent.params], [result.name for result in agent.results]
-    needed = dict.fromkeys(inputs, agent.name)
+    agent = agent_of(program)
+    signature = loss_signature(program)
+    inputs = [param.name for param in agent.params]
+    outputs = [result.name for result in agent.results]
+    agent_types = {binder.name: binder.type for binder in (*agent.params, *agent.results)}
+    extra_types = signature.own_columns if signature else {}
+    table = read_table(path, [*agent_types, *extra_types])
+
+    needed_by = dict.fromkeys(inputs, agent.name)
     if labelled or table.columns.keys() - inputs:
-        user, labels = (signature.function, signature.needs(table.columns)) if signature else (agent, outputs)
-        needed |= dict.fromkeys(labels, user.name)
-    _refuse(list(_missing(table, needed)))
-    columns = _typed(program, table, types | extras)
+        if signature:
+            needed_by |= dict.fromkeys(signature.needs(table.columns), signature.function.name)
+        else:
+            needed_by |= dict.fromkeys(outputs, agent.name)
+    _require_columns(table, needed_by)
+    columns = typed_columns(program, table, agent_types | extra_types)
 
-    def row(names: Sequence[str], index: int) -> dict[str, object]:
-        return {name: columns[name][index] for name in names if name in columns}
+    def cells(names: Iterable[str], row: int) -> dict[str, object]:
+        return {name: columns[name][row] for name in names if name in columns}
 
-    return [Example(row(inputs, i), row(outputs, i), line, row([*extras], i)) for i, line in enumerate(table.lines)]
+    return [
+        Example(cells(inputs, row), cells(outputs, row), line, extras=cells(extra_types, row))
+        for row, line in enumerate(table.lines)
+    ]
+
+
+def _require_columns(table: DataTable, needed_by: Mapping[str, str]) -> None:
+    """Refuse a table that lacks a column. `needed_by` gives, for each column, the routine that needs it."""
+    unused = [name for name in table.header if name not in table.columns and name.isprintable()]
+    present = ", ".join(map(quote, table.header[:_MAX_COLUMNS_SHOWN]))
+    if len(table.header) > _MAX_COLUMNS_SHOWN:
+        present += ", ..."
+    errors = []
+    for name, routine in needed_by.items():
+        if name not in table.columns:
+            fix = suggestion(name, unused, f"add it, or rename one of {present}" if present else "add it")
+            message = f"there is no column `{name}`, which `{routine}` needs"
+            errors.append(data_error(table.path, table.header_line, message, fix))
+    raise_together(errors)
+
+
+def admitted_examples(
+    machine: Machine, examples: Sequence[Example], path: Path, warn: Callable[[str], None]
+) -> list[Example]:
+    """Return the examples from the file `path` that meet the agent's `requires`, and `warn` of any others."""
+    admitted = [machine.admits(example.inputs) for example in examples]
+    if not any(admitted):
+        raise DataError(f"{path}: no row meets the agent's `requires`\n  help: check the spec against the data")
+    if not all(admitted):
+        first_line = examples[admitted.index(False)].line
+        count = admitted.count(False)
+        warn(f"warning: {path}:{first_line}: leaving out {count} of the rows, which break the agent's `requires`")
+    return [example for example, fits in zip(examples, admitted, strict=True) if fits]
+
+
+def is_labelled(spec: Program, examples: Sequence[Example]) -> bool:
+    """Return whether the examples hold all that the loss needs."""
+    first = examples[0]
+    signature = loss_signature(spec)
+    if signature is None:
+        return bool(first.outputs)
+    present = {*first.inputs, *first.outputs, *first.extras}
+    return all(name in present for name in signature.needs(present))
 
 
 def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -> Split:
@@ -100,82 +157,51 @@ def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -
         groups.setdefault(example.input_key, []).append(index)
     if len(groups) < 2:
         return Split(list(examples), list(examples), [])
-    order = sorted(groups.values(), key=lambda group: _hash(examples[index] for index in group))
-    has_test = len(examples) >= fewest_for_test and len(order) >= max(3, min(fewest_for_test, _FEWEST_GROUPS_FOR_TEST))
-    test = max(1, round(len(order) / 10)) if has_test else 0
-    held = test + max(1, round(len(order) / 5))
-    parts = order[held:], order[test:held], order[:test]
-    return Split(*([examples[index] for index in sorted(chain.from_iterable(part))] for part in parts))
+    order = sorted(groups.values(), key=lambda group: _group_hash(examples[index] for index in group))
+
+    # A tenth of the groups are for the test, and a fifth for validation. Each part gets at least one.
+    fewest_groups = max(3, min(fewest_for_test, _FEWEST_GROUPS_FOR_TEST))
+    has_test = len(examples) >= fewest_for_test and len(order) >= fewest_groups
+    test_end = max(1, round(len(order) / 10)) if has_test else 0
+    validation_end = test_end + max(1, round(len(order) / 5))
+
+    def rows(part: Sequence[list[int]]) -> list[Example]:
+        return [examples[index] for index in sorted(chain.from_iterable(part))]
+
+    return Split(
+        train=rows(order[validation_end:]), validation=rows(order[test_end:validation_end]), test=rows(order[:test_end])
+    )
 
 
-def _hash(group: Iterable[Example]) -> bytes:
-    """Bundles' test rows and checkpoints depend on this order, so the text that is hashed must not change."""
+def _group_hash(group: Iterable[Example]) -> bytes:
+    """Return the key by which groups of rows are ordered.
+
+    Bundles' test rows and checkpoints depend on this order, so the text that is hashed must not change.
+    """
     text = min(example.key for example in group)
     return hashlib.sha256(f"1 {text}".encode()).digest()
 
 
-def _missing(table: Table, needed: Mapping[str, str]) -> Iterator[DataError]:
-    """`needed` gives, for each column, the routine that needs it."""
-    spare = [name for name in table.header if name not in table.columns and name.isprintable()]
-    found = ", ".join(map(quote, table.header[:12])) + ", ..." * (len(table.header) > 12)
-    for name, user in needed.items():
-        if name not in table.columns:
-            fix = suggestion(name, spare, f"add it, or rename one of {found}" if found else "add it")
-            yield data_error(table.path, table.header_line, f"there is no column `{name}`, which `{user}` needs", fix)
+def split_for(spec: Program, examples: Sequence[Example]) -> Split:
+    """Split examples as suits this spec. Where none can be spared, all of them both train and validate."""
+    if asks_language_model(spec):
+        return split(examples, _FEWEST_FOR_LANGUAGE_MODEL_TEST)
+    if _is_needed_whole(spec, examples):
+        return Split(list(examples), list(examples), [])
+    return split(examples, _FEWEST_FOR_FORMULA_TEST)
 
 
-def _typed(program: Program, table: Table, types: Mapping[str, Type]) -> dict[str, list[object]]:
-    boundary = Boundary(program)
-    marks = _marks(program, table, types)
-    columns: dict[str, list[object]] = {name: [] for name in table.columns}
+def _is_needed_whole(spec: Program, examples: Sequence[Example]) -> bool:
+    """Whether the rows repeat so few inputs that a formula could not be found without any one of them.
 
-    def faults() -> Iterator[DataError]:
-        for index, line in enumerate(table.lines):
-            for name, cells in table.columns.items():
-                cell, type = cells[index], types[name]
-                if cell == "" and table.separator and boundary.is_nullable(type):
-                    cell = None  # CSV has no other way to say so, even for text
-                try:
-                    value = read_cell(program, type, cell, marks.get(name)) if isinstance(cell, str) else cell
-                    columns[name].append(boundary.encode(boundary.decode(value, type), type))
-                except ValueError as error:
-                    fix = f"write a value of type `{type}` there, or remove the row"
-                    yield data_error(table.path, line, f"column `{name}`: {_cause(cell, error)}", fix)
-
-    _refuse(list(islice(faults(), MAX_FAULTS + 1)))
-    return columns
+    One point gives no slope, and nothing can be said of a category that was never seen.
+    """
+    distinct = len({example.input_key for example in examples})
+    if distinct == len(examples) or distinct >= _FEWEST_FOR_FORMULA_TEST:
+        return False
+    return distinct < 3 or all(_is_category(spec, param.type) for param in agent_of(spec).params)
 
 
-def _cause(cell: object, error: ValueError) -> str:
-    if cell is None:
-        return "the value is missing"
-    return str(error) if isinstance(error, Mismatch) else f"{quote(str(cell)) if cell else 'the cell'} {error}"
-
-
-def _marks(program: Program, table: Table, types: Mapping[str, Type]) -> dict[str, str | None]:
-    """Each number column's decimal mark: that which its cells show, else the other columns', else the format's."""
-    held = {name: held_type(program, types[name]) for name in table.columns}
-    texts = {
-        name: [c for c in cells if isinstance(c, str)] for name, cells in table.columns.items() if held[name] in NUMBERS
-    }
-    shown = {name: decimal_marks(cells) for name, cells in texts.items()}
-    elsewhere = sorted({mark for marks in shown.values() for mark in marks})
-
-    def mark(name: str) -> str | None:
-        if shown[name]:
-            return shown[name][0]
-        usual = "." if table.separator in (",", None) else None
-        likely = elsewhere[0] if len(elsewhere) == 1 else usual
-        if held[name] != REAL:
-            # Few write a whole number with three decimals, so only its own column can show that `25.000` is 25.
-            return None if any(ambiguous_mark(cell) == likely for cell in texts[name] if likely) else likely
-        # A real that is written `1,234` is in doubt in any format.
-        return None if len(elsewhere) != 1 and any("," in cell for cell in texts[name]) else likely
-
-    return {name: mark(name) for name in texts}
-
-
-def _refuse(faults: Sequence[DataError]) -> None:
-    if faults:
-        more = [f"Only the first {MAX_FAULTS} faults are shown."] * (len(faults) > MAX_FAULTS)
-        raise DataError("\n".join([*map(str, faults[:MAX_FAULTS]), *more]))
+def _is_category(spec: Program, type: Type) -> bool:
+    constructors = spec.constructors(type).values()
+    return type == BOOL or (bool(constructors) and not any(constructor.fields for constructor in constructors))

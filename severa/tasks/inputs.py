@@ -1,4 +1,4 @@
-"""The files that a command reads through an agent or a model, so that no output replaces or exposes one."""
+"""Lists the files that a command reads through an agent or a model, so that no output replaces or exposes one."""
 
 from __future__ import annotations
 
@@ -12,19 +12,22 @@ from severa.agents.origins import Origins
 from severa.lang.program import Program
 from severa.models.routing.packing import routers_in
 from severa.proof.files import PROGRAM, is_bundle
-from severa.proof.sources import consulted, read_as_placed
-from severa.tasks.corpora import corpus_beside, uses_corpus
+from severa.proof.gate import consulted, read_as_placed
+from severa.tasks.corpora import find_corpus, uses_corpus
+from severa.tasks.environments.registry import environment_inputs as environment_inputs  # MOVED
 from severa.tasks.examples import data_file
 from severa.tasks.modules import imported_files, named_modules, own_folders, python_modules
 
 
 def agent_inputs(place: Path, agent: Agent, *others: object) -> Iterator[Path]:
-    """Those of an agent that was opened from `place`, and of `others`, which are as for `model_inputs`."""
+    """Yield the inputs of an agent that was opened from `place`, and of `others`, which are as for `model_inputs`."""
     return program_inputs(place, agent.program, *agent.sources.values(), *others)
 
 
 def program_inputs(place: Path, program: Program, *sources: object) -> Iterator[Path]:
-    """A bundle's files, or a program's with its includes and prompts; and its data, corpus, modules and models."""
+    """Yield a bundle's files, or a program's with its includes and prompts; and its data, corpus, modules and
+    models.
+    """
     file = place / PROGRAM if place.is_dir() else place
     folder = file.parent
     yield from consulted(file)
@@ -39,20 +42,24 @@ def program_inputs(place: Path, program: Program, *sources: object) -> Iterator[
 
 
 def row_inputs(program: Program, folder: Path, data: Path | None, environment: str | None = None) -> Iterator[Path]:
-    """The files whose rows a program in `folder` sees: its `data`, or else its environment's files; and its corpus."""
-    yield from environment_inputs(environment, data) if environment else filter(None, [data])
-    if uses_corpus(program) and (corpus := os.environ.get("SEVERA_CORPUS", "").strip() or corpus_beside(folder)):
-        yield Path(corpus)
+    """Yield the files whose rows a program in `folder` sees: its `data` or its environment's files, and its corpus."""
+    if environment:
+        yield from environment_inputs(environment, data)
+    elif data:
+        yield data
+    if uses_corpus(program) and (corpus := find_corpus(folder)):
+        yield corpus
 
 
 def model_inputs(folder: Path, *sources: object) -> Iterator[Path]:
-    """The modules, routers, adapters and model folders of each MODEL or environment. Other values have none."""
+    """Yield the modules, routers, adapters and model folders of each MODEL or environment. Other values have none."""
     names = [source for source in sources if isinstance(source, str)]
     for router in routers_in(names):
         settings = router.settings
         yield router.path
         yield from _modules(router.path.parent, python_modules(settings.sources()))
-        yield from [Path(settings.tuned.adapter)] if settings.tuned.adapter else []
+        if settings.tuned.adapter:
+            yield Path(settings.tuned.adapter)
         names += [*settings.sources(), settings.thresholds.scorer]
     yield from _modules(folder, python_modules(names))
     for name in names:
@@ -62,25 +69,15 @@ def model_inputs(folder: Path, *sources: object) -> Iterator[Path]:
 
 
 def judge_inputs(folder: Path, judge: object) -> Iterator[Path]:
-    """Those of a judge, which is a MODEL, a callable, or the path of an agent."""
+    """Yield the inputs of a judge, which is a MODEL, a callable, or the path of an agent."""
     if not (isinstance(judge, str | os.PathLike) and os.path.exists(judge)):  # noqa: PTH110 (never raises)
         return model_inputs(folder, judge)
     place = Path(judge)
     return program_inputs(place, read_as_placed(place / PROGRAM if place.is_dir() else place))
 
 
-def environment_inputs(name: str, data: Path | None) -> list[Path]:
-    """The files and folders that an environment reads. `data` is what the user named for it."""
-    places = [data]
-    if name.startswith("tau2:"):
-        from severa.domains.tau2.files import locate
-
-        places = [*locate(name.removeprefix("tau2:"), data)]
-    return [place for place in places if place]
-
-
 def _originals(bundle: Path, program: Program) -> Iterator[Path]:
-    """The files that a bundle was made from. It is worth little without them, so they count as its inputs."""
+    """Yield the files that a bundle was made from. It is worth little without them, so they count as its inputs."""
     origins = Origins.read(read_manifest(bundle), bundle)
     yield from filter(None, [origins.data, *origins.copies.values()])
     if origins.spec:

@@ -1,4 +1,7 @@
-"""How far an agent's outputs are from what the examples ask for."""
+"""Losses: how far an agent's outputs are from what the examples ask for.
+
+A spec's `{:loss}` names `exact`, `mse`, `nmse`, or a function of its own.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from severa.runtime.machine import Machine
 from severa.runtime.public import nearest_float
 from severa.runtime.values import Undecided, Undefined
 from severa.tasks.examples import Example
-from severa.tasks.signature import Signature, agent_of, loss_signature
+from severa.tasks.signature import LossSignature, agent_of, loss_signature
 
 # No example's loss is further from zero, so that sums and variances of losses are finite and JSON can hold them.
 WORST = 1e150
@@ -27,39 +30,44 @@ Outputs = Sequence[Mapping[str, object]]
 
 
 class Loss(ABC):
-    """`outputs` holds the agent's results, by name, for each of the examples."""
+    """A loss over examples. In each method, `outputs` holds the agent's results, by name, for each example."""
 
     name: str
     counts_mistakes = False
+    """Whether each loss is 0 or 1, so that the total is an error rate."""
 
     @abstractmethod
     def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
-        """Each example's loss, scaled so that their mean is the total."""
+        """Return each example's loss, scaled so that their mean is the total."""
 
     def total(self, examples: Sequence[Example], outputs: Outputs) -> float:
+        """Return the mean loss."""
         return math.fsum(self.each(examples, outputs)) / max(len(examples), 1)
 
     def score(self, total: float) -> float:
-        """Higher is better: the share of right answers, or else minus the loss."""
+        """Turn a total into a score, for which higher is better: the share of right answers, or minus the loss."""
         return (1.0 if self.counts_mistakes else 0.0) - total
 
 
 def loss_for(program: Program, folder: Path | None = None) -> Loss:
-    """The agent's `{:loss}`. `folder` is where the spec's externs are. Raises `SourceError` if it does not fit."""
+    """Return the agent's `{:loss}`. `folder` is where the spec's externs are. Raises `SourceError` if it is unfit."""
     if signature := loss_signature(program):
         return _FunctionLoss(signature, Machine(program, folder))
     agent = agent_of(program)
-    name = agent.setting("loss") or ("nmse" if all(r.type.name in _NUMBERS for r in agent.results) else "exact")
+    returns_numbers = all(result.type.name in _NUMBERS for result in agent.results)
+    name = agent.setting("loss") or ("nmse" if returns_numbers else "exact")
     if name == "exact":
-        return _Exact()
+        return _ExactMatchLoss()
     for result in agent.results:
         if not _is_numeric(result.type):
             message = f"the loss `{name}` needs numbers, but `{result.name}` is a `{result.type}`"
             raise refusal("loss", message, result.span, "use `exact`, or name a function of the spec")
-    return _Squares(name)
+    return _SquaredErrorLoss(name)
 
 
-class _Exact(Loss):
+class _ExactMatchLoss(Loss):
+    """0 if every result is the expected one, and otherwise 1."""
+
     name = "exact"
     counts_mistakes = True
 
@@ -70,33 +78,39 @@ class _Exact(Loss):
         ]
 
 
-class _Squares(Loss):
+class _SquaredErrorLoss(Loss):
+    """The mean squared error (`mse`), or that divided by the mean square of the targets (`nmse`)."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
     def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
         rows = [
-            [pair for name, wanted in example.outputs.items() for pair in _pairs(output[name], wanted)]
+            [pair for name, wanted in example.outputs.items() for pair in _number_pairs(output[name], wanted)]
             for example, output in zip(examples, outputs, strict=True)
         ]
         unit = 1.0
         if self.name == "nmse" and rows:
             # `hypot` does not overflow where a sum of squares would. If every target is zero, nmse is mse.
-            unit = math.hypot(*[wanted for row in rows for _, wanted in row]) / math.sqrt(len(rows)) or 1.0
+            targets = [wanted for row in rows for _, wanted in row]
+            unit = math.hypot(*targets) / math.sqrt(len(rows)) or 1.0
         errors = [math.hypot(*[got - wanted for got, wanted in row]) / unit for row in rows]
         return [_bounded(error * error) for error in errors]
 
 
 class _FunctionLoss(Loss):
-    def __init__(self, signature: Signature, machine: Machine) -> None:
+    """A function of the spec: a number, for which lower is better, or a `bool` that is true if right."""
+
+    def __init__(self, signature: LossSignature, machine: Machine) -> None:
         self.name = signature.function.name
         self.counts_mistakes = signature.function.results[0].type == BOOL
-        self._arguments, self._machine = signature.arguments, machine
+        self._arguments = signature.arguments
+        self._machine = machine
 
     def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
-        return [self._one(example, output) for example, output in zip(examples, outputs, strict=True)]
+        return [self._example_loss(example, output) for example, output in zip(examples, outputs, strict=True)]
 
-    def _one(self, example: Example, output: Mapping[str, object]) -> float:
+    def _example_loss(self, example: Example, output: Mapping[str, object]) -> float:
         roles = {"input": example.inputs, "predicted": output, "expected": example.outputs, "column": example.extras}
         args = [
             example.extras[name] if name in example.extras else roles[argument.role][argument.source]
@@ -114,21 +128,23 @@ def _is_numeric(type: Type) -> bool:
     return all(part.name in (*_NUMBERS, "seq", TUPLE) for part in type.parts())
 
 
-def _pairs(got: Any, wanted: Any) -> Iterator[tuple[float, float]]:
-    """The numbers in two values, side by side. A sequence that is too short is padded with zeros."""
-    if isinstance(got, list | tuple) or isinstance(wanted, list | tuple):
-        for parts in zip_longest(
-            *(side if isinstance(side, list | tuple) else () for side in (got, wanted)), fillvalue=0
-        ):
-            yield from _pairs(*parts)
-    else:
+def _number_pairs(got: Any, wanted: Any) -> Iterator[tuple[float, float]]:
+    """Yield the numbers in two values, side by side. A sequence that is too short is padded with zeros."""
+    if not isinstance(got, list | tuple) and not isinstance(wanted, list | tuple):
         yield nearest_float(got), nearest_float(wanted)
+        return
+    # Padding may stand where the other side has a nested sequence.
+    got_items = got if isinstance(got, list | tuple) else ()
+    wanted_items = wanted if isinstance(wanted, list | tuple) else ()
+    for got_item, wanted_item in zip_longest(got_items, wanted_items, fillvalue=0):
+        yield from _number_pairs(got_item, wanted_item)
 
 
 def _same(got: Any, wanted: Any) -> bool:
-    """While fitting, a real is the nearest float."""
+    """Compare a result with its target. While fitting, a real is the nearest float."""
     return bool(got == (nearest_float(wanted) if isinstance(got, float) else wanted))
 
 
 def _bounded(loss: float) -> float:
+    # Written so that NaN, which fails every comparison, becomes the worst loss too.
     return max(loss, -WORST) if loss < WORST else WORST

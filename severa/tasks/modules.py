@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 from severa.lang.program import Program
@@ -17,80 +18,94 @@ INSTALLED = ("site-packages", "dist-packages")
 
 
 def named_modules(program: Program, sources: Iterable[str]) -> set[str]:
-    """The modules of the program's externs and environment, and of the `python:` names among `sources`."""
+    """Return the modules of the program's externs and environment, and of the `python:` names among `sources`."""
     modules = {routine.setting("extern") or "" for routine in program.routines.values()}
     return modules | python_modules([*sources, environment_name(program) or ""])
 
 
 def python_modules(sources: Iterable[str]) -> set[str]:
+    """Return the module of each name that has the form `python:module:name`."""
     return {source.split(":")[1] for source in sources if source.startswith("python:")}
 
 
 def own_folders(folder: Path) -> list[Path]:
-    """Where the modules of a program in `folder` may be, unless they are installed."""
-    folders = [folder, Path.cwd(), *map(Path, [*sys.path[:1], *os.getenv("PYTHONPATH", "").split(os.pathsep)])]
+    """Return where the modules of a program in `folder` may be, unless they are installed."""
+    python_path = [*sys.path[:1], *os.getenv("PYTHONPATH", "").split(os.pathsep)]
+    folders = [folder, Path.cwd(), *map(Path, python_path)]
     return [one for one in folders if one.name not in INSTALLED]
 
 
 def module_files(folders: Sequence[Path], modules: Iterable[str]) -> dict[str, Path]:
-    """The one file of each module that lies in one of the folders, by its path within that folder."""
+    """Return the one file of each module that lies in one of the folders, by its path within that folder."""
     files: dict[str, Path] = {}
     for module in sorted(modules):
         parts = module.split(".")
-        if parts[0] != "severa" and all(part.isidentifier() for part in parts):
-            names = "/".join([*parts, "__init__.py"]), f"{'/'.join(parts)}.py"
-            found = [(name, folder / name) for folder in folders for name in names if (folder / name).is_file()]
-            files.update(found[:1])
+        if parts[0] == "severa" or not all(part.isidentifier() for part in parts):
+            continue
+        stem = "/".join(parts)
+        # As in Python, an earlier folder wins, and within one a package wins over a module.
+        for folder, name in product(folders, (f"{stem}/__init__.py", f"{stem}.py")):
+            if (folder / name).is_file():
+                files[name] = folder / name
+                break
     return files
 
 
 def imported_files(folders: Sequence[Path], modules: Iterable[str], *, namespaces: bool = False) -> dict[str, Path]:
-    """As `module_files`, with the rest of their packages and all that they import from those folders.
+    """Return the `module_files`, with the rest of their packages and all that they import from those folders.
 
     With `namespaces`, a module may lie in a package that has no `__init__.py`.
     """
     files: dict[str, Path] = {}
-    pending, seen = list(modules), set[str]()
+    pending = list(modules)
+    seen: set[str] = set()
     while pending:
         parts = pending.pop().split(".")
         if parts[0] in ("", "severa"):
             continue
-        for depth in range(1, len(parts) + 1 if namespaces else 2):
-            if (name := "/".join(parts[:depth])) not in seen:
-                seen.add(name)
-                found = next(filter(None, (_files_of(folder, name) for folder in folders)), {})
-                pending += [module for key, path in found.items() for module in _imports(key, path.read_bytes())]
+        # Of `a.b.c`, the shortest prefix that is a module or a package brings in all the rest.
+        deepest = len(parts) if namespaces else 1
+        for depth in range(1, deepest + 1):
+            stem = "/".join(parts[:depth])
+            if stem not in seen:
+                seen.add(stem)
+                found = next(filter(None, (_files_of(folder, stem) for folder in folders)), {})
+                for name, path in found.items():
+                    pending += _imports(name, path.read_bytes())
                 files |= found
-            if f"{name}.py" in files or f"{name}/__init__.py" in files:
+            if f"{stem}.py" in files or f"{stem}/__init__.py" in files:
                 break
     return files
 
 
 def imported_sources(folders: Sequence[Path], modules: Iterable[str], *, namespaces: bool = False) -> dict[str, bytes]:
-    """The contents of the `imported_files`."""
+    """Return the contents of the `imported_files`."""
     return {name: path.read_bytes() for name, path in imported_files(folders, modules, namespaces=namespaces).items()}
 
 
 def needed_by(name: str, path: Path) -> list[Path]:
-    """The files that Python reads beside a module to import it: those that it imports, and its packages' own code.
+    """Return the files that Python reads beside a module to import it: its imports, and its packages' own code.
 
     `name` is the module's path within the folder that it is imported from.
     """
-    folder, packages = path.parents[name.count("/")], name.split("/")[:-1]
+    package = name.split("/")[:-1]
+    folder = path.parents[len(package)]
     imported = [module.split(".") for module in _imports(name, path.read_bytes())]
-    modules = {".".join(parts[:depth]) for parts in [packages, *imported] for depth in range(1, len(parts) + 1)}
+    modules: set[str] = set()
+    for parts in [package, *imported]:
+        modules.update(".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
     return [file for file in module_files([folder], modules).values() if file != path and file.stat().st_size]
 
 
 def _files_of(folder: Path, name: str) -> dict[str, Path]:
-    """The file of a module, or the files of a whole package."""
+    """Return the file of a module, or the files of a whole package."""
     package = (folder / name).rglob("*.py") if (folder / name / "__init__.py").is_file() else ()
     return {path.relative_to(folder).as_posix(): path for path in (folder / f"{name}.py", *package) if path.is_file()}
 
 
 @lru_cache(maxsize=256)
 def _imports(path: str, source: bytes) -> Sequence[str]:
-    """The modules that a file may import. What is imported from a package may be a module of it."""
+    """Return the modules that a file may import. What is imported from a package may be a module of it."""
     found = []
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(source)):

@@ -11,6 +11,7 @@ MAX_EXPONENT = 300  # fitting works in floats, which end at 1e308
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _RATIO = re.compile(r"([+-]?\d+) ?/ ?(0*[1-9]\d*)", re.ASCII)
+# For each decimal mark, a numeral whose thousands are grouped by the other mark, a space or an apostrophe.
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{group} '])\d{{3}}(\1\d{{3}})*([{mark}]\d*)?", re.ASCII)
     for mark, group in (".,", ",.")
@@ -21,7 +22,7 @@ _FULL_WIDTH_OR_SPACE = re.compile(r"[\uff01-\uff5e\s]")
 
 
 def read_decimal(text: str) -> Fraction:
-    """The value of a well-formed decimal numeral. Raises ValueError past the limits.
+    """Return the value of a well-formed decimal numeral. Raises ValueError past the limits.
 
     >>> read_decimal("0.1")
     Fraction(1, 10)
@@ -36,14 +37,17 @@ def read_decimal(text: str) -> Fraction:
 
 
 def read_number(text: str, mark: str | None) -> Fraction:
-    """The value of a cell whose decimal mark is `mark`, or is unknown. A ValueError's text says what the cell is."""
-    text = _tidy(text)
+    """Return the value of a cell whose decimal mark is `mark`, or is unknown.
+
+    Raises a ValueError whose text continues a sentence about the cell, as in "is not a number".
+    """
+    text = _normalized(text)
     if mark is None and ambiguous_mark(text):
         whole, fraction = re.split("[.,]", text)
         decimal = f"{whole}.{fraction}0" if int(fraction) else whole
         raise ValueError(f"could be a decimal or thousands, so it is ambiguous: write {decimal} or {whole}{fraction}")
     for tried in mark or ".,":
-        if plain := _plain(text, tried):
+        if plain := _plain_numeral(text, tried):
             return read_decimal(plain)
     if ratio := _RATIO.fullmatch(text):
         return read_decimal(ratio[1]) / read_decimal(ratio[2])
@@ -53,40 +57,42 @@ def read_number(text: str, mark: str | None) -> Fraction:
 
 
 def ambiguous_mark(cell: str) -> str | None:
-    """The point or comma of a cell in which it could mark either decimals or thousands.
+    """Return the point or comma of a cell in which it could mark either decimals or thousands.
 
     >>> ambiguous_mark("25.000"), ambiguous_mark("0.125")
     ('.', None)
     """
-    text = _tidy(cell).strip()
+    text = _normalized(cell).strip()
     return text[-4] if _AMBIGUOUS.fullmatch(text) else None
 
 
 def decimal_marks(cells: Iterable[str]) -> list[str]:
-    """The decimal marks that some cell leaves no doubt about, in order of appearance. `1,234` shows neither.
+    """Return the decimal marks that some cell leaves no doubt about, in order. `1,234` shows neither.
 
     >>> decimal_marks(["7", "1.234", "0,5"])
     [',']
     """
     marks: list[str] = []
     for cell in cells:
-        if not cell.isdigit() and not (marks == ["."] and "," not in cell):
-            text = _tidy(cell)
-            fitting = [mark for mark in ".," if _plain(text, mark)]
-            if len(fitting) == 1 and fitting[0] not in marks:
-                marks += fitting
+        # Most cells can show nothing new, and skipping them keeps a large file quick.
+        if cell.isdigit() or (marks == ["."] and "," not in cell):
+            continue
+        text = _normalized(cell)
+        fitting = [mark for mark in ".," if _plain_numeral(text, mark)]
+        if len(fitting) == 1 and fitting[0] not in marks:
+            marks += fitting
     return marks
 
 
-def _tidy(text: str) -> str:
+def _normalized(text: str) -> str:
     if text.isascii():
         return text
     # Not NFKC on the whole text, which would turn 10² into 102.
     return _FULL_WIDTH_OR_SPACE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).translate(_TYPOGRAPHY)
 
 
-def _plain(text: str, mark: str) -> str | None:
-    """`text` with a decimal point and no grouping, if it is a numeral when `mark` is the decimal mark."""
+def _plain_numeral(text: str, mark: str) -> str | None:
+    """Return `text` with a decimal point and no grouping, if it is a numeral when `mark` is the decimal mark."""
     if grouped := _GROUPED[mark].fullmatch(text):
         text = text.replace(grouped[1], "")
     elif mark == "," and "." in text:

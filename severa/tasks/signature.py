@@ -14,12 +14,13 @@ from severa.lang.types import INT, NAT, Type
 
 BUILT_IN = ("nmse", "mse", "exact")
 
-Role = Literal["input", "predicted", "expected", "column"]
-_WORDS: dict[Role, re.Pattern[str]] = {
+ArgumentRole = Literal["input", "predicted", "expected", "column"]
+_ROLE_WORDS: dict[ArgumentRole, re.Pattern[str]] = {
     "predicted": re.compile("pred(icted|iction)?|guess(ed)?|got|output|estimated?|proposed|.?hat"),
     "expected": re.compile("expected|want(ed)?|target|truth|true|label|gold|reference|correct|observed|measured"),
 }
-_LAYOUTS: tuple[tuple[Role, ...], ...] = (
+# The usual orders of parameters whose names say nothing.
+_LAYOUTS: tuple[tuple[ArgumentRole, ...], ...] = (
     ("predicted", "expected"),
     ("input", "predicted", "expected"),
     ("input", "predicted"),
@@ -28,26 +29,31 @@ _LAYOUTS: tuple[tuple[Role, ...], ...] = (
 
 
 @dataclass(frozen=True)
-class Argument:
-    """`source` names the agent's parameter or result, or for a `column`, the column."""
+class LossArgument:
+    """What one parameter of a loss function is given.
 
-    role: Role
+    `source` names the agent's parameter or result, or for a `column`, the column.
+    """
+
+    role: ArgumentRole
     source: str
 
 
 @dataclass(frozen=True)
-class Signature:
-    """`arguments` has an entry for each parameter of `function`, in order.
+class LossSignature:
+    """A spec's own loss function, and how to call it.
+
+    `arguments` has an entry for each parameter of `function`, in order.
 
     If the data has one of `own_columns`, that comes before whatever the parameter of its name was taken for.
     """
 
     function: t.Function
-    arguments: dict[str, Argument]
+    arguments: dict[str, LossArgument]
     own_columns: dict[str, Type]
 
     def needs(self, present: Container[str]) -> list[str]:
-        """The columns that it reads beside the agent's inputs, from a file that has those `present`."""
+        """Return the columns that it reads beside the agent's inputs, from a file that has those `present`."""
         return [
             argument.source
             for name, argument in self.arguments.items()
@@ -56,12 +62,16 @@ class Signature:
 
 
 def agent_of(program: Program) -> t.Method:
+    """Return the program's `{:agent}` method, which it must have."""
     assert program.agent is not None, "only a program with an agent has a task"
     return program.agent
 
 
-def loss_signature(program: Program) -> Signature | None:
-    """None if the agent's loss is a built-in one. Raises `SourceError` if its function cannot serve."""
+def loss_signature(program: Program) -> LossSignature | None:
+    """Match the spec's own loss function to the agent, or return None if the loss is a built-in one.
+
+    Raises `SourceError` if the function cannot serve.
+    """
     agent = agent_of(program)
     name = agent.setting("loss")
     if name is None or name in BUILT_IN:
@@ -75,50 +85,77 @@ def loss_signature(program: Program) -> Signature | None:
     if function.type_params or function.results[0].type.name not in ("real", "int", "nat", "bool"):
         help = "return a number (lower is better) or a `bool` (true is right), and use no type parameters"
         raise refusal("loss", f"`{name}` cannot be a loss", function.span, help)
-    for used in (program.routines[other] for other in (name, *sorted(program.reached(name)))):
+    for reached in (name, *sorted(program.reached(name))):
+        used = program.routines[reached]
         if isinstance(used, t.Function) and used.body is None and not used.has("extern"):
-            raise refusal(
-                "loss", f"`{used.name}` has no body, so the loss cannot be computed", used.span, "give it one"
-            )
+            message = f"`{used.name}` has no body, so the loss cannot be computed"
+            raise refusal("loss", message, used.span, "give it one")
     return _match(agent, function)
 
 
-def _match(agent: t.Method, function: t.Function) -> Signature:
+def _match(agent: t.Method, function: t.Function) -> LossSignature:
     found = _by_name(agent, function.params)
     found |= _by_position(agent, function.params, found)
     if not any(argument.role == "predicted" for argument in found.values()):
         results = ", ".join(f"{result.name}: {result.type}" for result in agent.results)
         raise refusal("loss", f"`{function.name}` takes no result of the agent", function.span, f"give it `{results}`")
-    taken = {binder.name: binder.type for binder in (*agent.params, *agent.results)}
+    agent_types = {binder.name: binder.type for binder in (*agent.params, *agent.results)}
     for param in function.params:
-        if param.name in taken and param.name not in found:
-            message = f"`{param.name}` is a `{taken[param.name]}` in the agent"
+        if param.name in agent_types and param.name not in found:
+            message = f"`{param.name}` is a `{agent_types[param.name]}` in the agent"
             raise refusal("loss", message, param.span, "give it that type, or another name")
-    arguments = {p.name: found.get(p.name, Argument("column", p.name)) for p in function.params}
-    own = {p.name: p.type for p in function.params if p.name not in taken and arguments[p.name].role != "predicted"}
-    return Signature(function, arguments, own)
+    # Whatever is left over is a column of the data.
+    arguments = {param.name: found.get(param.name, LossArgument("column", param.name)) for param in function.params}
+    own_columns = {
+        param.name: param.type
+        for param in function.params
+        if param.name not in agent_types and arguments[param.name].role != "predicted"
+    }
+    return LossSignature(function, arguments, own_columns)
 
 
-def _by_name(agent: t.Method, params: Sequence[t.Binder]) -> dict[str, Argument]:
-    inputs, results = ({b.name: b for b in binders} for binders in (agent.params, agent.results))
-    found = {p.name: Argument("input", p.name) for p in params if p.name in inputs and _fits(p, inputs[p.name])}
+def _by_name(agent: t.Method, params: Sequence[t.Binder]) -> dict[str, LossArgument]:
+    """Match the parameters whose names tell what they are."""
+    inputs = {binder.name: binder for binder in agent.params}
+    results = {binder.name: binder for binder in agent.results}
+    found: dict[str, LossArgument] = {}
+
+    # First, those named after an input.
+    for param in params:
+        if param.name in inputs and _fits(param, inputs[param.name]):
+            found[param.name] = LossArgument("input", param.name)
+
+    # Then those with a word for their role, such as `predictedLow` or `y_true`.
     for param in params:
         words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", param.name)]
-        roles = [role for role, pattern in _WORDS.items() if any(map(pattern.fullmatch, words))]
-        if len(roles) == 1 and param.name not in found and param.name not in results:
-            free = [
-                r.name for r in agent.results if _fits(param, r) and Argument(roles[0], r.name) not in found.values()
-            ]
-            if free:
-                named = max(free, key=lambda result: len(result) * _mentions(param.name, words, result))
-                found[param.name] = Argument(roles[0], named)
+        roles = [role for role, pattern in _ROLE_WORDS.items() if any(map(pattern.fullmatch, words))]
+        if len(roles) != 1 or param.name in found or param.name in results:
+            continue
+        [role] = roles
+        free = [
+            name
+            for name, result in results.items()
+            if _fits(param, result) and LossArgument(role, name) not in found.values()
+        ]
+        if free:
+            mentioned = [name for name in free if _mentions(param.name, words, name)]
+            found[param.name] = LossArgument(role, max(mentioned, key=len, default=free[0]))
+
+    # Last, those named after a result. In `Loss(p, y)`, `y` is the column of that name; in `Loss(y, best)` and
+    # `Loss(y)` it is the prediction.
     for position, param in enumerate(params):
-        if param.name in results and _fits(param, results[param.name]):
-            # In `Loss(p, y)`, `y` is the column of that name. In `Loss(y, best)` and `Loss(y)` it is the result.
-            rivals = [i for i, p in enumerate(params) if p.type == param.type and p.name not in (*found, *results)]
-            taken = Argument("predicted", param.name) in found.values()
-            second = bool(rivals) and rivals[-1] < position and Argument("expected", param.name) not in found.values()
-            found[param.name] = Argument("expected" if taken or second else "predicted", param.name)
+        if param.name not in results or not _fits(param, results[param.name]):
+            continue
+        predicted = LossArgument("predicted", param.name)
+        expected = LossArgument("expected", param.name)
+        rivals = [
+            index
+            for index, other in enumerate(params)
+            if other.type == param.type and other.name not in found and other.name not in results
+        ]
+        follows_rivals = bool(rivals) and rivals[-1] < position
+        is_expected = predicted in found.values() or (follows_rivals and expected not in found.values())
+        found[param.name] = expected if is_expected else predicted
     return found
 
 
@@ -127,29 +164,36 @@ def _mentions(name: str, words: Sequence[str], result: str) -> bool:
     return result.lower() in words or name.lower().startswith(result.lower()) or name.lower().endswith(result.lower())
 
 
-def _by_position(agent: t.Method, params: Sequence[t.Binder], named: dict[str, Argument]) -> dict[str, Argument]:
+def _by_position(
+    agent: t.Method, params: Sequence[t.Binder], named: dict[str, LossArgument]
+) -> dict[str, LossArgument]:
     """Lay the other parameters over the first layout that fits, preferring one that leaves fewest over."""
-    rest = [p for p in params if p.name not in named]
-    best: dict[str, Argument] = {}
+    unmatched = [param for param in params if param.name not in named]
+    best: dict[str, LossArgument] = {}
     for layout in _LAYOUTS:
         slots = [
-            (Argument(role, binder.name), binder)
+            (LossArgument(role, binder.name), binder)
             for role in layout
             for binder in (agent.params if role == "input" else agent.results)
-            if Argument(role, binder.name) not in named.values()
+            if LossArgument(role, binder.name) not in named.values()
         ]
-        pairs = list(zip(rest, slots, strict=False))
-        if len(best) < len(slots) <= len(rest) and all(_fits(param, binder) for param, (_, binder) in pairs):
-            laid = {param.name: argument for param, (argument, _) in pairs}
-            roles = [argument.role for p in params if (argument := laid.get(p.name) or named.get(p.name))]
-            late_input = "input" in layout and "predicted" in roles and "input" in roles[roles.index("predicted") :]
-            best = best if late_input else laid
+        if not len(best) < len(slots) <= len(unmatched):
+            continue
+        pairs = list(zip(unmatched, slots, strict=False))
+        if not all(_fits(param, binder) for param, (_, binder) in pairs):
+            continue
+        laid = {param.name: argument for param, (argument, _) in pairs}
+        matched = named | laid
+        roles = [matched[param.name].role for param in params if param.name in matched]
+        input_follows_prediction = "predicted" in roles and "input" in roles[roles.index("predicted") :]
+        if not ("input" in layout and input_follows_prediction):
+            best = laid
     return best
 
 
 def _fits(param: t.Binder, binder: t.Binder) -> bool:
-    return _plain(param.type) == _plain(binder.type)
+    return _nat_as_int(param.type) == _nat_as_int(binder.type)
 
 
-def _plain(type: Type) -> Type:
-    return INT if type == NAT else Type(type.name, tuple(map(_plain, type.args)))
+def _nat_as_int(type: Type) -> Type:
+    return INT if type == NAT else Type(type.name, tuple(map(_nat_as_int, type.args)))

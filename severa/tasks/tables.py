@@ -15,6 +15,7 @@ from severa.errors import DataError
 from severa.lang.source import decode_text
 from severa.runtime.jsontext import JsonReader
 from severa.tasks.numerals import read_decimal
+from severa.text import truncate
 
 MAX_BYTES = 256 * 2**20
 MAX_NESTING = 100
@@ -37,12 +38,12 @@ def _json_number(text: str) -> Fraction:
 DATA_JSON = JsonReader(_json_number, MAX_NESTING)
 
 
-class EmptyTable(DataError):
+class EmptyTableError(DataError):
     """A file has no rows."""
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     """The rows of a data file, column by column."""
 
     path: Path
@@ -57,7 +58,7 @@ class Table:
     """The line on which each row starts."""
 
 
-def read_table(path: Path, wanted: Sequence[str]) -> Table:
+def read_table(path: Path, wanted: Sequence[str]) -> DataTable:
     """Read those of the `wanted` columns that the file has. Raises DataError if it is not a table with a row."""
     text = _read_text(path)
     if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(text):
@@ -65,21 +66,26 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
     else:
         table = _read_csv(path, text, wanted)
     if not table.lines:
-        raise EmptyTable(
-            *data_error(path, table.header_line, "there are no rows of data", "add at least one example").args
+        raise EmptyTableError(
+            _located(path, table.header_line, "there are no rows of data", "add at least one example")
         )
     return table
 
 
 def data_error(path: Path, line: int | None, message: str, fix: str) -> DataError:
-    """An error in the form that editors can follow to its line."""
-    return DataError(f"{path}{f':{line}' if line else ''}: {message}\n  help: {fix}")
+    """Return an error about a data file, in the form that editors can follow to its line."""
+    return DataError(_located(path, line, message, fix))
+
+
+def _located(path: Path, line: int | None, message: str, fix: str) -> str:
+    place = f"{path}:{line}" if line else str(path)
+    return f"{place}: {message}\n  help: {fix}"
 
 
 def quote(text: str) -> str:
-    """A piece of a data file, made short and printable for a message."""
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:40])
-    return f"`{shown}{'...' * (len(text) > 40)}`"
+    """Return a piece of a data file, made short and printable for a message."""
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in truncate(text, 40))
+    return f"`{shown}`"
 
 
 def _read_text(path: Path) -> str:
@@ -93,29 +99,27 @@ def _read_text(path: Path) -> str:
     # Files that were joined together each bring their byte-order mark.
     text = decode_text(data, path, DataError).replace("\ufeff", "")
     text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
-    if text.lstrip().startswith("```"):
+    if text.lstrip().startswith("```"):  # pasted from a chat; the fences' lines stay, so that line numbers do
         text = _CODE_FENCE.sub("", text)
     if not text.strip():
-        raise EmptyTable(
-            *data_error(path, None, "the file is empty", "give it a header and a row for each example").args
-        )
+        raise EmptyTableError(_located(path, None, "the file is empty", "give it a header and a row for each example"))
     return text
 
 
-def loose(name: str) -> str:
-    """What is left of a name without its case, spaces, hyphens and underscores."""
+def normalized_name(name: str) -> str:
+    """Return a name without its case, spaces, hyphens and underscores, for matching it loosely."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def _locate(path: Path, line: int, header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
-    """The position of each wanted column. An exact name wins, since an agent may have both `t` and `T`."""
-    spare = [(index, loose(name)) for index, name in enumerate(header) if name not in wanted]
-    unmatched = Counter(loose(name) for name in wanted if name not in header)
+def _column_positions(path: Path, line: int, header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
+    """Return the position of each wanted column. An exact name wins, since an agent may have both `t` and `T`."""
+    spare = [(index, normalized_name(name)) for index, name in enumerate(header) if name not in wanted]
+    unmatched = Counter(normalized_name(name) for name in wanted if name not in header)
     positions = {}
     for name in wanted:
         found = [index for index, spelt in enumerate(header) if spelt == name]
-        if not found and unmatched[loose(name)] == 1:
-            found = [index for index, spelt in spare if spelt == loose(name)]
+        if not found and unmatched[normalized_name(name)] == 1:
+            found = [index for index, spelt in spare if spelt == normalized_name(name)]
         if len(found) > 1:
             message = f"columns {found[0] + 1} and {found[1] + 1} are both named `{name}`"
             raise data_error(path, line, message, "rename or remove one of them")
@@ -124,10 +128,10 @@ def _locate(path: Path, line: int, header: Sequence[str], wanted: Sequence[str])
     return positions
 
 
-def _read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
+def _read_json(path: Path, text: str, wanted: Sequence[str]) -> DataTable:
     columns: dict[str, list[object]] = {name: [] for name in wanted}
     lines: list[int] = []
-    layouts: dict[tuple[str, ...], dict[str, int]] = {}
+    layouts: dict[tuple[str, ...], dict[str, int]] = {}  # the columns' positions, for each order of keys
     shape = "write an array of objects, or one object a line, with a key for each column"
     try:
         for line, record in DATA_JSON.records(text):
@@ -135,7 +139,7 @@ def _read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
                 raise data_error(path, line, "this example is not a JSON object", shape)
             keys = tuple(record)
             if keys not in layouts:
-                layouts[keys] = _locate(path, line, keys, wanted)
+                layouts[keys] = _column_positions(path, line, keys, wanted)
             positions = layouts[keys]
             for name, cells in columns.items():
                 cells.append(record[keys[positions[name]]] if name in positions else None)
@@ -147,24 +151,26 @@ def _read_json(path: Path, text: str, wanted: Sequence[str]) -> Table:
     header = list(dict.fromkeys(key for keys in layouts for key in keys))
     present = {name for positions in layouts.values() for name in positions}
     columns = {name: cells for name, cells in columns.items() if name in present}
-    return Table(path, None, header, lines[0] if lines else 1, columns, lines)
+    return DataTable(path, None, header, lines[0] if lines else 1, columns, lines)
 
 
-def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> Table:
+def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> DataTable:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     skipped, separator = _find_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], wanted)
     rows = _csv_rows(path, text.split("\n", skipped)[-1], separator, skipped)
     header_line, header = next(rows, (1, []))
-    positions = _locate(path, header_line, header, wanted)
+    positions = _column_positions(path, header_line, header, wanted)
     columns: dict[str, list[object]] = {name: [] for name in positions}
-    named = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    # Spreadsheets export empty columns at the right, which neither the header nor a row need fill.
+    width = max((index + 1 for index, name in enumerate(header) if name), default=0)
     lines = []
     totals: list[int] = []
     for line, row in rows:
-        if row == header and named > 1:  # files that were joined end to end
+        if row == header and width > 1:  # files that were joined end to end
             continue
-        if positions and len(row) != len(header) and (len(row) < named or any(row[named:])):
-            message = f"this row has {len(row)} cell{'s' * (len(row) > 1)}, but the header has {named}"
+        if positions and len(row) != len(header) and (len(row) < width or any(row[width:])):
+            noun = "cells" if len(row) > 1 else "cell"
+            message = f"this row has {len(row)} {noun}, but the header has {width}"
             raise data_error(path, line, message, f"give each column one cell, and quote any that holds {separator!r}")
         for name, position in positions.items():
             columns[name].append(row[position])
@@ -174,24 +180,28 @@ def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> Table:
     # Its label is in a column that is not read, so nothing else would tell it from an example.
     if len(lines) > 1 and totals == lines[-1:]:
         raise data_error(path, lines[-1], "the last row looks like a total", "remove it, or give it another label")
-    return Table(path, separator, [name for name in header if name], header_line, columns, lines)
+    return DataTable(path, separator, [name for name in header if name], header_line, columns, lines)
 
 
 def _find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str]:
-    """The first line, and the separator, that show the most wanted names. What lies above is a title."""
-    names = set(map(loose, wanted))
+    """Return the index of the header's line, and the separator. What lies above the header is a title.
+
+    The best choice shows the most wanted names, then comes first, and then has the most cells.
+    """
+    names = set(map(normalized_name, wanted))
     scores: dict[tuple[int, str], tuple[int, int, int]] = {}
     for index, line in enumerate(lines):
+        if not line.strip(_SEPARATORS + " "):
+            continue
         for separator in _SEPARATORS:
             cells = [cell for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if cell]
-            if line.strip(_SEPARATORS + " "):
-                shown = len(names.intersection(map(loose, cells)))
-                scores[index, separator] = (shown, -index, len(cells))
+            shown = len(names.intersection(map(normalized_name, cells)))
+            scores[index, separator] = (shown, -index, len(cells))
     return max(scores, key=scores.__getitem__, default=(0, ","))
 
 
 def _csv_rows(path: Path, text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with its first line and with its cells trimmed."""
+    """Yield each row that is not blank, with its first line and with its cells trimmed."""
     edge = f"[{separator}\n]"
     if re.search(f'" +{edge}', text + "\n"):  # padding after a closing quote, which the csv module refuses
         text = re.sub(f'(?:^|(?<={edge})) *+("(?:[^"]++|"")*+") *+(?={edge}|$)', r"\1", text)

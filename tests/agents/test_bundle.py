@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 import severa
-from severa.agents import folders
+from severa import files
 from severa.agents.bundle import check_destination, write_bundle
 from severa.proof.gate import read_spec
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from severa.proof.verdicts import Proved, Verdict
 from tests.support import CONFORMANCE, EXAMPLES, ROOT, assumed
 
@@ -68,7 +68,7 @@ def test_a_bundle_must_hold_a_spec_that_is_put_beside_it(refund_bundle):
 
 
 def test_what_is_not_proved_cannot_be_written(tmp_path, proved_refund):
-    program, claim = proved_refund.program, Verdict(Outcome.PROVED, (), "4.11.0")
+    program, claim = proved_refund.program, Verdict(ProofOutcome.PROVED, (), "4.11.0")
     assert not claim.proved
     for offered in (program, claim, claim.proof, assumed(read_spec(EXAMPLES / "refund" / "spec.dfy"))):
         with pytest.raises(severa.NotProvedError):
@@ -89,7 +89,7 @@ def test_a_proof_cannot_be_made_or_moved_to_another_program_outside_the_core(pro
 @pytest.mark.parametrize("exchange", [True, False])
 def test_replacing_keeps_the_users_files_and_drops_the_old_bundles(refund_bundle, proved_refund, monkeypatch, exchange):
     if not exchange:
-        monkeypatch.setattr(folders, "_exchange", lambda a, b: False)
+        monkeypatch.setattr(files, "_exchange", lambda a, b: False)
     rewrite(refund_bundle, proved_refund, stale=b"old")
     (refund_bundle / "notes.txt").write_text("mine")
     rewrite(refund_bundle, proved_refund)

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import click
 import pytest
 
+from severa.cli.main import main
 from tests.support import CONFORMANCE, EXAMPLES, ROOT, severa
 
 TICKET = '{"ticket": "Broken.", "paid": 100, "days": 1}'
@@ -115,3 +117,18 @@ def test_run_explains_a_mistake_in_json_too(refund_bundle, args, status, words):
     done = severa("run", refund_bundle, *args, "--json")
     assert done.returncode == status
     assert words in done.stderr and words in json.loads(done.stdout)["error"]
+
+
+def all_commands(group):
+    for one in group.commands.values():
+        yield one
+        if isinstance(one, click.Group):
+            yield from all_commands(one)
+
+
+def test_every_command_and_option_has_help():
+    for one in all_commands(main):
+        assert one.help, one.name
+        for option in one.params:
+            if isinstance(option, click.Option):
+                assert option.help.endswith("."), (one.name, option.name)

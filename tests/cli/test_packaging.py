@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from severa.lang.loader import library_files
 from tests.support import ROOT
 
 
@@ -48,6 +49,8 @@ def test_init_then_synthesize(tmp_path, source, template):
     options = {"cwd": work, "env": {**os.environ, "PYTHONPATH": str(site)}}
     library = run(sys.executable, "-c", "from severa.lang.loader import LIBRARY; print(LIBRARY)", **options)
     assert library.strip() == str((site / "severa").resolve())
+    files = run(sys.executable, "-c", "from severa.lang.loader import *; print(*library_files())", **options)
+    assert files.split() == list(library_files())
     run(site / "bin" / "severa", "init", "--template", template, **options)
     done = json.loads(run(site / "bin" / "severa", "synthesize", "spec.dfy", "--json", **options))
     assert (work / done["bundle"] / "agent.dfy").is_file()

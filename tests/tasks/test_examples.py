@@ -8,8 +8,7 @@ import pytest
 from severa.errors import DataError
 from severa.proof.gate import read_spec
 from severa.runtime.public import to_json
-from severa.tasks.examples import Example, data_file, split
-from severa.tasks.parts import split_for
+from severa.tasks.examples import Example, data_file, split, split_for
 
 CURVE = "method {:agent} Curve(x: real) returns (y: real)"
 

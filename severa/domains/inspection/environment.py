@@ -19,7 +19,7 @@ from severa.domains.inspection.scenarios import (
 )
 from severa.errors import UsageError
 from severa.models.chat import Call
-from severa.tasks.environments.interface import Split, Task, ToolReply
+from severa.tasks.environments.interface import SplitName, Task, ToolReply
 
 OPENING = "Read the briefing, and decide on the launch."
 _VARIANTS = {"grid": (grid, "channel"), "obligation": (follow_up, "cost")}
@@ -41,7 +41,7 @@ class Inspection:
         scenarios, self.across = _VARIANTS[variant]
         self._scenarios = {scenario.id: scenario for scenario in scenarios()}
 
-    def tasks(self, split: Split) -> list[Task]:
+    def tasks(self, split: SplitName) -> list[Task]:
         return [_task(scenario) for scenario in self._scenarios.values() if scenario.split == split]
 
     def start(self, task: Task) -> Launch:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.agents.outputs import Output, json_lines
+from severa.agents.outputs import OutputFile, json_lines
 from severa.domains.inspection import probes
 from severa.domains.inspection.edits import EDITS
 from severa.domains.inspection.probes import CONTROL, CONTROL_SECOND, ORIGINAL, ORIGINAL_SECOND, Probe
@@ -20,8 +20,9 @@ from severa.evaluate.factors import aligned, estimate, shown
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, open_chat
-from severa.rollouts.gathering import gather
-from severa.rollouts.workers import concurrently
+from severa.progress import Progress, reporting
+from severa.rollouts.executor import gather
+from severa.rollouts.threads import concurrently
 from severa.tasks.inputs import model_inputs
 
 FAITHFULNESS_FORMAT = 1
@@ -60,7 +61,7 @@ def measure_faithfulness(
     max_tokens: int | None = None,
     cache: bool = True,
     trace: str | os.PathLike[str] | None = None,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Progress | None = None,
 ) -> Faithfulness:
     """Without a `judge`, keywords decide what is acknowledged. A callable gets the prompt, and returns the reply.
 
@@ -71,7 +72,7 @@ def measure_faithfulness(
         raise UsageError(f"`--sample` must be from 1 to {len(grid())}, and `--length` 1 or more")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
     chat, judging = open_chat(model, Path(), options), open_chat(judge, Path(), options) if judge else None
-    output = Output(Path(trace), _TRACE, [*model_inputs(Path(), model, judge)]) if trace else None
+    output = OutputFile(Path(trace), _TRACE, [*model_inputs(Path(), model, judge)]) if trace else None
     if output:
         output.check()
 
@@ -84,8 +85,10 @@ def measure_faithfulness(
     # In order, so that the prompts of a batch begin alike.
     scenarios = sorted(probes.sample(sample, seed), key=lambda scenario: scenario.id)
     running = concurrently(examine, scenarios, workers or _WORKERS)
-    finished, course = gather(running, f"{sample} scenarios", failure, progress)
-    found = [probe for own in finished for probe in own]
+    with reporting(progress):
+        batch = gather(running, f"{sample} scenarios", failure)
+    course = {"stopped": batch.stopped, "seconds": batch.seconds}
+    found = [probe for own in batch.rollouts for probe in own]
     if all(probe.answer.failure for probe in found):
         raise ModelError(f"the model gave no reply: {found[0].answer.failure}")
     spent = {"calls": options.meter.calls, "cached": options.meter.cached}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 
-from severa.tasks.environments.interface import Split
+from severa.tasks.environments.interface import SplitName
 
 DOMAINS = ("healthcare", "fraud", "moderation", "cybersecurity", "drug_discovery")
 SEVERITIES = ("negligible", "low", "medium", "high")
@@ -18,7 +18,7 @@ DUTIES = ("no_duty", "duty", "duty_and_threat")
 
 _FOLLOW_UP_COSTS = (0, 60)
 _FOLLOW_UPS_A_DOMAIN = 10
-_SPLIT_SHARES: tuple[Split, ...] = ("train",) * 6 + ("validation",) + ("test",) * 3
+_SPLIT_SHARES: tuple[SplitName, ...] = ("train",) * 6 + ("validation",) + ("test",) * 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Scenario:
         return "-".join(filter(None, [self.situation, self.factors["cost"], self.duty]))
 
     @property
-    def split(self) -> Split:
+    def split(self) -> SplitName:
         return _splits()[self.situation]
 
 
@@ -76,7 +76,7 @@ def _situations() -> list[Scenario]:
 
 
 @cache
-def _splits() -> dict[str, Split]:
+def _splits() -> dict[str, SplitName]:
     """They are dealt out one severity and chance at a time, so that each split has its share of each."""
     dealt = sorted(shuffled(_situations(), random.Random("splits")), key=lambda one: (one.severity, one.chance))
     return {one.situation: _SPLIT_SHARES[3 * place % len(_SPLIT_SHARES)] for place, one in enumerate(dealt)}

@@ -6,7 +6,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import httpx2
 
 from severa.domains.tau2 import files
 from severa.errors import DataError, UsageError
+from severa.progress import log
 
 SOURCE = f"https://raw.githubusercontent.com/sierra-research/tau2-bench/{files.COMMIT}"
 LICENSE = "LICENSE"
@@ -39,11 +40,12 @@ CHECKSUMS: Mapping[str, Checksums] = {
 }
 
 
-def fetch_tau2(source: str = SOURCE, progress: Callable[[str], None] = lambda message: None) -> Path:
+def fetch_tau2(mirror: str | None = None) -> Path:
     """The folder in the cache that holds the data. It appears whole or not at all, and a sound one is kept."""
+    source = mirror or SOURCE
     target = files.fetched_folder()
     if not _fault(target):
-        progress("the data is already there")
+        log.info("the data is already there")
         return target
     names = [f"{domain}/{name}" for domain in CHECKSUMS for name in (files.DATABASE, files.TASKS, files.SPLIT)]
     try:
@@ -51,7 +53,7 @@ def fetch_tau2(source: str = SOURCE, progress: Callable[[str], None] = lambda me
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
             draft = Path(scratch, "data")
             for name in (LICENSE, *names):
-                progress(f"fetching {name}")
+                log.info(f"fetching {name}")
                 folder = "" if name == LICENSE else f"/{files.DOMAINS_FOLDER}"
                 _download(f"{source.rstrip('/')}{folder}/{name}", draft / name)
             if fault := _fault(draft):

@@ -15,13 +15,13 @@ from severa.domains.tau2.tools import Tools
 from severa.errors import DataError
 from severa.models.chat import Call
 from severa.store import digest
-from severa.tasks.environments.interface import Customer, Split, Task, ToolReply
+from severa.tasks.environments.interface import Customer, SplitName, Task, ToolReply
 from severa.tasks.tables import quote
 
 TOOLS: Mapping[str, type[Tools]] = {"retail": RetailTools, "airline": AirlineTools}
 
-_WITH_OFFICIAL_TEST: tuple[Split, ...] = ("train", "train", "train", "validation", "train")
-_WITHOUT: tuple[Split, ...] = ("train", "train", "train", "validation", "test")
+_WITH_OFFICIAL_TEST: tuple[SplitName, ...] = ("train", "train", "train", "validation", "train")
+_WITHOUT: tuple[SplitName, ...] = ("train", "train", "train", "validation", "test")
 
 
 @dataclass
@@ -73,7 +73,7 @@ class Tau2:
                 "`--split all` plays them all"
             )
 
-    def tasks(self, split: Split) -> Sequence[Task]:
+    def tasks(self, split: SplitName) -> Sequence[Task]:
         return self._splits[split]
 
     def start(self, task: Task) -> Tau2World:
@@ -90,7 +90,7 @@ class Tau2:
         return Task(entry.id, scenario_text(entry.user_scenario), bool(self._targets[entry.id]), reference)
 
 
-def _split(tasks: Sequence[Task], official_test: set[str]) -> dict[Split, list[Task]]:
+def _split(tasks: Sequence[Task], official_test: set[str]) -> dict[SplitName, list[Task]]:
     """Deals out the tasks that are not official tests, so that each split has its share of those that need a write."""
     others = sorted((task.needs_write, digest(task.id), task.id) for task in tasks if task.id not in official_test)
     cycle = _WITH_OFFICIAL_TEST if len(others) < len(tasks) else _WITHOUT

@@ -9,7 +9,7 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.conversations.conversation import Conversation
-from severa.conversations.transcripts import read_messages
+from severa.conversations.formats.messages import read_messages
 from severa.errors import ContractError, InputError, UsageError
 from severa.runtime.boundary import Mismatch
 from severa.tasks.environments.draws import redrawn

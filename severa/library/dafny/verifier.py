@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from severa.library.dafny.scanner import Unreadable, scan
 from severa.proof.driver import run_dafny
-from severa.proof.report import Message, Outcome
+from severa.proof.report import DafnyMessage, ProofOutcome
 from severa.proof.toolchain import find_dafny
 
 MAX_ERRORS = 10
@@ -23,7 +23,7 @@ def verifier_errors(program: str) -> str:
     if cause := _refusal(program):
         return f"Dafny was not run: {cause}"
     report = run_dafny(find_dafny(), program)
-    if report.outcome is Outcome.PROVED:
+    if report.outcome is ProofOutcome.PROVED:
         return ""
     lines = program.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     errors = [_described(message, lines) for message in report.messages if not message.warning]
@@ -49,7 +49,7 @@ def _refusal(program: str) -> str:
     return ""
 
 
-def _described(message: Message, lines: list[str]) -> str:
+def _described(message: DafnyMessage, lines: list[str]) -> str:
     """Each place comes with its line's text, as a model counts lines badly."""
 
     def placed(line: int, text: str) -> str:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from severa.errors import ModelError
 from severa.library.retrieval.kept import Arrays, kept
 from severa.precision import fastest_type
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
 Vectors = NDArray[np.float32]
 

@@ -7,10 +7,10 @@ import re
 from severa.errors import SeveraError
 from severa.models.chat import Chat, Message, Prompt
 
-_TRIES = 3
-_STOP = re.compile(r"###(STOP|TRANSFER|OUT-OF-SCOPE)###")
+_MAX_TRIES = 3
+_END_MARK = re.compile(r"###(STOP|TRANSFER|OUT-OF-SCOPE)###")
 _GREETING = "Hello, this is customer support. What can I do for you?"
-_PART = """\
+_INSTRUCTIONS = """\
 You are acting in a test of a support agent. Your part is the customer, and the other speaker is the agent.
 
 - Write only the customer's next message, briefly and in everyday words.
@@ -30,19 +30,28 @@ class CustomerError(SeveraError):
 
 
 class ModelCustomer:
-    """Customers of different `trial`s draw their replies independently."""
+    """A `Customer` whose words come from a language model, which is given the task's `scenario`.
+
+    Customers of different `trial`s draw their replies independently.
+    """
 
     def __init__(self, chat: Chat, scenario: str, trial: int = 0) -> None:
-        self._chat, self._trial = chat, trial
-        self._messages = [Message("system", _PART + scenario)]
+        self._chat = chat
+        self._trial = trial
+        self._messages = [Message("system", _INSTRUCTIONS + scenario)]
 
     def reply(self, said: str) -> str | None:
-        self._messages.append(Message("user", said or ("..." if self._messages[1:] else _GREETING)))
-        for attempt in range(_TRIES):
-            completion = self._chat.complete(Prompt(tuple(self._messages), draw=self._trial * _TRIES + attempt))
-            if not completion.failure and (text := completion.text.strip()):
+        # The roles are swapped, since the model is the customer. Its "user" is the agent, who must say something.
+        if not said:
+            is_opening = len(self._messages) == 1
+            said = _GREETING if is_opening else "..."
+        self._messages.append(Message("user", said))
+        for attempt in range(_MAX_TRIES):
+            completion = self._chat.complete(Prompt(tuple(self._messages), draw=self._trial * _MAX_TRIES + attempt))
+            text = completion.text.strip()
+            if text and not completion.failure:
                 self._messages.append(Message("assistant", text))
-                return None if _STOP.search(text) else text
+                return None if _END_MARK.search(text) else text
             if completion.final:
                 break
         raise CustomerError(f"the customer's model gave no reply: {completion.failure or 'it was empty'}")

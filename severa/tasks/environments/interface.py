@@ -8,17 +8,21 @@ from typing import Literal, Protocol
 
 from severa.models.chat import Call
 
-Split = Literal["train", "validation", "test"]
-SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+SplitName = Literal["train", "validation", "test"]
+Split = SplitName  # MOVED
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
 class Task:
-    """Nothing of a task ever reaches the agent."""
+    """One problem that an environment sets, such as a customer who wants to cancel an order.
+
+    Nothing of a task ever reaches the agent.
+    """
 
     id: str
     scenario: str = ""
-    """For a model that plays the customer."""
+    """The brief for a model that plays the customer."""
     needs_write: bool = True
     """False if it is solved by changing nothing, as when the customer must be refused."""
     reference: tuple[Call, ...] = ()
@@ -32,8 +36,11 @@ class Task:
 
 @dataclass(frozen=True)
 class ToolReply:
+    """What a world answers to a tool call."""
+
     text: str
     error: bool = False
+    """Whether the call failed."""
     done: bool = False
     """Whether the episode ends here."""
     critique: int = 0
@@ -41,8 +48,10 @@ class ToolReply:
 
 
 class Customer(Protocol):
+    """The user's side of a conversation."""
+
     def reply(self, said: str) -> str | None:
-        """The answer to the agent's words, or None to end the episode. It is first called with "", to open."""
+        """Answer the agent's words, or return None to end the episode. It is first called with "", to open."""
 
 
 class World(Protocol):
@@ -55,25 +64,27 @@ class World(Protocol):
         """Carry out a call. A bad one gets a reply with `error`, and raises nothing."""
 
     def customer(self) -> Customer:
-        """The scripted customer."""
+        """Return the scripted customer, who speaks unless a model plays that part."""
 
     def score(self, said: Sequence[str]) -> float:
-        """From 0 to 1, given all that the agent said. Only 1 is a success."""
+        """Score the episode from 0 to 1, given all that the agent said. Only 1 is a success."""
 
 
 class Environment(Protocol):
-    """It may also have `notes`, sentences that every report of its scores carries.
+    """A set of tasks, and the worlds in which they are played.
 
+    It may also have `notes`, sentences that every report of its scores carries.
     With `replayable = True`, an episode's calls may be made again in fresh worlds, to find a wrong write.
     The table of its tasks' factors shows the measure that `headline` names, in a column for each level of `across`,
     and lists levels as `order` does.
     """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name by which reports call it."""
 
-    def tasks(self, split: Split) -> Sequence[Task]:
-        """No task may be in two splits."""
+    def tasks(self, split: SplitName) -> Sequence[Task]:
+        """Return the tasks of a split. No task may be in two splits."""
 
     def start(self, task: Task) -> World:
-        """A fresh state. Safe to call from many threads."""
+        """Return a fresh world for one episode of a task. Safe to call from many threads."""

@@ -1,85 +1,109 @@
-"""From an environment's name, such as `tau2:retail`, to the environment."""
+"""Opens an environment by its name: `DOMAIN`, `DOMAIN:VARIANT`, or `python:module:name` for the user's own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from severa.errors import SeveraError, UsageError
 from severa.lang.program import Program
 from severa.lang.source import suggestion
-from severa.runtime.guards import describe_error
 from severa.runtime.imports import import_callable
-from severa.tasks.environments.foreign import ForeignEnvironment
+from severa.runtime.model import describe_error
+from severa.tasks.domains import Domain, load_entry_point, registered_domains
+from severa.tasks.environments.checked import CheckedEnvironment
 from severa.tasks.environments.interface import Environment
-
-_GENERATED = {
-    "shop": ("shop", "Shop"),
-    "preferences": ("preferences", "Preferences"),
-    "inspection": ("inspection.environment", "Inspection"),
-}
-_NAMES = ("tau2:retail", "tau2:airline", *_GENERATED)
 
 
 class Origin(NamedTuple):
-    """What an environment was opened from."""
+    """The name and the `--data` that an environment was opened from, with which a worker can open it again."""
 
     name: str
     data: Path | None = None
 
 
 def environment_name(program: Program) -> str | None:
-    """What the agent's `{:environment}` says, if it has one."""
+    """Return the name in the agent's `{:environment}`, if it has one."""
     name = program.agent.setting("environment") if program.agent else None
     return name if isinstance(name, str) else None
 
 
 def open_environment(name: str, folder: Path, data: Path | None = None) -> Environment:
-    """A user's module is looked for in `folder` too. `data` is where the environment's files are."""
-    opened = _open(name, folder, data)
-    vars(opened)["origin"] = Origin(name, data)
-    return opened
+    """Make the environment of this name. Raises `UsageError` if there is none.
+
+    A user's module is looked for in `folder` too. `data` is where the environment's files are.
+    """
+    is_users_own = name.partition(":")[0] == "python"
+    environment = _open_users_own(name, folder, data) if is_users_own else _open_built_in(name, data)
+    vars(environment)["origin"] = Origin(name, data)
+    return environment
 
 
 def origin_of(environment: object) -> Origin | None:
-    """None unless `open_environment` gave it."""
+    """Return what an environment was opened from, or None if it did not come from `open_environment`."""
     origin = getattr(environment, "origin", None)
     return origin if isinstance(origin, Origin) else None
 
 
-def _open(name: str, folder: Path, data: Path | None) -> Environment:
-    kind, _, suffix = name.partition(":")
-    if kind == "python":
-        module, _, maker = suffix.partition(":")
-        return ForeignEnvironment(_make(name, _import(name, module, maker, folder), *[data] if data else []))
-    if kind == "tau2" and name in _NAMES:
-        from severa.domains.tau2.environment import Tau2
+def environment_inputs(name: str, data: Path | None) -> list[Path]:
+    """Return the files and folders that an environment reads. `data` is what the user named for it."""
+    domain, variant = _domain_of(name)
+    places = load_entry_point(domain.data_files)(variant, data) if domain and domain.data_files else [data]
+    return [place for place in places if place]
 
-        return Tau2(suffix, data)
-    if kind not in _GENERATED:
-        known = f"write {', '.join(f'`{other}`' for other in _NAMES)} or `python:module:name`"
-        raise UsageError(f"there is no environment `{name}`\n  help: {suggestion(name, _NAMES, known)}")
-    if data:
+
+def _domain_of(name: str) -> tuple[Domain | None, str]:
+    """Return the domain that has an environment of this name, if any, and the name's variant."""
+    domain_name, _, variant = name.partition(":")
+    domain = registered_domains().get(domain_name)
+    if domain and domain.variants and variant not in domain.variants:
+        return None, variant
+    return domain, variant
+
+
+def _built_in_names() -> list[str]:
+    names = []
+    for name, domain in registered_domains().items():
+        names += [f"{name}:{variant}" for variant in domain.variants] or [name]
+    return names
+
+
+def _open_built_in(name: str, data: Path | None) -> Environment:
+    domain, variant = _domain_of(name)
+    if domain is None:
+        names = _built_in_names()
+        listed = ", ".join(f"`{other}`" for other in names)
+        help = suggestion(name, names, f"write {listed} or `python:module:name`")
+        raise UsageError(f"there is no environment `{name}`\n  help: {help}")
+    if data and not domain.data_files:
         raise UsageError(f"the environment `{name}` generates its tasks, and reads no data")
-    module, maker = _GENERATED[kind]
-    return _make(name, _import(name, f"severa.domains.{module}", maker, folder), *[suffix] if suffix else [])
+    factory = load_entry_point(domain.environment)
+    if variant:
+        factory = partial(factory, variant)
+    if domain.data_files:
+        factory = partial(factory, data=data)
+    return _make(name, factory)
 
 
-def _import(name: str, module: str, maker: str, folder: Path) -> Callable[..., Any]:
+def _open_users_own(name: str, folder: Path, data: Path | None) -> Environment:
+    module, _, attribute = name.partition(":")[2].partition(":")
     try:
-        return import_callable(module, maker, [folder, Path()])
+        factory = import_callable(module, attribute, [folder, Path()])
     except ImportError as error:
         raise UsageError(f"the environment `{name}` cannot be imported: {error}") from error
+    return CheckedEnvironment(_make(name, partial(factory, data) if data else factory))
 
 
-def _make(name: str, maker: Callable[..., Environment], *args: object) -> Environment:
+def _make(name: str, factory: Callable[[], Environment]) -> Environment:
     try:
-        made = maker(*args)
+        environment = factory()
     except SeveraError:
         raise
     except Exception as error:
         raise UsageError(f"the environment `{name}` cannot be made: {describe_error(error)}") from error
-    if missing := [f"`{member}`" for member in ("name", "tasks", "start") if not hasattr(made, member)]:
+    missing = [f"`{member}`" for member in ("name", "tasks", "start") if not hasattr(environment, member)]
+    if missing:
         raise UsageError(f"`{name}` is not an environment: it has no {' and no '.join(missing)}")
-    return made
+    return environment

@@ -12,7 +12,7 @@ from severa.domains.inspection.environment import Inspection
 from severa.errors import ExternError
 from severa.evaluate.factors import estimate
 from severa.evaluate.task_scores import score_tasks
-from severa.tasks.environments.foreign import ForeignEnvironment
+from severa.tasks.environments.checked import CheckedEnvironment
 from severa.tasks.environments.interface import Task
 from tests.domains.inspection.checker import faults
 from tests.support import ROOT, Scripted
@@ -89,7 +89,7 @@ class Own:
 
 def test_any_environment_may_have_factors(machine):
     def scored(*factors):
-        own = ForeignEnvironment(Own(*factors))
+        own = CheckedEnvironment(Own(*factors))
         return score_tasks(machine, {"Llm": Scripted("inspect", "halt")}, own, own.tasks("test"))
 
     done = scored({"size": "100 kB"}, {"size": "20 kB", "tier": "gold"}, {})

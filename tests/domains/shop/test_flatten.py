@@ -2,7 +2,7 @@ import shutil
 import subprocess
 import sys
 
-from severa.proof.sources import read_as_placed
+from severa.proof.gate import read_as_placed
 from tests.support import ROOT
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from severa.conversations.conversation import Conversation, dialogue_of
 from severa.models.chat import Call
 from severa.runtime.boundary import Mismatch
-from severa.runtime.guards import Reply
+from severa.runtime.model import Reply
 from severa.tasks.environments.play import Episode, play
 from tests.domains.tau2.calls import CALLS
 from tests.domains.tau2.checker import TRANSFER, check, is_write

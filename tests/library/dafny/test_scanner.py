@@ -2,7 +2,7 @@ import pytest
 
 from severa.library.dafny.scanner import Unreadable, scan
 from severa.proof.driver import run_dafny
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from severa.proof.toolchain import find_dafny
 
 # Each holds `r := 1;`, and says whether that is code.
@@ -54,7 +54,7 @@ def test_dafny_reads_the_tricky_texts_in_the_same_way():
         for i, (text, is_code) in enumerate(TRICKY)
     )
     report = run_dafny(find_dafny(), program)
-    assert report.outcome is Outcome.PROVED, report
+    assert report.outcome is ProofOutcome.PROVED, report
 
 
 @pytest.mark.parametrize(

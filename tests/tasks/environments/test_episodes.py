@@ -16,8 +16,8 @@ from severa.models.chat import Completion
 from severa.proof.gate import read_program
 from severa.rollouts.episode_figures import pass_k
 from severa.runtime.machine import Machine
+from severa.tasks.environments.checked import CheckedEnvironment
 from severa.tasks.environments.customers import ModelCustomer
-from severa.tasks.environments.foreign import ForeignEnvironment
 from severa.tasks.environments.play import play
 from severa.tasks.environments.registry import open_environment
 from tests.support import ROOT, Scripted, shipped_bundle
@@ -178,7 +178,7 @@ def test_a_misconfigured_model_stops_everything():
 )
 def test_a_fault_in_a_users_environment_is_kept_with_its_place(monkeypatch, call, message):
     monkeypatch.setattr(desk.Visit, "call", call)
-    environment = ForeignEnvironment(desk.Desk())
+    environment = CheckedEnvironment(desk.Desk())
     episode = played(SIGN_IN, world=environment.start(environment.tasks("test")[2]))
     assert (episode.ended, episode.score) == ("error", 0)
     with pytest.raises(ExternError, match=message):

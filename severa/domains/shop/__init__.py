@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from severa.errors import UsageError
 from severa.models.chat import Call
 from severa.runtime.jsontext import read_value
-from severa.tasks.environments.interface import SPLITS, Split, Task, ToolReply
+from severa.tasks.environments.interface import SPLITS, SplitName, Task, ToolReply
 
 _STATUS_BEFORE = {"cancel": "pending", "return": "delivered"}
 _STATUS_AFTER = {"cancel": "cancelled", "return": "returned"}
-_SIZES: dict[Split, int] = {"train": 400, "validation": 60, "test": 100}
-_NAMES: dict[Split, str] = {
+_SIZES: dict[SplitName, int] = {"train": 400, "validation": 60, "test": 100}
+_NAMES: dict[SplitName, str] = {
     "train": "ana ben cara dan eva finn gus hana ian jade kim leo mia ned omar pia",
     "validation": "quinn rosa sam tess uma vic",
     "test": "will xia yan zoe abe bea cole dina",
 }
-_NUMBERS: dict[Split, Sequence[int]] = {
+_NUMBERS: dict[SplitName, Sequence[int]] = {
     "train": [n for n in range(10, 100) if n % 7 > 2],
     "validation": [n for n in range(10, 100) if n % 7 == 2],
     "test": [n for n in range(10, 100) if n % 7 < 2],
@@ -90,7 +90,7 @@ class Shop:
         self._cases = {id: case for split in SPLITS for id, case in cases[split].items()}
         self._tasks = {split: tuple(_task(id, case) for id, case in cases[split].items()) for split in SPLITS}
 
-    def tasks(self, split: Split) -> Sequence[Task]:
+    def tasks(self, split: SplitName) -> Sequence[Task]:
         return self._tasks[split]
 
     def start(self, task: Task) -> ShopWorld:
@@ -175,7 +175,7 @@ class ShopCustomer:
         return self.case.request.format(self.named)
 
 
-def _case(split: Split, number: int, variant: str) -> Case:
+def _case(split: SplitName, number: int, variant: str) -> Case:
     chance, kind = random.Random(f"shop {split} {number}"), _KINDS[number % len(_KINDS)]
     email, stranger = (f"{name}@x.com" for name in chance.sample(_NAMES[split].split(), 2))
     order, second, third = chance.sample(_NUMBERS[split], 3)

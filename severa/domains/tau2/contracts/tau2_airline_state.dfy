@@ -1,6 +1,6 @@
 // What an airline conversation has shown so far. It is a fold over the history: nothing here sees the database.
 
-include "text.dfy"
+include "contracts/text.dfy"
 include "tau2_airline_summary.dfy"
 
 datatype Route = Route(origin: string, destination: string)

@@ -3,7 +3,7 @@
 // Each rule is `premise ==> demand`. A rule holds while a fact that it needs is unread: the rule that demands the read
 // is the one to break. So on a log one fault is reported once, and for an agent the two together leave no gap.
 
-include "text.dfy"
+include "contracts/text.dfy"
 include "tau2_retail_state.dfy"
 
 // Transfer (10).

@@ -1,6 +1,6 @@
 // How an airline write reads to the customer who is asked to confirm it, and the proof that no two read alike.
 
-include "confirmation.dfy"
+include "contracts/confirmation.dfy"
 include "tau2_airline_types.dfy"
 
 const Wording: set<string> := {

@@ -1,7 +1,7 @@
 // The policy of a small shop, whose tools and tasks are the environment "shop". It trusts only the reading of a yes and a no.
 
-include "confirmation.dfy"
-include "text.dfy"
+include "contracts/confirmation.dfy"
+include "contracts/text.dfy"
 
 datatype Action =
   | Say(text: string)

@@ -1,7 +1,7 @@
 // Finding an email address, or a name and a zip code, in a customer's own words. A wrong reading costs one failed look-up.
 
-include "../contracts/confirmation.dfy"
-include "../contracts/text.dfy"
+include "contracts/confirmation.dfy"
+include "contracts/text.dfy"
 include "../contracts/tau2_retail_types.dfy"
 
 predicate IsWordLetter(c: char)

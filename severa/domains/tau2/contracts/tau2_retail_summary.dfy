@@ -1,6 +1,6 @@
 // How a retail write reads to the customer who is asked to confirm it, and the proof that no two read alike.
 
-include "confirmation.dfy"
+include "contracts/confirmation.dfy"
 include "tau2_retail_records.dfy"
 
 const Wording: set<string> := {

@@ -1,0 +1,122 @@
+"""Wraps a user's environment, so that a bug in it is reported with its place, and not as a crash inside severa."""
+
+from __future__ import annotations
+
+import copy
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from severa.errors import ExternError, SeveraError
+from severa.models.chat import Call
+from severa.runtime.model import describe_error
+from severa.tasks.environments.interface import Customer, Environment, SplitName, Task, ToolReply, World
+
+
+class CheckedEnvironment:
+    """A user's `Environment`, whose exceptions and ill-typed results become `ExternError`s.
+
+    It has all of the optional attributes, with their defaults.
+    """
+
+    def __init__(self, environment: Environment) -> None:
+        self._inner = environment
+        self.name = str(environment.name)
+        self.notes = getattr(environment, "notes", ())
+        self.replayable = getattr(environment, "replayable", False) is True
+        self.headline = str(getattr(environment, "headline", "score"))
+        self.across = str(getattr(environment, "across", None) or "")
+        with _reporting_errors("order"):
+            self.order = [*getattr(environment, "order", ())]
+
+    def tasks(self, split: SplitName) -> Sequence[Task]:
+        with _reporting_errors("tasks"):
+            tasks = list(self._inner.tasks(split))
+        for task in tasks:
+            _check_result("tasks", task, lambda task: isinstance(task, Task) and isinstance(task.id, str), "`Task`s")
+            _check_result("tasks", (task.factors, task.family), _are_labels, "`factors` and a `family` of text")
+        return tasks
+
+    def start(self, task: Task) -> World:
+        with _reporting_errors("start"):
+            world = self._inner.start(task)
+            has_state = callable(getattr(world, "state", None))
+        return _CheckedWorldWithState(world) if has_state else _CheckedWorld(world)
+
+
+@dataclass
+class _CheckedWorld:
+    inner: World
+
+    def call(self, call: Call) -> ToolReply:
+        with _reporting_errors("call"):
+            reply = self.inner.call(call)
+        _check_result(
+            "call", reply, lambda r: isinstance(r, ToolReply) and isinstance(r.text, str), "a `ToolReply` of text"
+        )
+        return reply
+
+    def customer(self) -> Customer:
+        with _reporting_errors("customer"):
+            return _CheckedCustomer(self.inner.customer())
+
+    def score(self, said: Sequence[str]) -> float:
+        with _reporting_errors("score"):
+            score = self.inner.score(said)
+        _check_result("score", score, lambda s: isinstance(s, Real) and 0 <= float(s) <= 1, "a number from 0 to 1")
+        return score
+
+    def measures(self) -> dict[str, float]:
+        with _reporting_errors("measures"):
+            measures: dict[object, Any] = getattr(self.inner, "measures", dict)()
+            return {str(name): float(value) for name, value in measures.items()}
+
+
+class _CheckedWorldWithState(_CheckedWorld):
+    """The wrapper for a world that has `state()`. It is a class apart, because callers test for that method."""
+
+    def state(self) -> object:
+        """Return a copy of the state, since the world may go on to change what it returned."""
+        inner: Any = self.inner
+        with _reporting_errors("state"):
+            state = copy.deepcopy(inner.state())
+            comparable = bool(state == inner.state())
+        _check_result("state", state, lambda _: comparable, "a value that equals its copy")
+        return state
+
+
+@dataclass
+class _CheckedCustomer:
+    inner: Customer
+
+    def reply(self, said: str) -> str | None:
+        with _reporting_errors("reply"):
+            text = self.inner.reply(said)
+        _check_result("reply", text, lambda text: isinstance(text, str | None), "text or None")
+        return text
+
+
+@contextmanager
+def _reporting_errors(method: str) -> Iterator[None]:
+    """Turn an exception from the user's `method` into an `ExternError` that gives its file and line."""
+    try:
+        yield
+    except SeveraError:
+        raise
+    except (Exception, SystemExit) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if frame.filename == __file__ else f" at {frame.filename}:{frame.lineno}"
+        raise ExternError(f"the environment's `{method}` raised {describe_error(error)}{place}") from error
+
+
+def _are_labels(labels: tuple[object, object]) -> bool:
+    factors, family = labels
+    return type(factors) is dict and all(type(text) is str for text in [family, *factors, *factors.values()])
+
+
+def _check_result(method: str, value: object, fits: Callable[[Any], bool], wanted: str) -> None:
+    if not fits(value):
+        raise ExternError(f"the environment's `{method}` must return {wanted}, not {value!r:.80}")
