@@ -19,8 +19,8 @@ from pathlib import Path
 from statistics import fmean
 
 from severa.agents.agent import Agent, open_bundle
+from severa.api.training import train, tune
 from severa.learn.prompts.settings import Batch, Budget, PeriodicValidation, PlaybookRecipe, Rollouts
-from severa.learn.training import train, tune
 from severa.models.local import chat as local
 from severa.models.registry import ModelOptions
 from severa.tasks.examples import Example, Split

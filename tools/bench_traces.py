@@ -19,15 +19,14 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, median
 
-from severa.learn.prune_traces.annotator import Annotator
+from severa.learn.prune_traces.files import open_token_counter
+from severa.learn.prune_traces.model_builder import ModelGraphBuilder
 from severa.learn.prune_traces.picture import draw
-from severa.learn.prune_traces.pruning import prune
-from severa.learn.prune_traces.settings import DEFAULTS, PAPER
-from severa.learn.prune_traces.steps import split
-from severa.learn.prune_traces.tokens import open_counter
+from severa.learn.prune_traces.pruning import DEFAULTS, PAPER, prune
+from severa.learn.prune_traces.steps import split_steps
 from severa.models.registry import ModelOptions, open_chat
 from severa.rollouts.intervals import mean_interval
-from severa.rollouts.workers import concurrently
+from severa.rollouts.threads import concurrently
 
 # The built-in builder was written against these problems. The others were only measured: see the docs.
 DEVELOPMENT = {
@@ -108,7 +107,7 @@ def keeps_last_box(trace, text):
 
 
 def keeps_last_sentence(trace, text):
-    return text.endswith(split(trace["thinking"])[-1]) if trace["thinking"] else None
+    return text.endswith(split_steps(trace["thinking"])[-1]) if trace["thinking"] else None
 
 
 def sentences(labels, result, count):
@@ -214,9 +213,13 @@ def model(traces, count, options):
     excerpts, accounts = [], ModelOptions()
     for row in rows(options.folder / "step_labels.jsonl"):
         at = next((n for n, step in enumerate(row["steps"]) if n > 1 and "self_checking" in step["function_tags"]), 0)
-        excerpts += [row["steps"][at - 2 : at + 3]] * bool(at)
+        if at:
+            excerpts.append(row["steps"][at - 2 : at + 3])
     excerpts = excerpts[: options.limit]
-    for name, builder in (("built-in", None), (options.model, Annotator(open_chat(options.model, Path(), accounts)))):
+    for name, builder in (
+        ("built-in", None),
+        (options.model, ModelGraphBuilder(open_chat(options.model, Path(), accounts))),
+    ):
 
         def work(steps, builder=builder):
             return prune(" ".join(step["text"] for step in steps), builder=builder)
@@ -239,7 +242,7 @@ def main():
     parser.add_argument("--limit", type=int, default=6, help="excerpts for the model")
     options = parser.parse_args()
     benchmarks[options.benchmark](
-        rows(options.folder / "traces.jsonl"), cache(open_counter(options.tokenizer)), options
+        rows(options.folder / "traces.jsonl"), cache(open_token_counter(options.tokenizer)), options
     )
 
 

@@ -14,15 +14,16 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.records import program_json
-from severa.confidence.loading import load
+from severa.api.loading import load
 from severa.errors import NoProgramError, UsageError
-from severa.learn.tuned import Tuned
+from severa.learn.method import TuningResult
 from severa.models.meter import Meter
 from severa.models.numeric.weights import Weights
 from severa.models.registry import ModelSource
+from severa.proof.admission import trusted_list
 from severa.proof.files import PROGRAM, is_bundle
-from severa.proof.trust import Trusted, trusted_list
-from severa.rollouts.scores import Scores
+from severa.proof.results import TrustedDeclaration
+from severa.rollouts.metrics import Scores
 from severa.search.account import of_planner
 from severa.search.loop import Search
 from severa.search.problem import SearchAttempt, with_fitted_summary
@@ -41,7 +42,7 @@ class Synthesis:
     attempts: tuple[SearchAttempt, ...]
     scores: dict[str, Scores]
     """By the part of the data: `train` (all that the last fit saw), `validation` (before that fit) and `test`."""
-    trusted: tuple[Trusted, ...]
+    trusted: tuple[TrustedDeclaration, ...]
     dafny: str
     models: Mapping[str, ModelSource]
     cost: dict[str, int]
@@ -99,7 +100,7 @@ class Synthesis:
         return "proved of the formula itself" * (self.chosen.candidate.bounds == "formula")
 
 
-def _tuning(tuned: Tuned | None) -> str:
+def _tuning(tuned: TuningResult | None) -> str:
     if tuned is None:
         return ""
     before, after = (figures["validation"]["score"] for figures in (tuned.before, tuned.after))

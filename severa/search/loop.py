@@ -18,12 +18,13 @@ from severa.models.registry import with_weights
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import admit
 from severa.proof.prover import prove_all
-from severa.proof.report import Outcome
+from severa.proof.report import ProofOutcome
 from severa.proof.toolchain import Dafny
 from severa.proof.verdicts import Verdict
-from severa.rollouts.scores import Scores, measure, measure_tasks, sampled
-from severa.runtime.guards import Model
+from severa.rollouts.metrics import Scores
+from severa.rollouts.scores import measure, measure_tasks, sampled
 from severa.runtime.machine import Machine
+from severa.runtime.model import Model
 from severa.search import pool
 from severa.search.problem import Planner, SearchAttempt, SearchCandidate, SynthesisProblem
 from severa.search.tuning import Tuner
@@ -108,9 +109,7 @@ class Search:
         if examples and (loss := problem.loss) and self.can_run(program):
             folder, seed = problem.folder, problem.seed
             with self._until_spent():
-                return fit(
-                    program, examples, loss, start, folder=folder, seed=seed, models=models, progress=problem.progress
-                )
+                return fit(program, examples, loss, start, folder=folder, seed=seed, models=models)
         return start
 
     def score(self, attempt: SearchAttempt, examples: Sequence[Example], split: Split | None = None) -> Scores | None:
@@ -175,7 +174,7 @@ class Search:
     def _prove_spec(self) -> Verdict:
         """A candidate that crashes Dafny costs only itself. If the spec does, it is Dafny that is at fault."""
         [verdict] = self._prove([self.problem.spec])
-        if verdict.outcome is Outcome.TOOL_FAILURE:
+        if verdict.outcome is ProofOutcome.TOOL_FAILURE:
             raise DafnyError(f"Dafny failed:\n{render(verdict.diagnostics)}")
         return verdict
 

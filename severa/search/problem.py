@@ -9,11 +9,11 @@ from typing import Protocol
 
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
-from severa.learn.tuned import Tuned
+from severa.learn.method import TuningResult
 from severa.models.numeric.weights import Weights
 from severa.progress import log
 from severa.proof.verdicts import Proved
-from severa.rollouts.scores import Scores
+from severa.rollouts.metrics import Scores
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
@@ -77,7 +77,7 @@ class SearchAttempt:
     scores: Scores | None = None
     """On the validation examples, after learning."""
     proof: Proved | None = None
-    tuned: Tuned | None = None
+    tuned: TuningResult | None = None
 
     @property
     def proved(self) -> bool:

@@ -14,9 +14,9 @@ from severa.analysis.audit import quick_findings
 from severa.errors import ModelError, NoProgramError, UsageError, explaining_exhaustion
 from severa.lang.program import Program
 from severa.lang.source import render
+from severa.learn.method import Recipe
 from severa.learn.prompts.settings import PromptRecipe
-from severa.learn.recipes import Recipe, read_recipe
-from severa.learn.training import recipe_inputs, recipe_traces
+from severa.learn.recipes import read_recipe, recipe_inputs, recipe_traces
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat
 from severa.models.meter import Meter
@@ -25,7 +25,7 @@ from severa.models.routing.queries import picks_retriever
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import read_spec
 from severa.proof.toolchain import find_dafny
-from severa.rollouts.trials import choose_workers
+from severa.rollouts.executor import choose_workers
 from severa.runtime.externs import find_extern
 from severa.runtime.machine import Machine
 from severa.search.account import why_none

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
-from severa.learn.recipes import Recipe
-from severa.learn.training import tune
-from severa.learn.tuned import Tuned
+from severa.api.training import tune
+from severa.learn.method import Recipe, TuningResult
 from severa.models.registry import ModelOptions, ModelSource
 from severa.runtime.machine import Machine
 from severa.search.pool import WRITTEN_BY_MODEL
@@ -35,7 +34,7 @@ class Tuner:
     """The files of the spec and its material. No checkpoint is more readable than they are."""
     _planners: set[str] = field(default_factory=set)
 
-    def tune(self, attempt: SearchAttempt) -> Tuned | None:
+    def tune(self, attempt: SearchAttempt) -> TuningResult | None:
         """A built-in planner's candidates differ only in their fallbacks, so only its first is worth the time."""
         assert attempt.program is not None
         problem, planner = self.problem, attempt.candidate.planner

@@ -2,9 +2,9 @@
 
 import random
 
-from severa.rollouts.scores import Scores
+from severa.rollouts.metrics import Scores
 from severa.search import pool
-from severa.search.problem import Attempt, Candidate
+from severa.search.problem import SearchAttempt, SearchCandidate
 
 rng = random.Random(0)
 NOISE = [rng.gauss(0, 1) ** 2 for _ in range(100)]
@@ -12,7 +12,7 @@ NOISE = [rng.gauss(0, 1) ** 2 for _ in range(100)]
 
 def attempt(name, each=None, *, rank=0, planner="formulas", verdict="proved", errors=0):
     scores = each and Scores(len(each), "mse", sum(each) / len(each), 0, 0, errors, 1, 0, each, [])
-    return Attempt(Candidate(name, planner, rank=rank), verdict, scores=scores)
+    return SearchAttempt(SearchCandidate(name, planner, rank=rank), verdict, scores=scores)
 
 
 def choice(*attempts, responsiveness=None):

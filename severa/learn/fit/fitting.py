@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.models.numeric.weights import Weights
-from severa.runtime.guards import Model
+from severa.progress import log
 from severa.runtime.machine import Machine
+from severa.runtime.model import Model
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
-_ROWS = 2_000
-"""Larger data is sampled, because each trial runs the program on every row."""
+_MAX_ROWS = 2_000
+"""Larger data is sampled, because each evaluation of the objective runs the program on every row."""
 _EXACT_ROWS = 100
+"""The rows on which the fitted parameters are checked in exact arithmetic."""
 _EFFORT = 200_000
 """About how many runs the parameters get."""
 _ROUNDS = 3
+"""Rounds of block coordinate descent, where a network has to be fitted beside another site."""
 
 
 def fit(
@@ -30,41 +34,60 @@ def fit(
     folder: Path | None,
     seed: int,
     models: Mapping[str, Model],
-    progress: Callable[[str], None],
 ) -> Weights:
-    """Weights with a low task loss whose values pass their guards. `models` holds the language models, if any."""
+    """Return weights with a low task loss whose values pass their guards.
+
+    Args:
+        program: The program whose `parameter` and `network` sites are fitted.
+        examples: The training examples. With none, or with no site to fit, `start` is returned.
+        loss: The task loss.
+        start: The weights to start from. A site that has none starts from what its guard returns.
+        folder: Where the program's externs may be.
+        seed: Fixes the sample of rows, the restarts and the networks' initial weights.
+        models: The program's language models, if it has any.
+    """
     machine = Machine(program, folder, approximate=True)
-    sites = {site: model for site, (_, model) in machine.sites().items()}
-    parameters = {site: model for site, model in sites.items() if model.setting("model") == "parameter"}
-    networks = {site: model for site, model in sites.items() if model.setting("model") == "network"}
-    if not examples or not (parameters or networks):
+    parameter_sites = _sites_of_kind(machine, "parameter")
+    network_sites = _sites_of_kind(machine, "network")
+    site_count = len(parameter_sites) + len(network_sites)
+    if not examples or not site_count:
         return start
 
     # Imported here so that a program with nothing to fit never loads numpy or scipy.
     import numpy as np
 
-    from severa.learn.fit.networks import NetworkFit
+    from severa.learn.fit.networks import NetworkOptimizer
     from severa.learn.fit.objective import Objective
-    from severa.learn.fit.parameters import ParameterFit
+    from severa.learn.fit.parameters import ParameterOptimizer
 
-    progress(f"fitting {len(parameters) + len(networks)} call sites to {len(examples)} examples")
-    rows = random.Random(seed).sample(examples, min(len(examples), _ROWS))
+    log.info(f"fitting {site_count} call sites to {len(examples)} examples")
+    rows = random.Random(seed).sample(examples, min(len(examples), _MAX_ROWS))
     objective = Objective(machine, rows, loss, models)
-    tuner = ParameterFit(program, objective, parameters, seed)
-    rounds = _ROUNDS if networks and len(parameters) + len(networks) > 1 else 1
+    parameter_optimizer = ParameterOptimizer(program, objective, parameter_sites, seed)
+    rounds = _ROUNDS if network_sites and site_count > 1 else 1
     weights = start
     with np.errstate(all="ignore"):
         for _ in range(rounds):
-            if parameters:
-                weights = tuner.improve(weights, _EFFORT // rounds)
-            for site, model in networks.items():
-                weights = NetworkFit(objective, site, model, seed).improve(weights)
+            if parameter_sites:
+                weights = parameter_optimizer.improve(weights, _EFFORT // rounds)
+            for site, model in network_sites.items():
+                weights = NetworkOptimizer(objective, site, model, seed).improve(weights)
+
         if len(rows) < len(examples) and start:
-            whole = Objective(machine, examples, loss, models)
-            before, after = whole(start), whole(weights)
-            weights = start if before.cost(after.price) <= after.cost(after.price) else weights
-        if parameters and not any(model.setting("model") == "llm" for model in sites.values()):
+            # What was fitted to a sample must also beat the starting weights on all of the data.
+            full_objective = Objective(machine, examples, loss, models)
+            before = full_objective(start)
+            after = full_objective(weights)
+            if before.cost(after.penalty_weight) <= after.cost(after.penalty_weight):
+                weights = start
+
+        if parameter_sites and not _sites_of_kind(machine, "llm"):
             # A float at the end of a range may lie just outside it in exact arithmetic.
-            exact = Objective(Machine(program, folder), rows[:_EXACT_ROWS], loss, models)
-            weights = ParameterFit(program, exact, parameters, seed).settle(weights)
+            exact_objective = Objective(Machine(program, folder), rows[:_EXACT_ROWS], loss, models)
+            weights = ParameterOptimizer(program, exact_objective, parameter_sites, seed).project(weights)
     return weights
+
+
+def _sites_of_kind(machine: Machine, kind: str) -> dict[str, t.Method]:
+    """The model method of each call site whose `{:model}` is of this kind."""
+    return {site: model for site, (_, model) in machine.sites().items() if model.setting("model") == kind}

@@ -1,4 +1,4 @@
-"""Fitting `network` sites by target propagation.
+"""Fits `network` sites by target propagation.
 
 The program is a black box, so it is first asked, for each example, which output of the network would have cost least.
 The network then learns those outputs by regression, which needs no further run.
@@ -7,189 +7,250 @@ The network then learns those outputs by regression, which needs no further run.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from severa.lang import tree as t
-from severa.learn.fit.objective import Array, Objective, Trial
+from severa.learn.fit.objective import Array, Objective, ObjectiveValue
 from severa.models.numeric.networks import Networks, as_results, features
 from severa.models.numeric.weights import Weights
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 
-_HIDDEN = 16
-_PROBES = 20
-_PUSHES = 3
-_DECAYS = (1e-2, 1e-4, 1e-6)
+Mask = NDArray[np.bool_]
+
+_HIDDEN_UNITS = 16
+_LINE_SEARCH_STEPS = 20
+_CONFORMANCE_ROUNDS = 3
+"""How often the regression is repeated with more weight on the examples whose samples broke the guard."""
+_WEIGHT_DECAYS = (1e-2, 1e-4, 1e-6)
+_DECISIVE_LOGIT = 1e6
+"""An offset that decides a boolean result, whatever the network says."""
+
+
+class _Observation(NamedTuple):
+    """One call of the network that is being fitted."""
+
+    features: dict[str, float]
+    activations: list[float]
 
 
 @dataclass
-class _Shifted:
-    """The networks with an offset on one site's outputs. It notes what that site was asked, and its own answers."""
+class _Probe:
+    """The networks, with an offset on one site's outputs. It records that site's calls."""
 
     networks: Networks
     site: str
     offset: Array
     deterministic: bool = True
-    seen: list[tuple[dict[str, float], list[float]]] = field(default_factory=list)
+    observations: list[_Observation] = field(default_factory=list)
 
     def sample(self, request: Request) -> object:
         if request.site != self.site:
             return self.networks.sample(request)
         activations = self.networks.activations(request)
-        self.seen.append((features(request), activations))
+        self.observations.append(_Observation(features(request), activations))
         return as_results(request.model, (activations + self.offset).tolist())
 
 
-class NetworkFit:
-    """One site's network, with all other weights held."""
+class NetworkOptimizer:
+    """Optimises one site's network, with all other weights held."""
 
     def __init__(self, objective: Objective, site: str, model: t.Method, seed: int) -> None:
-        self._objective, self._site = objective, site
-        self._boolean = np.array([result.type.name == "bool" for result in model.results])
+        self._objective = objective
+        self._site = site
+        self._is_boolean = np.array([result.type.name == "bool" for result in model.results])
         self._rng = np.random.default_rng(seed)
 
     def improve(self, weights: Weights) -> Weights:
         """Weights that cost no more than these."""
         before = self._objective(weights)
-        offsets, importance = self._best_offsets(weights, before.price)
-        probes = self._shifted(weights, offsets)[1]
-        owners = [index for index, probe in enumerate(probes) for _ in probe.seen]
-        if not owners:
+        offsets, importance = self._best_offsets(weights, before.penalty_weight)
+        _, probes = self._run_with_offsets(weights, offsets)
+        observations = [observation for probe in probes for observation in probe.observations]
+        if not observations:
             return weights
-        asked = [named for probe in probes for named, _ in probe.seen]
-        targets = np.array([answer for probe in probes for _, answer in probe.seen]) + offsets[owners]
-        names = list(dict.fromkeys(name for named in asked for name in named))
-        inputs = np.array([[named.get(name, 0.0) for name in names] for named in asked])
-        perceptron = _Perceptron(inputs, targets, self._boolean, self._rng)
-        perceptron.choose_decay(importance[owners])
+
+        # The regression has a row for each call, and an example may make any number of calls.
+        example_of_row = [index for index, probe in enumerate(probes) for _ in probe.observations]
+        names = list(dict.fromkeys(name for observation in observations for name in observation.features))
+        inputs = np.array([[observation.features.get(name, 0.0) for name in names] for observation in observations])
+        targets = np.array([observation.activations for observation in observations]) + offsets[example_of_row]
+        perceptron = _Perceptron(inputs, targets, self._is_boolean, self._rng)
+        perceptron.choose_weight_decay(importance[example_of_row])
+
         tried = [(weights, before)]
-        for _ in range(1 + _PUSHES):
-            perceptron.learn(importance[owners])
-            found = weights | {self._site: {"inputs": names, **perceptron.layers()}}
-            tried.append((found, self._objective(found)))
-            broken = np.array([any(c.fell_back and c.site == self._site for c in cs) for cs in tried[-1][1].calls])
-            if not broken.any():
+        for _ in range(1 + _CONFORMANCE_ROUNDS):
+            perceptron.train(importance[example_of_row])
+            trained = weights | {self._site: {"inputs": names, **perceptron.layers()}}
+            value = self._objective(trained)
+            tried.append((trained, value))
+            rejected = self._rejected_examples(value)
+            if not rejected.any():
                 break
             # The conformance loss: an example whose sample broke the guard counts for more, and is aimed further in.
-            importance[broken] = 2 * np.maximum(importance[broken], importance.mean(axis=0))
-            perceptron.push(broken[owners])
-        price = min(trial.price for _, trial in tried)
-        return min(tried, key=lambda pair: pair[1].cost(price))[0]
+            importance[rejected] = 2 * np.maximum(importance[rejected], importance.mean(axis=0))
+            perceptron.overshoot_targets(rejected[example_of_row])
+        penalty_weight = min(value.penalty_weight for _, value in tried)
+        best_weights, _ = min(tried, key=lambda pair: pair[1].cost(penalty_weight))
+        return best_weights
 
-    def _shifted(self, weights: Weights, offsets: Array) -> tuple[Trial, list[_Shifted]]:
-        probes = [_Shifted(Networks(weights), self._site, offset) for offset in offsets]
+    def _rejected_examples(self, value: ObjectiveValue) -> Mask:
+        return np.array([any(call.fell_back and call.site == self._site for call in calls) for calls in value.calls])
+
+    def _run_with_offsets(self, weights: Weights, offsets: Array) -> tuple[ObjectiveValue, list[_Probe]]:
+        probes = [_Probe(Networks(weights), self._site, offset) for offset in offsets]
         return self._objective(weights, probes.__getitem__), probes
 
-    def _best_offsets(self, weights: Weights, price: float) -> tuple[Array, Array]:
-        """For each example and output, the shift that costs least, and how much a miss there would cost."""
+    def _best_offsets(self, weights: Weights, penalty_weight: float) -> tuple[Array, Array]:
+        """For each example and output, the offset that costs least, and how much a miss there would cost.
+
+        The examples are independent, so one run over all of them takes a step of every example's line search.
+        """
 
         def costs(offsets: Array) -> Array:
-            trial = self._shifted(weights, offsets)[0]
-            return np.minimum(trial.losses + price * trial.rejections, 1e100)
+            value, _ = self._run_with_offsets(weights, offsets)
+            return np.minimum(value.losses + penalty_weight * value.rejections, 1e100)
 
-        offsets = np.zeros((len(self._objective.examples), len(self._boolean)))
+        output_count = len(self._is_boolean)
+        offsets = np.zeros((len(self._objective.examples), output_count))
         importance = np.zeros_like(offsets)
         best = costs(offsets)
-        for unit, boolean in zip(np.eye(len(self._boolean)), self._boolean, strict=True):
-            if boolean:
-                gain = costs(offsets - 1e6 * unit) - costs(offsets + 1e6 * unit)
-                offsets += 1e6 * np.outer(np.sign(gain), unit)
-                importance += np.outer(np.abs(gain), unit)
+        for unit, is_boolean in zip(np.eye(output_count), self._is_boolean, strict=True):
+            if is_boolean:
+                gain_if_true = costs(offsets - _DECISIVE_LOGIT * unit) - costs(offsets + _DECISIVE_LOGIT * unit)
+                offsets += _DECISIVE_LOGIT * np.outer(np.sign(gain_if_true), unit)
+                importance += np.outer(np.abs(gain_if_true), unit)
                 best = costs(offsets)
                 continue
+
             # A guard's fallback makes the cost flat outside its range, so every order of magnitude is tried first.
-            origin, steps = offsets.copy(), np.full(len(offsets), 0.01)
+            origin = offsets.copy()
+            steps = np.full(len(offsets), 0.01)
             for shift in (sign * 4.0**power for power in range(-3, 9) for sign in (1, -1)):
-                cost = costs(origin + shift * unit)
+                moved = origin + shift * unit
+                cost = costs(moved)
                 better = cost < best
-                offsets[better], best[better], steps[better] = origin[better] + shift * unit, cost[better], shift / 2
-            for probe in range(_PROBES):
+                offsets[better] = moved[better]
+                best[better] = cost[better]
+                steps[better] = shift / 2
+
+            for number in range(_LINE_SEARCH_STEPS):
                 moved = offsets + np.outer(steps, unit)
                 cost = costs(moved)
                 better = cost < best
-                offsets[better], best[better] = moved[better], cost[better]
-                steps = np.where(better, steps, steps * (-0.3 if probe % 2 else -1.0))
+                offsets[better] = moved[better]
+                best[better] = cost[better]
+                # A step that fails turns round, and every other time it also shrinks.
+                steps = np.where(better, steps, steps * (-0.3 if number % 2 else -1.0))
+
+            # The cost's curvature around the best offset says how much it matters to hit it.
             miss = (float(np.std(offsets @ unit)) or 1.0) * unit
-            importance += np.outer(np.maximum(costs(offsets + miss) + costs(offsets - miss) - 2 * best, 0), unit)
+            curvature = costs(offsets + miss) + costs(offsets - miss) - 2 * best
+            importance += np.outer(np.maximum(curvature, 0), unit)
         return offsets, np.minimum(importance, np.quantile(importance, 0.95, axis=0))
 
 
 class _Perceptron:
-    """Weighted regression on standardised numbers: squared error, or cross-entropy for a boolean."""
+    """A network with one tanh layer and a skip connection, trained by weighted regression on standardised numbers.
 
-    def __init__(self, inputs: Array, targets: Array, boolean: Any, rng: np.random.Generator) -> None:
-        self._boolean, self._rng = boolean, rng
-        self._centre, self._spread = inputs.mean(axis=0), _spread(inputs)
-        self._inputs = np.column_stack([np.ones(len(inputs)), (inputs - self._centre) / self._spread])
-        self._level = np.where(boolean, 0.0, targets.mean(axis=0))
-        self._scale = np.where(boolean, 1.0, _spread(targets))
-        self._targets = np.where(boolean, targets > 0, (targets - self._level) / self._scale)
+    The loss is the squared error, or the cross-entropy for a boolean.
+    """
+
+    def __init__(self, inputs: Array, targets: Array, is_boolean: Mask, rng: np.random.Generator) -> None:
+        self._is_boolean = is_boolean
+        self._rng = rng
+        self._input_mean = inputs.mean(axis=0)
+        self._input_scale = _scale_of_columns(inputs)
+        bias = np.ones(len(inputs))
+        self._inputs = np.column_stack([bias, (inputs - self._input_mean) / self._input_scale])
+        self._target_mean = np.where(is_boolean, 0.0, targets.mean(axis=0))
+        self._target_scale = np.where(is_boolean, 1.0, _scale_of_columns(targets))
+        self._targets = np.where(is_boolean, targets > 0, (targets - self._target_mean) / self._target_scale)
+
         width = self._inputs.shape[1]
-        hidden = rng.normal(0, 1.5 / np.sqrt(width), _HIDDEN * width)
-        self._values = np.concatenate([hidden, np.zeros(len(boolean) * (width + _HIDDEN))])
-        self._decay = _DECAYS[0]
+        hidden_layer = rng.normal(0, 1.5 / np.sqrt(width), _HIDDEN_UNITS * width)
+        output_layer = np.zeros(len(is_boolean) * (width + _HIDDEN_UNITS))
+        self._parameters = np.concatenate([hidden_layer, output_layer])
+        self._weight_decay = _WEIGHT_DECAYS[0]
 
-    def choose_decay(self, importance: Array) -> None:
+    def choose_weight_decay(self, importance: Array) -> None:
         """Relax the weight decay step by step, and keep the one that does best on a held-out fifth of the inputs."""
-        numbers: dict[bytes, int] = {}
-        groups = [numbers.setdefault(row.tobytes(), len(numbers)) for row in self._inputs]
-        if len(numbers) < 2:  # one input cannot be both learnt from and held out
+        # Equal inputs are held out together.
+        group_numbers: dict[bytes, int] = {}
+        group_of_row = [group_numbers.setdefault(row.tobytes(), len(group_numbers)) for row in self._inputs]
+        if len(group_numbers) < 2:  # one input cannot be both learnt from and held out
             return
-        held = (self._rng.permutation(len(numbers)) % 5 == 0)[groups, None]
+        held_out = (self._rng.permutation(len(group_numbers)) % 5 == 0)[group_of_row, None]
         tried = []
-        for self._decay in _DECAYS:
-            self.learn(importance * ~held)
-            tried.append((self._cost(self._values, _shares(importance * held), 0.0)[0], self._decay, self._values))
-        _, self._decay, self._values = min(tried, key=lambda entry: entry[0])
+        for weight_decay in _WEIGHT_DECAYS:
+            self._weight_decay = weight_decay
+            self.train(importance * ~held_out)
+            held_out_loss, _ = self._loss_and_gradient(self._parameters, _normalized(importance * held_out), 0.0)
+            tried.append((held_out_loss, weight_decay, self._parameters))
+        _, self._weight_decay, self._parameters = min(tried, key=lambda entry: entry[0])
 
-    def learn(self, importance: Array) -> None:
-        options = {"maxiter": 400, "ftol": 1e-12, "gtol": 1e-9}
-        arguments = (_shares(importance), self._decay)
-        self._values = minimize(self._cost, self._values, arguments, "L-BFGS-B", jac=True, options=options).x
+    def train(self, importance: Array) -> None:
+        """Minimise the loss from the present parameters, with each row and output weighted by its `importance`."""
+        self._parameters = minimize(
+            self._loss_and_gradient,
+            self._parameters,
+            args=(_normalized(importance), self._weight_decay),
+            method="L-BFGS-B",
+            jac=True,
+            options={"maxiter": 400, "ftol": 1e-12, "gtol": 1e-9},
+        ).x
 
-    def push(self, rows: Any) -> None:
-        """Move these rows' targets as far again from what the network gives for them."""
-        misses = self._targets - self._forward(self._values)[1]
-        self._targets += misses * np.outer(rows, ~self._boolean)
+    def overshoot_targets(self, rows: Mask) -> None:
+        """Move these rows' numeric targets as far again from what the network gives for them."""
+        _, predictions = self._forward(self._parameters)
+        self._targets += (self._targets - predictions) * np.outer(rows, ~self._is_boolean)
 
     def layers(self) -> dict[str, list[list[float]]]:
-        """The weights for raw inputs and outputs."""
-        hidden, output = (part.copy() for part in self._split(self._values))
-        inputs = slice(1, self._inputs.shape[1])
+        """The weights with the standardisation folded in, so that they apply to raw inputs and give raw outputs."""
+        hidden, output = (layer.copy() for layer in self._unflatten(self._parameters))
+        inputs = slice(1, self._inputs.shape[1])  # column 0 is the bias
         for layer in (hidden, output):
-            layer[:, inputs] /= self._spread
-            layer[:, 0] -= layer[:, inputs] @ self._centre
-        output *= self._scale[:, None]
-        output[:, 0] += self._level
+            layer[:, inputs] /= self._input_scale
+            layer[:, 0] -= layer[:, inputs] @ self._input_mean
+        output *= self._target_scale[:, None]
+        output[:, 0] += self._target_mean
         return {"hidden": hidden.tolist(), "output": output.tolist()}
 
-    def _split(self, values: Array) -> tuple[Array, Array]:
-        cut = _HIDDEN * self._inputs.shape[1]
-        return values[:cut].reshape(_HIDDEN, -1), values[cut:].reshape(len(self._boolean), -1)
+    def _unflatten(self, parameters: Array) -> tuple[Array, Array]:
+        """The hidden layer's matrix, and the output layer's."""
+        cut = _HIDDEN_UNITS * self._inputs.shape[1]
+        return parameters[:cut].reshape(_HIDDEN_UNITS, -1), parameters[cut:].reshape(len(self._is_boolean), -1)
 
-    def _forward(self, values: Array) -> tuple[Array, Array]:
-        hidden, output = self._split(values)
-        seen = np.hstack([self._inputs, np.tanh(self._inputs @ hidden.T)])
-        return seen, seen @ output.T
+    def _forward(self, parameters: Array) -> tuple[Array, Array]:
+        """What the output layer reads (the inputs, then the hidden units), and what it gives."""
+        hidden, output = self._unflatten(parameters)
+        activations = np.hstack([self._inputs, np.tanh(self._inputs @ hidden.T)])
+        return activations, activations @ output.T
 
-    def _cost(self, values: Array, shares: Array, decay: float) -> tuple[float, Array]:
-        seen, found = self._forward(values)
-        entropy = np.logaddexp(0, found) - self._targets * found
-        costs = np.where(self._boolean, entropy, (found - self._targets) ** 2 / 2)
-        slopes = shares * (np.where(self._boolean, expit(found), found) - self._targets)
-        inner = slopes @ self._split(values)[1][:, -_HIDDEN:] * (1 - seen[:, -_HIDDEN:] ** 2)
-        gradient = np.concatenate([(inner.T @ self._inputs).ravel(), (slopes.T @ seen).ravel()])
-        return float((shares * costs).sum() + decay * values @ values / 2), gradient + decay * values
+    def _loss_and_gradient(self, parameters: Array, row_weights: Array, weight_decay: float) -> tuple[float, Array]:
+        activations, predictions = self._forward(parameters)
+        cross_entropy = np.logaddexp(0, predictions) - self._targets * predictions
+        losses = np.where(self._is_boolean, cross_entropy, (predictions - self._targets) ** 2 / 2)
+        loss = (row_weights * losses).sum() + weight_decay * parameters @ parameters / 2
+
+        _, output = self._unflatten(parameters)
+        output_delta = row_weights * (np.where(self._is_boolean, expit(predictions), predictions) - self._targets)
+        hidden_delta = output_delta @ output[:, -_HIDDEN_UNITS:] * (1 - activations[:, -_HIDDEN_UNITS:] ** 2)
+        gradient = np.concatenate([(hidden_delta.T @ self._inputs).ravel(), (output_delta.T @ activations).ravel()])
+        return float(loss), gradient + weight_decay * parameters
 
 
-def _spread(table: Array) -> Array:
-    spread = table.std(axis=0)
-    return np.where(spread > 1e-12 * np.abs(table).max(axis=0), spread, 1.0)
+def _scale_of_columns(table: Array) -> Array:
+    """Each column's standard deviation, or 1 if it is constant but for rounding."""
+    deviation = table.std(axis=0)
+    return np.where(deviation > 1e-12 * np.abs(table).max(axis=0), deviation, 1.0)
 
 
-def _shares(importance: Array) -> Array:
+def _normalized(importance: Array) -> Array:
+    """Scaled so that each column sums to 1."""
     shares: Array = importance / np.maximum(importance.sum(axis=0), 1e-300)
     return shares

@@ -1,4 +1,8 @@
-"""Fitting `parameter` sites. The program is a black box, and its guards' fallbacks act as projections."""
+"""Fits `parameter` sites. The program is a black box, and its guards' fallbacks act as projections onto their ranges.
+
+Real values are fitted by nonlinear least squares, from several starts. A pattern search then moves what has no
+gradient: integers, booleans, enumerations and thresholds.
+"""
 
 from __future__ import annotations
 
@@ -6,195 +10,330 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.learn.fit.knobs import Knob, knobs
-from severa.learn.fit.objective import Array, Objective, Trial
+from severa.lang.types import TUPLE, Type
+from severa.learn.fit.objective import Array, Objective, ObjectiveValue
 from severa.models.numeric.weights import Weights
 from severa.runtime.public import to_json
+
+JsonPath = tuple[str | int, ...]
+"""The keys and indices that lead from the weights to one value. The first is the call site."""
 
 _RESTARTS = 6
 _AGREEMENTS = 2
 """Restarting ends when this many have made the same gain as the best."""
-_SQUARED = ("mse", "nmse")
-_FAILED = 1e6
+_MAX_DESCENTS = 8
+_MAX_SWEEPS = 60
+_SQUARED_LOSSES = ("mse", "nmse")
+_FAILED_RESIDUAL = 1e6
 """The residual of a run that failed, in units of the targets' size."""
+_DIFFERENCE_STEP = 1e-7
+"""The relative step of a finite difference."""
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """One scalar in the JSON form of a parameter's value: a number, or one of a few `choices`."""
+
+    path: JsonPath
+    is_integer: bool = False
+    choices: tuple[object, ...] = ()
+
+    @property
+    def site(self) -> str | int:
+        return self.path[0]
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.is_integer or bool(self.choices)
+
+    def get(self, weights: Weights) -> Any:
+        """Its value in these weights."""
+        value: Any = weights
+        for step in self.path:
+            value = value[step]
+        return value if self.is_discrete else float(Fraction(value))
+
+    def updated(self, weights: Weights, value: Any) -> Weights:
+        """A copy of the weights in which it has this value."""
+        if self.is_integer:
+            value = round(value)
+        elif not self.choices:
+            value = float(value)
+        changed: Weights = _replaced(weights, self.path, value)
+        return changed
 
 
 @dataclass(frozen=True)
 class _Point:
+    """Weights, and the objective's value there."""
+
     weights: Weights
-    trial: Trial
+    value: ObjectiveValue
 
 
-class ParameterFit:
-    """Least squares for the reals, then a pattern search on the loss itself where that can still gain."""
+class ParameterOptimizer:
+    """Optimises the weights of some `parameter` sites, with all other weights held."""
 
     def __init__(self, program: Program, objective: Objective, sites: Mapping[str, t.Method], seed: int) -> None:
-        self._program, self._objective, self._sites = program, objective, sites
+        self._program = program
+        self._objective = objective
+        self._sites = sites
         self._rng = np.random.default_rng(seed)
-        self._limit = 0
+        self._effort_limit = 0
         self._met_plateau = False
 
     def improve(self, weights: Weights, effort: int) -> Weights:
         """Weights that cost no more than these, found in about `effort` runs."""
-        self._limit = self._objective.effort + effort
+        self._effort_limit = self._objective.effort + effort
         untrained = {site for site in self._sites if site not in weights}
-        first = self._adopt(self._at(weights))
-        best, agreed = self._descend(first), 0
-        for attempt in range(_RESTARTS if untrained else 0):
-            if agreed == _AGREEMENTS or self._limit - self._objective.effort < effort / 2:
-                break
-            other = self._descend(self._scattered(first, untrained, spread=3.0 ** (attempt // 2)))
-            same = math.isclose(other.trial.loss, best.trial.loss, rel_tol=1e-2, abs_tol=1e-12 * first.trial.loss)
-            agreed += same and best.trial.loss < 0.99 * first.trial.loss
-            best = other if other.trial.loss < best.trial.loss else best
-        # Weights that came with the program were put there by a search of their own.
-        smooth = self._objective.loss.name in _SQUARED and not (untrained and self._met_plateau)
-        if not smooth or best.trial.rejections.any() or any(k.whole or k.choices for k in self._knobs(best)):
-            best = self._descend(self._search(best, 0.0))
-            if best.trial.rejections.any():
-                best = self._search(self._conform(best), best.trial.price)
+        start = self._initialize_new_sites(self._evaluate(weights))
+        best = self._descend(start)
+        if untrained:
+            best = self._best_of_restarts(start, best, untrained, effort)
+
+        # A plateau counts only for untrained sites: weights that came with the program had a search of their own.
+        is_smooth = self._objective.loss.name in _SQUARED_LOSSES and not (untrained and self._met_plateau)
+        has_discrete = any(coordinate.is_discrete for coordinate in self._coordinates(best))
+        if not is_smooth or best.value.rejections.any() or has_discrete:
+            best = self._descend(self._pattern_search(best, penalty_weight=0.0))
+            if best.value.rejections.any():
+                best = self._pattern_search(self._project(best), best.value.penalty_weight)
         return best.weights
 
-    def settle(self, weights: Weights) -> Weights:
+    def project(self, weights: Weights) -> Weights:
         """The weights, with the fallback's value for each that its guard rejects, where that costs less."""
-        return self._conform(self._at(weights)).weights
+        return self._project(self._evaluate(weights)).weights
 
-    def _at(self, weights: Weights) -> _Point:
+    def _evaluate(self, weights: Weights) -> _Point:
         return _Point(weights, self._objective(weights))
 
-    def _spent(self) -> bool:
-        return self._objective.effort >= self._limit
+    def _effort_left(self) -> int:
+        return self._effort_limit - self._objective.effort
 
-    def _knobs(self, point: _Point) -> list[Knob]:
-        known = [(site, model) for site, model in self._sites.items() if site in point.weights]
-        return [knob for site, model in known for knob in knobs(self._program, site, model, point.weights[site])]
+    def _coordinates(self, point: _Point) -> list[Coordinate]:
+        coordinates = []
+        for site, model in self._sites.items():
+            if site in point.weights:
+                coordinates += coordinates_of(self._program, site, model, point.weights[site])
+        return coordinates
 
-    def _adopt(self, point: _Point) -> _Point:
+    def _initialize_new_sites(self, point: _Point) -> _Point:
         """Give a site that has no weights the value its guard returned, which also fixes a sequence's length."""
-        calls = {call.site: call for calls in reversed(point.trial.calls) for call in calls}
-        new = {s: to_json(calls[s].output) for s in self._sites if s in calls and s not in point.weights}
-        return self._at(point.weights | new) if new else point
+        calls = {call.site: call for calls in reversed(point.value.calls) for call in calls}
+        new_sites = [site for site in self._sites if site in calls and site not in point.weights]
+        if not new_sites:
+            return point
+        return self._evaluate(point.weights | {site: to_json(calls[site].output) for site in new_sites})
 
-    def _scattered(self, point: _Point, sites: set[str], spread: float) -> _Point:
+    def _best_of_restarts(self, start: _Point, best: _Point, untrained: set[str], effort: int) -> _Point:
+        """Descend from random points ever further from `start`, using at most about half of the `effort`."""
+        agreements = 0
+        for restart in range(_RESTARTS):
+            if agreements == _AGREEMENTS or self._effort_left() < effort / 2:
+                break
+            other = self._descend(self._perturb(start, untrained, spread=3.0 ** (restart // 2)))
+            same_loss = math.isclose(other.value.loss, best.value.loss, rel_tol=1e-2, abs_tol=1e-12 * start.value.loss)
+            if same_loss and best.value.loss < 0.99 * start.value.loss:
+                agreements += 1
+            if other.value.loss < best.value.loss:
+                best = other
+        return best
+
+    def _perturb(self, point: _Point, sites: set[str], spread: float) -> _Point:
         weights = point.weights
-        for knob in self._knobs(point):
-            if knob.path[0] in sites and knob.choices:
-                weights = knob.turned(weights, knob.choices[self._rng.integers(len(knob.choices))])
-            elif knob.path[0] in sites:
-                weights = knob.turned(weights, knob.value(weights) + spread * self._rng.normal(0.5))
-        return self._conform(self._adopt(self._at(weights)))
+        for coordinate in self._coordinates(point):
+            if coordinate.site not in sites:
+                continue
+            if coordinate.choices:
+                value = coordinate.choices[self._rng.integers(len(coordinate.choices))]
+            else:
+                value = coordinate.get(weights) + spread * self._rng.normal(0.5)
+            weights = coordinate.updated(weights, value)
+        return self._project(self._initialize_new_sites(self._evaluate(weights)))
 
-    def _conform(self, point: _Point) -> _Point:
-        price = point.trial.price
+    def _project(self, point: _Point) -> _Point:
+        penalty_weight = point.value.penalty_weight
         for site in self._sites:
-            for value in _repairs(point.trial, site):
-                other = self._at(point.weights | {site: value})
-                if other.trial.cost(price) < point.trial.cost(price):
+            for fallback_output in _fallback_outputs(point.value, site):
+                other = self._evaluate(point.weights | {site: fallback_output})
+                if other.value.cost(penalty_weight) < point.value.cost(penalty_weight):
                     point = other
         return point
 
     def _descend(self, point: _Point) -> _Point:
-        """Least squares through the fallbacks. A value that leaves its range has no slope, so it is put back."""
-        for _ in range(8):
+        """Projected least squares. A value that leaves its range has no gradient, so it is put back each time."""
+        for _ in range(_MAX_DESCENTS):
             found = self._least_squares(point)
-            if not found.trial.loss < point.trial.loss:
+            if not found.value.loss < point.value.loss:
                 break
-            settled = not found.trial.rejections.any() and found.trial.loss > 0.99 * point.trial.loss
-            point = self._conform(self._adopt(found))
-            if settled:
+            converged = not found.value.rejections.any() and found.value.loss > 0.99 * point.value.loss
+            point = self._project(self._initialize_new_sites(found))
+            if converged:
                 break
-        return self._conform(point)
+        return self._project(point)
 
-    def _is_held(self, knob: Knob, point: _Point) -> bool:
+    def _is_at_active_bound(self, coordinate: Coordinate, point: _Point) -> bool:
         """Whether a real is at an end of its range, and the loss would rather have it beyond."""
-        value = knob.value(point.weights)
-        up, down = (self._objective(knob.turned(point.weights, value + s * (abs(value) or 1.0))) for s in (1e-7, -1e-7))
-        outer, inner = sorted((up, down), key=lambda trial: -trial.rejections.sum())
-        return bool(outer.rejections.sum() > inner.rejections.sum()) and inner.loss > point.trial.loss
+        here = coordinate.get(point.weights)
+        step = _DIFFERENCE_STEP * (abs(here) or 1.0)
+        above = self._objective(coordinate.updated(point.weights, here + step))
+        below = self._objective(coordinate.updated(point.weights, here - step))
+        outside, inside = sorted((above, below), key=lambda value: -value.rejections.sum())
+        return bool(outside.rejections.sum() > inside.rejections.sum()) and inside.loss > point.value.loss
 
     def _least_squares(self, point: _Point) -> _Point:
+        """A few trust-region steps on the reals that are free to move, with a Jacobian by finite differences."""
         objective = self._objective
-        reals = [k for k in self._knobs(point) if not (k.whole or k.choices or self._is_held(k, point))]
-        size = float(np.abs(objective.targets).max(initial=0.0)) or 1.0
-        if not reals or not objective.targets.size or self._spent():
+        free = [
+            coordinate
+            for coordinate in self._coordinates(point)
+            if not (coordinate.is_discrete or self._is_at_active_bound(coordinate, point))
+        ]
+        target_size = float(np.abs(objective.targets).max(initial=0.0)) or 1.0
+        if not free or not objective.targets.size or self._effort_left() <= 0:
             return point
-        start = np.array([knob.value(point.weights) for knob in reals])
+
+        # The solver's variables are offsets from the start, each relative to the size of its own value.
+        start = np.array([coordinate.get(point.weights) for coordinate in free])
         units = np.where(start == 0, 1.0, np.abs(start))
-        origin = np.zeros(len(reals))
-        recent = {origin.tobytes(): point}
+        origin = np.zeros(len(free))
+        last_evaluated = {origin.tobytes(): point}
 
-        def placed(shares: Array) -> _Point:
-            if shares.tobytes() not in recent:
+        def point_at(offsets: Array) -> _Point:
+            key = offsets.tobytes()
+            if key not in last_evaluated:
                 weights = point.weights
-                for knob, value in zip(reals, start + shares * units, strict=True):
-                    weights = knob.turned(weights, value)
-                recent.clear()
-                recent[shares.tobytes()] = self._at(weights)
-            return recent[shares.tobytes()]
+                for coordinate, value in zip(free, start + offsets * units, strict=True):
+                    weights = coordinate.updated(weights, value)
+                last_evaluated.clear()
+                last_evaluated[key] = self._evaluate(weights)
+            return last_evaluated[key]
 
-        def residuals(shares: Array) -> Array:
-            errors = np.nan_to_num(objective.errors(placed(shares).trial).ravel() / size, nan=_FAILED)
-            return np.clip(errors, -_FAILED, _FAILED)
+        def residuals(offsets: Array) -> Array:
+            scaled = objective.residuals(point_at(offsets).value).ravel() / target_size
+            return np.clip(np.nan_to_num(scaled, nan=_FAILED_RESIDUAL), -_FAILED_RESIDUAL, _FAILED_RESIDUAL)
 
-        def jacobian(shares: Array) -> Array:
-            here, rejected = residuals(shares), placed(shares).trial.rejections.sum()
+        def jacobian(offsets: Array) -> Array:
+            here = residuals(offsets)
+            rejected = point_at(offsets).value.rejections.sum()
             columns = []
-            for step in np.diag(1e-7 * np.maximum(np.abs(shares), 1.0)):
-                side = -1 if placed(shares + step).trial.rejections.sum() > rejected else 1
-                columns.append((residuals(shares + side * step) - here) / (side * step.sum()))
-            # A value inside its range that has no slope, such as a threshold, is beyond least squares.
-            self._met_plateau |= not rejected and not all(column.any() for column in columns)
+            for step in np.diag(_DIFFERENCE_STEP * np.maximum(np.abs(offsets), 1.0)):
+                # At the upper end of a range, only a backward difference sees the gradient.
+                side = -1 if point_at(offsets + step).value.rejections.sum() > rejected else 1
+                columns.append((residuals(offsets + side * step) - here) / (side * step.sum()))
+            # A value inside its range that has no gradient, such as a threshold, is beyond least squares.
+            if not rejected and not all(column.any() for column in columns):
+                self._met_plateau = True
             return np.array(columns).T
 
-        steps = (self._limit - objective.effort) // (len(objective.examples) * (len(reals) + 1))
-        # A first step as long as the values themselves could land exactly on zero, where a product has no slope.
-        found = least_squares(residuals, origin, jacobian, x_scale=0.6, ftol=1e-6, max_nfev=min(steps + 2, 10))
-        return placed(found.x)
+        runs_per_step = len(objective.examples) * (len(free) + 1)
+        max_evaluations = min(self._effort_left() // runs_per_step + 2, 10)
+        # A first step as long as the values themselves could land exactly on zero, where a product has no gradient.
+        solution = least_squares(residuals, origin, jacobian, x_scale=0.6, ftol=1e-6, max_nfev=max_evaluations)
+        return point_at(solution.x)
 
-    def _search(self, point: _Point, price: float) -> _Point:
-        """Move one knob at a time, by steps that grow while they gain and shrink while they do not."""
-        turnable = self._knobs(point)
-        steps = {knob: 0.0 if knob.choices else abs(knob.value(point.weights)) / 4 or 1.0 for knob in turnable}
-        for sweep in range(60):
+    def _pattern_search(self, point: _Point, penalty_weight: float) -> _Point:
+        """Move one coordinate at a time, by steps that grow while they gain and shrink while they do not."""
+        coordinates = self._coordinates(point)
+        steps = {coordinate: _initial_step(coordinate, point.weights) for coordinate in coordinates}
+        for sweep in range(_MAX_SWEEPS):
             gained = False
-            for knob in turnable:
-                for value in self._moves(knob, point.weights, steps[knob], far=sweep == 0):
-                    if self._spent():
+            for coordinate in coordinates:
+                for value in _neighbours(coordinate, point.weights, steps[coordinate], every_scale=sweep == 0):
+                    if self._effort_left() <= 0:
                         return point
-                    other = self._at(knob.turned(point.weights, value))
-                    if other.trial.cost(price) < point.trial.cost(price):
-                        steps[knob] = 0.0 if knob.choices else 4 * abs(value - knob.value(point.weights))
-                        point, gained = self._adopt(other), True
-                steps[knob] /= 2
-            if not gained and all(steps[knob] <= _resolution(knob, point.weights) for knob in turnable):
+                    other = self._evaluate(coordinate.updated(point.weights, value))
+                    if other.value.cost(penalty_weight) < point.value.cost(penalty_weight):
+                        if not coordinate.choices:
+                            steps[coordinate] = 4 * abs(value - coordinate.get(point.weights))
+                        point = self._initialize_new_sites(other)
+                        gained = True
+                steps[coordinate] /= 2
+            if not gained and all(step <= _resolution(one, point.weights) for one, step in steps.items()):
                 break
         return point
 
-    def _moves(self, knob: Knob, weights: Weights, step: float, *, far: bool) -> Sequence[object]:
-        here = knob.value(weights)
-        if knob.choices:
-            return [choice for choice in knob.choices if choice != here]
-        # A loss that counts mistakes is flat nearby, so the first sweep looks at every order of magnitude.
-        sizes = [3.0**power for power in range(-3, 11)] if far else [step]
-        sizes = sorted({math.ceil(size) or 1 for size in sizes}) if knob.whole else sizes
-        return [here + sign * size for size in sizes for sign in (1, -1)]
+
+def coordinates_of(program: Program, site: str, model: t.Method, value: object) -> list[Coordinate]:
+    """The reals, integers, booleans and enumerations in a site's value, at any depth of tuples, lists and datatypes."""
+    result_types = tuple(result.type for result in model.results)
+    value_type = Type(TUPLE, result_types) if len(result_types) > 1 else result_types[0]
+    return list(_coordinates_within(program, value_type, value, (site,)))
 
 
-def _resolution(knob: Knob, weights: Weights) -> float:
-    return 0.5 if knob.whole or knob.choices else 1e-4 * (abs(knob.value(weights)) or 1.0)
+def _coordinates_within(program: Program, type: Type, value: object, path: JsonPath) -> Iterator[Coordinate]:
+    constructors = {_json_name(constructor): constructor for constructor in program.constructors(type).values()}
+    constants = tuple(name for name, constructor in constructors.items() if not constructor.fields)
+    if type.name in ("real", "int", "nat"):
+        yield Coordinate(path, is_integer=type.name != "real")
+    elif type.name == "bool":
+        yield Coordinate(path, choices=(False, True))
+    elif type.name in ("seq", TUPLE) and isinstance(value, list):
+        for index, item in enumerate(value):
+            item_type = type.args[index] if type.name == TUPLE else type.args[0]
+            yield from _coordinates_within(program, item_type, item, (*path, index))
+    elif len(constructors) > 1 and value in constants:
+        yield Coordinate(path, choices=constants)
+    elif constructors and isinstance(value, dict):
+        # The JSON form of a datatype with only one constructor has no `kind`.
+        first = next(iter(constructors.values()))
+        for field in constructors.get(str(value.get("kind")), first).fields:
+            name = _json_name(field)
+            if name in value:
+                yield from _coordinates_within(program, field.type, value[name], (*path, name))
 
 
-def _repairs(trial: Trial, site: str) -> Iterator[object]:
+def _json_name(node: t.Constructor | t.Binder) -> str:
+    return node.setting("json") or node.name
+
+
+def _replaced(container: Any, path: JsonPath, value: object) -> Any:
+    """A copy of nested lists and dicts, with `value` at `path`. What lies off the path is shared."""
+    if not path:
+        return value
+    copy = container.copy()
+    copy[path[0]] = _replaced(container[path[0]], path[1:], value)
+    return copy
+
+
+def _initial_step(coordinate: Coordinate, weights: Weights) -> float:
+    if coordinate.choices:
+        return 0.0
+    return abs(coordinate.get(weights)) / 4 or 1.0
+
+
+def _resolution(coordinate: Coordinate, weights: Weights) -> float:
+    """The step below which the pattern search is done with a coordinate."""
+    if coordinate.is_discrete:
+        return 0.5
+    return 1e-4 * (abs(coordinate.get(weights)) or 1.0)
+
+
+def _neighbours(coordinate: Coordinate, weights: Weights, step: float, *, every_scale: bool) -> Sequence[object]:
+    """The values that the pattern search tries next."""
+    here = coordinate.get(weights)
+    if coordinate.choices:
+        return [choice for choice in coordinate.choices if choice != here]
+    # A loss that counts mistakes is flat nearby, so the first sweep looks at every order of magnitude.
+    sizes = [3.0**power for power in range(-3, 11)] if every_scale else [step]
+    if coordinate.is_integer:
+        sizes = sorted({math.ceil(size) or 1 for size in sizes})
+    return [here + sign * size for size in sizes for sign in (1, -1)]
+
+
+def _fallback_outputs(value: ObjectiveValue, site: str) -> Iterator[object]:
     """What the site's fallback returned. Where that depends on the input: the least, the middle and the greatest."""
-    outputs = list(
-        {call.output: None for calls in trial.calls for call in calls if call.site == site and call.fell_back}
-    )
+    fallbacks = (call for calls in value.calls for call in calls if call.site == site and call.fell_back)
+    outputs = list(dict.fromkeys(call.output for call in fallbacks))
+    if not outputs:
+        return
     outputs.sort(key=lambda output: output if isinstance(output, int | float | Fraction) else 0)
-    for index in sorted({0, len(outputs) // 2, len(outputs) - 1}) if outputs else ():
+    for index in sorted({0, len(outputs) // 2, len(outputs) - 1}):
         yield to_json(outputs[index])

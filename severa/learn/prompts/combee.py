@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from severa.rollouts.workers import concurrently
+from severa.rollouts.threads import concurrently
 
 Item = TypeVar("Item")
 Update = TypeVar("Update")

@@ -10,14 +10,15 @@ from typing import Any
 
 from severa.errors import ModelError
 from severa.lang.printer import show_program
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob
+from severa.learn.metrics import MetricValues, describe_metrics, improves
 from severa.learn.prompts.combee import Item, Update, aggregate
 from severa.learn.prompts.controller import Controller
 from severa.learn.prompts.leaks import LeakCheck, Shown
 from severa.learn.prompts.reflector import Reflector
 from severa.learn.prompts.runs import Result, Runner
 from severa.learn.prompts.settings import PromptRecipe
-from severa.learn.rl.figures import Figures, figures, improves, worded
+from severa.learn.rl.figures import figures
 from severa.models.prompting.playbooks import Playbooks
 
 Clock = Callable[[], float]
@@ -29,7 +30,7 @@ _PATIENCE = 3
 class Course:
     def __init__(
         self,
-        job: Job,
+        job: TrainingJob,
         recipe: PromptRecipe,
         sites: Sequence[str],
         runner: Runner,
@@ -43,8 +44,8 @@ class Course:
         self.controller = Controller(batch.size or batch.smallest, batch.size or batch.largest, len(train))
         self.leaks = LeakCheck(show_program(job.agent.program.written), [*train, *self.work.parts["validation"]])
         self.given = self.best = job.agent.bundle.playbooks
-        self.before: dict[str, Figures] = {}
-        self.best_figures: Figures = {}
+        self.before: dict[str, MetricValues] = {}
+        self.best_figures: MetricValues = {}
         self.start: list[Result] = []
         """The validation runs of the agent as it is given."""
         self.step = self.best_step = self.updates = self.violations = 0
@@ -113,7 +114,7 @@ class Course:
         """The playbooks become the best if they do better than all before."""
         results = self._run("validation", playbooks, "validation", self._sample("validation"))
         found = figures([result.rollout for result in results])
-        self.say(f"validation at step {self.step}: {worded(found)}")
+        self.say(f"validation at step {self.step}: {describe_metrics(found)}")
         if not self.before and all(result.rollout.trouble for result in results) and not found["violations"]:
             raise ModelError(f"no run gave a sample to learn from: {results[0].rollout.trouble}")
         if self.before.setdefault("validation", found) is found:
@@ -125,7 +126,7 @@ class Course:
             self.stopped = "every validation run is right at its first try"
         return results
 
-    def examine(self, playbooks: Playbooks) -> Figures | None:
+    def examine(self, playbooks: Playbooks) -> MetricValues | None:
         """On the test part, which chooses nothing."""
         if not (places := self._sample("test")):
             return None
@@ -186,7 +187,7 @@ class Course:
         self.measured |= {f"{name}/{key}": value for key, value in self._tally(results).items()}
         return results
 
-    def _tally(self, results: Sequence[Result]) -> Figures:
+    def _tally(self, results: Sequence[Result]) -> MetricValues:
         found = figures([result.rollout for result in results])
         self.violations += int(found["violations"])
         self.troubles += [result.rollout.trouble for result in results if result.rollout.trouble]

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from severa.agents.agent import Agent
 from severa.errors import UsageError
-from severa.first_error.findings import one_line
 from severa.lang import tree as t
 from severa.lang.types import STRING
 from severa.learn.prompts.journal import Journal
@@ -19,7 +18,8 @@ from severa.models.chat import Chat, Message, Prompt, Schema
 from severa.models.prompting.framing import SYSTEM_PARAMETERS
 from severa.models.prompting.replies import json_values
 from severa.models.registry import ModelOptions, open_chat, open_models
-from severa.runtime.guards import Reply, Request
+from severa.rollouts.first_errors import one_line
+from severa.runtime.model import Reply, Request
 from severa.runtime.public import dumps, to_json
 
 Read = TypeVar("Read")

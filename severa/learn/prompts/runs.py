@@ -15,8 +15,7 @@ from severa.learn.prompts.journal import Journal
 from severa.learn.rl.credit import Rollout, Stakes
 from severa.learn.rl.work import Episodes, Work
 from severa.models.prompting.playbooks import Playbooks
-from severa.rollouts.episodes import Attempt
-from severa.rollouts.trials import Trial
+from severa.rollouts.records import EpisodeRollout, ExampleRollout
 from severa.runtime.trace import FAILED
 
 _SECONDS_BETWEEN_REPORTS = 10
@@ -55,7 +54,9 @@ class Runner:
                 reported = time.perf_counter()
                 self.progress(f"{len(done)} of {len(items)} runs")
         runs = [done[place] for place in range(len(items))]
-        outcomes = self.work.judge([(run.task, run.episode) if isinstance(run, Attempt) else run for run in runs])
+        outcomes = self.work.judge(
+            [(run.task, run.episode) if isinstance(run, EpisodeRollout) else run for run in runs]
+        )
 
         def result(place: int) -> Result:
             run, outcome = runs[place], outcomes[place]
@@ -69,7 +70,9 @@ class Runner:
 
         return [asdict(one) for one in in_order(result, range(len(runs)), self.workers if self.reporter.judge else 1)]
 
-    def _start(self, playbooks: Playbooks, items: Sequence[Any]) -> Iterator[tuple[int, Trial | Attempt]]:
+    def _start(
+        self, playbooks: Playbooks, items: Sequence[Any]
+    ) -> Iterator[tuple[int, ExampleRollout | EpisodeRollout]]:
         given, work = self.agent, self.work
         agent = Agent(replace(given.bundle, playbooks=dict(playbooks)), given.folder, given.sources, given.options)
         if isinstance(work, Episodes):

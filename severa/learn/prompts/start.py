@@ -15,7 +15,7 @@ from severa.errors import ModelError, UsageError
 from severa.evaluate.pool import open_pool
 from severa.first_error.mistakes import open_judge
 from severa.lang.printer import show_program
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob, TuningResult
 from severa.learn.policy.sites import language_sites
 from severa.learn.prompts.ace import grow_playbooks
 from severa.learn.prompts.cases import Reporter
@@ -26,12 +26,11 @@ from severa.learn.prompts.runs import Runner
 from severa.learn.prompts.settings import PlaybookRecipe, PromptRecipe
 from severa.learn.rl.start import work_for
 from severa.learn.rl.work import Episodes, Work
-from severa.learn.tuned import Tuned
 from severa.learn.workspace import CHECKPOINT_FORMAT, METRICS, STATE, Workspace
 from severa.models.accounts import AccountedChat
 from severa.models.chat import Chat
 from severa.models.meter import BudgetSpent
-from severa.rollouts.identity import environment_key, fingerprint
+from severa.rollouts.fingerprint import environment_key, fingerprint
 from severa.rollouts.work import Trials
 from severa.store import digest
 from severa.tasks.environments.registry import origin_of
@@ -40,7 +39,7 @@ _REFLECTORS_AT_ONCE = 16
 _FREE_TO_CHANGE = ("steps", "rollouts.workers")
 
 
-def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_counter) -> Tuned:
+def learn_prompts(job: TrainingJob, recipe: PromptRecipe, clock: Clock = time.perf_counter) -> TuningResult:
     """`clock` times the steps, for the choice of a batch size."""
     agent, rollouts, reflection = job.agent, recipe.rollouts, recipe.reflection
     sites = language_sites(agent.machine, recipe.sites, "sites")
@@ -94,7 +93,7 @@ def learn_prompts(job: Job, recipe: PromptRecipe, clock: Clock = time.perf_count
         return tuned
 
 
-def _learn(course: Course, recipe: PromptRecipe) -> Tuned:
+def _learn(course: Course, recipe: PromptRecipe) -> TuningResult:
     course.begin()
     try:
         if isinstance(recipe, PlaybookRecipe):
@@ -109,7 +108,7 @@ def _learn(course: Course, recipe: PromptRecipe) -> Tuned:
     if course.best_step:
         test = course.examine(course.best)
         after = {"validation": course.best_figures, **({"test": test} if test else {})}
-    return Tuned(
+    return TuningResult(
         models={},
         adapters=course.job.agent.bundle.adapters,
         before=course.before,
@@ -147,7 +146,7 @@ def _method(recipe: PromptRecipe) -> str:
     return "playbook" if isinstance(recipe, PlaybookRecipe) else "gepa"
 
 
-def _identity(job: Job, recipe: PromptRecipe, work: Work, chats: Iterable[Chat]) -> dict[str, str]:
+def _identity(job: TrainingJob, recipe: PromptRecipe, work: Work, chats: Iterable[Chat]) -> dict[str, str]:
     """What must be the same for a journal to be this run's."""
     agent = job.agent
     named = sorted((name, source) for name, source in agent.sources.items() if isinstance(source, str))

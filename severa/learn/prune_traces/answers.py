@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from severa.learn.prune_traces.cues import Cues, is_quick, numbers, tidy
+from severa.learn.prune_traces.cues import StepCues, is_quick, normalize, numbers_in
 
 Answer = tuple[str, ...]
-"""Its numbers or, if it has none, its words. Empty if it is not known."""
+"""An answer's numbers or, if it has none, its words. Empty if it is not known."""
 
-_LONGEST = 6
-_OPENING = 3
+_LONGEST_ANSWER = 6
+"""In numbers or words. A reply with more is an explanation, and does not tell which is the answer."""
+_OPENING_STEPS = 3
 """The first steps restate the problem. A number in them was given, so naming it again does not work it out."""
 _BOXED = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){1,200})\}")
 _CLAIM = re.compile(
@@ -21,7 +22,9 @@ _CLAIM = re.compile(
     r"(?! ?(?:\w+ )?(?:correct|right|the same|not|an?|in|that|consistent|unchanged)\b(?! *(?:[.,)]|$)(?<=\ba.)))"
     r"(?: ?(?:indeed|still|definitely|actually)\b)?((?:[^.,;]|[.,](?=\S)){1,120})"
 )
+# "The answer is the sum of" says how to get it, and claims nothing.
 _DESCRIBES = re.compile(r"\banswer (?:\w+ ){1,2}the \w+ (?:of|when)\b")
+# "So it is 12" offers an answer without the word.
 _SWAYS = re.compile(r"(?:so|then|thus),? it(?:'s| is| (?:would|should|must) be) -?[\d.,]+$")
 _SIGN = re.compile(r"[+^<>]|(?<=\b[a-z])-|(?<=\b[a-z] )-")
 _HEDGE = re.compile(r"\?|\b(?:if|maybe|perhaps|might|guess|recall|remember|probably|suppose|assume|whether)\b")
@@ -32,7 +35,7 @@ _RESULT = re.compile(r"[=\u2248]|\b(?:is|are|equals|gives|get|be|total)\b")
 
 
 @dataclass(frozen=True)
-class Stance:
+class AnswerStance:
     """What one step says of the answer."""
 
     names: bool
@@ -48,138 +51,189 @@ class Stance:
 
 
 @dataclass(frozen=True)
-class Ending:
+class TraceEnding:
+    """A trace's answer, and where it is stated."""
+
     answer: Answer
     final: range
     """The steps that give the answer for the last time."""
     stated: frozenset[int]
     """Earlier statements that stay too: the last `\\boxed` value, and the last in plain words."""
-    stances: Sequence[Stance]
+    stances: Sequence[AnswerStance]
+    """One for each step."""
 
 
-def find_ending(cues: Sequence[Cues], given: str) -> Ending:
-    """`given` is what followed the reasoning, if that is known."""
-    claims = [claim_in(one.plain) for one in cues]
-    answer = claim_in(tidy(given).lower()) or _key(tidy(given).lower())
-    if len(answer) > _LONGEST or not any(mentions(one, answer) for one in cues):
-        answer = next(filter(None, reversed(claims)), ()) or _last_result(cues)
+def find_ending(cues: Sequence[StepCues], reply: str) -> TraceEnding:
+    """Find the answer and its last statement. `reply` is what followed the reasoning, if that is known."""
+    claims = [claim_in(step.plain) for step in cues]
+    answer = _find_answer(cues, claims, normalize(reply).lower())
     stances = list(_stances(cues, claims, answer))
-    final = _final(cues, claims, answer)
-    boxed = [index for index, one in enumerate(cues) if _BOXED.search(one.plain)][-1:]
+    final = _final_steps(cues, claims, answer)
+    stated = [index for index, step in enumerate(cues) if _BOXED.search(step.plain)][-1:]
     returns = [index for index in final if stances[index].reaches and not cues[index].checks]
-    if returns and not is_quick(cues, range(returns[0], returns[-1])):  # it went on, and came back in other words
-        return Ending(answer, range(_lead_in(cues, returns[-1]), final.stop), frozenset([*boxed, returns[0]]), stances)
-    return Ending(answer, final, frozenset(boxed), stances)
+    if returns and not is_quick(cues, range(returns[0], returns[-1])):
+        # It went on after its last statement, and came back to the answer in other words.
+        final = range(_with_lead_in(cues, returns[-1]), final.stop)
+        stated.append(returns[0])
+    return TraceEnding(answer, final, frozenset(stated), stances)
 
 
 def claim_in(plain: str) -> Answer:
-    """
+    """What a step calls the answer, if anything.
+
     >>> claim_in("so the answer is 5 + 2 = 7 apples, i think.")
     ('7',)
     """
-    return _key(_claimed(plain))
+    return _as_answer(_claimed_text(plain))
 
 
-def _claimed(plain: str) -> str:
-    found: str = (_BOXED.findall(plain) or _CLAIM.findall(plain) or [""])[-1]
-    return found.partition("=")[2].strip() if found.count("=") == 1 else found
+def _claimed_text(plain: str) -> str:
+    """The text of the last claim. Of an equation, that is its right side."""
+    claims: list[str] = _BOXED.findall(plain) or _CLAIM.findall(plain)
+    if not claims:
+        return ""
+    claim = claims[-1]
+    return claim.partition("=")[2].strip() if claim.count("=") == 1 else claim
 
 
-def mentions(cues: Cues, answer: Answer) -> bool:
-    return bool(answer) and _holds(cues.numbers if _is_numeric(answer) else tuple(_WORD.findall(cues.plain)), answer)
-
-
-def _holds(items: Answer, answer: Answer) -> bool:
-    """The numbers of a fraction or a pair must stand together and in order."""
-    if not (answer and _is_numeric(answer)):
-        return set(answer) <= set(items)
-    return any(items[at : at + len(answer)] == answer for at in range(len(items)))
-
-
-def _key(text: str) -> Answer:
-    return numbers(text) or tuple(_WORD.findall(text))
+def _as_answer(text: str) -> Answer:
+    return numbers_in(text) or tuple(_WORD.findall(text))
 
 
 def _is_numeric(answer: Answer) -> bool:
     return any(map(str.isdigit, answer[0]))
 
 
-def _last_result(cues: Sequence[Cues]) -> Answer:
-    return next((one.numbers[-1:] for one in reversed(cues[-3:]) if one.numbers), ())
+def _mentions(step: StepCues, answer: Answer) -> bool:
+    if not answer:
+        return False
+    items = step.numbers if _is_numeric(answer) else tuple(_WORD.findall(step.plain))
+    return _contains(items, answer)
 
 
-def _final(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> range:
-    """All that follows the last statement goes with it, unless that is a check which bears the answer out."""
-    stating = (
-        index
-        for index in reversed(range(len(cues)))
-        if not cues[index].checks
-        and (claims[index] or (mentions(cues[index], answer) and _concludes(cues[index], index == len(cues) - 1)))
-    )
-    last = next(stating, None)
-    if last is None:  # nothing calls it the answer, so it is given where it is first worked out
-        reached = (index for index, one in enumerate(cues) if answer and one.numbers[-1:] == answer)
-        last = next(reached, len(cues) - 1)
-        last = last if _bears_out(cues[last:], claims[last:], answer) else len(cues) - 1
+def _contains(items: Answer, answer: Answer) -> bool:
+    """Words may come in any order, but the numbers of a fraction or a pair must stand together and in order."""
+    if not (answer and _is_numeric(answer)):
+        return set(answer) <= set(items)
+    return any(items[start : start + len(answer)] == answer for start in range(len(items)))
+
+
+def _find_answer(cues: Sequence[StepCues], claims: Sequence[Answer], reply: str) -> Answer:
+    """The reply's answer, if the reasoning has it; or else the last claim; or else the last number near the end."""
+    answer = claim_in(reply) or _as_answer(reply)
+    if len(answer) <= _LONGEST_ANSWER and any(_mentions(step, answer) for step in cues):
+        return answer
+    for claim in reversed(claims):
+        if claim:
+            return claim
+    return next((step.numbers[-1:] for step in reversed(cues[-3:]) if step.numbers), ())
+
+
+def _final_steps(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer) -> range:
+    """The last statement of the answer, with all that follows it, unless that is a check which bears the answer out."""
+    last_step = len(cues) - 1
+    statement = _last_statement(cues, claims, answer)
+    if statement is None:
+        # Nothing calls it the answer, so it is given where it is first worked out.
+        reached = (index for index, step in enumerate(cues) if answer and step.numbers[-1:] == answer)
+        statement = next(reached, last_step)
+        if not _is_borne_out(cues[statement:], claims[statement:], answer):
+            statement = last_step
+    start = _with_lead_in(cues, statement)
+    if _is_borne_out(cues[statement:], claims[statement:], answer):
+        return range(start, statement + 1)
     # Any other tail is of a trace that was cut off, or that changed its mind in other words.
-    return range(_lead_in(cues, last), last + 1 if _bears_out(cues[last:], claims[last:], answer) else len(cues))
+    return range(start, len(cues))
 
 
-def _concludes(cues: Cues, is_last: bool) -> bool:
-    return bool(_CONCLUDES.match(cues.plain)) or (is_last and not cues.confirms and not cues.calculates)
+def _last_statement(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer) -> int | None:
+    """The last step, outside a check, that claims an answer or concludes with this one."""
+    for index in reversed(range(len(cues))):
+        step = cues[index]
+        if step.checks:
+            continue
+        if claims[index] or (_mentions(step, answer) and _concludes(step, is_last=index == len(cues) - 1)):
+            return index
+    return None
 
 
-def _lead_in(cues: Sequence[Cues], start: int) -> int:
+def _concludes(step: StepCues, *, is_last: bool) -> bool:
+    return bool(_CONCLUDES.match(step.plain)) or (is_last and not step.confirms and not step.calculates)
+
+
+def _with_lead_in(cues: Sequence[StepCues], start: int) -> int:
+    """Where a statement starts, counting the steps that only introduce it, such as "Final answer:"."""
     while start and not cues[start - 1].checks and cues[start - 1].plain.rstrip("* ").endswith(_LEAD_INS):
         start -= 1
     return start
 
 
-def _bears_out(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> bool:
-    """Whether the first step has the answer, and the rest only check it."""
+def _is_borne_out(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer) -> bool:
+    """Whether the first of these steps has the answer, and the rest only check it."""
     tail = cues[1:]
-    if not (tail and tail[0].checks and mentions(cues[0], answer)):
+    if not (tail and tail[0].checks and _mentions(cues[0], answer)):
         return False
-    if any(one.amends or one.resumes or one.strays_from(*answer) for one in tail) or not set(claims) <= {(), answer}:
+    if any(step.amends or step.resumes or step.strays_from(*answer) for step in tail):
         return False
-    results = [one.numbers[-1:] for one in tail if one.numbers]
-    about_it = not results or any(mentions(one, answer) and (not one.asserts or one.outcome in answer) for one in tail)
-    return results[-1:] == [answer] or (tail[-1].confirms and about_it)
+    if any(claim not in ((), answer) for claim in claims):
+        return False
+    results = [step.numbers[-1:] for step in tail if step.numbers]
+    if results and results[-1] == answer:
+        return True
+    is_about_answer = not results or any(
+        _mentions(step, answer) and (not step.asserts or step.outcome in answer) for step in tail
+    )
+    return tail[-1].confirms and is_about_answer
 
 
-def _stances(cues: Sequence[Cues], claims: Sequence[Answer], answer: Answer) -> Iterator[Stance]:
-    given = any(mentions(one, answer) and not one.sums for one in cues[:_OPENING])
-    signs = next((_signs(one) for one, claim in zip(cues[::-1], claims[::-1], strict=True) if claim == answer), [])
+def _stances(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer) -> Iterator[AnswerStance]:
+    is_given = any(_mentions(step, answer) and not step.sums for step in cues[:_OPENING_STEPS])
+    claiming_steps = [step for step, claim in zip(cues, claims, strict=True) if claim == answer]
+    signs = _signs(claiming_steps[-1]) if claiming_steps else []
     computed = False
-    seen: set[str] = set()
-    for index, (one, claim) in enumerate(zip(cues, claims, strict=True)):
-        hedged = bool(_HEDGE.search(one.plain))
-        if not claim and computed and one.numbers and _SWAYS.match(one.plain):
-            rival = one.numbers != answer and _is_like(one.numbers, answer)
+    seen: set[str] = set()  # the numbers so far that were not guesses
+    for index, (step, claim) in enumerate(zip(cues, claims, strict=True)):
+        hedged = bool(_HEDGE.search(step.plain))
+        if claim:
+            agrees = _contains(claim, answer) and _signs(step) == signs
+            rival = _is_same_kind(claim, answer) and not (agrees or hedged or _DESCRIBES.search(step.plain))
+        elif computed and step.numbers and _SWAYS.match(step.plain):
+            rival = step.numbers != answer and _is_same_kind(step.numbers, answer)
         else:
-            agrees = _holds(claim, answer) and _signs(one) == signs
-            rival = bool(claim) and _is_like(claim, answer) and not (agrees or hedged or _DESCRIBES.search(one.plain))
-        named = mentions(one, answer) and not hedged and (index > 0 or "=" in one.plain)
-        named &= not one.guesses or seen.issuperset(answer)
-        if named and (one.numbers[-len(answer) :] == answer or f"= {' '.join(answer)}" in one.plain):
-            concludes = _CONCLUDES.match(one.plain) and not (one.guesses or seen.issuperset(answer))
-            computed |= bool(concludes or (one.sums if given else one.calculates))
-        claimed = named and claim == answer
-        yield Stance(named, claimed or (named and computed and _reaches(one, answer)), claimed, computed, rival)
-        seen.update(() if one.guesses else one.numbers)
+            rival = False
+
+        was_seen = seen.issuperset(answer)
+        names = (
+            _mentions(step, answer)
+            and not hedged
+            and (index > 0 or "=" in step.plain)
+            and (was_seen or not step.guesses)
+        )
+        if names and (step.numbers[-len(answer) :] == answer or f"= {' '.join(answer)}" in step.plain):
+            concludes = _CONCLUDES.match(step.plain) and not (step.guesses or was_seen)
+            # A number that the problem gives is worked out only by plain arithmetic.
+            calculates = step.sums if is_given else step.calculates
+            if concludes or calculates:
+                computed = True
+        claims_it = names and claim == answer
+        reaches = claims_it or (names and computed and _gives_as_result(step, answer))
+        yield AnswerStance(names=names, reaches=reaches, claims=claims_it, computed=computed, rival=rival)
+        if not step.guesses:
+            seen.update(step.numbers)
 
 
-def _signs(cues: Cues) -> list[str]:
-    """They tell `x + 1` from `x - 1`."""
-    return _SIGN.findall(_claimed(cues.plain))
+def _signs(step: StepCues) -> list[str]:
+    """The operators in a step's claim, which tell `x + 1` from `x - 1`."""
+    return _SIGN.findall(_claimed_text(step.plain))
 
 
-def _is_like(claim: Answer, answer: Answer) -> bool:
+def _is_same_kind(claim: Answer, answer: Answer) -> bool:
+    """Whether both are numbers or both are words, as far as the answer is known."""
     return not answer or _is_numeric(claim) == _is_numeric(answer)
 
 
-def _reaches(cues: Cues, answer: Answer) -> bool:
-    """Without the word "answer", a single digit is too common to count."""
-    rare = len(answer) == 1 and len(answer[0]) > 2
-    ends = cues.numbers[-len(answer) :] == answer and len("".join(answer)) > 1
-    return _is_numeric(answer) and (rare or ends) and bool(_RESULT.search(cues.plain))
+def _gives_as_result(step: StepCues, answer: Answer) -> bool:
+    """Whether a step comes out at the answer. Without the word "answer", a single digit is too common to count."""
+    is_rare = len(answer) == 1 and len(answer[0]) > 2
+    ends_on_it = step.numbers[-len(answer) :] == answer and len("".join(answer)) > 1
+    return _is_numeric(answer) and (is_rare or ends_on_it) and bool(_RESULT.search(step.plain))

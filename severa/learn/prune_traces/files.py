@@ -1,31 +1,40 @@
-"""`severa prune traces`: prunes every trace in a file."""
+"""`severa prune traces`: prunes every trace in a file, and draws a picture of each."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
-from severa.agents.outputs import Output
-from severa.errors import explaining_exhaustion
-from severa.learn.prune_traces.annotator import Annotator
-from severa.learn.prune_traces.earlier import pruned_from, remember
+from severa.agents.outputs import Kind, Output
+from severa.errors import DataError, ModelError, explaining_exhaustion
+from severa.learn.prune_traces.model_builder import ModelGraphBuilder
 from severa.learn.prune_traces.picture import PICTURE, draw
-from severa.learn.prune_traces.pruning import Pruned, prune
-from severa.learn.prune_traces.rows import Thought, read_traces
-from severa.learn.prune_traces.savings import INTERRUPTED, Savings, TraceSaving
-from severa.learn.prune_traces.settings import PAPER, PruneSettings, Split
-from severa.learn.prune_traces.tokens import ESTIMATE, open_counter
-from severa.learn.rl.signals.settings import require
+from severa.learn.prune_traces.pruning import PAPER, PrunedTrace, PruneSettings, prune
+from severa.learn.prune_traces.rows import ReasoningSpan, TraceFile, read_traces
+from severa.learn.prune_traces.savings import Savings, TraceSaving
+from severa.learn.prune_traces.steps import SplitMode
 from severa.models.cache import ReplyCache
+from severa.models.chat import Prompt, estimate_usage
 from severa.models.meter import BudgetSpent, Meter
 from severa.models.registry import ModelOptions, open_chat
-from severa.rollouts.workers import concurrently
+from severa.progress import Progress, log, reporting
+from severa.rollouts.executor import INTERRUPTED
+from severa.rollouts.threads import concurrently
+from severa.settings import require
+from severa.store import Store, cache_folder, digest
 from severa.tasks.inputs import model_inputs
 
 PathLike = str | os.PathLike[str]
+TokenCounter = Callable[[str], int]
+
+_ESTIMATE = "four characters to a token"
+_MODEL_WORKERS = 8
 _SECONDS_BETWEEN_REPORTS = 2
 
 
@@ -38,7 +47,7 @@ def prune_traces(
     paper: bool = False,
     descendants: int = PAPER.descendants,
     depth: float = PAPER.depth,
-    split: Split | None = None,
+    split: SplitMode | None = None,
     protect: bool | None = None,
     model: str | Callable[[str], str] | None = None,
     tokenizer: str | None = None,
@@ -48,68 +57,214 @@ def prune_traces(
     max_calls: int | None = None,
     max_tokens: int | None = None,
     cache: bool = True,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress | None = None,
 ) -> Savings:
-    """Write the rows of `path` to `out` with their reasoning pruned. The options are those of the command.
+    """Write the rows of `path` to `out` with their reasoning pruned.
 
     After Ctrl-C or a spent budget, the traces that were not reached are copied whole, and `stopped` says so.
+
+    Args:
+        path: A file of JSON rows.
+        out: The file to write. It replaces only an earlier output of this function.
+        field: Where a row has its reasoning, such as `a.b`. By default the usual places are searched.
+        paper: Split at trigger words and protect no ancestors, unless `split` or `protect` says otherwise.
+        descendants: The branch rule's k.
+        depth: The depth rule's m.
+        split: `sentences` or `triggers`. With a `model` the default is `triggers`, for fewer calls.
+        protect: Whether to keep every ancestor of the answer.
+        model: A language model to build the graphs. By default they are read from the wording.
+        tokenizer: What counts the tokens: a model on the hub, its folder, or a `tokenizer.json`.
+        pictures: The folder for the pictures; True for one beside `out`, and False for none.
+        workers: How many traces the `model` is asked about at once.
+        seed: The `model`'s seed.
+        max_calls: A limit on the `model`'s calls.
+        max_tokens: A limit on the `model`'s tokens.
+        cache: Whether the `model`'s replies are cached.
+        progress: Is given each message of progress.
     """
     path, out = Path(path), Path(out)
-    split = split or ("triggers" if paper or model else "sentences")
-    settings = PruneSettings(descendants, depth, split, not paper if protect is None else protect)
+    settings = PruneSettings.checked(
+        descendants=descendants,
+        depth=depth,
+        split=split or ("triggers" if paper or model else "sentences"),
+        protect=not paper if protect is None else protect,
+    )
     require(workers is None or workers > 0, "workers", "1 or more", workers)
-    file = read_traces(path, field)
-    if file.title:
-        progress(f"leaving out the text above the first row: {file.title[:80]}")
-    options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and model else None)
-    builder = Annotator(open_chat(model, Path(), options)) if model else None
-    count = open_counter(tokenizer)
-    folder = (out.parent / f"{out.stem}-graphs" if pictures else None) if isinstance(pictures, bool) else Path(pictures)
+    with reporting(progress):
+        file = read_traces(path, field)
+        if file.title:
+            log.info(f"leaving out the text above the first row: {file.title[:80]}")
+        options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache and model else None)
+        builder = ModelGraphBuilder(open_chat(model, Path(), options)) if model else None
+        count_tokens = open_token_counter(tokenizer)
 
-    def work(thought: Thought) -> Pruned:
-        return prune(thought.text, settings, builder=builder, answer=thought.answer)
+        picture_folder = _picture_folder(pictures, out)
+        picture_paths = []
+        if picture_folder:
+            picture_paths = [picture_folder / _picture_name(*numbered) for numbered in enumerate(file.thoughts)]
+        output = Output(out, _earlier_output(file, field), [path])
+        tokenizer_path = Path(tokenizer.removeprefix("hf:")) if tokenizer else None
+        _check_outputs(output, picture_paths, path, [*model_inputs(Path(), model), tokenizer_path])
 
-    texts, each, stopped, reported = dict[int, str](), dict[int, TraceSaving](), "", time.monotonic()
-    places = [folder / _picture_name(*numbered) for numbered in enumerate(file.thoughts)] if folder else []
-    used = [*model_inputs(Path(), model), Path(tokenizer.removeprefix("hf:")) if tokenizer else None]
-    output = Output(out, pruned_from(file, field), [path])
-    output.check(*used, *places)
-    for place in [*places[:1], *filter(os.path.lexists, places[1:])]:
-        Output(place, PICTURE, [path]).check(out, *used)
-    with output.replacing() as draft:
-        try:
-            for position, pruned in concurrently(work, file.thoughts, (workers or 8) if model else 1):
-                thought = file.thoughts[position]
-                picture = _save_picture(places[position], path, thought, pruned) if folder and pruned.nodes else None
-                each[position] = _saving(thought, pruned, count, picture)
-                texts[position] = pruned.text
-                if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
-                    progress(f"pruned {len(each):,} of {len(file.thoughts):,} traces")
-                    reported = time.monotonic()
-        except (KeyboardInterrupt, BudgetSpent) as reason:
-            stopped = str(reason) or INTERRUPTED
-        draft.writelines(file.rewritten(texts))
-    remember(out)
-    done = [each[position] for position in sorted(texts)]
-    drawn = folder if any(one.picture for one in done) else None
-    left = len(file.thoughts) - len(done)
-    return Savings(out, drawn, file.rows, done, tokenizer or ESTIMATE, options.meter.calls, left, stopped)
+        def prune_span(span: ReasoningSpan) -> PrunedTrace:
+            return prune(span.text, settings, builder=builder, answer=span.answer)
+
+        # Without a model the work is all Python, which threads would not speed up.
+        threads = (workers or _MODEL_WORKERS) if model else 1
+        texts: dict[int, str] = {}
+        savings: dict[int, TraceSaving] = {}
+        stopped = ""
+        last_report = time.monotonic()
+        with output.replacing() as draft:
+            try:
+                for position, pruned in concurrently(prune_span, file.thoughts, threads):
+                    span = file.thoughts[position]
+                    picture = None
+                    if picture_paths and pruned.nodes:
+                        picture = _save_picture(picture_paths[position], path, span, pruned)
+                    savings[position] = _saving(span, pruned, count_tokens, picture)
+                    texts[position] = pruned.text
+                    if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
+                        log.info(f"pruned {len(savings):,} of {len(file.thoughts):,} traces")
+                        last_report = time.monotonic()
+            except (KeyboardInterrupt, BudgetSpent) as reason:
+                stopped = str(reason) or INTERRUPTED
+            draft.writelines(file.rewritten(texts))
+    _remember_output(out)
+
+    finished = [savings[position] for position in sorted(texts)]
+    return Savings(
+        out=out,
+        pictures=picture_folder if any(trace.picture for trace in finished) else None,
+        rows=file.rows,
+        each=finished,
+        counted_by=tokenizer or _ESTIMATE,
+        model_calls=options.meter.calls,
+        unfinished=len(file.thoughts) - len(finished),
+        stopped=stopped,
+    )
 
 
-def _saving(thought: Thought, pruned: Pruned, count: Callable[[str], int], picture: str | None) -> TraceSaving:
-    sizes = count(thought.text), count(pruned.text), len(pruned.steps), len(pruned.kept)
-    nodes = pruned.nodes, pruned.review_nodes, pruned.graph.graph.get("unplaced", 0)
-    return TraceSaving(thought.line, thought.name, thought.field, *sizes, *nodes, pruned.failure, picture)
+def open_token_counter(tokenizer: str | None) -> TokenCounter:
+    """Load a tokenizer: of a model on the Hugging Face hub, a model's folder, or a `tokenizer.json`. None estimates."""
+    if tokenizer is None:
+        return lambda text: estimate_usage(Prompt(()), text).output_tokens
+    try:
+        tokenizer_class = import_module("tokenizers").Tokenizer
+    except ImportError:
+        raise ModelError("a real tokenizer needs another package\n  help: `pip install tokenizers`") from None
+    name = tokenizer.removeprefix("hf:")
+    try:
+        path = Path(name).expanduser()
+        if path.is_dir():
+            path /= "tokenizer.json"
+        is_local = path.exists() or name.startswith((".", "/", "~"))
+        loaded = tokenizer_class.from_file(str(path)) if is_local else tokenizer_class.from_pretrained(name)
+    except Exception as error:  # the library raises no narrower kind
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise ModelError(f"the tokenizer `{tokenizer}` cannot be loaded: {cause}") from None
+    loaded.no_truncation()
+    loaded.no_padding()
+    # JSON can hold half of a surrogate pair, which the tokenizer would refuse.
+    return lambda text: len(loaded.encode(text.encode(errors="replace").decode(), add_special_tokens=False))
 
 
-def _picture_name(position: int, thought: Thought) -> str:
-    return "-".join([f"{position + 1:04}", *re.findall(r"[A-Za-z0-9_]+", thought.name)])[:80] + ".svg"
+def _saving(span: ReasoningSpan, pruned: PrunedTrace, count_tokens: TokenCounter, picture: str | None) -> TraceSaving:
+    return TraceSaving(
+        line=span.line,
+        id=span.name,
+        field=span.field,
+        tokens_before=count_tokens(span.text),
+        tokens_after=count_tokens(pruned.text),
+        steps_before=len(pruned.steps),
+        steps_after=len(pruned.kept),
+        nodes=pruned.nodes,
+        review_nodes=pruned.review_nodes,
+        unplaced_steps=pruned.graph.graph.get("unplaced", 0),
+        failure=pruned.failure,
+        picture=picture,
+    )
 
 
-def _save_picture(path: Path, source: Path, thought: Thought, pruned: Pruned) -> str:
-    title = f"Line {thought.line}, {thought.field}"
-    if thought.name:
-        title += f": {thought.name}"
+def _picture_folder(pictures: PathLike | bool, out: Path) -> Path | None:
+    if not isinstance(pictures, bool):
+        return Path(pictures)
+    return out.parent / f"{out.stem}-graphs" if pictures else None
+
+
+def _picture_name(position: int, span: ReasoningSpan) -> str:
+    words = re.findall(r"[A-Za-z0-9_]+", span.name)
+    return "-".join([f"{position + 1:04}", *words])[:80] + ".svg"
+
+
+def _save_picture(path: Path, source: Path, span: ReasoningSpan, pruned: PrunedTrace) -> str:
+    title = f"Line {span.line}, {span.field}"
+    if span.name:
+        title += f": {span.name}"
     with Output(path, PICTURE, [source]).replacing() as file:
         file.write(draw(pruned, title))
     return str(path)
+
+
+def _check_outputs(output: Output, pictures: Sequence[Path], source: Path, inputs: Sequence[Path | None]) -> None:
+    """Refuse, before the work, to write where something would be lost."""
+    output.check(*inputs, *pictures)
+    # The first picture shows whether the folder can be written, so of the others only those that exist need a check.
+    for picture in [*pictures[:1], *filter(os.path.lexists, pictures[1:])]:
+        Output(picture, PICTURE, [source]).check(output.path, *inputs)
+
+
+# An output has the user's own format, so it can bear no mark. It is known by a hash in the cache, or else by its
+# likeness to the input.
+
+
+def _earlier_output(source: TraceFile, field: str | None) -> Kind:
+    """The kind of file that pruning `source` may replace."""
+
+    def recognises(path: Path) -> bool:
+        if _output_hashes().read(_store_key(path)) == _sha256(path):
+            return True
+        try:
+            return _is_shortened(read_traces(path, field), source)
+        except DataError:
+            return False
+
+    return Kind("an earlier pruning of these traces", recognises)
+
+
+def _remember_output(path: Path) -> None:
+    """Note that this file is an output, so that it is still known as one once its input has changed."""
+    with suppress(OSError):  # a cache that cannot be written must not stop the work
+        _output_hashes().write(_store_key(path), _sha256(path))
+
+
+def _is_shortened(file: TraceFile, source: TraceFile) -> bool:
+    """Whether it is the source's first rows, or all of them, with nothing changed but for cuts in their reasoning."""
+    if file.title or not _without_reasoning(source).startswith(_without_reasoning(file)):
+        return False
+    pairs = zip(file.thoughts, source.thoughts, strict=False)
+    return all(_is_subsequence(span.text, original.text) for span, original in pairs)
+
+
+def _without_reasoning(file: TraceFile) -> str:
+    """The rest of a file's text. Space is left out too, since a cut may leave some at the end of a <think> block."""
+    emptied = file.rewritten(dict.fromkeys(range(len(file.thoughts)), ""))
+    return re.sub(r"\s|\\[nrt]", "", "".join(emptied))
+
+
+def _is_subsequence(text: str, whole: str) -> bool:
+    rest = iter(whole)
+    return all(character in rest for character in text)  # each search goes on from the last match
+
+
+def _output_hashes() -> Store:
+    return Store(cache_folder() / "pruned-traces")
+
+
+def _store_key(path: Path) -> str:
+    return digest(str(path.resolve()))
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,77 +11,93 @@ from typing import TypeAlias
 
 import networkx as nx
 
-from severa.learn.prune_traces.reading import Outcome, Reading
+from severa.learn.prune_traces.reviews import ReviewOutcome, TraceAnalysis
 from severa.learn.prune_traces.steps import TRIGGER, ends_paragraph
 
 Graph: TypeAlias = nx.DiGraph
 Node = Hashable
-Builder = Callable[[Reading], Graph]
+GraphBuilder = Callable[[TraceAnalysis], Graph]
 
-PROGRESS, REVIEW = "progress", "review"
+PROGRESS = "progress"
+REVIEW = "review"
 FINAL = "final answer"
-SUMMARY_LENGTH = 120
+"""The name of the node that gives the answer. The others are numbered from 1."""
+
+_SUMMARY_LENGTH = 120
+_STEPS_WITHOUT_RESULT = 3
+"""After so many steps, work that has no values counts as having a result."""
 
 
-def summary(text: str) -> str:
-    line = " ".join(text[: 4 * SUMMARY_LENGTH].split())
-    return line if len(line) <= SUMMARY_LENGTH else f"{line[: SUMMARY_LENGTH - 1]}…"
+def summarize(text: str) -> str:
+    """A node's summary: the start of its text, on one line."""
+    line = " ".join(text[: 4 * _SUMMARY_LENGTH].split())
+    return line if len(line) <= _SUMMARY_LENGTH else f"{line[: _SUMMARY_LENGTH - 1]}…"
 
 
-def build(reading: Reading) -> Graph:
-    """The line of work runs through all but the reviews that only confirm, which hang from it.
+def build_graph(analysis: TraceAnalysis) -> Graph:
+    """Build the graph from the wording: a main line of work, from which hang the reviews that only confirm.
 
     A node also depends on each such review in which one of its values first appeared. Its other sources are above it on
-    the line already.
+    the main line already.
     """
     graph = nx.DiGraph()
-    asides: dict[int, Node] = {}
-    line: Node | None = None
-    for number, (steps, outcome) in enumerate(_units(reading), 1):
-        node = FINAL if steps == reading.ending.final else number
-        text = "".join(reading.steps[steps.start : steps.stop])
-        graph.add_node(node, kind=REVIEW if outcome else PROGRESS, steps=list(steps), summary=summary(text))
-        origins = {reading.origins[value] for index in steps for value in reading.cues[index].values}
-        graph.add_edges_from((asides[origin], node) for origin in sorted(origins) if origin in asides)
-        if line is not None:
-            graph.add_edge(line, node)
+    side_branch_of_step: dict[int, Node] = {}
+    last_on_main_line: Node | None = None
+    for number, (steps, outcome) in enumerate(_passages(analysis), 1):
+        node = FINAL if steps == analysis.ending.final else number
+        text = "".join(analysis.steps[steps.start : steps.stop])
+        graph.add_node(node, kind=REVIEW if outcome else PROGRESS, steps=list(steps), summary=summarize(text))
+        origins = {analysis.origins[value] for index in steps for value in analysis.cues[index].values}
+        for origin in sorted(origins):
+            if origin in side_branch_of_step:
+                graph.add_edge(side_branch_of_step[origin], node)
+        if last_on_main_line is not None:
+            graph.add_edge(last_on_main_line, node)
         if outcome == "confirms":
-            asides |= dict.fromkeys(steps, node)
+            side_branch_of_step |= dict.fromkeys(steps, node)
         else:
-            line = node
+            last_on_main_line = node
     return graph
 
 
-def fault(graph: Graph, steps: int) -> str:
-    """Why a builder's graph cannot be pruned, or nothing."""
+def graph_error(graph: Graph, step_count: int) -> str:
+    """Why a builder's graph cannot be pruned, or the empty string."""
     if not nx.is_directed_acyclic_graph(graph):
         return "the graph has a cycle"
     if any(kind not in (PROGRESS, REVIEW) for _, kind in graph.nodes(data="kind")):
         return "a node is neither progress nor review"
-    held = [own for _, own in graph.nodes(data="steps")]
-    if not all(held) or sorted(index for own in held for index in own) != list(range(steps)):
+    steps_by_node = [steps for _, steps in graph.nodes(data="steps")]
+    if not all(steps_by_node) or sorted(index for steps in steps_by_node for index in steps) != list(range(step_count)):
         return "the nodes do not hold each step once"
     return ""
 
 
-def _units(reading: Reading) -> Iterator[tuple[range, Outcome | None]]:
-    marked: list[tuple[range, Outcome | None]] = [(review.steps, review.outcome) for review in reading.reviews]
-    reached = 0
-    for steps, outcome in sorted([*marked, (reading.ending.final, None)], key=lambda unit: unit[0].start):
-        yield from ((unit, None) for unit in _progress(reading, range(reached, steps.start)))
+def _passages(analysis: TraceAnalysis) -> Iterator[tuple[range, ReviewOutcome | None]]:
+    """The steps of each node in order, with the outcome if it is a review."""
+    marked: list[tuple[range, ReviewOutcome | None]] = [(review.steps, review.outcome) for review in analysis.reviews]
+    marked.append((analysis.ending.final, None))
+    position = 0
+    for steps, outcome in sorted(marked, key=lambda passage: passage[0].start):
+        for work in _units_of_work(analysis, range(position, steps.start)):
+            yield work, None
         yield steps, outcome
-        reached = steps.stop
-    yield from ((unit, None) for unit in _progress(reading, range(reached, len(reading.steps))))
+        position = steps.stop
+    for work in _units_of_work(analysis, range(position, len(analysis.steps))):
+        yield work, None
 
 
-def _progress(reading: Reading, steps: range) -> Iterator[range]:
-    """A unit of work ends once it has a result, at the next trigger word or paragraph."""
-    start, has_result = steps.start, False
+def _units_of_work(analysis: TraceAnalysis, steps: range) -> Iterator[range]:
+    """Split steps that make progress. A unit ends once it has a result, at the next trigger word or paragraph."""
+    start = steps.start
+    has_result = False
     for index in steps:
-        if has_result and (TRIGGER.match(reading.steps[index]) or ends_paragraph(reading.steps[index - 1])):
+        if has_result and (TRIGGER.match(analysis.steps[index]) or ends_paragraph(analysis.steps[index - 1])):
             yield range(start, index)
-            start, has_result = index, False
-        values = reading.cues[index].values
-        has_result |= any(reading.origins[value] == index for value in values) or (index - start > 3 and not values)
+            start = index
+            has_result = False
+        values = analysis.cues[index].values
+        has_new_value = any(analysis.origins[value] == index for value in values)
+        if has_new_value or (not values and index - start > _STEPS_WITHOUT_RESULT):
+            has_result = True
     if steps:
         yield range(start, steps.stop)

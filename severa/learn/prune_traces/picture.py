@@ -12,75 +12,98 @@ import networkx as nx
 
 from severa.agents.outputs import opening_with
 from severa.learn.prune_traces.graphs import REVIEW, Node
-from severa.learn.prune_traces.pruning import Pruned
+from severa.learn.prune_traces.pruning import PrunedTrace
 
-_WIDTH, _MARGIN, _TOP, _ROW = 1080, 20, 112, 22
-_LANES = 48, 88
-_TEXT_X, _COLUMNS = 124, 88
-_UNFOLDED = 200
-_TOOLTIP = 1_000
-_COLOURS = {"progress": "#2166ac", "review, kept": "#e09f00", "review, cut": "#c62828", "final answer": "#1b7837"}
-_CUT, _GREY = "review, cut", "#666666"
+# The layout, in pixels.
+_WIDTH = 1080
+_MARGIN = 20
+_HEADER_HEIGHT = 112
+_ROW_HEIGHT = 22
+_LANE_X = (48, 88)
+_TEXT_X = 124
+
+_LABEL_COLUMNS = 88
+_TOOLTIP_COLUMNS = 1_000
+_MOST_UNFOLDED_NODES = 200
+
+_CUT = "review, cut"
+_GREY = "#666666"
+_COLOURS = {"progress": "#2166ac", "review, kept": "#e09f00", _CUT: "#c62828", "final answer": "#1b7837"}
+"""By the state of a node, as the legend words it."""
+
 PICTURE = opening_with(
     "a picture of `severa prune traces`", rf'<svg [^>]* width="{_WIDTH}" [^>]* role="img">\n<title>Line \d+, '
 )
+"""Recognises an earlier picture, which a new one may replace."""
 
 
 @dataclass(frozen=True)
 class _Row:
+    """One line of the picture."""
+
     nodes: Sequence[Node]
     state: str
     lane: int
     """0 for what the answer depends on, 1 for side branches."""
 
 
-def draw(pruned: Pruned, title: str = "") -> str:
-    """One `<svg>` element with no script, style sheet, id or link, so that it is a file or a part of a page alike."""
+def draw(pruned: PrunedTrace, title: str = "") -> str:
+    """The picture as one `<svg>` element. It has no script, style sheet, id or link, so it can be part of a page."""
+    title = title or "Reasoning graph"
     rows = _rows(pruned)
-    height = _TOP + _ROW * len(rows) + _MARGIN // 2
-    whole = sum(map(len, pruned.steps))
-    cut = sum(len(row.nodes) for row in rows if row.state == _CUT)
-    share = 1 - len(pruned.text) / whole if whole else 0
-    figures = f"{pruned.nodes:,} nodes, {pruned.review_nodes:,} of them reviews. {cut:,} cut: {share:.0%} of the text."
+    height = _HEADER_HEIGHT + _ROW_HEIGHT * len(rows) + _MARGIN // 2
+    characters = sum(map(len, pruned.steps))
+    cut_nodes = sum(len(row.nodes) for row in rows if row.state == _CUT)
+    cut_share = 1 - len(pruned.text) / characters if characters else 0
+    caption = (
+        f"{pruned.nodes:,} nodes, {pruned.review_nodes:,} of them reviews. "
+        f"{cut_nodes:,} cut: {cut_share:.0%} of the text. {pruned.failure}"
+    )
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}"'
         ' font-family="sans-serif" font-size="12" role="img">',
-        f"<title>{_line(title or 'Reasoning graph', 200)}</title>",
+        f"<title>{_escaped_line(title, 200)}</title>",
         f'<rect width="{_WIDTH}" height="{height}" fill="#ffffff"/>',
-        _text(_MARGIN, 26, _line(title or "Reasoning graph", 100), 'font-size="15" font-weight="bold"'),
-        _text(_MARGIN, 46, _line(f"{figures} {pruned.failure}", 150), f'fill="{_GREY}"'),
-        *_strip(pruned, rows, whole),
+        _text(_MARGIN, 26, _escaped_line(title, 100), 'font-size="15" font-weight="bold"'),
+        _text(_MARGIN, 46, _escaped_line(caption, 150), f'fill="{_GREY}"'),
+        *_bar(pruned, rows, characters),
         *_legend(),
         *_edges(pruned, rows),
-        *(_node(pruned, row, _y(position)) for position, row in enumerate(rows)),
+        *(_row(pruned, row, _y(position)) for position, row in enumerate(rows)),
         "</svg>\n",
     ]
     return "\n".join(parts)
 
 
-def _rows(pruned: Pruned) -> list[_Row]:
-    """In a large graph, neighbours of one state share a row."""
+def _rows(pruned: PrunedTrace) -> list[_Row]:
+    """A row for each node. In a large graph, neighbours of one state and lane share a row."""
     graph = pruned.graph
     finals = [node for node, final in graph.nodes(data="final") if final]
-    line = {above for node in finals for above in (node, *nx.ancestors(graph, node))}
+    main_line = {above for node in finals for above in (node, *nx.ancestors(graph, node))}
 
-    def look(node: Node) -> tuple[str, int]:
-        own = graph.nodes[node]
-        review = _CUT if "cut" in own else "review, kept"
-        return "final answer" if node in finals else review if own["kind"] == REVIEW else "progress", node not in line
+    def state_and_lane(node: Node) -> tuple[str, int]:
+        lane = 0 if node in main_line else 1
+        if node in finals:
+            return "final answer", lane
+        if graph.nodes[node]["kind"] != REVIEW:
+            return "progress", lane
+        return _CUT if "cut" in graph.nodes[node] else "review, kept", lane
 
     ordered = sorted(graph, key=lambda node: min(graph.nodes[node]["steps"]))
-    if len(ordered) <= _UNFOLDED:
-        return [_Row([node], *look(node)) for node in ordered]
-    return [_Row(list(nodes), *shared) for shared, nodes in groupby(ordered, look)]
+    if len(ordered) <= _MOST_UNFOLDED_NODES:
+        return [_Row([node], *state_and_lane(node)) for node in ordered]
+    return [_Row(list(nodes), state, lane) for (state, lane), nodes in groupby(ordered, state_and_lane)]
 
 
-def _strip(pruned: Pruned, rows: Sequence[_Row], whole: int) -> Iterator[str]:
+def _bar(pruned: PrunedTrace, rows: Sequence[_Row], characters: int) -> Iterator[str]:
     """The whole trace from left to right, to scale."""
-    states = {index: row.state for row in rows for node in row.nodes for index in pruned.graph.nodes[node]["steps"]}
+    state_of_step: dict[int, str] = {}
+    for row in rows:
+        for node in row.nodes:
+            state_of_step |= dict.fromkeys(pruned.graph.nodes[node]["steps"], row.state)
     x = float(_MARGIN)
-    for state, indices in groupby(sorted(states), states.__getitem__):
-        width = sum(len(pruned.steps[index]) for index in indices) / whole * (_WIDTH - 2 * _MARGIN)
+    for state, indices in groupby(sorted(state_of_step), state_of_step.__getitem__):
+        width = sum(len(pruned.steps[index]) for index in indices) / characters * (_WIDTH - 2 * _MARGIN)
         yield f'<rect x="{x:.2f}" y="56" width="{width:.2f}" height="16" fill="{_COLOURS[state]}"/>'
         x += width
 
@@ -88,52 +111,63 @@ def _strip(pruned: Pruned, rows: Sequence[_Row], whole: int) -> Iterator[str]:
 def _legend() -> Iterator[str]:
     for position, state in enumerate(_COLOURS):
         x = _MARGIN + 6 + 120 * position
-        yield _mark(state, x, 88) + _text(x + 12, 92, state, f'fill="{_GREY}"')
+        yield _marker(state, x, 88) + _text(x + 12, 92, state, f'fill="{_GREY}"')
     hint = "The bar is the text, to scale. A line runs down to each node that uses another."
     yield _text(_WIDTH - _MARGIN, 92, hint, f'fill="{_GREY}" text-anchor="end"')
 
 
-def _edges(pruned: Pruned, rows: Sequence[_Row]) -> Iterator[str]:
-    positions = {node: position for position, row in enumerate(rows) for node in row.nodes}
-    in_lane = [0, 0]
-    ranks = []
+def _edges(pruned: PrunedTrace, rows: Sequence[_Row]) -> Iterator[str]:
+    row_of_node = {node: position for position, row in enumerate(rows) for node in row.nodes}
+    lane_lengths = [0, 0]
+    rank_in_lane = []
     for row in rows:
-        ranks.append(in_lane[row.lane])
-        in_lane[row.lane] += 1
-    for a, b in sorted({(positions[a], positions[b]) for a, b in pruned.graph.edges if positions[a] != positions[b]}):
-        (x1, y1), (x2, y2) = ((_LANES[rows[end].lane], _y(end)) for end in (a, b))
-        if x1 != x2:
-            path = f"Q{(x1 + x2) // 2} {y1} {(x1 + x2) // 2} {y1 + 11}V{y2 - 11}Q{(x1 + x2) // 2} {y2} {x2} {y2}"
-        elif ranks[b] == ranks[a] + 1:
+        rank_in_lane.append(lane_lengths[row.lane])
+        lane_lengths[row.lane] += 1
+
+    for start, end in sorted({(row_of_node[source], row_of_node[user]) for source, user in pruned.graph.edges}):
+        if start == end:
+            continue
+        x1, y1 = _LANE_X[rows[start].lane], _y(start)
+        x2, y2 = _LANE_X[rows[end].lane], _y(end)
+        if x1 != x2:  # down the gap between the lanes
+            middle = (x1 + x2) // 2
+            path = f"Q{middle} {y1} {middle} {y1 + 11}V{y2 - 11}Q{middle} {y2} {x2} {y2}"
+        elif rank_in_lane[end] == rank_in_lane[start] + 1:
             path = f"V{y2}"
-        else:  # around the nodes in between
-            bend = x1 + min(14 + 2 * abs(b - a), 36) * (1 if rows[a].lane else -1)
+        else:  # around the nodes in between, on the lane's outer side
+            bulge = min(14 + 2 * abs(end - start), 36)
+            bend = x1 + bulge if rows[start].lane else x1 - bulge
             path = f"C{bend} {y1} {bend} {y2} {x2} {y2}"
-        colour = "#e8b4b4" if _CUT in (rows[a].state, rows[b].state) else "#8c96a0"
+        colour = "#e8b4b4" if _CUT in (rows[start].state, rows[end].state) else "#8c96a0"
         yield f'<path d="M{x1} {y1}{path}" fill="none" stroke="{colour}" stroke-width="1.4"/>'
 
 
-def _node(pruned: Pruned, row: _Row, y: int) -> str:
+def _row(pruned: PrunedTrace, row: _Row, y: int) -> str:
+    """A marker, a label, and why the row was cut or spared. Its whole text is the tooltip."""
     nodes = [pruned.graph.nodes[node] for node in row.nodes]
     text = "".join(pruned.steps[index] for node in nodes for index in node["steps"])
+    label = str(nodes[0].get("summary") or text)
+    if len(nodes) > 1:
+        label = f"[{len(nodes):,} nodes] {label}"
     rules = sorted({rule for node in nodes for rule in node.get("cut", ())})
-    note = (
-        f"cut: {' and '.join(rules)} rule"
-        if rules
-        else next((f"kept: {n['spared']}" for n in nodes if "spared" in n), "")
-    )
-    label = f"[{len(nodes):,} nodes] " * (len(nodes) > 1) + str(nodes[0].get("summary") or text)
-    style = f'fill="{_GREY}" text-decoration="line-through"' if rules else 'fill="#1a1a1a"'
+    if rules:
+        note = f"cut: {' and '.join(rules)} rule"
+        note_colour = _COLOURS[_CUT]
+        label_style = f'fill="{_GREY}" text-decoration="line-through"'
+    else:
+        note = next((f"kept: {node['spared']}" for node in nodes if "spared" in node), "")
+        note_colour = _GREY
+        label_style = 'fill="#1a1a1a"'
     return (
-        f"<g><title>{_line(text, _TOOLTIP)}</title>{_mark(row.state, _LANES[row.lane], y)}"
-        + _text(_TEXT_X, y + 4, _line(label, _COLUMNS), f'font-family="monospace" {style}')
-        + _text(_WIDTH - _MARGIN, y + 4, note, f'fill="{_COLOURS[_CUT] if rules else _GREY}" text-anchor="end"')
+        f"<g><title>{_escaped_line(text, _TOOLTIP_COLUMNS)}</title>{_marker(row.state, _LANE_X[row.lane], y)}"
+        + _text(_TEXT_X, y + 4, _escaped_line(label, _LABEL_COLUMNS), f'font-family="monospace" {label_style}')
+        + _text(_WIDTH - _MARGIN, y + 4, note, f'fill="{note_colour}" text-anchor="end"')
         + "</g>"
     )
 
 
-def _mark(state: str, x: int, y: int) -> str:
-    """The shapes differ as well as the colours."""
+def _marker(state: str, x: int, y: int) -> str:
+    """A cross, a circle, a square or a diamond, so that the states differ in more than colour."""
     colour = _COLOURS[state]
     if state == _CUT:
         return f'<path d="M{x - 5} {y - 5}l10 10m0 -10l-10 10" stroke="{colour}" stroke-width="2.5"/>'
@@ -147,15 +181,17 @@ def _text(x: int, y: int, escaped: str, style: str) -> str:
     return f'<text x="{x}" y="{y}" {style}>{escaped}</text>' if escaped else ""
 
 
-def _line(text: str, columns: int) -> str:
-    """Escaped, without what XML cannot hold, and no wider than `columns`, of which a Chinese character takes two."""
-    shown = ""
+def _escaped_line(text: str, columns: int) -> str:
+    """The text on one line, without what XML cannot hold, and no wider than `columns`."""
+    line = ""
     for character in " ".join(text[: 4 * columns].split()):
-        if (columns := columns - 1 - (unicodedata.east_asian_width(character) in "WF")) < 0:
-            return escape(f"{shown[:-1]}…")
-        shown += character if character.isprintable() else "\ufffd"
-    return escape(shown)
+        columns -= 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        if columns < 0:
+            return escape(f"{line[:-1]}…")
+        line += character if character.isprintable() else "\ufffd"
+    return escape(line)
 
 
 def _y(position: int) -> int:
-    return _TOP + _ROW * position + _ROW // 2
+    """The middle of a row."""
+    return _HEADER_HEIGHT + _ROW_HEIGHT * position + _ROW_HEIGHT // 2

@@ -17,29 +17,36 @@ from severa.runtime.jsontext import JsonReader
 MAX_BYTES = 1_000_000_000
 MAX_DEPTH = 200
 
+# The keys under which rows commonly hold reasoning, a reply, and chat messages.
 _THINKING = ("thinking", "reasoning", "reasoning_content")
 _REPLIES = ("response", "completion", "output", "text", "content", "answer")
 _CHATS = ("messages", "conversations", "completion")
 _SAMPLES = ("calls.samples", "trace.calls.samples", "steps.samples")
 """In the rows of `severa run`, of `severa eval` on examples, and of episodes."""
+_OTHER_ROLES = ("user", "human", "system", "developer", "tool")
+_MOST_KEYS_SHOWN = 20
+
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+# Up to three lines of text above the first row.
 _TITLE = re.compile(r"(?:\s*+[^\[{\n]++\n){1,3}+(?=\s*[\[{])")
 _BLOCK = re.compile(r"<(think|thinking)>(.*?)(?:</\1>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z)", re.DOTALL | re.IGNORECASE)
 
-Place = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 """The keys and indices that lead from a row to a value."""
 
 
 @dataclass(frozen=True)
-class Thought:
-    """One stretch of reasoning."""
+class ReasoningSpan:
+    """One stretch of reasoning in a file, and where it lies."""
 
     line: int
     name: str
     """The row's `id`, if it has one."""
     field: str
+    """The path to the string that holds it, with dots."""
     text: str
     answer: str
+    """The reply that followed it, if one was found."""
     literal: tuple[int, int]
     """Where in the file the JSON string lies that holds it."""
     start: int
@@ -48,62 +55,64 @@ class Thought:
 
 @dataclass(frozen=True)
 class TraceFile:
+    """The text of a file of JSON rows, and the reasoning in it."""
+
     text: str
     rows: int
-    thoughts: Sequence[Thought]
+    thoughts: Sequence[ReasoningSpan]
     title: str
     """What stood above the first row. It is not in `text`."""
 
     def rewritten(self, texts: Mapping[int, str]) -> Iterator[str]:
-        """The file in pieces, with other texts for some of the thoughts, by position."""
-        changes: dict[tuple[int, int], list[tuple[Thought, str]]] = {}
-        for position, thought in enumerate(self.thoughts):
-            if texts.get(position, thought.text) != thought.text:
-                changes.setdefault(thought.literal, []).append((thought, texts[position]))
-        reached = 0
-        for (start, end), own in changes.items():
-            value = json.loads(literal := self.text[start:end])
-            for thought, text in reversed(own):
-                value = value[: thought.start] + text + value[thought.start + len(thought.text) :]
-            yield self.text[reached:start] + json.dumps(value, ensure_ascii=literal.isascii())
-            reached = end
-        yield self.text[reached:]
+        """The file in pieces, with other texts for some of the `thoughts`, by position."""
+        changes_by_literal: dict[tuple[int, int], list[tuple[ReasoningSpan, str]]] = {}
+        for position, span in enumerate(self.thoughts):
+            if texts.get(position, span.text) != span.text:
+                changes_by_literal.setdefault(span.literal, []).append((span, texts[position]))
+        copied_to = 0
+        for (start, end), changes in changes_by_literal.items():
+            literal = self.text[start:end]
+            value = json.loads(literal)
+            for span, text in reversed(changes):  # from the end, so that the earlier offsets stay true
+                value = value[: span.start] + text + value[span.start + len(span.text) :]
+            yield self.text[copied_to:start] + json.dumps(value, ensure_ascii=literal.isascii())
+            copied_to = end
+        yield self.text[copied_to:]
 
 
 def read_traces(path: Path, field: str | None = None) -> TraceFile:
-    text = _text(path)
-    title = found[0] if (found := _TITLE.match(text)) else ""
-    text, above = text[len(title) :], title.count("\n")
-    literals, thoughts, rows, keys = _STRING.finditer(text), [], 0, dict[str, None]()
-    fits = False
+    """Read a file of JSON rows, and find its reasoning: in `field`, or else wherever rows commonly have it."""
+    text = _read_text(path)
+    title_match = _TITLE.match(text)
+    title = title_match[0] if title_match else ""
+    text = text[len(title) :]
+    title_lines = title.count("\n")
+
+    literals = _STRING.finditer(text)
+    spans: list[ReasoningSpan] = []
+    row_count = 0
+    has_row_without_reasoning = False
+    keys: dict[str, None] = {}
     try:
         # Numbers are copied as they are written, so their values do not matter.
         for line, row in JsonReader(lambda _: Fraction(), MAX_DEPTH).records(text):
-            wanted, name = dict(_reasoning(row, field)), _get(row, "id")
-            for (place, value), literal in zip(_strings(row, ()), literals, strict=False):
-                for start, end, answer in _stretches(value, wanted[place]) if place in wanted else ():
-                    where = line + above, name if isinstance(name, str) else "", ".".join(map(str, place or ()))
-                    thoughts.append(Thought(*where, value[start:end], answer, literal.span(), start))
-            rows, fits = rows + 1, fits or _is_without_reasoning(row, field)
-            keys |= dict.fromkeys(row if isinstance(row, dict) and len(keys) < 20 else ())
+            spans += _spans_in_row(row, field, line + title_lines, literals)
+            row_count += 1
+            has_row_without_reasoning = has_row_without_reasoning or _is_without_reasoning(row, field)
+            if isinstance(row, dict) and len(keys) < _MOST_KEYS_SHOWN:
+                keys |= dict.fromkeys(row)
     except json.JSONDecodeError as error:
-        cause = f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        raise DataError(f"{path}:{error.lineno + above}: {cause}\n  help: each line must be one JSON object") from None
-    if rows and not (thoughts or fits):
-        known = f"name the field with `--field`; the rows have {', '.join(f'`{key[:40]}`' for key in keys) or 'none'}"
-        missing = f"text in a field `{field}`" if field else "text in a `thinking` field or a <think> block"
-        raise DataError(f"no row of {path} has {missing}\n  help: {suggestion(field or 'thinking', keys, known)}")
-    return TraceFile(text, rows, thoughts, title.strip())
+        raise DataError(
+            f"{path}:{error.lineno + title_lines}: "
+            f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}\n"
+            "  help: each line must be one JSON object"
+        ) from None
+    if row_count and not spans and not has_row_without_reasoning:
+        raise _no_reasoning_error(path, field, list(keys))
+    return TraceFile(text, row_count, spans, title.strip())
 
 
-def _is_without_reasoning(row: object, field: str | None) -> bool:
-    """Whether it is of the right shape, and merely has none."""
-    if field is None and any(_get(row, key) is not None for key in ("first_try_rate", "trace", "ended")):
-        return True
-    return any(value in (None, "") for _, _, value in _follow(row, (field or "thinking").split(".")))
-
-
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes\n  help: split it by lines")
@@ -113,83 +122,126 @@ def _text(path: Path) -> str:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _strings(value: object, place: Place) -> Iterator[tuple[Place | None, str]]:
-    """Every string, in the order of the file. A key has no place."""
+def _no_reasoning_error(path: Path, field: str | None, keys: Sequence[str]) -> DataError:
+    listed = ", ".join(f"`{key[:40]}`" for key in keys) or "none"
+    help = suggestion(field or "thinking", keys, f"name the field with `--field`; the rows have {listed}")
+    missing = f"text in a field `{field}`" if field else "text in a `thinking` field or a <think> block"
+    return DataError(f"no row of {path} has {missing}\n  help: {help}")
+
+
+def _spans_in_row(
+    row: object, field: str | None, line: int, literals: Iterator[re.Match[str]]
+) -> Iterator[ReasoningSpan]:
+    """The row's reasoning. This takes one of the file's string `literals` for each string of the row, keys too."""
+    answers = dict(_strings_to_search(row, field))
+    row_id = _get(row, "id")
+    name = row_id if isinstance(row_id, str) else ""
+    for (path, value), literal in zip(_strings(row, ()), literals, strict=False):
+        if path is None or path not in answers:
+            continue
+        for start, end, answer in _reasoning_in(value, answers[path]):
+            yield ReasoningSpan(line, name, ".".join(map(str, path)), value[start:end], answer, literal.span(), start)
+
+
+def _is_without_reasoning(row: object, field: str | None) -> bool:
+    """Whether a row is of the right shape, and merely has no reasoning."""
+    if field is None and any(_get(row, key) is not None for key in ("first_try_rate", "trace", "ended")):
+        return True  # severa wrote it
+    return any(value in (None, "") for _, _, value in _follow(row, (field or "thinking").split(".")))
+
+
+def _strings(value: object, path: JsonPath) -> Iterator[tuple[JsonPath | None, str]]:
+    """Every string, in the order of the file. A key has no path."""
     if isinstance(value, str):
-        yield place, value
-    for key, inner in _children(value):
+        yield path, value
+    for key, child in _children(value):
         if isinstance(key, str):
             yield None, key
-        yield from _strings(inner, (*place, key))
+        yield from _strings(child, (*path, key))
 
 
 def _children(value: object) -> Iterable[tuple[Any, Any]]:
-    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list):
+        return enumerate(value)
+    return ()
 
 
-def _reasoning(row: object, field: str | None) -> Iterator[tuple[Place | None, str | None]]:
-    """The strings to look in, each with its answer; or with None, if only its <think> blocks are reasoning."""
+def _strings_to_search(row: object, field: str | None) -> Iterator[tuple[JsonPath, str | None]]:
+    """The paths of the strings to look in, each with its answer; or with None, if only <think> blocks are reasoning."""
     if field is not None:
         names = [field] if _get(row, field) is not None else field.split(".")
-        for place, holder, value in _follow(row, names):
+        for path, parent, value in _follow(row, names):
             if isinstance(value, str):
-                yield place, _answer(holder, value)
+                yield path, _answer_beside(parent, value)
             else:
-                yield from _message(value, place)
+                yield from _strings_of_message(value, path)
         return
-    samples = [found for path in _SAMPLES for found in _follow(row, [*path.split("."), "reasoning"])]
+
+    samples = [match for names in _SAMPLES for match in _follow(row, [*names.split("."), "reasoning"])]
     if samples:  # the rest of an agent's trace is what its contract checked
-        yield from ((place, _answer(sample, value)) for place, sample, value in samples)
+        for path, sample, value in samples:
+            yield path, _answer_beside(sample, value)
         return
-    yield from _message(row, ())
+
+    yield from _strings_of_message(row, ())  # a row is read as an assistant's message is
     for name in _CHATS:
-        for place, _, message in _follow(row, [name]):
-            yield from _message(message, place)
+        for path, _, message in _follow(row, [name]):
+            yield from _strings_of_message(message, path)
 
 
-def _message(message: object, place: Place) -> Iterator[tuple[Place, str | None]]:
-    """A row is read as an assistant's message is."""
-    if str(_get(message, "role") or _get(message, "from")).lower() in ("user", "human", "system", "developer", "tool"):
+def _strings_of_message(message: object, path: JsonPath) -> Iterator[tuple[JsonPath, str | None]]:
+    """As `_strings_to_search`, for a message: its first field of reasoning or, if it has none, its replies."""
+    if str(_get(message, "role") or _get(message, "from")).lower() in _OTHER_ROLES:
         return
     for name in (*_THINKING, "content.thinking"):
-        found = [(at, text) for at, _, text in _follow(message, name.split("."), place) if isinstance(text, str)]
-        if any(text for _, text in found):
-            yield from ((at, _answer(message, text)) for at, text in found)
+        texts = {at: text for at, _, text in _follow(message, name.split("."), path) if isinstance(text, str)}
+        if any(texts.values()):
+            for at, text in texts.items():
+                yield at, _answer_beside(message, text)
             return
     for name in (*_REPLIES, "value", "content.text"):
-        yield from ((at, None) for at, _, _ in _follow(message, name.split("."), place))
+        for at, _, _ in _follow(message, name.split("."), path):
+            yield at, None
 
 
 def _follow(
-    value: object, names: Sequence[str], place: Place = (), holder: object = None
-) -> Iterator[tuple[Place, object, object]]:
-    """What the keys lead to, through any lists on the way, each with the object that holds it."""
+    value: object, names: Sequence[str], path: JsonPath = (), parent: object = None
+) -> Iterator[tuple[JsonPath, object, object]]:
+    """The path, parent object and value of all that the keys lead to, in any letter case and through any lists."""
     if not names and not isinstance(value, list):
-        yield place, holder, value
+        yield path, parent, value
         return
-    for key, inner in _children(value):
+    for key, child in _children(value):
         if isinstance(key, int):
-            yield from _follow(inner, names, (*place, key), holder)
+            yield from _follow(child, names, (*path, key), parent)
         elif key.lower() == names[0].lower():
-            yield from _follow(inner, names[1:], (*place, key), value)
+            yield from _follow(child, names[1:], (*path, key), value)
 
 
 def _get(row: object, name: str) -> object:
+    """The value of a key in any letter case, or None."""
     return next((value for key, value in _children(row) if str(key).lower() == name.lower()), None)
 
 
-def _answer(holder: object, reasoning: object) -> str:
-    replies = (_get(holder, name) for name in _REPLIES)
-    return next((reply for reply in replies if isinstance(reply, str) and reply and reply is not reasoning), "")
+def _answer_beside(parent: object, reasoning: object) -> str:
+    for name in _REPLIES:
+        reply = _get(parent, name)
+        if isinstance(reply, str) and reply and reply is not reasoning:
+            return reply
+    return ""
 
 
-def _stretches(text: str, answer: str | None) -> Iterator[tuple[int, int, str]]:
-    """Each with its answer. The space around a block's text is part of its format, and stays."""
+def _reasoning_in(text: str, answer: str | None) -> Iterator[tuple[int, int, str]]:
+    """The start, end and answer of each <think> block; or, if there is none and `answer` is given, of the text."""
     blocks = [(*block.span(block.lastindex or 0), block.end()) for block in _BLOCK.finditer(text)]
-    if not blocks and (end := text.find("</think>")) >= 0:  # some chat templates write the opening tag themselves
+    if not blocks and "</think>" in text:  # some chat templates write the opening tag themselves
+        end = text.index("</think>")
         blocks = [(0, end, end + len("</think>"))]
     for number, (start, end, after) in enumerate(blocks, 1):
         reply = text[after:].strip() if number == len(blocks) else ""
+        # The space at the end of a block's text is part of its format, and stays.
         yield start, start + len(text[start:end].rstrip()), reply or answer or ""
     if not blocks and answer is not None:
         yield 0, len(text), answer

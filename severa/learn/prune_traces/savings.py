@@ -1,17 +1,20 @@
-"""What pruning a file came to."""
+"""The result of `severa prune traces`: what was saved in each trace and in all, as text and as JSON."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-INTERRUPTED = "interrupted"
+from severa.rollouts.executor import INTERRUPTED as INTERRUPTED  # MOVED
+from severa.text import labelled_lines
 
 
 @dataclass(frozen=True)
 class TraceSaving:
+    """What pruning did to one trace. The fields are the keys of its JSON."""
+
     line: int
     id: str
     field: str
@@ -24,16 +27,21 @@ class TraceSaving:
     unplaced_steps: int
     """Those that a model could not put in the graph, and that were therefore kept."""
     failure: str
+    """Why its graph could not be used, if the trace was kept whole for that."""
     picture: str | None
 
 
 @dataclass(frozen=True)
 class Savings:
+    """What pruning did to a file of traces."""
+
     out: Path
     pictures: Path | None
+    """The folder of pictures, if any was drawn."""
     rows: int
     each: Sequence[TraceSaving]
     counted_by: str
+    """The tokenizer, or how tokens were estimated."""
     model_calls: int
     unfinished: int
     """Traces that were copied whole, because the work `stopped`."""
@@ -41,11 +49,11 @@ class Savings:
 
     @property
     def tokens_before(self) -> int:
-        return sum(one.tokens_before for one in self.each)
+        return sum(trace.tokens_before for trace in self.each)
 
     @property
     def tokens_after(self) -> int:
-        return sum(one.tokens_after for one in self.each)
+        return sum(trace.tokens_after for trace in self.each)
 
     @property
     def saved(self) -> float:
@@ -54,26 +62,46 @@ class Savings:
 
     @property
     def shortened(self) -> int:
-        return sum(one.steps_after < one.steps_before for one in self.each)
+        """How many traces lost a step."""
+        return sum(trace.steps_after < trace.steps_before for trace in self.each)
 
     def __str__(self) -> str:
-        steps = sum(one.steps_before for one in self.each), sum(one.steps_after for one in self.each)
-        failed = [one for one in self.each if one.failure]
-        unplaced = sum(one.unplaced_steps for one in self.each)
-        lines = {
-            "traces": f"{len(self.each):,} in {self.rows:,} row{'s' * (self.rows != 1)}; {self.shortened:,} shortened",
-            "tokens": f"{self.tokens_before:,} -> {self.tokens_after:,}, {self.saved:.1%} cut ({self.counted_by})",
-            "steps": f"{steps[0]:,} -> {steps[1]:,}",
-            "model": self.model_calls and f"{self.model_calls:,} calls",
-            "unplaced": unplaced and f"{unplaced:,} of the steps, which were kept",
-            "failed": failed and f"{len(failed):,}, kept whole; on line {failed[0].line}, {failed[0].failure}",
-            "stopped": self.stopped and f"{self.stopped}; {self.unfinished:,} more copied whole",
-            "wrote": self.out,
-            "pictures": self.pictures,
-        }
-        return "\n".join(f"{name:<9}{text}" for name, text in lines.items() if text)
+        steps_before = sum(trace.steps_before for trace in self.each)
+        steps_after = sum(trace.steps_after for trace in self.each)
+        unplaced = sum(trace.unplaced_steps for trace in self.each)
+        failed = [trace for trace in self.each if trace.failure]
+        rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
+        lines = [
+            ("traces", f"{len(self.each):,} in {rows}; {self.shortened:,} shortened"),
+            ("tokens", f"{self.tokens_before:,} -> {self.tokens_after:,}, {self.saved:.1%} cut ({self.counted_by})"),
+            ("steps", f"{steps_before:,} -> {steps_after:,}"),
+        ]
+        if self.model_calls:
+            lines.append(("model", f"{self.model_calls:,} calls"))
+        if unplaced:
+            lines.append(("unplaced", f"{unplaced:,} of the steps, which were kept"))
+        if failed:
+            lines.append(("failed", f"{len(failed):,}, kept whole; on line {failed[0].line}, {failed[0].failure}"))
+        if self.stopped:
+            lines.append(("stopped", f"{self.stopped}; {self.unfinished:,} more copied whole"))
+        lines.append(("wrote", str(self.out)))
+        if self.pictures:
+            lines.append(("pictures", str(self.pictures)))
+        return labelled_lines(lines, width=9)
 
     def to_json(self) -> dict[str, Any]:
-        totals = {name: getattr(self, name) for name in ("shortened", "tokens_before", "tokens_after", "saved")}
-        paths = {"out": str(self.out), "pictures": self.pictures and str(self.pictures)}
-        return {"traces": len(self.each), **totals, **vars(self), **paths, "each": [vars(one) for one in self.each]}
+        return {
+            "traces": len(self.each),
+            "shortened": self.shortened,
+            "tokens_before": self.tokens_before,
+            "tokens_after": self.tokens_after,
+            "saved": self.saved,
+            "out": str(self.out),
+            "pictures": str(self.pictures) if self.pictures else None,
+            "rows": self.rows,
+            "each": [asdict(trace) for trace in self.each],
+            "counted_by": self.counted_by,
+            "model_calls": self.model_calls,
+            "unfinished": self.unfinished,
+            "stopped": self.stopped,
+        }

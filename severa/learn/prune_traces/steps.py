@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Literal
 
-from severa.learn.prune_traces.settings import Split
+SplitMode = Literal["sentences", "triggers"]
 
 # The paper's 32, less "Let me double-check", which "Let me" covers.
 _TRIGGERS = (
@@ -15,6 +16,7 @@ _TRIGGERS = (
     "|Starting|First|Then|Now|Compute|Similarly|So|Thus|Therefore"
 ).replace("'", "['\u2019]")
 TRIGGER = re.compile(rf"(?:{_TRIGGERS})\b")
+"""A word with which a model starts a new thought."""
 
 # Blocks come first, so that nothing inside one is taken for an end. An unclosed fence runs to the end of the text.
 _BLOCK_OR_END = re.compile(
@@ -22,32 +24,41 @@ _BLOCK_OR_END = re.compile(
     r"|\$\$[^$]{1,2000}+\$\$|\\\[(?:[^\\]|\\[^\[\]]){1,2000}+\\\]"
     r"|(?P<end>\n\s*+|[.!?][\"'\u201d)*]{0,3}[^\S\n]++(?=[\w\"\u201c*$(]))"
 )
-_NO_END = re.compile(
+# An abbreviation, the number of an item in a list, an ellipsis or a factorial.
+_FALSE_END = re.compile(
     r"(?:\b(?:e\.g|i\.e|vs|eq|Eq|Mr|Mrs|Ms|Dr|St|approx)\.|\n[ \t*#]*\d{1,2}\.|\.\.\.|(?:[\d)]|\b\w)!)\Z"
 )
+_LOOKBEHIND = 12
+"""The characters before a mark that tell whether it ends a sentence."""
 
 
-def split(text: str, kind: Split = "sentences") -> list[str]:
-    """Each step keeps the space that follows it.
+def split_steps(text: str, mode: SplitMode = "sentences") -> list[str]:
+    """Split a trace at each sentence, or at each that opens with a trigger word. A step keeps the space after it.
 
-    >>> split("It is 7. Wait, is it? Yes.")
+    >>> split_steps("It is 7. Wait, is it? Yes.")
     ['It is 7. ', 'Wait, is it? ', 'Yes.']
-    >>> split("It is 7. Wait, is it? Yes.", "triggers")
+    >>> split_steps("It is 7. Wait, is it? Yes.", "triggers")
     ['It is 7. ', 'Wait, is it? Yes.']
     """
-    starts = [start for start in _sentence_starts(text) if kind == "sentences" or TRIGGER.match(text, start)]
+    starts = [start for start in _sentence_starts(text) if mode == "sentences" or TRIGGER.match(text, start)]
     return [text[start:end] for start, end in pairwise([0, *starts, len(text)]) if start < end]
 
 
 def ends_paragraph(step: str) -> bool:
-    return step[len(step.rstrip()) :].count("\n") > 1
+    """Whether a blank line follows the step's text."""
+    trailing_space = step[len(step.rstrip()) :]
+    return trailing_space.count("\n") > 1
 
 
 def _sentence_starts(text: str) -> Iterator[int]:
+    """Where each sentence but the first starts. A code fence or a displayed formula is never split."""
     first = len(text) - len(text.lstrip())
-    for found in _BLOCK_OR_END.finditer(text, first):
-        mark, start = found.span()
-        if found["end"] and start < len(text):
-            before = "\n" * (mark < 12) + text[max(mark - 12, 0) : mark + 1]
-            if not _NO_END.search(before) or TRIGGER.match(text, start):
-                yield start
+    for match in _BLOCK_OR_END.finditer(text, first):
+        mark, start = match.span()
+        if not match["end"] or start == len(text):
+            continue
+        before = text[max(mark - _LOOKBEHIND, 0) : mark + 1]
+        if mark < _LOOKBEHIND:
+            before = f"\n{before}"  # the text starts a line too
+        if not _FALSE_END.search(before) or TRIGGER.match(text, start):
+            yield start

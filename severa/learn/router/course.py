@@ -21,7 +21,8 @@ from severa.models.local.chat import locate
 from severa.models.routing.files import Thresholds, Tuned
 from severa.models.routing.pairs import Pair
 from severa.models.routing.router import Router
-from severa.rollouts.trials import Trial, losses
+from severa.rollouts.datasets import example_losses
+from severa.rollouts.records import ExampleRollout
 from severa.runtime.trace import Trace
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
@@ -140,5 +141,5 @@ class Course:
         for example, run in zip(examples, runs, strict=True):
             given = run["outputs"]
             outputs = given and {name: forms.encode(forms.decode(given[name], of), of) for name, of in types.items()}
-            trials.append(Trial(example, outputs, Trace(), 0.0))
-        return [self.loss.score(loss) for loss in losses(machine, self.loss, trials)]
+            trials.append(ExampleRollout(example, outputs, Trace(), 0.0))
+        return [self.loss.score(loss) for loss in example_losses(machine, self.loss, trials)]

@@ -17,8 +17,8 @@ from severa.models.routing.router import RetrieverPicker, Router
 from severa.models.routing.scorer import Scorer
 from severa.rollouts.trials import run_trial
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import Model, Request
 from severa.runtime.machine import Machine
+from severa.runtime.model import Model, Request
 from severa.runtime.public import to_json
 from severa.tasks import corpora
 from severa.tasks.examples import Example

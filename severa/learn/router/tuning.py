@@ -19,7 +19,7 @@ from severa.models.local.engine import Engine
 from severa.models.routing.pairs import Pair, pair_prompt, pair_text
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
 _NAME = "router"
 _BATCH, _RANK, _LEARNING_RATE = 8, 8, 2e-3

@@ -8,8 +8,8 @@ from fractions import Fraction
 from severa.first_error.mistakes import first_error
 from severa.lang.source import render
 from severa.rollouts import episodes
-from severa.rollouts.scores import Scores
-from severa.rollouts.trials import Trial
+from severa.rollouts.metrics import Scores
+from severa.rollouts.records import ExampleRollout
 from severa.runtime.trace import FAILED, MALFORMED
 from severa.search.llm.prompt import brief, fenced
 from severa.search.problem import SearchAttempt
@@ -45,10 +45,12 @@ def improve(
         if attempt.weights:
             parts.append(f"Its fitted weights: {brief(attempt.weights)}")
         if trained:
-            runs: Sequence[Trial | episodes.Attempt] = trained.trials or trained.attempts
+            runs: Sequence[ExampleRollout | episodes.Attempt] = trained.trials or trained.attempts
             worst = sorted(zip(trained.each, runs, strict=True), key=lambda f: -f[0])[:_MOST_FAILURES]
             parts += [
-                _failure(run) if isinstance(run, Trial) else _lost(run, environment) for loss, run in worst if loss > 0
+                _failure(run) if isinstance(run, ExampleRollout) else _lost(run, environment)
+                for loss, run in worst
+                if loss > 0
             ]
     return "\n\n".join([*parts, f"Write a candidate with a lower loss. Do not just memorise these examples. {_AGAIN}"])
 
@@ -60,7 +62,7 @@ def unresponsive() -> str:
     )
 
 
-def _failure(trial: Trial) -> str:
+def _failure(trial: ExampleRollout) -> str:
     example = trial.example
     lines = [f"Failed example: {brief(example.inputs)}", f"  expected: {brief({**example.outputs, **example.extras})}"]
     lines.append(f"  returned: {brief(trial.outputs)}" if trial.outputs is not None else f"  error: {trial.error}")
@@ -78,7 +80,7 @@ def _lost(attempt: episodes.Attempt, environment: Environment | None) -> str:
     return "\n".join([*lines, f"  first error: {found.text(expected=True)}"])
 
 
-def suggested_fix(trial: Trial) -> str:
+def suggested_fix(trial: ExampleRollout) -> str:
     """Blames the first thing in the run that could explain a wrong answer."""
     if trial.outputs is None:
         return "the run did not finish; do less work, or keep the extern from the input on which it fails"

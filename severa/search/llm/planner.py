@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from severa.models.chat import Chat, Completion, Message, Prompt
 from severa.models.meter import BudgetSpent
-from severa.rollouts.workers import concurrently
+from severa.rollouts.threads import concurrently
 from severa.search import pool
 from severa.search.llm import feedback
 from severa.search.llm.prompt import opening

@@ -5,7 +5,7 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from severa.agents.bundle import read_bundle, write_bundle
-from severa.learn.training import train
+from severa.api.training import train
 from tests.learn.prompts import tickets
 from tests.support import ROOT
 

@@ -12,12 +12,12 @@ from click.testing import CliRunner
 import severa
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle, read_bundle
+from severa.api.training import tune
 from severa.cli.main import main
 from severa.errors import ModelError, UsageError
-from severa.learn.job import Job
+from severa.learn.method import TrainingJob
 from severa.learn.prompts.settings import Batch, GepaRecipe, PlaybookRecipe, Reflection, Rollouts
 from severa.learn.prompts.start import learn_prompts
-from severa.learn.training import tune
 from severa.models.chat import Call
 from severa.models.registry import ModelOptions
 from severa.tasks.environments.interface import Task, ToolReply
@@ -210,7 +210,7 @@ def test_the_controller_chooses_by_the_clock_and_a_resumed_run_keeps_its_choice(
     standins.reflector = reflector
     rows = [Example({"ticket": row["ticket"]}, {"routing": None}, 1) for row in tickets.ROWS]
     agent = severa.load(router.bundle, {"Llm": "python:standins:router"})
-    job = Job(agent, Split(rows, rows[:1], []), tmp_path, 0, False, print)
+    job = TrainingJob(agent, Split(rows, rows[:1], []), tmp_path, 0, False, print)
     recipe = PlaybookRecipe(steps=6, batch=Batch(0, 1, 16), reflection=NAMED, rollouts=Rollouts(workers=1))
     first = learn_prompts(job, recipe, lambda: now[0]).metrics[1:]
     assert [line["time/step"] for line in first[:5]] == [11, 12, 14, 18, 26]

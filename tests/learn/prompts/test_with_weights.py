@@ -5,7 +5,7 @@ import json
 import pytest
 
 from severa.agents.bundle import read_bundle, write_bundle
-from severa.learn.training import train
+from severa.api.training import train
 from severa.models.prompting.playbooks import Playbook
 from tests.learn.rl import tiny
 from tests.support import assumed, program_of

@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from severa.learn.prune_traces.graphs import fault
-from severa.learn.prune_traces.pruning import prune
-from severa.learn.prune_traces.settings import DEFAULTS, PAPER, PruneSettings
+from severa.learn.prune_traces.graphs import graph_error
+from severa.learn.prune_traces.pruning import DEFAULTS, PAPER, PruneSettings, prune
 from tests.support import ROOT
 
 HARSHEST = PruneSettings(descendants=1000, depth=0, protect=False)
@@ -61,10 +60,10 @@ WHOLE = [
 ]
 
 
-def all_asides(reading):
+def all_asides(analysis):
     """The worst builder: every step is a review that nothing uses."""
     graph = nx.DiGraph()
-    graph.add_nodes_from((index, {"kind": "review", "steps": [index]}) for index in range(len(reading.steps)))
+    graph.add_nodes_from((index, {"kind": "review", "steps": [index]}) for index in range(len(analysis.steps)))
     return graph
 
 
@@ -141,13 +140,13 @@ def test_work_that_has_the_numbers_of_a_fraction_is_not_yet_the_answer():
 
 
 def test_a_builder_that_raises_or_gives_a_bad_graph_deletes_nothing():
-    def cyclic(reading):
-        graph = all_asides(reading)
+    def cyclic(analysis):
+        graph = all_asides(analysis)
         graph.add_edges_from([(0, 1), (1, 0)])
         return graph
 
-    def partial(reading):
-        return all_asides(reading).subgraph([0, 1])
+    def partial(analysis):
+        return all_asides(analysis).subgraph([0, 1])
 
     text = re.sub("[«»]", "", CUT[0])
     for builder, failure in [(cyclic, "cycle"), (partial, "each step once"), (lambda _: 1 / 0, "division by zero")]:
@@ -169,7 +168,7 @@ def test_the_output_is_a_subsequence_that_lacks_only_reviews(text, chosen, answe
     pruned = prune(text, chosen, answer=answer)
     assert "".join(pruned.steps) == text
     assert list(pruned.kept) == sorted(set(pruned.kept))
-    assert not (text.strip() and fault(pruned.graph, len(pruned.steps)))
+    assert not (text.strip() and graph_error(pruned.graph, len(pruned.steps)))
     progress = {i for _, node in pruned.graph.nodes(data=True) if node["kind"] == "progress" for i in node["steps"]}
     assert progress <= set(pruned.kept)
     assert re.findall(r"\\boxed\{\d+\}", text)[-1:] == re.findall(r"\\boxed\{\d+\}", pruned.text)[-1:]

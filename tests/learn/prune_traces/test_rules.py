@@ -6,10 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from severa.errors import UsageError
-from severa.learn.prune_traces.pruning import prune
-from severa.learn.prune_traces.rules import redundant
-from severa.learn.prune_traces.settings import PAPER, PruneSettings
-from severa.learn.prune_traces.steps import split
+from severa.learn.prune_traces.pruning import PAPER, PruneSettings, prune, redundant_reviews
+from severa.learn.prune_traces.steps import split_steps
 
 ORDER = "ABCDEFGHIJZ"
 
@@ -27,7 +25,7 @@ def worked_example(_=None):
 
 def test_the_worked_example_names_each_rule():
     both = ("branch", "depth")
-    assert redundant(worked_example(), "Z", PAPER) == {"C": ("branch",), "H": ("depth",), "I": both, "J": both}
+    assert redundant_reviews(worked_example(), "Z", PAPER) == {"C": ("branch",), "H": ("depth",), "I": both, "J": both}
 
 
 @pytest.mark.parametrize("chosen", [PAPER, PruneSettings()])
@@ -38,18 +36,18 @@ def test_the_worked_example_is_written_back_in_order(chosen):
 
 
 def test_both_comparisons_are_strict():
-    assert "H" not in redundant(worked_example(), "Z", PruneSettings(descendants=2, depth=1.0))
-    assert redundant(worked_example(), "Z", PruneSettings(descendants=3, depth=1.0))["H"] == ("branch",)
+    assert "H" not in redundant_reviews(worked_example(), "Z", PruneSettings(descendants=2, depth=1.0))
+    assert redundant_reviews(worked_example(), "Z", PruneSettings(descendants=3, depth=1.0))["H"] == ("branch",)
 
 
 def test_depth_is_the_shortest_distance_and_descendants_count_once():
     graph = graph_of("AB BC CD DR AR DZ RX RY XY", "R", "ABCDRXYZ")
-    assert redundant(graph, "Z", PAPER) == {}
-    assert redundant(graph, "Z", PruneSettings(descendants=3)) == {"R": ("branch",)}
+    assert redundant_reviews(graph, "Z", PAPER) == {}
+    assert redundant_reviews(graph, "Z", PruneSettings(descendants=3)) == {"R": ("branch",)}
 
 
 def test_the_depth_rule_does_nothing_if_the_answer_is_a_root():
-    assert redundant(graph_of("AR RB BC", "R", "ARBCZ"), "Z", PAPER) == {}
+    assert redundant_reviews(graph_of("AR RB BC", "R", "ARBCZ"), "Z", PAPER) == {}
 
 
 def test_ancestors_of_the_answer_are_protected_unless_that_is_turned_off():
@@ -63,7 +61,7 @@ def test_ancestors_of_the_answer_are_protected_unless_that_is_turned_off():
 @pytest.mark.parametrize("wrong", [{"depth": float("nan")}, {"descendants": -1}, {"split": "words"}])
 def test_bad_settings_are_refused(wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
-        PruneSettings(**wrong)
+        PruneSettings.checked(**wrong)
 
 
 @pytest.mark.parametrize(
@@ -77,10 +75,10 @@ def test_bad_settings_are_refused(wrong):
     ],
 )
 def test_steps(kind, steps):
-    assert split("".join(steps), kind) == steps
+    assert split_steps("".join(steps), kind) == steps
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.sampled_from(["So", "x", ". ", "\n", "```", "$$", "\\[", "\\]", "! ", " ", "1"])).map("".join))
 def test_the_steps_joined_are_the_text(text):
-    assert "".join(split(text)) == "".join(split(text, "triggers")) == text
+    assert "".join(split_steps(text)) == "".join(split_steps(text, "triggers")) == text

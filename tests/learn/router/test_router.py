@@ -13,7 +13,7 @@ from severa.library.retrieval.words import average_idf
 from severa.models.chat import Message, Prompt
 from severa.models.registry import ModelOptions, open_chat, open_models
 from severa.models.routing import signals
-from severa.runtime.guards import Request
+from severa.runtime.model import Request
 from severa.runtime.public import to_json
 from tests.learn.router.conftest import CITED_QA
 from tests.models.server import KEY, Say, Server

@@ -9,7 +9,7 @@ from severa.proof.gate import read_spec
 from severa.proof.toolchain import find_dafny
 from severa.search.llm.planner import LlmPlanner
 from severa.search.loop import Search
-from severa.search.problem import Problem
+from severa.search.problem import SynthesisProblem
 from tests.support import EXAMPLES
 
 FOLDERS = sorted(path.parent for path in (Path(__file__).parent / "recorded").glob("*/reply-1.md"))
@@ -20,7 +20,7 @@ def test_recorded_planner_is_proved_within_three_attempts(folder):
     replies = [path.read_text(encoding="utf-8") for path in sorted(folder.glob("reply-*.md"))]
     pending = iter(replies)
     spec = folder / "spec.dfy" if (folder / "spec.dfy").exists() else EXAMPLES / folder.name / "spec.dfy"
-    search = Search(Problem(read_spec(spec), spec.parent, [], None, 0, print), [], {}, find_dafny())
+    search = Search(SynthesisProblem(read_spec(spec), spec.parent, [], None, 0, print), [], {}, find_dafny())
     chat = open_chat(lambda prompt: next(pending), folder, ModelOptions())
     search.consult(LlmPlanner(chat, search, budget=len(replies), width=1), len(replies))
     assert len(replies) <= 3

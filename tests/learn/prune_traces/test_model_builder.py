@@ -5,7 +5,7 @@ import json
 import pytest
 
 from severa.errors import ModelError
-from severa.learn.prune_traces.annotator import Annotator
+from severa.learn.prune_traces.model_builder import ModelGraphBuilder
 from severa.learn.prune_traces.pruning import prune
 from severa.models.chat import Completion
 
@@ -32,7 +32,7 @@ def said(kind, decision, *nodes):
 
 def test_a_model_finds_reviews_in_any_language():
     replies = [said("progress", "insert", 1), said("review", "insert", 2), said("review", "merge", 3)]
-    pruned = prune(TEXT, builder=Annotator(Replies(*replies, f"```json\n{said('progress', 'insert', 2)}\n```")))
+    pruned = prune(TEXT, builder=ModelGraphBuilder(Replies(*replies, f"```json\n{said('progress', 'insert', 2)}\n```")))
     assert pruned.text == "Uno es uno. Dos son dos. La respuesta es tres."
     assert list(pruned.graph.edges) == [(1, 2), (2, 3), (2, "final answer")]
 
@@ -50,32 +50,32 @@ def test_a_model_finds_reviews_in_any_language():
     ],
 )
 def test_a_failing_model_deletes_nothing(reply):
-    pruned = prune(TEXT, builder=Annotator(Replies(reply)))
+    pruned = prune(TEXT, builder=ModelGraphBuilder(Replies(reply)))
     assert pruned.text == TEXT
     assert pruned.failure or pruned.graph.graph["unplaced"] == 4
 
 
 def test_a_cycle_is_refused_and_the_model_is_told():
     chat = Replies(*[said("review", "insert", 2)] * 3, said("progress", "insert"))
-    assert prune(TEXT, builder=Annotator(chat)).text == TEXT
+    assert prune(TEXT, builder=ModelGraphBuilder(chat)).text == TEXT
     assert "cycle" in chat.prompts[1].messages[-1].text
 
 
 def test_a_model_that_keeps_failing_is_given_up():
     chat = Replies(said("review", "insert", 1), "no")
-    pruned = prune(text := "Paso. " * 100, builder=Annotator(chat))
+    pruned = prune(text := "Paso. " * 100, builder=ModelGraphBuilder(chat))
     assert (pruned.text, len(chat.prompts)) == (text, 16)
     assert "5 steps in a row" in pruned.failure
 
 
 def test_a_misconfigured_model_is_an_error():
     with pytest.raises(ModelError):
-        prune(TEXT, builder=Annotator(Replies(ModelError("bad key"))))
+        prune(TEXT, builder=ModelGraphBuilder(Replies(ModelError("bad key"))))
 
 
 def test_prompts_do_not_grow_with_the_trace():
     chat = Replies(said("progress", "insert"))
-    prune("Paso. " * 600, builder=Annotator(chat))
+    prune("Paso. " * 600, builder=ModelGraphBuilder(chat))
     sizes = [len(prompt.messages[-1].text) for prompt in chat.prompts]
     assert len(sizes) == 599
     assert max(sizes) < 1.2 * sizes[50]

@@ -32,10 +32,23 @@ method {:guard} Between(lo: real, hi: real) returns (p: real)
 """
 
 
+@pytest.fixture
+def load(tmp_path):
+    """Writes spec.dfy and train.json into `tmp_path`, and reads them back."""
+
+    def write_and_read(text, rows):
+        (tmp_path / "spec.dfy").write_text(text)
+        (tmp_path / "train.json").write_text(json.dumps(rows))
+        program = read_spec(tmp_path / "spec.dfy")
+        return program, read_examples(tmp_path / "train.json", program)
+
+    return write_and_read
+
+
 def fitted(program, examples, start=None, models=None):
     """The weights, then the exact loss and first-try rate that they give after a trip through JSON."""
     loss, models = loss_for(program), models or {}
-    weights = fit(program, examples, loss, start or {}, folder=None, seed=0, models=models, progress=print)
+    weights = fit(program, examples, loss, start or {}, folder=None, seed=0, models=models)
     weights, machine = json.loads(json.dumps(weights, allow_nan=False)), Machine(program)
     runs = [machine.run(example.inputs, with_weights(program, models, weights)) for example in examples]
     total = loss.total(examples, [run.outputs for run in runs])
@@ -122,7 +135,7 @@ def test_a_language_model_is_asked_once_for_each_question(load):
     method {:agent} F(x: real) returns (y: real) { var r := Ask(x); var a := Between(0.0, 9.0); y := a * r; }"""
     program, examples = load(BETWEEN + agent, [{"x": x, "y": 6 * x} for x in XS])
     model = Doubler()
-    weights = fit(program, examples, loss_for(program), {}, folder=None, seed=0, models={"Llm": model}, progress=print)
+    weights = fit(program, examples, loss_for(program), {}, folder=None, seed=0, models={"Llm": model})
     assert (weights["F/Between#1"], model.asked) == (pytest.approx(3), len(XS))
 
 
