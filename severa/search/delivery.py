@@ -1,197 +1,188 @@
-"""The end of a search: the last fit, the scores, and the bundle."""
+"""The end of a search: the last fit and the test scores, and the bundle or, without one, a record of the candidates."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import write_bundle
+from severa.agents.bundle import HISTORY, HISTORY_FORMAT, as_json, write_bundle
 from severa.agents.destinations import Destination
-from severa.agents.records import program_json
-from severa.api.loading import load
+from severa.agents.records import RecordFile, program_json
 from severa.errors import NoProgramError, UsageError
-from severa.learn.method import TuningResult
 from severa.models.meter import Meter
 from severa.models.numeric.weights import Weights
 from severa.models.registry import ModelSource
-from severa.proof.admission import trusted_list
+from severa.progress import log
 from severa.proof.files import PROGRAM, is_bundle
-from severa.proof.results import TrustedDeclaration
+from severa.proof.trust import trusted_list
 from severa.rollouts.metrics import Scores
-from severa.search.account import of_planner
-from severa.search.loop import Search
-from severa.search.problem import SearchAttempt, with_fitted_summary
-from severa.search.records import bundle_files, failure_record, history_of
-from severa.tasks.bundled import copy_notes
+from severa.search.loop import SearchLoop
+from severa.search.problem import SearchAttempt
+from severa.search.results import Synthesis
+from severa.tasks.bundled import companions, copy_notes
 from severa.tasks.examples import Split
 
 
 @dataclass(frozen=True)
-class Synthesis:
-    """A finished search. It can stand for its bundle's path: `severa.load(severa.synthesize(...))`."""
+class SearchDelivery:
+    """Writes what a search came to, whether it finished, failed or was interrupted."""
 
-    path: Path
-    chosen: SearchAttempt
-    """With the weights that ship, and their constants in its summary."""
-    attempts: tuple[SearchAttempt, ...]
-    scores: dict[str, Scores]
-    """By the part of the data: `train` (all that the last fit saw), `validation` (before that fit) and `test`."""
-    trusted: tuple[TrustedDeclaration, ...]
-    dafny: str
+    loop: SearchLoop
+    split: Split
     models: Mapping[str, ModelSource]
-    cost: dict[str, int]
-    stopped: str
-    """The limit on calls or tokens that ended the search, if one did."""
-    clamp_rate: float | None = None
-    """The share of all the examples on which a clamp changes the formula's value, if there is one."""
-    notes: tuple[str, ...] = ()
-    """Which of the user's files the bundle holds, and which it lacks."""
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    @property
-    def agent(self) -> Agent:
-        return load(self.path, self.models)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "ok": True,
-            "bundle": str(self.path),
-            "planner": self.chosen.candidate.planner,
-            "summary": self.chosen.candidate.summary,
-            "bounds": self.chosen.candidate.bounds,
-            "clamp_rate": self.clamp_rate,
-            "dafny": self.dafny,
-            "trusted": [item.to_json() for item in self.trusted],
-            "scores": {part: scores.to_json() for part, scores in self.scores.items()},
-            "attempts": [{"planner": a.candidate.planner, "verdict": a.verdict} for a in self.attempts],
-            "tuning": self.chosen.tuned and self.chosen.tuned.to_json(),
-            "cost": self.cost,
-            "stopped": self.stopped,
-            "notes": list(self.notes),
-        }
-
-    def __str__(self) -> str:
-        cost = "{calls:,} model calls, {input_tokens:,} tokens in, {output_tokens:,} out; {cached:,} cached replies"
-        rows = [
-            ("agent:", self.chosen.candidate.summary),
-            ("bounds:", self._bounds()),
-            ("trusted:", ", ".join(item.name for item in self.trusted) or "no externs or axioms"),
-            *((f"{part}:", str(scores)) for part, scores in self.scores.items()),
-            ("tuned:", _tuning(self.chosen.tuned)),
-            *(("planner:" * (i == 0), line) for i, line in enumerate(of_planner(self.attempts, self.chosen))),
-            ("cost:", cost.format(**self.cost) * any(self.cost.values())),
-            ("stopped:", self.stopped),
-            *(("note:", note) for note in self.notes),
-        ]
-        title = f"Proved by Dafny {self.dafny}, and written to {self.path}"
-        return "\n".join([title, *(f"  {label:<11} {text}" for label, text in rows if text)])
-
-    def _bounds(self) -> str:
-        if self.clamp_rate is not None:
-            return f"kept by a clamp, which acts on {self.clamp_rate:.1%} of the examples"
-        return "proved of the formula itself" * (self.chosen.candidate.bounds == "formula")
-
-
-def _tuning(tuned: TuningResult | None) -> str:
-    if tuned is None:
-        return ""
-    before, after = (figures["validation"]["score"] for figures in (tuned.before, tuned.after))
-    scores = f"validation score {before:.3g} before, and {after:.3g} at step {tuned.best_step} of {tuned.steps}"
-    return scores + tuned.saving("validation")
-
-
-@dataclass(frozen=True)
-class Delivery:
-    search: Search
-    parts: Split
-    sources: Mapping[str, ModelSource]
     meter: Meter
+    destination: Destination
+    loader: Callable[[Path, Mapping[str, ModelSource]], Agent]
 
-    def finish(self, chosen: SearchAttempt, destination: Destination) -> Synthesis:
-        """Once the choice is made, the validation examples can be learnt from too. The test examples never are."""
-        search, parts, program, weights = self.search, self.parts, chosen.program, chosen.weights
-        assert program is not None
-        if parts.train and not search.can_run(program):
-            search.problem.progress("the agent was not scored on the data: give its language model with `--model`")
-        seen = parts.seen if weights else []
-        weights = search.learn(program, weights, seen)
-        final = replace(chosen, weights=weights)
-        scores = {
-            "train": search.score(final, seen),
+    def finish(self, chosen: SearchAttempt) -> Synthesis:
+        """Fit the chosen attempt once more, score it, and write its bundle."""
+        assert chosen.program is not None
+        if self.split.train and not self.loop.can_run(chosen.program):
+            log.info("the agent was not scored on the data: give its language model with `--model`")
+        # Once the choice is made, the validation examples can be learnt from too. The test examples never are.
+        seen = self.split.seen if chosen.weights else []
+        weights = self.loop.fit(chosen.program, chosen.weights, seen)
+        refitted = replace(chosen, weights=weights)
+        attempted = {
+            "train": self.loop.score(refitted, seen),
             "validation": chosen.scores,
-            "test": search.score(final, parts.test, "test"),
+            "test": self.loop.score(refitted, self.split.test, "test"),
         }
-        measured = {part: found for part, found in scores.items() if found}
-        for trial in (trial for found in measured.values() for trial in found.trials if trial.breaches):
-            raise NoProgramError(f"no bundle was written: on line {trial.example.line} of the data, {trial.error}")
-        if any(found.violations for found in measured.values()):
-            raise NoProgramError("no bundle was written: the agent broke a contract in an episode")
-        destination.check(retrains=chosen.tuned is not None)
-        done = self._write(chosen, weights, measured, destination)
-        failure_record(destination).remove()
-        return done
+        scores = {part: measured for part, measured in attempted.items() if measured}
+        _refuse_violations(scores.values())
 
-    def give_up(self, destination: Destination, error: NoProgramError) -> None:
+        self.destination.check(retrains=chosen.tuned is not None)  # something else may have been put there meanwhile
+        synthesis = self._write_bundle(chosen, weights, scores, self.destination)
+        self._failure_record().remove()
+        return synthesis
+
+    def record_failure(self, error: NoProgramError) -> None:
         """Keep the candidates of a search that ends with no bundle. Its `error` matters more than a failure to."""
-        problem, record = self.search.problem, failure_record(destination)
-        history = history_of(self.search, None, self._cost(), {})
-        candidates = history.pop("search")
+        record = self._failure_record()
+        candidates = [_attempt_json(attempt, chosen=False) for attempt in self.loop.attempts]
         try:
-            record.write(program_json(problem.spec), {**history, "error": str(error)}, candidates)
-            problem.progress(f"to see every candidate: severa report {shlex.quote(str(record.path))}")
-        except UsageError as fault:
-            problem.progress(f"warning: the candidates were not kept: {fault}")
+            record.write(program_json(self.loop.problem.spec), {**self._overview(), "error": str(error)}, candidates)
+            log.info(f"to see every candidate: severa report {shlex.quote(str(record.path))}")
+        except UsageError as write_error:
+            log.info(f"warning: the candidates were not kept: {write_error}")
 
-    def rescue(self, destination: Destination) -> None:
+    def rescue(self) -> None:
         """Save the best agent of an interrupted search, but never over a bundle."""
-        if chosen := self.search.best():
-            out = _aside(destination) if is_bundle(destination.path) else destination
-            done = self._write(chosen, chosen.weights, {"validation": chosen.scores} if chosen.scores else {}, out)
-            for line in (*done.notes, f"the best proved agent so far is in {out.path}"):
-                self.search.problem.progress(line)
+        chosen = self.loop.best()
+        if chosen is None:
+            return
+        destination = self.destination
+        if is_bundle(destination.path):
+            destination = replace(destination, path=_free_rescue_path(destination.path))
+        scores = {"validation": chosen.scores} if chosen.scores else {}
+        synthesis = self._write_bundle(chosen, chosen.weights, scores, destination)
+        for note in synthesis.notes:
+            log.info(note)
+        log.info(f"the best proved agent so far is in {destination.path}")
+
+    def _write_bundle(
+        self, chosen: SearchAttempt, weights: Weights, scores: dict[str, Scores], destination: Destination
+    ) -> Synthesis:
+        """`chosen` is one of the loop's own attempts, and `weights` are those with which it ships."""
+        assert chosen.program is not None and chosen.proof is not None
+        problem, candidate, tuned = self.loop.problem, chosen.candidate, chosen.tuned
+        named_models = {name: source for name, source in self.models.items() if isinstance(source, str)}
+        if tuned:
+            named_models |= tuned.models
+        origins = destination.origins
+        if candidate.reply:  # a planner model is shown rows, and may write them into its program
+            origins = replace(origins, made_from={**origins.made_from, PROGRAM: origins.quoted})
+        files = companions(problem.spec, problem.folder, self.split.test, named_models.values())
+        write_bundle(
+            destination.path,
+            chosen.proof,
+            weights=weights,
+            models=named_models,
+            scores={part: measured.to_json() for part, measured in scores.items()},
+            files={**files, HISTORY: as_json(self._history(chosen, weights))},
+            adapters=tuned.adapters if tuned else {},
+            playbooks=tuned.playbooks if tuned else {},
+            origins=origins,
+        )
+
+        all_examples = [example for part in self.split for example in part]
+        return Synthesis(
+            path=destination.path,
+            chosen=replace(chosen, weights=weights, candidate=candidate.with_summary_for(weights)),
+            attempts=tuple(self.loop.attempts),
+            scores=scores,
+            trusted=tuple(trusted_list(chosen.program)),
+            dafny=chosen.proof.dafny_version,
+            models=self.models,
+            cost=self._cost(),
+            stopped=self.loop.stopped,
+            clamp_rate=candidate.clamp(weights, all_examples) if candidate.clamp else None,
+            notes=tuple(copy_notes(destination.origins.copies)),
+            loader=self.loader,
+        )
+
+    def _history(self, chosen: SearchAttempt, weights: Weights) -> dict[str, Any]:
+        """The contents of the bundle's `history.json`."""
+        attempts = []
+        for attempt in self.loop.attempts:
+            if attempt is chosen:
+                attempts.append(_attempt_json(replace(attempt, weights=weights), chosen=True))
+            else:
+                attempts.append(_attempt_json(attempt, chosen=False))
+        history = {"format": HISTORY_FORMAT, **self._overview(), "search": attempts}
+        if chosen.tuned:
+            history["training"] = [chosen.tuned.history()]
+        return history
+
+    def _overview(self) -> dict[str, Any]:
+        """What both a bundle's history and a failure's record say of the search as a whole."""
+        return {"seed": self.loop.problem.seed, "cost": self._cost(), "stopped": self.loop.stopped}
 
     def _cost(self) -> dict[str, int]:
         return {"calls": self.meter.calls, "cached": self.meter.cached, **vars(self.meter.usage)}
 
-    def _write(self, chosen: SearchAttempt, weights: Weights, scores: dict[str, Scores], out: Destination) -> Synthesis:
-        assert chosen.program is not None and chosen.proof is not None
-        search, cost, path = self.search, self._cost(), out.path
-        named = {name: source for name, source in self.sources.items() if isinstance(source, str)}
-        named |= chosen.tuned.models if chosen.tuned else {}
-        origins = out.origins
-        if chosen.candidate.reply:  # a planner model is shown rows, and may write them into its program
-            origins = replace(origins, made_from={**origins.made_from, PROGRAM: origins.quoted})
-        write_bundle(
-            path,
-            chosen.proof,
-            weights=weights,
-            models=named,
-            scores={part: found.to_json() for part, found in scores.items()},
-            files=bundle_files(search, chosen, weights, self.parts.test, named.values(), cost),
-            adapters=chosen.tuned.adapters if chosen.tuned else {},
-            playbooks=chosen.tuned.playbooks if chosen.tuned else {},
-            origins=origins,
-        )
-        trusted, dafny = tuple(trusted_list(chosen.program)), chosen.proof.dafny_version
-        clamp, examples = chosen.candidate.clamp, [example for part in self.parts for example in part]
-        shipped = with_fitted_summary(replace(chosen, weights=weights))
-        done = Synthesis(
-            path, shipped, tuple(search.attempts), scores, trusted, dafny, self.sources, cost, search.stopped
-        )
-        notes = tuple(copy_notes(out.origins.copies))
-        return replace(done, clamp_rate=clamp(weights, examples) if clamp else None, notes=notes)
+    def _failure_record(self) -> RecordFile:
+        """Where a search that writes no bundle leaves its history."""
+        bundle = self.destination.path
+        return RecordFile(bundle.parent / f"{bundle.name}.search.jsonl", "search", self.destination.origins.quoted)
 
 
-def _aside(destination: Destination) -> Destination:
+def _refuse_violations(all_scores: Iterable[Scores]) -> None:
+    """A proved agent that broke its contract rests on something false, so it is not delivered."""
+    for scores in all_scores:
+        for rollout in scores.trials:
+            if rollout.breaches:
+                line = rollout.example.line
+                raise NoProgramError(f"no bundle was written: on line {line} of the data, {rollout.error}")
+        if scores.violations:
+            raise NoProgramError("no bundle was written: the agent broke a contract in an episode")
+
+
+def _attempt_json(attempt: SearchAttempt, *, chosen: bool) -> dict[str, Any]:
+    candidate = attempt.candidate.with_summary_for(attempt.weights)
+    return {
+        "planner": candidate.planner,
+        "summary": candidate.summary,
+        "text": candidate.text,
+        "reply": candidate.reply,
+        "verdict": attempt.verdict,
+        "diagnostics": [diagnostic.to_json() for diagnostic in attempt.diagnostics],
+        "scores": attempt.scores.to_json() if attempt.scores else None,
+        "chosen": chosen,
+    }
+
+
+def _free_rescue_path(bundle: Path) -> Path:
     """The first of `DIR-interrupted`, `DIR-interrupted-2` and so on that is free. An earlier rescue may be better."""
-    path = destination.path.resolve()
-    names = chain([f"{path.name}-interrupted"], (f"{path.name}-interrupted-{number}" for number in count(2)))
-    return replace(destination, path=next(place for place in map(path.with_name, names) if not os.path.lexists(place)))
+    bundle = bundle.resolve()
+    path = bundle.with_name(f"{bundle.name}-interrupted")
+    number = 1
+    while os.path.lexists(path):
+        number += 1
+        path = bundle.with_name(f"{bundle.name}-interrupted-{number}")
+    return path

@@ -6,65 +6,61 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
-from severa.analysis.adversarial import hostile_models, runs_against
-from severa.analysis.generate import inputs
-from severa.runtime.machine import Machine, Run
+from severa.rollouts.metrics import Scores
 from severa.search.problem import SearchAttempt
 
-WRITTEN_BY_MODEL = "llm"
 _RESPONSIVE_ENOUGH = 0.75
-_PROBES, _RUNS_A_PROBE = 16, 10
+"""The share of the built-in candidate's responsiveness that a planner model's must reach."""
 
 
 def best(attempts: Sequence[SearchAttempt], responsiveness: Callable[[SearchAttempt], float]) -> SearchAttempt | None:
-    """The lowest loss on held-out examples or, of those too close to it to tell apart, the planners' favourite."""
-    pool = sorted((attempt for attempt in attempts if attempt.proved), key=_preference)
-    if not pool:
+    """The proved attempt with the lowest held-out loss or, of those too close to tell apart, the planners' favourite.
+
+    Where there are no scores to go by, a planner model's candidate wins if it is responsive enough.
+    """
+    proved = sorted((attempt for attempt in attempts if attempt.proved), key=_preference)
+    if not proved:
         return None
-    scored = leaders(pool, len(pool))
+    favourite = proved[0]
+
+    scored = leaders(proved, len(proved))
     lowest = scored[0].scores if scored else None
-    # A candidate that could not be scored, for want of its model, is beaten only by one that makes no mistake.
-    if lowest and (pool[0].scores or not any(lowest.each)):
-        close = [
-            a for a in scored if a.scores and a.scores.errors == lowest.errors and _is_close(a.scores.each, lowest.each)
-        ]
-        return min(close, key=_preference)
-    written = [attempt for attempt in pool if attempt.candidate.planner == WRITTEN_BY_MODEL]
+    # A favourite that could not be scored, for want of its model, is beaten only by one that makes no mistake.
+    if lowest and (favourite.scores or not any(lowest.each)):
+        tied = [attempt for attempt in scored if attempt.scores and _is_tied(attempt.scores, lowest)]
+        return min(tied, key=_preference)
+
+    written = [attempt for attempt in proved if attempt.candidate.written_by_model]
     challenger = max(written, key=responsiveness, default=None)
-    if challenger and responsiveness(challenger) >= _RESPONSIVE_ENOUGH * responsiveness(pool[0]):
+    if challenger and responsiveness(challenger) >= _RESPONSIVE_ENOUGH * responsiveness(favourite):
         return challenger
-    return pool[0]
+    return favourite
 
 
 def leaders(attempts: Sequence[SearchAttempt], count: int) -> list[SearchAttempt]:
-    """The distinct proved programs with the lowest held-out loss, best first."""
-    scored = {
-        a.candidate.text: (a.scores.errors, a.scores.loss, a) for a in reversed(attempts) if a.proved and a.scores
-    }
-    return [attempt for *_, attempt in sorted(scored.values(), key=lambda entry: entry[:2])][:count]
+    """The distinct proved programs with the fewest errors and then the lowest held-out loss, best first."""
+    # In reverse, so that a text which was proposed again is represented by its first attempt.
+    distinct = {attempt.candidate.text: attempt for attempt in reversed(attempts) if attempt.proved and attempt.scores}
+    return sorted(distinct.values(), key=_errors_and_loss)[:count]
 
 
-def measure_responsiveness(machine: Machine, seed: int) -> float:
-    """With no data, all that can be measured is whether an agent listens.
-
-    This is the share of generated inputs on which different replies lead to different results. Random replies may
-    never pass a tight contract, so an agent that has a guard at all gets a little more.
-    """
-    rows, models = inputs(machine, _PROBES, seed), hostile_models(machine.program, seed)
-    outcomes = [list(runs_against(machine, models, [row] * _RUNS_A_PROBE, seconds=1.0)) for row in rows]
-    runs = [[run for _, run in own if isinstance(run, Run)] for own in outcomes]
-    varies = sum(len({tuple(run.outputs.values()) for run in own}) > 1 for own in runs)
-    return (varies + bool(machine.sites())) / (len(rows) + 1)
+def _errors_and_loss(attempt: SearchAttempt) -> tuple[int, float]:
+    assert attempt.scores is not None
+    return attempt.scores.errors, attempt.scores.loss
 
 
 def _preference(attempt: SearchAttempt) -> tuple[bool, float]:
-    return attempt.candidate.planner == WRITTEN_BY_MODEL, attempt.candidate.rank
+    """A built-in planner's candidates come first, in its own order."""
+    return attempt.candidate.written_by_model, attempt.candidate.rank
 
 
-def _is_close(losses: Sequence[float], lowest: Sequence[float]) -> bool:
-    gaps = [mine - theirs for mine, theirs in zip(losses, lowest, strict=True)]
+def _is_tied(scores: Scores, lowest: Scores) -> bool:
+    """Whether a loss is within the noise of the lowest, by a paired test and by the one-standard-error rule."""
+    if scores.errors != lowest.errors:
+        return False
+    differences = [loss - other for loss, other in zip(scores.each, lowest.each, strict=True)]
     # The paired test alone would excuse one huge error, which widens the standard error as much as the mean.
-    return statistics.fmean(gaps) <= min(2 * _standard_error(gaps), _standard_error(lowest))
+    return statistics.fmean(differences) <= min(2 * _standard_error(differences), _standard_error(lowest.each))
 
 
 def _standard_error(values: Sequence[float]) -> float:

@@ -1,33 +1,43 @@
-"""What the search loop and its planners say to each other."""
+"""What the search loop and its planners say to each other: a problem, candidates, and what became of each."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
-from severa.learn.method import TuningResult
 from severa.models.numeric.weights import Weights
 from severa.progress import log
 from severa.proof.verdicts import Proved
 from severa.rollouts.metrics import Scores
+from severa.search.services import TuningOutcome
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
+LLM_PLANNER = "llm"
+"""The `planner` of a candidate that a language model wrote."""
+USER = "user"
+"""The `planner` of the body that the spec's agent already had."""
+
+AttemptVerdict = Literal["no program", "refused", "tool failure", "gave up", "not proved", "refuted", "proved"]
+"""How far a candidate got. Admission can find `no program` or have it `refused`, and the next three and `proved` are
+Dafny's. One that is `refuted` was proved, but failed when it was run."""
+
 
 @dataclass(frozen=True)
 class SynthesisProblem:
-    """A spec and its data. Planners learn from `train`; the loop chooses on `validation`, which they never see."""
+    """A spec and its data. Planners learn from `train`; the loop chooses on validation examples that they never see."""
 
     spec: Program
     folder: Path
     """Where the spec is, and so where its externs may be."""
     train: Sequence[Example]
     loss: Loss | None
+    """None if there are no examples."""
     seed: int
     progress: Callable[[str], None] = log.info
     environment: Environment | None = None
@@ -40,6 +50,7 @@ class SearchCandidate:
 
     text: str
     planner: str
+    """The `name` of the planner that proposed it."""
     summary: str = ""
     """One line for people, such as the formula."""
     weights: Weights = field(default_factory=dict)
@@ -53,7 +64,15 @@ class SearchCandidate:
     bounds: str = ""
     """What a formula's bounds are proved of, if it has any: the `formula` itself, or a `clamp` around it."""
     clamp: Callable[[Weights, Sequence[Example]], float] | None = field(default=None, compare=False)
-    """The share of some examples on which that clamp changes a result."""
+    """Gives the share of some examples on which that clamp changes a result."""
+
+    @property
+    def written_by_model(self) -> bool:
+        return self.planner == LLM_PLANNER
+
+    def with_summary_for(self, weights: Weights) -> SearchCandidate:
+        """The candidate with a summary that is true of it under these weights."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -61,7 +80,10 @@ class FormulaCandidate(SearchCandidate):
     """A candidate whose summary is a formula, and so shows constants that fitting changes."""
 
     wording: Callable[[Weights], str] = field(kw_only=True, compare=False)
-    """The summary under any weights."""
+    """Gives the summary under any weights."""
+
+    def with_summary_for(self, weights: Weights) -> SearchCandidate:
+        return replace(self, summary=self.wording(weights))
 
 
 @dataclass(frozen=True)
@@ -69,37 +91,34 @@ class SearchAttempt:
     """A candidate and what became of it."""
 
     candidate: SearchCandidate
-    verdict: str
-    """One of: no program, refused, an `Outcome` of Dafny's, or refuted (proved, but it failed when it was run)."""
+    verdict: AttemptVerdict
     diagnostics: tuple[Diagnostic, ...] = ()
+    """Why it failed. A counterexample, if one was found, comes first."""
     program: Program | None = None
+    """The spec with the candidate, once that is admitted."""
     weights: Weights = field(default_factory=dict)
+    """After fitting."""
     scores: Scores | None = None
-    """On the validation examples, after learning."""
+    """On the validation examples or tasks, after fitting and tuning."""
     proof: Proved | None = None
-    tuned: TuningResult | None = None
+    tuned: TuningOutcome | None = None
 
     @property
     def proved(self) -> bool:
+        """Whether Dafny proved it, and it did not fail when it was run."""
         return self.verdict == "proved"
 
 
 class Planner(Protocol):
+    """The synthesiser of the CEGIS loop. It needs no trust."""
+
     name: str
 
     def propose(self, problem: SynthesisProblem, attempts: Sequence[SearchAttempt]) -> Sequence[SearchCandidate]:
-        """The next round's candidates, given all attempts so far. None ends this planner's turn."""
+        """The next round's candidates, given all attempts so far. With none, this planner's turn ends."""
 
     def explain(self) -> str:
         """Why it found nothing (more), in words that help the spec's author; or the empty string."""
-
-
-def with_fitted_summary(attempt: SearchAttempt) -> SearchAttempt:
-    """The attempt, with a summary that shows the constants in its own `weights`."""
-    candidate = attempt.candidate
-    if not isinstance(candidate, FormulaCandidate):
-        return attempt
-    return replace(attempt, candidate=replace(candidate, summary=candidate.wording(attempt.weights)))
 
 
 Problem = SynthesisProblem  # MOVED

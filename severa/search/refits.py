@@ -1,4 +1,4 @@
-"""Whether a search has the data that an earlier bundle was fitted to, so that a new fit loses nothing."""
+"""Tells whether a search has the data that an earlier bundle was fitted to, so that a new fit loses nothing."""
 
 from __future__ import annotations
 
@@ -15,17 +15,20 @@ from severa.agents.origins import Origins, same_place
 from severa.errors import SeveraError
 from severa.lang.program import Program
 from severa.models.registry import asks_language_model, with_weights
-from severa.rollouts.scores import measure, sampled
 from severa.runtime.machine import Machine
+from severa.search.scoring import score_on_examples, scored_sample
 from severa.tasks.examples import Example, read_examples
 from severa.tasks.losses import Loss
 from severa.tasks.parts import split_for
 from severa.tasks.signature import agent_of
 
+ScoredRows = Mapping[str, Sequence[Example]]
+"""The examples behind each of a bundle's scores: `train`, `validation` and `test`."""
+
 
 @dataclass(frozen=True)
-class Refit:
-    """A search of `spec`, which lies in `folder`, on the `examples` of the file `data`."""
+class RefitCheck:
+    """Compares old bundles with a search of `spec`, which lies in `folder`, on the `examples` of the file `data`."""
 
     spec: Program
     folder: Path
@@ -34,56 +37,66 @@ class Refit:
     loss: Loss
 
     def has_data_of(self, bundle: Path, manifest: Mapping[str, Any]) -> bool:
-        """Data that nothing shows to be the bundle's is other data."""
+        """Whether the search's data is the bundle's. Data that nothing shows to be the same is other data."""
         origins = Origins.read(manifest, bundle)
         if origins.data_hash and origins.data_hash.opens(self.data):
             return True
         try:
-            found = self._test_rows_found(bundle)
-            if origins.data and same_place(origins.data, self.data) and 2 * sum(found) >= len(found) > 0:
-                return True  # the file was edited
-            if not all(found):
-                return False
-            if asks_language_model(self.spec):  # its scores would cost calls, and might not repeat
-                return bool(found) and not origins.data_hash
-            scores, parts = manifest["scores"], split_for(self.spec, self.examples)
-            now = {"train": parts.seen, "validation": parts.validation, "test": parts.test}
-            earlier = _dealt_by_row(self.examples, tested=bool(found) or "test" in scores)
-            return any(self._repeats_scores(bundle, scores, rows) for rows in (now, earlier))
+            return self._has_rows_of(bundle, manifest, origins)
         except (SeveraError, LookupError, TypeError):  # the bundle is damaged, or does not fit these examples
             return False
 
-    def _test_rows_found(self, bundle: Path) -> list[bool]:
-        """For each of the bundle's test rows, whether it is among the examples."""
-        rows = read_examples(bundle / TEST_ROWS, self.spec) if (bundle / TEST_ROWS).is_file() else []
+    def _has_rows_of(self, bundle: Path, manifest: Mapping[str, Any], origins: Origins) -> bool:
+        """Without a hash that matches, the evidence is the bundle's test rows and its recorded scores."""
+        test_rows = read_examples(bundle / TEST_ROWS, self.spec) if (bundle / TEST_ROWS).is_file() else []
         known = {example.key for example in self.examples}
-        return [row.key in known for row in rows]
+        still_there = sum(row.key in known for row in test_rows)
+        is_same_file = origins.data is not None and same_place(origins.data, self.data)
+        if is_same_file and test_rows and 2 * still_there >= len(test_rows):
+            return True  # the file was edited
+        if still_there < len(test_rows):
+            return False
+        if asks_language_model(self.spec):  # its scores would cost calls, and might not repeat
+            return bool(test_rows) and not origins.data_hash
 
-    def _repeats_scores(self, bundle: Path, scores: Mapping[str, Any], parts: Mapping[str, list[Example]]) -> bool:
-        """Whether the old agent has, on these parts, the very losses that its manifest records."""
+        scores = manifest["scores"]
+        split = split_for(self.spec, self.examples)
+        split_by_input = {"train": split.seen, "validation": split.validation, "test": split.test}
+        split_by_row = _split_by_row(self.examples, has_test=bool(test_rows) or "test" in scores)
+        return any(self._repeats_scores(bundle, scores, rows) for rows in (split_by_input, split_by_row))
+
+    def _repeats_scores(self, bundle: Path, scores: Mapping[str, Any], rows: ScoredRows) -> bool:
+        """Whether the old agent has, on these rows, the very losses that its manifest records."""
         old = read_bundle(bundle)
         if agent_of(old.program).results != agent_of(self.spec).results:
             return False
-        machine, models = Machine(old.program, self.folder), with_weights(old.program, {}, old.weights)
+        machine = Machine(old.program, self.folder)
+        models = with_weights(old.program, {}, old.weights)
 
         def repeats(part: str) -> bool:
-            rows = sampled(parts[part])
-            if len(rows) != scores[part]["examples"]:
+            examples = scored_sample(rows[part])
+            if len(examples) != scores[part]["examples"]:
                 return False
-            return math.isclose(measure(machine, models, rows, self.loss).loss, scores[part]["loss"])
+            return math.isclose(score_on_examples(machine, models, examples, self.loss).loss, scores[part]["loss"])
 
         # The validation score is from before the last fit, if there was one.
         return repeats("train" if "train" in scores else "validation") and ("test" not in scores or repeats("test"))
 
 
-def _dealt_by_row(examples: Sequence[Example], *, tested: bool) -> dict[str, list[Example]]:
+def _split_by_row(examples: Sequence[Example], *, has_test: bool) -> ScoredRows:
     """The rows behind each score of an older bundle, whose split did not keep equal inputs together."""
-    copies, hashes = Counter[str](), []
+    copies: Counter[str] = Counter()
+    hashes = []
     for example in examples:
         copies[example.key] += 1
         hashes.append(hashlib.sha256(f"{copies[example.key]} {example.key}".encode()).digest())
     order = sorted(range(len(examples)), key=hashes.__getitem__)
-    test = max(1, round(len(order) / 10)) if tested else 0
-    held = test + max(1, round(len(order) / 5))
-    parts = [[examples[i] for i in sorted(part)] for part in (order[held:], order[test:held], order[:test])]
-    return {"train": (parts[0] or parts[1]) + parts[1], "validation": parts[1], "test": parts[2]}
+
+    def in_file_order(positions: Sequence[int]) -> list[Example]:
+        return [examples[position] for position in sorted(positions)]
+
+    test_size = max(1, round(len(order) / 10)) if has_test else 0
+    held_out = test_size + max(1, round(len(order) / 5))
+    validation = in_file_order(order[test_size:held_out])
+    train = in_file_order(order[held_out:]) or validation
+    return {"train": train + validation, "validation": validation, "test": in_file_order(order[:test_size])}

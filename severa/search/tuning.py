@@ -1,4 +1,4 @@
-"""`synthesize --recipe`: tunes the candidates that survive, so that they are compared as they will be used."""
+"""`synthesize --recipe`: tunes the proved candidates, so that they are compared as they will be used."""
 
 from __future__ import annotations
 
@@ -8,58 +8,58 @@ from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
-from severa.api.training import tune
-from severa.learn.method import Recipe, TuningResult
 from severa.models.registry import ModelOptions, ModelSource
+from severa.progress import log
 from severa.runtime.machine import Machine
-from severa.search.pool import WRITTEN_BY_MODEL
 from severa.search.problem import SearchAttempt, SynthesisProblem
+from severa.search.services import Tuner, TuningOutcome
 from severa.store import digest
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split
 
 
 @dataclass
-class Tuner:
+class CandidateTuner:
+    """Decides which of a search's candidates are worth tuning, and makes an agent of each for the recipe."""
+
+    tuner: Tuner
     problem: SynthesisProblem
-    recipe: Recipe
     material: Split | Environment
-    sources: Mapping[str, ModelSource]
+    models: Mapping[str, ModelSource]
     options: ModelOptions
     workspace: Path
     """Holds a folder of checkpoints for each candidate, from which a repeated search resumes."""
     trained: Path | None = None
     """A bundle with what an earlier search learnt. This one will replace it, so it may only resume."""
-    quoted: Sequence[Path] = ()
+    sources: Sequence[Path] = ()
     """The files of the spec and its material. No checkpoint is more readable than they are."""
-    _planners: set[str] = field(default_factory=set)
+    _tuned_planners: set[str] = field(default_factory=set)
 
-    def tune(self, attempt: SearchAttempt) -> TuningResult | None:
-        """A built-in planner's candidates differ only in their fallbacks, so only its first is worth the time."""
+    def tune(self, attempt: SearchAttempt) -> TuningOutcome | None:
+        """Tune a proved attempt. None if it asks no language model, or is not worth the time."""
         assert attempt.program is not None
-        problem, planner = self.problem, attempt.candidate.planner
-        asks = any(model.setting("model") == "llm" for _, model in Machine(attempt.program).sites().values())
-        if not asks or (planner in self._planners and planner != WRITTEN_BY_MODEL):
+        candidate = attempt.candidate
+        sites = Machine(attempt.program).sites().values()
+        if not any(model.setting("model") == "llm" for _, model in sites):
             return None
-        self._planners.add(planner)
-        problem.progress("tuning a proved candidate")
-        folder = self.workspace / digest(attempt.candidate.text)[:12]
-        agent, seed, progress = self.agent(attempt), problem.seed, problem.progress
-        return tune(
-            agent,
-            self.recipe,
+        # A built-in planner's candidates differ only in their fallbacks, so only its first is tuned.
+        if candidate.planner in self._tuned_planners and not candidate.written_by_model:
+            return None
+        self._tuned_planners.add(candidate.planner)
+        log.info("tuning a proved candidate")
+        return self.tuner.tune(
+            self.agent(attempt),
             self.material,
-            folder,
-            seed=seed,
+            self.workspace / digest(candidate.text)[:12],
+            seed=self.problem.seed,
             trained=self.trained,
-            sources=self.quoted,
-            progress=progress,
+            sources=self.sources,
         )
 
     def agent(self, attempt: SearchAttempt) -> Agent:
-        """A proved attempt, with its adapters and playbooks if it has been tuned."""
+        """A proved attempt as an agent, with its adapters and playbooks if it has been tuned."""
         assert attempt.proof is not None
         bundle = Bundle(attempt.proof, attempt.weights, {})
         if attempt.tuned:
             bundle = replace(bundle, adapters=attempt.tuned.adapters, playbooks=attempt.tuned.playbooks)
-        return Agent(bundle, self.problem.folder, self.sources, self.options)
+        return Agent(bundle, self.problem.folder, self.models, self.options)

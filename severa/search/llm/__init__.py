@@ -1,1 +1,6 @@
-"""A language model as the planner. docs/llm-planner.md describes the method."""
+"""A language model as the planner. docs/llm-planner.md describes the method.
+
+- `planner`: the conversations with the model, and the reading of its replies.
+- `prompt`: how each conversation opens, after `instructions.md`.
+- `feedback`: what the model is told of each candidate.
+"""

@@ -7,7 +7,7 @@ import pytest
 
 import severa
 from severa.search.llm.prompt import fenced
-from severa.search.llm.replies import program_in
+from severa.search.llm.planner import extract_program
 from tests.support import CONFORMANCE, ROOT
 
 SPEC = CONFORMANCE / "gate" / "spec.dfy"
@@ -44,7 +44,7 @@ def squares(tmp_path):
     ],
 )
 def test_the_program_is_found_in_a_reply(reply, expected):
-    assert program_in(reply, "Above").strip() == expected
+    assert extract_program(reply, "Above").strip() == expected
 
 
 def test_a_program_from_a_planner_that_saw_private_rows_is_private(squares, tmp_path, usual_umask):
@@ -59,7 +59,7 @@ def test_quoted_text_cannot_close_its_block():
 
 
 def test_the_example_in_the_prompt_is_proved(tmp_path):
-    example = program_in((ROOT / "severa" / "search" / "llm" / "instructions.md").read_text(), "Send")
+    example = extract_program((ROOT / "severa" / "search" / "llm" / "instructions.md").read_text(), "Send")
     model = 'method {:model "llm"} Llm(instructions: string, request: string, stock: nat) returns (count: int)\n'
     (tmp_path / "example.dfy").write_text(model + example)
     assert severa.verify(tmp_path / "example.dfy")
@@ -156,7 +156,7 @@ def test_the_planner_is_shown_the_counterexample(tmp_path):
 
 
 def test_a_proved_candidate_that_never_finishes_costs_only_itself(tmp_path, squares, monkeypatch):
-    monkeypatch.setattr("severa.rollouts.scores._SECONDS_A_RUN", 0.5)
+    monkeypatch.setattr("severa.search.scoring._SECONDS_A_RUN", 0.5)
     slow = """function Fib(n: int): nat { if n < 2 then 1 else Fib(n - 1) + Fib(n - 2) }
         method {:agent} Above(x: int) returns (r: int) { r := x + 1 + Fib(x); }"""
     done = severa.synthesize(squares, tmp_path / "out", planner=lambda _: code(slow), models={"Llm": abs}, budget=1)
