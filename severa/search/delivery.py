@@ -18,8 +18,8 @@ from severa.models.meter import Meter
 from severa.models.numeric.weights import Weights
 from severa.models.registry import ModelSource
 from severa.progress import log
+from severa.proof.admission import trusted_list
 from severa.proof.files import PROGRAM, is_bundle
-from severa.proof.trust import trusted_list
 from severa.rollouts.metrics import Scores
 from severa.search.loop import SearchLoop
 from severa.search.problem import SearchAttempt

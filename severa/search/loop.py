@@ -236,7 +236,13 @@ class SearchLoop:
         if examples and problem.loss and self.can_run(program):
             with self._stopping_when_spent():
                 return self._fit(
-                    program, examples, problem.loss, start, folder=problem.folder, seed=problem.seed, models=self._models
+                    program,
+                    examples,
+                    problem.loss,
+                    start,
+                    folder=problem.folder,
+                    seed=problem.seed,
+                    models=self._models,
                 )
         return start
 

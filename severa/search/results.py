@@ -11,7 +11,7 @@ from typing import Any
 from severa.agents.agent import Agent
 from severa.lang.source import render
 from severa.models.registry import ModelSource
-from severa.proof.trust import TrustedDeclaration
+from severa.proof.results import TrustedDeclaration
 from severa.rollouts.metrics import Scores
 from severa.search.problem import USER, AttemptVerdict, SearchAttempt
 from severa.search.services import TuningOutcome

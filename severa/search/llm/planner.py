@@ -129,7 +129,9 @@ def extract_program(reply: str, agent: str) -> str:
         return reply if _DECLARATION.match(reply) and "{" in reply else ""
     header = re.compile(rf"\bmethod\b[^(\n]{{0,200}}\b{re.escape(agent)}\s*\(")
     with_agent = [block.text for block in blocks if header.search(block.text)]
-    dafny = [block.text for block in blocks if block.language in ("dafny", "dfy", "") and _DECLARATION.match(block.text)]
+    dafny = [
+        block.text for block in blocks if block.language in ("dafny", "dfy", "") and _DECLARATION.match(block.text)
+    ]
     if len(with_agent) == 1 and with_agent[0] in dafny:
         return "\n".join(dafny)  # its helpers may have blocks of their own
     programs = with_agent or dafny

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import severa
-from severa.search.llm.prompt import fenced
 from severa.search.llm.planner import extract_program
+from severa.search.llm.prompt import fenced
 from tests.support import CONFORMANCE, ROOT
 
 SPEC = CONFORMANCE / "gate" / "spec.dfy"
