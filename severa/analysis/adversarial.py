@@ -1,4 +1,4 @@
-"""Models that try to break a contract, and the test run that a proved program must pass before it is kept."""
+"""Adversarial models, which try to break a contract, and the test run that a proved program must pass against them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from itertools import cycle, islice
 from time import process_time
 from typing import Any
 
-from severa.analysis.generate import Generator, inputs
+from severa.analysis.generate import ValueGenerator, inputs
+from severa.analysis.values import Assignment
 from severa.errors import ContractError, ExternError, LimitError, PreconditionError
 from severa.lang.program import Program
 from severa.lang.types import INT, NAT, REAL, STRING
@@ -17,11 +18,11 @@ from severa.runtime.guards import Model, Request
 from severa.runtime.machine import Machine, Run
 from severa.runtime.public import dumps, to_json
 
+_SECONDS_A_RUN = 0.25
 _NONSENSE: tuple[Any, ...] = (
     *(None, True, -1, 0.5, float("nan"), float("inf"), -(10**40), "", "NaN", "\ud800", b"bytes"),
     *([], [None], [[]], {}, {"kind": "Unheard of"}, object()),
 )
-_SECONDS_A_RUN = 0.25
 _EXTREMES = {
     INT: (10**30, -(10**30)),
     NAT: (10**30,),
@@ -30,8 +31,8 @@ _EXTREMES = {
 }
 
 
-class Hostile:
-    """Answers with well-typed values at random and at the extremes, with nonsense, and with exceptions.
+class AdversarialModel:
+    """A model that answers with well-typed values, at random and at the extremes, with nonsense and with exceptions.
 
     It tends to stay with one answer through a guard's retries, so that fallbacks see every kind.
     """
@@ -39,15 +40,16 @@ class Hostile:
     deterministic = False
 
     def __init__(self, program: Program, seed: int) -> None:
-        self._generator = Generator(program, seed)
+        self._generator = ValueGenerator(program, seed)
 
     def sample(self, request: Request) -> object:
-        generator, rng = self._generator, self._generator.random
+        generator = self._generator
+        rng = generator.random
         if request.rejected and rng.random() < 0.8:
             return request.rejected[-1].value
         style = rng.random()
         if style < 0.05:
-            raise RuntimeError("a hostile model's failure")
+            raise RuntimeError("an adversarial model's failure")
         if style < 0.15:
             return rng.choice(_NONSENSE)
         generator.forget()
@@ -61,15 +63,16 @@ class Hostile:
         return results[0] if len(results) == 1 else results
 
 
-def hostile_models(program: Program, seed: int = 0) -> dict[str, Model]:
-    return {model.name: Hostile(program, seed + i) for i, model in enumerate(program.methods("model"))}
+def adversarial_models(program: Program, seed: int = 0) -> dict[str, Model]:
+    """Return an adversarial stand-in for each of the program's models."""
+    return {model.name: AdversarialModel(program, seed + i) for i, model in enumerate(program.methods("model"))}
 
 
 @dataclass(frozen=True)
-class Breach:
-    """An input on which an agent broke a contract."""
+class SuccessfulAttack:
+    """An input on which an agent broke a contract, against adversarial models."""
 
-    inputs: dict[str, Any]
+    inputs: Assignment
     error: ContractError
 
     def __str__(self) -> str:
@@ -77,22 +80,25 @@ class Breach:
 
 
 def attack(
-    machine: Machine, known: Sequence[dict[str, Any]] = (), *, seed: int = 0, runs: int = 120, seconds: float = 4.0
-) -> Breach | None:
-    """Run the agent against hostile models, on `known` inputs and generated ones, for about `seconds` of CPU time."""
+    machine: Machine, known: Sequence[Assignment] = (), *, seed: int = 0, runs: int = 120, seconds: float = 4.0
+) -> SuccessfulAttack | None:
+    """Run the agent against adversarial models until it breaks a contract.
+
+    It gets the `known` inputs and generated ones, `runs` times in all or for about `seconds` of CPU time.
+    """
     rows = [*known, *inputs(machine, runs // 3, seed)]
-    turns = list(islice(cycle(rows), runs))
-    for row, outcome in runs_against(machine, hostile_models(machine.program, seed), turns, seconds):
+    models = adversarial_models(machine.program, seed)
+    for row, outcome in runs_against(machine, models, list(islice(cycle(rows), runs)), seconds):
         if isinstance(outcome, ContractError):
-            return Breach(row, outcome)
+            return SuccessfulAttack(row, outcome)
     return None
 
 
 def runs_against(
-    machine: Machine, models: Mapping[str, Model], rows: Sequence[dict[str, Any]], seconds: float
-) -> Iterator[tuple[dict[str, Any], Run | ContractError]]:
-    """Each input with its run or its broken contract, until the time is up."""
-    end = process_time() + seconds
+    machine: Machine, models: Mapping[str, Model], rows: Sequence[Assignment], seconds: float
+) -> Iterator[tuple[Assignment, Run | ContractError]]:
+    """Run the agent on each input until the time is up, and yield the input with its run or its broken contract."""
+    deadline = process_time() + seconds
     for row in rows:
         try:
             yield row, machine.run(row, models, seconds=min(seconds, _SECONDS_A_RUN))
@@ -100,5 +106,8 @@ def runs_against(
             pass  # none of these lets a value out, or says that the program is wrong
         except ContractError as error:
             yield row, error
-        if process_time() > end:
+        if process_time() > deadline:
             return
+
+
+hostile_models = adversarial_models  # MOVED

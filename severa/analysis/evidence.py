@@ -1,15 +1,14 @@
-"""What `verify` learns by running a program: why its proof failed, or that its proof is wrong."""
+"""What `severa verify` learns by running a program: why its proof failed, or that its proof is wrong."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from severa.agents.bundle import read_manifest
 from severa.analysis.adversarial import attack
-from severa.analysis.counterexamples import wording
+from severa.analysis.counterexamples.report import describe
 from severa.analysis.counterexamples.search import Counterexample, find_counterexample, spot_check
 from severa.errors import ExternError, SeveraError
 from severa.lang import tree as t
@@ -34,31 +33,34 @@ _WRONG_PROOF = (
 )
 
 
-def for_failure(
+def explain_failed_proof(
     program: Program, folder: Path, verdict: Verdict, known: Counterexample | None, *, run_externs: bool
 ) -> Evidence:
-    """A counterexample for a program that is not proved, unless one is `known`; or a note that none was found."""
+    """Look for a counterexample to a program that is not proved, unless one is `known`. Say so if none is found."""
     found = known or find_counterexample(program, folder=folder, failed=verdict.diagnostics, run_externs=run_externs)
-    return Evidence((found.diagnostic(),), found.to_json(), found.confirmed) if found else Evidence((_NONE_FOUND,))
+    if found is None:
+        return Evidence((_NONE_FOUND,))
+    return Evidence((found.diagnostic(),), counterexample=found.to_json(), refutes=found.confirmed)
 
 
-def against_proof(program: Program, folder: Path, *, run_externs: bool) -> Evidence:
-    """Run a proved program: each of its routines on generated cases, and its agent against hostile models."""
+def challenge_proof(program: Program, folder: Path, *, run_externs: bool) -> Evidence:
+    """Test a proved program: each of its routines on generated cases, and its agent against adversarial models."""
     if found := spot_check(program, folder, run_externs=run_externs):
-        message = wording.message(found.record, certain=True)
+        message = describe(found.record, certain=True)
         diagnostic = replace(found.diagnostic(), code="refuted", message=message, help=_WRONG_PROOF)
-        return Evidence((diagnostic,), found.to_json(), True)
-    if (agent := program.agent) is None or agent.body is None:
+        return Evidence((diagnostic,), counterexample=found.to_json(), refutes=True)
+    agent = program.agent
+    if agent is None or agent.body is None:
         return Evidence()
     externs = [routine for routine in program.routines.values() if routine.has("extern")]
-    withheld = {extern.name: _not_run(extern) for extern in externs if not (run_externs or library_name(extern))}
-    if breach := attack(Machine(program, folder if run_externs else None, externs=withheld)):
-        return Evidence((Diagnostic("refuted", str(breach), agent.span, _WRONG_PROOF),), refutes=True)
+    withheld = {extern.name: _refusing(extern) for extern in externs if not (run_externs or library_name(extern))}
+    if broken := attack(Machine(program, folder if run_externs else None, externs=withheld)):
+        return Evidence((Diagnostic("refuted", str(broken), agent.span, _WRONG_PROOF),), refutes=True)
     return Evidence()
 
 
-def stale_record(path: Path) -> tuple[Diagnostic, ...]:
-    """A warning if this is the program of a bundle that will not load."""
+def stale_bundle_warnings(path: Path, read_manifest: Callable[[Path], Mapping[str, Any]]) -> tuple[Diagnostic, ...]:
+    """Return a warning if this file is the program of a bundle that will not load."""
     if path.name != PROGRAM or not is_bundle(path.parent):
         return ()
     try:
@@ -70,7 +72,9 @@ def stale_record(path: Path) -> tuple[Diagnostic, ...]:
     return (Diagnostic("stale-bundle", f"this bundle will not load: {cause}", NOWHERE, severity="warning"),)
 
 
-def _not_run(extern: t.Routine) -> Callable[..., Any]:
+def _refusing(extern: t.Routine) -> Callable[..., Any]:
+    """Return a stand-in for an extern that the user has not allowed to run."""
+
     def refuse(*args: object) -> None:
         raise ExternError(f"`{extern.name}` is run only with `--run-externs`")
 

@@ -401,6 +401,11 @@ def fresh_name(stem: str = "") -> str:
     return f"{stem}#{next(_serial_numbers)}"
 
 
+def fresh_variable(stem: str, type: Type) -> t.Name:
+    """Return a variable with a `fresh_name`."""
+    return t.Name(fresh_name(stem), type=type)
+
+
 def renamed_apart(routine: R) -> R:
     """Return a copy of a routine whose variables occur in no other term."""
     suffix = fresh_name()
@@ -456,11 +461,8 @@ def is_recursive(program: Program, name: str) -> bool:
     return name in program.reached(name)
 
 
-def monomorphic(routine: R, types: Sequence[Type] | None = None) -> R:
-    """Return a generic routine with these types, or else `int`, in place of its type parameters."""
-    if not routine.type_params:
-        return routine
-    bindings = instantiation(routine, tuple(types or [INT] * len(routine.type_params)))
+def with_types(node: N, bindings: Mapping[str, Type]) -> N:
+    """Put types in place of the type parameters that they are bound to."""
 
     def retyped(n: t.Node) -> t.Node:
         if isinstance(n, t.Call | t.Invoke):
@@ -469,7 +471,15 @@ def monomorphic(routine: R, types: Sequence[Type] | None = None) -> R:
             n = replace(n, type=n.type.substitute(bindings))
         return n
 
-    return replace(rewrite(routine, retyped), type_params=())
+    return rewrite(node, retyped)
+
+
+def monomorphic(routine: R, types: Sequence[Type] | None = None) -> R:
+    """Return a generic routine with these types, or else `int`, in place of its type parameters."""
+    if not routine.type_params:
+        return routine
+    bindings = instantiation(routine, tuple(types or [INT] * len(routine.type_params)))
+    return replace(with_types(routine, bindings), type_params=())
 
 
 def definition(program: Program, name: str) -> t.Expr | None:

@@ -11,126 +11,137 @@ from typing import Literal
 
 import z3
 
+from severa.analysis.terms import display
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, STRING, TUPLE, Type
+from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, TUPLE, Type
 from severa.logic.collections import Collections
 from severa.logic.solve import GIVING_UP, HEAVIEST_LOAD, by_the_clock, check
 from severa.logic.sorts import Term, Untranslatable, items
 from severa.logic.translate import Scope, Translator
 
 Solution = dict[str, t.Expr] | Literal["impossible", "unknown"]
+"""A closed term for each variable, or why there is none."""
 
 _SKETCH_WIDTHS = (2, 5)
 _SKETCH_DEPTH = 3
-_LONGEST = 100_000
+_LARGEST_COLLECTION = 100_000
 
 
 def satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
-    """Values that meet all the conditions. They are a hint only: confirm them by running the conditions."""
+    """Look for values of the variables that meet all the conditions, within `seconds` of CPU time.
+
+    The values are a hint only, since Z3 may have given an extern a meaning that it does not have.
+    """
     return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds * HEAVIEST_LOAD, "unknown")
 
 
 def _satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
+    """Ask first about values of any size, and then about ever wider sketches."""
     deadline = time.thread_time() + seconds
-    for attempt, width in enumerate((None, *_SKETCH_WIDTHS)):
+    for width in (None, *_SKETCH_WIDTHS):
         with suppress(*GIVING_UP):
             query = Translator(program, deadline, time.thread_time)
-            values, goals = dict[str, Term](), list[Term]()
+            unknowns: dict[str, Term] = {}
+            goals: list[Term] = []
             for name, type in variables.items():
-                if width is None:
-                    values[name] = query.fresh(type)
-                    goals.append(query.within(type, values[name]))
-                else:
-                    values[name], typed = sketch(query, type, width)
-                    goals += typed
-            goals += [query.term(condition, Scope(values, {})) for condition in conditions]
-            refuted, model = check(query, goals, share=1 / 2 if attempt < len(_SKETCH_WIDTHS) else 1)
-            if refuted and width is None:
+                unknowns[name], constraints = _unknown(query, type) if width is None else _sketch(query, type, width)
+                goals += constraints
+            goals += [query.term(condition, Scope(unknowns, {})) for condition in conditions]
+            is_unsat, model = check(query, goals, share=1 if width == _SKETCH_WIDTHS[-1] else 1 / 2)
+            # That no sketch fits says nothing of larger values.
+            if is_unsat and width is None:
                 return "impossible"
             if model is not None:
-                found = {name: read(query, model, type, values[name]) for name, type in variables.items()}
-                # More is known of values that are written out, such as the size of a set.
-                written = Scope({name: query.term(value, Scope({}, {})) for name, value in found.items()}, {})
-                if not check(query, [query.term(condition, written) for condition in conditions], share=0.2)[0]:
+                found = {name: _read(query, model, type, unknowns[name]) for name, type in variables.items()}
+                if not _is_refuted(query, conditions, found):
                     return found
     return "unknown"
 
 
-def sketch(query: Collections, type: Type, width: int, depth: int = _SKETCH_DEPTH) -> tuple[Term, list[Term]]:
-    """A term for the values whose collections have up to `width` elements, and the conditions on its unknowns.
+def _is_refuted(query: Translator, conditions: Sequence[t.Expr], values: Mapping[str, t.Expr]) -> bool:
+    """Ask again with the values written out. More is then known of them, such as the size of a set."""
+    scope = Scope({name: query.term(value, Scope({}, {})) for name, value in values.items()}, {})
+    is_unsat, _ = check(query, [query.term(condition, scope) for condition in conditions], share=0.2)
+    return is_unsat
+
+
+def _unknown(query: Collections, type: Type) -> tuple[Term, list[Term]]:
+    """Return a term for any value of a type, and the constraints on it."""
+    term = query.fresh(type)
+    return term, [query.within(type, term)]
+
+
+def _sketch(query: Collections, type: Type, width: int, depth: int = _SKETCH_DEPTH) -> tuple[Term, list[Term]]:
+    """Return a term for the values whose collections have up to `width` elements, and the constraints on its unknowns.
 
     Z3 finds these where it gets lost in sequences of any length, or would answer with an infinite set.
     """
-    conditions: list[Term] = []
+    constraints: list[Term] = []
 
-    def part(of: Type) -> Term:
-        term, more = sketch(query, of, width, depth - 1)
-        conditions.extend(more)
+    def part(part_type: Type) -> Term:
+        term, more = _sketch(query, part_type, width, depth - 1)
+        constraints.extend(more)
         return term
 
     if type.name in COLLECTIONS:
-        rows = [[part(arg) for arg in type.args] for _ in range(width if depth > 0 else 0)]
-        options = [query.display(type, [x for row in rows[:size] for x in row]) for size in range(len(rows) + 1)]
+        entries = [[part(arg) for arg in type.args] for _ in range(width if depth > 0 else 0)]
+        prefixes = (entries[:size] for size in range(len(entries) + 1))
+        options = [query.display(type, [term for entry in prefix for term in entry]) for prefix in prefixes]
     elif (variants := query.variants(type)) and (depth > 0 or not query.program.is_recursive(type)):
         options = [query.construct(type, name, list(map(part, fields.values()))) for name, fields in variants.items()]
     else:
-        options = [query.fresh(type)]
-        conditions.append(query.within(type, options[0]))
+        return _unknown(query, type)
     result = options.pop()
     for option in reversed(options):
         result = z3.If(query.fresh(BOOL), option, result)
-    return result, conditions
+    return result, constraints
 
 
-def read(query: Collections, model: z3.ModelRef, type: Type, term: Term) -> t.Expr:
-    """A term's value as a closed expression. Raises `Untranslatable` if it is irrational, infinite or ill-typed."""
-
-    def evaluated(of: Term) -> Term:
-        return model.eval(of, model_completion=True)
-
-    def part(of: Type, inner: Term) -> t.Expr:
-        return read(query, model, of, inner)
-
-    value = evaluated(term)
+def _read(query: Collections, model: z3.ModelRef, type: Type, term: Term) -> t.Expr:
+    """Return a term's value as a closed expression. Raises `Untranslatable` if it is irrational, infinite or ill-typed."""
+    value = model.eval(term, model_completion=True)
     if type == BOOL and (z3.is_true(value) or z3.is_false(value)):
         return t.Literal("bool", z3.is_true(value), type=BOOL)
-    if type in (INT, NAT, CHAR) and z3.is_int_value(value) and z3.is_true(evaluated(query.within(type, value))):
+    if type in (INT, NAT, CHAR) and z3.is_int_value(value) and _holds(model, query.within(type, value)):
         number = _integer(value)
         return t.Literal("char", chr(number), type=CHAR) if type == CHAR else t.Literal("int", number, type=INT)
     if type == REAL and z3.is_rational_value(value):
         return t.Literal("real", Fraction(_integer(value.numerator()), _integer(value.denominator())), type=REAL)
-    if type.name == "seq" and (known := items(value, _LONGEST)) is not None:
-        elements = tuple(part(type.args[0], item) for item in known)
-        if type == STRING:
-            return t.Literal("string", "".join(str(e.value) for e in elements if isinstance(e, t.Literal)), type=type)
-        return t.Display("seq", elements, type=type)
+    if type.name == "seq" and (elements := items(value, _LARGEST_COLLECTION)) is not None:
+        return display(type, *(_read(query, model, type.args[0], element) for element in elements))
     if type.name in COLLECTIONS and z3.is_array(value):
-        members: list[t.Expr] = []
-        for key in _keys(query, model, type, value):
-            copies = _integer(evaluated(value[key])) if type.name == "multiset" else 1
-            if copies > _LONGEST:
-                raise Untranslatable
-            members += [part(type.args[0], key)] * copies
-            members += [part(type.args[1], query.index(type, value, key))] if type.name == "map" else []
-        return t.Display(type.name, tuple(members), type=type)
+        return _read_array(query, model, type, value)
     for name, fields in query.variants(type).items():
-        if z3.is_true(evaluated(query.field(type, value, f"{name}?"))):
-            args = tuple(part(of, query.field(type, value, field)) for field, of in fields.items())
+        if _holds(model, query.field(type, value, f"{name}?")):
+            args = tuple(_read(query, model, of, query.field(type, value, field)) for field, of in fields.items())
             return t.Display(TUPLE, args, type=type) if name == TUPLE else query.program.construct(type, name, args)
     raise Untranslatable
 
 
-def _keys(query: Collections, model: z3.ModelRef, type: Type, array: Term) -> list[Term]:
-    """The members of an array that is written as changes to the empty one."""
-    keys, rest = dict[int, Term](), array
+def _read_array(query: Collections, model: z3.ModelRef, type: Type, array: Term) -> t.Expr:
+    """Read a set, a multiset or a map, which must be written as finitely many changes to the empty one."""
+    stored: dict[int, Term] = {}
+    rest = array
     while z3.is_store(rest):
         rest, key, _ = rest.children()
-        keys[key.get_id()] = key
+        stored[key.get_id()] = key
     if not rest.eq(query.display(type, [])):
         raise Untranslatable
-    return [key for key in keys.values() if z3.is_true(model.eval(query.has(type, array, key), model_completion=True))]
+    parts: list[t.Expr] = []
+    for key in [key for key in stored.values() if _holds(model, query.has(type, array, key))]:
+        copies = _integer(model.eval(array[key], model_completion=True)) if type.name == "multiset" else 1
+        if copies > _LARGEST_COLLECTION:
+            raise Untranslatable
+        parts += [_read(query, model, type.args[0], key)] * copies
+        if type.name == "map":
+            parts.append(_read(query, model, type.args[1], query.index(type, array, key)))
+    return display(type, *parts)
+
+
+def _holds(model: z3.ModelRef, condition: Term) -> bool:
+    return bool(z3.is_true(model.eval(condition, model_completion=True)))
 
 
 def _integer(numeral: Term) -> int:
-    return int(Decimal(numeral.as_string()))
+    return int(Decimal(numeral.as_string()))  # `int` refuses a string of over 4,300 digits

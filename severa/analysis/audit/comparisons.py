@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple
 
-from severa.analysis.audit.findings import Finding, quoted, shown
+from severa.analysis.audit.findings import AuditFinding, quoted, shown
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import STRING, TUPLE
@@ -33,33 +33,35 @@ _FOR_NUMBERS = 'declare the value as an `int` or a `real`, or compare dates with
 _FOR_PREFIXES = 'If you do mean a prefix, write `StartsWith(text, start)`, from "contracts/text.dfy"'
 
 
-def text_comparisons(program: Program, ours: Collection[str]) -> Iterator[Finding]:
-    """The comparisons in the routines that are named."""
-    literals = _Literals(program)
+def text_comparisons(program: Program, audited: Collection[str]) -> Iterator[AuditFinding]:
+    """Yield a finding for each such comparison in the `audited` routines."""
+    flow = _LiteralFlow(program)
     for routine in program.routines.values():
-        for node in walk(routine) if routine.name in ours else ():
+        if routine.name not in audited:
+            continue
+        for node in walk(routine):
             if isinstance(node, t.Binary) and node.op in ("<", "<=") and STRING in (node.left.type, node.right.type):
                 # What the callers of a helper for prefixes give as the left side is meant as one.
                 is_prefix_meant = node.op == "<=" and bool(_PREFIX_HELPER.search(routine.name))
                 texts = chain(
-                    literals.of(routine, node.left, from_callers=not is_prefix_meant),
-                    literals.of(routine, node.right, from_callers=True),
+                    flow.literals(routine, node.left, from_callers=not is_prefix_meant),
+                    flow.literals(routine, node.right, from_callers=True),
                 )
                 if text := next((text for text in texts if _DATE.fullmatch(text) or _NUMBER.fullmatch(text)), None):
                     yield _finding(node, text)
 
 
-def _finding(comparison: t.Binary, text: str) -> Finding:
+def _finding(comparison: t.Binary, text: str) -> AuditFinding:
     kind, cure = ("dates", _FOR_DATES) if _DATE.fullmatch(text) else ("numbers", _FOR_NUMBERS)
     message = (
         f"{quoted(comparison.span)} does not compare {kind} such as {shown(text)}: on strings, "
         f"`{comparison.op}` asks whether the left side is a prefix of the right"
     )
-    return Finding("text-compared", message, comparison.span, f"{cure}. {_FOR_PREFIXES}")
+    return AuditFinding("text-compared", message, comparison.span, f"{cure}. {_FOR_PREFIXES}")
 
 
 class _Part(Enum):
-    """Of a collection. A field is given by its name."""
+    """A part of a collection. A field is given by its name."""
 
     MEMBER = auto()
     """An element, or a map's key."""
@@ -77,17 +79,20 @@ class _Place(NamedTuple):
     """The call whose result it is, if it was reached through one."""
 
     def to(self, e: t.Expr, *outer: _Part | str) -> _Place:
+        """Move to an expression that holds this one's value, at the path `outer`."""
         return self._replace(e=e, path=(*outer, *self.path))
 
     def inside(self, e: t.Expr) -> _Place:
+        """Move to the expression that is the outermost part on the path."""
         return self._replace(e=e, path=self.path[1:])
 
 
-class _Literals:
-    """The string literals that an expression may stand for, through variables, calls, fields and collections."""
+class _LiteralFlow:
+    """A backward data-flow analysis: which string literals reach an expression, through variables, calls and data."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
+        # By routine and variable: the values that are assigned to it, and the arguments that are passed for it.
         self._assigned = defaultdict[tuple[str, str], list[tuple[t.Expr, tuple[_Part, ...]]]](list)
         self._passed = defaultdict[tuple[str, str], list[tuple[t.Routine, t.Expr]]](list)
         for routine in program.routines.values():
@@ -109,10 +114,13 @@ class _Literals:
                 for param, arg in zip(self._program.routines[name].params, args, strict=True):
                     self._passed[name, param.name].append((routine, arg))
 
-    def of(self, routine: t.Routine, e: t.Expr, *, from_callers: bool) -> Iterator[str]:
-        seen, waiting = set[object](), [_Place(routine, e)]
+    def literals(self, routine: t.Routine, e: t.Expr, *, from_callers: bool) -> Iterator[str]:
+        """Yield the literals that may reach `e`. Only `from_callers` do they include the routine's arguments."""
+        seen: set[object] = set()
+        waiting = [_Place(routine, e)]
         while waiting:
             place = waiting.pop()
+            # Equal expressions in different routines hold different things, so places are told apart by identity.
             key = id(place.e), place.path, place.entered_by and id(place.entered_by.e)
             if key in seen or len(place.path) > _LONGEST_PATH:
                 continue
@@ -133,7 +141,7 @@ class _Literals:
             yield from (_Place(routine, arg, place.path) for routine, arg in self._passed[place.routine.name, name])
 
     def _sources(self, place: _Place) -> list[_Place]:
-        """The expressions from which this one may take the part that matters."""
+        """Return the expressions from which this one may take the part that matters. Most operations have none."""
         wanted = place.path[0] if place.path else None
         match place.e:
             case t.Call(name) if body := self._program.function(name).body:

@@ -1,254 +1,367 @@
-"""Audits one routine's contract: that it can be called, that it can be met, and that it rules something out."""
+"""Audits one routine's contract: that it can be called and met, rules something out, and agrees with the data."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations, islice, product
-from typing import Any
+from itertools import chain, combinations, islice
+from pathlib import Path
+from typing import Protocol
 
-from severa.analysis.audit.bench import NO_ANSWER, Bench
-from severa.analysis.audit.cores import Core
-from severa.analysis.audit.exhaustion import refuted
-from severa.analysis.audit.findings import Finding, quoted, shown
-from severa.analysis.audit.terms import (
+from severa.analysis.audit.cores import UnsatCore
+from severa.analysis.audit.findings import AuditFinding, quoted, shown
+from severa.analysis.audit.prober import NO_ANSWER, Prober
+from severa.analysis.shrink import complexity
+from severa.analysis.terms import (
     all_of,
     conditions,
-    negation,
-    opaque,
-    parts_over,
-    quantified,
+    for_all,
+    not_,
+    subterms_over,
     types_of,
     unfolded,
+    uninterpreted_functions,
 )
-from severa.analysis.audit.values import Row
+from severa.analysis.values import Assignment, TypedValue
 from severa.lang import tree as t
-from severa.lang.types import BOOL, Type
+from severa.lang.source import NOWHERE, Source, Span, encoding_of
+from severa.lang.types import BOOL
 from severa.lang.walk import free_variables, split
 from severa.runtime.values import Undefined
 
 _INPUTS = 75
 _OUTPUTS = 45
 _MOST_CASES = 24
-_MOST_DOUBTS = 12
+_MOST_SUSPECTS = 12
 _MOST_UNANSWERED = 4
+_CEGIS_ROUNDS = 4
+_MOST_LINES = 8
+# On a large policy Z3 runs out of time for clause after clause, so all of them share this many searches' time.
 _VACUITY_SHARE = 10
-"""On a large policy Z3 runs out of time for clause after clause, so all of them share this many searches' time."""
+
+_CaseValues = tuple[bool | None, ...]
+"""Which of the conditions that a contract tells apart hold of an input."""
 
 
-def _vacuity(clause: t.Clause) -> str:
-    return f"whether any output breaks {quoted(clause.span)}"
+class ContractAuditor:
+    """Asks each of the audit's questions of one routine's contract."""
 
-
-class Contract:
-    def __init__(self, bench: Bench, routine: t.Routine) -> None:
-        self.bench, self.routine, self.name = bench, routine, routine.name
-        self.requires, self.ensures = conditions(routine.requires), conditions(routine.ensures)
-        self.params, self.results = types_of(routine.params), types_of(routine.results)
-        self.admits, self.holds = bench.test(self.requires), bench.test(self.ensures)
-        self._met: list[Row] = []
+    def __init__(self, prober: Prober, routine: t.Routine) -> None:
+        self.prober = prober
+        self.routine = routine
+        self.name = routine.name
+        self.requires = conditions(routine.requires)
+        self.ensures = conditions(routine.ensures)
+        self.params = types_of(routine.params)
+        self.results = types_of(routine.results)
+        self._admits = prober.tester(self.requires)
+        self._holds = prober.tester(self.ensures)
+        self._good_outputs: list[Assignment] = []
         """Outputs that have met the `ensures` for some input."""
 
     @cached_property
-    def inputs(self) -> list[Row]:
-        """Some that meet the `requires`, the smallest first."""
-        rows = self.bench.while_time(self.bench.meeting(self.requires, self.params, _INPUTS))
-        return sorted(rows, key=lambda row: self.bench.values.row_size(row, self.params))
+    def inputs(self) -> list[Assignment]:
+        """Some inputs that meet the `requires`, the simplest first."""
 
-    def outputs(self, row: Row) -> Iterator[Row]:
-        return self.bench.sampler.rows(self.results, _OUTPUTS, beside=self._typed(row))
+        def total_complexity(row: Assignment) -> float:
+            return sum(complexity(self.prober.values, *typed) for typed in self._typed(row))
 
-    def _typed(self, row: Row) -> list[tuple[Any, Type]]:
+        rows = self.prober.timed(self.prober.rows_meeting(self.requires, self.params, _INPUTS))
+        return sorted(rows, key=total_complexity)
+
+    def samples(self) -> Iterator[Assignment]:
+        """Yield inputs with outputs, which need not meet the `ensures`. The inputs take turns."""
+        streams = [(row, self._outputs_for(row)) for row in self.inputs]
+        return (row | output for _ in range(8) for row, outputs in streams for output in islice(outputs, 2))
+
+    def _outputs_for(self, row: Assignment) -> Iterator[Assignment]:
+        return self.prober.sampler.rows(self.results, _OUTPUTS, known=self._typed(row))
+
+    def _typed(self, row: Assignment) -> list[TypedValue]:
         return [(row[name], type) for name, type in self.params.items()]
 
-    def samples(self) -> Iterator[Row]:
-        """Inputs with outputs, which need not meet the `ensures`."""
-        streams = [(row, self.outputs(row)) for row in self.inputs]
-        return (row | output for _, (row, outputs) in product(range(8), streams) for output in islice(outputs, 2))
+    def clash_finding(
+        self, clauses: Sequence[t.Clause], code: str, message: str, help: str, values: Assignment | None = None
+    ) -> AuditFinding:
+        """Return a finding at the last of some clauses that cannot hold together, which names them all."""
+        spans = [clause.span for clause in clauses]
+        *others, last = spans or [self.routine.span]
+        if spans:
+            message += f": {' and '.join(map(quoted, spans))} cannot {'hold together' if others else 'hold'}"
+        related = tuple((span, "it clashes with this") for span in others)
+        return AuditFinding(code, message, last, help, related, values=values)
 
-    def blamed(
-        self, clauses: Sequence[t.Clause], core: list[int], code: str, message: str, help: str, **more: Any
-    ) -> Finding:
-        """A finding at the last of the clauses that clash, which names them all."""
-        *others, last = [clauses[i].span for i in core] or [self.routine.span]
-        texts = " and ".join(quoted(span) for span in [*others, last])
-        cause = f": {texts} cannot {'hold together' if others else 'hold'}" if core else ""
-        return Finding(
-            code, message + cause, last, help, tuple((span, "it clashes with this") for span in others), **more
-        )
+    # Can it be called?
 
-    def unsatisfiable(self) -> Finding | None:
-        if not self.requires or any(map(self.admits, self.bench.while_time(self.bench.sampler.rows(self.params, 60)))):
+    def unsatisfiable_requires(self) -> AuditFinding | None:
+        """Find that no input meets the `requires`."""
+        prober = self.prober
+        if not self.requires or any(map(self._admits, prober.timed(prober.sampler.rows(self.params, 60)))):
             return None
-        core = refuted(self.bench, self.requires, self.routine.params)
+        core = prober.refute(self.requires, self.routine.params)
         if isinstance(core, list):
             message = f"no input meets the `requires` of `{self.name}`"
             help = "loosen or remove a clause: as it stands, nothing can call this, and any proof about it is empty"
-            return self.blamed(self.routine.requires, core, "unsatisfiable-requires", message, help)
+            return self.clash_finding([self.routine.requires[i] for i in core], "unsatisfiable-requires", message, help)
         if core == "unknown" and not self.inputs:
-            self.bench.undecided.append(f"whether any input meets the `requires` of `{self.name}`")
+            prober.undecided.append(f"whether any input meets the `requires` of `{self.name}`")
         return None
 
-    def impossible(self) -> Finding | None:
-        """An input for which no output meets the `ensures`."""
-        settled = self._symbolic_doubt()
-        if settled == []:
-            return None
-        more, unanswered = self.bench.timer(2.5), 0
-        for row in islice(chain(settled or [], self._doubtful()), _MOST_DOUBTS):
-            core = self._unmet(row)
-            if isinstance(core, list):
-                return self._impossible_at(row, core)
-            unanswered += core == "unknown"
-            if not more() or unanswered == _MOST_UNANSWERED:
-                break
-        self.bench.undecided.append(f"whether every input of `{self.name}` has an output that meets its `ensures`")
-        return None
+    # Can it be met?
 
-    def _symbolic_doubt(self) -> list[Row] | None:
-        """Z3's guess at such an input; no guess if there is certainly none; None if it cannot tell."""
-        stuck = [*self.requires, quantified("forall", self.routine.results, negation(all_of(self.ensures)))]
-        answer = self.bench.clash([all_of(stuck)], self.params, plainly=True)
+    def impossible_ensures(self) -> AuditFinding | None:
+        """Find an input for which no output meets the `ensures`."""
+        prober = self.prober
+        no_output = [*self.requires, for_all(self.routine.results, not_(all_of(self.ensures)))]
+        answer = prober.unsat_core([all_of(no_output)], self.params, with_lemmas=False)
         if isinstance(answer, list):
-            return []
-        row = self.bench.solve(stuck, self.params) if answer == "possible" else None
-        return [row] if row is not None and self.admits(row) else None
+            return None
+        guess = prober.solve(no_output, self.params) if answer == "possible" else None
+        guesses = [guess] if guess is not None and self._admits(guess) else []
+        has_time = prober.timer(2.5)
+        unanswered = 0
+        for row in islice(chain(guesses, self._suspect_inputs()), _MOST_SUSPECTS):
+            core = self._clashing_ensures(row)
+            if isinstance(core, list):
+                return self._impossible_finding(row, core)
+            if core == "unknown":
+                unanswered += 1
+            if not has_time() or unanswered == _MOST_UNANSWERED:
+                break
+        prober.undecided.append(f"whether every input of `{self.name}` has an output that meets its `ensures`")
+        return None
 
-    def _doubtful(self) -> Iterator[Row]:
-        """Inputs for which no output that was tried meets the `ensures`, the most varied first."""
-        cases = self._cases()
-        tests = [self.bench.test([case]) for case in cases]
-        kinds: dict[tuple[bool | None, ...], list[Row]] = {}
+    def _suspect_inputs(self) -> Iterator[Assignment]:
+        """Yield inputs for which no output that was tried meets the `ensures`, the most varied first."""
+        # The cases are the conditions on the input alone that the `ensures` tells apart.
+        bodies = [unfolded(self.prober.program, e) for e in self.ensures]
+        cases = [e for e in subterms_over(self.params, bodies) if e.type == BOOL][:_MOST_CASES]
+        testers = [self.prober.tester([case]) for case in cases]
+        covered: set[_CaseValues] = set()
 
-        def is_new(row: Row) -> bool:
-            alike = kinds.setdefault(tuple(test(row) for test in tests), [])
-            alike.append(row)
-            return len(alike) == 1
+        def is_new(row: Assignment) -> bool:
+            values = tuple(holds(row) for holds in testers)
+            was_covered = values in covered
+            covered.add(values)
+            return not was_covered
 
         # Inputs that are too small and inputs that are too large are the usual trouble.
-        ends = [*self.inputs[:2], *self.inputs[:-3:-1]]
-        first = [row for i, row in enumerate(ends + self.inputs) if is_new(row) or i < len(ends)]
-        rows = chain(first[:8], filter(is_new, self._rare(cases, list(kinds))), first[8:], self.inputs)
-        tried: list[Row] = []
-        for row in rows:
-            if row not in tried and not self._sampled(row):
+        extremes = [*self.inputs[:2], *reversed(self.inputs[-2:])]
+        varied = [row for i, row in enumerate(extremes + self.inputs) if is_new(row) or i < len(extremes)]
+        uncovered = filter(is_new, self._inputs_for_uncovered(cases, covered))
+        tried: list[Assignment] = []
+        for row in chain(varied[:8], uncovered, varied[8:], self.inputs):
+            if row not in tried and not self._has_good_output(row):
                 yield row
             tried.append(row)
 
-    def _cases(self) -> list[t.Expr]:
-        """The conditions on the input alone that the `ensures` tells apart."""
-        bodies = [unfolded(self.bench.program, e) for e in self.ensures]
-        parts = [part for part in parts_over(self.params, bodies) if part.type == BOOL]
-        return parts[:_MOST_CASES]
+    def _inputs_for_uncovered(self, cases: list[t.Expr], covered: set[_CaseValues]) -> Iterator[Assignment]:
+        """Yield inputs from Z3 for each case, and each pair of cases, that is not `covered`. That grows meanwhile."""
+        wanted = [{i: truth} for i in range(len(cases)) for truth in (True, False)]
+        wanted += [{i: True, j: True} for i, j in combinations(range(len(cases)), 2)]
+        for truths in self.prober.timed(wanted):
+            if any(all(values[i] is truth for i, truth in truths.items()) for values in covered):
+                continue
+            goal = [cases[i] if truth else not_(cases[i]) for i, truth in truths.items()]
+            row = self.prober.solve([*self.requires, *goal], self.params)
+            if row is not None and self._admits(row):
+                yield row
 
-    def _rare(self, cases: list[t.Expr], seen: list[tuple[bool | None, ...]]) -> Iterator[Row]:
-        """Inputs from Z3 for each case, and each pair of cases, that none of those drawn falls in."""
-        wanted = [[(i, side)] for i in range(len(cases)) for side in (True, False)]
-        wanted += [[(i, True), (j, True)] for i, j in combinations(range(len(cases)), 2)]
-        tests = [self.bench.test([case]) for case in cases]
-        for sides in self.bench.while_time(wanted):
-            if not any(all(kind[i] is side for i, side in sides) for kind in seen):
-                goal = [*self.requires, *(cases[i] if side else negation(cases[i]) for i, side in sides)]
-                if (row := self.bench.solve(goal, self.params)) is not None and self.admits(row):
-                    seen.append(tuple(test(row) for test in tests))
-                    yield row
-
-    def _sampled(self, row: Row) -> bool:
-        for output in self.bench.while_time(chain(self._met[-12:], self.outputs(row)), 0.1):
-            if self.holds(row | output):
-                self._met += [output] * (output not in self._met)
+    def _has_good_output(self, row: Assignment) -> bool:
+        """Whether testing finds an output that meets the `ensures` for this input."""
+        for output in self.prober.timed(chain(self._good_outputs[-12:], self._outputs_for(row)), 0.1):
+            if self._holds(row | output):
+                if output not in self._good_outputs:
+                    self._good_outputs.append(output)
                 return True
         return False
 
-    def _unmet(self, row: Row) -> Core:
-        claims = self.bench.at(self.ensures, row, self.params)
-        return refuted(self.bench, claims, self.routine.results, beside=self._typed(row))
+    def _clashing_ensures(self, row: Assignment) -> UnsatCore:
+        claims = self.prober.specialise(self.ensures, row, self.params)
+        return self.prober.refute(claims, self.routine.results, known=self._typed(row))
 
-    def _impossible_at(self, row: Row, core: list[int]) -> Finding:
-        cores = {tuple(row.values()): core}
+    def _impossible_finding(self, row: Assignment, core: list[int]) -> AuditFinding:
+        def is_impossible(smaller: Assignment) -> bool:
+            nonlocal core
+            if not self._admits(smaller) or self._has_good_output(smaller):
+                return False
+            found = self._clashing_ensures(smaller)
+            if isinstance(found, str):
+                return False
+            core = found
+            return True
 
-        def fails(smaller: Row) -> bool:
-            if self.admits(smaller) and not self._sampled(smaller) and isinstance(found := self._unmet(smaller), list):
-                cores[tuple(smaller.values())] = found
-            return tuple(smaller.values()) in cores
-
-        row = self.bench.values.shrunk(row, self.params, fails, self.bench.timer(2))
+        row = self.prober.shrink(row, self.params, is_impossible)
         message = f"for the input {shown(row)}, no output of `{self.name}` meets its `ensures`"
         help = "exclude this input with a `requires`, or allow a result for it"
-        return self.blamed(
-            self.routine.ensures, cores[tuple(row.values())], "impossible-ensures", message, help, values=row
-        )
+        return self.clash_finding([self.routine.ensures[i] for i in core], "impossible-ensures", message, help, row)
 
-    def undefined(self) -> Iterator[Finding]:
-        """Dafny refuses a clause that divides by zero, or reads past an end, where the clauses before it allow that."""
+    # Is it well-formed?
+
+    def undefined_clause(self) -> AuditFinding | None:
+        """Find a clause that divides by zero or reads past an end, where those before it allow that. Dafny refuses it."""
+        prober = self.prober
         clauses = [*self.routine.requires, *self.routine.ensures]
-        evaluators, types = [self.bench.evaluator(c.condition) for c in clauses], self.params | self.results
+        evaluators = [prober.evaluator(clause.condition) for clause in clauses]
+        types = self.params | self.results
 
-        def fault(row: Row) -> tuple[int, str] | None:
-            for i, evaluate in enumerate(evaluators):
+        def first_undefined(row: Assignment) -> tuple[t.Clause, Undefined] | None:
+            for clause, evaluate in zip(clauses, evaluators, strict=True):
                 try:
                     if not evaluate(row):
                         break
                 except Undefined as error:
-                    return i, str(error)
+                    return clause, error
                 except NO_ANSWER:
                     break
             return None
 
-        rows = chain(self.bench.sampler.rows(types, 30), self.samples())
-        if (row := next(filter(fault, self.bench.while_time(rows, 0.05)), None)) is not None:
-            row = self.bench.values.shrunk(row, types, lambda r: fault(r) is not None, self.bench.timer())
-            if found := fault(row):
-                clause = clauses[found[0]]
-                row = {name: row[name] for name in types if name in free_variables(clause.condition)}
-                message = f"{quoted(clause.span)} has no meaning for {shown(row)}: {found[1]}"
-                help = "exclude this case in an earlier clause, or with `==>`; `severa verify` shows the very place"
-                yield Finding("undefined-clause", message, clause.span, help, values=row)
+        rows = prober.timed(chain(prober.sampler.rows(types, 30), self.samples()), 0.05)
+        row = next(filter(first_undefined, rows), None)
+        if row is None:
+            return None
+        row = prober.shrink(row, types, lambda smaller: first_undefined(smaller) is not None, share=1)
+        if (found := first_undefined(row)) is None:
+            return None
+        clause, error = found
+        row = {name: row[name] for name in types if name in free_variables(clause.condition)}
+        message = f"{quoted(clause.span)} has no meaning for {shown(row)}: {error}"
+        help = "exclude this case in an earlier clause, or with `==>`; `severa verify` shows the very place"
+        return AuditFinding("undefined-clause", message, clause.span, help, values=row)
 
-    def vacuous(self) -> list[t.Clause]:
-        """The clauses that every output meets, for every input."""
-        unbroken = {i: self.bench.test([e]) for i, e in enumerate(self.ensures)}
-        for row in self.bench.while_time(self.samples(), 0.3):
-            unbroken = {i: holds for i, holds in unbroken.items() if holds(row) is not False}
+    # Does it rule anything out?
+
+    def vacuous_clauses(self) -> list[t.Clause]:
+        """Return the clauses of the `ensures` that every output meets, for every input."""
+        prober = self.prober
+        unbroken = [(clause, prober.tester([clause.condition])) for clause in self.routine.ensures]
+        for row in prober.timed(self.samples(), 0.3):
+            unbroken = [(clause, holds) for clause, holds in unbroken if holds(row) is not False]
             if not unbroken:
                 break
-        suspects = [self.routine.ensures[i] for i in unbroken]
-        asked = {clause: self._always(clause) for clause in self.bench.while_time(suspects, _VACUITY_SHARE)}
-        self.bench.undecided += [_vacuity(clause) for clause in suspects if clause not in asked]
-        return [clause for clause in suspects if asked.get(clause)]
+        suspects = [clause for clause, _ in unbroken]
+        is_vacuous = {clause: self._is_vacuous(clause) for clause in prober.timed(suspects, _VACUITY_SHARE)}
+        prober.undecided += [_vacuity_question(clause) for clause in suspects if clause not in is_vacuous]
+        return [clause for clause in suspects if is_vacuous.get(clause)]
 
-    def _always(self, clause: t.Clause) -> bool:
-        binders = (*self.routine.params, *self.routine.results)
+    def _is_vacuous(self, clause: t.Clause) -> bool:
+        prober = self.prober
         for part in split("&&", clause.condition):
-            core = refuted(self.bench, [negation(part)], binders, self.requires)
-            if isinstance(core, str):
-                if core == "unknown" or opaque(self.bench.program, [part]):
-                    self._doubt_vacuity(clause, types_of(binders))
-                return False
+            core = prober.refute([not_(part)], (*self.routine.params, *self.routine.results), self.requires)
+            if isinstance(core, list):
+                continue
+            # Z3's "possible" may rest on a meaning that an extern does not have, so an example is wanted.
+            is_in_doubt = core == "unknown" or uninterpreted_functions(prober.program, [part])
+            if is_in_doubt and not self._can_be_broken(clause):
+                prober.undecided.append(_vacuity_question(clause))
+            return False
         return True
 
-    def _doubt_vacuity(self, clause: t.Clause, types: dict[str, Type]) -> None:
-        row = self.bench.solve([*self.requires, negation(clause.condition)], types)
-        if row is None or self.bench.test([clause.condition])(row):
-            self.bench.undecided.append(_vacuity(clause))
+    def _can_be_broken(self, clause: t.Clause) -> bool:
+        row = self.prober.solve([*self.requires, not_(clause.condition)], self.params | self.results)
+        return row is not None and not self.prober.tester([clause.condition])(row)
 
-    def constant(self) -> Row | None:
-        """One output that certainly meets the `ensures` for every input."""
-        plain = self.bench.sampler.rows(self.results, _OUTPUTS)
-        for output in self.bench.while_time(chain(plain, self._solved_constant()), 0.5):
-            if self.inputs and all(self.holds(row | output) for row in self.inputs):
-                broken = negation(all_of(self.bench.at(self.ensures, output, self.results)))
-                if isinstance(self.bench.clash([broken], self.params, self.requires), list):
+    def constant_output(self) -> Assignment | None:
+        """Find one output that certainly meets the `ensures` for every input."""
+        prober = self.prober
+        for output in prober.timed(chain(prober.sampler.rows(self.results, _OUTPUTS), self._solved_constants()), 0.5):
+            if self.inputs and all(self._holds(row | output) for row in self.inputs):
+                broken = not_(all_of(prober.specialise(self.ensures, output, self.results)))
+                if prober.is_unsatisfiable(broken, self.params, self.requires):
                     return output
         return None
 
-    def _solved_constant(self) -> Iterator[Row]:
-        """What Z3 offers for a few inputs at once, with each input that an offer fails joining them."""
+    def _solved_constants(self) -> Iterator[Assignment]:
+        """Yield Z3's outputs for a few inputs at once. As in CEGIS, an input on which one fails joins those inputs."""
         goals: list[t.Expr] = []
         row = next(iter(self.inputs), None)
-        for _ in range(4):
-            goals += self.bench.at(self.ensures, row, self.params) if row is not None else []
-            if row is None or (output := self.bench.solve(goals, self.results)) is None:
+        for _ in range(_CEGIS_ROUNDS):
+            if row is None:
+                return
+            goals += self.prober.specialise(self.ensures, row, self.params)
+            output = self.prober.solve(goals, self.results)
+            if output is None:
                 return
             yield output
-            row = next((other for other in reversed(self.inputs) if not self.holds(other | output)), None)
+            row = next((other for other in reversed(self.inputs) if not self._holds(other | output)), None)
+
+
+def _vacuity_question(clause: t.Clause) -> str:
+    return f"whether any output breaks {quoted(clause.span)}"
+
+
+# Does the data meet it?
+
+
+class DataRow(Protocol):
+    """One row of an agent's data, as public values."""
+
+    @property
+    def inputs(self) -> Mapping[str, object]: ...
+
+    @property
+    def outputs(self) -> Mapping[str, object]: ...
+
+    @property
+    def line(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class AuditData:
+    """An agent's data, and the file that it came from."""
+
+    rows: Sequence[DataRow] = ()
+    file: Path | None = None
+
+
+def rows_breaking_spec(contract: ContractAuditor, data: AuditData) -> Iterator[AuditFinding]:
+    """Yield a finding for each clause that some rows break. Data may be noisy, so these are only warnings."""
+    prober, agent = contract.prober, contract.routine
+    clauses = [*agent.requires, *agent.ensures]
+    testers = [(free_variables(c.condition).keys(), prober.tester([c.condition])) for c in clauses]
+    breaking: dict[int, list[DataRow]] = {}
+    checked = 0
+    for row in prober.timed(data.rows, 10 if prober.budget.thorough else 2):
+        checked += 1
+        values = {**row.inputs, **row.outputs}
+        for i, (needed, holds) in enumerate(testers):
+            if needed <= values.keys() and holds(values) is False:
+                breaking.setdefault(i, []).append(row)
+                if i < len(agent.requires):
+                    break  # nothing is promised for this input
+    if checked < len(data.rows):
+        prober.undecided.append(f"whether the last {len(data.rows) - checked:,} rows of the data meet the spec")
+    for i, rows in breaking.items():
+        yield _rows_finding(clauses[i], rows, checked, data.file)
+
+
+def _rows_finding(clause: t.Clause, rows: Sequence[DataRow], checked: int, file: Path | None) -> AuditFinding:
+    lines = ", ".join(str(row.line) for row in rows[:_MOST_LINES])
+    if len(rows) > _MOST_LINES:
+        lines += ", ..."
+    if len(rows) == 1:
+        summary = f"a row of the data breaks {quoted(clause.span)}, on line {lines}"
+    else:
+        summary = f"{len(rows):,} of {checked:,} rows break {quoted(clause.span)}, on lines {lines}"
+    values = {**rows[0].inputs, **rows[0].outputs}
+    return AuditFinding(
+        "row-breaks-spec",
+        f"{summary}: {shown(values)}",
+        _line_span(file, rows[0].line) if file else NOWHERE,
+        "correct the data or the clause: no agent can take, or give, what the spec forbids",
+        related=((clause.span, "the clause"),),
+        severity="warning",
+        values=values,
+    )
+
+
+def _line_span(file: Path, line: int) -> Span:
+    """Return the span of one line of a data file. The other lines are left blank, as the file may be large."""
+    try:
+        raw = file.read_bytes()
+    except OSError:
+        return NOWHERE
+    lines = Source("", raw.decode(encoding_of(raw), "replace")).text.split("\n")
+    text = "\n" * (line - 1) + "".join(lines[line - 1 : line])
+    return Span(Source(str(file), text), line - 1, len(text))

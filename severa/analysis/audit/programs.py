@@ -1,140 +1,169 @@
-"""Audits one program: its trusted list first, as the rest leans on that, and then its contracts."""
+"""Audits one program: what it trusts first, as the rest leans on that, and then its contracts."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from severa.analysis.audit.bench import QUICK, Bench, Effort
+from severa.analysis.audit.claims import trusted_claims
 from severa.analysis.audit.comparisons import text_comparisons
-from severa.analysis.audit.contracts import Contract
-from severa.analysis.audit.facts import facts_of, trusted, without_promises
-from severa.analysis.audit.findings import Finding, quoted, shown
+from severa.analysis.audit.contracts import AuditData, ContractAuditor, DataRow, rows_breaking_spec
+from severa.analysis.audit.cores import with_routines
+from severa.analysis.audit.findings import AuditFinding, quoted, shown
 from severa.analysis.audit.guards import dead_guard
-from severa.analysis.audit.replies import unchecked_replies
-from severa.analysis.audit.rows import broken_rows
+from severa.analysis.audit.prober import QUICK, AuditBudget, Prober
 from severa.analysis.audit.sandbox import Sandbox
 from severa.analysis.audit.trusted import audit_trusted
+from severa.analysis.terms import unique
 from severa.lang import tree as t
 from severa.lang.loader import library_files
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.lang.types import ARROWS
 from severa.runtime.machine import Machine
-from severa.tasks.examples import Example, data_file
+
+AgentCheck = Callable[[Machine], Iterable[AuditFinding]]
+"""A further check of an agent, from a package above this one. The machine's externs run in the sandbox."""
 
 # These spoil no proof, and the runtime fails closed on the last two, so they do not stop a search.
 _ONLY_WARNINGS_BEFORE_A_SEARCH = ("vacuous-ensures", "no-ensures", "extern-raises", "extern-wrong-type")
-# The quick checks give an extern too little time for these to mean anything.
-_OWING_TO_HASTE = ("extern-not-imported", "extern-no-answer", "untested-axiom")
-
-
-@dataclass(frozen=True)
-class Data:
-    examples: Sequence[Example] = ()
-    file: Path | None = None
+# The quick audit gives an extern too little time for these to mean anything.
+_NOT_REPORTED_WHEN_QUICK = ("extern-not-imported", "extern-no-answer", "untested-axiom")
 
 
 def quick_findings(
-    program: Program, folder: Path, examples: Sequence[Example] = (), seed: int = 0, *, data: Path | None = None
+    program: Program,
+    folder: Path,
+    examples: Sequence[DataRow] = (),
+    seed: int = 0,
+    *,
+    data: Path | None = None,
+    checks: Sequence[AgentCheck] = (),
 ) -> list[Diagnostic]:
-    """The checks that take about a second. An error means that a search would be wasted, or its proof worthless.
+    """Run the checks that take about a second. An error means that a search would be wasted, or its proof worthless.
 
-    `data` is the file that the examples came from, if that is not the spec's own.
+    Externs are imported from `folder`. `data` is the file that the `examples` came from, for a finding to point into.
     """
-    file = data or (data_file(program) if examples else None)
-    findings, _ = audit_program(program, folder, Data(examples, file), QUICK, seed, users_routines(program))
-    kept = [finding for finding in findings if finding.code not in _OWING_TO_HASTE]
-    return [replace(f, severity="warning") if f.code in _ONLY_WARNINGS_BEFORE_A_SEARCH else f for f in kept]
+    rows = AuditData(examples, data)
+    findings, _ = audit_program(program, folder, users_routines(program), QUICK, data=rows, checks=checks, seed=seed)
+    return [
+        replace(finding, severity="warning") if finding.code in _ONLY_WARNINGS_BEFORE_A_SEARCH else finding
+        for finding in findings
+        if finding.code not in _NOT_REPORTED_WHEN_QUICK
+    ]
 
 
 def users_routines(program: Program) -> set[str]:
-    """Those that do not come from severa's own files, which its own tests audit."""
+    """Return the routines that do not come from severa's own files, which its own tests audit."""
     library = library_files()
-    sources = {routine.span.source.name for routine in program.routines.values()}
-    # An include is looked for beside the program first, so a user's file may have the name of one of severa's.
-    own = {name for name in sources if Path(name).exists() and Path(name).resolve() not in library.values()}
-    return {r.name for r in program.routines.values() if r.span.source.name in own | (sources - library.keys())}
+
+    def is_users(source: str) -> bool:
+        # An include is looked for beside the program first, so a user's file may have the name of one of severa's.
+        return source not in library or (Path(source).exists() and Path(source).resolve() not in library.values())
+
+    sources = set(filter(is_users, {routine.span.source.name for routine in program.routines.values()}))
+    return {routine.name for routine in program.routines.values() if routine.span.source.name in sources}
 
 
 def audit_program(
-    program: Program, folder: Path, data: Data, effort: Effort, seed: int, ours: Collection[str]
-) -> tuple[list[Finding], list[str]]:
-    """The findings in the routines that are named, and what could not be decided."""
-    facts = {routine: facts_of(program, routine) for routine in trusted(program)}
-    bare = without_promises(program, [routine.name for routine in facts])
-    sandbox = Sandbox(bare, folder, import_seconds=effort.import_seconds, call_seconds=effort.call_seconds)
+    program: Program,
+    folder: Path,
+    audited: Collection[str],
+    budget: AuditBudget,
+    *,
+    data: AuditData,
+    checks: Sequence[AgentCheck],
+    seed: int,
+) -> tuple[list[AuditFinding], list[str]]:
+    """Return the findings in the `audited` routines, and the questions that could not be decided."""
+    claims = trusted_claims(program)
+    trusted_names = {routine.name for routine in claims}
+    # In this copy nothing is assumed of externs and axioms, so that they can be put to the test.
+    untrusting = with_routines(program, (replace(program.routines[name], ensures=()) for name in trusted_names))
+    sandbox = Sandbox(untrusting, folder, import_seconds=budget.import_seconds, call_seconds=budget.call_seconds)
     with closing(sandbox):
-        doubter = Bench(bare, sandbox, effort, seed)
-        findings = audit_trusted(doubter, facts, ours)
+        sceptic = Prober(untrusting, sandbox, budget, seed)
+        findings = audit_trusted(sceptic, claims, audited)
         # From a false premise every contract would seem both vacuous and impossible.
-        sound = not any(finding.severity == "error" for finding in findings)
-        axioms = [fact.formula for routine, its in facts.items() if routine.ghost for fact in its]
-        bench = Bench(program, sandbox, effort, seed, axioms) if sound else doubter
+        is_sound = not any(finding.severity == "error" for finding in findings)
+        axioms = [claim.formula for routine, own in claims.items() if routine.ghost for claim in own]
+        prober = Prober(program, sandbox, budget, seed, axioms) if is_sound else sceptic
         for routine in program.routines.values():
-            if routine.name in ours and _has_contract(program, routine, effort):
+            if routine.name in audited and _has_contract_to_audit(program, routine, budget):
                 # An extern's or an axiom's own `ensures` would answer for its `requires`.
-                contract = Contract(doubter if routine.name in [r.name for r in facts] else bench, routine)
-                findings += _contract_findings(contract, data, sound=sound)
-        if program.agent and program.agent.name in ours:
-            findings += unchecked_replies(Machine(program, externs=sandbox.externs()))
-    findings += text_comparisons(program, ours)
-    findings.sort(key=lambda f: (f.severity, f.span.source.name, f.span.start))
-    return list(dict.fromkeys(findings)), list(dict.fromkeys([*doubter.undecided, *bench.undecided]))
+                contract = ContractAuditor(sceptic if routine.name in trusted_names else prober, routine)
+                findings += _contract_findings(contract, data, is_sound=is_sound)
+        if program.agent and program.agent.name in audited:
+            for check in checks:
+                findings += check(Machine(program, externs=sandbox.externs()))
+    findings += text_comparisons(program, audited)
+    findings.sort(key=lambda finding: (finding.severity, finding.span.source.name, finding.span.start))
+    return unique(findings), unique([*sceptic.undecided, *prober.undecided])
 
 
-def _has_contract(program: Program, routine: t.Routine, effort: Effort) -> bool:
-    """A proved lemma may well start from a contradiction."""
+def _has_contract_to_audit(program: Program, routine: t.Routine, budget: AuditBudget) -> bool:
     assert isinstance(routine, t.Function | t.Method)
     if routine.type_params or any(program.contains(b.type, *ARROWS) for b in (*routine.params, *routine.results)):
         return False
+    if routine.has("agent") or routine.has("guard") or routine.body is None:
+        return True
+    # A proved lemma may well start from a contradiction.
     is_lemma = isinstance(routine, t.Method) and routine.ghost
-    return routine.has("agent") or routine.has("guard") or routine.body is None or (effort.thorough and not is_lemma)
+    return budget.thorough and not is_lemma
 
 
-def _contract_findings(contract: Contract, data: Data, *, sound: bool) -> list[Finding]:
+def _contract_findings(contract: ContractAuditor, data: AuditData, *, is_sound: bool) -> Iterator[AuditFinding]:
     routine = contract.routine
-    if unsatisfiable := contract.unsatisfiable():
-        return [unsatisfiable]
-    if routine.has("agent") or routine.has("guard"):
-        # Whether a clause is defined may rest on what an extern promises.
-        findings = list(contract.undefined() if sound else ()) or list(_promise_findings(contract))
-        return [*findings, *(broken_rows(contract, data.examples, data.file) if routine.has("agent") else ())]
     is_tool = routine.has("extern") and isinstance(routine, t.Method)
-    return list(filter(None, [contract.impossible()] if is_tool and contract.ensures else []))
+    if unsatisfiable := contract.unsatisfiable_requires():
+        yield unsatisfiable
+    elif routine.has("agent") or routine.has("guard"):
+        # Whether a clause is defined may rest on what an extern promises.
+        if is_sound and (undefined := contract.undefined_clause()):
+            yield undefined
+        else:
+            yield from _ensures_findings(contract)
+        if routine.has("agent"):
+            yield from rows_breaking_spec(contract, data)
+    elif is_tool and contract.ensures and (impossible := contract.impossible_ensures()):
+        yield impossible
 
 
-def _promise_findings(contract: Contract) -> Iterator[Finding]:
+def _ensures_findings(contract: ContractAuditor) -> Iterator[AuditFinding]:
+    """Check that the `ensures` of an agent or a guard rules something out, and not everything."""
     is_agent = contract.routine.has("agent")
     if not contract.ensures:
-        yield from [_no_ensures(contract)] if is_agent else []
+        if is_agent:
+            yield _no_ensures(contract)
         return
-    vacuous = contract.vacuous()
-    yield from (_vacuous(contract, clause, len(vacuous)) for clause in vacuous)
+    vacuous = contract.vacuous_clauses()
+    is_all_vacuous = len(vacuous) == len(contract.ensures)
+    for clause in vacuous:
+        subject = f"the contract of `{contract.name}`" if is_all_vacuous else "it"
+        message = f"every output meets {quoted(clause.span)}, so {subject} rules nothing out"
+        help = "check it against the types and the `requires`, then say what was meant or remove it"
+        # A guard's empty clause loses no guarantee, as only the agent's contract is promised.
+        yield AuditFinding("vacuous-ensures", message, clause.span, help, severity="error" if is_agent else "warning")
     if contract.routine.has("guard") and (dead := dead_guard(contract)):
         yield dead
-    elif (constant := contract.constant()) is None:
-        yield from filter(None, [contract.impossible()])
-    elif is_agent and len(vacuous) < len(contract.ensures):
+        return
+    constant = contract.constant_output()
+    if constant is None:
+        if impossible := contract.impossible_ensures():
+            yield impossible
+    elif is_agent and not is_all_vacuous:
         message = f"the constant {shown(constant)} meets the `ensures` of `{contract.name}` for every input"
         help = "the proof shows that the agent is safe, not that it is useful: add a clause, or measure it on data"
-        yield Finding("constant-meets-spec", message, contract.routine.span, help, severity="warning", values=constant)
+        span = contract.routine.span
+        yield AuditFinding("constant-meets-spec", message, span, help, severity="warning", values=constant)
 
 
-def _vacuous(contract: Contract, clause: t.Clause, how_many: int) -> Finding:
-    """A guard's empty clause loses no guarantee, as only the agent's contract is promised."""
-    effect = f"the contract of `{contract.name}`" if how_many == len(contract.ensures) else "it"
-    message = f"every output meets {quoted(clause.span)}, so {effect} rules nothing out"
-    help = "check it against the types and the `requires`, then say what was meant or remove it"
-    severity = "error" if contract.routine.has("agent") else "warning"
-    return Finding("vacuous-ensures", message, clause.span, help, severity=severity)
-
-
-def _no_ensures(contract: Contract) -> Finding:
-    """Where the result is one of a few values, its type may be all that there is to promise."""
-    is_choice = all(contract.bench.values.choices(type) for type in contract.results.values())
+def _no_ensures(contract: ContractAuditor) -> AuditFinding:
+    # Where the result is one of a few values, its type may be all that there is to promise.
+    is_choice = all(contract.prober.values.all_values(type) for type in contract.results.values())
     message = f"`{contract.name}` has no `ensures`, so every output of its type meets its contract"
     help = "say what must hold of its result"
-    return Finding("no-ensures", message, contract.routine.span, help, severity="warning" if is_choice else "error")
+    span = contract.routine.span
+    return AuditFinding("no-ensures", message, span, help, severity="warning" if is_choice else "error")

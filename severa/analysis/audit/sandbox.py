@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from severa.errors import ExternError
 from severa.lang.program import Program
@@ -22,55 +22,70 @@ _WORKER = Path(__file__).with_name("worker.py")
 _MOST_RESTARTS = 3
 
 
-class Reply(NamedTuple):
-    kind: str
-    """One of: value, raised, mistyped, hindered (by the machine), died, late, missing, spared (not called at all)."""
+class ExternOutcome(NamedTuple):
+    """What came of importing or calling an extern."""
+
+    kind: Literal["value", "raised", "mistyped", "hindered", "died", "late", "missing", "spared"]
+    """It is "hindered" by something that this machine lacks, and "spared" if it was not called at all."""
     content: Any
     """The public value, or else what went wrong."""
     seconds: float = 0
 
+    @property
+    def has_value(self) -> bool:
+        return self.kind == "value"
+
 
 class Sandbox:
-    """Each extern has `call_seconds` for a call, and is spared further calls once it has used its `allowance`."""
+    """Calls externs in a worker process, which is started again if one of them kills it.
+
+    Each extern has `call_seconds` for a call, and is spared further calls once it has used its `allowance`.
+    """
 
     def __init__(self, program: Program, folder: Path, *, import_seconds: float, call_seconds: float) -> None:
-        self.program, self.folder = program, folder
-        self.import_seconds, self.call_seconds = import_seconds, call_seconds
-        self.replies: dict[str, dict[tuple[Any, ...], Reply]] = defaultdict(dict)
+        self.program = program
+        self.folder = folder
+        self.import_seconds = import_seconds
+        self.call_seconds = call_seconds
+        self.outcomes: dict[str, dict[tuple[Any, ...], ExternOutcome]] = defaultdict(dict)
+        """For each extern, the outcome of each call so far, by its arguments."""
         self.spent: dict[str, float] = defaultdict(float)
         self.allowance: dict[str, float] = defaultdict(lambda: 2 * call_seconds)
-        self._loaded: dict[str, Reply] = {}
+        self._loaded: dict[str, ExternOutcome] = {}
         self._restarts: Counter[str] = Counter()
         self._ready: set[str] = set()
+        """The externs that the current worker has imported."""
         self._worker: tuple[subprocess.Popen[bytes], Connection[Any, Any]] | None = None
 
     def externs(self) -> dict[str, Callable[..., Any]]:
-        """Stand-ins for a `Machine`."""
+        """Return stand-ins for a `Machine`."""
         return {name: partial(self._value, name) for name, r in self.program.routines.items() if r.has("extern")}
 
-    def load(self, name: str) -> Reply:
+    def load(self, name: str) -> ExternOutcome:
         """Import an extern. The value is the list of constants in its code."""
-        if name not in self._ready and self._loaded.get(name, Reply("value", None)).kind == "value":
+        has_failed = name in self._loaded and not self._loaded[name].has_value
+        if name not in self._ready and not has_failed:
             self._loaded[name] = self._ask(name, None, self.import_seconds)
             self._ready.add(name)
         return self._loaded[name]
 
-    def call(self, name: str, args: tuple[Any, ...]) -> Reply:
-        """The same arguments are sent only once."""
-        reply = self.replies[name].get(args) or self.call_again(name, args)
-        if reply.kind != "spared":
-            self.replies[name][args] = reply
-        return reply
+    def call(self, name: str, args: tuple[Any, ...]) -> ExternOutcome:
+        """Call an extern. The same arguments are sent only once."""
+        outcome = self.outcomes[name].get(args) or self.call_again(name, args)
+        if outcome.kind != "spared":
+            self.outcomes[name][args] = outcome
+        return outcome
 
-    def call_again(self, name: str, args: tuple[Any, ...]) -> Reply:
-        if self._is_spared(name) or self.load(name).kind != "value":
-            return Reply("spared", "it was not called")
-        reply = self._ask(name, args, self.call_seconds)
-        self.spent[name] += reply.seconds
-        if reply.kind == "late" and any(earlier.kind == "value" for earlier in self.replies[name].values()):
+    def call_again(self, name: str, args: tuple[Any, ...]) -> ExternOutcome:
+        """Call an extern, even on arguments that it has had before."""
+        if self._is_spared(name) or not self.load(name).has_value:
+            return ExternOutcome("spared", "it was not called")
+        outcome = self._ask(name, args, self.call_seconds)
+        self.spent[name] += outcome.seconds
+        if outcome.kind == "late" and any(earlier.has_value for earlier in self.outcomes[name].values()):
             # It is slow on this input only, and other inputs are still worth trying.
             self.allowance[name] += self.call_seconds
-        return reply
+        return outcome
 
     def _is_spared(self, name: str) -> bool:
         return self.spent[name] >= self.allowance[name] or self._restarts[name] >= _MOST_RESTARTS
@@ -82,26 +97,28 @@ class Sandbox:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             connection.close()
-        self._worker, self._ready = None, set()
+        self._worker = None
+        self._ready = set()
 
     def _value(self, name: str, *args: Any) -> Any:
-        reply = self.call(name, args)
-        if reply.kind != "value":
-            raise ExternError(reply.content)
-        return reply.content
+        outcome = self.call(name, args)
+        if not outcome.has_value:
+            raise ExternError(outcome.content)
+        return outcome.content
 
-    def _ask(self, name: str, args: tuple[Any, ...] | None, seconds: float) -> Reply:
+    def _ask(self, name: str, args: tuple[Any, ...] | None, seconds: float) -> ExternOutcome:
+        """Send the worker one request: to call an extern or, with no `args`, to import it."""
         try:
             connection = self._connection()
             connection.send((name, args, seconds))
             if connection.poll(seconds):
-                return Reply(*connection.recv())
-            reply = Reply("late", f"it took over {seconds:g} s", seconds)
+                return ExternOutcome(*connection.recv())
+            outcome = ExternOutcome("late", f"it took over {seconds:g} s", seconds)
         except (EOFError, ConnectionError):
-            reply = Reply("died", "it ended the Python process")
+            outcome = ExternOutcome("died", "it ended the Python process")
         self._restarts[name] += 1
         self.close()
-        return reply
+        return outcome
 
     def _connection(self) -> Connection[Any, Any]:
         if self._worker is None:

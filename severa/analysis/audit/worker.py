@@ -27,6 +27,7 @@ _CIRCUMSTANCES = (OSError, ImportError, MemoryError, RecursionError, SeveraError
 
 
 def serve(connection: Connection[Any, Any]) -> None:
+    """Receive a program and its folder, and then answer each request with the fields of an `ExternOutcome`."""
     program: Program
     folder: Path
     program, folder = connection.recv()
@@ -68,7 +69,7 @@ def serve(connection: Connection[Any, Any]) -> None:
 
 
 def _constants(value: object) -> Iterator[int | Fraction | str]:
-    """The literals in a function's code, which are where its behaviour is likely to change."""
+    """Yield the literals in a function's code, which are where its behaviour is likely to change."""
     if isinstance(value, CodeType | tuple | frozenset):
         parts = value.co_consts if isinstance(value, CodeType) else sorted(value, key=repr)
         yield from (constant for part in parts for constant in _constants(part))

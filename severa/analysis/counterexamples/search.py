@@ -1,4 +1,4 @@
-"""Looks for inputs and model replies that break a contract, and confirms them by running the program."""
+"""Searches for inputs and model replies that break a contract, and confirms them by running the program."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from time import process_time
-from typing import Any
+from typing import Any, NamedTuple
 
-from severa.analysis.counterexamples import wording
-from severa.analysis.counterexamples.cases import Case, instantiate
-from severa.analysis.counterexamples.draws import Draws
-from severa.analysis.counterexamples.runs import Failure, Runner
-from severa.analysis.counterexamples.shrinking import shrink
+from severa.analysis.counterexamples.report import describe, failure_json
+from severa.analysis.counterexamples.runs import Case, CaseFailure, CaseRunner, Slot
+from severa.analysis.generate import SmallScope, ValueGenerator
+from severa.analysis.shrink import Shrinker
+from severa.analysis.terms import monomorphic
 from severa.lang import tree as t
 from severa.lang.loader import library_files
 from severa.lang.program import Program
@@ -22,22 +22,31 @@ from severa.lang.source import Diagnostic, Span
 from severa.lang.walk import walk
 from severa.proof.admission import is_trusted
 
-_SHRINK_SECONDS = 0.5
 _LAST_TESTS = 3_000
 _KEPT_CASES = 50
-_GLANCE_SECONDS = 0.5
-_SPOT_CASES, _MOST_SPOT_CASES, _SPOT_ROUTINES, _SPOT_SECONDS = 300, 100, 60, 3.0
 _TRIES_A_SOLUTION = 3
 # Loading Z3 takes a good part of this.
 _LEAST_SOLVER_SECONDS = 0.3
+_LEAST_SHRINK_SECONDS = 0.5
+_MOST_SHRINK_RUNS = 1_500
+_REFUTATION_SECONDS = 0.5
+
+_SPOT_CASES = 300
+_SPOT_CASES_A_ROUTINE = 100
+_SPOT_ROUTINES = 60
+_SPOT_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
 class Counterexample:
+    """A run on which a program went wrong."""
+
     record: dict[str, Any]
+    """The run as JSON: see `report.failure_json`."""
     span: Span
     """The clause that is broken, or the operation that fails."""
     cause: Span | None = None
+    """Where something went wrong earlier in the same run."""
 
     @property
     def confirmed(self) -> bool:
@@ -45,11 +54,12 @@ class Counterexample:
         return bool(self.record["confirmed"])
 
     def diagnostic(self) -> Diagnostic:
-        help = "mend the code, or the clause if that is what is mistaken: no proof can exist"
-        if not self.confirmed:
+        if self.confirmed:
+            help = "mend the code, or the clause if that is what is mistaken: no proof can exist"
+        else:
             help = "`--run-externs` would check this, if the externs can be imported; or rule it out in their `ensures`"
         related = ((self.cause, "the first thing to go wrong"),) if self.cause else ()
-        return Diagnostic("counterexample", wording.message(self.record), self.span, help, related)
+        return Diagnostic("counterexample", describe(self.record), self.span, help, related)
 
     def to_json(self) -> dict[str, Any]:
         return dict(self.record)
@@ -64,145 +74,188 @@ def find_counterexample(
     seconds: float = 5.0,
     seed: int = 0,
 ) -> Counterexample | None:
-    """The most telling example that about `seconds` of search finds. None says nothing of the program.
+    """Return the most telling counterexample that about `seconds` of search finds. None says nothing of the program.
 
-    `failed` are Dafny's diagnostics, which say where to look. `folder` is where externs are looked for.
+    `failed` are Dafny's diagnostics, which say where to look. The user's externs are imported, from `folder`, only
+    with `run_externs`.
     """
-    runner, deadline = Runner(program, folder, run_externs, seconds), process_time() + seconds
-    searches = [_Search(runner, instantiate(entry), seed, deadline) for entry in _entries(program, failed)]
-    best: Failure | None = None
+    runner = CaseRunner(program, folder, run_externs=run_externs, seconds=seconds)
+    deadline = process_time() + seconds
+    searches = [_RoutineSearch(runner, entry, seed, deadline) for entry in _entry_routines(program, failed)]
+    best: CaseFailure | None = None
     for stage in _STAGES:
         for search in searches:
             best = search.improve(best, stage(search))
     # The longest stage is not worth a better example, only a first one.
-    for search in searches if best is None else ():
-        best = search.improve(best, search.test(_LAST_TESTS))
-    return _shrunk(runner, best, deadline) if best else None
+    if best is None:
+        for search in searches:
+            best = search.improve(best, search.test_randomly(_LAST_TESTS))
+    return _counterexample(runner, best, deadline) if best else None
+
+
+def refutation(program: Program, folder: Path) -> Counterexample | None:
+    """Return a confirmed counterexample, if a very short search finds one."""
+    found = find_counterexample(program, folder=folder, seconds=_REFUTATION_SECONDS)
+    return found if found and found.confirmed else None
 
 
 def spot_check(program: Program, folder: Path, *, run_externs: bool = False) -> Counterexample | None:
-    """A counterexample to a proved program, from a few generated cases for each of its routines.
+    """Look for a counterexample to a proved program, among a few generated cases for each of its routines.
 
     One that rests on made-up answers of externs counts only if nothing but each extern's own `ensures` limits those.
     """
-    runner, end = Runner(program, folder, run_externs, _SPOT_SECONDS), process_time() + _SPOT_SECONDS
-    entries = _entries(program, ())[:_SPOT_ROUTINES]
+    runner = CaseRunner(program, folder, run_externs=run_externs, seconds=_SPOT_SECONDS)
+    deadline = process_time() + _SPOT_SECONDS
+    entries = _entry_routines(program, ())[:_SPOT_ROUTINES]
     for entry in entries:
-        search = _Search(runner, instantiate(entry), 0, math.inf)
-        for _ in range(min(_SPOT_CASES // len(entries), _MOST_SPOT_CASES)):
-            if process_time() > end:
+        search = _RoutineSearch(runner, entry, seed=0, deadline=math.inf)
+        for _ in range(min(_SPOT_CASES // len(entries), _SPOT_CASES_A_ROUTINE)):
+            if process_time() > deadline:
                 return None
-            failure = search.improve(None, search.test(1))
-            if failure and (not failure.stand_ins or _externs_stand_alone(program)):
-                return _shrunk(runner, failure, 0)
-            if runner.admitted == {}:
+            failure = search.improve(None, search.test_randomly(1))
+            if failure and (not failure.stand_ins or _externs_are_independent(program)):
+                return _counterexample(runner, failure, deadline=0)
+            if runner.took_nothing:
                 break
     return None
 
 
-def _externs_stand_alone(program: Program) -> bool:
+def _externs_are_independent(program: Program) -> bool:
     """Whether a proof can know no more of an extern's answer than that extern's own `ensures` says."""
     externs = {name for name, r in program.routines.items() if r.has("extern") and isinstance(r, t.Function)}
     trusted = [r for r in program.routines.values() if is_trusted(r) and r.ensures]
     return all(r.has("extern") and externs.isdisjoint(program.reached(r.name)) for r in trusted)
 
 
-def _shrunk(runner: Runner, failure: Failure, deadline: float) -> Counterexample:
-    small = shrink(runner, failure, max(deadline, process_time() + _SHRINK_SECONDS))
-    best = small if runner.confirms(small) else failure
-    return Counterexample(wording.record(runner, best), best.breach.span, best.cause.span if best.cause else None)
-
-
-def refutation(program: Program, folder: Path) -> Counterexample | None:
-    """A confirmed counterexample, if a glance finds one."""
-    found = find_counterexample(program, folder=folder, seconds=_GLANCE_SECONDS)
-    return found if found and found.confirmed else None
-
-
-def _rank(failure: Failure) -> tuple[bool, bool, bool]:
-    """Lower is better: confirmed, then at the agent's own inputs, then seen by the caller."""
-    return bool(failure.stand_ins), not failure.entry.has("agent"), not failure.visible
-
-
-def _entries(program: Program, failed: Sequence[Diagnostic]) -> list[t.Routine]:
-    """The routines to start from: those that Dafny named or else all but severa's own, and first the agent."""
+def _entry_routines(program: Program, failed: Sequence[Diagnostic]) -> list[t.Routine]:
+    """Return the routines to start from: those that Dafny named or else all but severa's own, and first the agent."""
     routines = [r for r in program.routines.values() if isinstance(r, t.Method | t.Function) and r.body]
-    errors = [d.span for d in failed if d.severity == "error"]
-    suspects = [r for r in routines if any(_holds(r, span) for span in errors)]
+    errors = [diagnostic.span for diagnostic in failed if diagnostic.severity == "error"]
+    suspects = [r for r in routines if any(_contains(r, span) for span in errors)]
     if not suspects:
+        # The last declaration is from the file that is being verified, which may itself be a library file.
         library = library_files().keys() - {d.span.source.name for d in program.written[-1:]}
         suspects = [r for r in routines if r.span.source.name not in library]
-    names, agent = {r.name for r in suspects}, program.agent
-    if agent and agent.body and names & {agent.name, *program.reached(agent.name)}:
+    agent = program.agent
+    if agent and agent.body and {r.name for r in suspects} & {agent.name, *program.reached(agent.name)}:
         return [agent, *(r for r in suspects if r is not agent)]
     return list(suspects)
 
 
-def _holds(routine: t.Routine, place: Span) -> bool:
+def _contains(routine: t.Routine, place: Span) -> bool:
     spans = (n.span for n in walk(routine) if n.span.source.name == place.source.name)
     return any(span.start <= place.start < span.end for span in spans)
 
 
-class _Search:
+def _counterexample(runner: CaseRunner, failure: CaseFailure, deadline: float) -> Counterexample:
+    small = _shrink(runner, failure, max(deadline, process_time() + _LEAST_SHRINK_SECONDS))
+    best = small if runner.confirms(small) else failure
+    return Counterexample(failure_json(runner, best), best.violation.span, best.cause.span if best.cause else None)
+
+
+def _shrink(runner: CaseRunner, failure: CaseFailure, deadline: float) -> CaseFailure:
+    """Return a failure of the same clause on a simpler case, which rests on no more stand-ins."""
+    runs = 0
+
+    def retry(case: Case) -> Case | None:
+        nonlocal failure, runs
+        runs += 1
+        found = runner.run(failure.entry, case)
+        if found is None or not found.stand_ins <= failure.stand_ins:
+            return None
+        if found.violation.span != failure.violation.span or found.visible != failure.visible:
+            return None
+        failure = found
+        return found.case
+
+    shrinker = Shrinker[Slot](runner.values, lambda slot: slot.type)
+    shrinker.shrink(failure.case, retry, lambda: runs < _MOST_SHRINK_RUNS and process_time() < deadline)
+    return failure
+
+
+class _Rank(NamedTuple):
+    """How telling a failure is. Lower is better."""
+
+    is_unconfirmed: bool
+    is_not_of_agent: bool
+    is_hidden: bool
+
+    @classmethod
+    def of(cls, failure: CaseFailure) -> _Rank:
+        return cls(bool(failure.stand_ins), not failure.entry.has("agent"), not failure.visible)
+
+
+class _RoutineSearch:
     """The search from one routine. It draws the same cases whatever becomes of the others."""
 
-    def __init__(self, runner: Runner, entry: t.Routine, seed: int, deadline: float) -> None:
-        self.runner, self.entry, self.seed, self.deadline = runner, entry, seed, deadline
+    def __init__(self, runner: CaseRunner, entry: t.Routine, seed: int, deadline: float) -> None:
+        self._runner = runner
+        self._entry = monomorphic(entry)
+        self._seed = seed
+        self._deadline = deadline
         self._admitted: list[Case] = []
+        """The latest cases that met the `requires`."""
 
     @cached_property
-    def _draws(self) -> Draws:
-        return Draws(self.runner.program, self.seed)
+    def _generator(self) -> ValueGenerator:
+        return ValueGenerator(self._runner.program, self._seed)
 
-    def improve(self, best: Failure | None, failures: Iterator[Failure]) -> Failure | None:
-        """Read failures for as long as one from this routine could rank above the best."""
-        hope = (False, not self.entry.has("agent"), False)
-        while (best is None or hope < _rank(best)) and (failure := next(failures, None)):
-            if (best is None or _rank(failure) < _rank(best)) and self.runner.confirms(failure):
+    def improve(self, best: CaseFailure | None, failures: Iterator[CaseFailure]) -> CaseFailure | None:
+        """Read failures for as long as one from this routine could rank above the best, and return the best."""
+        attainable = _Rank(is_unconfirmed=False, is_not_of_agent=not self._entry.has("agent"), is_hidden=False)
+        while best is None or attainable < _Rank.of(best):
+            failure = next(failures, None)
+            if failure is None:
+                break
+            if (best is None or _Rank.of(failure) < _Rank.of(best)) and self._runner.confirms(failure):
                 best = failure
         return best
 
-    def test(self, count: int) -> Iterator[Failure]:
-        """Random cases, and some that differ in one or two values from one that met the `requires`."""
-        end = self._share()
+    def test_randomly(self, count: int) -> Iterator[CaseFailure]:
+        """Try random cases, and some that differ in one or two values from one that met the `requires`."""
+        deadline = self._stage_deadline()
         for _ in range(count):
-            if process_time() > end:
+            if process_time() > deadline:
                 return
-            rng, case = self._draws.random, {}
-            self._draws.begin_case()
+            generator = self._generator
+            generator.forget()
+            generator.distribution = SmallScope(generator)
+            rng = generator.random
+            # What a case leaves out is drawn as the run asks for it.
+            case: dict[Slot, Any] = {}
             if self._admitted and rng.random() < 0.3:
                 case = dict(rng.choice(self._admitted))
                 for slot in rng.sample(list(case), min(len(case), rng.randint(1, 2))):
                     del case[slot]
             yield from self._try(case)
-            if self.runner.admitted == {}:
-                return  # the routine takes nothing from outside, so one run says all
+            if self._runner.took_nothing:
+                return
 
-    def solve(self, turns: int) -> Iterator[Failure]:
-        """Z3's cases. It leaves functions and stand-ins open, so each case is tried with several."""
-        if self.deadline - process_time() < _LEAST_SOLVER_SECONDS:
+    def test_symbolically(self, unrollings: int) -> Iterator[CaseFailure]:
+        """Try Z3's cases. It leaves functions and stand-ins open, so each case is tried with several."""
+        if self._deadline - process_time() < _LEAST_SOLVER_SECONDS:
             return
-        from severa.analysis.counterexamples.paths import solved_cases
+        from severa.analysis.counterexamples.symbolic import solved_cases  # Z3 is slow to load
 
-        for case in solved_cases(self.runner, self.entry, turns, self._share()):
+        for case in solved_cases(self._runner, self._entry, unrollings, self._stage_deadline()):
             for _ in range(_TRIES_A_SOLUTION):
                 yield from self._try(case)
 
-    def _share(self) -> float:
-        """When a stage must end, so that one slow routine leaves time for the others."""
-        return (process_time() + self.deadline) / 2
+    def _stage_deadline(self) -> float:
+        """Give a stage half of the time that is left, so that one slow routine leaves some for the others."""
+        return (process_time() + self._deadline) / 2
 
-    def _try(self, case: Case) -> Iterator[Failure]:
-        failure = self.runner.run(self.entry, case, self._draws)
-        if self.runner.admitted:
-            self._admitted = [*self._admitted[-_KEPT_CASES:], self.runner.admitted]
+    def _try(self, case: Case) -> Iterator[CaseFailure]:
+        failure = self._runner.run(self._entry, case, self._generator)
+        if self._runner.admitted:
+            self._admitted = [*self._admitted[-_KEPT_CASES:], self._runner.admitted]
         if failure:
             yield failure
 
 
-_STAGES: tuple[Callable[[_Search], Iterator[Failure]], ...] = (
-    lambda search: search.test(20),
-    lambda search: search.test(200),
-    lambda search: search.solve(turns=1),
-    lambda search: search.solve(turns=3),
+_STAGES: tuple[Callable[[_RoutineSearch], Iterator[CaseFailure]], ...] = (
+    lambda search: search.test_randomly(20),
+    lambda search: search.test_randomly(200),
+    lambda search: search.test_symbolically(unrollings=1),
+    lambda search: search.test_symbolically(unrollings=3),
 )

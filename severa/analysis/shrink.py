@@ -1,0 +1,164 @@
+"""Shrinks a failing test case: greedily replaces its values by simpler ones for as long as it still fails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from fractions import Fraction
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from severa.analysis.terms import is_number, unique
+from severa.analysis.values import PublicValues
+from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, REAL, Type
+from severa.runtime.public import Data
+
+Key = TypeVar("Key", bound=Hashable)
+
+_PLAINEST_CHARACTERS = "ab0A "
+_MOST_DECIMALS = 12
+
+
+class Shrinker(Generic[Key]):
+    """Shrinks cases, which map keys to public values. `type_of` gives the type of the value under a key."""
+
+    def __init__(self, values: PublicValues, type_of: Callable[[Key], Type]) -> None:
+        self._values = values
+        self._type_of = type_of
+
+    def shrink(
+        self,
+        case: Mapping[Key, Any],
+        retry: Callable[[dict[Key, Any]], Mapping[Key, Any] | None],
+        has_time: Callable[[], bool],
+    ) -> dict[Key, Any]:
+        """Return a failing case that no one step makes simpler, or the simplest so far once the time is up.
+
+        `retry` runs a case. It returns None if that passes, and otherwise the case as the run used it, whose keys may
+        be others.
+        """
+        best = dict(case)
+        tried: set[frozenset[tuple[Key, Any]]] = set()
+
+        def first_failure(candidates: Iterator[dict[Key, Any]]) -> Mapping[Key, Any] | None:
+            for candidate in candidates:
+                if not has_time():
+                    return None
+                identity = frozenset(candidate.items())
+                if identity not in tried:
+                    tried.add(identity)
+                    if (failing := retry(candidate)) is not None:
+                        return failing
+            return None
+
+        has_shrunk = True
+        while has_shrunk:
+            has_shrunk = False
+            for step in [self._without_a_position, *(partial(self._with_simpler_value, key) for key in best)]:
+                while (smaller := first_failure(step(best))) is not None:
+                    best = dict(smaller)
+                    has_shrunk = True
+        return best
+
+    def _without_a_position(self, case: dict[Key, Any]) -> Iterator[dict[Key, Any]]:
+        """Drop one position from all the sequences of one length, which a `requires` may tie to each other."""
+        lengths = {key: len(value) for key, value in case.items() if self._type_of(key).name == "seq"}
+        for length in unique(lengths.values()):
+            tied = [key for key in lengths if lengths[key] == length]
+            if len(tied) == 1:
+                continue
+            for i in range(length):
+                shorter = {key: [*case[key][:i], *case[key][i + 1 :]] for key in tied}
+                yield case | {key: self._values.assemble(items, self._type_of(key)) for key, items in shorter.items()}
+
+    def _with_simpler_value(self, key: Key, case: dict[Key, Any]) -> Iterator[dict[Key, Any]]:
+        """Simplify one value: first together with those that are equal to it, as the failure may need that."""
+        if key not in case:
+            return
+        type = self._type_of(key)
+        twins = [other for other in case if self._type_of(other) == type and case[other] == case[key]]
+        for value in _simpler_values(self._values, case[key], type):
+            yield case | dict.fromkeys(twins, value)
+            yield case | {key: value}
+
+
+def complexity(values: PublicValues, value: Any, type: Type) -> float:
+    """Measure how hard a value is to read. Each step of shrinking lowers this, so shrinking ends."""
+    if type == BOOL or is_number(type):
+        return _number_complexity(Fraction(value))
+    if type == CHAR:
+        return _PLAINEST_CHARACTERS.index(value) / 8 if value in _PLAINEST_CHARACTERS else 1 + ord(value) / 1e7
+    position = values.variants(type)[value.constructor].form.position if isinstance(value, Data) else 0
+    return position / 8 + sum(4 + complexity(values, *part) for part in values.parts(value, type))
+
+
+def _number_complexity(number: Fraction) -> float:
+    """Count a number's bits, and charge for its decimals, so that a short decimal beats a ratio such as 1000/81."""
+    decimals = next((n for n in range(_MOST_DECIMALS + 1) if 10**n % number.denominator == 0), _MOST_DECIMALS + 1)
+    bits = math.log2(1 + abs(number.numerator)) + math.log2(number.denominator)
+    return bits + 4 * decimals + (0.5 if number < 0 else 0)
+
+
+def _simpler_values(values: PublicValues, value: Any, type: Type) -> Iterator[Any]:
+    """Yield values of less complexity than this one, the boldest step first."""
+    limit = complexity(values, value, type)
+    yield from (other for other in _replacements(values, value, type) if complexity(values, other, type) < limit)
+    # A simpler part makes a simpler whole.
+    parts = values.parts(value, type)
+    for i, part in enumerate(parts):
+        twins = [j for j, other in enumerate(parts) if other == part]
+        position_sets = [twins, [i]] if len(twins) > 1 else [twins]
+        for simpler in _simpler_values(values, *part):
+            for positions in position_sets:
+                changed = [simpler if j in positions else old for j, (old, _) in enumerate(parts)]
+                yield values.with_parts(value, type, changed)
+
+
+def _replacements(values: PublicValues, value: Any, type: Type) -> Iterator[Any]:
+    """Yield values that might stand for this one as a whole."""
+    if type == BOOL:
+        yield False
+    elif type == CHAR:
+        yield from _PLAINEST_CHARACTERS
+    elif is_number(type):
+        numbers = _nearby_numbers(Fraction(value), values.thresholds)
+        yield from numbers if type == REAL else (int(n) for n in numbers if type == INT or n >= 0)
+    elif type.name in COLLECTIONS:
+        yield from _shorter_collections(values, value, type)
+    else:
+        yield from (values.assemble([], type, name) for name, v in values.variants(type).items() if not v.fields)
+        yield from values.smallest(type)[:1]
+        yield from (part for part, part_type in values.parts(value, type) if part_type == type)
+
+
+def _shorter_collections(values: PublicValues, value: Any, type: Type) -> Iterator[Any]:
+    """Cut a collection to each length that the program names, and then drop ever shorter runs from it."""
+    parts = [part for part, _ in values.parts(value, type)]
+    parts_an_entry = 2 if type.name == "map" else 1
+    entries = len(parts) // parts_an_entry
+    for length in [0, *values.thresholds]:
+        if length < entries:
+            yield values.assemble(parts[: length * parts_an_entry], type)
+    run = entries // 2
+    while run:
+        width = run * parts_an_entry
+        for start in range(0, len(parts), width):
+            yield values.assemble(parts[:start] + parts[start + width :], type)
+        run //= 2
+
+
+def _nearby_numbers(number: Fraction, thresholds: list[int]) -> Iterator[Fraction]:
+    sign = 1 if number > 0 else -1
+    whole = int(abs(number))
+    yield from map(Fraction, (0, 1, -1, 2, -2, 3, math.floor(number), math.ceil(number)))
+    yield from (Fraction(1, 2), -number)
+    yield from (Fraction(sign * threshold) for threshold in thresholds if threshold < whole)
+    if number:
+        exponent = round(math.log10(abs(number.numerator)) - math.log10(number.denominator))
+        nearer = exponent - (1 if exponent > 0 else -1)
+        yield from (sign * Fraction(10) ** e for e in (exponent // 2, exponent * 7 // 8, nearer, exponent))
+    for scale in (10**decimals for decimals in range(1, _MOST_DECIMALS + 1)):
+        if scale % number.denominator:
+            yield from (Fraction(math.floor(number * scale), scale), Fraction(math.ceil(number * scale), scale))
+    # Halving the step each time finds a threshold in few tries.
+    yield from (number - sign * (whole >> shift) for shift in range(1, min(whole.bit_length(), 64)))
