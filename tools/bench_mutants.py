@@ -36,8 +36,9 @@ from severa.runtime import values
 from severa.runtime.boundary import Boundary
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import Guard, Request, encode_results
-from severa.runtime.state import Compiled, State
+from severa.runtime.guards import Guard, encode_results
+from severa.runtime.model import Request
+from severa.runtime.state import Compiled, RunState
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = 0.8
@@ -165,7 +166,7 @@ class _Values:
             make = {"seq": values.sequence, "set": frozenset, "multiset": values.bag}[kind]
             return make([self.of(type.args[0], depth + 1) for _ in range(size)])
         if kind == "map":
-            return values.table([self.of(arg, depth + 1) for _ in range(size) for arg in type.args])
+            return values.frozen_map([self.of(arg, depth + 1) for _ in range(size) for arg in type.args])
         if kind == TUPLE:
             return tuple(self.of(arg, depth) for arg in type.args)
         if kind in ARROWS:
@@ -175,7 +176,7 @@ class _Values:
         return variant.build([self.of(of, depth + 1) for of in variant.fields.values()])
 
 
-class _Steps(State):
+class _Steps(RunState):
     steps = 0
 
     def tick(self) -> bool:
@@ -198,7 +199,7 @@ class _StrictCompiler(Compiler):
         compiled, checks, skipped = super()._routine(r), self._clauses(r, "requires"), isinstance(r, t.Method)
         loops = isinstance(r, t.Function) and r.body and r.name in self.program.reached(r.name)
 
-        def strict(state: State, depth: int, *args: Any) -> Any:
+        def strict(state: RunState, depth: int, *args: Any) -> Any:
             if not all(check.holds(state, depth, args[skipped:]) for check in checks):
                 raise values.Undefined(f"`{r.name}` was called against its `requires`")
             if not loops:
@@ -264,7 +265,7 @@ def _cases(boundary: Boundary, routine: t.Routine, path: Path, runs: int) -> Ite
         yield made[i]
 
 
-def _judge(compiler: Compiler, routine: t.Routine) -> Callable[[State, tuple[Any, ...]], bool]:
+def _judge(compiler: Compiler, routine: t.Routine) -> Callable[[RunState, tuple[Any, ...]], bool]:
     is_method = isinstance(routine, t.Method)
     is_lemma, results = is_method and routine.ghost, {r.name for r in routine.results}
     requires, ensures = compiler.checks(routine, "requires"), compiler.checks(routine, "ensures")
@@ -272,7 +273,7 @@ def _judge(compiler: Compiler, routine: t.Routine) -> Callable[[State, tuple[Any
         ensures = [e for e, c in zip(ensures, routine.ensures, strict=True) if results.isdisjoint(free_variables(c))]
     body = None if is_lemma else compiler.routine(routine.name)
 
-    def keeps_contract(state: State, args: tuple[Any, ...]) -> bool:
+    def keeps_contract(state: RunState, args: tuple[Any, ...]) -> bool:
         if not all(check.holds(state, 0, args) for check in requires):
             return True
         try:

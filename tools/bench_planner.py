@@ -13,7 +13,7 @@ from severa.lang.source import SourceError
 from severa.proof.gate import admit, read_spec
 from severa.proof.prover import prove
 from severa.search.fallbacks.planner import FallbackPlanner
-from severa.search.problem import Attempt, Candidate, Problem
+from severa.search.problem import SearchAttempt, SearchCandidate, SynthesisProblem
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 SPECS = [
@@ -25,18 +25,18 @@ SPECS = [
 ]
 
 
-def attempt(problem: Problem, candidate: Candidate) -> Attempt:
+def attempt(problem: SynthesisProblem, candidate: SearchCandidate) -> SearchAttempt:
     try:
         program = admit(problem.spec, candidate.text)
     except SourceError as error:
-        return Attempt(candidate, "refused", tuple(error.diagnostics))
+        return SearchAttempt(candidate, "refused", tuple(error.diagnostics))
     verdict = prove(program)
-    return Attempt(candidate, verdict.outcome.value, verdict.diagnostics, program)
+    return SearchAttempt(candidate, verdict.outcome.value, verdict.diagnostics, program)
 
 
 def solve(path: Path, show: bool) -> bool:
-    problem = Problem(read_spec(path), path.parent, (), None, 0, lambda _: None)
-    planner, attempts = FallbackPlanner(), list[Attempt]()
+    problem = SynthesisProblem(read_spec(path), path.parent, (), None, 0, lambda _: None)
+    planner, attempts = FallbackPlanner(), list[SearchAttempt]()
     started, proving = time.monotonic(), 0.0
     while candidates := planner.propose(problem, attempts):
         for candidate in candidates:

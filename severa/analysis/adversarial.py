@@ -14,8 +14,8 @@ from severa.analysis.values import Assignment
 from severa.errors import ContractError, ExternError, LimitError, PreconditionError
 from severa.lang.program import Program
 from severa.lang.types import INT, NAT, REAL, STRING
-from severa.runtime.guards import Model, Request
 from severa.runtime.machine import Machine, Run
+from severa.runtime.model import Model, Request
 from severa.runtime.public import dumps, to_json
 
 _SECONDS_A_RUN = 0.25

@@ -16,7 +16,7 @@ from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, Source, read_text
 from severa.library.names import library_name
 from severa.proof.files import PROGRAM, is_bundle
-from severa.proof.results import Evidence
+from severa.proof.results import Examination
 from severa.proof.verdicts import Verdict, matches_record
 from severa.runtime.machine import Machine
 
@@ -35,28 +35,28 @@ _WRONG_PROOF = (
 
 def explain_failed_proof(
     program: Program, folder: Path, verdict: Verdict, known: Counterexample | None, *, run_externs: bool
-) -> Evidence:
+) -> Examination:
     """Look for a counterexample to a program that is not proved, unless one is `known`. Say so if none is found."""
     found = known or find_counterexample(program, folder=folder, failed=verdict.diagnostics, run_externs=run_externs)
     if found is None:
-        return Evidence((_NONE_FOUND,))
-    return Evidence((found.diagnostic(),), counterexample=found.to_json(), refutes=found.confirmed)
+        return Examination((_NONE_FOUND,))
+    return Examination((found.diagnostic(),), counterexample=found.to_json(), refutes=found.confirmed)
 
 
-def challenge_proof(program: Program, folder: Path, *, run_externs: bool) -> Evidence:
+def challenge_proof(program: Program, folder: Path, *, run_externs: bool) -> Examination:
     """Test a proved program: each of its routines on generated cases, and its agent against adversarial models."""
     if found := spot_check(program, folder, run_externs=run_externs):
         message = describe(found.record, certain=True)
         diagnostic = replace(found.diagnostic(), code="refuted", message=message, help=_WRONG_PROOF)
-        return Evidence((diagnostic,), counterexample=found.to_json(), refutes=True)
+        return Examination((diagnostic,), counterexample=found.to_json(), refutes=True)
     agent = program.agent
     if agent is None or agent.body is None:
-        return Evidence()
+        return Examination()
     externs = [routine for routine in program.routines.values() if routine.has("extern")]
     withheld = {extern.name: _refusing(extern) for extern in externs if not (run_externs or library_name(extern))}
     if broken := attack(Machine(program, folder if run_externs else None, externs=withheld)):
-        return Evidence((Diagnostic("refuted", str(broken), agent.span, _WRONG_PROOF),), refutes=True)
-    return Evidence()
+        return Examination((Diagnostic("refuted", str(broken), agent.span, _WRONG_PROOF),), refutes=True)
+    return Examination()
 
 
 def stale_bundle_warnings(path: Path, read_manifest: Callable[[Path], Mapping[str, Any]]) -> tuple[Diagnostic, ...]:

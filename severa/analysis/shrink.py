@@ -54,7 +54,9 @@ class Shrinker(Generic[Key]):
         has_shrunk = True
         while has_shrunk:
             has_shrunk = False
-            for step in [self._without_a_position, *(partial(self._with_simpler_value, key) for key in best)]:
+            steps: list[Callable[[dict[Key, Any]], Iterator[dict[Key, Any]]]] = [self._without_a_position]
+            steps += [partial(self._with_simpler_value, key) for key in best]
+            for step in steps:
                 while (smaller := first_failure(step(best))) is not None:
                     best = dict(smaller)
                     has_shrunk = True

@@ -27,7 +27,7 @@ from severa.analysis.terms import (
     with_types,
 )
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
+from severa.lang.bounds import finite_domains
 from severa.lang.program import Program, instantiation
 from severa.lang.types import BOOL, CHAR, REAL, TUPLE
 from severa.lang.walk import map_children, rewrite
@@ -125,7 +125,7 @@ def _simplify_quantifier(program: Program, e: t.Comprehension) -> t.Expr:
         return e.body
     match e.kind, e.body:
         case "forall", t.Binary("&&" | "<==>" | "==" as op, left, right) if left.type == BOOL:
-            if stocks(program, e) is None:
+            if finite_domains(program, e) is None:
                 # Each half may have the finite domain that the whole lacks.
                 halves = (left, right) if op == "&&" else (implies(left, right), implies(right, left))
                 return all_of(simplify_root(program, replace(e, body=half)) for half in halves)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
+from typing import assert_never
 
 from severa.analysis.simplify import instantiate, simplify
 from severa.analysis.terms import (
@@ -112,14 +113,17 @@ class WellFormedness:
         return implies(premise, all_of(part for part in conjuncts(self.condition(e)) if part not in known))
 
     def _operation_condition(self, e: t.Expr) -> t.Expr:
-        """Return what the operation at the root demands of operands that are defined. Most demand nothing."""
+        """Return what the operation at the root demands of operands that are defined."""
+        e = t.concrete(e)
         match e:
-            case t.Index(target, index) | t.Update(target, index) if target.type.name == "seq":
+            case t.Index(target, key) if target.type.name == "map":
+                return compare(key, "in", target)
+            case t.Index(target, index) | t.Update(target, index):
+                if target.type.name != "seq":
+                    return TRUE
                 if _is_natural(index):
                     return compare(index, "<", length(target))
                 return in_range(number(0), index, length(target))
-            case t.Index(target, key) if target.type.name == "map":
-                return compare(key, "in", target)
             case t.Slice(target, low, high):
                 positions = [number(0), *(end for end in (low, high) if end), length(target)]
                 return all_of(compare(a, "<=", b) for a, b in pairwise(positions))
@@ -129,12 +133,21 @@ class WellFormedness:
                 return self.fits(size, NAT)
             case t.Convert(operand, to):
                 return self._conversion_condition(operand, to)
-            case t.Field(target, name) if not name.endswith("?"):
-                return self._field_condition(target, name)
+            case t.Field(target, name):
+                return TRUE if name.endswith("?") else self._field_condition(target, name)
             case t.Construct(name, args):
                 fields = self.program.constructors(e.type)[name].fields
                 return all_of(self.fits(arg, field.type) for arg, field in zip(args, fields, strict=True))
-        return TRUE
+            case t.Literal() | t.Name() | t.FunctionValue() | t.Unary() | t.Binary() | t.Display() | t.Hinted():
+                return TRUE
+            case t.Apply() | t.FieldUpdate():
+                return TRUE  # not modelled: a function value's `requires`, and which constructor an update needs
+            case t.Call() | t.Conditional() | t.Comprehension() | t.Let() | t.Lambda() | t.LetSuchThat():
+                return TRUE  # `condition` deals with these
+            case t.Chain() | t.Match():
+                return TRUE  # neither is in a checked program
+            case _:
+                assert_never(e)
 
     def _conversion_condition(self, operand: t.Expr, to: Type) -> t.Expr:
         if operand.type == REAL and to != REAL:

@@ -15,10 +15,10 @@ from severa.analysis.terms import display
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, TUPLE, Type
-from severa.logic.collections import Collections
-from severa.logic.solve import GIVING_UP, HEAVIEST_LOAD, by_the_clock, check
-from severa.logic.sorts import Term, Untranslatable, items
-from severa.logic.translate import Scope, Translator
+from severa.logic.collections import CollectionTerms
+from severa.logic.solve import MAX_SLOWDOWN, SOLVER_FAILURES, check_unsat, with_deadline
+from severa.logic.sorts import Term, Untranslatable, known_elements
+from severa.logic.translate import TermScope, Translator
 
 Solution = dict[str, t.Expr] | Literal["impossible", "unknown"]
 """A closed term for each variable, or why there is none."""
@@ -33,22 +33,22 @@ def satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[s
 
     The values are a hint only, since Z3 may have given an extern a meaning that it does not have.
     """
-    return by_the_clock(lambda: _satisfy(program, conditions, variables, seconds), seconds * HEAVIEST_LOAD, "unknown")
+    return with_deadline(lambda: _satisfy(program, conditions, variables, seconds), seconds * MAX_SLOWDOWN, "unknown")
 
 
 def _satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[str, Type], seconds: float) -> Solution:
     """Ask first about values of any size, and then about ever wider sketches."""
     deadline = time.thread_time() + seconds
     for width in (None, *_SKETCH_WIDTHS):
-        with suppress(*GIVING_UP):
+        with suppress(*SOLVER_FAILURES):
             query = Translator(program, deadline, time.thread_time)
             unknowns: dict[str, Term] = {}
             goals: list[Term] = []
             for name, type in variables.items():
                 unknowns[name], constraints = _unknown(query, type) if width is None else _sketch(query, type, width)
                 goals += constraints
-            goals += [query.term(condition, Scope(unknowns, {})) for condition in conditions]
-            is_unsat, model = check(query, goals, share=1 if width == _SKETCH_WIDTHS[-1] else 1 / 2)
+            goals += [query.term(condition, TermScope(unknowns, {})) for condition in conditions]
+            is_unsat, model = check_unsat(query, goals, share=1 if width == _SKETCH_WIDTHS[-1] else 1 / 2)
             # That no sketch fits says nothing of larger values.
             if is_unsat and width is None:
                 return "impossible"
@@ -61,18 +61,18 @@ def _satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[
 
 def _is_refuted(query: Translator, conditions: Sequence[t.Expr], values: Mapping[str, t.Expr]) -> bool:
     """Ask again with the values written out. More is then known of them, such as the size of a set."""
-    scope = Scope({name: query.term(value, Scope({}, {})) for name, value in values.items()}, {})
-    is_unsat, _ = check(query, [query.term(condition, scope) for condition in conditions], share=0.2)
+    scope = TermScope({name: query.term(value, TermScope({}, {})) for name, value in values.items()}, {})
+    is_unsat, _ = check_unsat(query, [query.term(condition, scope) for condition in conditions], share=0.2)
     return is_unsat
 
 
-def _unknown(query: Collections, type: Type) -> tuple[Term, list[Term]]:
+def _unknown(query: CollectionTerms, type: Type) -> tuple[Term, list[Term]]:
     """Return a term for any value of a type, and the constraints on it."""
     term = query.fresh(type)
     return term, [query.within(type, term)]
 
 
-def _sketch(query: Collections, type: Type, width: int, depth: int = _SKETCH_DEPTH) -> tuple[Term, list[Term]]:
+def _sketch(query: CollectionTerms, type: Type, width: int, depth: int = _SKETCH_DEPTH) -> tuple[Term, list[Term]]:
     """Return a term for the values whose collections have up to `width` elements, and the constraints on its unknowns.
 
     Z3 finds these where it gets lost in sequences of any length, or would answer with an infinite set.
@@ -98,8 +98,11 @@ def _sketch(query: Collections, type: Type, width: int, depth: int = _SKETCH_DEP
     return result, constraints
 
 
-def _read(query: Collections, model: z3.ModelRef, type: Type, term: Term) -> t.Expr:
-    """Return a term's value as a closed expression. Raises `Untranslatable` if it is irrational, infinite or ill-typed."""
+def _read(query: CollectionTerms, model: z3.ModelRef, type: Type, term: Term) -> t.Expr:
+    """Return a term's value as a closed expression.
+
+    Raises `Untranslatable` if it is irrational, infinite or ill-typed.
+    """
     value = model.eval(term, model_completion=True)
     if type == BOOL and (z3.is_true(value) or z3.is_false(value)):
         return t.Literal("bool", z3.is_true(value), type=BOOL)
@@ -108,7 +111,7 @@ def _read(query: Collections, model: z3.ModelRef, type: Type, term: Term) -> t.E
         return t.Literal("char", chr(number), type=CHAR) if type == CHAR else t.Literal("int", number, type=INT)
     if type == REAL and z3.is_rational_value(value):
         return t.Literal("real", Fraction(_integer(value.numerator()), _integer(value.denominator())), type=REAL)
-    if type.name == "seq" and (elements := items(value, _LARGEST_COLLECTION)) is not None:
+    if type.name == "seq" and (elements := known_elements(value, _LARGEST_COLLECTION)) is not None:
         return display(type, *(_read(query, model, type.args[0], element) for element in elements))
     if type.name in COLLECTIONS and z3.is_array(value):
         return _read_array(query, model, type, value)
@@ -119,7 +122,7 @@ def _read(query: Collections, model: z3.ModelRef, type: Type, term: Term) -> t.E
     raise Untranslatable
 
 
-def _read_array(query: Collections, model: z3.ModelRef, type: Type, array: Term) -> t.Expr:
+def _read_array(query: CollectionTerms, model: z3.ModelRef, type: Type, array: Term) -> t.Expr:
     """Read a set, a multiset or a map, which must be written as finitely many changes to the empty one."""
     stored: dict[int, Term] = {}
     rest = array

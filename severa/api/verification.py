@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from severa.errors import explaining_exhaustion
-from severa.proof.results import Evidence, Verification
+from severa.progress import Progress, reporting
+from severa.proof.results import Examination, Verification
 from severa.proof.verification import files_to_verify, verify_files
 
 if TYPE_CHECKING:
@@ -27,24 +28,26 @@ def verify(
     time_limit: int = 20,
     cache: bool = True,
     run_externs: bool = False,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Progress | None = None,
 ) -> Verification:
     """Prove the programs at one path or several, and run each that is proved. With `spec`, each is a candidate for it.
 
-    A program's faults are in the result. A missing path, an unreadable `spec` or a missing Dafny raises.
-    The user's own externs are imported only with `run_externs`.
+    `time_limit` is Dafny's, in seconds. Without `cache`, no earlier verdict is used. The user's own externs are
+    imported only with `run_externs`.
+
+    What is wrong with a program is in the result. A missing path, an unreadable `spec` or a missing Dafny raises.
     """
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
     against = Path(spec) if spec else None
     examiner = _Examiner(against, run_externs)
-    return verify_files(paths, against, examiner, time_limit=time_limit, cache=cache, progress=progress)
+    with reporting(progress):
+        return verify_files(paths, against, examiner, time_limit=time_limit, cache=cache)
 
 
 def emitted(paths: Sequence[StrPath], spec: StrPath | None = None) -> str:
-    """The text that Dafny 4 would be given for each program. Nothing is proved."""
+    """Return the text that Dafny 4 would be given for each program. Nothing is proved."""
     from severa.lang.emit import emit
-    from severa.proof.gate import read_spec
-    from severa.proof.sources import read_as_placed
+    from severa.proof.gate import read_as_placed, read_spec
 
     against = read_spec(Path(spec)) if spec else None
     files = files_to_verify(list(map(Path, paths)), Path(spec) if spec else None)
@@ -55,21 +58,26 @@ class _Examiner:
     """Runs programs. A result that comes from the cache needs none of this, so it is imported where it is used."""
 
     def __init__(self, spec: Path | None, run_externs: bool) -> None:
-        self.spec, self.run_externs, self.repeatable = spec, run_externs, not run_externs
+        self.spec = spec
+        self.run_externs = run_externs
+        self.repeatable = not run_externs
         self._refutations: dict[Path, Counterexample | None] = {}
 
     def refutes(self, file: Path, program: Program) -> bool:
         return self._refutation(file, program) is not None
 
-    def examine(self, file: Path, program: Program, verdict: Verdict) -> Evidence:
-        from severa.analysis.evidence import against_proof, for_failure, stale_record
+    def examine(self, file: Path, program: Program, verdict: Verdict) -> Examination:
+        from severa.agents.bundle import read_manifest
+        from severa.analysis.evidence import challenge_proof, explain_failed_proof, stale_bundle_warnings
 
         folder = (self.spec or file).parent
         if verdict.proved:
-            found = against_proof(program, folder, run_externs=self.run_externs)
+            found = challenge_proof(program, folder, run_externs=self.run_externs)
         else:
-            found = for_failure(program, folder, verdict, self._refutation(file, program), run_externs=self.run_externs)
-        return Evidence((*stale_record(file), *found.diagnostics), found.counterexample, found.refutes)
+            known = self._refutation(file, program)
+            found = explain_failed_proof(program, folder, verdict, known, run_externs=self.run_externs)
+        warnings = stale_bundle_warnings(file, read_manifest)
+        return Examination((*warnings, *found.diagnostics), found.counterexample, found.refutes)
 
     def _refutation(self, file: Path, program: Program) -> Counterexample | None:
         from severa.analysis.counterexamples.search import refutation

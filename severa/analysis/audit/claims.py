@@ -23,7 +23,7 @@ from severa.analysis.terms import (
 )
 from severa.analysis.values import Assignment
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
+from severa.lang.bounds import finite_domains
 from severa.lang.program import Program
 from severa.lang.source import Span
 from severa.lang.types import INT, Type
@@ -93,7 +93,7 @@ def _split(program: Program, claim: TrustedClaim) -> Iterator[TrustedClaim]:
         case t.Binary("==>", left, right):
             parts = [replace(claim, premises=(*claim.premises, left), conclusion=right)]
         # A `forall` that cannot be run gives more variables to draw values for.
-        case t.Comprehension("forall", binders, _, body) as quantifier if stocks(program, quantifier) is None:
+        case t.Comprehension("forall", binders, _, body) as quantifier if finite_domains(program, quantifier) is None:
             parts = [replace(claim, binders=(*claim.binders, *binders), conclusion=body)]
         case t.Call() if not isinstance(body := unfolded(program, claim.conclusion), t.Call):
             parts = [replace(claim, conclusion=body)]

@@ -200,7 +200,10 @@ class ContractAuditor:
     # Is it well-formed?
 
     def undefined_clause(self) -> AuditFinding | None:
-        """Find a clause that divides by zero or reads past an end, where those before it allow that. Dafny refuses it."""
+        """Find a clause that divides by zero or reads past an end, where those before it allow that.
+
+        Dafny refuses it.
+        """
         prober = self.prober
         clauses = [*self.routine.requires, *self.routine.ensures]
         evaluators = [prober.evaluator(clause.condition) for clause in clauses]

@@ -38,9 +38,9 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import BOOL, INT, NAT, Type
 from severa.lang.walk import free_variables, variable, walk
-from severa.logic.solve import GIVING_UP, by_the_clock
+from severa.logic.solve import SOLVER_FAILURES, with_deadline
 from severa.logic.sorts import Term
-from severa.logic.translate import Scope, Translator
+from severa.logic.translate import TermScope, Translator
 
 UnsatCore = list[int] | Literal["possible", "unknown"]
 """The positions of conditions that cannot hold together, or why there are none."""
@@ -64,9 +64,9 @@ def unsat_core(
     """
 
     def work() -> UnsatCore:
-        with suppress(*GIVING_UP):
+        with suppress(*SOLVER_FAILURES):
             query = Translator(program, time.monotonic() + seconds)
-            scope = Scope({name: query.fresh(type) for name, type in variables.items()}, {})
+            scope = TermScope({name: query.fresh(type) for name, type in variables.items()}, {})
             # A recursive function is defined in terms of the stepwise form, which Z3 cannot derive from the other.
             forms = (False, True) if calls_recursion(program, [*claims, *given]) else (False,)
             goals = [
@@ -81,7 +81,7 @@ def unsat_core(
         return "unknown"
 
     late: UnsatCore = "unknown"
-    return by_the_clock(work, seconds, late)
+    return with_deadline(work, seconds, late)
 
 
 def calls_recursion(program: Program, terms: Iterable[t.Expr]) -> bool:

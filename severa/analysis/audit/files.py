@@ -15,7 +15,7 @@ from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, Span
 from severa.progress import log
 from severa.proof.files import is_bundle, is_fragment, program_files
-from severa.proof.sources import read_as_placed
+from severa.proof.gate import read_as_placed
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from severa.analysis.terms import (
 from severa.analysis.values import Assignment
 from severa.lang import guards
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
+from severa.lang.bounds import finite_domains
 from severa.lang.program import Program
 from severa.lang.source import Span
 from severa.lang.types import BOOL, INT, NAT
@@ -104,7 +104,7 @@ def _needed_for_acceptance(program: Program, clause: t.Expr) -> Iterator[t.Expr]
     one answer throughout, of those that its `ensures` allows.
     """
     body = unfolded(program, clause)
-    unbounded = [n for n in walk(body) if isinstance(n, t.Comprehension) and stocks(program, n) is None]
+    unbounded = [n for n in walk(body) if isinstance(n, t.Comprehension) and finite_domains(program, n) is None]
     symbolic = {n.name for quantifier in unbounded for n in walk(quantifier) if isinstance(n, t.Binder)}
     calls = [n for n in walk(body) if isinstance(n, t.Call)]
     never_made = [call for call in calls if uses(call, symbolic)]

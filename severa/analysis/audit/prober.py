@@ -38,7 +38,7 @@ from severa.analysis.values import Assignment, TypedValue
 from severa.analysis.witness import satisfy
 from severa.errors import SeveraError
 from severa.lang import tree as t
-from severa.lang.bounds import stocks
+from severa.lang.bounds import finite_domains
 from severa.lang.program import Program
 from severa.lang.types import Type
 from severa.lang.walk import free_variables, map_children, substitute, variable
@@ -104,7 +104,10 @@ class Prober:
     # Time
 
     def timer(self, share: float = 1) -> Callable[[], bool]:
-        """Start a search that gets this multiple of the budget's `seconds`. The result says whether it has time left."""
+        """Start a search that gets this multiple of the budget's `seconds`.
+
+        The result says whether it has time left.
+        """
 
         def clock() -> float:
             # Waiting for a busy processor does not count, and the externs' wall time only in part.
@@ -293,7 +296,7 @@ class _Enumeration:
     def refutes(self) -> bool:
         """Whether it is certain that no values at all meet the claims."""
         prober, question = self._prober, self._question
-        if self._types and isinstance(question, t.Comprehension) and stocks(prober.program, question):
+        if self._types and isinstance(question, t.Comprehension) and finite_domains(prober.program, question):
             return prober.tester([question])({}) is False
         if self._outcomes != {False}:
             return False

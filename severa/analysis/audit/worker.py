@@ -19,7 +19,8 @@ from severa.errors import ExternError, SeveraError
 from severa.lang.program import Program
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import decode_results, describe_error, encode_results
+from severa.runtime.guards import decode_results, encode_results
+from severa.runtime.model import describe_error
 from severa.runtime.values import Undecided
 
 # These say that this machine lacks something, and not that the extern is wrong.

@@ -13,19 +13,20 @@ from typing import Any, Literal
 from severa.analysis.terms import is_recursive
 from severa.errors import ExternError
 from severa.lang import tree as t
-from severa.lang.bounds import Stock
+from severa.lang.bounds import FiniteDomain
 from severa.lang.program import Program
 from severa.lang.source import Span
 from severa.lang.types import NAT, REAL, Type
 from severa.lang.walk import free_variables, rewrite
 from severa.runtime import syntax as py
 from severa.runtime.boundary import Boundary
-from severa.runtime.clauses import Check
+from severa.runtime.clauses import ClauseCheck
 from severa.runtime.compiler import Compiler
 from severa.runtime.expressions import ExpressionCompiler
-from severa.runtime.guards import Guard, Model
+from severa.runtime.guards import Guard
+from severa.runtime.model import Model
 from severa.runtime.provenance import Provenance
-from severa.runtime.state import Compiled, State
+from severa.runtime.state import Compiled, RunState
 from severa.runtime.values import Undecided, Undefined
 
 NEGATIVE_NAT = "a `nat` is negative"
@@ -34,7 +35,7 @@ _MOST_STEPS = 20_000
 _MOST_FRAMES = 300
 _CHECK_SECONDS = 0.5
 
-CheckedClause = tuple[t.Clause, Check]
+CheckedClause = tuple[t.Clause, ClauseCheck]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class ObservedViolation:
     """The clause's `{:error}` text."""
 
 
-class Monitor(State):
+class Monitor(RunState):
     """The state of an instrumented run. It limits the run by steps, so that it ends at one place on any machine."""
 
     def __init__(self, models: Mapping[str, Model], seconds: float) -> None:
@@ -106,7 +107,7 @@ def first_broken_clause(
     routine: t.Routine,
     keyword: Literal["requires", "ensures"],
     checks: Sequence[CheckedClause],
-    state: State,
+    state: RunState,
     depth: int,
     args: tuple[Any, ...],
 ) -> ObservedViolation | None:
@@ -120,7 +121,9 @@ def first_broken_clause(
     return None
 
 
-def checks_without(names: Iterable[str], clauses: Sequence[t.Clause], checks: Sequence[Check]) -> list[CheckedClause]:
+def checks_without(
+    names: Iterable[str], clauses: Sequence[t.Clause], checks: Sequence[ClauseCheck]
+) -> list[CheckedClause]:
     """Return the clauses, with their checks, that can be checked although these variables have no values."""
     unknown = set(names)
     pairs = zip(clauses, checks, strict=True)
@@ -219,7 +222,7 @@ class MonitoringCompiler(Compiler):
 class _DecisiveGuard(Guard):
     """A guard that ends the run at a sample that it cannot check. A real one rejects it, but it may be a good one."""
 
-    def _objection(self, state: State, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
+    def _objection(self, state: RunState, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
         assert isinstance(state, Monitor)
         try:
             broken = next((check for check in self.ensures if not check.holds(state, depth, args)), None)
@@ -251,9 +254,9 @@ class _LocatedExpressions(ExpressionCompiler):
     def _inlined(self, call: t.Call) -> None:
         """Inline nothing: a failed operation is blamed on the function that holds it, so each needs its own frame."""
 
-    def _stock(self, stock: Stock) -> ast.expr:
+    def _domain_values(self, domain: FiniteDomain) -> ast.expr:
         """Do not monitor a quantifier's domain, which may be computed before the conditions that make it defined."""
-        return self.apply(_unmonitored, py.load("state"), py.closure([], super()._stock(stock)))
+        return self.apply(_unmonitored, py.load("state"), py.closure([], super()._domain_values(domain)))
 
 
 def _check_nat(violation: ObservedViolation, state: Monitor, value: int) -> int:

@@ -34,8 +34,9 @@ from severa.library.names import library_name
 from severa.runtime.boundary import Mismatch
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import Guard, Request, decode_results
-from severa.runtime.state import State
+from severa.runtime.guards import Guard, decode_results
+from severa.runtime.model import Request
+from severa.runtime.state import RunState
 from severa.runtime.trace import GuardCall
 from severa.runtime.values import Undecided, Undefined
 
@@ -173,7 +174,7 @@ class CaseRunner:
 
     def value_of(self, closed: t.Expr, type: Type) -> Any:
         """Evaluate a term that has no free variables."""
-        return self.values.encode(self._real.expression(closed, [])(State({}), 0), type)
+        return self.values.encode(self._real.expression(closed, [])(RunState({}), 0), type)
 
     def run(self, entry: t.Routine, case: Case, generator: ValueGenerator | None = None) -> CaseFailure | None:
         """Run a routine that is not generic. What `case` leaves out is drawn, or else is its type's default."""
@@ -251,7 +252,7 @@ class CaseRunner:
             return values.decode(outside.value(Slot("input", param.name, type)), type)
         *arg_types, answer_type = type.args
 
-        def function(state: State, depth: int, *args: Any) -> Any:
+        def function(state: RunState, depth: int, *args: Any) -> Any:
             question = tuple(values.encode(arg, of) for arg, of in zip(args, arg_types, strict=False))
             return values.decode(outside.value(Slot("function", param.name, answer_type, question)), answer_type)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import process_time
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, assert_never
 
 from severa.analysis.counterexamples.monitor import with_nat_conversions
 from severa.analysis.counterexamples.runs import NO_EVIDENCE, Case, CaseRunner, Slot, results_without_values
@@ -40,7 +40,7 @@ from severa.lang.program import Program
 from severa.lang.source import NOWHERE
 from severa.lang.types import ARROWS, BOOL, Type
 from severa.lang.walk import join, rewrite, variable, walk
-from severa.runtime.sites import Sites
+from severa.runtime.sites import CallSites
 from severa.runtime.values import Undefined
 
 R = TypeVar("R", bound=t.Routine)
@@ -54,7 +54,10 @@ _SECONDS_A_QUESTION = 1.0
 
 
 def solved_cases(runner: CaseRunner, entry: t.Routine, unrollings: int, deadline: float) -> Iterator[Case]:
-    """Yield at most one case for each way to fail. Z3 knows little of externs and function values, so each is a guess."""
+    """Yield at most one case for each way to fail.
+
+    Z3 knows little of externs and function values, so each is a guess.
+    """
     execution = _SymbolicExecution(runner.program, entry, unrollings)
     for goal in execution.goals:
         seconds = min(_SECONDS_A_QUESTION, (deadline - process_time()) / 2)
@@ -146,7 +149,7 @@ class _SymbolicExecution:
         self._program = program
         self._unrollings = unrollings
         self._well_formedness = _DeepWellFormedness(program, depth=unrollings)
-        self._sites = Sites(program)
+        self._sites = CallSites(program)
         self._bindings: list[tuple[str, t.Expr]] = [(_LIVE.name, TRUE)]
         self._slots: list[_SymbolicSlot] = []
         self._assumptions: list[t.Expr] = []
@@ -159,7 +162,10 @@ class _SymbolicExecution:
         return _with_bindings(self._bindings, join("&&", [*self._assumptions, goal], NOWHERE))
 
     def case(self, values: Mapping[str, object]) -> Case:
-        """Read a case from values of the `variables`. Calls that are not reached are left out, and the rest numbered."""
+        """Read a case from values of the `variables`.
+
+        Calls that are not reached are left out, and the rest numbered.
+        """
         found = {}
         call_counts = Counter[Slot]()
         for slot, value, is_reached in self._slots:
@@ -254,15 +260,19 @@ class _SymbolicExecution:
         self._merge(frame.exits.pop(_RETURN, []))
 
     def _execute(self, s: t.Stmt, frame: _Frame) -> None:
+        s = t.concrete(s)
         match s:
             case t.Block(statements, label):
                 for statement in statements:
                     self._execute(statement, frame)
                 self._merge(frame.exits.pop(("break", label), []))
-            case t.Declare([t.Binder() as binder], []):
-                self._declare(binder)
-            case t.Declare([t.Binder(name)], values):
-                self._assign([name], values, declares=True)
+            case t.Declare(patterns, values):
+                binders = [pattern for pattern in patterns if isinstance(pattern, t.Binder)]
+                if values:
+                    self._assign([binder.name for binder in binders], values, declares=True)
+                else:
+                    for binder in binders:
+                        self._declare(binder)
             case t.Assign(targets, values):
                 self._assign([target.name for target in targets], values)
             case t.If(condition, then, otherwise):
@@ -282,6 +292,10 @@ class _SymbolicExecution:
                 frame.exits.setdefault(_RETURN, []).append(self._continue_if(FALSE))
             case t.Invoke():
                 self._invoke(s, frame)
+            case t.Assert() | t.Forall() | t.Choose() | t.Calc() | t.Perform() | t.Switch():
+                pass  # each is ghost, or is gone from a checked program
+            case _:
+                assert_never(s)
 
     def _unroll_for(self, loop: t.For, frame: _Frame) -> None:
         counter = variable(loop.binder)

@@ -2,7 +2,7 @@
 
 import re
 
-from severa.analysis.audit import audit
+from severa.api.audit import audit
 
 _MARK = re.compile(r"// ([a-z-]+(?: [a-z-]+)*)$")
 

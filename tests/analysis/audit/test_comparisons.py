@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from severa.analysis.audit import audit
 from severa.analysis.audit.comparisons import text_comparisons
-from severa.conversations.replay import replay
+from severa.api.audit import audit
+from severa.api.replaying import replay
 from severa.runtime.machine import Machine
 from tests.support import program_of, severa
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from severa.analysis.audit import report
+from severa.analysis.audit import files
 from tests.analysis.audit.planted import audited, cases, errors, expected
 
 HERE = Path(__file__).parent
@@ -20,7 +20,7 @@ def version(name, side):
 @pytest.mark.parametrize("name", CASES)
 def test_the_fault_is_found(name, tmp_path, monkeypatch):
     # The counts of rows and steps decide what is found, also on a slow machine.
-    monkeypatch.setattr(report, "FULL", replace(report.FULL, seconds=2, solver_seconds=10))
+    monkeypatch.setattr(files, "FULL", replace(files.FULL, seconds=2, solver_seconds=10))
     spec, python = version(name, 1)
     result = audited(tmp_path, spec, python)
     assert (errors(result.diagnostics), result.exit_status) == (expected(spec), 1), str(result)
@@ -29,7 +29,7 @@ def test_the_fault_is_found(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", CASES)
 def test_its_twin_is_clean(name, tmp_path, monkeypatch):
     # With nothing to find, every search would run to its limit.
-    monkeypatch.setattr(report, "FULL", replace(report.FULL, seconds=0.1, rows=200, solver_seconds=0.3))
+    monkeypatch.setattr(files, "FULL", replace(files.FULL, seconds=0.1, rows=200, solver_seconds=0.3))
     spec, python = version(name, 2)
     result = audited(tmp_path, spec, python)
     assert result.exit_status == 0, str(result)

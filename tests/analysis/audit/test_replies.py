@@ -4,11 +4,10 @@ import shutil
 
 import pytest
 
-from severa.analysis.audit import audit
-from severa.analysis.audit.replies import unchecked_replies
+from severa.api.audit import audit, unchecked_replies
+from severa.api.replaying import open_contract
 from severa.conversations.conversation import Conversation
-from severa.conversations.replay import open_contract
-from severa.conversations.replies.reliance import Reliance
+from severa.conversations.replies.reliance import RelianceAnalysis
 from severa.runtime.machine import Machine
 from tests.support import ROOT, program_of, severa
 
@@ -304,6 +303,6 @@ def test_synthesize_stops_and_says_how_to_describe_a_reply(tmp_path):
 def test_no_shipped_tool_takes_an_error_for_a_success(name):
     machine = open_contract(ROOT / "programs" / name)
     dialogue = Conversation(machine, {}).dialogue
-    reliance = Reliance(machine, dialogue)
+    reliance = RelianceAnalysis(machine, dialogue)
     assert not [tool.name for tool in dialogue.actions.values() if reliance.passing_errors(tool.name)]
     assert list(unchecked_replies(machine)) == []

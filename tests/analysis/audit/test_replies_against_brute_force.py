@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from severa.conversations.conversation import dialogue_of
-from severa.conversations.replies.reliance import Reliance
+from severa.conversations.replies.reliance import RelianceAnalysis
 from severa.runtime.machine import Machine
 from tests.support import program_of
 
@@ -89,7 +89,7 @@ def test_no_rule_that_an_error_can_meet_is_called_harmless(seed):
     random, cleared = Random(seed), 0
     for _ in range(20):
         machine = Machine(program_of(text := drawn_spec(random)))
-        if Reliance(machine, dialogue_of(machine)).on_error("Check") is None:
+        if RelianceAnalysis(machine, dialogue_of(machine)).on_error("Check") is None:
             assert not is_released_by_an_error(machine), text
             cleared += 1
     assert 0 < cleared < 20

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pytest
 
-from severa.analysis.audit import audit, quick_findings
+from severa.api.audit import audit, findings_before_search
 from severa.errors import DataError, UsageError
 from severa.lang.loader import general_files
 from severa.proof.gate import read_spec
@@ -167,7 +167,7 @@ def test_the_shipped_libraries_are_clean():
 
 
 def quickly(path, examples=()):
-    return [(d.code, d.severity) for d in quick_findings(read_spec(path), path.parent, examples, 0)]
+    return [(d.code, d.severity) for d in findings_before_search(read_spec(path), path.parent, examples, 0)]
 
 
 def test_quick_findings_stop_at_a_false_axiom_or_an_impossible_contract(tmp_path):
