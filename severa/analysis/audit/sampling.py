@@ -37,7 +37,7 @@ class AssignmentSampler:
                 yield dict(zip(types, row, strict=True))
 
     def neighbour(self, row: Assignment, types: Mapping[str, Type]) -> Assignment:
-        """Return an assignment near this one: with one part drawn again, or one or all of its numbers moved a little."""
+        """Return a nearby assignment: with one part drawn again, or one or all of its numbers moved a little."""
         rng = self._random
         step = rng.choice(_STEPS) * rng.choice((1, -1))
         if rng.random() < 0.2:
