@@ -22,13 +22,13 @@ from typing import Any
 
 import numpy as np
 
+from severa import evaluate_agent
 from severa.confidence.abstention import FOLDS
 from severa.confidence.bank import Bank
-from severa.confidence.calibration import Ranking, calibration
 from severa.confidence.estimator import assess, recall
-from severa.confidence.records import Case, Record, as_line
-from severa.confidence.reflection import Reflector
-from severa.evaluate.evaluation import evaluate_agent
+from severa.confidence.metrics import ConfidenceRanking, calibration_metrics, ranking_intervals
+from severa.confidence.records import AnswerCase, BankRecord, as_line
+from severa.confidence.reflection import ConfidenceReflector
 from severa.models.accounts import AccountedChat, ModelOptions
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Message, Prompt, sampling_seed
@@ -77,7 +77,7 @@ class HalfPrecision:
         return [engine.completion(row) for row in rows]
 
 
-class Reader:
+class PassageReader:
     """The agent's model. Draw 0 is greedy, and the others are samples."""
 
     deterministic = True
@@ -131,7 +131,7 @@ def evaluate(folder: Path, questions: Sequence[dict[str, Any]], chat: Chat, thre
     return evaluate_agent(
         folder / "answer.dfy",
         folder / "data.json",
-        models={"Llm": Reader(chat)},
+        models={"Llm": PassageReader(chat)},
         bank=folder / "bank.db",
         reflector=chat,
         coverage=COVERAGE,
@@ -140,13 +140,13 @@ def evaluate(folder: Path, questions: Sequence[dict[str, Any]], chat: Chat, thre
     )
 
 
-def recalled(records: Sequence[Record], bank_without: Callable[[int], Bank]) -> list[float]:
+def recalled(records: Sequence[BankRecord], bank_without: Callable[[int], Bank]) -> list[float]:
     """Recall for each record, from a bank that lacks its fold."""
     banks = [bank_without(fold) for fold in range(FOLDS)]
     return [assess(record.case, banks[at % FOLDS]).recall for at, record in enumerate(records)]
 
 
-def shuffled(records: Sequence[Record], folder: Path, seed: int) -> list[float]:
+def shuffled(records: Sequence[BankRecord], folder: Path, seed: int) -> list[float]:
     def bank_without(fold: int) -> Bank:
         others = [record for at, record in enumerate(records) if at % FOLDS != fold]
         outcomes = random.Random(f"{seed} {fold}").sample([record.correct for record in others], len(others))
@@ -157,7 +157,7 @@ def shuffled(records: Sequence[Record], folder: Path, seed: int) -> list[float]:
     return recalled(records, bank_without)
 
 
-def embedded(records: Sequence[Record], folder: Path, embedder: str) -> list[float]:
+def embedded(records: Sequence[BankRecord], folder: Path, embedder: str) -> list[float]:
     bank = Bank(folder / "embedded.db", embedder)
     bank.add(records)
     return recalled(
@@ -167,11 +167,11 @@ def embedded(records: Sequence[Record], folder: Path, embedder: str) -> list[flo
 
 def show(name: str, confidences: Sequence[float], outcomes: Sequence[bool], costs: Sequence[Usage]) -> None:
     def span(key: str) -> str:
-        return "{:.3f} [{:.3f}, {:.3f}]".format(found[key], *found["intervals"][key])
+        return "{:.3f} [{:.3f}, {:.3f}]".format(getattr(found, key), *found.intervals[key])
 
-    found, ranking = calibration(confidences, outcomes), Ranking.of(confidences, outcomes)
-    gains = [draw.accuracy_at(COVERAGE) - draw.accuracy_at(1) for draw in ranking.resamples()]
-    gain = "{:+.1f} to {:+.1f} points".format(*np.percentile(gains, [2.5, 97.5]) * 100)
+    found, ranking = calibration_metrics(confidences, outcomes), ConfidenceRanking.of(confidences, outcomes)
+    [(low, high)] = ranking_intervals(confidences, outcomes, lambda r: [r.accuracy_at(COVERAGE) - r.accuracy_at(1)])
+    gain = f"{low * 100:+.1f} to {high * 100:+.1f} points"
     tokens = f"{fmean(c.input_tokens for c in costs):.0f} + {fmean(c.output_tokens for c in costs):.0f}"
     print(f"| {name} | {span('auroc')} | {span('ece')} | {ranking.accuracy_at(COVERAGE):.1%} ({gain}) | {tokens} |")
 
@@ -180,18 +180,20 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     questions, chat = read_questions(options.folder, options.count), open_chat(options.model)
     draws = [(q["passage"], q["question"], draw) for q in questions for draw in range(VOTES + 1)]
     with ThreadPoolExecutor(ROWS) as threads:  # an answer and its votes share their prompt in one batch
-        replies = list(threads.map(lambda job: Reader(chat).answer(*job), draws))
+        replies = list(threads.map(lambda job: PassageReader(chat).answer(*job), draws))
     done = evaluate(folder / "all", questions, chat, 0.0)
     records, assessments, agreement, costs = [], [], [], []
     for at, (trial, loss) in enumerate(zip(done.trials, done.losses, strict=True)):
         [call], (answer, *votes) = trial.trace.calls, replies[at * (VOTES + 1) : (at + 1) * (VOTES + 1)]
         if said := call.assessment:
             task = "\n".join(f"{name}: {as_line(text)}" for name, text in trial.example.inputs.items())
-            case = Case(call.site, task, as_line(call.output), said.reflection, said.stated)
-            records.append(Record(case, not loss, example=str(at)))
+            case = AnswerCase(call.site, task, as_line(call.output), said.reflection, said.stated)
+            records.append(BankRecord(case, not loss, example=str(at)))
             assessments.append((said, call.confidence))
             agreement.append(fmean(normal(vote.value or "") == normal(answer.value) for vote in votes))
-            costs.append((Reflector(chat).state(case).usage, said.usage, sum((v.usage for v in votes), Usage())))
+            costs.append(
+                (ConfidenceReflector(chat).state(case).usage, said.usage, sum((v.usage for v in votes), Usage()))
+            )
     outcomes, (stating, whole, voting) = [record.correct for record in records], zip(*costs, strict=True)
     print(f"{len(records)} answers, {fmean(outcomes):.1%} right")
     usages = [reply.usage for reply in replies[:: VOTES + 1]]
@@ -209,10 +211,10 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     show(f"Agreement of {VOTES} samples", agreement, outcomes, voting)
     if options.embedder:
         show(f"Recall with {options.embedder}", embedded(records, folder, options.embedder), outcomes, stating)
-    controls = [Ranking.of(shuffled(records, folder, seed), outcomes) for seed in range(SHUFFLES)]
+    controls = [ConfidenceRanking.of(shuffled(records, folder, seed), outcomes) for seed in range(SHUFFLES)]
     for name, measure in {
-        "AUROC": Ranking.auroc,
-        "ECE": Ranking.ece,
+        "AUROC": ConfidenceRanking.auroc,
+        "ECE": ConfidenceRanking.ece,
         "right": lambda r: r.accuracy_at(COVERAGE),
     }.items():
         each = [measure(control) for control in controls]
@@ -220,7 +222,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     print(evaluate(folder / "abstaining", questions, chat, done.figures["confidence"]["suggested"]["threshold"]))
 
 
-def synthetic(count: int, seed: int) -> list[Record]:
+def synthetic(count: int, seed: int) -> list[BankRecord]:
     """Tasks on 200 topics, each with words and a rate of success of its own."""
     fixed, rng = random.Random(0), random.Random(seed)
     words = ["".join(fixed.choices(string.ascii_lowercase, k=fixed.randint(3, 9))) for _ in range(5_000)]
@@ -229,7 +231,7 @@ def synthetic(count: int, seed: int) -> list[Record]:
     for own, rate in rng.choices(topics, k=count):
         task, doubt = " ".join(rng.sample(own, 6) + rng.sample(words, 6)), " ".join(rng.sample(words[:60], 6))
         stated = round(min(max(rng.gauss(rate, 0.3), 0), 1), 1)
-        records.append(Record(Case("Ask", task, "", doubt, stated), rng.random() < rate))
+        records.append(BankRecord(AnswerCase("Ask", task, "", doubt, stated), rng.random() < rate))
     return records
 
 

@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from severa.agents.agent import Agent, open_agent
-from severa.agents.outputs import writing
+from severa.confidence.evaluation import ConfidenceOptions, confidence_reviser
 from severa.confidence.experience import BankOptions, ReflectorSource
-from severa.confidence.options import Calibrating
-from severa.confidence.summary import confidence_lines
 from severa.errors import UsageError, explaining_exhaustion
 from severa.evaluate.example_scores import evaluate_examples
 from severa.evaluate.outputs import EvaluationOutputs
 from severa.evaluate.results import Evaluation, TaskScores
 from severa.evaluate.task_scores import TaskSettings, evaluate_tasks
-from severa.files import restrict
 from severa.first_error.judges import JudgeSource, open_judge
-from severa.first_error.reports import decide, of_attempts, of_trials
+from severa.first_error.reports import first_errors_of_episodes, first_errors_of_examples
 from severa.models.cache import ReplyCache
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource
 from severa.progress import Progress, log, reporting
-from severa.rollouts.executor import INTERRUPTED, RolloutBatch, open_executor
+from severa.rollouts.executor import INTERRUPTED, open_executor
 from severa.rollouts.journal import journal_folder
-from severa.rollouts.sections import ReportSection
 from severa.tasks.environments.registry import environment_name, open_environment
-from severa.tasks.inputs import agent_inputs, environment_inputs, judge_inputs, row_inputs
+from severa.tasks.inputs import agent_inputs, environment_inputs, judge_inputs
 
 
 @explaining_exhaustion()
@@ -125,13 +121,10 @@ def evaluate_agent(
         if not environment:
             task_settings.check_unused(agent)
 
-        calibrating = Calibrating(BankOptions(bank, reflector, embedder), coverage, tolerance, learn)
-        reviser = None
-        if unguarded or environment:
-            for note in calibrating.without_guards(agent) if unguarded else calibrating.in_episodes(agent, ray):
-                log.info(f"warning: {note}")
-        elif calibrating.apply_to(agent):
-            reviser = _Reviser(agent, calibrating, workers)
+        confidence = ConfidenceOptions(BankOptions(bank, reflector, embedder), coverage, tolerance, learn)
+        reviser = confidence_reviser(
+            agent, confidence, unguarded=unguarded, plays_episodes=bool(environment), ray=ray, workers=workers
+        )
 
         result: Evaluation | TaskScores
         # The judge works inside this block, so that the journal is still there if it is killed.
@@ -140,37 +133,15 @@ def evaluate_agent(
                 agent.conversation()  # refuses an agent that holds none
                 opened = open_environment(environment, agent.folder, data_path)
                 result = evaluate_tasks(executor, agent, opened, task_settings, unguarded=unguarded)
-                noun, subjects = "episode", of_attempts(result.rollouts, opened)
+                find_first_errors = partial(first_errors_of_episodes, result.rollouts, opened)
             else:
                 result = evaluate_examples(executor, agent, data_path, unguarded=unguarded, reviser=reviser)
-                noun, subjects = "line", of_trials(result.rollouts, result.losses if result.counts_mistakes else ())
+                mistakes = result.losses if result.counts_mistakes else ()
+                find_first_errors = partial(first_errors_of_examples, result.rollouts, mistakes)
             if result.figures["stopped"] == INTERRUPTED:
                 opened_judge = None
-            first_errors = decide(noun, subjects, opened_judge, workers, log.info)
+            first_errors = find_first_errors(judge=opened_judge, workers=workers)
 
         result = result.completed(first_errors, options.meter, executor.resumed)
         outputs.write(result)
     return result
-
-
-class _Reviser(ReportSection):
-    def __init__(self, agent: Agent, options: Calibrating, workers: int | None) -> None:
-        self.agent, self.options, self.workers = agent, options, workers
-
-    def prepare(self, data: Path | None) -> None:
-        from severa.confidence.abstention import Calibrator
-
-        self.calibrator = calibrator = Calibrator(self.agent, self.options, self.workers, log.info)
-        if calibrator.learns and calibrator.file:
-            with writing(calibrator.file):
-                restrict(calibrator.file, row_inputs(self.agent.program, self.agent.folder, data))
-
-    def revise(self, batch: RolloutBatch[Any], loss: Any) -> tuple[RolloutBatch[Any], ReportSection]:
-        rollouts, self.course = self.calibrator.apply(batch.rollouts, loss, vars(batch))
-        return RolloutBatch(rollouts, self.course["stopped"], self.course["seconds"]), self
-
-    def to_json(self) -> Any:
-        return self.course["confidence"]
-
-    def lines(self) -> Iterable[str]:
-        return confidence_lines(self.to_json())

@@ -1,14 +1,15 @@
-"""Gives finished trials their confidences, out of sample, and then lets their guards abstain.
+"""Gives an evaluation's finished rollouts their confidences, out of sample, and then lets their guards abstain.
 
-The trials were run with no abstention, so every answer has been graded, also those that will now be withheld.
+The rollouts were run with no abstention, so every answer has been graded, also those that will now be withheld. All go
+into the bank. Each fold of the examples is then assessed by a copy of the bank without them (cross-validation), and a
+rollout with a confidence below its guard's threshold is run again on the same samples.
 """
 
 from __future__ import annotations
 
-import math
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,140 +17,222 @@ from typing import Any
 
 from severa.agents.abstention import never_abstains_notes
 from severa.agents.agent import Agent
-from severa.confidence.estimator import Estimator, confidence_of
-from severa.confidence.experience import mismatch_notes, open_estimator
-from severa.confidence.metrics import Outcome, confidence_figures
-from severa.confidence.options import Calibrating
-from severa.confidence.records import Case, Record, example_for, example_of
-from severa.confidence.reruns import assessed_by, repeating
-from severa.first_error.reports import INTERRUPTED
+from severa.agents.outputs import writing
+from severa.confidence.estimator import ConfidenceEstimator, confidence_of
+from severa.confidence.experience import BankOptions, mismatch_notes, open_estimator
+from severa.confidence.grading import repeating_models, with_assessor
+from severa.confidence.metrics import AssessedAnswer, ConfidenceMetrics
+from severa.confidence.records import AnswerCase, BankRecord, example_key, inputs_key
+from severa.files import restrict
 from severa.models.meter import BudgetSpent
-from severa.rollouts.datasets import example_losses
-from severa.rollouts.executor import choose_workers
+from severa.progress import log
+from severa.rollouts.datasets import ExampleDataset, example_losses
+from severa.rollouts.executor import INTERRUPTED, RolloutBatch, choose_workers
 from severa.rollouts.records import ExampleRollout
+from severa.rollouts.sections import ReportSection
 from severa.rollouts.threads import concurrently
-from severa.rollouts.trials import run_trial
 from severa.runtime.trace import Assessment, GuardCall, Trace, Usage
+from severa.tasks.inputs import row_inputs
 from severa.tasks.losses import Loss
-
-Progress = Callable[[str], None]
-Figures = dict[str, Any]
+from severa.text import labelled_lines
 
 FOLDS = 5
-_SECONDS_BETWEEN_REPORTS = 5
+_PROGRESS_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class ConfidenceSection(ReportSection):
+    """The section `confidence` of an evaluation."""
+
+    metrics: ConfidenceMetrics | None
+    """None if the evaluation stopped before the confidences were known."""
+    bank: Path | None = None
+    """None if the examples served as each other's experience."""
+    records: int = 0
+    added: int = 0
+
+    def to_json(self) -> dict[str, Any] | None:
+        if self.metrics is None:
+            return None
+        bank = str(self.bank) if self.bank else None
+        return {"bank": bank, "records": self.records, "added": self.added, **self.metrics.to_json()}
+
+    def lines(self) -> Iterable[str]:
+        if self.metrics is None:
+            return []
+        if not self.metrics.runs:
+            return ["confidence: none, since no guard had an answer to assess"]
+        if self.bank:
+            bank = f"{self.bank}: {self.records:,} records, {self.added:,} from this evaluation"
+        else:
+            bank = "none: these examples served as each other's experience, and were not kept"
+        rows = [(f"  {label}", text) for label, text in [("bank", bank), *self.metrics.rows()]]
+        table = labelled_lines(rows, width=14)
+        return [f"confidence in {self.metrics.runs} runs, out of sample", *table.split("\n")]
 
 
 @dataclass
-class Assessed:
-    """A trial, and what becomes known of it."""
+class _RunInProgress:
+    """A rollout, and what becomes known of it."""
 
-    trial: ExampleRollout
+    rollout: ExampleRollout
     example: str
+    """The key of its inputs."""
     correct: bool | None
-    """Of the output with no abstention. None if it cannot be graded."""
-    cases: list[tuple[Case, Usage]] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
+    """Whether the output with no abstention was right. None if it cannot be graded."""
+    cases: list[tuple[AnswerCase, Usage]] = field(default_factory=list)
+    """For each call that had an answer, its case, and what stating a confidence in it cost."""
+    records: list[BankRecord] = field(default_factory=list)
     assessment: Assessment | None = None
-    """Of the call with the lowest confidence, which is the run's."""
+    """That of the call with the lowest confidence, which is the run's."""
 
 
-class Calibrator:
-    def __init__(self, agent: Agent, options: Calibrating, workers: int | None, progress: Progress) -> None:
-        self.agent, self.options, self.progress = agent, options, progress
+class AbstentionReviser:
+    """The `RolloutReviser` that estimates confidences and applies `{:abstain}`, once. See `ConfidenceOptions`."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        experience: BankOptions,
+        coverage: float | None,
+        tolerance: float | None,
+        *,
+        learn: bool,
+        workers: int | None,
+    ) -> None:
+        self._agent = agent
+        self._experience = experience
+        self._coverage = coverage
+        self._tolerance = tolerance
         self._workers = choose_workers(agent.program, workers, agent.meter.max_calls)
-        self._scratch = tempfile.TemporaryDirectory(prefix="severa-bank-")
-        self.file = options.experience.file(agent)
+        self._bank_file = experience.file(agent)
         # A bundle's own bank is only read. With no bank at all, the examples are each other's experience.
-        self.learns = self.file is None or (options.experience.bank is not None and options.learn)
-        place = self.file or Path(self._scratch.name, "all.db")
-        self.estimator = open_estimator(agent, place, options.experience, create=self.learns)
-        for note in (
-            mismatch_notes(self.estimator) if self.file else never_abstains_notes(agent, "no `--bank` was named")
-        ):
-            progress(f"warning: {note}")
+        self._learns = self._bank_file is None or (experience.bank is not None and learn)
 
-    def apply(
-        self, trials: list[ExampleRollout], loss: Loss | None, course: Figures
-    ) -> tuple[list[ExampleRollout], Figures]:
-        """The trials as they go with abstention, and the `course` of the evaluation with the `confidence` figures."""
-        started, found, stopped = time.perf_counter(), None, course["stopped"]
+    def prepare(self, data: Path | None) -> None:
+        """Open the bank, or make it. `data` is the file of the examples."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="severa-bank-")
+        file = self._bank_file or Path(self._scratch.name, "all.db")
+        self._estimator = open_estimator(self._agent, file, self._experience, create=self._learns)
+        if self._bank_file:
+            notes = mismatch_notes(self._estimator)
+        else:
+            notes = never_abstains_notes(self._agent, "no `--bank` was named")
+        for note in notes:
+            log.info(f"warning: {note}")
+        if self._bank_file and self._learns:
+            # The bank will hold the examples' text, so nobody may read it who may not read them.
+            with writing(self._bank_file):
+                restrict(self._bank_file, row_inputs(self._agent.program, self._agent.folder, data))
+
+    def revise(
+        self, batch: RolloutBatch[ExampleRollout], loss: Loss | None
+    ) -> tuple[RolloutBatch[ExampleRollout], ConfidenceSection]:
+        """Return the rollouts as they go with abstention, and the metrics of their confidences."""
+        started = time.perf_counter()
+        rollouts = batch.rollouts
+        stopped = batch.stopped
+        section = ConfidenceSection(metrics=None)
         with self._scratch:
             try:
                 if not stopped:
-                    trials, found = self._calibrate(trials, loss)
-            except (BudgetSpent, KeyboardInterrupt) as stop:
-                stopped = str(stop) if isinstance(stop, BudgetSpent) else INTERRUPTED
+                    rollouts, section = self._cross_validate(rollouts, loss)
+            except BudgetSpent as spent:
+                stopped = str(spent)
+            except KeyboardInterrupt:
+                stopped = INTERRUPTED
         if stopped:
-            self.progress("warning: it stopped before the confidences were known, so no run has abstained")
-        seconds = course["seconds"] + time.perf_counter() - started
-        return trials, course | {"stopped": stopped, "seconds": seconds, "confidence": found}
+            log.info("warning: it stopped before the confidences were known, so no run has abstained")
+        return RolloutBatch(rollouts, stopped, batch.seconds + time.perf_counter() - started), section
 
-    def _calibrate(self, trials: Sequence[ExampleRollout], loss: Loss | None) -> tuple[list[ExampleRollout], Figures]:
-        machine = self.agent.machine
-        tolerance = 0 if loss and loss.counts_mistakes else self.options.tolerance or 0
-        grades = [each <= tolerance for each in example_losses(machine, loss, trials)] if loss else [None] * len(trials)
+    def _cross_validate(
+        self, rollouts: Sequence[ExampleRollout], loss: Loss | None
+    ) -> tuple[list[ExampleRollout], ConfidenceSection]:
         runs = [
-            Assessed(trial, example_for(machine, trial.example.inputs), None if trial.outputs is None else grade)
-            for trial, grade in zip(trials, grades, strict=True)
+            _RunInProgress(rollout, inputs_key(self._agent.machine, rollout.example.inputs), correct)
+            for rollout, correct in zip(rollouts, self._grades(rollouts, loss), strict=True)
         ]
-        answered = [run for run in runs if self.estimator.answered(run.trial.trace)]
+        answered = [run for run in runs if self._estimator.answered(run.rollout.trace)]
         try:
-            self._each(self._review, answered, "reviewed")
+            self._for_each(self._review, answered, "reviewed")
         finally:  # what was paid for is kept
-            self.estimator.learn(records := [record for run in answered for record in run.records])
-        # Equal examples share a fold.
-        examples = list(dict.fromkeys(run.example for run in answered))
-        for fold in range(min(FOLDS, len(examples))):
-            held = set(examples[fold::FOLDS])
-            self._assess_fold([run for run in answered if run.example in held], fold)
-        about = {
-            "bank": self.file and str(self.file),
-            "records": len(self.estimator.bank),
-            "added": len(records),
-        }
-        outcomes = [
-            Outcome(run.assessment, run.correct, run.trial.trace.abstained) for run in answered if run.assessment
-        ]
-        return [run.trial for run in runs], about | confidence_figures(outcomes, self.options.coverage)
+            records = [record for run in answered for record in run.records]
+            self._estimator.learn(records)
 
-    def _review(self, run: Assessed) -> None:
-        estimator, started = self.estimator, time.perf_counter()
-        run.cases = [estimator.state(call) for call in estimator.answered(run.trial.trace)]
-        run.trial = replace(run.trial, seconds=run.trial.seconds + time.perf_counter() - started)
-        if run.correct is not None and self.learns:
+        examples = list(dict.fromkeys(run.example for run in answered))  # so that equal examples share a fold
+        for fold in range(min(FOLDS, len(examples))):
+            held_out = set(examples[fold::FOLDS])
+            self._assess_fold([run for run in answered if run.example in held_out], fold)
+
+        answers = [
+            AssessedAnswer(run.assessment, run.correct, run.rollout.trace.abstained)
+            for run in answered
+            if run.assessment
+        ]
+        metrics = ConfidenceMetrics.of(answers, self._coverage)
+        section = ConfidenceSection(metrics, self._bank_file, records=len(self._estimator.bank), added=len(records))
+        return [run.rollout for run in runs], section
+
+    def _grades(self, rollouts: Sequence[ExampleRollout], loss: Loss | None) -> list[bool | None]:
+        if loss is None:
+            return [None] * len(rollouts)
+        tolerance = 0 if loss.counts_mistakes else self._tolerance or 0
+        losses = example_losses(self._agent.machine, loss, rollouts)
+        return [
+            None if rollout.outputs is None else value <= tolerance
+            for rollout, value in zip(rollouts, losses, strict=True)
+        ]
+
+    def _review(self, run: _RunInProgress) -> None:
+        """Ask the model how sure it is of each answer, and what the grade teaches."""
+        estimator = self._estimator
+        started = time.perf_counter()
+        run.cases = [estimator.state(call) for call in estimator.answered(run.rollout.trace)]
+        run.rollout = replace(run.rollout, seconds=run.rollout.seconds + time.perf_counter() - started)
+        if run.correct is not None and self._learns:
             run.records = [estimator.record(case, run.correct, run.example) for case, _ in run.cases]
 
-    def _assess_fold(self, runs: Sequence[Assessed], fold: int) -> None:
-        """By a copy of the bank without these examples, whoever added them and whenever."""
-        examples = [run.example for run in runs] + [example_of(case.task) for run in runs for case, _ in run.cases]
+    def _assess_fold(self, runs: Sequence[_RunInProgress], fold: int) -> None:
+        """Assess these runs by a copy of the bank without their examples, whoever added those and whenever."""
+        examples = [run.example for run in runs]
+        # A record that was added with no example goes by its task.
+        examples += [example_key(case.task) for run in runs for case, _ in run.cases]
         file = Path(self._scratch.name, f"fold-{fold}.db")
-        estimator = replace(self.estimator, bank=self.estimator.bank.without(examples, file))
-        self._each(partial(self._assess, estimator), runs, f"fold {fold + 1} of {FOLDS}: assessed")
+        estimator = replace(self._estimator, bank=self._estimator.bank.without(examples, file))
+        self._for_each(partial(self._assess, estimator), runs, f"fold {fold + 1} of {FOLDS}: assessed")
         file.unlink()
 
-    def _assess(self, estimator: Estimator, run: Assessed) -> None:
-        trial, started = run.trial, time.perf_counter()
-        calls = estimator.answered(trial.trace)
-        for call, (case, spent) in zip(calls, run.cases, strict=True):
-            call.assessment = estimator.assess(case, spent)
+    def _assess(self, estimator: ConfidenceEstimator, run: _RunInProgress) -> None:
+        started = time.perf_counter()
+        rollout = run.rollout
+        calls = estimator.answered(rollout.trace)
+        for call, (case, usage) in zip(calls, run.cases, strict=True):
+            call.assessment = estimator.assess(case, usage)
             call.confidence = confidence_of(call.assessment)
         run.assessment = min(calls, key=lambda call: call.confidence or 0).assessment
+        is_in_doubt = any((call.confidence or 0) < (estimator.sites[call.site].threshold or 0) for call in calls)
+        if self._bank_file and is_in_doubt:
+            rollout = self._rerun(rollout, calls, estimator)
+        run.rollout = replace(rollout, seconds=run.rollout.seconds + time.perf_counter() - started)
 
-        def as_before(call: GuardCall, trace: Trace) -> float | None:
-            for known in calls:
+    def _rerun(
+        self, rollout: ExampleRollout, assessed: Sequence[GuardCall], estimator: ConfidenceEstimator
+    ) -> ExampleRollout:
+        """Run an example again with abstention. Only what was not asked or assessed before costs anything."""
+
+        def assess_as_before(call: GuardCall, trace: Trace) -> float | None:
+            for known in assessed:
                 if (known.site, known.args, known.output) == (call.site, call.args, call.output):
                     call.assessment = known.assessment
                     return known.confidence
             return estimator(call, trace)
 
-        if self.file and any((call.confidence or 0) < (estimator.sites[call.site].threshold or 0) for call in calls):
-            models = repeating(self.agent.models, trial.trace)
-            trial = run_trial(assessed_by(self.agent.machine, as_before), models, math.inf, trial.example)
-        run.trial = replace(trial, seconds=run.trial.seconds + time.perf_counter() - started)
+        machine = with_assessor(self._agent.machine, assess_as_before)
+        return ExampleDataset().run(machine, repeating_models(self._agent.models, rollout.trace), rollout.example)
 
-    def _each(self, work: Callable[[Assessed], None], runs: Sequence[Assessed], verb: str) -> None:
+    def _for_each(self, work: Callable[[_RunInProgress], None], runs: Sequence[_RunInProgress], verb: str) -> None:
         reported = time.monotonic()
         for done, _ in enumerate(concurrently(work, runs, self._workers), 1):
-            if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
-                self.progress(f"confidence: {verb} {done} of {len(runs)} runs")
+                log.info(f"confidence: {verb} {done} of {len(runs)} runs")

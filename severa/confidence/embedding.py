@@ -1,4 +1,4 @@
-"""From texts to vectors of length 1, or of zeros for an empty text."""
+"""Turns texts into vectors, and cases into the rows of features that a bank stores."""
 
 from __future__ import annotations
 
@@ -10,22 +10,30 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from severa.confidence.records import MAX_CHARACTERS, AnswerCase
 from severa.errors import ModelError, UsageError
 from severa.runtime.model import describe_error
 
 Matrix = NDArray[np.float32]
 
 BUILT_IN = "built-in"
+TEXTS = 3
+"""A row of features starts with the vectors of this many texts."""
+SCALARS = 3
+"""It ends with this many numbers."""
 _WIDTH = 384
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Embedder(Protocol):
+    """Turns each text into a vector of length 1, or into zeros if it is empty."""
+
     def __call__(self, texts: Sequence[str]) -> Matrix:
-        """A row for each text. Safe to call from many threads."""
+        """Return a row for each text. Safe to call from many threads."""
 
 
 def open_embedder(name: str) -> Embedder:
+    """Open `built-in`, or `hf:` and a sentence-transformers model, which is loaded when it is first used."""
     if name == BUILT_IN:
         return hashed_grams
     if isinstance(name, str) and name.startswith("hf:") and name != "hf:":
@@ -37,49 +45,61 @@ def open_embedder(name: str) -> Embedder:
 
 
 def hashed_grams(texts: Sequence[str]) -> Matrix:
-    """Counts of short runs of characters, hashed with a sign. It needs no model, and takes any script.
+    """Embed texts by signed feature hashing of their character n-grams. It needs no model, and takes any script.
 
-    Each line weighs the same, so that a long passage does not drown the question beside it. Half of the runs have
+    Each line weighs the same, so that a long passage does not drown the question beside it. Half of the n-grams have
     all digits made zeros, so that numbers of a size look alike. Banks store these vectors: a change is a new format.
     """
-    lines = [(at, line) for at, text in enumerate(texts) for line in text.casefold().split("\n") if line.strip()]
-    padded = [f" {line} " for _, line in lines]
-    codes = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
-    shapes = np.where((codes >= ord("0")) & (codes <= ord("9")), np.uint64(ord("0")), codes)
-    line_of = np.repeat(np.arange(len(lines)), [len(line) for line in padded])
+    lines = [(index, line) for index, text in enumerate(texts) for line in text.casefold().split("\n") if line.strip()]
+    counts = _gram_counts([f" {line} " for _, line in lines])
+    line_vectors = unit_rows(np.sign(counts) * np.sqrt(np.abs(counts)))  # the root damps repeated n-grams
+    vectors = np.zeros((len(texts), _WIDTH), np.float32)
+    for (index, _), line_vector in zip(lines, line_vectors, strict=True):
+        vectors[index] += line_vector
+    return unit_rows(vectors)
+
+
+def _gram_counts(lines: Sequence[str]) -> Matrix:
+    """For each line, the signed counts of its n-grams by bucket. All lines are hashed at once, as one array."""
+    codes = np.frombuffer("".join(lines).encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
+    digits_zeroed = np.where((codes >= ord("0")) & (codes <= ord("9")), np.uint64(ord("0")), codes)
+    line_of = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
     counts = np.zeros(len(lines) * _WIDTH)
-    for size, letters in ((3, codes), (4, shapes), (5, codes), (6, shapes)):
+    for size, letters in ((3, codes), (4, digits_zeroed), (5, codes), (6, digits_zeroed)):
         starts = max(len(letters) - size + 1, 0)
         hashes = np.full(starts, size, np.uint64)
         for offset in range(size):
             hashes = (hashes ^ letters[offset : offset + starts]) * _MIXER
             hashes ^= hashes >> np.uint64(29)
-        hashes = (hashes * _MIXER >> np.uint64(33)).astype(np.int64)
-        signs = (hashes % 2 * 2 - 1) * (line_of[:starts] == line_of[size - 1 :])
-        counts += np.bincount(line_of[:starts] * _WIDTH + hashes // 2 % _WIDTH, signs, len(counts))
-    rows = counts.astype(np.float32).reshape(-1, _WIDTH)
-    vectors = np.zeros((len(texts), _WIDTH), np.float32)
-    for (at, _), row in zip(lines, unit(np.sign(rows) * np.sqrt(np.abs(rows))), strict=True):
-        vectors[at] += row
-    return unit(vectors)
+        mixed = (hashes * _MIXER >> np.uint64(33)).astype(np.int64)
+        # The lowest bit gives the sign, and the rest the bucket. An n-gram across two lines counts for nothing.
+        within_one_line = line_of[:starts] == line_of[size - 1 :]
+        signs = np.where(within_one_line, mixed % 2 * 2 - 1, 0)
+        buckets = line_of[:starts] * _WIDTH + mixed // 2 % _WIDTH
+        counts += np.bincount(buckets, weights=signs, minlength=len(counts))
+    return counts.astype(np.float32).reshape(-1, _WIDTH)
 
 
-def unit(rows: Matrix) -> Matrix:
+def unit_rows(rows: Matrix) -> Matrix:
+    """Scale each row to length 1. A row of zeros stays as it is."""
     scaled: Matrix = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
     return scaled
 
 
 class _SentenceModel:
+    """A sentence-transformers model, which one thread at a time may run."""
+
     def __init__(self, name: str) -> None:
         if not find_spec("sentence_transformers"):
             raise ModelError(f"`hf:{name}` needs sentence-transformers\n  help: install severa's `retrieval` extra")
-        self._name, self._lock = name, threading.Lock()
+        self._name = name
+        self._lock = threading.Lock()
         self._model: Any = None
 
     def __call__(self, texts: Sequence[str]) -> Matrix:
         from sentence_transformers import SentenceTransformer
 
-        distinct = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+        distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         try:
             with self._lock:
                 if self._model is None:
@@ -87,5 +107,40 @@ class _SentenceModel:
                 vectors = np.asarray(self._model.encode(list(distinct), show_progress_bar=False), np.float32)
         except Exception as error:
             raise ModelError(f"the embedder `hf:{self._name}` cannot be run: {describe_error(error)}") from None
-        vectors[[at for text, at in distinct.items() if not text.strip()]] = 0
-        return unit(vectors)[[distinct[text] for text in texts]]
+        vectors[[row for text, row in distinct.items() if not text.strip()]] = 0
+        return unit_rows(vectors)[[distinct[text] for text in texts]]
+
+
+# Features
+
+
+def case_features(cases: Sequence[AnswerCase], embed: Embedder) -> Matrix:
+    """Return a row for each case.
+
+    It holds the vectors of the task, the reflection and the reasoning; the stated confidence; and the logs of the
+    lengths of the reasoning and the reflection.
+    """
+    texts = [text for case in cases for text in (case.task, case.reflection, case.reasoning[-MAX_CHARACTERS:])]
+    scalars = [(case.stated, np.log1p(len(case.reasoning)), np.log1p(len(case.reflection))) for case in cases]
+    return np.hstack([embed(texts).reshape(len(cases), -1), np.array(scalars, np.float32)])
+
+
+def pack_features(rows: Matrix) -> list[bytes]:
+    """Return each row as a bank stores it: in half precision, the scalars first, and without the zeros at its end.
+
+    In that order the vectors of empty texts, which are common, take no room.
+    """
+    rows = np.roll(rows, SCALARS, axis=1)
+    used_columns = np.flatnonzero(rows.any(0)).max(initial=0) + 1
+    return [row.tobytes().rstrip(b"\0") for row in rows[:, :used_columns].astype("<f2")]
+
+
+def unpack_features(blobs: Sequence[bytes], width: int) -> Matrix:
+    """Undo `pack_features`, for vectors of this width."""
+    used_columns = max(SCALARS, (max(map(len, blobs)) + 1) // 2)
+    padded = b"".join([blob.ljust(2 * used_columns, b"\0") for blob in blobs])
+    stored = np.frombuffer(padded, "<f2").reshape(len(blobs), used_columns)
+    rows = np.zeros((len(blobs), TEXTS * width + SCALARS), np.float32)
+    rows[:, : used_columns - SCALARS] = stored[:, SCALARS:]
+    rows[:, -SCALARS:] = stored[:, :SCALARS]
+    return rows

@@ -21,7 +21,7 @@ from severa.models.chat import Chat
 from severa.models.registry import open_chat
 
 if TYPE_CHECKING:
-    from severa.confidence.estimator import Estimator
+    from severa.confidence.estimator import ConfidenceEstimator
 
 NO_REFLECTOR = "none"
 _CHAT_PREFIXES = ("openai:", "anthropic:", "hf:")
@@ -65,11 +65,11 @@ def attach_bank(agent: Agent, options: BankOptions, *, create: bool = False) -> 
     return notes
 
 
-def open_estimator(agent: Agent, file: Path, options: BankOptions, *, create: bool) -> Estimator:
+def open_estimator(agent: Agent, file: Path, options: BankOptions, *, create: bool) -> ConfidenceEstimator:
     """Open the bank in `file`, and make the estimator of the agent's confidence."""
     from severa.confidence.bank import Bank
-    from severa.confidence.estimator import Estimator, Site
-    from severa.confidence.reflection import Reflector
+    from severa.confidence.estimator import AssessedSite, ConfidenceEstimator
+    from severa.confidence.reflection import ConfidenceReflector
 
     chosen = _sites_to_assess(agent)
     if not (create or os.path.exists(file)):  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
@@ -81,16 +81,16 @@ def open_estimator(agent: Agent, file: Path, options: BankOptions, *, create: bo
         tuned = " (tuned)" if site in agent.bundle.adapters else ""
         least = threshold(guard)
         chat = _open_reflector(reflector, agent)
-        sites[site] = Site(
+        sites[site] = AssessedSite(
             model=model,
             threshold=None if least is None else float(least),
-            reflector=Reflector(chat) if chat else None,
+            reflector=ConfidenceReflector(chat) if chat else None,
             source=f"{_describe(model_source)}{tuned} with the reflector {_describe(reflector)}",
         )
-    return Estimator(Bank(file, options.embedder), sites)
+    return ConfidenceEstimator(Bank(file, options.embedder), sites)
 
 
-def mismatch_notes(estimator: Estimator) -> list[str]:
+def mismatch_notes(estimator: ConfidenceEstimator) -> list[str]:
     """Return a warning for each site at which the bank holds another agent's experience, or other models'."""
     tallies = estimator.bank.tallies()
     if not tallies:

@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 from statistics import fmean
 
-from severa.confidence.records import Case, Record, clipped
+from severa.confidence.records import AnswerCase, BankRecord, clip_line
 from severa.models.chat import Chat, Message, Prompt, Schema
 from severa.models.prompting.replies import json_values
 from severa.runtime.trace import Usage
 
 CARDS = 8
-_SENTENCE, _CARD_TASK, _CARD_SENTENCE = 100, 120, 70
+"""How many of the nearest records the model is shown, each as a few labelled lines."""
+_SENTENCE_CHARS = 100
+_CARD_TASK_CHARS = 120
+_CARD_SENTENCE_CHARS = 70
+_MAX_ARGUMENTS_SHOWN = 6
+_MIN_ARGUMENT_CHARS = 40
 
 _STATE = (
     "You check an answer to a task. Reply in JSON with `reflection`, one short sentence on what could be wrong with "
@@ -27,89 +32,97 @@ _LEARN = "Your answer to a task was graded. Reply in JSON with `lesson`, one sho
 
 
 @dataclass(frozen=True)
-class Opinion:
-    """The sentence is empty, and the confidence None, if the call failed or the reply does not hold them."""
+class ReflectorReply:
+    """What a reflector said. The sentence is empty, and the confidence None, if it failed or did not give them."""
 
     sentence: str
     confidence: float | None
     usage: Usage
 
 
-class Reflector:
+class ConfidenceReflector:
+    """Asks a chat model about an agent's answers."""
+
     def __init__(self, chat: Chat) -> None:
         self.chat = chat
 
-    def state(self, case: Case) -> Opinion:
-        """The model's own view of an answer, with no experience to go by."""
+    def state(self, case: AnswerCase) -> ReflectorReply:
+        """Ask for the model's own view of an answer, with no experience to go by."""
         return self._ask(_STATE, f"{case.task}\n\nAnswer: {case.answer}", "reflection")
 
-    def reflect(self, case: Case, nearest: Sequence[Record]) -> Opinion:
-        """Needs at least one record."""
-        stated, hits = fmean(r.case.stated for r in nearest), fmean(r.correct for r in nearest)
+    def reflect(self, case: AnswerCase, nearest: Sequence[BankRecord]) -> ReflectorReply:
+        """Ask how sure it is, once it has seen how similar answers fared. There must be at least one."""
+        stated = fmean(record.case.stated for record in nearest)
+        hits = fmean(record.correct for record in nearest)
         parts = [
             *map(_card, nearest),
             f"On these, your mean confidence was {stated:.0%} and {hits:.0%} were right.",
-            f"New task: {_brief(case.task, 2 * _CARD_TASK)}\n{_attempt(case)}",
+            f"New task: {_brief_task(case.task, 2 * _CARD_TASK_CHARS)}\n{_answer_lines(case)}",
         ]
         return self._ask(_REFLECT, "\n\n".join(parts), "pattern")
 
-    def lesson(self, case: Case, correct: bool) -> Opinion:
-        text = f"Task: {_brief(case.task, _CARD_TASK)}\n{_attempt(case)}\nOutcome: {_outcome(correct)}"
+    def lesson(self, case: AnswerCase, correct: bool) -> ReflectorReply:
+        """Ask what a grade teaches about similar tasks."""
+        text = f"Task: {_brief_task(case.task, _CARD_TASK_CHARS)}\n{_answer_lines(case)}\nOutcome: {_outcome(correct)}"
         return self._ask(_LEARN, text, "lesson", rated=False)
 
-    def _ask(self, instructions: str, text: str, field: str, *, rated: bool = True) -> Opinion:
+    def _ask(self, instructions: str, text: str, field: str, *, rated: bool = True) -> ReflectorReply:
+        """Ask for a sentence under the key `field`, and if `rated` for a confidence too."""
         messages = (Message("system", instructions), Message("user", text))
         # Noise in a stated confidence would change which records count as having said the same.
         completion = self.chat.complete(Prompt(messages, schema=_schema(field, rated), sampling={"temperature": 0}))
         replies = () if completion.failure else json_values(completion.text)
         reply = next((value for value in replies if isinstance(value, dict)), {})
         sentence = reply.get(field)
-        sentence = clipped(sentence, 4 * _SENTENCE) if isinstance(sentence, str) else ""
-        return Opinion(sentence, _share(reply.get("confidence")), completion.usage)
+        sentence = clip_line(sentence, 4 * _SENTENCE_CHARS) if isinstance(sentence, str) else ""
+        return ReflectorReply(sentence, _parse_confidence(reply.get("confidence")), completion.usage)
 
 
 def _schema(field: str, rated: bool) -> Schema:
-    fields: dict[str, Schema] = {field: {"type": "string", "maxLength": _SENTENCE}}
+    fields: dict[str, Schema] = {field: {"type": "string", "maxLength": _SENTENCE_CHARS}}
     if rated:
         # Held to an integer, a small model that set out to write 0.9 would be stopped at 0.
         fields["confidence"] = {"type": "string", "enum": [f"{percent}%" for percent in range(101)]}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def _share(said: object) -> float | None:
-    """A model that no schema holds may write `85` or `0.85` for `"85%"`.
+def _parse_confidence(said: object) -> float | None:
+    """Read a confidence. A model that no schema holds may write `85` or `0.85` for `"85%"`.
 
-    >>> [_share(said) for said in (85, "85%", "0.85", 1, 101, "sure", True)]
+    >>> [_parse_confidence(said) for said in (85, "85%", "0.85", 1, 101, "sure", True)]
     [0.85, 0.85, 0.85, 0.01, None, None, None]
     """
     try:
         number = float(said if isinstance(said, Fraction) else str(said).strip(" %"))
     except (ValueError, OverflowError):
         return None
-    return number if 0 < number < 1 else number / 100 if 0 <= number <= 100 else None
+    if 0 < number < 1:
+        return number
+    return number / 100 if 0 <= number <= 100 else None
 
 
-def _card(record: Record) -> str:
+def _card(record: BankRecord) -> str:
     case = record.case
     lines = {
-        "Task": _brief(case.task, _CARD_TASK),
-        "Reflection": clipped(case.reflection, _CARD_SENTENCE),
+        "Task": _brief_task(case.task, _CARD_TASK_CHARS),
+        "Reflection": clip_line(case.reflection, _CARD_SENTENCE_CHARS),
         "Confidence": f"{case.stated:.0%}",
         "Outcome": _outcome(record.correct),
-        "Lesson": clipped(record.lesson, _CARD_SENTENCE),
+        "Lesson": clip_line(record.lesson, _CARD_SENTENCE_CHARS),
     }
     return "\n".join(f"{label}: {text}" for label, text in lines.items() if text)
 
 
-def _attempt(case: Case) -> str:
-    answer = clipped(case.answer, 2 * _CARD_TASK)
+def _answer_lines(case: AnswerCase) -> str:
+    answer = clip_line(case.answer, 2 * _CARD_TASK_CHARS)
     return f"Answer: {answer}\nReflection: {case.reflection}\nConfidence: {case.stated:.0%}"
 
 
-def _brief(task: str, size: int) -> str:
-    """Each argument gets a share of the room, so that a long passage does not crowd out a question."""
-    lines = task.split("\n")[:6]
-    return "; ".join(clipped(line, max(size // len(lines), 40)) for line in lines)
+def _brief_task(task: str, size: int) -> str:
+    """Shorten a task. Each argument gets a share of the room, so that a long passage does not crowd out a question."""
+    lines = task.split("\n")[:_MAX_ARGUMENTS_SHOWN]
+    share = max(size // len(lines), _MIN_ARGUMENT_CHARS)
+    return "; ".join(clip_line(line, share) for line in lines)
 
 
 def _outcome(correct: bool) -> str:

@@ -130,15 +130,11 @@ def first_errors_of_examples(
     workers: int | None = None,
 ) -> FirstErrors:
     """Find the first errors of runs on examples. `mistakes` are their losses if those say right or wrong, or empty."""
-    return find_first_errors("line", of_trials(rollouts, mistakes), judge, workers)
-
-
-def of_trials(rollouts: Sequence[ExampleRollout], mistakes: Sequence[float]) -> list[ReviewedRun]:
     runs = []
     for position, rollout in enumerate(rollouts):
         failed = bool(mistakes and mistakes[position])
         runs.append(ReviewedRun(rollout.example.line, example_evidence(rollout, failed)))
-    return runs
+    return find_first_errors("line", runs, judge, workers)
 
 
 def first_errors_of_episodes(
@@ -149,10 +145,6 @@ def first_errors_of_episodes(
     workers: int | None = None,
 ) -> FirstErrors:
     """Find the first errors of episodes. After Ctrl-C, the writes of those that are left are not checked."""
-    return find_first_errors("episode", of_attempts(rollouts, environment), judge, workers)
-
-
-def of_attempts(rollouts: Sequence[EpisodeRollout], environment: Environment) -> list[ReviewedRun]:
     evidence: list[RunEvidence] = []
     try:
         evidence.extend(episode_evidence(rollout, environment) for rollout in rollouts)
@@ -163,11 +155,7 @@ def of_attempts(rollouts: Sequence[EpisodeRollout], environment: Environment) ->
         ReviewedRun(f"{rollout.task.id}/{rollout.trial}", own, rollout.task.id, rollout.episode.score)
         for rollout, own in zip(rollouts, evidence, strict=True)
     ]
-    return runs
-
-
-def decide(noun: str, runs: Sequence[ReviewedRun], judge: Judge | None, workers: int | None, progress: Any) -> Any:
-    return find_first_errors(noun, runs, judge, workers)
+    return find_first_errors("episode", runs, judge, workers)
 
 
 def find_first_errors(noun: str, runs: Sequence[ReviewedRun], judge: Judge | None, workers: int | None) -> FirstErrors:

@@ -14,19 +14,19 @@ import pytest
 from severa.confidence.bank import Bank
 from severa.confidence.embedding import hashed_grams
 from severa.confidence.estimator import assess, confidence_of, recall
-from severa.confidence.records import Case, Record
-from severa.confidence.reflection import Reflector
+from severa.confidence.records import AnswerCase, BankRecord
+from severa.confidence.reflection import ConfidenceReflector
 from severa.errors import DataError, UsageError
 from severa.models.callables import CallableChat
 from tests.confidence import quiz
 
 
 def record(task, correct, stated=0.5, site="Ask"):
-    return Record(Case(site, task, stated=stated), correct)
+    return BankRecord(AnswerCase(site, task, stated=stated), correct)
 
 
 def saying(reply, prompts=None):
-    return Reflector(CallableChat(lambda prompt: (prompts is None or prompts.append(prompt), reply)[1]))
+    return ConfidenceReflector(CallableChat(lambda prompt: (prompts is None or prompts.append(prompt), reply)[1]))
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def empty(tmp_path):
 def test_the_worked_example(empty):
     pairs = [(0.9, True), (0.8, False), (0.9, False), (0.6, True)]
     empty.add(record(f"task {at}", correct, stated) for at, (stated, correct) in enumerate(pairs))
-    found = assess(Case("Ask", "a task", stated=0.9), empty, saying('{"pattern": "None.", "confidence": 60}'))
+    found = assess(AnswerCase("Ask", "a task", stated=0.9), empty, saying('{"pattern": "None.", "confidence": 60}'))
     assert (found.recall, confidence_of(found)) == pytest.approx((0.407076, 0.503538), abs=1e-6)
 
 
@@ -46,7 +46,7 @@ def test_with_no_neighbour_of_a_similar_confidence_recall_is_their_hit_rate():
 
 
 def test_an_empty_bank_gives_the_stated_confidence_and_asks_nothing(empty):
-    found = assess(Case("Ask", "a task", stated=0.8), empty, saying("", prompts := []))
+    found = assess(AnswerCase("Ask", "a task", stated=0.8), empty, saying("", prompts := []))
     assert (confidence_of(found), found.neighbours, prompts) == (0.8, 0, [])
 
 
@@ -54,20 +54,22 @@ def test_an_empty_bank_gives_the_stated_confidence_and_asks_nothing(empty):
 @pytest.mark.parametrize("correct", [True, False])
 def test_a_bank_with_one_outcome_gives_that_and_searches_by_the_task(empty, count, correct):
     empty.add([record("the capital of Peru", correct), *(record(q, correct) for q in quiz.questions(count - 1))])
-    assert assess(Case("Ask", "anything"), empty).recall == correct
-    assert empty.nearest(Case("Ask", "Peru's capital"))[0].case.task == "the capital of Peru"
+    assert assess(AnswerCase("Ask", "anything"), empty).recall == correct
+    assert empty.nearest(AnswerCase("Ask", "Peru's capital"))[0].case.task == "the capital of Peru"
 
 
 @pytest.mark.parametrize("count", [20, 100])
 @pytest.mark.parametrize("task", ["", " \n", "\ud800\0", "x" * 50_000], ids=["empty", "blank", "broken", "long"])
 def test_an_empty_or_odd_query_has_a_confidence_and_can_be_banked(empty, count, task):
     empty.add([record(task, True), *(record(q, at % 2 == 0) for at, q in enumerate(quiz.questions(count)))])
-    assert 0 < assess(Case("Ask", task), empty).recall < 1
+    assert 0 < assess(AnswerCase("Ask", task), empty).recall < 1
 
 
 def test_reflect_sees_eight_cards_and_a_reply_without_a_number_leaves_recall(empty):
-    empty.add(Record(Case("Ask", f"task {at}", "SECRET", "doubt"), at < 6, f"lesson {at}") for at in range(12))
-    found = assess(Case("Ask", "task 3", "mine"), empty, saying("I am quite sure.", prompts := []))
+    empty.add(
+        BankRecord(AnswerCase("Ask", f"task {at}", "SECRET", "doubt"), at < 6, f"lesson {at}") for at in range(12)
+    )
+    found = assess(AnswerCase("Ask", "task 3", "mine"), empty, saying("I am quite sure.", prompts := []))
     assert (found.reflect, confidence_of(found)) == (None, 0.5)
     assert prompts[0].count("Outcome:") == 8 and "lesson 3" in prompts[0] and "Answer: mine" in prompts[0]
     assert "SECRET" not in prompts[0]
@@ -75,9 +77,9 @@ def test_reflect_sees_eight_cards_and_a_reply_without_a_number_leaves_recall(emp
 
 def test_the_space_weighs_what_foretells_success_above_what_fills_the_text(empty):
     rng, topics = random.Random(0), ["rivers of northern Europe", "baroque opera composers", "prime factorisation"]
-    cases = [Case("Ask", f"{rng.choice(topics)} {at}", reflection=rng.choice(["ok", "hm"])) for at in range(240)]
-    empty.add(Record(case, case.reflection == "ok") for case in cases)
-    assert [assess(Case("Ask", topics[0], reflection=said), empty).recall for said in ("ok", "hm")] == [1, 0]
+    cases = [AnswerCase("Ask", f"{rng.choice(topics)} {at}", reflection=rng.choice(["ok", "hm"])) for at in range(240)]
+    empty.add(BankRecord(case, case.reflection == "ok") for case in cases)
+    assert [assess(AnswerCase("Ask", topics[0], reflection=said), empty).recall for said in ("ok", "hm")] == [1, 0]
 
 
 def test_the_built_in_embedding_is_the_same_alone_and_in_a_batch():
@@ -95,7 +97,7 @@ def test_sites_are_apart_and_a_second_grade_replaces_the_first(empty):
         "Ask": (1, 0),
         "Other": (1, 0),
     }
-    assert [found.correct for found in empty.nearest(Case("Ask", "one"))] == [False]
+    assert [found.correct for found in empty.nearest(AnswerCase("Ask", "one"))] == [False]
 
 
 def write_and_find(path, writer):
@@ -116,7 +118,7 @@ def test_threads_and_processes_make_and_fill_one_bank_at_once(tmp_path):
     for process in processes:
         process.join()
     assert [process.exitcode for process in processes] == [0, 0, 0]
-    assert len(Bank(path)) == len({*Bank(path).nearest(Case("Ask", "task"), 100)}) == 72
+    assert len(Bank(path)) == len({*Bank(path).nearest(AnswerCase("Ask", "task"), 100)}) == 72
 
 
 def test_a_query_reads_a_small_part_of_100_000_records_and_finds_those_added_since(empty, monkeypatch):
@@ -131,7 +133,7 @@ def test_a_query_reads_a_small_part_of_100_000_records_and_finds_those_added_sin
 
     with monkeypatch.context() as patch:
         patch.setattr(sqlite3, "connect", counting)
-        assert assess(Case("Ask", "root 123457"), Bank(empty.path)).recall == 0
+        assert assess(AnswerCase("Ask", "root 123457"), Bank(empty.path)).recall == 0
     assert 50 < len(rows) < 4_200 and len(steps) < 50_000
     Bank(empty.path).add([new := record("a kind of task that was never seen", False, 0.9)])
     assert (len(empty), empty.nearest(new.case)[0].case) == (100_001, new.case)
@@ -141,15 +143,15 @@ def test_a_reader_follows_the_refits_of_another_writer(empty):
     asked, reader = quiz.questions(150), Bank(empty.path)
     for start in range(0, 150, 30):
         empty.add(record(question, "plus" in question) for question in asked[start : start + 30])
-        assert reader.nearest(Case("Ask", quiz.HARD)) == Bank(empty.path).nearest(Case("Ask", quiz.HARD))
-    assert assess(Case("Ask", quiz.HARD), reader).recall < 0.1
+        assert reader.nearest(AnswerCase("Ask", quiz.HARD)) == Bank(empty.path).nearest(AnswerCase("Ask", quiz.HARD))
+    assert assess(AnswerCase("Ask", quiz.HARD), reader).recall < 0.1
 
 
 def test_a_bank_of_format_1_opens_and_its_vectors_are_still_the_built_in_ones(tmp_path):
     bank = Bank(shutil.copy(Path(__file__).with_name("format_1.db"), tmp_path))
     assert (bank.embedder, len(bank)) == ("built-in", 4)
     for task in ("the capital of Peru", "12 times 345", "a rhyme for orange", "who wrote Faust"):
-        assert bank.nearest(Case("Ask", task))[0].case.task == task
+        assert bank.nearest(AnswerCase("Ask", task))[0].case.task == task
 
 
 @pytest.mark.parametrize(
@@ -166,7 +168,7 @@ def test_a_later_foreign_or_damaged_file_is_refused(bank, statement, message):
     with closing(sqlite3.connect(bank, isolation_level=None)) as database:
         database.execute(statement)
     with pytest.raises(DataError, match=message):
-        Bank(bank).nearest(Case("Ask", "a task"))
+        Bank(bank).nearest(AnswerCase("Ask", "a task"))
 
 
 def test_a_file_of_another_kind_is_left_as_it_is(tmp_path):

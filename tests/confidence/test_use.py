@@ -15,7 +15,7 @@ from severa.agents.bundle import Bundle, write_bundle
 from severa.cli.main import main
 from severa.confidence.bank import Bank
 from severa.confidence.experience import BankOptions, attach_bank
-from severa.confidence.records import Case
+from severa.confidence.records import AnswerCase
 from severa.errors import UsageError
 from severa.models.registry import ModelOptions
 from severa.proof.gate import admit, read_spec
@@ -163,7 +163,7 @@ def test_the_output_behind_an_abstention_is_worked_out_through_the_rest_of_the_p
     run = agent.run(5)
     severa.grade(agent, run, lambda output: seen.append(output) is None)
     assert (run.output, seen, asked) == (0, [7], [5, 6])
-    assert [r.case.answer for r in Bank(tmp_path / "bank.db").nearest(Case("A/Doubtful#1", ""))] == ["6"]
+    assert [r.case.answer for r in Bank(tmp_path / "bank.db").nearest(AnswerCase("A/Doubtful#1", ""))] == ["6"]
 
 
 def test_a_turn_of_a_conversation_is_assessed_and_graded(tmp_path):
@@ -209,7 +209,7 @@ def test_a_served_model_reflects_on_its_own_answer_and_its_tokens_count(bundle, 
     found = run.trace.calls[0].assessment
     assert (found.reflect, run.trace.confidence) == (0.1, (found.recall + 0.1) / 2)
     assert (run.trace.abstained, run.trace.usage.input_tokens, len(server.requests)) == (True, 33, 4)
-    [newest] = Bank(bank).nearest(Case("Ask", f"question: {EASY}", reflection=found.reflection), 1)
+    [newest] = Bank(bank).nearest(AnswerCase("Ask", f"question: {EASY}", reflection=found.reflection), 1)
     assert (newest.case.reflection, newest.correct, newest.lesson) == ("A carry may be lost.", True, "Sums are safe.")
 
 
