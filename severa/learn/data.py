@@ -12,8 +12,7 @@ from severa.progress import log
 from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
-from severa.tasks.examples import Split, data_file, read_examples
-from severa.tasks.parts import admitted_examples, split_for
+from severa.tasks.examples import Split, admitted_examples, data_file, read_examples, split_for
 
 
 def open_material(agent: Agent, data: Path | None, environment: str | None) -> tuple[Split | Environment, str | None]:

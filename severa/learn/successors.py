@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import HISTORY, as_json, holds_rows, write_bundle
+from severa.agents.bundle import HISTORY, holds_rows, json_bytes, write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.origins import Origins
 from severa.progress import log
 from severa.proof.files import PROGRAM
-from severa.tasks.bundled import companions, copy_notes, origins_of
+from severa.tasks.bundled import companion_files, copy_notes, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split, data_file
 from severa.tasks.inputs import row_inputs
@@ -52,7 +52,7 @@ class SuccessorBundle:
             data = data or data_file(agent.program)
         rows = [*row_inputs(agent.program, agent.folder, data, environment), *traces]
         origins = _origins(agent_path, agent, rows, sources)
-        files = companions(agent.program, agent.folder, (), sources)
+        files = companion_files(agent.program, agent.folder, (), sources)
         destination = Destination(out, agent.program, origins, files, agent.weights, replace)
         return cls(destination, agent, material, environment)
 
@@ -62,8 +62,8 @@ class SuccessorBundle:
         origins = self.destination.origins
         all_models = named_models(agent) | dict(models)
         test_rows = self.material.test if isinstance(self.material, Split) else []
-        files = companions(agent.program, agent.folder, test_rows, [*all_models.values(), self.environment or ""])
-        files[HISTORY] = as_json(history)
+        files = companion_files(agent.program, agent.folder, test_rows, [*all_models.values(), self.environment or ""])
+        files[HISTORY] = json_bytes(history)
         write_bundle(
             self.destination.path,
             agent.bundle.proof,

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from severa.agents.abstention import never_abstains_notes
-from severa.agents.agent import Agent, open_bundle
+from severa.agents.agent import Agent, never_abstains_notes, open_bundle
 from severa.agents.bundle import check_destination, read_history
 from severa.errors import UsageError
 from severa.learn.data import open_material

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import as_json
+from severa.agents.bundle import json_bytes
 from severa.agents.destinations import REPLACE_HELP
-from severa.agents.folders import replacing
 from severa.agents.records import RecordFile, program_json
 from severa.errors import BundleError, UsageError
-from severa.files import restrict
+from severa.files import atomic_folder, restrict
 
 if TYPE_CHECKING:
     from severa.settings import SettingsModel
@@ -35,7 +34,7 @@ _LOCK = ".severa-training"
 _RESTART_HELP = "pass `--restart` to discard it, or use another `--out`"
 
 
-class Workspace:
+class TrainingWorkspace:
     """The folder of one training run."""
 
     def __init__(self, folder: Path) -> None:
@@ -111,10 +110,10 @@ class Workspace:
 
         `loop` is the training loop's state as JSON, with at least its `step`. It is stored under the key `course`.
         """
-        with replacing(self.checkpoint) as draft:
+        with atomic_folder(self.checkpoint) as draft:
             yield draft
             state = {"format": CHECKPOINT_FORMAT, "identity": identity, "finished": finished, "course": loop}
-            (draft / STATE).write_bytes(as_json(state | other_state))
+            (draft / STATE).write_bytes(json_bytes(state | other_state))
 
     def begin(self, metrics: Sequence[Mapping[str, Any]]) -> None:
         """Rewind the folder to these lines of metrics. With none, the checkpoint goes too."""
@@ -140,6 +139,9 @@ class Workspace:
                 old.rename(self.checkpoint)
         for draft in self.folder.glob(".severa-*/"):
             shutil.rmtree(draft, ignore_errors=True)
+
+
+Workspace = TrainingWorkspace  # MOVED
 
 
 def recipe_identity(recipe: SettingsModel, free_keys: Collection[str]) -> dict[str, str]:

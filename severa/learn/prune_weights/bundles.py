@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from severa.agents.abstention import never_abstains_notes
-from severa.agents.agent import Agent, open_bundle
+from severa.agents.agent import Agent, never_abstains_notes, open_bundle
 from severa.agents.bundle import HISTORY, MODEL_FOLDER, OWN_MODEL, check_destination, read_history, read_manifest
 from severa.agents.outputs import check_not_used
 from severa.errors import BundleError, UsageError

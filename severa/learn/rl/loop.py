@@ -350,7 +350,7 @@ class GrpoLoop:
         return {"signal": self.signal.state(), "collapse": collapse}
 
     def restore(self, checkpoint: Mapping[str, Any]) -> None:
-        """Take up the state that `Workspace.resumable` read."""
+        """Take up the state that `TrainingWorkspace.resumable` read."""
         self.state = LoopState(**checkpoint["course"])
         self.signal.restore(checkpoint["signal"])
         for site, monitor in self._collapse.items():

@@ -23,7 +23,7 @@ from severa.learn.rl.loop import GrpoLoop
 from severa.learn.rl.settings import GrpoRecipe
 from severa.learn.rl.trainer import GuardedTrainer, trl_config
 from severa.learn.successors import named_models
-from severa.learn.workspace import Workspace, recipe_identity
+from severa.learn.workspace import TrainingWorkspace, recipe_identity
 from severa.models.local.adapters import ADAPTER_WEIGHTS
 from severa.progress import log
 from severa.rollouts.datasets import AnyDataset
@@ -67,7 +67,7 @@ class AdapterTuning:
         self._plan = plan
         self._make_loop = make_loop
         self._extra_data = extra_data
-        self._workspace = Workspace(job.workspace)
+        self._workspace = TrainingWorkspace(job.workspace)
         with quiet():
             self._args = trl_config(recipe, job.workspace, job.seed)
         self._is_main = self._args.process_index == 0

@@ -19,7 +19,8 @@ from severa.agents.agent import Agent
 from severa.learn.metrics import MetricValues, describe_metrics
 from severa.learn.policy.model import UNTEMPERED, TrainablePolicy
 from severa.learn.policy.samples import GradedRollout, count_written
-from severa.learn.prune_traces.pruning import Builder, Pruned, PruneSettings, prune
+from severa.learn.prune_traces.graphs import GraphBuilder
+from severa.learn.prune_traces.pruning import PrunedTrace, PruneSettings, prune
 from severa.learn.rl.advantages import RolloutGroup, TrainingBatch, TrainingSample
 from severa.learn.rl.loop import GrpoLoop, RolloutsByTask, across_processes
 from severa.learn.rl.signals.critiques import CritiqueSettings
@@ -73,7 +74,7 @@ class ShorteningLoop(GrpoLoop):
         seed: int,
         *,
         traces: Sequence[TracedExample] = (),
-        builder: Builder | None = None,
+        builder: GraphBuilder | None = None,
         workspace: Path,
     ) -> None:
         super().__init__(agent, dataset, policy, recipe, teachers, seed)
@@ -161,7 +162,7 @@ class ShorteningLoop(GrpoLoop):
     def _is_correct(self, rollout: GradedRollout) -> bool:
         return rollout.is_correct(self.recipe.length.min_score)
 
-    def _prune_reasoning(self, tokens: TokenSequence) -> tuple[Pruned, str]:
+    def _prune_reasoning(self, tokens: TokenSequence) -> tuple[PrunedTrace, str]:
         """A completion's pruned reasoning, and its answer."""
         completion = self.policy.engine.completion(tokens)
         return self._prune(completion.reasoning, answer=completion.text), completion.text

@@ -25,7 +25,7 @@ class Shorten(TrainingMethod[ShortenRecipe]):
 
     def run(self, job: TrainingJob, recipe: ShortenRecipe) -> TuningResult:
         """Train the adapters through all three stages."""
-        from severa.learn.prune_traces.annotator import Annotator
+        from severa.learn.prune_traces.model_builder import ModelGraphBuilder
         from severa.learn.shorten.traces import describe_traces, read_traced_examples
 
         traces = []
@@ -34,7 +34,7 @@ class Shorten(TrainingMethod[ShortenRecipe]):
         builder = None
         if recipe.prune.model:
             options = ModelOptions(job.seed, cache=ReplyCache())
-            builder = Annotator(open_chat(recipe.prune.model, job.agent.folder, options))
+            builder = ModelGraphBuilder(open_chat(recipe.prune.model, job.agent.folder, options))
         setup = prepare_grpo(job, recipe)
 
         from severa.learn.rl.tuning import AdapterTuning

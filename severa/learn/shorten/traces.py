@@ -15,8 +15,7 @@ from severa.progress import log
 from severa.runtime.model import Reply, Request
 from severa.runtime.public import dumps, to_json
 from severa.tasks.environments.interface import Environment
-from severa.tasks.examples import Example, Split, read_examples
-from severa.tasks.parts import admitted_examples
+from severa.tasks.examples import Example, Split, admitted_examples, read_examples
 
 ReasonedReply = tuple[str, str]
 """Reasoning, and the reply that followed it."""

@@ -11,7 +11,7 @@ import severa
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle, write_bundle
 from severa.api.training import prune_weights
-from severa.cli.prune import prune as command
+from severa.cli.learning import prune as command
 from severa.learn.prune_weights.target import plan_target
 from severa.models.local.adapters import Adapter
 from severa.models.registry import ModelOptions

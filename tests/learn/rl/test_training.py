@@ -18,7 +18,7 @@ from severa.api.training import tune
 from severa.domains.shop import Shop
 from severa.errors import BundleError, DataError, ModelError, UsageError
 from severa.learn.recipes import read_recipe
-from severa.learn.workspace import Workspace
+from severa.learn.workspace import TrainingWorkspace
 from severa.proof.gate import read_program
 from tests.learn.rl import tiny
 from tests.support import ROOT
@@ -211,7 +211,10 @@ def test_mistakes(judge, tmp_path, overrides, options, error, said):
 
 
 def test_a_workspace_is_one_runs_own(judge, tmp_path):
-    with Workspace(tmp_path / "out.training").claimed(), pytest.raises(UsageError, match="another run is training"):
+    with (
+        TrainingWorkspace(tmp_path / "out.training").claimed(),
+        pytest.raises(UsageError, match="another run is training"),
+    ):
         judge.train(tmp_path / "out")
     (tmp_path / "mine.training" / "checkpoint").mkdir(parents=True)
     with pytest.raises(UsageError, match="not a training run's"):

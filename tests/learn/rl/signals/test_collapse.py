@@ -16,7 +16,7 @@ EXAMPLE = [[-2, -6], [-4, -5], [-9, -3], [-5, -6]], [2, 4, 3, 2], [0, 0, 1, 1]
 )
 def test_the_worked_example(marginal, expected):
     found, watch = estimate_information(*EXAMPLE, marginal=marginal), CollapseMonitor(CollapseSettings())
-    watch.smoothed_stds[""] = 1.0
+    watch.restore(watch.state() | {"smoothed_stds": {"": 1.0}})
     metrics = {name.removeprefix("collapse/"): value for name, value in watch.observe(found).metrics.items()}
     figures = [metrics["mi"], found.token.marginal_std, metrics["mi_zscore"], metrics["mi_zscore_ema"]]
     assert figures == pytest.approx(expected, abs=1e-6)

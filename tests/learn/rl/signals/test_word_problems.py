@@ -5,8 +5,7 @@ import pytest
 from programs.word_problems.make_data import PARTS, files
 from severa.proof.gate import read_program
 from severa.runtime.machine import Machine
-from severa.tasks.examples import read_examples
-from severa.tasks.parts import split_for
+from severa.tasks.examples import read_examples, split_for
 from tests.support import ROOT, Scripted
 
 FOLDER = ROOT / "programs" / "word_problems"
