@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from severa.conversations.queueing import Hearing, Waiting
-from severa.conversations.replies import Replies
+from severa.conversations.replies.outcomes import ReplyClassifier
 from severa.errors import InputError, UsageError
 from severa.models.prompting.turns import Dialogue, Move
 from severa.runtime.boundary import Mismatch
-from severa.runtime.clauses import Check
+from severa.runtime.clauses import ClauseCheck
 from severa.runtime.history import History
 from severa.runtime.machine import Machine
 from severa.runtime.model import Model
@@ -51,7 +51,7 @@ class Conversation:
             )
         dialogue.check_outcomes()
         self.machine, self.models, self.dialogue = machine, models, dialogue
-        self._replies = Replies(machine, dialogue)
+        self._replies = ReplyClassifier(machine, dialogue)
         self.history = History(machine.boundary, agent.params[0].type)
         self.pending: Data | None = None
         """The action whose outcome has not come yet."""
@@ -100,7 +100,7 @@ class Conversation:
         self._close(self.pending, outcome)
         return fault
 
-    def broken(self, move: Move, *, undecided: bool = False) -> list[Check]:
+    def broken(self, move: Move, *, undecided: bool = False) -> list[ClauseCheck]:
         """The agent's `ensures` that the move would break now; with `undecided`, also those in doubt."""
         return self.machine.broken(self._inputs, {self._result: self.dialogue.read(move)}, undecided=undecided)
 

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from severa.models.prompting.proposals import actions_of, fitted, proposing
-from severa.models.prompting.turns import Dialogue
+from severa.models.prompting.turns import Dialogue, as_proposal, proposal_type, proposed_actions
 from severa.models.wrapper import wrap_models
 from severa.runtime.boundary import Mismatch
 from severa.runtime.model import Model, Reply, Request
@@ -37,14 +36,14 @@ class Hearing:
         return wrap_models(models, self.sample)
 
     def sample(self, model: Model, request: Request) -> object:
-        if (type := proposing(request)) is None:
+        if (type := proposal_type(request)) is None:
             return model.sample(request)
         if self.waiting and self.waiting.site == request.site and request.site not in self.proposed:
             reply = Reply(self.waiting.actions, self._written(self.waiting.actions[0]), queued=True)
         else:
-            reply = fitted(model.sample(request), type)
-        self.proposed[request.site] = actions_of(reply)
-        return fitted(reply, type)
+            reply = as_proposal(model.sample(request), type)
+        self.proposed[request.site] = proposed_actions(reply)
+        return as_proposal(reply, type)
 
     def left_over(self, trace: Trace, released: Data) -> Waiting | None:
         """What should be offered at the next step."""

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
+from weakref import WeakValueDictionary
 
 from severa.models.chat import Call, Completion, Prompt
 from severa.runtime.trace import Usage
@@ -14,11 +18,16 @@ from severa.store import Store, cache_folder, digest
 FORMAT = 1
 """Raise it when an entry changes its shape, or a back end changes what it sends for the same prompt."""
 
-_OPTIONAL = ("description", "sampling", "via")
+_OPTIONAL_FIELDS = ("description", "sampling", "via")
+"""These enter a key only if they are used, so that entries written by a version without them are still found."""
+
+_lock = threading.Lock()
+_key_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+"""For the keys that some thread is working on. They are the process's, since two caches may share a folder."""
 
 
 class ReplyCache:
-    """One file a reply, written atomically and with a checksum. The request is kept only as a hash."""
+    """A cache with one file for each reply, written atomically and with a checksum. A prompt is kept only as a hash."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = cache_folder(folder)
@@ -27,11 +36,24 @@ class ReplyCache:
 
     @staticmethod
     def key(identity: str, prompt: Prompt, seed: int) -> str:
-        """`identity` names the model and its endpoint."""
+        """The key of a reply. `identity` names the model and its endpoint."""
         return digest(json.dumps([identity, asdict(prompt, dict_factory=_without_unused), seed]))
 
+    @contextmanager
+    def turn(self, key: str) -> Iterator[None]:
+        """Wait until no other thread is working on this key.
+
+        Equal prompts must take turns. Otherwise they could get two replies, of which a second run would see only one.
+        """
+        with _lock:
+            key_lock = _key_locks.setdefault(key, threading.Semaphore())
+        with key_lock:
+            yield
+
     def get(self, key: str) -> Completion | None:
-        if (entry := self._store.read(key)) is None:
+        """The stored reply, or None if there is none or it is damaged."""
+        entry = self._store.read(key)
+        if entry is None:
             return None
         try:
             calls = [Call(**call) for call in [entry["call"], *entry.get("later", ())] if call]
@@ -40,7 +62,7 @@ class ReplyCache:
             return None
 
     def put(self, key: str, completion: Completion) -> None:
-        """A reply that has been paid for is worth more than its copy, so a failure to write only warns."""
+        """Store a reply, unless it is a transient failure."""
         if completion.transient:
             return
         entry = asdict(replace(completion, tokens=None))
@@ -48,11 +70,11 @@ class ReplyCache:
         try:
             self._store.write(key, entry)
         except OSError as error:
+            # A reply that has been paid for is worth more than its copy, so this only warns.
             if not self._warned:
                 self._warned = True
                 warnings.warn(f"replies cannot be cached in {self.folder}: {error.strerror}", stacklevel=1)
 
 
 def _without_unused(fields: list[tuple[str, object]]) -> dict[str, object]:
-    """A prompt that uses none of the optional fields has the key that a version without them gave it."""
-    return {name: value for name, value in fields if value or name not in _OPTIONAL}
+    return {name: value for name, value in fields if value or name not in _OPTIONAL_FIELDS}

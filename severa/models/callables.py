@@ -1,10 +1,10 @@
-"""A Python callable as a model, or as the planner's chat."""
+"""A Python callable, given directly or as `python:module:callable`, as a guard's model or as a chat."""
 
 from __future__ import annotations
 
 import hashlib
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
@@ -12,49 +12,78 @@ from typing import TYPE_CHECKING, Any
 
 from severa.errors import ModelError
 from severa.lang import tree as t
-from severa.models.chat import Completion, Prompt, estimate_usage
-from severa.models.prompting.framing import Framing, advised_arguments, framing_of
-from severa.models.prompting.language import Question, reply_of
-from severa.models.prompting.proposals import fitted, proposing
+from severa.models.chat import Chat, Completion, Prompt, estimate_usage
+from severa.models.kinds import ModelKind, is_language_method
+from severa.models.meter import MeteredChat, ModelOptions, metered
+from severa.models.prompting.framing import Framing, advised_arguments, framing_of, with_framing
+from severa.models.prompting.language import PromptBuilder, reply_of
 from severa.models.prompting.replies import split_reasoning
+from severa.models.prompting.turns import as_proposal, proposal_type
 from severa.models.secrets import scrub, scrub_reply
-from severa.runtime.model import Reply, Request, describe_error
+from severa.runtime.imports import import_callable
+from severa.runtime.model import Model, Reply, Request, describe_error
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 CALLERS_LOOP: ContextVar[AbstractEventLoop | None] = ContextVar("callers_loop", default=None)
-"""Where an `async` callable runs during `Agent.arun`, so that it can share clients and locks with its caller."""
+"""The event loop that waits for this thread, during `Agent.arun` or a served request.
+
+An `async` callable runs there, so that it can share clients and locks with its caller. This belongs to the thread and
+not to a `Request`: a reflector, a router's own chats and an agent within a callable are all asked without that request.
+"""
+
+
+class PythonKind(ModelKind):
+    """The kind `python:`."""
+
+    placeholder = "module:callable"
+
+    def open_model(self, name: str, method: t.Method, folder: Path, options: ModelOptions) -> Model:
+        return meter_stand_in(CallableModel(_import(name, folder), method), method, options)
+
+    def open_chat(self, name: str, folder: Path, options: ModelOptions, *, retried: bool) -> Chat:
+        function = _import(name, folder)
+        return MeteredChat(CallableChat(function), f"python:{name} {_source_fingerprint(function)}", options)
 
 
 class CallableModel:
-    """Gets the model method's arguments in order, and returns a value or its JSON form.
+    """A function that gets the model method's arguments in order, and returns a value or its JSON form.
 
     A site's playbook is passed as `playbook` to a function that has such a parameter, and otherwise within a string.
     """
 
     def __init__(self, function: Callable[..., Any], method: t.Method) -> None:
         self.function = function
-        self.deterministic = method.setting("model") != "llm"
+        self.deterministic = not is_language_method(method)
         names = [param.name for param in method.params]
         self.by_name = not _accepts(function, *names)
+        """Whether the arguments must be passed as keywords."""
         self.takes_playbook = _has_parameter(function, "playbook") and _accepts(function, *names, playbook="")
         # Every call would fail, and the fallback would hide it.
         if self.by_name and not _accepts(function, **dict.fromkeys(names)):
             raise ModelError(f"the callable given for `{method.name}` must take the arguments ({', '.join(names)})")
 
     def sample(self, request: Request) -> object:
-        extra = {"playbook": framing_of(request).advice} if self.takes_playbook else {}
-        args = request.args if extra else advised_arguments(request)
+        answer = _awaited(self._call(request))
+        if not self.deterministic:
+            answer = _with_reasoning(answer, request)
+        wanted = proposal_type(request)
+        return as_proposal(answer, wanted) if wanted else answer
+
+    def _call(self, request: Request) -> object:
+        if self.takes_playbook:
+            args = request.args
+            extra = {"playbook": framing_of(request).advice}
+        else:
+            args = advised_arguments(request)
+            extra = {}
         named = {param.name: arg for param, arg in zip(request.model.params, args, strict=True)}
-        answer = self.function(**named, **extra) if self.by_name else self.function(*args, **extra)
-        answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
-        answer = answer if self.deterministic else _with_reasoning(answer, request)
-        return fitted(answer, wanted) if (wanted := proposing(request)) else answer
+        return self.function(**named, **extra) if self.by_name else self.function(*args, **extra)
 
 
 class CallableChat:
-    """Gets the whole conversation as one string, and returns the reply as one."""
+    """A function that gets the whole conversation as one string, and returns the reply as one."""
 
     def __init__(self, function: Callable[[str], Any]) -> None:
         if not _accepts(function, ""):
@@ -62,11 +91,12 @@ class CallableChat:
         self.function = function
 
     def complete(self, prompt: Prompt) -> Completion:
-        messages = prompt.messages
-        text = messages[0].text if len(messages) == 1 else "\n\n".join(f"[{m.role}]\n{m.text}" for m in messages)
+        if len(prompt.messages) == 1:
+            text = prompt.messages[0].text
+        else:
+            text = "\n\n".join(f"[{message.role}]\n{message.text}" for message in prompt.messages)
         try:
-            answer = self.function(text)
-            answer = _wait_for(answer) if inspect.iscoroutine(answer) else answer
+            answer = _awaited(self.function(text))
         except ModelError:
             raise
         except (Exception, SystemExit) as error:
@@ -76,19 +106,26 @@ class CallableChat:
         return _completion(prompt, answer)
 
 
+def meter_stand_in(model: Model, method: t.Method, options: ModelOptions) -> Model:
+    """Meter the user's own model if it stands in for a language model. A parameter or a network costs nothing."""
+    return metered(model, options.meter) if is_language_method(method) else model
+
+
+def read_reasoned(written: str, request: Request) -> Reply:
+    """Read a text that may open with reasoning, as if a language model had written it in answer to the request."""
+    # The prompt serves only to estimate the tokens, and the callable never saw a framed one.
+    builder = PromptBuilder(with_framing(request, Framing()))
+    prompt = builder.prompt(builder.turns, rejected=())
+    return reply_of(_completion(prompt, written), builder.answer)
+
+
 def _completion(prompt: Prompt, written: str) -> Completion:
     reasoning, text = split_reasoning(written)
     return Completion(scrub_reply(text), estimate_usage(prompt, text, reasoning), reasoning=scrub_reply(reasoning))
 
 
-def read_reasoned(written: str, request: Request) -> Reply:
-    """As if a language model had written it."""
-    question = Question(request, Framing())
-    return reply_of(_completion(question.prompt(question.turns, ()), written), question.answer)
-
-
 def _with_reasoning(answer: object, request: Request) -> object:
-    """Text that opens with reasoning is read as a language model's. A `Reply` may leave its counting to us."""
+    """Read text that opens with reasoning as a language model's, and count the tokens of a `Reply` that has not."""
     if isinstance(answer, str) and split_reasoning(answer)[1] != answer and request.program:
         return read_reasoned(answer, request)
     if type(answer) is Reply and answer.reasoning and not answer.usage.output_tokens:
@@ -96,7 +133,15 @@ def _with_reasoning(answer: object, request: Request) -> object:
     return answer
 
 
-def fingerprint(function: Callable[..., Any]) -> str:
+def _import(name: str, folder: Path) -> Callable[..., Any]:
+    module, _, attribute = name.partition(":")
+    try:
+        return import_callable(module, attribute, [folder, Path()])
+    except ImportError as error:
+        raise ModelError(f"the model `python:{name}` cannot be imported: {error}") from error
+
+
+def _source_fingerprint(function: Callable[..., Any]) -> str:
     """The file that defines a callable and its contents, so that an edit is not answered from the cache."""
     file = getattr(inspect.getmodule(function), "__file__", None) or ""
     try:
@@ -122,14 +167,15 @@ def _has_parameter(function: Callable[..., Any], name: str) -> bool:
         return False
 
 
-def _wait_for(answer: Awaitable[object]) -> object:
+def _awaited(answer: Any) -> object:
+    """Wait for the result of an `async` callable. Any other answer is returned as it is."""
+    if not inspect.iscoroutine(answer):
+        return answer
+    # These take long to import, and most runs never need them.
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
-    async def result() -> object:
-        return await answer
-
     if loop := CALLERS_LOOP.get():
-        return asyncio.run_coroutine_threadsafe(result(), loop).result()
+        return asyncio.run_coroutine_threadsafe(answer, loop).result()
     with ThreadPoolExecutor(1) as thread:  # this thread may have a loop running, and so cannot start one
-        return thread.submit(asyncio.run, result()).result()
+        return thread.submit(asyncio.run, answer).result()

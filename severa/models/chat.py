@@ -1,4 +1,7 @@
-"""The seam to language models: a conversation goes in, and one reply comes out."""
+"""The seam to language models: a `Chat` takes a `Prompt`, and returns one `Completion`.
+
+These types belong to no provider. Each back end translates them to and from its own format.
+"""
 
 from __future__ import annotations
 
@@ -13,17 +16,22 @@ from severa.runtime.trace import IN_MEMORY, NO_USAGE, Usage
 Schema = Mapping[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
+# A completion's `failure` starts with one of these, where callers need to tell its cause.
 CUT_OFF = "the reply was cut off at its limit of tokens, which SEVERA_REPLY_TOKENS sets"
 OVERFULL = "the prompt does not fit in the model's context"
 REFUSED = "the model refused to answer"
 TIMED_OUT = "the call timed out"
 
 SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "reasoning_effort", "stop")
+"""The sampling parameters that a prompt may set."""
 VIA = "X-Severa-Via"
+"""The HTTP header that carries a prompt's `via`."""
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that a model may call, with the JSON Schema of its arguments."""
+
     name: str
     parameters: Schema
     description: str = ""
@@ -31,7 +39,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class Call:
-    """A use of a tool. The arguments stay JSON text, so that no real is rounded on the way."""
+    """A call of a tool. The arguments stay JSON text, so that no real is rounded on the way."""
 
     name: str
     arguments: str = "{}"
@@ -43,16 +51,21 @@ class Call:
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a prompt."""
+
     role: Role
     text: str
     call: Call | None = None
-    """Only an assistant makes one, and the next message is the tool's result."""
+    """A tool call. Only an assistant makes one, and the next message is the tool's result."""
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """All that a language model is asked. Every field goes into the cache's key."""
+
     messages: tuple[Message, ...]
     max_tokens: int | None = None
+    """The limit on the reply's length. None leaves it to the back end."""
     draw: int = 0
     """Tells apart repeated samples of one prompt. It goes into the sampling seed and the cache key."""
     schema: Schema | None = None
@@ -67,14 +80,17 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Completion:
+    """A language model's reply, or the reason why it gave none."""
+
     text: str = ""
-    """Without reasoning blocks."""
+    """The answer, without any blocks of reasoning."""
     usage: Usage = NO_USAGE
     failure: str = ""
     """Why there is no answer: a refusal, a cut-off reply, a time-out, a server's error or an overfull context."""
     final: bool = False
     """Whether asking again would only fail in the same way."""
     call: Call | None = None
+    """The first tool call, if there is one."""
     transient: bool = False
     """Whether the failure was the server's and not the model's, so that a later run may fare better."""
     later: tuple[Call, ...] = ()
@@ -95,19 +111,30 @@ class Completion:
 
 
 class Chat(Protocol):
+    """A language model."""
+
     def complete(self, prompt: Prompt) -> Completion:
-        """Safe to call from many threads. A misconfigured model raises `ModelError`."""
+        """Answer a prompt. It is safe to call from many threads. A misconfigured model raises `ModelError`."""
 
 
 def sampling_seed(seed: int, prompt: Prompt) -> int:
-    """Each prompt has its own, so that the samples of a data set are independent. Every server takes 31 bits."""
+    """Derive a prompt's own seed from the user's, so that the samples of a data set are independent."""
     text = ascii([seed, prompt.draw, [message.text for message in prompt.messages]])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1  # every server takes 31 bits
 
 
 def estimate_usage(prompt: Prompt, reply: str, reasoning: str = "") -> Usage:
-    """For a model that does not count its tokens: four characters to each."""
-    said = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
-    offered = [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
-    read, answered, thought = ((len(text) + 3) // 4 for text in ("".join(said + offered), reply, reasoning))
-    return Usage(read, answered + thought, thought)
+    """Estimate the tokens of a call, for a model that does not count them."""
+    parts = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
+    parts += [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
+    reasoning_tokens = _estimate_tokens(reasoning)
+    return Usage(
+        input_tokens=_estimate_tokens("".join(parts)),
+        output_tokens=_estimate_tokens(reply) + reasoning_tokens,
+        reasoning_tokens=reasoning_tokens,
+    )
+
+
+def _estimate_tokens(text: str) -> int:
+    """Four characters to a token, rounded up."""
+    return (len(text) + 3) // 4

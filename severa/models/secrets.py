@@ -1,4 +1,7 @@
-"""Keeps keys out of errors, traces and the cache."""
+"""Keeps API keys and passwords out of errors, traces and the cache.
+
+The secrets are read from the environment at each call, so a key that is set later is hidden too.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +20,23 @@ _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}")  # servers quote a wrong key in part
 
 
 def scrub(message: str) -> str:
-    """For a message from a server or a library."""
-    return _KEY_LIKE.sub(HIDDEN, _LOGIN.sub(HIDDEN, _hide(message, shortest=4)))
+    """Hide the secrets in a message from a server or a library, and whatever else looks like a key or a login."""
+    message = _hide(message, shortest=4)
+    message = _LOGIN.sub(HIDDEN, message)
+    return _KEY_LIKE.sub(HIDDEN, message)
 
 
 def scrub_reply(text: str) -> str:
-    """For a model's words. Local servers are given keys such as `none` or `anything`, and those words must stay."""
+    """Hide the secrets in a model's words.
+
+    Local servers are given keys such as `none` or `anything`, and those words must stay, so a short key is not hidden.
+    """
     return _hide(text, shortest=10)
+
+
+def holds_secret(name: str) -> bool:
+    """Whether a model's name has a key in it, or a URL, which may hold one."""
+    return scrub_reply(name) != name or "://" in name
 
 
 def basic_token(login: str) -> str:
@@ -33,12 +46,20 @@ def basic_token(login: str) -> str:
 
 
 def _hide(text: str, shortest: int) -> str:
-    secrets = [os.environ.get(name, "").strip() for name in _KEYS]
-    for url in [os.environ.get(name, "") for name in _URLS]:
-        secrets += _QUERY_VALUE.findall(url)
-        for login in _LOGIN.findall(url):
-            secrets += [login.partition(":")[2] or login, basic_token(login)]
-    for secret in sorted({*secrets, *map(unquote, secrets)}, key=len, reverse=True):
+    # The longest go first, since one secret may be part of another.
+    for secret in sorted(_secrets(), key=len, reverse=True):
         if len(secret) >= shortest:
             text = text.replace(secret, HIDDEN)
     return text
+
+
+def _secrets() -> set[str]:
+    """The keys in the environment, and the passwords and tokens in its URLs, in each form that may be quoted."""
+    secrets = [os.environ.get(name, "").strip() for name in _KEYS]
+    for name in _URLS:
+        url = os.environ.get(name, "")
+        secrets += _QUERY_VALUE.findall(url)
+        for login in _LOGIN.findall(url):
+            _, _, password = login.partition(":")
+            secrets += [password or login, basic_token(login)]
+    return {*secrets, *map(unquote, secrets)}

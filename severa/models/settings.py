@@ -1,4 +1,4 @@
-"""What the environment says about language models."""
+"""What environment variables say about language models: their servers, keys, time-outs and limits."""
 
 from __future__ import annotations
 
@@ -13,22 +13,29 @@ from severa.models.secrets import basic_token
 
 Number = TypeVar("Number", int, float)
 
-_A_YEAR = 365 * 24 * 3600
+_MAX_TIMEOUT = 365 * 24 * 3600  # sockets refuse an infinite one
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A provider's server, and how to authenticate with it."""
+
     url: str
     """Without its login and its query, so it can be shown and logged."""
     official: bool
+    """Whether it is the provider's own, and not a compatible server."""
     key_name: str
+    """The environment variable that holds the key."""
     key: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     query: dict[str, str] = field(repr=False)
 
 
 def endpoint(url_name: str, official_url: str, *key_names: str) -> Endpoint:
-    """The server that these environment variables name. Only the official one is sure to need a key."""
+    """Read the server that these environment variables name. Raises `ModelError`.
+
+    The first of `key_names` that is set holds the key. Only the official server is sure to need one.
+    """
     key_name = next((name for name in key_names if os.environ.get(name, "").strip()), key_names[0])
     key = os.environ.get(key_name, "").strip()
     try:
@@ -45,12 +52,19 @@ def endpoint(url_name: str, official_url: str, *key_names: str) -> Endpoint:
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{key_name} holds a character that cannot be in a key")
     headers = {"Authorization": f"Basic {basic_token(login)}"} if login else {}
-    return Endpoint(url, url == official_url, key_name, key or "unset", headers, dict(parse_qsl(parts.query)))
+    return Endpoint(
+        url,
+        official=url == official_url,
+        key_name=key_name,
+        key=key or "unset",  # the SDKs refuse to start without one
+        headers=headers,
+        query=dict(parse_qsl(parts.query)),
+    )
 
 
 def timeout(default: float) -> float:
     """The seconds that a server has for one reply."""
-    return min(_positive("SEVERA_TIMEOUT", float) or default, _A_YEAR)
+    return min(_positive("SEVERA_TIMEOUT", float) or default, _MAX_TIMEOUT)
 
 
 def reply_tokens() -> int | None:
@@ -67,9 +81,11 @@ def reasoning_wanted() -> bool | None:
 
 
 def _positive(name: str, kind: type[Number]) -> Number | None:
-    if not (text := os.environ.get(name, "").strip()):
+    text = os.environ.get(name, "").strip()
+    if not text:
         return None
     with suppress(ValueError):
         if (number := kind(text)) > 0:
             return number
-    raise ModelError(f"{name} must be a {'whole ' * (kind is int)}number above 0, not `{text}`")
+    expected = "a whole number" if kind is int else "a number"
+    raise ModelError(f"{name} must be {expected} above 0, not `{text}`")

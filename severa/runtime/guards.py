@@ -14,7 +14,7 @@ from severa.errors import ModelError
 from severa.lang import guards
 from severa.lang import tree as t
 from severa.runtime.boundary import Boundary, Mismatch
-from severa.runtime.clauses import Check
+from severa.runtime.clauses import ClauseCheck
 from severa.runtime.history import shown
 from severa.runtime.model import Assessor as Assessor  # MOVED
 from severa.runtime.model import Model as Model  # MOVED
@@ -22,7 +22,7 @@ from severa.runtime.model import Reply as Reply  # MOVED
 from severa.runtime.model import Request as Request  # MOVED
 from severa.runtime.model import ask as ask  # MOVED
 from severa.runtime.model import describe_error as describe_error  # MOVED
-from severa.runtime.state import State
+from severa.runtime.state import RunState
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall, Sample
 from severa.runtime.values import Undecided
 
@@ -30,7 +30,7 @@ from severa.runtime.values import Undecided
 class Guard:
     """One `{:guard}` method at run time. Compiled code calls it wherever the program calls the guard."""
 
-    def __init__(self, boundary: Boundary, guard: t.Method, model: t.Method, ensures: Sequence[Check]) -> None:
+    def __init__(self, boundary: Boundary, guard: t.Method, model: t.Method, ensures: Sequence[ClauseCheck]) -> None:
         self.boundary = boundary
         self.guard = guard
         self.model = model
@@ -42,7 +42,7 @@ class Guard:
 
     def __call__(
         self,
-        state: State,
+        state: RunState,
         depth: int,
         site: str,
         params: tuple[Any, ...],
@@ -97,7 +97,7 @@ class Guard:
             call.output = encode_results(self.boundary, results, self.guard)
         return results
 
-    def _find_model(self, state: State) -> Model:
+    def _find_model(self, state: RunState) -> Model:
         name = self.model.name
         model = state.models.get(name)
         if model is None:
@@ -121,7 +121,7 @@ class Guard:
         except Mismatch as error:
             return None, MALFORMED, str(error)
 
-    def _objection(self, state: State, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
+    def _objection(self, state: RunState, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
         """The first clause that is not known to hold: its id, the reason, and whether it asks for repair."""
         for check in self.ensures:
             try:
@@ -132,7 +132,11 @@ class Guard:
         return "", "", False
 
     def _fall_back(
-        self, state: State, fallback: Callable[..., tuple[Any, ...]], seen: tuple[Any, ...], defaults: tuple[Any, ...]
+        self,
+        state: RunState,
+        fallback: Callable[..., tuple[Any, ...]],
+        seen: tuple[Any, ...],
+        defaults: tuple[Any, ...],
     ) -> tuple[Any, ...]:
         """Run the fallback on the rejected sample `seen`, or on the defaults if that takes too long.
 
@@ -146,7 +150,7 @@ class Guard:
             )
         return fallback(*defaults)
 
-    def _abstains(self, state: State, assessor: Assessor, call: GuardCall) -> bool:
+    def _abstains(self, state: RunState, assessor: Assessor, call: GuardCall) -> bool:
         """Record the call's confidence, and say whether it is too low. One that cannot be had counts as too low."""
         try:
             with state.waiting():

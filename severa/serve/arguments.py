@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from severa.models.chat import Schema
-from severa.models.prompting.framing import resolved
+from severa.models.prompting.schemas import resolve_schema
 
 
 def required(schema: Schema) -> list[str]:
@@ -19,7 +19,7 @@ def with_nulls(sparse: Any, full: Any, schema: object, root: Schema) -> Any:
     >>> with_nulls([{}], [{"a": None, "b": None}], {"items": {"required": ["b", "c"]}}, {})
     [{'b': None}]
     """
-    known = resolved(schema, root)
+    known = resolve_schema(schema, root)
     if isinstance(full, list):
         return [with_nulls(*pair, known.get("items"), root) for pair in zip(sparse, full, strict=True)]
     if not isinstance(full, dict):

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from severa.agents.agent import Agent
 from severa.conversations.conversation import Conversation, Turn
-from severa.conversations.transcripts import Entry, TranscriptError
+from severa.conversations.transcript import TranscriptEntry, TranscriptError
 from severa.models.chat import Call, Message
 from severa.models.prompting.framing import Framing
 from severa.models.prompting.tool_errors import reads_as_error
@@ -66,7 +66,7 @@ class Conversations:
             if isinstance(entry.move, Call) and entry.reply is None:
                 raise TranscriptError(entry.position, "a tool call has no `tool` message with its result")
 
-    def _resume(self, asked: ChatRequest, visit: Visit) -> tuple[Conversation, Relay, Sequence[Entry]]:
+    def _resume(self, asked: ChatRequest, visit: Visit) -> tuple[Conversation, Relay, Sequence[TranscriptEntry]]:
         """The conversation that made the last move, or else a new one; and the entries that it has yet to conclude."""
         moves = [(index, entry.move) for index, entry in enumerate(asked.entries) if entry.move is not None]
         for index, move in moves[-1:]:
@@ -106,7 +106,7 @@ class Conversations:
             yield "the program chose another step than `tool_choice` demands"
 
 
-def _read(conversation: Conversation, entries: Sequence[Entry]) -> dict[int | None, str]:
+def _read(conversation: Conversation, entries: Sequence[TranscriptEntry]) -> dict[int | None, str]:
     """Returns why tools' replies did not decode, by the positions of their messages.
 
     A call that is none of the spec's actions can be left out of the history only if its tool refused it.
@@ -125,7 +125,7 @@ def _read(conversation: Conversation, entries: Sequence[Entry]) -> dict[int | No
     return faults
 
 
-def _turns(entry: Entry) -> Iterator[Message]:
+def _turns(entry: TranscriptEntry) -> Iterator[Message]:
     if isinstance(entry.move, Call):
         yield Message("assistant", "", entry.move)
     elif entry.move:
@@ -136,7 +136,7 @@ def _turns(entry: Entry) -> Iterator[Message]:
         yield Message("tool" if isinstance(entry.move, Call) else "user", entry.reply)
 
 
-def _key(asked: ChatRequest, past: Sequence[Entry], move: Move) -> str:
+def _key(asked: ChatRequest, past: Sequence[TranscriptEntry], move: Move) -> str:
     """Of all that the agent knew when it made the move. Clients differ in how they echo a message, but not in this."""
     events = [(_plain(entry.move), entry.reply, entry.error) for entry in past]
     tools = sorted(map(repr, asked.tools.values()))

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from severa.errors import ModelError
 from severa.models.chat import Call
 from severa.models.prompting.framing import Framing, with_framing
-from severa.models.prompting.proposals import actions_of, fitted, proposing
-from severa.models.prompting.turns import Dialogue
+from severa.models.prompting.turns import Dialogue, as_proposal, proposal_type, proposed_actions
 from severa.models.wrapper import wrap_models
 from severa.runtime.boundary import Mismatch
 from severa.runtime.history import History
@@ -44,7 +43,7 @@ class Offer:
 
     def within(self, reply: Reply) -> Reply:
         """The proposed actions up to the first that the client cannot take. With none left, it is a failed sample."""
-        actions = [] if reply.failure else actions_of(reply)
+        actions = [] if reply.failure else proposed_actions(reply)
         for position, action in enumerate(actions):
             if objection := self._objection(action):
                 if position:
@@ -74,9 +73,9 @@ class Relay:
     def sample(self, model: Model, request: Request) -> object:
         if self.visit.over.is_set():
             raise ModelError("the request is over, so no model is asked")
-        if self.offer is None or (wanted := proposing(request)) is None:
+        if self.offer is None or (wanted := proposal_type(request)) is None:
             return _framed(model, request, Framing(via=self.visit.via))
-        return self.offer.within(fitted(_framed(model, request, self.offer.framing_for(request)), wanted))
+        return self.offer.within(as_proposal(_framed(model, request, self.offer.framing_for(request)), wanted))
 
 
 def _framed(model: Model, request: Request, framing: Framing) -> object:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from severa.conversations.transcripts import Entry, read_messages
+from severa.conversations.formats.messages import read_messages
+from severa.conversations.transcript import TranscriptEntry
 from severa.models.chat import Tool
 from severa.models.providers.remote import text_of
 from severa.runtime.boundary import exact_number
@@ -33,7 +34,7 @@ _UNSUPPORTED = {
 class ChatRequest:
     model: str
     system: str
-    entries: list[Entry]
+    entries: list[TranscriptEntry]
     last_words: str | None
     """The last message, if it is the user's."""
     tools: dict[str, Tool]

@@ -15,7 +15,7 @@ def _own_settings(monkeypatch, tmp_path):
         if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in SETTINGS:
             monkeypatch.delenv(name)
     monkeypatch.setenv("SEVERA_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(remote, "INITIAL_BACKOFF", 0.001)
 
 
 @pytest.fixture(params=["openai", "anthropic"])

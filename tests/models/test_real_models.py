@@ -21,10 +21,11 @@ from severa.lang.printer import show_program
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, OVERFULL, Message, Prompt
 from severa.models.local import chat as local
-from severa.models.local.grammars import grammar_for
+from severa.models.local.constraints import grammar_for
+from severa.models.meter import ModelOptions
 from severa.models.prompting.schemas import object_schema
-from severa.models.registry import ModelOptions, open_chat
-from severa.runtime.forms import Forms
+from severa.models.registry import open_chat
+from severa.runtime.boundary import DatatypeTable
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import Usage
 from tests.models.server import TICKET, heard, machine, runner, samples
@@ -149,7 +150,7 @@ def test_a_reply_depends_on_its_seed_and_not_on_its_batch(tiny):
 
 def test_even_random_weights_write_the_type(tiny):
     program = returning("r: (bool, Option<Unit>)")
-    schema = object_schema(Forms(program), {"value": program.agent.results[0].type})
+    schema = object_schema(DatatypeTable(program), {"value": program.agent.results[0].type})
     chat = open_chat(f"hf:{tiny.name}", tiny.parent, ModelOptions())
     values = [json.loads(chat.complete(Prompt(CAPITAL.messages, draw=i, schema=schema)).text) for i in range(6)]
     assert all(value["value"][0] in (True, False) and value["value"][1:] in ([None], ["Unit"]) for value in values)
@@ -162,7 +163,7 @@ def test_the_grammar_admits_every_value_of_its_type(tiny):
     for results in RESULTS:
         program = returning(results)
         type, generator = program.agent.results[0].type, Generator(program, 0)
-        grammar = grammar_for(Prompt((), schema=object_schema(Forms(program), {"value": type})))
+        grammar = grammar_for(Prompt((), schema=object_schema(DatatypeTable(program), {"value": type})))
         for _ in range(5):
             text = dumps({"value": to_json(generator.value(type), rounded=True)})
             matcher = llguidance.LLMatcher(vocabulary, grammar)

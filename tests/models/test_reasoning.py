@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from severa.evaluate.summary import summary
+from severa.evaluate.metrics import example_metrics
+from severa.evaluate.summary import example_summary
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, Completion, Message, Prompt, Tool
 from severa.models.registry import open_models
-from severa.rollouts.figures import figures
 from severa.rollouts.trials import run_trials
 from severa.runtime.model import Reply
 from severa.runtime.public import to_json
@@ -28,9 +28,11 @@ def test_eval_counts_the_reasoning_of_every_try(server, tmp_path):
     [(_, trial)] = run_trials(machine("refund"), models, [Example(TICKET, {}, 1)], workers=1)
     assert [set(sample.reasoning) for sample in samples(trial)] == [{"m"}, {"m"}]
     assert "mmm" not in json.dumps(server.requests[-1], default=str)
-    found = figures([trial], None, [])
+    found = example_metrics([trial], None, [])
     assert (found["reasoning_tokens"], found["tokens"]["output"]) == (40, 80)
-    assert "reasoning   40 of the tokens out" in summary({**found, "agent": "A", "unguarded": False, "seconds": 1})
+    assert "reasoning   40 of the tokens out" in example_summary(
+        {**found, "agent": "A", "unguarded": False, "seconds": 1}
+    )
 
 
 @only_openai
@@ -70,7 +72,7 @@ def test_a_cache_entry_from_before_reasoning_still_opens(tmp_path):
 def engine(request, tmp_path_factory):
     """Of random weights. Its tags are plain text, or tokens of either kind."""
     transformers = pytest.importorskip("transformers", reason="local models need `tools/install --train`")
-    from severa.models.local.engine import Engine
+    from severa.models.local.engine import InferenceEngine
 
     folder = tiny.save_model(tmp_path_factory.mktemp("model"))
     tokenizer, model = (
@@ -82,33 +84,33 @@ def engine(request, tmp_path_factory):
     tokenizer.chat_template = "{{ messages[-1]['content'] }}{# <think> #}"
     for part in (tokenizer, model):
         part.save_pretrained(folder)
-    return Engine(str(folder))
+    return InferenceEngine(str(folder))
 
 
-def follows(engine, row, tokens):
+def follows(engine, sequence, tokens):
     from llguidance import LLMatcher
 
-    matcher = LLMatcher(engine.vocabulary, row.grammar, log_level=0)
+    matcher = LLMatcher(engine.vocabulary, sequence.grammar, log_level=0)
     return matcher.consume_tokens(tokens) and matcher.is_accepting()
 
 
 @pytest.mark.parametrize("opened", [False, True])
 def test_a_grammar_leaves_room_for_any_thought_and_still_binds_the_answer(engine, opened, monkeypatch):
     monkeypatch.setattr(engine.tokenizer, "chat_template", engine.tokenizer.chat_template + "<think>" * opened)
-    chance, asked = random.Random(0), (Message("user", "?"),)
+    rng, asked = random.Random(0), (Message("user", "?"),)
     for form, answer, wrong in [
         ({"schema": SCHEMA}, '{"value": true}', "1"),
         ({"tools": (Tool("f", SCHEMA),)}, "Hi", "{1"),
     ]:
-        row = engine.row(Prompt(asked, 99, **form), 0)
+        sequence = engine.encode(Prompt(asked, 99, **form), 0)
         for _ in range(20):
-            thought = "".join(chance.choices(["a", " b", "\nc", "{", '"', "<", "</", "think", "é"], k=6)).strip()
-            row.written, row.ended = engine.thoughts.write(thought, answer, opened), True
-            said = engine.completion(row)
-            assert (said.reasoning, said.text) == (thought, answer) and follows(engine, row, row.written)
+            thought = "".join(rng.choices(["a", " b", "\nc", "{", '"', "<", "</", "think", "é"], k=6)).strip()
+            sequence.written, sequence.ended = engine.reasoning.encode(thought, answer, opened), True
+            said = engine.completion(sequence)
+            assert (said.reasoning, said.text) == (thought, answer) and follows(engine, sequence, sequence.written)
             assert said.usage.output_tokens - said.usage.reasoning_tokens == len(f"\n\n{answer}")
-            assert not follows(engine, row, engine.thoughts.write(thought, wrong, opened))
-        assert follows(engine, row, engine.thoughts.write("", answer, False)) != opened
+            assert not follows(engine, sequence, engine.reasoning.encode(thought, wrong, opened))
+        assert follows(engine, sequence, engine.reasoning.encode("", answer, False)) != opened
 
 
 def test_a_local_model_that_is_cut_off_mid_thought(engine, monkeypatch):
@@ -119,5 +121,5 @@ def test_a_local_model_that_is_cut_off_mid_thought(engine, monkeypatch):
 
 def test_reasoning_can_be_turned_off(engine, monkeypatch):
     monkeypatch.setenv("SEVERA_REASONING", "off")
-    row = engine.row(Prompt((Message("user", "?"),), 99, schema=SCHEMA), 0)
-    assert not follows(engine, row, engine.thoughts.write("hm", '{"value": true}', False))
+    sequence = engine.encode(Prompt((Message("user", "?"),), 99, schema=SCHEMA), 0)
+    assert not follows(engine, sequence, engine.reasoning.encode("hm", '{"value": true}', False))

@@ -8,8 +8,9 @@ import pytest
 
 from severa.models.cache import ReplyCache
 from severa.models.chat import Call, Message, Prompt, Tool
+from severa.models.meter import ModelOptions
 from severa.models.prompting.replies import written_calls
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.registry import open_chat
 from severa.runtime.jsontext import read_value
 from severa.store import Store, digest
 from tests.models.server import (

@@ -5,7 +5,7 @@ import pytest
 
 from severa.models.chat import OVERFULL, Call, Completion, Message
 from severa.models.prompting.language import LanguageModel
-from severa.models.prompting.window import NoRoomError, ever_shorter, fitted, size
+from severa.models.prompting.window import NoRoomError, ever_shorter, shortened, size
 from tests.models.server import heard, machine, samples
 
 
@@ -36,7 +36,7 @@ def looked_up(number, length):
 
 def test_old_replies_of_tools_are_shortened_before_anything_is_dropped():
     turns = [Message("user", "Help."), *(message for number in range(5) for message in looked_up(number, 2000))]
-    shown = fitted(turns, size(turns) - 2000)
+    shown = shortened(turns, size(turns) - 2000)
     assert [len(message.text) for message in shown if message.role == "tool"] == [240, 240, 2002, 2002, 2002]
     assert [message.call for message in shown] == [message.call for message in turns]
 
@@ -44,7 +44,7 @@ def test_old_replies_of_tools_are_shortened_before_anything_is_dropped():
 def test_the_request_after_a_greeting_and_the_latest_words_outlast_the_rest():
     talk = [Message(role, f"{role} {number} " * 9) for number in range(9) for role in ("assistant", "user")]
     turns = [Message("user", "Hi"), *talk, *looked_up(1, 50), *looked_up(2, 50)]
-    kept = [message for message in fitted(turns, 0) if message in turns]
+    kept = [message for message in shortened(turns, 0) if message in turns]
     assert kept == [turns[0], talk[1], talk[-1], *looked_up(2, 50)]
 
 

@@ -11,7 +11,7 @@ import openai
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from tests.support import ROOT, assumed, program_of
 
 DESK = (ROOT / "programs" / "desk" / "agent.dfy").read_text()

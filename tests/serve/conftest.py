@@ -17,7 +17,7 @@ def _own_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "SEVERA_SERVE", "SEVERA_TIMEOUT", "SEVERA_REPLY")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(remote, "INITIAL_BACKOFF", 0.001)
 
 
 @pytest.fixture

@@ -13,13 +13,18 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _GATHER_SECONDS = 0.02
+"""How long a batch waits for other threads to join it."""
 
 
 class Batcher(Generic[Job, Result]):
-    """It has no thread of its own: a caller does the work for all that wait, so Ctrl-C and exit stay simple."""
+    """Turns a function on a batch of at most `size` jobs into one on a single job, which many threads may call.
+
+    It has no thread of its own: a caller does the work for all that wait, so Ctrl-C and exit stay simple.
+    """
 
     def __init__(self, work: Callable[[list[Job]], Sequence[Result]], size: int) -> None:
-        self.work, self.size = work, size
+        self.work = work
+        self.size = size
         self._waiting: deque[tuple[Job, Future[Result]]] = deque()
         self._changed = threading.Condition()
         self._busy = False
@@ -37,6 +42,7 @@ class Batcher(Generic[Job, Result]):
         return future.result()
 
     def _take_turn(self, future: Future[Result]) -> bool:
+        """Wait until this job is done, or else until this thread may run the next batch, and say whether it may."""
         with self._changed:
             self._changed.wait_for(lambda: future.done() or not self._busy)
             if future.done():

@@ -1,4 +1,4 @@
-"""Draws the tokens of a batch of rows, each with its own seed, grammar and limit."""
+"""The sampling loop: draws the tokens of a batch of sequences, each with its own seed, grammar and limit."""
 
 from __future__ import annotations
 
@@ -9,86 +9,123 @@ from typing import Any
 import torch
 from llguidance import LLMatcher
 
-from severa.models.local.readers import Reader
+from severa.models.local.forward import ForwardPass
 from severa.models.local.sequences import SamplingParameters, TokenSequence
 
+TokenMask = bytes | None
+"""A byte for each token, which is 0 if the grammar forbids it. None where there is no grammar."""
 
-def decode(reader: Reader, rows: Sequence[TokenSequence], vocabulary: Any, ends: Container[int]) -> None:
-    """Unlike `generate`, this spends nothing on rows that have ended, and no pass on a token that a grammar forces."""
-    writers = [_Writer(row, vocabulary, ends) for row in rows]
-    logits, places = reader.start([row.prompt for row in rows])
+
+def decode(
+    forward: ForwardPass, sequences: Sequence[TokenSequence], vocabulary: Any, eos_tokens: Container[int]
+) -> None:
+    """Fill in the sequences' completions.
+
+    Unlike transformers' `generate`, this spends nothing on sequences that have ended, and no forward pass on a token
+    that a grammar forces.
+    """
+    decoders = [_SequenceDecoder(sequence, vocabulary, eos_tokens) for sequence in sequences]
+    logits, rows = forward.prefill([sequence.prompt for sequence in sequences])
     while True:
         logits = logits.float().cpu()
-        choices: dict[object, _Choice] = {}
-        going, tails = [], []
-        for position, (writer, place) in enumerate(zip(writers, places, strict=True)):
-            row, before = writer.row, len(writer.row.written)
-            if (key := (place, row.drawing, writer.allowed)) not in choices:
-                choices[key] = _Choice(restricted(logits[place], writer.allowed), row.drawing)
-            row.entropy += choices[key].entropy
-            writer.write(choices[key].draw(writer.chance))
-            while reader.takes_several and writer.going and (token := forced(writer.allowed)) is not None:
-                writer.write(token)
-            if writer.going:
-                going.append(position)
-                tails.append(row.written[before:])
-        if not going:
+        # The samples of a group agree on all but their seeds until they diverge, and so share a distribution.
+        distributions: dict[object, _Distribution] = {}
+        active = []
+        new_tokens = []
+        for place, (decoder, row) in enumerate(zip(decoders, rows, strict=True)):
+            sequence = decoder.sequence
+            key = (row, sequence.sampling, decoder.allowed)
+            if key not in distributions:
+                distributions[key] = _Distribution(mask_logits(logits[row], decoder.allowed), sequence.sampling)
+            length_before = len(sequence.written)
+            decoder.draw(distributions[key])
+            if forward.multi_token:
+                decoder.append_forced_tokens()
+            if decoder.is_active:
+                active.append(place)
+                new_tokens.append(sequence.written[length_before:])
+        if not active:
             return
-        writers = [writers[position] for position in going]
-        logits, places = reader.extend(going, tails)
+        decoders = [decoders[place] for place in active]
+        logits, rows = forward.extend(active, new_tokens)
 
 
-def restricted(logits: torch.Tensor, allowed: bytes | None) -> torch.Tensor:
-    """`allowed` has a byte for each token, which is 0 if the grammar forbids it."""
+def mask_logits(logits: torch.Tensor, allowed: TokenMask) -> torch.Tensor:
+    """Give the tokens that a grammar forbids no probability."""
     if allowed is None:
         return logits
     forbidden = torch.frombuffer(bytearray(allowed), dtype=torch.uint8)[: len(logits)] == 0
     return logits.masked_fill(forbidden.to(logits.device), -torch.inf)
 
 
-def forced(allowed: bytes | None) -> int | None:
+def forced_token(allowed: TokenMask) -> int | None:
     """The token that a grammar allows, if there is only one."""
     if allowed is None or len(allowed) - allowed.count(0) != 1:
         return None
     return len(allowed.rstrip(b"\0")) - 1
 
 
-class _Choice:
-    def __init__(self, logits: torch.Tensor, drawing: SamplingParameters) -> None:
-        self.tokens, self.entropy = None, 0.0
-        if drawing.top_k:
-            logits, self.tokens = logits.topk(min(drawing.top_k, len(logits)))
-        logs = (logits / drawing.temperature).log_softmax(0)
-        shares = logs.exp()
-        if drawing.top_k:
-            shares[shares.cumsum(0) - shares >= drawing.top_p] = 0
+class _Distribution:
+    """The distribution of the next token, after the temperature, top-k and top-p."""
+
+    def __init__(self, logits: torch.Tensor, sampling: SamplingParameters) -> None:
+        self.entropy = 0.0
+        """Measured only if the distribution is not truncated."""
+        self._top_tokens = None
+        if sampling.top_k:
+            logits, self._top_tokens = logits.topk(min(sampling.top_k, len(logits)))
+        log_probabilities = (logits / sampling.temperature).log_softmax(0)
+        probabilities = log_probabilities.exp()
+        if sampling.top_k:
+            probabilities[probabilities.cumsum(0) - probabilities >= sampling.top_p] = 0
         else:
-            self.entropy = -float(shares @ logs.clamp(min=-1e4))
-        self.bounds = shares.cumsum(0, dtype=torch.float64).numpy()
+            # Without the clamp, a forbidden token would give 0 * -inf.
+            self.entropy = -float(probabilities @ log_probabilities.clamp(min=-1e4))
+        self._cumulative = probabilities.cumsum(0, dtype=torch.float64).numpy()
 
-    def draw(self, chance: random.Random) -> int:
-        place = int(self.bounds.searchsorted(chance.random() * self.bounds[-1], side="right"))
-        return place if self.tokens is None else int(self.tokens[place])
+    def draw(self, rng: random.Random) -> int:
+        index = int(self._cumulative.searchsorted(rng.random() * self._cumulative[-1], side="right"))
+        return index if self._top_tokens is None else int(self._top_tokens[index])
 
 
-class _Writer:
-    def __init__(self, row: TokenSequence, vocabulary: Any, ends: Container[int]) -> None:
-        self.row, self.ends, self.chance = row, ends, random.Random(row.seed)
-        self.matcher = LLMatcher(vocabulary, row.grammar, log_level=0) if row.grammar else None
-        self.allowed: bytes | None = self.matcher.compute_logit_bias() if self.matcher else None
+class _SequenceDecoder:
+    """One sequence while it is being written. It has its own generator, so its tokens do not depend on its batch."""
+
+    def __init__(self, sequence: TokenSequence, vocabulary: Any, eos_tokens: Container[int]) -> None:
+        self.sequence = sequence
+        self._eos_tokens = eos_tokens
+        self._rng = random.Random(sequence.seed)
+        self._matcher = LLMatcher(vocabulary, sequence.grammar, log_level=0) if sequence.grammar else None
+        self.allowed: TokenMask = self._matcher.compute_logit_bias() if self._matcher else None
 
     @property
-    def going(self) -> bool:
-        return not self.row.ended and len(self.row.written) < self.row.limit
+    def is_active(self) -> bool:
+        return not self.sequence.ended and len(self.sequence.written) < self.sequence.limit
 
-    def write(self, token: int) -> None:
-        row, matcher = self.row, self.matcher
-        row.written.append(token)
-        row.ended = token in self.ends
-        if matcher and not row.ended:
+    def draw(self, distribution: _Distribution) -> None:
+        self.sequence.entropy += distribution.entropy
+        self._append(distribution.draw(self._rng))
+
+    def append_forced_tokens(self) -> None:
+        while self.is_active and (token := forced_token(self.allowed)) is not None:
+            self._append(token)
+
+    def _append(self, token: int) -> None:
+        sequence = self.sequence
+        sequence.written.append(token)
+        sequence.ended = token in self._eos_tokens
+        matcher = self._matcher
+        if not matcher:
+            return
+        if not sequence.ended:
             matcher.consume_token(token)
-            row.ended = matcher.is_stopped()
-        if matcher and self.going:
+            sequence.ended = matcher.is_stopped()
+        if self.is_active:
             self.allowed = matcher.compute_logit_bias()
-        if matcher and matcher.is_error():
-            row.ended, row.error = True, matcher.get_error().splitlines()[0]
+        if matcher.is_error():
+            sequence.ended = True
+            sequence.error = matcher.get_error().splitlines()[0]
+
+
+forced = forced_token  # MOVED
+restricted = mask_logits  # MOVED

@@ -1,4 +1,4 @@
-"""For each kind of result: how a language model is asked for it, and how its reply is read."""
+"""For each type of result: how a language model is asked for it, and how its reply is read."""
 
 from __future__ import annotations
 
@@ -17,67 +17,74 @@ from severa.runtime.guards import decode_results, encode_all
 from severa.runtime.public import to_json
 
 WRAPPER = "value"
+"""The key under which a model is asked for a result that is not itself a JSON object."""
 
 
-class Unreadable(ValueError):
+class UnreadableReply(ValueError):
     """A reply offers no value. The text says why, in words for the model."""
 
 
-def answer_for(boundary: Boundary, method: t.Method, dialogue: Dialogue | None) -> Answer:
+def format_for(boundary: Boundary, method: t.Method, dialogue: Dialogue | None) -> AnswerFormat:
+    """Choose the format by the method's results: actions in a conversation, free text for a string, or else JSON."""
     types = [result.type for result in method.results]
     if dialogue and len(types) == 1 and dialogue.is_proposal(types[0]):
-        return ActionAnswer(boundary, method, dialogue)
-    return Answer() if types == [STRING] else JsonAnswer(boundary, method)
+        return ActionFormat(boundary, method, dialogue)
+    return AnswerFormat() if types == [STRING] else JsonFormat(boundary, method)
 
 
-class Answer:
-    """Free text."""
+class AnswerFormat:
+    """What a prompt says about the form of its answer, and how to read one. This base class is free text."""
 
     instruction = ""
     schema: Schema | None = None
     tools: tuple[Tool, ...] = ()
 
     def read(self, completion: Completion) -> object:
-        """The JSON form of the value, which the guard then checks against the type. Raises `Unreadable`."""
+        """Return the JSON form of the value, which the guard then checks against the type. Raises `UnreadableReply`."""
         return completion.text.strip()
 
 
-class JsonAnswer(Answer):
-    """A record and several results are asked for as they are; any other value is wrapped in an object."""
+class JsonFormat(AnswerFormat):
+    """One JSON object. A record and several results are asked for as they are; any other value is wrapped."""
 
     def __init__(self, boundary: Boundary, method: t.Method) -> None:
-        self.boundary, self.method = boundary, method
-        fields = {result.name: result.type for result in method.results}
-        self.wrappers = {WRAPPER, "result", *fields}
-        wrapped = {}
-        if len(fields) == 1:
-            [type] = fields.values()
-            variants = list(boundary.variants(type).values())
-            fields, wrapped = outer_fields(variants[0]) if len(variants) == 1 else {}, {WRAPPER: type}
-        self.wrappers -= fields.keys()
-        self.schema = object_schema(boundary, fields or wrapped)
+        self.boundary = boundary
+        self.method = method
+        results = {result.name: result.type for result in method.results}
+        if len(results) == 1:
+            [type] = results.values()
+            constructors = list(boundary.variants(type).values())
+            own_fields = outer_fields(constructors[0]) if len(constructors) == 1 else {}
+            asked = own_fields or {WRAPPER: type}
+        else:
+            own_fields = asked = results
+        self._wrappers = {WRAPPER, "result", *results} - own_fields.keys()
+        """The keys under which a model may have put the whole value, whether or not it was asked to."""
+        self.schema = object_schema(boundary, asked)
         self.instruction = f"Reply with one JSON object of this form, and nothing else:\n{sketch(self.schema)}"
 
     def read(self, completion: Completion) -> object:
         text = completion.call.arguments if completion.call else completion.text
-        objections = []
-        for value in self._readings(chain(json_values(text), lone_word(text))):
-            if not (objection := self._objection(value)):
+        mismatches = []
+        for value in self._candidates(chain(json_values(text), lone_word(text))):
+            mismatch = self._mismatch(value)
+            if not mismatch:
                 return value
-            objections.append(objection)
-        raise Unreadable(objections[0] if objections else "the reply holds no valid JSON")
+            mismatches.append(mismatch)
+        raise UnreadableReply(mismatches[0] if mismatches else "the reply holds no valid JSON")
 
-    def _readings(self, values: Iterable[object]) -> Iterator[object]:
-        """Each value, bare and unwrapped. The order matters, since an option or a map can be read from either."""
+    def _candidates(self, values: Iterable[object]) -> Iterator[object]:
+        """Yield each value, bare and unwrapped. The order matters, since an option or a map can be read from either."""
         for value in values:
             parts = value if isinstance(value, dict) else {}
-            if len(parts) == 1 or self._objection(value):
-                yield from (part for key, part in parts.items() if key in self.wrappers)
+            if len(parts) == 1 or self._mismatch(value):
+                yield from (part for key, part in parts.items() if key in self._wrappers)
             yield value
             if len(parts) == 1:
                 yield from parts.values()
 
-    def _objection(self, value: object) -> str:
+    def _mismatch(self, value: object) -> str:
+        """Why a value is not of the method's result types, or nothing if it is."""
         try:
             results = decode_results(self.boundary, value, self.method)
         except Mismatch as error:
@@ -90,12 +97,14 @@ class JsonAnswer(Answer):
         return ""
 
 
-class ActionAnswer(Answer):
+class ActionFormat(AnswerFormat):
     """Tool calls, or else speech, as a list of actions. Text beside a call is dropped."""
 
     def __init__(self, boundary: Boundary, method: t.Method, dialogue: Dialogue) -> None:
-        one = replace(method, results=(replace(method.results[0], type=dialogue.action),))
-        self.dialogue, self.tools, self.as_json = dialogue, dialogue.tools(), JsonAnswer(boundary, one)
+        self.dialogue = dialogue
+        self.tools = dialogue.tools()
+        one_action = replace(method.results[0], type=dialogue.action)
+        self._as_json = JsonFormat(boundary, replace(method, results=(one_action,)))
 
     def read(self, completion: Completion) -> object:
         text = completion.text.strip()
@@ -103,16 +112,17 @@ class ActionAnswer(Answer):
         if not moves:
             # What looks like a call is never passed on as speech.
             if text.startswith(("{", "```json")) or "<tool_call>" in text:
-                return [self.as_json.read(completion)]
+                return [self._as_json.read(completion)]
             if not text:
-                raise Unreadable("the reply is empty")
-            moves = [Call(name) if (name := text.strip('"')) in self.dialogue.actions else text]
+                raise UnreadableReply("the reply is empty")
+            bare_name = text.strip('"')
+            moves = [Call(bare_name) if bare_name in self.dialogue.actions else text]
         actions: list[object] = []
         try:
             for move in moves:
                 actions.append(self.dialogue.read(move))
         except Mismatch as error:
-            # The calls before a faulty one stand. The model is asked again when they are done.
+            # The calls before a malformed one stand. The model is asked again when they are done.
             if not actions:
-                raise Unreadable(str(error)) from None
+                raise UnreadableReply(str(error)) from None
         return actions

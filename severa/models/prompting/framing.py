@@ -1,4 +1,8 @@
-"""What the caller of an agent adds to the prompts of its language models. None of it reaches the contract."""
+"""What the caller of an agent adds to the prompts of its language models. None of it reaches the contract.
+
+A framing travels on the `Request`. A wrapper sets it with `with_framing`, and it passes through any other wrappers and
+routers to the model that builds the prompt.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +13,18 @@ from typing import Any
 
 from severa.lang.types import STRING
 from severa.models.chat import Message, Schema, Tool
+from severa.models.prompting.schemas import resolve_schema
 from severa.runtime.model import Request
 
 SYSTEM_PARAMETERS = ("instructions", "system", "policy")
-"""Only these speak with the system's authority. Any other string may be a stranger's text."""
+"""The parameters that go into the system message. Only these speak with its authority, since any other string
+may be a stranger's text."""
 
 
 @dataclass(frozen=True)
 class Framing:
+    """A served client's system message, tools and sampling parameters, and a call site's playbook."""
+
     system: str = ""
     """Comes before the program's own instructions."""
     tools: Mapping[str, Tool] | None = None
@@ -27,22 +35,23 @@ class Framing:
     max_tokens: int | None = None
     seed: int = 0
     via: str = ""
+    """As in `Prompt`."""
     advice: str = ""
     """The call site's playbook. It comes after the program's own instructions."""
 
     def offer(self, tools: Sequence[Tool]) -> tuple[Tool, ...]:
-        """The spec's tools, with the caller's words. The parameters stay the spec's, since no others can leave."""
+        """Choose those of the spec's tools that the caller has too, and describe them in the caller's words.
+
+        The parameters stay the spec's, since no others can leave.
+        """
         if self.tools is None:
             return tuple(tools)
-        pairs = [(tool, self.tools[tool.name]) for tool in tools if tool.name in self.tools]
-        return tuple(
-            Tool(
-                theirs.name,
-                _annotated(ours.parameters, theirs.parameters, theirs.parameters),
-                theirs.description or ours.description,
-            )
-            for ours, theirs in pairs
-        )
+        offered = []
+        for ours in tools:
+            if theirs := self.tools.get(ours.name):
+                parameters = _annotated(ours.parameters, theirs.parameters, root=theirs.parameters)
+                offered.append(Tool(theirs.name, parameters, theirs.description or ours.description))
+        return tuple(offered)
 
 
 FRAMING: ContextVar[Framing | None] = ContextVar("framing", default=None)
@@ -59,19 +68,26 @@ def with_framing(request: Request, framing: Framing) -> Request:
 
 
 def advised_arguments(request: Request) -> tuple[Any, ...]:
-    """For a callable, whose prompt is its arguments: the advice ends its instructions, or opens its first string."""
+    """Put a request's advice into its arguments, for a callable, which has no other prompt.
+
+    The advice ends the last of its instructions, or else opens its first string.
+    """
     advice = framing_of(request).advice
-    args, params = list(request.args), request.model.params
-    if advice and (texts := [place for place, param in enumerate(params) if param.type == STRING]):
-        if system := [place for place in texts if params[place].name in SYSTEM_PARAMETERS]:
-            args[system[-1]] = f"{args[system[-1]]}\n\n{advice}"
-        else:
-            args[texts[0]] = f"{advice}\n\n{args[texts[0]]}"
+    if not advice:
+        return request.args
+    params = request.model.params
+    strings = [place for place, param in enumerate(params) if param.type == STRING]
+    instructions = [place for place in strings if params[place].name in SYSTEM_PARAMETERS]
+    args = list(request.args)
+    if instructions:
+        args[instructions[-1]] = f"{args[instructions[-1]]}\n\n{advice}"
+    elif strings:
+        args[strings[0]] = f"{advice}\n\n{args[strings[0]]}"
     return tuple(args)
 
 
 def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
-    """Our schema, with the descriptions, and the choices of strings, that theirs has in the same places.
+    """Copy our schema, with the descriptions, and the choices of strings, that theirs has in the same places.
 
     >>> _annotated({"type": "string"}, {"type": "string", "description": "Why.", "enum": ["late"]}, {})
     {'type': 'string', 'description': 'Why.', 'enum': ['late']}
@@ -81,28 +97,19 @@ def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
             inner = dict(_annotated(present, theirs, root))
             described = {"description": inner.pop("description")} if "description" in inner else {}
             return {"anyOf": [inner, null], **described}
-    known, schema = resolved(theirs, root), dict(ours)
+    known = resolve_schema(theirs, root)
+    schema = dict(ours)
     if isinstance(known.get("description"), str):
         schema["description"] = known["description"]
-    match ours.get("type"), known.get("enum"):
-        case "string", list(choices) if "enum" not in ours and (words := [c for c in choices if isinstance(c, str)]):
-            schema["enum"] = words
-    if "properties" in ours and isinstance(fields := known.get("properties"), dict):
-        schema["properties"] = {n: _annotated(part, fields.get(n), root) for n, part in ours["properties"].items()}
+    if ours.get("type") == "string" and "enum" not in ours and isinstance(known.get("enum"), list):
+        choices = [choice for choice in known["enum"] if isinstance(choice, str)]
+        if choices:
+            schema["enum"] = choices
+    their_fields = known.get("properties")
+    if "properties" in ours and isinstance(their_fields, dict):
+        schema["properties"] = {
+            name: _annotated(part, their_fields.get(name), root) for name, part in ours["properties"].items()
+        }
     if ours.get("items"):
         schema["items"] = _annotated(ours["items"], known.get("items"), root)
-    return schema
-
-
-def resolved(schema: object, root: Schema) -> Schema:
-    """Follows a reference into `$defs`, and looks through an `anyOf` with one option, as pydantic writes them."""
-    if not isinstance(schema, dict):
-        return {}
-    if isinstance(options := schema.get("anyOf"), list):
-        present = [option for option in options if option != {"type": "null"}]
-        schema = {**resolved(present[0], root), **schema} if len(present) == 1 else schema
-    match schema, root.get("$defs"):
-        case {"$ref": str(reference)}, dict(definitions):
-            target = definitions.get(reference.removeprefix("#/$defs/"))
-            return {**target, **schema} if isinstance(target, dict) else schema
     return schema

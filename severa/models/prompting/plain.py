@@ -12,7 +12,7 @@ _OPENING = Message("user", "(The conversation begins.)")
 
 
 def with_tools_described(prompt: Prompt) -> Prompt:
-    """Adds the tools to the system message, with a way to call them in plain text."""
+    """Add the tools to the system message, with a way to call them in plain text."""
     if not prompt.tools:
         return prompt
     system = [message for message in prompt.messages if message.role == "system"]
@@ -21,7 +21,7 @@ def with_tools_described(prompt: Prompt) -> Prompt:
 
 
 def without_tools(prompt: Prompt) -> Prompt:
-    """Calls become the assistant's text, and their results the user's."""
+    """Describe the tools in words, and turn calls into the assistant's text and their results into the user's."""
     messages = []
     for message in with_tools_described(prompt).messages:
         if message.role == "tool":
@@ -32,18 +32,22 @@ def without_tools(prompt: Prompt) -> Prompt:
 
 
 def without_system(prompt: Prompt) -> Prompt:
-    return replace(
-        prompt, messages=tuple(Message("user", m.text) if m.role == "system" else m for m in prompt.messages)
-    )
+    """Turn system messages into the user's."""
+    messages = [Message("user", turn.text) if turn.role == "system" else turn for turn in prompt.messages]
+    return replace(prompt, messages=tuple(messages))
 
 
 def alternating(messages: Sequence[Message]) -> list[Message]:
-    """What every provider and chat template takes: the user speaks first, no role twice running, no turn empty."""
+    """Put messages in the form that every provider and chat template takes.
+
+    The user speaks first, no role speaks twice running, and no turn is empty.
+    """
     turns: list[Message] = []
     for message in messages:
         if message.role == "assistant" and all(turn.role == "system" for turn in turns):
             turns.append(_OPENING)
-        if turns and turns[-1].role == message.role != "tool" and not turns[-1].call:
+        same_speaker = bool(turns) and turns[-1].role == message.role
+        if same_speaker and message.role != "tool" and not turns[-1].call:
             turns[-1] = replace(message, text=f"{turns[-1].text}\n\n{message.text}")
         else:
             turns.append(message)
@@ -53,8 +57,10 @@ def alternating(messages: Sequence[Message]) -> list[Message]:
 
 
 def _sendable(turn: Message) -> str:
-    """Half of a surrogate pair, which a model can write in JSON, cannot be sent back."""
-    return turn.text.encode(errors="replace").decode() if turn.text.strip() or turn.call else "(no text)"
+    if not turn.text.strip() and not turn.call:
+        return "(no text)"
+    # Half of a surrogate pair, which a model can write in JSON, cannot be sent back.
+    return turn.text.encode(errors="replace").decode()
 
 
 def _description(tools: Sequence[Tool]) -> str:

@@ -13,7 +13,7 @@ from severa.runtime.model import Model, Request
 
 PLAYBOOKS_FORMAT = 1
 MOST_CHARACTERS = 1_000_000
-"""Of one site's advice."""
+"""The limit on the length of one site's advice."""
 
 SECTIONS = {
     "strategies": ("str", "Strategies and insights"),
@@ -24,11 +24,13 @@ SECTIONS = {
     "clues": ("ctx", "Context clues and indicators"),
     "others": ("misc", "Other advice"),
 }
-"""ACE's sections, each with the start of its bullets' ids and its heading."""
+"""The sections of a playbook, as in ACE, each with the start of its bullets' ids and its heading."""
 
 
 @dataclass(frozen=True)
 class Bullet:
+    """One piece of advice, with how often a reflector found that it had helped, or done harm."""
+
     id: str
     section: str
     text: str
@@ -36,7 +38,7 @@ class Bullet:
     harmful: int = 0
 
     def __str__(self) -> str:
-        """As a reflector sees it.
+        """Show the bullet as a reflector sees it.
 
         >>> print(Bullet("calc-00007", "formulas", "advice text", helpful=3))
         [calc-00007] helpful=3 harmful=0 :: advice text
@@ -46,10 +48,12 @@ class Bullet:
 
 @dataclass(frozen=True)
 class Playbook:
+    """The advice for one call site."""
+
     instructions: str = ""
     """Free text, which GEPA rewrites as a whole."""
     bullets: tuple[Bullet, ...] = ()
-    """Oldest first."""
+    """What ACE adds to and prunes, oldest first."""
     issued: int = 0
     """The number in the last id that was given out. No id is used twice."""
 
@@ -64,10 +68,11 @@ class Playbook:
 
     @property
     def tokens(self) -> int:
-        """An estimate that needs no tokenizer: four bytes to each."""
+        """The length of the text, by an estimate that needs no tokenizer: four bytes to a token."""
         return (len(self.text.encode(errors="replace")) + 3) // 4
 
     def adding(self, section: str, text: str, helpful: int = 0, harmful: int = 0) -> Playbook:
+        """A copy with one more bullet."""
         section = section_named(section)
         bullet = Bullet(bullet_id(section, self.issued + 1), section, text, helpful, harmful)
         return Playbook(self.instructions, (*self.bullets, bullet), self.issued + 1)
@@ -78,21 +83,25 @@ class Playbook:
 
 
 Playbooks = Mapping[str, Playbook]
-"""By call site."""
+"""A bundle's playbooks, by call site."""
 
 
 def bullet_id(section: str, number: int) -> str:
+    """The id of a bullet, such as `calc-00007`."""
     return f"{SECTIONS[section][0]}-{number:05}"
 
 
 def section_named(name: str) -> str:
-    """A section by its name or its heading, in any letter case. Any other is `others`."""
+    """Find a section by its name or its heading, in any letter case. Any other is `others`."""
     wanted = " ".join(name.lower().replace("_", " ").split())
-    return next((key for key, (_, heading) in SECTIONS.items() if wanted in (key, heading.lower())), "others")
+    for section, (_, heading) in SECTIONS.items():
+        if wanted in (section, heading.lower()):
+            return section
+    return "others"
 
 
 def with_playbooks(models: Mapping[str, Model], playbooks: Playbooks) -> dict[str, Model]:
-    """The same models, which are given each site's advice when they are asked there."""
+    """Wrap the models so that they are given each site's advice when they are asked there."""
     advice = {site: playbook.text for site, playbook in playbooks.items() if playbook.text}
 
     def add_advice(model: Model, request: Request) -> object:

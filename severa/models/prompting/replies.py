@@ -1,4 +1,4 @@
-"""Finds the answer in what a model wrote."""
+"""Finds the parts of what a model wrote: its reasoning, the JSON that it offers, and its tool calls."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from contextlib import suppress
 from severa.models.chat import Call
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import dumps, to_json
+from severa.text import code_blocks
 
-OPEN, CLOSE = "<think>", "</think>"
+OPEN = "<think>"
+CLOSE = "</think>"
 
 _TAGS = r"think|thinking|reasoning|thought"
 _BLOCK = re.compile(
     rf"\s*(?:<({_TAGS})>(.*?)(?:</\1>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z))\s*", re.DOTALL | re.IGNORECASE
 )
 _LONE_END = re.compile(r"\A((?:(?!<think>).)*?)(?:^</think>|</think>$)\s*", re.DOTALL | re.MULTILINE)
-_FENCE = re.compile(r"```[\w-]*+[ \t]*+\n?(.*?)```", re.DOTALL)
+# These use possessive quantifiers, so that no reply can make them backtrack for long.
 _OPENING = re.compile(r'\{\s*+["}]|\[')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 _WORD = re.compile(r"[*`']*+([\w/+-]++(?:\.\d++)?)[*`'.]*+")
@@ -25,14 +27,16 @@ _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
-    """The reasoning and the answer. Only blocks that open the reply are reasoning, and the last may be cut off.
+    """Split a reply into its reasoning and its answer.
 
-    Some chat templates write the opening tag themselves.
+    Only blocks that open the reply are reasoning, and the last may be cut off. The opening tag may be missing, since
+    some chat templates write it themselves.
 
     >>> split_reasoning("<think>2 + 2</think> 4"), split_reasoning("2 + 2\\n</think>\\n4")
     (('2 + 2', '4'), ('2 + 2', '4'))
     """
-    start, thoughts = 0, []
+    start = 0
+    thoughts = []
     while block := _BLOCK.match(text, start):
         start = block.end()
         thoughts.append((block[2] or block[3] or "").strip())
@@ -42,24 +46,27 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 
 def without_reasoning(text: str) -> str:
+    """The answer in a reply."""
     return split_reasoning(text)[1]
 
 
 def json_values(text: str) -> Iterator[object]:
-    """What the text may be offering as JSON, likeliest first: all of it, then fences, then brackets among prose.
+    """Yield what the text may be offering as JSON, likeliest first: all of it, code blocks, then brackets among prose.
 
     Later ones come before earlier ones, since a model drafts before it answers.
 
     >>> list(json_values('Not {"a": 1} but {"a": 2}.'))
     [{'a': 2}, {'a': 1}]
     """
-    for part in dict.fromkeys([text, *_FENCE.findall(text)[::-1], *[*_bracketed(text)][::-1]]):
+    fenced = code_blocks(text)
+    bracketed = list(_bracketed(text))
+    for part in dict.fromkeys([text, *reversed(fenced), *reversed(bracketed)]):
         with suppress(ValueError):
             yield read_value(part)
 
 
 def lone_word(text: str) -> Iterator[object]:
-    """A reply such as `Escalate.`, `True` or `1/3`, which is not JSON but leaves no doubt."""
+    """Yield the readings of a reply such as `Escalate.`, `True` or `1/3`, which is not JSON but leaves no doubt."""
     if found := _WORD.fullmatch(text.strip()):
         word = found[1]
         if word.lower() in _CONSTANTS:
@@ -79,8 +86,10 @@ def written_calls(text: str) -> list[Call]:
 
 
 def call_of(name: str, arguments: object) -> Call:
-    """Servers and models give the arguments as an object, as its text or, if there are none, as nothing."""
-    return Call(name, (arguments.strip() or "{}") if isinstance(arguments, str) else dumps(to_json(arguments or {})))
+    """Make a call from arguments that are given as an object, as its text or, if there are none, as nothing."""
+    if isinstance(arguments, str):
+        return Call(name, arguments.strip() or "{}")
+    return Call(name, dumps(to_json(arguments or {})))
 
 
 def _written_calls(text: str) -> Iterator[Call]:
@@ -94,12 +103,15 @@ def _written_calls(text: str) -> Iterator[Call]:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Only outermost brackets: a well-formed part of a broken value is not what the model meant."""
+    """Yield the outermost bracketed spans. A well-formed part of a broken value is not what the model meant."""
     position = 0
     while opening := _OPENING.search(text, position):
         depth = 0
         for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
-            depth += bool(token[1]) - bool(token[2])
+            if token[1]:
+                depth += 1
+            elif token[2]:
+                depth -= 1
             if depth == 0:
                 position = token.end()
                 yield text[opening.start() : position]

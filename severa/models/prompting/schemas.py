@@ -9,7 +9,7 @@ from typing import Any
 
 from severa.lang.types import STRING, TUPLE, Type
 from severa.models.chat import Schema
-from severa.runtime.forms import Forms, Variant
+from severa.runtime.boundary import ConstructorInfo, DatatypeTable
 
 _SCALARS: dict[str, Schema] = {
     "bool": {"type": "boolean"},
@@ -24,23 +24,26 @@ _MAX_TYPE_SIZE = 40
 """A datatype may hold itself at ever larger type arguments, and then has no finite schema."""
 
 
-def object_schema(forms: Forms, fields: Mapping[str, Type], *, sparse: bool = False) -> Schema:
-    """Servers want an object at the top. Recursive datatypes go into its `$defs`.
+def object_schema(forms: DatatypeTable, fields: Mapping[str, Type], *, sparse: bool = False) -> Schema:
+    """The schema of an object with these fields, since servers want one at the top. Recursive datatypes go in `$defs`.
 
     With `sparse`, a field that may be null may also be left out, which strict schemas do not allow.
     """
-    writer = _Writer(forms, sparse)
+    writer = _SchemaWriter(forms, sparse)
     schema = writer.record({name: writer.schema(type) for name, type in fields.items()})
     return {**schema, "$defs": writer.definitions} if writer.definitions else schema
 
 
-def outer_fields(variant: Variant) -> dict[str, Type]:
+def outer_fields(variant: ConstructorInfo) -> dict[str, Type]:
     """A constructor's fields, by their names in JSON."""
     return dict(zip(variant.form.fields, variant.fields.values(), strict=True))
 
 
 def strict_form(schema: Schema) -> Schema | None:
-    """The schema without its bounds, if providers can enforce it: they have no tuples and no open objects."""
+    """The schema without its bounds, for a provider's strict mode. None if that cannot enforce it.
+
+    Strict mode has no tuples and no open objects.
+    """
     if not schema or "prefixItems" in schema or schema.get("additionalProperties", False) is not False:
         return None
     strict = {key: value for key, value in schema.items() if key not in _BOUNDS}
@@ -58,12 +61,11 @@ def strict_form(schema: Schema) -> Schema | None:
 
 
 def sketch(schema: Schema) -> str:
-    """Shorter than the schema, and small models do not take it for the answer.
+    """Write a schema in a notation for prompts. It is shorter, and small models do not take it for the answer.
 
     >>> sketch({"type": "array", "items": {"anyOf": [{"type": "integer"}, {"enum": ["Skip"]}]}})
     '[integer | "Skip", ...]'
     """
-    where = [f"\nwhere {name} is {sketch(part)}" for name, part in schema.get("$defs", {}).items()]
     match schema:
         case {"$ref": str(reference)}:
             return reference.rpartition("/")[2]
@@ -72,7 +74,9 @@ def sketch(schema: Schema) -> str:
         case {"anyOf": options}:
             return " | ".join(map(sketch, options))
         case {"properties": fields}:
-            return "{" + ", ".join(f"{_quoted(n)}: {sketch(part)}" for n, part in fields.items()) + "}" + "".join(where)
+            body = ", ".join(f"{_quoted(name)}: {sketch(part)}" for name, part in fields.items())
+            definitions = [f"\nwhere {name} is {sketch(part)}" for name, part in schema.get("$defs", {}).items()]
+            return "{" + body + "}" + "".join(definitions)
         case {"additionalProperties": part}:
             return f"{{string: {sketch(part)}, ...}}"
         case {"prefixItems": parts}:
@@ -86,9 +90,31 @@ def sketch(schema: Schema) -> str:
     return str(schema.get("type", "any"))
 
 
-class _Writer:
-    def __init__(self, forms: Forms, sparse: bool) -> None:
-        self.forms, self.sparse = forms, sparse
+def resolve_schema(schema: object, root: Schema) -> Schema:
+    """Read a part of a client's schema, `root`, as pydantic writes them.
+
+    It follows a reference into `$defs`, and looks through an `anyOf` with one option beside null.
+    """
+    if not isinstance(schema, dict):
+        return {}
+    if isinstance(options := schema.get("anyOf"), list):
+        present = [option for option in options if option != _NULL]
+        if len(present) == 1:
+            schema = {**resolve_schema(present[0], root), **schema}
+    match schema, root.get("$defs"):
+        case {"$ref": str(reference)}, dict(definitions):
+            target = definitions.get(reference.removeprefix("#/$defs/"))
+            if isinstance(target, dict):
+                return {**target, **schema}
+    return schema
+
+
+class _SchemaWriter:
+    """Writes the schemas of types, and collects the definitions that they refer to."""
+
+    def __init__(self, forms: DatatypeTable, sparse: bool) -> None:
+        self.forms = forms
+        self.sparse = sparse
         self.names: dict[Type, str] = {}
         self.definitions: dict[str, Schema] = {}
 
@@ -108,20 +134,23 @@ class _Writer:
             return {"type": "array", "items": parts[0]}
         if type.args[0] == STRING:
             return {"type": "object", "additionalProperties": parts[1]}
-        return {"type": "array", "items": _tuple(parts)}
+        return {"type": "array", "items": _tuple(parts)}  # a list of pairs, since JSON's keys are strings
 
     def record(self, fields: Mapping[str, Schema]) -> dict[str, Any]:
         required = [name for name, part in fields.items() if not (self.sparse and _NULL in part.get("anyOf", ()))]
         return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
-    def _reference(self, type: Type, variants: list[Variant]) -> Schema:
+    def _reference(self, type: Type, variants: list[ConstructorInfo]) -> Schema:
         if type not in self.names:
             name = re.sub(r"\W+", "_", str(type), flags=re.ASCII).strip("_")
-            self.names[type] = f"{name}_{len(self.names)}" if name in self.names.values() else name
-            self.definitions[self.names[type]] = self._datatype(variants)
+            if name in self.names.values():
+                name = f"{name}_{len(self.names)}"
+            # The name comes first, so that the definition can refer to itself.
+            self.names[type] = name
+            self.definitions[name] = self._datatype(variants)
         return {"$ref": f"#/$defs/{self.names[type]}"}
 
-    def _datatype(self, variants: list[Variant]) -> Schema:
+    def _datatype(self, variants: list[ConstructorInfo]) -> Schema:
         options: list[Schema] = []
         if variants[0].form.nullable:
             options += [self.schema(type) for variant in variants for type in variant.fields.values()]
@@ -129,7 +158,9 @@ class _Writer:
         for variant in variants:
             if variant.fields:
                 tag = {"kind": _one_of([variant.form.kind])} if variant.form.tagged else {}
-                options.append(self.record(tag | {n: self.schema(type) for n, type in outer_fields(variant).items()}))
+                fields = {name: self.schema(type) for name, type in outer_fields(variant).items()}
+                options.append(self.record(tag | fields))
+        # A constructor without fields is written as its name.
         if plain := [variant.form.kind for variant in variants if not variant.fields]:
             options.append(_one_of(plain))
         return options[0] if len(options) == 1 else {"anyOf": options}

@@ -72,11 +72,17 @@ _VERDICT_WORD = re.compile(
 
 
 def _words(name: str) -> list[str]:
-    """
+    """Split a name into words, in lower case.
+
     >>> _words("statusCode"), _words("USER_NOT_FOUND")
     (['status', 'code'], ['user', 'not', 'found'])
     """
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", name).lower().split()
+
+
+def _last_word(name: str) -> str:
+    words = _words(name)
+    return words[-1] if words else ""
 
 
 def is_envelope_key(key: str) -> bool:
@@ -95,11 +101,12 @@ def is_envelope_key(key: str) -> bool:
 
 def is_verdict_key(key: str) -> bool:
     """Whether a field of this name, if it is false, says that the tool did not do or find what was asked."""
-    return any(map(_VERDICT_WORD.fullmatch, _words(key)[-1:]))
+    return bool(_VERDICT_WORD.fullmatch(_last_word(key)))
 
 
 def is_failure_flag(key: str) -> bool:
-    return _words(key)[-1:] in (["error"], ["errors"], ["err"], ["failed"])
+    """Whether a field of this name, if it is true, says that the tool failed."""
+    return _last_word(key) in ("error", "errors", "err", "failed")
 
 
 def names_failure(name: str) -> bool:
@@ -124,7 +131,10 @@ def reads_as_error(reply: str, declared: Collection[str] = ()) -> bool:
             or extra.get("status") in statuses
             or (list(value) == ["detail"] and "detail" in extra)  # FastAPI
         )
-    return isinstance(value, str) and bool(_ERROR_OPENING.match(value.strip()) or _ERROR_ENDING.search(value.strip()))
+    if not isinstance(value, str):
+        return False
+    text = value.strip()
+    return bool(_ERROR_OPENING.match(text) or _ERROR_ENDING.search(text))
 
 
 def reads_as_success(reply: str, arguments: str = "") -> bool:
@@ -137,7 +147,7 @@ def reads_as_success(reply: str, arguments: str = "") -> bool:
     """
     value = _value(reply)
     if isinstance(value, Mapping | list):
-        return set(_signs(value)) == {True}
+        return set(_signs(value)) == {True}  # some part shows a success, and none a failure
     text = value if isinstance(value, str) else reply
     if _has_failure_word(text):
         return False
@@ -145,41 +155,56 @@ def reads_as_success(reply: str, arguments: str = "") -> bool:
 
 
 def _has_failure_word(text: str) -> bool:
-    return bool(_FAILURE_WORD.search(re.sub(r"(?<=[a-z])(?=[A-Z])|_(?=[A-Za-z])", " ", text).strip()))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_(?=[A-Za-z])", " ", text)  # so that `userNotFound` has the word "not"
+    return bool(_FAILURE_WORD.search(spaced.strip()))
 
 
 def _is_short_value(text: str, arguments: str) -> bool:
-    """An id, a word or two in lower case, or a name that the call gave. Errors are worded as sentences are."""
+    """Whether a text is an id, a word or two in lower case, or a name that the call gave.
+
+    Errors are worded as sentences are.
+    """
     if len(text.split()) > 2:
         return False
     is_id = len(text.split()) == 1 and re.search(r"[\d@]", text)
-    is_repeated = not set(re.findall(r"\w+", arguments.lower())).isdisjoint(re.findall(r"\w{2,}", text.lower()))
-    return bool(is_id or re.fullmatch(r"\s*[a-z][a-z_.() -]*\s*", text) or is_repeated)
+    is_lower_case = re.fullmatch(r"\s*[a-z][a-z_.() -]*\s*", text)
+    given_words = set(re.findall(r"\w+", arguments.lower()))
+    is_repeated = not given_words.isdisjoint(re.findall(r"\w{2,}", text.lower()))
+    return bool(is_id or is_lower_case or is_repeated)
 
 
 def _signs(value: object) -> Iterator[bool]:
-    """What the parts of a JSON reply, or of its envelope, each say: true for a success, false for a failure."""
+    """Yield what the parts of a JSON reply, or of its envelope, each say: true for a success, false for a failure."""
     if isinstance(value, list):
         for item in value:
-            yield from _signs(item) if isinstance(item, Mapping | list) else [reads_as_success(str(item))]
+            if isinstance(item, Mapping | list):
+                yield from _signs(item)
+            else:
+                yield reads_as_success(str(item))
     elif isinstance(value, Mapping):
         for key, part in value.items():
             yield from _field_signs(str(key), part)
     elif isinstance(value, str):
         if isinstance(inner := _value(value), Mapping | list):
             yield from _signs(inner)
-        elif _has_failure_word(value) or _SUCCESS_WORD.search(value):
-            yield not _has_failure_word(value)
+        elif _has_failure_word(value):
+            yield False
+        elif _SUCCESS_WORD.search(value):
+            yield True
 
 
 def _field_signs(key: str, part: object) -> Iterator[bool]:
     if _has_failure_word(key):
-        yield from [False] if part else []
+        if part:
+            yield False
     elif isinstance(part, bool) and is_verdict_key(key):
         yield part
     elif not is_envelope_key(key):
-        yield from [True] if part or (part == 0 and part is not False) else []
+        # A field of the tool's own is data, if it holds anything. The number 0 is something.
+        if part or (part == 0 and part is not False):
+            yield True
     elif re.fullmatch(r"-?\d+", str(part)) and {"code", "status"}.intersection(_words(key)):
+        # An exit code of 0, or an HTTP status of success.
         yield str(part) == "0" or bool(re.fullmatch(r"2\d\d", str(part)))
     else:
         yield from _signs(part)

@@ -1,4 +1,8 @@
-"""The one mapping between a program's actions and outcomes, and speech, tool calls and their replies."""
+"""The one mapping between a program's actions and outcomes, and speech, tool calls and their replies.
+
+A conversational program sees its history as a `seq<Event>` of its own datatypes. Models, clients and logs see chat
+messages. A `Dialogue` translates in both directions.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +17,9 @@ from severa.lang.types import STRING, Type
 from severa.models.chat import Call, Message, Tool
 from severa.models.prompting.schemas import object_schema, outer_fields
 from severa.models.prompting.tool_errors import reads_as_error
-from severa.runtime.boundary import Boundary, Mismatch
-from severa.runtime.forms import Variant
+from severa.runtime.boundary import Boundary, ConstructorInfo, Mismatch
 from severa.runtime.jsontext import read_value
+from severa.runtime.model import Reply, Request
 from severa.runtime.public import Data, dumps, to_json
 
 T = TypeVar("T")
@@ -36,10 +40,12 @@ class Dialogue:
     forms: Boundary
     action: Type
     outcome: Type
-    pair: Variant
+    pair: ConstructorInfo
+    """The one constructor of an event."""
 
     @staticmethod
     def of(forms: Boundary, history: Type) -> Dialogue | None:
+        """The dialogue whose history has this type, or None if the type is not that of a conversation."""
         events = list(forms.variants(history.args[0]).values()) if history.name == "seq" else []
         if len(events) != 1 or len(events[0].fields) != 2:
             return None
@@ -57,37 +63,41 @@ class Dialogue:
                     f"the tool `{variant.name}` does not say which `{self.outcome}` holds its reply\n"
                     f'  help: write `{{:result "NAME"}}` before it, with one of {", ".join(outcomes)}'
                 )
-        if self.actions and (
-            "Failed" not in outcomes or list(outcomes["Failed"].fields.values()) not in ([], [STRING])
-        ):
+        can_fail = "Failed" in outcomes and list(outcomes["Failed"].fields.values()) in ([], [STRING])
+        if self.actions and not can_fail:
             raise UsageError(
                 f"`{self.outcome}` has no place for a tool's error\n  help: add `Failed` or `Failed(reason: string)`"
             )
 
     def is_proposal(self, type: Type) -> bool:
+        """Whether a model with this result type proposes actions: one, or a sequence of them."""
         return type == self.action or (type.name == "seq" and type.args == (self.action,))
 
     # Actions
 
     @cached_property
-    def actions(self) -> dict[str, Variant]:
+    def actions(self) -> dict[str, ConstructorInfo]:
         """Every action but speech, by the name under which models know it."""
-        return {_tool_name(v): v for v in self.forms.variants(self.action).values() if v.name != "Say"}
+        variants = self.forms.variants(self.action).values()
+        return {_tool_name(variant): variant for variant in variants if variant.name != "Say"}
 
     def tools(self) -> tuple[Tool, ...]:
-        """Each is described by the comment above its constructor."""
+        """The actions as tools for a model. Each is described by the comment above its constructor."""
         declared = self.forms.program.constructors(self.action)
-        return tuple(
-            Tool(name, object_schema(self.forms, _outside(outer_fields(v)), sparse=True), declared[v.name].doc)
-            for name, v in self.actions.items()
-        )
+        tools = []
+        for name, variant in self.actions.items():
+            parameters = object_schema(self.forms, _as_tool_arguments(outer_fields(variant)), sparse=True)
+            tools.append(Tool(name, parameters, declared[variant.name].doc))
+        return tuple(tools)
 
     def read(self, move: Move) -> Data:
         """The action that a move asks for. Raises `Mismatch`."""
         if isinstance(move, str):
             return self.checked(_data(self.forms.variants(self.action)["Say"], [move]))
-        named = (variant for variant in self.actions.values() if variant.form.kind == move.name)
-        if (variant := next(named, None) or self.actions.get(move.name)) is None:
+        # A log has the tool's own name, and a model the one that providers allow.
+        named = [variant for variant in self.actions.values() if variant.form.kind == move.name]
+        variant = named[0] if named else self.actions.get(move.name)
+        if variant is None:
             raise Mismatch(f"there is no tool `{move.name[:80]}`; the tools are {', '.join(self.actions)}")
         try:
             arguments = read_value(move.arguments)
@@ -98,18 +108,19 @@ class Dialogue:
         return self.checked(arguments | {_KIND: arguments.get("kind"), "kind": variant.form.kind})
 
     def checked(self, action: object) -> Data:
-        """Raises `Mismatch`."""
+        """Read an action from a value or its JSON form. Raises `Mismatch`."""
         checked: Data = self._normal(action, self.action)
         return checked
 
     def move(self, action: Data) -> Move:
+        """What an action says, or the call that it makes."""
         return _content(action) if action.constructor == "Say" else self._call(action)
 
     def arguments(self, action: Data, *, sparse: bool = True) -> dict[str, Any]:
-        """In JSON form. With `sparse`, fields that are `None` are left out, at any depth."""
+        """An action's fields in JSON form. With `sparse`, fields that are `None` are left out, at any depth."""
         form = self.forms.variants(self.action)[action.constructor].form
         pairs = zip(form.fields, to_json(list(action.fields.values()), sparse=sparse), strict=True)
-        return _outside({name: value for name, value in pairs if value is not None or not sparse})
+        return _as_tool_arguments({name: value for name, value in pairs if value is not None or not sparse})
 
     def _call(self, action: Data) -> Call:
         return Call(self.forms.variants(self.action)[action.constructor].form.kind, dumps(self.arguments(action)))
@@ -117,13 +128,15 @@ class Dialogue:
     # Outcomes
 
     def heard(self, text: str) -> Data:
+        """The outcome for the user's words."""
         return _data(self.forms.variants(self.outcome)["Heard"], [text])
 
     def failed(self, reply: str) -> Data:
+        """The outcome for a tool's error. It keeps the reply if `Failed` has a field for that."""
         variant = self.forms.variants(self.outcome)["Failed"]
-        return _data(variant, [reply] * len(variant.fields))
+        return _data(variant, [reply for _ in variant.fields])
 
-    def result_of(self, action: str) -> Variant:
+    def result_of(self, action: str) -> ConstructorInfo:
         """The outcome that holds the answer to the action with this constructor."""
         return self.forms.variants(self.outcome)["Heard" if action == "Say" else self._results[action]]
 
@@ -135,11 +148,13 @@ class Dialogue:
         variant = self.result_of(action.constructor)
         types = list(variant.fields.values())
         holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]
-        return reads_as_error(reply, {name for holder in holders for name in holder.form.fields})
+        declared = {name for holder in holders for name in holder.form.fields}
+        return reads_as_error(reply, declared)
 
     def decode_reply(self, action: Data, reply: str) -> Data:
         """A tool's reply as a value of its result type. Raises `Mismatch`."""
-        variant, parsed = self.result_of(action.constructor), _parsed(reply)
+        variant = self.result_of(action.constructor)
+        parsed = _parsed(reply)
         types = list(variant.fields.values())
         if len(types) != 1:
             fields = parsed[0] if parsed and isinstance(parsed[0], dict) else {}
@@ -147,12 +162,15 @@ class Dialogue:
             return whole
         # Text is taken as it stands, unless it was written as a JSON string. A null is never text.
         is_text = types == [STRING] and not (parsed and isinstance(parsed[0], str | None))
-        return _data(variant, [self._normal(parsed[0] if parsed and not is_text else reply, types[0])])
+        value = parsed[0] if parsed and not is_text else reply
+        return _data(variant, [self._normal(value, types[0])])
 
     def event(self, action: Data, outcome: Data) -> Data:
+        """One entry of the history."""
         return _data(self.pair, [action, outcome])
 
     def turns(self, history: Sequence[Data]) -> Iterator[Message]:
+        """Yield a history as the messages that a model is shown."""
         for event in history:
             action, outcome = event.fields.values()
             if action.constructor == "Say":
@@ -167,13 +185,52 @@ class Dialogue:
 
     @cached_property
     def _results(self) -> dict[str, str]:
-        return {name: c.setting("result") or "" for name, c in self.forms.program.constructors(self.action).items()}
+        """For each action's constructor, the outcome that its `{:result}` names."""
+        constructors = self.forms.program.constructors(self.action)
+        return {name: constructor.setting("result") or "" for name, constructor in constructors.items()}
 
     def _normal(self, value: object, type: Type) -> Any:
+        """Check a value against a type, and return it as a public value."""
         return self.forms.encode(self.forms.decode(value, type), type)
 
 
-def _data(variant: Variant, parts: Sequence[object]) -> Data:
+# Proposals. A model may propose one action or several, whichever its method is declared to return.
+
+
+def proposal_type(request: Request) -> Type | None:
+    """The result type of a model that takes a history and returns `Action` or `seq<Action>`; None for any other."""
+    method = request.model
+    if request.program is None or len(method.results) != 1:
+        return None
+    boundary = Boundary(request.program)
+    result_type = method.results[0].type
+    for param in method.params:
+        dialogue = Dialogue.of(boundary, param.type)
+        if dialogue and dialogue.is_proposal(result_type):
+            return result_type
+    return None
+
+
+def as_proposal(answer: object, type: Type) -> Reply:
+    """Fit an answer to a `proposal_type`. Where that holds one action, the others become the reply's `later`."""
+    reply = answer if isinstance(answer, Reply) else Reply(answer)
+    if reply.failure:
+        return reply
+    actions = proposed_actions(reply)
+    if type.name == "seq":
+        return replace(reply, value=actions, later=())
+    if not actions:
+        return reply
+    return replace(reply, value=actions[0], later=tuple(actions[1:]))
+
+
+def proposed_actions(reply: Reply) -> list[object]:
+    """All the actions of a reply, in order. They have not been checked yet."""
+    first = reply.value if isinstance(reply.value, list | tuple) else [reply.value]
+    return [*first, *reply.later]
+
+
+def _data(variant: ConstructorInfo, parts: Sequence[object]) -> Data:
     return Data(variant.name, dict(zip(variant.fields, parts, strict=True)), variant.form)
 
 
@@ -184,20 +241,21 @@ def reply_text(reply: str) -> str:
 
 
 def _parsed(reply: str) -> list[Any]:
-    """The reply's value if it is JSON, else nothing."""
+    """A list of the reply's value if it is JSON, and otherwise an empty one. The value itself may be null."""
     try:
         return [read_value(reply)]
     except ValueError:
         return []
 
 
-def _outside(arguments: dict[str, T]) -> dict[str, T]:
+def _as_tool_arguments(arguments: dict[str, T]) -> dict[str, T]:
     return {"kind" if name == _KIND else name: value for name, value in arguments.items()}
 
 
-def _tool_name(variant: Variant) -> str:
-    """Providers take only these characters. Where others are replaced, the position keeps names apart."""
+def _tool_name(variant: ConstructorInfo) -> str:
+    """An action's name, in the characters that providers take."""
     name = re.sub(r"[^\w-]", "_", variant.form.kind, flags=re.ASCII)[:60]
+    # Where others were replaced, the position keeps names apart.
     return name if name == variant.form.kind else f"{name}_{variant.form.position}"
 
 

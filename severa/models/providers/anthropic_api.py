@@ -5,22 +5,26 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from severa.models.chat import CUT_OFF, REFUSED, Call, Completion, Message, Prompt, Tool
+from severa.models.kinds import LanguageModelKind
 from severa.models.prompting.plain import alternating, without_system, without_tools
 from severa.models.prompting.replies import call_of
 from severa.models.prompting.schemas import strict_form
-from severa.models.providers.remote import count, text_of, thinking_of
-from severa.models.settings import endpoint
+from severa.models.providers.remote import RemoteChat, text_of, thinking_of, token_count
+from severa.models.settings import endpoint, timeout
 from severa.runtime.trace import Usage
 
 DEFAULT_TOKENS = 16_000
 """The API demands a limit, and a model's thinking counts towards it."""
 
 _TOKENS_OF_ANY_MODEL = 4_096
+"""The limit to fall back on, if a model refuses a higher one."""
 _SAMPLING = {"top_p": "top_p", "temperature": "temperature", "stop": "stop_sequences"}
+"""The sampling parameters that the API has, with its names for them."""
 _FEATURES = {
     **_SAMPLING,
     "schema": r"output.?(config|format)|schema|structured|grammar",
@@ -31,33 +35,44 @@ _FEATURES = {
 _STOPS = {"refusal": REFUSED, "max_tokens": CUT_OFF, "model_context_window_exceeded": CUT_OFF}
 
 
+class AnthropicKind(LanguageModelKind):
+    """The kind `anthropic:`."""
+
+    def open_backend(self, name: str, *, folder: Path, seed: int, seconds: float) -> RemoteChat:
+        return RemoteChat(AnthropicApi(name), timeout(seconds))
+
+
 class AnthropicApi:
+    """The wire format of the Messages API, as a `ProviderApi`."""
+
     features: Mapping[str, str] = _FEATURES
 
     def __init__(self, model: str) -> None:
-        self.name, self.model = f"anthropic:{model}", model
+        self.name = f"anthropic:{model}"
+        self.model = model
         keys = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
         self.endpoint = endpoint("ANTHROPIC_BASE_URL", "https://api.anthropic.com", *keys)
 
     def connect(self) -> tuple[ModuleType, Any]:
         import anthropic
 
-        at = self.endpoint
-        key, token = (at.key, None) if at.key_name == "ANTHROPIC_API_KEY" else (None, at.key)
+        server = self.endpoint
+        is_api_key = server.key_name == "ANTHROPIC_API_KEY"
         client = anthropic.Anthropic(
-            api_key=key,
-            auth_token=token,
-            base_url=at.url,
-            default_headers=at.headers,
-            default_query=at.query,
-            max_retries=0,
+            api_key=server.key if is_api_key else None,
+            auth_token=None if is_api_key else server.key,
+            base_url=server.url,
+            default_headers=server.headers,
+            default_query=server.query,
+            max_retries=0,  # `RemoteChat` does the retrying
             open_telemetry=False,
         )
         return anthropic, client.messages.with_streaming_response.create
 
     def request(self, prompt: Prompt, lacking: Set[str]) -> dict[str, Any]:
         limit = prompt.max_tokens or DEFAULT_TOKENS
-        limit = min(limit, _TOKENS_OF_ANY_MODEL) if "max_tokens" in lacking else limit
+        if "max_tokens" in lacking:
+            limit = min(limit, _TOKENS_OF_ANY_MODEL)
         request: dict[str, Any] = {"model": self.model, "max_tokens": limit}
         if usable := (prompt.sampling.keys() & _SAMPLING.keys()) - lacking:
             request["extra_body"] = {_SAMPLING[name]: prompt.sampling[name] for name in usable}
@@ -68,24 +83,33 @@ class AnthropicApi:
             prompt = without_tools(prompt)
         else:
             request["tools"] = [_tool(tool) for tool in prompt.tools]
-        turns = alternating((without_system(prompt) if "system" in lacking else prompt).messages)
+        if "system" in lacking:
+            prompt = without_system(prompt)
+        turns = alternating(prompt.messages)
         if system := [turn.text for turn in turns if turn.role == "system"]:
             request["system"] = "\n\n".join(system)
-        return request | {"messages": [_message(turn, i) for i, turn in enumerate(turns) if turn.role != "system"]}
+        request["messages"] = [_message(turn, position) for position, turn in enumerate(turns) if turn.role != "system"]
+        return request
 
     def completion(self, body: Any) -> Completion | None:
         if not (isinstance(body, dict) and isinstance(body.get("content"), list | str)):
             return None
-        text, counts, stop = text_of(body["content"]), body.get("usage"), str(body.get("stop_reason"))
-        read = count(counts, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        thought = count(counts, "thinking_tokens", within="output_tokens_details")
-        usage = Usage(read, count(counts, "output_tokens"), thought)
-        said = Completion(text, usage, reasoning=thinking_of(body["content"]))
+        content = body["content"]
+        completion = Completion(text_of(content), _usage(body.get("usage")), reasoning=thinking_of(content))
+        stop = str(body.get("stop_reason"))
         if stop in _STOPS:
-            return replace(said, failure=_STOPS[stop], final=True)
+            return replace(completion, failure=_STOPS[stop], final=True)
         if stop == "schema_enforcement_failed":
-            return replace(said, failure="the reply does not match its schema")
-        return said.calling(_calls(body["content"]))
+            return replace(completion, failure="the reply does not match its schema")
+        return completion.calling(_calls(content))
+
+
+def _usage(counts: object) -> Usage:
+    return Usage(
+        input_tokens=token_count(counts, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
+        output_tokens=token_count(counts, "output_tokens"),
+        reasoning_tokens=token_count(counts, "thinking_tokens", within="output_tokens_details"),
+    )
 
 
 def _tool(tool: Tool) -> dict[str, Any]:
@@ -99,8 +123,8 @@ def _message(turn: Message, position: int) -> dict[str, Any]:
         return {"role": "user", "content": [result]}
     if turn.call:
         use = {"type": "tool_use", "id": f"call_{position}", "name": turn.call.name}
-        said = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
-        return {"role": "assistant", "content": [*said, use | {"input": json.loads(turn.call.arguments)}]}
+        blocks = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
+        return {"role": "assistant", "content": [*blocks, use | {"input": json.loads(turn.call.arguments)}]}
     return {"role": turn.role, "content": turn.text}
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from severa.models.chat import CUT_OFF, REFUSED, SAMPLING, Call, Completion, Message, Prompt, Tool, sampling_seed
+from severa.models.kinds import LanguageModelKind
 from severa.models.prompting.plain import alternating, with_tools_described, without_system, without_tools
 from severa.models.prompting.replies import call_of
 from severa.models.prompting.schemas import strict_form
-from severa.models.providers.remote import count, text_of, thinking_of
-from severa.models.settings import endpoint
+from severa.models.providers.remote import RemoteChat, text_of, thinking_of, token_count
+from severa.models.settings import endpoint, timeout
 from severa.runtime.trace import Usage
 
 _FEATURES = {
@@ -26,19 +28,34 @@ _FEATURES = {
 }
 
 
+class OpenAiKind(LanguageModelKind):
+    """The kind `openai:`."""
+
+    def open_backend(self, name: str, *, folder: Path, seed: int, seconds: float) -> RemoteChat:
+        return RemoteChat(OpenAiApi(name, seed), timeout(seconds))
+
+
 class OpenAiApi:
+    """The wire format of the Chat Completions API, as a `ProviderApi`."""
+
     features: Mapping[str, str] = _FEATURES
 
     def __init__(self, model: str, seed: int) -> None:
-        self.name, self.model, self.seed = f"openai:{model}", model, seed
+        self.name = f"openai:{model}"
+        self.model = model
+        self.seed = seed
         self.endpoint = endpoint("OPENAI_BASE_URL", "https://api.openai.com/v1", "OPENAI_API_KEY")
 
     def connect(self) -> tuple[ModuleType, Any]:
         import openai
 
-        at = self.endpoint
+        server = self.endpoint
         client = openai.OpenAI(
-            api_key=at.key, base_url=at.url, default_headers=at.headers, default_query=at.query, max_retries=0
+            api_key=server.key,
+            base_url=server.url,
+            default_headers=server.headers,
+            default_query=server.query,
+            max_retries=0,  # `RemoteChat` does the retrying
         )
         return openai, client.chat.completions.with_streaming_response.create
 
@@ -47,6 +64,7 @@ class OpenAiApi:
         request |= {name: value for name, value in prompt.sampling.items() if name not in lacking}
         if "seed" not in lacking:
             request["seed"] = sampling_seed(self.seed, prompt)
+        # The first is OpenAI's name for the limit, and the second is the only one that some servers know.
         limits = [name for name in ("max_completion_tokens", "max_tokens") if name not in lacking]
         if prompt.max_tokens and limits:
             request[limits[0]] = prompt.max_tokens
@@ -59,27 +77,39 @@ class OpenAiApi:
         else:
             request["tools"] = [_tool(tool) for tool in prompt.tools]
             # Some servers take the tools and never show them to the model.
-            prompt = prompt if self.endpoint.official else with_tools_described(prompt)
-        turns = alternating((without_system(prompt) if "system" in lacking else prompt).messages)
-        return request | {"messages": [_message(turn, position) for position, turn in enumerate(turns)]}
+            if not self.endpoint.official:
+                prompt = with_tools_described(prompt)
+        if "system" in lacking:
+            prompt = without_system(prompt)
+        request["messages"] = [_message(turn, position) for position, turn in enumerate(alternating(prompt.messages))]
+        return request
 
     def completion(self, body: Any) -> Completion | None:
         match body:
             case {"choices": [{"message": dict(message)} as choice, *_]} if choice.get("finish_reason") != "error":
-                text, stop = text_of(message.get("content")), choice.get("finish_reason")
+                text = text_of(message.get("content"))
+                stop = choice.get("finish_reason")
             case _:
                 return None
-        counts = body.get("usage")
-        thought = count(counts, "reasoning_tokens", within="completion_tokens_details")
-        thought = thought or count(counts, "reasoning_tokens")
-        usage = Usage(count(counts, "prompt_tokens"), count(counts, "completion_tokens"), thought)
+        # Compatible servers show reasoning in any of three places.
         reasoning = text_of(message.get("reasoning_content")) or text_of(message.get("reasoning"))
-        said = Completion(text, usage, reasoning=reasoning or thinking_of(message.get("content")))
+        completion = Completion(
+            text, _usage(body.get("usage")), reasoning=reasoning or thinking_of(message.get("content"))
+        )
         if message.get("refusal") or stop == "content_filter":
-            return replace(said, text=text_of(message.get("refusal")) or text, failure=REFUSED, final=True)
+            return replace(completion, text=text_of(message.get("refusal")) or text, failure=REFUSED, final=True)
         if stop == "length":
-            return replace(said, failure=CUT_OFF, final=True)
-        return said.calling(_calls(message.get("tool_calls")))
+            return replace(completion, failure=CUT_OFF, final=True)
+        return completion.calling(_calls(message.get("tool_calls")))
+
+
+def _usage(counts: object) -> Usage:
+    reasoning = token_count(counts, "reasoning_tokens", within="completion_tokens_details")
+    return Usage(
+        input_tokens=token_count(counts, "prompt_tokens"),
+        output_tokens=token_count(counts, "completion_tokens"),
+        reasoning_tokens=reasoning or token_count(counts, "reasoning_tokens"),
+    )
 
 
 def _tool(tool: Tool) -> dict[str, Any]:
@@ -88,7 +118,7 @@ def _tool(tool: Tool) -> dict[str, Any]:
 
 
 def _message(turn: Message, position: int) -> dict[str, Any]:
-    """An id has nine letters and digits, as Mistral's models demand."""
+    """A call's id is made from its position. It has nine letters and digits, as Mistral's models demand."""
     message: dict[str, Any] = {"role": turn.role, "content": turn.text}
     if turn.call:
         function = {"name": turn.call.name, "arguments": turn.call.arguments}

@@ -1,4 +1,16 @@
-"""`router:FILE`: a MODEL that picks, for each call, one of several models and retrievers."""
+"""`router:FILE`: a MODEL that picks, for each call, one of several models and retrievers.
+
+A router only decides who is asked. Every answer is checked by its guard like any other.
+
+- `router`: the router as a guard's model and as a chat, which moves up its list of models at each rejection.
+- `chooser`: where a query starts, by thresholds or by a fine-tuned model.
+- `scorer`: the perplexity on which the thresholds for models are set.
+- `files`: reads and writes a router's TOML file.
+- `packing`: copies routers into a bundle.
+
+`severa.learn.router` fits the thresholds, and tunes the model.
+"""
+
+from severa.models.retrievers import RETRIEVERS as RETRIEVERS  # MOVED
 
 ROUTER = "router:"
-RETRIEVERS = ("bm25", "dense", "reranked", "decomposed")

@@ -1,108 +1,220 @@
-"""Decides which retriever and which model a query starts with."""
+"""Decides which retriever and which model a query starts with.
+
+The training-free router goes by thresholds: a rare query needs less retrieval, and a predictable context less effort.
+The fine-tuned router is a small language model that names a retriever and a model together.
+"""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from severa.lang.types import STRING
 from severa.library.retrieval.words import terms
 from severa.models.chat import Chat, Message, Prompt
-from severa.models.routing import signals
-from severa.models.routing.files import Settings
-from severa.models.routing.pairs import Pair, pair_prompt, read_pair
-from severa.models.routing.queries import query_and_context
-from severa.models.routing.scorer import Scorer
+from severa.models.prompting.framing import SYSTEM_PARAMETERS
+from severa.models.routing.files import RouterSettings
+from severa.models.routing.scorer import PerplexityScorer
 from severa.runtime.model import Request
+from severa.runtime.public import to_json
 from severa.runtime.trace import NO_USAGE, Usage
 
-OpenChat = Callable[[str, Path | None], Chat]
-"""From a MODEL, and the folder of an adapter for it."""
+ChatOpener = Callable[[str, Path | None], Chat]
+"""Opens a MODEL, with the adapter in a folder if one is given."""
 
-_REMEMBERED = 1_024
-_PARTS_TOKENS = 200
+_MAX_REMEMBERED = 1_024
+_QUERY_PARAMETERS = ("question", "query")
+_MAX_QUERY_CHARACTERS = 500
+_PAIR_TOKENS = 16
+_DECOMPOSE_TOKENS = 200
 _DECOMPOSE = "Write the two or three simpler questions that must be answered to answer this one, one to a line:\n\n"
 
 
-@dataclass(frozen=True)
-class Choice:
-    pair: Pair | None
+class RoutingPair(NamedTuple):
+    """A retriever with a model, as their places in the router's lists, from 0."""
+
+    tier: int
+    effort: int
+
+
+class RoutingChoice(NamedTuple):
+    """Where a query starts in one of the router's lists."""
+
+    place: int
     why: str
     usage: Usage = NO_USAGE
     """What it took to choose."""
 
 
-class Chooser:
-    """The fine-tuned router if there is one and it names a pair, and otherwise the training-free one."""
+@dataclass(frozen=True)
+class _PairChoice:
+    pair: RoutingPair | None
+    why: str
+    usage: Usage = NO_USAGE
 
-    def __init__(self, settings: Settings, open_chat: OpenChat) -> None:
-        self.settings, thresholds, tuned = settings, settings.thresholds, settings.tuned
+
+class RouteChooser:
+    """Chooses by the fine-tuned router if there is one and it names a pair, and otherwise by the thresholds."""
+
+    def __init__(self, settings: RouterSettings, open_chat: ChatOpener) -> None:
+        self.settings = settings
         self._open_chat = open_chat
-        self._scorer = Scorer(thresholds.scorer, thresholds.scored_tokens) if thresholds.needs_perplexity else None
-        self._tuned = open_chat(tuned.model, Path(tuned.adapter) if tuned.adapter else None) if tuned.model else None
+        self._scorer = None
+        if settings.thresholds.needs_perplexity:
+            self._scorer = PerplexityScorer(settings.thresholds.scorer, settings.thresholds.scored_tokens)
+        self._tuned = None
+        if settings.tuned.model:
+            adapter = Path(settings.tuned.adapter) if settings.tuned.adapter else None
+            self._tuned = open_chat(settings.tuned.model, adapter)
         self._decomposer = open_chat(settings.decomposer, None) if settings.decomposer else None
         self._lock = threading.Lock()
-        self._choices: dict[Hashable, Choice] = {}
+        self._remembered: dict[Hashable, _PairChoice] = {}
 
-    def changed(self, **settings: Any) -> Chooser:
-        return Chooser(replace(self.settings, **settings), self._open_chat)
+    def changed(self, **settings: Any) -> RouteChooser:
+        """A new chooser, with these settings in place of its own."""
+        return RouteChooser(self.settings.changed(**settings), self._open_chat)
 
-    def retriever(self, query: str, idf: float) -> tuple[int, str, Usage]:
+    def retriever(self, query: str, idf: float) -> RoutingChoice:
+        """Choose a retriever for a query whose words have this average IDF."""
         if not terms(query):
-            return 0, "the query is empty", NO_USAGE
+            return RoutingChoice(0, "the query is empty")
         tuned = self._ask_tuned(query)
         if tuned.pair:
-            return tuned.pair.tier, tuned.why, tuned.usage
-        return signals.tier(idf, self.settings.thresholds.idf), f"{tuned.why}average IDF {idf:.2f}", tuned.usage
+            return RoutingChoice(tuned.pair.tier, tuned.why, tuned.usage)
+        tier = retriever_tier(idf, self.settings.thresholds.idf)
+        return RoutingChoice(tier, f"{tuned.why}average IDF {idf:.2f}", tuned.usage)
 
-    def model(self, request: Request) -> tuple[int, str, Usage]:
+    def model(self, request: Request) -> RoutingChoice:
+        """Choose the model that is asked first."""
         query, context = query_and_context(request) if self._tuned or self._scorer else ("", None)
         tuned = self._ask_tuned(query)
         if tuned.pair:
-            return tuned.pair.effort, tuned.why, tuned.usage
+            return RoutingChoice(tuned.pair.effort, tuned.why, tuned.usage)
         untuned = self._once(hash((query, context)), lambda: self._by_perplexity(query, context))
         assert untuned.pair
-        return untuned.pair.effort, tuned.why + untuned.why, tuned.usage
+        return RoutingChoice(untuned.pair.effort, tuned.why + untuned.why, tuned.usage)
 
-    def parts(self, query: str) -> tuple[list[str], Usage]:
-        """Simpler questions. If there are none, the retriever takes the question apart by its own rules."""
+    def decompose(self, query: str) -> tuple[list[str], Usage]:
+        """Ask for simpler questions. If there are none, the retriever takes the query apart by its own rules."""
         if self._decomposer is None:
             return [], NO_USAGE
-        said = self._decomposer.complete(Prompt((Message("user", _DECOMPOSE + query),), _PARTS_TOKENS))
-        lines = [re.sub(r"^\s*(?:[-*]|\d+[.)])\s", "", line).strip() for line in said.text.splitlines()]
-        return [line for line in lines if line and not line.endswith(":") and not said.failure], said.usage
+        completion = self._decomposer.complete(Prompt((Message("user", _DECOMPOSE + query),), _DECOMPOSE_TOKENS))
+        if completion.failure:
+            return [], completion.usage
+        # Without their bullets or numbers, and without a line that only introduces the others.
+        lines = [re.sub(r"^\s*(?:[-*]|\d+[.)])\s", "", line).strip() for line in completion.text.splitlines()]
+        return [line for line in lines if line and not line.endswith(":")], completion.usage
 
-    def _by_perplexity(self, query: str, context: str | None) -> Choice:
+    def _by_perplexity(self, query: str, context: str | None) -> _PairChoice:
         thresholds = self.settings.thresholds.perplexity
-        if self._scorer is None:
-            return Choice(Pair(0, len(thresholds)), "where every call starts")
+        if self._scorer is None:  # every threshold is below 1, and so below any perplexity
+            return _PairChoice(RoutingPair(0, len(thresholds)), "where every call starts")
         perplexity = measured_perplexity(self._scorer, query, context)
-        return Choice(Pair(0, signals.effort(perplexity, thresholds)), f"perplexity {perplexity:.1f}")
+        return _PairChoice(RoutingPair(0, model_effort(perplexity, thresholds)), f"perplexity {perplexity:.1f}")
 
-    def _ask_tuned(self, query: str) -> Choice:
-        def ask(chat: Chat) -> Choice:
-            said = chat.complete(pair_prompt(query))
-            pair = None if said.failure else read_pair(said.text, self.settings)
-            return Choice(pair, "the tuned router" if pair else "the tuned router named no pair; ", said.usage)
-
+    def _ask_tuned(self, query: str) -> _PairChoice:
         chat = self._tuned
-        return self._once(query, lambda: ask(chat)) if chat and terms(query) else Choice(None, "")
+        if not chat or not terms(query):
+            return _PairChoice(None, "")
 
-    def _once(self, key: Hashable, choose: Callable[[], Choice]) -> Choice:
-        """A run needs one choice for its retriever, its model and each retry. Only the first pays for it."""
-        if known := self._choices.get(key):
+        def ask() -> _PairChoice:
+            completion = chat.complete(pair_prompt(query))
+            pair = None if completion.failure else read_pair(completion.text, self.settings)
+            why = "the tuned router" if pair else "the tuned router named no pair; "
+            return _PairChoice(pair, why, completion.usage)
+
+        return self._once(query, ask)
+
+    def _once(self, key: Hashable, choose: Callable[[], _PairChoice]) -> _PairChoice:
+        """Remember a choice. A run needs it for its retriever, its model and each retry, and only the first pays."""
+        if known := self._remembered.get(key):
             return known
         choice = choose()
         with self._lock:
-            self._choices[key] = replace(choice, usage=NO_USAGE)
-            if len(self._choices) > _REMEMBERED:
-                del self._choices[next(iter(self._choices))]
+            self._remembered[key] = replace(choice, usage=NO_USAGE)
+            if len(self._remembered) > _MAX_REMEMBERED:
+                del self._remembered[next(iter(self._remembered))]
         return choice
 
 
-def measured_perplexity(scorer: Scorer, query: str, context: str | None) -> float:
-    """Where a method takes no context, its query is measured."""
+# The training-free router
+
+
+def retriever_tier(average_idf: float, thresholds: Sequence[float]) -> int:
+    """The retriever's place in its list: one step up for each threshold that the query's IDF falls short of."""
+    return sum(threshold > average_idf for threshold in thresholds)
+
+
+def model_effort(perplexity: float, thresholds: Sequence[float]) -> int:
+    """The model's place in its list: one step up for each threshold that the context's perplexity passes."""
+    return sum(threshold < perplexity for threshold in thresholds)
+
+
+def measured_perplexity(scorer: PerplexityScorer, query: str, context: str | None) -> float:
+    """The perplexity of the context given the query. Where a method takes no context, its query is measured."""
     return scorer.perplexity("", query) if context is None else scorer.perplexity(query, context)
+
+
+# The fine-tuned router
+
+
+def pair_prompt(query: str) -> Prompt:
+    """The fine-tuned router's prompt.
+
+    It is short and lists no choices: its length is the router's latency, and tuning teaches the rest.
+    """
+    return Prompt((Message("user", query[:_MAX_QUERY_CHARACTERS]),), _PAIR_TOKENS, sampling={"temperature": 0})
+
+
+def pair_text(pair: RoutingPair) -> str:
+    """Write a pair as the fine-tuned router does: a letter for the retriever, and a digit for the model.
+
+    >>> pair_text(RoutingPair(2, 0))
+    'C1'
+    """
+    return f"{chr(ord('A') + pair.tier)}{pair.effort + 1}"
+
+
+def read_pair(text: str, settings: RouterSettings) -> RoutingPair | None:
+    """Read what `pair_text` wrote. None if the text is not one of this router's pairs."""
+    found = re.fullmatch(r"([A-Z]) ?([1-9])\.?", text.strip().upper())
+    if not found:
+        return None
+    pair = RoutingPair(ord(found[1]) - ord("A"), int(found[2]) - 1)
+    return pair if pair.tier < len(settings.retrievers) and pair.effort < len(settings.models) else None
+
+
+# What a router reads in a request
+
+
+def query_and_context(request: Request) -> tuple[str, str | None]:
+    """Split a request's text into a query and its context.
+
+    The query is the string called `question` or `query`, or else the first. The context is all other text, and is None
+    if the method has no parameter that could hold any. Instructions are neither.
+    """
+    arguments = zip(request.model.params, request.args, strict=True)
+    given = {param: value for param, value in arguments if param.name not in SYSTEM_PARAMETERS}
+    strings = [param for param in given if param.type == STRING]
+    candidates = [param for param in strings if param.name in _QUERY_PARAMETERS] or strings
+    query = given.pop(candidates[0]) if candidates else ""
+    others = [to_json(value) for param, value in given.items() if param.type.name not in ("int", "nat", "real", "bool")]
+    return query, "\n".join(_texts(others)) if others else None
+
+
+def _texts(form: object) -> Iterator[str]:
+    """Yield the strings in a JSON value, but for ids and the names of constructors."""
+    if isinstance(form, str):
+        yield form
+    elif isinstance(form, dict):
+        yield from _texts([value for name, value in form.items() if name not in ("id", "kind")])
+    elif isinstance(form, list):
+        for item in form:
+            yield from _texts(item)
+
+
+Chooser = RouteChooser  # MOVED

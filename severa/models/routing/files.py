@@ -8,23 +8,38 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import Any, ClassVar
 
 from severa.errors import UsageError
 from severa.lang.source import suggestion
 from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-from severa.models.routing import RETRIEVERS, ROUTER
+from severa.models.registry import KINDS
+from severa.models.retrievers import RETRIEVERS
+from severa.models.routing import ROUTER
 from severa.models.secrets import scrub_reply
 from severa.toml_files import SettingError, TomlFile, require
 
 ROUTER_FORMAT = 1
 MOST_MODELS, MOST_NESTED = 8, 3
 
-_SCHEMES = ("openai", "anthropic", "hf", "python", "router")
+
+class _Table:
+    stored_name: ClassVar[str]
+
+    def changed(self: Any, **values: Any) -> Any:
+        return replace(self, **values)
+
+    def __repr__(self) -> str:
+        return f"{self.stored_name}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    """The training-free router."""
+def _unrouted_kinds() -> list[str]:
+    return [kind for kind in KINDS if f"{kind}:" != ROUTER]
+
+
+@dataclass(frozen=True, repr=False)
+class ThresholdSettings(_Table):
+    stored_name = "Thresholds"
 
     idf: tuple[float, ...] = ()
     perplexity: tuple[float, ...] = ()
@@ -48,32 +63,33 @@ class Thresholds:
         return any(threshold >= 1 for threshold in self.perplexity)
 
 
-@dataclass(frozen=True)
-class Tuned:
-    """The fine-tuned router."""
+@dataclass(frozen=True, repr=False)
+class TunedSettings(_Table):
+    stored_name = "Tuned"
 
     model: str = ""
     adapter: str = ""
 
     def __post_init__(self) -> None:
-        _check_model("model", self.model, ("hf",) if self.adapter else _SCHEMES[:-1])
+        _check_model("model", self.model, ("hf",) if self.adapter else _unrouted_kinds())
         require(bool(self.model or not self.adapter), "adapter", "given with its `model`", self.adapter)
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, repr=False)
+class RouterSettings(_Table):
+    stored_name = "Settings"
     models: tuple[str, ...] = ()
     retrievers: tuple[str, ...] = RETRIEVERS[:1]
     decomposer: str = ""
-    thresholds: Thresholds = field(default_factory=Thresholds)
-    tuned: Tuned = field(default_factory=Tuned)
+    thresholds: ThresholdSettings = field(default_factory=ThresholdSettings)
+    tuned: TunedSettings = field(default_factory=TunedSettings)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.models) <= MOST_MODELS:
             raise SettingError(f"`models` must list 1 to {MOST_MODELS} models, cheapest first, not {len(self.models)}")
         for model in self.models:
-            _check_model("models", model or " ", _SCHEMES)
-        _check_model("decomposer", self.decomposer, _SCHEMES[:-1])
+            _check_model("models", model or " ", list(KINDS))
+        _check_model("decomposer", self.decomposer, _unrouted_kinds())
         object.__setattr__(self, "retrievers", tuple(name.strip().lower() for name in self.retrievers))
         for name in self.retrievers:
             if name not in RETRIEVERS:
@@ -92,7 +108,7 @@ class Settings:
 @dataclass(frozen=True)
 class RouterFile:
     path: Path
-    settings: Settings
+    settings: RouterSettings
     """With each folder and file as a whole path."""
     nested: dict[str, RouterFile]
     """The routers among its models, by their names there."""
@@ -116,7 +132,7 @@ def read_router(source: str, above: Sequence[Path] = ()) -> RouterFile:
     if not (name := source.removeprefix(ROUTER).strip()):
         raise UsageError("`router:` names no file\n  help: for example, `router:cascade.toml`")
     file = TomlFile(Path(os.path.expanduser(name)), "routers", ROUTER_FORMAT)  # noqa: PTH111 - which never raises
-    written, path = file.settings(Settings), file.path.resolve()
+    written, path = file.settings(RouterSettings), file.path.resolve()
     settings, chain, nested = _placed(written, path.parent), [*above, path], {}
     for inner in dict.fromkeys(model for model in settings.models if model.startswith(ROUTER)):
         target = Path(inner.removeprefix(ROUTER))
@@ -133,7 +149,7 @@ def read_router(source: str, above: Sequence[Path] = ()) -> RouterFile:
     return RouterFile(path, settings, nested, written.models)
 
 
-def router_text(settings: Settings) -> str:
+def router_text(settings: RouterSettings) -> str:
     """The TOML that reads back as these settings."""
 
     def lines(given: dict[str, object], usual: dict[str, object]) -> list[str]:
@@ -142,7 +158,7 @@ def router_text(settings: Settings) -> str:
 
     top = asdict(settings)
     tables = {name: lines(top.pop(name), asdict(type(getattr(settings, name))())) for name in ("thresholds", "tuned")}
-    parts = [lines({"format": ROUTER_FORMAT, **top}, {"retrievers": Settings.retrievers, "decomposer": ""})]
+    parts = [lines({"format": ROUTER_FORMAT, **top}, {"retrievers": RouterSettings.retrievers, "decomposer": ""})]
     parts += [[f"[{name}]", *own] for name, own in tables.items() if own]
     return "\n\n".join("\n".join(part) for part in parts) + "\n"
 
@@ -154,14 +170,14 @@ def anchored(source: str, folder: Path) -> str:
     return f"{scheme}:{place}" if scheme == "router" or (scheme == "hf" and os.path.isdir(place)) else source  # noqa: PTH112
 
 
-def _placed(settings: Settings, folder: Path) -> Settings:
+def _placed(settings: RouterSettings, folder: Path) -> RouterSettings:
     thresholds, tuned = settings.thresholds, settings.tuned
     return replace(
         settings,
         models=tuple(anchored(model, folder) for model in settings.models),
         decomposer=anchored(settings.decomposer, folder),
         thresholds=replace(thresholds, scorer=anchored(thresholds.scorer, folder)),
-        tuned=Tuned(anchored(tuned.model, folder), tuned.adapter and str(folder / tuned.adapter)),
+        tuned=TunedSettings(anchored(tuned.model, folder), tuned.adapter and str(folder / tuned.adapter)),
     )
 
 
@@ -172,3 +188,8 @@ def _check_model(setting: str, source: str, schemes: Sequence[str]) -> None:
     scheme, _, name = source.partition(":")
     fits = not source or (scheme in schemes and bool(name.strip()) and name.isprintable())
     require(fits, setting, f"written as {' or '.join(f'`{one}:...`' for one in schemes)}", source[:80])
+
+
+Settings = RouterSettings  # MOVED
+Thresholds = ThresholdSettings  # MOVED
+Tuned = TunedSettings  # MOVED

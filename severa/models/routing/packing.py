@@ -1,40 +1,66 @@
-"""Copies routers into a bundle, each in a folder of its own."""
+"""Copies routers into a bundle, each in a folder of its own.
+
+Every bundle goes through this module, so it imports the reader of router files, and pydantic, only for a router.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from severa.models.routing import ROUTER
-from severa.models.routing.files import RouterFile, Tuned, read_router, router_text
 from severa.store import digest
 
-_FILE, _ADAPTER = "router.toml", "adapter"
+if TYPE_CHECKING:
+    from severa.models.routing.files import RouterFile
+
+_FILE_NAME = "router.toml"
+_ADAPTER_FOLDER = "adapter"
 
 
 def routers_in(sources: Iterable[str]) -> list[RouterFile]:
-    return [router for source in sources if source.startswith(ROUTER) for router in read_router(source).tree()]
+    """Read the routers among these MODELs, and all those that are nested in them."""
+    routers: list[RouterFile] = []
+    for source in sources:
+        if source.startswith(ROUTER):
+            routers += _read(source).tree()
+    return routers
 
 
-def home(router: RouterFile) -> str:
-    """Its folder in a bundle."""
+def packed_folder(router: RouterFile) -> str:
+    """A router's folder in a bundle."""
     return f"routers/{digest(str(router.path))[:12]}"
 
 
 def packed_name(source: str) -> str:
     """A MODEL as a bundle's manifest names it."""
-    return f"{ROUTER}{home(read_router(source))}/{_FILE}" if source.startswith(ROUTER) else source
+    if not source.startswith(ROUTER):
+        return source
+    return f"{ROUTER}{packed_folder(_read(source))}/{_FILE_NAME}"
 
 
 def packed_files(router: RouterFile) -> dict[str, bytes]:
-    """By their names in its `home`."""
-    files, settings = {}, router.settings
+    """The files of a router's `packed_folder`, by name. Its settings point to the bundle's own copies."""
+    from severa.models.routing.files import router_text
+
+    files = {}
+    settings = router.settings
     if settings.tuned.adapter:
         for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
-            files[f"{_ADAPTER}/{name}"] = Path(settings.tuned.adapter, name).read_bytes()
-        settings = replace(settings, tuned=Tuned(settings.tuned.model, _ADAPTER))
-    moved = {name: f"{ROUTER}../../{home(inner)}/{_FILE}" for name, inner in router.nested.items()}
-    settings = replace(settings, models=tuple(moved.get(name, name) for name in settings.models))
-    return {**files, _FILE: router_text(settings).encode()}
+            files[f"{_ADAPTER_FOLDER}/{name}"] = Path(settings.tuned.adapter, name).read_bytes()
+        settings = settings.changed(tuned=settings.tuned.changed(adapter=_ADAPTER_FOLDER))
+    copies = {name: f"{ROUTER}../../{packed_folder(inner)}/{_FILE_NAME}" for name, inner in router.nested.items()}
+    settings = settings.changed(models=tuple(copies.get(name, name) for name in settings.models))
+    files[_FILE_NAME] = router_text(settings).encode()
+    return files
+
+
+def _read(source: str) -> RouterFile:
+    from severa.models.routing.files import read_router
+
+    return read_router(source)
+
+
+home = packed_folder  # MOVED

@@ -1,101 +1,162 @@
-"""A router as a guard's model, and as a chat. It only picks who is asked: every answer is checked like any other."""
+"""A router as a guard's model, and as a chat: a cascade that starts where its chooser says, and escalates."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-from severa.lang.program import Program
+from severa.lang import tree as t
+from severa.models import registry
 from severa.models.chat import Chat, Completion, Prompt
-from severa.models.routing import RETRIEVERS
-from severa.models.routing.queries import picks_retriever
+from severa.models.kinds import ModelKind
+from severa.models.meter import ModelOptions
+from severa.models.routing import ROUTER
+from severa.models.routing.chooser import RouteChooser
+from severa.models.routing.files import RouterFile, read_router
 from severa.runtime.model import Model, Reply, Request, ask
 from severa.runtime.trace import NO_USAGE, Route
 
-if TYPE_CHECKING:
-    from severa.models.routing.chooser import Chooser
+
+class RouterKind(ModelKind):
+    """The kind `router:`."""
+
+    placeholder = "FILE"
+
+    def open_model(self, name: str, method: t.Method, folder: Path, options: ModelOptions) -> Model:
+        return _open_router(read_router(ROUTER + name), method, folder, options)
+
+    def open_chat(self, name: str, folder: Path, options: ModelOptions, *, retried: bool) -> Chat:
+        return ChatCascade(_open_chats(read_router(ROUTER + name), folder, options), retried=retried)
 
 
 class Router:
-    """Starts where its chooser says, moves to the next model at each rejection, and stays with the last."""
+    """A model that starts where its chooser says, moves to the next model at each rejection, and stays with the last.
+
+    It keeps no state between samples: its place follows from how many the request says were rejected.
+    """
 
     deterministic = False
 
-    def __init__(self, chooser: Chooser, models: Sequence[Model], labels: Sequence[str]) -> None:
-        self.chooser, self.models, self.labels = chooser, models, labels
+    def __init__(self, chooser: RouteChooser, models: Sequence[Model], labels: Sequence[str]) -> None:
+        self.chooser = chooser
+        self.models = models
+        self.labels = labels
+        """The names of the models, for traces."""
 
     def sample(self, request: Request) -> Reply:
-        return self._step(request, len(request.rejected))[0]
+        reply, _ = self._sample_after(len(request.rejected), request)
+        return reply
 
-    def _step(self, request: Request, rejections: int) -> tuple[Reply, bool]:
-        """The reply after so many rejections of this router's own, and whether its last model gave it."""
+    def retriever_picker(self) -> Model:
+        return RetrieverPicker(self.chooser)
+
+    def _sample_after(self, rejections: int, request: Request) -> tuple[Reply, bool]:
+        """Return the reply after so many rejections of this router's own, and whether its last model gave it."""
         started = time.perf_counter()
-        place, why, usage = self.chooser.model(request)
-        why = "after a rejection" if request.rejected else why
-        while (
-            rejections and place + 1 < len(self.models) and rejections >= (turns := _turns(self.models[place], request))
-        ):
-            place, rejections = place + 1, rejections - turns
-        model, last = self.models[place], place + 1 == len(self.models)
+        choice = self.chooser.model(request)
+        place = choice.place
+        while rejections and place + 1 < len(self.models):
+            samples = _samples_before_escalating(self.models[place], request)
+            if rejections < samples:
+                break
+            rejections -= samples
+            place += 1
+
+        model = self.models[place]
+        is_last = place + 1 == len(self.models)
         if isinstance(model, Router):
-            reply, ended = model._step(request, rejections)
+            reply, is_last_within = model._sample_after(rejections, request)
+            is_last = is_last and is_last_within
         else:
-            reply, ended = ask(model, request), True
+            reply = ask(model, request)
             reply = replace(reply, final=reply.final or model.deterministic)
-        route = Route(reply.route.to if reply.route else self.labels[place], why, time.perf_counter() - started)
+
+        route = Route(
+            to=reply.route.to if reply.route else self.labels[place],
+            why="after a rejection" if request.rejected else choice.why,
+            seconds=time.perf_counter() - started,
+        )
         # What is hopeless for one model, such as an overfull context, is a reason to try the next.
-        final = reply.final and last and ended
-        return replace(reply, usage=reply.usage + usage, final=final, route=route), last and ended
+        final = reply.final and is_last
+        return replace(reply, usage=reply.usage + choice.usage, final=final, route=route), is_last
 
 
-def _turns(model: Model, request: Request) -> int:
-    """A nested router is left once each of its models, from where it starts, has been rejected."""
+def _samples_before_escalating(model: Model, request: Request) -> int:
+    """A model gets one sample. A nested router is left once each of its models, from where it starts, has had one."""
     if not isinstance(model, Router):
         return 1
-    start = model.chooser.model(request)[0]
-    return sum(_turns(inner, request) for inner in model.models[start:])
+    start = model.chooser.model(request).place
+    return sum(_samples_before_escalating(inner, request) for inner in model.models[start:])
 
 
 class RetrieverPicker:
-    """Names a retriever. It never sees the corpus, and what it says cannot add a passage to it."""
+    """A model that names a retriever, and the next one at each rejection.
+
+    It never sees the corpus, and what it says cannot add a passage to it.
+    """
 
     deterministic = False
 
-    def __init__(self, chooser: Chooser | None) -> None:
+    def __init__(self, chooser: RouteChooser) -> None:
         self.chooser = chooser
 
     def sample(self, request: Request) -> Reply:
-        if self.chooser is None:
-            return Reply(RETRIEVERS[0].title())
-        started, (query, idf), names = time.perf_counter(), request.args, self.chooser.settings.retrievers
-        place, why, usage = self.chooser.retriever(query, float(idf))
-        name = names[min(place + len(request.rejected), len(names) - 1)]
-        parts, more = self.chooser.parts(query) if name == "decomposed" else ([], NO_USAGE)
-        route = Route(name, why, time.perf_counter() - started)
-        return Reply({"kind": name.title(), "parts": parts}, usage=usage + more, route=route)
-
-
-def with_pickers(program: Program, models: Mapping[str, Model]) -> dict[str, Model]:
-    """Unless the user names a model to pick the retriever, their router does. With no router it is always BM25."""
-    chooser = next((model.chooser for model in models.values() if isinstance(model, Router)), None)
-    pickers = [method.name for method in program.methods("model") if picks_retriever(program, method)]
-    return {**dict.fromkeys(pickers, RetrieverPicker(chooser)), **models}
+        started = time.perf_counter()
+        query, idf = request.args
+        choice = self.chooser.retriever(query, float(idf))
+        retrievers = self.chooser.settings.retrievers
+        name = retrievers[min(choice.place + len(request.rejected), len(retrievers) - 1)]
+        parts, usage = self.chooser.decompose(query) if name == "decomposed" else ([], NO_USAGE)
+        route = Route(name, choice.why, time.perf_counter() - started)
+        return Reply({"kind": name.title(), "parts": parts}, usage=choice.usage + usage, route=route)
 
 
 class ChatCascade:
-    """Asks the next model when a call fails. With `retried`, each earlier reply in a prompt is a rejected one."""
+    """A chat that asks the next model when a call fails.
+
+    With `retried`, each earlier reply in a prompt is a rejected one, and moves the start up by one model.
+    """
 
     def __init__(self, chats: Sequence[Chat], *, retried: bool) -> None:
-        self.chats, self.retried = chats, retried
+        self.chats = chats
+        self.retried = retried
 
     def complete(self, prompt: Prompt) -> Completion:
-        rejections = self.retried * sum(message.role == "assistant" for message in prompt.messages)
-        spent = NO_USAGE
-        for chat in self.chats[min(rejections, len(self.chats) - 1) :]:
+        rejections = sum(message.role == "assistant" for message in prompt.messages) if self.retried else 0
+        start = min(rejections, len(self.chats) - 1)
+        usage = NO_USAGE
+        for chat in self.chats[start:]:
             completion = chat.complete(prompt)
-            spent += completion.usage
+            usage += completion.usage
             if not completion.failure:
                 break
-        return replace(completion, usage=spent)
+        return replace(completion, usage=usage)
+
+
+def _open_router(file: RouterFile, method: t.Method, folder: Path, options: ModelOptions) -> Router:
+    def open_model(source: str) -> Model:
+        if source in file.nested:
+            return _open_router(file.nested[source], method, folder, options)
+        return registry.open_model(source, method, file.folder_of(source, folder), options)
+
+    def open_chat(source: str, adapter: Path | None) -> Chat:
+        home = file.folder_of(source, folder)
+        if adapter:
+            return registry.open_adapted_chat(source, adapter, home, options)
+        return registry.open_chat(source, home, options)
+
+    chooser = RouteChooser(file.settings, open_chat)
+    return Router(chooser, [open_model(source) for source in file.settings.models], file.labels)
+
+
+def _open_chats(file: RouterFile, folder: Path, options: ModelOptions) -> list[Chat]:
+    """The router's models in order, with those of a nested router in its place."""
+    chats: list[Chat] = []
+    for source in file.settings.models:
+        if source in file.nested:
+            chats += _open_chats(file.nested[source], folder, options)
+        else:
+            chats.append(registry.open_chat(source, file.folder_of(source, folder), options))
+    return chats

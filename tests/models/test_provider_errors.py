@@ -11,8 +11,9 @@ import pytest
 from severa.errors import ModelError
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, OVERFULL, REFUSED, Message, Prompt
+from severa.models.meter import ModelOptions
 from severa.models.providers import remote
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.registry import open_chat
 from severa.models.secrets import basic_token
 from severa.runtime.trace import Usage
 from tests.models.server import DROP, HANG, KEY, REFUND, TRICKLE, Raw, Say, error, heard, runner, samples

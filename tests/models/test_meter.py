@@ -13,8 +13,8 @@ from severa.errors import ModelError
 from severa.models.cache import ReplyCache
 from severa.models.chat import Call, Completion, Message, Prompt
 from severa.models.local import chat as local
-from severa.models.meter import BudgetSpent, Meter
-from severa.models.registry import ModelOptions, open_chat, open_models
+from severa.models.meter import BudgetSpent, Meter, ModelOptions
+from severa.models.registry import open_chat, open_models
 from severa.runtime.trace import Usage
 from tests.models.server import KEY, REFUND, Say, Server, error, machine, only_openai, runner, samples
 from tests.support import ROOT
