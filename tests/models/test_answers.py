@@ -6,7 +6,7 @@ from fractions import Fraction
 import jsonschema
 import pytest
 
-from severa.analysis.generate import Generator
+from severa.analysis.generate import ValueGenerator
 from severa.models.chat import Call, Completion
 from severa.models.prompting.language import LanguageModel
 from severa.models.prompting.replies import json_values, lone_word, without_reasoning, written_call
@@ -37,7 +37,7 @@ def ask(machine, *replies, inputs=None):
 @pytest.mark.parametrize("results", RESULTS)
 def test_every_value_meets_its_schema_and_is_read_back_bare_or_wrapped(results):
     program = returning(results)
-    agent, generator = Machine(program), Generator(program, 0)
+    agent, generator = Machine(program), ValueGenerator(program, 0)
     schema = ask(agent, "")[1][0].schema
     jsonschema.Draft202012Validator.check_schema(schema)
     validators = [jsonschema.Draft202012Validator(s) for s in (schema, strict_form(schema)) if s]

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import severa
-from severa.analysis.generate import Generator
+from severa.analysis.generate import ValueGenerator
 from severa.errors import ModelError
 from severa.lang.printer import show_program
 from severa.models.cache import ReplyCache
@@ -162,7 +162,7 @@ def test_the_grammar_admits_every_value_of_its_type(tiny):
     vocabulary = from_tokenizer(transformers.AutoTokenizer.from_pretrained(tiny))
     for results in RESULTS:
         program = returning(results)
-        type, generator = program.agent.results[0].type, Generator(program, 0)
+        type, generator = program.agent.results[0].type, ValueGenerator(program, 0)
         grammar = grammar_for(Prompt((), schema=object_schema(DatatypeTable(program), {"value": type})))
         for _ in range(5):
             text = dumps({"value": to_json(generator.value(type), rounded=True)})
