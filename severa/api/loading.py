@@ -6,8 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 
-from severa.agents import agent as agents
-from severa.agents.agent import Agent
+from severa.agents.agent import Agent, load_agent
 from severa.confidence.experience import BankOptions, ReflectorSource, attach_bank
 from severa.errors import explaining_exhaustion
 from severa.models.registry import ModelSource
@@ -29,7 +28,7 @@ def load(
     `bank` is the file of an experience bank, which is made if it is missing. `reflector` is the model that states and
     reviews confidences, and `embedder` the one that finds similar records; docs/confidence.md explains both.
     """
-    agent = agents.load(path, models, seed=seed)
+    agent = load_agent(path, models, seed=seed)
     bank_notes = attach_bank(agent, BankOptions(bank, reflector, embedder), create=True)
     for note in [*agent.stale_copies, *bank_notes]:
         warnings.warn(note, stacklevel=3)  # past the decorator

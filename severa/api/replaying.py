@@ -24,8 +24,8 @@ from severa.progress import Progress, reporting
 from severa.proof.files import MANIFEST, PROGRAM, SPEC
 from severa.proof.gate import read_as_placed
 from severa.runtime.machine import Machine
-from severa.tasks.environments.registry import open_environment
-from severa.tasks.inputs import environment_inputs, program_inputs
+from severa.tasks.environments.registry import environment_inputs, open_environment
+from severa.tasks.inputs import program_inputs
 
 
 @explaining_exhaustion()

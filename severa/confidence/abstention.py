@@ -15,8 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from severa.agents.abstention import never_abstains_notes
-from severa.agents.agent import Agent
+from severa.agents.agent import Agent, never_abstains_notes
 from severa.agents.outputs import writing
 from severa.confidence.estimator import ConfidenceEstimator, confidence_of
 from severa.confidence.experience import BankOptions, mismatch_notes, open_estimator

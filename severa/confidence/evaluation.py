@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from severa.agents.abstention import never_abstains_notes
-from severa.agents.agent import Agent
+from severa.agents.agent import Agent, never_abstains_notes
 from severa.confidence.experience import BankOptions, attach_bank
 from severa.errors import UsageError
 from severa.progress import log

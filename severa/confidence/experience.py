@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from severa.agents.abstention import never_abstains_notes
-from severa.agents.agent import Agent
+from severa.agents.agent import Agent, never_abstains_notes
 from severa.agents.bundle import BANK
 from severa.errors import UsageError
 from severa.lang import tree as t

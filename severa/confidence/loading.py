@@ -1,4 +1,4 @@
-from severa.agents.abstention import never_abstains_notes
+from severa.agents.agent import never_abstains_notes
 from severa.api.loading import load as load  # MOVED
 from severa.confidence.experience import BankOptions, BankPath, attach_bank, mismatch_notes
 from severa.confidence.experience import ReflectorSource as ReflectorSource  # MOVED

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.agents.outputs import STANDARD_INPUT, Output, json_lines
+from severa.agents.outputs import STANDARD_INPUT, OutputFile, json_lines
 from severa.errors import UsageError, explaining_exhaustion
 from severa.first_error.evidence import RunEvidence
 from severa.first_error.judges import MIN_ROOM, ROOM, JudgeSource, open_judge
@@ -108,7 +108,7 @@ def judge_runs(
         output = None
         if examples:
             inputs = [STANDARD_INPUT if str(path) == "-" else path, *judge_inputs(path.parent, judge)]
-            output = Output(Path(examples), _EXAMPLES, inputs)
+            output = OutputFile(Path(examples), _EXAMPLES, inputs)
             output.check()
 
         found = None

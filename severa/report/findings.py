@@ -14,7 +14,9 @@ NOTHING_PROVED = "no agent was proved: this is only a spec, and `severa synthesi
 
 
 @dataclass(frozen=True)
-class Place:
+class FileRegion:
+    """A stretch of one line of a file. By default, the file's first character."""
+
     path: Path
     line: int = 1
     column: int = 1
@@ -22,49 +24,60 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CiFinding:
+    """A diagnostic as CI shows it: all of its text, at one place, with notes at related places."""
+
     code: str
     severity: str
     text: str
-    place: Place
-    related: tuple[tuple[Place, str], ...] = ()
+    place: FileRegion
+    related: tuple[tuple[FileRegion, str], ...] = ()
 
 
-def findings(done: Verification, result: FileResult) -> Iterator[Finding]:
-    """A result that fails the check always has at least one error."""
+def findings(verification: Verification, result: FileResult) -> Iterator[CiFinding]:
+    """Yield the findings about one file. A result that fails the check always has at least one error."""
     for diagnostic in result.diagnostics:
         yield _finding(diagnostic, result.path)
-    only_specs = all(other.verdict == "spec only" for other in done.results)
-    if only_specs or (result.exit_status and all(d.severity != "error" for d in result.diagnostics)):
+    only_specs = all(other.verdict == "spec only" for other in verification.results)
+    has_error = any(diagnostic.severity == "error" for diagnostic in result.diagnostics)
+    if only_specs or (result.exit_status and not has_error):
         text = NOTHING_PROVED if only_specs else result.verdict
-        yield Finding(result.verdict.replace(" ", "-"), "error", text, Place(relative(result.path)))
+        yield CiFinding(result.verdict.replace(" ", "-"), "error", text, FileRegion(repository_path(result.path)))
 
 
-def basis(result: FileResult) -> str:
-    """The verdict, with what it rests on."""
+def verdict_line(result: FileResult) -> str:
+    """Word a file's verdict, with what it rests on."""
     trusted = ", ".join(item.name for item in result.trusted) or "nothing"
-    return f"{result.verdict}{f' (Dafny {result.dafny})' if result.dafny else ''}; trusted: {trusted}"
+    dafny = f" (Dafny {result.dafny})" if result.dafny else ""
+    return f"{result.verdict}{dafny}; trusted: {trusted}"
 
 
-def relative(path: Path) -> Path:
-    """From the root of the checkout, where it is under that: CI finds files by such paths."""
-    root, whole = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()), Path(os.path.normpath(path.absolute()))
-    return whole.relative_to(root) if whole.is_relative_to(root) else whole
+def repository_path(path: Path) -> Path:
+    """Return a path from the root of the checkout, if it is under that: CI finds files by such paths."""
+    root = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
+    absolute = Path(os.path.normpath(path.absolute()))
+    return absolute.relative_to(root) if absolute.is_relative_to(root) else absolute
 
 
-def _finding(diagnostic: Diagnostic, file: Path) -> Finding:
+def _finding(diagnostic: Diagnostic, file: Path) -> CiFinding:
     place = _place(diagnostic.span)
-    lines = [diagnostic.message] + [f"at {diagnostic.span}"] * (place is None and diagnostic.span is not NOWHERE)
-    lines += [f"{span}: {note}: {' '.join(span.text.split())[:200]}" for span, note in diagnostic.related]
-    lines += [f"help: {diagnostic.help}"] * bool(diagnostic.help)
-    related = tuple((at, printable(note)) for span, note in diagnostic.related if (at := _place(span)))
-    place = place or Place(relative(file))
-    return Finding(diagnostic.code, diagnostic.severity, printable("\n".join(lines)), place, related)
+    lines = [diagnostic.message]
+    if place is None and diagnostic.span is not NOWHERE:
+        lines.append(f"at {diagnostic.span}")  # it is shown at the top of the user's file
+    related = []
+    for span, note in diagnostic.related:
+        lines.append(f"{span}: {note}: {' '.join(span.text.split())[:200]}")
+        if related_place := _place(span):
+            related.append((related_place, printable(note)))
+    if diagnostic.help:
+        lines.append(f"help: {diagnostic.help}")
+    place = place or FileRegion(repository_path(file))
+    return CiFinding(diagnostic.code, diagnostic.severity, printable("\n".join(lines)), place, tuple(related))
 
 
-def _place(span: Span) -> Place | None:
-    """None for a span in severa's own library, or in no file."""
+def _place(span: Span) -> FileRegion | None:
+    """Where a span starts. None for one in severa's own library, or in no file."""
     if span is NOWHERE or not (path := Path(span.source.name)).is_file():
         return None
     width = max(1, len(span.text.partition("\n")[0]))
-    return Place(relative(path), span.line, span.column, span.column + width)
+    return FileRegion(repository_path(path), span.line, span.column, span.column + width)

@@ -6,13 +6,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from severa.lang.source import printable, render
 from severa.proof.results import FileResult, Verification
-from severa.report.findings import basis, findings, relative
+from severa.report.findings import findings, repository_path, verdict_line
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def report(done: Verification) -> str:
-    cases = [_case(done, result) for result in done.results]
+def report(verification: Verification) -> str:
+    """Write a verification out."""
+    cases = [_case(verification, result) for result in verification.results]
     counts = {name: str(sum(case.find(tag) is not None for case in cases)) for name, tag in _COUNTED.items()}
     suites = Element("testsuites", counts, name="severa", tests=str(len(cases)))
     SubElement(suites, "testsuite", counts, name="severa verify", tests=str(len(cases))).extend(cases)
@@ -20,16 +21,16 @@ def report(done: Verification) -> str:
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(suites).decode("ascii")
 
 
-def _case(done: Verification, result: FileResult) -> Element:
-    """All text is made printable, because XML cannot hold control characters even as references."""
-    path = printable(str(relative(result.path)))
+def _case(verification: Verification, result: FileResult) -> Element:
+    """One file's test case. All text is made printable: XML cannot hold control characters, even as references."""
+    path = printable(str(repository_path(result.path)))
     case = Element("testcase", classname="severa", name=path, file=path)
-    if errors := [finding for finding in findings(done, result) if finding.severity == "error"]:
+    if errors := [finding for finding in findings(verification, result) if finding.severity == "error"]:
         tag = "error" if result.exit_status > 1 else "failure"
         case.attrib |= {"file": printable(str(errors[0].place.path)), "line": str(errors[0].place.line)}
         outcome = SubElement(case, tag, type=result.verdict, message=errors[0].text)
         outcome.text = render(result.diagnostics)
     elif result.verdict == "spec only":
         SubElement(case, "skipped", message="spec only: its agent has no body")
-    SubElement(case, "system-out").text = printable(basis(result))
+    SubElement(case, "system-out").text = printable(verdict_line(result))
     return case

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from severa.analysis.adversarial import hostile_models
+from severa.analysis.adversarial import adversarial_models
 from severa.errors import ModelError
 from severa.lang.emit import emit
 from severa.lang.source import SourceError
@@ -68,7 +68,7 @@ def test_whatever_the_model_and_the_assessor_do_a_guards_result_meets_its_contra
         call.output = call.withheld = 1_000
         return rng.choice([rng.random(), float("nan"), None, 2])
 
-    machine.assessor, models = meddle, hostile_models(program)
+    machine.assessor, models = meddle, adversarial_models(program)
     runs = [machine.run({}, models) for _ in range(300)]
     assert all(1 <= done.output <= 9 for done in runs)
     assert {done.output for done in runs if done.trace.abstained} == {1}

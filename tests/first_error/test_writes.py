@@ -8,12 +8,12 @@ import pytest
 
 from severa.first_error.evidence import earliest
 from severa.first_error.writes import checked_writes
-from severa.tasks.environments.foreign import ForeignEnvironment
+from severa.tasks.environments.checked import CheckedEnvironment
 from tests.domains.tau2.data import DOMAINS, environment, needs_data
 from tests.first_error import planting
 from tests.first_error.bank import CLOSE, MOVE, PAY, READ, TASK, Account, Bank, ShownAccount, call, entries
 
-SHOWN, OPAQUE = ForeignEnvironment(Bank()), ForeignEnvironment(Bank(Account))
+SHOWN, OPAQUE = CheckedEnvironment(Bank()), CheckedEnvironment(Bank(Account))
 ASTRAY, TOO_MUCH, HALF, BACK = (
     call("move", to="Lima"),
     call("pay", amount=11),
@@ -95,14 +95,14 @@ def test_a_faulty_state_is_reported():
 
     assert (
         "`state` must return a value that equals its copy"
-        in checked_writes(ForeignEnvironment(Bank(Faulty)), TASK, entries())[1]
+        in checked_writes(CheckedEnvironment(Bank(Faulty)), TASK, entries())[1]
     )
 
 
 @pytest.mark.parametrize("stated", [{}, {"replayable": False}, {"replayable": "no"}])
 def test_no_call_is_made_again_unless_the_environment_allows_it(stated):
     bank = SimpleNamespace(name="bank", start=lambda task: pytest.fail("a world was started"), **stated)
-    for world in (bank, ForeignEnvironment(bank)):
+    for world in (bank, CheckedEnvironment(bank)):
         found, doubt = checked_writes(world, TASK, entries(TOO_MUCH))
         assert not found and "`replayable = True`" in doubt
         assert checked_writes(world, TASK, entries(PAY, MOVE, CLOSE), score=1) == ([], "")

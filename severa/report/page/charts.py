@@ -8,11 +8,20 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
-from severa.report.page.words import as_float, number, signed
+from severa.report.page.formatting import as_float, number, typeset_number
 
-WIDTH, HEIGHT = 480, 290
-LEFT, RIGHT, TOP, BOTTOM = 76, 462, 18, 240
-MOST_POINTS = 600
+# The size of a chart, and the edges of its plot area, in SVG's units. The templates read these.
+WIDTH = 480
+HEIGHT = 290
+LEFT = 76
+RIGHT = 462
+TOP = 18
+BOTTOM = 240
+
+MAX_POINTS = 600
+_MAX_POINTS_WITH_TIPS = 100
+_DENSE_POINTS = 40
+_MAX_RULES = 8
 
 Point = tuple[float, float]
 Style = Literal["line", "dashed", "steps", "dots", "marked", "ring", "bars", "area"]
@@ -20,6 +29,8 @@ Style = Literal["line", "dashed", "steps", "dots", "marked", "ring", "bars", "ar
 
 @dataclass(frozen=True)
 class Series:
+    """Points to draw in one style."""
+
     name: str
     points: Sequence[tuple[object, object]]
     """Those that are not numbers are passed over. An `area` has its outline."""
@@ -29,6 +40,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Axis:
+    """What is asked of an axis."""
+
     label: str
     spans: Sequence[float] = ()
     """Values that it must reach, beside those of the series."""
@@ -41,14 +54,18 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Scale:
+class DrawnAxis:
+    """An axis as it is drawn: its ticks and rules by their positions in SVG's units."""
+
     label: str
     ticks: Sequence[tuple[float, str]]
     rules: Sequence[tuple[float, str]]
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnSeries:
+    """A series as it is drawn: an SVG path, and marks with their tooltips."""
+
     name: str
     style: str
     colour: str
@@ -58,82 +75,111 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart that is ready for the template."""
+
     title: str
     caption: str
-    x: Scale
-    y: Scale
-    series: Sequence[Drawn]
+    x: DrawnAxis
+    y: DrawnAxis
+    series: Sequence[DrawnSeries]
 
 
 def chart(title: str, x: Axis, y: Axis, series: Iterable[Series], caption: str = "") -> Chart | None:
-    """None if there is nothing to draw."""
-    filled = [(one, points) for one in series if (points := _numbers(one.points))]
+    """Lay a chart out, or return None if there is nothing to draw."""
+    filled = [(one, _numeric(one.points)) for one in series]
+    filled = [(one, points) for one, points in filled if points]
     if not filled:
         return None
-    if thinned := max((len(p) for one, p in filled if len(p) > MOST_POINTS and one.style != "area"), default=0):
-        caption = f"{caption} {thinned:,} points are drawn as {MOST_POINTS}.".strip()
+    most_points = max((len(points) for one, points in filled if one.style != "area"), default=0)
+    if most_points > MAX_POINTS:
+        caption = f"{caption} {most_points:,} points are drawn as {MAX_POINTS}.".strip()
         filled = [(one, _thinned(points, one.style)) for one, points in filled]
-    xs, ys = ([point[side] for _, points in filled for point in points] for side in (0, 1))
+    xs = [point[0] for _, points in filled for point in points]
+    ys = [point[1] for _, points in filled for point in points]
     if any(one.style == "bars" for one, _ in filled):
         x = replace(x, spans=[*x.spans, min(xs) - 0.5, max(xs) + 0.5])
-    across, up = _Ruler(x, xs, LEFT, RIGHT), _Ruler(y, ys, BOTTOM, TOP)
-    return Chart(title, caption, across.scale(), up.scale(), [_drawn(one, p, across, up) for one, p in filled])
+    x_scale = _Scale(x, xs, start=LEFT, end=RIGHT)
+    y_scale = _Scale(y, ys, start=BOTTOM, end=TOP)
+    drawn = [_draw_series(one, points, x_scale, y_scale) for one, points in filled]
+    return Chart(title, caption, x_scale.drawn(), y_scale.drawn(), drawn)
 
 
 def diagonal(name: str, points: Sequence[tuple[object, object]]) -> Series:
-    """The line on which both coordinates are equal, as far as the points go."""
-    values = [value for point in _numbers(points) for value in point]
-    return Series(name, [(end, end) for end in (min(values), max(values))] if values else [], "dashed", "grey")
+    """Make the line on which both coordinates are equal, as far as the points go."""
+    values = [value for point in _numeric(points) for value in point]
+    ends = (min(values), max(values)) if values else ()
+    return Series(name, [(end, end) for end in ends], "dashed", "grey")
 
 
-class _Ruler:
-    """Places an axis's values."""
+class _Scale:
+    """Maps an axis's values to positions. On a `log` scale, `low`, `high` and `step` are logarithms."""
 
-    def __init__(self, axis: Axis, values: Sequence[float], start: int, end: int) -> None:
-        values = [*values, *axis.spans, *(0.0, 1.0) * (axis.kind == "percent")]
-        self.axis, self.start, self.end = axis, start, end
+    def __init__(self, axis: Axis, values: Sequence[float], *, start: int, end: int) -> None:
+        self.axis = axis
+        self.start = start
+        self.end = end
+        values = [*values, *axis.spans]
+        if axis.kind == "percent":
+            values += [0.0, 1.0]
         self.log = axis.kind == "log" and min(values) > 0 and max(values) > 30 * min(values)
-        low, high = self._raw(min(values)), self._raw(max(values))
-        if high - low <= 1e-9 * max(abs(low), abs(high)) + 1e-150:
-            margin = 1.0 if axis.kind == "whole" else max(abs(high) / 10, 1e-150) if high else 1.0
-            low, high = low - margin * bool(low), high + margin
-        self.step = _step((high - low) / 5, whole=self.log or axis.kind == "whole")
-        self.step = 0.25 if axis.kind == "percent" and high - low == 1 else self.step
-        if not (axis.tight or (axis.kind == "whole" and start < end)):
+        low, high = self._with_extent(self._transform(min(values)), self._transform(max(values)))
+        if axis.kind == "percent" and high - low == 1:
+            self.step = 0.25
+        else:
+            self.step = _tick_step((high - low) / 5, whole=self.log or axis.kind == "whole")
+        counts_across = axis.kind == "whole" and start < end  # steps or candidates, which end where they end
+        if not (axis.tight or counts_across):
             low = self.step * math.floor(round(low / self.step, 9))
             high = self.step * math.ceil(round(high / self.step, 9))
-        self.low, self.high = low, high
+        self.low = low
+        self.high = high
 
-    def place(self, value: float) -> float:
-        return self._place(self._raw(value))
+    def position(self, value: float) -> float:
+        return self._position_of(self._transform(value))
 
-    def scale(self) -> Scale:
-        first, last = math.ceil(round(self.low / self.step, 9)), math.floor(round(self.high / self.step, 9))
-        ticks = [(self._place(n * self.step), self._tick(n * self.step)) for n in range(first, last + 1)]
-        inside = [(self.place(at), text) for at, text in self.axis.rules[:8] if self.low <= self._raw(at) <= self.high]
-        return Scale(self.axis.label + " (log scale)" * self.log, ticks, inside)
+    def drawn(self) -> DrawnAxis:
+        first = math.ceil(round(self.low / self.step, 9))
+        last = math.floor(round(self.high / self.step, 9))
+        ticks = [(self._position_of(n * self.step), self._tick_label(n * self.step)) for n in range(first, last + 1)]
+        rules = [
+            (self.position(value), text)
+            for value, text in self.axis.rules[:_MAX_RULES]
+            if self.low <= self._transform(value) <= self.high
+        ]
+        return DrawnAxis(f"{self.axis.label} (log scale)" if self.log else self.axis.label, ticks, rules)
 
-    def _tick(self, value: float) -> str:
+    def _with_extent(self, low: float, high: float) -> tuple[float, float]:
+        """The range, widened if it is all but one point. One at zero still starts there."""
+        if high - low > 1e-9 * max(abs(low), abs(high)) + 1e-150:
+            return low, high
+        margin = 1.0 if self.axis.kind == "whole" or not high else max(abs(high) / 10, 1e-150)
+        return (low - margin if low else low), high + margin
+
+    def _tick_label(self, value: float) -> str:
         if self.log:
-            return signed(f"{10**value:g}")
+            return typeset_number(f"{10**value:g}")
         if self.axis.kind == "percent":
-            return signed(f"{100 * value:.4g}%")
+            return typeset_number(f"{100 * value:.4g}%")
         size = max(abs(self.low), abs(self.high))
-        if self.step < 1e-4 or size >= 1e6:
-            digits = min(math.ceil(math.log10(size / self.step)) + 1, 10)
-            return signed(f"{value:.{digits}g}") if abs(value) < 1e-4 or size >= 1e6 else signed(f"{value:.10g}")
-        return signed(f"{value:,.{max(0, -math.floor(math.log10(self.step) + 1e-9))}f}")
+        if size >= 1e6 or (self.step < 1e-4 and abs(value) < 1e-4):
+            digits = min(math.ceil(math.log10(size / self.step)) + 1, 10)  # enough to tell the ticks apart
+            return typeset_number(f"{value:.{digits}g}")
+        if self.step < 1e-4:
+            return typeset_number(f"{value:.10g}")
+        decimals = max(0, -math.floor(math.log10(self.step) + 1e-9))
+        return typeset_number(f"{value:,.{decimals}f}")
 
-    def _raw(self, value: float) -> float:
+    def _transform(self, value: float) -> float:
         return math.log10(value) if self.log else value
 
-    def _place(self, raw: float) -> float:
-        return round(self.start + (raw - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+    def _position_of(self, transformed: float) -> float:
+        return round(self.start + (transformed - self.low) / (self.high - self.low) * (self.end - self.start), 1)
 
 
-def _step(least: float, *, whole: bool) -> float:
-    """
-    >>> _step(0.3, whole=False), _step(0.3, whole=True), _step(120, whole=True)
+def _tick_step(least: float, *, whole: bool) -> float:
+    """The distance between ticks: 1, 2 or 5 times a power of ten, and not much under `least`.
+
+    >>> _tick_step(0.3, whole=False), _tick_step(0.3, whole=True), _tick_step(120, whole=True)
     (0.5, 1.0, 200.0)
     """
     unit = 10.0 ** math.floor(math.log10(least))
@@ -141,33 +187,41 @@ def _step(least: float, *, whole: bool) -> float:
     return max(step, 1.0) if whole else step
 
 
-def _numbers(points: Iterable[tuple[object, object]]) -> list[Point]:
+def _numeric(points: Iterable[tuple[object, object]]) -> list[Point]:
     pairs = ((as_float(x), as_float(y)) for x, y in points)
     return [(x, y) for x, y in pairs if x is not None and y is not None]
 
 
 def _thinned(points: list[Point], style: Style) -> list[Point]:
-    """A line keeps the means of its neighbouring points, and anything else an even sample."""
-    if len(points) <= MOST_POINTS or style == "area":
+    """At most `MAX_POINTS` points: for a line, the means of neighbouring ones; for anything else, an even sample."""
+    if len(points) <= MAX_POINTS or style == "area":
         return points
-    runs = [points[len(points) * n // MOST_POINTS : len(points) * (n + 1) // MOST_POINTS] for n in range(MOST_POINTS)]
+    buckets = [points[len(points) * n // MAX_POINTS : len(points) * (n + 1) // MAX_POINTS] for n in range(MAX_POINTS)]
     if style in ("line", "bars"):
-        return [(fmean(x for x, _ in run), fmean(y for _, y in run)) for run in runs]
-    return [run[-1] for run in runs]
+        return [(fmean(x for x, _ in bucket), fmean(y for _, y in bucket)) for bucket in buckets]
+    return [bucket[-1] for bucket in buckets]
 
 
-def _drawn(series: Series, points: Sequence[Point], across: _Ruler, up: _Ruler) -> Drawn:
-    placed, style = [(across.place(x), up.place(y)) for x, y in points], series.style
-    start = f"M{placed[0][0]} {placed[0][1]}"
-    if style == "bars":
-        half = max(min(0.4 * (RIGHT - LEFT) / max(across.high - across.low, len(points)), 14), 0.3)
-        path = "".join(f"M{x - half:.1f} {BOTTOM}V{y}h{2 * half:.1f}V{BOTTOM}z" for x, y in placed)
-    elif style == "steps":
-        path = start + "".join(f"H{x}V{y}" for x, y in placed[1:])
-    else:
-        path = "" if style in ("dots", "ring") else start + "".join(f"L{x} {y}" for x, y in placed[1:])
+def _draw_series(series: Series, points: Sequence[Point], x_scale: _Scale, y_scale: _Scale) -> DrawnSeries:
+    placed = [(x_scale.position(x), y_scale.position(y)) for x, y in points]
+    is_lone_point = len(points) == 1 and series.style in ("line", "steps")  # which a path would not show
     marks = []
-    if style in ("dots", "marked", "ring") or (len(points) == 1 and style in ("line", "steps")):
-        tips = (f"{across.axis.label}: {number(x)}; {series.name}: {number(y)}" for x, y in points)
-        marks = [(x, y, tip * (len(points) <= 100)) for (x, y), tip in zip(placed, tips, strict=True)]
-    return Drawn(series.name, style + " dense" * (len(points) > 40), series.colour, path, marks)
+    if series.style in ("dots", "marked", "ring") or is_lone_point:
+        has_tips = len(points) <= _MAX_POINTS_WITH_TIPS
+        for (x, y), position in zip(points, placed, strict=True):
+            tip = f"{x_scale.axis.label}: {number(x)}; {series.name}: {number(y)}" if has_tips else ""
+            marks.append((*position, tip))
+    css_class = f"{series.style} dense" if len(points) > _DENSE_POINTS else series.style
+    return DrawnSeries(series.name, css_class, series.colour, _svg_path(series.style, placed, x_scale), marks)
+
+
+def _svg_path(style: Style, placed: Sequence[Point], x_scale: _Scale) -> str:
+    if style in ("dots", "ring"):
+        return ""
+    if style == "bars":
+        slots = max(x_scale.high - x_scale.low, len(placed))
+        half_width = max(min(0.4 * (RIGHT - LEFT) / slots, 14), 0.3)
+        return "".join(f"M{x - half_width:.1f} {BOTTOM}V{y}h{2 * half_width:.1f}V{BOTTOM}z" for x, y in placed)
+    (first_x, first_y), *rest = placed
+    segments = [f"H{x}V{y}" if style == "steps" else f"L{x} {y}" for x, y in rest]
+    return f"M{first_x} {first_y}" + "".join(segments)

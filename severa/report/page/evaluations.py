@@ -1,97 +1,246 @@
-"""An evaluation: its figures, what each rule rejected, and its runs."""
+"""The part of a page for an evaluation or a replay: its metrics, how each rule fared, and its runs."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from severa.report.page import guarantee, runs
-from severa.report.page.blocks import Bar, Block, Cell, Charts, Code, Note, Part, Table
+from severa.report.page import guarantee
+from severa.report.page.blocks import Badge, Bar, Block, Cell, Charts, Code, DataTable, Note, ReportPart, Tile, Tone
 from severa.report.page.charts import Axis, Series, chart
-from severa.report.page.rates import FALSE_TRUST, headline_tiles
-from severa.report.page.words import Json, count, line, number, percent, sentence
+from severa.report.page.formatting import NONE, Json, count, line, number, percent, sentence
+from severa.report.page.runs import list_runs
+
+FALSE_TRUST = Note("A guarded run broke a contract, so something trusted is false. Run `severa audit`.", "bad")
 
 _UNGUARDED = (
     "These runs had the guards switched off, so nothing is guaranteed of them. They were held to this contract."
 )
+_CHECKED_ONLY = (
+    "These conversations were held to this contract afterwards. Nothing is guaranteed of the agent that had them."
+)
+_MAX_PASS_COLUMNS = 8
 
 
-def part(place: str, head: Json, rows: Iterable[Json]) -> Part:
-    figures = head["figures"]
-    bare, broken = figures["unguarded"], figures["violations"]
-    promise = (
-        guarantee.of_record({**head["program"], "proof": None}, _UNGUARDED)
-        if bare
-        else guarantee.of_record(head["program"])
-    )
-    size = count(figures["episodes"], "episode") if "episodes" in figures else count(figures["examples"], "example")
-    headline = f"{line(figures['agent'], 80)}{' without guards' * bare}: {count(broken, 'violation')} in {size}"
-    headline += f", and {count(figures['errors'], 'error')}" * bool(figures["errors"])
-    found = Part("evaluation", place, headline, "bad" if broken else "warn" if figures["errors"] else "good", promise)
-    if broken and not bare:
-        found.notices.append(FALSE_TRUST)
-    if figures["stopped"]:
-        found.notices.append(
-            Note(f"It stopped early ({line(figures['stopped'])}), so these are the runs that were finished.", "warn")
+# The headline metrics, which bundles and training runs show too
+
+
+def is_scored_by_loss(metrics: Json) -> bool:
+    """Whether the score is only a loss with its sign changed, so that the loss is the better one to show."""
+    return (metrics.get("score") or 0) < 0 and "loss" in metrics
+
+
+def headline_tiles(metrics: Json, about: str = "") -> list[Tile]:
+    """Make the four tiles that always stand together: an agent that only falls back breaks no contract either.
+
+    `about` stands under the score if that has no interval.
+    """
+    if is_scored_by_loss(metrics):
+        score = Tile(
+            f"Loss ({line(metrics['loss_name'], 30)})", number(metrics["loss"]), _interval(metrics, "loss", about)
         )
-    with found.section("Figures") as blocks:
-        found.tiles += headline_tiles(figures)
-        blocks += _figures(figures)
-    with found.section("Runs") as blocks:
-        blocks += runs.listing(rows)
-    return found
-
-
-def of_trace(place: str, rows: Iterable[Json]) -> Part:
-    """The runs alone, as `--trace` writes them."""
-    broken = [bool(row.get("violated")) for row in rows]
-    headline = f"{count(sum(broken), 'violation')} in {count(len(broken), 'run')}"
-    found = Part("evaluation", place, headline, "bad" if any(broken) else "plain", guarantee.UNKNOWN)
-    with found.section("Runs") as blocks:
-        blocks += runs.listing(rows)
-    return found
-
-
-def first_errors(figures: Json) -> Table:
-    counts = figures.get("first_errors", {}).get("counts", {})
-    rows: list[list[Cell]] = [
-        [line(kind), Bar(number(runs), runs / sum(counts.values()), "warn")] for kind, runs in counts.items()
+    else:
+        score = Tile("Score", number(metrics.get("score")), _interval(metrics, "score", about))
+    violations = metrics["violations"]
+    tiles = [
+        score,
+        Tile("Violations", number(violations), "runs that broke a contract", "bad" if violations else "good"),
     ]
-    return Table("First errors", ["Kind", "Runs"], rows)
+    if metrics.get("guard_calls") == 0:
+        return [*tiles, Tile("First try", NONE, "no guard was called"), Tile("Fallback", NONE, "no guard was called")]
+
+    # Repairs and abstentions are fallbacks that the program means, so they are no cause for a warning.
+    intended = {name: metrics[f"{name}_rate"] for name in ("repair", "abstention") if metrics.get(f"{name}_rate")}
+    note = ", ".join(f"{percent(share)} were {name}s" for name, share in intended.items())
+    tone: Tone = "warn" if metrics["fallback_rate"] - sum(intended.values()) > 0.5 else "plain"
+    return [
+        *tiles,
+        Tile("First try", percent(metrics["first_try_rate"]), _interval(metrics, "first_try_rate")),
+        Tile("Fallback", percent(metrics["fallback_rate"]), note or _interval(metrics, "fallback_rate"), tone),
+    ]
 
 
-def _figures(figures: Json) -> Iterator[Block]:
-    tokens = figures["tokens"]
-    reasoning = f", {number(figures['reasoning_tokens'])} of them reasoning" * bool(figures["reasoning_tokens"])
-    used = f", with {number(tokens['input'])} tokens in and {number(tokens['output'])} out{reasoning}" * any(
-        tokens.values()
-    )
-    yield Note(f"{count(figures['guard_calls'], 'guard call')} drew {count(figures['samples'], 'sample')}{used}.")
-    yield from (Note(sentence(line(note, 400))) for note in figures.get("notes", ()))
-    if "pass_k" in figures:
-        parts = {"All": figures, "A write is needed": figures["with_writes"], "None is": figures["without_writes"]}
-        ks = list(figures["pass_k"])[:8]
-        scores = [
-            [name, *map(number, [own["tasks"], own["score"], *map(own["pass_k"].get, ks), own["baseline"]])]
-            for name, own in parts.items()
-            if own and own["tasks"]
-        ]
-        yield Table("Tasks", ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"], scores)
-    rejected: list[list[Cell]] = [
+def _interval(metrics: Json, key: str, otherwise: str = "of guard calls") -> str:
+    ends = metrics.get("intervals", {}).get(key)
+    if not ends:
+        return otherwise
+    show = percent if key.endswith("_rate") else number
+    return "95%: " + " to ".join(map(show, ends))
+
+
+# Evaluations
+
+
+def evaluation_part(place: str, head: Json, rows: Iterable[Json]) -> ReportPart:
+    """Report on the record of `severa eval --out`: its first line, and a row for each run."""
+    metrics = head["figures"]
+    unguarded = metrics["unguarded"]
+    violations = metrics["violations"]
+    if unguarded:
+        promise = guarantee.of_record({**head["program"], "proof": None}, _UNGUARDED)
+    else:
+        promise = guarantee.of_record(head["program"])
+
+    size = count(metrics["episodes"], "episode") if "episodes" in metrics else count(metrics["examples"], "example")
+    agent = line(metrics["agent"], 80) + (" without guards" if unguarded else "")
+    headline = f"{agent}: {count(violations, 'violation')} in {size}"
+    tone: Tone = "good"
+    if metrics["errors"]:
+        headline += f", and {count(metrics['errors'], 'error')}"
+        tone = "warn"
+    part = ReportPart("evaluation", place, headline, "bad" if violations else tone, promise)
+
+    if violations and not unguarded:
+        part.notices.append(FALSE_TRUST)
+    if metrics["stopped"]:
+        notice = f"It stopped early ({line(metrics['stopped'])}), so these are the runs that were finished."
+        part.notices.append(Note(notice, "warn"))
+    with part.section("Figures") as blocks:
+        part.tiles += headline_tiles(metrics)
+        blocks += _metric_blocks(metrics)
+    with part.section("Runs") as blocks:
+        blocks += list_runs(rows)
+    return part
+
+
+def trace_part(place: str, rows: Iterable[Json]) -> ReportPart:
+    """Report on the runs alone, as `severa eval --trace` writes them."""
+    violated = [bool(row.get("violated")) for row in rows]
+    headline = f"{count(sum(violated), 'violation')} in {count(len(violated), 'run')}"
+    part = ReportPart("evaluation", place, headline, "bad" if any(violated) else "plain", guarantee.UNKNOWN)
+    with part.section("Runs") as blocks:
+        blocks += list_runs(rows)
+    return part
+
+
+def _metric_blocks(metrics: Json) -> Iterator[Block]:
+    yield _usage_note(metrics)
+    for note in metrics.get("notes", ()):
+        yield Note(sentence(line(note, 400)))
+    if "pass_k" in metrics:
+        yield _tasks_table(metrics)
+    yield _rejections_table(metrics)
+    broken: list[list[Cell]] = [[Code(line(rule)), number(runs)] for rule, runs in metrics["violated"].items()]
+    yield DataTable("Broken rules", ["Rule", "Runs"], broken)
+    yield _first_errors_table(metrics)
+    confidence = metrics.get("confidence")
+    if confidence and confidence.get("risk_coverage"):
+        yield _risk_coverage_chart(confidence)
+
+
+def _usage_note(metrics: Json) -> Note:
+    tokens = metrics["tokens"]
+    text = f"{count(metrics['guard_calls'], 'guard call')} drew {count(metrics['samples'], 'sample')}"
+    if any(tokens.values()):
+        text += f", with {number(tokens['input'])} tokens in and {number(tokens['output'])} out"
+        if metrics["reasoning_tokens"]:
+            text += f", {number(metrics['reasoning_tokens'])} of them reasoning"
+    return Note(f"{text}.")
+
+
+def _tasks_table(metrics: Json) -> DataTable:
+    groups = {"All": metrics, "A write is needed": metrics["with_writes"], "None is": metrics["without_writes"]}
+    ks = list(metrics["pass_k"])[:_MAX_PASS_COLUMNS]
+    rows = []
+    for name, group in groups.items():
+        if group and group["tasks"]:
+            values = [group["tasks"], group["score"], *(group["pass_k"].get(k) for k in ks), group["baseline"]]
+            rows.append([name, *map(number, values)])
+    return DataTable("Tasks", ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"], rows)
+
+
+def _rejections_table(metrics: Json) -> DataTable:
+    def bar(share: float | None) -> Bar:
+        return Bar(percent(share), share or 0, "warn")
+
+    rows: list[list[Cell]] = [
         [
-            *(line(guard["site"]), Code(line(one["clause"])), line(one["reason"], 240), number(one["rejections"])),
-            *(Bar(percent(one[key]), one[key] or 0, "warn") for key in ("first_try_rejection_rate", "fallback_rate")),
+            line(guard["site"]),
+            Code(line(clause["clause"])),
+            line(clause["reason"], 240),
+            number(clause["rejections"]),
+            bar(clause["first_try_rejection_rate"]),
+            bar(clause["fallback_rate"]),
         ]
-        for guard in figures["guards"]
-        for one in guard["clauses"]
+        for guard in metrics["guards"]
+        for clause in guard["clauses"]
     ]
     head = ["Call site", "Rule", "Reason", "Rejections", "Stopped the first try", "Led to the fallback"]
-    yield Table("What the guards rejected", head, rejected, words=3)
-    yield Table(
-        "Broken rules", ["Rule", "Runs"], [[Code(line(rule)), number(n)] for rule, n in figures["violated"].items()]
+    return DataTable("What the guards rejected", head, rows, text_columns=3)
+
+
+def _first_errors_table(metrics: Json) -> DataTable:
+    counts = metrics.get("first_errors", {}).get("counts", {})
+    total = sum(counts.values())
+    rows: list[list[Cell]] = [[line(kind), Bar(number(runs), runs / total, "warn")] for kind, runs in counts.items()]
+    return DataTable("First errors", ["Kind", "Runs"], rows)
+
+
+def _risk_coverage_chart(confidence: Json) -> Charts:
+    points = [(point["coverage"], point["risk"]) for point in confidence["risk_coverage"]]
+    drawn = chart(
+        "Risk against coverage",
+        x=Axis("Answered, most confident first", kind="percent"),
+        y=Axis("Wrong", kind="percent"),
+        series=[Series("Risk", points, "marked")],
+        caption=f"Out of sample. AUROC {number(confidence['auroc'])}, ECE {number(confidence['ece'])}.",
     )
-    yield first_errors(figures)
-    if (confidence := figures.get("confidence")) and confidence.get("risk_coverage"):
-        curve = [Series("Risk", [(one["coverage"], one["risk"]) for one in confidence["risk_coverage"]], "marked")]
-        across, up = Axis("Answered, most confident first", kind="percent"), Axis("Wrong", kind="percent")
-        caption = f"Out of sample. AUROC {number(confidence['auroc'])}, ECE {number(confidence['ece'])}."
-        yield Charts([chart("Risk against coverage", across, up, curve, caption)])
+    return Charts([drawn])
+
+
+# Replays
+
+
+def replay_part(place: str, head: Json, rows: Iterable[Json]) -> ReportPart:
+    """Report on the record of `severa replay --out`: its first line, and a row for each conversation."""
+    metrics = head["figures"]
+    by_breach = Counter(bool(row.get("breaches")) for row in rows)
+    flagged = by_breach[True]
+    headline = f"{flagged:,} of {count(by_breach.total(), 'conversation')} broke the contract"
+    tone: Tone = "bad"
+    if not flagged:
+        tone = "good" if metrics["ok"] else "warn"
+    part = ReportPart("replay", place, headline, tone, guarantee.of_record(head["program"], _CHECKED_ONLY))
+
+    with part.section("Rules") as blocks:
+        breaches = sum(metrics["counts"]["breaches"].values())
+        notes = sum(metrics["counts"]["notes"].values())
+        part.tiles += [
+            Tile("Conversations", number(by_breach.total())),
+            Tile("Breaches", number(breaches), "of a rule, by a move", "bad" if breaches else "good"),
+            Tile("Notes", number(notes), "which break nothing"),
+            Tile("Rules never applied", number(len(metrics["never_applied"])), "the log says nothing of them"),
+        ]
+        if metrics["interrupted"]:
+            part.notices.append(Note("The replay was interrupted, so the rest of the log was not checked.", "warn"))
+        unreadable = [[number(row["line"]), line(row["cause"], 300)] for row in metrics["unreadable"]]
+        if unreadable:
+            part.notices.append(Note(f"{count(len(unreadable), 'row')} of the log could not be checked.", "warn"))
+        blocks += [_rules_table(metrics), _first_errors_table(metrics)]
+        blocks.append(DataTable("Rows that were not checked", ["Line", "Cause"], unreadable, text_columns=2))
+    with part.section("Conversations") as blocks:
+        blocks += list_runs(rows)
+    return part
+
+
+def _rules_table(metrics: Json) -> DataTable:
+    """The rules, the most often broken first, and those that only make notes last."""
+    rows: list[list[Cell]] = [
+        [
+            Code(line(rule["rule"])),
+            line(rule["error"], 240),
+            _rule_badge(rule),
+            number(rule["applied"]),
+            number(rule["broken"]),
+        ]
+        for rule in sorted(metrics["rules"], key=lambda rule: (rule["note"], -rule["broken"]))
+    ]
+    return DataTable("", ["Rule", "Says", "", "Applied", "Broken"], rows, text_columns=3)
+
+
+def _rule_badge(rule: Json) -> Badge:
+    if rule["broken"]:
+        return Badge("noted", "warn") if rule["note"] else Badge("broken", "bad")
+    if rule["undecided"]:
+        return Badge("undecided", "warn")
+    return Badge("kept", "good") if rule["applied"] else Badge("never applied")

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from severa.learn.prune_traces.picture import draw
 from severa.learn.prune_traces.pruning import prune
-from severa.report.page.blocks import Code, Fold, Guarantee, Note, Part, Shape, within_room
-from severa.report.page.words import clip, count, line
+from severa.report.page.blocks import Block, Code, Fold, Guarantee, Note, ReportPart, SvgElement, within_room
+from severa.report.page.formatting import clip, count, line
 
-LARGEST_PICTURE, LONGEST_THOUGHT, DEEPEST = 2_000_000, 100_000, 4
+_MAX_PICTURE_BYTES = 2_000_000
+_MAX_REASONING_CHARS = 100_000
+_MAX_DEPTH = 4
 _TAGS = {"svg", "g", "title", "rect", "circle", "path", "text"}
 _ATTRIBUTES = {
     *("x", "y", "cx", "cy", "r", "d", "width", "height", "viewBox", "role", "fill", "stroke", "stroke-width"),
@@ -24,56 +26,57 @@ _NO_AGENT = Guarantee(
 )
 
 
-def part(place: str, pictures: Sequence[Path]) -> Part:
-    found = Part("reasoning", place, count(len(pictures), "reasoning graph"), "plain", _NO_AGENT)
-
-    def folds() -> Iterator[Fold]:
-        for path in pictures:
-            try:
-                if path.stat().st_size > LARGEST_PICTURE:
-                    raise ValueError(f"it is over {LARGEST_PICTURE:,} bytes")
-                yield _fold(path.stem, _parsed(path.read_text(encoding="utf-8-sig")), open=path == pictures[0])
-            except (OSError, ValueError, ElementTree.ParseError) as error:
-                yield Fold(
-                    path.stem,
-                    [Note(f"This picture cannot be shown: {line(str(error))}.", "warn")],
-                    gist="cannot be shown",
-                )
-
-    with found.section("Graphs") as blocks:
-        shown = within_room(folds())
-        blocks += [Note(f"These are the first {len(shown):,}.")] * (len(shown) < len(pictures))
+def graphs_part(place: str, pictures: Sequence[Path]) -> ReportPart:
+    """Report on the pictures that `severa prune traces` drew."""
+    part = ReportPart("reasoning", place, count(len(pictures), "reasoning graph"), "plain", _NO_AGENT)
+    with part.section("Graphs") as blocks:
+        shown = within_room(_picture_fold(path, open=path == pictures[0]) for path in pictures)
+        if len(shown) < len(pictures):
+            blocks.append(Note(f"These are the first {len(shown):,}."))
         blocks += shown
-    return found
+    return part
 
 
-def reasoning(thought: str, reply: str) -> Fold:
-    """What a model thought, and what `severa prune traces` would cut of it."""
-    text = Code(clip(thought, 4_000))
-    if len(thought) > LONGEST_THOUGHT:
-        return Fold("Reasoning", [text], gist=line(thought))
-    picture = _parsed(draw(prune(thought, answer=reply), "What pruning would cut"))
-    return Fold("Reasoning", [text, picture], gist=line(thought))
+def reasoning_fold(reasoning: str, reply: str) -> Fold:
+    """Show what a model thought, and what `severa prune traces` would cut of it."""
+    blocks: list[Block] = [Code(clip(reasoning, 4_000))]
+    if len(reasoning) <= _MAX_REASONING_CHARS:
+        blocks.append(_parse_svg(draw(prune(reasoning, answer=reply), "What pruning would cut")))
+    return Fold("Reasoning", blocks, gist=line(reasoning))
 
 
-def _fold(title: str, picture: Shape, *, open: bool) -> Fold:
-    captions = [shape.text for shape in picture.children if shape.tag == "text"]
-    return Fold(title, [picture], gist=line("".join(captions[1:2])), open=open)
+def _picture_fold(path: Path, *, open: bool) -> Fold:
+    try:
+        if path.stat().st_size > _MAX_PICTURE_BYTES:
+            raise ValueError(f"it is over {_MAX_PICTURE_BYTES:,} bytes")
+        picture = _parse_svg(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, ElementTree.ParseError) as error:
+        note = Note(f"This picture cannot be shown: {line(str(error))}.", "warn")
+        return Fold(path.stem, [note], gist="cannot be shown")
+    texts = [element.text for element in picture.children if element.tag == "text"]
+    subtitle = texts[1] if len(texts) > 1 else ""
+    return Fold(path.stem, [picture], gist=line(subtitle), open=open)
 
 
-def _parsed(svg: str) -> Shape:
+def _parse_svg(svg: str) -> SvgElement:
     if "<!" in svg:  # entities can make a small file huge
         raise ValueError("it holds a declaration")
-    shapes = _shapes([ElementTree.fromstring(svg)], DEEPEST)
-    if [shape.tag for shape in shapes] != ["svg"]:
+    roots = _allowed_elements([ElementTree.fromstring(svg)], _MAX_DEPTH)
+    if [root.tag for root in roots] != ["svg"]:
         raise ValueError("it is not SVG")
-    return shapes[0]
+    return roots[0]
 
 
-def _shapes(elements: Sequence[ElementTree.Element], depth: int) -> list[Shape]:
-    found = []
-    for element in elements if depth else ():
-        if (tag := element.tag.rpartition("}")[2]) in _TAGS:
-            own = {name: value for name, value in element.items() if name in _ATTRIBUTES and _VALUE.fullmatch(value)}
-            found.append(Shape(tag, own, (element.text or "").strip(), _shapes(list(element), depth - 1)))
-    return found
+def _allowed_elements(elements: Sequence[ElementTree.Element], depth: int) -> list[SvgElement]:
+    """The elements, to this depth, less every tag, attribute and value that is not on the allow-lists."""
+    if depth == 0:
+        return []
+    allowed = []
+    for element in elements:
+        tag = element.tag.rpartition("}")[2]  # without its namespace
+        if tag not in _TAGS:
+            continue
+        attributes = {name: value for name, value in element.items() if name in _ATTRIBUTES and _VALUE.fullmatch(value)}
+        children = _allowed_elements(list(element), depth - 1)
+        allowed.append(SvgElement(tag, attributes, (element.text or "").strip(), children))
+    return allowed

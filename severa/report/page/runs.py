@@ -1,4 +1,7 @@
-"""Runs and conversations, step by step, with each rejection, each breach and the first error marked."""
+"""Runs and conversations, step by step, with each rejection, each breach and the first error marked.
+
+A row is a run on an example (with a `trace`), an episode (`messages`, `steps`) or a replayed conversation (`turns`).
+"""
 
 from __future__ import annotations
 
@@ -8,16 +11,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from severa.agents.records import turns_json
 from severa.conversations.formats.messages import read_messages
 from severa.errors import InputError
-from severa.report.page.blocks import Badge, Block, Code, Fold, Mark, Note, Turn, within_room
-from severa.report.page.graphs import reasoning
-from severa.report.page.words import Json, clip, count, line, number, sentence
+from severa.report.page.blocks import Badge, Block, Code, Fold, Mark, Note, Tone, TurnBlock, within_room
+from severa.report.page.formatting import Json, clip, count, line, number, sentence
+from severa.report.page.graphs import reasoning_fold
 
-MOST_RUNS, MOST_TURNS, LONGEST = 500, 400, 2_000
-_WHO = {"agent": "Agent", "user": "Customer", "tool": "Tool"}
+MAX_RUNS = 500
+MAX_TURNS = 400
+_MAX_CHARS = 2_000
+_MAX_RULE_BADGES = 3
+_SPEAKERS = {"agent": "Agent", "user": "Customer", "tool": "Tool"}
+_ORDER = "Those that broke a contract come first, then those with an error, then those with a rejection."
 
 
-def listing(rows: Iterable[Json]) -> Iterator[Block]:
-    """The worst first. Only as many rows as can be shown are kept in memory."""
+def list_runs(rows: Iterable[Json]) -> Iterator[Block]:
+    """Show the runs, the worst first. Only as many rows as can be shown are kept in memory."""
     total = 0
 
     def counted() -> Iterator[Json]:
@@ -26,130 +33,147 @@ def listing(rows: Iterable[Json]) -> Iterator[Block]:
             total += 1
             yield row
 
-    worst = heapq.nsmallest(MOST_RUNS, counted(), key=_rank)
-    folds = within_room(_fold(row, open=position == 0) for position, row in enumerate(worst))
+    worst = heapq.nsmallest(MAX_RUNS, counted(), key=_worst_first)
+    folds = within_room(_run_fold(row, open=position == 0) for position, row in enumerate(worst))
     if folds:
-        shown = f"These are {len(folds):,} of {total:,}. " * (len(folds) < total)
-        yield Note(
-            f"{shown}Those that broke a contract come first, then those with an error, then those with a rejection."
-        )
+        yield Note(f"These are {len(folds):,} of {total:,}. {_ORDER}" if len(folds) < total else _ORDER)
     yield from folds
 
 
-def _rank(row: Json) -> tuple[bool, bool, bool]:
-    return not (row.get("violated") or row.get("breaches")), not row.get("first_error"), not _rejections(row)
+def _worst_first(row: Json) -> tuple[bool, bool, bool]:
+    return not (row.get("violated") or row.get("breaches")), not row.get("first_error"), not _count_rejections(row)
 
 
-def _rejections(row: Json) -> int:
+def _count_rejections(row: Json) -> int:
     calls = row["trace"]["calls"] if "trace" in row else [call for step in row.get("steps", ()) for call in step]
-    return sum(not sample["accepted"] for call in calls for sample in call["samples"])
+    return sum(1 for call in calls for sample in call["samples"] if not sample["accepted"])
 
 
-def _fold(row: Json, *, open: bool) -> Fold:
-    turns, first = _example(row) if "trace" in row else _conversation(row), row.get("first_error")
-    broken = [*dict.fromkeys([*row.get("violated", ()), *(breach["rule"] for breach in row.get("breaches", ()))])]
-    badges = [Badge(f"broke {line(rule, 40)}", "bad") for rule in broken[:3]]
-    badges += [Badge(f"{key} {number(row[key])}") for key in ("score", "loss") if row.get(key) is not None]
-    badges += [Badge(count(_rejections(row), "rejection"), "warn")] * bool(_rejections(row))
-    last: list[Block] = [Mark("Violation", "bad", line(rule)) for rule in row.get("violated", ())]
-    last += [Mark("Error", "bad", text=clip(row.get("error", ""), LONGEST))] * bool(row.get("error"))
-    if first:
-        badges.append(
-            Badge(f"first error at step {line(first['step'])}" if first["step"] is not None else "not judged", "bad")
-        )
-        expected = [Code(clip(first["expected"], LONGEST).strip("`"), "Expected")] * bool(first["expected"])
-        label = (
-            "First error"
-            + ", in a judge's opinion" * (first["evidence"] != "exact")
-            + ", later undone" * first["recovered"]
-        )
-        mark = Mark(label, "bad", line(first["kind"]), sentence(clip(first["reason"], LONGEST)), expected)
-        if turn := _at(turns[:MOST_TURNS], first["step"]):
+def _run_fold(row: Json, *, open: bool) -> Fold:
+    turns = _example_turns(row) if "trace" in row else _conversation_turns(row)
+    shown = turns[:MAX_TURNS]
+    badges = _badges(row)
+    ending: list[Block] = []
+    if len(turns) > MAX_TURNS:
+        ending.append(Note(f"{count(len(turns) - MAX_TURNS, 'later step')} not shown."))
+    ending += [Mark("Violation", "bad", line(rule)) for rule in row.get("violated", ())]
+    if row.get("error"):
+        ending.append(Mark("Error", "bad", text=clip(row["error"], _MAX_CHARS)))
+    if first_error := row.get("first_error"):
+        mark = _first_error_mark(first_error)
+        if turn := _turn_at(shown, first_error["step"]):
             turn.first_error = True
             turn.after.append(mark)
         else:
-            last.append(mark)
-    if len(turns) > MOST_TURNS:
-        last.insert(0, Note(f"{count(len(turns) - MOST_TURNS, 'later step')} not shown."))
+            ending.append(mark)
     title = line(row["id"], 60) if "id" in row else f"Line {line(row['line'])}"
-    return Fold(title, [*turns[:MOST_TURNS], *last], badges, line(turns[0].text) if turns else "", open)
+    return Fold(title, [*shown, *ending], badges, gist=line(turns[0].text) if turns else "", open=open)
 
 
-def _at(turns: Sequence[Turn], step: object) -> Turn | None:
-    """Text and calls may share a step. A finding is then taken to be of its last call."""
+def _badges(row: Json) -> list[Badge]:
+    broken = dict.fromkeys([*row.get("violated", ()), *(breach["rule"] for breach in row.get("breaches", ()))])
+    badges = [Badge(f"broke {line(rule, 40)}", "bad") for rule in list(broken)[:_MAX_RULE_BADGES]]
+    badges += [Badge(f"{key} {number(row[key])}") for key in ("score", "loss") if row.get(key) is not None]
+    if rejections := _count_rejections(row):
+        badges.append(Badge(count(rejections, "rejection"), "warn"))
+    if first_error := row.get("first_error"):
+        step = first_error["step"]
+        badges.append(Badge("not judged" if step is None else f"first error at step {line(step)}", "bad"))
+    return badges
+
+
+def _first_error_mark(error: Json) -> Mark:
+    details = [Code(clip(error["expected"], _MAX_CHARS).strip("`"), "Expected")] if error["expected"] else []
+    label = "First error"
+    if error["evidence"] != "exact":
+        label += ", in a judge's opinion"
+    if error["recovered"]:
+        label += ", later undone"
+    return Mark(label, "bad", line(error["kind"]), sentence(clip(error["reason"], _MAX_CHARS)), details)
+
+
+def _turn_at(turns: Sequence[TurnBlock], step: object) -> TurnBlock | None:
+    """The turn of a step. Text and calls may share one, and a finding is then taken to be of its last call."""
     return next((turn for turn in reversed(turns) if turn.number == str(step)), None)
 
 
-def _example(row: Json) -> list[Turn]:
-    turns, calls = [Turn("", "Input", clip(row["inputs"], LONGEST))], row["trace"]["calls"]
+def _example_turns(row: Json) -> list[TurnBlock]:
+    turns = [TurnBlock("", "Input", clip(row["inputs"], _MAX_CHARS))]
+    calls = row["trace"]["calls"]
     for step, call in enumerate(calls):
-        turns.append(
-            Turn(str(step), "Guard", clip(call["output"], LONGEST), line(call["site"]), before=_sampling(call))
-        )
-    result = "Nothing was returned." if row["outputs"] is None else clip(row["outputs"], LONGEST)
-    return [*turns, Turn(str(len(calls)), "Result", result, failed=row["outputs"] is None)]
+        output = clip(call["output"], _MAX_CHARS)
+        turns.append(TurnBlock(str(step), "Guard", output, tool=line(call["site"]), before=_sampling_marks(call)))
+    failed = row["outputs"] is None
+    result = "Nothing was returned." if failed else clip(row["outputs"], _MAX_CHARS)
+    return [*turns, TurnBlock(str(len(calls)), "Result", result, failed=failed)]
 
 
-def _conversation(row: Json) -> list[Turn]:
-    try:
-        found = row["turns"] if "turns" in row else turns_json(read_messages(row["messages"]))
-    except InputError as error:
-        raise ValueError(error) from None
-    if "steps" in row:  # a blank message is no event, but it was a move
-        blank = [n for n, one in enumerate(row["messages"]) if one["role"] == "assistant"]
-        blank = sorted({*blank} - {one["turn"] for one in found})
-        found = sorted(
-            [*found, *({"turn": n, "role": "agent", "text": ""} for n in blank)], key=lambda one: one["turn"]
-        )
+def _conversation_turns(row: Json) -> list[TurnBlock]:
     turns = [
-        Turn(
-            str(one["turn"]),
-            _WHO[one["role"]],
-            clip(one["text"], LONGEST),
-            line(one.get("tool", "")),
-            one.get("failed", False),
+        TurnBlock(
+            number=str(event["turn"]),
+            who=_SPEAKERS[event["role"]],
+            text=clip(event["text"], _MAX_CHARS),
+            tool=line(event.get("tool", "")),
+            failed=event.get("failed", False),
         )
-        for one in found
+        for event in _events(row)
     ]
     moves = [turn for turn in turns if turn.who == "Agent"]
     for position, calls in enumerate(row.get("steps", ())):
         if position == len(moves):  # the step that ended in an error
-            turns.append(Turn("", "Agent", "No move was made.", failed=True))
+            turns.append(TurnBlock("", "Agent", "No move was made.", failed=True))
             moves.append(turns[-1])
-        moves[position].before += [mark for call in calls for mark in _sampling(call)]
-    for kind, label in (("breaches", "Breach"), ("notes", "Note")):
-        for finding in row.get(kind, ()):
-            if turn := _at(turns, finding["turn"]):
-                turn.after.append(_finding(label, finding))
+        moves[position].before += [mark for call in calls for mark in _sampling_marks(call)]
+    for breach in row.get("breaches", ()):
+        if turn := _turn_at(turns, breach["turn"]):
+            turn.after.append(_finding_mark(breach, "Breach", "bad"))
+    for note in row.get("notes", ()):
+        if turn := _turn_at(turns, note["turn"]):
+            turn.after.append(_finding_mark(note, "Note", "plain"))
     return turns
 
 
-def _finding(label: str, finding: Json) -> Mark:
-    details = [Code(clip(finding["condition"], 400), "False")] * bool(finding["condition"])
+def _events(row: Json) -> Sequence[Json]:
+    """A conversation's moves and replies, in the form of `turns_json`."""
+    try:
+        events: Sequence[Json] = row["turns"] if "turns" in row else turns_json(read_messages(row["messages"]))
+    except InputError as error:
+        raise ValueError(error) from None  # which counts as a damaged record
+    if "steps" not in row:
+        return events
+    # A blank message is no event, but it was a move, and `steps` has an entry for it.
+    moves = {position for position, message in enumerate(row["messages"]) if message["role"] == "assistant"}
+    blank = sorted(moves - {event["turn"] for event in events})
+    added = [{"turn": position, "role": "agent", "text": ""} for position in blank]
+    return sorted([*events, *added], key=lambda event: event["turn"])
+
+
+def _finding_mark(finding: Json, label: str, tone: Tone) -> Mark:
+    details = [Code(clip(finding["condition"], 400), "False")] if finding["condition"] else []
     details += [Code(clip(value, 400), line(name, 80)) for name, value in finding["values"].items()]
-    text = sentence(clip(finding["error"], LONGEST)) + " The tool refused it." * (finding["carried_out"] is False)
-    return Mark(label, "bad" if label == "Breach" else "plain", line(finding["rule"]), text, details)
+    text = sentence(clip(finding["error"], _MAX_CHARS))
+    if finding["carried_out"] is False:
+        text += " The tool refused it."
+    return Mark(label, tone, line(finding["rule"]), text, details)
 
 
-def _sampling(call: Json) -> list[Mark | Fold]:
-    """What came before a guard's result."""
-    found: list[Mark | Fold] = []
+def _sampling_marks(call: Json) -> list[Mark | Fold]:
+    """What came before a guard's result: reasoning, rejected samples, and an abstention or a fallback."""
+    marks: list[Mark | Fold] = []
     for sample in call["samples"]:
-        if thought := sample.get("reasoning"):
-            found.append(reasoning(thought, sample["text"]))
+        if reasoning := sample.get("reasoning"):
+            marks.append(reasoning_fold(reasoning, sample["text"]))
         if not sample["accepted"]:
-            said = sample["text"] if sample["value"] is None else sample["value"]
-            proposed = [Code(clip(said, LONGEST), "The model proposed")] * (said != "")
-            found.append(
-                Mark("Rejected", "warn", line(sample["clause"]), sentence(clip(sample["reason"], LONGEST)), proposed)
-            )
+            proposal = sample["text"] if sample["value"] is None else sample["value"]
+            details = [] if proposal == "" else [Code(clip(proposal, _MAX_CHARS), "The model proposed")]
+            reason = sentence(clip(sample["reason"], _MAX_CHARS))
+            marks.append(Mark("Rejected", "warn", line(sample["clause"]), reason, details))
     if call.get("abstained"):
-        withheld = [Code(clip(call["withheld"], LONGEST), "Withheld")]
-        found.append(
-            Mark("Abstained", "plain", text=f"Its confidence was {number(call['confidence'])}.", details=withheld)
-        )
+        withheld = Code(clip(call["withheld"], _MAX_CHARS), "Withheld")
+        text = f"Its confidence was {number(call['confidence'])}."
+        marks.append(Mark("Abstained", "plain", text=text, details=[withheld]))
     elif call["fell_back"]:
-        found.append(
-            Mark("Repair" if call["repaired"] else "Fallback", "plain", text="The proved fallback gave what follows.")
-        )
-    return found
+        label = "Repair" if call["repaired"] else "Fallback"
+        marks.append(Mark(label, "plain", text="The proved fallback gave what follows."))
+    return marks

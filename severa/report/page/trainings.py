@@ -1,129 +1,142 @@
-"""A training run: what it gained, and its metrics step by step."""
+"""The part of a page for a training run: what it gained, and its metrics step by step."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from severa.report.page.blocks import Block, Charts, Code, Guarantee, Note, Part, Table
+from severa.report.page.blocks import Block, Charts, Code, DataTable, Guarantee, Note, ReportPart
 from severa.report.page.charts import Axis, Chart, Series, chart
-from severa.report.page.rates import headline_tiles
-from severa.report.page.words import Json, clip, count, line, number, percent, sentence
+from severa.report.page.evaluations import headline_tiles
+from severa.report.page.formatting import Json, clip, count, line, number, percent, sentence
 
-_INFORMATION = "collapse/mi"
-
-
-def part(place: str, promise: Guarantee, settings: Json, metrics: Sequence[Json]) -> Part:
-    """A run's own folder, which it has whether or not it has ended."""
-    steps, method = metrics[-1]["step"] if metrics else 0, settings.get("method")
-    headline = f"{count(steps, 'step')} of training" + (f" with {line(method, 30)}" if method else "")
-    found = Part("training", place, headline, "plain", promise)
-    with found.section("Training") as blocks:
-        if last := next((row for row in reversed(metrics) if "validation/score" in row), None):
-            figures = {key.removeprefix("validation/"): value for key, value in last.items() if "validation/" in key}
-            found.tiles += headline_tiles(figures, f"on validation, at step {last['step']}")
-        blocks.append(curves(metrics))
-    return found
+_MUTUAL_INFORMATION = "collapse/mi"
+_MAX_PLAYBOOK_CHARS = 20_000
 
 
-def outcome(run: Json) -> Iterator[Block]:
-    """Of an entry in a bundle's history."""
+def training_part(place: str, promise: Guarantee, settings: Json, steps: Sequence[Json]) -> ReportPart:
+    """Report on a run's own folder, which it has whether or not it has ended. `steps` are the rows of its metrics."""
+    headline = f"{count(steps[-1]['step'] if steps else 0, 'step')} of training"
+    if method := settings.get("method"):
+        headline += f" with {line(method, 30)}"
+    part = ReportPart("training", place, headline, "plain", promise)
+    with part.section("Training") as blocks:
+        if last := next((row for row in reversed(steps) if "validation/score" in row), None):
+            metrics = {key.removeprefix("validation/"): value for key, value in last.items() if "validation/" in key}
+            part.tiles += headline_tiles(metrics, f"on validation, at step {last['step']}")
+        blocks.append(training_curves(steps))
+    return part
+
+
+def training_outcome(run: Json) -> Iterator[Block]:
+    """Show what an entry of a bundle's history says of a training run: what was kept, and what it gained."""
     kept = f"Step {run['best_step']:,} was kept." if run["best_step"] else "The start was kept."
     yield Note(f"{count(run['steps'], 'step')} of `{line(run['method'])}`, with seed {line(run['seed'])}. {kept}")
-    yield from (
-        Note(sentence(line(note, 400)), "warn") for note in dict.fromkeys([run["stopped"], *run["notes"]]) if note
-    )
-    moments = [
-        ("before", run["before"]),
-        *((stage["name"], stage) for stage in run.get("stages", ())),
-        ("kept", run["after"]),
-    ]
-    cells = [(name, moment, found[name]) for name in run["before"] for moment, found in moments if name in found]
-    thinks = any("reasoning_tokens" in own for *_, own in cells)
-    rows = [
-        [
-            *(name, line(moment), number(own["runs"]), number(own["score"]), number(own["violations"])),
-            *(percent(own["first_try_rate"]), percent(own["fallback_rate"])),
-            *[number(own.get("reasoning_tokens"))] * thinks,
-        ]
-        for name, moment, own in cells
-    ]
-    head = ["Part", "", "Runs", "Score", "Violations", "First try", "Fallback", *["Reasoning tokens"] * thinks]
-    yield Table("", head, rows, words=2)
-    yield from (
-        Code(clip(text, 20_000), f"Playbook of {line(site)}") for site, text in run.get("playbooks", {}).items()
-    )
+    for note in dict.fromkeys([run["stopped"], *run["notes"]]):
+        if note:
+            yield Note(sentence(line(note, 400)), "warn")
+    yield _gains_table(run)
+    for site, text in run.get("playbooks", {}).items():
+        yield Code(clip(text, _MAX_PLAYBOOK_CHARS), f"Playbook of {line(site)}")
 
 
-def curves(metrics: Sequence[Json], best: int = 0) -> Charts:
-    def of(key: str) -> list[tuple[object, object]]:
-        return [(row["step"], row.get(key)) for row in metrics]
-
-    starts = [
-        (now["step"] - 0.5, line(now["phase"], 12).replace("_", " "))
-        for before, now in pairwise(metrics)
-        if before["phase"] != now["phase"]
+def _gains_table(run: Json) -> DataTable:
+    """For each split, its metrics before training, after each stage, and at the step that was kept."""
+    stages = [(stage["name"], stage) for stage in run.get("stages", ())]
+    moments = [("before", run["before"]), *stages, ("kept", run["after"])]
+    entries = [
+        (split, moment, by_split[split]) for split in run["before"] for moment, by_split in moments if split in by_split
     ]
-    steps = Axis("Step", [0, metrics[-1]["step"]] if metrics else [], "whole", starts * (len(starts) > 1))
+    has_reasoning = any("reasoning_tokens" in metrics for _, _, metrics in entries)
+    head = ["Part", "", "Runs", "Score", "Violations", "First try", "Fallback"]
+    if has_reasoning:
+        head.append("Reasoning tokens")
+    rows = []
+    for split, moment, metrics in entries:
+        row = [split, line(moment)]
+        row += [number(metrics[key]) for key in ("runs", "score", "violations")]
+        row += [percent(metrics[key]) for key in ("first_try_rate", "fallback_rate")]
+        if has_reasoning:
+            row.append(number(metrics.get("reasoning_tokens")))
+        rows.append(row)
+    return DataTable("", head, rows, text_columns=2)
+
+
+def training_curves(steps: Sequence[Json], kept_step: int = 0) -> Charts:
+    """Chart a run's metrics by step. A chart of metrics that its method does not have is left out."""
+
+    def points(key: str) -> list[tuple[object, object]]:
+        return [(row["step"], row.get(key)) for row in steps]
+
+    x = _step_axis(steps)
+    kept = [(step, score) for step, score in points("validation/score") if kept_step and step == kept_step]
     scores = [
-        Series("Reward", of("reward"), "line", "orange"),
-        Series("Score of rollouts", of("rollouts/score")),
-        Series("Score on validation", of("validation/score"), "marked", "green"),
-        Series("Kept", [point for point in of("validation/score") if best and point[0] == best], "ring", "green"),
+        Series("Reward", points("reward"), "line", "orange"),
+        Series("Score of rollouts", points("rollouts/score")),
+        Series("Score on validation", points("validation/score"), "marked", "green"),
+        Series("Kept", kept, "ring", "green"),
     ]
     rates = [
-        Series("First try", of("rollouts/first_try_rate")),
-        Series("Fallback", of("rollouts/fallback_rate"), "line", "orange"),
-        Series("First try on validation", of("validation/first_try_rate"), "dots"),
-        Series("Fallback on validation", of("validation/fallback_rate"), "dots", "orange"),
+        Series("First try", points("rollouts/first_try_rate")),
+        Series("Fallback", points("rollouts/fallback_rate"), "line", "orange"),
+        Series("First try on validation", points("validation/first_try_rate"), "dots"),
+        Series("Fallback on validation", points("validation/fallback_rate"), "dots", "orange"),
     ]
     groups = [
-        Series("Kept", of("snr/kept_share"), "bars"),
-        Series("Rewards all equal", of("snr/zero_variance_share"), "line", "orange"),
+        Series("Kept", points("snr/kept_share"), "bars"),
+        Series("Rewards all equal", points("snr/zero_variance_share"), "line", "orange"),
     ]
-    thoughts = [
-        Series("Rollouts", of("rollouts/reasoning_tokens")),
-        Series("Validation", of("validation/reasoning_tokens"), "marked", "green"),
+    about_groups = "A group whose rewards are all equal teaches nothing."
+    reasoning = [
+        Series("Rollouts", points("rollouts/reasoning_tokens")),
+        Series("Validation", points("validation/reasoning_tokens"), "marked", "green"),
     ]
-    sites = dict.fromkeys(
-        key.removeprefix(_INFORMATION) for row in metrics for key in row if f"{key}/".startswith(f"{_INFORMATION}/")
-    )
-    return Charts(
-        [
-            chart("Reward and score", steps, Axis("Mean"), scores),
-            chart("First-try and fallback rates", steps, Axis("Of guard calls", kind="percent"), rates),
-            chart(
-                "Groups that the SNR filter kept",
-                steps,
-                Axis("Of groups", kind="percent"),
-                groups,
-                "A group whose rewards are all equal teaches nothing.",
-            ),
-            *(_collapse(metrics, site) for site in sites),
-            chart("Reasoning", steps, Axis("Tokens a run", [0]), thoughts),
-            chart("Playbook", steps, Axis("Tokens", [0]), [Series("Size", of("playbook/tokens"), "steps")]),
-        ]
-    )
+    charts = [
+        chart("Reward and score", x, Axis("Mean"), scores),
+        chart("First-try and fallback rates", x, Axis("Of guard calls", kind="percent"), rates),
+        chart("Groups that the SNR filter kept", x, Axis("Of groups", kind="percent"), groups, about_groups),
+        *(_collapse_chart(steps, suffix) for suffix in _collapse_suffixes(steps)),
+        chart("Reasoning", x, Axis("Tokens a run", [0]), reasoning),
+        chart("Playbook", x, Axis("Tokens", [0]), [Series("Size", points("playbook/tokens"), "steps")]),
+    ]
+    return Charts(charts)
 
 
-def _collapse(metrics: Sequence[Json], site: str) -> Chart | None:
-    """`site` is how its keys end."""
-    watched = [row for row in metrics if f"{_INFORMATION}{site}" in row]
-    points = [(row[f"collapse/conditional_entropy{site}"], row[f"{_INFORMATION}{site}"]) for row in watched]
-    series = [
-        Series("Check", points, "marked"),
-        Series(f"First, step {watched[0]['step']}", points[:1], "ring", "grey"),
-        Series(f"Last, step {watched[-1]['step']}", points[-1:], "ring", "orange"),
+def _step_axis(steps: Sequence[Json]) -> Axis:
+    phase_starts = [
+        (row["step"] - 0.5, line(row["phase"], 12).replace("_", " "))
+        for previous, row in pairwise(steps)
+        if previous["phase"] != row["phase"]
     ]
-    caption = (
-        f"The last check found: {line(watched[-1].get(f'collapse/regime{site}', ''))}. "
-        "Entropy that stays while information falls means that replies have stopped depending on their prompts."
-    )
-    title = "Mutual information against entropy" + f" at {line(site[1:], 60)}" * bool(site)
+    # The first change of phase is only that from the validation at step 0, which needs no line if it is the only one.
+    rules = phase_starts if len(phase_starts) > 1 else []
+    return Axis("Step", [0, steps[-1]["step"]] if steps else [], "whole", rules)
+
+
+def _collapse_suffixes(steps: Sequence[Json]) -> list[str]:
+    """How the keys of each check for collapse end: in nothing, or in `/` and a call site."""
+    keys = dict.fromkeys(key for row in steps for key in row)
+    return [key.removeprefix(_MUTUAL_INFORMATION) for key in keys if f"{key}/".startswith(f"{_MUTUAL_INFORMATION}/")]
+
+
+def _collapse_chart(steps: Sequence[Json], suffix: str) -> Chart | None:
+    information = f"{_MUTUAL_INFORMATION}{suffix}"
+    checks = [row for row in steps if information in row]
+    points = [(row[f"collapse/conditional_entropy{suffix}"], row[information]) for row in checks]
+    title = "Mutual information against entropy"
+    if suffix:
+        title += f" at {line(suffix[1:], 60)}"
     return chart(
         title,
-        Axis("Entropy given the prompt, nats a token", [0]),
-        Axis("Information, nats a token", [0]),
-        series,
-        caption,
+        x=Axis("Entropy given the prompt, nats a token", [0]),
+        y=Axis("Information, nats a token", [0]),
+        series=[
+            Series("Check", points, "marked"),
+            Series(f"First, step {checks[0]['step']}", points[:1], "ring", "grey"),
+            Series(f"Last, step {checks[-1]['step']}", points[-1:], "ring", "orange"),
+        ],
+        caption=(
+            f"The last check found: {line(checks[-1].get(f'collapse/regime{suffix}', ''))}. "
+            "Entropy that stays while information falls means that replies have stopped depending on their prompts."
+        ),
     )

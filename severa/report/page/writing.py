@@ -1,4 +1,4 @@
-"""Fills the page's template, and writes it."""
+"""`severa.write_report`: reads the parts of a page, fills its template, and writes it."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from typing import Any
 
 import jinja2
 
-from severa.agents.outputs import Output, opening_with
+from severa.agents.outputs import OutputFile, opening_with
 from severa.errors import UsageError, explaining_exhaustion
+from severa.progress import Progress, log, reporting
 from severa.report.page import charts
-from severa.report.page.blocks import MOST_ROWS, Note, Part, Progress
-from severa.report.page.fit import Fitting
+from severa.report.page.blocks import MAX_ROWS, Note, ReportPart
+from severa.report.page.fit import FitPlotter
 from severa.report.page.sources import files_read, read_parts
 from severa.version import __version__
 
-Place = str | os.PathLike[str]
 _PAGE = opening_with(
     "a page of `severa report`",
     r'\s*<!DOCTYPE html>\n(.*\n){1,20}<link rel="icon" href="data:,">\n<title>[^<]* · severa</title>',
@@ -27,16 +27,17 @@ _PAGE = opening_with(
 
 
 @dataclass(frozen=True)
-class Report:
+class WrittenReport:
     """A finished `severa report`. It can stand for its page's path."""
 
     path: Path
-    parts: Sequence[Part]
+    parts: Sequence[ReportPart]
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `severa report --json` prints."""
         parts = [
             {
                 "kind": part.kind,
@@ -58,36 +59,42 @@ class Report:
 
 @explaining_exhaustion()
 def write_report(
-    paths: Place | Iterable[Place],
-    out: Place | None = None,
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    out: str | os.PathLike[str] | None = None,
     *,
-    data: Place | None = None,
+    data: str | os.PathLike[str] | None = None,
     run_externs: bool = False,
     progress: Progress | None = None,
-) -> Report:
-    """One page for bundles, training folders, records of `eval` and `replay`, and pictures of `prune traces`.
+) -> WrittenReport:
+    """Write one HTML page for bundles, training folders, records of `eval` and `replay`, and `prune traces`' pictures.
 
-    A bundle's fit is drawn against `data`, or else its test rows. Its own externs are run only with `run_externs`.
+    The page goes to `out`, or else beside the first of the `paths`. A bundle's fit is drawn against `data`, or else
+    its test rows. Its own externs are run only with `run_externs`.
     """
     places = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     if not places:
         raise UsageError("there is nothing to report: name a folder")
     page = Path(out) if out else _beside(places[0])
-    output = Output(page, _PAGE, [Path(data) if data else None, *(file for one in places for file in files_read(one))])
+    data_path = Path(data) if data else None
+    inputs = [data_path, *(file for place in places for file in files_read(place))]
+    output = OutputFile(page, _PAGE, inputs)
     output.check()
-    fitting, parts = Fitting(Path(data) if data else None, run_externs), []
-    for place in places:
-        if progress:
-            progress(f"reading {place}")
-        parts += read_parts(place, fitting)
+
+    plotter = FitPlotter(data_path, run_externs)
+    parts = []
+    with reporting(progress):
+        for place in places:
+            log.info(f"reading {place}")
+            parts += read_parts(place, plotter)
     if data and not any(section.title == "Fit" for part in parts for section in part.sections):
         parts[0].notices.append(Note("`--data` was not used: it is for the fit of a numeric agent's bundle.", "warn"))
     with output.replacing() as file:
         file.write(_template().render(parts=parts))
-    return Report(page, parts)
+    return WrittenReport(page, parts)
 
 
 def _beside(place: Path) -> Path:
+    """The default path of the page."""
     named = place if place.name not in ("", "..") else place.resolve()
     return named.parent / f"{named.name.removesuffix('.jsonl') or 'report'}.html"
 
@@ -102,5 +109,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    templates.globals |= {"frame": charts, "most_rows": MOST_ROWS, "version": __version__}
+    templates.globals |= {"frame": charts, "max_rows": MAX_ROWS, "version": __version__}
     return templates.get_template("page.html")

@@ -7,7 +7,7 @@ import pytest
 
 from severa import replay
 from severa.analysis.audit import audit
-from severa.cli.starters import start
+from severa.cli.starters import write_starter
 from severa.conversations.conversation import Conversation
 from severa.errors import DataError, UsageError
 from severa.models.chat import Call
@@ -37,7 +37,7 @@ class Domain:
         folder.mkdir(exist_ok=True)
         (file := folder / "tools.json").write_text(json.dumps(tools))
         self.warnings = []
-        [self.spec] = start(folder, "conversation", file, self.warnings.append)
+        [self.spec] = write_starter(folder, "conversation", file, self.warnings.append)
         self.program = read_program(self.spec)
         self.dialogue = Conversation(Machine(self.program), {}).dialogue
 
@@ -205,7 +205,7 @@ def outcome(program, name, arguments, reply):
 
 
 def test_no_error_passes_for_a_reply_in_the_template(tmp_path):
-    [spec] = start(tmp_path, "conversation", None, print)
+    [spec] = write_starter(tmp_path, "conversation", None, print)
     program = read_program(spec)
     for name, good in ("look_up_order", '{"id": "7", "status": "pending"}'), ("cancel_order", "cancelled"):
         replies = good, "The shop is shut.", '{"status": "shut"}', ""

@@ -8,9 +8,9 @@ import pytest
 
 import severa
 from severa.errors import UsageError
-from severa.report.page.fit import Fitting
+from severa.report.page.fit import FitPlotter
 from severa.report.page.guarantee import unproved
-from severa.report.page.runs import listing
+from severa.report.page.runs import list_runs
 from tests.support import ROOT, program_of
 from tests.support import severa as command
 
@@ -105,7 +105,7 @@ def test_no_other_name_in_the_maths_module_is_run_unasked():
         'function {:extern "severa.library.math", "Fraction"} Same(x: real): real\n'
         "method {:agent} A(x: real) returns (y: real) { y := Same(x); }"
     )
-    [note] = Fitting(None, run_externs=False).blocks(FORMATS[0], program)
+    [note] = FitPlotter(None, run_externs=False).blocks(FORMATS[0], program)
     assert "--run-externs" in note.text
 
 
@@ -120,7 +120,7 @@ def test_a_blank_move_keeps_its_own_rejection():
         "messages": [{"role": role, "content": text} for role, text in said],
         "steps": [step("A"), step("B")],
     }
-    _, fold = listing([row])
+    _, fold = list_runs([row])
     assert [(turn.number, turn.before[0].rule) for turn in fold.blocks if turn.before] == [("1", "A"), ("3", "B")]
 
 
