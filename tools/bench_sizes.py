@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
 RULE = """
@@ -50,6 +51,7 @@ Commands = Iterator[tuple[str, list[object]]]
 
 
 def spec(lines: int) -> Commands:
+    """Write a spec of about that many lines, and yield the commands to time on it."""
     rules = [str(number) for number in range(1, lines // (RULE.count("\n") + 1) + 2)]
     clauses = "".join(f"  ensures Rule{number}(spent, credit)\n" for number in rules)
     Path("spec.dfy").write_text("".join(RULE.replace("@", number) for number in rules) + AGENT + clauses)
@@ -60,6 +62,7 @@ def spec(lines: int) -> Commands:
 
 
 def data(rows: int) -> Commands:
+    """Write that many noisy points of a curve, and yield the commands to time on them."""
     rng = random.Random(0)
     with Path("data.csv").open("w") as file:
         file.write("x,y\n")
@@ -70,7 +73,10 @@ def data(rows: int) -> Commands:
 
 
 def logs(conversations: int) -> Commands:
-    """Twenty messages each. One in ten cancels someone else's order."""
+    """Write a log, and yield the commands to time on it.
+
+    Each conversation has twenty messages. One in ten cancels someone else's order.
+    """
 
     def call(name: str, reply: object, **arguments: str) -> Iterator[dict]:
         function = {"name": name, "arguments": json.dumps(arguments)}
@@ -92,26 +98,36 @@ def logs(conversations: int) -> Commands:
 SUITES = {"spec": (spec, "lines", 500), "data": (data, "rows", 100_000), "logs": (logs, "conversations", 1_000)}
 
 
-def measure(arguments: list[object]) -> tuple[float, float]:
-    """CPU seconds, and the peak resident memory of the largest process, in MiB."""
+class Cost(NamedTuple):
+    """CPU time, and the peak resident memory of the largest process."""
+
+    seconds: float
+    mebibytes: float
+
+
+def measure(arguments: list[object]) -> Cost:
+    """Run one command of severa."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
-        command, environment = [sys.executable, "-m", "severa", *map(str, arguments)], {"SEVERA_CACHE": cache}
-        process = subprocess.Popen(command, env=os.environ | environment, stdout=output, stderr=output)
+        command = [sys.executable, "-m", "severa", *map(str, arguments)]
+        process = subprocess.Popen(command, env=os.environ | {"SEVERA_CACHE": cache}, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
-        if os.waitstatus_to_exitcode(status) != (arguments[0] == "replay"):
+        expected_status = 1 if arguments[0] == "replay" else 0  # the log has breaches
+        if os.waitstatus_to_exitcode(status) != expected_status:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()[-2000:]}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def main() -> None:
+    """Print a Markdown table with a row for each command."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="spec|data|logs", default=list(SUITES))
     parser.add_argument("--scale", type=float, default=1, help="multiplies both sizes")
     options = parser.parse_args()
     print("| Input | Command | CPU seconds | Growth | Peak MiB | Growth |\n" + "| --- " * 6 + "|")
     for commands, unit, usual in map(SUITES.__getitem__, options.suites):
-        sizes, found = [round(usual * options.scale * times) for times in (1, 10)], {}
+        sizes = [round(usual * options.scale * times) for times in (1, 10)]
+        found = {}
         for size in sizes:
             with tempfile.TemporaryDirectory() as folder:
                 os.chdir(folder)
@@ -119,8 +135,8 @@ def main() -> None:
                     found.setdefault(name, []).append(measure(arguments))
                 os.chdir(PROGRAMS)
         for name, (small, large) in found.items():
-            seconds = f"{small[0]:.1f} → {large[0]:.1f} | {large[0] / small[0]:.1f}"
-            memory = f"{small[1]:,.0f} → {large[1]:,.0f} | {large[1] / small[1]:.1f}"
+            seconds = f"{small.seconds:.1f} → {large.seconds:.1f} | {large.seconds / small.seconds:.1f}"
+            memory = f"{small.mebibytes:,.0f} → {large.mebibytes:,.0f} | {large.mebibytes / small.mebibytes:.1f}"
             print(f"| {sizes[0]:,} → {sizes[1]:,} {unit} | `{name}` | {seconds} | {memory} |", flush=True)
 
 

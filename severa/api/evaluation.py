@@ -18,13 +18,13 @@ from severa.evaluate.task_scores import TaskSettings, evaluate_tasks
 from severa.first_error.judges import JudgeSource, open_judge
 from severa.first_error.reports import first_errors_of_episodes, first_errors_of_examples
 from severa.models.cache import ReplyCache
-from severa.models.meter import Meter
-from severa.models.registry import ModelOptions, ModelSource
+from severa.models.meter import Meter, ModelOptions
+from severa.models.registry import ModelSource
 from severa.progress import Progress, log, reporting
 from severa.rollouts.executor import INTERRUPTED, open_executor
 from severa.rollouts.journal import journal_folder
-from severa.tasks.environments.registry import environment_name, open_environment
-from severa.tasks.inputs import agent_inputs, environment_inputs, judge_inputs
+from severa.tasks.environments.registry import environment_inputs, environment_name, open_environment
+from severa.tasks.inputs import agent_inputs, judge_inputs
 
 
 @explaining_exhaustion()

@@ -14,9 +14,8 @@ from severa.progress import log
 from severa.rollouts.datasets import ExampleDataset, example_losses
 from severa.rollouts.executor import Executor, gather
 from severa.rollouts.sections import RolloutReviser
-from severa.tasks.examples import Example, data_file, read_examples
+from severa.tasks.examples import Example, admitted_examples, data_file, is_labelled, read_examples, split_for
 from severa.tasks.losses import loss_for
-from severa.tasks.parts import admitted_examples, is_labelled, split_for
 
 
 def evaluate_examples(

@@ -9,7 +9,7 @@ from typing import Any
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import BANK
-from severa.agents.outputs import Output, check_not_used, json_lines
+from severa.agents.outputs import OutputFile, check_not_used, json_lines
 from severa.agents.records import EVALUATION, RecordFile, program_json
 from severa.evaluate.results import EvaluationResult
 
@@ -49,7 +49,7 @@ class EvaluationOutputs:
                 check_not_used([Path(bank)], inputs)
             inputs = [Path(bank), *inputs]
         self._record = RecordFile(Path(out) / EVALUATION, "evaluation", inputs) if out else None
-        self._trace = Output(Path(trace), _TRACE, inputs) if trace else None
+        self._trace = OutputFile(Path(trace), _TRACE, inputs) if trace else None
         if self._record:
             self._record.check()
         if self._trace:

@@ -167,6 +167,3 @@ def _with_interval(metrics: _Metrics, name: str, style: str = ".4g") -> str:
         return value
     low, high = metrics["intervals"][name]
     return f"{value} [{low:{style}}, {high:{style}}]"
-
-
-summary = example_summary  # MOVED

@@ -19,7 +19,7 @@ from severa.rollouts.records import EpisodeRollout
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.machine import Machine
 from severa.runtime.model import Model
-from severa.tasks.environments.interface import SPLITS, Environment, Split, Task
+from severa.tasks.environments.interface import SPLITS, Environment, SplitName, Task
 from severa.tasks.environments.play import MAX_STEPS
 from severa.tasks.tables import quote
 
@@ -142,7 +142,7 @@ def _customer_name(customer: CustomerSource | None) -> str:
     return "callable" if customer else "scripted"
 
 
-def _select_tasks(environment: Environment, settings: TaskSettings) -> list[tuple[Split, Task]]:
+def _select_tasks(environment: Environment, settings: TaskSettings) -> list[tuple[SplitName, Task]]:
     """The tasks to play, each with its split, in the environment's order."""
     wanted = _listed(settings.tasks or ())
     splits = _select_splits(settings.split or ("all" if wanted else "test"))
@@ -164,7 +164,7 @@ def _select_tasks(environment: Environment, settings: TaskSettings) -> list[tupl
     return chosen[: settings.limit]
 
 
-def _select_splits(given: str) -> list[Split]:
+def _select_splits(given: str) -> list[SplitName]:
     names = {name.lower() for name in _listed(given)}
     if not names or names - {*SPLITS, "all"}:
         raise UsageError(f"there is no split {quote(given)}\n  help: write {', '.join(SPLITS)} or all")

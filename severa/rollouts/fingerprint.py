@@ -16,18 +16,17 @@ from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.lang.printer import show_program
-from severa.models.accounts import AccountedChat
 from severa.models.local.chat import LocalChat
-from severa.models.registry import fits, open_chat
+from severa.models.meter import MeteredChat
+from severa.models.registry import adapter_fits, open_chat
 from severa.models.routing import ROUTER
-from severa.models.routing.packing import home as router_home
+from severa.models.routing.packing import packed_folder as router_home
 from severa.models.routing.packing import routers_in
 from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
 from severa.store import digest
-from severa.tasks.bundled import companions
+from severa.tasks.bundled import companion_files
 from severa.tasks.corpora import NAMES, corpus_state, uses_corpus
-from severa.tasks.environments.registry import Origin
-from severa.tasks.inputs import environment_inputs
+from severa.tasks.environments.registry import Origin, environment_inputs
 from severa.tasks.modules import INSTALLED, imported_sources, named_modules, own_folders, python_modules
 from severa.version import __version__
 
@@ -84,13 +83,13 @@ def model_identities(agent: Agent, dataset: AnyDataset) -> list[str]:
         is_callable = name.startswith("python:") and name != _customer(dataset)
         if not is_callable and not name.startswith(ROUTER):
             chat = open_chat(name, agent.folder, agent.options)
-            if isinstance(chat, AccountedChat):
+            if isinstance(chat, MeteredChat):
                 identities.append(str(chat.identity))
 
     tuned = [(router.tuned.model, Path(router.tuned.adapter)) for router in routers if router.tuned.adapter]
     for adapter in agent.bundle.adapters.values():
         source = agent.sources.get(adapter.model)
-        if fits(adapter, source, agent.folder):
+        if adapter_fits(adapter, source, agent.folder):
             tuned.append((str(source), adapter.folder))
     for base, adapter_folder in tuned:
         identities.append(LocalChat(base.removeprefix("hf:"), agent.folder, 0, adapter_folder).identity)
@@ -104,7 +103,7 @@ def own_files(agent: Agent, dataset: AnyDataset, modules: Iterable[str] = ()) ->
         names.append(dataset.origin.name)
     all_modules = {*named_modules(agent.program, names), *modules}
     files = imported_sources(own_folders(agent.folder), all_modules, namespaces=True)
-    files |= companions(agent.program, agent.folder, (), names)
+    files |= companion_files(agent.program, agent.folder, (), names)
 
     for router in routers_in(names):
         folders = [router.path.parent, agent.folder, Path.cwd()]

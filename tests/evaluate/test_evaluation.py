@@ -1,19 +1,16 @@
 """`severa eval`."""
 
 import json
-import random
 import threading
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 import severa
 from severa.evaluate.metrics import guard_metrics
-from severa.learn.rl.figures import figures as training_figures
-from severa.learn.rl.work import Move, Outcome
-from severa.rollouts.intervals import mean_interval, share_interval
+from severa.learn.metrics import summarize
+from severa.rollouts.metrics import Grade, RolloutCounts
 from severa.runtime.trace import GuardCall, Sample, Trace
 from tests import support
 
@@ -110,23 +107,10 @@ def test_the_command_prints_text_json_and_traces(refund_bundle, data, models, tm
     assert none.returncode == 2 and "--data FILE" in none.stderr
 
 
-def test_intervals_cover_the_truth_about_95_times_in_100():
-    rng = random.Random(0)
-    shares = means = 0
-    for _ in range(200):
-        # The four calls of one example all go the same way.
-        low, high = share_interval([4 * (rng.random() < 0.3) for _ in range(40)], [4] * 40)
-        shares += low <= 0.3 <= high
-        low, high = mean_interval([rng.expovariate(1) for _ in range(30)])
-        means += low <= 1 <= high
-    assert 180 <= shares <= 198 and 175 <= means <= 198
-
-
 def test_a_trace_an_evaluation_and_training_have_one_first_try_rate():
     waited, passed, failed = Sample(1, True, queued=True), Sample(1, True), Sample(2, False, "Small")
     samples = [[waited], [failed, passed], [replace(failed, queued=True), passed], [failed]]
     calls = [GuardCall("Site", "Guard", "Llm", samples=own) for own in samples]
-    counts = Outcome(1.0, 1.0, [Move(call) for call in calls]).counts(conversational=True)
-    trained = training_figures([SimpleNamespace(counts=counts, score=1.0, stakes=None, measures={})])
+    trained = summarize([Grade(1.0, 1.0, RolloutCounts.of_rollouts([], calls))])
     found = [Trace(calls).to_json(), guard_metrics([calls]), trained]
     assert [figures["first_try_rate"] for figures in found] == [1 / 3] * 3

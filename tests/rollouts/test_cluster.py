@@ -15,8 +15,8 @@ import severa
 from severa.cli.main import main
 from severa.errors import UsageError
 from severa.evaluate.pool import open_pool
-from severa.rollouts.cluster.connection import ClusterError
-from severa.rollouts.cluster.scratch import new_scratch
+from severa.rollouts.cluster.errors import ClusterError
+from severa.rollouts.cluster.worker_files import new_scratch
 from tests.learn.prompts import tickets
 from tests.rollouts.scenes import MODELS, journals, outcome
 from tests.support import ROOT

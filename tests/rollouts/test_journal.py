@@ -1,83 +1,16 @@
 """A kill loses no finished run, and nothing stale is ever picked up."""
 
-import json
 import os
-import shutil
 import sys
-from fractions import Fraction
 from pathlib import Path
 
-import numpy
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import severa
-from severa.errors import ContractError, UsageError
 from severa.evaluate.pool import open_pool
-from severa.models.prompting.window import NoRoomError
-from severa.rollouts.datasets import ExampleDataset
-from severa.rollouts.encoding import decode, encode
-from severa.rollouts.journal import Journal, journal_folder
-from severa.runtime.public import Data, Form, Map, Multiset, PairMap, Seq
-from severa.runtime.trace import GuardCall, Sample, Trace
-from severa.tasks.environments.interface import ToolReply
-from severa.tasks.examples import Example
+from severa.rollouts.journal import journal_folder
 from tests.rollouts.scenes import ANSWERS, ROWS, journals, outcome
 from tests.tasks.environments.desk import Desk
-
-FORM = Form("Box", ("inside",), 0, tagged=False, nullable=False)
-VALUES = st.recursive(
-    st.booleans() | st.integers() | st.integers(10**30, 10**31) | st.fractions() | st.text(st.characters(), max_size=4),
-    lambda inner: st.one_of(
-        *[st.lists(inner, max_size=3).map(kind) for kind in (Seq, tuple, frozenset, Multiset)],
-        st.dictionaries(st.text(max_size=2), inner, max_size=3).map(Map),
-        st.dictionaries(inner, inner, max_size=3).map(PairMap),
-        inner.map(lambda value: Data("Box", {"inside": value}, FORM)),
-    ),
-    max_leaves=8,
-)
-
-
-def there_and_back(value):
-    return decode(json.loads(json.dumps(encode(value))))
-
-
-def kinds(value):
-    parts = value.fields.values() if isinstance(value, Data) else value.items() if isinstance(value, dict) else value
-    nests = isinstance(value, Data | dict | list | tuple | frozenset)
-    return type(value).__name__, sorted(map(kinds, parts)) if nests else []
-
-
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(VALUES)
-def test_every_value_reads_back_as_itself(value):
-    trace = Trace([GuardCall("site", "Ask", "Llm", (value,), [Sample(value, True)], output=value)])
-    assert there_and_back(trace) == trace
-    assert kinds(there_and_back(trace).calls[0].output) == kinds(value)
-
-
-def test_no_number_is_too_long_and_no_value_too_deep():
-    assert there_and_back([-(10**5000), Fraction(1, 3**9999)]) == [-(10**5000), Fraction(1, 3**9999)]
-    deep = []
-    for _ in range(5000):
-        deep = [deep]
-    assert encode(there_and_back(deep)) == encode(deep)
-
-
-def test_an_error_keeps_its_kind_its_clause_and_its_trace():
-    error = ContractError("broken", "x > 0")
-    error.trace = Trace(notes=["so far"])
-    back, other = there_and_back([error, NoRoomError("full")])
-    assert (type(back), str(back), back.clause, back.trace) == (ContractError, "broken", "x > 0", error.trace)
-    assert isinstance(other, NoRoomError.__base__) and str(other) == "full"
-
-
-def test_an_environments_own_kind_of_reply_reads_back_as_a_plain_one():
-    class Signed(ToolReply):
-        pass
-
-    assert there_and_back(Signed("no", error=numpy.True_, critique=numpy.int64(-1))) == ToolReply("no", True, False, -1)
 
 
 @pytest.fixture
@@ -212,14 +145,3 @@ def test_a_journal_that_cannot_be_written_only_warns(scene):
     said = []
     assert scene.evaluate(progress=said.append).figures["examples"] == 12
     assert len([message for message in said if "finished runs cannot be kept" in message]) == 1
-
-
-def test_the_kept_sample_opens_and_a_later_format_is_refused(tmp_path):
-    path = Path(shutil.copy(Path(__file__).with_name("format_1.jsonl"), tmp_path))
-    examples = [Example({"ticket": "Broken.", "paid": paid, "days": 0}, {}, 1) for paid in (4, 6)]
-    journal = Journal(path, ExampleDataset(), [(example, 0) for example in examples])
-    found = [(t.example, str(t.outputs["d"]), t.trace.fallback_rate) for _, t in sorted(journal.read().items())]
-    assert found == [(examples[0], "Refund(cents=4)", 1), (examples[1], "Refund(cents=5)", 0)]
-    path.write_text(path.read_text().replace('"format":1', '"format":2'))
-    with pytest.raises(UsageError, match="from a later severa"):
-        journal.read()

@@ -16,10 +16,9 @@ from severa.evaluate.pool import open_pool
 from severa.models.cache import ReplyCache
 from severa.models.chat import Completion
 from severa.models.local.chat import LocalChat
-from severa.models.meter import BudgetSpent, Meter
+from severa.models.meter import BudgetSpent, Meter, ModelOptions
 from severa.models.prompting.playbooks import Playbook
-from severa.models.registry import ModelOptions
-from severa.rollouts.cluster import model_folders
+from severa.rollouts.cluster import worker_files
 from severa.tasks.environments.registry import Origin, open_environment
 from severa.tasks.examples import Example, read_examples
 from tests.models.server import KEY, Server
@@ -184,8 +183,8 @@ def test_adapters_and_a_models_folder_travel_and_keep_their_cached_replies(tmp_p
     examples = read_examples(kept.folder / "test.jsonl", agent.program)[:1]
     # Only this process is scripted. A worker that missed the cache would fail to load those weights.
     monkeypatch.setattr(LocalChat, "complete", lambda chat, prompt: Completion(f"adapted: {bool(chat.adapter)}"))
-    monkeypatch.setattr(model_folders, "_PIECE_BYTES", 1000)
-    monkeypatch.setattr("severa.rollouts.cluster.cargo.locate", lambda name, folder: (name, "not what a worker sees"))
+    monkeypatch.setattr(worker_files, "_CHUNK_BYTES", 1000)
+    monkeypatch.setattr("severa.rollouts.cluster.payload.locate", lambda name, folder: (name, "not what a worker sees"))
     expected = traces(threads.trials(agent, examples))
     assert traces(pool.trials(agent, examples)) == expected
     assert expected[0][1].calls[0].samples[0].text == "adapted: True"

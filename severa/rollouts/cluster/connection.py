@@ -14,37 +14,27 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from severa.errors import SeveraError, UsageError
+from severa.errors import UsageError
 from severa.lang.source import printable
 from severa.models.secrets import scrub
+from severa.rollouts.cluster.errors import ClusterError, cause_of
 
 if TYPE_CHECKING:
     from severa.rollouts.cluster.driver import Driver
 
-_KNOCK_SECONDS, _JOIN_SECONDS = 3, 30
+_CONNECT_SECONDS = 3
+_JOIN_SECONDS = 30
 _HELP = "  help: run severa on a node of the cluster, and give the address that `ray start --head` printed"
-
-
-class ClusterError(SeveraError):
-    """Ray is missing, cannot be reached, or cannot do the work. This says nothing about the agent."""
-
-    exit_status = 3
-
-
-def cause_of(error: BaseException) -> str:
-    """Ray's messages hold whole tracebacks."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    return scrub(next((line for line in reversed(lines) if "Error: " in line), lines[0]))[:400]
 
 
 @contextmanager
 def open_cluster(address: str) -> Iterator[Driver]:
-    """A process that has joined a cluster already stays in it."""
-    place = _place(address)
+    """The backend for the cluster at `address`. A process that has joined a cluster already stays in that one."""
+    endpoint = _endpoint(address)
     if not find_spec("ray"):
         raise ClusterError("`--ray` needs Ray\n  help: install severa's `ray` extra, as in `pip install 'severa[ray]'`")
-    if place:
-        _knock(address, place)
+    if endpoint:
+        _check_listening(address, endpoint)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray
 
@@ -57,14 +47,15 @@ def open_cluster(address: str) -> Iterator[Driver]:
         yield stack.enter_context(closing(Driver()))
 
 
-def _place(address: str) -> tuple[str, int] | None:
-    """None for `auto`, which is whichever cluster Ray finds."""
+def _endpoint(address: str) -> tuple[str, int] | None:
+    """The host and port of an address. None for `auto`, which is whichever cluster Ray finds."""
     if address == "auto" and os.environ.get("RAY_ADDRESS", "auto") in ("auto", ""):
         return None
     named = os.environ["RAY_ADDRESS"] if address == "auto" else str(address)
     with suppress(ValueError):
         parts = urlsplit(named if "://" in named else f"//{named}")
-        if parts.scheme in ("", "ray") and parts.hostname and parts.port and not (parts.path or parts.username):
+        is_plain = parts.scheme in ("", "ray") and not parts.path and not parts.username
+        if is_plain and parts.hostname and parts.port:
             return parts.hostname, parts.port
     raise UsageError(
         f"`{printable(scrub(named))[:100]}` is not the address of a Ray cluster\n"
@@ -72,17 +63,17 @@ def _place(address: str) -> tuple[str, int] | None:
     )
 
 
-def _knock(address: str, place: tuple[str, int]) -> None:
-    """Ray itself would try for minutes."""
+def _check_listening(address: str, endpoint: tuple[str, int]) -> None:
+    """Fail at once if nothing listens there. Ray itself would try for minutes."""
     try:
-        socket.create_connection(place, _KNOCK_SECONDS).close()
+        socket.create_connection(endpoint, _CONNECT_SECONDS).close()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ClusterError(f"no Ray cluster answers at `{address}`: {cause}\n{_HELP}") from None
 
 
 def _join(address: str) -> None:
-    """On a thread of its own, which can be given up, and from which Ray leaves the handlers of signals alone."""
+    """Call `ray.init` on a thread, which can be given up, and from which Ray leaves the handlers of signals alone."""
     import ray
 
     joined: Future[None] = Future()

@@ -1,157 +1,157 @@
-"""The Ray actor. The driver steps each run along, and every step ends in a question for it or in the result."""
+"""The Ray actor, which loads the payloads of jobs and makes their runs on its threads."""
 
 from __future__ import annotations
 
 import asyncio
+import itertools
 import os
 import pickle
-import queue
 import shutil
-import sys
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from severa.errors import SeveraError
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.models.secrets import scrub
-from severa.rollouts.cluster.accounts import ASK, DriversCache, DriversMeter, Question
-from severa.rollouts.cluster.cargo import Cargo
-from severa.rollouts.cluster.connection import ClusterError
-from severa.rollouts.cluster.model_folders import ModelFolder
-from severa.rollouts.cluster.scratch import new_scratch
+from severa.rollouts.cluster.errors import ClusterError
+from severa.rollouts.cluster.payload import JobPayload
+from severa.rollouts.cluster.usage import RemoteCache, RemoteMeter, UsageAnswer, UsageOperation, UsageQuery
+from severa.rollouts.cluster.worker_files import FileChunk, ModelFolder, install_files, new_scratch
 from severa.rollouts.encoding import Nodes, encode
-from severa.rollouts.fingerprint import files_key, model_identities
+from severa.rollouts.fingerprint import model_identities
 from severa.rollouts.jobs import RunItem
 from severa.runtime.model import describe_error
 from severa.version import __version__
 
-Step = Question | Nodes | SeveraError
-"""An error is returned and not raised: Ray would log it with its causes, which may quote a key."""
+T = TypeVar("T")
 
 _MOST_LOADED = 8
 
 
 @dataclass(frozen=True)
-class _Loaded:
-    do: RunItem
+class _LoadedJob:
+    run_item: RunItem
     threads: ThreadPoolExecutor
 
 
-class _Line:
-    """Between a run's thread and the driver."""
+class RolloutWorker:
+    """One process of the cluster. Its methods run on Ray's event loop, and leave all that may block to threads.
+
+    They return errors and do not raise them: Ray would log a raised one with its causes, which may quote a key.
+    """
 
     def __init__(self) -> None:
-        self.step: Future[Step] = Future()
-        self._answers: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._lock = threading.Lock()
+        self._scratch = new_scratch()
+        self._jobs: dict[str, _LoadedJob] = {}
+        self._thread_pools: dict[int, ThreadPoolExecutor] = {}
+        self._queries: asyncio.Queue[UsageQuery] = asyncio.Queue()
+        self._query_numbers = itertools.count()
+        self._awaited_answers: dict[int, Future[UsageAnswer]] = {}
 
-    def ask(self, question: Question) -> object:
-        with self._lock:
-            self.step.set_result(question)
-            return self._answers.get()
+    async def start(self, variables: Mapping[str, str | None]) -> str:
+        """Set or unset these environment variables, and return this machine's version of severa.
 
-    def answer(self, answer: object) -> Future[Step]:
-        step = self.step = Future()
-        self._answers.put(answer)
-        return step
-
-
-class Worker:
-    def __init__(self) -> None:
-        self._home = new_scratch()
-        self._loaded: dict[str, _Loaded] = {}
-        self._lines: dict[int, _Line] = {}
-        self._executors: dict[int, ThreadPoolExecutor] = {}
-
-    async def greet(self, variables: Mapping[str, str | None]) -> str:
-        """Keys come as an argument and stay in memory. Ray would store and log those of a runtime environment."""
+        Keys come as an argument and stay in memory. Ray would store and log those of a runtime environment.
+        """
         for name, value in variables.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
         return __version__
 
-    async def has(self, key: str) -> bool:
-        return key in self._loaded
+    async def has_job(self, key: str) -> bool:
+        """Whether the payload of that key is loaded."""
+        return key in self._jobs
 
-    async def lacks(self, model: ModelFolder) -> bool:
-        return model.place not in self._copies([model]) and not model.is_visible()
+    async def lacks_model(self, model: ModelFolder) -> bool:
+        """Whether the driver must send a copy of that folder."""
+        return not model.copy_in(self._scratch).exists() and not model.is_visible()
 
-    async def receive(self, model: ModelFolder, name: str, offset: int, piece: bytes) -> None:
-        model.write(self._home, name, offset, piece)
+    async def receive_model(self, model: ModelFolder, chunk: FileChunk) -> None:
+        """Add to the copy of a model's folder."""
+        model.write(self._scratch, chunk)
 
-    async def load(self, cargo: Cargo, threads: int) -> SeveraError | None:
-        """With one thread, the user's code is imported on the thread that will run it, as some libraries demand."""
-        executor = self._executors.setdefault(threads, ThreadPoolExecutor(threads))
-        loaded = await asyncio.wrap_future(executor.submit(_caught, self._unpack, cargo, executor))
-        if isinstance(loaded, SeveraError):
-            return loaded
-        self._loaded = dict([*self._loaded.items(), (cargo.key, loaded)][-_MOST_LOADED:])
+    async def load_job(self, key: str, payload: JobPayload, threads: int) -> SeveraError | None:
+        """Load a payload, whose runs are to be made on that many threads."""
+        # With one thread, the user's code is imported on the thread that will run it, as some libraries demand.
+        pool = self._thread_pools.setdefault(threads, ThreadPoolExecutor(threads))
+        run_item = await _on_thread(pool, partial(self._unpack, payload, asyncio.get_running_loop()))
+        if isinstance(run_item, SeveraError):
+            return run_item
+        self._jobs[key] = _LoadedJob(run_item, pool)
+        if len(self._jobs) > _MOST_LOADED:
+            oldest = next(iter(self._jobs))
+            del self._jobs[oldest]
         return None
 
-    async def begin(self, run: int, key: str, item: bytes) -> Step | None:
-        """None if the cargo of that key must be loaded first."""
-        if (loaded := self._loaded.get(key)) is None:
+    async def run(self, key: str, packed_item: bytes, trial: int) -> Nodes | SeveraError | None:
+        """Make one run, and return its encoded rollout. None if the payload of that key must be loaded first."""
+        job = self._jobs.get(key)
+        if job is None:
             return None
-        line = self._lines[run] = _Line()
-        step = line.step
-        loaded.threads.submit(_serve, loaded, line, item)
-        return await self._awaited(run, step)
 
-    async def answer(self, run: int, answer: object) -> Step:
-        return await self._awaited(run, self._lines[run].answer(answer))
+        def run_and_encode() -> Nodes:
+            item = pickle.loads(packed_item)
+            return encode(job.run_item(item, trial), known=[item])
 
-    async def leave(self) -> None:
-        shutil.rmtree(self._home, ignore_errors=True)
+        return await _on_thread(job.threads, run_and_encode)
 
-    async def _awaited(self, run: int, step: Future[Step]) -> Step:
-        if not isinstance(found := await asyncio.wrap_future(step), Question):
-            del self._lines[run]
-        return found
+    async def poll(self, answers: Sequence[UsageAnswer]) -> list[UsageQuery]:
+        """Take the answers to earlier queries, and wait for one or more new ones."""
+        for answer in answers:
+            await self.deliver(answer)
+        queries = [await self._queries.get()]
+        while not self._queries.empty():
+            queries.append(self._queries.get_nowait())
+        return queries
 
-    def _unpack(self, cargo: Cargo, threads: ThreadPoolExecutor) -> _Loaded:
-        cache = DriversCache()
-        options = ModelOptions(cargo.seed, DriversMeter(), cache if cargo.cached else None)
-        job = cargo.unpack(self._folder_of(cargo.files), self._copies(cargo.model_folders), options)
-        cache.identities = dict(zip(model_identities(job.agent, job.dataset), cargo.identities, strict=True))
-        return _Loaded(job.bind(), threads)
+    async def deliver(self, answer: UsageAnswer) -> None:
+        """Hand an answer to the thread that waits for it."""
+        self._awaited_answers.pop(answer.number).set_result(answer)
 
-    def _copies(self, models: list[ModelFolder]) -> dict[str, Path]:
-        return {model.place: copy for model in models if (copy := model.copy_in(self._home)).exists()}
+    async def clean_up(self) -> None:
+        """Remove this worker's files."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _folder_of(self, files: dict[str, bytes]) -> Path:
-        """Modules stay imported for as long as the files are the same, and so do the models that they have loaded."""
-        home = str(self._home)
-        if not (folder := Path(home, files_key(files)[:16])).exists():
-            folder.mkdir()
-            for name, data in files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(data)
-        if sys.path[0] != str(folder):
-            sys.path[:] = [str(folder), *(place for place in sys.path if not place.startswith(home))]
-            for name, module in list(sys.modules.items()):
-                if str(getattr(module, "__dict__", {}).get("__file__")).startswith(home):
-                    del sys.modules[name]
-        return folder
+    def _unpack(self, payload: JobPayload, loop: asyncio.AbstractEventLoop) -> RunItem:
+        ask = partial(self._ask_driver, loop, payload.account)
+        cache = RemoteCache(ask)
+        options = ModelOptions(payload.seed, RemoteMeter(ask), cache if payload.cached else None)
+        job = payload.unpack(install_files(self._scratch, payload.files), self._model_copies(payload), options)
+        cache.identities = dict(zip(model_identities(job.agent, job.dataset), payload.identities, strict=True))
+        return job.bind()
 
+    def _model_copies(self, payload: JobPayload) -> dict[str, Path]:
+        copies = {model.path: model.copy_in(self._scratch) for model in payload.model_folders}
+        return {path: copy for path, copy in copies.items() if copy.exists()}
 
-def _serve(loaded: _Loaded, line: _Line, packed: bytes) -> None:
-    def result() -> Nodes:
-        item, trial = pickle.loads(packed)
-        return encode(loaded.do(item, trial), [item])
-
-    ASK.set(line.ask)
-    last = _caught(result)
-    line.step.set_result(last)
+    def _ask_driver(
+        self, loop: asyncio.AbstractEventLoop, account: int, operation: UsageOperation, args: tuple[Any, ...]
+    ) -> Any:
+        """On a run's thread: queue a query for the driver's next `poll`, and wait for its answer."""
+        query = UsageQuery(next(self._query_numbers), account, operation, args)
+        awaited = self._awaited_answers[query.number] = Future()
+        loop.call_soon_threadsafe(self._queries.put_nowait, query)
+        answer = awaited.result()
+        if answer.error:
+            raise answer.error
+        return answer.value
 
 
-def _caught(function: Callable[..., Any], *args: object) -> Any:
-    try:
-        return function(*args)
-    except SeveraError as error:
-        return error
-    except BaseException as error:
-        return ClusterError(f"a Ray worker failed: {scrub(describe_error(error))}")
+async def _on_thread(pool: ThreadPoolExecutor, function: Callable[[], T]) -> T | SeveraError:
+    """Call a function on a thread of the pool, and return its result or its error."""
+
+    def caught() -> T | SeveraError:
+        try:
+            return function()
+        except SeveraError as error:
+            return error
+        except BaseException as error:
+            return ClusterError(f"a Ray worker failed: {scrub(describe_error(error))}")
+
+    return await asyncio.wrap_future(pool.submit(caught))

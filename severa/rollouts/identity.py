@@ -1,2 +1,0 @@
-from severa.rollouts.fingerprint import environment_key as environment_key  # MOVED
-from severa.rollouts.fingerprint import fingerprint as fingerprint  # MOVED

@@ -1,1 +1,0 @@
-from severa.rollouts.threads import concurrently as concurrently  # MOVED
