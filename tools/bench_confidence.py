@@ -29,10 +29,10 @@ from severa.confidence.estimator import assess, recall
 from severa.confidence.metrics import ConfidenceRanking, calibration_metrics, ranking_intervals
 from severa.confidence.records import AnswerCase, BankRecord, as_line
 from severa.confidence.reflection import ConfidenceReflector
-from severa.models.accounts import AccountedChat, ModelOptions
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Message, Prompt, sampling_seed
 from severa.models.local.batching import Batcher
+from severa.models.meter import MeteredChat, ModelOptions
 from severa.runtime.model import Reply, Request
 from severa.runtime.trace import Usage
 
@@ -69,9 +69,9 @@ class HalfPrecision:
     def _complete_all(self, prompts: list[Prompt]) -> list[Completion]:
         import torch
 
-        from severa.models.local.engine import Engine
+        from severa.models.local.engine import InferenceEngine
 
-        self.engine = engine = self.engine or Engine(self.name, dtype=torch.bfloat16)
+        self.engine = engine = self.engine or InferenceEngine(self.name, dtype=torch.bfloat16)
         rows = [engine.row(replace(prompt, max_tokens=128), sampling_seed(0, prompt)) for prompt in prompts]
         engine.write(rows)
         return [engine.completion(row) for row in rows]
@@ -95,7 +95,7 @@ class PassageReader:
 
 
 def open_chat(model: str) -> Chat:
-    return AccountedChat(HalfPrecision(model), f"{model} bfloat16", ModelOptions(cache=ReplyCache()))
+    return MeteredChat(HalfPrecision(model), f"{model} bfloat16", ModelOptions(cache=ReplyCache()))
 
 
 def normal(text: str) -> str:

@@ -18,8 +18,7 @@ from severa.errors import UsageError, explaining_exhaustion
 from severa.first_error.judges import JudgeSource, open_judge
 from severa.first_error.replays import ReplayEvidence, ReplayReport
 from severa.models.cache import ReplyCache
-from severa.models.meter import Meter
-from severa.models.registry import ModelOptions
+from severa.models.meter import Meter, ModelOptions
 from severa.progress import Progress, reporting
 from severa.proof.files import MANIFEST, PROGRAM, SPEC
 from severa.proof.gate import read_as_placed

@@ -17,13 +17,12 @@ from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.lang.guards import threshold
 from severa.models.chat import Chat
-from severa.models.registry import open_chat
+from severa.models.registry import is_language_model, open_chat
 
 if TYPE_CHECKING:
     from severa.confidence.estimator import ConfidenceEstimator
 
 NO_REFLECTOR = "none"
-_CHAT_PREFIXES = ("openai:", "anthropic:", "hf:")
 _MAX_SITES_SHOWN = 5
 
 BankPath = str | os.PathLike[str]
@@ -115,8 +114,8 @@ def _sites_to_assess(agent: Agent) -> dict[str, tuple[t.Method, t.Method]]:
 
 
 def _default_reflector(model_source: object) -> str:
-    """A chat model reflects on its own answers. Any other kind of model has no reflector."""
-    if isinstance(model_source, str) and model_source.startswith(_CHAT_PREFIXES):
+    """A language model reflects on its own answers. Any other kind of model has no reflector."""
+    if isinstance(model_source, str) and is_language_model(model_source):
         return model_source
     return NO_REFLECTOR
 

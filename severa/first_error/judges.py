@@ -12,8 +12,9 @@ from severa.agents.agent import Agent, open_agent
 from severa.conversations.run_text import RunText
 from severa.errors import UsageError
 from severa.models.chat import OVERFULL, Chat, Message, Prompt
+from severa.models.meter import ModelOptions
 from severa.models.prompting.replies import json_values
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.registry import KINDS, open_chat
 from severa.rollouts.first_errors import FirstError
 from severa.runtime.public import dumps, to_json
 
@@ -28,7 +29,6 @@ _SHRINK = 0.7
 _TRIES = 2
 _MAX_ANALYSIS_CHARS = 400
 _MAX_ENUM_VALUES = 250  # providers refuse a schema with many more
-_SCHEMES = ("openai", "anthropic", "hf", "python")
 _SIGNATURE = (["task", "steps"], ["analysis", "wrong"])
 _REPLY_FORMAT = (
     'Reply with one JSON object of this form, and nothing else:\n{"analysis": string, "wrong": [integer, ...]}'
@@ -90,7 +90,11 @@ def open_judge(source: JudgeSource, folder: Path, options: ModelOptions, room: i
         return Judge(_PromptedJudge(open_chat(source, folder, options)), room)
     name = os.fspath(source)
     exists = os.path.exists(name)  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
-    if name.partition(":")[0] in _SCHEMES or (":" in name and not exists):
+    prefix, colon, _ = name.partition(":")
+    # A path may hold a colon too. What is neither a path nor a good MODEL gets the message for a MODEL.
+    is_model = bool(colon) and prefix in KINDS
+    looks_like_model = bool(colon) or prefix in KINDS
+    if is_model or (looks_like_model and not exists):
         return Judge(_PromptedJudge(open_chat(name, folder, options)), room)
     if not exists:
         raise UsageError(

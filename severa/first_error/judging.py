@@ -16,11 +16,11 @@ from severa.first_error.labelled import RecordedRun, read_runs
 from severa.first_error.metrics import JudgeMetrics, Prediction, StepLabels
 from severa.first_error.reports import FirstErrors, ReviewedRun, find_first_errors
 from severa.models.cache import ReplyCache
-from severa.models.meter import Meter
-from severa.models.registry import ModelOptions
+from severa.models.meter import Meter, ModelOptions
 from severa.progress import Progress, log, reporting
-from severa.rollouts.first_errors import FirstError, one_line
+from severa.rollouts.first_errors import FirstError
 from severa.tasks.inputs import judge_inputs
+from severa.text import one_line
 
 JUDGING_FORMAT = 1
 _NO_SOURCE = "all"

@@ -14,13 +14,14 @@ from severa.first_error.judges import Judge as Judge  # MOVED
 from severa.first_error.judges import JudgeSource
 from severa.first_error.judges import open_judge as open_judge  # MOVED
 from severa.first_error.writes import checked_writes
-from severa.models.registry import ModelOptions
-from severa.rollouts.first_errors import FirstError, FirstErrorFinder, one_line
+from severa.models.meter import ModelOptions
+from severa.rollouts.first_errors import FirstError, FirstErrorFinder
 from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.play import Episode
+from severa.text import one_line
 
 _MAX_VALUE_CHARS = 200
 _LIMITS_REACHED = {"max_steps": "it reached the limit on steps", "tool_errors": "it reached the limit on tool errors"}

@@ -15,11 +15,12 @@ from severa.first_error.mistakes import episode_evidence, example_evidence
 from severa.models.meter import BudgetSpent
 from severa.progress import log
 from severa.rollouts.executor import INTERRUPTED as INTERRUPTED  # MOVED
-from severa.rollouts.first_errors import FirstError, one_line
+from severa.rollouts.first_errors import FirstError
 from severa.rollouts.records import EpisodeRollout, ExampleRollout
 from severa.rollouts.sections import ReportSection
 from severa.rollouts.threads import concurrently
 from severa.tasks.environments.interface import Environment
+from severa.text import one_line
 
 _DEFAULT_WORKERS = 16
 _MAX_SHOWN = 5

@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 from severa.conversations.transcript import TranscriptEntry
 from severa.errors import SeveraError
 from severa.models.chat import Call
-from severa.rollouts.first_errors import FirstError, one_line
+from severa.rollouts.first_errors import FirstError
 from severa.tasks.environments.interface import Environment, Task, World
+from severa.text import one_line
 
 MAX_CALLS = 500
 _MAX_SUBSEQUENCES = 64

@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.rollouts.records import Rollout
 from severa.tasks.environments.interface import Environment
+from severa.text import one_line as one_line  # MOVED
 
 FirstErrorKind = Literal[
     "breach", "wrong write", "fallback", "error", "missing write", "wrong answer", "unfinished", "judged", "unreadable"
@@ -109,9 +110,3 @@ class FirstErrorFinder(Protocol):
 
 FinderOpener = Callable[[str | None, Path, ModelOptions], FirstErrorFinder]
 """Makes a finder from a judge's MODEL or path (None for exact evidence alone), the agent's folder and its options."""
-
-
-def one_line(text: str, length: int) -> str:
-    """With nothing in it that a terminal would act on."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in text[:length])
-    return " ".join(shown.split()) + "..." * (len(text) > length)

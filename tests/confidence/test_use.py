@@ -17,7 +17,7 @@ from severa.confidence.bank import Bank
 from severa.confidence.experience import BankOptions, attach_bank
 from severa.confidence.records import AnswerCase
 from severa.errors import UsageError
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.proof.gate import admit, read_spec
 from severa.serve import create_app
 from severa.serve.app import LOG

@@ -14,7 +14,7 @@ from severa.proof.gate import read_program
 from severa.rollouts.datasets import ExampleDataset, TaskDataset
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.runtime.machine import Machine
-from severa.search.llm.feedback import improve
+from severa.search.llm.feedback import ask_for_improvement
 from severa.search.problem import SearchAttempt, SearchCandidate
 from severa.tasks.examples import Example
 from tests.conversations.replay.messages import DESK, SIGN_IN, UNREAD, says, used, user
@@ -92,7 +92,7 @@ def test_a_trial_s_wording_leaves_out_its_answer(cents, machine, expected):
 def test_a_planner_sees_the_moves_up_to_a_task_s_first_error():
     own, failed = SearchAttempt(SearchCandidate("", ""), "proved"), attempt(*cancelling("B")[:3], *cancelling("A")[1:])
     scores = TaskDataset(desk.Desk()).scores(Machine(PROGRAM), [attempt(*cancelling("A")), failed])
-    told = improve(own, [(own, scores)], desk.Desk())
+    told = ask_for_improvement(own, [(own, scores)], first_error, desk.Desk())
     assert told.count("Failed task") == 1 and "step 3:" in told and "step 7:" not in told
     assert '`Cancel({"id": "B"})` made a change that the task does not ask for' in told
 

@@ -12,7 +12,7 @@ from severa.first_error.evidence import RunEvidence, rank
 from severa.first_error.judges import Judge, JudgeVerdict, _PromptedJudge, open_judge
 from severa.first_error.metrics import StepLabels, baselines, judge_outcomes, reward
 from severa.models.chat import OVERFULL, Completion
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.rollouts.first_errors import FirstError
 from tests.conversations.replay.messages import says, used, user
 

@@ -13,8 +13,9 @@ from severa.conversations.run_text import RunText, StepText
 from severa.first_error.judges import open_judge
 from severa.first_error.metrics import StepLabels, reward
 from severa.learn.policy.teaching import Demonstration, check_teachable
+from severa.models.meter import ModelOptions
 from severa.models.prompting.language import LanguageModel
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.registry import open_chat
 from severa.proof.gate import read_program
 from severa.proof.prover import prove
 from severa.runtime.machine import Machine

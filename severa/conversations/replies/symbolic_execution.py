@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, product
+from typing import assert_never
 
 from severa.conversations.replies.differences import (
     NUMBERS,
@@ -158,6 +159,7 @@ class PairedEvaluator:
         """Evaluate `e` on both sides."""
         terms = self._terms
         terms.step()
+        e = t.concrete(e)
         match e:
             case t.Name(name):
                 return scope.variables[name]
@@ -190,8 +192,27 @@ class PairedEvaluator:
                 return _on_each_side(lambda *sides: terms.make(("node", id(e)), *sides), *variables)
             case t.Call():
                 return self._by_cases(e, self._operands(e, scope), lambda pairs: self._call(e, pairs, scope.depth))
-        # Any other node is a function of its operands. One that `_operation` does not know is left uninterpreted.
-        return self._by_cases(e, self._operands(e, scope), lambda pairs: self._operation(e, pairs, scope.depth))
+            case (
+                t.Unary()
+                | t.Binary()
+                | t.Chain()
+                | t.Let()
+                | t.Match()
+                | t.Apply()
+                | t.Construct()
+                | t.Field()
+                | t.Index()
+                | t.Slice()
+                | t.Update()
+                | t.FieldUpdate()
+                | t.Convert()
+                | t.Display()
+                | t.Tabulate()
+            ):
+                # Each is a function of its operands. One that `_operation` does not know is left uninterpreted.
+                return self._by_cases(e, self._operands(e, scope), lambda pairs: self._operation(e, pairs, scope.depth))
+            case _:
+                assert_never(e)
 
     def _operands(self, e: t.Expr, scope: PairScope) -> list[TermPair]:
         return [self.value(child, scope) for child in children(e) if isinstance(child, t.Expr)]

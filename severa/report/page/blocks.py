@@ -70,7 +70,7 @@ Cell = str | Badge | Bar | Code
 
 
 @dataclass(frozen=True)
-class DataTable:
+class TableBlock:
     """A table. One with no rows is left out."""
 
     title: str
@@ -107,7 +107,7 @@ class TurnBlock:
     text: str
     tool: str = ""
     failed: bool = False
-    before: list[Mark | Fold] = field(default_factory=list)
+    before: list[Mark | FoldBlock] = field(default_factory=list)
     after: list[Mark] = field(default_factory=list)
     first_error: bool = False
 
@@ -123,7 +123,7 @@ class SvgElement:
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldBlock:
     """Blocks that a click opens. Its title, badges and gist always show."""
 
     title: str
@@ -133,7 +133,7 @@ class Fold:
     open: bool = False
 
 
-Block = Note | Code | DataTable | Charts | Mark | TurnBlock | SvgElement | Fold
+Block = Note | Code | TableBlock | Charts | Mark | TurnBlock | SvgElement | FoldBlock
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ def describe_damage(error: Exception) -> str:
     return str(error).partition("\n")[0][:200]
 
 
-def within_room(folds: Iterable[Fold]) -> list[Fold]:
+def within_room(folds: Iterable[FoldBlock]) -> list[FoldBlock]:
     """Take folds until they have used up `ROOM`."""
     taken = []
     room = ROOM
@@ -218,6 +218,6 @@ def within_room(folds: Iterable[Fold]) -> list[Fold]:
 
 
 def _is_empty(block: Block) -> bool:
-    if isinstance(block, DataTable):
+    if isinstance(block, TableBlock):
         return not block.rows
     return isinstance(block, Charts) and not any(block.charts)

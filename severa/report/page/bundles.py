@@ -13,7 +13,19 @@ from severa.agents.bundle import read_history
 from severa.lang.printer import show_program
 from severa.proof.files import PROGRAM
 from severa.report.page import guarantee
-from severa.report.page.blocks import ROOM, Badge, Block, Charts, Code, DataTable, Fold, Mark, Note, ReportPart, Tile
+from severa.report.page.blocks import (
+    ROOM,
+    Badge,
+    Block,
+    Charts,
+    Code,
+    FoldBlock,
+    Mark,
+    Note,
+    ReportPart,
+    TableBlock,
+    Tile,
+)
 from severa.report.page.charts import Axis, Chart, Series, chart
 from severa.report.page.evaluations import FALSE_TRUST, headline_tiles, is_scored_by_loss
 from severa.report.page.fit import FitPlotter
@@ -73,14 +85,14 @@ def bundle_part(folder: Path, manifest: Json, plotter: FitPlotter) -> ReportPart
             blocks += _pruning_blocks(pruning)
     if program:
         with part.section("Program") as blocks:
-            blocks.append(Fold(PROGRAM, [Code(clip(show_program(program.written), _MAX_PROGRAM_CHARS))]))
+            blocks.append(FoldBlock(PROGRAM, [Code(clip(show_program(program.written), _MAX_PROGRAM_CHARS))]))
     return part
 
 
 def _score_blocks(scores: Json) -> Iterator[Block]:
     key = "loss" if any(map(is_scored_by_loss, scores.values())) else "score"
     head = ["Part", "Runs", key.title(), "Violations", "First try", "Fallback"]
-    yield DataTable("", head, [_score_row(split, metrics, key) for split, metrics in scores.items()])
+    yield TableBlock("", head, [_score_row(split, metrics, key) for split, metrics in scores.items()])
     if "test" in scores:
         yield Note("Nothing was fitted or chosen on the test part.")
 
@@ -109,7 +121,7 @@ def _pruning_blocks(pruning: Json) -> list[Block]:
     return [
         Note(f"Zeros are {of_layers} of the pruned layers, and {of_model} of the model ({how})."),
         *(Note(sentence(line(note, 400))) for note in pruning["notes"]),
-        DataTable("", ["", "Runs", "Score", "Violations", "First try", "Fallback", "Tokens a run", "Cut off"], rows),
+        TableBlock("", ["", "Runs", "Score", "Violations", "First try", "Fallback", "Tokens a run", "Cut off"], rows),
     ]
 
 
@@ -165,7 +177,7 @@ def _loss_curve(candidates: Sequence[Json]) -> Chart | None:
     )
 
 
-def _candidate_fold(position: int, candidate: Json, room: int) -> Fold:
+def _candidate_fold(position: int, candidate: Json, room: int) -> FoldBlock:
     badges = [Badge(line(candidate["verdict"], 30), "good" if candidate["verdict"] == "proved" else "bad")]
     if candidate["chosen"]:
         badges.append(Badge("chosen", "good"))
@@ -181,7 +193,7 @@ def _candidate_fold(position: int, candidate: Json, room: int) -> Fold:
     elif candidate.get("reply"):
         blocks.append(Code(clip(candidate["reply"], room), "Reply"))
     gist = candidate["summary"] or (diagnostics[0]["message"] if diagnostics else "")
-    return Fold(f"Candidate {position}", blocks, badges, line(gist))
+    return FoldBlock(f"Candidate {position}", blocks, badges, line(gist))
 
 
 def _diagnostic_mark(diagnostic: Json) -> Mark:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from severa.report.page import guarantee
-from severa.report.page.blocks import Badge, Bar, Block, Cell, Charts, Code, DataTable, Note, ReportPart, Tile, Tone
+from severa.report.page.blocks import Badge, Bar, Block, Cell, Charts, Code, Note, ReportPart, TableBlock, Tile, Tone
 from severa.report.page.charts import Axis, Series, chart
 from severa.report.page.formatting import NONE, Json, count, line, number, percent, sentence
 from severa.report.page.runs import list_runs
@@ -121,7 +121,7 @@ def _metric_blocks(metrics: Json) -> Iterator[Block]:
         yield _tasks_table(metrics)
     yield _rejections_table(metrics)
     broken: list[list[Cell]] = [[Code(line(rule)), number(runs)] for rule, runs in metrics["violated"].items()]
-    yield DataTable("Broken rules", ["Rule", "Runs"], broken)
+    yield TableBlock("Broken rules", ["Rule", "Runs"], broken)
     yield _first_errors_table(metrics)
     confidence = metrics.get("confidence")
     if confidence and confidence.get("risk_coverage"):
@@ -138,7 +138,7 @@ def _usage_note(metrics: Json) -> Note:
     return Note(f"{text}.")
 
 
-def _tasks_table(metrics: Json) -> DataTable:
+def _tasks_table(metrics: Json) -> TableBlock:
     groups = {"All": metrics, "A write is needed": metrics["with_writes"], "None is": metrics["without_writes"]}
     ks = list(metrics["pass_k"])[:_MAX_PASS_COLUMNS]
     rows = []
@@ -146,10 +146,10 @@ def _tasks_table(metrics: Json) -> DataTable:
         if group and group["tasks"]:
             values = [group["tasks"], group["score"], *(group["pass_k"].get(k) for k in ks), group["baseline"]]
             rows.append([name, *map(number, values)])
-    return DataTable("Tasks", ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"], rows)
+    return TableBlock("Tasks", ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"], rows)
 
 
-def _rejections_table(metrics: Json) -> DataTable:
+def _rejections_table(metrics: Json) -> TableBlock:
     def bar(share: float | None) -> Bar:
         return Bar(percent(share), share or 0, "warn")
 
@@ -166,14 +166,14 @@ def _rejections_table(metrics: Json) -> DataTable:
         for clause in guard["clauses"]
     ]
     head = ["Call site", "Rule", "Reason", "Rejections", "Stopped the first try", "Led to the fallback"]
-    return DataTable("What the guards rejected", head, rows, text_columns=3)
+    return TableBlock("What the guards rejected", head, rows, text_columns=3)
 
 
-def _first_errors_table(metrics: Json) -> DataTable:
+def _first_errors_table(metrics: Json) -> TableBlock:
     counts = metrics.get("first_errors", {}).get("counts", {})
     total = sum(counts.values())
     rows: list[list[Cell]] = [[line(kind), Bar(number(runs), runs / total, "warn")] for kind, runs in counts.items()]
-    return DataTable("First errors", ["Kind", "Runs"], rows)
+    return TableBlock("First errors", ["Kind", "Runs"], rows)
 
 
 def _risk_coverage_chart(confidence: Json) -> Charts:
@@ -217,13 +217,13 @@ def replay_part(place: str, head: Json, rows: Iterable[Json]) -> ReportPart:
         if unreadable:
             part.notices.append(Note(f"{count(len(unreadable), 'row')} of the log could not be checked.", "warn"))
         blocks += [_rules_table(metrics), _first_errors_table(metrics)]
-        blocks.append(DataTable("Rows that were not checked", ["Line", "Cause"], unreadable, text_columns=2))
+        blocks.append(TableBlock("Rows that were not checked", ["Line", "Cause"], unreadable, text_columns=2))
     with part.section("Conversations") as blocks:
         blocks += list_runs(rows)
     return part
 
 
-def _rules_table(metrics: Json) -> DataTable:
+def _rules_table(metrics: Json) -> TableBlock:
     """The rules, the most often broken first, and those that only make notes last."""
     rows: list[list[Cell]] = [
         [
@@ -235,7 +235,7 @@ def _rules_table(metrics: Json) -> DataTable:
         ]
         for rule in sorted(metrics["rules"], key=lambda rule: (rule["note"], -rule["broken"]))
     ]
-    return DataTable("", ["Rule", "Says", "", "Applied", "Broken"], rows, text_columns=3)
+    return TableBlock("", ["Rule", "Says", "", "Applied", "Broken"], rows, text_columns=3)
 
 
 def _rule_badge(rule: Json) -> Badge:

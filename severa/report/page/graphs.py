@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from severa.learn.prune_traces.picture import draw
 from severa.learn.prune_traces.pruning import prune
-from severa.report.page.blocks import Block, Code, Fold, Guarantee, Note, ReportPart, SvgElement, within_room
+from severa.report.page.blocks import Block, Code, FoldBlock, Guarantee, Note, ReportPart, SvgElement, within_room
 from severa.report.page.formatting import clip, count, line
 
 _MAX_PICTURE_BYTES = 2_000_000
@@ -37,25 +37,25 @@ def graphs_part(place: str, pictures: Sequence[Path]) -> ReportPart:
     return part
 
 
-def reasoning_fold(reasoning: str, reply: str) -> Fold:
+def reasoning_fold(reasoning: str, reply: str) -> FoldBlock:
     """Show what a model thought, and what `severa prune traces` would cut of it."""
     blocks: list[Block] = [Code(clip(reasoning, 4_000))]
     if len(reasoning) <= _MAX_REASONING_CHARS:
         blocks.append(_parse_svg(draw(prune(reasoning, answer=reply), "What pruning would cut")))
-    return Fold("Reasoning", blocks, gist=line(reasoning))
+    return FoldBlock("Reasoning", blocks, gist=line(reasoning))
 
 
-def _picture_fold(path: Path, *, open: bool) -> Fold:
+def _picture_fold(path: Path, *, open: bool) -> FoldBlock:
     try:
         if path.stat().st_size > _MAX_PICTURE_BYTES:
             raise ValueError(f"it is over {_MAX_PICTURE_BYTES:,} bytes")
         picture = _parse_svg(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, ElementTree.ParseError) as error:
         note = Note(f"This picture cannot be shown: {line(str(error))}.", "warn")
-        return Fold(path.stem, [note], gist="cannot be shown")
+        return FoldBlock(path.stem, [note], gist="cannot be shown")
     texts = [element.text for element in picture.children if element.tag == "text"]
     subtitle = texts[1] if len(texts) > 1 else ""
-    return Fold(path.stem, [picture], gist=line(subtitle), open=open)
+    return FoldBlock(path.stem, [picture], gist=line(subtitle), open=open)
 
 
 def _parse_svg(svg: str) -> SvgElement:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from severa.agents.records import turns_json
 from severa.conversations.formats.messages import read_messages
 from severa.errors import InputError
-from severa.report.page.blocks import Badge, Block, Code, Fold, Mark, Note, Tone, TurnBlock, within_room
+from severa.report.page.blocks import Badge, Block, Code, FoldBlock, Mark, Note, Tone, TurnBlock, within_room
 from severa.report.page.formatting import Json, clip, count, line, number, sentence
 from severa.report.page.graphs import reasoning_fold
 
@@ -49,7 +49,7 @@ def _count_rejections(row: Json) -> int:
     return sum(1 for call in calls for sample in call["samples"] if not sample["accepted"])
 
 
-def _run_fold(row: Json, *, open: bool) -> Fold:
+def _run_fold(row: Json, *, open: bool) -> FoldBlock:
     turns = _example_turns(row) if "trace" in row else _conversation_turns(row)
     shown = turns[:MAX_TURNS]
     badges = _badges(row)
@@ -67,7 +67,7 @@ def _run_fold(row: Json, *, open: bool) -> Fold:
         else:
             ending.append(mark)
     title = line(row["id"], 60) if "id" in row else f"Line {line(row['line'])}"
-    return Fold(title, [*shown, *ending], badges, gist=line(turns[0].text) if turns else "", open=open)
+    return FoldBlock(title, [*shown, *ending], badges, gist=line(turns[0].text) if turns else "", open=open)
 
 
 def _badges(row: Json) -> list[Badge]:
@@ -158,9 +158,9 @@ def _finding_mark(finding: Json, label: str, tone: Tone) -> Mark:
     return Mark(label, tone, line(finding["rule"]), text, details)
 
 
-def _sampling_marks(call: Json) -> list[Mark | Fold]:
+def _sampling_marks(call: Json) -> list[Mark | FoldBlock]:
     """What came before a guard's result: reasoning, rejected samples, and an abstention or a fallback."""
-    marks: list[Mark | Fold] = []
+    marks: list[Mark | FoldBlock] = []
     for sample in call["samples"]:
         if reasoning := sample.get("reasoning"):
             marks.append(reasoning_fold(reasoning, sample["text"]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from severa.report.page.blocks import Block, Charts, Code, DataTable, Guarantee, Note, ReportPart
+from severa.report.page.blocks import Block, Charts, Code, Guarantee, Note, ReportPart, TableBlock
 from severa.report.page.charts import Axis, Chart, Series, chart
 from severa.report.page.evaluations import headline_tiles
 from severa.report.page.formatting import Json, clip, count, line, number, percent, sentence
@@ -40,7 +40,7 @@ def training_outcome(run: Json) -> Iterator[Block]:
         yield Code(clip(text, _MAX_PLAYBOOK_CHARS), f"Playbook of {line(site)}")
 
 
-def _gains_table(run: Json) -> DataTable:
+def _gains_table(run: Json) -> TableBlock:
     """For each split, its metrics before training, after each stage, and at the step that was kept."""
     stages = [(stage["name"], stage) for stage in run.get("stages", ())]
     moments = [("before", run["before"]), *stages, ("kept", run["after"])]
@@ -59,7 +59,7 @@ def _gains_table(run: Json) -> DataTable:
         if has_reasoning:
             row.append(number(metrics.get("reasoning_tokens")))
         rows.append(row)
-    return DataTable("", head, rows, text_columns=2)
+    return TableBlock("", head, rows, text_columns=2)
 
 
 def training_curves(steps: Sequence[Json], kept_step: int = 0) -> Charts:

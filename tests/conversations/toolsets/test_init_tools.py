@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from severa import replay
-from severa.analysis.audit import audit
+from severa.api.audit import audit
 from severa.cli.starters import write_starter
 from severa.conversations.conversation import Conversation
 from severa.errors import DataError, UsageError
