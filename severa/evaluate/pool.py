@@ -18,7 +18,7 @@ from severa.tasks.environments.registry import Origin
 from severa.tasks.examples import Example
 
 
-class Pool:
+class RolloutPool:
     """An executor that takes examples and tasks directly, with no dataset.
 
     Each method yields positions and rollouts as they end. A `ModelError` stops it, once those under way are out.
@@ -67,7 +67,7 @@ def open_pool(
     journals: Path | None = None,
     restart: bool = False,
     progress: Progress | None = None,
-) -> Iterator[Pool]:
+) -> Iterator[RolloutPool]:
     """Threads on this machine, or the Ray cluster at the address `ray`. `workers` runs are under way at once.
 
     Finished runs are kept in the folder `journals` until the block ends well. If it does not, the same work goes on
@@ -75,4 +75,7 @@ def open_pool(
     """
     progress = None if progress == log.info else progress
     with reporting(progress), open_executor(ray, workers=workers, journals=journals, restart=restart) as executor:
-        yield Pool(executor)
+        yield RolloutPool(executor)
+
+
+Pool = RolloutPool  # MOVED

@@ -79,7 +79,7 @@ class Evaluation(EvaluationResult[ExampleRollout]):
 
     @property
     def trials(self) -> Sequence[ExampleRollout]:
-        """The rollouts, by the name that `Pool.trials` gives them."""
+        """The rollouts, by the name that `RolloutPool.trials` gives them."""
         return self.rollouts
 
     def _own_rows(self) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ makes many such runs at once, and resumes them after a stop.
 - `records`: `Rollout`, the record of one run.
 - `datasets`: `Dataset`, for examples and for an environment's tasks.
 - `metrics`: counts, rates, scores and rewards, each defined once. `intervals` has their confidence intervals.
-- `executor`: runs a `jobs.RolloutJob` on many items, on `threads` or on a Ray `cluster`.
+- `executor`: runs an agent on many items, on `threads` or on a Ray `cluster`.
 - `journal`: finished rollouts on disk, in the form of `encoding` and under a `fingerprint` of the work.
 - `memo`: the stored results by which methods of learning resume.
 - `unguarded`: the same program with no guards, for comparison.

@@ -8,7 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from statistics import fmean
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -276,6 +276,25 @@ class TaskDataset(Dataset[Task, EpisodeRollout]):
         if task.id not in self._baselines:
             self._baselines[task.id] = float(self.environment.start(task).score([]))
         return self._baselines[task.id]
+
+
+RunItem = Callable[[Any, int], Rollout]
+"""Makes one run, given the item and the number of its trial."""
+
+
+@dataclass(frozen=True)
+class RolloutJob:
+    """An agent, with its guards or without, and the dataset that it is run on: all that a run needs but its item."""
+
+    agent: Agent
+    dataset: AnyDataset
+    unguarded: bool = False
+
+    def bind(self) -> RunItem:
+        """The function that makes this job's runs in this process."""
+        agent = self.agent
+        machine = UnguardedMachine(agent.program, agent.folder) if self.unguarded else agent.machine
+        return partial(self.dataset.for_agent(agent).run, machine, agent.models)
 
 
 def example_losses(machine: Machine, loss: Loss, rollouts: Sequence[ExampleRollout]) -> list[float]:

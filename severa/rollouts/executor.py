@@ -15,9 +15,8 @@ from severa.lang.guards import DEFAULT_SAMPLES
 from severa.lang.program import Program
 from severa.models.meter import BudgetSpent
 from severa.progress import log
-from severa.rollouts.datasets import AnyDataset, Dataset, ItemT, RolloutT
+from severa.rollouts.datasets import AnyDataset, Dataset, ItemT, RolloutJob, RolloutT, RunItem
 from severa.rollouts.fingerprint import fingerprint
-from severa.rollouts.jobs import RolloutJob, RunItem
 from severa.rollouts.journal import Journal, JournalFolder
 from severa.rollouts.records import Rollout
 from severa.rollouts.threads import concurrently

@@ -14,8 +14,8 @@ from severa.models.meter import ModelOptions
 from severa.rollouts.cluster.actor_pool import WORKER_LOST, ActorPool, WorkerHandle
 from severa.rollouts.cluster.errors import ClusterError, cause_of
 from severa.rollouts.cluster.payload import JobPayload, pack_item, pack_job
+from severa.rollouts.datasets import RolloutJob, RunItem
 from severa.rollouts.encoding import Nodes, decode
-from severa.rollouts.jobs import RolloutJob, RunItem
 from severa.rollouts.records import Rollout, item_name
 
 _MOST_RUNS_AT_ONCE = 512

@@ -25,9 +25,8 @@ from severa.models.routing.files import anchored
 from severa.models.routing.packing import packed_name
 from severa.models.secrets import scrub
 from severa.rollouts.cluster.worker_files import ModelFolder
-from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
+from severa.rollouts.datasets import AnyDataset, ExampleDataset, RolloutJob, TaskDataset
 from severa.rollouts.fingerprint import files_key, model_identities, model_names, own_files
-from severa.rollouts.jobs import RolloutJob
 from severa.rollouts.records import item_name
 from severa.runtime.model import describe_error
 from severa.tasks.corpora import NAMES as CORPORA

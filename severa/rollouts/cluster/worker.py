@@ -21,9 +21,9 @@ from severa.rollouts.cluster.errors import ClusterError
 from severa.rollouts.cluster.payload import JobPayload
 from severa.rollouts.cluster.usage import RemoteCache, RemoteMeter, UsageAnswer, UsageOperation, UsageQuery
 from severa.rollouts.cluster.worker_files import FileChunk, ModelFolder, install_files, new_scratch
+from severa.rollouts.datasets import RunItem
 from severa.rollouts.encoding import Nodes, encode
 from severa.rollouts.fingerprint import model_identities
-from severa.rollouts.jobs import RunItem
 from severa.runtime.model import describe_error
 from severa.version import __version__
 
