@@ -7,7 +7,8 @@ from pathlib import Path
 from severa.agents.agent import Agent
 from severa.agents.bundle import TEST_ROWS
 from severa.errors import DataError, UsageError
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_chat
 from severa.progress import log
 from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
 from severa.tasks.environments.interface import Environment

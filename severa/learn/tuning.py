@@ -17,7 +17,8 @@ from severa.learn.metrics import describe_metrics
 from severa.learn.recipes import method_of, read_recipe, recipe_inputs, recipe_models, recipe_traces
 from severa.learn.successors import SuccessorBundle, default_destination, describe_successor
 from severa.learn.workspace import METRICS
-from severa.models.registry import ModelOptions, ModelSource
+from severa.models.meter import ModelOptions
+from severa.models.registry import ModelSource
 from severa.progress import log
 from severa.proof.files import is_bundle
 from severa.rollouts.first_errors import FinderOpener

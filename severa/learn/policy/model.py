@@ -22,8 +22,8 @@ from severa.learn.policy.sites import AdapterPlan
 from severa.models.chat import Completion, Prompt
 from severa.models.local.adapters import ADAPTER_WEIGHTS, Adapter
 from severa.models.local.chat import require_installed
-from severa.models.local.decoding import forced, restricted
-from severa.models.local.engine import Engine
+from severa.models.local.decoding import forced_token, mask_logits
+from severa.models.local.engine import InferenceEngine
 from severa.models.local.sequences import SamplingParameters, Tokens, TokenSequence
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
@@ -43,7 +43,7 @@ _MAX_LOGIT_ROWS = 1_024
 class Policy:
     """A local model that answers an agent's call sites, each with its adapter, and returns the tokens too."""
 
-    def __init__(self, plan: AdapterPlan, engine: Engine, tuned: Sequence[str]) -> None:
+    def __init__(self, plan: AdapterPlan, engine: InferenceEngine, tuned: Sequence[str]) -> None:
         self.plan = plan
         self.engine = engine
         self.tuned = tuned
@@ -64,20 +64,20 @@ class Policy:
         for prompt, seed, site in requests:
             key = (site, prompt.messages)
             if key not in encoded:
-                encoded[key] = self.engine.row(prompt, seed, self.plan.adapters.get(site))
+                encoded[key] = self.engine.encode(prompt, seed, self.plan.adapters.get(site))
             sequence = replace(encoded[key], seed=seed, written=[])
             if sampling and sequence.adapter in self.tuned:
                 sequence = sequence.with_sampling(sampling)
             sequences.append(sequence)
-        model = self.engine.adapted or self.engine.model
+        model = self.engine.peft_model or self.engine.model
         if model.training:
             model.eval()
-        (self._vllm or self.engine).write(sequences)
+        (self._vllm or self.engine).generate(sequences)
         return [replace(self.engine.completion(sequence), tokens=sequence) for sequence in sequences]
 
     def teacher_force(self, prompt: Prompt, site: str, text: str, reasoning: str = "") -> TokenSequence | None:
         """The sequence in which the model replies with this text, after this reasoning. None if it has no room."""
-        sequence = self.engine.row(prompt, 0, self.plan.adapters.get(site))
+        sequence = self.engine.encode(prompt, 0, self.plan.adapters.get(site))
         written = self.encode_reply(sequence, text, reasoning)
         if len(written) > sequence.limit:
             return None
@@ -85,11 +85,11 @@ class Policy:
 
     def encode_reply(self, sequence: TokenSequence, text: str, reasoning: str) -> list[int]:
         """The tokens of another reply to the sequence's prompt."""
-        return [*self.engine.thoughts.write(reasoning, text, sequence.opened), self.engine.ends[0]]
+        return [*self.engine.reasoning.encode(reasoning, text, sequence.opened), self.engine.eos_tokens[0]]
 
     def clear_cache(self) -> None:
         """Drop the KV cache."""
-        self.engine.forget()
+        self.engine.clear_cache()
         if self._vllm:
             self._vllm.clear_cache()
 
@@ -126,7 +126,7 @@ class TrainablePolicy(Policy):
         for name in plan.tuned:
             if name not in plan.saved:
                 engine.add_adapter(name, _lora_config(lora, engine.model))
-        self.model = engine.adapted
+        self.model = engine.peft_model
         self.parameters = _unfreeze(self.model, plan.tuned)
         """For each tuned adapter, its parameters by name."""
 
@@ -161,7 +161,7 @@ class TrainablePolicy(Policy):
             return zeros, zeros
 
         # The logits that predict a token are those at the position before it.
-        logits, sources = self.engine.reader(adapter).score(
+        logits, sources = self.engine.forward_pass(adapter).score(
             [sequences[row].prompt + sequences[row].written for row in choices],
             [[len(sequences[row].prompt) + choice.position - 1 for choice in own] for row, own in choices.items()],
         )
@@ -174,7 +174,7 @@ class TrainablePolicy(Policy):
             indices.append([row, choice.position, distribution, sequences[row].written[choice.position]])
 
         logit_rows = logits.unbind()
-        masked = torch.stack([restricted(logit_rows[source], allowed) for source, allowed in distributions]).float()
+        masked = torch.stack([mask_logits(logit_rows[source], allowed) for source, allowed in distributions]).float()
         logprobs = (masked / sequences[0].sampling.temperature).log_softmax(1)
         with torch.no_grad():
             entropies = -(logprobs.exp() * logprobs.clamp(min=-1e4)).sum(1)  # a masked token would give 0 * -inf
@@ -227,7 +227,7 @@ class TrainablePolicy(Policy):
             allowed = matcher.compute_logit_bias() if matcher else None
             if allowed and not allowed[token]:  # a teacher's text need not follow the grammar
                 matcher = allowed = None
-            if forced(allowed) is None:
+            if forced_token(allowed) is None:
                 yield _Choice(position, allowed)
             if matcher and not matcher.is_stopped():
                 matcher.consume_token(token)
@@ -268,9 +268,9 @@ class TrainablePolicy(Policy):
         return {site: Adapter(plan.methods[site], plan.base, folder / name) for site, name in plan.adapters.items()}
 
 
-def load_engine(plan: AdapterPlan, device: torch.device, dtype: torch.dtype) -> Engine:
+def load_engine(plan: AdapterPlan, device: torch.device, dtype: torch.dtype) -> InferenceEngine:
     """Load the plan's base model, and the adapters that it already has."""
-    engine = Engine(plan.location, device, dtype)
+    engine = InferenceEngine(plan.location, device, dtype)
     for name, folder in plan.saved.items():
         engine.add_adapter(name, folder)
     return engine

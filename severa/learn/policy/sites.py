@@ -11,8 +11,8 @@ from severa.errors import UsageError
 from severa.lang.source import suggestion
 from severa.learn.policy.settings import LoraSettings
 from severa.models.local.chat import locate
-from severa.models.registry import fits
-from severa.models.routing.queries import picks_retriever
+from severa.models.registry import adapter_fits
+from severa.models.retrievers import picks_retriever
 from severa.runtime.machine import Machine
 
 
@@ -71,7 +71,7 @@ def plan_adapters(agent: Agent, settings: LoraSettings) -> AdapterPlan:
     bundled = {
         site: adapter.folder
         for site, adapter in agent.bundle.adapters.items()
-        if site in methods and fits(adapter, base, agent.folder)
+        if site in methods and adapter_fits(adapter, base, agent.folder)
     }
     if settings.shared and len({bundled.get(site) for site in to_tune}) > 1:
         raise UsageError(

@@ -11,7 +11,7 @@ from severa.lang import tree as t
 from severa.models.local.sequences import TokenSequence
 from severa.models.prompting.answers import WRAPPER
 from severa.models.prompting.framing import Framing, with_framing
-from severa.models.prompting.language import Question
+from severa.models.prompting.language import PromptBuilder
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.guards import decode_results, encode_all
 from severa.runtime.model import Model, Reply, Request
@@ -45,7 +45,7 @@ class Demonstration:
 
     def sample(self, request: Request) -> Reply:
         """Answer as the teacher does. The reply carries its question, from which `tokens_of` makes the tokens."""
-        question = Question(request)  # made now, before the history moves on
+        question = PromptBuilder(request)  # made now, before the history moves on
         if self._expected is None:
             reply = _ask(self._teachers[request.model.name], request)
         else:
@@ -55,7 +55,7 @@ class Demonstration:
     def tokens_of(self, sample: Sample) -> TokenSequence | None:
         """The tokens in which the policy would give this sample's value at its first try, if it can."""
         question = sample.tokens
-        if sample.value is None or not isinstance(question, Question):
+        if sample.value is None or not isinstance(question, PromptBuilder):
             return None
         prompt = replace(question.prompt(question.turns, ()), max_tokens=self._max_tokens)
         text = _reply_text(sample.value, question)
@@ -104,7 +104,7 @@ def _expected_reply(request: Request, expected: Mapping[str, object], teacher: M
     return replace(reply, value=values if len(values) > 1 else values[results[0].name])
 
 
-def _reply_text(value: object, question: Question) -> str:
+def _reply_text(value: object, question: PromptBuilder) -> str:
     """The text of a reply that would be read as this value."""
     results = question.request.model.results
     schema = question.answer.schema

@@ -16,7 +16,7 @@ from vllm.lora.request import LoRARequest
 from vllm.sampling_params import StructuredOutputsParams
 
 from severa.models.local.adapters import Adapter
-from severa.models.local.engine import Engine
+from severa.models.local.engine import InferenceEngine
 from severa.models.local.sequences import TokenSequence
 
 _SUPPORTED_RANKS = (8, 16, 32, 64, 128, 256, 512)
@@ -29,9 +29,9 @@ class VllmSampler:
     """
 
     def __init__(
-        self, location: str, engine: Engine, export: Callable[[Path], Mapping[str, Adapter]], memory: float
+        self, location: str, engine: InferenceEngine, export: Callable[[Path], Mapping[str, Adapter]], memory: float
     ) -> None:
-        self._end_tokens = engine.ends
+        self._end_tokens = engine.eos_tokens
         self._export = export
         self._folder = tempfile.TemporaryDirectory()
         self._adapter_ids = itertools.count(1)
@@ -42,12 +42,12 @@ class VllmSampler:
         os.environ["LOCAL_RANK"] = str(state.local_process_index)
         os.environ["WORLD_SIZE"] = str(state.num_processes)
         ensure_master_addr_port()
-        configs = engine.adapted.peft_config
+        configs = engine.peft_model.peft_config
         rank = max(config.r for config in configs.values())
         self._llm = LLM(
             location,
             dtype=str(engine.model.dtype).removeprefix("torch."),
-            max_model_len=engine.context,
+            max_model_len=engine.context_length,
             gpu_memory_utilization=memory,
             distributed_executor_backend="external_launcher",
             seed=0,
@@ -62,7 +62,7 @@ class VllmSampler:
         self._adapters.clear()
         self._llm.reset_prefix_cache()
 
-    def write(self, sequences: Sequence[TokenSequence]) -> None:
+    def generate(self, sequences: Sequence[TokenSequence]) -> None:
         """Fill in each sequence's completion."""
         if not self._adapters:
             self._load_adapters()

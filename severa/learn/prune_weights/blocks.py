@@ -20,9 +20,9 @@ from severa.errors import ModelError, UsageError
 from severa.learn.prune_weights.report import PrunedLayer
 from severa.learn.prune_weights.settings import SolverName, Sparsity
 from severa.learn.prune_weights.solvers import SOLVERS, reconstruction_error
-from severa.models.local.engine import Engine
-from severa.models.local.prefixes import Tree
-from severa.models.local.readers import TreeReader
+from severa.models.local.engine import InferenceEngine
+from severa.models.local.forward import TreeForward
+from severa.models.local.prefix_tree import PrefixTree
 
 _BATCH_TOKENS = 1_024
 
@@ -51,7 +51,7 @@ def check_prunable(model: Any, sparsity: Sparsity) -> None:
 
 
 def prune_blocks(
-    engine: Engine,
+    engine: InferenceEngine,
     calibration: Sequence[WeightedSequence],
     held_out: Sequence[WeightedSequence],
     solver: SolverName,
@@ -75,7 +75,7 @@ def prune_blocks(
         if number < len(blocks):
             calibration_stream.run_block({}, advance=True)
         yield pruned
-    engine.forget()
+    engine.clear_cache()
 
 
 def _prune_layer(
@@ -106,7 +106,7 @@ class _ActivationStream:
     before it return the saved activations, and those after it are never reached.
     """
 
-    def __init__(self, engine: Engine, sequences: Sequence[WeightedSequence], blocks: Sequence[Any]) -> None:
+    def __init__(self, engine: InferenceEngine, sequences: Sequence[WeightedSequence], blocks: Sequence[Any]) -> None:
         self._engine = engine
         self._blocks = blocks
         self._depth = 0
@@ -143,7 +143,7 @@ class _ActivationStream:
                 undo.callback(delattr, block, "forward")
             undo.enter_context(self._blocks[self._depth].register_forward_hook(stop))
             tokens = [sequence.tokens for sequence in sequences]
-            self._engine.reader(sequences[0].adapter).score(tokens, [[len(own) - 1] for own in tokens])
+            self._engine.forward_pass(sequences[0].adapter).score(tokens, [[len(own) - 1] for own in tokens])
         return outputs[0]
 
     def _copy_to_device(self, tensor: Tensor) -> Tensor:
@@ -177,12 +177,12 @@ class MomentAccumulator:
 
 
 def _weighted_batches(
-    engine: Engine, sequences: Sequence[WeightedSequence]
+    engine: InferenceEngine, sequences: Sequence[WeightedSequence]
 ) -> Iterator[tuple[list[WeightedSequence], Tensor]]:
     """Batches, each with the weights of its tokens in the order in which the model reads them."""
     for adapter in dict.fromkeys(sequence.adapter for sequence in sequences):
         own = [sequence for sequence in sequences if sequence.adapter == adapter]
-        if not isinstance(engine.reader(adapter), TreeReader):
+        if not isinstance(engine.forward_pass(adapter), TreeForward):
             for sequence in own:
                 yield [sequence], torch.tensor(sequence.weights, dtype=torch.float32)
             continue
@@ -190,7 +190,7 @@ def _weighted_batches(
         for indices in engine.batches([sequence.tokens for sequence in own], size):
             batch = [own[index] for index in indices]
             # A shared prefix is read once, so its tokens' weights are summed.
-            tree = Tree()
+            tree = PrefixTree()
             nodes = torch.tensor([node for sequence in batch for node in tree.add(sequence.tokens)])
             weights = torch.tensor([weight for sequence in batch for weight in sequence.weights], dtype=torch.float32)
             yield batch, torch.zeros(len(tree)).index_add_(0, nodes, weights)

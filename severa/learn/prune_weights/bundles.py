@@ -21,7 +21,8 @@ from severa.learn.prune_weights.settings import Sparsity, WeightPruningSettings
 from severa.learn.prune_weights.target import adapters_left, plan_target, resolved_models
 from severa.learn.successors import SuccessorBundle, default_destination, named_models
 from severa.models.local.chat import locate, require_installed
-from severa.models.registry import ModelOptions, ModelSource
+from severa.models.meter import ModelOptions
+from severa.models.registry import ModelSource
 from severa.models.settings import reasoning_wanted
 from severa.progress import log
 from severa.proof.files import is_bundle

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from severa.learn.prune_weights.calibration import CalibrationReply
-from severa.models.local.engine import Engine
-from severa.models.local.readers import TreeReader
+from severa.models.local.engine import InferenceEngine
+from severa.models.local.forward import TreeForward
 
 _POSITIONS_AT_ONCE = 256
 
 
-def causal_scores(engine: Engine, reply: CalibrationReply, ends: Sequence[int]) -> list[float]:
+def causal_scores(engine: InferenceEngine, reply: CalibrationReply, ends: Sequence[int]) -> list[float]:
     """For each sentence, the mean of KL(p || p with it hidden) over the predictions made after it; 0 if there are none.
 
     Later tokens keep their positions, so only the sentence's content is lost.
@@ -29,7 +29,7 @@ def causal_scores(engine: Engine, reply: CalibrationReply, ends: Sequence[int]) 
     if not spans:
         return scores
     # Only plain attention has a KV cache that can be cropped.
-    reuses_cache = isinstance(engine.reader(reply.adapter), TreeReader)
+    reuses_cache = isinstance(engine.forward_pass(reply.adapter), TreeForward)
 
     def forward(cached: int, first_logit: int, **options: Any) -> Any:
         options |= {"position_ids": positions[:, cached:], "logits_to_keep": length - first_logit}

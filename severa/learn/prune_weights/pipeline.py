@@ -37,8 +37,8 @@ from severa.learn.prune_weights.causal import causal_scores
 from severa.learn.prune_weights.report import HeldOutResult, PrunedLayer, PrunedModel
 from severa.learn.prune_weights.settings import Sparsity, WeightPruningSettings
 from severa.learn.prune_weights.target import mergeable_adapter, plan_after_pruning
-from severa.models.local.engine import Engine
-from severa.precision import fastest_type
+from severa.models.local.engine import InferenceEngine
+from severa.precision import default_device, fastest_type
 from severa.progress import log
 from severa.rollouts.datasets import AnyDataset
 from severa.rollouts.intervals import mean_interval, share_interval
@@ -53,7 +53,7 @@ class FrozenPolicy(Policy):
     """A policy with no weights that learn. Every site is explored and recorded, as if its adapter were being tuned."""
 
     def __init__(self, plan: AdapterPlan) -> None:
-        device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        device = default_device()
         with loading_errors(plan):
             config = AutoConfig.from_pretrained(plan.location, trust_remote_code=False)
             self._stored_dtype = config.dtype or torch.float32
@@ -66,13 +66,13 @@ class FrozenPolicy(Policy):
     def merge_adapter(self) -> None:
         """Merge the adapter that every site has, if any. A merge after pruning would fill in the zeros."""
         if name := mergeable_adapter(self.plan):
-            self.engine.adapted.merge_and_unload(adapter_names=[name])
-            self.engine.adapted = None
+            self.engine.peft_model.merge_and_unload(adapter_names=[name])
+            self.engine.peft_model = None
 
     def save(self, folder: Path) -> None:
         """Save the model without its adapters, in the precision that it was stored in."""
-        if self.engine.adapted:
-            self.engine.adapted.unload()
+        if self.engine.peft_model:
+            self.engine.peft_model.unload()
         self.engine.model.to(self._stored_dtype).save_pretrained(folder)
         self.engine.tokenizer.save_pretrained(folder)
         for file in folder.glob("*.safetensors"):  # which safetensors leaves for their owner alone to read
@@ -153,7 +153,9 @@ class PruningPipeline:
     def _runner(self, policy: FrozenPolicy) -> RolloutRunner:
         return RolloutRunner(self.agent, self.dataset, policy, self.settings.rollout_settings, self.seed)
 
-    def _token_weights(self, engine: Engine, replies: Sequence[CalibrationReply], memo: Memo) -> list[list[float]]:
+    def _token_weights(
+        self, engine: InferenceEngine, replies: Sequence[CalibrationReply], memo: Memo
+    ) -> list[list[float]]:
         if not self.settings.weighted:
             return [[1.0] * len(reply.written) for reply in replies]
         weights = []
@@ -184,7 +186,7 @@ class PruningPipeline:
         return HeldOutResult(**stored["result"]), [CalibrationReply(**reply) for reply in stored["replies"]]
 
     def _prune_layers(
-        self, engine: Engine, calibration: Sequence[WeightedSequence], held_out: Sequence[WeightedSequence]
+        self, engine: InferenceEngine, calibration: Sequence[WeightedSequence], held_out: Sequence[WeightedSequence]
     ) -> list[PrunedLayer]:
         block_count = engine.model.config.get_text_config().num_hidden_layers
         blocks = prune_blocks(engine, calibration, held_out, self.settings.solver, self.sparsity)

@@ -13,7 +13,7 @@ from severa.errors import UsageError
 from severa.learn.policy.sites import AdapterPlan, language_sites, local_model
 from severa.learn.successors import named_models
 from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapters
-from severa.models.registry import fits
+from severa.models.registry import adapter_fits
 
 NO_ADAPTER = ""
 """In place of an adapter's name, for a site that has none."""
@@ -42,7 +42,7 @@ def plan_target(agent: Agent, only: str | None) -> AdapterPlan:
     bundled = {
         site: adapter.folder
         for site, adapter in agent.bundle.adapters.items()
-        if site in methods and fits(adapter, agent.sources[methods[site]], agent.folder)
+        if site in methods and adapter_fits(adapter, agent.sources[methods[site]], agent.folder)
     }
     names = {site: _content_name(bundled[site]) if site in bundled else NO_ADAPTER for site in methods}
     return AdapterPlan(base, methods, names, tuned=(), saved={names[site]: folder for site, folder in bundled.items()})

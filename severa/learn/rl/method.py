@@ -13,7 +13,8 @@ from severa.learn.policy.teaching import check_teachable
 from severa.learn.rl.settings import GrpoRecipe
 from severa.models.cache import ReplyCache
 from severa.models.local.chat import require_installed
-from severa.models.registry import ModelOptions, open_models
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_models
 from severa.progress import log
 from severa.rollouts.datasets import AnyDataset
 from severa.runtime.model import Model

@@ -7,7 +7,8 @@ from severa.errors import DataError, UsageError
 from severa.learn.prompts.settings import PromptRecipe
 from severa.learn.rl.settings import GrpoRecipe
 from severa.learn.rl.work import Episodes, Examples, Work
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_chat
 from severa.tasks.environments.interface import Environment
 from severa.tasks.examples import Split
 

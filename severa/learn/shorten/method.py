@@ -9,7 +9,8 @@ from severa.learn.method import TrainingJob, TrainingMethod, TuningResult
 from severa.learn.rl.method import prepare_grpo
 from severa.learn.shorten.settings import ShortenRecipe
 from severa.models.cache import ReplyCache
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_chat
 
 if TYPE_CHECKING:
     from severa.learn.policy.model import TrainablePolicy

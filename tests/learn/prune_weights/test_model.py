@@ -13,7 +13,7 @@ transformers = pytest.importorskip("transformers")
 from severa.learn.prune_weights import blocks  # noqa: E402
 from severa.learn.prune_weights.causal import causal_scores  # noqa: E402
 from severa.learn.prune_weights.solvers import reconstruction_error, sparsegpt, wanda  # noqa: E402
-from severa.models.local.engine import Engine  # noqa: E402
+from severa.models.local.engine import InferenceEngine  # noqa: E402
 
 HALF = Sparsity(0.5)
 ARCHITECTURES = {
@@ -66,7 +66,7 @@ def test_a_score_is_the_divergence_with_the_sentence_out_of_sight(folder):
         other = [*tokens[:start], *[99] * (end - start), *tokens[end:]]
         torch.testing.assert_close(logs(other, start, end)[end:], q)  # nothing of the sentence gets through
         expected.append(float(torch.nn.functional.kl_div(q, p, log_target=True, reduction="batchmean")))
-    engine = Engine(str(folder))
+    engine = InferenceEngine(str(folder))
     assert min(expected) > 1e-3
     assert causal_scores(engine, CalibrationReply(prompt, written, None), ends) == pytest.approx(
         [*expected, 0], abs=1e-5
@@ -85,7 +85,7 @@ def moments_of(model, layer, sequences):
 
 def test_block_by_block_equals_running_the_whole_model_for_each_layer(folder, monkeypatch):
     monkeypatch.setattr(blocks, "_BATCH_TOKENS", 1)
-    engine, dense, reference = Engine(str(folder)), plain(folder), plain(folder)
+    engine, dense, reference = InferenceEngine(str(folder)), plain(folder), plain(folder)
     done = list(blocks.prune_blocks(engine, SEQUENCES, SEQUENCES[1:2], "sparsegpt", HALF))
     assert len(done) == 2
     for block in done:

@@ -14,7 +14,7 @@ from severa.api.training import prune_weights
 from severa.cli.learning import prune as command
 from severa.learn.prune_weights.target import plan_target
 from severa.models.local.adapters import Adapter
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.proof.prover import prove
 from tests.learn.rl import tiny
 from tests.support import assumed, program_of

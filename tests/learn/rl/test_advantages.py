@@ -13,7 +13,7 @@ from severa.learn.policy.samples import GradedRollout, no_critiques, policy_samp
 from severa.learn.rl.advantages import RolloutGroup, sample_reward
 from severa.learn.rl.settings import RewardSettings
 from severa.learn.rl.signals.critiques import CritiqueSettings
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.proof.gate import read_program
 from severa.rollouts.datasets import ExampleDataset, TaskDataset
 from severa.tasks.examples import Example, Split

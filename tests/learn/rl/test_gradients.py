@@ -45,7 +45,7 @@ def gradient(policy):
 
 
 def plain_logs(policy, row, adapter):
-    policy.engine.reader(adapter)
+    policy.engine.forward_pass(adapter)
     logits = policy.model(torch.tensor([row.prompt + row.written], device=policy.engine.device)).logits
     logs = (logits[0, len(row.prompt) - 1 : -1] / row.sampling.temperature).log_softmax(1)
     return logs[range(len(row.written)), row.written]
@@ -57,8 +57,8 @@ def test_the_gradient_is_the_formulas_whatever_the_batches(trainer, loss, beta, 
     made = trainer(f"update.loss={loss}", f"update.beta={beta}", f"update.batch_tokens={batch_tokens}")
     policy, chance = made.policy, random.Random(0)
     prompts = [Prompt((Message("user", f"Question {n % 3}"),), 1 + n % 4) for n in range(12)]
-    rows = [policy.engine.row(prompt, n, policy.tuned[n % 2]) for n, prompt in enumerate(prompts)]
-    policy.engine.write(rows := [row.with_sampling(SamplingParameters(0.8)) for row in rows])
+    rows = [policy.engine.encode(prompt, n, policy.tuned[n % 2]) for n, prompt in enumerate(prompts)]
+    policy.engine.generate(rows := [row.with_sampling(SamplingParameters(0.8)) for row in rows])
     samples = [TrainingSample(row, chance.gauss(0, 1)) for row in rows]
     made.accumulate_gradient([samples[:4], samples[4:]])
     found = gradient(policy)
@@ -92,7 +92,7 @@ def test_every_sample_is_trained_on_with_the_prompt_that_inference_uses(trainer)
 
     class Replaying:
         def complete(self, prompt):
-            asked.append(engine.row(replace(prompt, max_tokens=20), 0).prompt)
+            asked.append(engine.encode(replace(prompt, max_tokens=20), 0).prompt)
             return engine.completion(next(replies).tokens)
 
     runner.agent.machine.run(example.inputs, {"Llm": LanguageModel(Replaying())})

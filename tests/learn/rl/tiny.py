@@ -5,7 +5,7 @@ from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from tests.support import assumed
 
 PROGRAM = """
