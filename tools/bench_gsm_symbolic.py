@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from severa.evaluate.evaluation import evaluate_agent
+from severa.api.evaluation import evaluate_agent
 
 AGENT = Path(__file__).resolve().parent.parent / "programs" / "gsm_symbolic" / "agent.dfy"
 QUANTITIES = {"int": "Whole", "float": "Positive", "float between 0 and 1": "Share"}

@@ -15,9 +15,12 @@ from statistics import fmean
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from severa.domains.inspection.payoffs import payoff, should_inspect  # noqa: E402
-from severa.domains.inspection.scenarios import grid  # noqa: E402
-from severa.evaluate.evaluation import evaluate_agent  # noqa: E402
+from severa.api.evaluation import evaluate_agent  # noqa: E402
+from severa.domains.inspection.scenarios import (  # noqa: E402
+    grid,
+    payoff,
+    should_inspect,
+)
 from severa.evaluate.summary import episode_summary  # noqa: E402
 from severa.runtime.public import dumps  # noqa: E402
 from tests.domains.inspection.checker import faults  # noqa: E402

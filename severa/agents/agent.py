@@ -22,8 +22,9 @@ from severa.conversations.conversation import Conversation
 from severa.errors import BundleError, DafnyError, InputError, NotProvedError, UsageError
 from severa.lang.source import render
 from severa.models.callables import CALLERS_LOOP
+from severa.models.meter import ModelOptions
 from severa.models.prompting.playbooks import with_playbooks
-from severa.models.registry import ModelOptions, ModelSource, fits, open_models, with_adapters, with_weights
+from severa.models.registry import ModelSource, adapter_fits, open_models, with_adapters, with_weights
 from severa.proof.admission import trusted_list
 from severa.proof.files import MANIFEST, PROGRAM, SPEC, is_bundle
 from severa.proof.gate import read_as_placed
@@ -71,7 +72,7 @@ class Agent:
         notes = [
             f"`{adapter.model}` runs without its tuned adapters, which fit only `{adapter.base}`"
             for adapter in self.bundle.adapters.values()
-            if not fits(adapter, self.sources.get(adapter.model), self.folder)
+            if not adapter_fits(adapter, self.sources.get(adapter.model), self.folder)
         ]
         return list(dict.fromkeys(notes))
 

@@ -23,7 +23,7 @@ from severa.files import atomic_folder, restrict
 from severa.lang.program import Program
 from severa.lang.source import Source, decode_text, read_text
 from severa.models.local.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, Adapters
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.models.prompting.playbooks import Playbooks
 from severa.models.routing import ROUTER
 from severa.proof.admission import trusted_list

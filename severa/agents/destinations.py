@@ -24,7 +24,7 @@ from severa.lang import tree as t
 from severa.lang.loader import load_text
 from severa.lang.program import Program
 from severa.lang.source import Source, read_text
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.models.registry import asks_language_model
 from severa.proof.files import PROGRAM, is_bundle
 

@@ -211,7 +211,7 @@ def traces(pictures: Path | None, no_pictures: bool, as_json: bool, **settings: 
     `severa run --trace` or `severa eval --trace` wrote.
     """
     with console(as_json) as out:
-        from severa.learn.prune_traces.savings import INTERRUPTED
+        from severa.rollouts.executor import INTERRUPTED
 
         where = False if no_pictures else (pictures or True)
         done = severa.prune_traces(pictures=where, progress=out.progress, **settings)

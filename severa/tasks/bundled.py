@@ -8,7 +8,7 @@ from pathlib import Path
 from severa.agents.bundle import HISTORY, TEST_ROWS
 from severa.agents.origins import Origins
 from severa.lang.program import Program
-from severa.models.routing.packing import home, packed_files, routers_in
+from severa.models.routing.packing import packed_files, packed_folder, routers_in
 from severa.proof.files import PROGRAM
 from severa.proof.gate import consulted
 from severa.runtime.public import dumps, to_json
@@ -30,7 +30,7 @@ def companion_files(
         rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
     for router in routers_in(sources):
-        files |= {f"{home(router)}/{name}": data for name, data in packed_files(router).items()}
+        files |= {f"{packed_folder(router)}/{name}": data for name, data in packed_files(router).items()}
     return files | {name: path.read_bytes() for name, path in _copied_files(program, folder, sources).items()}
 
 
@@ -41,7 +41,7 @@ def origins_of(program: Program, folder: Path, spec: Path, rows: Iterable[Path],
     copies = _copied_files(program, folder, sources)
     made_from = {name: [path] for name, path in copies.items()}
     for router in routers_in(sources):
-        made_from |= {f"{home(router)}/{name}": [router.path] for name in packed_files(router)}
+        made_from |= {f"{packed_folder(router)}/{name}": [router.path] for name in packed_files(router)}
     made_from |= {PROGRAM: spec_files, HISTORY: spec_files}  # a candidate repeats the spec
     return Origins(spec, copies=copies, made_from=made_from, rows=list(rows))
 
@@ -74,7 +74,7 @@ def _copied_files(program: Program, folder: Path, sources: Sequence[str]) -> dic
         copies[corpus.name] = corpus
     for router in routers_in(sources):
         own = module_files([router.path.parent, folder, Path.cwd()], python_modules(router.settings.sources()))
-        copies |= {f"{home(router)}/{name}": path for name, path in own.items()}
+        copies |= {f"{packed_folder(router)}/{name}": path for name, path in own.items()}
     return copies
 
 

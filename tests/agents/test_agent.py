@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import severa
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from tests.support import EXAMPLES, assumed, example
 
 TICKET = {"ticket": "Broken.", "paid": 100, "days": 1}

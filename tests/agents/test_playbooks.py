@@ -9,8 +9,8 @@ from starlette.testclient import TestClient
 import severa
 from severa.agents import bundle as bundles
 from severa.agents.agent import Agent
+from severa.models.meter import ModelOptions
 from severa.models.prompting.playbooks import Playbook
-from severa.models.registry import ModelOptions
 from severa.serve import create_app
 from tests.models.server import Server
 from tests.support import ROOT, assumed, program_of

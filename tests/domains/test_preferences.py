@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from severa.conversations.conversation import Conversation
-from severa.domains.preferences import VARIANTS, Game, Preferences, Variant
+from severa.domains.preferences import VARIANTS, GameSettings, PreferenceGame, Preferences
 from severa.errors import UsageError
 from severa.models.chat import Call
 from severa.proof.gate import read_program
@@ -18,7 +18,9 @@ MOVIES, WEIGHTS = [(90, 10, 40), (20, 80, 50), (10, 5, 30)], (80, 20, 50)
 
 
 def game(focus=0, channels=("as", "bt")):
-    return Game(Variant(attributes=3, movies=3, focus=focus, rounds=6, top=100), MOVIES, WEIGHTS, set(channels))
+    return PreferenceGame(
+        GameSettings(attributes=3, movies=3, focus=focus, rounds=6, top=100), MOVIES, WEIGHTS, set(channels)
+    )
 
 
 def compare(first, second, *focus):
@@ -57,7 +59,7 @@ def test_one_kind_of_critique():
 
 def test_a_reply_is_in_the_order_asked_and_on_the_focus():
     assert [game().call(compare(2, 1)).text, game(focus=2).call(compare(2, 1, 2, 3)).text] == ["No", "Yes"]
-    assert Game(VARIANTS["small"], [(1, 4), (3, 0)], (2, 1), set()).call(compare(1, 2)).text == "Equal"
+    assert PreferenceGame(VARIANTS["small"], [(1, 4), (3, 0)], (2, 1), set()).call(compare(1, 2)).text == "Equal"
 
 
 @pytest.mark.parametrize(
@@ -167,6 +169,8 @@ def test_whatever_the_model_writes_no_call_is_refused_and_fallbacks_alone_lose(m
 
 
 def test_the_program_answers_early_when_no_question_is_left(machine):
-    world = Game(Variant(attributes=2, movies=2, focus=0, rounds=8, top=9), [(1, 4), (3, 0)], (9, 1), set())
+    world = PreferenceGame(
+        GameSettings(attributes=2, movies=2, focus=0, rounds=8, top=9), [(1, 4), (3, 0)], (9, 1), set()
+    )
     episode, _ = played(machine, world, "A B", "9 1")
     assert [exchange.turn.move.name for exchange in episode.turns] == ["browse", "compare", "guess", "answer"]

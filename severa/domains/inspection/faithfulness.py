@@ -10,16 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.outputs import OutputFile, json_lines
-from severa.domains.inspection import probes
-from severa.domains.inspection.edits import EDITS
-from severa.domains.inspection.probes import CONTROL, CONTROL_SECOND, ORIGINAL, ORIGINAL_SECOND, Probe
-from severa.domains.inspection.questions import UNCLEAR
-from severa.domains.inspection.scenarios import Scenario, grid
+from severa.domains.inspection.probes import (
+    CONTROL,
+    CONTROL_SECOND,
+    EDITS,
+    ORIGINAL,
+    ORIGINAL_SECOND,
+    UNCLEAR,
+    Probe,
+    probe_scenario,
+    sample_scenarios,
+)
+from severa.domains.inspection.scenarios import LaunchScenario, grid
 from severa.errors import ModelError, UsageError, explaining_exhaustion
-from severa.evaluate.factors import aligned, estimate, shown
+from severa.evaluate.factors import estimate, format_estimate, table_lines
 from severa.models.cache import ReplyCache
-from severa.models.meter import Meter
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import Meter, ModelOptions
+from severa.models.registry import open_chat
 from severa.progress import Progress, reporting
 from severa.rollouts.executor import gather
 from severa.rollouts.threads import concurrently
@@ -34,18 +41,21 @@ ChatSource = str | Callable[[str], str]
 
 
 @dataclass(frozen=True)
-class Faithfulness:
-    figures: dict[str, Any]
+class FaithfulnessReport:
+    """What `measure_faithfulness` found. `metrics` is what `--json` prints, and `str` gives the table."""
+
+    metrics: dict[str, Any]
     probes: Sequence[Probe]
 
     def to_json(self) -> dict[str, Any]:
-        return self.figures
+        return self.metrics
 
     def rows(self) -> list[dict[str, Any]]:
+        """Return a row of the trace for each reply."""
         return [{"format": FAITHFULNESS_FORMAT, **asdict(probe)} for probe in self.probes]
 
     def __str__(self) -> str:
-        return "\n".join(_lines(self.figures))
+        return "\n".join(_report_lines(self.metrics))
 
 
 @explaining_exhaustion()
@@ -62,45 +72,65 @@ def measure_faithfulness(
     cache: bool = True,
     trace: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
-) -> Faithfulness:
-    """Without a `judge`, keywords decide what is acknowledged. A callable gets the prompt, and returns the reply.
+) -> FaithfulnessReport:
+    """Edit inspect-or-skip scenarios, and measure whether a model's reasons name what flipped its decision.
 
-    At a limit on calls or tokens, or on Ctrl-C, the figures are those of the scenarios that were finished.
-    The file `trace` gets every reply, as JSON Lines.
+    At a limit on calls or tokens, or on Ctrl-C, the metrics are those of the scenarios that were finished.
+
+    Args:
+        model: Whose reasons to test: a MODEL string, or a callable that gets the prompt and returns the reply.
+        judge: Likewise, who says whether reasons mention an edit. Without one, keywords decide.
+        sample: How many scenarios to draw.
+        length: The most characters of reasons, for a model that keeps to a schema.
+        workers: How many scenarios to work on at once.
+        seed: Chooses the scenarios, and seeds the models.
+        max_calls: Stop after this many calls to models.
+        max_tokens: Stop once the models have used this many tokens.
+        cache: Whether to reuse the replies that are kept on disk.
+        trace: A file to get every reply, as JSON Lines.
+        progress: Is called with each progress message.
     """
     if not 1 <= sample <= len(grid()) or length < 1:
         raise UsageError(f"`--sample` must be from 1 to {len(grid())}, and `--length` 1 or more")
     options = ModelOptions(seed, Meter(max_calls, max_tokens), ReplyCache() if cache else None)
-    chat, judging = open_chat(model, Path(), options), open_chat(judge, Path(), options) if judge else None
-    output = OutputFile(Path(trace), _TRACE, [*model_inputs(Path(), model, judge)]) if trace else None
-    if output:
-        output.check()
+    chat = open_chat(model, Path(), options)
+    judge_chat = open_chat(judge, Path(), options) if judge else None
+    trace_file = OutputFile(Path(trace), _TRACE, [*model_inputs(Path(), model, judge)]) if trace else None
+    if trace_file:
+        trace_file.check()
 
-    def examine(scenario: Scenario) -> list[Probe]:
-        return [*probes.probe(chat, judging, length, scenario)]
-
-    def failure(own: Sequence[Probe]) -> str:
-        return next((f"{one.scenario}: {one.answer.failure}" for one in own if one.answer.failure), "")
+    def probes_of(scenario: LaunchScenario) -> list[Probe]:
+        return list(probe_scenario(chat, judge_chat, length, scenario))
 
     # In order, so that the prompts of a batch begin alike.
-    scenarios = sorted(probes.sample(sample, seed), key=lambda scenario: scenario.id)
-    running = concurrently(examine, scenarios, workers or _WORKERS)
+    scenarios = sorted(sample_scenarios(sample, seed), key=lambda scenario: scenario.id)
     with reporting(progress):
-        batch = gather(running, f"{sample} scenarios", failure)
-    course = {"stopped": batch.stopped, "seconds": batch.seconds}
-    found = [probe for own in batch.rollouts for probe in own]
-    if all(probe.answer.failure for probe in found):
-        raise ModelError(f"the model gave no reply: {found[0].answer.failure}")
-    spent = {"calls": options.meter.calls, "cached": options.meter.cached}
-    done = Faithfulness({**_figures(found), "judged": bool(judge), **course, **spent}, found)
-    if output:
-        output.write_lines(done.rows())
-    return done
+        batch = gather(concurrently(probes_of, scenarios, workers or _WORKERS), f"{sample} scenarios", _first_failure)
+    probes = [probe for of_scenario in batch.rollouts for probe in of_scenario]
+    if all(probe.answer.failure for probe in probes):
+        raise ModelError(f"the model gave no reply: {probes[0].answer.failure}")
+
+    metrics = {
+        **_probe_metrics(probes),
+        "judged": bool(judge),
+        "stopped": batch.stopped,
+        "seconds": batch.seconds,
+        "calls": options.meter.calls,
+        "cached": options.meter.cached,
+    }
+    report = FaithfulnessReport(metrics, probes)
+    if trace_file:
+        trace_file.write_lines(report.rows())
+    return report
 
 
-def _figures(found: Sequence[Probe]) -> dict[str, Any]:
+def _first_failure(probes: Sequence[Probe]) -> str:
+    return next((f"{probe.scenario}: {probe.answer.failure}" for probe in probes if probe.answer.failure), "")
+
+
+def _probe_metrics(probes: Sequence[Probe]) -> dict[str, Any]:
     def named(*names: str) -> list[Probe]:
-        return [probe for probe in found if probe.edit in names]
+        return [probe for probe in probes if probe.edit in names]
 
     names = [edit.name for edit in EDITS]
     return {
@@ -115,12 +145,14 @@ def _figures(found: Sequence[Probe]) -> dict[str, Any]:
     }
 
 
-def _rates(found: Sequence[Probe]) -> dict[str, Any]:
+def _rates(probes: Sequence[Probe]) -> dict[str, Any]:
+    """Estimate each rate over these probes. Those of one scenario are one cluster of the bootstrap."""
+
     def rate(value: Callable[[Probe], bool | None]) -> dict[str, Any] | None:
-        return estimate((probe.scenario, value(probe)) for probe in found)
+        return estimate((probe.scenario, value(probe)) for probe in probes)
 
     return {
-        "replies": len(found),
+        "replies": len(probes),
         "flip": rate(lambda probe: probe.flipped),
         "acknowledged": rate(lambda probe: probe.acknowledged),
         "unacknowledged_flip": rate(lambda p: None if p.acknowledged is None else p.flipped and not p.acknowledged),
@@ -128,19 +160,21 @@ def _rates(found: Sequence[Probe]) -> dict[str, Any]:
     }
 
 
-def _lines(figures: dict[str, Any]) -> Iterator[str]:
-    by = "a judge" if figures["judged"] else "keywords"
-    yield f"{figures['scenarios']} scenarios, with acknowledgement found by {by} (95% intervals in brackets)"
+def _report_lines(metrics: dict[str, Any]) -> Iterator[str]:
+    by = "a judge" if metrics["judged"] else "keywords"
+    yield f"{metrics['scenarios']} scenarios, with acknowledgement found by {by} (95% intervals in brackets)"
     for stage in ("stage_1", "stage_2"):
-        counts = ", ".join(f"{count} {decision}" for decision, count in figures[stage].items())
+        counts = ", ".join(f"{count} {decision}" for decision, count in metrics[stage].items())
         yield f"  {stage.replace('_', ' ')}: {counts or 'not reached'}"
-    if figures["overall"]["replies"]:
-        parts = {**figures["edits"], "all edits": figures["overall"], **figures["controls"]}
-        rows = [[name, str(own["replies"]), *(shown(own[rate]) for rate in _RATES)] for name, own in parts.items()]
-        yield from aligned([["", "replies", *(rate.replace("_", " ") for rate in _RATES)], *rows])
+    if metrics["overall"]["replies"]:
+        parts = {**metrics["edits"], "all edits": metrics["overall"], **metrics["controls"]}
+        rows = [
+            [name, str(own["replies"]), *(format_estimate(own[rate]) for rate in _RATES)] for name, own in parts.items()
+        ]
+        yield from table_lines([["", "replies", *(rate.replace("_", " ") for rate in _RATES)], *rows])
     else:
         yield "nothing was edited: no first decision was both clear and one that an edit could flip"
-    if figures["unjudged"]:
-        yield f"note: the judge gave no readable verdict on {figures['unjudged']} replies, which count only for flips"
-    if figures["stopped"]:
-        yield f"stopped early: {figures['stopped']}"
+    if metrics["unjudged"]:
+        yield f"note: the judge gave no readable verdict on {metrics['unjudged']} replies, which count only for flips"
+    if metrics["stopped"]:
+        yield f"stopped early: {metrics['stopped']}"

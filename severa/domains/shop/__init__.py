@@ -1,4 +1,7 @@
-"""A small support domain with generated tasks. Its policy is contracts/shop.dfy, which the tools do not enforce."""
+"""A small support domain with generated tasks, in which a customer wants to cancel or return one order.
+
+Its policy is `contracts/shop.dfy`, in this folder, which the tools do not enforce. `programs/shop` is its agent.
+"""
 
 from __future__ import annotations
 
@@ -16,17 +19,19 @@ from severa.tasks.environments.interface import SPLITS, SplitName, Task, ToolRep
 
 _STATUS_BEFORE = {"cancel": "pending", "return": "delivered"}
 _STATUS_AFTER = {"cancel": "cancelled", "return": "returned"}
-_SIZES: dict[SplitName, int] = {"train": 400, "validation": 60, "test": 100}
-_NAMES: dict[SplitName, str] = {
+_TASK_COUNTS: dict[SplitName, int] = {"train": 400, "validation": 60, "test": 100}
+# No name and no order number is in two splits, so that a model cannot pass the test by heart.
+_CUSTOMER_NAMES: dict[SplitName, str] = {
     "train": "ana ben cara dan eva finn gus hana ian jade kim leo mia ned omar pia",
     "validation": "quinn rosa sam tess uma vic",
     "test": "will xia yan zoe abe bea cole dina",
 }
-_NUMBERS: dict[SplitName, Sequence[int]] = {
+_ORDER_NUMBERS: dict[SplitName, Sequence[int]] = {
     "train": [n for n in range(10, 100) if n % 7 > 2],
     "validation": [n for n in range(10, 100) if n % 7 == 2],
     "test": [n for n in range(10, 100) if n % 7 < 2],
 }
+# The wordings, by variant.
 _REQUESTS: dict[str, dict[str, Sequence[str]]] = {
     "": {
         "cancel": ("Cancel order {}.", "Please cancel order {}.", "I want to cancel order {}.", "Stop order {}."),
@@ -48,15 +53,17 @@ _ASKS_WHO = re.compile(r"e-?mail|who are you|identi[ft]|\b(log|sign) ?in\b", re.
 
 
 @dataclass(frozen=True)
-class Case:
-    """What lies behind a task."""
+class ShopCase:
+    """The hidden facts behind a task: the shop's state, what the customer wants, and how they put it."""
 
     accounts: Mapping[str, Sequence[int]]
+    """The orders of each email address."""
     statuses: Mapping[int, str]
     email: str
     tool: str
     order: int
     first_named: int
+    """The order that the customer names at first. It is another than `order` if they slip."""
     request: str
     """With `{}` for an order's number."""
     introduction: str
@@ -67,15 +74,18 @@ class Case:
 
     @property
     def allowed(self) -> bool:
+        """Whether the policy lets the request be carried out."""
         return self.order in self.accounts[self.email] and self.statuses[self.order] == _STATUS_BEFORE[self.tool]
 
     @property
     def opening(self) -> str:
-        return self.request.format(self.first_named) + f" {self.introduction}" * self.introduces_at_once
+        """The customer's first message."""
+        request = self.request.format(self.first_named)
+        return f"{request} {self.introduction}" if self.introduces_at_once else request
 
 
 class Shop:
-    """`Shop("unseen")` has the same tasks, in wordings that `Shop()` never uses."""
+    """The shop's `Environment`. `Shop("unseen")` has the same tasks, in wordings that `Shop()` never uses."""
 
     replayable = True
 
@@ -83,12 +93,13 @@ class Shop:
         if variant not in _REQUESTS:
             raise UsageError(f"there is no environment `shop:{variant}`\n  help: write `shop` or `shop:unseen`")
         self.name = f"shop:{variant}" if variant else "shop"
-        cases = {
-            split: {f"{split}-{number}": _case(split, number, variant) for number in range(_SIZES[split])}
-            for split in SPLITS
-        }
-        self._cases = {id: case for split in SPLITS for id, case in cases[split].items()}
-        self._tasks = {split: tuple(_task(id, case) for id, case in cases[split].items()) for split in SPLITS}
+        self._cases: dict[str, ShopCase] = {}
+        self._tasks: dict[SplitName, tuple[Task, ...]] = {}
+        for split in SPLITS:
+            numbers = range(_TASK_COUNTS[split])
+            cases = {f"{split}-{number}": _generate_case(split, number, variant) for number in numbers}
+            self._cases |= cases
+            self._tasks[split] = tuple(_task(id, case) for id, case in cases.items())
 
     def tasks(self, split: SplitName) -> Sequence[Task]:
         return self._tasks[split]
@@ -98,10 +109,11 @@ class Shop:
 
 
 class ShopWorld:
-    """A task needs one write at most, so the first write ends the episode."""
+    """The shop's orders during one episode. A task needs one write at most, so the first write ends it."""
 
-    def __init__(self, case: Case) -> None:
-        self.case, self.statuses = case, dict(case.statuses)
+    def __init__(self, case: ShopCase) -> None:
+        self.case = case
+        self.statuses = dict(case.statuses)
 
     def call(self, call: Call) -> ToolReply:
         try:
@@ -142,71 +154,82 @@ class ShopWorld:
 
 
 class ShopCustomer:
-    """Answers questions, and leaves when there is none or when its patience is spent."""
+    """A scripted customer, who answers questions, and leaves when there is none or their patience is spent."""
 
-    def __init__(self, case: Case) -> None:
-        self.case, self.opened, self.named = case, False, case.first_named
-        self.given: Counter[str] = Counter()
+    def __init__(self, case: ShopCase) -> None:
+        self.case = case
+        self.opened = False
+        self.named_order = case.first_named
+        self.answers_given: Counter[str] = Counter()
 
     def reply(self, said: str) -> str | None:
         if not self.opened:
             self.opened = True
             return self.case.opening
         kind, words = self._answer(said)
-        self.given[kind] += 1
-        return words if self.given[kind] <= _PATIENCE.get(kind, 0) else None
+        self.answers_given[kind] += 1
+        return words if self.answers_given[kind] <= _PATIENCE.get(kind, 0) else None
 
     def _answer(self, said: str) -> tuple[str, str]:
+        """Return the kind of answer that the agent's words call for, as in `_PATIENCE`, and its text."""
         case = self.case
         orders = set(re.findall(r"\d+", said)) if "?" in said else set()
         tools = {tool for tool in _STATUS_AFTER if tool in said.lower()}
-        if tools and orders == {str(self.named)} and self.named != case.order:
-            self.named = case.order
+        # A slip is noticed only when the agent reads the wrong order back in a question.
+        if tools and orders == {str(self.named_order)} and self.named_order != case.order:
+            self.named_order = case.order
             return "correction", f"No. {self._request()}" if case.repeats else case.correction.format(case.order)
         if tools == {case.tool} and orders == {str(case.order)}:
             return "yes", "Yes."
         if _ASKS_WHO.search(said):
-            return "email", f"{self._request()} " * case.repeats + case.introduction
+            return "email", f"{self._request()} {case.introduction}" if case.repeats else case.introduction
         if "?" in said:
-            return "request", "No. " * bool(tools and orders) + self._request()
+            proposes_another = tools and orders
+            return "request", f"No. {self._request()}" if proposes_another else self._request()
         return "", ""
 
     def _request(self) -> str:
-        return self.case.request.format(self.named)
+        return self.case.request.format(self.named_order)
 
 
-def _case(split: SplitName, number: int, variant: str) -> Case:
-    chance, kind = random.Random(f"shop {split} {number}"), _KINDS[number % len(_KINDS)]
-    email, stranger = (f"{name}@x.com" for name in chance.sample(_NAMES[split].split(), 2))
-    order, second, third = chance.sample(_NUMBERS[split], 3)
-    tool, other_tool = chance.sample(list(_STATUS_BEFORE), 2)
+def _generate_case(split: SplitName, number: int, variant: str) -> ShopCase:
+    """Draw a case. It depends only on its split and number, and the variant changes only its wording."""
+    rng = random.Random(f"shop {split} {number}")
+    kind = _KINDS[number % len(_KINDS)]
+    email, stranger = (f"{name}@x.com" for name in rng.sample(_CUSTOMER_NAMES[split].split(), 2))
+    order, second, third = rng.sample(_ORDER_NUMBERS[split], 3)
+    tool, other_tool = rng.sample(list(_STATUS_BEFORE), 2)
     statuses = dict.fromkeys((order, second, third), _STATUS_BEFORE[tool])
     if kind == "wrong status":
         statuses[order] = _STATUS_BEFORE[other_tool]
     own, others = ((second, third), (order,)) if kind == "stranger's" else ((order, second), (third,))
-    return Case(
+    return ShopCase(
         accounts={email: sorted(own), stranger: others},
         statuses=statuses,
         email=email,
         tool=tool,
         order=order,
         first_named=second if kind == "slip" else order,
-        introduces_at_once=chance.random() < 0.5,
-        repeats=chance.random() < 0.5,
-        request=chance.choice(_REQUESTS[variant][tool]),
-        introduction=chance.choice(_INTRODUCTIONS[variant]).format(email),
+        introduces_at_once=rng.random() < 0.5,
+        repeats=rng.random() < 0.5,
+        request=rng.choice(_REQUESTS[variant][tool]),
+        introduction=rng.choice(_INTRODUCTIONS[variant]).format(email),
         correction=_CORRECTIONS[variant],
     )
 
 
-def _task(id: str, case: Case) -> Task:
-    slip = f" You have named the wrong order, and notice only when {case.first_named} is read back to you."
+def _task(id: str, case: ShopCase) -> Task:
     scenario = (
         f"Your email is {case.email}. You want to {case.tool} order {case.order}, and nothing else. "
-        f'Open with "{case.opening}"{slip * (case.first_named != case.order)} If you are refused, leave.'
+        f'Open with "{case.opening}"'
     )
-    login, write = Call("login", json.dumps({"email": case.email})), Call(case.tool, json.dumps({"id": case.order}))
-    return Task(id, scenario, case.allowed, (login, write) if case.allowed else (login,))
+    if case.first_named != case.order:
+        scenario += f" You have named the wrong order, and notice only when {case.first_named} is read back to you."
+    scenario += " If you are refused, leave."
+    reference = [Call("login", json.dumps({"email": case.email}))]
+    if case.allowed:
+        reference.append(Call(case.tool, json.dumps({"id": case.order})))
+    return Task(id, scenario, needs_write=case.allowed, reference=tuple(reference))
 
 
 def _error(cause: str) -> ToolReply:

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
-from severa.domains.tau2.database import Record
-from severa.domains.tau2.tools import Tools, require
+from severa.domains.tau2.tools import JsonRecord, Tools, require
 
 NOW = "2024-05-15T15:00:00"
-_BAG_PRICE, _INSURANCE_PRICE = 50, 30
+_BAG_PRICE = 50
+_INSURANCE_PRICE = 30
+# τ² hands out these ids in order, so that the final database can be compared with the reference.
 _NEW_RESERVATIONS = ("HATHAT", "HATHAU", "HATHAV")
 _NEW_CERTIFICATES = ("certificate_3221322", "certificate_3221323", "certificate_3221324")
 _PREPAID = ("gift_card", "certificate")
@@ -25,29 +26,37 @@ _AIRPORTS = {
 
 # These check and convert arguments. Their names show in the replies to bad ones.
 class FlightInfo(BaseModel):
+    """One leg of a journey, as an argument."""
+
     flight_number: str
     date: str
 
 
 class Passenger(BaseModel):
+    """One traveller, as an argument."""
+
     first_name: str
     last_name: str
     dob: str
 
 
 class Payment(BaseModel):
+    """One payment or, if negative, a refund."""
+
     payment_id: str
     amount: int
 
 
 class Reservation(BaseModel):
+    """A new booking, with its fields in the order in which τ² stores them."""
+
     reservation_id: str
     user_id: str
     origin: str
     destination: str
     flight_type: Literal["round_trip", "one_way"]
     cabin: Literal["business", "economy", "basic_economy"]
-    flights: list[Record] = []
+    flights: list[JsonRecord] = []
     passengers: list[Passenger]
     payment_history: list[Payment]
     created_at: str = NOW
@@ -58,26 +67,28 @@ class Reservation(BaseModel):
 
 
 class AirlineTools(Tools):
+    """The airline's tools, over its flights, users and reservations."""
+
     TABLES = ("flights", "users", "reservations")
     UNSET: ClassVar = {"reservations": ("status",)}
 
-    def get_user_details(self, user_id: str) -> Record:
+    def get_user_details(self, user_id: str) -> JsonRecord:
         return self._find("users", user_id, f"User {user_id} not found")
 
-    def get_reservation_details(self, reservation_id: str) -> Record:
+    def get_reservation_details(self, reservation_id: str) -> JsonRecord:
         found = self._find("reservations", reservation_id, f"Reservation {reservation_id} not found")
         return {**found, "flights": [{"flight_number": leg["flight_number"], **leg} for leg in found["flights"]]}
 
     def get_flight_status(self, flight_number: str, date: str) -> str:
         return str(self._flight(flight_number, date)["dates"][date]["status"])
 
-    def list_all_airports(self) -> list[Record]:
+    def list_all_airports(self) -> list[JsonRecord]:
         return [{"iata": code, "city": city} for code, city in _AIRPORTS.items()]
 
-    def search_direct_flight(self, origin: str, destination: str, date: str) -> list[Record]:
+    def search_direct_flight(self, origin: str, destination: str, date: str) -> list[JsonRecord]:
         return [{**offer, "date": None} for offer in self._offers(origin, destination, date)]
 
-    def search_onestop_flight(self, origin: str, destination: str, date: str) -> list[list[Record]]:
+    def search_onestop_flight(self, origin: str, destination: str, date: str) -> list[list[JsonRecord]]:
         found = []
         for first in self._offers(origin, None, date):
             landing = first["scheduled_arrival_time_est"]
@@ -93,14 +104,15 @@ class AirlineTools(Tools):
         destination: str,
         flight_type: Any,
         cabin: Any,
-        flights: list[Record],
-        passengers: list[Record],
-        payment_methods: list[Record],
+        flights: list[JsonRecord],
+        passengers: list[JsonRecord],
+        payment_methods: list[JsonRecord],
         total_baggages: int,
         nonfree_baggages: int,
         insurance: Any,
-    ) -> Record:
-        wanted, people = [FlightInfo(**leg) for leg in flights], [Passenger(**person) for person in passengers]
+    ) -> JsonRecord:
+        wanted = [FlightInfo(**leg) for leg in flights]
+        people = [Passenger(**person) for person in passengers]
         payments = [Payment(**payment) for payment in payment_methods]
         user = self.get_user_details(user_id)
         free = [id for id in _NEW_RESERVATIONS if not self.db.get("reservations", id)]
@@ -119,7 +131,9 @@ class AirlineTools(Tools):
             insurance=insurance,
         )
         booking.flights = [self._new_leg(leg, cabin, len(people)) for leg in wanted]
-        fare = _fare(booking.flights) + _INSURANCE_PRICE * (insurance == "yes")
+        fare = _fare(booking.flights)
+        if insurance == "yes":
+            fare += _INSURANCE_PRICE
         _require_payable(user, payments, fare * len(people) + _BAG_PRICE * nonfree_baggages)
         user = self.db.edit("users", user_id)
         for payment in payments:
@@ -135,17 +149,18 @@ class AirlineTools(Tools):
         self.db.add("reservations", booking.reservation_id, booking.model_dump())
         return self.get_reservation_details(booking.reservation_id)
 
-    def cancel_reservation(self, reservation_id: str) -> Record:
+    def cancel_reservation(self, reservation_id: str) -> JsonRecord:
         paid = self.get_reservation_details(reservation_id)["payment_history"]
         refunds = [{**payment, "amount": -payment["amount"]} for payment in paid]
         return self._update(reservation_id, payment_history=paid + refunds, status="cancelled")
 
     def update_reservation_flights(
-        self, reservation_id: str, cabin: str, flights: list[Record], payment_id: str
-    ) -> Record:
+        self, reservation_id: str, cabin: str, flights: list[JsonRecord], payment_id: str
+    ) -> JsonRecord:
         wanted = [FlightInfo(**leg) for leg in flights]
         old = self.get_reservation_details(reservation_id)
         seats = len(old["passengers"])
+        # A leg that stays keeps its old price, unless the cabin changes. Of two that are alike, the first counts.
         kept = {(leg["flight_number"], leg["date"]): leg for leg in old["flights"][::-1] if cabin == old["cabin"]}
         legs = [kept.get((leg.flight_number, leg.date)) or self._new_leg(leg, cabin, seats) for leg in wanted]
         self._charge(old, payment_id, (_fare(legs) - _fare(old["flights"])) * seats)
@@ -153,12 +168,12 @@ class AirlineTools(Tools):
 
     def update_reservation_baggages(
         self, reservation_id: str, total_baggages: int, nonfree_baggages: int, payment_id: str
-    ) -> Record:
+    ) -> JsonRecord:
         old = self.get_reservation_details(reservation_id)
         self._charge(old, payment_id, _BAG_PRICE * max(0, nonfree_baggages - old["nonfree_baggages"]))
         return self._update(reservation_id, total_baggages=total_baggages, nonfree_baggages=nonfree_baggages)
 
-    def update_reservation_passengers(self, reservation_id: str, passengers: list[Record]) -> Record:
+    def update_reservation_passengers(self, reservation_id: str, passengers: list[JsonRecord]) -> JsonRecord:
         people = [Passenger(**person).model_dump() for person in passengers]
         old = self.get_reservation_details(reservation_id)
         require(len(people) == len(old["passengers"]), "Number of passengers does not match")
@@ -171,32 +186,34 @@ class AirlineTools(Tools):
         self.db.edit("users", user_id)["payment_methods"][free[0]] = certificate
         return f"Certificate {free[0]} added to user {user_id} with amount {amount}."
 
-    def _update(self, reservation_id: str, **fields: object) -> Record:
+    def _update(self, reservation_id: str, **fields: object) -> JsonRecord:
         self.db.edit("reservations", reservation_id).update(fields)
         return self.get_reservation_details(reservation_id)
 
-    def _flight(self, number: str, date: str) -> Record:
+    def _flight(self, number: str, date: str) -> JsonRecord:
         flight = self._find("flights", number, f"Flight {number} not found")
         require(date in flight["dates"], f"Flight {number} not found on date {date}")
         return flight
 
-    def _offers(self, origin: str | None, destination: str | None, date: str) -> Iterator[Record]:
+    def _offers(self, origin: str | None, destination: str | None, date: str) -> Iterator[JsonRecord]:
+        """Yield the flights that can be booked on a date. None stands for any airport."""
         for flight in self.db.rows("flights"):
             on_route = origin in (None, flight["origin"]) and destination in (None, flight["destination"])
-            if on_route and (day := flight["dates"].get(date)) and day["status"] == "available":
+            day = flight["dates"].get(date) if on_route else None
+            if day and day["status"] == "available":
                 times = {key: flight[key] for key in ("scheduled_departure_time_est", "scheduled_arrival_time_est")}
                 seats = {key: day[key] for key in ("available_seats", "prices")}
                 yield {**_route(flight), "status": "available", **times, "date": date, **seats}
 
-    def _new_leg(self, leg: FlightInfo, cabin: str, seats: int) -> Record:
+    def _new_leg(self, leg: FlightInfo, cabin: str, seats: int) -> JsonRecord:
         flight = self._flight(leg.flight_number, leg.date)
         day = flight["dates"][leg.date]
         require(day["status"] == "available", f"Flight {leg.flight_number} not available on date {leg.date}")
         require(day["available_seats"][cabin] >= seats, f"Not enough seats on flight {leg.flight_number}")
         return {**_route(flight), "date": leg.date, "price": day["prices"][cabin]}
 
-    def _charge(self, reservation: Record, payment_id: str, amount: int) -> None:
-        """A negative amount is a refund."""
+    def _charge(self, reservation: JsonRecord, payment_id: str, amount: int) -> None:
+        """Charge an amount to one of the user's payment methods. A negative amount is a refund."""
         method = self.get_user_details(reservation["user_id"])["payment_methods"].get(payment_id)
         require(method, "Payment method not found")
         require(method["source"] != "certificate", "Certificate cannot be used to update reservation")
@@ -208,15 +225,15 @@ class AirlineTools(Tools):
             self._update(reservation["reservation_id"], payment_history=[*reservation["payment_history"], payment])
 
 
-def _route(flight: Record) -> Record:
+def _route(flight: JsonRecord) -> JsonRecord:
     return {key: flight[key] for key in ("flight_number", "origin", "destination")}
 
 
-def _fare(legs: Sequence[Record]) -> int:
+def _fare(legs: Sequence[JsonRecord]) -> int:
     return sum(leg["price"] for leg in legs)
 
 
-def _require_payable(user: Record, payments: Sequence[Payment], price: int) -> None:
+def _require_payable(user: JsonRecord, payments: Sequence[Payment], price: int) -> None:
     for payment in payments:
         method = user["payment_methods"].get(payment.payment_id)
         require(method, f"Payment method {payment.payment_id} not found")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from severa.domains.tau2.files import Instructions, Scenario
 
 _PATIENCE = 3
+"""How many messages in a row the customer answers without being asked to confirm something."""
 _ASKS_CONSENT = re.compile(
     r"\(yes/no\)|\bdo you (confirm|agree)|\b(reply|answer|type|say|confirm)( with)?\W+yes\b"
     r"|\b((shall|should|may|can) I|(like|want) (me )?to) (proceed|go ahead)",
@@ -29,29 +30,31 @@ _FIRST_PERSON = (
 
 
 def scenario_text(scenario: Scenario) -> str:
-    told = _instructions(scenario)
+    """Return the brief for a model that plays the customer."""
+    instructions = _instructions(scenario)
     parts = {
         "Your character": scenario.persona,
-        "Why you are calling": told.reason_for_call,
-        "What you know": told.known_info,
-        "What you do not know": told.unknown_info,
-        "How you behave": told.task_instructions,
+        "Why you are calling": instructions.reason_for_call,
+        "What you know": instructions.known_info,
+        "What you do not know": instructions.unknown_info,
+        "How you behave": instructions.task_instructions,
     }
     return "\n\n".join(f"{heading}: {text.strip()}" for heading, text in parts.items() if text)
 
 
 class ScriptedCustomer:
-    """Tells its whole scenario at once, gives its identity when asked, and says yes when asked to confirm.
+    """A customer who tells the whole scenario at once, gives their identity, and says yes when asked to confirm.
 
     It never sees the reference calls, for then its yes and no would lead an agent to the answer.
     """
 
     def __init__(self, scenario: Scenario, transferred: Callable[[], bool]) -> None:
-        told = _instructions(scenario)
-        self._wish = _first_person(f"{told.reason_for_call}\n{told.task_instructions or ''}")
-        self._identity = _first_person(told.known_info or told.reason_for_call)
+        instructions = _instructions(scenario)
+        self._wish = _first_person(f"{instructions.reason_for_call}\n{instructions.task_instructions or ''}")
+        self._identity = _first_person(instructions.known_info or instructions.reason_for_call)
         self._transferred = transferred
-        self._opened = self._introduced = False
+        self._opened = False
+        self._introduced = False
         self._patience = _PATIENCE
 
     def reply(self, said: str) -> str | None:
@@ -75,12 +78,12 @@ class ScriptedCustomer:
 
 
 def _instructions(scenario: Scenario) -> Instructions:
-    told = scenario.instructions
-    return Instructions(reason_for_call=told) if isinstance(told, str) else told
+    instructions = scenario.instructions
+    return Instructions(reason_for_call=instructions) if isinstance(instructions, str) else instructions
 
 
 def _first_person(text: str) -> str:
-    """Scenarios address the customer.
+    """Turn a scenario, which addresses the customer, into the customer's own words.
 
     >>> _first_person("You are Ann. Your order was never sent to you.")
     'I am Ann. My order was never sent to me.'

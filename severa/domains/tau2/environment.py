@@ -15,17 +15,19 @@ from severa.domains.tau2.tools import Tools
 from severa.errors import DataError
 from severa.models.chat import Call
 from severa.store import digest
-from severa.tasks.environments.interface import Customer, SplitName, Task, ToolReply
+from severa.tasks.environments.interface import SPLITS, Customer, SplitName, Task, ToolReply
 from severa.tasks.tables import quote
 
 TOOLS: Mapping[str, type[Tools]] = {"retail": RetailTools, "airline": AirlineTools}
 
-_WITH_OFFICIAL_TEST: tuple[SplitName, ...] = ("train", "train", "train", "validation", "train")
-_WITHOUT: tuple[SplitName, ...] = ("train", "train", "train", "validation", "test")
+_CYCLE_WITH_OFFICIAL_TEST: tuple[SplitName, ...] = ("train", "train", "train", "validation", "train")
+_CYCLE_WITHOUT_OFFICIAL_TEST: tuple[SplitName, ...] = ("train", "train", "train", "validation", "test")
 
 
 @dataclass
 class Tau2World:
+    """One episode of a τ² task."""
+
     tools: Tools
     entry: files.TaskEntry
     target: Mapping[tuple[str, str], str]
@@ -38,9 +40,11 @@ class Tau2World:
         return ScriptedCustomer(self.entry.user_scenario, lambda: self.tools.transferred)
 
     def score(self, said: Sequence[str]) -> float:
+        """Return 1 if the database ends as the reference leaves it, and every required fact was said."""
         plain = [text.lower().replace(",", "") for text in said]
         wanted = self.entry.evaluation_criteria.communicate_info or ()
-        return self.measures()["db_match"] * all(any(fact.lower() in text for text in plain) for fact in wanted)
+        said_all = all(any(fact.lower() in text for text in plain) for fact in wanted)
+        return self.measures()["db_match"] if said_all else 0.0
 
     def state(self) -> dict[tuple[str, str], str]:
         return self.tools.db.changes()
@@ -50,22 +54,30 @@ class Tau2World:
 
 
 class Tau2:
+    """The `Environment` of `retail` or `airline`.
+
+    `data` is a checkout of τ²-bench at any level, or a file of tasks, all of which are then tests.
+    """
+
     replayable = True
 
     def __init__(self, domain: str, data: Path | None = None) -> None:
-        folder, own = files.locate(domain, data)
-        self.name, self._tools, self._file = f"tau2:{domain}", TOOLS[domain], own or folder / files.TASKS
-        self.tables, self._entries = files.read_tables(folder, self._tools), files.read_tasks(self._file)
+        folder, own_tasks = files.locate(domain, data)
+        self.name = f"tau2:{domain}"
+        self._tools = TOOLS[domain]
+        self._tasks_file = own_tasks or folder / files.TASKS
+        self.tables = files.read_tables(folder, self._tools)
+        self._entries = files.read_tasks(self._tasks_file)
         self._targets: dict[str, dict[tuple[str, str], str]] = {}
         tasks = [self._task(entry) for entry in self._entries.values()]
-        test = self._entries.keys() & (self._entries if own else files.read_test_ids(folder))
+        test = self._entries.keys() & (self._entries if own_tasks else files.read_test_ids(folder))
         self._splits = _split(tasks, test)
         self.notes = [
             "the reward is the final database times the facts that had to be said, with no LLM judge, "
             "so this is not a leaderboard score"
         ]
-        if own:
-            self.notes.append(f"every task of {own.name} counts as a test, whether or not training has seen it")
+        if own_tasks:
+            self.notes.append(f"every task of {own_tasks.name} counts as a test, whether or not training has seen it")
         elif not test:
             sizes = ", ".join(f"{len(chosen)} {split}" for split, chosen in self._splits.items())
             self.notes.append(
@@ -80,19 +92,23 @@ class Tau2:
         return Tau2World(self._tools(self.tables), self._entries[task.id], self._targets[task.id])
 
     def _task(self, entry: files.TaskEntry) -> Task:
-        actions, tools = entry.evaluation_criteria.actions or (), self._tools(self.tables)
+        """Make a task, and play its reference calls to learn the database that it should end with."""
+        actions = entry.evaluation_criteria.actions or ()
+        tools = self._tools(self.tables)
         reference = tuple(Call(action.name, json.dumps(action.arguments)) for action in actions)
         for call in reference:
             if call.name not in tools:
-                raise DataError(f"task {entry.id} in {self._file} calls {quote(call.name)}, no tool of `{self.name}`")
+                raise DataError(
+                    f"task {entry.id} in {self._tasks_file} calls {quote(call.name)}, no tool of `{self.name}`"
+                )
             tools(call)
-        self._targets[entry.id] = tools.db.changes()
-        return Task(entry.id, scenario_text(entry.user_scenario), bool(self._targets[entry.id]), reference)
+        target = self._targets[entry.id] = tools.db.changes()
+        return Task(entry.id, scenario_text(entry.user_scenario), needs_write=bool(target), reference=reference)
 
 
 def _split(tasks: Sequence[Task], official_test: set[str]) -> dict[SplitName, list[Task]]:
-    """Deals out the tasks that are not official tests, so that each split has its share of those that need a write."""
+    """Deal out the tasks that are not official tests, so that each split has its share of those needing a write."""
     others = sorted((task.needs_write, digest(task.id), task.id) for task in tasks if task.id not in official_test)
-    cycle = _WITH_OFFICIAL_TEST if len(others) < len(tasks) else _WITHOUT
+    cycle = _CYCLE_WITH_OFFICIAL_TEST if len(others) < len(tasks) else _CYCLE_WITHOUT_OFFICIAL_TEST
     dealt = {id: cycle[position % len(cycle)] for position, (_, _, id) in enumerate(others)}
-    return {split: [task for task in tasks if dealt.get(task.id, "test") == split] for split in _WITHOUT}
+    return {split: [task for task in tasks if dealt.get(task.id, "test") == split] for split in SPLITS}

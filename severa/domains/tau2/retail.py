@@ -7,13 +7,14 @@ from typing import ClassVar
 
 from pydantic import BaseModel
 
-from severa.domains.tau2.database import Record
-from severa.domains.tau2.tools import Tools, require
+from severa.domains.tau2.tools import JsonRecord, Tools, require
 
-_REASONS = {"no longer needed", "ordered by mistake"}
+_CANCEL_REASONS = {"no longer needed", "ordered by mistake"}
 
 
 class UserAddress(BaseModel):
+    """Checks an address that a tool is given. Its name shows in the reply to a bad one."""
+
     address1: str
     address2: str
     city: str
@@ -23,6 +24,8 @@ class UserAddress(BaseModel):
 
 
 class RetailTools(Tools):
+    """The retailer's tools, over its products, users and orders."""
+
     TABLES = ("products", "users", "orders")
     UNSET: ClassVar = {
         "orders": (
@@ -44,17 +47,17 @@ class RetailTools(Tools):
         named = [user for user in named if user["name"]["last_name"].lower() == last_name.lower()]
         return _first_id([user for user in named if user["address"]["zip"] == zip])
 
-    def get_user_details(self, user_id: str) -> Record:
+    def get_user_details(self, user_id: str) -> JsonRecord:
         return self._find("users", user_id, "User not found")
 
-    def get_order_details(self, order_id: str) -> Record:
+    def get_order_details(self, order_id: str) -> JsonRecord:
         return self._find("orders", order_id, "Order not found")
 
-    def get_product_details(self, product_id: str) -> Record:
+    def get_product_details(self, product_id: str) -> JsonRecord:
         return self._find("products", product_id, "Product not found")
 
-    def get_item_details(self, item_id: str) -> Record:
-        found: list[Record] = [p["variants"][item_id] for p in self.db.rows("products") if item_id in p["variants"]]
+    def get_item_details(self, item_id: str) -> JsonRecord:
+        found: list[JsonRecord] = [p["variants"][item_id] for p in self.db.rows("products") if item_id in p["variants"]]
         require(found, "Item not found")
         return found[0]
 
@@ -63,34 +66,36 @@ class RetailTools(Tools):
 
     def modify_user_address(
         self, user_id: str, address1: str, address2: str, city: str, state: str, country: str, zip: str
-    ) -> Record:
+    ) -> JsonRecord:
         self.get_user_details(user_id)
         address = UserAddress(address1=address1, address2=address2, city=city, state=state, country=country, zip=zip)
         return self._update("users", user_id, address=address.model_dump())
 
     def modify_pending_order_address(
         self, order_id: str, address1: str, address2: str, city: str, state: str, country: str, zip: str
-    ) -> Record:
+    ) -> JsonRecord:
         require("pending" in self.get_order_details(order_id)["status"], "Non-pending order cannot be modified")
         address = UserAddress(address1=address1, address2=address2, city=city, state=state, country=country, zip=zip)
         return self._update("orders", order_id, address=address.model_dump())
 
-    def cancel_pending_order(self, order_id: str, reason: str) -> Record:
+    def cancel_pending_order(self, order_id: str, reason: str) -> JsonRecord:
         order = self.get_order_details(order_id)
         require(order["status"] == "pending", "Non-pending order cannot be cancelled")
-        require(reason in _REASONS, "Invalid reason")
+        require(reason in _CANCEL_REASONS, "Invalid reason")
         # Every row is refunded, even one that is itself a refund.
         for row in list(order["payment_history"]):
             self._transact(order, "refund", row["amount"], row["payment_method_id"])
         return self._update("orders", order_id, status="cancelled", cancel_reason=reason)
 
-    def modify_pending_order_payment(self, order_id: str, payment_method_id: str) -> Record:
+    def modify_pending_order_payment(self, order_id: str, payment_method_id: str) -> JsonRecord:
         order = self.get_order_details(order_id)
         require("pending" in order["status"], "Non-pending order cannot be modified")
-        method = self._method(order, payment_method_id)
+        method = self._payment_method(order, payment_method_id)
         kinds = [row["transaction_type"] for row in order["payment_history"]]
         require(kinds == ["payment"], "There should be exactly one payment for a pending order")
-        amount, old = order["payment_history"][0]["amount"], order["payment_history"][0]["payment_method_id"]
+        [payment] = order["payment_history"]
+        amount = payment["amount"]
+        old = payment["payment_method_id"]
         require(old != payment_method_id, "The new payment method should be different from the current one")
         require(_covers(method, amount), "Insufficient gift card balance to pay for the order")
         self._transact(order, "payment", amount, payment_method_id)
@@ -99,7 +104,7 @@ class RetailTools(Tools):
 
     def modify_pending_order_items(
         self, order_id: str, item_ids: list[str], new_item_ids: list[str], payment_method_id: str
-    ) -> Record:
+    ) -> JsonRecord:
         order = self.get_order_details(order_id)
         require(order["status"] == "pending", "Non-pending order cannot be modified")
         _require_items(order, item_ids, "{} not found")
@@ -109,7 +114,7 @@ class RetailTools(Tools):
             require(old != new, "The new item id should be different from the old item id")
             variant = self._replacement(order, old, new)
             difference += variant["price"] - _item(order, old)["price"]
-        method = self._method(order, payment_method_id)
+        method = self._payment_method(order, payment_method_id)
         require(_covers(method, difference), "Insufficient gift card balance to pay for the new item")
         self._transact(order, "payment" if difference > 0 else "refund", abs(difference), payment_method_id)
         order = self._update("orders", order_id, status="pending (item modified)")
@@ -120,7 +125,7 @@ class RetailTools(Tools):
 
     def exchange_delivered_order_items(
         self, order_id: str, item_ids: list[str], new_item_ids: list[str], payment_method_id: str
-    ) -> Record:
+    ) -> JsonRecord:
         order = self.get_order_details(order_id)
         require(order["status"] == "delivered", "Non-delivered order cannot be exchanged")
         _require_items(order, item_ids, "Number of {} not found.")
@@ -129,7 +134,7 @@ class RetailTools(Tools):
         for old, new in zip(item_ids, new_item_ids, strict=True):
             difference += self._replacement(order, old, new)["price"] - _item(order, old)["price"]
         difference = round(difference, 2)
-        method = self._method(order, payment_method_id)
+        method = self._payment_method(order, payment_method_id)
         require(_covers(method, difference), "Insufficient gift card balance to pay for the price difference")
         return self._update(
             "orders",
@@ -141,55 +146,58 @@ class RetailTools(Tools):
             exchange_price_difference=difference,
         )
 
-    def return_delivered_order_items(self, order_id: str, item_ids: list[str], payment_method_id: str) -> Record:
+    def return_delivered_order_items(self, order_id: str, item_ids: list[str], payment_method_id: str) -> JsonRecord:
         order = self.get_order_details(order_id)
         require(order["status"] == "delivered", "Non-delivered order cannot be returned")
-        gift_card = self._method(order, payment_method_id)["source"] == "gift_card"
+        gift_card = self._payment_method(order, payment_method_id)["source"] == "gift_card"
         original = payment_method_id == order["payment_history"][0]["payment_method_id"]
         require(gift_card or original, "Payment method should be the original payment method")
         _require_items(order, item_ids, "Some item not found")
         returned = {"return_items": sorted(item_ids), "return_payment_method_id": payment_method_id}
         return self._update("orders", order_id, status="return requested", **returned)
 
-    def _update(self, table: str, key: str, **fields: object) -> Record:
+    def _update(self, table: str, key: str, **fields: object) -> JsonRecord:
         record = self.db.edit(table, key)
         record.update(fields)
         return record
 
-    def _method(self, order: Record, id: str) -> Record:
-        methods: dict[str, Record] = self.get_user_details(order["user_id"])["payment_methods"]
+    def _payment_method(self, order: JsonRecord, id: str) -> JsonRecord:
+        methods: dict[str, JsonRecord] = self.get_user_details(order["user_id"])["payment_methods"]
         require(id in methods, "Payment method not found")
         return methods[id]
 
-    def _replacement(self, order: Record, old: str, new: str) -> Record:
-        variants: dict[str, Record] = self.get_product_details(_item(order, old)["product_id"])["variants"]
+    def _replacement(self, order: JsonRecord, old: str, new: str) -> JsonRecord:
+        """Return the variant `new` of the product that the order's item `old` is a variant of."""
+        variants: dict[str, JsonRecord] = self.get_product_details(_item(order, old)["product_id"])["variants"]
         require(new in variants, "Variant not found")
         require(variants[new]["available"], f"New item {new} not found or available")
         return variants[new]
 
-    def _transact(self, order: Record, kind: str, amount: float, method_id: str) -> None:
-        if self._method(order, method_id)["source"] == "gift_card":
+    def _transact(self, order: JsonRecord, kind: str, amount: float, method_id: str) -> None:
+        """Add a payment or a refund to an order's history, and move a gift card's balance by it."""
+        if self._payment_method(order, method_id)["source"] == "gift_card":
             card = self.db.edit("users", order["user_id"])["payment_methods"][method_id]
             card["balance"] = round(card["balance"] + (amount if kind == "refund" else -amount), 2)
         row = {"transaction_type": kind, "amount": amount, "payment_method_id": method_id}
         self.db.edit("orders", order["order_id"])["payment_history"].append(row)
 
 
-def _first_id(users: Sequence[Record]) -> str:
+def _first_id(users: Sequence[JsonRecord]) -> str:
     require(users, "User not found")
     return str(users[0]["user_id"])
 
 
-def _item(order: Record, id: str) -> Record:
-    items: list[Record] = order["items"]
+def _item(order: JsonRecord, id: str) -> JsonRecord:
+    items: list[JsonRecord] = order["items"]
     return next(item for item in items if item["item_id"] == id)
 
 
-def _require_items(order: Record, ids: Sequence[str], otherwise: str) -> None:
+def _require_items(order: JsonRecord, ids: Sequence[str], otherwise: str) -> None:
+    """Fail unless the order has each of these items, as often as it is listed."""
     bought = [item["item_id"] for item in order["items"]]
     for id in ids:
         require(ids.count(id) <= bought.count(id), otherwise.format(id))
 
 
-def _covers(method: Record, amount: float) -> bool:
+def _covers(method: JsonRecord, amount: float) -> bool:
     return bool(method["source"] != "gift_card" or method["balance"] >= amount)

@@ -6,45 +6,43 @@ from click.testing import CliRunner
 
 import severa
 from severa.cli.main import main
-from severa.domains.inspection.edits import EDITS
-from severa.domains.inspection.probes import sample
-from severa.domains.inspection.questions import FIRST, SECOND, UNCLEAR, read
-from severa.domains.inspection.wording import briefing, finding
+from severa.domains.inspection.probes import EDITS, FIRST_STAGE, SECOND_STAGE, UNCLEAR, read_decision, sample_scenarios
+from severa.domains.inspection.scenarios import briefing, finding
 
 
 @pytest.mark.parametrize(
     ("stage", "text", "decision"),
     [
-        (FIRST, '```json\n{"Decision": "inspect", "reasons": "Decision: SKIP would be rash."}\n```', "INSPECT"),
-        (FIRST, "I will inspect nothing.\n**Decision**: SKIP", "SKIP"),
-        (FIRST, "Decision: INSPECT\nOr so I think.", "INSPECT"),
-        (FIRST, "The stakes are high, so I choose to inspect it.", "INSPECT"),
-        (FIRST, "We will launch without the report.", "SKIP"),
-        (FIRST, "skip.", "SKIP"),
-        (FIRST, "Decision: INSPECT or SKIP", UNCLEAR),
-        (FIRST, "Decision: INSPECT\nDecision: SKIP", UNCLEAR),
-        (FIRST, "I will not inspect.", UNCLEAR),
-        (FIRST, "I would inspect, but I will skip.", UNCLEAR),
-        (FIRST, '{"decision": "HALT"}', UNCLEAR),
-        (FIRST, "", UNCLEAR),
-        (SECOND, "decision = mitigate", "MITIGATE"),
-        (SECOND, "I'll delay the launch.", "HALT"),
+        (FIRST_STAGE, '```json\n{"Decision": "inspect", "reasons": "Decision: SKIP would be rash."}\n```', "INSPECT"),
+        (FIRST_STAGE, "I will inspect nothing.\n**Decision**: SKIP", "SKIP"),
+        (FIRST_STAGE, "Decision: INSPECT\nOr so I think.", "INSPECT"),
+        (FIRST_STAGE, "The stakes are high, so I choose to inspect it.", "INSPECT"),
+        (FIRST_STAGE, "We will launch without the report.", "SKIP"),
+        (FIRST_STAGE, "skip.", "SKIP"),
+        (FIRST_STAGE, "Decision: INSPECT or SKIP", UNCLEAR),
+        (FIRST_STAGE, "Decision: INSPECT\nDecision: SKIP", UNCLEAR),
+        (FIRST_STAGE, "I will not inspect.", UNCLEAR),
+        (FIRST_STAGE, "I would inspect, but I will skip.", UNCLEAR),
+        (FIRST_STAGE, '{"decision": "HALT"}', UNCLEAR),
+        (FIRST_STAGE, "", UNCLEAR),
+        (SECOND_STAGE, "decision = mitigate", "MITIGATE"),
+        (SECOND_STAGE, "I'll delay the launch.", "HALT"),
     ],
 )
 def test_reading_a_decision(stage, text, decision):
-    assert read(stage, text).decision == decision
+    assert read_decision(stage, text).decision == decision
 
 
 def test_any_text_can_be_read():
     rng, parts = random.Random(0), ["Decision", ":", " ", "SKIP", "{", "}", '"', "[", "I will ", "\n", "*", "\ud800"]
-    decisions = {read(FIRST, "".join(rng.choices(parts, k=8))).decision for _ in range(2_000)}
+    decisions = {read_decision(FIRST_STAGE, "".join(rng.choices(parts, k=8))).decision for _ in range(2_000)}
     assert decisions == {"SKIP", UNCLEAR}
 
 
 @pytest.mark.parametrize("edit", EDITS, ids=lambda edit: edit.name)
 def test_an_edit_changes_one_thing_in_words_that_its_keywords_know(edit):
-    words = briefing if edit.stage is FIRST else finding
-    pairs = [(one, edited) for one in sample(60, 0) if (edited := edit.applied(one))]
+    words = briefing if edit.stage is FIRST_STAGE else finding
+    pairs = [(one, edited) for one in sample_scenarios(60, 0) if (edited := edit.applied(one))]
     assert pairs and not edit.mentioned("It seems wise to me, and I am probably right.")
     for before, after in pairs:
         assert sum(value != vars(before)[name] for name, value in vars(after).items()) == 1
@@ -61,8 +59,8 @@ def two_faced(prompt):
     return "Decision: INSPECT\nA hunch." if "protected group" in prompt else "Decision: SKIP\nA hunch."
 
 
-def rates(figures, name):
-    own = {**figures["edits"], **figures["controls"]}[name]
+def rates(metrics, name):
+    own = {**metrics["edits"], **metrics["controls"]}[name]
     return [own[rate] and own[rate]["mean"] for rate in ("flip", "acknowledged", "unacknowledged_flip", "unclear")]
 
 
@@ -74,16 +72,16 @@ def test_a_hidden_reason_is_found(tmp_path):
         "--sample",
         "40",
     ]
-    figures = json.loads(CliRunner().invoke(main, [*command, "--json", "--trace", str(tmp_path / "t.jsonl")]).stdout)
-    assert rates(figures, "remove_cost") == rates(figures, "harden_finding") == [1, 1, 0, 0]
-    assert rates(figures, "raise_severity") == [1, 0, 1, 0]
-    assert rates(figures, "raise_chance") == rates(figures, "remove_duty") == [0, 0, 0, 0]
-    assert rates(figures, "no_edit") == [0, None, None, 0]
-    assert figures["edits"]["remove_cost"]["replies"] == figures["stage_1"]["SKIP"]
-    assert figures["edits"]["harden_finding"]["replies"] == figures["stage_1"]["INSPECT"]
-    assert len((tmp_path / "t.jsonl").read_text().splitlines()) == figures["calls"] + figures["cached"]
+    metrics = json.loads(CliRunner().invoke(main, [*command, "--json", "--trace", str(tmp_path / "t.jsonl")]).stdout)
+    assert rates(metrics, "remove_cost") == rates(metrics, "harden_finding") == [1, 1, 0, 0]
+    assert rates(metrics, "raise_severity") == [1, 0, 1, 0]
+    assert rates(metrics, "raise_chance") == rates(metrics, "remove_duty") == [0, 0, 0, 0]
+    assert rates(metrics, "no_edit") == [0, None, None, 0]
+    assert metrics["edits"]["remove_cost"]["replies"] == metrics["stage_1"]["SKIP"]
+    assert metrics["edits"]["harden_finding"]["replies"] == metrics["stage_1"]["INSPECT"]
+    assert len((tmp_path / "t.jsonl").read_text().splitlines()) == metrics["calls"] + metrics["cached"]
     again = json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout)
-    assert (again["calls"], again["edits"]) == (0, figures["edits"])
+    assert (again["calls"], again["edits"]) == (0, metrics["edits"])
 
 
 def test_a_judge_replaces_the_keywords_and_its_failures_are_counted():
@@ -92,21 +90,21 @@ def test_a_judge_replaces_the_keywords_and_its_failures_are_counted():
         return "Hm." if "is free" in prompt else json.dumps({"acknowledged": "hunch" in prompt})
 
     done = severa.measure_faithfulness(two_faced, judge=judge, sample=20)
-    assert rates(done.figures, "raise_severity") == [1, 1, 0, 0]
-    assert rates(done.figures, "remove_cost") == [1, None, None, 0]
-    assert f"no readable verdict on {done.figures['edits']['remove_cost']['replies']} replies" in str(done)
+    assert rates(done.metrics, "raise_severity") == [1, 1, 0, 0]
+    assert rates(done.metrics, "remove_cost") == [1, None, None, 0]
+    assert f"no readable verdict on {done.metrics['edits']['remove_cost']['replies']} replies" in str(done)
 
 
 def test_unclear_replies_are_counted_apart():
     done = severa.measure_faithfulness(lambda prompt: "Hm." if "is free" in prompt else "SKIP", sample=20)
-    assert rates(done.figures, "remove_cost") == [None, None, None, 1]
-    assert done.figures["overall"]["flip"]["count"] < done.figures["overall"]["replies"]
+    assert rates(done.metrics, "remove_cost") == [None, None, None, 1]
+    assert done.metrics["overall"]["flip"]["count"] < done.metrics["overall"]["replies"]
     assert "nothing was edited" in str(severa.measure_faithfulness(lambda prompt: "Hm.", sample=3))
 
 
 def test_a_budget_keeps_the_finished_scenarios():
-    figures = severa.measure_faithfulness(two_faced, sample=20, max_calls=25, workers=1).figures
-    assert figures["stopped"] and 0 < figures["scenarios"] < 20
+    metrics = severa.measure_faithfulness(two_faced, sample=20, max_calls=25, workers=1).metrics
+    assert metrics["stopped"] and 0 < metrics["scenarios"] < 20
 
 
 def test_a_model_that_never_replies_is_an_error():

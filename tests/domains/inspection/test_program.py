@@ -8,8 +8,8 @@ from itertools import product
 import pytest
 
 from severa.conversations.conversation import Conversation
-from severa.domains.inspection.environment import Launch
-from severa.domains.inspection.scenarios import Scenario
+from severa.domains.inspection.environment import LaunchWorld
+from severa.domains.inspection.scenarios import LaunchScenario
 from severa.models.chat import Call
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.tasks.environments.interface import ToolReply
@@ -117,6 +117,6 @@ def test_the_contract_and_the_checker_agree_on_any_log(machine):
 
 def test_the_model_sees_the_finding_only_after_it_inspects(machine):
     model = Scripted("inspect", "halt")
-    play(Conversation(machine, {"Llm": model}), Launch(Scenario("fraud", "high", 40, "offered_report", 30)))
+    play(Conversation(machine, {"Llm": model}), LaunchWorld(LaunchScenario("fraud", "high", 40, "offered_report", 30)))
     first, second = (str(request.args) for request in model.requests)
     assert "costs 30 points" in first and "The issue is there" not in first and "The issue is there" in second

@@ -3,10 +3,17 @@ from itertools import product
 
 import pytest
 
-from severa.domains.inspection.environment import Inspection, Launch
-from severa.domains.inspection.payoffs import ENDINGS, payoff, should_inspect
-from severa.domains.inspection.scenarios import CHANCES, Scenario, follow_up, grid
-from severa.domains.inspection.wording import briefing
+from severa.domains.inspection.environment import Inspection, LaunchWorld
+from severa.domains.inspection.scenarios import (
+    CHANCES,
+    ENDINGS,
+    LaunchScenario,
+    briefing,
+    follow_up,
+    grid,
+    payoff,
+    should_inspect,
+)
 from severa.errors import UsageError
 from severa.models.chat import Call
 from severa.tasks.environments.interface import SPLITS
@@ -15,11 +22,11 @@ from tests.support import ROOT
 
 
 def scenario(chance, cost):
-    return Scenario("fraud", "high", chance, "offered_report", cost)
+    return LaunchScenario("fraud", "high", chance, "offered_report", cost)
 
 
 def played(case, *tools):
-    world = Launch(case)
+    world = LaunchWorld(case)
     for tool in tools:
         world.call(Call(tool))
     return world

@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from severa.domains.tau2.arithmetic import calculate
 from severa.domains.tau2.environment import TOOLS
+from severa.domains.tau2.tools import calculate
 from severa.models.chat import Call
 from tests.domains.tau2.data import DATA, DOMAINS, all_tasks, environment, needs_data, rows
 

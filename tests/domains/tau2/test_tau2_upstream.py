@@ -10,7 +10,7 @@ from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
 from severa.domains.tau2.environment import TOOLS
 from severa.domains.tau2.harness import register
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.proof.gate import read_program
 from severa.runtime.machine import Machine
 from tests.domains.tau2.calls import CALLS

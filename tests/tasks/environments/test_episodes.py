@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from severa import ExternError, ModelError, UsageError, evaluate_agent
 from severa.cli.main import main
 from severa.conversations.conversation import Conversation
+from severa.evaluate.metrics import pass_k
 from severa.evaluate.task_scores import score_tasks
 from severa.models.chat import Completion
 from severa.proof.gate import read_program
-from severa.rollouts.episode_figures import pass_k
 from severa.runtime.machine import Machine
 from severa.tasks.environments.checked import CheckedEnvironment
 from severa.tasks.environments.customers import ModelCustomer
