@@ -29,44 +29,52 @@ NAME: /[A-Za-z_][A-Za-z0-9_]*/
 """
 _MARKED = re.compile(r"<<([^<>]*)>>")
 
-Steps = list[Tree[Token]]
+_Postfix = list[Tree[Token]]
 """A formula's operations, each after its operands, so that no nesting is too deep to evaluate."""
 
 
 def last_marked(reply: str) -> str:
+    """Return the text between the last `<<` and `>>` of a reply, or "" if it has none."""
     found: list[str] = _MARKED.findall(reply)
     return found[-1].strip() if found else ""
 
 
 def is_formula(text: str) -> bool:
-    return "**" not in text and bool(_steps(text))
+    """Whether the text is a formula that an agent may answer with. Only a reference may use `**`."""
+    return "**" not in text and bool(_postfix(text))
 
 
 def names_in(text: str) -> frozenset[str]:
-    return frozenset(str(step.children[0]) for step in _steps(text) if step.data == "variable")
+    """Return the variables of a formula. Other text has none."""
+    return frozenset(str(step.children[0]) for step in _postfix(text) if step.data == "variable")
 
 
 def same_formula(formula: str, reference: str, kinds: Mapping[str, object]) -> bool:
     """Whether `formula` has exactly the value of `reference` at each of the fixed points where that has one."""
-    mine, theirs = _steps(formula), _steps(reference)
-    if not mine or not theirs:
+    ours = _postfix(formula)
+    theirs = _postfix(reference)
+    if not ours or not theirs:
         return False
     quantities = {name: to_json(kinds.get(name, "Whole")) for name in sorted(names_in(formula) | names_in(reference))}
-    rng, compared = random.Random(0), False
+    rng = random.Random(0)  # the same points every time, since Dafny takes this for a function
+    compared = False
     for index in range(POINTS):
         # Small values make quotients whole and differences negative; large ones keep them from rounding to zero.
         limits = (10, 100, 10**4, 10**12)[: index % 4 + 1]
         point = {name: _draw(rng, kind, rng.choice(limits)) for name, kind in quantities.items()}
-        if (wanted := _value(theirs, point)) is not None:
-            if _value(mine, point) != wanted:
+        wanted = _evaluate(theirs, point)
+        if wanted is not None:
+            if _evaluate(ours, point) != wanted:
                 return False
             compared = True
     return compared
 
 
 def _draw(rng: random.Random, kind: str, limit: int) -> Fraction:
+    """Draw a value for a variable of one of the kinds in the contract's `Quantity`."""
     numerator = rng.randint(1, limit)
-    return Fraction(numerator, {"Whole": 1, "Positive": rng.randint(1, 20), "Share": limit}[kind])
+    denominators = {"Whole": 1, "Positive": rng.randint(1, 20), "Share": limit}
+    return Fraction(numerator, denominators[kind])
 
 
 @cache
@@ -74,8 +82,8 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, start="sum", parser="lalr", lexer="basic")
 
 
-def _steps(text: str) -> Steps:
-    """Empty if the text does not parse."""
+def _postfix(text: str) -> _Postfix:
+    """Parse a formula. The result is empty if the text is not one."""
     try:
         waiting = [_parser().parse(text)] if len(text) <= MAX_LENGTH else []
     except LarkError:
@@ -110,8 +118,8 @@ _OPERATIONS: dict[str, Callable[..., Fraction | int]] = {
 }
 
 
-def _value(steps: Steps, point: Mapping[str, Fraction]) -> Fraction | None:
-    """None after a division by zero, a root, or a number too large to go on with."""
+def _evaluate(steps: _Postfix, point: Mapping[str, Fraction]) -> Fraction | None:
+    """Return a formula's exact value, or None after a division by zero, a root, or a number too large to go on with."""
     stack: list[Fraction] = []
     for step in steps:
         if step.data in ("number", "variable"):
@@ -119,7 +127,8 @@ def _value(steps: Steps, point: Mapping[str, Fraction]) -> Fraction | None:
             stack.append(Fraction(text) if step.data == "number" else point[text])
             continue
         try:
-            stack.append(Fraction(_OPERATIONS[step.data](*[stack.pop() for _ in step.children])))
+            operands = [stack.pop() for _ in step.children]  # the left one is on top
+            stack.append(Fraction(_OPERATIONS[step.data](*operands)))
         except ArithmeticError:
             return None
         if _bits(stack[-1]) > MAX_BITS:

@@ -1,13 +1,11 @@
-"""Floating-point twins of `severa.library.math`, for fitting. They take numbers or arrays, and prove nothing."""
+"""Floating-point versions of `severa.library.math`, for fitting. They take numbers or arrays, and prove nothing."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from severa.library.names import MODULE as MODULE
-
-TWINS: dict[str, Callable[..., Any]] = {
+FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "pow": np.power,
     "exp": np.exp,
@@ -18,3 +16,5 @@ TWINS: dict[str, Callable[..., Any]] = {
     "asin": np.arcsin,
     "atan": np.arctan,
 }
+
+TWINS = FLOAT_FUNCTIONS  # MOVED

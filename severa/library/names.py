@@ -1,4 +1,7 @@
-"""Tells severa's own mathematics from other externs. It may be run without a user's leave."""
+"""Tells the functions of `severa.library.math` from other externs. Unlike those, they may run without leave.
+
+This is apart from that module so that asking loads no numeric library.
+"""
 
 from severa.lang import tree as t
 
@@ -8,8 +11,8 @@ _FUNCTIONS = ("sqrt", "pow", "exp", "log", "sin", "cos", "tanh", "asin", "atan")
 
 
 def library_name(routine: t.Routine) -> str | None:
-    """Which of those functions an extern is, if any. Nothing else that can be reached from the module counts."""
+    """Return which of those functions an extern is, if any. Nothing else that the module can reach counts."""
+    if not isinstance(routine, t.Function) or routine.setting("extern") != MODULE:
+        return None
     name = routine.setting("extern", 1)
-    return (
-        name if isinstance(routine, t.Function) and routine.setting("extern") == MODULE and name in _FUNCTIONS else None
-    )
+    return name if name in _FUNCTIONS else None

@@ -11,7 +11,7 @@ from severa.lang import tree as t
 from severa.lang.types import REAL
 from severa.lang.walk import variable
 from severa.library import math as exact
-from severa.library.floats import TWINS
+from severa.library.floats import FLOAT_FUNCTIONS
 from severa.proof.gate import read_program
 from severa.proof.prover import prove
 from severa.runtime.machine import Machine
@@ -55,10 +55,10 @@ def test_the_trusted_clauses_are_true(name):
     assert tested > 100
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", FLOAT_FUNCTIONS)
 def test_the_float_twins_agree(name):
     args = (Fraction(3, 10), Fraction(7, 4))[: 1 + (name == "pow")]
-    assert float(getattr(exact, name)(*args)) == pytest.approx(TWINS[name](*map(float, args)), rel=1e-14)
+    assert float(getattr(exact, name)(*args)) == pytest.approx(FLOAT_FUNCTIONS[name](*map(float, args)), rel=1e-14)
 
 
 def test_an_argument_outside_the_domain_is_an_error():

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 
 from severa.library.assent.words import words_of
 
@@ -31,7 +32,9 @@ _SETTING = frozenset(["cabin", "class", "date"])
 _AMOUNT = frozenset(["amount", "dollars", "euros", "pounds", "price", "total"])
 
 
-class Role(Enum):
+class MentionRole(Enum):
+    """The part that a value can play in a request."""
+
     SUBJECT = auto()
     """What the write is done to."""
     SOURCE = auto()
@@ -44,9 +47,11 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Mention:
+    """A value of a summary, as an answer may name it."""
+
     text: str
     """Its words, with a space before and after every one."""
-    roles: frozenset[Role]
+    roles: frozenset[MentionRole]
     kinds: frozenset[str] = frozenset()
     """What it is, or is part of, such as an order."""
     is_divisible: bool = True
@@ -55,7 +60,7 @@ class Mention:
     """Whether a number in it, said with no noun, can mean nothing else."""
 
     def is_named(self, name: str, kind: str | None) -> bool:
-        """`kind` is the noun beside the name, as in "order 7"."""
+        """Whether `name` stands for this value. `kind` is the noun beside the name, as in "order 7"."""
         if f" {name} " not in self.text or not (self.is_divisible or f" {name} " == self.text):
             return False
         if kind and self.kinds:
@@ -64,24 +69,28 @@ class Mention:
 
 
 @dataclass
-class Line:
+class SummaryLine:
     """One write, as contracts/confirmation.dfy words it."""
 
     heading: str
     details: str
-    values: list[_Value] = field(default_factory=list)
+    values: list[_LabelledValue] = field(default_factory=list)
     lists: list[tuple[str, list[str]]] = field(default_factory=list)
     """The label and the items of each list in square brackets."""
 
     @staticmethod
-    def read(heading: str, details: str) -> Line:
-        line, labels, entry = Line(heading, details), [""], 0
+    def read(heading: str, details: str) -> SummaryLine:
+        """Parse details such as `(order: 7, items: ["lamp", "desk"])`."""
+        line = SummaryLine(heading, details)
+        labels = [""]  # the latest one at each depth
+        entry = 0
+        # Each bracket that is open, with the offsets just after it and after each of its commas.
         opened: list[tuple[str, list[int]]] = []
         for token in _TOKEN.finditer(details):
             if token["label"]:
                 labels[-1] = token["label"]
             elif token["value"]:
-                line.values.append(_Value(token["value"], tuple(filter(None, labels)), entry))
+                line.values.append(_LabelledValue(token["value"], tuple(filter(None, labels)), entry))
             elif token[0] in "[(":
                 labels.append("")
                 opened.append((token[0], [token.end()]))
@@ -89,22 +98,23 @@ class Line:
                 bracket, cuts = opened[-1]
                 cuts.append(token.end())
                 if token[0] != ",":
-                    del labels[-1], opened[-1]
+                    labels.pop()
+                    opened.pop()
                     if bracket == "[":
-                        line.lists.append((labels[-1], [details[cuts[i] : end] for i, end in enumerate(cuts[1:])]))
+                        line.lists.append((labels[-1], [details[start:end] for start, end in pairwise(cuts)]))
                 elif len(opened) == 1 and bracket == "(":
                     entry += 1
         return line
 
     def mentions(self) -> Iterator[tuple[Mention, bool]]:
-        """Each, with whether it is in the line's first entry, which says what the write is about."""
+        """Yield each mention, with whether it is in the line's first entry, which says what the write is about."""
         numbers = sum(bool(re.search(r"\d", value.text)) for value in self.values)
         for value in self.values:
             if len(words_of(value.text)) <= _LONGEST_NAME:
                 yield value.mention(self.heading, is_only_number=numbers == 1), value.entry == 0
 
     def counts(self) -> Iterator[tuple[str, int]]:
-        """How many there are of a kind, as a list or a figure such as `bags: 2` shows."""
+        """Yield how many there are of each kind, as a list or a number such as `bags: 2` shows."""
         for label, items in self.lists:
             yield from ((kind, len(items)) for kind in kinds_in(label or self.heading))
         for value in self.values:
@@ -113,7 +123,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class _Value:
+class _LabelledValue:
     text: str
     labels: tuple[str, ...]
     """Outermost first."""
@@ -122,52 +132,62 @@ class _Value:
 
     def mention(self, heading: str, *, is_only_number: bool) -> Mention:
         words = frozenset(words_of(" ".join(self.labels)))
-        kinds, roles = kinds_in(" ".join(self.labels)), set[Role]()
-        is_source, is_target = bool(words & _SOURCE), bool(words & _TARGET)
+        kinds = kinds_in(" ".join(self.labels))
+        roles: set[MentionRole] = set()
+        is_source = bool(words & _SOURCE)
+        is_target = bool(words & _TARGET)
         is_amount = bool(self.labels) and not _AMOUNT.isdisjoint(words_of(self.labels[-1]))
         if is_amount:
-            roles = {Role.SUBJECT} if self.labels[0] == self.labels[-1] else set()
+            roles = {MentionRole.SUBJECT} if self.labels[0] == self.labels[-1] else set()
         elif is_source and is_target:
             roles = set()
         elif is_target:
-            roles = {Role.TARGET, Role.REPLACEMENT}
+            roles = {MentionRole.TARGET, MentionRole.REPLACEMENT}
         elif is_source:
-            roles = {Role.SOURCE, Role.SUBJECT}
+            roles = {MentionRole.SOURCE, MentionRole.SUBJECT}
         elif words & _PAYMENT:
-            roles = {Role.MEANS, Role.TARGET}
+            roles = {MentionRole.MEANS, MentionRole.TARGET}
         elif words & _SETTING:
-            roles = {Role.MEANS}
+            roles = {MentionRole.MEANS}
         elif kinds or self.entry == 0:
-            roles = {Role.SUBJECT, Role.TARGET} if "address" in kinds else {Role.SUBJECT}
+            roles = {MentionRole.SUBJECT, MentionRole.TARGET} if "address" in kinds else {MentionRole.SUBJECT}
         if is_amount:
             kinds = frozenset(["amount"])
         elif not kinds and (self.entry == 0 or is_source or is_target):
             kinds = kinds_in(heading)
-        is_divisible = bool(words & _PAYMENT) or (Role.SUBJECT in roles and not is_amount)
+        is_divisible = bool(words & _PAYMENT) or (MentionRole.SUBJECT in roles and not is_amount)
         return Mention(spaced(self.text), frozenset(roles), kinds, is_divisible, is_only_number or is_amount)
 
 
 def in_prose(text: str) -> Iterator[Mention]:
-    """Prose has no labels, so the words that follow a preposition or a noun take their role from that."""
-    yield Mention(spaced(text), frozenset([Role.SUBJECT, Role.MEANS]))
-    words, turns = words_of(text), {"from": Role.SOURCE, "to": Role.TARGET, "for": Role.REPLACEMENT}
+    """Yield the mentions in prose. It has no labels, so words take their role from a preposition or a noun before
+    them.
+    """
+    yield Mention(spaced(text), frozenset([MentionRole.SUBJECT, MentionRole.MEANS]))
+    words = words_of(text)
+    prepositions = {"from": MentionRole.SOURCE, "to": MentionRole.TARGET, "for": MentionRole.REPLACEMENT}
     for at, word in enumerate(words):
-        if word in turns:
-            yield Mention(_until(words[at + 1 : at + 8], [*turns]), frozenset([turns[word]]), is_only_number=True)
+        if word in prepositions:
+            yield Mention(
+                _until(words[at + 1 : at + 8], [*prepositions]), frozenset([prepositions[word]]), is_only_number=True
+            )
         elif kinds := kinds_in(word):
-            yield Mention(_until(words[at + 1 : at + 4], [*turns]), frozenset([Role.SUBJECT]), kinds)
+            yield Mention(_until(words[at + 1 : at + 4], [*prepositions]), frozenset([MentionRole.SUBJECT]), kinds)
 
 
 def kinds_in(text: str) -> frozenset[str]:
+    """Return the kinds of thing that a text names, in the singular or the plural."""
     words = words_of(text)
     return frozenset(kind for kind in KINDS if kind in words or f"{kind}s" in words)
 
 
 def synonyms(kind: str) -> Sequence[str]:
+    """Return the kinds that a customer may mean by this one, itself included."""
     return JOURNEYS if kind in JOURNEYS else [kind]
 
 
 def spaced(text: str) -> str:
+    """Return a text's words with a space before and after each, so that `in` finds only whole words."""
     return f" {' '.join(words_of(text))} "
 
 

@@ -15,9 +15,12 @@ def _any(*patterns: str) -> str:
 
 
 def _literal(lists: Iterable[str]) -> Iterator[str]:
+    """Yield a pattern for each phrase of these comma-separated lists."""
     return (re.escape(" ".join(words_of(phrase))) for listed in lists for phrase in listed.split(","))
 
 
+_NOTHING = "(?!)"
+"""Matches no text. It keeps a choice among no verbs from matching the empty text."""
 _IT = "(?:that|this|it|everything|(?:all )?(?:the|those|these) details|the (?:summary|information))"
 _IT_IS = rf"(?:{_IT}(?:'s| is| are| all is)|thats)(?: all| absolutely| exactly)?"
 _I_WANT = "(?:i|we)(?: still| really)?(?: want| wish|'d like| would like|'d love| would love)"
@@ -116,7 +119,7 @@ REFUND_TO = re.compile(
 )
 
 
-class Verb(NamedTuple):
+class VerbForms(NamedTuple):
     """The forms of a word for what a write does. Each field is a pattern."""
 
     plain: str
@@ -129,37 +132,37 @@ class Verb(NamedTuple):
 
 
 VERBS = (
-    Verb("cancel", "cancell?ing", "cancell?ations?", "cancell?ed"),
-    Verb("return", "returning", "returns?", "returned"),
-    Verb("exchange", "exchanging", "exchanges?", "exchanged"),
-    Verb("book", "booking", "bookings?", "booked"),
-    Verb(
+    VerbForms("cancel", "cancell?ing", "cancell?ations?", "cancell?ed"),
+    VerbForms("return", "returning", "returns?", "returned"),
+    VerbForms("exchange", "exchanging", "exchanges?", "exchanged"),
+    VerbForms("book", "booking", "bookings?", "booked"),
+    VerbForms(
         "change|update|modify|set",
         "changing|updating|modifying",
         "change|update|modification",
         "changed|updated|modified",
     ),
-    Verb("refund", "refunding", "refunds?", "refunded"),
-    Verb("send|issue", "sending|issuing", "sending", "sent|issued"),
-    Verb("upgrade", "upgrading", "upgrades?", "upgraded"),
-    Verb("downgrade", "downgrading", "downgrades?", "downgraded"),
-    Verb("add", "adding", "additions?", "added"),
-    Verb("remove", "removing", "removals?", "removed"),
-    Verb("delete", "deleting", "deletions?", "deleted"),
-    Verb("renew", "renewing", "renewals?", "renewed"),
-    Verb("ship", "shipping", "shipments?", "shipped"),
-    Verb("pay", "paying", "payments?", "paid"),
+    VerbForms("refund", "refunding", "refunds?", "refunded"),
+    VerbForms("send|issue", "sending|issuing", "sending", "sent|issued"),
+    VerbForms("upgrade", "upgrading", "upgrades?", "upgraded"),
+    VerbForms("downgrade", "downgrading", "downgrades?", "downgraded"),
+    VerbForms("add", "adding", "additions?", "added"),
+    VerbForms("remove", "removing", "removals?", "removed"),
+    VerbForms("delete", "deleting", "deletions?", "deleted"),
+    VerbForms("renew", "renewing", "renewals?", "renewed"),
+    VerbForms("ship", "shipping", "shipments?", "shipped"),
+    VerbForms("pay", "paying", "payments?", "paid"),
 )
 
 
-def verb_of(word: str) -> Verb:
-    """The known verb that has this form, or else the word as a regular verb."""
+def verb_of(word: str) -> VerbForms:
+    """Return the known verb that has this form, or else the word as a regular verb."""
     stem = re.escape(word.removesuffix("e"))
-    regular = Verb(re.escape(word), f"{stem}ing", re.escape(word), f"{stem}ed")
+    regular = VerbForms(re.escape(word), f"{stem}ing", re.escape(word), f"{stem}ed")
     return next((verb for verb in VERBS if verb.is_form(word)), regular)
 
 
-class Request(NamedTuple):
+class RequestPatterns(NamedTuple):
     """Patterns for asking that the write be made."""
 
     whole: str
@@ -167,6 +170,7 @@ class Request(NamedTuple):
     with_deed: str
     """These name the write, as in "proceed with the return", and details may follow."""
     before_object: str
+    """These must be followed by what the write is done to."""
 
 
 _LEAD = f"(?:just |you (?:can|may) |let's |feel free to |(?:{_I_WANT}(?: you| for you)?|i'm ready|i am ready) to )?"
@@ -175,8 +179,8 @@ _CARRY_OUT = "(?:make|process|complete|submit|finali[sz]e|apply)"
 _THE = "(?:(?:all (?:of )?|both (?:of )?)?(?:the|this|that|these|those|my) |both |all )"
 
 
-def go_ahead(verbs: Collection[Verb]) -> Request:
-    """Requests that are a yes in themselves, such as "Go ahead and cancel it"."""
+def go_ahead(verbs: Collection[VerbForms]) -> RequestPatterns:
+    """Return the requests that are a yes in themselves, such as "Go ahead and cancel it"."""
     plain, gerund, deed = _forms(verbs)
     agree = "(?:i|we) (?:confirm|approve|accept|agree to|agree with)"
     with_deed = f"(?:{_GO} with|{_GO} and (?:{_CARRY_OUT}|confirm)|{agree}) {deed}"
@@ -186,34 +190,39 @@ def go_ahead(verbs: Collection[Verb]) -> Request:
         f"{_GO} and {plain}",
         f"(?:{_GO} with|{_GO} and {_CARRY_OUT}|{agree}) (?:it|that|this|everything)",
     )
-    return Request(whole, with_deed, _any(f"{_GO} and {plain}", f"{_GO} with {gerund}", f"{with_deed} (?:of|for)"))
+    return RequestPatterns(
+        whole, with_deed, _any(f"{_GO} and {plain}", f"{_GO} with {gerund}", f"{with_deed} (?:of|for)")
+    )
 
 
-def request(verbs: Collection[Verb]) -> Request:
-    """Requests that need a yes beside them. Alone, "Cancel it" may mean the question and not the order."""
+def request(verbs: Collection[VerbForms]) -> RequestPatterns:
+    """Return the requests that need a yes beside them. Alone, "Cancel it" may mean the question and not the order."""
     plain, _, deed = _forms(verbs)
     with_deed = _any(f"{_LEAD}(?:confirm and )?{_CARRY_OUT} {deed}", f"and {deed}")
-    whole = f"{_TELL_ME} {_any('(?!)', *(verb.participle for verb in verbs))}"
-    return Request(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)"))
+    whole = f"{_TELL_ME} {_any(_NOTHING, *(verb.participle for verb in verbs))}"
+    return RequestPatterns(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)"))
 
 
-def doubtful_request(verbs: Collection[Verb]) -> Request:
-    """Requests that need a firm yes beside them. "OK, please confirm the cancellation" may ask to be told of it."""
+def doubtful_request(verbs: Collection[VerbForms]) -> RequestPatterns:
+    """Return the requests that need a firm yes beside them.
+
+    "OK, please confirm the cancellation" may only ask to be told of it.
+    """
     plain, _, deed = _forms(verbs)
     # To "confirm the refund" is always to tell the user about it.
     with_deed = f"{_LEAD}confirm(?!.* (?:refund|payment)) {deed}"
     whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", "confirm")
-    return Request(whole, with_deed, f"{with_deed} (?:of|for)")
+    return RequestPatterns(whole, with_deed, f"{with_deed} (?:of|for)")
 
 
-def bare_verb(verbs: Collection[Verb]) -> str:
-    """The pattern of a request up to its object."""
+def bare_verb(verbs: Collection[VerbForms]) -> str:
+    """Return the pattern of a request up to its object."""
     return f"(?:{_LEAD}|{_GO} and ){_forms(verbs)[0]}"
 
 
-def _forms(verbs: Collection[Verb]) -> tuple[str, str, str]:
-    """The verbs, their gerunds, and the ways to name the write as a whole, such as "the return request"."""
-    nothing = "(?!)"
+def _forms(verbs: Collection[VerbForms]) -> tuple[str, str, str]:
+    """Return patterns for the verbs, their gerunds, and the write as a whole, such as "the return request"."""
     nouns = _any("changes?|updates?|modifications?|requests?|actions?", *(verb.noun for verb in verbs))
-    plain, gerund = _any(nothing, *(v.plain for v in verbs)), _any(nothing, *(v.gerund for v in verbs))
+    plain = _any(_NOTHING, *(verb.plain for verb in verbs))
+    gerund = _any(_NOTHING, *(verb.gerund for verb in verbs))
     return plain, gerund, f"{_THE}(?:two |three |new |updated |proposed )?{nouns}(?: requests?| process)?"

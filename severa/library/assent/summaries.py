@@ -6,8 +6,18 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from severa.library.assent.mentions import KINDS, QUOTED, Line, Mention, Role, in_prose, kinds_in, spaced, synonyms
-from severa.library.assent.phrases import VERBS, Verb, verb_of
+from severa.library.assent.mentions import (
+    KINDS,
+    QUOTED,
+    Mention,
+    MentionRole,
+    SummaryLine,
+    in_prose,
+    kinds_in,
+    spaced,
+    synonyms,
+)
+from severa.library.assent.phrases import VERBS, VerbForms, verb_of
 from severa.library.assent.words import words_of
 
 _LINE = re.compile(r"- ([^:\"]+): (.+)")
@@ -21,8 +31,8 @@ _KIND_FIRST = re.compile(rf"(?P<kind>{_KINDS})(?P<plural>s)?(?: id| number)?(?: 
 _KIND_LAST = re.compile(rf"(?P<name>.+) (?P<kind>{_KINDS})(?P<plural>s)?")
 _PLURAL = re.compile(r"them(?: both| all)?|(?:both|all)(?: of (?:them|those|these))?|those|these|everything")
 _PREPOSITIONS = {
-    **{"from": Role.SOURCE, "to": Role.TARGET, "for": Role.REPLACEMENT},
-    **dict.fromkeys(["on", "in", "with", "using"], Role.MEANS),
+    **{"from": MentionRole.SOURCE, "to": MentionRole.TARGET, "for": MentionRole.REPLACEMENT},
+    **dict.fromkeys(["on", "in", "with", "using"], MentionRole.MEANS),
 }
 _CHARGE = re.compile("the (?:(?:price )?difference|charge|payment)")
 _HOLDERS = ("order", "reservation", "booking", "subscription")
@@ -42,8 +52,10 @@ _NEVER_A_NAME = _GLUE | frozenset(
 
 
 @dataclass(frozen=True)
-class Summary:
-    verbs: frozenset[Verb]
+class ParsedSummary:
+    """What an agent asked the user to confirm, reduced to what an answer may say of it."""
+
+    verbs: frozenset[VerbForms]
     """What is to be done."""
     words: frozenset[str]
     mentions: tuple[Mention, ...]
@@ -57,13 +69,13 @@ class Summary:
     is_batch: bool = False
 
     @staticmethod
-    def read(text: str) -> Summary:
-        """A summary from contracts/confirmation.dfy is read by its lines. Any other text is read as prose."""
+    def read(text: str) -> ParsedSummary:
+        """Parse a summary from contracts/confirmation.dfy by its lines, and any other text as prose."""
         _, *rest = text.split("\n")
         lines = [_LINE.fullmatch(line) for line in rest[:-1]]
         if not lines or not all(lines):
-            return _prose(text)
-        return _listed([Line.read(line[1], line[2]) for line in lines if line])
+            return _read_prose(text)
+        return _read_lines([SummaryLine.read(line[1], line[2]) for line in lines if line])
 
     def is_object(self, phrase: str) -> bool:
         """Whether it stands for what the summary is about, as "it", "order 7" and "the desk lamp" may."""
@@ -71,7 +83,7 @@ class Summary:
             return not self.is_batch
         if _PLURAL.fullmatch(phrase):
             return self.lists_several and ("both" not in phrase or self._has_count("", 2))
-        return self._plays(phrase, Role.SUBJECT)
+        return self._plays(phrase, MentionRole.SUBJECT)
 
     def is_pointer(self, phrase: str) -> bool:
         """Whether it points at the one thing that the summary is about, as "that" may."""
@@ -79,7 +91,7 @@ class Summary:
 
     def is_target(self, phrase: str) -> bool:
         """Whether it may follow "to"."""
-        return self._plays(phrase, Role.TARGET)
+        return self._plays(phrase, MentionRole.TARGET)
 
     def is_further_object(self, phrase: str) -> bool:
         """Whether it adds to an object, as "and order 8" and "to my gift card" may."""
@@ -87,7 +99,7 @@ class Summary:
         if word == "and" or word not in _PREPOSITIONS:
             return word == "and" and self.is_object(rest)
         if word == "for" and _CHARGE.fullmatch(rest):
-            return any(Role.MEANS in mention.roles for mention in self.mentions)
+            return any(MentionRole.MEANS in mention.roles for mention in self.mentions)
         is_within = word in ("from", "for", "on", "in") or (word == "to" and verb_of("add") in self.verbs)
         is_holder = is_within and not kinds_in(rest).isdisjoint(_HOLDERS)
         return self._plays(rest, _PREPOSITIONS[word]) or (is_holder and self._is_holder(rest))
@@ -105,34 +117,40 @@ class Summary:
         """Whether the answer names some members of a group and not the others, which is a choice."""
         said = {_stem(word) for word in answer} - _GLUE
         for group in self.groups:
-            if any(said & member != said & group[0] for member in group):
-                others = [frozenset[str]().union(*group[:i], *group[i + 1 :]) for i in range(len(group))]
-                if not all(said & (member - rest) for member, rest in zip(group, others, strict=True)):
+            if all(said & member == said & group[0] for member in group):
+                continue  # it says nothing that tells the members apart
+            for index, member in enumerate(group):
+                own_words = member.difference(*group[:index], *group[index + 1 :])
+                if not said & own_words:
                     return True
         return False
 
     def _is_holder(self, phrase: str) -> bool:
         """What something is moved from is no place for it: "in order 7" does not suit a move from 7 to 8."""
-        moves = any(Role.SOURCE in m.roles and not m.kinds.isdisjoint(_HOLDERS) for m in self.mentions)
-        return self._plays(phrase, Role.SUBJECT) and not moves
+        moves = any(MentionRole.SOURCE in m.roles and not m.kinds.isdisjoint(_HOLDERS) for m in self.mentions)
+        return self._plays(phrase, MentionRole.SUBJECT) and not moves
 
-    def _plays(self, phrase: str, role: Role) -> bool:
+    def _plays(self, phrase: str, role: MentionRole) -> bool:
         """Whether a noun phrase names something that has this role in the summary."""
         found = _OBJECT.fullmatch(phrase)
         assert found  # every part is optional
         if found["all"] and (not self.lists_several or found["the"] == "my "):
             return False
-        count = _COUNTS[found["count"]] if found["count"] else 2 if phrase.startswith("both") else None
+        count = None
+        if found["count"]:
+            count = _COUNTS[found["count"]]
+        elif phrase.startswith("both"):
+            count = 2
         rest = re.sub(r"\bchecked (?=bag)| account$", "", found["rest"])
         for noun in filter(None, (_KIND_FIRST.fullmatch(rest), _KIND_LAST.fullmatch(rest))):
             kind, name = noun["kind"], noun["name"]
             if count is not None and not self._has_count(kind, count):
                 continue
             if name is None:
-                if role is Role.SUBJECT:
+                if role is MentionRole.SUBJECT:
                     return self._is_about(kind, several=bool(noun["plural"]), is_named=False)
                 # "To my address" may be another than the one that the summary shows.
-                return self._has_kind(kind, role) and (role is Role.MEANS or found["the"] in ("this ", "that "))
+                return self._has_kind(kind, role) and (role is MentionRole.MEANS or found["the"] in ("this ", "that "))
             # Where the summary gives only an id, the answer may say what kind of thing that is.
             is_free = not kinds_in(" ".join(self.words))
             if self._is_name(name, role, kind) and (is_free or self._is_about(kind, several=bool(noun["plural"]))):
@@ -140,10 +158,10 @@ class Summary:
         # A kind is judged above, by how many of them there are.
         if _KIND_FIRST.fullmatch(rest) or _KIND_LAST.fullmatch(rest) or (count and not self._has_count("", count)):
             return False
-        is_definite = found["the"] or count or re.search(r"\d", rest) or role is not Role.SUBJECT
+        is_definite = found["the"] or count or re.search(r"\d", rest) or role is not MentionRole.SUBJECT
         return bool(is_definite) and self._is_name(rest, role, None)
 
-    def _has_kind(self, kind: str, role: Role) -> bool:
+    def _has_kind(self, kind: str, role: MentionRole) -> bool:
         """Whether a thing of this kind has the role, as a certificate may be the means of payment."""
         return any(role in m.roles and kind in (kinds_in(m.text) | m.kinds) for m in self.mentions)
 
@@ -159,7 +177,7 @@ class Summary:
         is_one = is_named or most == 1 or is_one_trip or not self.groups
         return is_one and any({word, f"{word}s"} & self.words for word in synonyms(kind))
 
-    def _is_name(self, name: str, role: Role, kind: str | None) -> bool:
+    def _is_name(self, name: str, role: MentionRole, kind: str | None) -> bool:
         words = name.split()
         # "Cancel the cancellation" is made of the summary's words.
         if not words or not _NEVER_A_NAME.isdisjoint(words) or words[-1] in ("request", "reason"):
@@ -169,8 +187,10 @@ class Summary:
         return any(role in mention.roles and mention.is_named(name, kind) for mention in self.mentions)
 
 
-def _listed(lines: Sequence[Line]) -> Summary:
-    """A label is no name: `insurance: "no"` does not offer "the insurance"."""
+def _read_lines(lines: Sequence[SummaryLine]) -> ParsedSummary:
+    """Parse a summary with a line for each write. A label is no name: `insurance: "no"` does not offer "the
+    insurance".
+    """
     verbs = frozenset(verb_of(word) for line in lines for word in words_of(line.heading)[:1])
     whole = [f"{line.heading}: {line.details}" for line in lines]
     lists = [whole, *(items for line in lines for _, items in line.lists)]
@@ -179,30 +199,39 @@ def _listed(lines: Sequence[Line]) -> Summary:
     lists += [[part for part in parts if part[:1].isupper()] for parts in quoted]
     groups = tuple([frozenset(map(_stem, words_of(item))) for item in items] for items in lists if len(items) > 1)
     counts = {("", len(group)) for group in groups}.union(*(line.counts() for line in lines), _subjects(lines))
-    return Summary(
-        verbs,
-        frozenset(words_of(re.sub(QUOTED, "", " ".join(whole)))),
+    return ParsedSummary(
+        verbs=verbs,
+        words=frozenset(words_of(re.sub(QUOTED, "", " ".join(whole)))),
         # Where the lines do different things, "cancel 8 and return 7" could have them the wrong way round.
-        _mentions(lines) if len(verbs) == 1 else (),
-        tuple(spaced(reason) for line in whole for reason in re.findall(rf"\breason: {QUOTED}", line)),
-        frozenset(counts),
-        groups,
+        mentions=_mentions(lines) if len(verbs) == 1 else (),
+        reasons=tuple(spaced(reason) for line in whole for reason in re.findall(rf"\breason: {QUOTED}", line)),
+        counts=frozenset(counts),
+        groups=groups,
         lists_several=bool(groups),
         is_batch=len(lines) > 1,
     )
 
 
-def _mentions(lines: Sequence[Line]) -> tuple[Mention, ...]:
-    """Of a batch, only what each line is about and what all share, so that no detail can be given to the wrong line."""
+def _mentions(lines: Sequence[SummaryLine]) -> tuple[Mention, ...]:
+    """Return what an answer may name.
+
+    Of a batch, that is only what each line is about and what all share, so that no detail can be given to the wrong
+    line.
+    """
     each = [dict(line.mentions()) for line in lines]
-    values = (m for own in each for m, is_first in own.items() if is_first or all(m in other for other in each))
+    values = [
+        mention
+        for of_line in each
+        for mention, is_first in of_line.items()
+        if is_first or all(mention in other for other in each)
+    ]
     # To name one half of "the flights and cabin" is to choose.
     headings = (spaced(line.heading) for line in lines if " and " not in line.heading)
-    return (*(Mention(heading, frozenset([Role.SUBJECT]), kinds_in(heading)) for heading in headings), *values)
+    return (*(Mention(heading, frozenset([MentionRole.SUBJECT]), kinds_in(heading)) for heading in headings), *values)
 
 
-def _subjects(lines: Sequence[Line]) -> Collection[tuple[str, int]]:
-    """How many different things of each kind the lines of a batch are about."""
+def _subjects(lines: Sequence[SummaryLine]) -> Collection[tuple[str, int]]:
+    """Count the different things of each kind that the lines of a batch are about."""
     subjects: dict[str, set[tuple[str, ...]]] = {}
     for line in lines:
         firsts = [mention for mention, is_first in line.mentions() if is_first]
@@ -212,23 +241,23 @@ def _subjects(lines: Sequence[Line]) -> Collection[tuple[str, int]]:
     return [(kind, len(found)) for kind, found in subjects.items()]
 
 
-def _prose(text: str) -> Summary:
-    """Where the text offers a choice, to repeat one of its names is to choose."""
+def _read_prose(text: str) -> ParsedSummary:
+    """Parse free text. Where it offers a choice, to repeat one of its names is to choose, so none may be repeated."""
     words = frozenset(words_of(text))
     verbs = frozenset(verb for verb in VERBS if any(map(verb.is_form, words)))
     offers_choice = _OFFERS_CHOICE.search(_ASKS_YES_OR_NO.sub("", text))
     lists_several = any(re.fullmatch(f"both|all|(?:{_KINDS})s", word) for word in words)
     numbers = {_COUNTS[word] for word in words & _COUNTS.keys()} | ({2} if lists_several else set())
-    return Summary(
-        verbs,
-        words,
-        () if offers_choice else tuple(in_prose(text)),
-        () if offers_choice else (spaced(text),),
-        frozenset((kind, number) for kind in ("", *kinds_in(text)) for number in numbers),
+    return ParsedSummary(
+        verbs=verbs,
+        words=words,
+        mentions=() if offers_choice else tuple(in_prose(text)),
+        reasons=() if offers_choice else (spaced(text),),
+        counts=frozenset((kind, number) for kind in ("", *kinds_in(text)) for number in numbers),
         lists_several=lists_several,
     )
 
 
 def _stem(word: str) -> str:
-    """One word for all the forms of a known verb."""
+    """Return one word for all the forms of a known verb."""
     return next((verb.plain for verb in VERBS if verb.is_form(word)), word)

@@ -17,7 +17,7 @@ _DECORATION = re.compile(r"[\s*_\"'“”«»#$€£\-\ufe0f\U0001f3fb-\U0001f3f
 
 
 def words_of(text: str) -> list[str]:
-    """The words, in lower case and without punctuation.
+    """Return the words, in lower case and without punctuation.
 
     >>> words_of("That\\u2019s gift_card_12: $8.50, 是的")
     ["that's", 'gift', 'card', '12', '8.50', '是', '的']
@@ -26,7 +26,7 @@ def words_of(text: str) -> list[str]:
 
 
 def clauses_of(text: str) -> list[list[str]] | None:
-    """The words between pauses, or None if there is a sign that may carry meaning, such as a question mark."""
+    """Return the words between pauses, or None if there is a sign that may carry meaning, such as a question mark."""
     parts = _PAUSE.split(_folded(text))
     if not all(_DECORATION.fullmatch(_WORD.sub("", part)) for part in parts):
         return None

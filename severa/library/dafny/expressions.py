@@ -1,17 +1,19 @@
-"""Expressions. Precedence does not matter here, but where each one ends does, and that follows Dafny's grammar."""
+"""The parser's layer for expressions.
+
+Precedence does not matter here, but where each expression ends does, and that follows Dafny's grammar.
+"""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from severa.library.dafny.outline import CLOSER
-from severa.library.dafny.types import TypeReader
+from severa.library.dafny.outline import CLOSER, TypeReader
 
 _BINARY = ("<==>", "==>", "<==", "&&", "||", "<=", ">=", "<-", "in", "!in", "+", "-", "*", "/", "%")
 _PROOF_STEPS = ("assert", "assume", "expect", "reveal", "calc")
 _SEPARATORS = {"(": (",", ":="), "[": (",", ":=", "..", ":"), "{": (",",)}
 
 
-class Allow(NamedTuple):
+class Continuations(NamedTuple):
     """What may continue an expression in this place: `Lemma(); e`, `x => e` and `a | b`."""
 
     lemma: bool = True
@@ -19,17 +21,20 @@ class Allow(NamedTuple):
     bitwise: bool = True
 
 
-ANYTHING = Allow()
-BEFORE_SEMICOLON = Allow(lemma=False)
-IN_SIGNATURE = Allow(lemma=False, lambdas=False)
+ANYTHING = Continuations()
+BEFORE_SEMICOLON = Continuations(lemma=False)
+IN_SIGNATURE = Continuations(lemma=False, lambdas=False)
 
 
 class ExpressionReader(TypeReader, ABC):
-    @abstractmethod
-    def statement(self) -> None: ...
+    """Reads expressions. They can hold statements, which the next layer reads."""
 
-    def expression(self, allow: Allow = ANYTHING) -> None:
-        """The steps that lead up to its value (`assert P;`, `var x := e;`, `Lemma();`) are its own items."""
+    @abstractmethod
+    def statement(self) -> None:
+        """Read one statement."""
+
+    def expression(self, allow: Continuations = ANYTHING) -> None:
+        """Read an expression. The steps before its value (`assert P;`, `var x := e;`, `Lemma();`) are its own items."""
         with self.part("expression"):
             while True:
                 if self.at(*_PROOF_STEPS):
@@ -48,8 +53,8 @@ class ExpressionReader(TypeReader, ABC):
                     self.listed(self.expression)
                 self.expect("}")
 
-    def domain(self, allow: Allow) -> None:
-        """A quantifier's variables, each with its range."""
+    def domain(self, allow: Continuations) -> None:
+        """Read a quantifier's variables, each with its range."""
         while True:
             self.variable()
             if self.accept("<-"):
@@ -60,7 +65,8 @@ class ExpressionReader(TypeReader, ABC):
             if not (self.peek(1).kind == "name" and self.accept(",")):
                 return
 
-    def condition(self, allow: Allow = ANYTHING) -> None:
+    def condition(self, allow: Continuations = ANYTHING) -> None:
+        """Read the guard of an `if` or a `case`, which may bind variables with `:|`."""
         if self.peek().kind == "name" and self.at(":", ",", ":|", "{:", ahead=1):
             self.listed(self.variable)
             self.attributes()
@@ -73,7 +79,8 @@ class ExpressionReader(TypeReader, ABC):
         while self.accept("|"):
             self.pattern()
 
-    def frame(self, allow: Allow) -> None:
+    def frame(self, allow: Continuations) -> None:
+        """Read an item of a `reads` or `modifies` clause: an expression, with or without a field, or `*`."""
         if not self.accept("*"):
             if not self.at("`"):
                 self.expression(allow)
@@ -81,7 +88,7 @@ class ExpressionReader(TypeReader, ABC):
                 self.name("number")
 
     def brackets(self, opener: str) -> None:
-        """Arguments, indices or elements. How they are separated cannot change where the brackets close."""
+        """Read arguments, indices or elements. How they are separated cannot change where the brackets close."""
         with self.part("brackets"):
             self.expect(opener)
             if opener == "[":
@@ -107,8 +114,8 @@ class ExpressionReader(TypeReader, ABC):
             self.listed(lambda: self.expression(BEFORE_SEMICOLON))
             self.expect(";")
 
-    def _operation(self, allow: Allow) -> bool:
-        """Operands and the operators between them. Returns whether it was one call and nothing else."""
+    def _operation(self, allow: Continuations) -> bool:
+        """Read operands and the operators between them, and return whether it was one call and nothing else."""
         start = self.position
         self.accept("&&", "||")
         while True:
@@ -122,7 +129,8 @@ class ExpressionReader(TypeReader, ABC):
             if not self._operator(allow):
                 return is_call
 
-    def _operator(self, allow: Allow) -> bool:
+    def _operator(self, allow: Continuations) -> bool:
+        """Take a binary operator, and return whether there was one. `<<`, `>>` and `!!` are two tokens each."""
         text = self.peek().text
         if self.accept("==", "!="):
             self._prefix_depth()
@@ -136,8 +144,8 @@ class ExpressionReader(TypeReader, ABC):
             return self.accept(*_BINARY) or (allow.bitwise and self.accept("|", "&", "^"))
         return True
 
-    def _operand(self, allow: Allow) -> bool:
-        """Returns whether it ends in a call."""
+    def _operand(self, allow: Continuations) -> bool:
+        """Read an operand, and return whether it ends in a call."""
         if allow.lambdas and self._at_lambda():
             self._lambda(allow)
         elif self.at(*_PROOF_STEPS, "ghost", "var", ":-"):
@@ -170,7 +178,7 @@ class ExpressionReader(TypeReader, ABC):
         elif self.peek().kind == "text" or self.at("true", "false", "null", "this"):
             self.take()
         elif self.accept("|"):
-            self.expression(Allow(bitwise=False))
+            self.expression(Continuations(bitwise=False))
             self.expect("|")
         elif self.accept("old", "fresh", "unchanged", "allocated"):
             if self.accept("@"):
@@ -189,6 +197,7 @@ class ExpressionReader(TypeReader, ABC):
             raise self.expected("an expression")
 
     def _suffixes(self) -> bool:
+        """Read any fields, calls and indices after an atom, and return whether the last was a call."""
         is_call = False
         while self.at(".", "(", "["):
             is_call = self.at("(")
@@ -207,6 +216,7 @@ class ExpressionReader(TypeReader, ABC):
             self.name("number")
 
     def _prefix_depth(self) -> None:
+        """Read the `#[k]` of a prefix predicate or a prefix equality, if there is one."""
         if self.accept("#"):
             self.type_arguments()
             self.brackets("[")
@@ -217,7 +227,7 @@ class ExpressionReader(TypeReader, ABC):
             while self.peek(ahead).kind == "name":
                 if self.at(":", ahead=ahead + 1):
                     return True
-                ahead += 1 + self.at(",", ahead=ahead + 1)
+                ahead += 2 if self.at(",", ahead=ahead + 1) else 1
             if not self.at(")", ahead=ahead):
                 return False
             ahead += 1
@@ -225,7 +235,7 @@ class ExpressionReader(TypeReader, ABC):
             return False
         return self.at("=>", "reads", "requires", ahead=ahead)
 
-    def _lambda(self, allow: Allow) -> None:
+    def _lambda(self, allow: Continuations) -> None:
         with self.part("lambda"):
             if not self.accept("("):
                 self.name()
@@ -234,13 +244,13 @@ class ExpressionReader(TypeReader, ABC):
                 self.expect(")")
             while not self.accept("=>"):
                 if self.accept("reads"):
-                    self.listed(lambda: self.frame(Allow(lambdas=False)))
+                    self.listed(lambda: self.frame(Continuations(lambdas=False)))
                 else:
                     self.expect("requires")
-                    self.expression(Allow(lambdas=False))
+                    self.expression(Continuations(lambdas=False))
             self.expression(allow._replace(lambdas=True))
 
-    def _match(self, allow: Allow) -> None:
+    def _match(self, allow: Continuations) -> None:
         self.expression(allow)
         braced = self.accept("{")
         while self.accept("case"):
@@ -251,7 +261,7 @@ class ExpressionReader(TypeReader, ABC):
         if braced:
             self.expect("}")
 
-    def _comprehension(self, allow: Allow) -> None:
+    def _comprehension(self, allow: Continuations) -> None:
         is_map = self.at("map", "imap")
         self.take()
         self.domain(allow)

@@ -1,4 +1,4 @@
-"""Text to tokens, as Dafny's scanner reads them. Text that Dafny might read in another way is `Unreadable`."""
+"""Turns text into tokens, as Dafny's scanner does. Text that Dafny might read in another way is refused."""
 
 import re
 from typing import NamedTuple
@@ -38,45 +38,54 @@ _KEYWORD = re.compile(
 _SCALAR = re.compile(r"bool|char|int|nat|real|ORDINAL|string|object[?]?|bv(?:0|[1-9][0-9]*)")
 
 
-class Unreadable(Exception):
+class UnreadableDafnyError(Exception):
+    """The text is not Dafny, or cannot be read with certainty as Dafny would read it."""
+
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
 
 
-class Token(NamedTuple):
+class DafnyToken(NamedTuple):
+    """One token, and the line on which it starts."""
+
     kind: str
     """One of: name, keyword, scalar (such as `int`), number, scientific, text (a character too), symbol, end."""
     text: str
     line: int
 
 
-def scan(text: str) -> list[Token]:
-    """The tokens without comments, and then one of kind `end`."""
+def scan(text: str) -> list[DafnyToken]:
+    """Return the tokens without comments, and then one of kind `end`. Raises `UnreadableDafnyError`."""
     # Dafny gives every line the ending of the first, which shows in a verbatim string.
     first = _LINE_END.search(text)
     ending = first.group() if first else "\n"
     text = _LINE_END.sub(ending, text.removeprefix("\ufeff"))
     for pattern, cause in ((_DIRECTIVE, "a line may not start with `#`"), (_NOT_TEXT, "Dafny cannot read this text")):
         if found := pattern.search(text):
-            raise Unreadable(text.count(ending, 0, found.start()) + 1, cause)
+            raise UnreadableDafnyError(text.count(ending, 0, found.start()) + 1, cause)
 
-    tokens: list[Token] = []
-    position, line = 0, 1
+    tokens: list[DafnyToken] = []
+    position = 0
+    line = 1
     while position < len(text):
         found = _TOKEN.match(text, position)
         if found is None:
-            raise Unreadable(line, f"no token starts at {text[position : position + 10]!a}")
-        kind, end = found.lastgroup or "", found.end()
+            raise UnreadableDafnyError(line, f"no token starts at {text[position : position + 10]!a}")
+        kind = found.lastgroup or ""
+        end = found.end()
         if kind == "comment":
             end = _comment_end(text, position, line)
         elif kind != "blank":
-            tokens.append(Token(_word_kind(found.group()) if kind == "word" else kind, found.group(), line))
-        position, line = end, line + text.count(ending, position, end)
-    return [*tokens, Token("end", "", line)]
+            tokens.append(DafnyToken(_word_kind(found.group()) if kind == "word" else kind, found.group(), line))
+        line += text.count(ending, position, end)
+        position = end
+    return [*tokens, DafnyToken("end", "", line)]
 
 
 def _word_kind(word: str) -> str:
-    return "keyword" if _KEYWORD.fullmatch(word) else "scalar" if _SCALAR.fullmatch(word) else "name"
+    if _KEYWORD.fullmatch(word):
+        return "keyword"
+    return "scalar" if _SCALAR.fullmatch(word) else "name"
 
 
 def _comment_end(text: str, start: int, line: int) -> int:
@@ -85,4 +94,4 @@ def _comment_end(text: str, start: int, line: int) -> int:
         depth += 1 if mark.group() == "/*" else -1
         if depth == 0:
             return mark.end()
-    raise Unreadable(line, "this comment never ends; comments nest")
+    raise UnreadableDafnyError(line, "this comment never ends; comments nest")

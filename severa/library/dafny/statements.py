@@ -1,11 +1,11 @@
-"""Statements, clauses and declarations."""
+"""The parser's top layer: statements, clauses and declarations."""
 
 from collections.abc import Callable
 from itertools import pairwise
 
-from severa.library.dafny.expressions import BEFORE_SEMICOLON, IN_SIGNATURE, Allow, ExpressionReader
-from severa.library.dafny.outline import Part
-from severa.library.dafny.scanner import Token
+from severa.library.dafny.expressions import BEFORE_SEMICOLON, IN_SIGNATURE, Continuations, ExpressionReader
+from severa.library.dafny.outline import OutlinePart
+from severa.library.dafny.scanner import DafnyToken
 
 _FUNCTIONS = ("function", "predicate", "copredicate")
 _METHODS = ("method", "constructor", "iterator", "lemma", "colemma")
@@ -19,18 +19,18 @@ _DECLARATION_STARTS = (
 _LOOP_CLAUSES = ("invariant", "decreases", "modifies")
 
 
-def outline(tokens: list[Token]) -> Part:
-    """Raises `Unreadable`."""
+def outline(tokens: list[DafnyToken]) -> OutlinePart:
+    """Parse a whole program. Raises `UnreadableDafnyError`."""
     return _ProgramReader(tokens).program()
 
 
 class _ProgramReader(ExpressionReader):
-    def __init__(self, tokens: list[Token]) -> None:
+    def __init__(self, tokens: list[DafnyToken]) -> None:
         super().__init__(tokens)
         self.jump_targets = {label.text for jump, label in pairwise(tokens) if jump.text in ("break", "continue")}
 
-    def program(self) -> Part:
-        """Only methods, lemmas and functions can hold annotations, so all between them stays bare tokens."""
+    def program(self) -> OutlinePart:
+        """Read the routines. Only they can hold annotations, so all between them stays bare tokens."""
         depth = 0
         while self.peek().kind != "end" or depth:
             if self.at(*_FUNCTIONS, *_METHODS):
@@ -46,7 +46,13 @@ class _ProgramReader(ExpressionReader):
 
     def _routine(self) -> None:
         is_function = self.at(*_FUNCTIONS)
-        with self.part("function" if is_function else "lemma" if self.at("lemma", "colemma") else "method"):
+        if is_function:
+            kind = "function"
+        elif self.at("lemma", "colemma"):
+            kind = "lemma"
+        else:
+            kind = "method"
+        with self.part(kind):
             self.take(2 if is_function and self.at("method", ahead=1) else 1)
             self.attributes()
             self._signature()
@@ -85,7 +91,7 @@ class _ProgramReader(ExpressionReader):
             else:
                 self.type()
 
-    def _clauses(self, allow: Allow, *keywords: str) -> None:
+    def _clauses(self, allow: Continuations, *keywords: str) -> None:
         while self.at(*keywords):
             with self.part(self.peek().text) as clause:
                 self.take(2 if self.at("yield") else 1)
@@ -158,8 +164,8 @@ class _ProgramReader(ExpressionReader):
             if is_target:
                 self.statement()
 
-    def _simple(self, part: Part) -> None:
-        """A statement up to its `;` or `by`."""
+    def _simple(self, part: OutlinePart) -> None:
+        """Read a statement up to its `;` or `by`."""
         if self.accept("assert", "assume"):
             self.attributes()
             self._label()
@@ -193,6 +199,7 @@ class _ProgramReader(ExpressionReader):
         self.attributes()
 
     def _assigned(self) -> bool:
+        """Read an assignment's operator and right-hand side, and return whether there was one."""
         if self.accept(":|", ":-"):
             self.accept("assume", "assert", "expect")
             self.attributes()
@@ -224,7 +231,7 @@ class _ProgramReader(ExpressionReader):
         return self._block()
 
     def _loop(self) -> bool:
-        """Returns whether it has a body."""
+        """Read a `while` or a `for`, and return whether it has a body."""
         is_for = self.at("for")
         self.take()
         self.attributes()
@@ -244,10 +251,10 @@ class _ProgramReader(ExpressionReader):
         return self._body()
 
     def _forall(self) -> bool:
-        """Returns whether it has a body."""
+        """Read a `forall` statement, and return whether it has a body."""
         bracketed = self.accept("(")
         if self.peek().kind == "name":
-            self.domain(Allow())
+            self.domain(Continuations())
         if bracketed:
             self.expect(")")
         self._clauses(BEFORE_SEMICOLON, "ensures")
@@ -262,7 +269,7 @@ class _ProgramReader(ExpressionReader):
         return self.at("case") or (self.at("{") and self.at("case", ahead=1))
 
     def _case_condition(self) -> None:
-        self.condition(Allow(lambdas=False))
+        self.condition(Continuations(lambdas=False))
 
     def _cases(self, head: Callable[[], None]) -> None:
         braced = self.accept("{")

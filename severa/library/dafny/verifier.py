@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from severa.library.dafny.scanner import Unreadable, scan
+from severa.library.dafny.scanner import UnreadableDafnyError, scan
 from severa.proof.driver import run_dafny
 from severa.proof.report import DafnyMessage, ProofOutcome
 from severa.proof.toolchain import find_dafny
@@ -19,7 +19,10 @@ _HARMLESS_ATTRIBUTES = frozenset(
 
 
 def verifier_errors(program: str) -> str:
-    """What the installed Dafny has against the program, or "" if it verifies. Raises `DafnyError` if there is none."""
+    """Return what the installed Dafny has against the program, or "" if it verifies.
+
+    Raises `DafnyError` if no Dafny is installed.
+    """
     if cause := _refusal(program):
         return f"Dafny was not run: {cause}"
     report = run_dafny(find_dafny(), program)
@@ -31,13 +34,15 @@ def verifier_errors(program: str) -> str:
 
 
 def verifies(program: str) -> bool:
+    """Whether the installed Dafny verifies the program."""
     return not verifier_errors(program)
 
 
 def _refusal(program: str) -> str:
+    """Say why it is not safe to give this text to Dafny, or return "" if it is."""
     try:
         tokens = scan(program)
-    except Unreadable as error:
+    except UnreadableDafnyError as error:
         return str(error)
     for token, following in pairwise(tokens):
         if token.text == "include":
@@ -50,7 +55,7 @@ def _refusal(program: str) -> str:
 
 
 def _described(message: DafnyMessage, lines: list[str]) -> str:
-    """Each place comes with its line's text, as a model counts lines badly."""
+    """Word an error. Each place comes with its line's text, as a model counts lines badly."""
 
     def placed(line: int, text: str) -> str:
         return f"line {line}, `{lines[line - 1].strip()[:200]}`: {text}" if 0 < line <= len(lines) else text

@@ -12,17 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from severa.library.retrieval import encoders
-from severa.library.retrieval.lexical import Lexical
-from severa.library.retrieval.parts import next_hop, sides
-from severa.library.retrieval.words import terms
+from severa.library.retrieval.lexical import Bm25Index
+from severa.library.retrieval.words import comparison_sides, next_hop, terms
 
-MOST_PARTS = 4
-_LEAST_CANDIDATES = 10
-_MOST_RERANKED = 100
+MAX_PARTS = 4
+_MIN_RERANKED = 10
+_MAX_RERANKED = 100
 
 
 @dataclass(frozen=True)
 class Passage:
+    """One piece of a corpus, which an answer can cite by its id."""
+
     id: str
     title: str
     text: str
@@ -30,7 +31,7 @@ class Passage:
 
 @dataclass(frozen=True)
 class Encoders:
-    """Each is a name on the Hugging Face hub, or a folder."""
+    """The models for dense retrieval. Each is a name on the Hugging Face hub, or a folder."""
 
     embedder: str = "intfloat/e5-small-v2"
     reranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -39,61 +40,74 @@ class Encoders:
 
 
 class Corpus:
-    """Safe to use from many threads. Each index is made, or read from the cache, when it is first needed."""
+    """Passages, and the indexes by which they are searched.
+
+    Safe to use from many threads. Each index is made, or read from the cache, when it is first needed.
+    """
 
     def __init__(self, passages: Sequence[Passage], models: Encoders) -> None:
-        self.passages, self.models = passages, models
+        self.passages = passages
+        self.models = models
         self._texts = [f"{passage.title}. {passage.text}" if passage.title else passage.text for passage in passages]
         self._lock = threading.Lock()
-        self._lexical: Lexical | None = None
+        self._lexical: Bm25Index | None = None
         self._vectors: encoders.Vectors | None = None
 
     def average_idf(self, query: str) -> float:
         return self._bm25().average_idf(query)
 
     def search(self, query: str, retriever: str, count: int, parts: Sequence[str] = ()) -> list[Passage]:
-        """The best first. `parts` are simpler questions, for the `decomposed` retriever."""
+        """Return at most `count` passages, the best first.
+
+        `retriever` is `bm25`, `dense`, `reranked` or `decomposed`. `parts` are simpler questions, for the last.
+        """
         if not (count and self.passages and terms(query)):
             return []
         if retriever == "decomposed":
             found = self._decomposed(query, count, parts)
         else:
-            found = {"bm25": self._matching, "dense": self._nearest, "reranked": self._reranked}[retriever](
-                query, count
-            )
+            retrievers = {"bm25": self._matching, "dense": self._nearest, "reranked": self._reranked}
+            found = retrievers[retriever](query, count)
         return [self.passages[position] for position in found]
 
     def _matching(self, query: str, count: int) -> list[int]:
         scores = self._bm25().scores(query)
-        return [position for position in _best(scores, count) if scores[position] > 0]
+        return [position for position in _top_positions(scores, count) if scores[position] > 0]
 
     def _nearest(self, query: str, count: int) -> list[int]:
         with self._lock:
             if self._vectors is None:
                 self._vectors = encoders.embed_passages(self.models.embedder, self.models.version, self._texts)
-        return _best(self._vectors @ encoders.embed_query(self.models.embedder, query), count)
+        return _top_positions(self._vectors @ encoders.embed_query(self.models.embedder, query), count)
 
     def _reranked(self, query: str, count: int) -> list[int]:
-        size = min(max(3 * count, _LEAST_CANDIDATES), _MOST_RERANKED)
+        size = min(max(3 * count, _MIN_RERANKED), _MAX_RERANKED)
         nearest = self._nearest(query, max(size, count))
         scores = encoders.relevance(self.models.reranker, query, [self._texts[i] for i in nearest[:size]])
-        return [*(nearest[place] for place in _best(scores, size)), *nearest[size:]][:count]
+        reranked = [nearest[place] for place in _top_positions(scores, size)]
+        return [*reranked, *nearest[size:]][:count]
 
     def _decomposed(self, query: str, count: int, parts: Sequence[str]) -> list[int]:
-        """The rankings for the question and for its parts take turns, each giving its best new passage."""
+        """Let the rankings for the question and for its parts take turns, each giving its best new passage."""
         whole = self._reranked(query, count)
-        parts = [part for part in parts if terms(part)] or sides(query) or [next_hop(query, self._texts[whole[0]])]
-        rankings = [whole, *(self._reranked(part, count) for part in parts[:MOST_PARTS] if part)]
-        found: dict[int, None] = {}
+        parts = (
+            [part for part in parts if terms(part)]
+            or comparison_sides(query)
+            or [next_hop(query, self._texts[whole[0]])]
+        )
+        rankings = [whole, *(self._reranked(part, count) for part in parts[:MAX_PARTS] if part)]
+        found: dict[int, None] = {}  # an ordered set
         for ranking in islice(cycle(map(iter, rankings)), len(whole) * len(rankings)):
-            found |= dict.fromkeys(islice((position for position in ranking if position not in found), 1))
+            best_new = next((position for position in ranking if position not in found), None)
+            if best_new is not None:
+                found[best_new] = None
         return list(found)[:count]
 
-    def _bm25(self) -> Lexical:
+    def _bm25(self) -> Bm25Index:
         with self._lock:
-            self._lexical = self._lexical or Lexical(self._texts)
+            self._lexical = self._lexical or Bm25Index(self._texts)
             return self._lexical
 
 
-def _best(scores: NDArray[Any], count: int) -> list[int]:
+def _top_positions(scores: NDArray[Any], count: int) -> list[int]:
     return list(map(int, np.argsort(-scores, kind="stable")[:count]))

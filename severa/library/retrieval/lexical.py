@@ -1,4 +1,4 @@
-"""BM25, with weights from bm25s."""
+"""Lexical search with BM25, whose weights come from bm25s."""
 
 from __future__ import annotations
 
@@ -7,23 +7,26 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from severa.library.retrieval.kept import Arrays, kept
+from severa.library.retrieval.cache import Arrays, cached_arrays
 from severa.library.retrieval.words import average_idf, terms
 
 _SETTINGS = {"k1": 1.2, "b": 0.75, "method": "lucene"}
 
 
-class Lexical:
-    """Holds a sparse column of weights for each term, so a query reads only the columns of its own."""
+class Bm25Index:
+    """An inverted index. It has a sparse column of weights for each term, so a query reads only its own terms'."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        index = kept(["bm25", _SETTINGS, texts], lambda: _weigh(texts))
-        self._size, self._weights, self._rows = len(texts), index["data"], index["indices"]
-        known, starts = index["terms"].tobytes().decode().split(), index["indptr"].tolist()
-        self._columns = {term: slice(starts[i], starts[i + 1]) for i, term in enumerate(known)}
+        index = cached_arrays(["bm25", _SETTINGS, texts], lambda: _weigh(texts))
+        self._size = len(texts)
+        self._weights = index["data"]
+        self._rows = index["indices"]
+        vocabulary = index["terms"].tobytes().decode().split()
+        starts = index["indptr"].tolist()
+        self._columns = {term: slice(starts[i], starts[i + 1]) for i, term in enumerate(vocabulary)}
 
     def scores(self, query: str) -> NDArray[np.float64]:
-        """Zero for a text that shares no term with the query."""
+        """Return each text's score, which is zero if it shares no term with the query."""
         scores = np.zeros(self._size)
         for column in self._columns_of(query):
             scores[self._rows[column]] += self._weights[column]
@@ -37,6 +40,7 @@ class Lexical:
 
 
 def _weigh(texts: Sequence[str]) -> Arrays:
+    """Compute the weights as a CSC matrix of texts by terms, with the terms in the order of its columns."""
     import bm25s
 
     numbers: dict[str, int] = {}

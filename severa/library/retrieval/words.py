@@ -1,4 +1,7 @@
-"""Text as retrieval sees it: words, how rare they are, and whether two short answers are the same."""
+"""Text as retrieval sees it: its terms, how rare they are, and whether two short answers are the same.
+
+It also takes a question apart without a language model. Those rules are for English; other text stays whole.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,16 @@ from collections.abc import Sequence
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
+# A run of capitalised words, such as "Bank of Varn".
+_NAME = r"[A-Z0-9][\w'.&-]*(?: (?:(?:of|the|de) )*[A-Z0-9][\w'.&-]*)*"
+_TWO_NAMES = re.compile(rf"\b({_NAME}),? (?:and|or) (?:the )?({_NAME})")
+_MAX_NEW_NAMES = 12
+_MAX_SCANNED_LENGTH = 2_000
+
 
 def terms(text: str) -> list[str]:
-    """
+    """Return the words of a text, in lower case.
+
     >>> terms("Où est l'Eiffel-Turm?")
     ['où', 'est', 'l', 'eiffel', 'turm']
     """
@@ -20,7 +30,10 @@ def terms(text: str) -> list[str]:
 
 
 def average_idf(passages: int, frequencies: Sequence[int]) -> float:
-    """`frequencies` has, for each term of a query, the number of passages that hold it."""
+    """Return the mean inverse document frequency of a query's terms, in a corpus of this many `passages`.
+
+    `frequencies` has, for each term of a query, the number of passages that hold it.
+    """
     if not (passages and frequencies):
         return 0.0
     return math.fsum(math.log(passages / max(frequency, 1)) for frequency in frequencies) / len(frequencies)
@@ -28,9 +41,33 @@ def average_idf(passages: int, frequencies: Sequence[int]) -> float:
 
 def same_answer(one: str, other: str) -> bool:
     """SQuAD's exact match: letter case, punctuation, spacing and English articles do not count."""
-    return _bare(one) == _bare(other)
+    return _answer_words(one) == _answer_words(other)
 
 
-def _bare(answer: str) -> list[str]:
+def _answer_words(answer: str) -> list[str]:
     words = answer.lower().translate(_NO_PUNCTUATION).split()
     return [word for word in words if word not in ("a", "an", "the")] or words or [answer.strip()]
+
+
+def comparison_sides(question: str) -> list[str]:
+    """Split a question about two named things into one about each.
+
+    >>> comparison_sides("Which is older, Port Elling or New Varn?")
+    ['Which is older, Port Elling?', 'Which is older, New Varn?']
+    """
+    found = _TWO_NAMES.search(question[:_MAX_SCANNED_LENGTH], 1)
+    return [question[: found.start()] + name + question[found.end() :] for name in found.groups()] if found else []
+
+
+def next_hop(question: str, passage: str) -> str:
+    """Return the query for a second hop: what a passage leaves of the question, and the names that it brings in.
+
+    >>> next_hop("Where was the founder of Varn born?", "Varn had one founder, Ida Holt.")
+    'where was the of born Ida Holt'
+    """
+    asked = set(terms(question))
+    told = set(terms(passage))
+    names = dict.fromkeys(name.rstrip(".") for name in re.findall(rf"(?<=[^.] ){_NAME}", passage[:_MAX_SCANNED_LENGTH]))
+    new = [name for name in names if not (asked.issuperset(terms(name)) or name.isdigit())]
+    unanswered = [term for term in terms(question) if term not in told]
+    return " ".join([*unanswered, *new[:_MAX_NEW_NAMES]])

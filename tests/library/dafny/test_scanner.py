@@ -1,6 +1,6 @@
 import pytest
 
-from severa.library.dafny.scanner import Unreadable, scan
+from severa.library.dafny.scanner import UnreadableDafnyError, scan
 from severa.proof.driver import run_dafny
 from severa.proof.report import ProofOutcome
 from severa.proof.toolchain import find_dafny
@@ -93,7 +93,7 @@ def test_the_longest_token_wins(text, expected):
     ],
 )
 def test_what_dafny_might_read_otherwise_is_refused(text):
-    with pytest.raises(Unreadable, match=r"line \d"):
+    with pytest.raises(UnreadableDafnyError, match=r"line \d"):
         scan(text)
 
 

@@ -1,4 +1,4 @@
-"""Indexes in the cache folder. Each is a file of plain arrays, named by all that it was made from."""
+"""Keeps indexes in the cache folder. Each is a file of plain arrays, named by a hash of all that it was made from."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ FORMAT = 1
 Arrays = dict[str, Any]
 
 
-def kept(sources: object, make: Callable[[], Arrays]) -> Arrays:
-    """What `make` gave for these sources before, or gives now. A damaged file is made again."""
+def cached_arrays(sources: object, make: Callable[[], Arrays]) -> Arrays:
+    """Return what `make` gave for these `sources` before, or call it now. A damaged file is made again."""
     path = cache_folder() / f"indexes-v{FORMAT}" / f"{digest(json.dumps(sources))}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
         return dict(np.load(file, allow_pickle=False))
