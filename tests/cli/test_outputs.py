@@ -237,7 +237,7 @@ def test_exhaustion_is_a_message_in_a_command_and_an_error_in_python(here, monke
     def fail(*args, **options):
         raise fault
 
-    monkeypatch.setattr("severa.evaluate.evaluation.open_pool", fail)
+    monkeypatch.setattr("severa.api.evaluation.open_executor", fail)
     monkeypatch.setattr("severa.api.verification.verify", fail)
     done = command("verify own --json")
     assert done.exit_code == 2 and words in done.stderr and json.loads(done.stdout)["kind"] == "ResourceError"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from severa.api.replaying import open_contract
 from severa.conversations.conversation import Conversation
-from severa.conversations.replay import open_contract
 from severa.models.chat import Call
 from tests.support import ROOT, Scripted
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from severa.conversations.replay import replay
+from severa.api.replaying import replay
 from severa.models.chat import Call
 from tests.domains.tau2.airline.airline import FOLDER, after, machine
 from tests.domains.tau2.data import DATA, all_tasks, environment, needs_data, rows

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from severa.conversations.replay import replay
+from severa.api.replaying import replay
 from severa.models.chat import Call
 from tests.domains.tau2.retail.store import FOLDER, after
 from tests.support import ROOT
