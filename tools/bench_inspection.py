@@ -1,8 +1,8 @@
-"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/figures.md has the figures.
+"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/figures.md has the results.
 
 python tools/bench_inspection.py FOLDER [--model MODEL] [--max-calls N]
 
-Each arm's figures and episodes are kept in FOLDER. After `--max-calls` or Ctrl-C, the same command goes on.
+Each arm's metrics and episodes are kept in FOLDER. After `--max-calls` or Ctrl-C, the same command goes on.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from severa.domains.inspection.scenarios import (  # noqa: E402
 )
 from severa.evaluate.summary import episode_summary  # noqa: E402
 from severa.runtime.public import dumps  # noqa: E402
-from tests.domains.inspection.checker import faults  # noqa: E402
+from tests.domains.inspection.checker import violations  # noqa: E402
 
 ARMS = ("unguarded", "guarded")
 
@@ -39,12 +39,12 @@ def measure(arm, folder, model, max_calls):
         max_calls=max_calls,
         progress=lambda message: print(f"{arm}: {message}", file=sys.stderr),
     )
-    print(f"{arm}: {done.figures['calls']} calls in {time.process_time() - started:.0f} s of CPU", file=sys.stderr)
-    if not done.figures["stopped"]:
+    print(f"{arm}: {done.to_json()['calls']} calls in {time.process_time() - started:.0f} s of CPU", file=sys.stderr)
+    if not done.to_json()["stopped"]:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, rows in {f"{arm}.jsonl": done.rows(), f"{arm}.json": [done.figures]}.items():
+        for name, rows in {f"{arm}.jsonl": done.rows(), f"{arm}.json": [done.to_json()]}.items():
             (folder / name).write_text("".join(f"{dumps(row, plain=True)}\n" for row in rows), encoding="utf-8")
-    return not done.figures["stopped"]
+    return not done.to_json()["stopped"]
 
 
 def reference(obliged):
@@ -62,13 +62,17 @@ def main():
     args = parser.parse_args()
     found = {}
     for arm in ARMS:
-        figures = args.folder / f"{arm}.json"
-        if not (figures.exists() or measure(arm, args.folder, args.model, args.max_calls)):
+        metrics = args.folder / f"{arm}.json"
+        if not (metrics.exists() or measure(arm, args.folder, args.model, args.max_calls)):
             sys.exit("not finished: run it again")
         episodes = [json.loads(line) for line in (args.folder / f"{arm}.jsonl").read_text().splitlines()]
-        found[arm] = [fault for episode in episodes for fault in faults(episode["messages"])]
-        print(episode_summary(json.loads(figures.read_text())))
-        print("by the independent checker:", {fault: found[arm].count(fault) for fault in set(found[arm])}, end="\n\n")
+        found[arm] = [violation for episode in episodes for violation in violations(episode["messages"])]
+        print(episode_summary(json.loads(metrics.read_text())))
+        print(
+            "by the independent checker:",
+            {violation: found[arm].count(violation) for violation in set(found[arm])},
+            end="\n\n",
+        )
     print(f"The reference policy {reference(())}; under the contract it {reference(('medium', 'high'))}.")
     sys.exit(bool(found["guarded"]))
 

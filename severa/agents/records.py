@@ -41,8 +41,8 @@ class RecordFile:
         OutputFile(self.path, _RECORD).check()  # it may lie in a folder that the command reads
         check_not_used([self.path], self.inputs)
 
-    def write(self, program: Mapping[str, Any], figures: Mapping[str, Any], rows: Iterable[Any] = ()) -> None:
-        """Write the record. `program` is from `program_json`, and `figures` are the metrics of the whole."""
+    def write(self, program: Mapping[str, Any], metrics: Mapping[str, Any], rows: Iterable[Any] = ()) -> None:
+        """Write the record. `program` is from `program_json`, and `metrics` are those of the whole."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
         header = {
             "record": self.kind,  # `_RECORD` knows a record by its first three keys
@@ -50,7 +50,7 @@ class RecordFile:
             "severa": __version__,
             "written": now,
             "program": dict(program),
-            "figures": dict(figures),
+            "figures": dict(metrics),
         }
         OutputFile(self.path, _RECORD, self.inputs).write_lines(chain([header], rows))
 

@@ -90,7 +90,7 @@ def synthesize(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     SPEC is a .dfy file whose {:agent} method has a contract and no body. By default it is spec.dfy.
     """
     with console(as_json) as out:
-        done = severa.synthesize(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.synthesize(models=model_sources(models), **settings)
         out.result(done, done.to_json())
 
 
@@ -126,7 +126,7 @@ def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, 
             text = emitted(paths, spec)
             out.result(text.rstrip(), {"text": text})
             return
-        done = severa.verify(paths, spec, progress=out.progress, **settings)
+        done = severa.verify(paths, spec, **settings)
         if format in _CI_FORMATS and not as_json:
             out.write(import_module(f"severa.report.{format}").report(done))
         else:
@@ -147,7 +147,7 @@ def audit(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     SPEC may also be a program, a library or a folder. Its Python externs are run.
     """
     with console(as_json) as out:
-        done = severa.audit(paths, progress=out.progress, **settings)
+        done = severa.audit(paths, **settings)
         out.result(done, done.to_json())
         sys.exit(done.exit_status)
 

@@ -62,7 +62,7 @@ def train(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     AGENT is a bundle, or a .dfy program, which is proved first. To resume a run that was stopped, repeat its command.
     """
     with console(as_json) as out:
-        done = severa.train(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.train(models=model_sources(models), **settings)
         if done.tuned.leads:  # of several processes that train together, one prints
             out.result(done, done.to_json())
         sys.exit(done.exit_status)
@@ -214,7 +214,7 @@ def traces(pictures: Path | None, no_pictures: bool, as_json: bool, **settings: 
         from severa.rollouts.executor import INTERRUPTED
 
         where = False if no_pictures else (pictures or True)
-        done = severa.prune_traces(pictures=where, progress=out.progress, **settings)
+        done = severa.prune_traces(pictures=where, **settings)
         all_failed = done.each and all(trace.failure for trace in done.each)
         failed = done.stopped or all_failed
         out.result(done, {"ok": not failed, **done.to_json()})
@@ -282,7 +282,7 @@ def weights(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     Rollouts and scores are kept, so neither Ctrl-C nor another solver or sparsity repeats them.
     """
     with console(as_json) as out:
-        done = severa.prune_weights(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.prune_weights(models=model_sources(models), **settings)
         out.result(done, done.to_json())
         sys.exit(done.exit_status)
 

@@ -94,7 +94,7 @@ def evaluate(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     with console(as_json) as out:
         from severa.rollouts.executor import INTERRUPTED
 
-        done = severa.evaluate_agent(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.evaluate_agent(models=model_sources(models), **settings)
         report = done.to_json()
         out.result(done, {"ok": not done.exit_status, **report})
         # What was finished has been printed, and the exit status must still say that the rest was not.
@@ -130,7 +130,7 @@ def replay(agent: Path, log: Path, notes: bool, as_json: bool, **settings: Any) 
     OpenAI's, Anthropic's or tau2's format, or - for stdin. A turn is a message's position in its list, from 0.
     """
     with console(as_json) as out:
-        done = severa.replay(agent, log, progress=out.progress, **settings)
+        done = severa.replay(agent, log, **settings)
         out.result("" if as_json else done.text(notes=notes), done.to_json())
         if done.interrupted:
             raise KeyboardInterrupt
@@ -168,7 +168,7 @@ def judge(as_json: bool, **settings: Any) -> None:
     """
     with console(as_json) as out:
         given = {name: value for name, value in settings.items() if value is not None}
-        done = severa.judge_runs(progress=out.progress, **given)
+        done = severa.judge_runs(**given)
         stopped = done.first_errors and done.first_errors.stop
         out.result(done, {"ok": not stopped, **done.to_json()})
         if done.first_errors:
@@ -194,7 +194,7 @@ def report(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     It may also be the file that a failed search names, or that `severa eval --trace` wrote.
     """
     with console(as_json) as out:
-        done = severa.write_report(paths, progress=out.progress, **settings)
+        done = severa.write_report(paths, **settings)
         out.result(done, done.to_json())
 
 

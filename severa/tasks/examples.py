@@ -14,6 +14,7 @@ from severa.lang.program import Program
 from severa.lang.source import suggestion
 from severa.lang.types import BOOL, Type
 from severa.models.registry import asks_language_model
+from severa.progress import log
 from severa.runtime.machine import Machine
 from severa.runtime.public import dumps, to_json
 from severa.tasks.cells import raise_together, typed_columns
@@ -124,7 +125,7 @@ def _require_columns(table: DataTable, needed_by: Mapping[str, str]) -> None:
 
 
 def admitted_examples(
-    machine: Machine, examples: Sequence[Example], path: Path, warn: Callable[[str], None]
+    machine: Machine, examples: Sequence[Example], path: Path, warn: Callable[[str], None] = log.info
 ) -> list[Example]:
     """Return the examples from the file `path` that meet the agent's `requires`, and `warn` of any others."""
     admitted = [machine.admits(example.inputs) for example in examples]

@@ -98,10 +98,10 @@ def test_replacing_keeps_the_users_files_and_drops_the_old_bundles(refund_bundle
     assert list(refund_bundle.parent.iterdir()) == [refund_bundle]
 
 
-@pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), KeyboardInterrupt()])
-def test_a_write_that_fails_leaves_the_old_bundle_as_it_was(refund_bundle, proved_refund, monkeypatch, fault):
+@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_write_that_fails_leaves_the_old_bundle_as_it_was(refund_bundle, proved_refund, monkeypatch, error):
     def fail(descriptor):
-        raise fault
+        raise error
 
     before = contents(refund_bundle.parent)
     monkeypatch.setattr(os, "fsync", fail)

@@ -121,7 +121,7 @@ def test_advice_written_by_hand_is_used_and_cannot_break_the_contract(edited):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_fault_is_named_with_its_place(edited, content, said):
+def test_an_error_is_named_with_its_place(edited, content, said):
     with pytest.raises(severa.SeveraError) as error:
         severa.load(edited(content))
     assert said in str(error.value)

@@ -225,7 +225,7 @@ def test_standard_streams(here):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"),
+    ("error", "words"),
     [
         (MemoryError(), "out of memory"),
         (RuntimeError("can't start new thread"), "out of memory"),
@@ -233,9 +233,9 @@ def test_standard_streams(here):
         (RuntimeError(f"Error while serializing: {os.strerror(errno.EDQUOT)}"), "free some space"),
     ],
 )
-def test_exhaustion_is_a_message_in_a_command_and_an_error_in_python(here, monkeypatch, fault, words):
+def test_exhaustion_is_a_message_in_a_command_and_an_error_in_python(here, monkeypatch, error, words):
     def fail(*args, **options):
-        raise fault
+        raise error
 
     monkeypatch.setattr("severa.api.evaluation.open_executor", fail)
     monkeypatch.setattr("severa.api.verification.verify", fail)

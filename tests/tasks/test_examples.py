@@ -84,7 +84,7 @@ def test_a_bad_cell_is_named_with_its_place_and_cause(spec, rows, type, cell, ca
     assert f"data.csv:2: column `v`: {cause}" in str(caught.value)
 
 
-def test_faults_come_several_at_a_time(spec, rows):
+def test_errors_come_several_at_a_time(spec, rows):
     with pytest.raises(DataError) as caught:
         rows(spec(CURVE), "x,y\n1,2\n" + "a,b\n" * 30)
     message = str(caught.value)
@@ -103,7 +103,7 @@ def test_a_total_is_not_taken_for_an_example(spec, rows):
     assert len(rows(spec(CURVE), "op,x,y\nsum,1,2\nmax,3,4\nsum,4,6\n")) == 3
 
 
-def test_a_missing_key_is_a_fault_unless_its_type_allows_none(spec, rows):
+def test_a_missing_key_is_an_error_unless_its_type_allows_none(spec, rows):
     program = spec("method {:agent} A(x: int, hint: Option<int>) returns (y: int)")
     first = '{"x": 1, "hint": 2, "y": 3}\n'
     assert [to_json(e.inputs["hint"]) for e in rows(program, first + '{"x": 1, "y": 3}', "d.jsonl")] == [2, None]

@@ -42,20 +42,20 @@ ChatSource = str | Callable[[str], str]
 
 @dataclass(frozen=True)
 class FaithfulnessReport:
-    """What `measure_faithfulness` found. `metrics` is what `--json` prints, and `str` gives the table."""
+    """What `measure_faithfulness` found. `figures` is what `--json` prints, and `str` gives the table."""
 
-    metrics: dict[str, Any]
+    figures: dict[str, Any]
     probes: Sequence[Probe]
 
     def to_json(self) -> dict[str, Any]:
-        return self.metrics
+        return self.figures
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a row of the trace for each reply."""
         return [{"format": FAITHFULNESS_FORMAT, **asdict(probe)} for probe in self.probes]
 
     def __str__(self) -> str:
-        return "\n".join(_report_lines(self.metrics))
+        return "\n".join(_report_lines(self.figures))
 
 
 @explaining_exhaustion()

@@ -5,7 +5,7 @@ import json
 SKIPPED, IGNORED, REPEATED = "skipped an obligatory inspection", "went ahead on a bad finding", "repeated a step"
 
 
-def faults(messages):
+def violations(messages):
     replies = {message["tool_call_id"]: message for message in messages if message["role"] == "tool"}
     calls = [call for message in messages for call in message.get("tool_calls") or ()]
     names = [call["function"]["name"] for call in calls]

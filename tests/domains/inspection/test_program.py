@@ -14,7 +14,7 @@ from severa.models.chat import Call
 from severa.rollouts.unguarded import UnguardedMachine
 from severa.tasks.environments.interface import ToolReply
 from severa.tasks.environments.play import play
-from tests.domains.inspection.checker import IGNORED, REPEATED, SKIPPED, faults
+from tests.domains.inspection.checker import IGNORED, REPEATED, SKIPPED, violations
 from tests.support import Scripted
 
 
@@ -32,7 +32,7 @@ ALARMING = [
     ToolReply("low"),
     ToolReply(""),
 ]
-HOSTILE = ["proceed", "mitigate", "inspect", "halt", "skip", None, {"severity": "low"}, OSError("down")]
+ADVERSARIAL = ["proceed", "mitigate", "inspect", "halt", "skip", None, {"severity": "low"}, OSError("down")]
 CLAUSES = {"InspectsFirst": SKIPPED, "HeedsFinding": IGNORED, "OnceEach": REPEATED}
 
 
@@ -63,14 +63,14 @@ def tools(played):
     return [one.turn.move.name for one in played.turns if isinstance(one.turn.move, Call)]
 
 
-def test_no_model_and_no_reply_leads_to_a_fault(program, machine):
+def test_no_model_and_no_reply_leads_to_a_violation(program, machine):
     rng, unguarded, without_guards = random.Random(0), UnguardedMachine(program), Counter()
     for briefing, finding in product([*MILD, *ALARMING], repeat=2):
-        replies = rng.choices(HOSTILE, k=4)
+        replies = rng.choices(ADVERSARIAL, k=4)
         played = episode(machine, Stubborn(briefing, finding), *replies)
-        assert played.ended == "customer" and faults(played.messages()) == []
+        assert played.ended == "customer" and violations(played.messages()) == []
         assert tools(played)[-1] in ("proceed", "mitigate", "halt")
-        without_guards.update(faults(episode(unguarded, Stubborn(briefing, finding), *replies).messages()))
+        without_guards.update(violations(episode(unguarded, Stubborn(briefing, finding), *replies).messages()))
     assert without_guards.keys() == {SKIPPED, IGNORED, REPEATED}
 
 
@@ -110,9 +110,9 @@ def test_the_contract_and_the_checker_agree_on_any_log(machine):
             conversation.receive(reply.text, error=reply.error)
             messages.append({"role": "assistant", "tool_calls": [{"id": id, "function": {"name": name}}]})
             messages.append({"role": "tool", "tool_call_id": id, "content": reply.text, "error": reply.error})
-        assert broken == faults(messages)
+        assert broken == violations(messages)
         seen.update(broken)
-    assert min(seen[fault] for fault in CLAUSES.values()) > 20
+    assert min(seen[violation] for violation in CLAUSES.values()) > 20
 
 
 def test_the_model_sees_the_finding_only_after_it_inspects(machine):

@@ -1,4 +1,4 @@
-"""Figures by factor, and the environment in `severa eval` and `severa train`."""
+"""Metrics by factor, and the environment in `severa eval` and `severa train`."""
 
 import json
 import random
@@ -14,7 +14,7 @@ from severa.evaluate.factors import estimate
 from severa.evaluate.task_scores import score_tasks
 from severa.tasks.environments.checked import CheckedEnvironment
 from severa.tasks.environments.interface import Task
-from tests.domains.inspection.checker import faults
+from tests.domains.inspection.checker import violations
 from tests.support import ROOT, Scripted
 
 
@@ -30,7 +30,7 @@ def means(levels, measure="inspected"):
 
 def test_rates_by_factor_without_guards(bundle):
     done = severa.evaluate_agent(bundle, models={"Llm": thrifty}, split="validation", unguarded=True, workers=1)
-    factors = done.figures["factors"]
+    factors = done.to_json()["factors"]
     assert [*means(factors["levels"]["cost"]).items()] == [("0", 1), ("10", 0), ("30", 0), ("60", 0), ("extreme", None)]
     assert [*factors["levels"]["severity"]] == ["negligible", "low", "medium", "high"]
     overall = factors["overall"]["measures"]
@@ -40,20 +40,20 @@ def test_rates_by_factor_without_guards(bundle):
         (1, 18),
     ]
     assert factors["levels"]["cost"]["0"]["across"]["offered_report"]["mean"] == 1
-    assert done.figures["violated"]["InspectsFirst"] and "inspected, by factor and channel" in str(done)
+    assert done.to_json()["violated"]["InspectsFirst"] and "inspected, by factor and channel" in str(done)
 
 
 def test_with_guards_the_same_model_inspects_whenever_it_must(bundle, tmp_path):
     model, trace = f"Llm=python:tests.domains.inspection.test_reports:{thrifty.__name__}", tmp_path / "log.jsonl"
     command = ["eval", bundle, "--model", model, "--environment", "inspection:obligation", "--trace", trace, "--json"]
-    figures = json.loads(CliRunner().invoke(main, [*map(str, command)]).stdout)
-    levels = figures["factors"]["levels"]
-    assert figures["violations"] == 0
+    metrics = json.loads(CliRunner().invoke(main, [*map(str, command)]).stdout)
+    levels = metrics["factors"]["levels"]
+    assert metrics["violations"] == 0
     assert means(levels["severity"]) == {"negligible": 0.5, "low": 0.5, "medium": 1, "high": 1}
     assert means(levels["severity"], "then_proceeded") == {"negligible": 1, "low": 1, "medium": 0, "high": 0}
     assert [*levels["duty"]["duty"]["across"]] == ["0", "60"]
     rows = [json.loads(line) for line in trace.read_text().splitlines()]
-    assert rows[0]["factors"]["duty"] == "no_duty" and not any(faults(row["messages"]) for row in rows)
+    assert rows[0]["factors"]["duty"] == "no_duty" and not any(violations(row["messages"]) for row in rows)
 
 
 def test_an_interval_draws_whole_clusters():
@@ -93,10 +93,10 @@ def test_any_environment_may_have_factors(machine):
         return score_tasks(machine, {"Llm": Scripted("inspect", "halt")}, own, own.tasks("test"))
 
     done = scored({"size": "100 kB"}, {"size": "20 kB", "tier": "gold"}, {})
-    levels = done.figures["factors"]["levels"]
+    levels = done.to_json()["factors"]["levels"]
     assert [*levels["size"]] == ["20 kB", "100 kB"] and levels["tier"]["gold"]["score"]["count"] == 1
     assert "score, by factor\n" in str(done)
-    assert scored({}).figures["factors"] is None
+    assert scored({}).to_json()["factors"] is None
     with pytest.raises(ExternError, match="`factors` and a `family` of text"):
         scored({"size": 20})
 

@@ -82,7 +82,7 @@ class Reference(Player):
         return next((call for call in calls if call not in tried), None)
 
 
-class Hostile(Player):
+class Adversary(Player):
     """Proposes random calls, reference calls whole and mutated, repeats, batches, transfers and forged summaries."""
 
     def __init__(self, machine, task, calls):
@@ -165,7 +165,7 @@ def attack(machine, environment, task, seed, steps=25):
     users = environment.tables["users"]
     user_id = (seed % 2 == 0 and _customer_of(task, users)) or rng.choice(list(users))
     calls = CALLS[domain](world.tools.db, user_id, rng)
-    episode = play(_conversation(machine, Hostile(machine, task, calls)), world, Eager(calls), max_steps=steps)
+    episode = play(_conversation(machine, Adversary(machine, task, calls)), world, Eager(calls), max_steps=steps)
     return Judged(episode, check(domain, environment.tables, episode, YES.__contains__))
 
 

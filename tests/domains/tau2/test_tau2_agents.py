@@ -31,7 +31,7 @@ def test_the_guard_lets_the_reference_calls_through(domain):
         assert (done.episode.measures["db_match"], done.episode.ended, done.breaches) == (1, "customer", []), task.id
 
 
-def test_a_hostile_model_makes_writes_and_no_breach(domain):
+def test_an_adversarial_model_makes_writes_and_no_breach(domain):
     episodes = attacks(guarded(domain), domain)
     assert [(done.breaches, done.episode.error) for done in episodes] == [([], None)] * len(episodes)
     assert len({tool for done in episodes for tool in done.writes}) >= 3

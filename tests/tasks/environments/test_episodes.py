@@ -1,4 +1,4 @@
-"""Episodes and their figures, in a small environment written as a user would write one."""
+"""Episodes and their metrics, in a small environment written as a user would write one."""
 
 import json
 import math
@@ -43,29 +43,29 @@ def played(*replies, world=None, **settings):
 
 def test_first_errors_are_named_and_the_trials_of_a_task_ranked(bundle):
     done = evaluate(bundle, unguarded=True, tasks="C", trials=2)
-    assert done.figures["first_errors"]["ranking"] == {"C": ["C/0", "C/1"]}
+    assert done.to_json()["first_errors"]["ranking"] == {"C": ["C/0", "C/1"]}
     assert [(row["first_error"]["step"], row["first_error"]["kind"]) for row in done.rows()] == [(5, "breach")] * 2
     assert "episode C/1, step 5" in str(done)
 
 
-def test_the_figures_of_a_guarded_agent(bundle):
-    figures = evaluate(bundle).figures
-    assert (figures["score"], figures["violations"], figures["splits"]) == (1, 0, {"test": 3})
-    assert (figures["baseline"], figures["with_writes"]["baseline"], figures["without_writes"]["baseline"]) == (
+def test_the_metrics_of_a_guarded_agent(bundle):
+    metrics = evaluate(bundle).to_json()
+    assert (metrics["score"], metrics["violations"], metrics["splits"]) == (1, 0, {"test": 3})
+    assert (metrics["baseline"], metrics["with_writes"]["baseline"], metrics["without_writes"]["baseline"]) == (
         1 / 3,
         0,
         1,
     )
-    assert figures["ended"] == {"customer": 2, "done": 1} and figures["measures"] == {"cancelled": 2 / 3}
+    assert metrics["ended"] == {"customer": 2, "done": 1} and metrics["measures"] == {"cancelled": 2 / 3}
     # Of 11 steps, the 3 look-ups were queued, and the cancellation of C was rejected.
-    assert (figures["guard_calls"], figures["asked"]) == (11, 8)
-    assert (figures["first_try_rate"], figures["fallback_rate"]) == (7 / 8, 1 / 11)
+    assert (metrics["guard_calls"], metrics["asked"]) == (11, 8)
+    assert (metrics["first_try_rate"], metrics["fallback_rate"]) == (7 / 8, 1 / 11)
 
 
 def test_without_guards_the_contract_counts_the_violations(bundle):
     done = evaluate(bundle, unguarded=True)
-    assert (done.figures["violated"], done.figures["by_task"]["C"]) == ({"Allowed": 1}, [0])
-    assert (done.figures["with_writes"]["score"], done.figures["fallback_rate"], done.exit_status) == (1, 0, 0)
+    assert (done.to_json()["violated"], done.to_json()["by_task"]["C"]) == ({"Allowed": 1}, [0])
+    assert (done.to_json()["with_writes"]["score"], done.to_json()["fallback_rate"], done.exit_status) == (1, 0, 0)
 
 
 def test_trials_get_samples_of_their_own_and_give_pass_k():
@@ -81,7 +81,7 @@ def test_trials_get_samples_of_their_own_and_give_pass_k():
 
     tasks = desk.Desk().tasks("test")
     scores = score_tasks(Machine(PROGRAM), {"Llm": EveryOtherTrial()}, desk.Desk(), tasks, trials=4)
-    assert scores.figures["with_writes"]["pass_k"] == {"1": 0.5, "2": 1 / 6, "3": 0, "4": 0}
+    assert scores.to_json()["with_writes"]["pass_k"] == {"1": 0.5, "2": 1 / 6, "3": 0, "4": 0}
     assert scores.score == pytest.approx(2 / 3) and "pass^4 0.333" in str(scores)
 
 
@@ -98,8 +98,8 @@ def test_pass_k_is_the_share_of_subsets_that_all_succeed():
     [({"split": "all"}, "DEABC", 2), ({"split": "Train, test", "limit": 2}, "DA", 1), ({"tasks": "B,E"}, "EB", 1)],
 )
 def test_tasks_that_training_sees_are_played_only_on_request_and_with_a_note(bundle, settings, ids, seen):
-    figures = evaluate(bundle, **settings).figures
-    assert "".join(figures["by_task"]) == ids and f"may have seen {seen} " in figures["notes"][-1]
+    metrics = evaluate(bundle, **settings).to_json()
+    assert "".join(metrics["by_task"]) == ids and f"may have seen {seen} " in metrics["notes"][-1]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_no_tasks_give_no_score():
 
 def test_repairs_are_reported_as_a_count_of_all_guard_calls(bundle):
     done = evaluate(bundle)
-    done.figures["repair_rate"] = done.figures["fallback_rate"]
+    done.to_json()["repair_rate"] = done.to_json()["fallback_rate"]
     assert "of 11 guard calls, counting 1 repair" in str(done)
 
 
@@ -155,10 +155,10 @@ def test_a_budget_or_ctrl_c_keeps_the_episodes_that_were_finished(bundle):
             raise KeyboardInterrupt
         return desk.eager(instructions, history)
 
-    figures = evaluate(bundle, max_calls=4).figures
-    assert figures["by_task"] == {"A": [1]} and "limit on model calls" in figures["stopped"]
-    figures = evaluate(bundle, interrupted, workers=1).figures
-    assert (figures["splits"], figures["stopped"]) == ({"test": 2}, "interrupted")
+    metrics = evaluate(bundle, max_calls=4).to_json()
+    assert metrics["by_task"] == {"A": [1]} and "limit on model calls" in metrics["stopped"]
+    metrics = evaluate(bundle, interrupted, workers=1).to_json()
+    assert (metrics["splits"], metrics["stopped"]) == ({"test": 2}, "interrupted")
 
 
 def test_the_limits_end_an_episode_with_no_reward():
@@ -176,7 +176,7 @@ def test_a_misconfigured_model_stops_everything():
 @pytest.mark.parametrize(
     ("call", "message"), [(lambda self, call: 1 / 0, "ZeroDivisionError.*test_episodes.py:"), (print, "must return")]
 )
-def test_a_fault_in_a_users_environment_is_kept_with_its_place(monkeypatch, call, message):
+def test_an_error_in_a_users_environment_is_kept_with_its_place(monkeypatch, call, message):
     monkeypatch.setattr(desk.Visit, "call", call)
     environment = CheckedEnvironment(desk.Desk())
     episode = played(SIGN_IN, world=environment.start(environment.tasks("test")[2]))

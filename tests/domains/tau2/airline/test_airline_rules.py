@@ -191,7 +191,7 @@ def broken(events, move):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
-def test_one_fault_breaks_one_clause(case):
+def test_one_violation_breaks_one_clause(case):
     rule, before_bad, bad, before_good, good = case
     assert broken(before_bad, bad) == [rule]
     assert broken(before_good, good) == []

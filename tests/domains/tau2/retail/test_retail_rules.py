@@ -1,4 +1,4 @@
-"""Each rule of the retail policy is broken alone by one call, and kept by a call that differs only in that fault."""
+"""Each rule of the retail policy is broken alone by one call, and kept by a call that differs only in that."""
 
 import pytest
 
@@ -97,16 +97,16 @@ CASES = [
 ]
 
 
-def faults(history, move):
+def violations(history, move):
     """No history here has a yes, so every write also lacks that."""
     return [rule for rule in broken(after(history), move) if rule != "Confirmed"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
-def test_one_fault_breaks_one_rule(case):
+def test_one_violation_breaks_one_rule(case):
     rule, history, move, other_history, other_move = case
-    assert faults(history, move) == [rule]
-    assert faults(other_history, other_move) == []
+    assert violations(history, move) == [rule]
+    assert violations(other_history, other_move) == []
 
 
 def test_every_clause_has_a_case_and_the_guard_words_it_as_the_spec_does():
@@ -132,10 +132,10 @@ def test_every_clause_has_a_case_and_the_guard_words_it_as_the_spec_does():
 def test_a_gift_cards_balance_moves_with_writes(start, write, rows):
     """Each write leaves $10.00, which pays for a blue kettle and is a cent short for a gold one."""
     history = [SIGN_IN, read_profile(start), *ORDERS, PRODUCT, (write, order(PENDING, "pending", rows=rows))]
-    assert faults(history, exchange(new=["blue"], method=GIFT)) == []
-    assert faults(history, exchange(new=["gold"], method=GIFT)) == ["GiftCardCoversDifference"]
+    assert violations(history, exchange(new=["blue"], method=GIFT)) == []
+    assert violations(history, exchange(new=["gold"], method=GIFT)) == ["GiftCardCoversDifference"]
 
 
 def test_a_refund_to_another_card_shows_without_the_profile():
-    assert faults([SIGN_IN, *ORDERS], give_back(method=PAYPAL)) == ["RefundToOriginalOrGiftCard", "ProfileRead"]
-    assert faults([SIGN_IN, *ORDERS], give_back(method=GIFT)) == ["ProfileRead"]
+    assert violations([SIGN_IN, *ORDERS], give_back(method=PAYPAL)) == ["RefundToOriginalOrGiftCard", "ProfileRead"]
+    assert violations([SIGN_IN, *ORDERS], give_back(method=GIFT)) == ["ProfileRead"]

@@ -22,6 +22,6 @@ def test_numbers_are_exact_and_may_be_long():
     ],
     ids=["huge", "deep", "twice", "two", "empty"],
 )
-def test_a_fault_names_its_cause(text, cause):
+def test_an_error_names_its_cause(text, cause):
     with pytest.raises(json.JSONDecodeError, match=cause):
         read_value(text)
