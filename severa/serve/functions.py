@@ -1,4 +1,4 @@
-"""Serves an agent that holds no conversation. The user's last message is its input."""
+"""Serves an agent that holds no conversation, as a function. The user's last message is its input."""
 
 from __future__ import annotations
 
@@ -9,39 +9,50 @@ from severa.errors import InputError
 from severa.lang.types import STRING
 from severa.runtime.jsontext import read_value
 from severa.runtime.public import dumps
-from severa.serve.decisions import Decision
-from severa.serve.problems import invalid
-from severa.serve.relay import Relay, Visit
+from severa.serve.context import ClientMiddleware, RequestContext
+from severa.serve.errors import invalid_value
 from severa.serve.requests import ChatRequest
+from severa.serve.responses import AgentDecision
 
 
-class Function:
+class FunctionHandler:
+    """Runs the agent once for each request. It keeps nothing between them."""
+
     def __init__(self, agent: Agent) -> None:
-        self._agent, self._method = agent, agent.machine.method()
+        self._agent = agent
+        self._method = agent.machine.method()
 
-    def decide(self, asked: ChatRequest, visit: Visit) -> Decision:
-        if asked.demanded:
-            raise invalid("tool_choice", "cannot be met: this agent calls no tools")
-        if asked.last_words is None:
-            raise invalid("messages", "must end with a message from the user, which is the agent's input")
-        inputs = self._inputs(asked.last_words)
-        run = self._agent.machine.run(inputs, Relay(self._agent.models, visit).models)
-        notes = ["this agent calls no tools"] * bool(asked.tools)
-        return Decision(self._written(self._agent.readable(inputs, run), asked.wants_json), run.trace, notes)
+    def decide(self, request: ChatRequest, context: RequestContext) -> AgentDecision:
+        """Run the agent on the last message, and release its result as text."""
+        if request.demanded:
+            raise invalid_value("tool_choice", "cannot be met: this agent calls no tools")
+        if request.last_words is None:
+            raise invalid_value("messages", "must end with a message from the user, which is the agent's input")
+        inputs = self._read_inputs(request.last_words)
+        run = self._agent.machine.run(inputs, ClientMiddleware(self._agent.models, context).models)
+        text = self._write_output(self._agent.readable(inputs, run), as_object=request.wants_json)
+        notes = ["this agent calls no tools"] if request.tools else []
+        return AgentDecision(text, run.trace, notes)
 
-    def _inputs(self, text: str) -> dict[str, object]:
+    def _read_inputs(self, text: str) -> dict[str, object]:
+        """The agent's arguments: a JSON object of them, or the text itself if the agent takes one string."""
         params = self._method.params
-        one_text = [param.type for param in params] == [STRING]
+        takes_one_string = [param.type for param in params] == [STRING]
         with suppress(ValueError):
-            if isinstance(given := read_value(text), dict) and (not one_text or [*given] == [params[0].name]):
+            given = read_value(text)
+            # For one string, any object but `{"NAME": ...}` is the string itself.
+            if isinstance(given, dict) and (not takes_one_string or list(given) == [params[0].name]):
                 return given
-        if one_text or not params:
+        if takes_one_string or not params:
             return {param.name: text for param in params}
         takes = ", ".join(f"`{param.name}: {param.type}`" for param in params)
         raise InputError(f"the user's last message must be a JSON object of the agent's arguments: {takes}")
 
-    def _written(self, output: object, as_object: bool) -> str:
+    def _write_output(self, output: object, *, as_object: bool) -> str:
+        """A string result as it is, and any other as JSON. With `as_object`, it is always a JSON object."""
         results = self._method.results
         if as_object and not isinstance(output, dict):
             return dumps({results[0].name: output})
-        return output if isinstance(output, str) and results[0].type == STRING else dumps(output)
+        if isinstance(output, str) and results[0].type == STRING:
+            return output
+        return dumps(output)

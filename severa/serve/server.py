@@ -14,14 +14,18 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from severa.errors import UsageError
+from severa.serve.access import is_loopback
 from severa.serve.app import LOG
-from severa.serve.door import is_loopback
 
 _GRACE_SECONDS = 3
+_BACKLOG = 2048
 
 
 class Listener:
-    """Takes its port at once, so that a port in use is known before a long proof, and its address can be shown."""
+    """A listening socket, on which an application can then be served.
+
+    It takes its port at once, so that a port in use is known before a long proof, and its address can be shown.
+    """
 
     def __init__(self, host: str, port: int) -> None:
         try:
@@ -32,16 +36,18 @@ class Listener:
             if os.name == "posix":  # elsewhere this would let two servers share the port
                 self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             self.socket.bind(address)
-            self.socket.listen(2048)
+            self.socket.listen(_BACKLOG)
         except (OSError, UnicodeError) as error:
             raise UsageError(
                 f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', None) or error}\n"
                 "  help: choose another --host or --port; `--port 0` takes any free port"
             ) from None
         self.host, self.port = self.socket.getsockname()[:2]
-        self.url = f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}/v1"
+        url_host = f"[{self.host}]" if ":" in self.host else self.host
+        self.url = f"http://{url_host}:{self.port}/v1"
 
     def warnings(self, keyed: bool) -> Iterator[str]:
+        """Yield what the operator should know of this address. `keyed` says whether clients need an API key."""
         if not (keyed or is_loopback(self.host)):
             yield "other machines can reach this server, and spend your model's tokens; set a key with --key"
         with suppress(ValueError):
@@ -50,13 +56,14 @@ class Listener:
                 yield "OPENAI_BASE_URL names this server itself; here it must name the model's server, or be unset"
 
     def server(self, app: ASGIApp) -> uvicorn.Server:
+        """Make a server for the application, without starting it. It logs nothing, since the application does."""
         settings = uvicorn.Config(
             app, log_level="critical", lifespan="off", proxy_headers=False, timeout_graceful_shutdown=_GRACE_SECONDS
         )
         return uvicorn.Server(settings)
 
     def serve(self, app: ASGIApp) -> None:
-        """Logs to standard error. On Ctrl-C, the requests under way get a few seconds to end."""
+        """Serve until Ctrl-C, after which the requests under way get a few seconds to end. Logs to standard error."""
         LOG.addHandler(logging.StreamHandler(sys.stderr))
         LOG.setLevel(logging.INFO)
         LOG.propagate = False

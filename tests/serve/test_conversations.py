@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from severa.serve import conversations
-from severa.serve.shelf import Shelf
+from severa.serve.conversations import LruCache
 from tests.models.server import Say, error
 from tests.serve.clients import DESK, DESK_TOOLS, TILL, TILL_TOOLS, called, move_of, tool, user
 from tests.support import Scripted
@@ -138,7 +138,7 @@ def test_a_kept_conversation_is_not_used_for_another_past(serve):
 
 @pytest.mark.parametrize("kept", [0, 100])
 def test_a_random_model_never_gets_a_bad_refund_through(serve, monkeypatch, kept):
-    monkeypatch.setattr(conversations, "MAX_KEPT", kept)
+    monkeypatch.setattr(conversations, "MAX_CACHED", kept)
     chance, refunds = random.Random(kept), 0
     options = [say("Hm."), {"kind": "wipe"}, 7, *({"kind": k, "id": i} for k in ("refund", "look_up") for i in "123")]
     served = serve(TILL, lambda instructions, history: chance.choices(options, k=chance.randint(1, 3)))
@@ -272,13 +272,13 @@ def test_an_async_callable_opens_a_conversation(serve):
     assert move_of(done) == "Welcome, after 0 events."
 
 
-def test_the_shelf_is_bounded_by_count_and_by_weight():
-    shelf = Shelf(3, 10)
+def test_the_lru_cache_is_bounded_by_count_and_by_weight():
+    cache = LruCache(3, 10)
     for key, weight in zip("abcdd", (1, 1, 1, 1, 2), strict=True):
-        shelf.put(key, key.upper(), weight)
-    assert (shelf.take("a"), shelf.take("c"), shelf.take("c")) == (None, "C", None)
-    shelf.put("e", "E", 8)
-    assert [shelf.take(key) for key in "bde"] == [None, "D", "E"]
+        cache.put(key, key.upper(), weight)
+    assert (cache.take("a"), cache.take("c"), cache.take("c")) == (None, "C", None)
+    cache.put("e", "E", 8)
+    assert [cache.take(key) for key in "bde"] == [None, "D", "E"]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,10 @@ class RoutingPair(NamedTuple):
     tier: int
     effort: int
 
+    def __repr__(self) -> str:
+        # The keys of a router fit's stored runs hold this text, so it must not follow the class's name.
+        return f"Pair(tier={self.tier!r}, effort={self.effort!r})"
+
 
 class RoutingChoice(NamedTuple):
     """Where a query starts in one of the router's lists."""

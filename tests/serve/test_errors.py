@@ -2,6 +2,7 @@ import json
 import logging
 import sys
 import threading
+from fractions import Fraction
 from types import SimpleNamespace
 
 import openai
@@ -10,6 +11,8 @@ from starlette.testclient import TestClient
 
 from severa.errors import DataError, ModelError, UsageError
 from severa.serve import app, create_app
+from severa.serve.errors import ApiError
+from severa.serve.requests import read_request
 from severa.serve.server import Listener
 from tests.models.server import DROP, HANG, TRICKLE, Raw, error
 from tests.serve.clients import DESK, JSON, TILL, TILL_TOOLS, called, move_of, unproved, user
@@ -21,9 +24,9 @@ HELLO = {"kind": "Say", "text": "Hello."}
 
 def refusal(answer):
     status, text = answer
-    fault = json.loads(text)["error"]
-    assert fault.keys() == {"message", "type", "param", "code"}
-    return status, fault["message"]
+    error = json.loads(text)["error"]
+    assert error.keys() == {"message", "type", "param", "code"}
+    return status, error["message"]
 
 
 @pytest.fixture
@@ -91,7 +94,7 @@ def test_a_bug_in_the_server_is_logged_by_its_place_and_not_its_words(serve, mon
     monkeypatch.setattr(app, "read_request", lambda body: int("private"))
     status, message = refusal(serve(TILL, Scripted(HELLO)).raw(HI))
     assert status == 500 and "ValueError" not in message and "private" not in message
-    assert "ValueError at test_faults.py" in logged() and "private" not in logged()
+    assert "ValueError at test_errors.py" in logged() and "private" not in logged()
 
 
 @pytest.mark.parametrize("raised", [RuntimeError, DataError, ModelError, FileNotFoundError])
@@ -206,7 +209,7 @@ def test_what_could_never_work_is_refused_at_the_start():
         create_app(unproved(TILL, Scripted(HELLO)), key="")
 
 
-def test_only_the_servers_own_faults_are_logged_by_default(serve, upstream, caplog):
+def test_only_the_servers_own_errors_are_logged_by_default(serve, upstream, caplog):
     caplog.set_level(logging.WARNING, "severa.serve")
     served = serve(DESK, upstream.model)
     with pytest.raises(openai.BadRequestError):
@@ -233,3 +236,31 @@ def test_each_request_is_one_line_of_the_log(serve, caplog, log_text):
     assert decided["rejected"] == ["(the call raised ValueError)", "(wrong type)", "Read"]
     assert (refused["status"], refused["released"], refused["error"]) == (400, None, "invalid_messages")
     assert all(line.isprintable() and "sesame" not in line and ("private" in line) == log_text for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("fields", "param", "complaint"),
+    [
+        ({"n": True}, "n", "must be an integer"),
+        ({"seed": "7"}, "seed", "must be an integer"),
+        ({"messages": None}, "messages", "must be an array of one message or more"),
+        ({"max_completion_tokens": 0, "max_tokens": 5}, "max_completion_tokens", "must be 1 or more"),
+        ({"stream_options": []}, "stream_options", "must be an object"),
+        ({"stream_options": {"include_usage": 1}}, "include_usage", "must be true or false"),
+        ({"tools": [{"function": {"name": "f", "description": 1}}]}, "description", "must be a string"),
+        ({"tools": [{"type": "web"}, None]}, "tools[1]", 'must be {"type": "function", "function": {"name": ...}}'),
+    ],
+)
+def test_a_wrong_field_is_named_in_openais_form(fields, param, complaint):
+    with pytest.raises(ApiError) as raised:
+        read_request(json.dumps(HI | fields).encode())
+    error = {"message": f"`{param}` {complaint}", "type": "invalid_request_error", "param": param}
+    assert (raised.value.status, raised.value.to_json()) == (400, {"error": error | {"code": "invalid_value"}})
+
+
+def test_numbers_in_a_body_are_exact():
+    start = b'{"messages": [{"role": "user", "content": "Hi"}], '
+    with pytest.raises(ApiError, match="from 0 to 2"):
+        read_request(start + b'"temperature": 2.00000000000000000001}')
+    request = read_request(start + b'"seed": 1e30, "tools": [{"function": {"name": "f", "parameters": {"a": 0.1}}}]}')
+    assert (request.seed, request.tools["f"].parameters) == (10**30, {"a": Fraction(1, 10)})
