@@ -10,7 +10,7 @@ from severa.evaluate.summary import example_summary
 from severa.models.cache import ReplyCache
 from severa.models.chat import CUT_OFF, Completion, Message, Prompt, Tool
 from severa.models.registry import open_models
-from severa.rollouts.trials import run_trials
+from severa.rollouts.datasets import ExampleDataset
 from severa.runtime.model import Reply
 from severa.runtime.public import to_json
 from severa.runtime.trace import Usage
@@ -25,10 +25,10 @@ SCHEMA = {"type": "object", "properties": {"value": {"type": "boolean"}}, "requi
 def test_eval_counts_the_reasoning_of_every_try(server, tmp_path):
     server.replies = [Say(text, reasoning="m" * len(text), usage=(9, 40)) for text in (TOO_MUCH, REFUND)]
     models = open_models(machine("refund").program, {"Llm": server.model}, tmp_path)
-    [(_, trial)] = run_trials(machine("refund"), models, [Example(TICKET, {}, 1)], workers=1)
-    assert [set(sample.reasoning) for sample in samples(trial)] == [{"m"}, {"m"}]
+    rollout = ExampleDataset().run(machine("refund"), models, Example(TICKET, {}, 1))
+    assert [set(sample.reasoning) for sample in samples(rollout)] == [{"m"}, {"m"}]
     assert "mmm" not in json.dumps(server.requests[-1], default=str)
-    found = example_metrics([trial], None, [])
+    found = example_metrics([rollout], None, [])
     assert (found["reasoning_tokens"], found["tokens"]["output"]) == (40, 80)
     assert "reasoning   40 of the tokens out" in example_summary(
         {**found, "agent": "A", "unguarded": False, "seconds": 1}

@@ -29,7 +29,7 @@ class TokenSequence:
     limit: int
     """The most tokens that the model may write; 0 if the prompt leaves no room."""
     seed: int
-    drawing: SamplingParameters
+    sampling: SamplingParameters
     grammar: str | None = None
     """The llguidance grammar that constrains the completion."""
     adapter: str | None = None
@@ -45,10 +45,6 @@ class TokenSequence:
     opened: bool = False
     """Whether its prompt ends by opening a block of reasoning."""
 
-    @property
-    def sampling(self) -> SamplingParameters:
-        return self.drawing
-
     def with_sampling(self, sampling: SamplingParameters) -> TokenSequence:
         """A copy that is drawn, or scored, with other sampling parameters."""
-        return replace(self, drawing=sampling)
+        return replace(self, sampling=sampling)

@@ -7,7 +7,6 @@ routers to the model that builds the prompt.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,12 +53,9 @@ class Framing:
         return tuple(offered)
 
 
-FRAMING: ContextVar[Framing | None] = ContextVar("framing", default=None)
-
-
 def framing_of(request: Request) -> Framing:
     """The framing that a request carries, or an empty one."""
-    return FRAMING.get() or (request.framing if isinstance(request.framing, Framing) else Framing())
+    return request.framing if isinstance(request.framing, Framing) else Framing()
 
 
 def with_framing(request: Request, framing: Framing) -> Request:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from severa.lang.types import STRING
 from severa.models.chat import OVERFULL, TIMED_OUT, Chat, Completion, Message, Prompt, Role
 from severa.models.prompting.answers import AnswerFormat, UnreadableReply, format_for
-from severa.models.prompting.framing import SYSTEM_PARAMETERS, Framing, framing_of
+from severa.models.prompting.framing import SYSTEM_PARAMETERS, framing_of
 from severa.models.prompting.replies import written_call
 from severa.models.prompting.turns import Dialogue, as_proposal, proposal_type
 from severa.models.prompting.window import MIN_TEXT, ContextWindow, NoRoomError, ever_shorter, size
@@ -73,11 +73,11 @@ class LanguageModel:
 class PromptBuilder:
     """Sorts a request's arguments into the parts of a prompt, and puts those together."""
 
-    def __init__(self, request: Request, framing: Framing | None = None) -> None:
+    def __init__(self, request: Request) -> None:
         assert request.program is not None
         boundary = Boundary(request.program)
         self.request = request
-        self.framing = framing or framing_of(request)
+        self.framing = framing_of(request)
         self.dialogue: Dialogue | None = None
         """The types of the conversation, if an argument is its history."""
         self.turns: Sequence[Message] = ()
