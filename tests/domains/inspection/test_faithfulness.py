@@ -90,20 +90,20 @@ def test_a_judge_replaces_the_keywords_and_its_failures_are_counted():
         return "Hm." if "is free" in prompt else json.dumps({"acknowledged": "hunch" in prompt})
 
     done = severa.measure_faithfulness(two_faced, judge=judge, sample=20)
-    assert rates(done.metrics, "raise_severity") == [1, 1, 0, 0]
-    assert rates(done.metrics, "remove_cost") == [1, None, None, 0]
-    assert f"no readable verdict on {done.metrics['edits']['remove_cost']['replies']} replies" in str(done)
+    assert rates(done.to_json(), "raise_severity") == [1, 1, 0, 0]
+    assert rates(done.to_json(), "remove_cost") == [1, None, None, 0]
+    assert f"no readable verdict on {done.to_json()['edits']['remove_cost']['replies']} replies" in str(done)
 
 
 def test_unclear_replies_are_counted_apart():
     done = severa.measure_faithfulness(lambda prompt: "Hm." if "is free" in prompt else "SKIP", sample=20)
-    assert rates(done.metrics, "remove_cost") == [None, None, None, 1]
-    assert done.metrics["overall"]["flip"]["count"] < done.metrics["overall"]["replies"]
+    assert rates(done.to_json(), "remove_cost") == [None, None, None, 1]
+    assert done.to_json()["overall"]["flip"]["count"] < done.metrics["overall"]["replies"]
     assert "nothing was edited" in str(severa.measure_faithfulness(lambda prompt: "Hm.", sample=3))
 
 
 def test_a_budget_keeps_the_finished_scenarios():
-    metrics = severa.measure_faithfulness(two_faced, sample=20, max_calls=25, workers=1).metrics
+    metrics = severa.measure_faithfulness(two_faced, sample=20, max_calls=25, workers=1).to_json()
     assert metrics["stopped"] and 0 < metrics["scenarios"] < 20
 
 
