@@ -98,7 +98,7 @@ def test_a_judge_replaces_the_keywords_and_its_failures_are_counted():
 def test_unclear_replies_are_counted_apart():
     done = severa.measure_faithfulness(lambda prompt: "Hm." if "is free" in prompt else "SKIP", sample=20)
     assert rates(done.to_json(), "remove_cost") == [None, None, None, 1]
-    assert done.to_json()["overall"]["flip"]["count"] < done.metrics["overall"]["replies"]
+    assert done.to_json()["overall"]["flip"]["count"] < done.to_json()["overall"]["replies"]
     assert "nothing was edited" in str(severa.measure_faithfulness(lambda prompt: "Hm.", sample=3))
 
 
