@@ -25,25 +25,28 @@ class Problem:
         return {"note": self.note, "capacity": self.capacity, "count": self.start + sum(self.changes)}
 
 
-def problem(chance: random.Random) -> Problem:
+def problem(rng: random.Random) -> Problem:
     """Two to four changes. In half of the notes they have one digit, and in the others up to two."""
-    capacity, largest = chance.choice((60, 80, 99)), chance.choice((9, 39))
-    start = count = chance.randint(10, capacity - 10)
-    changes, words = [], [f"{chance.choice(OPENINGS)} {start}"]
-    for _ in range(chance.randint(2, 4)):
-        change = chance.choice([n for n in range(-largest, largest + 1) if abs(n) > 1 and 0 < count + n <= capacity])
+    capacity = rng.choice((60, 80, 99))
+    largest = rng.choice((9, 39))
+    start = count = rng.randint(10, capacity - 10)
+    changes = []
+    words = [f"{rng.choice(OPENINGS)} {start}"]
+    for _ in range(rng.randint(2, 4)):
+        change = rng.choice([n for n in range(-largest, largest + 1) if abs(n) > 1 and 0 < count + n <= capacity])
         count += change
         changes.append(change)
-        words.append(f"{chance.choice(GAINS if change > 0 else LOSSES)} {abs(change)}")
+        words.append(f"{rng.choice(GAINS if change > 0 else LOSSES)} {abs(change)}")
     return Problem(f"{', '.join(words)}.", start, tuple(changes), capacity)
 
 
 def parts() -> dict[str, list[Problem]]:
-    chance, found = random.Random(0), dict[tuple[int, ...], Problem]()
+    rng = random.Random(0)
+    found: dict[tuple[int, ...], Problem] = {}
     while len(found) < sum(SIZES.values()):
-        one = problem(chance)
+        one = problem(rng)
         found.setdefault((one.start, *one.changes), one)
-    problems = chance.sample(list(found.values()), len(found))
+    problems = rng.sample(list(found.values()), len(found))
     return {name: [problems.pop() for _ in range(size)] for name, size in SIZES.items()}
 
 

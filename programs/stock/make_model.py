@@ -20,7 +20,9 @@ TEMPLATE = (
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n<think>\n' }}{% endif %}"
 )
 """As those of DeepSeek-R1's family do, it opens the block of reasoning itself."""
-BATCH, RATE, SLIPS = 8, 4e-4, 0.04
+BATCH_SIZE = 8
+LEARNING_RATE = 4e-4
+SLIP_CHANCE = 0.04
 
 CHECKS = (
     "Wait, let me check that: {sum}.",
@@ -40,47 +42,53 @@ Piece = tuple[str, bool]
 """Some text, and whether it is taught."""
 
 
-def reply(problem: Problem, chance: random.Random) -> Iterator[Piece]:
+def reply(problem: Problem, rng: random.Random) -> Iterator[Piece]:
     """Each trace has its own taste for checking. A slip is shown but not taught, and its correction is taught."""
-    taste, count, facts = chance.uniform(0.3, 0.8), problem.start, {}
+    taste = rng.uniform(0.3, 0.8)
+    count = problem.start
+    facts = {}
     for change in problem.changes:
         before, count = count, count + change
         facts = {"sum": f"{before}{change:+}={count}", "back": f"{count}{-change:+}={before}"}
-        if chance.random() < SLIPS:
-            slip = abs(count + chance.choice((-10, -2, -1, 1, 2, 10)))
+        if rng.random() < SLIP_CHANCE:
+            slip = abs(count + rng.choice((-10, -2, -1, 1, 2, 10)))
             yield from [(f"{before}{change:+}=", True), (str(slip), False), (".\n", True)]
             yield f"Wait, that is wrong: {facts['sum']}.\n", True
         else:
             yield f"{facts['sum']}.\n", True
-        if chance.random() < taste:
-            yield f"{chance.choice(CHECKS).format(**facts)}\n", True
+        if rng.random() < taste:
+            yield f"{rng.choice(CHECKS).format(**facts)}\n", True
     facts["whole"] = f"{problem.start}{''.join(f'{change:+}' for change in problem.changes)}={count}"
-    for check in chance.sample(LAST_CHECKS, sum(chance.random() < taste for _ in range(2))):
+    for check in rng.sample(LAST_CHECKS, sum(rng.random() < taste for _ in range(2))):
         yield f"{check.format(**facts)}\n", True
     yield f"So {count}.\n</think>\n\n{count}<|im_end|>", True
 
 
 def main(folder: Path) -> None:
-    chance, tokenizer = random.Random(0), AutoTokenizer.from_pretrained(BASE)
+    rng = random.Random(0)
+    tokenizer = AutoTokenizer.from_pretrained(BASE)
     tokenizer.chat_template = TEMPLATE
     rows = []
     for problem in parts()["habit"]:
         turns = [{"role": "user", "content": problem.note}]
         prompt = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-        pieces = [(prompt, False), *reply(problem, chance)]
+        pieces = [(prompt, False), *reply(problem, rng)]
         rows.append([(token, taught) for text, taught in pieces for token in tokenizer(text).input_ids])
     rows.sort(key=len)  # so that a batch needs little padding
-    batches = [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
-    chance.shuffle(batches)
+    batches = [rows[start : start + BATCH_SIZE] for start in range(0, len(rows), BATCH_SIZE)]
+    rng.shuffle(batches)
 
     model = AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.float32)
     model.get_input_embeddings().requires_grad_(False)
-    optimizer = torch.optim.AdamW(model.model.layers.parameters(), RATE, (0.9, 0.95), weight_decay=0, fused=True)
+    optimizer = torch.optim.AdamW(
+        model.model.layers.parameters(), LEARNING_RATE, (0.9, 0.95), weight_decay=0, fused=True
+    )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 5, 1 - step / len(batches)))
+    use_bf16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     for step, batch in enumerate(batches, 1):
         tokens, taught = torch.tensor([row + [(0, False)] * (len(batch[-1]) - len(row)) for row in batch]).unbind(2)
         wanted = taught[:, 1:].bool()
-        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
+        with torch.autocast("cpu", enabled=use_bf16):
             logits = model.lm_head(model.model(tokens[:, :-1], use_cache=False).last_hidden_state[wanted])
         loss = torch.nn.functional.cross_entropy(logits.float(), tokens[:, 1:][wanted])
         loss.backward()
