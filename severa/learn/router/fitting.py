@@ -6,7 +6,8 @@ import dataclasses
 import os
 import random
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
@@ -17,10 +18,10 @@ from severa.agents.outputs import check_not_used
 from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.files import restrict
 from severa.lang.printer import show_program
-from severa.learn.router.course import Course
-from severa.learn.router.grid import Grid
-from severa.learn.router.journal import Journal
-from severa.learn.router.table import Comparison
+from severa.learn.router.experiment import RouterExperiment
+from severa.learn.router.grid import PairGrid
+from severa.learn.router.folder import RouterFolder
+from severa.learn.router.table import RouterComparison
 from severa.models.local.chat import locate, require_installed
 from severa.models.meter import Meter
 from severa.models.registry import ModelOptions, ModelSource, open_models
@@ -28,6 +29,7 @@ from severa.models.routing import ROUTER
 from severa.models.routing.files import RouterFile, Tuned, read_router, router_text
 from severa.models.routing.router import Router
 from severa.models.settings import reply_tokens
+from severa.progress import Progress, log, reporting
 from severa.store import digest
 from severa.tasks.bundled import copy_notes
 from severa.tasks.corpora import corpus_state, uses_corpus
@@ -37,20 +39,25 @@ from severa.tasks.losses import loss_for
 from severa.tasks.modules import imported_sources, module_files, python_modules
 from severa.tasks.parts import admitted_examples
 
-Place = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
 CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 TABLE = "table.json"
-_FILES = {"training-free router": "thresholds.toml", "tuned router": "tuned.toml"}
+
+_TRAINING_FREE = "training-free router"
+_TUNED = "tuned router"
+_ROUTER_FILES = {_TRAINING_FREE: "thresholds.toml", _TUNED: "tuned.toml"}
+_LEAST_TRAINING_QUESTIONS = 2
+"""One to time, and another to warm up on."""
 
 
 @explaining_exhaustion()
 def fit_router(
-    agent: Place,
-    out: Place = "out/router",
+    agent: PathLike,
+    out: PathLike = "out/router",
     *,
     models: Mapping[str, ModelSource] | None = None,
-    data: Place | None = None,
+    data: PathLike | None = None,
     train: int | None = None,
     test: int | None = None,
     latency: float = 0.5,
@@ -61,61 +68,94 @@ def fit_router(
     seed: int = 0,
     max_calls: int | None = None,
     max_tokens: int | None = None,
-    progress: Callable[[str], None] = lambda message: None,
-) -> Comparison:
-    """Fit the router among `models` on `train` questions, and compare it with every fixed pair on `test` others.
+    progress: Progress | None = None,
+) -> RouterComparison:
+    """Fit an agent's router on some questions, and compare it with every fixed pair on others.
 
-    The thresholds aim at the best score within `latency` times the best fixed pair's. `tune` is an `hf:` model to tune
-    as a router too. Both go in the folder `out`, and the same call resumes from there. A router that was fitted there
-    from other runs, or that this one starts from, is written over only with `replace`.
+    Args:
+        agent: A bundle, or a `.dfy` program.
+        out: The folder for the routers and the table. The same call resumes from there.
+        models: A MODEL or a callable for each model method, by name. Exactly one must be a `router:`.
+        data: The questions, in place of the spec's.
+        train: How many questions to fit on; by default, all that are not for the test.
+        test: How many to compare on; by default, a third.
+        latency: The thresholds aim at the best score within this share of the best fixed pair's latency.
+        tune: An `hf:` model to tune as a router too.
+        epochs: How often that model sees each question.
+        clock: `wall` or `cpu`.
+        replace: Write over a router in `out` that was fitted from other runs, or that this one starts from.
+        seed: Seeds the choice of questions, the models and the tuning.
+        max_calls: A limit on the models' calls.
+        max_tokens: A limit on their tokens.
+        progress: Is called with each progress message.
     """
-    if clock not in CLOCKS or not latency > 0 or min(epochs, *(1 if n is None else n for n in (train, test))) < 1:
+    counts = [count for count in (epochs, train, test) if count is not None]
+    if clock not in CLOCKS or not latency > 0 or min(counts) < 1:
         raise UsageError("`clock` must be `wall` or `cpu`; `latency`, `epochs`, `train` and `test` must be above 0")
     if tune is not None:
         if not tune.startswith("hf:"):
             raise UsageError("only a local model can be tuned\n  help: for example, `--tune hf:distilbert/distilgpt2`")
         require_installed("`--tune`", "torch", "transformers", "llguidance", "peft")
-    # A reply from the cache would have no latency.
-    loaded = open_agent(Path(agent), models or {}, ModelOptions(seed, Meter(max_calls, max_tokens)))
-    name, file, router = _router_of(loaded)
-    questions = _questions(loaded, data)
-    examples = admitted_examples(loaded.machine, read_examples(questions, loaded.program), questions, progress)
-    parts = _split(examples, train, test, seed)
-    grid, loss = Grid(loaded, name, router, CLOCKS[clock]), loss_for(loaded.program, loaded.folder)
-    sources = [source for one in file.tree() for source in one.settings.sources()]
-    folder, homes, named = Path(out), [file.path.parent, loaded.folder, Path.cwd()], python_modules(sources)
-    found = module_files(homes, named)
-    copies = {name: path for name, path in found.items() if path.resolve() != (folder / name).resolve()}
-    used = [Path(data) if data else None, *agent_inputs(Path(agent), loaded, tune)]
-    fitted = [folder / name for name in _FILES.values()]
-    check_not_used([folder / name for name in (TABLE, *copies)] + ([] if replace else fitted), used)
-    journal = Journal(folder, [_setup(grid, file, imported_sources(homes, named)), clock, seed])
-    course = Course(grid, journal, loss, *parts, progress)
-    if not replace and any(path.exists() for path in fitted) and not course.has_runs():
-        raise UsageError(f"{folder} holds a router that was fitted from other runs\n  help: {REPLACE_HELP}")
+    out = Path(out)
+    data_path = Path(data) if data else None
 
-    records = course.training_runs()
-    choosers = [router.chooser.changed(thresholds=course.thresholds(records, latency), tuned=Tuned())]
-    if tune is not None:
-        choosers.append(choosers[0].changed(tuned=course.tune(records, tune, epochs, seed)))
-        restrict(Path(choosers[1].settings.tuned.adapter), [questions])  # it may have learnt them by heart
-    routers = {kind: Router(one, router.models, router.labels) for kind, one in zip(_FILES, choosers, strict=False)}
-    texts = {_FILES[kind]: _text(one) for kind, one in routers.items()}
-    made_from = {name: [copies.get(name, file.path)] for name in [*copies, *texts]}
-    made_from[_FILES["tuned router"]] = [file.path, questions]  # a bundle's copy of the adapter follows this file
-    origins = Origins(copies=copies, made_from=made_from)
-    journal.write({name: path.read_bytes() for name, path in copies.items()} | texts, origins)
-    for note in copy_notes(copies, "the folder"):
-        progress(note)
+    with reporting(progress):
+        # There is no reply cache, since a reply from it would have no latency.
+        loaded = open_agent(Path(agent), models or {}, ModelOptions(seed, Meter(max_calls, max_tokens)))
+        routed_method, router_file, router = _router_of(loaded)
+        questions_file = _questions_file(loaded, data_path)
+        examples = read_examples(questions_file, loaded.program)
+        examples = admitted_examples(loaded.machine, examples, questions_file, log.info)
+        training_questions, test_questions = _split_questions(examples, train, test, seed)
+        grid = PairGrid(loaded, routed_method, router, CLOCKS[clock])
+        loss = loss_for(loaded.program, loaded.folder)
 
-    files = {kind: str(journal.folder / _FILES[kind]) for kind in routers}
-    about = {"agent": loaded.name, "train": len(course.train), "test": len(course.test), "clock": clock, "files": files}
-    done = course.compare(routers, about)
-    journal.write({TABLE: as_json(done.to_json())}, Origins())
-    return done
+        modules = _RouterModules.find(router_file, loaded, out)
+        fitted_files = [out / name for name in _ROUTER_FILES.values()]
+        outputs = [out / name for name in (TABLE, *modules.to_copy)]
+        if not replace:
+            outputs += fitted_files
+        check_not_used(outputs, [data_path, *agent_inputs(Path(agent), loaded, tune)])
+        folder = RouterFolder(out, [_setup_digest(grid, router_file, modules.sources), clock, seed])
+        experiment = RouterExperiment(grid, folder, loss, training_questions, test_questions)
+        if not replace and any(path.exists() for path in fitted_files) and not experiment.has_runs():
+            raise UsageError(f"{out} holds a router that was fitted from other runs\n  help: {REPLACE_HELP}")
+
+        runs = experiment.run_training_questions()
+        chooser = router.chooser.changed(thresholds=experiment.fit_thresholds(runs, latency), tuned=Tuned())
+        routers = {_TRAINING_FREE: Router(chooser, router.models, router.labels)}
+        if tune is not None:
+            tuned = experiment.tune(runs, tune, epochs, seed)
+            routers[_TUNED] = Router(chooser.changed(tuned=tuned), router.models, router.labels)
+            restrict(Path(tuned.adapter), [questions_file])  # it may have learnt them by heart
+        _write_routers(folder, routers, modules.to_copy, router_file.path, questions_file)
+
+        files = {name: str(out / _ROUTER_FILES[name]) for name in routers}
+        comparison = experiment.compare(routers, files, clock)
+        folder.write({TABLE: as_json(comparison.to_json())}, Origins())
+        return comparison
+
+
+@dataclass(frozen=True)
+class _RouterModules:
+    """The user's Python modules behind a router's `python:` models."""
+
+    sources: Mapping[str, bytes]
+    """Their text, with that of what they import."""
+    to_copy: dict[str, Path]
+    """Those that a fitted router needs beside it, by their names there."""
+
+    @staticmethod
+    def find(router_file: RouterFile, agent: Agent, out: Path) -> _RouterModules:
+        names = python_modules([source for file in router_file.tree() for source in file.settings.sources()])
+        folders = [router_file.path.parent, agent.folder, Path.cwd()]
+        files = module_files(folders, names)
+        to_copy = {name: path for name, path in files.items() if path.resolve() != (out / name).resolve()}
+        return _RouterModules(imported_sources(folders, names), to_copy)
 
 
 def _router_of(agent: Agent) -> tuple[str, RouterFile, Router]:
+    """The name of the agent's one routed model method, its router's file, and the router."""
     routed = {name: source for name, source in agent.sources.items() if str(source).startswith(ROUTER)}
     if len(routed) != 1:
         raise UsageError(
@@ -128,41 +168,62 @@ def _router_of(agent: Agent) -> tuple[str, RouterFile, Router]:
     return name, read_router(str(source)), router
 
 
-def _questions(agent: Agent, data: Place | None) -> Path:
-    file = Path(data) if data else None if agent.manifest else data_file(agent.program)
-    if file is None:
+def _questions_file(agent: Agent, data: Path | None) -> Path:
+    # A bundle does not hold the data that its spec names.
+    if data is None and not agent.manifest:
+        data = data_file(agent.program)
+    if data is None:
         raise DataError(f"`{agent.name}` has no questions to fit on\n  help: name some with `--data FILE`")
-    return file
+    return data
 
 
-def _split(
+def _split_questions(
     examples: Sequence[Example], train: int | None, test: int | None, seed: int
 ) -> tuple[list[Example], list[Example]]:
-    """A question that comes twice is used once, so that none is in both parts."""
+    """The training and the test questions. One that comes twice is used once, so that none is in both parts."""
     distinct = {example.input_key: example for example in reversed(examples)}
-    order = sorted(distinct.values(), key=lambda example: repr(example.inputs))
-    random.Random(seed).shuffle(order)
-    test = test or max(1, len(order) // 3)
-    if (needed := test + max(train or 0, 2)) > len(order):
-        raise DataError(f"the data has {len(order)} different questions, and {needed} are needed")
-    return order[test:][: train and max(train, 2)], order[:test]
+    # Sorted first, so that the order of the file does not matter.
+    shuffled = sorted(distinct.values(), key=lambda example: repr(example.inputs))
+    random.Random(seed).shuffle(shuffled)
+    test_size = test or max(1, len(shuffled) // 3)
+    needed = test_size + max(train or 0, _LEAST_TRAINING_QUESTIONS)
+    if needed > len(shuffled):
+        raise DataError(f"the data has {len(shuffled)} different questions, and {needed} are needed")
+    end = len(shuffled) if train is None else needed
+    return shuffled[test_size:end], shuffled[:test_size]
 
 
-def _setup(grid: Grid, file: RouterFile, modules: Mapping[str, bytes]) -> str:
-    """Thresholds are left out, so that a fitted router can be fitted again from the same runs."""
-    agent, (own, *nested) = grid.agent, [one.settings for one in file.tree()]
-    own = dataclasses.replace(own, thresholds=dataclasses.replace(own.thresholds, idf=(), perplexity=()), tuned=Tuned())
-    others = {name: str(source) for name, source in agent.sources.items() if name != grid.name}
-    named = [*others.values(), *(source for one in (own, *nested) for source in one.sources())]
-    folders = [locate(source.removeprefix("hf:"), agent.folder) for source in named if source.startswith("hf:")]
+def _setup_digest(grid: PairGrid, router_file: RouterFile, modules: Mapping[str, bytes]) -> str:
+    """A digest of all that a run with a fixed pair depends on, beside its question. Stored runs are found by it."""
+    agent = grid.agent
+    settings, *nested = [file.settings for file in router_file.tree()]
+    # What is fitted is left out, so that a fitted router can be fitted again from the same runs.
+    unfitted = dataclasses.replace(settings.thresholds, idf=(), perplexity=())
+    settings = dataclasses.replace(settings, thresholds=unfitted, tuned=Tuned())
+    other_models = {name: str(source) for name, source in agent.sources.items() if name != grid.routed_method}
+    sources = [*other_models.values(), *(source for one in (settings, *nested) for source in one.sources())]
+    local_models = [locate(source.removeprefix("hf:"), agent.folder) for source in sources if source.startswith("hf:")]
     corpus = uses_corpus(agent.program) and corpus_state(agent.folder)
-    learnt = agent.weights, agent.bundle.playbooks
-    facts = own, nested, others, folders, corpus, sorted(modules.items()), learnt, reply_tokens()
+    learnt = (agent.weights, agent.bundle.playbooks)
+    facts = (settings, nested, other_models, local_models, corpus, sorted(modules.items()), learnt, reply_tokens())
     return digest(show_program(agent.program.written) + repr(facts))
 
 
-def _text(router: Router) -> bytes:
-    """Its adapter lies beside it, so the folder can be moved."""
+def _write_routers(
+    folder: RouterFolder, routers: Mapping[str, Router], modules: dict[str, Path], original: Path, questions: Path
+) -> None:
+    """Write each router's file, and copies of the `modules`. None is more readable than what it was made from."""
+    files = {name: path.read_bytes() for name, path in modules.items()}
+    files |= {_ROUTER_FILES[name]: _router_file_text(router) for name, router in routers.items()}
+    made_from = {name: [modules.get(name, original)] for name in files}
+    made_from[_ROUTER_FILES[_TUNED]] = [original, questions]  # a bundle's copy of the adapter follows this file
+    folder.write(files, Origins(copies=modules, made_from=made_from))
+    for note in copy_notes(modules, "the folder"):
+        log.info(note)
+
+
+def _router_file_text(router: Router) -> bytes:
+    """A router's TOML. It names its adapter by a relative path, so the folder can be moved."""
     settings = router.chooser.settings
     tuned = dataclasses.replace(settings.tuned, adapter=Path(settings.tuned.adapter).name)
     return router_text(dataclasses.replace(settings, tuned=tuned)).encode()

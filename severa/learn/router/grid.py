@@ -1,12 +1,10 @@
-"""Runs an agent on one question with every pair of retriever and model, or with a router, and times it."""
+"""Runs an agent on one question with every pair of retriever and model, or with a router, and times each run."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 from severa.agents.agent import Agent
 from severa.models.prompting.playbooks import with_playbooks
@@ -15,7 +13,8 @@ from severa.models.routing.files import Thresholds, Tuned
 from severa.models.routing.queries import picks_retriever, query_and_context
 from severa.models.routing.router import RetrieverPicker, Router
 from severa.models.routing.scorer import Scorer
-from severa.rollouts.trials import run_trial
+from severa.models.wrapper import WrappedModel
+from severa.rollouts.datasets import ExampleDataset
 from severa.runtime.externs import find_extern
 from severa.runtime.machine import Machine
 from severa.runtime.model import Model, Request
@@ -23,103 +22,158 @@ from severa.runtime.public import to_json
 from severa.tasks import corpora
 from severa.tasks.examples import Example
 
-Record = dict[str, Any]
-"""Plain JSON, so that it can be kept."""
+# These three are stored as they are, so their keys must not change.
 
 
-class Grid:
-    """Pairs share what they can: a call that was already made for this question is charged again, but not made."""
+class TimedRun(TypedDict):
+    """What is kept of one rollout."""
 
-    def __init__(self, agent: Agent, name: str, router: Router, clock: Callable[[], float]) -> None:
-        self.agent, self.name, self.router, self.clock = agent, name, router, clock
+    outputs: dict[str, Any] | None
+    seconds: float
+    tokens: int
+    fell_back: bool
+    violated: list[str]
+    error: str
+    routes: list[list[str]]
+    """For each sample that a router routed: where to, and why."""
+    tools: list[Any]
+
+
+class TimedPerplexity(TypedDict):
+    """The perplexity of what a retriever found, and how long that took to measure."""
+
+    value: float
+    seconds: float
+
+
+class QuestionRuns(TypedDict):
+    """One question's run with each pair, and the signals on which thresholds are set."""
+
+    query: str
+    idf: float
+    runs: list[list[TimedRun]]
+    """By retriever and then by model."""
+    perplexity: list[TimedPerplexity | None]
+    """By retriever. None if it was not measured."""
+
+
+class _TimedResult(NamedTuple):
+    value: Any
+    seconds: float
+
+
+class PairGrid:
+    """Runs an agent with each fixed pair of its router's retrievers and models.
+
+    The pairs share what they can: a call that was already made for this question is charged again, but not made.
+
+    Args:
+        agent: The agent, of whose model methods one is routed.
+        routed_method: That method's name.
+        router: Its router.
+        clock: Measures latency, in seconds.
+    """
+
+    def __init__(self, agent: Agent, routed_method: str, router: Router, clock: Callable[[], float]) -> None:
+        self.agent = agent
+        self.routed_method = routed_method
+        self.router = router
+        self._clock = clock
         program, settings = agent.program, router.chooser.settings
-        self.pickers = [
+        self.picker_methods = [
             method.name
             for method in program.methods("model")
             if picks_retriever(program, method) and method.name not in agent.sources
         ]
-        self.retrievers = settings.retrievers if self.pickers else settings.retrievers[:1]
-        self._fixed = [
-            RetrieverPicker(router.chooser.changed(retrievers=(one,), thresholds=Thresholds(), tuned=Tuned()))
-            for one in self.retrievers
+        """The model methods by which the router picks a retriever. Without any, it picks only the model."""
+        self.retrievers = settings.retrievers if self.picker_methods else settings.retrievers[:1]
+        self._fixed_pickers = [
+            RetrieverPicker(router.chooser.changed(retrievers=(retriever,), thresholds=Thresholds(), tuned=Tuned()))
+            for retriever in self.retrievers
         ]
-        scorer, tokens = settings.thresholds.scorer, settings.thresholds.scored_tokens
-        self._scorer = Scorer(scorer, tokens) if scorer and len(router.models) > 1 else None
+        self._scorer = None
+        if settings.thresholds.scorer and len(router.models) > 1:
+            self._scorer = Scorer(settings.thresholds.scorer, settings.thresholds.scored_tokens)
         searches = {
-            name: partial(self._search, name, find_extern(routine, agent.folder))
+            name: partial(self._shared_search, name, find_extern(routine, agent.folder))
             for name, routine in program.routines.items()
             if routine.setting("extern") == corpora.__name__
         }
-        self._machine = Machine(program, agent.folder, externs=searches)
-        self._made: dict[Hashable, tuple[Any, float]] = {}
-        self._saved = 0.0
+        self._sharing_machine = Machine(program, agent.folder, externs=searches)
+        self._shared_calls: dict[Hashable, _TimedResult] = {}
+        self._seconds_saved = 0.0
+        """What the calls that the present run took from earlier ones had cost."""
 
-    def pairs(self, example: Example, *, signals: bool) -> Record:
-        """`runs` has a row for each retriever and a column for each model. `signals` are what thresholds are set on."""
-        self._made.clear()
-        record: Record = {"query": "", "idf": 0.0, "runs": [], "perplexity": []}
-        for tier, fixed in enumerate(self._fixed):
-            picker = _Shared(self, ("retriever", tier), fixed, [])
-            models = [_Shared(self, effort, model, []) for effort, model in enumerate(self.router.models)]
-            record["runs"].append([self._run(self._machine, example, picker, model) for model in models])
-            asked = query_and_context(models[0].requests[0]) if models[0].requests else None
-            if picker.requests:
-                record["query"], record["idf"] = picker.requests[0].args[0], float(picker.requests[0].args[1])
+    def run_pairs(self, example: Example, *, with_perplexity: bool) -> QuestionRuns:
+        """Run one question with every pair."""
+        self._shared_calls.clear()
+        question = QuestionRuns(query="", idf=0.0, runs=[], perplexity=[])
+        for tier, fixed_picker in enumerate(self._fixed_pickers):
+            picker, picker_requests = self._sharing(("retriever", tier), fixed_picker)
+            models = [self._sharing(effort, model) for effort, model in enumerate(self.router.models)]
+            question["runs"].append([self._run(self._sharing_machine, example, picker, model) for model, _ in models])
+
+            _, model_requests = models[0]
+            asked = query_and_context(model_requests[0]) if model_requests else None
+            if picker_requests:
+                query, idf = picker_requests[0].args[:2]
+                question["query"] = query
+                question["idf"] = float(idf)
             elif asked:
-                record["query"] = asked[0]
-            record["perplexity"].append(self._perplexity(*asked) if asked and signals else None)
-        return record
+                question["query"] = asked[0]
+            question["perplexity"].append(self._perplexity(*asked) if asked and with_perplexity else None)
+        return question
 
-    def routed(self, example: Example, router: Router) -> Record:
-        """A whole run, which shares nothing."""
+    def run_routed(self, example: Example, router: Router) -> TimedRun:
+        """Run one question with a router. This is a whole run, which shares nothing."""
         return self._run(self.agent.machine, example, RetrieverPicker(router.chooser), router)
 
-    def once(self, key: Hashable, call: Callable[[], Any]) -> Any:
-        if key in self._made:
-            self._saved += self._made[key][1]
-        else:
-            started = self.clock()
-            self._made[key] = call(), self.clock() - started
-        return self._made[key][0]
+    def _run(self, machine: Machine, example: Example, picker: Model, model: Model) -> TimedRun:
+        routed = {**dict.fromkeys(self.picker_methods, picker), self.routed_method: model}
+        models = {**self.agent.models, **with_playbooks(routed, self.agent.bundle.playbooks)}
+        self._seconds_saved = 0.0
+        started = self._clock()
+        rollout = ExampleDataset().run(machine, models, example)
+        seconds = self._clock() - started + self._seconds_saved
+        routes = [sample.route for call in rollout.calls for sample in call.samples if sample.route]
+        return TimedRun(
+            outputs=to_json(rollout.outputs),
+            seconds=seconds,
+            tokens=rollout.usage.input_tokens + rollout.usage.output_tokens,
+            fell_back=any(call.fell_back for call in rollout.calls),
+            violated=list(rollout.breaches),
+            error=rollout.error,
+            routes=[[route.to, route.why] for route in routes],
+            tools=[to_json(vars(tool)) for tool in rollout.trace.tools],
+        )
 
-    def _search(self, name: str, extern: Callable[..., Any], *args: Any) -> Any:
-        return self.once((name, args), lambda: extern(*args))
-
-    def _perplexity(self, query: str, context: str | None) -> Record | None:
+    def _perplexity(self, query: str, context: str | None) -> TimedPerplexity | None:
         if self._scorer is None:
             return None
-        key = "perplexity", query, context
-        value = self.once(key, partial(measured_perplexity, self._scorer, query, context))
-        return {"value": value, "seconds": self._made[key][1]}
+        result = self._once(("perplexity", query, context), partial(measured_perplexity, self._scorer, query, context))
+        return TimedPerplexity(value=result.value, seconds=result.seconds)
 
-    def _run(self, machine: Machine, example: Example, picker: Model, model: Model) -> Record:
-        own: Mapping[str, Model] = {**dict.fromkeys(self.pickers, picker), self.name: model}
-        models = {**self.agent.models, **with_playbooks(own, self.agent.bundle.playbooks)}
-        self._saved, started = 0.0, self.clock()
-        trial = run_trial(machine, models, math.inf, example)
-        seconds, trace = self.clock() - started + self._saved, trial.trace
-        return {
-            "outputs": to_json(trial.outputs),
-            "seconds": seconds,
-            "tokens": trace.usage.input_tokens + trace.usage.output_tokens,
-            "fell_back": any(call.fell_back for call in trace.calls),
-            "violated": list(trial.breaches),
-            "error": trial.error,
-            "routes": [[s.route.to, s.route.why] for call in trace.calls for s in call.samples if s.route],
-            "tools": [to_json(vars(tool)) for tool in trace.tools],
-        }
+    def _sharing(self, name: Hashable, model: Model) -> tuple[Model, list[Request]]:
+        """The model with its calls shared between runs, and a list that collects its requests."""
+        requests: list[Request] = []
 
+        def sample_once(inner: Model, request: Request) -> object:
+            requests.append(request)
+            rejected = tuple((sample.text, sample.reason) for sample in request.rejected)
+            key = (name, request.site, request.args, request.repeat, rejected)
+            return self._once(key, lambda: inner.sample(request)).value
 
-@dataclass
-class _Shared:
-    grid: Grid
-    name: Hashable
-    model: Model
-    requests: list[Request]
-    deterministic: bool = False
+        return WrappedModel(model, sample_once), requests
 
-    def sample(self, request: Request) -> object:
-        self.requests.append(request)
-        rejected = tuple((sample.text, sample.reason) for sample in request.rejected)
-        key = self.name, request.site, request.args, request.repeat, rejected
-        return self.grid.once(key, lambda: self.model.sample(request))
+    def _shared_search(self, name: str, extern: Callable[..., Any], *args: Any) -> Any:
+        return self._once((name, args), lambda: extern(*args)).value
+
+    def _once(self, key: Hashable, call: Callable[[], Any]) -> _TimedResult:
+        """Make a call, unless it was made for this question already. Then the present run is charged its time."""
+        if key in self._shared_calls:
+            self._seconds_saved += self._shared_calls[key].seconds
+        else:
+            started = self._clock()
+            value = call()
+            self._shared_calls[key] = _TimedResult(value, self._clock() - started)
+        return self._shared_calls[key]

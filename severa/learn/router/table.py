@@ -1,40 +1,49 @@
-"""The comparison of fixed pairs, routers and the oracle, as JSON and as text."""
+"""The result of `severa route`: fixed pairs, routers and the oracle compared, as JSON and as text."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from severa.learn.router.grid import Record
+from severa.learn.router.grid import TimedRun
 from severa.rollouts.intervals import Interval, mean_interval, share_interval
 
 TABLE_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
     """One way of answering, with its run and its score on each test question."""
 
     name: str
-    runs: Sequence[Record]
+    runs: Sequence[TimedRun]
     scores: Sequence[float]
     counts_mistakes: bool
+    """Whether each score is 0 or 1."""
 
     @property
     def seconds(self) -> float:
+        """The mean latency."""
         return fmean(run["seconds"] for run in self.runs)
 
     def interval(self) -> Interval | None:
-        scores = self.scores
-        return share_interval(scores, [1] * len(scores)) if self.counts_mistakes else mean_interval(scores)
+        """A 95% interval for the mean score."""
+        if self.counts_mistakes:
+            return share_interval(self.scores, [1] * len(self.scores))
+        return mean_interval(self.scores)
 
-    def gap(self, other: Row) -> dict[str, Any]:
-        """The interval is of the differences question by question."""
-        gaps = [own - theirs for own, theirs in zip(self.scores, other.scores, strict=True)]
+    def gap(self, other: ComparisonRow) -> dict[str, Any]:
+        """The difference in score from another row, with a paired interval, and the ratio of their latencies."""
+        gaps = [score - other_score for score, other_score in zip(self.scores, other.scores, strict=True)]
         return {"score": fmean(gaps), "interval": mean_interval(gaps), "latency": self.seconds / (other.seconds or 1)}
+
+    def routes(self) -> dict[str, int]:
+        """How many questions took each route, the commonest first."""
+        routes = Counter(" + ".join(target for target, _ in run["routes"]) for run in self.runs)
+        return dict(routes.most_common())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -48,35 +57,45 @@ class Row:
             "errors": sum(run["outputs"] is None and not run["violated"] for run in self.runs),
         }
 
-    def routes(self) -> dict[str, int]:
-        return dict(Counter(" + ".join(to for to, _ in run["routes"]) for run in self.runs).most_common())
-
 
 @dataclass(frozen=True)
-class Comparison:
+class RouterComparison:
     """A finished `severa route`."""
 
-    about: dict[str, Any]
-    fixed: Sequence[Row]
-    best: Row
+    agent: str
+    train: int
+    test: int
+    """The numbers of questions on which the routers were fitted, and compared."""
+    clock: str
+    files: Mapping[str, str]
+    """Each router's file, by the name of its row."""
+    fixed: Sequence[ComparisonRow]
+    best: ComparisonRow
     """The best of the fixed pairs on the test questions themselves, which flatters it."""
-    routers: Sequence[Row]
-    oracle: Row
+    routers: Sequence[ComparisonRow]
+    oracle: ComparisonRow
 
     @property
     def exit_status(self) -> int:
         """1 if a contract was broken, or if no run returned."""
         runs = [run for row in (*self.fixed, *self.routers) for run in row.runs]
-        return int(any(run["violated"] for run in runs) or all(run["outputs"] is None for run in runs))
+        failed = any(run["violated"] for run in runs) or all(run["outputs"] is None for run in runs)
+        return 1 if failed else 0
 
     def to_json(self) -> dict[str, Any]:
-        def compared(row: Row) -> dict[str, Any]:
+        """The report as `--json` prints it, and as `table.json` holds it."""
+
+        def compared(row: ComparisonRow) -> dict[str, Any]:
             return {**row.to_json(), "to_best_fixed": row.gap(self.best), "to_oracle": row.gap(self.oracle)}
 
         return {
             "format": TABLE_FORMAT,
             "ok": not self.exit_status,
-            **self.about,
+            "agent": self.agent,
+            "train": self.train,
+            "test": self.test,
+            "clock": self.clock,
+            "files": dict(self.files),
             "best_fixed": self.best.name,
             "fixed": [compared(row) for row in self.fixed],
             "routers": [{**compared(row), "routes": row.routes()} for row in self.routers],
@@ -84,27 +103,45 @@ class Comparison:
         }
 
     def __str__(self) -> str:
-        form = self.to_json()
-        rows = [*form["fixed"], *form["routers"], form["oracle"]]
-        cells = [["", "score", f"{form['clock']} seconds", "of best fixed", "tokens", "fell back"], *map(_cells, rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = [f"{form['agent']} on {form['test']} questions, with routers fitted on {form['train']} others"]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-        lines.append(f"The best fixed pair is {form['best_fixed']}. 95% intervals are in brackets.")
-        for row in form["routers"]:
-            best, oracle = (_score(row[gap], "+.3f") for gap in ("to_best_fixed", "to_oracle"))
-            lines.append(f"{row['name']}: {best} to the best fixed pair, {oracle} to the oracle")
-            lines += [f"  {count:>4} {route}" for route, count in row["routes"].items() if route]
-            lines.append(f"  use it as router:{form['files'][row['name']]}")
-        violations, errors = (sum(row[kind] for row in rows[:-1]) for kind in ("violations", "errors"))
-        return "\n".join([*lines, f"{violations} violations, and {errors} runs that returned nothing"])
+        report = self.to_json()
+        rows = [*report["fixed"], *report["routers"]]  # the oracle's runs are among the fixed pairs'
+        header = ["", "score", f"{self.clock} seconds", "of best fixed", "tokens", "fell back"]
+        lines = [
+            f"{self.agent} on {self.test} questions, with routers fitted on {self.train} others",
+            *_aligned([header, *map(_cells, rows), _cells(report["oracle"])]),
+            f"The best fixed pair is {self.best.name}. 95% intervals are in brackets.",
+        ]
+        for router in report["routers"]:
+            to_best = _score_with_interval(router["to_best_fixed"], "+.3f")
+            to_oracle = _score_with_interval(router["to_oracle"], "+.3f")
+            lines.append(f"{router['name']}: {to_best} to the best fixed pair, {to_oracle} to the oracle")
+            lines += [f"  {count:>4} {route}" for route, count in router["routes"].items() if route]
+            lines.append(f"  use it as router:{self.files[router['name']]}")
+        violations = sum(row["violations"] for row in rows)
+        errors = sum(row["errors"] for row in rows)
+        lines.append(f"{violations} violations, and {errors} runs that returned nothing")
+        return "\n".join(lines)
 
 
-def _cells(row: dict[str, Any]) -> list[str]:
-    times = f"{row['seconds']:.3f}", f"{row['to_best_fixed']['latency']:.0%}"
-    return [row["name"], _score(row, ".3f"), *times, f"{row['tokens']:,.0f}", str(row["fell_back"])]
+def _cells(row: Mapping[str, Any]) -> list[str]:
+    return [
+        row["name"],
+        _score_with_interval(row, ".3f"),
+        f"{row['seconds']:.3f}",
+        f"{row['to_best_fixed']['latency']:.0%}",
+        f"{row['tokens']:,.0f}",
+        str(row["fell_back"]),
+    ]
 
 
-def _score(figures: dict[str, Any], style: str) -> str:
-    interval: Interval | None = figures["interval"]
-    return f"{figures['score']:{style}}" + (f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else "")
+def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+
+
+def _score_with_interval(metrics: Mapping[str, Any], spec: str) -> str:
+    text = f"{metrics['score']:{spec}}"
+    if metrics["interval"]:
+        low, high = metrics["interval"]
+        text += f" [{low:{spec}}, {high:{spec}}]"
+    return text

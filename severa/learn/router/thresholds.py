@@ -1,4 +1,4 @@
-"""Sets the training-free router's thresholds, from what each pair did on the training questions."""
+"""What each pair did on each question, the oracle that knows it beforehand, and the thresholds that come nearest."""
 
 from __future__ import annotations
 
@@ -7,57 +7,105 @@ from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 
 import numpy as np
+from numpy.typing import NDArray
 
-from severa.learn.router.outcomes import Numbers, Outcomes
 from severa.models.routing import signals
 from severa.models.routing.files import Thresholds
+from severa.models.routing.pairs import Pair
 
-ABOVE_ANY_IDF, BELOW_ANY_PERPLEXITY = 100.0, 0.0
+Numbers = NDArray[np.float64]
+
+_ABOVE_ANY_IDF = 100.0
+_BELOW_ANY_PERPLEXITY = 0.0
+_SCORE_DIGITS = 12
+"""Scores are rounded before they are compared, so that the order of a sum does not break a tie."""
 
 
 @dataclass(frozen=True)
-class Signals:
+class PairOutcomes:
+    """The score and the latency of every pair on some questions, each indexed by question, retriever and model."""
+
+    scores: Numbers
+    seconds: Numbers
+
+    def oracle(self) -> list[Pair]:
+        """For each question, the pair with the best score, and of those the fastest."""
+        return [_best_pair(scores, seconds) for scores, seconds in zip(self.scores, self.seconds, strict=True)]
+
+    def best_fixed(self) -> Pair:
+        """The pair with the best mean score, and of those the fastest."""
+        return _best_pair(self.scores.mean(axis=0), self.seconds.mean(axis=0))
+
+    def with_pairs(self, pairs: Sequence[Pair] | NDArray[np.int_]) -> tuple[Numbers, Numbers]:
+        """Each question's score and latency, if it takes its own one of these pairs."""
+        tiers, efforts = np.asarray(pairs).T
+        index = (np.arange(len(self.scores)), tiers, efforts)
+        return self.scores[index], self.seconds[index]
+
+
+@dataclass(frozen=True)
+class RoutingSignals:
+    """What the training-free router can see of some questions."""
+
     idf: Numbers
     """By question. An empty query has an infinite one, since it takes the first retriever."""
     perplexity: Numbers
+    """By question and retriever. One that was not measured is NaN."""
     scoring_seconds: Numbers
-    """Both by question and retriever. A perplexity that was not measured is NaN."""
+    """How long each perplexity took to measure."""
 
 
-def fit_thresholds(outcomes: Outcomes, seen: Signals, share: float, start: Thresholds) -> Thresholds:
-    """The best score within `share` of the best fixed pair's latency, or else the lowest latency.
+def fit_thresholds(outcomes: PairOutcomes, seen: RoutingSignals, latency_share: float, start: Thresholds) -> Thresholds:
+    """The thresholds with the best score within a share of the best fixed pair's latency, or else the fastest.
 
-    A threshold is a quartile of the IDF or a tertile of the perplexity, or lies beyond all values. A finer search would
-    fit the noise in a few hundred questions.
+    It is a grid search, in which a threshold is a quartile of the IDF or a tertile of the perplexity, or lies beyond
+    all values. A finer one would fit the noise in a few hundred questions. The other settings are those of `start`.
     """
-    count, retrievers, models = outcomes.scores.shape
-    limit, questions = share * outcomes.seconds.mean(0)[outcomes.best_fixed()], np.arange(count)
+    question_count, retriever_count, model_count = outcomes.scores.shape
+    questions = np.arange(question_count)
+    latency_limit = latency_share * outcomes.seconds.mean(axis=0)[outcomes.best_fixed()]
     perplexities = np.nan_to_num(seen.perplexity, nan=1.0, posinf=np.inf)
+
+    # What each list of thresholds would choose: a retriever by question, and a model by question and retriever.
     tiers = {
-        cuts: np.array([signals.tier(idf, cuts) for idf in seen.idf])
-        for cuts in _lists([*_quantiles(seen.idf, 4), ABOVE_ANY_IDF], retrievers - 1)
+        thresholds: np.array([signals.tier(idf, thresholds) for idf in seen.idf])
+        for thresholds in _ascending_lists([*_quantiles(seen.idf, 4), _ABOVE_ANY_IDF], retriever_count - 1)
     }
     efforts = {
-        cuts: np.array([[signals.effort(value, cuts) for value in row] for row in perplexities])
-        for cuts in _lists([BELOW_ANY_PERPLEXITY, *_quantiles(seen.perplexity, 3)], models - 1)
+        thresholds: np.array([[signals.effort(value, thresholds) for value in row] for row in perplexities])
+        for thresholds in _ascending_lists([_BELOW_ANY_PERPLEXITY, *_quantiles(seen.perplexity, 3)], model_count - 1)
     }
 
     def merit(candidate: Thresholds) -> tuple[bool, float, float]:
         tier = tiers[candidate.idf]
-        scores, seconds = outcomes.along(np.stack([tier, efforts[candidate.perplexity][questions, tier]], 1))
-        latency = float((seconds + candidate.needs_perplexity * seen.scoring_seconds[questions, tier]).mean())
-        fits = bool(latency <= limit + 1e-12)
-        return fits, round(float(scores.mean()), 12) * fits, -latency
+        effort = efforts[candidate.perplexity][questions, tier]
+        scores, seconds = outcomes.with_pairs(np.stack([tier, effort], axis=1))
+        if candidate.needs_perplexity:
+            seconds = seconds + seen.scoring_seconds[questions, tier]
+        latency = float(seconds.mean())
+        if latency <= latency_limit + 1e-12:
+            return True, round(float(scores.mean()), _SCORE_DIGITS), -latency
+        return False, 0.0, -latency
 
-    return max((replace(start, idf=idf, perplexity=cuts) for idf, cuts in product(tiers, efforts)), key=merit)
+    candidates = (replace(start, idf=idf, perplexity=perplexity) for idf, perplexity in product(tiers, efforts))
+    return max(candidates, key=merit)
+
+
+def _best_pair(scores: Numbers, seconds: Numbers) -> Pair:
+    best = np.lexsort((seconds.ravel(), -scores.ravel().round(_SCORE_DIGITS)))[0]  # the last key sorts first
+    return Pair(*divmod(int(best), scores.shape[1]))
 
 
 def _quantiles(values: Numbers, parts: int) -> list[float]:
-    known = values[np.isfinite(values)]
-    return sorted({min(round(float(np.quantile(known, n / parts)), 3), 1e15) for n in range(1, parts) if known.size})
+    """The distinct points that cut the finite values into equal parts, rounded to what a router's file can hold."""
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return []
+    points = (float(np.quantile(finite, part / parts)) for part in range(1, parts))
+    return sorted({min(round(point, 3), 1e15) for point in points})
 
 
-def _lists(cuts: Sequence[float], most: int) -> Iterator[tuple[float, ...]]:
-    """Every ascending list, the shortest first."""
-    for length in range(most + 1):
-        yield from combinations_with_replacement(cuts, length)
+def _ascending_lists(values: Sequence[float], longest: int) -> Iterator[tuple[float, ...]]:
+    """Every ascending list of these values, the shortest first, so that of equals the simplest wins."""
+    for length in range(longest + 1):
+        yield from combinations_with_replacement(values, length)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
+from transformers.pytorch_utils import Conv1D
 
 from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
@@ -19,47 +21,56 @@ from severa.models.local.engine import Engine
 from severa.models.routing.pairs import Pair, pair_prompt, pair_text
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
+from severa.progress import log
 from severa.runtime.model import describe_error
 
-_NAME = "router"
-_BATCH, _RANK, _LEARNING_RATE = 8, 8, 2e-3
+_ADAPTER = "router"
+_BATCH_SIZE = 8
+_RANK = 8
+_LEARNING_RATE = 2e-3
 
 
-def tune_router(
-    source: str, lessons: Sequence[tuple[str, Pair]], out: Path, epochs: int, seed: int, progress: Callable[[str], None]
-) -> None:
-    """Writes the adapter to the folder `out`. The prompts are encoded by the engine that will run it."""
-    engine = _engine(source, seed)
-    rows = [(engine.row(pair_prompt(query), 0), pair) for query, pair in lessons]
-    taught = [
-        (row.prompt, [*engine.thoughts.write("", pair_text(pair), row.opened), engine.ends[0]])
-        for row, pair in rows
-        if row.limit
-    ]
-    if not taught:
+class _Demonstration(NamedTuple):
+    """The tokens of a query's prompt, and of the reply that names its pair."""
+
+    prompt: list[int]
+    reply: list[int]
+
+
+def tune_router(source: str, labelled: Sequence[tuple[str, Pair]], out: Path, *, epochs: int, seed: int) -> None:
+    """Fine-tune the `hf:` model `source` on queries labelled with pairs, and write the adapter to the folder `out`."""
+    engine = _open_engine(source, seed)
+    demonstrations = _demonstrations(engine, labelled)
+    if not demonstrations:
         raise UsageError(f"`{source}` has no query to learn from: they are empty, or too long for its context")
-    weights = [parameter for parameter in engine.model.parameters() if parameter.requires_grad]
-    optimizer, rng = torch.optim.AdamW(weights, _LEARNING_RATE), random.Random(seed)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * math.ceil(len(taught) / _BATCH))
+
+    parameters = [parameter for parameter in engine.model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(parameters, lr=_LEARNING_RATE)
+    steps = epochs * math.ceil(len(demonstrations) / _BATCH_SIZE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1.0, end_factor=0.0, total_iters=steps)
+    rng = random.Random(seed)
     for epoch in range(1, epochs + 1):
-        rng.shuffle(taught)
-        total = 0.0
-        for start in range(0, len(taught), _BATCH):
-            loss = _loss(engine, batch := taught[start : start + _BATCH])
+        rng.shuffle(demonstrations)
+        total_loss = 0.0
+        for start in range(0, len(demonstrations), _BATCH_SIZE):
+            batch = demonstrations[start : start + _BATCH_SIZE]
+            loss = _reply_loss(engine, batch)
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            torch.nn.utils.clip_grad_norm_(parameters, max_norm=1.0)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-            total += loss.item() * len(batch)
-        progress(f"tuning the router: epoch {epoch} of {epochs}, loss {total / len(taught):.3f}")
+            total_loss += loss.item() * len(batch)
+        log.info(f"tuning the router: epoch {epoch} of {epochs}, loss {total_loss / len(demonstrations):.3f}")
+
     with replacing(out) as draft:
-        engine.adapted.peft_config[_NAME].save_pretrained(draft)
-        tensors = get_peft_model_state_dict(engine.adapted, adapter_name=_NAME, save_embedding_layers=False)
-        save_file(tensors, draft / ADAPTER_WEIGHTS, {"format": "pt"})
+        engine.adapted.peft_config[_ADAPTER].save_pretrained(draft)
+        tensors = get_peft_model_state_dict(engine.adapted, adapter_name=_ADAPTER, save_embedding_layers=False)
+        save_file(tensors, draft / ADAPTER_WEIGHTS, metadata={"format": "pt"})
 
 
-def _engine(source: str, seed: int) -> Engine:
+def _open_engine(source: str, seed: int) -> Engine:
+    """Load the model, with a new adapter."""
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
         with quiet():
@@ -67,16 +78,34 @@ def _engine(source: str, seed: int) -> Engine:
     except Exception as error:
         raise ModelError(f"`{source}` cannot be run: {scrub(describe_error(error))}") from None
     torch.manual_seed(seed)
-    transposed = any(type(module).__name__ == "Conv1D" for module in engine.model.modules())
-    settings = {"target_modules": "all-linear", "fan_in_fan_out": transposed, "task_type": "CAUSAL_LM"}
-    engine.add_adapter(_NAME, LoraConfig(r=_RANK, lora_alpha=2 * _RANK, **settings))
+    config = LoraConfig(
+        r=_RANK,
+        lora_alpha=2 * _RANK,
+        target_modules="all-linear",
+        # GPT-2's linear layers keep their weights transposed.
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in engine.model.modules()),
+        task_type="CAUSAL_LM",
+    )
+    engine.add_adapter(_ADAPTER, config)
     return engine
 
 
-def _loss(engine: Engine, batch: Sequence[tuple[list[int], list[int]]]) -> torch.Tensor:
-    logits, sources = engine.reader(_NAME).score(
-        [prompt + reply for prompt, reply in batch],
-        [range(len(prompt) - 1, len(prompt) + len(reply) - 1) for prompt, reply in batch],
-    )
-    wanted = torch.tensor([token for _, reply in batch for token in reply], device=logits.device)
-    return torch.nn.functional.cross_entropy(logits[sources].float(), wanted)
+def _demonstrations(engine: Engine, labelled: Sequence[tuple[str, Pair]]) -> list[_Demonstration]:
+    """Encode the queries as the engine will when it routes. One that leaves no room for a reply is left out."""
+    demonstrations = []
+    for query, pair in labelled:
+        sequence = engine.row(pair_prompt(query), 0)
+        if sequence.limit:
+            reply = [*engine.thoughts.write("", pair_text(pair), sequence.opened), engine.ends[0]]
+            demonstrations.append(_Demonstration(sequence.prompt, reply))
+    return demonstrations
+
+
+def _reply_loss(engine: Engine, batch: Sequence[_Demonstration]) -> torch.Tensor:
+    """The mean cross-entropy of the replies' tokens."""
+    sequences = [prompt + reply for prompt, reply in batch]
+    # Each token is predicted from the position before it.
+    positions = [range(len(prompt) - 1, len(prompt) + len(reply) - 1) for prompt, reply in batch]
+    logits, rows = engine.reader(_ADAPTER).score(sequences, positions)
+    targets = torch.tensor([token for _, reply in batch for token in reply], device=logits.device)
+    return torch.nn.functional.cross_entropy(logits[rows].float(), targets)

@@ -11,8 +11,7 @@ import severa
 from severa.cli.main import main
 from severa.learn.router import fitting
 from severa.learn.router.fitting import fit_router
-from severa.learn.router.outcomes import Outcomes
-from severa.learn.router.thresholds import Signals, fit_thresholds
+from severa.learn.router.thresholds import PairOutcomes, RoutingSignals, fit_thresholds
 from severa.models.meter import BudgetSpent
 from severa.models.routing.files import Thresholds, read_router
 from severa.models.routing.pairs import Pair
@@ -27,7 +26,7 @@ START = Thresholds(scorer="hf:any")
 
 def test_the_oracle_takes_the_best_score_and_then_the_lowest_latency():
     seconds = np.array([[[2.0, 1.0], [3.0, 4.0]]] * 3)
-    outcomes = Outcomes(np.array([[[0, 0], [1, 1]], [[0, 0], [0, 0]], [[0, 0], [0, 1]]], float), seconds)
+    outcomes = PairOutcomes(np.array([[[0, 0], [1, 1]], [[0, 0], [0, 0]], [[0, 0], [0, 1]]], float), seconds)
     assert outcomes.oracle() == [Pair(1, 0), Pair(0, 1), Pair(1, 1)]
     assert outcomes.best_fixed() == Pair(1, 1)
 
@@ -42,8 +41,8 @@ def test_thresholds_follow_the_signals_as_far_as_they_pay(scoring, share, idf, p
     perplexities = np.array([10, 10, 45, 10, 10, 45, 20, 20, 45, 20, 20, 45], float)
     needs = itertools.product(zip(idfs < 3, perplexities > 40, strict=True), range(2), range(2))
     scores = np.array([tier >= far and effort >= hard for (far, hard), tier, effort in needs], float).reshape(12, 2, 2)
-    outcomes = Outcomes(scores, np.array([[[1.0, 10.0], [10.0, 19.0]]] * 12))
-    seen = Signals(idfs, np.stack([perplexities] * 2, 1), np.full((12, 2), scoring))
+    outcomes = PairOutcomes(scores, np.array([[[1.0, 10.0], [10.0, 19.0]]] * 12))
+    seen = RoutingSignals(idfs, np.stack([perplexities] * 2, 1), np.full((12, 2), scoring))
     found = fit_thresholds(outcomes, seen, share, START)
     assert (found.idf, found.perplexity) == (idf, perplexity)
 
@@ -51,11 +50,11 @@ def test_thresholds_follow_the_signals_as_far_as_they_pay(scoring, share, idf, p
 def test_thresholds_stay_within_the_latency_whenever_a_fixed_pair_does():
     rng = np.random.default_rng(0)
     for _ in range(5):
-        outcomes = Outcomes(rng.integers(0, 2, (9, 3, 2)).astype(float), rng.random((9, 3, 2)))
-        seen = Signals(rng.random(9), np.full((9, 3), math.nan), np.zeros((9, 3)))
+        outcomes = PairOutcomes(rng.integers(0, 2, (9, 3, 2)).astype(float), rng.random((9, 3, 2)))
+        seen = RoutingSignals(rng.random(9), np.full((9, 3), math.nan), np.zeros((9, 3)))
         found = fit_thresholds(outcomes, seen, 1.0, Thresholds())
         pairs = [Pair(sum(cut > idf for cut in found.idf), len(found.perplexity)) for idf in seen.idf]
-        (scores, seconds), best = outcomes.along(pairs), outcomes.along([outcomes.best_fixed()] * 9)
+        (scores, seconds), best = outcomes.with_pairs(pairs), outcomes.with_pairs([outcomes.best_fixed()] * 9)
         assert scores.mean() >= best[0].mean() and seconds.mean() <= best[1].mean() + 1e-9
 
 
