@@ -20,7 +20,7 @@ from statistics import fmean
 
 from severa.agents.agent import Agent, open_bundle
 from severa.api.training import train, tune
-from severa.learn.prompts.settings import Batch, Budget, PeriodicValidation, PlaybookRecipe, Rollouts
+from severa.learn.prompts.settings import BatchSettings, AdviceBudgetSettings, PlaybookValidationSettings, PlaybookRecipe, PromptRolloutSettings
 from severa.models.local import chat as local
 from severa.models.registry import ModelOptions
 from severa.tasks.examples import Example, Split
@@ -84,13 +84,14 @@ def real(options):
 
         place = local.locate(options.model.removeprefix("hf:"), folder)
         local._engines[place] = Engine(place[0], dtype=torch.bfloat16)
+    overrides = [*SMALL, *SMALL_PLAYBOOK] if options.method == "playbook" else SMALL
     started = time.process_time()
     done = train(
         folder / "router.dfy",
         options.method,
         folder / f"{options.method}-{options.seed}",
         models={"Llm": options.model},
-        overrides=[*SMALL, *SMALL_PLAYBOOK * (options.method == "playbook"), *options.set],
+        overrides=[*overrides, *options.set],
         seed=options.seed,
         progress=print,
     )
@@ -152,10 +153,10 @@ def learn(bundle, model, batch, workers, seed=0):
     examples = [Example({"topic": topic}, {"solved": True}, line) for line, topic in enumerate(TOPICS)]
     recipe = PlaybookRecipe(
         steps=TASKS // batch,
-        batch=Batch(size=batch),
-        budget=Budget(10_000),
-        rollouts=Rollouts(workers=workers),
-        validation=PeriodicValidation(every=TASKS),
+        batch=BatchSettings(size=batch),
+        budget=AdviceBudgetSettings(tokens=10_000),
+        rollouts=PromptRolloutSettings(workers=workers),
+        validation=PlaybookValidationSettings(every=TASKS),
     )
     agent = Agent(*bundle, {"Llm": model}, ModelOptions(seed))
     with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from severa.agents.agent import Agent
-from severa.analysis.audit import quick_findings
+from severa.api.audit import findings_before_search
 from severa.api.loading import load
 from severa.api.training import tune
 from severa.errors import explaining_exhaustion
@@ -82,7 +82,7 @@ def synthesize(
         cache=cache,
     )
     services = SearchServices(
-        fit=fit, open_tuner=_RecipeTuner, find_first_error=first_error, audit_spec=quick_findings, load=load
+        fit=fit, open_tuner=_RecipeTuner, find_first_error=first_error, audit_spec=findings_before_search, load=load
     )
     with reporting(progress):
         return run_synthesis(request, services)

@@ -20,8 +20,8 @@ from severa.toml_files import TomlFile
 METHODS = [
     "severa.learn.rl.method:Grpo",
     "severa.learn.shorten.method:Shorten",
-    "severa.learn.prompt_methods:PlaybookMethod",
-    "severa.learn.prompt_methods:GepaMethod",
+    "severa.learn.prompts.method:PlaybookMethod",
+    "severa.learn.prompts.method:GepaMethod",
 ]
 """Every `TrainingMethod`, as `module:class`."""
 

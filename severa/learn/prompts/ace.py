@@ -4,90 +4,127 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from severa.learn.prompts import questions
-from severa.learn.prompts.cases import Case
-from severa.learn.prompts.combee import in_order
-from severa.learn.prompts.course import Course
-from severa.learn.prompts.edits import Edit, applied, read_edit, tagged, within
-from severa.learn.prompts.reflector import Unusable, object_in
-from severa.learn.prompts.settings import PlaybookRecipe
+from severa.learn.prompts.cases import ReflectionCase
+from severa.learn.prompts.edits import PlaybookEdit, apply_edit, count_tags, evict_to_fit, parse_edit
+from severa.learn.prompts.loop import PromptLearningLoop
+from severa.learn.prompts.reflector import UnusableReplyError, json_object_in, valid_unicode
+from severa.learn.prompts.settings import PlaybookValidationSettings
 from severa.models.prompting.playbooks import Playbook, Playbooks
+from severa.rollouts.executor import in_order
+from severa.rollouts.threads import concurrently
 
 _LONGEST_LESSON = 2_000
 
 
 @dataclass(frozen=True)
-class Lesson:
+class ReflectedLesson:
+    """What the reflector made of one run: a piece of advice, and the ids of the bullets that helped or misled."""
+
     advice: str
     helpful: frozenset[str] = frozenset()
     harmful: frozenset[str] = frozenset()
 
 
-def grow_playbooks(course: Course, recipe: PlaybookRecipe) -> None:
-    playbooks, settings = course.given, recipe.validation
-    validated = _advice(playbooks)
-    while not course.over:
-        course.next_batch()
-        cases = [case for result in course.practise(playbooks) for case in result.cases]
-        with course.timing("reflection"):
-            learnt = _learn(course, playbooks, [c for c in cases if recipe.reflection.successes or not c.flawless])
-        changed, playbooks = _advice(learnt) != _advice(playbooks), learnt
-        course.updates += changed
+def grow_playbooks(loop: PromptLearningLoop, validation: PlaybookValidationSettings) -> None:
+    """Run ACE until the loop is over."""
+    playbooks = loop.initial_playbooks
+    last_validated = _advice_texts(playbooks)
+    while not loop.is_over:
+        loop.begin_step()
+        cases = [case for run in loop.run_batch(playbooks) for case in run.cases]
+        if not loop.recipe.reflection.successes:
+            cases = [case for case in cases if not case.flawless]
+        with loop.timing("reflection"):
+            learnt = _learn_from(loop, playbooks, cases)
+        changed = _advice_texts(learnt) != _advice_texts(playbooks)
+        if changed:
+            loop.updates += 1
+        playbooks = learnt
+
         # A step that changes nothing may turn out to be the last.
-        if (course.step % settings.every == 0 or course.over or not changed) and _advice(playbooks) != validated:
-            course.validate(playbooks)
-            if settings.revert and course.best_step != course.step:
-                playbooks = course.best
-            validated = _advice(playbooks)
-        course.end_step(playbooks)
+        is_due = loop.step % validation.every == 0 or loop.is_over or not changed
+        if is_due and _advice_texts(playbooks) != last_validated:
+            loop.validate(playbooks)
+            if validation.revert and loop.best_step != loop.step:
+                playbooks = loop.best_playbooks
+            last_validated = _advice_texts(playbooks)
+        loop.end_step(playbooks)
 
 
-def read_lesson(reply: str) -> Lesson:
-    """Plain words will do, since only the curator reads them."""
-    found = object_in(reply, ["advice"]) or ({} if reply.lstrip().startswith(("{", "```")) else {"advice": reply})
-    if not (isinstance(advice := found.get("advice"), str) and advice.strip()):
-        raise Unusable("the reply is not a JSON object with `advice`")
-    tags = [found.get("helpful"), found.get("harmful")]
-    text = " ".join(advice[:_LONGEST_LESSON].encode(errors="replace").decode().split())
-    return Lesson(text, *(frozenset(map(str, ids if isinstance(ids, list) else ())) for ids in tags))
+def parse_lesson(reply: str) -> ReflectedLesson:
+    """Read a lesson from JSON or from plain words, which will do since only the curator reads them."""
+    fields = json_object_in(reply, ["advice"])
+    if fields is None:
+        is_broken_json = reply.lstrip().startswith(("{", "```"))
+        fields = {} if is_broken_json else {"advice": reply}
+    advice = fields.get("advice")
+    if not (isinstance(advice, str) and advice.strip()):
+        raise UnusableReplyError("the reply is not a JSON object with `advice`")
+    return ReflectedLesson(
+        advice=" ".join(valid_unicode(advice[:_LONGEST_LESSON]).split()),
+        helpful=_ids(fields.get("helpful")),
+        harmful=_ids(fields.get("harmful")),
+    )
 
 
-def _learn(course: Course, playbooks: Playbooks, cases: Sequence[Case]) -> Playbooks:
-    def reflect(case: Case) -> Lesson | None:
-        question = questions.reflection(case, playbooks.get(case.site, Playbook()), course.recipe.budget.tokens)
-        return course.reflector.ask(case.site, course.step, *question, read_lesson)
+def _ids(value: object) -> frozenset[str]:
+    return frozenset(map(str, value)) if isinstance(value, list) else frozenset()
 
-    lessons, learnt = in_order(reflect, cases, course.runner.workers), dict(playbooks)
-    for site in course.sites:
-        if own := [lesson for case, lesson in zip(cases, lessons, strict=True) if lesson and case.site == site]:
-            learnt[site] = _curated(course, site, playbooks.get(site, Playbook()), own)
+
+def _learn_from(loop: PromptLearningLoop, playbooks: Playbooks, cases: Sequence[ReflectionCase]) -> Playbooks:
+    """Reflect on each case, and curate each site's lessons into its playbook."""
+
+    def reflect(case: ReflectionCase) -> ReflectedLesson | None:
+        question = questions.reflection(case, playbooks.get(case.site, Playbook()), loop.recipe.budget.tokens)
+        return loop.reflector.ask(case.site, loop.step, question, parse_lesson)
+
+    lessons = in_order(concurrently(reflect, cases, loop.workers))
+    learnt = dict(playbooks)
+    for site in loop.sites:
+        site_lessons = [lesson for case, lesson in zip(cases, lessons, strict=True) if lesson and case.site == site]
+        if site_lessons:
+            learnt[site] = _curate(loop, site, playbooks.get(site, Playbook()), site_lessons)
     return {site: playbook for site, playbook in learnt.items() if playbook.text}
 
 
-def _curated(course: Course, site: str, given: Playbook, lessons: Sequence[Lesson]) -> Playbook:
-    """Tags are counted once, before the lessons are copied. Every call sees the same playbook."""
-    helpful, harmful = [id for one in lessons for id in one.helpful], [id for one in lessons for id in one.harmful]
-    playbook, budget = tagged(given, helpful, harmful), course.recipe.budget.tokens
-    ask = partial(course.reflector.ask, site, course.step, read=read_edit)
-    edit: Edit | None = course.aggregate(
-        [lesson.advice for lesson in lessons],
-        lambda group: ask(*questions.curation(group, playbook, budget)),
-        lambda edits: ask(*questions.merging(edits, playbook, budget)),
+def _curate(loop: PromptLearningLoop, site: str, original: Playbook, lessons: Sequence[ReflectedLesson]) -> Playbook:
+    """The playbook after one edit that holds all the lessons; or as it was, if the reflector gave none."""
+    budget = loop.recipe.budget.tokens
+    # Tags are counted once, before the shuffle copies the lessons. Every call below sees this same playbook.
+    playbook = count_tags(
+        original,
+        helpful=[id for lesson in lessons for id in lesson.helpful],
+        harmful=[id for lesson in lessons for id in lesson.harmful],
     )
+
+    def propose(group: Sequence[str]) -> PlaybookEdit | None:
+        return loop.reflector.ask(site, loop.step, questions.curation(group, playbook, budget), parse_edit)
+
+    def merge(edits: Sequence[PlaybookEdit]) -> PlaybookEdit | None:
+        return loop.reflector.ask(site, loop.step, questions.merging(edits, playbook, budget), parse_edit)
+
+    edit = loop.aggregate([lesson.advice for lesson in lessons], propose, merge)
     if edit is None:
-        return given
+        return original
+    edited = apply_edit(playbook, _without_leaks(loop, edit))
+    fitted = evict_to_fit(edited, budget)
+    loop.add_to_metric("playbook/evicted", len(edited.bullets) - len(fitted.bullets))
+    return fitted
+
+
+def _without_leaks(loop: PromptLearningLoop, edit: PlaybookEdit) -> PlaybookEdit:
     texts = [*(text for _, text in edit.add), *edit.update.values()]
-    leaking = {text: why for text in texts if (why := course.leaks.objection(text, course.shown))}
-    course.refuse([*leaking.values()])
-    added = tuple((section, text) for section, text in edit.add if text not in leaking)
-    updated = {id: text for id, text in edit.update.items() if text not in leaking}
-    edited = applied(playbook, Edit(added, updated, edit.delete))
-    kept = within(edited, budget)
-    course.count("playbook/evicted", len(edited.bullets) - len(kept.bullets))
-    return kept
+    objections = {text: loop.leaks.objection(text, loop.shown) for text in texts}
+    loop.count_leaks([objection for objection in objections.values() if objection])
+    return PlaybookEdit(
+        add=tuple((section, text) for section, text in edit.add if not objections[text]),
+        update={id: text for id, text in edit.update.items() if not objections[text]},
+        delete=edit.delete,
+    )
 
 
-def _advice(playbooks: Playbooks) -> dict[str, str]:
+def _advice_texts(playbooks: Playbooks) -> dict[str, str]:
+    """What the agent's prompts would hold. A change to the counters alone does not show in it."""
     return {site: playbook.text for site, playbook in playbooks.items() if playbook.text}

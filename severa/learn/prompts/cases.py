@@ -1,71 +1,95 @@
-"""What a reflector is shown of one run at one call site."""
+"""Writes a rollout out for the reflector: what one call site was asked, what it replied, and how the run ended."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from severa.conversations.run_text import RunText, StepText, clip, conversation_text
 from severa.conversations.transcripts import read_messages
-from severa.first_error.mistakes import Judge, first_error
 from severa.lang.program import Program
-from severa.learn.prompts.settings import Reflection
-from severa.learn.rl.work import Outcome
+from severa.learn.prompts.settings import ReflectionSettings
 from severa.models.prompting.language import Question
 from severa.models.prompting.schemas import sketch
-from severa.rollouts.records import EpisodeRollout, ExampleRollout
+from severa.rollouts.first_errors import FirstErrorFinder
+from severa.rollouts.metrics import Grade
+from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
 from severa.runtime.model import Request
 from severa.runtime.public import dumps, to_json
-from severa.runtime.trace import FAILED, GuardCall
+from severa.runtime.trace import FAILED, GuardCall, Sample
 from severa.tasks.environments.interface import Environment
 
 _LONGEST_REPLY = 600
+_CHARACTERS_A_TOKEN = 4
 
 
 @dataclass(frozen=True)
-class Case:
+class ReflectionCase:
+    """What the reflector is shown of one run at one call site."""
+
     site: str
-    brief: str
+    instructions: str
     """The program's own instructions at the site, and its tools."""
     text: str
+    """The run, and the verdict on it."""
     flawless: bool
     """Whether the run was right, and the guard rejected nothing."""
 
+    def to_json(self) -> dict[str, Any]:
+        """The stored form, whose keys must not change."""
+        return {"site": self.site, "brief": self.instructions, "text": self.text, "flawless": self.flawless}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> ReflectionCase:
+        return ReflectionCase(stored["site"], stored["brief"], stored["text"], stored["flawless"])
+
 
 @dataclass(frozen=True)
-class Reporter:
-    program: Program
-    settings: Reflection
-    environment: Environment | None
-    judge: Judge | None
+class CaseWriter:
+    """Writes the cases of one program's rollouts."""
 
-    def cases(self, run: ExampleRollout | EpisodeRollout, outcome: Outcome, sites: Sequence[str]) -> list[Case]:
-        """One for each of the sites at which the model gave a reply. A server's fault teaches nothing."""
-        failed, room = outcome.credit < 1, 4 * self.settings.run_tokens
-        error = first_error(run, failed=True, environment=self.environment, judge=self.judge) if failed else None
-        verdict = "The final result was right."
-        if failed:
-            why = error.text(expected=self.settings.answers) if error else f"its score was {outcome.score:g}"
-            verdict = f"The run went wrong. First error: {why}"
-        found = []
+    program: Program
+    settings: ReflectionSettings
+    environment: Environment | None
+    find_first_error: FirstErrorFinder
+
+    def cases(self, rollout: Rollout, grade: Grade, sites: Sequence[str]) -> list[ReflectionCase]:
+        """One case for each of the sites at which the model gave a reply. A server's failure teaches nothing."""
+        assert isinstance(rollout, ExampleRollout | EpisodeRollout)
+        failed = grade.reward < 1
+        verdict = self._explain_failure(rollout, grade) if failed else "The final result was right."
+        room = _CHARACTERS_A_TOKEN * self.settings.run_tokens
+        cases = []
         for site in sites:
-            calls = [move.call for move in outcome.moves if move.call.site == site]
-            if any(sample.text or sample.clause != FAILED for call in calls for sample in call.samples):
-                story = self._trial(run, calls) if isinstance(run, ExampleRollout) else _episode(run, site)
-                parts = [[part.task, *(step.text for step in part.steps)] for part in story.fitted(room)]
-                lines = [*parts[0], *(line for part in parts[1:] for line in part[1:])]
-                text = clip("\n".join(filter(None, lines)), room + len(lines))
-                kept = all(call.first_sample_passed or (call.repaired and len(call.samples) == 1) for call in calls)
-                found.append(
-                    Case(site, _brief(self._question(calls[0]), room), f"{text}\n{verdict}", kept and not failed)
-                )
-        return found
+            calls = [step.call for step in rollout.steps if step.call.site == site]
+            if not any(_is_reply(sample) for call in calls for sample in call.samples):
+                continue
+            if isinstance(rollout, ExampleRollout):
+                run = self._example_text(rollout, calls)
+            else:
+                run = _episode_text(rollout, site)
+            case = ReflectionCase(
+                site,
+                instructions=_instructions(self._question(calls[0]), room),
+                text=f"{_shortened(run, room)}\n{verdict}",
+                flawless=not failed and all(map(_was_not_rejected, calls)),
+            )
+            cases.append(case)
+        return cases
+
+    def _explain_failure(self, rollout: ExampleRollout | EpisodeRollout, grade: Grade) -> str:
+        error = self.find_first_error(rollout, failed=True, environment=self.environment)
+        why = error.text(expected=self.settings.answers) if error else f"its score was {grade.score:g}"
+        return f"The run went wrong. First error: {why}"
 
     def _question(self, call: GuardCall) -> Question:
+        """What the call's model was asked, without any advice."""
         [model] = [method for method in self.program.methods("model") if method.name == call.model]
         return Question(Request(model, call.site, call.args, program=self.program))
 
-    def _trial(self, trial: ExampleRollout, calls: Sequence[GuardCall]) -> RunText:
+    def _example_text(self, rollout: ExampleRollout, calls: Sequence[GuardCall]) -> RunText:
+        """The input and the replies of each call. The task is those of the example's inputs that no call shows."""
         texts = []
         for call in calls:
             question = self._question(call)
@@ -73,46 +97,70 @@ class Reporter:
             if given := "\n".join([*question.facts, *turns]):
                 texts.append(f"Input: {given}")
             texts += _replies(call)
-        inputs = {name: _written(value) for name, value in trial.example.inputs.items()}
-        unseen = [f"{name}: {text}" for name, text in inputs.items() if not any(text in shown for shown in texts)]
-        return RunText(f"Task: {'; '.join(unseen)}" * bool(unseen), [StepText(*step) for step in enumerate(texts)])
+        inputs = {name: _as_text(value) for name, value in rollout.example.inputs.items()}
+        unseen = [f"{name}: {value}" for name, value in inputs.items() if not any(value in text for text in texts)]
+        task = f"Task: {'; '.join(unseen)}" if unseen else ""
+        return RunText(task, [StepText(position, text) for position, text in enumerate(texts)])
 
 
-def heard(run: ExampleRollout | EpisodeRollout) -> str:
-    """What the customer and the tools said."""
-    if isinstance(run, ExampleRollout):
+def heard_in(rollout: Rollout) -> str:
+    """The task's id, and all that the customer and the tools said. Empty for an example."""
+    if not isinstance(rollout, EpisodeRollout):
         return ""
-    return "\n".join([run.task.id, run.episode.opening, *(exchange.reply.text for exchange in run.episode.turns)])
+    replies = [exchange.reply.text for exchange in rollout.episode.turns]
+    return "\n".join([rollout.task.id, rollout.episode.opening, *replies])
 
 
-def _brief(question: Question, room: int) -> str:
-    tools = "; ".join(f"{tool.name} {sketch(tool.parameters)}" for tool in question.tools)
-    parts = ["\n\n".join(filter(None, question.system)), f"Its tools: {tools}" * bool(tools)]
+def _episode_text(rollout: EpisodeRollout, site: str) -> RunText:
+    """The conversation, with the site's rejected replies before each step. Steps are numbered as in a first error."""
+    conversation = conversation_text(read_messages(rollout.episode.messages()))
+    # The opening is message 0, and each of the agent's moves is followed by one reply.
+    turns = {1 + 2 * number: exchange.turn for number, exchange in enumerate(rollout.episode.turns)}
+    steps = []
+    for step in conversation.steps:
+        lines = [f"Step {step.position}:"]
+        for call in turns[step.position].trace.calls:
+            if call.site == site and not call.first_sample_passed:
+                lines += _replies(call)
+        steps.append(StepText(step.position, "\n".join([*lines, step.text])))
+    return RunText(conversation.task, steps)
+
+
+def _shortened(run: RunText, room: int) -> str:
+    """The run as one text of about `room` characters, in which every step keeps its share for as long as it can."""
+    parts = run.fitted(room)
+    lines = [parts[0].task, *(step.text for part in parts for step in part.steps)]
+    return clip("\n".join(line for line in lines if line), room + len(lines))  # the line feeds are free
+
+
+def _instructions(question: Question, room: int) -> str:
+    parts = ["\n\n".join(text for text in question.system if text)]
+    if question.tools:
+        parts.append("Its tools: " + "; ".join(f"{tool.name} {sketch(tool.parameters)}" for tool in question.tools))
     return "\n\n".join(clip(part, room) for part in parts if part)
 
 
-def _episode(attempt: EpisodeRollout, site: str) -> RunText:
-    """Steps are numbered as a first error numbers them."""
-    story, steps = conversation_text(read_messages(attempt.episode.messages())), []
-    turns = {1 + 2 * place: exchange.turn for place, exchange in enumerate(attempt.episode.turns)}
-    for step in story.steps:
-        calls = [
-            call for call in turns[step.position].trace.calls if call.site == site and not call.first_sample_passed
-        ]
-        lines = [line for call in calls for line in _replies(call)]
-        steps.append(StepText(step.position, "\n".join([f"Step {step.position}:", *lines, step.text])))
-    return RunText(story.task, steps)
-
-
 def _replies(call: GuardCall) -> Iterator[str]:
-    for sample in call.samples:
-        if sample.text or sample.clause != FAILED:
-            written = sample.text or ("(unreadable)" if sample.value is None else _written(sample.value))
-            reply = f"Reply: {clip(written, _LONGEST_REPLY)}"
-            repaired = call.repaired and sample is call.samples[-1]
-            verdict = "The program stepped in" if repaired else "Rejected"
-            yield reply if sample.accepted else f"{reply}\n{verdict}: {sample.reason}"
+    """Each of the model's replies in a call, with the guard's objection if it had one."""
+    for sample in filter(_is_reply, call.samples):
+        text = sample.text or ("(unreadable)" if sample.value is None else _as_text(sample.value))
+        reply = f"Reply: {clip(text, _LONGEST_REPLY)}"
+        if sample.accepted:
+            yield reply
+        elif call.repaired and sample is call.samples[-1]:
+            yield f"{reply}\nThe program stepped in: {sample.reason}"
+        else:
+            yield f"{reply}\nRejected: {sample.reason}"
 
 
-def _written(value: object) -> str:
+def _is_reply(sample: Sample) -> bool:
+    return bool(sample.text) or sample.clause != FAILED
+
+
+def _was_not_rejected(call: GuardCall) -> bool:
+    """Whether the first sample passed, or was only put off for a repair."""
+    return call.first_sample_passed or (call.repaired and len(call.samples) == 1)
+
+
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else dumps(to_json(value, rounded=True))

@@ -8,21 +8,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from severa.learn.prompts.reflector import Unusable, object_in
+from severa.learn.prompts.reflector import UnusableReplyError, json_object_in, valid_unicode
 from severa.models.prompting.playbooks import Playbook
 
-_LISTED = re.compile(r"^[ \t]*+(?:[-*•]|\d+[.)])[ \t]++(\S.*)$", re.MULTILINE)
+_OPERATIONS = ("add", "update", "delete")
+_LIST_ITEM = re.compile(r"^[ \t]*+(?:[-*•]|\d+[.)])[ \t]++(\S.*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Edit:
+class PlaybookEdit:
+    """Bullets to add, to reword and to delete: ACE's delta update."""
+
     add: tuple[tuple[str, str], ...] = ()
     """Each a section and a text."""
     update: Mapping[str, str] = field(default_factory=dict)
     """New texts, by id."""
     delete: tuple[str, ...] = ()
+    """Ids."""
 
     def lines(self) -> list[str]:
+        """The edit as a list, for the reflector to read."""
         return [
             *(f"- add to {section}: {text}" for section, text in self.add),
             *(f"- update {id}: {text}" for id, text in self.update.items()),
@@ -30,51 +35,59 @@ class Edit:
         ]
 
 
-def read_edit(reply: str) -> Edit:
-    """From JSON, or from a plain list, which is what a small model writes where no schema binds it."""
-    if (found := object_in(reply, ("add", "update", "delete"))) is None:
-        if "{" in reply or not (listed := _LISTED.findall(reply)):
-            raise Unusable("the reply is not a JSON object with `add`")
-        found = {"add": listed}
-    match [[] if found.get(key) is None else found[key] for key in ("add", "update", "delete")]:
-        case [list(add), list(update), list(delete)]:
-            added = [{"text": entry} if isinstance(entry, str) else entry for entry in add]
-            return Edit(
-                tuple((str(entry.get("section")), text) for entry in added if (text := _text(entry, "text"))),
-                {_text(entry, "id"): text for entry in update if (text := _text(entry, "text"))},
-                tuple(_text({"id": id}, "id") for id in delete),
-            )
-    raise Unusable("`add`, `update` and `delete` must be lists")
+def parse_edit(reply: str) -> PlaybookEdit:
+    """Read an edit from JSON, or from a plain list, which is what a small model writes where no schema binds it."""
+    operations = json_object_in(reply, _OPERATIONS)
+    if operations is None:
+        listed = _LIST_ITEM.findall(reply)
+        if "{" in reply or not listed:  # a brace is of JSON that was cut off
+            raise UnusableReplyError("the reply is not a JSON object with `add`")
+        operations = {"add": listed}
+    additions, updates, deletions = (_entries(operations, name) for name in _OPERATIONS)
+
+    add = []
+    for addition in additions:
+        entry = {"text": addition} if isinstance(addition, str) else addition
+        if text := _string_field(entry, "text"):
+            add.append((str(entry.get("section")), text))
+    update = {}
+    for entry in updates:
+        if text := _string_field(entry, "text"):
+            update[_string_field(entry, "id")] = text
+    return PlaybookEdit(tuple(add), update, delete=tuple(_string_field({"id": id}, "id") for id in deletions))
 
 
-def tagged(playbook: Playbook, helpful: Iterable[str], harmful: Iterable[str]) -> Playbook:
-    """Every tag counts, however many a bullet gets in one batch. Unknown ids change nothing."""
-    good, bad = Counter(helpful), Counter(harmful)
-    bullets = (replace(b, helpful=b.helpful + good[b.id], harmful=b.harmful + bad[b.id]) for b in playbook.bullets)
-    return replace(playbook, bullets=tuple(bullets))
+def count_tags(playbook: Playbook, helpful: Iterable[str], harmful: Iterable[str]) -> Playbook:
+    """Add to the counters of the bullets with these ids, once for each time an id comes. Unknown ids change nothing."""
+    helped, misled = Counter(helpful), Counter(harmful)
+    bullets = tuple(
+        replace(bullet, helpful=bullet.helpful + helped[bullet.id], harmful=bullet.harmful + misled[bullet.id])
+        for bullet in playbook.bullets
+    )
+    return replace(playbook, bullets=bullets)
 
 
-def applied(playbook: Playbook, edit: Edit) -> Playbook:
-    """A text that the playbook has already is not added again. An updated bullet keeps its id and its counters."""
+def apply_edit(playbook: Playbook, edit: PlaybookEdit) -> Playbook:
+    """Make an edit, but for any text that the playbook has already. An updated bullet keeps its id and its counters."""
     bullets = {bullet.id: bullet for bullet in playbook.bullets if bullet.id not in edit.delete}
     for id, text in edit.update.items():
-        if id in bullets and _plain(text) not in {_plain(bullet.text) for bullet in bullets.values()}:
+        if id in bullets and _comparable(text) not in {_comparable(bullet.text) for bullet in bullets.values()}:
             bullets[id] = replace(bullets[id], text=text)
-    playbook, known = replace(playbook, bullets=tuple(bullets.values())), {_plain(b.text) for b in bullets.values()}
+    playbook = replace(playbook, bullets=tuple(bullets.values()))
+
+    known = {_comparable(bullet.text) for bullet in playbook.bullets}
     for section, text in edit.add:
-        if _plain(text) not in known:
-            known.add(_plain(text))
+        if _comparable(text) not in known:
+            known.add(_comparable(text))
             playbook = playbook.adding(section, text)
     return playbook
 
 
-def within(playbook: Playbook, tokens: int) -> Playbook:
-    """Evicts the bullets with the lowest `helpful - harmful` until the advice fits, and of equals the oldest.
-
-    One that would not fit even alone goes first, or it would drive out all the others.
-    """
+def evict_to_fit(playbook: Playbook, tokens: int) -> Playbook:
+    """Evict the bullets with the lowest `helpful - harmful` until the advice fits, and of equals the oldest."""
     if playbook.tokens <= tokens:
         return playbook
+    # One that would not fit even alone goes first, or it would drive out all the others.
     fitting = [bullet for bullet in playbook.bullets if replace(playbook, bullets=(bullet,)).tokens <= tokens]
     playbook = replace(playbook, bullets=tuple(fitting))
     for weakest in sorted(fitting, key=lambda bullet: bullet.helpful - bullet.harmful):
@@ -84,11 +97,21 @@ def within(playbook: Playbook, tokens: int) -> Playbook:
     return playbook
 
 
-def _text(entry: Any, key: str) -> str:
+def _entries(operations: Mapping[str, Any], name: str) -> list[Any]:
+    entries = operations.get(name)
+    if entries is None:
+        return []
+    if not isinstance(entries, list):
+        raise UnusableReplyError("`add`, `update` and `delete` must be lists")
+    return entries
+
+
+def _string_field(entry: object, key: str) -> str:
+    """An entry's string, on one line."""
     if not (isinstance(entry, dict) and isinstance(entry.get(key), str)):
-        raise Unusable(f"an entry has no `{key}` that is a string")
-    return " ".join(entry[key].encode(errors="replace").decode().split())
+        raise UnusableReplyError(f"an entry has no `{key}` that is a string")
+    return " ".join(valid_unicode(entry[key]).split())
 
 
-def _plain(text: str) -> str:
+def _comparable(text: str) -> str:
     return text.casefold().rstrip(".!")

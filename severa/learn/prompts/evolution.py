@@ -13,132 +13,157 @@ from gepa.core.adapter import EvaluationBatch
 from gepa.proposer.reflective_mutation.reflection_lm import ReflectionProposal
 
 from severa.learn.prompts import questions
-from severa.learn.prompts.cases import Case
-from severa.learn.prompts.course import Course
-from severa.learn.prompts.reflector import Unusable, object_in
-from severa.learn.prompts.runs import Result
+from severa.learn.prompts.cases import ReflectionCase
+from severa.learn.prompts.loop import PromptLearningLoop
+from severa.learn.prompts.reflector import UnusableReplyError, json_object_in, valid_unicode
+from severa.learn.prompts.runs import GradedRun
 from severa.models.prompting.playbooks import Playbook, Playbooks
 
-Candidate = Mapping[str, str]
+GepaCandidate = Mapping[str, str]
 """Each site's instructions."""
 
 _TIE_BREAK = 1e-9
 """The weight of a run's conformance beside its score."""
-_FENCED = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```", re.DOTALL)
+# Greedy, since advice may hold code blocks of its own.
+_OUTERMOST_FENCE = re.compile(r"```[\w-]*+[ \t]*+\n(.*)```", re.DOTALL)
 
 
-def evolve_instructions(course: Course) -> None:
-    evolution = _Evolution(course)
+def evolve_instructions(loop: PromptLearningLoop) -> None:
+    """Run GEPA until the loop is over."""
+    adapter = _GepaAdapter(loop)
     gepa.optimize(
-        {site: course.given.get(site, Playbook()).instructions for site in course.sites},
-        trainset=["train"] * len(course.work.parts["train"]),
-        valset=["validation"] * int(course.before["validation"]["runs"]),
-        adapter=evolution,
-        reflection_strategy=evolution,
-        batch_sampler=evolution,
-        module_selector=evolution.choose_site,
-        stop_callbacks=evolution.is_over,
-        logger=evolution,
+        {site: loop.initial_playbooks.get(site, Playbook()).instructions for site in loop.sites},
+        # The loop knows which items a batch holds, so GEPA's items need only say which split they stand for.
+        trainset=["train"] * len(loop.dataset.splits["train"]),
+        valset=["validation"] * len(loop.initial_validation),
+        adapter=adapter,
+        reflection_strategy=adapter,
+        batch_sampler=adapter,
+        module_selector=adapter.choose_site,
+        stop_callbacks=adapter.should_stop,
+        logger=adapter,
         skip_perfect_score=False,  # a right answer may still have needed a retry
         track_best_outputs=False,
-        seed=course.job.seed,
+        seed=loop.job.seed,
     )
 
 
-def read_advice(reply: str, playbook: Playbook, budget: int) -> str:
-    """From JSON, or from a code fence, which is how GEPA asks for it."""
-    if found := object_in(reply, ["advice"]):
-        advice = found["advice"]
-    else:
-        advice = fenced[1] if (fenced := _FENCED.search(reply)) and not fenced[1].lstrip().startswith("{") else None
+def parse_advice(reply: str, playbook: Playbook, budget: int) -> str:
+    """Read new instructions for a playbook from JSON, or from a code fence, which is how GEPA asks for them."""
+    advice = None
+    if fields := json_object_in(reply, ["advice"]):
+        advice = fields["advice"]
+    elif (fenced := _OUTERMOST_FENCE.search(reply)) and not fenced[1].lstrip().startswith("{"):
+        advice = fenced[1]
     if not (isinstance(advice, str) and advice.strip()):
-        raise Unusable("the reply is not a JSON object with `advice`")
-    advice = advice.encode(errors="replace").decode().strip()
+        raise UnusableReplyError("the reply is not a JSON object with `advice`")
+    advice = valid_unicode(advice).strip()
     if replace(playbook, instructions=advice).tokens > budget:
-        raise Unusable(f"the advice does not fit in its budget of {budget:,} tokens")
+        raise UnusableReplyError(f"the advice does not fit in its budget of {budget:,} tokens")
     return advice
 
 
-class _Evolution:
-    """GEPA's adapter, sampler, strategy of reflection and logger. The course knows which items a batch holds."""
+class _GepaAdapter:
+    """The loop, behind GEPA's interfaces: its adapter, batch sampler, strategy of reflection and logger.
 
-    propose_new_texts = None
+    The methods are in the order in which GEPA calls them in a step.
+    """
 
-    def __init__(self, course: Course) -> None:
-        self.course = course
-        self._cases: list[Case] | None = None
+    propose_new_texts = None  # so that GEPA calls `reflect`
+
+    def __init__(self, loop: PromptLearningLoop) -> None:
+        self._loop = loop
+        self._parent_cases: list[ReflectionCase] | None = None
         """Those of the step's parent, once it has run."""
-        self._error: Exception | None = None
+        self._reflection_error: Exception | None = None
+
+    def should_stop(self, state: object) -> bool:
+        """GEPA asks before each step, so this is also where the last one ends."""
+        if self._reflection_error:
+            raise self._reflection_error
+        if self._loop.step:
+            self._loop.end_step(self._loop.best_playbooks)
+        return self._loop.is_over
 
     def next_minibatch_ids(self, loader: object, state: object) -> list[int]:
-        self._cases = None
-        return self.course.next_batch()
+        self._parent_cases = None
+        return self._loop.begin_step()
 
-    def evaluate(self, batch: Sequence[str], candidate: Candidate, capture_traces: bool = False) -> Any:
-        course, playbooks = self.course, self._playbooks(candidate)
-        if batch[0] == "validation":
-            results = course.validate(playbooks) if course.step else course.start
-            course.updates += bool(course.step)
-        elif self._cases is None:
-            results = course.practise(playbooks)
-            self._cases = [case for result in results for case in result.cases]
+    def evaluate(self, batch: Sequence[str], candidate: GepaCandidate, capture_traces: bool = False) -> Any:
+        """Run the parent on the batch, then its child, and then the child on validation if it did better."""
+        loop = self._loop
+        playbooks = self._playbooks(candidate)
+        if batch[0] == "validation" and loop.step == 0:
+            runs = loop.initial_validation
+        elif batch[0] == "validation":
+            runs = loop.validate(playbooks)
+            loop.updates += 1
+        elif self._parent_cases is None:
+            runs = loop.run_batch(playbooks)
+            self._parent_cases = [case for run in runs for case in run.cases]
         else:
-            results = course.try_out(playbooks)
-        return EvaluationBatch([None] * len(results), list(map(_fitness, results)), results if capture_traces else None)
+            runs = loop.run_proposal(playbooks)
+        return EvaluationBatch(
+            outputs=[None] * len(runs),
+            scores=[_fitness(run) for run in runs],
+            trajectories=runs if capture_traces else None,
+        )
 
     def choose_site(self, *_: object) -> list[str]:
-        """The sites at which something went wrong take turns."""
-        flawed = {case.site for case in self._cases or () if not case.flawless}
-        sites = [site for site in self.course.sites if site in flawed]
-        return [sites[self.course.step % len(sites)]] if sites else []
+        """The site to rewrite, if any. Those at which something went wrong take turns."""
+        flawed = {case.site for case in self._parent_cases or () if not case.flawless}
+        sites = [site for site in self._loop.sites if site in flawed]
+        return [sites[self._loop.step % len(sites)]] if sites else []
 
-    def make_reflective_dataset(self, candidate: Candidate, batch: object, sites: Sequence[str]) -> dict[str, Any]:
-        wanted = [case for case in self._cases or () if self.course.recipe.reflection.successes or not case.flawless]
-        return {site: [vars(case) for case in wanted if case.site == site] for site in sites}
+    def make_reflective_dataset(self, candidate: GepaCandidate, batch: object, sites: Sequence[str]) -> dict[str, Any]:
+        cases = self._parent_cases or []
+        if not self._loop.recipe.reflection.successes:
+            cases = [case for case in cases if not case.flawless]
+        return {site: [case.to_json() for case in cases if case.site == site] for site in sites}
 
-    def reflect(self, candidate: Candidate, dataset: Mapping[str, Any], sites: Sequence[str]) -> tuple[Any, _Evolution]:
-        texts = {}
+    def reflect(
+        self, candidate: GepaCandidate, dataset: Mapping[str, Any], sites: Sequence[str]
+    ) -> tuple[Any, _GepaAdapter]:
+        rewritten = {}
         try:
-            with self.course.timing("reflection"):
+            with self._loop.timing("reflection"):
                 for site in sites:
-                    cases = [Case(**record) for record in dataset[site]]
-                    texts[site] = self._rewritten(site, self._playbooks(candidate).get(site, Playbook()), cases)
+                    cases = [ReflectionCase.from_json(case) for case in dataset[site]]
+                    rewritten[site] = self._rewrite(site, self._playbooks(candidate).get(site, Playbook()), cases)
         except Exception as error:  # GEPA would swallow it, and go on with a model that is misconfigured
-            self._error = error
-        return ReflectionProposal({site: text for site, text in texts.items() if text != candidate[site]}), self
-
-    def is_over(self, state: object) -> bool:
-        """GEPA asks before each step."""
-        if self._error:
-            raise self._error
-        if self.course.step:
-            self.course.end_step(self.course.best)
-        return self.course.over
+            self._reflection_error = error
+        changed = {site: text for site, text in rewritten.items() if text != candidate[site]}
+        return ReflectionProposal(changed), self
 
     def log(self, message: str) -> None:
-        """The course reports the progress."""
+        """Drop GEPA's messages, since the loop reports the progress."""
 
-    def _rewritten(self, site: str, playbook: Playbook, cases: Sequence[Case]) -> str:
-        course, budget = self.course, self.course.recipe.budget.tokens
-        room = max(budget - Playbook(bullets=playbook.bullets).tokens, 1)
-        ask = partial(
-            course.reflector.ask, site, course.step, read=partial(read_advice, playbook=playbook, budget=budget)
-        )
-        advice: str | None = course.aggregate(
-            cases,
-            lambda group: ask(*questions.rewriting(group, playbook, room)),
-            lambda drafts: ask(*questions.combining(drafts, playbook, room)),
-        )
-        cleaned, objections = course.leaks.cleaned(advice or "", course.shown, playbook.instructions)
-        course.refuse(objections)
+    def _rewrite(self, site: str, playbook: Playbook, cases: Sequence[ReflectionCase]) -> str:
+        """New instructions for a site, without any leaks; or its old ones, if that leaves nothing."""
+        loop = self._loop
+        budget = loop.recipe.budget.tokens
+        beside_bullets = max(budget - Playbook(bullets=playbook.bullets).tokens, 1)
+        parse = partial(parse_advice, playbook=playbook, budget=budget)
+
+        def propose(group: Sequence[ReflectionCase]) -> str | None:
+            return loop.reflector.ask(site, loop.step, questions.rewriting(group, playbook, beside_bullets), parse)
+
+        def merge(drafts: Sequence[str]) -> str | None:
+            return loop.reflector.ask(site, loop.step, questions.combining(drafts, playbook, beside_bullets), parse)
+
+        advice = loop.aggregate(cases, propose, merge) or ""
+        cleaned, objections = loop.leaks.cleaned(advice, loop.shown, earlier=playbook.instructions)
+        loop.count_leaks(objections)
         return cleaned or playbook.instructions
 
-    def _playbooks(self, candidate: Candidate) -> Playbooks:
-        given = self.course.given
-        own = {site: replace(given.get(site, Playbook()), instructions=text) for site, text in candidate.items()}
-        return {site: playbook for site, playbook in {**given, **own}.items() if playbook.text}
+    def _playbooks(self, candidate: GepaCandidate) -> Playbooks:
+        """The agent's own playbooks, with the candidate's instructions."""
+        playbooks = dict(self._loop.initial_playbooks)
+        for site, instructions in candidate.items():
+            playbooks[site] = replace(playbooks.get(site, Playbook()), instructions=instructions)
+        return {site: playbook for site, playbook in playbooks.items() if playbook.text}
 
 
-def _fitness(result: Result) -> float:
-    counts = result.rollout.counts
-    return result.rollout.score + _TIE_BREAK * counts["conforming"] / max(counts["calls"], 1)
+def _fitness(run: GradedRun) -> float:
+    counts = run.grade.counts
+    return run.grade.score + _TIE_BREAK * counts.conforming / max(counts.calls, 1)

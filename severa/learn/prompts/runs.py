@@ -1,87 +1,127 @@
-"""Runs the agent with some playbooks on a batch, through the pool, and keeps the results in the journal."""
+"""Runs the agent with some playbooks on a batch, grades the rollouts, and keeps what was made of them in the memo."""
 
 from __future__ import annotations
 
+import json
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.evaluate.pool import Pool
-from severa.learn.prompts.cases import Case, Reporter, heard
-from severa.learn.prompts.combee import in_order
-from severa.learn.prompts.journal import Journal
-from severa.learn.rl.credit import Rollout, Stakes
-from severa.learn.rl.work import Episodes, Work
+from severa.learn.prompts.cases import CaseWriter, ReflectionCase, heard_in
 from severa.models.prompting.playbooks import Playbooks
-from severa.rollouts.records import EpisodeRollout, ExampleRollout
+from severa.progress import log
+from severa.rollouts.datasets import AnyDataset
+from severa.rollouts.executor import Executor, in_order
+from severa.rollouts.memo import Memo
+from severa.rollouts.metrics import Grade, RolloutCounts, TaskBaseline
+from severa.rollouts.records import Rollout
+from severa.rollouts.threads import concurrently
 from severa.runtime.trace import FAILED
 
 _SECONDS_BETWEEN_REPORTS = 10
+_STORED_COUNTS = ("calls", "asked", "first_tries", "fallbacks", "conforming", "reasoning_tokens", "violations", "errors")
+
+
+def memoized(memo: Memo, key: object, compute: Callable[[], Any]) -> Any:
+    """The stored result for a key, or else a new one, which is stored. Both the key and the result are plain JSON."""
+    [result] = memo.once(json.dumps(key), lambda: [compute()])  # in a list, so that it may be null
+    return result
 
 
 @dataclass(frozen=True)
-class Result:
-    rollout: Rollout
-    cases: Sequence[Case] = ()
+class GradedRun:
+    """What prompt learning keeps of a rollout."""
+
+    grade: Grade
+    error: str
+    """Why it ended early, or why its model could not be asked."""
+    cases: Sequence[ReflectionCase] = ()
+    """One for each of the learning sites that it reached, if it was run for the reflector."""
     heard: str = ""
+    """What the customer and the tools said, which advice must not copy."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The stored form. A workspace's memo outlives a version of severa, so these keys must not change."""
+        grade, baseline = self.grade, self.grade.baseline
+        rollout = {
+            "score": grade.score,
+            "credit": grade.reward,
+            "stakes": {"needs_write": baseline.needs_write, "baseline": baseline.score} if baseline else None,
+            "counts": {name: getattr(grade.counts, name) for name in _STORED_COUNTS},
+            "measures": dict(grade.measures),
+            "trouble": self.error,
+        }
+        return {"rollout": rollout, "cases": [case.to_json() for case in self.cases], "heard": self.heard}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> GradedRun:
+        rollout, baseline = stored["rollout"], stored["rollout"]["stakes"]
+        grade = Grade(
+            score=rollout["score"],
+            reward=rollout["credit"],
+            counts=RolloutCounts(**{name: rollout["counts"][name] for name in _STORED_COUNTS}),
+            baseline=TaskBaseline(baseline["needs_write"], baseline["baseline"]) if baseline else None,
+            measures=rollout["measures"],
+        )
+        cases = [ReflectionCase.from_json(case) for case in stored["cases"]]
+        return GradedRun(grade, rollout["trouble"], cases, stored["heard"])
 
 
 @dataclass(frozen=True)
-class Runner:
+class BatchRunner:
+    """Runs one agent, under any playbooks, on items of one dataset. A batch that is in the memo is not run again."""
+
     agent: Agent
-    work: Work
-    pool: Pool
-    journal: Journal
-    reporter: Reporter
-    customer: str
+    dataset: AnyDataset
+    executor: Executor
+    memo: Memo
+    case_writer: CaseWriter
     workers: int
-    progress: Callable[[str], None]
+    """How many calls of a reflector or a judge are under way at once."""
 
-    def run(self, playbooks: Playbooks, part: str, places: Sequence[int], sites: Sequence[str] = ()) -> list[Result]:
-        """On the items at these places of a part of the data, with a case for each of the `sites` that is reached."""
+    def run(
+        self, playbooks: Playbooks, split: str, positions: Sequence[int], sites: Sequence[str] = ()
+    ) -> list[GradedRun]:
+        """Run the items at these positions of a split, and write a case for each of the `sites` that a run reaches."""
         advice = sorted((site, playbook.text) for site, playbook in playbooks.items() if playbook.text)
-        items = [self.work.parts[part][place] for place in places]
-        entries = self.journal.once([advice, part, places, sites], lambda: self._entries(playbooks, items, sites))
-        return [_result(entry) for entry in entries]
 
-    def _entries(self, playbooks: Playbooks, items: Sequence[Any], sites: Sequence[str]) -> list[dict[str, Any]]:
-        done, reported = dict[int, Any](), time.perf_counter()
-        for place, run in self._start(playbooks, items):
-            done[place] = run
-            if time.perf_counter() - reported > _SECONDS_BETWEEN_REPORTS:
-                reported = time.perf_counter()
-                self.progress(f"{len(done)} of {len(items)} runs")
-        runs = [done[place] for place in range(len(items))]
-        outcomes = self.work.judge(
-            [(run.task, run.episode) if isinstance(run, EpisodeRollout) else run for run in runs]
-        )
+        def run_and_grade() -> list[dict[str, Any]]:
+            rollouts = self._rollouts(playbooks, [self.dataset.splits[split][position] for position in positions])
+            return [run.to_json() for run in self._graded(rollouts, sites)]
 
-        def result(place: int) -> Result:
-            run, outcome = runs[place], outcomes[place]
-            samples = [sample for move in outcome.moves for sample in move.call.samples]
-            lost = samples and all(sample.clause == FAILED and not sample.text for sample in samples)
-            counts, trouble = outcome.counts(self.work.conversational), samples[0].reason if lost else outcome.error
-            rollout = Rollout(
-                (), outcome.score, outcome.credit, outcome.stakes, counts, dict(outcome.measures), trouble
-            )
-            return Result(rollout, self.reporter.cases(run, outcome, sites), heard(run)) if sites else Result(rollout)
+        stored = memoized(self.memo, [advice, split, positions, sites], run_and_grade)
+        return [GradedRun.from_json(run) for run in stored]
 
-        return [asdict(one) for one in in_order(result, range(len(runs)), self.workers if self.reporter.judge else 1)]
+    def _rollouts(self, playbooks: Playbooks, items: Sequence[Any]) -> list[Rollout]:
+        agent = self.agent
+        advised = Agent(replace(agent.bundle, playbooks=dict(playbooks)), agent.folder, agent.sources, agent.options)
+        finished: dict[int, Rollout] = {}
+        last_report = time.perf_counter()
+        for position, rollout in self.executor.run(advised, self.dataset, items):
+            finished[position] = rollout
+            if time.perf_counter() - last_report > _SECONDS_BETWEEN_REPORTS:
+                last_report = time.perf_counter()
+                log.info(f"{len(finished)} of {len(items)} runs")
+        return in_order(finished.items())
 
-    def _start(
-        self, playbooks: Playbooks, items: Sequence[Any]
-    ) -> Iterator[tuple[int, ExampleRollout | EpisodeRollout]]:
-        given, work = self.agent, self.work
-        agent = Agent(replace(given.bundle, playbooks=dict(playbooks)), given.folder, given.sources, given.options)
-        if isinstance(work, Episodes):
-            customer = self.customer or None
-            return self.pool.episodes(agent, work.environment, items, customer=customer, max_steps=work.max_steps)
-        return self.pool.trials(agent, items)
+    def _graded(self, rollouts: Sequence[Rollout], sites: Sequence[str]) -> list[GradedRun]:
+        def graded(pair: tuple[Rollout, Grade]) -> GradedRun:
+            rollout, grade = pair
+            if not sites:
+                return GradedRun(grade, _error_of(rollout))
+            return GradedRun(grade, _error_of(rollout), self.case_writer.cases(rollout, grade, sites), heard_in(rollout))
+
+        pairs = list(zip(rollouts, self.dataset.grade(self.agent.machine, rollouts), strict=True))
+        # Writing a case waits for a model only if there is a judge.
+        workers = self.workers if self.case_writer.settings.judge else 1
+        return in_order(concurrently(graded, pairs, workers))
 
 
-def _result(entry: Mapping[str, Any]) -> Result:
-    stakes = entry["rollout"]["stakes"]
-    rollout = Rollout(**entry["rollout"] | {"stakes": stakes and Stakes(**stakes)})
-    return Result(rollout, [Case(**case) for case in entry["cases"]], entry["heard"])
+def _error_of(rollout: Rollout) -> str:
+    """Why its model gave no reply at all, or else the error that ended it, if any."""
+    samples = [sample for step in rollout.steps for sample in step.call.samples]
+    if samples and all(sample.clause == FAILED and not sample.text for sample in samples):
+        return samples[0].reason
+    return rollout.error

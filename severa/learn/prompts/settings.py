@@ -1,107 +1,99 @@
-"""The settings of a recipe whose method is `playbook` or `gepa`. docs/prompt-learning.md explains each."""
+"""The recipes whose method is `playbook` or `gepa`. docs/prompt-learning.md explains each setting."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from typing import Self
 
+from pydantic import Field, model_validator
+
+from severa.learn.method import Recipe
 from severa.models.prompting.playbooks import MOST_CHARACTERS
-from severa.toml_files import require
+from severa.settings import SettingsModel, require
 
 _MOST_RUNS = 4_096
 
 
-def _between(settings: object, name: str, least: int, most: int) -> None:
-    value = getattr(settings, name)
-    require(least <= value <= most, name, f"from {least:,} to {most:,}", value)
+class BatchSettings(SettingsModel):
+    """The `[batch]` table: how many runs a step has."""
+
+    size: int = Field(default=0, ge=0, le=_MOST_RUNS, description="Runs a step; 0 leaves it to the controller.")
+    smallest: int = Field(default=4, ge=1, le=_MOST_RUNS, description="The least size that the controller tries.")
+    largest: int = Field(default=64, description="The greatest size that the controller tries.")
+    copies: int = Field(default=2, ge=1, le=16, description="Of each reflection, in Combee's augmented shuffle.")
+
+    @model_validator(mode="after")
+    def _check_largest(self) -> Self:
+        expected = f"from {self.smallest:,} to {_MOST_RUNS:,}"
+        require(self.smallest <= self.largest <= _MOST_RUNS, "largest", expected, self.largest)
+        return self
 
 
-@dataclass(frozen=True)
-class Batch:
-    size: int = 0
-    """0 leaves it to the controller."""
-    smallest: int = 4
-    largest: int = 64
-    copies: int = 2
+class ReflectionSettings(SettingsModel):
+    """The `[reflection]` table: the model that writes advice, and what it is shown."""
 
-    def __post_init__(self) -> None:
-        _between(self, "size", 0, _MOST_RUNS)
-        _between(self, "smallest", 1, _MOST_RUNS)
-        _between(self, "largest", self.smallest, _MOST_RUNS)
-        _between(self, "copies", 1, 16)
+    model: str = Field(default="", description="A MODEL. By default, each site's own.")
+    judge: str = Field(default="", description="A judge, for failures with no exact first error.")
+    answers: bool = Field(default=True, description="Whether the reflector is shown the expected answers.")
+    successes: bool = Field(default=True, description="Whether it also reads runs in which nothing went wrong.")
+    run_tokens: int = Field(default=1_500, ge=100, le=1_000_000, description="A longer run is shortened to this.")
 
 
-@dataclass(frozen=True)
-class Reflection:
-    model: str = ""
-    judge: str = ""
-    answers: bool = True
-    successes: bool = True
-    run_tokens: int = 1_500
+class AdviceBudgetSettings(SettingsModel):
+    """The `[budget]` table: how long advice may grow."""
 
-    def __post_init__(self) -> None:
-        _between(self, "run_tokens", 100, 1_000_000)
+    tokens: int = Field(default=2_000, ge=10, le=MOST_CHARACTERS // 4, description="Of advice at one site.")
 
 
-@dataclass(frozen=True)
-class Budget:
-    tokens: int = 2_000
+class PromptRolloutSettings(SettingsModel):
+    """The `[rollouts]` table: how the agent is run."""
 
-    def __post_init__(self) -> None:
-        _between(self, "tokens", 10, MOST_CHARACTERS // 4)
+    workers: int = Field(
+        default=0, ge=0, le=_MOST_RUNS, description="Runs, and calls of the reflector, at once. 0 chooses as `eval` does."
+    )
+    max_steps: int = Field(default=30, ge=1, le=1_000_000, description="The most steps of the agent in an episode.")
+    write_share: float = Field(
+        default=0.75, description="The least share of the tasks drawn that need a write, from 0.5 to 1."
+    )
+    customer: str = Field(default="", description="A MODEL to play the customer, who is otherwise scripted.")
 
-
-@dataclass(frozen=True)
-class Rollouts:
-    workers: int = 0
-    max_steps: int = 30
-    write_share: float = 0.75
-    customer: str = ""
-
-    def __post_init__(self) -> None:
-        _between(self, "workers", 0, _MOST_RUNS)
-        _between(self, "max_steps", 1, 1_000_000)
+    @model_validator(mode="after")
+    def _check_write_share(self) -> Self:
         require(0.5 <= self.write_share <= 1, "write_share", "from 0.5 to 1, or refusing would pay", self.write_share)
+        return self
 
 
-@dataclass(frozen=True)
-class Validation:
-    size: int = 256
-    test_size: int = 256
+class PromptValidationSettings(SettingsModel):
+    """The `[validation]` table: on how much of the held-out data advice is scored."""
 
-    def __post_init__(self) -> None:
-        require(self.size > 0, "size", "above 0", self.size)
+    size: int = Field(default=256, gt=0, description="At most this many of the validation part.")
+    test_size: int = Field(default=256, description="At most this many of the test part.")
 
 
-@dataclass(frozen=True)
-class PeriodicValidation(Validation):
-    every: int = 1
-    revert: bool = False
+class PlaybookValidationSettings(PromptValidationSettings):
+    """The `[validation]` table of `playbook`, which validates periodically."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.every > 0, "every", "above 0", self.every)
+    every: int = Field(default=1, gt=0, description="Steps between validations.")
+    revert: bool = Field(default=False, description="Go back to the best playbook after a worse one.")
 
 
-@dataclass(frozen=True)
-class PromptRecipe:
-    model: str = ""
-    steps: int = 10
-    sites: tuple[str, ...] = ()
-    batch: Batch = field(default_factory=Batch)
-    reflection: Reflection = field(default_factory=Reflection)
-    budget: Budget = field(default_factory=Budget)
-    rollouts: Rollouts = field(default_factory=Rollouts)
-    validation: Validation = field(default_factory=Validation)
+class PromptRecipe(Recipe):
+    """The settings that both methods have."""
 
-    def __post_init__(self) -> None:
-        _between(self, "steps", 1, 1_000_000)
+    model: str = Field(default="", description="A MODEL for the agent. By default, the bundle's.")
+    steps: int = Field(default=10, ge=1, le=1_000_000, description="Batches.")
+    sites: tuple[str, ...] = Field(default=(), description="The call sites or model methods that learn; by default all.")
+    batch: BatchSettings = Field(default_factory=BatchSettings)
+    reflection: ReflectionSettings = Field(default_factory=ReflectionSettings)
+    budget: AdviceBudgetSettings = Field(default_factory=AdviceBudgetSettings)
+    rollouts: PromptRolloutSettings = Field(default_factory=PromptRolloutSettings)
+    validation: PromptValidationSettings = Field(default_factory=PromptValidationSettings)
 
 
-@dataclass(frozen=True)
 class PlaybookRecipe(PromptRecipe):
-    validation: PeriodicValidation = field(default_factory=PeriodicValidation)
+    """A recipe whose method is `playbook`."""
+
+    validation: PlaybookValidationSettings = Field(default_factory=PlaybookValidationSettings)
 
 
-@dataclass(frozen=True)
 class GepaRecipe(PromptRecipe):
-    """GEPA validates every candidate that beats its parent on a batch."""
+    """A recipe whose method is `gepa`, which validates every candidate that beats its parent on a batch."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import random
 import time
@@ -198,8 +197,8 @@ def _setup_digest(grid: PairGrid, router_file: RouterFile, modules: Mapping[str,
     agent = grid.agent
     settings, *nested = [file.settings for file in router_file.tree()]
     # What is fitted is left out, so that a fitted router can be fitted again from the same runs.
-    unfitted = dataclasses.replace(settings.thresholds, idf=(), perplexity=())
-    settings = dataclasses.replace(settings, thresholds=unfitted, tuned=Tuned())
+    unfitted = settings.thresholds.changed(idf=(), perplexity=())
+    settings = settings.changed(thresholds=unfitted, tuned=Tuned())
     other_models = {name: str(source) for name, source in agent.sources.items() if name != grid.routed_method}
     sources = [*other_models.values(), *(source for one in (settings, *nested) for source in one.sources())]
     local_models = [locate(source.removeprefix("hf:"), agent.folder) for source in sources if source.startswith("hf:")]
@@ -225,5 +224,5 @@ def _write_routers(
 def _router_file_text(router: Router) -> bytes:
     """A router's TOML. It names its adapter by a relative path, so the folder can be moved."""
     settings = router.chooser.settings
-    tuned = dataclasses.replace(settings.tuned, adapter=Path(settings.tuned.adapter).name)
-    return router_text(dataclasses.replace(settings, tuned=tuned)).encode()
+    tuned = settings.tuned.changed(adapter=Path(settings.tuned.adapter).name)
+    return router_text(settings.changed(tuned=tuned)).encode()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from severa.models.routing import signals
+from severa.models.routing.chooser import model_effort, retriever_tier
 from severa.models.routing.files import Thresholds
 from severa.models.routing.pairs import Pair
 
@@ -68,11 +68,11 @@ def fit_thresholds(outcomes: PairOutcomes, seen: RoutingSignals, latency_share: 
 
     # What each list of thresholds would choose: a retriever by question, and a model by question and retriever.
     tiers = {
-        thresholds: np.array([signals.tier(idf, thresholds) for idf in seen.idf])
+        thresholds: np.array([retriever_tier(idf, thresholds) for idf in seen.idf])
         for thresholds in _ascending_lists([*_quantiles(seen.idf, 4), _ABOVE_ANY_IDF], retriever_count - 1)
     }
     efforts = {
-        thresholds: np.array([[signals.effort(value, thresholds) for value in row] for row in perplexities])
+        thresholds: np.array([[model_effort(value, thresholds) for value in row] for row in perplexities])
         for thresholds in _ascending_lists([_BELOW_ANY_PERPLEXITY, *_quantiles(seen.perplexity, 3)], model_count - 1)
     }
 
@@ -87,7 +87,7 @@ def fit_thresholds(outcomes: PairOutcomes, seen: RoutingSignals, latency_share: 
             return True, round(float(scores.mean()), _SCORE_DIGITS), -latency
         return False, 0.0, -latency
 
-    candidates = (replace(start, idf=idf, perplexity=perplexity) for idf, perplexity in product(tiers, efforts))
+    candidates = (start.changed(idf=idf, perplexity=perplexity) for idf, perplexity in product(tiers, efforts))
     return max(candidates, key=merit)
 
 

@@ -64,8 +64,8 @@ def tune_router(source: str, labelled: Sequence[tuple[str, Pair]], out: Path, *,
         log.info(f"tuning the router: epoch {epoch} of {epochs}, loss {total_loss / len(demonstrations):.3f}")
 
     with replacing(out) as draft:
-        engine.adapted.peft_config[_ADAPTER].save_pretrained(draft)
-        tensors = get_peft_model_state_dict(engine.adapted, adapter_name=_ADAPTER, save_embedding_layers=False)
+        engine.peft_model.peft_config[_ADAPTER].save_pretrained(draft)
+        tensors = get_peft_model_state_dict(engine.peft_model, adapter_name=_ADAPTER, save_embedding_layers=False)
         save_file(tensors, draft / ADAPTER_WEIGHTS, metadata={"format": "pt"})
 
 
@@ -94,9 +94,9 @@ def _demonstrations(engine: Engine, labelled: Sequence[tuple[str, Pair]]) -> lis
     """Encode the queries as the engine will when it routes. One that leaves no room for a reply is left out."""
     demonstrations = []
     for query, pair in labelled:
-        sequence = engine.row(pair_prompt(query), 0)
+        sequence = engine.encode(pair_prompt(query), 0)
         if sequence.limit:
-            reply = [*engine.thoughts.write("", pair_text(pair), sequence.opened), engine.ends[0]]
+            reply = [*engine.reasoning.encode("", pair_text(pair), sequence.opened), engine.eos_tokens[0]]
             demonstrations.append(_Demonstration(sequence.prompt, reply))
     return demonstrations
 
@@ -106,6 +106,6 @@ def _reply_loss(engine: Engine, batch: Sequence[_Demonstration]) -> torch.Tensor
     sequences = [prompt + reply for prompt, reply in batch]
     # Each token is predicted from the position before it.
     positions = [range(len(prompt) - 1, len(prompt) + len(reply) - 1) for prompt, reply in batch]
-    logits, rows = engine.reader(_ADAPTER).score(sequences, positions)
+    logits, rows = engine.forward_pass(_ADAPTER).score(sequences, positions)
     targets = torch.tensor([token for _, reply in batch for token in reply], device=logits.device)
     return torch.nn.functional.cross_entropy(logits[rows].float(), targets)

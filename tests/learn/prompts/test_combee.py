@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from severa.learn.prompts.combee import aggregate, groups
-from severa.learn.prompts.controller import Controller, fit
+from severa.learn.prompts.combee import BatchSizeController, aggregate, augmented_shuffle, fit_epoch_time
 
 
 def reduce(count, propose=list, merge=list, **options):
@@ -37,14 +36,14 @@ def test_fewer_than_four_make_one_plain_call_and_none_make_none():
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.integers(4, 300), st.integers(1, 4), st.integers())
 def test_every_item_is_dealt_once_for_each_copy_into_even_groups(count, copies, seed):
-    dealt = groups(range(count), random.Random(seed), copies)
+    dealt = augmented_shuffle(range(count), random.Random(seed), copies)
     assert len(dealt) == math.isqrt(count) and 0 <= len(dealt[0]) - len(dealt[-1]) <= 1
     assert Counter(item for group in dealt for item in group) == dict.fromkeys(range(count), copies)
-    assert dealt == groups(range(count), random.Random(seed), copies)
+    assert dealt == augmented_shuffle(range(count), random.Random(seed), copies)
 
 
 def test_groups_run_at_once_and_are_merged_in_their_own_order():
-    expected = groups(range(10), random.Random(0))
+    expected = augmented_shuffle(range(10), random.Random(0))
     done = [threading.Event() for _ in expected]
 
     def last_first(group):
@@ -72,9 +71,9 @@ def tried(controller, delays):
 
 
 def test_the_worked_controller_chooses_13():
-    controller = Controller(1, 16, 160)
+    controller = BatchSizeController(1, 16, 160)
     assert tried(controller, [10, 12, 15, 20, 28, 1000, 1]) == [1, 2, 4, 8, 16, 13, 13]
-    curve = fit(controller.delays, 160)
+    curve = fit_epoch_time(controller.step_seconds, 160)
     assert (curve.alpha, curve.scale, curve.tau, curve.plateau) == pytest.approx(
         (0.629218, 1519.0747, 15.293268, 12.655977), rel=1e-6
     )
@@ -93,4 +92,4 @@ def test_the_worked_controller_chooses_13():
     ids=["no faster", "slower", "one timing", "little data", "from the least size timed", "less data than a batch"],
 )
 def test_the_controller_keeps_within_its_bounds(limits, delays, sizes):
-    assert tried(Controller(*limits), delays) == sizes
+    assert tried(BatchSizeController(*limits), delays) == sizes

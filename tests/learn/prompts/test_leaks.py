@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from severa.domains.shop import Shop
-from severa.learn.prompts.leaks import ANSWER, IDENTIFIER, LOOKUP, QUOTE, LeakCheck, Shown
+from severa.learn.prompts.leaks import ANSWER, IDENTIFIER, LOOKUP, QUOTE, LeakCheck, RecentlyShown
 from severa.tasks.examples import Example
 
 PROGRAM = 'method Ask() { r := Llm("Refunds end after 30 days. If in doubt say Escalate."); }'
@@ -51,11 +51,11 @@ LABELS = check(
     ],
 )
 def test_open_answers(advice, objection):
-    assert OPEN.objection(advice, Shown([0])) == objection
+    assert OPEN.objection(advice, RecentlyShown([0])) == objection
 
 
 def test_a_short_answer_is_a_copy_only_of_an_example_that_was_shown():
-    assert [OPEN.objection("It is 2.", Shown([place])) for place in (0, 3)] == ["", ANSWER]
+    assert [OPEN.objection("It is 2.", RecentlyShown([place])) for place in (0, 3)] == ["", ANSWER]
 
 
 @pytest.mark.parametrize(
@@ -71,27 +71,27 @@ def test_a_short_answer_is_a_copy_only_of_an_example_that_was_shown():
     ],
 )
 def test_labels_may_be_named_but_not_tied_to_one_example(advice, objection):
-    assert LABELS.objection(advice, Shown(range(9))) == objection
+    assert LABELS.objection(advice, RecentlyShown(range(9))) == objection
 
 
 def test_truth_values_are_labels():
     primes = check(*((str(number), number % 2 == 1) for number in (11, 12, 13, 14)))
-    assert primes.objection("Say true only if nothing divides it.", Shown(range(4))) == ""
-    assert primes.objection("For 13, say yes.", Shown()) == LOOKUP
+    assert primes.objection("Say true only if nothing divides it.", RecentlyShown(range(4))) == ""
+    assert primes.objection("For 13, say yes.", RecentlyShown()) == LOOKUP
 
 
 def test_free_text_loses_only_the_sentences_that_leak():
     advice = "Be brief. It is 42! Check twice.\nQ: zorbix\nA: billing\nThank them."
-    assert OPEN.cleaned(advice, Shown([0])) == (advice.replace("It is 42! ", ""), [ANSWER])
-    assert LABELS.cleaned(advice, Shown())[0] == "Be brief. It is 42! Check twice.\n\n\nThank them."
-    assert OPEN.cleaned("It is 42. Be brief.", Shown([0]), earlier="It is 42.") == ("It is 42. Be brief.", [])
-    assert OPEN.cleaned("Sort:\n3\n8\n9", Shown())[0] == ""
+    assert OPEN.cleaned(advice, RecentlyShown([0])) == (advice.replace("It is 42! ", ""), [ANSWER])
+    assert LABELS.cleaned(advice, RecentlyShown())[0] == "Be brief. It is 42! Check twice.\n\n\nThank them."
+    assert OPEN.cleaned("It is 42. Be brief.", RecentlyShown([0]), earlier="It is 42.") == ("It is 42. Be brief.", [])
+    assert OPEN.cleaned("Sort:\n3\n8\n9", RecentlyShown())[0] == ""
 
 
 def test_the_ids_of_an_environment():
     tasks = Shop().tasks("train")
     leaks, place = LeakCheck(PROGRAM, tasks), next(place for place, task in enumerate(tasks) if task.reference)
-    shown = Shown([place], ['{"order": "#W5521", "zip": 90210}'])
+    shown = RecentlyShown([place], ['{"order": "#W5521", "zip": 90210}'])
     for call in tasks[place].reference:
         assert leaks.objection(f"Call {call.name} with {call.arguments}.", shown) == ANSWER
     assert {leaks.objection(advice, shown) for advice in ("Look at W5521.", "Use 90210.")} == {IDENTIFIER}
@@ -102,5 +102,5 @@ def test_the_ids_of_an_environment():
 @given(st.integers() | st.from_regex(r"[a-z]{3,9}( [A-Z][a-z]{1,9}){0,8}x", fullmatch=True), st.text("ab .\n"))
 def test_no_answer_that_was_shown_survives(answer, around):
     leaks = check(("first", answer), ("second", "other"))
-    assert leaks.objection(f"{around} ({answer}) {around}", Shown([0])) == ANSWER
-    assert str(answer) not in leaks.cleaned(f"{around} ({answer}) {around}", Shown([0]))[0]
+    assert leaks.objection(f"{around} ({answer}) {around}", RecentlyShown([0])) == ANSWER
+    assert str(answer) not in leaks.cleaned(f"{around} ({answer}) {around}", RecentlyShown([0]))[0]

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from dataclasses import asdict, replace
 from functools import partial
 
 import pytest
@@ -15,11 +14,13 @@ from severa.agents.bundle import Bundle, read_bundle
 from severa.api.training import tune
 from severa.cli.main import main
 from severa.errors import ModelError, UsageError
+from severa.first_error.mistakes import open_finder
 from severa.learn.method import TrainingJob
-from severa.learn.prompts.settings import Batch, GepaRecipe, PlaybookRecipe, Reflection, Rollouts
-from severa.learn.prompts.start import learn_prompts
+from severa.learn.prompts.settings import BatchSettings, GepaRecipe, PlaybookRecipe, ReflectionSettings, PromptRolloutSettings
+from severa.learn.prompts.method import PlaybookMethod
 from severa.models.chat import Call
 from severa.models.registry import ModelOptions
+from severa.progress import reporting
 from severa.tasks.environments.interface import Task, ToolReply
 from severa.tasks.environments.registry import open_environment
 from severa.tasks.examples import Example, Split
@@ -28,7 +29,7 @@ from tests.models.server import Server
 from tests.support import ROOT, assumed, program_of
 
 RECIPES = {"playbook": PlaybookRecipe, "gepa": GepaRecipe}
-NAMED = Reflection("python:standins:reflector")
+NAMED = ReflectionSettings(model="python:standins:reflector")
 
 
 def recording(standins, name):
@@ -210,12 +211,13 @@ def test_the_controller_chooses_by_the_clock_and_a_resumed_run_keeps_its_choice(
     standins.reflector = reflector
     rows = [Example({"ticket": row["ticket"]}, {"routing": None}, 1) for row in tickets.ROWS]
     agent = severa.load(router.bundle, {"Llm": "python:standins:router"})
-    job = TrainingJob(agent, Split(rows, rows[:1], []), tmp_path, 0, False, print)
-    recipe = PlaybookRecipe(steps=6, batch=Batch(0, 1, 16), reflection=NAMED, rollouts=Rollouts(workers=1))
-    first = learn_prompts(job, recipe, lambda: now[0]).metrics[1:]
+    job = TrainingJob(agent, Split(rows, rows[:1], []), tmp_path, seed=0, restart=False, open_finder=open_finder)
+    recipe = PlaybookRecipe(steps=6, batch=BatchSettings(size=0, smallest=1, largest=16), reflection=NAMED, rollouts=PromptRolloutSettings(workers=1))
+    first = PlaybookMethod(lambda: now[0]).run(job, recipe).metrics[1:]
     assert [line["time/step"] for line in first[:5]] == [11, 12, 14, 18, 26]
     assert [line["batch/size"] for line in first] == [1, 2, 4, 8, 16, 12]
-    assert learn_prompts(job, replace(recipe, steps=7), lambda: 0.0).metrics[-1]["batch/size"] == 12
+    longer = recipe.model_copy(update={"steps": 7})
+    assert PlaybookMethod(lambda: 0.0).run(job, longer).metrics[-1]["batch/size"] == 12
 
 
 TWO_SITES = """
@@ -237,7 +239,7 @@ def test_each_site_gets_advice_of_its_own_from_rejections_alone(method, standins
         "Both/Ask#1": "first",
         "Both/Ask#2": "second",
     }
-    assert [figures["validation"]["first_try_rate"] for figures in (tuned.before, tuned.after)] == [0, 1]
+    assert [metrics["validation"]["first_try_rate"] for metrics in (tuned.before, tuned.after)] == [0, 1]
 
 
 DESK = """
@@ -259,10 +261,10 @@ class Desk:
         return [Task(id, reference=(Call("Close", json.dumps({"id": id})),)) for id in ids]
 
     def start(self, task):
-        return Visit(task.id)
+        return DeskWorld(task.id)
 
 
-class Visit:
+class DeskWorld:
     def __init__(self, id):
         self.id, self.closed = id, None
 
@@ -290,7 +292,7 @@ def test_an_environment(method, standins, tmp_path):
     asked = recording(standins, "reflector")
     agent = Agent(Bundle(assumed(program_of(DESK)), {}, {}), tmp_path, {"Llm": clerk}, ModelOptions())
     tuned = tune(agent, RECIPES[method](reflection=NAMED), Desk(), tmp_path / "work")
-    assert [figures["test"]["score"] for figures in (tuned.before, tuned.after)] == [0, 1]
+    assert [metrics["test"]["score"] for metrics in (tuned.before, tuned.after)] == [0, 1]
     assert "tr0" not in tuned.playbooks["Step"].text and tuned.before["test"]["do_nothing"] == 0
     assert "Rejected: do not shout\nagent: Sorry?" in asked[0][0]
 
@@ -304,7 +306,8 @@ def test_a_finished_run_is_not_reused_after_its_environment_has_changed(standins
     def resumes(environment=None):
         said, recipe = [], PlaybookRecipe(steps=1, reflection=NAMED)
         environment = environment or open_environment("python:counter:Desk", tmp_path)
-        tune(agent, recipe, environment, tmp_path / "work", progress=said.append)
+        with reporting(said.append):
+            tune(agent, recipe, environment, tmp_path / "work")
         return any("resuming" in line for line in said)
 
     assert [resumes(), resumes()] == [False, True]
@@ -356,5 +359,5 @@ def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "prompt-learning.md").read_text()
-    for name, value in asdict(PlaybookRecipe()).items():
+    for name, value in PlaybookRecipe().model_dump().items():
         assert all(re.search(rf"[`.]{key}`", page) for key in (value if isinstance(value, dict) else [name])), name
