@@ -20,9 +20,15 @@ from statistics import fmean
 
 from severa.agents.agent import Agent, open_bundle
 from severa.api.training import train, tune
-from severa.learn.prompts.settings import BatchSettings, AdviceBudgetSettings, PlaybookValidationSettings, PlaybookRecipe, PromptRolloutSettings
+from severa.learn.prompts.settings import (
+    AdviceBudgetSettings,
+    BatchSettings,
+    PlaybookRecipe,
+    PlaybookValidationSettings,
+    PromptRolloutSettings,
+)
 from severa.models.local import chat as local
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.tasks.examples import Example, Split
 
 # The prompt does not name the queues. Only the guard's objection does.
@@ -80,10 +86,10 @@ def real(options):
     if options.bf16:
         import torch
 
-        from severa.models.local.engine import Engine
+        from severa.models.local.engine import InferenceEngine
 
         place = local.locate(options.model.removeprefix("hf:"), folder)
-        local._engines[place] = Engine(place[0], dtype=torch.bfloat16)
+        local._engines[place] = InferenceEngine(place[0], dtype=torch.bfloat16)
     overrides = [*SMALL, *SMALL_PLAYBOOK] if options.method == "playbook" else SMALL
     started = time.process_time()
     done = train(

@@ -24,7 +24,8 @@ from severa.learn.prune_traces.model_builder import ModelGraphBuilder
 from severa.learn.prune_traces.picture import draw
 from severa.learn.prune_traces.pruning import DEFAULTS, PAPER, prune
 from severa.learn.prune_traces.steps import split_steps
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_chat
 from severa.rollouts.intervals import mean_interval
 from severa.rollouts.threads import concurrently
 

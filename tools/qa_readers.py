@@ -73,6 +73,5 @@ def _draft(answer, sentences):
 
 @cache
 def _load(kind, name):
-    return kind.from_pretrained(name, dtype=fastest_type(torch.device("cpu"))).eval(), AutoTokenizer.from_pretrained(
-        name
-    )
+    model = kind.from_pretrained(name, dtype=fastest_type(torch.device("cpu"))).eval()
+    return model, AutoTokenizer.from_pretrained(name)

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from severa.agents.agent import Agent
-from severa.agents.bundle import HISTORY, HISTORY_FORMAT, as_json, write_bundle
+from severa.agents.bundle import HISTORY, HISTORY_FORMAT, json_bytes, write_bundle
 from severa.agents.destinations import Destination
 from severa.agents.records import RecordFile, program_json
 from severa.errors import NoProgramError, UsageError
 from severa.models.meter import Meter
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.models.registry import ModelSource
 from severa.progress import log
 from severa.proof.admission import trusted_list
@@ -24,7 +24,7 @@ from severa.rollouts.metrics import Scores
 from severa.search.loop import SearchLoop
 from severa.search.problem import SearchAttempt
 from severa.search.results import Synthesis
-from severa.tasks.bundled import companions, copy_notes
+from severa.tasks.bundled import companion_files, copy_notes
 from severa.tasks.examples import Split
 
 
@@ -97,14 +97,14 @@ class SearchDelivery:
         origins = destination.origins
         if candidate.reply:  # a planner model is shown rows, and may write them into its program
             origins = replace(origins, made_from={**origins.made_from, PROGRAM: origins.quoted})
-        files = companions(problem.spec, problem.folder, self.split.test, named_models.values())
+        files = companion_files(problem.spec, problem.folder, self.split.test, named_models.values())
         write_bundle(
             destination.path,
             chosen.proof,
             weights=weights,
             models=named_models,
             scores={part: measured.to_json() for part, measured in scores.items()},
-            files={**files, HISTORY: as_json(self._history(chosen, weights))},
+            files={**files, HISTORY: json_bytes(self._history(chosen, weights))},
             adapters=tuned.adapters if tuned else {},
             playbooks=tuned.playbooks if tuned else {},
             origins=origins,

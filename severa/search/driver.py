@@ -16,9 +16,9 @@ from severa.errors import ModelError, NoProgramError, UsageError
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic, render
 from severa.models.cache import ReplyCache
-from severa.models.meter import Meter
-from severa.models.registry import ModelOptions, ModelSource, open_chat, open_models
-from severa.models.routing.queries import picks_retriever
+from severa.models.meter import Meter, ModelOptions
+from severa.models.registry import ModelSource, open_chat, open_models
+from severa.models.retrievers import picks_retriever
 from severa.progress import log
 from severa.proof.cache import VerdictCache
 from severa.proof.gate import read_spec
@@ -34,13 +34,12 @@ from severa.search.refits import RefitCheck
 from severa.search.results import Synthesis, explain_failure
 from severa.search.services import SearchServices, Tuner
 from severa.search.tuning import CandidateTuner
-from severa.tasks.bundled import companions, origins_of
+from severa.tasks.bundled import companion_files, origins_of
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
-from severa.tasks.examples import Example, Split, data_file, read_examples
+from severa.tasks.examples import Example, Split, admitted_examples, data_file, read_examples, split_for
 from severa.tasks.inputs import program_inputs, row_inputs
 from severa.tasks.losses import Loss, loss_for
-from severa.tasks.parts import admitted_examples, split_for
 
 DEFAULT_BUDGET = 12
 DEFAULT_WIDTH = 3
@@ -225,7 +224,7 @@ def _open_data(request: SynthesisRequest, spec: Program) -> _SearchData:
         return _SearchData(loss, location, environment=environment)
     if location is None:
         return _SearchData(loss, location)
-    examples = admitted_examples(Machine(spec, request.folder), read_examples(location, spec), location, log.info)
+    examples = admitted_examples(Machine(spec, request.folder), read_examples(location, spec), location)
     log.info(f"read {len(examples)} examples from {location}")
     return _SearchData(loss, location, file=location, examples=examples)
 
@@ -251,7 +250,7 @@ def _checked_destination(
     if tuner:
         row_files += tuner.trace_files()
     origins = origins_of(spec, folder, request.spec, row_files, named_models)
-    files = companions(spec, folder, (), named_models)
+    files = companion_files(spec, folder, (), named_models)
     origins = replace(origins, data=data.file, data_hash=DataHash.of(data.file) if data.file else None)
     refit = RefitCheck(spec, folder, data.file, data.examples, data.loss) if data.file else None
     destination = Destination(

@@ -22,7 +22,7 @@ from severa.errors import DafnyError, LimitError, NoProgramError
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE, Diagnostic, SourceError, render
 from severa.models.meter import BudgetSpent
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.models.registry import with_weights
 from severa.progress import log
 from severa.proof.cache import VerdictCache
@@ -39,7 +39,7 @@ from severa.search.problem import USER, Planner, SearchAttempt, SearchCandidate,
 from severa.search.scoring import measure_responsiveness, score_on_examples, score_on_tasks, scored_sample
 from severa.search.services import Fitter
 from severa.search.tuning import CandidateTuner
-from severa.tasks.environments.interface import Split
+from severa.tasks.environments.interface import SplitName
 from severa.tasks.examples import Example
 
 _ATTACKED_EXAMPLES = 20
@@ -246,7 +246,9 @@ class SearchLoop:
                 )
         return start
 
-    def score(self, attempt: SearchAttempt, examples: Sequence[Example], split: Split | None = None) -> Scores | None:
+    def score(
+        self, attempt: SearchAttempt, examples: Sequence[Example], split: SplitName | None = None
+    ) -> Scores | None:
         """Score on the examples, or on that split of the environment. None if there is neither, or it cannot run."""
         try:
             return self._score(attempt, examples, split)
@@ -261,7 +263,7 @@ class SearchLoop:
             self._training_scores[text] = self.score(attempt, examples, "train")
         return self._training_scores[text]
 
-    def _score(self, attempt: SearchAttempt, examples: Sequence[Example], split: Split | None) -> Scores | None:
+    def _score(self, attempt: SearchAttempt, examples: Sequence[Example], split: SplitName | None) -> Scores | None:
         problem, program = self.problem, attempt.program
         if program is None or not self.can_run(program):
             return None

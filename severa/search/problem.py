@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.progress import log
 from severa.proof.verdicts import Proved
 from severa.rollouts.metrics import Scores

@@ -17,9 +17,8 @@ from severa.lang.program import Program
 from severa.models.registry import asks_language_model, with_weights
 from severa.runtime.machine import Machine
 from severa.search.scoring import score_on_examples, scored_sample
-from severa.tasks.examples import Example, read_examples
+from severa.tasks.examples import Example, read_examples, split_for
 from severa.tasks.losses import Loss
-from severa.tasks.parts import split_for
 from severa.tasks.signature import agent_of
 
 ScoredRows = Mapping[str, Sequence[Example]]

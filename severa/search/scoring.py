@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from severa.analysis.adversarial import hostile_models, runs_against
+from severa.analysis.adversarial import adversarial_models, runs_against
 from severa.analysis.generate import inputs
 from severa.rollouts.datasets import ExampleDataset, TaskDataset
 from severa.rollouts.executor import run_on_threads
@@ -50,7 +50,7 @@ def measure_responsiveness(machine: Machine, seed: int) -> float:
     With no data, all that can be measured is whether an agent listens.
     """
     probes = inputs(machine, _PROBE_INPUTS, seed)
-    models = hostile_models(machine.program, seed)
+    models = adversarial_models(machine.program, seed)
     responsive = 0
     for probe in probes:
         outcomes = runs_against(machine, models, [probe] * _RUNS_A_PROBE, seconds=1.0)

@@ -11,7 +11,7 @@ from severa.agents.agent import Agent
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.models.local.adapters import Adapters
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.models.prompting.playbooks import Playbooks
 from severa.models.registry import ModelSource
 from severa.rollouts.first_errors import FirstErrorFinder

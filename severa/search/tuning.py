@@ -8,7 +8,8 @@ from pathlib import Path
 
 from severa.agents.agent import Agent
 from severa.agents.bundle import Bundle
-from severa.models.registry import ModelOptions, ModelSource
+from severa.models.meter import ModelOptions
+from severa.models.registry import ModelSource
 from severa.progress import log
 from severa.runtime.machine import Machine
 from severa.search.problem import SearchAttempt, SynthesisProblem

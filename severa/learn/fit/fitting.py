@@ -8,7 +8,7 @@ from pathlib import Path
 
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.progress import log
 from severa.runtime.machine import Machine
 from severa.runtime.model import Model

@@ -16,8 +16,7 @@ from scipy.special import expit
 
 from severa.lang import tree as t
 from severa.learn.fit.objective import Array, Objective, ObjectiveValue
-from severa.models.numeric.networks import Networks, as_results, features
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import NetworkModel, Weights, as_results, features
 from severa.runtime.model import Request
 
 Mask = NDArray[np.bool_]
@@ -42,7 +41,7 @@ class _Observation(NamedTuple):
 class _Probe:
     """The networks, with an offset on one site's outputs. It records that site's calls."""
 
-    networks: Networks
+    networks: NetworkModel
     site: str
     offset: Array
     deterministic: bool = True
@@ -102,7 +101,7 @@ class NetworkOptimizer:
         return np.array([any(call.fell_back and call.site == self._site for call in calls) for calls in value.calls])
 
     def _run_with_offsets(self, weights: Weights, offsets: Array) -> tuple[ObjectiveValue, list[_Probe]]:
-        probes = [_Probe(Networks(weights), self._site, offset) for offset in offsets]
+        probes = [_Probe(NetworkModel(weights), self._site, offset) for offset in offsets]
         return self._objective(weights, probes.__getitem__), probes
 
     def _best_offsets(self, weights: Weights, penalty_weight: float) -> tuple[Array, Array]:

@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from severa.errors import ContractError, ExternError, LimitError
-from severa.models.numeric.networks import Networks
-from severa.models.numeric.parameters import Parameters
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import NetworkModel, ParameterModel, Weights
 from severa.models.wrapper import WrappedModel
 from severa.runtime.machine import Machine
 from severa.runtime.model import Model, Request
@@ -88,12 +86,12 @@ class Objective:
     def __call__(self, weights: Weights, networks: Callable[[int], Model] | None = None) -> ObjectiveValue:
         """Run every example with these weights. `networks` may give other networks for each, by its index."""
         models: dict[str, Model] = dict(self._language_models)
-        models |= {name: Parameters(weights) for name in self._parameter_names}
+        models |= {name: ParameterModel(weights) for name in self._parameter_names}
         outputs: list[dict[str, object]] = []
         calls: list[list[GuardCall]] = []
         for index, example in enumerate(self.examples):
             if self._network_names:
-                network_model = networks(index) if networks else Networks(weights)
+                network_model = networks(index) if networks else NetworkModel(weights)
                 models |= dict.fromkeys(self._network_names, network_model)
             try:
                 run = self.machine.run(example.inputs, models)

@@ -19,7 +19,7 @@ from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import TUPLE, Type
 from severa.learn.fit.objective import Array, Objective, ObjectiveValue
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.runtime.public import to_json
 
 JsonPath = tuple[str | int, ...]

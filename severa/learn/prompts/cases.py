@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from severa.conversations.formats.messages import read_messages
 from severa.conversations.run_text import RunText, StepText, clip, conversation_text
-from severa.conversations.transcripts import read_messages
 from severa.lang.program import Program
 from severa.learn.prompts.settings import ReflectionSettings
-from severa.models.prompting.language import Question
+from severa.models.prompting.language import PromptBuilder
 from severa.models.prompting.schemas import sketch
 from severa.rollouts.first_errors import FirstErrorFinder
 from severa.rollouts.metrics import Grade
@@ -83,10 +83,10 @@ class CaseWriter:
         why = error.text(expected=self.settings.answers) if error else f"its score was {grade.score:g}"
         return f"The run went wrong. First error: {why}"
 
-    def _question(self, call: GuardCall) -> Question:
+    def _question(self, call: GuardCall) -> PromptBuilder:
         """What the call's model was asked, without any advice."""
         [model] = [method for method in self.program.methods("model") if method.name == call.model]
-        return Question(Request(model, call.site, call.args, program=self.program))
+        return PromptBuilder(Request(model, call.site, call.args, program=self.program))
 
     def _example_text(self, rollout: ExampleRollout, calls: Sequence[GuardCall]) -> RunText:
         """The input and the replies of each call. The task is those of the example's inputs that no call shows."""
@@ -133,7 +133,7 @@ def _shortened(run: RunText, room: int) -> str:
     return clip("\n".join(line for line in lines if line), room + len(lines))  # the line feeds are free
 
 
-def _instructions(question: Question, room: int) -> str:
+def _instructions(question: PromptBuilder, room: int) -> str:
     parts = ["\n\n".join(text for text in question.system if text)]
     if question.tools:
         parts.append("Its tools: " + "; ".join(f"{tool.name} {sketch(tool.parameters)}" for tool in question.tools))

@@ -25,9 +25,8 @@ from severa.learn.prompts.reflector import PromptReflector, open_reflector_chats
 from severa.learn.prompts.runs import BatchRunner
 from severa.learn.prompts.settings import GepaRecipe, PlaybookRecipe, PromptRecipe
 from severa.learn.workspace import METRICS, RunIdentity, TrainingWorkspace, recipe_identity
-from severa.models.accounts import AccountedChat
 from severa.models.chat import Chat
-from severa.models.meter import BudgetSpent
+from severa.models.meter import BudgetSpent, MeteredChat
 from severa.progress import log
 from severa.rollouts.datasets import AnyDataset, TaskDataset
 from severa.rollouts.executor import open_executor
@@ -150,7 +149,7 @@ class PromptMethod(TrainingMethod[AnyPromptRecipe]):
             "data": dataset.identity(),
             "seed": repr(job.seed),
             "models": fingerprint(agent) or digest(repr([named_models, agent.weights, agent.bundle.playbooks])),
-            "reflector": digest(repr([chat.identity for chat in reflectors if isinstance(chat, AccountedChat)])),
+            "reflector": digest(repr([chat.identity for chat in reflectors if isinstance(chat, MeteredChat)])),
         }
         if isinstance(dataset, TaskDataset):
             code_and_data = environment_key(dataset.origin, agent.folder) if dataset.origin else None

@@ -12,12 +12,12 @@ from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.lang.types import STRING
 from severa.learn.prompts.runs import memoized
-from severa.models.accounts import AccountedChat
 from severa.models.callables import CallableChat
 from severa.models.chat import Chat, Message, Prompt, Schema
+from severa.models.meter import MeteredChat, ModelOptions
 from severa.models.prompting.framing import SYSTEM_PARAMETERS
 from severa.models.prompting.replies import json_values
-from severa.models.registry import ModelOptions, open_chat, open_models
+from severa.models.registry import open_chat, open_models
 from severa.rollouts.memo import Memo
 from severa.runtime.model import Reply, Request
 from severa.runtime.public import dumps, to_json
@@ -139,4 +139,4 @@ def _own_chat(agent: Agent, method: t.Method) -> Chat:
             raise RuntimeError(reply.failure)
         return reply.value if isinstance(reply.value, str) else dumps(to_json(reply.value))
 
-    return AccountedChat(CallableChat(reflect), None, agent.options)
+    return MeteredChat(CallableChat(reflect), None, agent.options)

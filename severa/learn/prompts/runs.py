@@ -21,7 +21,16 @@ from severa.rollouts.threads import concurrently
 from severa.runtime.trace import FAILED
 
 _SECONDS_BETWEEN_REPORTS = 10
-_STORED_COUNTS = ("calls", "asked", "first_tries", "fallbacks", "conforming", "reasoning_tokens", "violations", "errors")
+_STORED_COUNTS = (
+    "calls",
+    "asked",
+    "first_tries",
+    "fallbacks",
+    "conforming",
+    "reasoning_tokens",
+    "violations",
+    "errors",
+)
 
 
 def memoized(memo: Memo, key: object, compute: Callable[[], Any]) -> Any:
@@ -46,12 +55,14 @@ class GradedRun:
         """The stored form. A workspace's memo outlives a version of severa, so these keys must not change."""
         grade, baseline = self.grade, self.grade.baseline
         rollout = {
+            "attempts": [],
             "score": grade.score,
             "credit": grade.reward,
             "stakes": {"needs_write": baseline.needs_write, "baseline": baseline.score} if baseline else None,
             "counts": {name: getattr(grade.counts, name) for name in _STORED_COUNTS},
             "measures": dict(grade.measures),
             "trouble": self.error,
+            "penalty": 0.0,
         }
         return {"rollout": rollout, "cases": [case.to_json() for case in self.cases], "heard": self.heard}
 
@@ -111,7 +122,9 @@ class BatchRunner:
             rollout, grade = pair
             if not sites:
                 return GradedRun(grade, _error_of(rollout))
-            return GradedRun(grade, _error_of(rollout), self.case_writer.cases(rollout, grade, sites), heard_in(rollout))
+            return GradedRun(
+                grade, _error_of(rollout), self.case_writer.cases(rollout, grade, sites), heard_in(rollout)
+            )
 
         pairs = list(zip(rollouts, self.dataset.grade(self.agent.machine, rollouts), strict=True))
         # Writing a case waits for a model only if there is a judge.

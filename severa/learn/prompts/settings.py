@@ -48,7 +48,10 @@ class PromptRolloutSettings(SettingsModel):
     """The `[rollouts]` table: how the agent is run."""
 
     workers: int = Field(
-        default=0, ge=0, le=_MOST_RUNS, description="Runs, and calls of the reflector, at once. 0 chooses as `eval` does."
+        default=0,
+        ge=0,
+        le=_MOST_RUNS,
+        description="Runs, and calls of the reflector, at once. 0 chooses as `eval` does.",
     )
     max_steps: int = Field(default=30, ge=1, le=1_000_000, description="The most steps of the agent in an episode.")
     write_share: float = Field(
@@ -81,7 +84,9 @@ class PromptRecipe(Recipe):
 
     model: str = Field(default="", description="A MODEL for the agent. By default, the bundle's.")
     steps: int = Field(default=10, ge=1, le=1_000_000, description="Batches.")
-    sites: tuple[str, ...] = Field(default=(), description="The call sites or model methods that learn; by default all.")
+    sites: tuple[str, ...] = Field(
+        default=(), description="The call sites or model methods that learn; by default all."
+    )
     batch: BatchSettings = Field(default_factory=BatchSettings)
     reflection: ReflectionSettings = Field(default_factory=ReflectionSettings)
     budget: AdviceBudgetSettings = Field(default_factory=AdviceBudgetSettings)

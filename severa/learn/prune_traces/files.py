@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from severa.agents.outputs import Kind, Output
+from severa.agents.outputs import OutputFile, OutputKind
 from severa.errors import DataError, ModelError, explaining_exhaustion
 from severa.learn.prune_traces.model_builder import ModelGraphBuilder
 from severa.learn.prune_traces.picture import PICTURE, draw
@@ -21,8 +21,8 @@ from severa.learn.prune_traces.savings import Savings, TraceSaving
 from severa.learn.prune_traces.steps import SplitMode
 from severa.models.cache import ReplyCache
 from severa.models.chat import Prompt, estimate_usage
-from severa.models.meter import BudgetSpent, Meter
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import BudgetSpent, Meter, ModelOptions
+from severa.models.registry import open_chat
 from severa.progress import Progress, log, reporting
 from severa.rollouts.executor import INTERRUPTED
 from severa.rollouts.threads import concurrently
@@ -102,7 +102,7 @@ def prune_traces(
         picture_paths = []
         if picture_folder:
             picture_paths = [picture_folder / _picture_name(*numbered) for numbered in enumerate(file.thoughts)]
-        output = Output(out, _earlier_output(file, field), [path])
+        output = OutputFile(out, _earlier_output(file, field), [path])
         tokenizer_path = Path(tokenizer.removeprefix("hf:")) if tokenizer else None
         _check_outputs(output, picture_paths, path, [*model_inputs(Path(), model), tokenizer_path])
 
@@ -201,24 +201,24 @@ def _save_picture(path: Path, source: Path, span: ReasoningSpan, pruned: PrunedT
     title = f"Line {span.line}, {span.field}"
     if span.name:
         title += f": {span.name}"
-    with Output(path, PICTURE, [source]).replacing() as file:
+    with OutputFile(path, PICTURE, [source]).replacing() as file:
         file.write(draw(pruned, title))
     return str(path)
 
 
-def _check_outputs(output: Output, pictures: Sequence[Path], source: Path, inputs: Sequence[Path | None]) -> None:
+def _check_outputs(output: OutputFile, pictures: Sequence[Path], source: Path, inputs: Sequence[Path | None]) -> None:
     """Refuse, before the work, to write where something would be lost."""
     output.check(*inputs, *pictures)
     # The first picture shows whether the folder can be written, so of the others only those that exist need a check.
     for picture in [*pictures[:1], *filter(os.path.lexists, pictures[1:])]:
-        Output(picture, PICTURE, [source]).check(output.path, *inputs)
+        OutputFile(picture, PICTURE, [source]).check(output.path, *inputs)
 
 
 # An output has the user's own format, so it can bear no mark. It is known by a hash in the cache, or else by its
 # likeness to the input.
 
 
-def _earlier_output(source: TraceFile, field: str | None) -> Kind:
+def _earlier_output(source: TraceFile, field: str | None) -> OutputKind:
     """The kind of file that pruning `source` may replace."""
 
     def recognises(path: Path) -> bool:
@@ -229,7 +229,7 @@ def _earlier_output(source: TraceFile, field: str | None) -> Kind:
         except DataError:
             return False
 
-    return Kind("an earlier pruning of these traces", recognises)
+    return OutputKind("an earlier pruning of these traces", recognises)
 
 
 def _remember_output(path: Path) -> None:

@@ -47,9 +47,6 @@ class PruneSettings(SettingsModel):
         description="Keep every ancestor of the answer. The answer and the corrections in the text stay in any case.",
     )
 
-    def __init__(self, *values: object, **named: object) -> None:
-        super().__init__(**dict(zip(type(self).model_fields, values, strict=False)), **named)
-
 
 DEFAULTS = PruneSettings()
 PAPER = PruneSettings(split="triggers", protect=False)
@@ -176,7 +173,3 @@ def _spared_nodes(
                 spared[source] = "a step that stays uses a value from it"
                 worklist.append(source)
     return spared
-
-
-Pruned = PrunedTrace  # MOVED
-Builder = GraphBuilder  # MOVED

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from severa.rollouts.executor import INTERRUPTED as INTERRUPTED  # MOVED
 from severa.text import labelled_lines
 
 

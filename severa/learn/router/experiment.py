@@ -15,8 +15,8 @@ from severa.learn.router.table import ComparisonRow, RouterComparison
 from severa.learn.router.thresholds import PairOutcomes, RoutingSignals, fit_thresholds
 from severa.library.retrieval.words import terms
 from severa.models.local.chat import locate
-from severa.models.routing.files import Thresholds, Tuned
-from severa.models.routing.pairs import Pair
+from severa.models.routing.chooser import RoutingPair
+from severa.models.routing.files import ThresholdSettings, TunedSettings
 from severa.models.routing.router import Router
 from severa.progress import log
 from severa.rollouts.datasets import example_losses
@@ -59,7 +59,7 @@ class RouterExperiment:
             log.info(f"warning: {len(errors)} runs returned nothing, and count as misses: {errors[0]}")
         return questions
 
-    def fit_thresholds(self, questions: Sequence[QuestionRuns], latency_share: float) -> Thresholds:
+    def fit_thresholds(self, questions: Sequence[QuestionRuns], latency_share: float) -> ThresholdSettings:
         """The training-free router's thresholds, from the runs of the training questions."""
         perplexities = [question["perplexity"] for question in questions]
         signals = RoutingSignals(
@@ -70,7 +70,7 @@ class RouterExperiment:
         start = self.grid.router.chooser.settings.thresholds
         return fit_thresholds(self._outcomes(self.train, questions), signals, latency_share, start)
 
-    def tune(self, questions: Sequence[QuestionRuns], source: str, epochs: int, seed: int) -> Tuned:
+    def tune(self, questions: Sequence[QuestionRuns], source: str, epochs: int, seed: int) -> TunedSettings:
         """Tune the `hf:` model `source` to name the oracle's pair for each training question."""
         oracle = self._outcomes(self.train, questions).oracle()
         queries = [question["query"] for question in questions]
@@ -83,7 +83,7 @@ class RouterExperiment:
 
             with self.folder.writing():
                 tune_router(base_model, labelled, adapter, epochs=epochs, seed=seed)
-        return Tuned(model=base_model, adapter=str(adapter.absolute()))
+        return TunedSettings(model=base_model, adapter=str(adapter.absolute()))
 
     def compare(self, routers: Mapping[str, Router], files: Mapping[str, str], clock: str) -> RouterComparison:
         """Run the fixed pairs and the `routers` on the test questions. `files` and `clock` are for the report."""
@@ -96,7 +96,7 @@ class RouterExperiment:
                 routed[name].append(self._run_routed(example, router))
         outcomes = self._outcomes(self.test, questions)
 
-        def row_of_pairs(name: str, pairs: Sequence[Pair]) -> ComparisonRow:
+        def row_of_pairs(name: str, pairs: Sequence[RoutingPair]) -> ComparisonRow:
             runs = [question["runs"][pair.tier][pair.effort] for question, pair in zip(questions, pairs, strict=True)]
             scores, _ = outcomes.with_pairs(pairs)
             return ComparisonRow(name, runs, scores.tolist(), self.loss.counts_mistakes)
@@ -153,11 +153,11 @@ class RouterExperiment:
 
     # Scoring
 
-    def _pair_names(self) -> dict[Pair, str]:
+    def _pair_names(self) -> dict[RoutingPair, str]:
         names = {}
         for tier, retriever in enumerate(self.grid.retrievers):
             for effort, model in enumerate(self.grid.router.labels):
-                names[Pair(tier, effort)] = f"{retriever} + {model}" if self.grid.picker_methods else model
+                names[RoutingPair(tier, effort)] = f"{retriever} + {model}" if self.grid.picker_methods else model
         return names
 
     def _outcomes(self, examples: Sequence[Example], questions: Sequence[QuestionRuns]) -> PairOutcomes:

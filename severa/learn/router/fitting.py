@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from severa.agents.agent import Agent, open_agent
-from severa.agents.bundle import as_json
+from severa.agents.bundle import json_bytes
 from severa.agents.destinations import REPLACE_HELP
 from severa.agents.origins import Origins
 from severa.agents.outputs import check_not_used
@@ -18,25 +18,24 @@ from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.files import restrict
 from severa.lang.printer import show_program
 from severa.learn.router.experiment import RouterExperiment
-from severa.learn.router.grid import PairGrid
 from severa.learn.router.folder import RouterFolder
+from severa.learn.router.grid import PairGrid
 from severa.learn.router.table import RouterComparison
 from severa.models.local.chat import locate, require_installed
-from severa.models.meter import Meter
-from severa.models.registry import ModelOptions, ModelSource, open_models
+from severa.models.meter import Meter, ModelOptions
+from severa.models.registry import ModelSource, open_models
 from severa.models.routing import ROUTER
-from severa.models.routing.files import RouterFile, Tuned, read_router, router_text
+from severa.models.routing.files import RouterFile, TunedSettings, read_router, router_text
 from severa.models.routing.router import Router
 from severa.models.settings import reply_tokens
 from severa.progress import Progress, log, reporting
 from severa.store import digest
 from severa.tasks.bundled import copy_notes
 from severa.tasks.corpora import corpus_state, uses_corpus
-from severa.tasks.examples import Example, data_file, read_examples
+from severa.tasks.examples import Example, admitted_examples, data_file, read_examples
 from severa.tasks.inputs import agent_inputs
 from severa.tasks.losses import loss_for
 from severa.tasks.modules import imported_sources, module_files, python_modules
-from severa.tasks.parts import admitted_examples
 
 PathLike = str | os.PathLike[str]
 
@@ -104,7 +103,7 @@ def fit_router(
         routed_method, router_file, router = _router_of(loaded)
         questions_file = _questions_file(loaded, data_path)
         examples = read_examples(questions_file, loaded.program)
-        examples = admitted_examples(loaded.machine, examples, questions_file, log.info)
+        examples = admitted_examples(loaded.machine, examples, questions_file)
         training_questions, test_questions = _split_questions(examples, train, test, seed)
         grid = PairGrid(loaded, routed_method, router, CLOCKS[clock])
         loss = loss_for(loaded.program, loaded.folder)
@@ -121,7 +120,7 @@ def fit_router(
             raise UsageError(f"{out} holds a router that was fitted from other runs\n  help: {REPLACE_HELP}")
 
         runs = experiment.run_training_questions()
-        chooser = router.chooser.changed(thresholds=experiment.fit_thresholds(runs, latency), tuned=Tuned())
+        chooser = router.chooser.changed(thresholds=experiment.fit_thresholds(runs, latency), tuned=TunedSettings())
         routers = {_TRAINING_FREE: Router(chooser, router.models, router.labels)}
         if tune is not None:
             tuned = experiment.tune(runs, tune, epochs, seed)
@@ -131,7 +130,7 @@ def fit_router(
 
         files = {name: str(out / _ROUTER_FILES[name]) for name in routers}
         comparison = experiment.compare(routers, files, clock)
-        folder.write({TABLE: as_json(comparison.to_json())}, Origins())
+        folder.write({TABLE: json_bytes(comparison.to_json())}, Origins())
         return comparison
 
 
@@ -198,7 +197,7 @@ def _setup_digest(grid: PairGrid, router_file: RouterFile, modules: Mapping[str,
     settings, *nested = [file.settings for file in router_file.tree()]
     # What is fitted is left out, so that a fitted router can be fitted again from the same runs.
     unfitted = settings.thresholds.changed(idf=(), perplexity=())
-    settings = settings.changed(thresholds=unfitted, tuned=Tuned())
+    settings = settings.changed(thresholds=unfitted, tuned=TunedSettings())
     other_models = {name: str(source) for name, source in agent.sources.items() if name != grid.routed_method}
     sources = [*other_models.values(), *(source for one in (settings, *nested) for source in one.sources())]
     local_models = [locate(source.removeprefix("hf:"), agent.folder) for source in sources if source.startswith("hf:")]

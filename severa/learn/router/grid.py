@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypedDict
 
 from severa.agents.agent import Agent
 from severa.models.prompting.playbooks import with_playbooks
-from severa.models.routing.chooser import measured_perplexity
-from severa.models.routing.files import Thresholds, Tuned
-from severa.models.routing.queries import picks_retriever, query_and_context
+from severa.models.retrievers import picks_retriever
+from severa.models.routing.chooser import measured_perplexity, query_and_context
+from severa.models.routing.files import ThresholdSettings, TunedSettings
 from severa.models.routing.router import RetrieverPicker, Router
-from severa.models.routing.scorer import Scorer
+from severa.models.routing.scorer import PerplexityScorer
 from severa.models.wrapper import WrappedModel
 from severa.rollouts.datasets import ExampleDataset
 from severa.runtime.externs import find_extern
@@ -88,12 +88,14 @@ class PairGrid:
         """The model methods by which the router picks a retriever. Without any, it picks only the model."""
         self.retrievers = settings.retrievers if self.picker_methods else settings.retrievers[:1]
         self._fixed_pickers = [
-            RetrieverPicker(router.chooser.changed(retrievers=(retriever,), thresholds=Thresholds(), tuned=Tuned()))
+            RetrieverPicker(
+                router.chooser.changed(retrievers=(retriever,), thresholds=ThresholdSettings(), tuned=TunedSettings())
+            )
             for retriever in self.retrievers
         ]
         self._scorer = None
         if settings.thresholds.scorer and len(router.models) > 1:
-            self._scorer = Scorer(settings.thresholds.scorer, settings.thresholds.scored_tokens)
+            self._scorer = PerplexityScorer(settings.thresholds.scorer, settings.thresholds.scored_tokens)
         searches = {
             name: partial(self._shared_search, name, find_extern(routine, agent.folder))
             for name, routine in program.routines.items()

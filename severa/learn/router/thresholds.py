@@ -9,9 +9,8 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 from numpy.typing import NDArray
 
-from severa.models.routing.chooser import model_effort, retriever_tier
-from severa.models.routing.files import Thresholds
-from severa.models.routing.pairs import Pair
+from severa.models.routing.chooser import RoutingPair, model_effort, retriever_tier
+from severa.models.routing.files import ThresholdSettings
 
 Numbers = NDArray[np.float64]
 
@@ -28,15 +27,15 @@ class PairOutcomes:
     scores: Numbers
     seconds: Numbers
 
-    def oracle(self) -> list[Pair]:
+    def oracle(self) -> list[RoutingPair]:
         """For each question, the pair with the best score, and of those the fastest."""
         return [_best_pair(scores, seconds) for scores, seconds in zip(self.scores, self.seconds, strict=True)]
 
-    def best_fixed(self) -> Pair:
+    def best_fixed(self) -> RoutingPair:
         """The pair with the best mean score, and of those the fastest."""
         return _best_pair(self.scores.mean(axis=0), self.seconds.mean(axis=0))
 
-    def with_pairs(self, pairs: Sequence[Pair] | NDArray[np.int_]) -> tuple[Numbers, Numbers]:
+    def with_pairs(self, pairs: Sequence[RoutingPair] | NDArray[np.int_]) -> tuple[Numbers, Numbers]:
         """Each question's score and latency, if it takes its own one of these pairs."""
         tiers, efforts = np.asarray(pairs).T
         index = (np.arange(len(self.scores)), tiers, efforts)
@@ -55,7 +54,9 @@ class RoutingSignals:
     """How long each perplexity took to measure."""
 
 
-def fit_thresholds(outcomes: PairOutcomes, seen: RoutingSignals, latency_share: float, start: Thresholds) -> Thresholds:
+def fit_thresholds(
+    outcomes: PairOutcomes, seen: RoutingSignals, latency_share: float, start: ThresholdSettings
+) -> ThresholdSettings:
     """The thresholds with the best score within a share of the best fixed pair's latency, or else the fastest.
 
     It is a grid search, in which a threshold is a quartile of the IDF or a tertile of the perplexity, or lies beyond
@@ -76,7 +77,7 @@ def fit_thresholds(outcomes: PairOutcomes, seen: RoutingSignals, latency_share: 
         for thresholds in _ascending_lists([_BELOW_ANY_PERPLEXITY, *_quantiles(seen.perplexity, 3)], model_count - 1)
     }
 
-    def merit(candidate: Thresholds) -> tuple[bool, float, float]:
+    def merit(candidate: ThresholdSettings) -> tuple[bool, float, float]:
         tier = tiers[candidate.idf]
         effort = efforts[candidate.perplexity][questions, tier]
         scores, seconds = outcomes.with_pairs(np.stack([tier, effort], axis=1))
@@ -87,13 +88,15 @@ def fit_thresholds(outcomes: PairOutcomes, seen: RoutingSignals, latency_share: 
             return True, round(float(scores.mean()), _SCORE_DIGITS), -latency
         return False, 0.0, -latency
 
-    candidates = (start.changed(idf=idf, perplexity=perplexity) for idf, perplexity in product(tiers, efforts))
+    candidates: list[ThresholdSettings] = [
+        start.changed(idf=idf, perplexity=perplexity) for idf, perplexity in product(tiers, efforts)
+    ]
     return max(candidates, key=merit)
 
 
-def _best_pair(scores: Numbers, seconds: Numbers) -> Pair:
+def _best_pair(scores: Numbers, seconds: Numbers) -> RoutingPair:
     best = np.lexsort((seconds.ravel(), -scores.ravel().round(_SCORE_DIGITS)))[0]  # the last key sorts first
-    return Pair(*divmod(int(best), scores.shape[1]))
+    return RoutingPair(*divmod(int(best), scores.shape[1]))
 
 
 def _quantiles(values: Numbers, parts: int) -> list[float]:

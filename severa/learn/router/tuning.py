@@ -13,12 +13,12 @@ from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
 from transformers.pytorch_utils import Conv1D
 
-from severa.agents.folders import replacing
 from severa.errors import ModelError, UsageError
-from severa.learn.quiet import quiet
+from severa.files import atomic_folder
+from severa.learn.policy.model import quiet
 from severa.models.local.adapters import ADAPTER_WEIGHTS
-from severa.models.local.engine import Engine
-from severa.models.routing.pairs import Pair, pair_prompt, pair_text
+from severa.models.local.engine import InferenceEngine
+from severa.models.routing.chooser import RoutingPair, pair_prompt, pair_text
 from severa.models.secrets import scrub
 from severa.precision import fastest_type
 from severa.progress import log
@@ -37,7 +37,7 @@ class _Demonstration(NamedTuple):
     reply: list[int]
 
 
-def tune_router(source: str, labelled: Sequence[tuple[str, Pair]], out: Path, *, epochs: int, seed: int) -> None:
+def tune_router(source: str, labelled: Sequence[tuple[str, RoutingPair]], out: Path, *, epochs: int, seed: int) -> None:
     """Fine-tune the `hf:` model `source` on queries labelled with pairs, and write the adapter to the folder `out`."""
     engine = _open_engine(source, seed)
     demonstrations = _demonstrations(engine, labelled)
@@ -63,18 +63,18 @@ def tune_router(source: str, labelled: Sequence[tuple[str, Pair]], out: Path, *,
             total_loss += loss.item() * len(batch)
         log.info(f"tuning the router: epoch {epoch} of {epochs}, loss {total_loss / len(demonstrations):.3f}")
 
-    with replacing(out) as draft:
+    with atomic_folder(out) as draft:
         engine.peft_model.peft_config[_ADAPTER].save_pretrained(draft)
         tensors = get_peft_model_state_dict(engine.peft_model, adapter_name=_ADAPTER, save_embedding_layers=False)
         save_file(tensors, draft / ADAPTER_WEIGHTS, metadata={"format": "pt"})
 
 
-def _open_engine(source: str, seed: int) -> Engine:
+def _open_engine(source: str, seed: int) -> InferenceEngine:
     """Load the model, with a new adapter."""
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
         with quiet():
-            engine = Engine(source.removeprefix("hf:"), device, fastest_type(device))
+            engine = InferenceEngine(source.removeprefix("hf:"), device, fastest_type(device))
     except Exception as error:
         raise ModelError(f"`{source}` cannot be run: {scrub(describe_error(error))}") from None
     torch.manual_seed(seed)
@@ -90,7 +90,7 @@ def _open_engine(source: str, seed: int) -> Engine:
     return engine
 
 
-def _demonstrations(engine: Engine, labelled: Sequence[tuple[str, Pair]]) -> list[_Demonstration]:
+def _demonstrations(engine: InferenceEngine, labelled: Sequence[tuple[str, RoutingPair]]) -> list[_Demonstration]:
     """Encode the queries as the engine will when it routes. One that leaves no room for a reply is left out."""
     demonstrations = []
     for query, pair in labelled:
@@ -101,7 +101,7 @@ def _demonstrations(engine: Engine, labelled: Sequence[tuple[str, Pair]]) -> lis
     return demonstrations
 
 
-def _reply_loss(engine: Engine, batch: Sequence[_Demonstration]) -> torch.Tensor:
+def _reply_loss(engine: InferenceEngine, batch: Sequence[_Demonstration]) -> torch.Tensor:
     """The mean cross-entropy of the replies' tokens."""
     sequences = [prompt + reply for prompt, reply in batch]
     # Each token is predicted from the position before it.

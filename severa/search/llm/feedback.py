@@ -123,11 +123,3 @@ def _suggest_fix(rollout: ExampleRollout) -> str:
     if not rollout.trace.calls:
         return "no model was asked on this input; change that branch, or let a model decide it"
     return "the model's answer was allowed but wrong; tell it how to decide such cases, or decide them in code"
-
-
-def improve(
-    own: SearchAttempt, leaders: Sequence[tuple[SearchAttempt, Scores | None]], environment: Environment | None = None
-) -> str:
-    from severa.first_error.mistakes import first_error
-
-    return ask_for_improvement(own, leaders, first_error, environment)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from severa.learn.prompts.ace import parse_lesson
-from severa.learn.prompts.edits import PlaybookEdit, apply_edit, parse_edit, count_tags, evict_to_fit
+from severa.learn.prompts.edits import PlaybookEdit, apply_edit, count_tags, evict_to_fit, parse_edit
 from severa.learn.prompts.evolution import parse_advice
 from severa.learn.prompts.reflector import UnusableReplyError
 from severa.models.prompting.playbooks import Playbook
@@ -33,7 +33,9 @@ def test_the_least_helpful_are_evicted_first_and_of_equals_the_oldest():
     playbook = Playbook()
     for letter, helpful, harmful in [("a", 0, 0), ("b", 2, 0), ("c", 0, 0), ("d", 1, 2), ("e" * 20, 9, 0)]:
         playbook = playbook.adding("others", letter * 37, helpful, harmful)
-    kept = ["".join(bullet.text[0] for bullet in evict_to_fit(playbook, tokens).bullets) for tokens in (44, 34, 24, 14, 4)]
+    kept = [
+        "".join(bullet.text[0] for bullet in evict_to_fit(playbook, tokens).bullets) for tokens in (44, 34, 24, 14, 4)
+    ]
     assert kept == ["abcd", "abc", "bc", "b", ""]
 
 

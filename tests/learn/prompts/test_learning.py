@@ -16,10 +16,16 @@ from severa.cli.main import main
 from severa.errors import ModelError, UsageError
 from severa.first_error.mistakes import open_finder
 from severa.learn.method import TrainingJob
-from severa.learn.prompts.settings import BatchSettings, GepaRecipe, PlaybookRecipe, ReflectionSettings, PromptRolloutSettings
 from severa.learn.prompts.method import PlaybookMethod
+from severa.learn.prompts.settings import (
+    BatchSettings,
+    GepaRecipe,
+    PlaybookRecipe,
+    PromptRolloutSettings,
+    ReflectionSettings,
+)
 from severa.models.chat import Call
-from severa.models.registry import ModelOptions
+from severa.models.meter import ModelOptions
 from severa.progress import reporting
 from severa.tasks.environments.interface import Task, ToolReply
 from severa.tasks.environments.registry import open_environment
@@ -212,7 +218,12 @@ def test_the_controller_chooses_by_the_clock_and_a_resumed_run_keeps_its_choice(
     rows = [Example({"ticket": row["ticket"]}, {"routing": None}, 1) for row in tickets.ROWS]
     agent = severa.load(router.bundle, {"Llm": "python:standins:router"})
     job = TrainingJob(agent, Split(rows, rows[:1], []), tmp_path, seed=0, restart=False, open_finder=open_finder)
-    recipe = PlaybookRecipe(steps=6, batch=BatchSettings(size=0, smallest=1, largest=16), reflection=NAMED, rollouts=PromptRolloutSettings(workers=1))
+    recipe = PlaybookRecipe(
+        steps=6,
+        batch=BatchSettings(size=0, smallest=1, largest=16),
+        reflection=NAMED,
+        rollouts=PromptRolloutSettings(workers=1),
+    )
     first = PlaybookMethod(lambda: now[0]).run(job, recipe).metrics[1:]
     assert [line["time/step"] for line in first[:5]] == [11, 12, 14, 18, 26]
     assert [line["batch/size"] for line in first] == [1, 2, 4, 8, 16, 12]

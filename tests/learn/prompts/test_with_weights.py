@@ -13,10 +13,12 @@ from tests.support import assumed, program_of
 
 def test_grpo_trains_on_the_advised_prompt_and_prompt_learning_keeps_the_adapters(tmp_path, monkeypatch):
     pytest.importorskip("trl", reason="training needs `tools/install --train`")
-    from severa.models.local.engine import Engine
+    from severa.models.local.engine import InferenceEngine
 
-    prompts, row = [], Engine.row
-    monkeypatch.setattr(Engine, "row", lambda self, prompt, *rest: prompts.append(prompt) or row(self, prompt, *rest))
+    prompts, encode = [], InferenceEngine.encode
+    monkeypatch.setattr(
+        InferenceEngine, "encode", lambda self, prompt, *rest: prompts.append(prompt) or encode(self, prompt, *rest)
+    )
     model, data, recipe = tiny.save_model(tmp_path / "model"), tmp_path / "data.jsonl", tmp_path / "tiny.toml"
     data.write_text("".join(f"{json.dumps(row)}\n" for row in tiny.ROWS))
     recipe.write_text(tiny.RECIPE.format(model=model))

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from severa.errors import UsageError
-from severa.models.routing.files import Thresholds, read_router, router_text
+from severa.models.routing.files import ThresholdSettings, read_router, router_text
 
 ONE = 'models = ["openai:a"]\n'
 
@@ -11,7 +11,9 @@ ONE = 'models = ["openai:a"]\n'
 def test_the_kept_router_of_format_1_opens_and_is_written_back(router):
     file = read_router("router:router.toml")
     assert file.labels == ("python:readers:cheap", "router:inner.toml")
-    assert file.settings.thresholds == Thresholds((2.0, 3.0, 4.0), (0.0,), "hf:distilbert/distilgpt2", 48)
+    assert file.settings.thresholds == ThresholdSettings(
+        idf=(2.0, 3.0, 4.0), perplexity=(0.0,), scorer="hf:distilbert/distilgpt2", scored_tokens=48
+    )
     assert [one.path.name for one in file.tree()] == ["router.toml", "inner.toml"]
     assert read_router(router(router_text(file.settings))).settings == file.settings
 
@@ -45,7 +47,7 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(router):
         ("models = ['router:lost.toml']", "lost.toml"),
     ],
 )
-def test_a_fault_is_given_with_its_line(router, text, message):
+def test_an_error_is_given_with_its_line(router, text, message):
     with pytest.raises(UsageError) as caught:
         read_router(router(text))
     assert message in str(caught.value)

@@ -13,22 +13,22 @@ from severa.learn.router import fitting
 from severa.learn.router.fitting import fit_router
 from severa.learn.router.thresholds import PairOutcomes, RoutingSignals, fit_thresholds
 from severa.models.meter import BudgetSpent
-from severa.models.routing.files import Thresholds, read_router
-from severa.models.routing.pairs import Pair
-from severa.models.routing.scorer import Scorer
+from severa.models.routing.chooser import RoutingPair
+from severa.models.routing.files import ThresholdSettings, read_router
+from severa.models.routing.scorer import PerplexityScorer
 from tests.learn.rl.tiny import save_model
 from tests.learn.router.conftest import CITED_QA
 
 QUESTIONS = CITED_QA / "questions.jsonl"
 TWO = 'models = ["python:readers:cheap", "python:readers:careful"]\n'
-START = Thresholds(scorer="hf:any")
+START = ThresholdSettings(scorer="hf:any")
 
 
 def test_the_oracle_takes_the_best_score_and_then_the_lowest_latency():
     seconds = np.array([[[2.0, 1.0], [3.0, 4.0]]] * 3)
     outcomes = PairOutcomes(np.array([[[0, 0], [1, 1]], [[0, 0], [0, 0]], [[0, 0], [0, 1]]], float), seconds)
-    assert outcomes.oracle() == [Pair(1, 0), Pair(0, 1), Pair(1, 1)]
-    assert outcomes.best_fixed() == Pair(1, 1)
+    assert outcomes.oracle() == [RoutingPair(1, 0), RoutingPair(0, 1), RoutingPair(1, 1)]
+    assert outcomes.best_fixed() == RoutingPair(1, 1)
 
 
 @pytest.mark.parametrize(
@@ -52,8 +52,8 @@ def test_thresholds_stay_within_the_latency_whenever_a_fixed_pair_does():
     for _ in range(5):
         outcomes = PairOutcomes(rng.integers(0, 2, (9, 3, 2)).astype(float), rng.random((9, 3, 2)))
         seen = RoutingSignals(rng.random(9), np.full((9, 3), math.nan), np.zeros((9, 3)))
-        found = fit_thresholds(outcomes, seen, 1.0, Thresholds())
-        pairs = [Pair(sum(cut > idf for cut in found.idf), len(found.perplexity)) for idf in seen.idf]
+        found = fit_thresholds(outcomes, seen, 1.0, ThresholdSettings())
+        pairs = [RoutingPair(sum(cut > idf for cut in found.idf), len(found.perplexity)) for idf in seen.idf]
         (scores, seconds), best = outcomes.with_pairs(pairs), outcomes.with_pairs([outcomes.best_fixed()] * 9)
         assert scores.mean() >= best[0].mean() and seconds.mean() <= best[1].mean() + 1e-9
 
@@ -94,7 +94,7 @@ def test_a_shared_search_is_charged_to_every_pair(cited_qa, router, monkeypatch)
     from severa.library.retrieval.corpus import Corpus
 
     searches, search = [], Corpus.search
-    monkeypatch.setattr(Corpus, "search", lambda *args: searches.append(args[1]) or search(*args))
+    monkeypatch.setattr(Corpus, "search", lambda *args, **named: searches.append(args[1]) or search(*args, **named))
     monkeypatch.setitem(fitting.CLOCKS, "wall", lambda: len(searches))
     done = fit_router(cited_qa, models={"Llm": router(TWO)}, data=QUESTIONS, train=2, test=3)
     assert [row.seconds for row in (*done.fixed, *done.routers)] == [1, 1, 1]
@@ -134,7 +134,7 @@ def test_the_perplexity_is_that_of_the_context_alone(tiny):
     )
     tokens = torch.tensor([tokenizer("why\nbecause").input_ids])
     loss = model(tokens, labels=tokens.masked_fill(torch.arange(11) < 4, -100)).loss.item()
-    scorer = Scorer(f"hf:{tiny}", 7)
+    scorer = PerplexityScorer(f"hf:{tiny}", 7)
     assert math.log(scorer.perplexity("why", "because of this")) == pytest.approx(loss, rel=0.02)
     assert scorer.perplexity("why", " ") == math.inf
 

@@ -11,8 +11,10 @@ from severa.cli.main import main
 from severa.errors import ModelError
 from severa.library.retrieval.words import average_idf
 from severa.models.chat import Message, Prompt
-from severa.models.registry import ModelOptions, open_chat, open_models
-from severa.models.routing import signals
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_chat, open_models
+from severa.models.routing import scorer
+from severa.models.routing.chooser import model_effort, retriever_tier
 from severa.runtime.model import Request
 from severa.runtime.public import to_json
 from tests.learn.router.conftest import CITED_QA
@@ -38,14 +40,14 @@ def server(monkeypatch):
 
 def test_the_worked_example():
     idf = average_idf(1000, [10, 100, 500])
-    assert (idf, signals.tier(idf, (2, 3, 4))) == (pytest.approx(2.533634, abs=1e-6), 2)
-    perplexity = signals.perplexity([1, 2, 3])
-    assert (perplexity, signals.effort(perplexity, (5, 15))) == (pytest.approx(7.389056, abs=1e-6), 1)
+    assert (idf, retriever_tier(idf, (2, 3, 4))) == (pytest.approx(2.533634, abs=1e-6), 2)
+    perplexity = scorer.perplexity([1, 2, 3])
+    assert (perplexity, model_effort(perplexity, (5, 15))) == (pytest.approx(7.389056, abs=1e-6), 1)
 
 
 def test_an_empty_context_takes_the_highest_effort():
-    assert signals.effort(signals.perplexity([]), (5, 15)) == 2
-    assert signals.perplexity([1e6]) == math.inf
+    assert model_effort(scorer.perplexity([]), (5, 15)) == 2
+    assert scorer.perplexity([1e6]) == math.inf
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import pytest
 
 from severa.first_error.mistakes import first_error
 from severa.learn.fit.fitting import fit
-from severa.models.registry import ModelOptions, open_chat
+from severa.models.meter import ModelOptions
+from severa.models.registry import open_chat
 from severa.proof.gate import read_spec
 from severa.proof.toolchain import find_dafny
 from severa.search.llm.planner import LlmPlanner

@@ -1,20 +1,30 @@
 import math
 import random
+from pathlib import Path
 
 import pytest
 
 from severa.errors import DataError, ModelError
 from severa.library.retrieval import encoders, lexical
 from severa.library.retrieval.corpus import Corpus, Encoders, Passage
-from severa.library.retrieval.parts import next_hop, sides
-from severa.library.retrieval.words import same_answer
-from severa.models.routing import RETRIEVERS
+from severa.library.retrieval.words import comparison_sides, next_hop, same_answer
+from severa.models.retrievers import RETRIEVERS
 from severa.store import cache_folder
 from severa.tasks.corpora import read_passages
-from tests.learn.router.conftest import CITED_QA
+from tests.support import ROOT
 
+CITED_QA = ROOT / "programs" / "cited_qa"
 PASSAGES = read_passages(CITED_QA / "corpus.jsonl")
 TWO = [Passage("a", "Ants", "They dig; they build."), Passage("b", "Bees", "They fly.")]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    """An empty current folder, and none of the user's settings for retrieval."""
+    for name in ("SEVERA_CORPUS", "SEVERA_EMBEDDER", "SEVERA_RERANKER"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    return Path()
 
 
 def titles(passages):
@@ -25,7 +35,7 @@ def test_bm25_and_the_average_idf_follow_their_formulas():
     rng = random.Random(0)
     for _ in range(10):
         texts = [rng.choices("abcdefg", k=rng.randint(1, 9)) for _ in range(rng.randint(1, 12))]
-        index, query = lexical.Lexical([" ".join(text) for text in texts]), rng.choices("abcdefgh", k=3)
+        index, query = lexical.Bm25Index([" ".join(text) for text in texts]), rng.choices("abcdefgh", k=3)
         size, mean = len(texts), sum(map(len, texts)) / len(texts)
         holding = {term: sum(term in text for text in texts) for term in query}
         rarity = {term: math.log(1 + (size - count + 0.5) / (count + 0.5)) for term, count in holding.items()}
@@ -53,10 +63,10 @@ def test_bm25_returns_only_passages_that_share_a_word():
 def test_an_index_is_kept_and_a_damaged_one_is_made_again(monkeypatch):
     made, weigh = [], lexical._weigh
     monkeypatch.setattr(lexical, "_weigh", lambda texts: made.append(texts) or weigh(texts))
-    scores = [lexical.Lexical(["a b", "c"]).scores("a").tolist() for _ in range(2)]
+    scores = [lexical.Bm25Index(["a b", "c"]).scores("a").tolist() for _ in range(2)]
     [file] = cache_folder().glob("indexes-v1/*")
     file.write_bytes(file.read_bytes()[:200])
-    assert scores == [lexical.Lexical(["a b", "c"]).scores("a").tolist()] * 2
+    assert scores == [lexical.Bm25Index(["a b", "c"]).scores("a").tolist()] * 2
     assert len(made) == 2
 
 
@@ -79,8 +89,11 @@ def test_the_real_encoders(monkeypatch):
 
 
 def test_questions_are_taken_apart_by_rule():
-    assert sides("Are Ida Holt and the Duke of Osk alive?") == ["Are Ida Holt alive?", "Are Duke of Osk alive?"]
-    assert sides("Who sells salt and wool?") == []
+    assert comparison_sides("Are Ida Holt and the Duke of Osk alive?") == [
+        "Are Ida Holt alive?",
+        "Are Duke of Osk alive?",
+    ]
+    assert comparison_sides("Who sells salt and wool?") == []
     assert next_hop("Who taught the founder of Varn?", "The founder of Varn is Ida Holt.") == "who taught Ida Holt"
 
 
