@@ -13,7 +13,6 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, NoReturn
 
 from severa.errors import SeveraError, UsageError, explaining_exhaustion
-from severa.progress import log, reporting
 
 EXIT_INTERRUPTED = 130  # what a shell gives for Ctrl-C
 
@@ -35,11 +34,6 @@ class Console:
         """Print a progress message, with the time since the command began."""
         message = message.replace("\n", "\n         | ")
         self.say(f"[{time.monotonic() - self._started:5.1f}s] {message}")
-
-    def logged(self, message: str) -> None:
-        """Print a message from the progress logger, unless a function that was given `progress=` prints it."""
-        if sum(type(handler).__module__ == "severa.progress" for handler in log.handlers) == 1:
-            self.progress(message)
 
     def say(self, message: str) -> None:
         """Print a note, a warning or an error to standard error."""
@@ -80,9 +74,11 @@ class Console:
 @contextmanager
 def console(as_json: bool, *, annotated: bool = False) -> Iterator[Console]:
     """Run a command's body: show its progress, and turn its errors into a message and an exit status."""
+    from severa.progress import reporting  # `--help` need not wait for `logging`
+
     out = Console(as_json, annotated)
     try:
-        with redirect_stdout(sys.stderr), explaining_exhaustion(), reporting(out.logged):
+        with redirect_stdout(sys.stderr), explaining_exhaustion(), reporting(out.progress):
             yield out
     except SeveraError as error:
         _fail(out, error)

@@ -120,7 +120,7 @@ def route(models: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     --model NAME=router:FILE. To resume a run that was stopped, repeat its command.
     """
     with console(as_json) as out:
-        done = severa.fit_router(models=model_sources(models), progress=out.progress, **settings)
+        done = severa.fit_router(models=model_sources(models), **settings)
         out.result(done, done.to_json())
         sys.exit(done.exit_status)
 
