@@ -86,7 +86,6 @@ def tune(
     ray: str | None = None,
     trained: Path | None = None,
     sources: Sequence[Path] = (),
-    progress: Progress | None = None,
 ) -> TuningResult:
     """Tune a loaded agent and write no bundle, as the search does with its candidates.
 
@@ -103,8 +102,7 @@ def tune(
         sources=sources,
         open_finder=open_finder,
     )
-    with reporting(progress):
-        return run_method(job, recipe)
+    return run_method(job, recipe)
 
 
 @explaining_exhaustion()

@@ -9,7 +9,6 @@ from severa.agents.bundle import TEST_ROWS
 from severa.errors import DataError, UsageError
 from severa.models.meter import ModelOptions
 from severa.models.registry import open_chat
-from severa.progress import log
 from severa.rollouts.datasets import AnyDataset, ExampleDataset, TaskDataset
 from severa.tasks.environments.interface import Environment
 from severa.tasks.environments.registry import environment_name, open_environment
@@ -67,7 +66,7 @@ def _read_split(agent: Agent, data: Path | None) -> Split:
     if file is None or (data is None and agent.manifest and not file.exists()):
         cause = "a bundle does not hold its training data" if file else "its spec names no data and no environment"
         raise DataError(f"`{agent.name}` has nothing to train on: {cause}\n  help: name examples with `--data FILE`")
-    examples = admitted_examples(agent.machine, read_examples(file, agent.program), file, log.info)
+    examples = admitted_examples(agent.machine, read_examples(file, agent.program), file)
     return split_for(agent.program, examples)
 
 

@@ -6,7 +6,7 @@ To add a method, subclass `Recipe` and `TrainingMethod` in a new module, and add
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -48,7 +48,6 @@ class TrainingJob:
     """The folder for checkpoints and metrics. The same job resumes from there, unless it is to `restart`."""
     seed: int
     restart: bool
-    progress: Callable[[str], None] = log.info
     ray: str | None = None
     """The address of a Ray cluster on which to run the agent."""
     trained: Path | None = None

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from severa.errors import UsageError
 from severa.lang.source import suggestion
-from severa.learn.method import Recipe as Recipe  # MOVED
-from severa.learn.method import TrainingMethod
+from severa.learn.method import Recipe, TrainingMethod
 from severa.runtime.machine import Machine
 from severa.settings import SettingsFile, show_value
 from severa.tasks.inputs import model_inputs
-from severa.toml_files import TomlFile
 
 METHODS = [
     "severa.learn.rl.method:Grpo",
@@ -60,10 +57,6 @@ def read_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
         choices = " or ".join(f"`method = {known!r}`" for known in methods)
         raise file.error(("method",), cause, suggestion(str(name), methods, f"write {choices} above the first table"))
     recipe_type: type[Recipe] = methods[name.lower()].recipe_type
-    if is_dataclass(recipe_type):
-        old = TomlFile(_locate(path), "recipes", RECIPE_FORMAT, overrides)
-        old.take("method")
-        return old.settings(recipe_type)
     return file.parse(recipe_type)
 
 
@@ -82,8 +75,7 @@ def recipe_inputs(path: Path, recipe: Recipe, folder: Path) -> Iterator[Path]:
     """The files that training reads for the recipe: its own, its traces, and those of the models that it names."""
     yield path
     yield from recipe_traces(recipe)
-    dumped = asdict(recipe) if is_dataclass(recipe) else recipe.model_dump()
-    tables = [table for table in dumped.values() if isinstance(table, dict)]
+    tables = [table for table in recipe.model_dump().values() if isinstance(table, dict)]
     yield from model_inputs(folder, *(setting for table in tables for setting in table.values()))
 
 

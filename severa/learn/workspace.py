@@ -141,7 +141,6 @@ class TrainingWorkspace:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-Workspace = TrainingWorkspace  # MOVED
 
 
 def recipe_identity(recipe: SettingsModel, free_keys: Collection[str]) -> dict[str, str]:

@@ -88,6 +88,6 @@ def undescribed(model):
             yield name
 
 
-@pytest.mark.parametrize("method", ["grpo", "shorten"])
+@pytest.mark.parametrize("method", recipes.training_methods())
 def test_every_setting_has_a_description(method):
     assert not list(undescribed(recipes.training_methods()[method].recipe_type))

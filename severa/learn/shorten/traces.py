@@ -35,7 +35,7 @@ def read_traced_examples(path: Path, agent: Agent, material: Split | Environment
     if not isinstance(material, Split):
         raise UsageError("`sft.traces` needs examples, and this agent has tasks\n  help: unset it, to use its own runs")
     spans = read_traces(path, None).thoughts
-    examples = admitted_examples(agent.machine, read_examples(path, agent.program), path, log.info)
+    examples = admitted_examples(agent.machine, read_examples(path, agent.program), path)
     # The two readings of the file are matched by line.
     by_line = {example.line: example for example in examples}
     places = {(span.line, span.field, span.start) for span in spans}

@@ -1,3 +1,0 @@
-from severa.learn.method import TrainingJob
-
-Job = TrainingJob  # MOVED

@@ -1,1 +1,0 @@
-from severa.learn.policy.model import quiet as quiet  # MOVED

@@ -1,3 +1,0 @@
-from severa.learn.method import TuningResult
-
-Tuned = TuningResult  # MOVED
