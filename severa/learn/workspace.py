@@ -141,8 +141,6 @@ class TrainingWorkspace:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-
-
 def recipe_identity(recipe: SettingsModel, free_keys: Collection[str]) -> dict[str, str]:
     """A recipe's part of a `RunIdentity`: every setting but the keys and tables that may change within a run."""
     identity: dict[str, str] = {}
