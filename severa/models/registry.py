@@ -19,8 +19,7 @@ from severa.models.chat import Chat
 from severa.models.kinds import LanguageModelKind, ModelKind, is_language_method
 from severa.models.local.adapters import Adapter, Adapters
 from severa.models.local.chat import LocalChat, locate
-from severa.models.meter import MeteredChat
-from severa.models.meter import ModelOptions as ModelOptions  # MOVED
+from severa.models.meter import MeteredChat, ModelOptions
 from severa.models.numeric import NetworkModel, ParameterModel, Weights
 from severa.models.prompting.language import LanguageModel
 from severa.models.retrievers import with_pickers
@@ -172,6 +171,3 @@ def _replaced_at_sites(model: Model, replacements: Mapping[str, Model]) -> Model
         return replacements.get(request.site, usual).sample(request)
 
     return WrappedModel(model, by_site)
-
-
-fits = adapter_fits  # MOVED

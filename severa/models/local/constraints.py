@@ -114,8 +114,6 @@ class ReasoningFormat:
         block = tokenize(f"{reasoning}\n") if opened else [self.tags[OPEN], *tokenize(f"\n{reasoning}\n")]
         return [*block, self.tags[CLOSE], *tokenize(f"\n\n{answer}")]
 
-    write = encode  # OLD
-
     def _text(self, tokens: Tokens) -> str:
         kept = [token for token in tokens if token not in self._skipped]
         return str(self._tokenizer.decode(kept, clean_up_tokenization_spaces=False))

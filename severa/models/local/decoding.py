@@ -125,7 +125,3 @@ class _SequenceDecoder:
         if matcher.is_error():
             sequence.ended = True
             sequence.error = matcher.get_error().splitlines()[0]
-
-
-forced = forced_token  # MOVED
-restricted = mask_logits  # MOVED

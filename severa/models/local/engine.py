@@ -194,31 +194,8 @@ class InferenceEngine:
         """Break each special token with a space, so that a text cannot end its turn and forge another."""
         return self._special_tokens.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
 
-    # OLD NAMES
-    row = encode
-    write = generate
-    reader = forward_pass
-    forget = clear_cache
-
-    @property
-    def thoughts(self) -> ReasoningFormat:
-        return self.reasoning
-
-    @property
-    def ends(self) -> list[int]:
-        return self.eos_tokens
-
-    @property
-    def adapted(self) -> Any:
-        return self.peft_model
-
-    @adapted.setter
-    def adapted(self, value: Any) -> None:
-        self.peft_model = value
-
-    @property
-    def context(self) -> Any:
-        return self.context_length
+    row = encode  # MOVED
+    write = generate  # MOVED
 
 
 def _eos_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
@@ -240,6 +217,3 @@ def _recommended_sampling(generation_config: Any) -> SamplingParameters:
 def _special_token_pattern(tokenizer: Any) -> re.Pattern[str]:
     special = [re.escape(token.content) for token in tokenizer.added_tokens_decoder.values() if token.special]
     return re.compile("|".join(special) or "(?!)")  # with none, a pattern that never matches
-
-
-Engine = InferenceEngine  # MOVED

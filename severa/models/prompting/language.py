@@ -154,6 +154,3 @@ def reply_of(completion: Completion, answer: AnswerFormat) -> Reply:
 
 def _message(role: Role, paragraphs: Sequence[str]) -> Message:
     return Message(role, "\n\n".join(filter(None, paragraphs)))
-
-
-Question = PromptBuilder  # MOVED

@@ -11,6 +11,4 @@ A router only decides who is asked. Every answer is checked by its guard like an
 `severa.learn.router` fits the thresholds, and tunes the model.
 """
 
-from severa.models.retrievers import RETRIEVERS as RETRIEVERS  # MOVED
-
 ROUTER = "router:"

@@ -219,6 +219,3 @@ def _texts(form: object) -> Iterator[str]:
     elif isinstance(form, list):
         for item in form:
             yield from _texts(item)
-
-
-Chooser = RouteChooser  # MOVED

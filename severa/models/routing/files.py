@@ -239,8 +239,3 @@ def _check_model(setting: str, source: str, kinds: Sequence[str]) -> None:
     is_valid = kind in kinds and bool(name.strip()) and name.isprintable()
     expected = " or ".join(f"`{known}:...`" for known in kinds)
     require(is_valid, setting, f"written as {expected}", source[:80])
-
-
-Settings = RouterSettings  # MOVED
-Thresholds = ThresholdSettings  # MOVED
-Tuned = TunedSettings  # MOVED

@@ -61,6 +61,3 @@ def _read(source: str) -> RouterFile:
     from severa.models.routing.files import read_router
 
     return read_router(source)
-
-
-home = packed_folder  # MOVED

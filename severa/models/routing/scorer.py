@@ -68,6 +68,3 @@ def _load(place: str, version: str) -> tuple[Any, Any]:
     device = default_device()
     model = AutoModelForCausalLM.from_pretrained(place, dtype=fastest_type(device), trust_remote_code=False)
     return model.to(device).eval(), AutoTokenizer.from_pretrained(place, trust_remote_code=False)
-
-
-Scorer = PerplexityScorer  # MOVED

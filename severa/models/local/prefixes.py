@@ -1,3 +1,0 @@
-from severa.models.local.prefix_tree import PrefixTree
-
-Tree = PrefixTree  # MOVED

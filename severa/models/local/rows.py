@@ -1,4 +1,0 @@
-from severa.models.local.sequences import SamplingParameters, TokenSequence
-
-Drawing = SamplingParameters  # MOVED
-Row = TokenSequence  # MOVED
