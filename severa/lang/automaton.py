@@ -1,4 +1,4 @@
-"""Runs the LALR tables that lark made from grammar.lark (see tables.py)."""
+"""An LALR parser that runs the tables which lark made from grammar.lark (see tables.py). It does not need lark."""
 
 from __future__ import annotations
 
@@ -15,9 +15,14 @@ END = "$END"
 
 
 class GrammarRule(NamedTuple):
+    """One alternative of a rule of the grammar."""
+
     symbol: str
+    """The nonterminal that it makes."""
     length: int
+    """How many symbols it takes from the stack."""
     name: str
+    """What the builder is asked for: its alias, or else the rule's own name."""
     kept: list[int | None]
     """Which of its parts it keeps. None stands for an optional part that is absent."""
     transparent: bool
@@ -25,6 +30,8 @@ class GrammarRule(NamedTuple):
 
 
 class ParseTables:
+    """The contents of tables.json. A state's row is unpacked when it is first needed, to keep the start quick."""
+
     def __init__(self) -> None:
         head, rules, self._rows = json.loads(TABLES.read_bytes())
         self.accept: int = head["accept"]
@@ -48,13 +55,15 @@ class LalrParser:
     """One parse. `build` gets each rule's name, place and parts, and returns what stands for it."""
 
     def __init__(self, build: Callable[[str, Span, list[Any]], Any]) -> None:
-        self.tables, self.build = tables(), build
+        self.tables = tables()
+        self.build = build
         self.states = [0]
         self.values: list[tuple[Any, Span]] = []
 
     def fits(self, terminal: str) -> bool:
-        """Whether this terminal can come next. Nothing is changed."""
-        moves, stack = self.tables.moves, list(self.states)
+        """Whether this terminal can come next. The reductions are tried on a copy of the stack, so nothing changes."""
+        moves = self.tables.moves
+        stack = list(self.states)
         while (move := moves(stack[-1]).get(terminal)) is not None:
             if move >= 0:
                 return True
@@ -75,7 +84,8 @@ class LalrParser:
     def finish(self) -> Any:
         """What was parsed, if `END` fits."""
         while self.states[-1] != self.tables.accept:
-            self._reduce(self.tables.rules[~self.tables.moves(self.states[-1])[END]])
+            move = self.tables.moves(self.states[-1])[END]
+            self._reduce(self.tables.rules[~move])
         return self.values[-1][0]
 
     def _reduce(self, rule: GrammarRule) -> None:
@@ -84,6 +94,7 @@ class LalrParser:
         del self.values[start:], self.states[start + 1 :]
         places = [span for _, span in taken if span is not NOWHERE] or [NOWHERE]
         span = places[0].to(places[-1]) if len(places) > 1 else places[0]
+
         parts = _Spliced()
         for i in rule.kept:
             part = None if i is None else taken[i][0]
@@ -93,9 +104,12 @@ class LalrParser:
                 parts += part
             else:
                 parts = part  # Not copied, or a long list would take quadratic time.
+
         if rule.name.startswith("_"):
             value = parts
+        elif rule.transparent and len(parts) == 1:
+            value = parts[0]
         else:
-            value = parts[0] if rule.transparent and len(parts) == 1 else self.build(rule.name, span, parts)
+            value = self.build(rule.name, span, parts)
         self.values.append((value, span))
         self.states.append(self.tables.moves(self.states[-1])[rule.symbol])

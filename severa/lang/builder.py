@@ -1,11 +1,15 @@
-"""The rules of grammar.lark for types, patterns and expressions: one method each, given the span and the parts."""
+"""Builds the tree as the parser reduces: one method for each rule of grammar.lark, given the rule's span and parts.
+
+The methods are found by the rules' names, and their parameters follow the rules' parts, so read the two side by side.
+An optional part that is absent comes as None.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from severa.lang import tree as t
 from severa.lang.lexer import Token, number_value, text_value
@@ -15,26 +19,47 @@ from severa.lang.types import BOOL, STRING, TUPLE, UNTYPED, Type
 from severa.lang.walk import enforce_limits, join
 
 MAX_TYPE_DEPTH = 40
+_CHAINS = ({"<", "<=", "==", "!="}, {">", ">=", "==", "!="}, {"!!"})
 Attributes = tuple[t.Attribute, ...]
-Domain = tuple[tuple[t.Binder, ...], t.Expr | None, Attributes]
+_Clauses = tuple[tuple[str, t.Clause], ...]
+"""Clauses of any kinds, each with its keyword."""
+# Rules with no method: these give the tuple of their parts...
 _LISTS = {"params", "type_params", "attributes", "types", "exprs", "patterns", "alternatives", "arguments", "names"}
+# ...and these their text.
 _WORDS = {"function_kind", "method_kind", "ghost", "variance", "trait", "clause_kind", "arrow", "calc_op", "ghost_var"}
 _WORDS |= {"direction", "jump_kind", "bullet", "prefix", "quantifier", "member", "type_name"}
 
 
 class TokenText(str):
-    """A word's text, which knows its kind and its place."""
+    """A token's text, which knows its kind and its place."""
 
     kind: str
     span: Span
 
-    def __new__(cls, word: Token) -> Self:
-        token = super().__new__(cls, word.text)
-        token.kind, token.span = word.kind, word.span
-        return token
+    def __new__(cls, token: Token) -> Self:
+        text = super().__new__(cls, token.text)
+        text.kind = token.kind
+        text.span = token.span
+        return text
 
 
-def variables(patterns: Sequence[t.Pattern]) -> tuple[t.Binder, ...]:
+class _Domain(NamedTuple):
+    """What stands between a quantifier's keyword and its `::`."""
+
+    binders: tuple[t.Binder, ...]
+    range: t.Expr | None
+    attributes: Attributes
+
+
+class _BoundVariable(NamedTuple):
+    """One variable of a domain, with the conditions and attributes that are written after it."""
+
+    binder: t.Binder
+    conditions: list[t.Expr]
+    attributes: Attributes
+
+
+def _plain_variables(patterns: Sequence[t.Pattern]) -> tuple[t.Binder, ...]:
     for pattern in patterns:
         if not isinstance(pattern, t.Binder):
             raise refusal("syntax", "`:|` binds plain variables", pattern.span, "write a name")
@@ -51,13 +76,18 @@ def _type(name: str, args: Sequence[Type], span: Span) -> Type:
 
 
 class ExpressionBuilder:
+    """The rules for types, patterns and expressions."""
+
     def __init__(self) -> None:
         self.bracketed: dict[Span, tuple[Type, ...]] = {}
 
     def build(self, rule: str, span: Span, parts: list[Any]) -> Any:
+        """What stands for a rule of this name. The parser calls this at each reduction."""
         if rule in _LISTS:
             return tuple(parts)
-        return "".join(parts) if rule in _WORDS else getattr(self, rule)(span, *parts)
+        if rule in _WORDS:
+            return "".join(parts)
+        return getattr(self, rule)(span, *parts)
 
     # Types
 
@@ -83,26 +113,38 @@ class ExpressionBuilder:
         return t.Literal(literal.kind, -literal.value, span=span)
 
     def shape(self, span: Span, name: TokenText | None, *parts: t.Pattern) -> t.Node:
-        return parts[0] if name is None and len(parts) == 1 else t.Shape(str(name or TUPLE), parts, span=span)
+        if name is None and len(parts) == 1:
+            return parts[0]  # only in parentheses
+        return t.Shape(str(name or TUPLE), parts, span=span)
 
-    def bound(self, span: Span, binder: t.Binder, source: Any, attributes: Attributes, range: Any) -> Any:
-        member = source and t.Binary("in", t.Name(binder.name, span=binder.span), source, span=span)
-        return binder, [condition for condition in (member, range) if condition], attributes
+    def bound(
+        self, span: Span, binder: t.Binder, collection: t.Expr | None, attributes: Attributes, range: t.Expr | None
+    ) -> _BoundVariable:
+        conditions: list[t.Expr] = []
+        if collection:  # `x <- s` is `x | x in s`
+            conditions.append(t.Binary("in", t.Name(binder.name, span=binder.span), collection, span=span))
+        if range:
+            conditions.append(range)
+        return _BoundVariable(binder, conditions, attributes)
 
-    def domain(self, span: Span, *bounds: Any) -> Domain:
-        conditions = [condition for bound in bounds for condition in bound[1]]
-        attributes = tuple(attribute for bound in bounds for attribute in bound[2])
-        return tuple(bound[0] for bound in bounds), join("&&", conditions, span) if conditions else None, attributes
+    def domain(self, span: Span, *variables: _BoundVariable) -> _Domain:
+        conditions = [condition for variable in variables for condition in variable.conditions]
+        return _Domain(
+            binders=tuple(variable.binder for variable in variables),
+            range=join("&&", conditions, span) if conditions else None,
+            attributes=tuple(attribute for variable in variables for attribute in variable.attributes),
+        )
 
     # Expressions
 
     def expr(self, span: Span, *parts: Any) -> t.Node:
-        return replace(group(parts[::2], parts[1::2]), span=span)
+        return replace(_group_by_precedence(operands=parts[::2], operators=parts[1::2]), span=span)
 
     def operator(self, span: Span, op: TokenText) -> tuple[str, Span]:
         return str(op), span
 
     def bulleted(self, span: Span, bullet: str, operand: t.Expr) -> t.Node:
+        # A leading `&&` or `||` means nothing. After another operator, it shows that an operand was left out.
         before = span.source.text[max(0, span.start - 200) : span.start].rstrip()
         if before.endswith(("&&", "||", "+", "-", "!=", " ==", " <", " >", " <=", " >=")):
             raise refusal("syntax", f"unexpected `{bullet}`", span, "an operand is missing before it")
@@ -112,16 +154,18 @@ class ExpressionBuilder:
         return t.Convert(operand, Type(name, (), span), span=span)
 
     def prefixed(self, span: Span, op: str, operand: t.Expr) -> t.Node:
-        return t.Unary(op[0], t.Unary("!", operand, span=span) if op == "!!" else operand, span=span)
+        if op == "!!":  # The lexer takes two negations for the operator of disjointness.
+            operand = t.Unary("!", operand, span=span)
+        return t.Unary(op[0], operand, span=span)
 
     def conditional(self, span: Span, condition: t.Expr, then: t.Expr, otherwise: t.Expr) -> t.Node:
         return t.Conditional(condition, then, otherwise, span=span)
 
     def let(self, span: Span, var: str, patterns: Any, values: tuple[t.Expr, ...], body: t.Expr) -> t.Node:
-        return t.Let(patterns, values, body, var != "var", span=span)
+        return t.Let(patterns, values, body, ghost=var != "var", span=span)
 
     def let_such_that(self, span: Span, var: str, patterns: Any, condition: t.Expr, body: t.Expr) -> t.Node:
-        return t.LetSuchThat(variables(patterns), condition, body, span=span)
+        return t.LetSuchThat(_plain_variables(patterns), condition, body, span=span)
 
     def match(self, span: Span, subject: t.Expr, *cases: t.Case) -> t.Node:
         return t.Match(subject, cases, span=span)
@@ -129,23 +173,26 @@ class ExpressionBuilder:
     def expr_case(self, span: Span, patterns: tuple[t.Pattern, ...], body: t.Expr) -> t.Node:
         return t.Case(patterns, body, span=span)
 
-    def quantified(self, span: Span, kind: str, domain: Domain, body: t.Expr) -> t.Node:
-        return t.Comprehension(kind, domain[0], domain[1], body, None, domain[2], span=span)
+    def quantified(self, span: Span, kind: str, domain: _Domain, body: t.Expr) -> t.Node:
+        return t.Comprehension(kind, domain.binders, domain.range, body, attributes=domain.attributes, span=span)
 
-    def set_comprehension(self, span: Span, domain: Domain, body: t.Expr | None) -> t.Node:
-        if body is None and len(domain[0]) > 1:
+    def set_comprehension(self, span: Span, domain: _Domain, body: t.Expr | None) -> t.Node:
+        if body is None and len(domain.binders) > 1:
             help = "add `:: element`; as one argument among several, put the comprehension in parentheses"
             raise refusal("syntax", "a set over several variables must say what it collects", span, help)
-        return self.quantified(span, "set", domain, body or t.Name(domain[0][0].name, span=domain[0][0].span))
+        binder = domain.binders[0]
+        return self.quantified(span, "set", domain, body or t.Name(binder.name, span=binder.span))
 
-    def map_comprehension(self, span: Span, domain: Domain, first: t.Expr, second: t.Expr | None) -> t.Node:
-        return t.Comprehension("map", domain[0], domain[1], second or first, second and first, domain[2], span=span)
+    def map_comprehension(self, span: Span, domain: _Domain, first: t.Expr, second: t.Expr | None) -> t.Node:
+        key, value = (first, second) if second else (None, first)
+        return t.Comprehension("map", domain.binders, domain.range, value, key, domain.attributes, span=span)
 
     def lambda_params(self, span: Span, *params: Any) -> tuple[t.Binder, ...]:
         return tuple(p if isinstance(p, t.Binder) else self.binder(span, p, None) for p in params)
 
     def lambda_expr(self, span: Span, binders: tuple[t.Binder, ...], *parts: t.Expr) -> t.Node:
-        return t.Lambda(binders, join("&&", parts[:-1], span) if parts[:-1] else None, parts[-1], span=span)
+        *requires, body = parts
+        return t.Lambda(binders, join("&&", requires, span) if requires else None, body, span=span)
 
     def hinted(self, span: Span, hint: t.Stmt, body: t.Expr) -> t.Node:
         return t.Hinted(hint, body, span=span)
@@ -158,7 +205,8 @@ class ExpressionBuilder:
 
     def apply(self, span: Span, target: t.Expr, type_args: Any, arguments: Sequence[tuple[str, t.Expr]]) -> t.Expr:
         labels = tuple(label for label, _ in arguments)
-        return t.Apply(target, tuple(a for _, a in arguments), type_args or (), labels * any(labels), span=span)
+        args = tuple(value for _, value in arguments)
+        return t.Apply(target, args, type_args or (), labels if any(labels) else (), span=span)
 
     def field_access(self, span: Span, target: t.Expr, name: str) -> t.Node:
         return t.Field(target, name, span=span)
@@ -215,23 +263,28 @@ class ExpressionBuilder:
         return t.Literal("bool", token == "true", span=span)
 
 
-def group(operands: Sequence[t.Expr], operators: Sequence[tuple[str, Span]]) -> t.Expr:
+def _group_by_precedence(operands: Sequence[t.Expr], operators: Sequence[tuple[str, Span]]) -> t.Expr:
+    """The tree for a flat list of operands with an operator between each two. It is cut at the loosest operators."""
     if not operators:
         return operands[0]
     level = min(LEVEL[op] for op, _ in operators)
     cuts = [i for i, (op, _) in enumerate(operators) if LEVEL[op] == level]
-    parts = [group(operands[a + 1 : b + 1], operators[a + 1 : b]) for a, b in pairwise([-1, *cuts, len(operators)])]
+    parts = [
+        _group_by_precedence(operands[a + 1 : b + 1], operators[a + 1 : b])
+        for a, b in pairwise([-1, *cuts, len(operators)])
+    ]
     ops = [operators[i][0] for i in cuts]
     span = parts[0].span.to(parts[-1].span)
+
     if ops[0] in COMPARISONS and len(ops) > 1:
-        chains = any(set(ops) <= allowed for allowed in ({"<", "<=", "==", "!="}, {">", ">=", "==", "!="}, {"!!"}))
-        if not chains or ops.count("!=") > 1:
+        one_direction = any(set(ops) <= allowed for allowed in _CHAINS)
+        if not one_direction or ops.count("!=") > 1:
             raise refusal("syntax", "these comparisons do not chain", span, "join them with `&&`, or add parentheses")
         return t.Chain(tuple(ops), tuple(parts), span=span)
     if level in (LEVEL["==>"], LEVEL["&&"]) and len(set(ops)) > 1:
         other, place = next(operators[i] for i in cuts if operators[i][0] != ops[0])
         raise refusal("syntax", f"`{ops[0]}` and `{other}` cannot be mixed", place, "add parentheses")
-    if ops[0] == "==>":
+    if ops[0] == "==>":  # the only operator that groups to the right
         result = parts[-1]
         for part in reversed(parts[:-1]):
             result = t.Binary("==>", part, result, span=part.span.to(span))
@@ -242,18 +295,17 @@ def group(operands: Sequence[t.Expr], operators: Sequence[tuple[str, Span]]) -> 
     return result
 
 
-_Clauses = tuple[tuple[str, t.Clause], ...]
-
-
-def _only(clauses: _Clauses, *kinds: str) -> list[Any]:
-    """The clauses of each kind. Those of `decreases` are bare expressions."""
+def _clauses_by_kind(clauses: _Clauses, *kinds: str) -> list[Any]:
+    """The clauses of each of these kinds; any other is refused. Those of `decreases` are bare expressions."""
+    found: dict[str, list[t.Node]] = {kind: [] for kind in kinds}
     for kind, clause in clauses:
         if kind not in kinds:
             raise refusal("syntax", f"`{kind}` does not belong here", clause.span, f"use `{'` or `'.join(kinds)}`")
-    return [tuple(c.condition if k == "decreases" else c for k, c in clauses if k == kind) for kind in kinds]
+        found[kind].append(clause.condition if kind == "decreases" else clause)
+    return [tuple(found[kind]) for kind in kinds]
 
 
-def _body(block: t.Block | None, span: Span) -> t.Block:
+def _required_body(block: t.Block | None, span: Span) -> t.Block:
     if block is None:
         raise refusal("no-body", "with no body, this would be believed and not proved", span, "give it a body in `{ }`")
     return block
@@ -265,7 +317,10 @@ def _no_attributes(attributes: Attributes) -> None:
 
 
 class DeclarationBuilder(ExpressionBuilder):
+    """The rules for declarations and statements, and so the whole grammar."""
+
     def _head(self, attributes: Attributes, name: TokenText, type_params: Sequence[t.Node] = ()) -> dict[str, Any]:
+        """The fields that every declaration has."""
         return {"name": str(name), "attributes": attributes, "type_params": type_params, "span": name.span}
 
     # Declarations
@@ -290,7 +345,8 @@ class DeclarationBuilder(ExpressionBuilder):
         return t.Synonym(meaning=meaning, **self._head(attributes, name, generics))
 
     def const(self, span: Span, ghost: str, attributes: Attributes, name: TokenText, type: Any, value: Any) -> t.Node:
-        head, results = self._head(attributes, name), (t.Binder("", type or UNTYPED, span=span),)
+        head = self._head(attributes, name)
+        results = (t.Binder("", type or UNTYPED, span=span),)
         return t.Function(params=(), results=results, ghost=bool(ghost), body=value, kind="const", **head)
 
     def function(self, span: Span, ghost: str, kind: str, *parts: Any) -> t.Node:
@@ -298,14 +354,15 @@ class DeclarationBuilder(ExpressionBuilder):
         if result is None and kind == "function":
             raise refusal("syntax", f"`{name}` has no result type", name.span, "write `: type` after the `)`")
         results = (result or t.Binder("", BOOL, span=span),)
-        kind = "function" if result else kind
-        requires, ensures, decreases = _only(clauses, "requires", "ensures", "decreases")
+        if result:
+            kind = "function"  # A predicate with a result written out is printed back as a function.
+        requires, ensures, decreases = _clauses_by_kind(clauses, "requires", "ensures", "decreases")
         function = t.Function("", params, results, requires, ensures, decreases, bool(ghost), body, kind)
         return replace(function, **self._head(attributes, name, generics))
 
     def method(self, span: Span, kind: str, *parts: Any) -> t.Node:
         attributes, name, generics, params, results, clauses, body = parts
-        requires, ensures, decreases = _only(clauses, "requires", "ensures", "decreases")
+        requires, ensures, decreases = _clauses_by_kind(clauses, "requires", "ensures", "decreases")
         method = t.Method("", params, results or (), requires, ensures, decreases, kind == "lemma", body)
         return replace(method, **self._head(attributes, name, generics))
 
@@ -336,23 +393,26 @@ class DeclarationBuilder(ExpressionBuilder):
         return t.Block(statements, span=span)
 
     def declare(self, span: Span, var: str, patterns: tuple[t.Pattern, ...], values: Any) -> t.Node:
-        return t.Declare(patterns, values or (), var != "var", span=span)
+        return t.Declare(patterns, values or (), ghost=var != "var", span=span)
 
     def declare_such_that(self, span: Span, var: str, patterns: Sequence[t.Pattern], condition: t.Expr) -> t.Node:
-        return t.Choose(tuple(replace(b, ghost=var != "var") for b in variables(patterns)), condition, True, span=span)
+        binders = tuple(replace(binder, ghost=var != "var") for binder in _plain_variables(patterns))
+        return t.Choose(binders, condition, declares=True, span=span)
 
     def assign(self, span: Span, names: Sequence[TokenText], values: tuple[t.Expr, ...]) -> t.Node:
         return t.Assign(tuple(self.name(name.span, name) for name in names), values, span=span)
 
     def assign_such_that(self, span: Span, names: Sequence[TokenText], condition: t.Expr) -> t.Node:
-        return t.Choose(tuple(t.Binder(str(name), span=name.span) for name in names), condition, False, span=span)
+        binders = tuple(t.Binder(str(name), span=name.span) for name in names)
+        return t.Choose(binders, condition, declares=False, span=span)
 
     def perform(self, span: Span, name: TokenText, type_args: Any, arguments: Any) -> t.Node:
         return t.Perform(self.apply(span, self.name(name.span, name), type_args, arguments), span=span)
 
-    def if_statement(self, span: Span, condition: t.Expr, then: t.Block, otherwise: Any) -> t.Node:
-        chained = isinstance(otherwise, t.If)
-        return t.If(condition, then, self.block(otherwise.span, otherwise) if chained else otherwise, span=span)
+    def if_statement(self, span: Span, condition: t.Expr, then: t.Block, otherwise: t.Block | t.If | None) -> t.Node:
+        if isinstance(otherwise, t.If):
+            otherwise = self.block(otherwise.span, otherwise)
+        return t.If(condition, then, otherwise, span=span)
 
     def switch(self, span: Span, subject: t.Expr, *cases: t.Case) -> t.Node:
         return t.Switch(subject, cases, span=span)
@@ -361,13 +421,13 @@ class DeclarationBuilder(ExpressionBuilder):
         return t.Case(patterns, t.Block(statements, span=span), span=span)
 
     def while_loop(self, span: Span, condition: t.Expr, clauses: _Clauses, body: t.Block | None) -> t.Node:
-        invariants, decreases = _only(clauses, "invariant", "decreases")
-        return t.While(condition, invariants, decreases, _body(body, span), span=span)
+        invariants, decreases = _clauses_by_kind(clauses, "invariant", "decreases")
+        return t.While(condition, invariants, decreases, _required_body(body, span), span=span)
 
     def for_loop(self, span: Span, binder: t.Binder, start: t.Expr, direction: str, *parts: Any) -> t.Node:
         stop, clauses, body = parts
-        [invariants] = _only(clauses, "invariant")
-        return t.For(binder, start, stop, direction == "downto", invariants, _body(body, span), span=span)
+        [invariants] = _clauses_by_kind(clauses, "invariant")
+        return t.For(binder, start, stop, direction == "downto", invariants, _required_body(body, span), span=span)
 
     def labelled(self, span: Span, name: TokenText, statement: t.Stmt) -> t.Node:
         if isinstance(statement, t.While | t.For | t.Block) and not statement.label:
@@ -380,19 +440,22 @@ class DeclarationBuilder(ExpressionBuilder):
     def return_statement(self, span: Span, values: Any) -> t.Node:
         return t.Return(values or (), span=span)
 
-    def forall_statement(self, span: Span, domain: Domain, clauses: _Clauses, body: t.Block | None) -> t.Node:
-        [ensures] = _only(clauses, "ensures")
-        return t.Forall(domain[0], domain[1], ensures, _body(body, span), domain[2], span=span)
+    def forall_statement(self, span: Span, domain: _Domain, clauses: _Clauses, body: t.Block | None) -> t.Node:
+        [ensures] = _clauses_by_kind(clauses, "ensures")
+        return t.Forall(domain.binders, domain.range, ensures, _required_body(body, span), domain.attributes, span=span)
 
     def assertion(self, span: Span, attributes: Attributes, condition: t.Expr, proof: Any = None) -> t.Node:
         _no_attributes(attributes)
         return t.Assert(condition, proof, span=span)
 
-    def calc(self, span: Span, usual: str | None, *parts: Any) -> t.Node:
+    def calc(self, span: Span, default_op: str | None, *parts: Any) -> t.Node:
+        # Lines and steps take turns, and the step after the last line leads nowhere.
+        lines = parts[::2]
         steps = parts[1:-1:2]
-        ops = tuple(op or usual or "==" for op, _ in steps)
-        return t.Calc(parts[::2], ops, tuple(hint for _, hint in steps), span=span)
+        ops = tuple(op or default_op or "==" for op, _ in steps)
+        return t.Calc(lines, ops, tuple(hint for _, hint in steps), span=span)
 
     def calc_step(self, span: Span, op: str | None, *hints: t.Stmt) -> tuple[str | None, t.Block]:
-        only = hints[0] if len(hints) == 1 else None
-        return op, only if isinstance(only, t.Block) else t.Block(hints, span=span)
+        if len(hints) == 1 and isinstance(hints[0], t.Block):
+            return op, hints[0]
+        return op, t.Block(hints, span=span)

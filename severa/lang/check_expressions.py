@@ -5,16 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import assert_never
 
 from severa.lang import tree as t
 from severa.lang.check_patterns import check_binding, check_cases, literal_type
-from severa.lang.inference import TypeInference, is_unknown
+from severa.lang.inference import TypeInference, is_unknown, placeholder
 from severa.lang.program import instantiation
 from severa.lang.source import Span, suggestion
 from severa.lang.types import ARROWS, BOOL, COLLECTIONS, INT, NAT, REAL, TUPLE, UNTYPED, Type
 
 _NUMBERS = ("int", "nat", "real")
 _BAGS = ("set", "multiset")
+# The kinds of type that each operator works on.
 _OPERANDS = {
     "+": (*_NUMBERS, "char", *COLLECTIONS),
     "-": (*_NUMBERS, "char", *_BAGS, "map"),
@@ -31,77 +34,128 @@ LOGICAL = ("&&", "||", "==>", "<==", "<==>")
 
 
 class ExpressionChecker(TypeInference, ABC):
-    @abstractmethod
-    def statement(self, s: t.Stmt) -> list[t.Stmt]: ...
+    """Checks expressions. Each method returns its expression with names resolved and types filled in."""
 
     @abstractmethod
-    def constant_type(self, constant: t.Function) -> Type: ...
+    def statement(self, s: t.Stmt) -> list[t.Stmt]:
+        """Check a statement. An expression holds one as a hint."""
+
+    @abstractmethod
+    def constant_type(self, constant: t.Function) -> Type:
+        """The type of a `const`, which may have to be inferred from its value."""
 
     def expect(self, e: t.Expr, wanted: Type) -> t.Expr:
+        """Check an expression that must have the wanted type."""
         return self.demand(self.infer(e), wanted)
 
     def optional(self, e: t.Expr | None, wanted: Type) -> t.Expr | None:
+        """As `expect`, for an expression that may be absent."""
         return e and self.expect(e, wanted)
 
     def infer(self, e: t.Expr) -> t.Expr:
+        """Check a written expression of any type."""
+        e = t.concrete(e)
         match e:
             case t.Literal():
                 return replace(e, type=literal_type(e))
-            case t.Name() | t.Field() if (named := self._named(e, None)) is not None:
-                return named
+            case t.Name():
+                return self._variable(e) or self._global(e, call=None)
+            case t.Field():
+                return self._qualified_constructor(e, call=None) or self._access(e)
             case t.Apply():
-                return self._named(e.target, e) or self._apply(e)
+                return self._call_by_name(e) or self._apply(e)
             case t.Unary():
                 return self._unary(e)
             case t.Binary(op, left, right):
-                left, right = self.infer(left), self.infer(right)
+                left = self.infer(left)
+                right = self.infer(right)
                 return replace(e, left=left, right=right, type=self.operate(op, left, right, e.span))
             case t.Chain(ops, operands):
-                operands = tuple([self.infer(operand) for operand in operands])
-                for i, op in enumerate(ops):
-                    self.operate(op, operands[i], operands[i + 1], e.span)
+                operands = self.infer_all(operands)
+                for op, (left, right) in zip(ops, pairwise(operands), strict=True):
+                    self.operate(op, left, right, e.span)
                 return replace(e, operands=operands, type=BOOL)
             case t.Conditional(condition, then, otherwise):
-                condition, then, otherwise = self.expect(condition, BOOL), self.infer(then), self.infer(otherwise)
+                condition = self.expect(condition, BOOL)
+                then = self.infer(then)
+                otherwise = self.infer(otherwise)
                 return t.Conditional(condition, then, otherwise, type=self.joined(then, otherwise), span=e.span)
-            case t.Match(subject, cases):
-                subject = self.infer(subject)
-                cases = check_cases(self, subject, cases, self.infer)
-                bodies = [case.body for case in cases if isinstance(case.body, t.Expr)]
-                type = self.joined(*bodies) if bodies else self.report("type", "no cases", e.span, "add a `case`")
-                return replace(e, subject=subject, cases=cases, type=type)
-            case t.Let() | t.LetSuchThat() | t.Comprehension() | t.Lambda():
-                return self._binding(e)
-            case t.Field() | t.Index() | t.Slice() | t.Update() | t.FieldUpdate():
-                return self._access(replace(e, target=self.infer(e.target), type=self.unknown(may_be_nat=True)))
+            case t.Match():
+                return self._match(e)
+            case t.Let():
+                return self._let(e)
+            case t.LetSuchThat():
+                return self._let_such_that(e)
+            case t.Comprehension():
+                return self._comprehension(e)
+            case t.Lambda():
+                return self._lambda(e)
+            case t.Index() | t.Slice() | t.Update() | t.FieldUpdate():
+                return self._access(e)
             case t.Convert():
                 return self._convert(e)
-            case t.Display(kind, items):
-                items = tuple([self.infer(item) for item in items])
-                if kind == TUPLE:
-                    args = [self.joined(item) for item in items]
-                else:
-                    columns = [items[::2], items[1::2]] if kind == "map" else [items]
-                    args = [self.joined(*column) if column else self.unknown(may_be_nat=True) for column in columns]
-                return replace(e, items=items, type=Type(kind, tuple(args)))
-            case t.Tabulate(size, function):
-                if isinstance(function, t.Lambda):
-                    binders = tuple(replace(b, type=NAT) if b.type == UNTYPED else b for b in function.binders)
-                    function = replace(function, binders=binders)
-                element = self.unknown()
-                size, function = self.expect(size, INT), self.expect(function, Type("-->", (INT, element)))
-                return t.Tabulate(size, function, type=Type("seq", (element,)), span=e.span)
-            case t.Hinted(hint, body):
-                hints, body = self.statement(hint), self.infer(body)
-                if hints and isinstance(hints[0], t.Invoke) and not self.program.routines[hints[0].name].ghost:
-                    self.report("type", "only a lemma can be called inside an expression", hint.span, "use a statement")
-                return replace(e, hint=hints[0], body=body, type=body.type) if hints else body
-        raise AssertionError(e)
+            case t.Display():
+                return self._display(e)
+            case t.Tabulate():
+                return self._tabulate(e)
+            case t.Hinted():
+                return self._hinted(e)
+            case t.Call() | t.FunctionValue() | t.Construct():
+                raise AssertionError(f"the parser makes no {type(e).__name__}")
+            case _:
+                assert_never(e)
+
+    def infer_all(self, exprs: Sequence[t.Expr]) -> tuple[t.Expr, ...]:
+        """Check each of several expressions, in order."""
+        # A list and not a generator, so that deep nesting uses no C stack.
+        return tuple([self.infer(e) for e in exprs])
+
+    def _match(self, e: t.Match) -> t.Expr:
+        subject = self.infer(e.subject)
+        cases = check_cases(self, subject, e.cases, self.infer)
+        bodies = [case.body for case in cases if isinstance(case.body, t.Expr)]
+        type = self.joined(*bodies) if bodies else self.report("type", "no cases", e.span, "add a `case`")
+        return replace(e, subject=subject, cases=cases, type=type)
+
+    def _display(self, e: t.Display) -> t.Expr:
+        items = self.infer_all(e.items)
+        if e.kind == TUPLE:
+            args = [self.joined(item) for item in items]
+        else:
+            columns = [items[::2], items[1::2]] if e.kind == "map" else [items]
+            args = [self.joined(*column) if column else self.unknown(may_be_nat=True) for column in columns]
+        return replace(e, items=items, type=Type(e.kind, tuple(args)))
+
+    def _tabulate(self, e: t.Tabulate) -> t.Expr:
+        function = e.function
+        if isinstance(function, t.Lambda):
+            # It is called only with indices, so a parameter with no type is a `nat`.
+            binders = tuple(replace(b, type=NAT) if b.type == UNTYPED else b for b in function.binders)
+            function = replace(function, binders=binders)
+        element = self.unknown()
+        size = self.expect(e.size, INT)
+        function = self.expect(function, Type("-->", (INT, element)))
+        return t.Tabulate(size, function, type=Type("seq", (element,)), span=e.span)
+
+    def _hinted(self, e: t.Hinted) -> t.Expr:
+        hints = self.statement(e.hint)
+        body = self.infer(e.body)
+        if not hints:  # The hint had an error.
+            return body
+        hint = hints[0]
+        if isinstance(hint, t.Invoke) and not self.program.routines[hint.name].ghost:
+            self.report("type", "only a lemma can be called inside an expression", e.hint.span, "use a statement")
+        return replace(e, hint=hint, body=body, type=body.type)
 
     def _wrong(self, e: t.Expr, code: str, message: str, help: str) -> t.Expr:
-        return t.Name("", type=self.report(code, message, e.span, help), span=e.span)
+        """Report an error, and return a stand-in for the expression."""
+        return placeholder(self.report(code, message, e.span, help), e.span)
 
-    def _only(self, e: t.Expr, kinds: Sequence[str], what: str, then: Callable[[Type], object] | None = None) -> None:
+    def _require_kind(
+        self, e: t.Expr, kinds: Sequence[str], what: str, then: Callable[[Type], object] | None = None
+    ) -> None:
+        """Once its type is known, demand that `e` is of a kind that `what` works on, and run `then`."""
+
         def check(type: Type) -> None:
             if type.name not in kinds:
                 help = "it works on " + ", ".join(f"`{kind}`" for kind in kinds if kind != "nat")
@@ -113,35 +167,53 @@ class ExpressionChecker(TypeInference, ABC):
 
     # Names and calls
 
-    def _named(self, e: t.Expr, call: t.Apply | None) -> t.Expr | None:
-        """A variable, a function or a constructor, perhaps with arguments. None if `e` is some other expression."""
-        if isinstance(e, t.Field) and isinstance(e.target, t.Name) and not self.lookup(e.target.name):
-            if e.target.name in self.program.owners.get(e.name, ()):
-                return self._construct(e.target.name, e.name, call or t.Apply(e, (), span=e.span))
+    def _variable(self, e: t.Name) -> t.Expr | None:
+        found = self.lookup(e.name)
+        return replace(e, name=found.binder.name, type=found.binder.type) if found else None
+
+    def _qualified_constructor(self, e: t.Field, call: t.Apply | None) -> t.Expr | None:
+        """`Datatype.Constructor`, with the arguments of `call` if there is one. None if `e` is some other field."""
+        if not isinstance(e.target, t.Name) or self.lookup(e.target.name):
             return None
-        if not isinstance(e, t.Name):
+        if e.target.name not in self.program.owners.get(e.name, ()):
             return None
-        if variable := self.lookup(e.name):
-            return None if call else replace(e, name=variable.binder.name, type=variable.binder.type)
-        routine, owners = self.program.routines.get(e.name), self.program.owners.get(e.name, [])
+        return self._construct(e.target.name, e.name, call or t.Apply(e, (), span=e.span))
+
+    def _call_by_name(self, call: t.Apply) -> t.Expr | None:
+        """A call of a declared function or a constructor. None if a variable or a `const` is called."""
+        target = call.target
+        if isinstance(target, t.Field):
+            return self._qualified_constructor(target, call)
+        if not isinstance(target, t.Name) or self.lookup(target.name):
+            return None
+        routine = self.program.routines.get(target.name)
+        if isinstance(routine, t.Function) and routine.kind == "const":
+            return None
+        return self._global(target, call)
+
+    def _global(self, e: t.Name, call: t.Apply | None) -> t.Expr:
+        """A name that is no variable's, with the arguments of `call` if there is one."""
+        routine = self.program.routines.get(e.name)
+        owners = self.program.owners.get(e.name, [])
         if isinstance(routine, t.Function):
             return self._function(routine, e, call)
         if routine:
-            help = f"call it as a statement of its own: `var x := {e.name}(...);`"
-            help = f"for the constructor, write `{owners[0]}.{e.name}`" if owners else help
+            if owners:
+                help = f"for the constructor, write `{owners[0]}.{e.name}`"
+            else:
+                help = f"call it as a statement of its own: `var x := {e.name}(...);`"
             return self._wrong(e, "type", f"`{e.name}` is a method or lemma, so it cannot be in an expression", help)
         if len(owners) > 1:
             return self._wrong(e, "ambiguous", f"several datatypes have a `{e.name}`", f"write `{owners[0]}.{e.name}`")
         if owners:
             return self._construct(owners[0], e.name, call or t.Apply(e, (), span=e.span))
-        for arg in call.args if call else ():
-            self.infer(arg)
+        if call:
+            self.infer_all(call.args)  # for their own errors
         return replace(e, type=self.no_such_name(e.name, e.span))
 
-    def _function(self, function: t.Function, name: t.Name, call: t.Apply | None) -> t.Expr | None:
+    def _function(self, function: t.Function, name: t.Name, call: t.Apply | None) -> t.Expr:
         if function.kind == "const":
-            constant = t.Call(name.name, (), constant=True, type=self.constant_type(function), span=name.span)
-            return None if call else constant
+            return t.Call(name.name, (), constant=True, type=self.constant_type(function), span=name.span)
         instance = self.instantiate(function, call or t.Apply(name, (), span=name.span))
         bindings = instantiation(function, instance)
         result = function.results[0].type.substitute(bindings)
@@ -150,37 +222,37 @@ class ExpressionChecker(TypeInference, ABC):
             type = Type("-->" if function.requires else "->", (*params, result))
             return t.FunctionValue(name.name, type=type, span=name.span)
         args = self.arguments(name.name, function.params, bindings, call)
-        return t.Call(name.name, args, instance * bool(call.type_args), instance, type=result, span=call.span)
+        type_args = instance if call.type_args else ()
+        return t.Call(name.name, args, type_args, instance, type=result, span=call.span)
 
     def _construct(self, datatype: str, name: str, call: t.Apply) -> t.Expr:
         if call.type_args:
-            self.report(
-                "unsupported", "a constructor takes no type arguments", call.span, "declare the variable's type"
-            )
-        type = Type(
-            datatype, tuple(self.unknown(may_be_nat=True) for _ in self.program.datatypes[datatype].type_params)
-        )
-        fields = self.program.constructors(type)[name].fields
-        return replace(self.program.construct(type, name, self.arguments(name, fields, {}, call)), span=call.span)
+            help = "declare the variable's type"
+            self.report("unsupported", "a constructor takes no type arguments", call.span, help)
+        type_params = self.program.datatypes[datatype].type_params
+        type = Type(datatype, tuple(self.unknown(may_be_nat=True) for _ in type_params))
+        args = self.arguments(name, self.program.constructors(type)[name].fields, {}, call)
+        return replace(self.program.construct(type, name, args), span=call.span)
 
     def instantiate(self, routine: t.Routine, call: t.Apply) -> tuple[Type, ...]:
-        if call.type_args and len(call.type_args) == len(routine.type_params):
-            return tuple(map(self.resolve, call.type_args))
+        """A call's type arguments: those that are written, or else type variables."""
         if call.type_args:
-            self.report(
-                "type", f"`{routine.name}` takes {len(routine.type_params)} type arguments", call.span, "omit them"
-            )
+            if len(call.type_args) == len(routine.type_params):
+                return tuple(map(self.resolve, call.type_args))
+            message = f"`{routine.name}` takes {len(routine.type_params)} type arguments"
+            self.report("type", message, call.span, "omit them")
         return tuple(self.unknown(may_be_nat=True) for _ in routine.type_params)
 
     def arguments(
         self, name: str, params: Sequence[t.Binder], bindings: dict[str, Type], call: t.Apply
     ) -> tuple[t.Expr, ...]:
-        labels = [label or (params[i].name if i < len(params) else "") for i, label in enumerate(call.labels)]
-        given = dict(zip(labels or [p.name for p in params], call.args, strict=False))
+        """Check a call's arguments, named or not, and return them in the order of the parameters."""
+        labels = call.labels or [""] * len(call.args)
+        given = {label or param.name: arg for label, param, arg in zip(labels, params, call.args, strict=False)}
         if len(call.args) != len(params) or given.keys() != {p.name for p in params}:
             signature = ", ".join(f"{p.name}: {self.describe(p.type)[1:-1]}" for p in params)
             self.report("arguments", f"these arguments do not fit `{name}`", call.span, f"it takes ({signature})")
-            return tuple([self.infer(arg) for arg in call.args])
+            return self.infer_all(call.args)
         args = [self.infer(given[param.name]) for param in params]
         # In `Cons(n, rest)` it is `rest` that tells whether the elements are `nat`, so a bare `T` is settled last.
         for param, arg in sorted(zip(params, args, strict=True), key=lambda pair: not pair[0].type.args):
@@ -190,12 +262,15 @@ class ExpressionChecker(TypeInference, ABC):
         return tuple(args)
 
     def _apply(self, e: t.Apply) -> t.Expr:
-        target, args = self.infer(e.target), tuple([self.infer(arg) for arg in e.args])
+        """A call of a function value."""
+        target = self.infer(e.target)
+        args = self.infer_all(e.args)
         if e.labels or e.type_args:
             self.report(
                 "arguments", "a function value takes plain arguments only", e.span, "remove the names and types"
             )
-        params, result = [self.unknown(may_be_nat=True) for _ in args], self.unknown(may_be_nat=True)
+        params = [self.unknown(may_be_nat=True) for _ in args]
+        result = self.unknown(may_be_nat=True)
         if self.unify(target.type, Type("->", (*params, result))):
             for arg, param in zip(args, params, strict=True):
                 self.demand(arg, param)
@@ -211,29 +286,33 @@ class ExpressionChecker(TypeInference, ABC):
         if e.op == "!":
             type = self.demand(operand, BOOL).type
         elif e.op == "-":
-            self._only(operand, _NUMBERS, "`-`")
+            self._require_kind(operand, _NUMBERS, "`-`")
             type = self.joined(operand)
         elif e.op == "|":
-            self._only(operand, COLLECTIONS, "size (`|x|`)")
+            self._require_kind(operand, COLLECTIONS, "size (`|x|`)")
             type = INT
         else:
             type = Type("multiset", (self.unknown(may_be_nat=True),))
-            self._only(operand, ("seq", "set"), "`multiset`", lambda of: self.unify(of.args[0], type.args[0], True))
+            self._require_kind(
+                operand, ("seq", "set"), "`multiset`", lambda of: self.unify(of.args[0], type.args[0], nested=True)
+            )
         return replace(e, operand=operand, type=type)
 
     def operate(self, op: str, left: t.Expr, right: t.Expr, span: Span) -> Type:
+        """Check the types of a binary operator's inferred operands, and return the type of its result."""
         if op in LOGICAL:
             self.demand(left, BOOL)
             self.demand(right, BOOL)
             return BOOL
         if op in ("in", "!in"):
-            self._only(right, COLLECTIONS, f"`{op}`", lambda of: self._member(left, of))
+            self._require_kind(right, COLLECTIONS, f"`{op}`", lambda of: self._member(left, of))
             return BOOL
-        whole = t.Name("", type=left.type, span=span)
         if op in _OPERANDS:
-            self._only(whole, _OPERANDS[op], f"`{op}`")
-        kinds = self.head(left.type), self.head(right.type)
-        if op == "-" and (kinds[0].name == "map" or (is_unknown(kinds[0]) and kinds[1].name == "set")):
+            self._require_kind(placeholder(left.type, span), _OPERANDS[op], f"`{op}`")
+        left_kind = self.head(left.type)
+        may_be_map = left_kind.name == "map" or (is_unknown(left_kind) and self.head(right.type).name == "set")
+        if op == "-" and may_be_map:
+            # A map less a set of keys is the one operation whose operands differ in type.
             self.once_known(left, lambda of: self.demand(right, Type("set", of.args[:1]) if of.name == "map" else of))
             return left.type
         type = self.joined(left, right)
@@ -247,7 +326,8 @@ class ExpressionChecker(TypeInference, ABC):
             self.demand(element, collection.args[0])
 
     def _convert(self, e: t.Convert) -> t.Expr:
-        operand, to = self.infer(e.operand), self.resolve(e.to)
+        operand = self.infer(e.operand)
+        to = self.resolve(e.to)
 
         def check(type: Type) -> None:
             if (type.widened().name, to.widened().name) not in _CONVERSIONS:
@@ -259,37 +339,50 @@ class ExpressionChecker(TypeInference, ABC):
 
     # Parts of values
 
-    def _access(self, e: t.Field | t.Index | t.Slice | t.Update | t.FieldUpdate) -> t.Expr:
-        target, result = e.target, e.type
-        if isinstance(e, t.Field):
-            name, span = e.name, e.span
-            self.once_known(target, lambda of: self._found(result, self._field(of, name, span), span))
-            return e
-        if isinstance(e, t.Slice):
-            self._only(target, ("seq",), "slicing")
-            return replace(e, low=self.optional(e.low, INT), high=self.optional(e.high, INT), type=target.type)
-        if isinstance(e, t.FieldUpdate):
-            update = replace(e, values=tuple([self.infer(value) for value in e.values]), type=target.type)
-            self.once_known(target, lambda of: self._field_update(of, update))
-            return update
-        index = self.infer(e.index)
-        value = self.infer(e.value) if isinstance(e, t.Update) else None
+    def _access(self, written: t.Field | t.Index | t.Slice | t.Update | t.FieldUpdate) -> t.Expr:
+        """A part of a value, or the value with a part changed. Its type may have to wait for that of the target."""
+        target = self.infer(written.target)
+        result = self.unknown(may_be_nat=True)
+        e = replace(written, target=target, type=result)
+        match e:
+            case t.Field(_, name):
+                span = e.span
+                self.once_known(target, lambda of: self._resolve_result(result, self._field(of, name, span), span))
+                return e
+            case t.Slice(_, low, high):
+                self._require_kind(target, ("seq",), "slicing")
+                return replace(e, low=self.optional(low, INT), high=self.optional(high, INT), type=target.type)
+            case t.FieldUpdate():
+                update = replace(e, values=self.infer_all(e.values), type=target.type)
+                self.once_known(target, lambda of: self._field_update(of, update))
+                return update
+            case t.Index():
+                return self._indexing(replace(e, index=self.infer(e.index)))
+            case t.Update():
+                return self._indexing(replace(e, index=self.infer(e.index), value=self.infer(e.value)))
+            case _:
+                assert_never(e)
 
+    def _indexing(self, e: t.Index | t.Update) -> t.Expr:
         def check(of: Type) -> None:
-            self.demand(index, INT if of.name == "seq" else of.args[0])
+            self.demand(e.index, INT if of.name == "seq" else of.args[0])
             element = NAT if of.name == "multiset" else of.args[-1]
-            if value:
-                self.demand(value, element)
-            self._found(result, of.widened() if value else element, e.span)
+            if isinstance(e, t.Update):
+                self.demand(e.value, element)
+                self._resolve_result(e.type, of.widened(), e.span)
+            else:
+                self._resolve_result(e.type, element, e.span)
 
-        self._only(target, ("seq", "map", "multiset"), "indexing", check)
-        return replace(e, index=index, value=value) if isinstance(e, t.Update) and value else replace(e, index=index)
+        self._require_kind(e.target, ("seq", "map", "multiset"), "indexing", check)
+        return e
 
-    def _found(self, result: Type, type: Type, span: Span) -> None:
+    def _resolve_result(self, result: Type, type: Type, span: Span) -> None:
+        """Solve the type variable of an access, which keeps a `nat`. Its use may already have given it another type."""
         if not self.unify(result, type, nested=True):
-            self.demand(t.Name("", type=type, span=span), result)
+            self.demand(placeholder(type, span), result)
 
     def _field(self, of: Type, name: str, span: Span) -> Type:
+        """The type of a field, a constructor's test or a built-in member of a value of type `of`."""
         members: dict[str, Type] = {}
         if of.name == TUPLE:
             members = {str(i): arg for i, arg in enumerate(of.args)}
@@ -305,13 +398,13 @@ class ExpressionChecker(TypeInference, ABC):
         if name in members:
             return members[name]
         otherwise = "for its size, write `|x|`" if of.name in COLLECTIONS else "check the declaration of its type"
-        return self.report(
-            "unknown-name", f"{self.describe(of)} has no `{name}`", span, suggestion(name, members, otherwise)
-        )
+        help = suggestion(name, members, otherwise)
+        return self.report("unknown-name", f"{self.describe(of)} has no `{name}`", span, help)
 
     def _field_update(self, of: Type, e: t.FieldUpdate) -> None:
         owners = [{f.name for f in c.fields} for c in self.program.constructors(of).values()]
-        owners += [set(map(str, range(len(of.args))))] * (of.name == TUPLE)
+        if of.name == TUPLE:
+            owners.append({str(i) for i in range(len(of.args))})
         before = len(self.errors)
         for name, value in zip(e.names, e.values, strict=True):
             self.demand(value, self._field(of, name, e.span))
@@ -322,34 +415,49 @@ class ExpressionChecker(TypeInference, ABC):
     # Expressions that bind variables
 
     def bindings(self, patterns: Sequence[t.Pattern], values: Sequence[t.Expr], fixed: str) -> tuple[t.Pattern, ...]:
+        """Declare the variables of `var patterns := values`. `fixed` says why they cannot be assigned, if so."""
         if len(patterns) != len(values):
             message = f"{len(patterns)} on the left, but {len(values)} on the right"
             self.report("arguments", message, patterns[0].span, "give one value for each variable")
-            values = [t.Name("", type=self.unknown()) for _ in patterns]
+            values = [placeholder(self.unknown()) for _ in patterns]
         return tuple(check_binding(self, p, value, fixed) for p, value in zip(patterns, values, strict=True))
 
-    def _binding(self, e: t.Let | t.LetSuchThat | t.Comprehension | t.Lambda) -> t.Expr:
-        values = tuple([self.infer(value) for value in e.values]) if isinstance(e, t.Let) else ()
+    def _let(self, e: t.Let) -> t.Expr:
+        values = self.infer_all(e.values)
         with self.scope():
-            if isinstance(e, t.Let):
-                patterns, body = self.bindings(e.patterns, values, "it is bound in an expression"), self.infer(e.body)
-                return replace(e, patterns=patterns, values=values, body=body, type=body.type)
+            patterns = self.bindings(e.patterns, values, fixed="it is bound in an expression")
+            body = self.infer(e.body)
+        return replace(e, patterns=patterns, values=values, body=body, type=body.type)
+
+    def _let_such_that(self, e: t.LetSuchThat) -> t.Expr:
+        with self.scope():
             binders = self.bind(e.binders)
-            if isinstance(e, t.LetSuchThat):
-                condition, body = self.expect(e.condition, BOOL), self.infer(e.body)
-                return replace(e, binders=binders, condition=condition, body=body, type=body.type)
-            if isinstance(e, t.Lambda):
-                requires, body = self.optional(e.requires, BOOL), self.infer(e.body)
-                type = Type("-->" if requires else "->", (*(b.type for b in binders), self.joined(body)))
-                return replace(e, binders=binders, requires=requires, body=body, type=type)
-            range, body, type = self.optional(e.range, BOOL), self.infer(e.body), BOOL
-            if e.kind == "map":
-                if len(binders) > 1 or e.key not in (None, t.Name(e.binders[0].name)):
-                    help = "write `map k | range :: value`, or build the map with a recursive function"
-                    self.report("map-key", "the key of a map comprehension must be its one variable", e.span, help)
-                type = Type("map", (binders[0].type, self.joined(body)))
-            elif e.kind == "set":
-                type = Type("set", (self.joined(body),))
-            else:
-                self.demand(body, BOOL)
-            return replace(e, binders=binders, range=range, body=body, key=None, type=type)
+            condition = self.expect(e.condition, BOOL)
+            body = self.infer(e.body)
+        return replace(e, binders=binders, condition=condition, body=body, type=body.type)
+
+    def _lambda(self, e: t.Lambda) -> t.Expr:
+        with self.scope():
+            binders = self.bind(e.binders)
+            requires = self.optional(e.requires, BOOL)
+            body = self.infer(e.body)
+        type = Type("-->" if requires else "->", (*(b.type for b in binders), self.joined(body)))
+        return replace(e, binders=binders, requires=requires, body=body, type=type)
+
+    def _comprehension(self, e: t.Comprehension) -> t.Expr:
+        with self.scope():
+            binders = self.bind(e.binders)
+            range = self.optional(e.range, BOOL)
+            body = self.infer(e.body)
+        if e.kind == "map":
+            # Rule 5: with any other key, Dafny derives a contradiction from two uses of the map.
+            if len(binders) > 1 or e.key not in (None, t.Name(e.binders[0].name)):
+                help = "write `map k | range :: value`, or build the map with a recursive function"
+                self.report("map-key", "the key of a map comprehension must be its one variable", e.span, help)
+            type = Type("map", (binders[0].type, self.joined(body)))
+        elif e.kind == "set":
+            type = Type("set", (self.joined(body),))
+        else:
+            self.demand(body, BOOL)
+            type = BOOL
+        return replace(e, binders=binders, range=range, body=body, key=None, type=type)

@@ -5,115 +5,158 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import assert_never
 
 from severa.lang import tree as t
-from severa.lang.inference import TypeInference, is_unknown
+from severa.lang.inference import TypeInference, is_unknown, placeholder
 from severa.lang.source import suggestion
 from severa.lang.types import BOOL, STRING, TUPLE, UNTYPED, Type
 
-_ANY = t.Binder("_")
+_WILDCARD = t.Binder("_")
 _Row = tuple[t.Pattern, ...]
+"""Patterns for several values at once, as the parts of a constructor are."""
 
 
 def literal_type(literal: t.Literal) -> Type:
+    """The type of a literal."""
     return STRING if literal.kind == "string" else Type(literal.kind)
 
 
-def check_binding(c: TypeInference, pattern: t.Pattern, value: t.Expr, fixed: str) -> t.Pattern:
-    """The left side of one `var pattern := value`."""
+def check_binding(checker: TypeInference, pattern: t.Pattern, value: t.Expr, fixed: str) -> t.Pattern:
+    """Check the left side of one `var pattern := value`, and declare its variables."""
     if not isinstance(pattern, t.Binder):
-        return _check(c, pattern, value.type, fixed)
-    type = c.resolve(pattern.type)
-    c.demand(value, type)
-    return c.declare(pattern, type, fixed)
+        return _check_pattern(checker, pattern, value.type, fixed)
+    type = checker.resolve(pattern.type)
+    checker.demand(value, type)
+    return checker.declare(pattern, type, fixed)
 
 
 def check_cases(
-    c: TypeInference, subject: t.Expr, cases: Sequence[t.Case], check_body: Callable[..., t.Expr | t.Block]
+    checker: TypeInference, subject: t.Expr, cases: Sequence[t.Case], check_body: Callable[..., t.Expr | t.Block]
 ) -> tuple[t.Case, ...]:
-    checked, rows = [], list[_Row]()
+    """Check the cases of a `match`, each with its pattern's variables in scope."""
+    checked = []
+    earlier: list[_Row] = []
     for case in cases:
-        with c.scope():
-            patterns = tuple(_check(c, p, subject.type, "a pattern binds it") for p in case.patterns)
-            if len(patterns) > 1 and c.scopes[-1]:
-                c.report(
-                    "pattern", "alternatives cannot bind variables", case.patterns[0].span, "write `_`, or two cases"
-                )
+        with checker.scope():
+            patterns = tuple(_check_pattern(checker, p, subject.type, "a pattern binds it") for p in case.patterns)
+            if len(patterns) > 1 and checker.scopes[-1]:
+                help = "write `_`, or two cases"
+                checker.report("pattern", "alternatives cannot bind variables", case.patterns[0].span, help)
             for pattern in patterns:
-                if not c.failed and not _useful(c, rows, (pattern,)):
+                # Rule 8: Dafny takes a misspelt constructor for a variable, which then hides the cases below it.
+                if not checker.failed and not _useful(checker, earlier, (pattern,)):
                     help = "remove it, or check the spelling above: an unknown name is a variable that matches anything"
-                    c.report("unreachable-case", "no value reaches this case", pattern.span, help)
-                rows.append((pattern,))
+                    checker.report("unreachable-case", "no value reaches this case", pattern.span, help)
+                earlier.append((pattern,))
             checked.append(replace(case, patterns=patterns, body=check_body(case.body)))
     return tuple(checked)
 
 
-def _check(c: TypeInference, p: t.Pattern, type: Type, fixed: str) -> t.Pattern:
-    c.catch_up()
+def _check_pattern(checker: TypeInference, p: t.Pattern, type: Type, fixed: str) -> t.Pattern:
+    """Check a pattern against the type of what it takes apart, and declare its variables."""
+    checker.run_deferred()
     if isinstance(p, t.Literal):
         p = replace(p, type=literal_type(p))
-        c.demand(p, type)
+        checker.demand(p, type)
         return p
-    owners = c.program.owners.get(p.name, [])
-    if is_unknown(c.head(type)) and len(owners) == 1:
-        params = c.program.datatypes[owners[0]].type_params
-        c.unify(type, Type(owners[0], tuple(c.unknown(may_be_nat=True) for _ in params)))
-    type = c.known(type)
-    constructors = c.program.constructors(type)
+
+    owners = checker.program.owners.get(p.name, [])
+    if is_unknown(checker.head(type)) and len(owners) == 1:
+        # The constructor tells what the type is.
+        params = checker.program.datatypes[owners[0]].type_params
+        checker.unify(type, Type(owners[0], tuple(checker.unknown(may_be_nat=True) for _ in params)))
+    type = checker.known(type)
+    constructors = checker.program.constructors(type)
+
     if isinstance(p, t.Binder):
-        if p.type != UNTYPED:
-            c.report("typed-pattern", "a variable in a pattern cannot have a type", p.span, "remove the type")
+        if p.type != UNTYPED:  # Rule 8: Dafny would believe the type.
+            checker.report("typed-pattern", "a variable in a pattern cannot have a type", p.span, "remove the type")
         if p.name not in constructors:
-            _refuse_lookalike(c, p, list(constructors), is_unknown(type))
-            return c.declare(p, type, fixed)
+            _refuse_lookalike(checker, p, list(constructors), untyped=is_unknown(type))
+            return checker.declare(p, type, fixed)
         p = t.Shape(p.name, (), span=p.span)
-    types = [c.unknown(may_be_nat=True) for _ in p.parts]
+
+    part_types = [checker.unknown(may_be_nat=True) for _ in p.parts]
     if p.name == TUPLE:
-        c.demand(t.Name("", type=Type(TUPLE, tuple(types)), span=p.span), type)
+        checker.demand(placeholder(Type(TUPLE, tuple(part_types)), p.span), type)
     elif p.name not in constructors:
         help = suggestion(p.name, constructors, "match on a datatype value whose type is declared")
-        c.report("unknown-name", f"{c.describe(type)} has no constructor `{p.name}`", p.span, help)
+        checker.report("unknown-name", f"{checker.describe(type)} has no constructor `{p.name}`", p.span, help)
     elif len(fields := constructors[p.name].fields) != len(p.parts):
-        help = f"write `{p.name}({', '.join('_' * len(fields))})`"
-        c.report("pattern", f"`{p.name}` has {len(fields)} fields, not {len(p.parts)}", p.span, help)
+        help = f"write `{p.name}({', '.join('_' for _ in fields)})`"
+        checker.report("pattern", f"`{p.name}` has {len(fields)} fields, not {len(p.parts)}", p.span, help)
     else:
-        types = [f.type for f in fields]
-    return replace(p, type=type, parts=tuple(_check(c, *pair, fixed) for pair in zip(p.parts, types, strict=True)))
+        part_types = [f.type for f in fields]
+    parts = [_check_pattern(checker, part, of, fixed) for part, of in zip(p.parts, part_types, strict=True)]
+    return replace(p, type=type, parts=tuple(parts))
 
 
-def _refuse_lookalike(c: TypeInference, p: t.Binder, constructors: list[str], untyped: bool) -> None:
+def _refuse_lookalike(checker: TypeInference, p: t.Binder, constructors: list[str], untyped: bool) -> None:
     """Refuse a variable that its author took for something to compare with: it would match everything."""
-    routine = c.program.routines.get(p.name)
+    routine = checker.program.routines.get(p.name)
     if isinstance(routine, t.Function) and routine.kind == "const":
-        c.report("pattern", "a `const` cannot be a pattern", p.span, "write its value, or compare with `if`")
-    elif untyped and p.name in c.program.owners:
-        c.report("type", "cannot tell what type this matches", p.span, "declare the type of the value")
+        checker.report("pattern", "a `const` cannot be a pattern", p.span, "write its value, or compare with `if`")
+    elif untyped and p.name in checker.program.owners:
+        checker.report("type", "cannot tell what type this matches", p.span, "declare the type of the value")
     elif p.name[0].isupper() and (close := difflib.get_close_matches(p.name, constructors, n=1, cutoff=0.75)):
-        c.report("unknown-name", f"no constructor is called `{p.name}`", p.span, f"did you mean `{close[0]}`?")
+        checker.report("unknown-name", f"no constructor is called `{p.name}`", p.span, f"did you mean `{close[0]}`?")
 
 
 def _head(p: t.Pattern) -> object:
-    return None if isinstance(p, t.Binder) else p.name if isinstance(p, t.Shape) else p.value
+    """What a pattern tests first: a constructor's name or a literal's value. None for one that matches anything."""
+    match p:
+        case t.Binder():
+            return None
+        case t.Shape():
+            return p.name
+        case t.Literal():
+            return p.value
+        case _:
+            assert_never(p)
 
 
-def _useful(c: TypeInference, rows: Sequence[_Row], row: _Row) -> bool:
+def _useful(checker: TypeInference, rows: Sequence[_Row], row: _Row) -> bool:
     """Whether some values match `row` and none of `rows` (Maranget's usefulness)."""
-    if not rows or any(all(isinstance(p, t.Binder) for p in other) for other in rows):
-        return not rows
+    if not rows:
+        return True
+    if any(all(isinstance(p, t.Binder) for p in other) for other in rows):
+        return False
+
     first = row[0]
-    present = {_head(r[0]): r[0] for r in rows if not isinstance(r[0], t.Binder)}
     if isinstance(first, t.Binder):
-        type = c.known(next(iter(present.values())).type) if present else UNTYPED
-        total = 1 if type.name == TUPLE else 2 if type == BOOL else len(c.program.constructors(type))
-        if not present or len(present) != total:
-            return _useful(c, [r[1:] for r in rows if isinstance(r[0], t.Binder)], row[1:])
-    for pattern in present.values() if isinstance(first, t.Binder) else [first]:
-        width = len(pattern.parts) if isinstance(pattern, t.Shape) else 0
-        opened = [
-            (*(r[0].parts if isinstance(r[0], t.Shape) else (_ANY,) * width), *r[1:])
-            for r in [*rows, row]
-            if _head(r[0]) in (None, _head(pattern))
-        ]
-        if _useful(c, opened[:-1], opened[-1]):
+        tested = {_head(other[0]): other[0] for other in rows if not isinstance(other[0], t.Binder)}
+        heads: list[t.Pattern] = list(tested.values())
+        if not _cover_their_type(checker, heads):
+            # A value with a head that no row tests gets past all rows but those that start with a variable.
+            return _useful(checker, [other[1:] for other in rows if isinstance(other[0], t.Binder)], row[1:])
+    else:
+        heads = [first]
+    for head in heads:
+        *specialized_rows, specialized_row = _specialize([*rows, row], head)
+        if _useful(checker, specialized_rows, specialized_row):
             return True
     return False
+
+
+def _cover_their_type(checker: TypeInference, heads: Sequence[t.Pattern]) -> bool:
+    """Whether every value starts with one of these distinct heads."""
+    if not heads:
+        return False
+    type = checker.known(heads[0].type)
+    if type.name == TUPLE:
+        return len(heads) == 1
+    if type == BOOL:
+        return len(heads) == 2
+    return len(heads) == len(checker.program.constructors(type))
+
+
+def _specialize(rows: Sequence[_Row], head: t.Pattern) -> list[_Row]:
+    """The rows that a value with this head could match, each with its first pattern replaced by that one's parts."""
+    width = len(head.parts) if isinstance(head, t.Shape) else 0
+    specialized = []
+    for first, *rest in rows:
+        if _head(first) in (None, _head(head)):
+            parts = first.parts if isinstance(first, t.Shape) else (_WILDCARD,) * width
+            specialized.append((*parts, *rest))
+    return specialized

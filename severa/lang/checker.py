@@ -1,24 +1,35 @@
-"""Written declarations to a checked `Program`: names, types, desugaring, then ghost code."""
+"""Turns written declarations into a checked `Program`: names, signatures, bodies, then ghost code."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import assert_never
 
 from severa.lang import tree as t
 from severa.lang.check_statements import StatementChecker
 from severa.lang.desugar import desugar
 from severa.lang.ghosts import check_ghosts
 from severa.lang.parser import parse
-from severa.lang.program import Program
+from severa.lang.program import Program, fields_of
 from severa.lang.source import Diagnostic, Source, SourceError, Span, refusal
 from severa.lang.types import ARROWS, COLLECTIONS, INT, TUPLE, UNTYPED, Generic, Type
 from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, walk, within_limits
 
 
 def check(declarations: Sequence[t.Declaration]) -> Program:
-    """Raises `SourceError` with every fault that the first failing phase finds."""
-    program, errors = Program(tuple(declarations)), list[Diagnostic]()
+    """Check declarations and desugar them. Raises `SourceError` with every error that the first failing phase finds."""
+    program = Program(tuple(declarations))
+    for phase in (_check_signatures, _check_bodies, _check_ghost_code):
+        errors: list[Diagnostic] = []
+        phase(program, errors)
+        if errors:
+            raise SourceError(errors)
+    return program
+
+
+def _check_signatures(program: Program, errors: list[Diagnostic]) -> None:
+    """Fill the program's tables, and resolve the types of all fields, parameters and results."""
     _enter_names(program, errors)
     for name, datatype in program.datatypes.items():
         with within_limits(datatype):
@@ -27,24 +38,27 @@ def check(declarations: Sequence[t.Declaration]) -> Program:
     for declaration in signatures:
         with within_limits(declaration):
             _Checker(program, declaration, errors).signature(declaration)
-    errors += [] if errors else [*empty_datatypes(program), *paradoxical_datatypes(program)]
-    if errors:
-        raise SourceError(errors)
+    if not errors:
+        errors += _empty_datatypes(program)
+        errors += _paradoxical_datatypes(program)
+
+
+def _check_bodies(program: Program, errors: list[Diagnostic]) -> None:
+    """Replace each routine by its core form. Calls see only signatures, so the table changes only at the end."""
     checked: dict[str, t.Routine] = {}
-    for written in declarations:
+    for written in program.written:
         if isinstance(written, t.Routine):
             with within_limits(written):
-                checked[written.name] = _Checker(program, written, errors).routine(written)
-    if errors:
-        raise SourceError(errors)
+                checked[written.name] = _Checker(program, written, errors).routine(written.name)
     program.routines.update(checked)
-    for name, routine in checked.items():
+
+
+def _check_ghost_code(program: Program, errors: list[Diagnostic]) -> None:
+    """Refuse what the runtime could not do as the proof has it."""
+    for name, routine in list(program.routines.items()):
         errors += _function_values(program, routine)
         with within_limits(routine):
             program.routines[name] = check_ghosts(program, routine, errors)
-    if errors:
-        raise SourceError(errors)
-    return program
 
 
 def check_expression(program: Program, text: str, variables: Mapping[str, Type], wanted: Type = UNTYPED) -> t.Expr:
@@ -66,37 +80,43 @@ def check_expression(program: Program, text: str, variables: Mapping[str, Type],
 
 
 def _duplicates(nodes: Sequence[t.Declaration | t.Constructor | t.Binder | t.TypeParameter]) -> Iterator[Diagnostic]:
+    """Errors for the names among these that are declared twice, or that start with `_`."""
     first: dict[str, t.Node] = {}
     for node in nodes:
         if node.name.startswith("_"):
-            yield Diagnostic(
-                "name", "a name cannot start with `_`", node.span, "rename it; `{:json}` keeps its JSON name"
-            )
+            help = "rename it; `{:json}` keeps its JSON name"
+            yield Diagnostic("name", "a name cannot start with `_`", node.span, help)
         if node.name and first.setdefault(node.name, node) is not node:
             earlier = ((first[node.name].span, "first declared here"),)
             yield Diagnostic("duplicate", f"`{node.name}` is declared twice", node.span, "rename one", earlier)
 
 
 def _enter_names(program: Program, errors: list[Diagnostic]) -> None:
-    for d in program.written:
-        if isinstance(d, t.Datatype):
-            program.datatypes[d.name] = d
-            errors += _duplicates(d.constructors)
-        elif isinstance(d, t.Synonym):
-            program.synonyms[d.name] = d
-        elif isinstance(d, t.Routine):
-            program.routines[d.name] = d
+    for d in map(t.concrete, program.written):
+        match d:
+            case t.Datatype():
+                program.datatypes[d.name] = d
+                errors += _duplicates(d.constructors)
+            case t.Synonym():
+                program.synonyms[d.name] = d
+            case t.Function() | t.Method():
+                program.routines[d.name] = d
+            case t.Include():
+                pass  # It declares nothing. The loader puts the file's declarations in its place.
+            case _:
+                assert_never(d)
+    # Routines and types have a name space each.
     errors += _duplicates([d for d in program.written if isinstance(d, t.Routine)])
     errors += _duplicates([d for d in program.written if not isinstance(d, t.Routine)])
-    for d in program.written:
-        errors += _duplicates(d.type_params)
-        for p in d.type_params:
+    for declaration in program.written:
+        errors += _duplicates(declaration.type_params)
+        for p in declaration.type_params:
             if p.name in program.datatypes or p.name in program.synonyms:
                 errors.append(Diagnostic("duplicate", f"`{p.name}` is already a type", p.span, "rename the parameter"))
 
 
 def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnostic]:
-    """Python cannot tell whether two functions are equal, so nothing may depend on it."""
+    """Errors for what would compare functions. Python cannot tell whether two are equal."""
     for node in walk(routine):
         compared: Sequence[Type] = ()
         if isinstance(node, t.Binary) and node.op in ("==", "!=", "in", "!in", "<", "<="):
@@ -115,18 +135,23 @@ def _is_generic_value(program: Program, e: t.Expr) -> bool:
 
 
 class _Checker(StatementChecker):
+    """Checks one declaration."""
+
     inferring: tuple[str, ...] = ()
+    """The constants whose types wait for this one's. Meeting one of them again is a cycle."""
 
     def _formals(self, binders: Sequence[t.Binder]) -> tuple[t.Binder, ...]:
+        """Parameters, results or fields, with their types resolved."""
         for b in binders:
             if b.default:
-                self.report(
-                    "unsupported", "default values are not supported", b.default.span, "pass the value each time"
-                )
+                help = "pass the value each time"
+                self.report("unsupported", "default values are not supported", b.default.span, help)
         return tuple(b if b.type == UNTYPED else replace(b, type=self.resolve(b.type)) for b in binders)
 
     def datatype(self, datatype: t.Datatype) -> t.Datatype:
-        constructors, types = [], dict[str, Type]()
+        """The datatype with its fields named and their types resolved."""
+        constructors = []
+        types: dict[str, Type] = {}
         for constructor in datatype.constructors:
             self.errors += _duplicates(constructor.fields)
             fields = [
@@ -143,14 +168,15 @@ class _Checker(StatementChecker):
         return replace(datatype, constructors=tuple(constructors))
 
     def signature(self, d: t.Synonym | t.Routine) -> None:
+        """Resolve the types of a routine's signature in the program's table, or check what a synonym stands for."""
         if isinstance(d, t.Synonym):
             self.resolve(Type(d.name, tuple(Generic(p.name) for p in d.type_params), d.span))
-        else:
-            self.errors += _duplicates([*d.params, *d.results])
-            for b in (*d.params, *d.results) if d.ghost else ():
-                if b.ghost:
-                    self.report("ghost", f"all of `{d.name}` is ghost already", b.span, "remove this `ghost`")
-            self.program.routines[d.name] = replace(d, params=self._formals(d.params), results=self._formals(d.results))
+            return
+        self.errors += _duplicates([*d.params, *d.results])
+        for b in (*d.params, *d.results):
+            if d.ghost and b.ghost:
+                self.report("ghost", f"all of `{d.name}` is ghost already", b.span, "remove this `ghost`")
+        self.program.routines[d.name] = replace(d, params=self._formals(d.params), results=self._formals(d.results))
 
     def constant_type(self, constant: t.Function) -> Type:
         [result] = constant.results
@@ -166,21 +192,27 @@ class _Checker(StatementChecker):
         self.program.routines[constant.name] = replace(constant, results=(replace(result, type=type),))
         return type
 
-    def routine(self, written: t.Routine) -> t.Routine:
-        d = self.program.routines[written.name]
+    def routine(self, name: str) -> t.Routine:
+        """The core form of a routine whose signature has been checked."""
+        d = t.concrete(self.program.routines[name])
         for param in d.params:
-            self.declare(param, param.type, "it is a parameter")
-        requires, decreases = self.clauses(d.requires), tuple(map(self.infer, d.decreases))
-        if isinstance(d, t.Function):
-            type = self.constant_type(d)
-            with self.scope():
-                result = self.declare(replace(d.results[0], name=d.results[0].name or self.names.fresh("result")), type)
+            self.declare(param, param.type, fixed="it is a parameter")
+        requires = self.clauses(d.requires)
+        decreases = self.infer_all(d.decreases)
+        match d:
+            case t.Function():
+                type = self.constant_type(d)
+                [result] = d.results
+                with self.scope():  # Only its `ensures` can name a function's result.
+                    result = self.declare(replace(result, name=result.name or self.names.fresh("result")), type)
+                    ensures = self.clauses(d.ensures)
+                d = replace(d, results=(result,), body=self.optional(d.body, type))
+            case t.Method():
+                self.results = tuple(self.declare(result, result.type) for result in d.results)
                 ensures = self.clauses(d.ensures)
-            d = replace(d, results=(result,), body=self.optional(d.body, type))
-        elif isinstance(d, t.Method):
-            self.results = tuple(self.declare(result, result.type) for result in d.results)
-            ensures = self.clauses(d.ensures)
-            d = replace(d, body=d.body and self.block(d.body))
+                d = replace(d, body=d.body and self.block(d.body))
+            case _:
+                assert_never(d)
         d = self.finish(replace(d, requires=requires, ensures=ensures, decreases=decreases))
         if self.failed:
             return d
@@ -188,41 +220,52 @@ class _Checker(StatementChecker):
             d = desugar(self.program, d, self.names)
         except SourceError as error:
             self.errors += error.diagnostics
+        # Desugaring repeats some parts, so the tree is allowed to have grown.
         enforce_limits(d, depth=2 * MAX_DEPTH, size=2 * MAX_NODES)
         return d
 
 
-def empty_datatypes(program: Program) -> list[Diagnostic]:
-    """Anything is true of all the values of a type that has none. A datatype needs its type arguments to have some."""
+def _empty_datatypes(program: Program) -> Iterator[Diagnostic]:
+    """Rule 8: errors for datatypes with no values. Anything is true of all the values of such a type.
+
+    All start as empty, and one is struck off when a constructor of it needs only types that are known to have values.
+    """
     empty = set(program.datatypes)
+    generics_as_int = {p.name: INT for d in program.datatypes.values() for p in d.type_params}
 
     def inhabited(type: Type) -> bool:
-        needed = type.args if type.name == TUPLE or type.name in program.datatypes else ()
-        return type.name not in empty and all(map(inhabited, type.args[-1:] if type.name in ARROWS else needed))
+        if type.name in empty:
+            return False
+        if type.name in ARROWS:
+            return inhabited(type.args[-1])
+        # A datatype is taken to need values of its type arguments. A collection can be empty.
+        if type.name == TUPLE or type.name in program.datatypes:
+            return all(map(inhabited, type.args))
+        return True
 
-    def optional(type: Type) -> bool:
-        return type.name not in empty and program.default(type.substitute(dict.fromkeys(generics, INT))) is not None
+    def has_default(type: Type) -> bool:
+        """Whether it can do without its type arguments, as an option can."""
+        return type.name not in empty and program.default(type.substitute(generics_as_int)) is not None
 
-    generics = {p.name for d in program.datatypes.values() for p in d.type_params}
-    while found := {
-        name
-        for name in empty
-        for c in program.datatypes[name].constructors
-        if all(inhabited(f.type) or optional(f.type) for f in c.fields)
-    }:
+    def can_be_made(name: str) -> bool:
+        constructors = program.datatypes[name].constructors
+        return any(all(inhabited(f.type) or has_default(f.type) for f in c.fields) for c in constructors)
+
+    while found := set(filter(can_be_made, empty)):
         empty -= found
-    help = "add a constructor that does not contain the type itself"
-    return [
-        Diagnostic("no-values", f"`{d.name}` has no values", d.span, help)
-        for d in program.datatypes.values()
-        if d.name in empty
-    ]
+    for name, datatype in program.datatypes.items():
+        if name in empty:
+            help = "add a constructor that does not contain the type itself"
+            yield Diagnostic("no-values", f"`{name}` has no values", datatype.span, help)
 
 
-def paradoxical_datatypes(program: Program) -> Iterator[Diagnostic]:
-    """With `datatype D = D(f: D -> bool)`, `d => !d.f(d)` is Russell's paradox. A type parameter could be `D`."""
+def _paradoxical_datatypes(program: Program) -> Iterator[Diagnostic]:
+    """Rule 8: errors for datatypes that hold a function which takes the datatype.
+
+    With `datatype D = D(f: D -> bool)`, `d => !d.f(d)` is Russell's paradox. A type parameter could be `D`.
+    """
     for datatype in program.datatypes.values():
-        for field in (f for constructor in datatype.constructors for f in constructor.fields):
+        for field in fields_of(datatype):
             taken = [arg for part in field.type.parts() if part.name in ARROWS for arg in part.args[:-1]]
             generic = any(isinstance(part, Generic) for arg in taken for part in arg.parts())
             if generic or any(program.contains(arg, datatype.name) for arg in taken):

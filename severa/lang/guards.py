@@ -1,4 +1,8 @@
-"""The shape of a guard, and its expansion into the sampling loop that Dafny checks."""
+"""The shape of a guard, and its expansion into the sampling loop that Dafny checks.
+
+`severa.runtime.guards` is the loop that runs. The proof covers it because the loop here allows all that it can do:
+the model may return anything, the check may reject anything, and the fallback may see any sample or the default.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from severa.lang import tree as t
 from severa.lang.program import FreshNames, Program
 from severa.lang.source import refusal
 from severa.lang.types import BOOL, INT
-from severa.lang.walk import number, relation, variable, walk
+from severa.lang.walk import number, relation, variable, walk, walk_all
 
 DEFAULT_SAMPLES = 5
 MAX_SAMPLES = 1_000
@@ -25,12 +29,14 @@ class GuardParts:
 
 
 def samples(guard: t.Method) -> int:
+    """How many samples a guard may ask for before it falls back."""
     return int(guard.setting("samples") or DEFAULT_SAMPLES)
 
 
 def threshold(guard: t.Method) -> Fraction | None:
-    """The confidence below which it abstains, if it is marked `{:abstain}`."""
-    return Fraction(setting) if (setting := guard.setting("abstain")) else None
+    """The confidence below which a guard abstains, if it is marked `{:abstain}`."""
+    setting = guard.setting("abstain")
+    return Fraction(setting) if setting else None
 
 
 def take_apart(program: Program, guard: t.Method, body: t.Block) -> GuardParts:
@@ -39,26 +45,26 @@ def take_apart(program: Program, guard: t.Method, body: t.Block) -> GuardParts:
     example = f"`{', '.join(r.name for r in results) or 'result'} := Model(...);`"
     calls = [n for n in walk(body) if isinstance(n, t.Invoke) and program.routines[n.name].has("model")]
     if not calls:
-        raise refusal(
-            "guard", f"the guard `{guard.name}` calls no model", guard.span, f"add {example}, or remove `{{:guard}}`"
-        )
-    at = next((i for i, s in enumerate(body.statements) if s is calls[0]), None)
-    if at is None:
-        raise refusal(
-            "guard", "a guard calls its model at its top level", calls[0].span, "branch in the guard's caller"
-        )
-    prepare, call, fallback = body.statements[:at], calls[0], body.statements[at + 1 :]
+        help = f"add {example}, or remove `{{:guard}}`"
+        raise refusal("guard", f"the guard `{guard.name}` calls no model", guard.span, help)
+    call = calls[0]
+    position = next((i for i, s in enumerate(body.statements) if s is call), None)
+    if position is None:
+        raise refusal("guard", "a guard calls its model at its top level", call.span, "branch in the guard's caller")
+    prepare = body.statements[:position]
+    fallback = body.statements[position + 1 :]
+
     if list(call.targets) != results or not results:
         raise refusal("guard", "a guard's model call must assign exactly its results", call.span, f"write {example}")
-    for n in (n for part in (*prepare, *call.args) for n in walk(part)):
+    # The runtime evaluates the call's arguments once, where the expansion does so at each turn.
+    for n in walk_all([*prepare, *call.args]):
         if isinstance(n, t.Return) or (isinstance(n, t.Name) and n in results):
             message = "before its model call, a guard cannot return or touch its results"
             raise refusal("guard", message, n.span, "use local variables, and branch in the guard's caller")
-    for n in (n for part in fallback for n in walk(part)):
+    for n in walk_all(fallback):
         if isinstance(n, t.Invoke) and program.reaches_model(n.name):
-            raise refusal(
-                "guard", "a fallback cannot reach a model", n.span, "call a second guard from this one's caller"
-            )
+            help = "call a second guard from this one's caller"
+            raise refusal("guard", "a fallback cannot reach a model", n.span, help)
     if guard.name in program.reached(guard.name):
         raise refusal("guard", f"the guard `{guard.name}` is recursive", guard.span, "put the recursion in its caller")
     return GuardParts(prepare, call, fallback)
@@ -74,45 +80,66 @@ def defaults(program: Program, call: t.Invoke) -> tuple[t.Expr, ...]:
 def expand(program: Program, guard: t.Method, checker: str, names: FreshNames) -> tuple[t.Method, ...]:
     """The run-time check as a bodyless method called `checker`, and the guard with its loop written out.
 
-    The check promises `ok ==>` and not `ok <==>`, because the runtime may reject a good sample when it cannot decide.
+    The guard's body becomes this, where the parts in brackets are only for `{:abstain}`:
+
+        <prepare>
+        [var abstains := GuardAbstains();]
+        results := <defaults>;
+        var tries := 0;
+        while tries < <samples> {
+          results := Model(...);
+          var ok := Checker(params, results);
+          if ok { [if !abstains] return; }
+          tries := tries + 1;
+        }
+        [if abstains { results := <defaults>; }]
+        <fallback>
+
     Whether a guard abstains is the result of a method that promises nothing, so the proof holds for any confidence.
     """
     assert guard.body is not None
-    parts, span = take_apart(program, guard, guard.body), guard.span
-    ok, tries = t.Binder(names.fresh("ok"), BOOL, span=span), t.Binder(names.fresh("tries"), INT, span=span)
-    accepted = tuple(replace(c, condition=relation("==>", variable(ok), c.condition, c.span)) for c in guard.ensures)
-    seen = (*guard.params, *guard.results)
-    check = t.Method(checker, seen, (ok,), guard.requires, accepted, attributes=(t.Attribute("axiom"),), span=span)
-    limit, count = number(samples(guard), span), variable(tries)
+    parts = take_apart(program, guard, guard.body)
+    span = guard.span
+    ok = t.Binder(names.fresh("ok"), BOOL, span=span)
+    tries = t.Binder(names.fresh("tries"), INT, span=span)
+    check = _check_method(guard, checker, ok)
     reset = t.Assign(parts.call.targets, defaults(program, parts.call), span=parts.call.span)
-    helpers, before, after, released = [check], list[t.Stmt](), list[t.Stmt](), t.Block((t.Return(span=span),))
+
+    helpers = [check]
+    before_loop: list[t.Stmt] = []
+    after_loop: list[t.Stmt] = []
+    release = t.Block((t.Return(span=span),))
     if guard.has("abstain"):
-        unsure = t.Binder(names.fresh("abstains"), BOOL, span=span)
-        helpers.append(t.Method(names.fresh(f"{guard.name}Abstains"), (), (unsure,), span=span))
-        before += [t.Declare((unsure,), span=span), t.Invoke((variable(unsure),), helpers[1].name, (), span=span)]
-        sure = t.Unary("!", variable(unsure), type=BOOL, span=span)
-        released = t.Block((t.If(sure, released, span=span),))
-        after.append(t.If(variable(unsure), t.Block((reset,)), span=span))
+        abstains = t.Binder(names.fresh("abstains"), BOOL, span=span)
+        oracle = t.Method(names.fresh(f"{guard.name}Abstains"), params=(), results=(abstains,), span=span)
+        helpers.append(oracle)
+        before_loop.append(t.Declare((abstains,), span=span))
+        before_loop.append(t.Invoke((variable(abstains),), oracle.name, args=(), span=span))
+        confident = t.Unary("!", variable(abstains), type=BOOL, span=span)
+        release = t.Block((t.If(confident, release, span=span),))
+        after_loop.append(t.If(variable(abstains), t.Block((reset,)), span=span))
+
+    limit = number(samples(guard), span)
+    count = variable(tries)
     turn = (
         parts.call,
         t.Declare((ok,), span=span),
-        t.Invoke((variable(ok),), checker, tuple(map(variable, seen)), span=span),
-        t.If(variable(ok), released, span=span),
+        t.Invoke((variable(ok),), checker, tuple(map(variable, check.params)), span=span),
+        t.If(variable(ok), release, span=span),
         t.Assign((count,), (t.Binary("+", count, number(1, span), type=INT),), span=span),
     )
-    statements = (
-        *parts.prepare,
-        *before,
-        reset,
-        t.Declare((tries,), (number(0, span),), span=span),
-        t.While(
-            relation("<", count, limit),
-            (),
-            (t.Binary("-", limit, count, type=INT, span=span),),
-            t.Block(turn),
-            span=span,
-        ),
-        *after,
-        *parts.fallback,
-    )
+    tries_left = t.Binary("-", limit, count, type=INT, span=span)
+    loop = t.While(relation("<", count, limit), invariants=(), decreases=(tries_left,), body=t.Block(turn), span=span)
+    first_try = t.Declare((tries,), (number(0, span),), span=span)
+    statements = (*parts.prepare, *before_loop, reset, first_try, loop, *after_loop, *parts.fallback)
     return *helpers, replace(guard, body=replace(guard.body, statements=statements))
+
+
+def _check_method(guard: t.Method, name: str, ok: t.Binder) -> t.Method:
+    """What Dafny is told of the run-time check of a guard's `ensures`.
+
+    It promises `ok ==>` and not `ok <==>`, because the runtime may reject a good sample when it cannot decide.
+    """
+    ensures = tuple(replace(c, condition=relation("==>", variable(ok), c.condition, c.span)) for c in guard.ensures)
+    params = (*guard.params, *guard.results)
+    return t.Method(name, params, (ok,), guard.requires, ensures, attributes=(t.Attribute("axiom"),), span=guard.span)

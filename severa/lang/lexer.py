@@ -1,4 +1,4 @@
-"""Source text to words. Comments nest, as Dafny's do, which a regular lexer cannot follow."""
+"""Splits source text into tokens. Comments nest, as Dafny's do, which lark's regular lexer could not follow."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from severa.lang.source import Source, Span, refusal
 MAX_BRACKETS = 100
 MAX_TOKENS = 150_000
 MAX_NUMBER_LENGTH = 1_000
+_MAX_EXPONENT = 999
+_MAX_DOC_LENGTH = 10_000
 
-_WORD = re.compile(
+_TOKEN = re.compile(
     r"""(?P<space>[ \t\n\f]+) | (?P<line>//[^\n]*) | (?P<comment>/\*)
     | (?P<TEXT>@"(?:[^"]|"")*+" | "(?:[^"\\\n]|\\.)*+")
     | (?P<CHARACTER>'(?:[^'\\\n]|\\U\{\w*\}|\\u\w{4}|\\.)')
@@ -34,57 +36,77 @@ CLOSING = (")", "]", "}")
 
 @dataclass(slots=True)
 class Token:
-    """`kind` is NAME (keywords too), symbol, or a kind of literal. `doc` is the comment just above it."""
+    """A name, a keyword, a symbol or a literal."""
 
     kind: str
+    """NAME (keywords too), symbol, or a kind of literal."""
     text: str
     span: Span
     doc: str = ""
+    """The comment just above it."""
     partner: int = -1
-    """For an opening bracket, how many words further on it closes."""
+    """For an opening bracket, how many tokens further on it closes."""
 
 
 def tokenize(source: Source) -> list[Token]:
-    text, position, doc = source.text, 0, ""
+    """The tokens of a source, without its spaces and comments. Raises `SourceError`."""
+    text = source.text
     if odd := _NEVER_READ.search(text):
         what = "preprocessor lines are not read" if "#" in odd.group() else "this is not a Unicode character"
         raise refusal("unsupported", what, Span(source, *odd.span()), "remove it")
-    found: list[Token] = []
+
+    tokens: list[Token] = []
     open_brackets: list[int] = []
+    position = 0
+    doc = ""
     while position < len(text):
         # After a dot, `1.0` is two tuple fields and not a number.
-        after_dot = found and found[-1].text == "."
-        match = (_DIGITS.match(text, position) if after_dot else None) or _WORD.match(text, position)
+        after_dot = tokens and tokens[-1].text == "."
+        match = (after_dot and _DIGITS.match(text, position)) or _TOKEN.match(text, position)
         if match is None:
-            raise _stray(Span(source, position, position + 1))
-        kind, start, position = match.lastgroup or "", position, match.end()
+            raise _stray_character(Span(source, position, position + 1))
+        kind = match.lastgroup or ""
+        start, position = match.span()
         if kind == "comment":
             position = _comment_end(source, start)
-            lines = text[start + 3 : position - 2].split("\n") if text.startswith("/**", start) else []
-            doc = "\n".join(re.sub(r"^\s*(\*+ ?)?", "", line).rstrip() for line in lines).strip()
+            doc = _block_doc(text[start:position])
         elif kind == "line":
-            starts_line = not found or "\n" in text[found[-1].span.end : start]
-            doc = f"{doc}\n{match.group().lstrip('/').strip()}"[-10_000:].strip() if starts_line else ""
+            starts_line = not tokens or "\n" in text[tokens[-1].span.end : start]
+            line = match.group().lstrip("/").strip()
+            doc = f"{doc}\n{line}"[-_MAX_DOC_LENGTH:].strip() if starts_line else ""
         elif kind == "space":
-            doc = "" if match.group().count("\n") > 1 else doc
+            if match.group().count("\n") > 1:
+                doc = ""  # A blank line parts a comment from what follows.
         else:
-            word = Token(kind, match.group(), Span(source, start, position), doc)
-            if len(found) >= MAX_TOKENS:
-                raise refusal("too-large", f"this file is too large: over {MAX_TOKENS:,} tokens", word.span, "split it")
-            if word.text in OPENING:
-                open_brackets.append(len(found))
-                if len(open_brackets) > MAX_BRACKETS:
-                    message = f"brackets are nested over {MAX_BRACKETS} deep"
-                    raise refusal("too-deep", message, word.span, "close them, or move parts into functions")
-            elif word.text in CLOSING and open_brackets:
-                opened = open_brackets.pop()
-                found[opened].partner = len(found) - opened
-            found.append(word)
+            _append(Token(kind, match.group(), Span(source, start, position), doc), tokens, open_brackets)
             doc = ""
-    return found
+    return tokens
 
 
-def _stray(span: Span) -> Exception:
+def _append(token: Token, tokens: list[Token], open_brackets: list[int]) -> None:
+    """Add a token within the limits, and pair a closing bracket with the last of the positions in `open_brackets`."""
+    if len(tokens) >= MAX_TOKENS:
+        raise refusal("too-large", f"this file is too large: over {MAX_TOKENS:,} tokens", token.span, "split it")
+    if token.text in OPENING:
+        open_brackets.append(len(tokens))
+        if len(open_brackets) > MAX_BRACKETS:
+            message = f"brackets are nested over {MAX_BRACKETS} deep"
+            raise refusal("too-deep", message, token.span, "close them, or move parts into functions")
+    elif token.text in CLOSING and open_brackets:
+        opened = open_brackets.pop()
+        tokens[opened].partner = len(tokens) - opened
+    tokens.append(token)
+
+
+def _block_doc(comment: str) -> str:
+    """The text of a `/** ... */` comment, without its stars. A plain `/* ... */` documents nothing."""
+    if not comment.startswith("/**"):
+        return ""
+    lines = comment[3:-2].split("\n")
+    return "\n".join(re.sub(r"^\s*(\*+ ?)?", "", line).rstrip() for line in lines).strip()
+
+
+def _stray_character(span: Span) -> Exception:
     if span.text == '"':
         return refusal("syntax", "this string does not end on its line", span, "close it; write a line break as \\n")
     if span.text == "'":
@@ -106,9 +128,11 @@ def _comment_end(source: Source, start: int) -> int:
 
 
 def number_value(span: Span) -> Fraction:
+    """The exact value of an integer or real literal."""
     digits = span.text.replace("_", "")
     hexadecimal = digits.startswith("0x")
-    if len(digits) > MAX_NUMBER_LENGTH or (not hexadecimal and abs(int(digits.partition("e")[2] or 0)) > 999):
+    exponent = "" if hexadecimal else digits.partition("e")[2]
+    if len(digits) > MAX_NUMBER_LENGTH or abs(int(exponent or 0)) > _MAX_EXPONENT:
         raise refusal("too-large", f"a number may have {MAX_NUMBER_LENGTH:,} digits at most", span, "shorten it")
     return Fraction(int(digits, 16)) if hexadecimal else Fraction(digits)
 
@@ -122,7 +146,7 @@ def text_value(span: Span) -> str:
             return _ESCAPES[escape]
         digits = escape[2:-1].replace("_", "")
         code = int(digits, 16) if digits else -1
-        if 0 <= code < 0xD800 or 0xE000 <= code <= 0x10FFFF:
+        if 0 <= code < 0xD800 or 0xE000 <= code <= 0x10FFFF:  # a code point, and not a surrogate
             return chr(code)
         place = Span(span.source, span.start + 1 + match.start(), span.start + 1 + match.end())
         raise refusal("syntax", "unknown escape", place, "Dafny 4 has \\n \\r \\t \\0 \\\\ \\' \\\" and \\U{E9}")

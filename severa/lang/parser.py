@@ -1,7 +1,7 @@
-"""Words to declarations, through the LALR parser for grammar.lark.
+"""Parses tokens into declarations, through the LALR parser for grammar.lark.
 
 Dafny settles a few things by looking far ahead: whether `<` opens type arguments, whether `(` starts a lambda. Here
-such a word is offered to the parser in its special sense first, and in its plain sense if that does not fit.
+such a token is offered to the parser as a special terminal first, and as its plain one if that does not fit.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from severa.lang.walk import MAX_DEPTH, enforce_limits
 _STARTS = {"include", "datatype", "type", "const", "function", "predicate", "method", "lemma", "class", "module"}
 _MODIFIERS = {"ghost", "opaque", "static", "twostate", "least", "greatest", "by"}
 _DIRECTIONS = ("to", "downto")  # Keywords in a `for` loop, names anywhere else.
+_MAX_TYPE_ARGUMENT_TOKENS = 200
 _END_A_LAMBDA_SEARCH = {*CLOSING, ";", "case", "ensures", "decreases"}
 
 
@@ -35,7 +36,7 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
     for part in _split(tokenize(source)):
         try:
             refuse_unsupported(part)
-            declaration = _documented(_Declaration(part).parse(), part)
+            declaration = _documented(_DeclarationParser(part).parse(), part)
             enforce_limits(declaration)
             declarations.append(declaration)
         except SourceError as error:
@@ -47,106 +48,134 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
     return tuple(declarations)
 
 
-def _documented(declaration: t.Declaration, part: Sequence[Token]) -> t.Declaration:
-    """With the comment above it, and above each constructor or that constructor's bar."""
+def _documented(declaration: t.Declaration, tokens: Sequence[Token]) -> t.Declaration:
+    """The declaration with the comment above it, and above each constructor or that constructor's bar."""
     if isinstance(declaration, t.Datatype):
-        docs, doc = {}, ""
-        for word in part[1:]:
-            docs[word.span.start] = doc = word.doc if word.text in ("|", "=") else doc or word.doc
-        constructors = tuple(replace(c, doc=docs[c.span.start]) for c in declaration.constructors)
+        doc_at: dict[int, str] = {}
+        doc = ""
+        for token in tokens[1:]:
+            # The first comment from one bar to the next belongs to the constructor between them.
+            if token.text in ("|", "=") or not doc:
+                doc = token.doc
+            doc_at[token.span.start] = doc
+        constructors = tuple(replace(c, doc=doc_at[c.span.start]) for c in declaration.constructors)
         declaration = replace(declaration, constructors=constructors)
-    return replace(declaration, doc=part[0].doc)
+    return replace(declaration, doc=tokens[0].doc)
 
 
-def _split(found: Sequence[Token]) -> Iterator[Sequence[Token]]:
+def _split(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    """The tokens of each declaration."""
     start = depth = 0
-    for i, word in enumerate(found):
-        begins = word.text in _STARTS or (word.text == "ghost" and i + 1 < len(found) and found[i + 1].text in _STARTS)
-        begins = begins and i > start and found[i - 1].text not in _MODIFIERS | _STARTS
-        # A keyword in the first column begins a declaration even if a bracket above was left open.
-        if begins and (depth <= 0 or word.span.source.text[word.span.start - 1] == "\n"):
-            yield found[start:i]
-            start, depth = i, 0
-        depth += (word.text in OPENING) - (word.text in CLOSING)
-    if found:
-        yield found[start:]
+    for i, token in enumerate(tokens):
+        if i > start and _is_first_keyword(tokens, i):
+            # A keyword in the first column begins a declaration even if a bracket above was left open.
+            in_first_column = token.span.source.text[token.span.start - 1] == "\n"
+            if depth <= 0 or in_first_column:
+                yield tokens[start:i]
+                start = i
+                depth = 0
+        if token.text in OPENING:
+            depth += 1
+        elif token.text in CLOSING:
+            depth -= 1
+    if tokens:
+        yield tokens[start:]
 
 
-class _Declaration:
+def _is_first_keyword(tokens: Sequence[Token], i: int) -> bool:
+    """Whether a declaration could begin at this token, which is not the file's first."""
+    keyword = tokens[i + 1] if tokens[i].text == "ghost" and i + 1 < len(tokens) else tokens[i]
+    return keyword.text in _STARTS and tokens[i - 1].text not in _MODIFIERS | _STARTS
+
+
+class _DeclarationParser:
+    """Feeds the tokens of one declaration to the LALR parser, choosing a terminal for each."""
+
     def __init__(self, part: Sequence[Token]) -> None:
-        self.words = part
+        self.tokens = part
         self.parser = LalrParser(DeclarationBuilder().build)
         self.terminals = {text: name for text, name in self.parser.tables.terminals.items() if text not in _DIRECTIONS}
         self.arrows_taken: set[int] = set()
+        """The positions of the `=>` tokens that already belong to a lambda."""
 
     def parse(self) -> t.Declaration:
         at = 0
-        while at < len(self.words):
-            word = self.words[at]
-            if word.text == "calc" and self.parser.fits("_HINT_CALC"):
-                self._feed("_HINT_CALC", word)
-            elif (word.kind == "NAME" or word.text == "(") and self._starts_lambda(at):
-                self._feed("_LAMBDA", word)
-            terminal = next((sense for sense in self._senses(at) if self.parser.fits(sense)), None)
+        while at < len(self.tokens):
+            token = self.tokens[at]
+            # These two terminals have no text: they only tell the parser what the coming token begins.
+            if token.text == "calc" and self.parser.fits("_HINT_CALC"):
+                self._feed("_HINT_CALC", token)
+            elif (token.kind == "NAME" or token.text == "(") and self._starts_lambda(at):
+                self._feed("_LAMBDA", token)
+            terminal = next(filter(self.parser.fits, self._terminals_for(at)), None)
             if terminal is None:
                 raise self._error(at)
-            self._feed(terminal, word)
-            at += 2 if terminal == "_FROM" else 1
+            self._feed(terminal, token)
+            at += 2 if terminal == "_FROM" else 1  # `<-` is two tokens, as it must be in `a<-1`.
         if not self.parser.fits(END):
             raise self._error(at)
         declaration: t.Declaration = self.parser.finish()
         return declaration
 
     def _text(self, at: int) -> str:
-        return self.words[at].text if at < len(self.words) else ""
+        return self.tokens[at].text if at < len(self.tokens) else ""
 
-    def _senses(self, at: int) -> Iterator[str]:
-        word = self.words[at]
-        if word.text == "<" and self._text(at + 1) == "-":
+    def _terminals_for(self, at: int) -> Iterator[str]:
+        """The terminals that a token may stand for, in the order in which they are to be tried."""
+        token = self.tokens[at]
+        if token.text == "<" and self._text(at + 1) == "-":
             yield "_FROM"
-        elif word.text == "<" and self._opens_type_arguments(at):
+        elif token.text == "<" and self._opens_type_arguments(at):
             yield "_GENERIC"
-        elif word.text == "," and self._text(at + 1)[:1].isalpha() and self._text(at + 1) not in self.terminals:
+        elif token.text == "," and self._text(at + 1)[:1].isalpha() and self._text(at + 1) not in self.terminals:
             yield "_NEXT_BOUND"
-        elif word.text in _DIRECTIONS:
-            yield word.text.upper()
-        elif word.text == "{":
+        elif token.text in _DIRECTIONS:
+            yield token.text.upper()
+        elif token.text == "{":
             yield "_HINT"
-        named_attribute = word.kind == "NAME" and self._text(at - 1) == "{:"
-        yield word.kind if named_attribute else self.terminals.get(word.text, word.kind)
-        if word.text == ";" and self._text(at - 1) == ")":
+        named_attribute = token.kind == "NAME" and self._text(at - 1) == "{:"
+        yield token.kind if named_attribute else self.terminals.get(token.text, token.kind)
+        if token.text == ";" and self._text(at - 1) == ")":
             yield "_THEN"
 
     def _opens_type_arguments(self, at: int) -> bool:
+        """Whether this `<` is followed by what could be types, then `>`, then the `(` of a call."""
         angles = parentheses = 0
-        for i in range(at, min(len(self.words), at + 200)):
+        for i in range(at, min(len(self.tokens), at + _MAX_TYPE_ARGUMENT_TOKENS)):
             text = self._text(i)
-            angles += (text == "<") - (text == ">")
-            parentheses += (text == "(") - (text == ")")
+            angles += {"<": 1, ">": -1}.get(text, 0)
+            parentheses += {"(": 1, ")": -1}.get(text, 0)
             if angles == 0:
                 return parentheses == 0 and self._text(i + 1) == "("
-            if parentheses < 0 or not (self.words[i].kind == "NAME" or text in ("<", ">", "(", ")", ",", "->", "-->")):
+            fits_a_type = self.tokens[i].kind == "NAME" or text in ("<", ">", "(", ")", ",", "->", "-->")
+            if parentheses < 0 or not fits_a_type:
                 break
         return False
 
+    def _after(self, at: int) -> int:
+        """The position after a token or, if it opens a bracket, after all that the bracket holds."""
+        return at + max(0, self.tokens[at].partner) + 1
+
     def _starts_lambda(self, at: int) -> bool:
-        if self.words[at].kind == "NAME" and self._text(at) in self.terminals:
+        """Whether this name or bracket is a lambda's parameters. If so, the lambda's `=>` is marked as taken."""
+        if self.tokens[at].kind == "NAME" and self._text(at) in self.terminals:
             return False
-        at += max(0, self.words[at].partner) + 1
+        at = self._after(at)
         if self._text(at) not in ("=>", "requires") or not self.parser.fits("_LAMBDA"):
             return False
-        while at < len(self.words) and self._text(at) != "=>" and self._text(at) not in _END_A_LAMBDA_SEARCH:
-            at += max(0, self.words[at].partner) + 1
+        while at < len(self.tokens) and self._text(at) != "=>" and self._text(at) not in _END_A_LAMBDA_SEARCH:
+            at = self._after(at)
         if self._text(at) != "=>" or at in self.arrows_taken:
             return False
         self.arrows_taken.add(at)
         return True
 
-    def _feed(self, terminal: str, word: Token) -> None:
+    def _feed(self, terminal: str, token: Token) -> None:
         if len(self.parser.states) > 10 * MAX_DEPTH:
-            raise refusal("too-deep", f"this is nested over {MAX_DEPTH} deep", word.span, "move parts into functions")
-        self.parser.feed(terminal, TokenText(word), word.span)
+            raise refusal("too-deep", f"this is nested over {MAX_DEPTH} deep", token.span, "move parts into functions")
+        self.parser.feed(terminal, TokenText(token), token.span)
 
     def _error(self, at: int) -> SourceError:
         choices = {**self.terminals, "a name": "NAME", "a string": "TEXT"}
-        return syntax_error(self.words, at, {text for text, terminal in choices.items() if self.parser.fits(terminal)})
+        expected = {text for text, terminal in choices.items() if self.parser.fits(terminal)}
+        return syntax_error(self.tokens, at, expected)

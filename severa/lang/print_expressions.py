@@ -1,30 +1,42 @@
-"""Types, patterns and expressions to Dafny 4 text, with the brackets that either version of Dafny needs."""
+"""Prints types, patterns and expressions as Dafny 4 text, with the brackets that either version of Dafny needs."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from typing import assert_never
 
 from severa.lang import tree as t
 from severa.lang.source import Span
 from severa.lang.tree import COMPARISONS, LEVEL, LEVELS
 from severa.lang.types import ARROWS, STRING, TUPLE, UNTYPED, Type
 
-_ENDLESS, _CONVERT, _PREFIX, _ATOM = -1, len(LEVELS), len(LEVELS) + 1, len(LEVELS) + 2
-_BRACKETS = {"seq": "[]", "set": "{}", "multiset": "{}", "map": "[]", TUPLE: "()"}
+# How tightly an expression binds. The binary operators' levels lie between the first two of these.
+_ENDLESS = -1
+"""That of `if`, `var`, a lambda or a quantifier, which runs as far to the right as it can."""
+_PREFIX = len(LEVELS)
+_ATOM = len(LEVELS) + 1
+_BRACKETS = {
+    "seq": ("[", "]"),
+    "set": ("{", "}"),
+    "multiset": ("multiset{", "}"),
+    "map": ("map[", "]"),
+    TUPLE: ("(", ")"),
+}
 _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", "\0": "\\0", "\\": "\\\\"}
 WIDTH = 100
 
 
 def as_expression(node: t.Node) -> t.Expr:
+    """A node that the caller knows to be an expression."""
     assert isinstance(node, t.Expr)
     return node
 
 
 def decimal(value: Fraction) -> str | None:
     """A non-negative rational in decimal, if it has such a form."""
-    places = value.denominator.bit_length()
+    places = value.denominator.bit_length()  # enough for any product of twos and fives
     scaled, rest = divmod(value.numerator * 10**places, value.denominator)
     if rest:
         return None
@@ -33,19 +45,28 @@ def decimal(value: Fraction) -> str | None:
 
 
 def indent(text: str) -> str:
+    """Move every line in by one level."""
     return "  " + text.replace("\n", "\n  ")
 
 
+def ghost_prefix(ghost: bool) -> str:
+    """The keyword `ghost` and a space, or nothing."""
+    return "ghost " if ghost else ""
+
+
 class ExpressionPrinter(ABC):
-    """Prints for people. The methods up to `escape` are where the text for the verifier differs."""
+    """Prints expressions for people. The methods up to `escape` are where the text for the verifier differs."""
 
     @abstractmethod
-    def statement(self, s: t.Stmt) -> str: ...
+    def statement(self, s: t.Stmt) -> str:
+        """The text of a statement. An expression holds one as a hint."""
 
     def name(self, name: str) -> str:
+        """The name of a declaration, a field or a label."""
         return name
 
     def variable(self, name: str) -> str:
+        """The name of a variable."""
         return name
 
     def mark(self, span: Span) -> str:
@@ -61,9 +82,11 @@ class ExpressionPrinter(ABC):
         return self.expr(e, 0 if isinstance(e, t.Lambda | t.Hinted) else _ENDLESS)
 
     def multiline(self, e: t.Expr) -> bool:
+        """Whether a conditional in a function's body gets a line for each branch."""
         return len(self.top(e)) > WIDTH
 
     def escape(self, character: str) -> str:
+        """A character of a literal that has no short escape."""
         return character if character.isprintable() else f"\\U{{{ord(character):X}}}"
 
     # Types and expressions
@@ -76,7 +99,8 @@ class ExpressionPrinter(ABC):
             return f"({', '.join(args)})"
         if type.name in ARROWS:
             bare = len(args) == 2 and type.args[0].name not in (TUPLE, *ARROWS)
-            return f"{args[0] if bare else '(' + ', '.join(args[:-1]) + ')'} {type.name} {args[-1]}"
+            params = args[0] if bare else f"({', '.join(args[:-1])})"
+            return f"{params} {type.name} {args[-1]}"
         return self.name(type.name) + self.type_args(type.args)
 
     def type_args(self, args: Sequence[Type]) -> str:
@@ -89,141 +113,190 @@ class ExpressionPrinter(ABC):
             return quote + "".join(escaped) + quote
         if e.kind == "real":
             value = abs(Fraction(e.value))
-            return "-" * (e.value < 0) + (decimal(value) or f"({value.numerator}.0 / {value.denominator}.0)")
+            text = decimal(value) or f"({value.numerator}.0 / {value.denominator}.0)"
+            return f"-{text}" if e.value < 0 else text
         return str(e.value).lower()
 
     def expr(self, e: t.Expr, context: int = 0) -> str:
+        """An expression, in parentheses if it binds less tightly than the level `context`."""
         text, level = self._expr(e)
         return f"({text})" if level < context else text
 
     def items(self, items: Iterable[t.Expr], labels: Sequence[str] = ()) -> str:
+        """Expressions with commas between, each after `label :=` if it has a label."""
         texts = [self.expr(item) for item in items]
-        # `a < b, c > (d)` would read as type arguments.
-        risky = len(texts) > 1 and any("> (" in text for text in texts)
-        texts = [f"({text})" if risky and " < " in text else text for text in texts]
-        return ", ".join(f"{labels[i]} := {text}" if labels and labels[i] else text for i, text in enumerate(texts))
+        if len(texts) > 1 and any("> (" in text for text in texts):
+            # `a < b, c > (d)` would read as type arguments.
+            texts = [f"({text})" if " < " in text else text for text in texts]
+        if labels:
+            texts = [f"{label} := {text}" if label else text for label, text in zip(labels, texts, strict=True)]
+        return ", ".join(texts)
 
     def _expr(self, e: t.Expr) -> tuple[str, int]:
+        """An expression's text, and how tightly it binds."""
+        e = t.concrete(e)
         match e:
             case t.Literal():
                 text = self.literal(e)
                 return text, _PREFIX if text.startswith("-") else _ATOM
-            case t.Unary("|", operand):
-                text = self.expr(operand)
-                return f"|({text})|" if text.endswith("|") or text.startswith("|") else f"|{text}|", _ATOM
-            case t.Unary("!" | "-" as op, operand):
-                return op + self.expr(operand, _ATOM), _PREFIX
-            case t.Binary(op, left, right):
-                level = LEVEL[op]
-                leans_left = op not in (*COMPARISONS, "==>") and (
-                    level > LEVEL["&&"] or (isinstance(left, t.Binary) and left.op == op)
-                )
-                leans_right = op == "==>" and isinstance(right, t.Binary) and right.op == op
-                texts = self.expr(left, level + (not leans_left)), self.expr(right, level + (not leans_right))
-                return f" {op} ".join(texts), level
+            case t.Name(name):
+                return self.variable(name), _ATOM
+            case t.Unary():
+                return self._unary(e)
+            case t.Binary():
+                return self._binary(e), LEVEL[e.op]
             case t.Chain(ops, operands):
                 first, *rest = (self.expr(operand, LEVEL["=="] + 1) for operand in operands)
                 return first + "".join(f" {op} {text}" for op, text in zip(ops, rest, strict=True)), LEVEL["=="]
             case t.Convert(operand, to):
                 # Parenthesised as an operand, because Dafny reads `x as T < y` as the start of type arguments.
                 return f"({self.expr(operand, _PREFIX)} as {self.type(to)})", _ATOM
+            case t.FunctionValue() | t.Call() | t.Construct() | t.Display() | t.Tabulate():
+                return self._atom(e), _ATOM
+            case t.Apply() | t.Field() | t.Index() | t.Slice() | t.Update() | t.FieldUpdate():
+                return self._postfix(e), _ATOM
             case t.Conditional() | t.Let() | t.LetSuchThat() | t.Match() | t.Comprehension() | t.Lambda() | t.Hinted():
                 return self._endless(e), _ENDLESS
-        return self._atom(e), _ATOM
+            case _:
+                assert_never(e)
 
-    def _atom(self, e: t.Expr) -> str:
+    def _unary(self, e: t.Unary) -> tuple[str, int]:
+        if e.op == "|":
+            text = self.expr(e.operand)
+            if text.startswith("|") or text.endswith("|"):  # Two bars would read as `||`.
+                text = f"({text})"
+            return f"|{text}|", _ATOM
+        if e.op in ("!", "-"):
+            return e.op + self.expr(e.operand, _ATOM), _PREFIX
+        return f"{e.op}({self.top(e.operand)})", _ATOM
+
+    def _binary(self, e: t.Binary) -> str:
+        """An operand at the operator's own level goes without parentheses only where it would be read back so."""
+        level = LEVEL[e.op]
+        # Logical operators of one level cannot be mixed, and comparisons would form a chain.
+        left_continues = level > LEVEL["&&"] or (isinstance(e.left, t.Binary) and e.left.op == e.op)
+        leans_left = e.op not in (*COMPARISONS, "==>") and left_continues
+        leans_right = e.op == "==>" and isinstance(e.right, t.Binary) and e.right.op == e.op
+        left = self.expr(e.left, level if leans_left else level + 1)
+        right = self.expr(e.right, level if leans_right else level + 1)
+        return f"{left} {e.op} {right}"
+
+    def _atom(self, e: t.FunctionValue | t.Call | t.Construct | t.Display | t.Tabulate) -> str:
         match e:
-            case t.Name(name):
-                return self.variable(name)
             case t.FunctionValue(name):
                 return self.name(name)
-            case t.Unary(op, operand):
-                return f"{op}({self.top(operand)})"
-            case t.Apply(target, args, type_args, labels):
-                return f"{self.expr(target, _ATOM)}{self.type_args(type_args)}({self.items(args, labels)})"
-            case t.Call(name, args, type_args, _, constant):
-                return self.name(name) + ("" if constant else f"{self.type_args(type_args)}({self.items(args)})")
+            case t.Call(name, args, type_args):
+                if e.constant:
+                    return self.name(name)
+                return f"{self.name(name)}{self.type_args(type_args)}({self.items(args)})"
             case t.Construct(name, args, qualifier):
-                prefix = f"{self.name(qualifier)}." if qualifier else ""
-                return prefix + self.name(name) + (f"({self.items(args)})" if args else "")
-            case t.Field(target, name):
-                text = self.expr(target, _ATOM)
-                return (
-                    f"({text}).{self.name(name)}"
-                    if text[-1].isdigit() and name.isdigit()
-                    else f"{text}.{self.name(name)}"
-                )
-            case t.Index(target, index):
-                return f"{self.expr(target, _ATOM)}[{self.expr(index)}]"
-            case t.Slice(target, low, high):
-                return f"{self.expr(target, _ATOM)}[{self.expr(low) if low else ''}..{self.expr(high) if high else ''}]"
-            case t.Update(target, index, value):
-                return f"{self.expr(target, _ATOM)}[{self.expr(index)} := {self.expr(value)}]"
-            case t.FieldUpdate(target, names, values):
-                return f"{self.expr(target, _ATOM)}.({self.items(values, [self.name(name) for name in names])})"
+                text = f"{self.name(qualifier)}.{self.name(name)}" if qualifier else self.name(name)
+                return f"{text}({self.items(args)})" if args else text
             case t.Display(kind, items):
-                keys = [self.expr(key) for key in items[::2]] if kind == "map" else []
-                inside = self.items(items[1::2], keys) if keys else self.items(items)
-                return f"{kind * (kind in ('map', 'multiset'))}{_BRACKETS[kind][0]}{inside}{_BRACKETS[kind][1]}"
+                opening, closing = _BRACKETS[kind]
+                if kind == "map":
+                    keys = [self.expr(key) for key in items[::2]]
+                    return opening + self.items(items[1::2], labels=keys) + closing
+                return opening + self.items(items) + closing
             case t.Tabulate(size, function):
                 return f"seq({self.expr(size)}, {self.top(function)})"
-        raise AssertionError(e)
+            case _:
+                assert_never(e)
+
+    def _postfix(self, e: t.Apply | t.Field | t.Index | t.Slice | t.Update | t.FieldUpdate) -> str:
+        target = self.expr(e.target, _ATOM)
+        match e:
+            case t.Apply(_, args, type_args, labels):
+                return f"{target}{self.type_args(type_args)}({self.items(args, labels)})"
+            case t.Field(_, name):
+                if target[-1].isdigit() and name.isdigit():  # `p.0.1` would hold the number `0.1`.
+                    target = f"({target})"
+                return f"{target}.{self.name(name)}"
+            case t.Index(_, index):
+                return f"{target}[{self.expr(index)}]"
+            case t.Slice(_, low, high):
+                return f"{target}[{self.expr(low) if low else ''}..{self.expr(high) if high else ''}]"
+            case t.Update(_, index, value):
+                return f"{target}[{self.expr(index)} := {self.expr(value)}]"
+            case t.FieldUpdate(_, names, values):
+                return f"{target}.({self.items(values, labels=[self.name(name) for name in names])})"
+            case _:
+                assert_never(e)
 
     def _tail(self, e: t.Expr) -> str:
         """An open expression's end. Bare, a hint could end a statement, and a lambda swallow the clause above."""
         return self.expr(e) if isinstance(e, t.Hinted | t.Lambda) else self.top(e)
 
-    def _endless(self, e: t.Expr) -> str:
+    def _endless(
+        self, e: t.Conditional | t.Let | t.LetSuchThat | t.Hinted | t.Match | t.Comprehension | t.Lambda
+    ) -> str:
         match e:
             case t.Conditional(condition, then, otherwise):
                 return f"if {self.expr(condition)} then {self.expr(then)} else {self._tail(otherwise)}"
-            case t.Let(body=body) | t.LetSuchThat(body=body) | t.Hinted(body=body):
-                return f"{self._preamble(e)} {self._tail(body)}"
+            case t.Let() | t.LetSuchThat() | t.Hinted():
+                return f"{self._preamble(e)} {self._tail(e.body)}"
             case t.Match(subject, cases):
                 arms = "".join(f"{self.case(c)} {self.expr(as_expression(c.body))} " for c in cases)
                 return f"match {self.expr(subject)} {{ {arms}}}"
-            case t.Comprehension(kind, _, _, body, key):
-                if kind == "set" and [body] == [t.Name(b.name) for b in e.binders] and e.range:
-                    return f"set {self.domain(e)}"
-                if key:
-                    return f"{kind} {self.domain(e)} :: {self.expr(key)} := {self.expr(body)}"
-                return f"{kind} {self.domain(e)} :: {self.expr(body) if kind == 'map' else self._tail(body)}"
+            case t.Comprehension():
+                return self._comprehension(e)
             case t.Lambda(binders, requires, body):
-                demand = f" requires {self.expr(requires)}" if requires else ""
-                return f"({self.patterns(binders)}){demand} => {self._tail(body)}"
-        raise AssertionError(e)
+                clause = f" requires {self.expr(requires)}" if requires else ""
+                return f"({self.patterns(binders)}){clause} => {self._tail(body)}"
+            case _:
+                assert_never(e)
+
+    def _comprehension(self, e: t.Comprehension) -> str:
+        head = f"{e.kind} {self.domain(e)}"
+        collects_its_variable = [e.body] == [t.Name(b.name) for b in e.binders]
+        if e.kind == "set" and collects_its_variable and e.range:
+            return head
+        if e.key:
+            return f"{head} :: {self.expr(e.key)} := {self.expr(e.body)}"
+        return f"{head} :: {self.expr(e.body) if e.kind == 'map' else self._tail(e.body)}"
 
     def _preamble(self, e: t.Let | t.LetSuchThat | t.Hinted) -> str:
+        """What comes before the body, up to its `;`."""
         if isinstance(e, t.Hinted):
             return self.statement(e.hint)
         if isinstance(e, t.LetSuchThat):
             return f"var {self.patterns(e.binders)} :| {self.expr(e.condition)};"
-        return f"{'ghost ' * e.ghost}var {self.patterns(e.patterns)} := {self.items(e.values)};"
+        return f"{ghost_prefix(e.ghost)}var {self.patterns(e.patterns)} := {self.items(e.values)};"
 
     def domain(self, node: t.Comprehension | t.Forall) -> str:
+        """A quantifier's variables, attributes and range."""
         range = f" | {self.expr(node.range)}" if node.range else ""
         return f"{self.patterns(node.binders)} {self.attributes(node.attributes)}".rstrip() + range
 
     def case(self, case: t.Case) -> str:
+        """The head of a case, up to its `=>`."""
         return f"case {' | '.join(self.patterns([pattern]) for pattern in case.patterns)} =>"
 
     def patterns(self, patterns: Iterable[t.Pattern]) -> str:
         return ", ".join(map(self._pattern, patterns))
 
     def _pattern(self, p: t.Pattern) -> str:
-        if isinstance(p, t.Literal):
-            return self.literal(p)
-        if isinstance(p, t.Shape):
-            return f"{'' if p.name == TUPLE else self.name(p.name)}({self.patterns(p.parts)})"
-        return self.variable(p.name) + ("" if p.type == UNTYPED else f": {self.type(p.type)}")
+        match p:
+            case t.Literal():
+                return self.literal(p)
+            case t.Shape(name, parts):
+                return f"{'' if name == TUPLE else self.name(name)}({self.patterns(parts)})"
+            case t.Binder(name, type):
+                # Rule 6: in the core every variable has its type, so Dafny infers none.
+                return self.variable(name) if type == UNTYPED else f"{self.variable(name)}: {self.type(type)}"
+            case _:
+                assert_never(p)
 
     def attributes(self, attributes: Iterable[t.Attribute]) -> str:
-        return "".join(f"{{:{a.name}{' ' * bool(a.args)}{self.items(a.args)}}} " for a in attributes)
+        """The attributes, each with a space after it."""
+        insides = (f"{a.name} {self.items(a.args)}" if a.args else a.name for a in attributes)
+        return "".join(f"{{:{inside}}} " for inside in insides)
 
     def body(self, e: t.Expr) -> str:
-        """A function's body, a branch or a binding to a line."""
+        """A function's body, with a line for each branch and each binding."""
         if isinstance(e, t.Let | t.LetSuchThat | t.Hinted):
-            return f"{self.mark(e.span) * (not isinstance(e, t.Hinted))}{self._preamble(e)}\n{self.body(e.body)}"
+            mark = "" if isinstance(e, t.Hinted) else self.mark(e.span)  # A statement marks itself.
+            return f"{mark}{self._preamble(e)}\n{self.body(e.body)}"
         if isinstance(e, t.Conditional) and self.multiline(e):
             rest = self.body(e.otherwise)
             rest = f" {rest}" if isinstance(e.otherwise, t.Conditional) else f"\n{indent(rest)}"

@@ -29,7 +29,7 @@ def may_not_exist(program: Program, n: t.Node) -> bool:
 
 
 def is_printed_as_call(n: t.Node) -> bool:
-    """Whether lowering replaces this operation by a call of a helper function."""
+    """Whether lowering replaces this operation by a call: `seq(n, f)`, or by rule 15, what makes a map."""
     return isinstance(n, t.Tabulate) or (isinstance(n, t.Binary | t.Comprehension) and n.type.name == "map")
 
 
@@ -51,16 +51,17 @@ def nests_risky_term(program: Program, quantifier: t.Node, total: Container[str]
         return any(isinstance(n, t.LetSuchThat) or may_not_exist(program, n) or makes_nat(n) for n in walk(node))
 
     def makes_nat(n: t.Node) -> bool:
-        maker = isinstance(n, t.Convert | t.Construct | t.Display | t.Update | t.Binder)
-        return maker and isinstance(n, t.Expr | t.Binder) and program.contains(n.type, "nat")
+        return isinstance(n, t.Convert | t.Construct | t.Display | t.Update | t.Binder) and program.contains(
+            n.type, "nat"
+        )
 
     def nests(n: t.Node) -> bool:
         if isinstance(n, t.Let):
             # Dafny looks through `var` when it chooses triggers.
             [value] = n.values
-            return has_doubtful_value(value) or (
-                has_call(value) and any(isinstance(p, _TRIGGERS) for p in walk(n.body))
-            )
+            if has_doubtful_value(value):
+                return True
+            return has_call(value) and any(isinstance(part, _TRIGGERS) for part in walk(n.body))
         if isinstance(n, t.Binary) and n.op in ("in", "!in") and has_call(n.left):
             return True
         if _operates_on_collection(n):
@@ -99,7 +100,7 @@ def _has_constructors(program: Program, type: Type) -> bool:
 
 
 def _operates_on_collection(n: t.Node) -> bool:
-    """To Dafny, such an operator is a call too."""
+    """Whether this is an operator on a collection. To Dafny, such an operator is a call too."""
     match n:
         case t.Unary(_, last) | t.Binary(_, _, last):
             return last.type.name in COLLECTIONS

@@ -1,4 +1,4 @@
-"""Source text, places in it, and what severa has to say about them."""
+"""Source text, places in it, and the diagnostics that point at them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from severa.errors import SeveraError, UsageError
 
 MAX_SOURCE_BYTES = 2_000_000
 MAX_SHOWN = 20
+"""How many diagnostics a message shows."""
 MAX_ERRORS = 100
+"""How many errors a phase collects before it stops."""
 _EXCERPT_WIDTH = 110
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
@@ -52,14 +54,18 @@ def encoding_of(start: bytes) -> str:
 
 
 def decode_text(raw: bytes, name: object, error_type: type[UsageError] = UsageError) -> str:
-    """The text of the file called `name`. If it is not text, the error gives the line and the cure."""
-    encoding, cause = encoding_of(raw), ""
+    """The text of the file called `name`. If it is not text, an `error_type` gives the line and the cure."""
+    encoding = encoding_of(raw)
+    cause = ""
+    # On a problem, `text` is cut short just before it, so that its line breaks can be counted.
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        text, cause = error.object[: error.start].decode(encoding, "replace"), "this is a binary file or not UTF-8 text"
+        text = error.object[: error.start].decode(encoding, "replace")
+        cause = "this is a binary file or not UTF-8 text"
     if "\0" in text:
-        text, cause = text[: text.index("\0")], "this is binary data, or UTF-16 with no byte-order mark: it has a NUL"
+        text = text[: text.index("\0")]
+        cause = "this is binary data, or UTF-16 with no byte-order mark: it has a NUL"
     if not cause:
         return text
     line = Source("", text).text.count("\n") + 1
@@ -87,6 +93,7 @@ class Span:
         return self.source.text[self.start : self.end]
 
     def to(self, other: Span) -> Span:
+        """The span from the start of this one to the end of `other`."""
         return Span(self.source, self.start, other.end)
 
     def __repr__(self) -> str:
@@ -107,6 +114,7 @@ class Span:
 
 
 NOWHERE = Span(Source("<generated>", ""), 0, 0)
+"""The span of what has no place in any source."""
 
 
 def one_line(name: object) -> str:
@@ -121,13 +129,14 @@ def printable(text: str) -> str:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One finding. People, JSON output and planners all get this same record."""
+    """An error or a warning about a program. People, JSON output and planners all get this same record."""
 
     code: str
     message: str
     span: Span
     help: str = ""
     related: tuple[tuple[Span, str], ...] = ()
+    """Other places that have to do with it, each with a note."""
     severity: str = "error"
 
     def __str__(self) -> str:
@@ -152,9 +161,12 @@ class Diagnostic:
 
 
 def render(diagnostics: Iterable[Diagnostic]) -> str:
+    """The first `MAX_SHOWN` diagnostics as text, and a count of the rest."""
     found = list(diagnostics)
-    more = [f"and {len(found) - MAX_SHOWN} more"] if len(found) > MAX_SHOWN else []
-    return "\n".join([*map(str, found[:MAX_SHOWN]), *more])
+    lines = [str(diagnostic) for diagnostic in found[:MAX_SHOWN]]
+    if len(found) > MAX_SHOWN:
+        lines.append(f"and {len(found) - MAX_SHOWN} more")
+    return "\n".join(lines)
 
 
 class SourceError(SeveraError):
@@ -167,9 +179,11 @@ class SourceError(SeveraError):
 
 
 def refusal(code: str, message: str, span: Span, help: str) -> SourceError:
+    """A `SourceError` with one diagnostic, for the caller to raise."""
     return SourceError([Diagnostic(code, message, span, help)])
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+    """A help line that offers the known name closest to a misspelt one, or `otherwise` if none is close."""
     close = difflib.get_close_matches(name, list(known), n=1)
     return f"did you mean `{close[0]}`?" if close else otherwise

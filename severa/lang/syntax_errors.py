@@ -1,4 +1,7 @@
-"""What lies outside the subset, by name, and likely causes of a syntax error."""
+"""Words the errors for text that the grammar does not accept: features outside the subset, and likely mistakes.
+
+Only the wording is decided here. What a program may hold is decided by the grammar, the checker and admission.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,9 @@ _REFUSED = {
     "~>": "use `->` or `-->`",
     ":-": "use `match` or `if` on the result",
 }
+# Dafny's numbered types, such as `bv32` and `array2`.
 _FAMILY = re.compile(r"(?P<bits>bv(0|[1-9][0-9]*))|array([1-9][0-9]*)?\??")
+# For two tokens in a row: what to call the feature, and the help.
 _PAIRS = {
     ("decreases", "*"): ("`decreases *`", "a program must end: give a measure that falls"),
     ("function", "method"): ("`function method`", "in Dafny 4 write `function`; a ghost one is `ghost function`"),
@@ -47,72 +52,95 @@ _PAIRS = {
 }
 
 
-def refuse_unsupported(words: Sequence[Token]) -> None:
-    for i, word in enumerate(words):
-        before, after = words[i - 1].text if i else "", words[i + 1].text if i + 1 < len(words) else ""
-        if found := _PAIRS.get((word.text, after)):
-            raise refusal("unsupported", f"{found[0]} is not supported", word.span.to(words[i + 1].span), found[1])
-        family = _FAMILY.fullmatch(word.text)
-        if (word.text in _REFUSED or family) and (before, word.text) != ("!", "new") and before != "{:":
-            if after == ":" or before == ".":
-                raise _reserved(word)
-            help = _REFUSED.get(word.text, "use `int`" if family and family["bits"] else _NO_HEAP)
-            raise refusal("unsupported", f"`{word.text}` is not supported", word.span, help)
+def refuse_unsupported(tokens: Sequence[Token]) -> None:
+    """Raise a `SourceError` that names the first feature of Dafny here which severa does not read."""
+    for i, token in enumerate(tokens):
+        before = tokens[i - 1].text if i else ""
+        after = tokens[i + 1].text if i + 1 < len(tokens) else ""
+        if (token.text, after) in _PAIRS:
+            feature, help = _PAIRS[token.text, after]
+            raise refusal("unsupported", f"{feature} is not supported", token.span.to(tokens[i + 1].span), help)
+
+        family = _FAMILY.fullmatch(token.text)
+        if token.text not in _REFUSED and not family:
+            continue
+        if (before, token.text) == ("!", "new") or before == "{:":
+            continue  # a type parameter's trait, or an attribute's name
+        if after == ":" or before == ".":
+            raise _reserved(token)
+        help = _REFUSED.get(token.text, "use `int`" if family and family["bits"] else _NO_HEAP)
+        raise refusal("unsupported", f"`{token.text}` is not supported", token.span, help)
 
 
-def _reserved(word: Token) -> SourceError:
-    help = f'choose another name; on a field, `{{:json "{word.text}"}}` keeps this one in JSON'
-    return refusal("syntax", f"`{word.text}` is a reserved word", word.span, help)
+def _reserved(token: Token) -> SourceError:
+    help = f'choose another name; on a field, `{{:json "{token.text}"}}` keeps this one in JSON'
+    return refusal("syntax", f"`{token.text}` is a reserved word", token.span, help)
 
 
-def syntax_error(words: Sequence[Token], at: int, expected: set[str]) -> SourceError:
-    """Explain why the word at `at` (or the end, past the last) does not fit, given the words that would."""
-    last = words[at - 1]
-    if at == len(words) and words[0].text == "type" and "=" in expected:
-        return refusal("unsupported", "abstract types are not supported", last.span, "add `= ` and what it stands for")
-    if at == len(words):
-        unclosed = [w for i, w in enumerate(words) if w.text in OPENING and not 0 < w.partner < len(words) - i]
-        if unclosed:
-            return refusal("syntax", f"this `{unclosed[-1].text}` is never closed", unclosed[-1].span, "close it")
-        return refusal("syntax", "the declaration ends too early", last.span, _listing(expected))
-    word, first = words[at], words[0].text
-    if first == "type" and word.text in (":", "|"):
-        return refusal("unsupported", "subset types are not supported", words[0].span.to(words[-1].span), _VALUES)
-    if first == "datatype" and word.text == "{":
-        return refusal("unsupported", "a datatype cannot have members", word.span, "declare them at the top level")
+def syntax_error(tokens: Sequence[Token], at: int, expected: set[str]) -> SourceError:
+    """Explain why the token at `at` (or the end, past the last) does not fit, given the texts that would."""
+    if at == len(tokens):
+        return _early_end(tokens, expected)
+    token = tokens[at]
+    previous = tokens[at - 1]
+    following = tokens[at + 1].text if at + 1 < len(tokens) else ""
+    keyword = tokens[0].text
+
+    if keyword == "type" and token.text in (":", "|"):
+        return refusal("unsupported", "subset types are not supported", tokens[0].span.to(tokens[-1].span), _VALUES)
+    if keyword == "datatype" and token.text == "{":
+        return refusal("unsupported", "a datatype cannot have members", token.span, "declare them at the top level")
     if at == 0:
         help = "start with `datatype`, `type`, `const`, `function`, `predicate`, `method`, `lemma` or `include`"
-        return refusal("syntax", f"expected a declaration, found `{word.text[:40]}`", word.span, help)
-    if word.kind == "NAME" and "a name" in expected and at + 1 < len(words) and words[at + 1].text == ":":
-        return _reserved(word)
-    if word.text == "case" and last.text == "{" and "true" in expected:
-        return refusal("unsupported", "guarded alternatives are not supported", word.span, "use `if`, or `match`")
-    if word.text == "=":
-        help = "assign with `:=`; compare with `==`"
-    elif word.text in ("[", ".") and ":=" in expected:
-        help = "values never change in place: write `s := s[i := v];` or `d := d.(field := v);`"
-    elif word.text == ":" and ".." in expected:
-        help = "a slice is written `s[low..high]`"
-    elif "elif" in (word.text, last.text):
-        help = "write `else if`"
-    elif [one.text for one in words[at : at + 2]] == ["not", "in"]:
-        help = "write `!in`"
-    elif word.text in ("and", "or", "not"):
-        help = "write `&&`, `||` or `!`"
-    elif word.text == "then" and "{" in expected:
-        help = "an `if` statement has braces and no `then`"
-    elif word.text == "{" and "then" in expected:
-        help = "an `if` expression is written `if c then a else b`"
-    elif word.text == "return" and first in ("function", "predicate"):
-        help = "a function's body is one expression, with no `return`"
-    elif ";" in expected and "{:" not in expected and (word.text == "}" or word.span.line > last.span.line):
-        return refusal("syntax", "expected `;` after this", last.span, "end the statement with `;`")
-    else:
-        help = _listing(expected)
-    return refusal("syntax", f"unexpected `{word.text[:40]}`", word.span, help)
+        return refusal("syntax", f"expected a declaration, found `{token.text[:40]}`", token.span, help)
+    if token.kind == "NAME" and "a name" in expected and following == ":":
+        return _reserved(token)
+    if token.text == "case" and previous.text == "{" and "true" in expected:
+        return refusal("unsupported", "guarded alternatives are not supported", token.span, "use `if`, or `match`")
+
+    help = _help_for_habit(keyword, previous.text, token.text, following, expected)
+    at_statement_end = token.text == "}" or token.span.line > previous.span.line
+    if not help and at_statement_end and ";" in expected and "{:" not in expected:
+        return refusal("syntax", "expected `;` after this", previous.span, "end the statement with `;`")
+    return refusal("syntax", f"unexpected `{token.text[:40]}`", token.span, help or _listing(expected))
+
+
+def _early_end(tokens: Sequence[Token], expected: set[str]) -> SourceError:
+    last = tokens[-1]
+    if tokens[0].text == "type" and "=" in expected:
+        return refusal("unsupported", "abstract types are not supported", last.span, "add `= ` and what it stands for")
+    for i, token in reversed(list(enumerate(tokens))):
+        closes_here = 0 < token.partner < len(tokens) - i
+        if token.text in OPENING and not closes_here:
+            return refusal("syntax", f"this `{token.text}` is never closed", token.span, "close it")
+    return refusal("syntax", "the declaration ends too early", last.span, _listing(expected))
+
+
+def _help_for_habit(keyword: str, previous: str, text: str, following: str, expected: set[str]) -> str:
+    """What to write instead, if `text` looks like a habit from another language; otherwise nothing."""
+    if text == "=":
+        return "assign with `:=`; compare with `==`"
+    if text in ("[", ".") and ":=" in expected:
+        return "values never change in place: write `s := s[i := v];` or `d := d.(field := v);`"
+    if text == ":" and ".." in expected:
+        return "a slice is written `s[low..high]`"
+    if "elif" in (text, previous):
+        return "write `else if`"
+    if (text, following) == ("not", "in"):
+        return "write `!in`"
+    if text in ("and", "or", "not"):
+        return "write `&&`, `||` or `!`"
+    if text == "then" and "{" in expected:
+        return "an `if` statement has braces and no `then`"
+    if text == "{" and "then" in expected:
+        return "an `if` expression is written `if c then a else b`"
+    if text == "return" and keyword in ("function", "predicate"):
+        return "a function's body is one expression, with no `return`"
+    return ""
 
 
 def _listing(expected: set[str]) -> str:
+    """What could come next. A long list is known by a telling member, and given a name."""
     if "true" in expected and "[" in expected:
         return "expected an expression"
     if "nat" in expected:
@@ -122,4 +150,4 @@ def _listing(expected: set[str]) -> str:
     operators = {"<==>", "==>", "<==", "&&", "||", "==", "!=", "<", "<=", ">", ">=", "in", "!in", "!!", "as"}
     if "%" in expected:
         expected = expected - operators - set("+-*/%.[(") | {"an operator"}
-    return "expected " + " or ".join(word if " " in word else f"`{word}`" for word in sorted(expected))
+    return "expected " + " or ".join(text if " " in text else f"`{text}`" for text in sorted(expected))

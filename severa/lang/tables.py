@@ -6,7 +6,7 @@ After a change to the grammar, run `python -m severa.lang.tables`. A test fails 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lark import Lark
@@ -20,7 +20,7 @@ GRAMMAR = TABLES.with_name("grammar.lark")
 
 
 class _NoLexer(Lexer):
-    """lark builds no lexer of its own: lexer.py reads the words."""
+    """lark builds no lexer of its own: lexer.py reads the tokens."""
 
     def __init__(self, configuration: object) -> None:
         pass
@@ -37,27 +37,30 @@ def generate() -> str:
     numbers = {reached[0]: 0}
     rules: dict[Rule, int] = {}
     rows = []
-    for state in reached:
+    for state in reached:  # grows as new states are found
         row: dict[int, list[str]] = {}
         for symbol, (action, target) in sorted(table.states[state].items()):
             if action is Shift and target not in numbers:
                 numbers[target] = len(reached)
                 reached.append(target)
+            # A shift is stored as the state's number, and a reduction as the complement of the rule's.
             move = numbers[target] if action is Shift else ~rules.setdefault(target, len(rules))
             row.setdefault(move, []).append(symbol)
         rows.append({move: " ".join(symbols) for move, symbols in row.items()})
     terminals = {term.pattern.value: term.name for term in lark.terminals}
     head = {"accept": numbers[table.end_states["start"]], "terminals": dict(sorted(terminals.items()))}
-    parts = (head, *map(_rule, rules), *rows)
-    lines = [json.dumps(part, separators=(",", ":")) for part in parts]
-    return "[{},\n[{}],\n[{}]]\n".format(
-        lines[0], ",\n".join(lines[1 : 1 + len(rules)]), ",\n".join(lines[1 + len(rules) :])
-    )
+    return f"[{_json_lines([head])},\n[{_json_lines(map(_rule, rules))}],\n[{_json_lines(rows)}]]\n"
+
+
+def _json_lines(items: Iterable[object]) -> str:
+    """One item a line, so that a change to the grammar makes a diff that can be read."""
+    return ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
 
 
 def _rule(rule: Rule) -> list[object]:
-    """The fields of an `automaton.Rule`."""
-    options, symbols = rule.options, iter(enumerate(rule.expansion))
+    """The fields of an `automaton.GrammarRule`."""
+    options = rule.options
+    symbols = enumerate(rule.expansion)
     kept: list[int | None] = []
     for absent in options.empty_indices or [False] * len(rule.expansion):
         if absent:

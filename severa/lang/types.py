@@ -1,4 +1,4 @@
-"""Types. `nat` is `int` with a constraint that Dafny proves; `string` is `seq<char>`."""
+"""The types of the language. `nat` is `int` with a constraint that Dafny proves, and `string` is `seq<char>`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from severa.lang.source import NOWHERE, Span
 
 TUPLE = "()"
 ARROWS = ("->", "-->")
+"""The names of function types: total, and partial (with a `requires`)."""
 COLLECTIONS = ("seq", "set", "multiset", "map")
 SCALARS = ("bool", "int", "nat", "real", "char")
 
@@ -38,9 +39,15 @@ class Type:
             yield from arg.parts()
 
     def mentions(self, *names: str) -> bool:
+        """Whether a type of one of these names is written in it. `Program.contains` also looks inside datatypes."""
         return any(part.name in names for part in self.parts())
 
+    def has_generic(self) -> bool:
+        """Whether a type parameter is written in it."""
+        return any(isinstance(part, Generic) for part in self.parts())
+
     def substitute(self, bindings: Mapping[str, Type]) -> Type:
+        """The same type with these types for its type parameters."""
         if isinstance(self, Generic):
             return bindings.get(self.name, self)
         return Type(self.name, tuple([arg.substitute(bindings) for arg in self.args])) if self.args else self
@@ -59,3 +66,4 @@ class Generic(Type):
 BOOL, INT, NAT, REAL, CHAR = (Type(name) for name in SCALARS)
 STRING = Type("seq", (CHAR,))
 UNTYPED = Type("?")
+"""Stands where no type was written, or none has been inferred yet."""

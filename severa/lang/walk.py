@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import is_not
@@ -20,9 +20,14 @@ N = TypeVar("N", bound=t.Node)
 
 
 def children(node: t.Node) -> list[t.Node]:
-    """An attribute has none: its arguments are never checked, so no pass may take them for part of the program."""
+    """The nodes directly below this one, in the order of its fields.
+
+    An attribute has none: its arguments are never checked, so no pass may take them for part of the program.
+    """
+    if type(node) is t.Attribute:
+        return []
     found: list[t.Node] = []
-    for value in () if type(node) is t.Attribute else vars(node).values():
+    for value in vars(node).values():
         if isinstance(value, t.Node):
             found.append(value)
         elif type(value) is tuple and value and isinstance(value[0], t.Node):
@@ -39,11 +44,21 @@ def walk(node: t.Node) -> Iterator[t.Node]:
         stack += reversed(children(node))
 
 
+def walk_all(nodes: Iterable[t.Node]) -> Iterator[t.Node]:
+    """A `walk` of each node in turn."""
+    for node in nodes:
+        yield from walk(node)
+
+
 def map_children(node: N, change: Callable[[Any], t.Node]) -> N:
+    """The node with `change` applied to each of its `children`. It is the same object if none of them changed."""
+    if type(node) is t.Attribute:
+        return node
     changed: dict[str, Any] = {}
-    for name, value in () if type(node) is t.Attribute else vars(node).items():
+    for name, value in vars(node).items():
         if isinstance(value, t.Node):
-            if (new := change(value)) is not value:
+            new = change(value)
+            if new is not value:
                 changed[name] = new
         elif type(value) is tuple and value and isinstance(value[0], t.Node):
             items = tuple([change(item) for item in value])
@@ -90,10 +105,10 @@ def enforce_limits(root: t.Node, *, depth: int = MAX_DEPTH, size: int = MAX_NODE
         if size < 0:
             raise refusal("too-large", "this declaration is too large", root.span, "move parts into functions")
         for name in vars(node).keys() & _BECOME_NESTED:
-            if len(parts := getattr(node, name)) > MAX_DEPTH:
-                raise refusal(
-                    "too-large", f"this is too many: the limit is {MAX_DEPTH}", parts[MAX_DEPTH].span, "split it"
-                )
+            parts = getattr(node, name)
+            if len(parts) > MAX_DEPTH:
+                message = f"this is too many: the limit is {MAX_DEPTH}"
+                raise refusal("too-large", message, parts[MAX_DEPTH].span, "split it")
         stack += [(child, level + 1) for child in children(node)]
 
 
@@ -107,24 +122,31 @@ def within_limits(declaration: t.Declaration) -> Iterator[None]:
         raise refusal("too-deep", message, declaration.span, "split it, or use a datatype") from None
 
 
+# Builders of typed core expressions. They simplify nothing, so that the trusted passes get exactly what they ask for.
+
+
 def variable(binder: t.Binder) -> t.Name:
+    """A use of the variable that `binder` declares."""
     return t.Name(binder.name, type=binder.type, span=binder.span)
 
 
 def number(value: int, span: Span) -> t.Expr:
+    """An `int` literal."""
     return t.Literal("int", value, type=INT, span=span)
 
 
 def truth(value: bool, span: Span) -> t.Expr:
+    """The literal `true` or `false`."""
     return t.Literal("bool", value, type=BOOL, span=span)
 
 
 def relation(op: str, left: t.Expr, right: t.Expr, span: Span | None = None) -> t.Expr:
+    """`left op right`, for an operator that gives a `bool`. By default its span is that of `left`."""
     return t.Binary(op, left, right, type=BOOL, span=span or left.span)
 
 
 def join(op: str, parts: Sequence[t.Expr], span: Span) -> t.Expr:
-    """`a && (b && c)`, or the same with `||`."""
+    """The parts as `a && (b && c)`, or the same with `||`. No parts give `true` for `&&`, and `false` for `||`."""
     if not parts:
         return truth(op == "&&", span)
     result = parts[-1]

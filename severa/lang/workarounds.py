@@ -1,4 +1,7 @@
-"""Conditions, quantifiers and choices for Dafny: rules 2, 7, 9, 12, 16, 20 and 22 of docs/guarantee.md."""
+"""The forms in which conditions, quantifiers, loops and products are given to Dafny, so that its known bugs stay shut.
+
+Each function is one rule of docs/guarantee.md, and `lower` applies them. None changes what a program means.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +13,35 @@ from typing import TypeVar
 from severa.lang import tree as t
 from severa.lang.program import FreshNames, Program
 from severa.lang.risks import is_risky, nests_risky_term
+from severa.lang.source import Span
 from severa.lang.types import BOOL, INT, NAT, REAL, SCALARS, Type
-from severa.lang.walk import join, map_children, number, relation, rename, rewrite, truth, variable, walk
+from severa.lang.walk import join, map_children, number, relation, rename, rewrite, truth, variable, walk, walk_all
 
 Quantifier = TypeVar("Quantifier", bound=t.Comprehension | t.Forall)
+# `(a INNER b) OUTER c` is `a REGROUPED (b OUTER c)`. The keys are (INNER, OUTER).
 _REGROUPED = {("&&", "&&"): "&&", ("&&", "==>"): "==>", ("||", "||"): "||", ("==>", "||"): "==>"}
 
 
+# Conditions, quantifiers and choices
+
+
 def switched_off(feature: str) -> t.Attribute:
+    """The attribute `{:feature false}`."""
     return t.Attribute(feature, (t.Literal("bool", False),))
 
 
 def nest_right(e: t.Expr) -> t.Expr:
-    """Rule 9. In Dafny 2.3 only the last operand of a left-nested condition protects what follows it."""
+    """Rule 9. In Dafny 2.3 only the last operand of a left-nested condition protects what follows it (#600)."""
     match e:
-        case t.Binary(op, t.Binary(inner, first, second)) if outer := _REGROUPED.get((inner, op)):
-            return nest_right(replace(e, op=outer, left=first, right=nest_right(replace(e, left=second))))
+        case t.Binary(op, t.Binary(inner, first, second)) if (inner, op) in _REGROUPED:
+            rest = nest_right(replace(e, left=second))
+            return nest_right(replace(e, op=_REGROUPED[inner, op], left=first, right=rest))
     return e
+
+
+def conjunction(conditions: Sequence[t.Expr], span: Span) -> t.Expr:
+    """The conditions joined by `&&`, in a way that keeps rule 9."""
+    return rewrite(join("&&", conditions, span), nest_right)
 
 
 def lower_quantifier(program: Program, n: Quantifier, total: Container[str]) -> Quantifier:
@@ -34,7 +49,9 @@ def lower_quantifier(program: Program, n: Quantifier, total: Container[str]) -> 
     # With no `ensures`, Dafny makes the quantifier from the lemma that the statement calls, which is not in sight.
     implicit = isinstance(n, t.Forall) and not n.ensures
     if implicit or nests_risky_term(program, n, total):
-        n = replace(n, attributes=(switched_off("matchinglooprewrite"),))  # Rule 2
+        # Rule 2: that rewriting lifts a term out from under the condition that protects it (#6158). It is not
+        # switched off everywhere, because honest proofs need it.
+        n = replace(n, attributes=(switched_off("matchinglooprewrite"),))
     if implicit and n.range:
         # Rule 7: Dafny assumes that this range is defined for negative numbers too.
         signs = [relation(">=", variable(b), number(0, b.span)) for b in n.binders if b.type == NAT]
@@ -55,7 +72,7 @@ def with_defined_ensures(s: t.Forall, names: FreshNames) -> t.Forall:
     if not s.ensures:
         return s
     span = s.ensures[0].span
-    value = rewrite(join("&&", [clause.condition for clause in s.ensures], span), nest_right)
+    value = conjunction([clause.condition for clause in s.ensures], span)
     declaration = t.Declare((t.Binder(names.fresh("defined"), BOOL, span=span),), (value,), ghost=True, span=span)
     check = t.Assert(truth(True, span), t.Block((declaration,), span=span), span=span)
     return replace(s, body=replace(s.body, statements=(*s.body.statements, check)))
@@ -98,33 +115,53 @@ def usable_by_later_clauses(clause: t.Clause) -> t.Clause:
     return replace(clause, condition=compared(clause.condition))
 
 
-def lower_loop(program: Program, s: t.Stmt, names: FreshNames) -> list[t.Stmt]:
-    """What takes a statement's place. Only a loop is changed."""
-    if isinstance(s, t.While):
-        # Dafny checks that a measure is defined only where it has not risen. Given none, it guesses from the condition.
-        risky = [m for m in s.decreases or [s.condition] if any(is_risky(program, n) for n in walk(m))]
-        return _while(s, names, last=[t.Assert(relation("==", m, m), span=m.span) for m in risky])
-    if not isinstance(s, t.For):
-        return [s]
-    span, counter, one = s.span, variable(s.binder), number(1, s.span)
-    first, last = (t.Binder(names.fresh(stem), INT, span=s.start.span.to(s.stop.span)) for stem in ("start", "end"))
-    low, high = (variable(last), variable(first)) if s.downward else (variable(first), variable(last))
-    within = join("&&", [relation("<=", low, counter), relation("<=", counter, high)], first.span)
-    behind, ahead = (low, counter) if s.downward else (counter, high)
-    step = [t.Assign((counter,), (t.Binary("+-"[s.downward], counter, one, type=INT),), span=s.binder.span)]
+# Loops
+
+
+def lower_while(program: Program, loop: t.While, names: FreshNames) -> list[t.Stmt]:
+    """Rule 3: a `while` loop whose turns end by using each risky measure.
+
+    Dafny checks that a measure is defined only where it has not risen. Given none, it guesses one from the condition.
+    """
+    measures = loop.decreases or [loop.condition]
+    risky = [measure for measure in measures if any(is_risky(program, n) for n in walk(measure))]
+    uses = [t.Assert(relation("==", measure, measure), span=measure.span) for measure in risky]
+    return _with_one_invariant(loop, names, last=uses)
+
+
+def lower_for(loop: t.For, names: FreshNames) -> t.Stmt:
+    """A `for` loop, which 2.3 lacks, as a `while` loop. Its bounds are evaluated once."""
+    span = loop.span
+    bounds_span = loop.start.span.to(loop.stop.span)
+    start = t.Binder(names.fresh("start"), INT, span=bounds_span)
+    end = t.Binder(names.fresh("end"), INT, span=bounds_span)
+    counter = variable(loop.binder)
+    low, high = (variable(end), variable(start)) if loop.downward else (variable(start), variable(end))
+    behind, ahead = (low, counter) if loop.downward else (counter, high)
+
+    within = join("&&", [relation("<=", low, counter), relation("<=", counter, high)], bounds_span)
+    invariants = (t.Clause(within, span=bounds_span), *loop.invariants)
     measure = t.Binary("-", ahead, behind, type=INT, span=span)
-    invariants = (t.Clause(within, span=first.span), *s.invariants)
-    loop = t.While(relation("<", behind, ahead), invariants, (measure,), s.body, s.label, span=span)
-    statements = [
-        t.Declare((first, last), (s.start, s.stop), s.binder.ghost, span=first.span),
-        t.Assert(relation("<=", low, high), reason="the loop's bounds might be the wrong way round", span=first.span),
-        t.Declare((s.binder,), (variable(first),), s.binder.ghost, span=s.binder.span),
-        *(_while(loop, names, before=step) if s.downward else _while(loop, names, after=step)),
-    ]
-    return [t.Block(tuple(statements), span=span)]
+    plain = t.While(relation("<", behind, ahead), invariants, (measure,), loop.body, loop.label, span=span)
+    stepped = t.Binary("-" if loop.downward else "+", counter, number(1, span), type=INT)
+    step = t.Assign((counter,), (stepped,), span=loop.binder.span)
+    # `downto` steps before the body, so that both directions go through `low` to `high - 1`.
+    if loop.downward:
+        lowered = _with_one_invariant(plain, names, before=[step])
+    else:
+        lowered = _with_one_invariant(plain, names, after=[step])
+
+    ghost = loop.binder.ghost
+    statements = (
+        t.Declare((start, end), (loop.start, loop.stop), ghost, span=bounds_span),
+        t.Assert(relation("<=", low, high), reason="the loop's bounds might be the wrong way round", span=bounds_span),
+        t.Declare((loop.binder,), (variable(start),), ghost, span=loop.binder.span),
+        *lowered,
+    )
+    return t.Block(statements, span=span)
 
 
-def _while(
+def _with_one_invariant(
     loop: t.While,
     names: FreshNames,
     *,
@@ -132,39 +169,55 @@ def _while(
     after: Sequence[t.Stmt] = (),
     last: Sequence[t.Stmt] = (),
 ) -> list[t.Stmt]:
-    """Rule 3: one invariant, also asserted wherever it must hold. Jumps leave a labelled block.
+    """Rule 3: a loop with its invariants as one, which is also asserted wherever it must hold.
 
+    Dafny would assume a later invariant's precondition before it has proved an earlier one (#1812).
     Each turn runs `before`, the body and `after`, then asserts the invariant, and ends with `last`.
     """
     jumps = {n.kind for n in walk(loop.body) if isinstance(n, t.Jump) and n.label == loop.label}
-    body: Sequence[t.Stmt] = loop.body.statements
-    if "continue" in jumps:
-        label, skip = names.fresh("Body"), t.Jump("continue", loop.label)
-        body = [
-            rewrite(
-                replace(loop.body, label=label), lambda n: replace(n, kind="break", label=label) if n == skip else n
-            )
-        ]
-    entry, again, invariants = list[t.Stmt](), list[t.Stmt](), tuple[t.Clause, ...]()
+    body = [_continue_as_break(loop, names)] if "continue" in jumps else loop.body.statements
+
+    on_entry: list[t.Stmt] = []
+    after_turn: list[t.Stmt] = []
+    invariants: tuple[t.Clause, ...] = ()
     if loop.invariants:
         span = loop.invariants[0].span
-        whole = rewrite(join("&&", [clause.condition for clause in loop.invariants], span), nest_right)
-        entry = [t.Assert(whole, reason="this loop invariant might not hold on entry", span=span)]
-        again = [t.Assert(whole, reason="the loop might not maintain this invariant", span=span)]
+        whole = conjunction([clause.condition for clause in loop.invariants], span)
+        on_entry.append(t.Assert(whole, reason="this loop invariant might not hold on entry", span=span))
+        after_turn.append(t.Assert(whole, reason="the loop might not maintain this invariant", span=span))
         invariants = (t.Clause(whole, span=span),)
-    lowered = replace(loop, invariants=invariants, body=t.Block((*before, *body, *after, *again, *last)), label="")
-    return [*entry, t.Block((lowered,), loop.label, span=loop.span) if "break" in jumps else lowered]
 
+    turn = t.Block((*before, *body, *after, *after_turn, *last))
+    lowered: t.Stmt = replace(loop, invariants=invariants, body=turn, label="")
+    if "break" in jumps:
+        lowered = t.Block((lowered,), loop.label, span=loop.span)
+    return [*on_entry, lowered]
+
+
+def _continue_as_break(loop: t.While, names: FreshNames) -> t.Block:
+    """A loop's body as a labelled block that `continue`, which 2.3 lacks, leaves. The end of the turn still runs."""
+    label = names.fresh("Body")
+    jump = t.Jump("continue", loop.label)
+    return rewrite(replace(loop.body, label=label), lambda n: replace(n, kind="break", label=label) if n == jump else n)
+
+
+# Dafny's interval analysis
 
 _NO_INTERVAL = Type("set", (INT,))
 
 
 def hide_from_intervals(declarations: Sequence[t.Declaration], names: FreshNames) -> list[t.Declaration]:
-    """Lowered declarations, with those terms disguised before a loop and in the clauses of what is called there."""
+    """Rule 23: lowered declarations, with the terms disguised that Dafny's interval analysis gets wrong.
+
+    Dafny infers bounds for variables from all that it evaluates on the way to a loop, and there assumes them with no
+    proof. So such terms are disguised up to a routine's last loop, and in the clauses of what is called there. Both
+    disguises vanish when Z3 simplifies.
+    """
     routines = [d for d in declarations if isinstance(d, t.Routine)]
     leading = [part for routine in routines for part in _up_to_last_loop(routine)]
-    called = {n.name for part in leading for n in walk(part) if isinstance(n, t.Call | t.Invoke)}
+    called = {n.name for n in walk_all(leading) if isinstance(n, t.Call | t.Invoke)}
     clauses = [clause for r in routines if r.name in called for clause in (*r.requires, *r.ensures)]
+    # By identity, because an equal node elsewhere is to be left as it is.
     evaluated = {id(part) for part in (*leading, *clauses)}
 
     def hidden(n: t.Node) -> t.Node:
@@ -175,10 +228,14 @@ def hide_from_intervals(declarations: Sequence[t.Declaration], names: FreshNames
     return [map_children(d, hidden) for d in declarations]
 
 
-def _up_to_last_loop(r: t.Routine) -> list[t.Node]:
-    assert isinstance(r, t.Function | t.Method)
-    body = r.body.statements if isinstance(r.body, t.Block) else [r.body] if r.body else []
-    parts: list[t.Node] = [*r.requires, *r.decreases, *r.ensures, *body]
+def _up_to_last_loop(routine: t.Routine) -> list[t.Node]:
+    """A routine's clauses and top-level statements, as far as the last that holds a loop."""
+    parts: list[t.Node] = [*routine.requires, *routine.decreases, *routine.ensures]
+    body = t.concrete(routine).body
+    if isinstance(body, t.Block):
+        parts += body.statements
+    elif body:
+        parts.append(body)
     while parts and not any(isinstance(n, t.While) for n in walk(parts[-1])):
         parts.pop()
     return parts

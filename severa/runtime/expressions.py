@@ -324,7 +324,7 @@ class ExpressionCompiler:
             source = self.apply(partial(quantifiers.members_of_type, self.boundary, type), part(stock.collection))
         else:
             sides = [
-                [py.plus(part(x.value), x.offset) for x in stock.limits if x.upper == upper] for upper in (False, True)
+                [py.plus(part(x.value), x.offset) for x in stock.bounds if x.upper == upper] for upper in (False, True)
             ]
             source = self.apply(partial(quantifiers.between, type), *map(py.pack, sides))
         self._unprotected = outer
