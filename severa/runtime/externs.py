@@ -14,7 +14,10 @@ from severa.errors import ContractError, DataError, ExternError, ModelError
 from severa.lang import tree as t
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import ClauseCheck, first_broken
-from severa.runtime.guards import decode_results, describe_error, encode_all, encode_results
+from severa.runtime.guards import decode_results
+from severa.runtime.model import describe_error
+from severa.runtime.guards import encode_all
+from severa.runtime.guards import encode_results
 from severa.runtime.imports import import_callable
 from severa.runtime.public import dumps, to_json
 from severa.runtime.state import RunState

@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from severa.runtime.guards import describe_error
+from severa.runtime.model import describe_error
 
 _lock = threading.RLock()
 _homes: dict[str, Path] = {}

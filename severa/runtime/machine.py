@@ -22,7 +22,10 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import ClauseCheck, first_broken
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
-from severa.runtime.guards import Assessor, Guard, Model, encode_all
+from severa.runtime.model import Assessor
+from severa.runtime.guards import Guard
+from severa.runtime.model import Model
+from severa.runtime.guards import encode_all
 from severa.runtime.history import folded_parameter
 from severa.runtime.state import CHECK_SECONDS, OutOfBudget, RunState, max_steps
 from severa.runtime.trace import Trace

@@ -24,7 +24,8 @@ from severa.runtime.trace import Trace
 from severa.runtime.values import Undecided, Undefined
 
 if TYPE_CHECKING:
-    from severa.runtime.guards import Assessor, Model
+    from severa.runtime.model import Assessor
+    from severa.runtime.model import Model
 
 CHECK_SECONDS = 5.0
 MAX_STEPS = 100_000_000
