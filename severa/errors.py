@@ -55,6 +55,7 @@ class ContractError(SeveraError):
     def __init__(self, message: str, clause: str = "") -> None:
         super().__init__(message)
         self.clause = clause
+        """The clause's id: the name of the predicate that it calls, or else its text."""
 
 
 class PreconditionError(ContractError):
@@ -81,15 +82,13 @@ class ModelError(SeveraError):
     exit_status = 3
 
 
-_NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)] + [
-    "No usable temporary directory"
-]
+_NO_SPACE = [*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "No usable temporary directory"]
 _NO_MEMORY = [os.strerror(errno.ENOMEM), "can't start new thread", "can't allocate memory", "failed to map segment"]
 
 
 @contextmanager
 def explaining_exhaustion() -> Iterator[None]:
-    """Turns a full disk or exhausted memory into a `ResourceError`. It can decorate a function too.
+    """Turn a full disk or exhausted memory into a `ResourceError`. It can decorate a function too.
 
     Libraries report both under error types of their own, so the system's words are looked for.
     """

@@ -2,9 +2,10 @@
 
     runtime.quantifiers -> solve.decide -> translate.Translator -> Z3 -> true, false or undecided
 
-A guard accepts a sample on `decide`'s word.
+A guard accepts a sample on the word of `decide`. In reading order:
+
     solve         the queries and their limits; only `unsat` is a verdict
-    translate     expressions; it states the invariant that makes `unsat` sound
-    collections   sequences, sets, multisets and maps
-    sorts         types, and which values of a sort belong to one
+    translate     expressions as terms; it states the invariant that makes `unsat` sound
+    collections   the operations on sequences, sets, multisets and maps
+    sorts         types as sorts, and which values of a sort belong to a type
 """

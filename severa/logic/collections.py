@@ -9,7 +9,7 @@ import z3
 
 from severa.lang.program import Program
 from severa.lang.types import TUPLE, Type
-from severa.logic.sorts import ENTRY, LONG, Sort, SortTable, Term, Untranslatable, known_elements
+from severa.logic.sorts import LONG, Sort, SortTable, Term, Untranslatable, entry_type, known_elements
 
 _COUNTS: dict[str, Callable[[Term, Term], Term]] = {
     "+": lambda a, b: a + b,
@@ -23,12 +23,14 @@ _MAX_STORED = 4_000
 
 
 class CollectionTerms(SortTable):
-    """In each method, `type` is that of the collection. `facts` are to be asserted beside any of the terms."""
+    """Terms for the operations on collections. In each method, `type` is that of the collection."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.facts: list[Term] = []
+        """What is known of the unknown symbols. These are to be asserted beside any of the terms."""
         self.bound: list[Term] = []
+        """The variables that are bound round the term being made."""
 
     def opaque(self, sort: Sort) -> Term:
         """Some value, which may differ with each variable that is bound round it."""
@@ -37,13 +39,16 @@ class CollectionTerms(SortTable):
     @contextmanager
     def binding(self, bound: list[Term]) -> Iterator[None]:
         """Make terms over these bound variables. A fact that is found meanwhile holds for all their values."""
-        outer, facts = self.bound, self.facts
-        self.bound, self.facts = bound, []
+        outer_bound = self.bound
+        outer_facts = self.facts
+        self.bound = bound
+        self.facts = []
         try:
             yield
         finally:
-            new = [value for value in bound if not any(value is old for old in outer)]
-            self.bound, self.facts = outer, facts + [z3.ForAll(new, f) if new else f for f in self.facts]
+            new = [value for value in bound if not any(value is old for old in outer_bound)]
+            self.bound = outer_bound
+            self.facts = outer_facts + [z3.ForAll(new, fact) if new else fact for fact in self.facts]
 
     def display(self, type: Type, parts: list[Term]) -> Term:
         """The collection of these elements, or the map of these keys and values in turn."""
@@ -56,7 +61,7 @@ class CollectionTerms(SortTable):
         if len(parts) > _MAX_STORED:
             raise Untranslatable
         if type.name == "map":
-            result = z3.K(sort.domain(), self.construct(Type(ENTRY, type.args[1:]), "absent", []))
+            result = z3.K(sort.domain(), self.construct(entry_type(type), "absent", []))
             for key, value in zip(parts[::2], parts[1::2], strict=True):
                 result = self.update(type, result, key, value)
             return result
@@ -66,14 +71,16 @@ class CollectionTerms(SortTable):
         return result
 
     def has(self, type: Type, collection: Term, element: Term) -> Term:
+        """`element in collection`."""
         if type.name != "seq":
             return self.held(type, collection[element])
         known = known_elements(collection)
         return z3.Contains(collection, z3.Unit(element)) if known is None else self.any(x == element for x in known)
 
     def index(self, type: Type, collection: Term, key: Term) -> Term:
+        """`collection[key]`. Where Dafny leaves that undefined, it is some value."""
         if type.name == "map":
-            return self.field(Type(ENTRY, type.args[1:]), collection[key], "value")
+            return self.field(entry_type(type), collection[key], "value")
         if type.name == "seq" and (known := known_elements(collection)):
             result = known[-1]
             for i, item in enumerate(known[:-1]):
@@ -82,17 +89,20 @@ class CollectionTerms(SortTable):
         return collection[key]
 
     def slice(self, sequence: Term, low: Term | None, high: Term | None) -> Term:
+        """`sequence[low..high]`."""
         low = z3.IntVal(0, self.context) if low is None else low
         return z3.Extract(sequence, low, (z3.Length(sequence) if high is None else high) - low)
 
     def update(self, type: Type, collection: Term, key: Term, value: Term) -> Term:
+        """`collection[key := value]`."""
         if type.name == "seq":
             return z3.Concat(self.slice(collection, None, key), z3.Unit(value), self.slice(collection, key + 1, None))
         if type.name == "map":
-            value = self.construct(Type(ENTRY, type.args[1:]), "present", [value])
+            value = self.construct(entry_type(type), "present", [value])
         return z3.Store(collection, key, value)
 
     def size(self, type: Type, collection: Term) -> Term:
+        """`|collection|`. That of an array is exact only as far as the array is written out."""
         if type.name == "seq":
             known = known_elements(collection)
             return z3.Length(collection) if known is None else z3.IntVal(len(known), self.context)
@@ -107,6 +117,7 @@ class CollectionTerms(SortTable):
         return total + z3.If(collection == self.display(type, []), 0, 1 + beyond_one)
 
     def _count(self, type: Type, entry: Term) -> Term:
+        """How many members an array's entry stands for."""
         return entry if type.name == "multiset" else z3.If(self.held(type, entry), 1, 0)
 
     def mapped(self, combine: Callable[..., Term], *arrays: Term) -> Term:
@@ -122,6 +133,7 @@ class CollectionTerms(SortTable):
         return lift(combine(*entries))
 
     def pointwise(self, key: Type, entry: Callable[[Term], Term]) -> Term:
+        """The array whose entry at each value of the type `key` is given by a function."""
         value = self.fresh(key)
         return self.array(value, entry(value))
 
@@ -132,9 +144,11 @@ class CollectionTerms(SortTable):
         return result
 
     def multiset(self, type: Type, collection: Term) -> Term:
+        """`multiset(collection)`. That of a sequence which is not written out is left unknown."""
         if type.name == "set":
             return self.mapped(lambda entry: self._count(type, entry), collection)
-        result, known = Type("multiset", type.args), known_elements(collection)
+        result = Type("multiset", type.args)
+        known = known_elements(collection)
         if known is not None:
             return self.display(result, known)
         return self.unknown("multiset", [collection], self.sort(result))
@@ -153,6 +167,7 @@ class CollectionTerms(SortTable):
         return self.pointwise(pair, lambda item: maps(self.field(pair, item, "0"), self.field(pair, item, "1")))
 
     def operate(self, op: str, type: Type, a: Term, b: Term) -> Term:
+        """`a op b`, for any binary operator on collections but `in`, `==` and their negations."""
         key = type.args[0]
         match type.name, op:
             case _, "<":

@@ -22,9 +22,10 @@ _GRACE_SECONDS = 1.0
 MAX_SLOWDOWN = 20
 """How many times its CPU time a question may take on the wall clock before Z3 is taken to hang."""
 # A second limit, on Z3's own count of its work, in case its timer is late.
-_STEPS_A_SECOND = 30_000_000
+_RESOURCES_A_SECOND = 30_000_000
 _LONGEST_LIMIT = 2**32 - 1
 SOLVER_FAILURES = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
+"""What may be raised on the way to an answer. Each means only that there is none."""
 
 
 def decide(
@@ -37,7 +38,8 @@ def decide(
     """
 
     def work() -> tuple[bool | None, float]:
-        started, verdict = time.thread_time(), None
+        started = time.thread_time()
+        verdict = None
         with suppress(*SOLVER_FAILURES):
             query = Translator(program, started + seconds, time.thread_time)
             verdict = _truth(query, query.term(condition, TermScope({}, {})))
@@ -50,7 +52,10 @@ def decide(
 
 
 def with_deadline(work: Callable[[], Answer], seconds: float, late: Answer) -> Answer:
-    """Z3 sometimes ignores both of its limits. It is then left to end by itself, in a thread that nothing waits for."""
+    """The result of `work`, or `late` if that takes more than about `seconds` on the wall clock.
+
+    Z3 sometimes ignores both of its limits. It is then left to end by itself, in a thread that nothing waits for.
+    """
     answer: Future[Answer] = Future()
 
     def attempt() -> None:
@@ -67,13 +72,16 @@ def with_deadline(work: Callable[[], Answer], seconds: float, late: Answer) -> A
 
 
 def _truth(query: Translator, claim: Term) -> bool | None:
+    """Whether a closed claim is true. Its outermost quantifier is opened, so that a model gives values for it."""
     if z3.is_not(claim):
         return _opposite(_truth(query, claim.arg(0)))
     if not z3.is_quantifier(claim):
         return _always(query, [], claim)
     variables = [z3.Const(query.name(), claim.var_sort(i)) for i in range(claim.num_vars())]
-    body = z3.substitute_vars(claim.body(), *reversed(variables))
-    return _always(query, variables, body) if claim.is_forall() else _opposite(_always(query, variables, z3.Not(body)))
+    body = z3.substitute_vars(claim.body(), *reversed(variables))  # De Bruijn indices count from the inside.
+    if claim.is_forall():
+        return _always(query, variables, body)
+    return _opposite(_always(query, variables, z3.Not(body)))
 
 
 def _opposite(verdict: bool | None) -> bool | None:
@@ -82,15 +90,18 @@ def _opposite(verdict: bool | None) -> bool | None:
 
 def _always(query: Translator, variables: list[Term], body: Term) -> bool | None:
     """Whether the body holds for all values of the variables."""
-    refuted, model = check_unsat(query, [z3.Not(body)], share=0.7)
-    if refuted:
+    unsatisfiable, model = check_unsat(query, [z3.Not(body)], share=0.7)
+    if unsatisfiable:
         return True
+    # A model does not show the claim to be false: it may give the unknown symbols meanings that they do not have.
     if variables and model is not None:
         # Z3 is poor at finding the instance that refutes a `forall`. Any instance follows from it, so offer this one.
         instance = z3.substitute(body, *((x, model.eval(x, model_completion=True)) for x in variables))
-        if check_unsat(query, [instance], share=0.5)[0]:
+        unsatisfiable, _ = check_unsat(query, [instance], share=0.5)
+        if unsatisfiable:
             return False
-    return False if check_unsat(query, [z3.ForAll(variables, body) if variables else body])[0] else None
+    unsatisfiable, _ = check_unsat(query, [z3.ForAll(variables, body) if variables else body])
+    return False if unsatisfiable else None
 
 
 def check_unsat(query: Translator, goals: Sequence[Term], share: float = 1) -> tuple[bool, z3.ModelRef | None]:
@@ -103,8 +114,11 @@ def check_unsat(query: Translator, goals: Sequence[Term], share: float = 1) -> t
             break
         solver = make(ctx=query.context)
         solver.add(*query.facts, *goals)
-        if (outcome := _check_for(solver, seconds)) != z3.unknown:
-            return outcome == z3.unsat, solver.model() if outcome == z3.sat else None
+        outcome = _check_for(solver, seconds)
+        if outcome == z3.unsat:
+            return True, None
+        if outcome == z3.sat:
+            return False, solver.model()
     return False, None
 
 
@@ -112,16 +126,23 @@ def _check_for(solver: z3.Solver, seconds: float) -> z3.CheckSatResult:
     """Give a solver this much CPU time. Its own timer is a wall clock, so it starts again if that cut it short."""
     timeout = seconds
     while True:
-        # To Z3 a limit of 0 is no limit. Its own Ctrl-C handler would replace Python's for the whole process.
-        milliseconds, steps = (int(min(n + 1, _LONGEST_LIMIT)) for n in (timeout * 1000, seconds * _STEPS_A_SECOND))
-        solver.set(timeout=milliseconds, rlimit=steps, ctrl_c=False)
-        cpu, wall = time.thread_time(), time.monotonic()
+        # Z3's own Ctrl-C handler would replace Python's for the whole process.
+        solver.set(timeout=_as_limit(timeout * 1000), rlimit=_as_limit(seconds * _RESOURCES_A_SECOND), ctrl_c=False)
+        cpu_start = time.thread_time()
+        wall_start = time.monotonic()
         outcome = solver.check()
-        cpu, wall = time.thread_time() - cpu, time.monotonic() - wall
+        cpu = time.thread_time() - cpu_start
+        wall = time.monotonic() - wall_start
         cut_short = outcome == z3.unknown and wall >= timeout and cpu < 0.7 * seconds
         if not cut_short or timeout >= seconds * MAX_SLOWDOWN:
             return outcome
+        # The next timeout allows for the share of a core that this attempt got.
         timeout *= seconds / max(cpu, seconds / MAX_SLOWDOWN)
+
+
+def _as_limit(amount: float) -> int:
+    """A limit that Z3 can take. To it, 0 is no limit."""
+    return int(min(amount + 1, _LONGEST_LIMIT))
 
 
 by_the_clock = with_deadline  # MOVED

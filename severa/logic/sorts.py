@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import z3
 
 from severa.lang.program import Program
-from severa.lang.types import CHAR, INT, NAT, TUPLE, Generic, Type
+from severa.lang.types import BOOL, CHAR, INT, NAT, REAL, TUPLE, Generic, Type
 
 # Z3's Python binding has no type annotations.
 Term: TypeAlias = Any
@@ -29,13 +29,21 @@ class Untranslatable(Exception):
 
 
 def erased(type: Type) -> Type:
-    """With `int` for every `nat`."""
-    return INT if type == NAT else Type(type.name, tuple(map(erased, type.args))) if type.args else type
+    """The type with `int` for every `nat`, inside datatypes' arguments too."""
+    if type == NAT:
+        return INT
+    return Type(type.name, tuple(map(erased, type.args))) if type.args else type
+
+
+def entry_type(map_type: Type) -> Type:
+    """The type of what the array for a map holds at each key: `absent`, or `present(value)`."""
+    return Type(ENTRY, map_type.args[1:])
 
 
 def known_elements(sequence: Term, most: int = _MAX_CASES) -> list[Term] | None:
-    """The elements of a sequence that is written out. Z3 is far quicker on these than on the sequence."""
-    found, stack = list[Term](), [sequence]
+    """The elements of a sequence that is written out, or else None. Z3 is far quicker on these."""
+    found: list[Term] = []
+    stack = [sequence]
     while stack and len(found) <= most:
         part = stack.pop()
         if z3.is_app_of(part, z3.Z3_OP_SEQ_CONCAT):
@@ -55,17 +63,23 @@ class SortTable:
         self.context = z3.Context()
         # Python's collector may free this context's terms from any thread, even while it is solving.
         z3.Z3_enable_concurrent_dec_ref(self.context.ref())
-        self._sorts: dict[Type, Sort] = {Type("bool"): z3.BoolSort(self.context)}
-        self._sorts |= {INT: z3.IntSort(self.context), CHAR: z3.IntSort(self.context)}
-        self._sorts[Type("real")] = z3.RealSort(self.context)
+        self._sorts: dict[Type, Sort] = {
+            BOOL: z3.BoolSort(self.context),
+            INT: z3.IntSort(self.context),
+            CHAR: z3.IntSort(self.context),
+            REAL: z3.RealSort(self.context),
+        }
         self._open: list[Type] = []
+        """The types whose sorts are being made."""
         self._symbols: dict[Hashable, Term] = {}
         self._serial = count()
 
     def name(self) -> str:
+        """A new name for a symbol. Z3 never sees a name from the program."""
         return f"s{next(self._serial)}"
 
     def fresh(self, type: Type) -> Term:
+        """A new constant of the type's sort."""
         return z3.Const(self.name(), self.sort(type))
 
     def unknown(self, meaning: Hashable, args: list[Term], result: Sort) -> Term:
@@ -77,9 +91,11 @@ class SortTable:
         return self._symbols[key](*args)
 
     def all(self, conditions: Iterable[Term]) -> Term:
+        """The conjunction of any number of conditions."""
         return z3.And([z3.BoolVal(True, self.context), *conditions])
 
     def any(self, conditions: Iterable[Term]) -> Term:
+        """The disjunction of any number of conditions."""
         return z3.Or([z3.BoolVal(False, self.context), *conditions])
 
     def variants(self, type: Type) -> dict[str, dict[str, Type]]:
@@ -92,6 +108,7 @@ class SortTable:
         return {name: {f.name: f.type for f in c.fields} for name, c in constructors.items()}
 
     def sort(self, type: Type) -> Sort:
+        """The sort that holds a type's values. Raises `Untranslatable`."""
         type = erased(type)
         if type not in self._sorts:
             # Z3 is not to be relied on for a datatype that recurs through a collection.
@@ -99,7 +116,8 @@ class SortTable:
                 raise Untranslatable
             self._open.append(type)
             try:
-                self._sorts |= self._datatypes(type) if self.variants(type) else {type: self._collection(type)}
+                made = self._datatypes(type) if self.variants(type) else {type: self._collection(type)}
+                self._sorts.update(made)
             finally:
                 self._open.pop()
         return self._sorts[type]
@@ -109,14 +127,15 @@ class SortTable:
             return z3.SeqSort(self.sort(type.args[0]))
         if type.name not in ARRAYS:
             raise Untranslatable
-        held = {"set": Type("bool"), "multiset": INT, "map": Type(ENTRY, type.args[1:])}[type.name]
+        held = {"set": BOOL, "multiset": INT, "map": entry_type(type)}[type.name]
         return z3.ArraySort(self.sort(type.args[0]), self.sort(held))
 
     def _datatypes(self, root: Type) -> dict[Type, Sort]:
         """Declare a datatype together with those in its fields, which may recur through it."""
         group = [root]
-        for type in group:
-            for part in [erased(part) for fields in self.variants(type).values() for part in fields.values()]:
+        for type in group:  # grows as new datatypes are found
+            field_types = [erased(part) for fields in self.variants(type).values() for part in fields.values()]
+            for part in field_types:
                 if not self.variants(part):
                     self.sort(part)
                 elif part not in group and part not in self._sorts:
@@ -131,11 +150,15 @@ class SortTable:
         return dict(zip(drafts, z3.CreateDatatypes(*drafts.values()), strict=True))
 
     def construct(self, type: Type, name: str, args: list[Term]) -> Term:
-        return self.sort(type).constructor(list(self.variants(type)).index(name))(*args)
+        """A value of a datatype, a tuple or an entry."""
+        sort = self.sort(type)
+        position = list(self.variants(type)).index(name)
+        return sort.constructor(position)(*args)
 
     def field(self, type: Type, value: Term, name: str) -> Term:
         """A field, which several constructors may share, or a test such as `Some?`."""
-        sort, found = self.sort(type), None
+        sort = self.sort(type)
+        found = None
         for i, (constructor, fields) in enumerate(self.variants(type).items()):
             if name == f"{constructor}?":
                 return sort.recognizer(i)(value)
@@ -149,7 +172,7 @@ class SortTable:
     def held(self, type: Type, entry: Term) -> Term:
         """Whether what a set, multiset or map has at some key makes that key a member."""
         if type.name == "map":
-            return self.field(Type(ENTRY, type.args[1:]), entry, "present?")
+            return self.field(entry_type(type), entry, "present?")
         return entry if type.name == "set" else entry > 0
 
     def every(self, type: Type, condition: Callable[[Term], Term]) -> Term:
@@ -166,7 +189,7 @@ class SortTable:
             return self.all([])
         if type == NAT:
             return value >= 0
-        if type == CHAR:
+        if type == CHAR:  # a code point, and not a surrogate
             return z3.And(value >= 0, value <= 0x10FFFF, z3.Or(value < 0xD800, value > 0xDFFF))
         if type.name in ARRAYS:
             # Dafny's collections are finite and Z3's arrays need not be. No formula says so, so it is left unknown.
@@ -175,28 +198,31 @@ class SortTable:
         if type.name == "seq" and (known := known_elements(value)) is not None:
             return self.all(self.within(type.args[0], item) for item in known)
         if type.name == "seq" and not stepwise:
-            return self.every(
-                INT, lambda i: z3.Implies(z3.And(i >= 0, i < z3.Length(value)), self.within(type.args[0], value[i]))
-            )
+            return self.every(INT, lambda i: self._element_within(type, value, i))
         if type.name != "seq" and not self.program.is_recursive(type):
             return self._parts_within(type, value, stepwise=stepwise)
+        # What recurs needs a recursive predicate, which is entered before it is defined.
         if type not in self._symbols:
             self._symbols[type] = z3.RecFunction(self.name(), value.sort(), z3.BoolSort(self.context))
             parameter = self.fresh(type)
             z3.RecAddDefinition(self._symbols[type], [parameter], self._parts_within(type, parameter, stepwise=True))
         return self._symbols[type](value)
 
+    def _element_within(self, type: Type, sequence: Term, i: Term) -> Term:
+        return z3.Implies(z3.And(i >= 0, i < z3.Length(sequence)), self.within(type.args[0], sequence[i]))
+
     def _entry_within(self, type: Type, key: Term, entry: Term) -> Term:
         keyed = z3.Implies(self.held(type, entry), self.within(type.args[0], key))
         if type.name == "map":
-            return z3.And(keyed, self.within(Type(ENTRY, type.args[1:]), entry))
+            return z3.And(keyed, self.within(entry_type(type), entry))
         return keyed if type.name == "set" else z3.And(keyed, entry >= 0)
 
     def _parts_within(self, type: Type, value: Term, *, stepwise: bool) -> Term:
         def within(part: Type, term: Term) -> Term:
             return self.within(part, term, stepwise=stepwise)
 
-        sort, result = self.sort(type), self.all([])
+        sort = self.sort(type)
+        result = self.all([])
         if type.name == "seq":
             rest = z3.Extract(value, 1, z3.Length(value) - 1)
             return z3.If(z3.Length(value) == 0, True, z3.And(within(type.args[0], value[0]), within(type, rest)))

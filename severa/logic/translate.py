@@ -14,16 +14,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
+from typing import assert_never
 
 import z3
 
 from severa.lang import tree as t
 from severa.lang.program import Program, instantiation
-from severa.lang.types import BOOL, COLLECTIONS, INT, NAT, REAL, Generic, Type
+from severa.lang.types import BOOL, COLLECTIONS, INT, NAT, REAL, Type
 from severa.logic.collections import CollectionTerms
 from severa.logic.sorts import ENTRY, Term, Untranslatable, erased
 
-_ANY: dict[str, Callable[[Term, Term], Term]] = {
+# The operators whose meaning does not depend on the type of their operands.
+_UNTYPED_OPERATORS: dict[str, Callable[[Term, Term], Term]] = {
     "&&": z3.And,
     "||": z3.Or,
     "==>": z3.Implies,
@@ -32,7 +34,7 @@ _ANY: dict[str, Callable[[Term, Term], Term]] = {
     "!=": operator.ne,
 }
 # On integers, Z3's `/` and `%` are Euclidean, like Dafny's.
-_NUMERIC: dict[str, Callable[[Term, Term], Term]] = {
+_NUMERIC_OPERATORS: dict[str, Callable[[Term, Term], Term]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -53,19 +55,24 @@ class TermScope:
     types: Mapping[str, Type]
 
     def bind(self, values: Mapping[str, Term]) -> TermScope:
+        """This scope with more variables."""
         return replace(self, values={**self.values, **values})
 
 
 class Translator(CollectionTerms):
-    """Past the deadline, which is a time on `clock`, it raises `TimeoutError`."""
+    """Translates the expressions of one query. Past the deadline, a time on `clock`, it raises `TimeoutError`."""
 
     def __init__(self, program: Program, deadline: float, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__(program)
-        self.deadline, self.clock = deadline, clock
+        self.deadline = deadline
+        self.clock = clock
         self._recursive: dict[tuple[str, tuple[Type, ...]], Term] = {}
 
     def term(self, e: t.Expr, scope: TermScope) -> Term:
-        """Raises `Untranslatable` only if the expression's own type has no sort."""
+        """An expression's term. A part that has no exact one is left unknown.
+
+        Raises `Untranslatable` only if the expression's own type has no sort.
+        """
         if self.clock() > self.deadline:
             raise TimeoutError
         try:
@@ -80,6 +87,7 @@ class Translator(CollectionTerms):
         def type_of(part: t.Expr) -> Type:
             return part.type.substitute(scope.types)
 
+        e = t.concrete(e)
         match e:
             case t.Literal():
                 return self._literal(e)
@@ -98,10 +106,12 @@ class Translator(CollectionTerms):
             case t.Binary("in" | "!in" as op, left, right):
                 member = self.has(type_of(right), term(right), term(left))
                 return member if op == "in" else z3.Not(member)
-            case t.Binary(op, left, right) if op not in _ANY and type_of(left).name in COLLECTIONS:
-                return self.operate(op, type_of(left), term(left), term(right))
             case t.Binary(op, left, right):
-                return (_ANY.get(op) or _NUMERIC[op])(term(left), term(right))
+                if op in _UNTYPED_OPERATORS:
+                    return _UNTYPED_OPERATORS[op](term(left), term(right))
+                if type_of(left).name in COLLECTIONS:
+                    return self.operate(op, type_of(left), term(left), term(right))
+                return _NUMERIC_OPERATORS[op](term(left), term(right))
             case t.Conditional(condition, then, otherwise):
                 return z3.If(term(condition), term(then), term(otherwise))
             case t.Let([t.Binder(name)], [value], body):
@@ -128,9 +138,14 @@ class Translator(CollectionTerms):
                 return self.update(type_of(target), term(target), term(index), term(value))
             case t.Convert(operand, to):
                 if (type_of(operand) == REAL) == (to == REAL):
-                    return term(operand)
-                return (z3.ToReal if to == REAL else z3.ToInt)(term(operand))
-        raise Untranslatable
+                    return term(operand)  # `int`, `nat` and `char` share a sort.
+                return z3.ToReal(term(operand)) if to == REAL else z3.ToInt(term(operand))
+            case t.Lambda() | t.Apply() | t.FunctionValue() | t.Tabulate() | t.LetSuchThat():
+                raise Untranslatable  # Z3 has no function values, and no choice that is Dafny's.
+            case t.Unary() | t.Let() | t.Chain() | t.Match() | t.FieldUpdate():
+                raise Untranslatable  # The core has none of these but the forms above.
+            case _:
+                assert_never(e)
 
     def _literal(self, e: t.Literal) -> Term:
         if isinstance(e.value, str):
@@ -144,10 +159,13 @@ class Translator(CollectionTerms):
 
     def _comprehension(self, e: t.Comprehension, scope: TermScope) -> Term:
         values = {binder.name: self.fresh(binder.type.substitute(scope.types)) for binder in e.binders}
-        bound, inner = list(values.values()), scope.bind(values)
+        bound = list(values.values())
+        inner = scope.bind(values)
         with self.binding([*self.bound, *bound]):
             conditions = [self._ranges_over(binder.type, values[binder.name], scope) for binder in e.binders]
-            inside = self.all([*conditions, *([self.term(e.range, inner)] if e.range else [])])
+            if e.range:
+                conditions.append(self.term(e.range, inner))
+            inside = self.all(conditions)
             body = self.term(e.body, inner)
         if e.kind == "forall":
             return z3.ForAll(bound, z3.Implies(inside, body))
@@ -156,15 +174,17 @@ class Translator(CollectionTerms):
         element = e.body.type.substitute(scope.types)
         if e.kind == "map":
             entry = Type(ENTRY, (element,))
-            present, absent = self.construct(entry, "present", [body]), self.construct(entry, "absent", [])
+            present = self.construct(entry, "present", [body])
+            absent = self.construct(entry, "absent", [])
             return self.array(bound[0], z3.If(inside, present, absent))
         if len(bound) == 1 and body.eq(bound[0]):
             return self.array(bound[0], inside)
         return self.pointwise(element, lambda member: z3.Exists(bound, z3.And(inside, member == body)))
 
     def _ranges_over(self, written: Type, value: Term, scope: TermScope) -> Term:
+        """That a bound variable of the written type takes this value of its sort."""
         type = written.substitute(scope.types)
-        if not (any(isinstance(part, Generic) for part in written.parts()) and type.mentions("int", "nat")):
+        if not (written.has_generic() and type.mentions("int", "nat")):
             return self.within(type, value)
         # Dafny infers type arguments for itself, and might take `nat` where severa took `int`, or the reverse.
         perhaps = z3.And(self.within(erased(type), value), self.opaque(self.sort(BOOL)))
@@ -172,29 +192,44 @@ class Translator(CollectionTerms):
 
     def _call(self, function: t.Function, instance: tuple[Type, ...], args: list[Term]) -> Term:
         scope = TermScope(_named(function, args), instantiation(function, instance))
-        result = function.results[0].type.substitute(scope.types)
         if function.body is None:
-            value = self.unknown((function.name, instance), args, self.sort(result))
-            after = scope.bind({function.results[0].name: value})
-            promises = [self.within(result, value), *(self.term(c.condition, after) for c in function.ensures)]
-            fact = z3.Implies(self._defined(function, scope, stepwise=False), self.all(promises))
-            self.facts.append(fact)
-            return value
+            return self._bodyless_call(function, instance, args, scope)
         if function.name not in self.program.reached(function.name):
             return self.term(function.body, scope)
-        key = (function.name, instance)
-        if key not in self._recursive:
-            params = [self.fresh(param.type.substitute(scope.types)) for param in function.params]
-            self._recursive[key] = z3.RecFunction(self.name(), *(p.sort() for p in params), self.sort(result))
-            scope = replace(scope, values=_named(function, params))
-            # Dafny proves that it ends only where it is defined. Elsewhere its equation might have no solution.
-            with self.binding(params):
-                defined = self._defined(function, scope, stepwise=True)
-                body = z3.If(defined, self.term(function.body, scope), self.opaque(self.sort(result)))
-            z3.RecAddDefinition(self._recursive[key], params, body)
-        return self._recursive[key](*args)
+        if (function.name, instance) not in self._recursive:
+            self._define_recursive(function, function.body, instance)
+        return self._recursive[function.name, instance](*args)
+
+    def _bodyless_call(
+        self, function: t.Function, instance: tuple[Type, ...], args: list[Term], scope: TermScope
+    ) -> Term:
+        """An unknown value, with the fact that it meets the function's `ensures` wherever the call is defined."""
+        [result] = function.results
+        type = result.type.substitute(scope.types)
+        value = self.unknown((function.name, instance), args, self.sort(type))
+        after = scope.bind({result.name: value})
+        promises = [self.within(type, value), *(self.term(clause.condition, after) for clause in function.ensures)]
+        # Translating may replace the list of facts, so the fact is made before that is looked up.
+        fact = z3.Implies(self._defined(function, scope, stepwise=False), self.all(promises))
+        self.facts.append(fact)
+        return value
+
+    def _define_recursive(self, function: t.Function, body: t.Expr, instance: tuple[Type, ...]) -> None:
+        types = instantiation(function, instance)
+        params = [self.fresh(param.type.substitute(types)) for param in function.params]
+        result = function.results[0].type.substitute(types)
+        # It is entered before it is defined, because its body calls it.
+        symbol = z3.RecFunction(self.name(), *(param.sort() for param in params), self.sort(result))
+        self._recursive[function.name, instance] = symbol
+        scope = TermScope(_named(function, params), types)
+        # Dafny proves that it ends only where it is defined. Elsewhere its equation might have no solution.
+        with self.binding(params):
+            defined = self._defined(function, scope, stepwise=True)
+            definition = z3.If(defined, self.term(body, scope), self.opaque(self.sort(result)))
+        z3.RecAddDefinition(symbol, params, definition)
 
     def _defined(self, function: t.Function, scope: TermScope, *, stepwise: bool) -> Term:
+        """That the arguments in `scope` have their types and meet the function's `requires`."""
         typed = [
             self.within(p.type.substitute(scope.types), scope.values[p.name], stepwise=stepwise)
             for p in function.params
@@ -207,6 +242,7 @@ def _named(function: t.Function, args: list[Term]) -> dict[str, Term]:
 
 
 def _narrowed(type: Type) -> Type:
+    """The type with `nat` for every `int`."""
     return NAT if type == INT else replace(type, args=tuple(map(_narrowed, type.args)))
 
 

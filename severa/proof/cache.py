@@ -1,4 +1,8 @@
-"""What Dafny has found, kept on disk."""
+"""What earlier runs of Dafny found, kept on disk. "The cache" in docs/speed.md says why it can be believed.
+
+`VerdictCache` is the store, in which `schedule` keeps Dafny's report on each text. `ResultCache` keeps each file's
+result there too, good while no file that it depended on has changed. Reading one parses nothing.
+"""
 
 from __future__ import annotations
 
@@ -19,21 +23,23 @@ from severa.proof.toolchain import Dafny, find_dafny, installation, solver_versi
 from severa.store import Store, cache_folder, digest
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_DECIDING_CODE = ("lang", "library", "logic", "runtime", "proof", "analysis", "diagnose")
+# The packages that have a say in a verdict. They are hashed whole, so a new or renamed module needs no entry here.
+_DECIDING_CODE = ("lang", "library", "logic", "runtime", "proof", "analysis")
 
 
 class VerdictCache:
-    """Entries are found by a subject, which is any JSON. Another build of severa sees none of them."""
+    """A store of JSON entries, each found by a subject, which is any JSON. Another build of severa sees none."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = cache_folder(folder)
         self._store = Store(self.folder / "verdicts")
 
     def get(self, *subject: object) -> Any:
+        """The entry for a subject, or None."""
         return self._store.read(_key(subject))
 
     def put(self, value: object, *subject: object) -> None:
-        """A cache that cannot be written costs only time."""
+        """Keep an entry for a subject. A cache that cannot be written costs only time."""
         with suppress(OSError):
             self._store.write(_key(subject), value)
 
@@ -43,9 +49,10 @@ class VerdictCache:
         home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (`Path.home` raises if there is none)
         for path in (Path(os.path.realpath(path)) for path in paths):
             repository = next((above for above in (path, *path.parents) if os.path.lexists(above / ".git")), None)
-            implied = [tree for tree in (repository, path.parent if path.is_file() else None) if tree]
+            own_folder = path.parent if path.is_file() else None
             # A file in the home folder, or a repository of its settings, does not make all of it a checked tree.
-            for tree in (path, *(tree for tree in implied if not home.is_relative_to(tree))):
+            implied = [tree for tree in (repository, own_folder) if tree and not home.is_relative_to(tree)]
+            for tree in (path, *implied):
                 if any(folder.is_relative_to(tree) for folder in folders):
                     return tree
         return None
@@ -68,18 +75,20 @@ def _own_code() -> str:
 
 
 # A failed proof is not here: what is said of it depends on a search against the clock, and on the user's externs.
-_LASTING = ("proved", "spec only", "refused")
+_CACHED_VERDICTS = ("proved", "spec only", "refused")
 
 
 @dataclass(frozen=True)
 class FileRecord:
+    """A file's result, and where its program came from."""
+
     result: FileResult
     sources: tuple[str, ...] = ()
     """The real paths of the files that its program's declarations came from."""
 
 
 def snapshot(paths: Iterable[Path]) -> dict[str, list[str]]:
-    """The state of each path when it first comes up."""
+    """The state of each path when it first comes up, to be compared later."""
     states: dict[str, list[str]] = {}
     for path in paths:
         states.setdefault(str(path), _state(path))
@@ -87,7 +96,7 @@ def snapshot(paths: Iterable[Path]) -> dict[str, list[str]]:
 
 
 class ResultCache:
-    """For one spec and time limit."""
+    """The results of files, for one spec and time limit."""
 
     def __init__(self, cache: VerdictCache, spec: Path | None, time_limit: int) -> None:
         self.cache = cache
@@ -107,6 +116,7 @@ class ResultCache:
         return dafny
 
     def get(self, path: Path) -> FileRecord | None:
+        """A file's earlier result, if none of the files that had a say in it has changed."""
         entry = self._versions and self.cache.get(*self._subject(path))
         if not entry or not _unchanged(entry["files"]):
             return None
@@ -118,10 +128,11 @@ class ResultCache:
         )
 
     def put(self, record: FileRecord, files: Mapping[str, list[str]]) -> None:
-        """`files` is a snapshot from before the program was read, so a change made since then is noticed."""
+        """Keep a result. `files` is a snapshot from before the program was read, so a later change is noticed."""
         result = record.result
-        if result.verdict not in _LASTING or not self._versions or not _unchanged(files):
+        if result.verdict not in _CACHED_VERDICTS or not self._versions or not _unchanged(files):
             return
+        # Each source is stored once, and a span names it by number.
         numbers = {NOWHERE.source: 0}
 
         def place(span: Span) -> list[int]:

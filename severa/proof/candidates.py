@@ -9,7 +9,7 @@ from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic, Source, SourceError, Span
-from severa.lang.walk import walk
+from severa.lang.walk import walk, walk_all
 from severa.proof.admission import is_trusted
 
 _SPEC_ONLY = ("extern", "axiom", "model", "text")
@@ -22,37 +22,44 @@ def join_candidate(
     """The spec's declarations, the candidate's new ones, then the spec's agent with the candidate's body.
 
     A declaration that repeats the spec's exactly is dropped, so a complete program can be checked against its spec.
-    `includes` tells which of the candidate's lines brought in each other file.
+    `start` is where to point if the candidate has no agent, and `includes` tells which of its lines brought in each
+    other file. Raises `SourceError`.
     """
     [wanted] = [d for d in spec.written if isinstance(d, t.Method) and d.has("agent")]
     kept = [d for d in spec.written if d is not wanted]
-    offered = [d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name]
-    repeats = {*kept, *(replace(d, body=None) for d in kept if isinstance(d, t.Function) and d.has("text"))}
-    added = [d for d in candidate if d not in repeats and not (offered and d is offered[0])]
-    errors = [*(fault for d in added for fault in _additions(spec, d)), *_captures(spec, added)]
+    given = next((d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name), None)
+    # A candidate cannot read files, so its copy of a `{:text}` constant has no value.
+    unloaded = [replace(d, body=None) for d in kept if isinstance(d, t.Function) and d.has("text")]
+    repeats = {*kept, *unloaded}
+    added = [d for d in candidate if d not in repeats and d is not given]
+
+    errors = [error for d in added for error in _addition_errors(spec, d)]
+    errors += _captured_patterns(spec, added)
     errors = _at_includes(errors, includes or {})
-    if not offered or offered[0].body is None:
-        signature = show(
-            replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
-        )
-        place = offered[0].span if offered else start
-        errors.append(
-            Diagnostic(
-                "no-agent", f"the candidate has no body for `{wanted.name}`", place, f"write `{signature}` and a body"
-            )
-        )
-    else:
-        errors += _changes(wanted, offered[0])
+    if given is None or given.body is None:
+        raise SourceError([*errors, _missing_body(wanted, given.span if given else start)])
+    errors += _agent_changes(wanted, given)
     if errors:
         raise SourceError(errors)
-    given = offered[0]
-    attributes = (*wanted.attributes, *(a for a in given.attributes if not wanted.has(a.name)))
+
+    # The signature and the clauses are the spec's own nodes, whatever the candidate wrote.
     agent = replace(
-        wanted, attributes=attributes, body=given.body, decreases=given.decreases or wanted.decreases, span=given.span
+        wanted,
+        attributes=(*wanted.attributes, *(a for a in given.attributes if not wanted.has(a.name))),
+        body=given.body,
+        decreases=given.decreases or wanted.decreases,
+        span=given.span,
     )
-    if errors := [fault for d in (*added, agent) for fault in _evasions(spec, d)]:
+    errors = [error for d in (*added, agent) for error in _dropped_abstentions(spec, d)]
+    if errors:
         raise SourceError(errors)
     return (*kept, *added, agent)
+
+
+def _missing_body(wanted: t.Method, place: Span) -> Diagnostic:
+    bare = replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
+    message = f"the candidate has no body for `{wanted.name}`"
+    return Diagnostic("no-agent", message, place, f"write `{show(bare)}` and a body")
 
 
 def marks_for(spec: Program, model: str) -> list[t.Attribute]:
@@ -61,17 +68,22 @@ def marks_for(spec: Program, model: str) -> list[t.Attribute]:
     return [a for guard in guards for a in guard.attributes if a.name == "abstain"]
 
 
-def _evasions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
+def _dropped_abstentions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
     """A guard of the candidate's own would otherwise release the answers that the spec's withholds."""
-    called = {n.name for n in walk(d) if isinstance(n, t.Name | t.Call | t.Invoke)} if d.has("guard") else set()
+    if not d.has("guard"):
+        return
+    # The candidate is not checked yet, so any use of a model's name counts as a call.
+    called = {n.name for n in walk(d) if isinstance(n, t.Name | t.Call | t.Invoke)}
     for model in spec.methods("model"):
-        if model.name in called and (marks := marks_for(spec, model.name)) and set(marks).isdisjoint(d.attributes):
+        marks = marks_for(spec, model.name) if model.name in called else []
+        if marks and set(marks).isdisjoint(d.attributes):
             message = f"`{d.name}` asks `{model.name}` without the spec's `{{:abstain}}`"
             help = "copy that mark to this guard, or call the spec's guard"
             yield Diagnostic("changes-spec", message, d.span, help, ((marks[0].span, "the spec's mark"),))
 
 
-def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
+def _addition_errors(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
+    """A new declaration may neither add to what is trusted, nor take a name that the spec has."""
     if is_trusted(d) or any(map(d.has, _SPEC_ONLY)):
         help = "only the spec may declare externs, axioms, models and text files; give it a body that Dafny can prove"
         yield Diagnostic("adds-trust", f"the candidate asks for `{d.name}` to be believed without proof", d.span, help)
@@ -80,58 +92,68 @@ def _additions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
     named: list[t.Declaration | t.Constructor] = [d, *(d.constructors if isinstance(d, t.Datatype) else ())]
     for node in named:
         if node.name in spec.global_names and not d.has("agent"):
-            yield Diagnostic(
-                "redefines", f"the spec already has a `{node.name}`", node.span, "use it, or choose another name"
-            )
+            help = "use it, or choose another name"
+            yield Diagnostic("redefines", f"the spec already has a `{node.name}`", node.span, help)
 
 
-def _captures(spec: Program, added: Sequence[t.Declaration]) -> Iterator[Diagnostic]:
+def _captured_patterns(spec: Program, added: Sequence[t.Declaration]) -> Iterator[Diagnostic]:
     """In a pattern, a constructor's name is not a variable. So a new one could change what the spec's cases match."""
-    nodes = [n for d in spec.written for n in walk(d) if isinstance(n, t.Case | t.Shape)]
-    patterns = [p for n in nodes for p in (n.patterns if isinstance(n, t.Case) else n.parts)]
+    patterns: list[t.Pattern] = []
+    for n in walk_all(spec.written):
+        if isinstance(n, t.Case):
+            patterns += n.patterns
+        elif isinstance(n, t.Shape):
+            patterns += n.parts
     variables = {p.name: p for p in patterns if isinstance(p, t.Binder) and p.name not in spec.global_names}
-    for constructor in (c for d in added if isinstance(d, t.Datatype) for c in d.constructors):
+    new_constructors = [c for d in added if isinstance(d, t.Datatype) for c in d.constructors]
+    for constructor in new_constructors:
         if variable := variables.get(constructor.name):
-            message, use = f"the spec has a variable `{constructor.name}` in a pattern", ((variable.span, "here"),)
-            yield Diagnostic("redefines", message, constructor.span, "give the constructor another name", use)
+            message = f"the spec has a variable `{constructor.name}` in a pattern"
+            related = ((variable.span, "here"),)
+            yield Diagnostic("redefines", message, constructor.span, "give the constructor another name", related)
 
 
 def _at_includes(errors: Sequence[Diagnostic], includes: Mapping[Source, t.Include]) -> list[Diagnostic]:
     """Of the errors in an included file only the first, moved to the line that the candidate's author can change."""
     found: dict[object, Diagnostic] = {}
-    for fault in errors:
-        if include := includes.get(fault.span.source):
+    for error in errors:
+        if include := includes.get(error.span.source):
             help = "do without this file; only the spec may include one that has externs or axioms"
-            fault = replace(fault, span=include.span, help=help, related=((fault.span, "declared here"),))
-        found.setdefault(include or fault, fault)
+            error = replace(error, span=include.span, help=help, related=((error.span, "declared here"),))
+        found.setdefault(include or error, error)
     return list(found.values())
 
 
-def _changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:
+def _agent_changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:
+    """Errors for whatever the candidate's agent says that the spec's does not, so that no reader of it is misled."""
     original = ((wanted.span, "the spec's agent"),)
-    if (given.type_params, given.params, given.results, given.ghost) != (
-        wanted.type_params,
-        wanted.params,
-        wanted.results,
-        False,
-    ):
-        yield Diagnostic(
-            "changes-spec", "the agent's signature differs from the spec's", given.span, "copy it exactly", original
-        )
-    for a in given.attributes:
-        if a not in wanted.attributes and (a.name not in _CANDIDATE_MAY_ADD or wanted.has(a.name)):
-            yield Diagnostic(
-                "changes-spec", f"the spec's agent does not have this `{{:{a.name}}}`", a.span, "remove it", original
-            )
-    for keyword, mine, theirs in (
+    same_formals = given.params == wanted.params and given.results == wanted.results
+    if not same_formals or given.type_params != wanted.type_params or given.ghost:
+        message = "the agent's signature differs from the spec's"
+        yield Diagnostic("changes-spec", message, given.span, "copy it exactly", original)
+
+    for attribute in given.attributes:
+        may_add = attribute.name in _CANDIDATE_MAY_ADD and not wanted.has(attribute.name)
+        if attribute not in wanted.attributes and not may_add:
+            message = f"the spec's agent does not have this `{{:{attribute.name}}}`"
+            yield Diagnostic("changes-spec", message, attribute.span, "remove it", original)
+
+    for keyword, copies, originals in (
         ("requires", given.requires, wanted.requires),
         ("ensures", given.ensures, wanted.ensures),
     ):
-        for clause in mine:
-            if not any(clause.condition == c.condition and set(clause.attributes) <= set(c.attributes) for c in theirs):
+        for clause in copies:
+            if not any(_repeats(clause, of) for of in originals):
                 help = "leave the agent's clauses out: the spec's always apply"
                 yield Diagnostic("changes-spec", f"this `{keyword}` is not the spec's", clause.span, help, original)
-    for clause in wanted.ensures if given.ensures else ():
-        if all(clause.condition != mine.condition for mine in given.ensures):
-            help, dropped = "repeat all of the spec's `ensures`, or none", ((clause.span, "this one"),)
+
+    repeated = [clause.condition for clause in given.ensures]
+    for clause in wanted.ensures:
+        if repeated and clause.condition not in repeated:
+            help = "repeat all of the spec's `ensures`, or none"
+            dropped = ((clause.span, "this one"),)
             yield Diagnostic("changes-spec", "the agent drops a clause of the spec", given.span, help, dropped)
+
+
+def _repeats(copy: t.Clause, original: t.Clause) -> bool:
+    return copy.condition == original.condition and set(copy.attributes) <= set(original.attributes)

@@ -5,15 +5,18 @@ import tempfile
 from pathlib import Path
 
 from severa.errors import UsageError
+from severa.proof import dafny2
 from severa.proof.process import run_contained
 from severa.proof.report import PROGRAM_FILE, DafnyReport, ProofOutcome, read_messages, read_report
 from severa.proof.toolchain import Dafny, dafny_environment
 
 DEFAULT_TIME_LIMIT = 20
+_LOG_FILE = "log.csv"
 _RESOURCES_A_SECOND = 1_000_000
 """The least work that Z3 does in a second of a core to itself, in its own units. It may do six times as much."""
-_MOST_RESOURCES = 2**31 - 1
+_MAX_RESOURCES = 2**31 - 1
 _CLOCK_MARGIN = 6
+"""The seconds on the clock that a proof may take for each nominal second."""
 
 
 def run_dafny(
@@ -29,20 +32,19 @@ def run_dafny(
     if wall_limit is None:
         wall_limit = 60 + 2 * clock_limit(time_limit) + len(text) // 100
     try:
+        # In an empty folder, no project file or old log has a say.
         with tempfile.TemporaryDirectory(prefix="severa-dafny-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
             (folder / PROGRAM_FILE).write_text(text, encoding="utf-8")
-            done = run_contained(
-                _command(dafny, time_limit), wall_limit=wall_limit, cwd=folder, env=dafny_environment()
-            )
-            log_file = folder / ("log.xml" if dafny.legacy else "log.csv")
+            command = _command(dafny, time_limit)
+            done = run_contained(command, wall_limit=wall_limit, cwd=folder, env=dafny_environment())
+            log_file = folder / (dafny2.LOG_FILE if dafny.legacy else _LOG_FILE)
             log = log_file.read_text(encoding="utf-8", errors="replace") if log_file.exists() else None
     except OSError as error:
         return DafnyReport(ProofOutcome.TOOL_FAILURE, detail=f"Dafny could not be run: {error}")
     if done.status is None:
-        return DafnyReport(
-            ProofOutcome.GAVE_UP, read_messages(done.stdout), f"Dafny was stopped after {round(wall_limit, 1):g} s"
-        )
+        detail = f"Dafny was stopped after {round(wall_limit, 1):g} s"
+        return DafnyReport(ProofOutcome.GAVE_UP, read_messages(done.stdout), detail)
     return read_report(done.status, done.stdout, done.stderr, log)
 
 
@@ -52,38 +54,26 @@ def clock_limit(time_limit: float) -> int:
 
 
 def check_time_limit(time_limit: float) -> None:
+    """Raise `UsageError` for a limit that is not above zero. To Dafny, zero is no limit."""
     if time_limit <= 0:
         raise UsageError(f"a time limit of {time_limit} s would leave the solver unbounded; pass 1 or more")
 
 
 def _command(dafny: Dafny, time_limit: float) -> list[str]:
-    seconds, resources = clock_limit(time_limit), min(math.ceil(time_limit * _RESOURCES_A_SECOND), _MOST_RESOURCES)
-    if dafny.legacy:
-        return [
-            str(dafny.path),
-            *(
-                "/compile:0",
-                "/nologo",
-                "/errorTrace:0",
-                f"/timeLimit:{seconds}",
-                f"/rlimit:{resources}",
-                "/xml:log.xml",
-            ),
-            f"/z3exe:{dafny.z3}",
-            # These two make 2.3 as strict as 4 about arithmetic and about unassigned variables.
-            *("/z3opt:smt.arith.solver=2", "/definiteAssignment:2"),
-            # Its default way of lifting a lambda crashes on some that hold a `var`, as rules 10, 14 and 15 make them.
-            "/freeVarLambdaLifting",
-            PROGRAM_FILE,
-        ]
+    seconds = clock_limit(time_limit)
+    resources = min(math.ceil(time_limit * _RESOURCES_A_SECOND), _MAX_RESOURCES)
+    options = dafny2.options if dafny.legacy else _options
+    return [str(dafny.path), *options(dafny.z3, seconds, resources), PROGRAM_FILE]
+
+
+def _options(z3: Path, seconds: int, resources: int) -> list[str]:
     return [
-        *(str(dafny.path), "verify"),
-        *("--solver-path", str(dafny.z3)),
-        "--allow-warnings",
+        "verify",
+        *("--solver-path", str(z3)),
+        "--allow-warnings",  # Admission has already refused what the serious ones are about.
         *("--show-snippets", "false"),
         *("--verification-time-limit", str(seconds)),
         *("--cores", "2"),
-        *("--log-format", "csv;LogFileName=log.csv"),
+        *("--log-format", f"csv;LogFileName={_LOG_FILE}"),
         *("--resource-limit", str(resources)),
-        PROGRAM_FILE,
     ]

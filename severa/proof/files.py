@@ -1,4 +1,4 @@
-"""Which files under a path hold programs."""
+"""Finds the files under a path that hold programs, and names the files of a bundle. It imports no parser."""
 
 from __future__ import annotations
 
@@ -9,19 +9,27 @@ from pathlib import Path
 from severa.errors import UsageError
 from severa.lang.source import Diagnostic
 
-SPEC, CANDIDATE, PROGRAM = "spec.dfy", "candidate.dfy", "agent.dfy"
+SPEC = "spec.dfy"
+CANDIDATE = "candidate.dfy"
+PROGRAM = "agent.dfy"
 MANIFEST = "manifest.json"
 _NOT_THE_USERS = ("node_modules", "site-packages")
 
 
 def is_bundle(path: Path) -> bool:
+    """Whether a folder holds a program and a manifest."""
     return (path / MANIFEST).is_file() and (path / PROGRAM).is_file()
 
 
 def program_files(path: Path) -> list[Path]:
     """The file itself, or the Dafny files under a folder, hidden folders and installed packages aside."""
     try:
-        found = sorted(_files_under(path)) if path.is_dir() else [path] * path.exists()
+        if path.is_dir():
+            found = sorted(_files_under(path))
+        elif path.exists():
+            found = [path]
+        else:
+            found = []
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
     if not found:
@@ -30,14 +38,21 @@ def program_files(path: Path) -> list[Path]:
 
 
 def is_fragment(file: Path, errors: Iterable[Diagnostic], included: Container[Path], named: Container[Path]) -> bool:
-    """A file that lacks only what its includer declares is checked as a part of that, unless it must stand alone."""
+    """Whether a file lacks only what its includer declares, and so is checked as a part of that alone.
+
+    `included` is the files that some program includes. One that the user `named`, or that has a role, must stand alone.
+    """
     alone = file in named or file.name.lower() in (SPEC, CANDIDATE, PROGRAM)
     return not alone and {fault.code for fault in errors} == {"unknown-name"} and file.resolve() in included
 
 
 def _files_under(top: Path) -> Iterator[Path]:
-    """A folder that cannot be listed is given too, so that it is reported as unreadable and the rest is still read."""
-    seen, errors = set[str](), list[OSError]()
+    """The Dafny files under a folder, following links but entering no folder twice.
+
+    A folder that cannot be listed is given too, so that it is reported as unreadable and the rest is still read.
+    """
+    seen: set[str] = set()
+    errors: list[OSError] = []
     for folder, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
             folders.clear()
@@ -50,7 +65,7 @@ def _files_under(top: Path) -> Iterator[Path]:
 
 
 def _is_pipe(file: Path) -> bool:
-    """Opening one would wait for a writer."""
+    """Whether this is a named pipe. Opening one would wait for a writer."""
     try:
         return file.is_fifo()
     except OSError:

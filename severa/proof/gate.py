@@ -1,4 +1,7 @@
-"""The way from text to an admitted program: read it, check it, and apply the allow-list and the rules."""
+"""The way from text or a file to an admitted program: read it, check it, and apply the allow-list and the rules.
+
+A file's name and neighbours decide which spec it must answer to, and so which other files have a say in it.
+"""
 
 from __future__ import annotations
 
@@ -40,19 +43,16 @@ def admitted(declarations: Sequence[t.Declaration]) -> Program:
 
 
 def read_program(path: Path) -> Program:
-    """One of the user's own files: a spec, a library or a complete program."""
+    """Admit one of the user's own files: a spec, a library or a complete program. Raises `SourceError`."""
     return admitted(load_file(path))
 
 
 def read_spec(path: Path, read: Callable[[Sequence[t.Declaration]], Program] = admitted) -> Program:
+    """As `read_program`, for a file that must have an `{:agent}`. `read` is `admitted` or `runnable`."""
     program = read(load_file(path))
     if program.agent is None:
-        raise refusal(
-            "no-agent",
-            "no method is marked `{:agent}`",
-            program.written[-1].span if program.written else NOWHERE,
-            "mark the one to be written",
-        )
+        span = program.written[-1].span if program.written else NOWHERE
+        raise refusal("no-agent", "no method is marked `{:agent}`", span, "mark the one to be written")
     return program
 
 
@@ -73,7 +73,8 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
 
     That of a bundle need only be `runnable`. Any other is admitted.
     """
-    role, beside = path.name.lower(), path.with_name(SPEC)
+    role = path.name.lower()
+    beside = path.with_name(SPEC)
     if spec is None and role == CANDIDATE and beside.is_file():
         spec = read_spec(beside)
     if spec is not None:
@@ -81,7 +82,7 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
     stored = role == PROGRAM and is_bundle(path.parent)
     if role == PROGRAM and beside.is_file():
         read = runnable if stored else admitted
-        return read(_holding(read_spec(beside, read), path))
+        return read(_declarations_holding(read_spec(beside, read), path))
     if stored:
         return runnable(load_text(Source(str(path), read_text(path))))
     return read_program(path)
@@ -89,50 +90,61 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
 
 def consulted(path: Path, *, as_candidate: bool = False) -> Iterator[Path]:
     """Every path, present or not, on which the program in a file can depend. Each is given before it is looked at."""
-    role, beside = path.name.lower(), path.with_name(SPEC)
+    # This mirrors `read_as_placed`. The cache is only as sound as this list is complete.
+    role = path.name.lower()
+    beside = path.with_name(SPEC)
     if role == PROGRAM:
         yield path.with_name(MANIFEST)
     if role in (PROGRAM, CANDIDATE) and not as_candidate:
         yield from _reached(beside, trusted=True)
-        as_candidate = role == CANDIDATE if beside.is_file() else role == PROGRAM and is_bundle(path.parent)
+        has_spec = beside.is_file()
+        is_bare_bundle = not has_spec and role == PROGRAM and is_bundle(path.parent)
+        as_candidate = (has_spec and role == CANDIDATE) or is_bare_bundle
     yield from _reached(path, trusted=not as_candidate)
 
 
 def _reached(start: Path, *, trusted: bool) -> Iterator[Path]:
     """A file, its `{:text}` files, and each place where an include may be. Untrusted text can name only the library."""
-    waiting, done = [start], set[str]()
-    while waiting:
-        yield (file := waiting.pop())
+    pending = [start]
+    done: set[str] = set()
+    while pending:
+        file = pending.pop()
+        yield file
         # What cannot be read leads to no other file.
         with suppress(UsageError, SourceError, OSError, ValueError):
             if not file.is_file() or (real := os.path.realpath(file)) in done:
                 continue
             done.add(real)
-            text, folder = read_text(file), Path(real).parent
-            for d in parse(Source(real, text)) if "include" in text or "text" in text else ():
+            text = read_text(file)
+            if "include" not in text and "text" not in text:
+                continue  # It is not worth parsing.
+            folder = Path(real).parent
+            for d in parse(Source(real, text)):
                 if isinstance(d, t.Include):
-                    waiting += [folder / d.name] * (trusted or file is not start)
-                    waiting += [own] if (own := library_files().get(d.name)) else []
+                    if trusted or file is not start:
+                        pending.append(folder / d.name)
+                    if in_library := library_files().get(d.name):
+                        pending.append(in_library)
                 elif trusted and (name := d.setting("text")) is not None:
                     yield folder / name
 
 
-def _holding(spec: Program, path: Path) -> tuple[t.Declaration, ...]:
+def _declarations_holding(spec: Program, path: Path) -> tuple[t.Declaration, ...]:
     """The declarations of a complete program that holds the spec unchanged and trusts nothing more."""
     own = load_file(path)
     joined = join_candidate(spec, own, own[-1].span if own else NOWHERE)
     # A candidate may leave out what the spec says. This file may not, because it is also used alone.
-    held = set(map(_normal, own))
+    held = set(map(_sorted_attributes, own))
     help = f"copy it exactly from {SPEC}, or synthesize the agent again"
     errors = [
         Diagnostic("changes-spec", f"{path} does not hold the spec's `{d.name}` unchanged", d.span, help)
         for d in joined
-        if _normal(d) not in held
+        if _sorted_attributes(d) not in held
     ]
     if errors:
         raise SourceError(errors)
     return own
 
 
-def _normal(d: t.Declaration) -> t.Declaration:
+def _sorted_attributes(d: t.Declaration) -> t.Declaration:
     return replace(d, attributes=tuple(sorted(d.attributes, key=lambda attribute: attribute.name)))

@@ -31,7 +31,7 @@ _this_thread = threading.local()
 
 @dataclass(frozen=True)
 class ProcessResult:
-    """What a program left behind."""
+    """How a program ended, and what it printed."""
 
     status: int | None
     """The exit status, negative for a signal, or None if the wall clock ran out."""
@@ -89,6 +89,7 @@ def _guarded_group() -> Iterator[int]:
 
 
 def _wait(program: subprocess.Popen[bytes], wall_limit: float) -> int | None:
+    """The program's exit status, or None if the time ran out or this thread's `worker_pool` was left."""
     deadline = time.monotonic() + wall_limit
     abandoned: threading.Event = getattr(_this_thread, "abandoned", threading.Event())
     while not abandoned.is_set() and (left := deadline - time.monotonic()) > 0:

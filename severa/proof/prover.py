@@ -1,13 +1,17 @@
-"""Proves programs. docs/speed.md says how, and what keeps one program's verdict apart from another's."""
+"""Proves programs, many at once. docs/speed.md says how, and what keeps one program's verdict apart from another's.
+
+`_attempts` is the strategy for one program, written as a generator so that `prove_all` can interleave many.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
 
-from severa.lang.emit import EmittedProgram, emit
+from severa.lang.emit import emit
 from severa.lang.program import Program
 from severa.lang.source import SourceError
+from severa.proof import dafny2
 from severa.proof.admission import check_admissible
 from severa.proof.cache import VerdictCache
 from severa.proof.driver import DEFAULT_TIME_LIMIT, check_time_limit, clock_limit
@@ -24,12 +28,10 @@ _FIRST_SHARE = 1 / 4
 
 Only that attempt shares a process, which can change Z3's work. The share is the margin for that.
 """
-_MOST_CHECKED_AGAIN = 400
-"""Dafny 2.3's time on a whole program grows as the square of its declarations. Past this, proved ones are given."""
 # Of a program's units, the first outcome here that any has is the program's.
 _PRECEDENCE = (ProofOutcome.TOOL_FAILURE, ProofOutcome.NOT_PROVED, ProofOutcome.GAVE_UP, ProofOutcome.PROVED)
 
-_Attempts = Generator[list[DafnyQuery], list[DafnyReport], Verdict]
+_ProofSteps = Generator[list[DafnyQuery], list[DafnyReport], Verdict]
 """The proof of one program. It yields queries, is sent their reports, and returns the verdict."""
 
 
@@ -56,6 +58,7 @@ def prove_all(
 ) -> Generator[tuple[int, Verdict], None, None]:
     """The position and verdict of each program, as it is ready. Closing the iterator stops Dafny.
 
+    `time_limit` is in nominal seconds for each declaration, and `wall_limit` in real ones for each run of Dafny.
     `refuted` tells whether a program is known to be wrong, which spares it the slower attempts.
     """
     check_time_limit(time_limit)
@@ -65,24 +68,28 @@ def prove_all(
     proofs = {i: _attempts(program, dafny, time_limit, partial(refuted, i)) for i, program in enumerate(programs)}
     awaited: dict[int, list[DafnyQuery]] = {}
     with worker_pool(cores()) as pool:
-        schedule = Scheduler(pool, dafny, cache, wall_limit)
+        scheduler = Scheduler(pool, dafny, cache, wall_limit)
         while proofs:
-            ready = [i for i in proofs if all(query in schedule.reports for query in awaited.get(i, ()))]
+            ready = [i for i in proofs if all(query in scheduler.reports for query in awaited.get(i, ()))]
             if not ready:
-                schedule.advance()
+                scheduler.advance()
             for i in ready:
                 try:
-                    reports = [schedule.reports[query] for query in awaited.get(i, ())]
-                    awaited[i] = proofs[i].send(reports) if i in awaited else next(proofs[i])
+                    if i in awaited:
+                        awaited[i] = proofs[i].send([scheduler.reports[query] for query in awaited[i]])
+                    else:
+                        awaited[i] = next(proofs[i])
                 except StopIteration as end:
                     del proofs[i]
                     yield i, end.value
-            schedule.add(query for i in ready if i in proofs for query in awaited[i])
+            # They are added together, so that they can share processes.
+            scheduler.add(query for i in ready if i in proofs for query in awaited[i])
 
 
-def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Callable[[], bool]) -> _Attempts:
+def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Callable[[], bool]) -> _ProofSteps:
     """Try every unit briefly; then each that gave up, alone and with the full limit; then the program as a whole."""
     try:
+        # Whoever made the program, nothing is proved that admission would refuse.
         check_admissible(program)
         check_rules(program)
         emitted = emit(program, legacy=dafny.legacy)
@@ -90,18 +97,31 @@ def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Calla
         return Verdict(ProofOutcome.NOT_PROVED, error.diagnostics, dafny.version)
     except Exception as error:
         return Verdict(ProofOutcome.TOOL_FAILURE, (internal_error(error),), dafny.version)
-    units, brief = split_into_units(emitted, legacy=dafny.legacy), time_limit * _FIRST_SHARE
-    reports = dict(zip(units, (yield [DafnyQuery(unit.text, brief) for unit in units]), strict=True))
-    if _unproved(reports) and not _is_conclusive(reports, dafny, brief, final=False) and not is_refuted():
-        slow = [unit for unit in units if reports[unit].outcome is ProofOutcome.GAVE_UP and len(units) > 1]
-        reports |= zip(slow, (yield [DafnyQuery(unit.text, time_limit, alone=True) for unit in slow]), strict=True)
-        if _unproved(reports) and not (slow and _is_conclusive(reports, dafny, time_limit, final=True)):
-            reports = _worth_keeping(emitted, reports) if dafny.legacy else {}
-            everything = range(len(emitted.parts))
-            left = set(everything).difference(*(unit.checked for unit in reports))
-            whole = unit_of(emitted, left, everything, legacy=dafny.legacy)
-            [reports[whole]] = yield [DafnyQuery(whole.text, time_limit, alone=True)]
-    return _verdict_of(program, emitted, _combined(reports), dafny.version)
+
+    def verdict(reports: Mapping[ProofUnit, DafnyReport]) -> Verdict:
+        return _verdict_of(program, emitted, _combined(reports), dafny.version)
+
+    units = split_into_units(emitted, legacy=dafny.legacy)
+    brief_limit = time_limit * _FIRST_SHARE
+    answers = yield [DafnyQuery(unit.text, brief_limit) for unit in units]
+    reports = dict(zip(units, answers, strict=True))
+    if not _unproved(reports) or _is_conclusive(reports, dafny, brief_limit, final=False) or is_refuted():
+        return verdict(reports)
+
+    # An only unit is the whole program, which is tried next in any case.
+    slow = [unit for unit in units if reports[unit].outcome is ProofOutcome.GAVE_UP] if len(units) > 1 else []
+    answers = yield [DafnyQuery(unit.text, time_limit, alone=True) for unit in slow]
+    reports.update(zip(slow, answers, strict=True))
+    if not _unproved(reports) or (slow and _is_conclusive(reports, dafny, time_limit, final=True)):
+        return verdict(reports)
+
+    everything = range(len(emitted.parts))
+    is_large = dafny.legacy and len(emitted.parts) > dafny2.MAX_CHECKED_AGAIN
+    kept = _proved_with_their_context(reports) if is_large else {}
+    unproved = set(everything).difference(*(unit.checked for unit in kept))
+    whole = unit_of(emitted, checked=unproved, shown=everything, legacy=dafny.legacy)
+    [answer] = yield [DafnyQuery(whole.text, time_limit, alone=True)]
+    return verdict({**kept, whole: answer})
 
 
 def _unproved(reports: Mapping[ProofUnit, DafnyReport]) -> dict[ProofUnit, DafnyReport]:
@@ -109,33 +129,36 @@ def _unproved(reports: Mapping[ProofUnit, DafnyReport]) -> dict[ProofUnit, Dafny
 
 
 def _is_conclusive(reports: Mapping[ProofUnit, DafnyReport], dafny: Dafny, time_limit: float, *, final: bool) -> bool:
-    """Whether trying the program as a whole would not help. `final` says that units which gave up had the full limit.
-
-    Dafny would hang again where it hung. The rest has been measured only on Dafny 2.3: a linear proof with a plain
-    error fails as a whole too, and one that gives up in a unit is no easier with more in sight.
-    """
+    """Whether trying the whole program would not help. `final` says that units which gave up had the full limit."""
 
     def is_lost(unit: ProofUnit, report: DafnyReport) -> bool:
         if report.outcome is ProofOutcome.GAVE_UP:
-            return final and (dafny.legacy or report.members is None)
-        plain = not unit.nonlinear and not any(message.timed_out for message in report.messages)
-        return dafny.legacy and plain and report.is_repeatable(clock_limit(time_limit))
+            # Dafny would hang again where it hung. On 2.3, a proof is also no easier with more in sight.
+            hung = report.members is None
+            return final and (hung or dafny.legacy)
+        return dafny.legacy and dafny2.fails_as_a_whole(
+            nonlinear=unit.nonlinear,
+            timed_out=any(message.timed_out for message in report.messages),
+            repeatable=report.is_repeatable(clock_limit(time_limit)),
+        )
 
     return all(is_lost(unit, report) for unit, report in _unproved(reports).items())
 
 
-def _worth_keeping(emitted: EmittedProgram, reports: Mapping[ProofUnit, DafnyReport]) -> dict[ProofUnit, DafnyReport]:
-    """Of a large program, the units that are proved together with all that they were given."""
-    kept, proved = dict[ProofUnit, DafnyReport](), set[int]()
-    for unit, report in reports.items() if len(emitted.parts) > _MOST_CHECKED_AGAIN else ():
-        if report.outcome is ProofOutcome.PROVED and unit.shown - unit.checked <= proved:
+def _proved_with_their_context(reports: Mapping[ProofUnit, DafnyReport]) -> dict[ProofUnit, DafnyReport]:
+    """The units that are proved together with all that they were given. Only those can be given in turn."""
+    kept: dict[ProofUnit, DafnyReport] = {}
+    proved: set[int] = set()
+    for unit, report in reports.items():
+        given = unit.shown - unit.checked
+        if report.outcome is ProofOutcome.PROVED and given <= proved:
             kept[unit] = report
             proved |= unit.checked
     return kept
 
 
 def _combined(reports: Mapping[ProofUnit, DafnyReport]) -> DafnyReport:
-    """One report, in the lines of the whole program."""
+    """One report, in the lines of the whole program. It is proved only if every unit is."""
     worst = min(reports.values(), key=lambda r: _PRECEDENCE.index(r.outcome), default=DafnyReport(ProofOutcome.PROVED))
     messages = (message.moved(unit.origin) for unit, report in reports.items() for message in report.messages)
     return DafnyReport(worst.outcome, tuple(messages), worst.detail)

@@ -24,32 +24,50 @@ from severa.proof.rules import check_rules
 from severa.proof.verdicts import Verdict, internal_error
 
 
+class Examiner(Protocol):
+    """Runs programs for `verify`. It needs no trust: it can take a proof away, and never give one."""
+
+    repeatable: bool
+    """Whether what it finds depends on the programs' own files alone, so that a result can be cached."""
+
+    def refutes(self, file: Path, program: Program) -> bool:
+        """Whether a quick search shows the program to be wrong."""
+
+    def examine(self, file: Path, program: Program, verdict: Verdict) -> Examination:
+        """Look for a counterexample to a program, whether it was proved or not."""
+
+
 @dataclass(frozen=True)
 class FileProver:
-    """One run of `verify`. Whatever goes wrong with a file, even a fault of severa's own, is that file's result."""
+    """Proves the files of one run. Whatever goes wrong with one, even a bug of severa's, is that file's result."""
 
     spec: Path | None
     time_limit: int
     examiner: Examiner
     cache: VerdictCache | None
-    records: ResultCache | None
+    result_cache: ResultCache | None
 
     def prove(self, files: Sequence[Path]) -> dict[Path, FileRecord]:
-        common = snapshot(consulted(self.spec)) if self.records and self.spec else {}
-        as_candidate = self.spec is not None
-        before = {file: common | snapshot(consulted(file, as_candidate=as_candidate)) for file in files if self.records}
-        found = {}
-        for record in self._each(files):
-            found[record.result.path] = record
-            if self.records:
-                self.records.put(record, before[record.result.path])
-        return found
+        """The record of each file. Each is cached as soon as it is ready, so a run that is stopped loses little."""
+        before = self._snapshots(files) if self.result_cache else {}
+        records = {}
+        for record in self._records(files):
+            records[record.result.path] = record
+            if self.result_cache:
+                self.result_cache.put(record, before[record.result.path])
+        return records
 
-    def _each(self, files: Sequence[Path]) -> Iterator[FileRecord]:
+    def _snapshots(self, files: Sequence[Path]) -> dict[Path, dict[str, list[str]]]:
+        """For each file, the state of all the files that have a say in it, before any of them is read."""
+        of_spec = snapshot(consulted(self.spec)) if self.spec else {}
+        return {file: of_spec | snapshot(consulted(file, as_candidate=self.spec is not None)) for file in files}
+
+    def _records(self, files: Sequence[Path]) -> Iterator[FileRecord]:
         against = read_spec(self.spec) if self.spec else None
         admitted: list[tuple[Path, Program]] = []
         for file in files:
-            if isinstance(read := _admit(file, against), FileResult):
+            read = _admit(file, against)
+            if isinstance(read, FileResult):
                 yield FileRecord(read)
             else:
                 admitted.append((file, read))
@@ -77,25 +95,27 @@ class FileProver:
             return False
 
     def _result(self, file: Path, program: Program, verdict: Verdict) -> FileResult:
+        """A file's result: Dafny's verdict, unless running the program takes it away."""
         is_spec = program.agent is not None and program.agent.body is None
-        word = "spec only" if verdict.proved and is_spec else verdict.outcome.value
-        result = FileResult(file, word, verdict.diagnostics, tuple(trusted_list(program)), verdict.dafny_version)
+        label = "spec only" if verdict.proved and is_spec else verdict.outcome.value
+        result = FileResult(file, label, verdict.diagnostics, tuple(trusted_list(program)), verdict.dafny_version)
         if verdict.outcome is ProofOutcome.TOOL_FAILURE:
             return result
         try:
-            evidence = self.examiner.examine(file, program, verdict)
+            examination = self.examiner.examine(file, program, verdict)
         except Exception as error:
-            word = ProofOutcome.TOOL_FAILURE.value if verdict.proved else word
-            return replace(result, verdict=word, diagnostics=(*result.diagnostics, internal_error(error)))
-        if evidence.refutes:
+            label = ProofOutcome.TOOL_FAILURE.value if verdict.proved else label
+            return replace(result, verdict=label, diagnostics=(*result.diagnostics, internal_error(error)))
+        if examination.refutes:
             # No more time, and no better proof, would help.
             kept = tuple(d for d in result.diagnostics if d.code != "gave-up")
             result = replace(result, verdict="refuted" if verdict.proved else "not proved", diagnostics=kept)
-        diagnostics = (*result.diagnostics, *evidence.diagnostics)
-        return replace(result, diagnostics=diagnostics, counterexample=evidence.counterexample)
+        diagnostics = (*result.diagnostics, *examination.diagnostics)
+        return replace(result, diagnostics=diagnostics, counterexample=examination.counterexample)
 
 
 def _admit(path: Path, spec: Program | None) -> Program | FileResult:
+    """The admitted program in a file, or else the result that says why there is none."""
     try:
         program = read_as_placed(path, spec)
         check_rules(program)
@@ -106,18 +126,6 @@ def _admit(path: Path, spec: Program | None) -> Program | FileResult:
     except Exception as error:
         return FileResult(path, ProofOutcome.TOOL_FAILURE.value, (internal_error(error),))
     if path.name == PROGRAM and not (program.agent and program.agent.body):
-        fault = Diagnostic("no-agent", f"{path} holds no `{{:agent}}` with a body", NOWHERE, "synthesize it again")
-        return FileResult(path, "refused", (fault,))
+        message = f"{path} holds no `{{:agent}}` with a body"
+        return FileResult(path, "refused", (Diagnostic("no-agent", message, NOWHERE, "synthesize it again"),))
     return program
-
-
-class Examiner(Protocol):
-    """Runs programs for `verify`. It needs no trust: it can take a proof away, and never give one."""
-
-    repeatable: bool
-    """Whether what it finds depends on the programs' own files alone, so that a result can be cached."""
-
-    def refutes(self, file: Path, program: Program) -> bool:
-        """Whether a glance shows the program to be wrong."""
-
-    def examine(self, file: Path, program: Program, verdict: Verdict) -> Examination: ...

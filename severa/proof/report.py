@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from xml.etree import ElementTree
+
+from severa.proof import dafny2
 
 PROGRAM_FILE = "p.dfy"
 
@@ -40,7 +41,7 @@ class DafnyMessage:
 
 @dataclass(frozen=True)
 class MemberResult:
-    """A row of Dafny's log."""
+    """A row of Dafny's log: how the proof of one declaration went."""
 
     name: str
     passed: bool
@@ -49,7 +50,7 @@ class MemberResult:
 
 @dataclass(frozen=True)
 class DafnyReport:
-    """The verdict on one text."""
+    """What one run of Dafny said of one text."""
 
     outcome: ProofOutcome
     messages: tuple[DafnyMessage, ...] = ()
@@ -73,13 +74,14 @@ _REJECTED = re.compile(r"\d+ (parse|resolution/type) errors detected in .*")
 _PLACED = re.compile(r"(?P<file>[^\s(][^(]*)?\((?P<line>\d+),-?\d+\): (?P<text>.*)")
 _LABEL = re.compile(r"(Error|Warning|Related location|Timed out on|Out of resource on)( BP\d+)?:? ?")
 _OUT_OF_TIME = re.compile(r"(Error: )?Verification (of '.*' timed out|out of resource)|Timed out on|Out of resource on")
-_FAULT = re.compile(
+_TOOL_ERROR = re.compile(
     r"^(CLI: Error|\*\*\* |Stack overflow)|prover error|unhandled exception|internal error occurred", re.IGNORECASE
 )
-# Dafny 2.3 always sets this option, which Z3 has since dropped.
-_HARMLESS = re.compile(r"Prover error: line \d+ column \d+: unknown parameter 'model_compress'")
-# It says this if the resource limit runs out while Z3 is still reading the text.
-_EXHAUSTED = re.compile(r"Prover error: .*(push canceled|max\. resource limit exceeded).*")
+_REACHED_LIMIT = "the solver reached its limit"
+# Dafny's exit statuses.
+_VERIFIED = 0
+_REJECTED_TEXT = 2
+_NOT_VERIFIED = 4
 
 
 def read_report(status: int, stdout: str, stderr: str, log: str | None) -> DafnyReport:
@@ -89,42 +91,52 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Dafny
     """
     lines = _lines(stdout)
     messages = read_messages(stdout)
-    has_error = any(not message.warning for message in messages)
+    error_messages = sum(not message.warning for message in messages)
 
-    def failure(cause: str) -> DafnyReport:
-        return DafnyReport(ProofOutcome.TOOL_FAILURE, messages, cause[:300])
+    def failure(*causes: str) -> DafnyReport:
+        return DafnyReport(ProofOutcome.TOOL_FAILURE, messages, ": ".join(causes)[:300])
 
-    faults = [line for line in lines + _lines(stderr) if _FAULT.search(line) and not _HARMLESS.fullmatch(line)]
+    tool_errors = [line for line in lines + _lines(stderr) if _is_tool_error(line)]
     if status < 0:
-        return failure(": ".join([f"Dafny was ended by signal {-status}", *faults[:1]]))
-    if faults and all(map(_EXHAUSTED.fullmatch, faults)):
-        return DafnyReport(ProofOutcome.GAVE_UP, messages, "the solver reached its limit")
-    if faults:
-        return failure(faults[0])
-    if status == 2 and has_error and any(map(_REJECTED.fullmatch, lines)):
+        return failure(f"Dafny was ended by signal {-status}", *tool_errors[:1])
+    if tool_errors and all(map(dafny2.EXHAUSTED_ERROR.fullmatch, tool_errors)):
+        return DafnyReport(ProofOutcome.GAVE_UP, messages, _REACHED_LIMIT)
+    if tool_errors:
+        return failure(tool_errors[0])
+    if status == _REJECTED_TEXT and error_messages and any(map(_REJECTED.fullmatch, lines)):
         return DafnyReport(ProofOutcome.NOT_PROVED, messages)
 
+    # A summary must be a whole line, and the only one: a second could only be text that Dafny has echoed.
     summaries = [found for line in lines if (found := _SUMMARY.fullmatch(line))]
     if len(summaries) != 1:
-        said = _lines(stderr)[:1] or lines[-1:]
-        return failure(": ".join([f"Dafny exited with status {status} and no clear verdict", *said]))
+        last_words = _lines(stderr)[:1] or lines[-1:]
+        return failure(f"Dafny exited with status {status} and no clear verdict", *last_words)
     [summary] = summaries
-    errors, rest = int(summary["errors"]), summary["rest"]
+    errors = int(summary["errors"])
+    other_counts = summary["rest"]  # such as `, 1 time out`
     members = _read_log(log)
 
-    if status == 0 and errors == 0 and not rest and not has_error:
+    # This is the only way to a proof: the status, the summary, the messages and the log must all agree.
+    if status == _VERIFIED and errors == 0 and not other_counts and not error_messages:
         if members is None:
             return failure("Dafny reported a proof, but its log is missing or unreadable")
         if not all(member.passed for member in members):
             return failure("Dafny reported a proof, but its log records a failure")
         return DafnyReport(ProofOutcome.PROVED, messages, members=members)
-    if sum(not message.warning for message in messages) < errors + sum(map(int, re.findall(r"\d+", rest))):
-        members = None
-    if status == 4 and errors > 0 and (not rest or _GAVE_UP.fullmatch(rest)):
+
+    counted_failures = errors + sum(map(int, re.findall(r"\d+", other_counts)))
+    if error_messages < counted_failures:
+        members = None  # Some failure has no message, so it could not be laid at the right unit.
+    gave_up = _GAVE_UP.fullmatch(other_counts)
+    if status == _NOT_VERIFIED and errors > 0 and (gave_up or not other_counts):
         return DafnyReport(ProofOutcome.NOT_PROVED, messages, members=members)
-    if status == 4 and _GAVE_UP.fullmatch(rest):
-        return DafnyReport(ProofOutcome.GAVE_UP, messages, "the solver reached its limit", members)
+    if status == _NOT_VERIFIED and gave_up:
+        return DafnyReport(ProofOutcome.GAVE_UP, messages, _REACHED_LIMIT, members)
     return failure(f"Dafny exited with status {status} after `{summary[0]}`")
+
+
+def _is_tool_error(line: str) -> bool:
+    return bool(_TOOL_ERROR.search(line)) and not dafny2.HARMLESS_ERROR.fullmatch(line)
 
 
 def read_messages(stdout: str) -> tuple[DafnyMessage, ...]:
@@ -133,38 +145,41 @@ def read_messages(stdout: str) -> tuple[DafnyMessage, ...]:
     for placed in filter(None, map(_PLACED.fullmatch, _lines(stdout))):
         line = int(placed["line"]) if placed["file"] == PROGRAM_FILE else 0
         labelled = placed["text"]
-        text = labelled[label.end() :] if (label := _LABEL.match(labelled)) else labelled
+        label = _LABEL.match(labelled)
+        text = labelled[label.end() :] if label else labelled
         if labelled.startswith("Related location"):
             if messages and line:
                 messages[-1] = replace(messages[-1], related=(*messages[-1].related, (line, text)))
         elif not labelled.startswith(("Related message", "Info")):
-            messages.append(
-                DafnyMessage(line, text, (), labelled.startswith("Warning"), bool(_OUT_OF_TIME.match(labelled)))
-            )
+            # Whatever is not plainly a warning is an error.
+            warning = labelled.startswith("Warning")
+            messages.append(DafnyMessage(line, text, warning=warning, timed_out=bool(_OUT_OF_TIME.match(labelled))))
     return tuple(messages)
 
 
 def _read_log(log: str | None) -> tuple[MemberResult, ...] | None:
-    """None if this is not a log."""
+    """The rows of either version's log. None if this is not a log."""
     log = (log or "").removeprefix("\ufeff")
-    try:
-        if log.startswith("TestResult.DisplayName,TestResult.Outcome"):
-            rows = csv.reader(_lines(log)[1:])
-            return tuple(MemberResult(row[0], row[1:2] == ["Passed"], _seconds("".join(row[2:3]))) for row in rows)
-        root = ElementTree.fromstring(log)
-    except (csv.Error, ElementTree.ParseError):
+    is_csv = log.startswith("TestResult.DisplayName,TestResult.Outcome")
+    rows = _csv_rows(log) if is_csv else dafny2.log_rows(log)
+    if rows is None:
         return None
-    return tuple(map(_legacy_member, root.iter("method"))) if root.tag == "boogie" else None
+    return tuple(
+        MemberResult(name, passed, seconds=max(map(_seconds, durations), default=math.inf))
+        for name, passed, durations in rows
+    )
 
 
-def _legacy_member(element: ElementTree.Element) -> MemberResult:
-    ends = list(element.iter("conclusion"))
-    seconds = max((_seconds(end.get("duration", "")) for end in ends), default=math.inf)
-    return MemberResult(element.get("name", ""), {end.get("outcome") for end in ends} == {"correct"}, seconds)
+def _csv_rows(log: str) -> list[tuple[str, bool, list[str]]] | None:
+    """Each row's name, whether it passed, and its duration if it has one."""
+    try:
+        return [(row[0], row[1:2] == ["Passed"], row[2:3]) for row in csv.reader(_lines(log)[1:])]
+    except csv.Error:
+        return None
 
 
 def _seconds(duration: str) -> float:
-    """Of `00:00:05.1` or `5.1`. What cannot be read counts as endless."""
+    """The seconds in `00:00:05.1` or `5.1`. What cannot be read counts as endless."""
     try:
         return sum(float(part) * 60.0**i for i, part in enumerate(reversed(duration.replace(",", ".").split(":"))))
     except ValueError:

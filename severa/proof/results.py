@@ -1,4 +1,4 @@
-"""What `verify` returns. Making one from the cache needs no parser, so this imports none."""
+"""What `severa.verify` returns. Making one from the cache needs no parser, so this imports none."""
 
 from __future__ import annotations
 
@@ -12,8 +12,22 @@ _EXIT_STATUS = {"proved": 0, "spec only": 0, "unreadable": 2, "tool failure": 3}
 
 
 @dataclass(frozen=True)
+class TrustedDeclaration:
+    """An item of the trusted list: something that a proof takes on faith."""
+
+    name: str
+    kind: str
+    """One of: extern, axiom, abstract (a ghost function that only externs and axioms describe)."""
+    declaration: str
+    """Its text."""
+
+    def to_json(self) -> dict[str, str]:
+        return dict(vars(self))
+
+
+@dataclass(frozen=True)
 class Examination:
-    """What came of running a program."""
+    """What came of running a program after the attempt at its proof."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
     counterexample: dict[str, Any] | None = None
@@ -23,7 +37,7 @@ class Examination:
 
 @dataclass(frozen=True)
 class FileResult:
-    """What became of one file."""
+    """The verdict on one file, with its reasons."""
 
     path: Path
     verdict: str
@@ -32,6 +46,7 @@ class FileResult:
     diagnostics: tuple[Diagnostic, ...] = ()
     trusted: tuple[TrustedDeclaration, ...] = ()
     dafny: str | None = None
+    """Dafny's version, if the file got as far as that."""
     counterexample: dict[str, Any] | None = None
 
     @property
@@ -60,14 +75,19 @@ class FileResult:
 
 @dataclass(frozen=True)
 class Verification:
-    """True if something was proved and nothing failed. Specs alone prove nothing."""
+    """The results for all the files. It is true if something was proved and nothing failed.
+
+    Specs alone prove nothing.
+    """
 
     results: tuple[FileResult, ...]
 
     @property
     def exit_status(self) -> int:
         worst = max(result.exit_status for result in self.results)
-        return worst or int(all(result.verdict == "spec only" for result in self.results))
+        if worst:
+            return worst
+        return 1 if all(result.verdict == "spec only" for result in self.results) else 0
 
     @property
     def proved(self) -> bool:
@@ -85,17 +105,6 @@ class Verification:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.results))
-
-
-@dataclass(frozen=True)
-class TrustedDeclaration:
-    name: str
-    kind: str
-    """One of: extern, axiom, abstract (a ghost function that only externs and axioms describe)."""
-    declaration: str
-
-    def to_json(self) -> dict[str, str]:
-        return dict(vars(self))
 
 
 Result = FileResult  # MOVED

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -14,7 +15,7 @@ from severa.proof.report import DafnyMessage, DafnyReport, MemberResult, ProofOu
 from severa.proof.toolchain import Dafny, solver_version
 
 _CHARACTERS_WORTH_A_PROCESS = 4_000
-_MOST_IN_A_PROCESS = 50
+_MAX_IN_A_PROCESS = 50
 
 
 @dataclass(frozen=True)
@@ -27,24 +28,28 @@ class DafnyQuery:
     """Whether it is given to Dafny as it stands, in a process of its own, and not as a module among others."""
 
 
-_Progress = tuple[dict[DafnyQuery, DafnyReport], list[Sequence[DafnyQuery]]]
+_JobResult = tuple[dict[DafnyQuery, DafnyReport], list[Sequence[DafnyQuery]]]
 """The reports that one process gave, and the jobs that must be run in its place if it gave none."""
 
 
 class Scheduler:
-    """`reports` grows as `advance` is called, until it has every query that was added."""
+    """Runs queries on a pool. `reports` grows as `advance` is called, until it has every query that was added."""
 
     def __init__(self, pool: Executor, dafny: Dafny, cache: VerdictCache | None, wall_limit: float | None) -> None:
-        self._pool, self._dafny, self._cache, self._wall_limit = pool, dafny, cache, wall_limit
+        self._pool = pool
+        self._dafny = dafny
+        self._cache = cache
+        self._wall_limit = wall_limit
         self._toolchain = [dafny.version, solver_version(dafny.z3)] if cache else []
         self._added: set[DafnyQuery] = set()
-        self._running: set[Future[_Progress]] = set()
+        self._running: set[Future[_JobResult]] = set()
         self.reports: dict[DafnyQuery, DafnyReport] = {}
 
     def add(self, queries: Iterable[DafnyQuery]) -> None:
+        """Start the queries that are neither under way nor in the cache."""
         fresh = [query for query in dict.fromkeys(queries) if query not in self._added]
         self._added.update(fresh)
-        self.reports |= {query: report for query in fresh if (report := self._recall(query))}
+        self.reports |= {query: report for query in fresh if (report := self._cached(query))}
         self._start(_jobs([query for query in fresh if query not in self.reports]))
 
     def advance(self) -> None:
@@ -57,32 +62,38 @@ class Scheduler:
     def _start(self, jobs: Iterable[Sequence[DafnyQuery]]) -> None:
         self._running |= {self._pool.submit(self._run, job) for job in jobs}
 
-    def _run(self, job: Sequence[DafnyQuery]) -> _Progress:
-        layout = None if job[0].alone else ModuleBatch([query.text for query in job])
-        text = layout.text if layout else job[0].text
-        report = run_dafny(self._dafny, text, time_limit=job[0].time_limit, wall_limit=self._wall_limit)
-        if (reports := layout.reports(report) if layout else [report]) is not None:
-            for query, each in zip(job, reports, strict=True):
-                self._keep(query, each)
-            return dict(zip(job, reports, strict=True)), []
+    def _run(self, job: Sequence[DafnyQuery]) -> _JobResult:
+        """Run one process. This is the only method that runs in the pool's threads."""
+        first = job[0]
+        batch = None if first.alone else ModuleBatch([query.text for query in job])
+        text = batch.text if batch else first.text
+        report = run_dafny(self._dafny, text, time_limit=first.time_limit, wall_limit=self._wall_limit)
+        reports = batch.reports(report) if batch else [report]
+        if reports is not None:
+            answered = dict(zip(job, reports, strict=True))
+            for query, answer in answered.items():
+                self._store(query, answer)
+            return answered, []
+
+        # What Dafny said cannot be laid at particular units, so they are run again apart.
         if report.outcome is ProofOutcome.GAVE_UP:
             # Halving after a hang would wait for the clock at every step. A crash or a type error comes quickly.
             return {}, [[query] for query in job]
-        return {}, [job[: len(job) // 2], job[len(job) // 2 :]]
+        half = len(job) // 2
+        return {}, [job[:half], job[half:]]
 
-    def _recall(self, query: DafnyQuery) -> DafnyReport | None:
+    def _cached(self, query: DafnyQuery) -> DafnyReport | None:
         entry = self._cache.get("query", self._toolchain, astuple(query)) if self._cache else None
         if entry is None:
             return None
-        outcome, messages, detail, failed = entry
-        read = (
-            DafnyMessage(line, text, tuple(map(tuple, related)), *flags) for line, text, related, *flags in messages
+        outcome, stored_messages, detail, failed = entry
+        messages = tuple(
+            DafnyMessage(line, text, tuple(map(tuple, related)), warning, timed_out)
+            for line, text, related, warning, timed_out in stored_messages
         )
-        return DafnyReport(
-            ProofOutcome(outcome), tuple(read), detail, tuple(MemberResult(*member) for member in failed)
-        )
+        return DafnyReport(ProofOutcome(outcome), messages, detail, tuple(MemberResult(*member) for member in failed))
 
-    def _keep(self, query: DafnyQuery, report: DafnyReport) -> None:
+    def _store(self, query: DafnyQuery, report: DafnyReport) -> None:
         if self._cache and report.is_repeatable(clock_limit(query.time_limit)):
             failed = [astuple(member) for member in report.members or () if not member.passed]
             entry = [report.outcome.value, list(map(astuple, report.messages)), report.detail, failed]
@@ -90,6 +101,7 @@ class Scheduler:
 
 
 def cores() -> int:
+    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -103,9 +115,12 @@ def _jobs(queries: Sequence[DafnyQuery]) -> list[Sequence[DafnyQuery]]:
 
 def _balanced(queries: Sequence[DafnyQuery]) -> list[list[DafnyQuery]]:
     """Jobs of about equal size, one for each core if there is enough to do."""
-    worthwhile = min(cores(), 1 + sum(len(query.text) for query in queries) // _CHARACTERS_WORTH_A_PROCESS)
-    jobs: list[list[DafnyQuery]] = [[] for _ in range(max(worthwhile, -(-len(queries) // _MOST_IN_A_PROCESS)))]
+    characters = sum(len(query.text) for query in queries)
+    worthwhile = min(cores(), 1 + characters // _CHARACTERS_WORTH_A_PROCESS)
+    needed = math.ceil(len(queries) / _MAX_IN_A_PROCESS)
+    jobs: list[list[DafnyQuery]] = [[] for _ in range(max(worthwhile, needed))]
     sizes = [0] * len(jobs)
+    # Longest first, each to the job that has least so far.
     for query in sorted(queries, key=lambda query: -len(query.text)):
         least = sizes.index(min(sizes))
         jobs[least].append(query)
@@ -114,14 +129,20 @@ def _balanced(queries: Sequence[DafnyQuery]) -> list[list[DafnyQuery]]:
 
 
 class ModuleBatch:
-    """`text` has a module for each of `texts`, also if there is only one."""
+    """One text for Dafny that holds several units, and the way back from Dafny's report on it to each of them.
+
+    `text` has a module for each of `texts`, also if there is only one. Each imports nothing. Dafny translates and proves
+    a module by itself, so all that units share is the start-up of the process.
+    """
 
     def __init__(self, texts: Sequence[str]) -> None:
+        # A row of the log is laid at the module whose name it holds, so no other name may hold that.
         prefix = "Unit"
         while any(prefix in text for text in texts):
             prefix += "Z"
         self._modules = [f"{prefix}{i}x" for i in range(len(texts))]
         self._headers: list[int] = []
+        """The line on which each module opens."""
         lines: list[str] = []
         for module, text in zip(self._modules, texts, strict=True):
             self._headers.append(len(lines) + 1)
@@ -143,16 +164,21 @@ class ModuleBatch:
             if not member.passed:
                 failed.setdefault(self._unit_of(member), []).append(member)
         blamed = {unit for unit, messages in said.items() if not all(message.warning for message in messages)}
-        if None in blamed or blamed != failed.keys() or bool(blamed) == (report.outcome is ProofOutcome.PROVED):
+        # A unit counts as proved for not being blamed, so the messages, the log and the outcome must tell one story.
+        if None in blamed or blamed != failed.keys():
             return None
-        return [self._share(unit, said.get(unit, []), failed.get(unit, [])) for unit in range(len(self._modules))]
+        if bool(blamed) == (report.outcome is ProofOutcome.PROVED):
+            return None
+        return [self._unit_report(unit, said.get(unit, []), failed.get(unit, [])) for unit in range(len(self._modules))]
 
-    def _share(self, unit: int, messages: Sequence[DafnyMessage], failed: Sequence[MemberResult]) -> DafnyReport:
+    def _unit_report(self, unit: int, messages: Sequence[DafnyMessage], failed: Sequence[MemberResult]) -> DafnyReport:
         errors = [message for message in messages if not message.warning]
         if not errors:
             outcome = ProofOutcome.PROVED
+        elif all(error.timed_out for error in errors):
+            outcome = ProofOutcome.GAVE_UP
         else:
-            outcome = ProofOutcome.GAVE_UP if all(error.timed_out for error in errors) else ProofOutcome.NOT_PROVED
+            outcome = ProofOutcome.NOT_PROVED
         return DafnyReport(outcome, tuple(self._within(unit, message) for message in messages), members=tuple(failed))
 
     def _unit_at(self, line: int) -> int | None:
@@ -164,4 +190,5 @@ class ModuleBatch:
         return owners[0] if len(owners) == 1 else None
 
     def _within(self, unit: int, message: DafnyMessage) -> DafnyMessage:
+        """A message in a unit's own lines. A place outside that unit becomes 0."""
         return message.moved(lambda line: line - self._headers[unit] if self._unit_at(line) == unit else 0)

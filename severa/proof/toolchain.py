@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from severa.errors import DafnyError
+from severa.proof import dafny2
 from severa.proof.process import run_contained
 
 OLDEST_DAFNY_4 = (4, 8)  # the oldest release on which severa's command line is known to work
@@ -27,7 +28,7 @@ class Dafny:
 
     @property
     def legacy(self) -> bool:
-        """Whether this is Dafny 2.3, which has an older syntax and command line."""
+        """Whether this is Dafny 2.3. What it needs is in the two modules called `dafny2`."""
         return self.version.startswith("2.")
 
 
@@ -61,7 +62,7 @@ def identify(path: Path) -> Dafny:
     """Ask the program at `path` for its version, and refuse one that severa's rules were not written for."""
     version = _ask_version(path)
     release = tuple(map(int, version.split(".")[:2]))
-    if release != (2, 3) and not OLDEST_DAFNY_4 <= release < (5, 0):
+    if release != dafny2.RELEASE and not OLDEST_DAFNY_4 <= release < (5, 0):
         raise DafnyError(f"{path} is Dafny {version}, and severa needs 4.8 or a later 4.x, or 2.3")
     return Dafny(path, version, find_z3())
 
@@ -89,6 +90,7 @@ def find_z3() -> Path:
 
 @functools.cache
 def solver_version(z3: Path) -> str:
+    """What a Z3 program says its version is."""
     try:
         return run_contained([z3, "--version"], wall_limit=_VERSION_SECONDS).stdout.strip()
     except OSError as error:
@@ -124,7 +126,7 @@ def installation() -> list[object]:
 
 
 def stamp(file: Path) -> list[object]:
-    """Changes whenever the file does."""
+    """A value that changes whenever the file does."""
     try:
         status = file.stat()
     except OSError:
@@ -139,11 +141,14 @@ def _launched(program: Path) -> list[Path]:
             head = file.read(_LAUNCHER_BYTES)
     except OSError:
         return []
-    named = [Path(os.fsdecode(name)) for name in _ABSOLUTE_PATH.findall(head)] if head.startswith(b"#!") else []
+    if not head.startswith(b"#!"):
+        return []
+    named = [Path(os.fsdecode(name)) for name in _ABSOLUTE_PATH.findall(head)]
     return [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (`Path.is_file` raises on a locked folder)
 
 
 def _installed_programs() -> list[Path]:
+    """Each distinct `dafny` program in severa's install folder and on PATH, in that order."""
     programs: dict[Path, Path] = {}
     for folder in [str(install_folder()), *filter(None, os.get_exec_path())]:
         if found := shutil.which("dafny", path=folder):
@@ -152,7 +157,8 @@ def _installed_programs() -> list[Path]:
 
 
 def _best_of(programs: list[Path]) -> Dafny:
-    find_z3()  # so that a missing Z3 is not reported as a fault of each Dafny
+    """The first Dafny 4 among these programs, or else the first 2.3."""
+    find_z3()  # so that a missing Z3 is not reported as a problem of each Dafny
     legacy: list[Dafny] = []
     refusals: list[str] = []
     for program in programs:
@@ -172,12 +178,12 @@ def _best_of(programs: list[Path]) -> Dafny:
 
 def _ask_version(path: Path) -> str:
     answers = []
-    for option in ("--version", "/version"):  # 2.3 knows neither, but prints its banner before refusing the second
+    for option in ("--version", dafny2.VERSION_OPTION):
         try:
             answer = run_contained([path, option], wall_limit=_VERSION_SECONDS, env=dafny_environment())
         except OSError as error:
             if error.filename not in (path, str(path)):
-                raise  # not this program's fault: the temporary folder may be full
+                raise  # not this program's doing: the temporary folder may be full
             raise DafnyError(f"{path} cannot be started ({error.strerror})") from None
         if answer.status is None:
             raise DafnyError(f"{path} did not print its version within {_VERSION_SECONDS} s")

@@ -1,32 +1,35 @@
-"""Cuts the text of a program into units: self-contained texts that Dafny checks one by one.
+"""Splits the text of a program into units: self-contained texts that Dafny checks one by one.
 
-The cut depends on that text alone, so no other program can change what Dafny is asked about this one. Programs that
+The split depends on that text alone, so no other program can change what Dafny is asked about this one. Programs that
 include the same library file get the same unit for it, which is then proved once.
+
+It is sound because each declaration is checked in some unit, and a unit is given only what earlier units check.
 """
 
 from __future__ import annotations
 
 import functools
 import re
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from severa.lang.emit import EmittedDeclaration, EmittedProgram
 from severa.lang.loader import library_files
+from severa.proof import dafny2
 
 # Literals and numbers are matched too, so that nothing inside one is taken for a name.
-_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|\w[\w'?]*""")
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|\w[\w'?]*""")
 _KEYWORDS = re.compile(r"(function method|predicate method|ghost function|ghost predicate|\w+) ")
 _DECLARED = re.compile(
     r"^(?:ghost )?(?:datatype|const|function|predicate|lemma|method) (?:\{:.*?\} )*(\w+)", re.MULTILINE
 )
+# A product or quotient is linear if its right side is a number, or if it is a lone number times something.
 _PRODUCT = re.compile(r" [*/%] (?![0-9])")
 _SCALING = re.compile(r"(?<![\w'?.])(?<![*/%] )(?<![*/%] -)[0-9.]+ \*")
-_FEWEST_DECLARATIONS = 12
-"""What is worth a unit of its own, unless it is a library file. A long file's units average twice this."""
-_OWN, _METHODS = "own", "methods"
+# A program's sections are the library files that it includes, and these two.
+_OWN = "own"
+_METHODS = "methods"
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class ProofUnit:
     origins: tuple[int, ...]
     """For each line of `text`, its line in the whole program, from 1."""
     checked: frozenset[int]
-    """Positions in `Emitted.parts`."""
+    """The declarations that it proves, as positions in `EmittedProgram.parts`."""
     shown: frozenset[int]
+    """All that are in its text: those, and the ones that it takes as given."""
 
     def origin(self, line: int) -> int:
         """The line of the whole program for a line of `text`, or 0 for a place outside it."""
@@ -52,20 +56,28 @@ class ProofUnit:
 
 def split_into_units(emitted: EmittedProgram, *, legacy: bool) -> list[ProofUnit]:
     """Units that check each declaration once. Each is given only what earlier ones check, so none rests on itself."""
-    parts, contexts = emitted.parts, _contexts(emitted.parts)
+    parts = emitted.parts
+    contexts = _contexts(parts)
     cycles = list(_in_dependency_order(parts, contexts))
     sections = _sections(parts, cycles)
-    runs: list[list[int]] = []
+    groups: list[list[int]] = []
     for i, cycle in enumerate(cycles):
-        if not runs or _ends_unit(parts, runs[-1], sections[i - 1], sections[i], legacy=legacy):
-            runs.append([])
-        runs[-1] += cycle
-    return [unit_of(emitted, run, set[int]().union(*(contexts[i] for i in run)), legacy=legacy) for run in runs]
+        if not groups or _ends_unit(parts, groups[-1], sections[i - 1], sections[i], legacy=legacy):
+            groups.append([])
+        groups[-1] += cycle
+
+    units = []
+    for group in groups:
+        shown = {position for i in group for position in contexts[i]}
+        units.append(unit_of(emitted, group, shown, legacy=legacy))
+    return units
 
 
-def unit_of(emitted: EmittedProgram, checked: Collection[int], shown: Iterable[int], *, legacy: bool) -> ProofUnit:
-    lines, origins = list[str](), list[int]()
-    for i in (shown := sorted(shown)):
+def unit_of(emitted: EmittedProgram, checked: Collection[int], shown: Collection[int], *, legacy: bool) -> ProofUnit:
+    """The unit that holds the `shown` declarations, and takes as given those of them that are not `checked`."""
+    lines: list[str] = []
+    origins: list[int] = []
+    for i in sorted(shown):
         part = emitted.parts[i]
         text = [*(part.lines if i in checked else _as_given(part, legacy=legacy)), ""]
         lines += text
@@ -77,9 +89,11 @@ def _as_given(part: EmittedDeclaration, *, legacy: bool) -> Sequence[str]:
     """A declaration that is proved elsewhere. Dafny 4 checks a function again, as its callers need the body."""
     if part.kind == "datatype":
         return part.lines
-    lines, attributes = part.lines, "{:verify false} " if legacy else ""
+    lines = part.lines
+    attributes = dafny2.GIVEN_ATTRIBUTE if legacy else ""
     if part.kind in ("method", "lemma") and "{" in lines:
-        lines, attributes = lines[: lines.index("{")], attributes + "{:axiom} "
+        lines = lines[: lines.index("{")]  # A body opens on a line of its own.
+        attributes += "{:axiom} "
     return [_KEYWORDS.sub(lambda keywords: keywords[0] + attributes, lines[0], count=1), *lines[1:]]
 
 
@@ -89,11 +103,13 @@ def _contexts(parts: Sequence[EmittedDeclaration]) -> list[frozenset[int]]:
     for i, part in enumerate(parts):
         for name in part.names:
             definers.setdefault(name, []).append(i)
-    words = [set(_WORD.findall("\n".join(part.lines))) for part in parts]
-    named = [
-        {i for word in each for name in (word, word.removesuffix("?")) for i in definers.get(name, ())}
-        for each in words
-    ]
+
+    def named_by(part: EmittedDeclaration) -> set[int]:
+        tokens = set(_TOKEN.findall("\n".join(part.lines)))
+        tested_constructors = {token.removesuffix("?") for token in tokens}
+        return {i for name in tokens | tested_constructors for i in definers.get(name, ())}
+
+    named = [named_by(part) for part in parts]
 
     def reached(start: Iterable[int]) -> frozenset[int]:
         found = set(start)
@@ -115,6 +131,7 @@ def _in_dependency_order(
     """The declarations, each after its context. Those that name each other, and so have one context, go together."""
     waiting = set(range(len(parts)))
     for first in sorted(waiting, key=lambda i: (parts[i].helper, i)):
+        # A declaration's context holds that of each one that it names, so the smaller contexts come first.
         needed = sorted(waiting & contexts[first], key=lambda i: (len(contexts[i]), sorted(contexts[i]), i))
         waiting -= contexts[first]
         yield from (list(cycle) for _, cycle in groupby(needed, contexts.__getitem__))
@@ -124,32 +141,37 @@ def _in_dependency_order(
 
 
 def _ends_unit(
-    parts: Sequence[EmittedDeclaration], run: Sequence[int], section: str, following: str, *, legacy: bool
+    parts: Sequence[EmittedDeclaration], group: Sequence[int], section: str, following: str, *, legacy: bool
 ) -> bool:
-    if not legacy:
-        # Dafny 4 checks a function in every unit that sees it, so only a lemma is worth proving apart.
-        return section != following and any(parts[i].kind == "lemma" for i in run)
-    large = len(run) >= _FEWEST_DECLARATIONS
-    if section != following:
-        return large or {section, following} != {_OWN, _METHODS}
-    # Dafny 2.3 gives Z3 all that is in sight again for each proof. A name decides, so that an edit moves few cuts.
-    return large and zlib.crc32(parts[run[-1]].names[0].encode()) % _FEWEST_DECLARATIONS == 0
+    """Whether the unit for `group`, whose last declaration is in `section`, ends before one in `following`."""
+    section_ends = section != following
+    if legacy:
+        library_edge = not {section, following} <= {_OWN, _METHODS}
+        last_name = parts[group[-1]].names[0]
+        return dafny2.ends_unit(len(group), last_name, section_ends=section_ends, library_edge=library_edge)
+    # Dafny 4 checks a function in every unit that sees it, so only a lemma is worth proving apart.
+    return section_ends and any(parts[i].kind == "lemma" for i in group)
 
 
 def _sections(parts: Sequence[EmittedDeclaration], cycles: Sequence[Sequence[int]]) -> list[str]:
-    """For each cycle, the library file that it seems to come from, or else whether it is a method that runs."""
+    """For each cycle, the library file that it seems to come from, or else whether it is a method that groups."""
     names = {part.names[0] for part in parts}
     homes = {name: file for file, declared in _library_names().items() if declared <= names for name in declared}
-    sections, section = list[str](), ""
+    sections: list[str] = []
+    section = ""
     for cycle in reversed(cycles):
         part = parts[cycle[-1]]
         if not part.helper:  # a helper stays with what follows it, which is the first to need it
-            section = homes.get(part.names[0], _METHODS if part.kind == "method" and "{" in part.lines else _OWN)
+            has_code = part.kind == "method" and "{" in part.lines
+            section = homes.get(part.names[0], _METHODS if has_code else _OWN)
         sections.append(section)
     return sections[::-1]
 
 
 @functools.cache
 def _library_names() -> dict[str, set[str]]:
-    """Files are told by these names, and not by their paths, so that a bundle is cut as its spec and candidate were."""
+    """The names that each library file declares.
+
+    Files are told by these names, and not by their paths, so that a bundle is split as its spec and candidate were.
+    """
     return {name: set(_DECLARED.findall(path.read_text("utf-8"))) for name, path in library_files().items()}

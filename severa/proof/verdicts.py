@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from severa.lang.emit import EmittedProgram, LineOrigin
 
 _SEAL = object()
+# The help for a message of Dafny's, by the first of these words that it holds.
 _ADVICE = {
     "postcondition": "mend the code on this path, or add the lemma call or `assert` that Dafny is missing",
     "precondition": "test the condition first, or establish it with an invariant or a lemma",
@@ -46,10 +47,10 @@ class Proved:
     def stored(self) -> tuple[str, dict[str, str]]:
         """The program as one text, and the proof record that names that text. `from_record` reads them back."""
         text = show_program(self.program.written)
+        # The record vouches for the text, so a bug of the printer's must not make it another program.
         if load_text(Source("agent.dfy", text)) != self.program.written:
-            raise NotProvedError(
-                "the printed program does not read back as the one that was proved; please report this"
-            )
+            message = "the printed program does not read back as the one that was proved; please report this"
+            raise NotProvedError(message)
         return text, {"sha256": digest(text), "dafny": self.dafny_version}
 
 
@@ -64,10 +65,12 @@ class Verdict:
 
     @property
     def proved(self) -> bool:
+        """Whether there is a proof."""
         return self.proof is not None
 
 
 def matches_record(source: Source, record: Mapping[str, object]) -> bool:
+    """Whether a stored program is the text that its proof record names."""
     return record.get("sha256") == digest(source.text)
 
 
@@ -82,7 +85,7 @@ def from_record(source: Source, record: Mapping[str, object]) -> Proved:
 
 
 def internal_error(error: Exception) -> Diagnostic:
-    """For a fault of severa's own that one program brings out. It must cost no other program its verdict."""
+    """The diagnostic for a bug of severa's that one program brings out. It must cost no other its verdict."""
     message = f"severa failed on this program: {type(error).__name__}: {str(error)[:200]}"
     return Diagnostic("internal-error", message, NOWHERE, "please report this, with the program")
 
@@ -91,12 +94,14 @@ def _verdict_of(program: Program, emitted: EmittedProgram, report: DafnyReport, 
     """Dafny's report on a program's text, in terms of its source. It is for `severa.proof.prover` alone."""
     proved = report.outcome is ProofOutcome.PROVED
     errors = [message for message in report.messages if not message.warning]
+    # Warnings decide nothing, but a missing trigger may be why a proof failed.
     hints = [] if proved else [message for message in report.messages if message.warning and "trigger" in message.text]
     found = [_diagnostic(emitted, message) for message in (*errors, *hints)]
     if report.outcome is ProofOutcome.TOOL_FAILURE:
         found = [Diagnostic("tool-failure", report.detail, NOWHERE, "run `severa setup` to check the installation")]
     elif not proved and not errors:
-        found.append(Diagnostic(report.outcome.value.replace(" ", "-"), report.detail or "no proof was found", NOWHERE))
+        code = report.outcome.value.replace(" ", "-")
+        found.append(Diagnostic(code, report.detail or "no proof was found", NOWHERE))
     proof = Proved(program, dafny_version, _SEAL) if proved else None
     return Verdict(report.outcome, (*_distinct(found), *ignored_triggers(program)), dafny_version, proof)
 
@@ -104,16 +109,16 @@ def _verdict_of(program: Program, emitted: EmittedProgram, report: DafnyReport, 
 def _diagnostic(emitted: EmittedProgram, message: DafnyMessage) -> Diagnostic:
     origin = emitted.origin(message.line)
     text = _worded(message, origin)
-    related = [(emitted.origin(line).span, note or "related") for line, note in message.related]
-    related = [(span, note) for span, note in dict(related).items() if span not in (NOWHERE, origin.span)]
+    notes = {emitted.origin(line).span: note or "related" for line, note in message.related}
+    related = tuple((span, note) for span, note in notes.items() if span not in (NOWHERE, origin.span))
     if message.timed_out:
         help = "split the proof into lemmas, one for each product or quotient of variables; or raise `--time-limit`"
-        return Diagnostic("gave-up", text, origin.span, help, tuple(related))
-    help = next(
-        (advice for word, advice in _ADVICE.items() if word in text.lower()),
-        "test for this case, or prove that it cannot arise",
+        return Diagnostic("gave-up", text, origin.span, help, related)
+    fitting = (advice for word, advice in _ADVICE.items() if word in text.lower())
+    help = next(fitting, "test for this case, or prove that it cannot arise")
+    return Diagnostic(
+        "not-proved", text, origin.span, help, related, severity="warning" if message.warning else "error"
     )
-    return Diagnostic("not-proved", text, origin.span, help, tuple(related), "warning" if message.warning else "error")
 
 
 def _worded(message: DafnyMessage, origin: LineOrigin) -> str:
@@ -124,5 +129,5 @@ def _worded(message: DafnyMessage, origin: LineOrigin) -> str:
 
 
 def _distinct(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Lowering repeats clauses, and units repeat functions, so Dafny may say one thing twice."""
+    """The diagnostics in order, each once. Lowering repeats clauses, and units repeat functions."""
     return list(dict.fromkeys(sorted(diagnostics, key=lambda d: (d.severity, d.span.source.name, d.span.start))))

@@ -23,66 +23,31 @@ from severa.runtime.history import History
 from severa.runtime.public import Data, Form
 from severa.runtime.values import RecursiveValue
 
-
-@dataclass(frozen=True)
-class ConstructorInfo:
-    """One constructor, with its type's arguments put in."""
-
-    name: str
-    fields: dict[str, Type]
-    form: Form
-    nests: bool
-
-    def build(self, parts: list[Any]) -> tuple[Any, ...]:
-        return RecursiveValue((self.name, *parts)) if self.nests else (self.name, *parts)
-
-
-class DatatypeTable:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self._variants: dict[Type, dict[str, ConstructorInfo]] = {}
-
-    def variants(self, type: Type) -> dict[str, ConstructorInfo]:
-        """A datatype's constructors by name; none for any other type."""
-        if type not in self._variants:
-            constructors = self.program.constructors(type)
-            # This must not depend on the type's arguments, which generic code does not know.
-            nests = bool(constructors) and self.program.is_recursive(Type(type.name))
-            nullable = self.is_nullable(type)
-            found = {}
-            for position, c in enumerate(constructors.values()):
-                names = tuple(f.setting("json") or f.name for f in c.fields)
-                form = Form(c.setting("json") or c.name, names, position, len(constructors) > 1, nullable)
-                found[c.name] = ConstructorInfo(c.name, {f.name: f.type for f in c.fields}, form, nests)
-            self._variants[type] = found
-        return self._variants[type]
-
-    def is_nullable(self, type: Type) -> bool:
-        """An option is null or its value, unless that value is an option too and so could itself be null."""
-        return self._is_option(type) and not self._is_option(self.program.constructors(type)["Some"].fields[0].type)
-
-    def _is_option(self, type: Type) -> bool:
-        return {name: len(c.fields) for name, c in self.program.constructors(type).items()} == {"None": 0, "Some": 1}
-
-
 MAX_DEPTH = 1_000
 MAX_PARTS = 5_000_000
 MAX_DIGITS = 20_000
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,9})?|[+-]?\d+/0*[1-9]\d*", re.ASCII)
+_LONGEST_PATH = 100
+# The scalars other than `char`, each with what a message says was expected.
 _WANTED = {"bool": "true or false", "int": "an integer", "nat": "an integer of at least 0", "real": "a number"}
 
 
 class Mismatch(ValueError):
-    """A value is not of the type that was asked for. `path` leads to the part at fault, as in `[2].cents`."""
+    """A value is not of the type that was asked for. `path` leads to the part that is wrong, as in `[2].cents`."""
 
     def __init__(self, cause: str, path: str = "") -> None:
         super().__init__(cause)
-        self.cause, self.path = cause, path
+        self.cause = cause
+        self.path = path
 
     def __str__(self) -> str:
         path = self.path.removeprefix(".")
-        return f"`{path if len(path) < 100 else '...' + path[-100:]}`: {self.cause}" if path else self.cause
+        if not path:
+            return self.cause
+        if len(path) >= _LONGEST_PATH:
+            path = "..." + path[-_LONGEST_PATH:]
+        return f"`{path}`: {self.cause}"
 
 
 def exact_number(text: str) -> Fraction:
@@ -96,17 +61,78 @@ def exact_number(text: str) -> Fraction:
     return Fraction(parts[0]) / Fraction(parts[1]) if len(parts) > 1 else Fraction(parts[0])
 
 
+@dataclass(frozen=True)
+class ConstructorInfo:
+    """One constructor of a datatype, with its type's arguments put in."""
+
+    name: str
+    fields: dict[str, Type]
+    form: Form
+    """How it is written in JSON."""
+    nests: bool
+    """Whether values of its type can be nested to any depth."""
+
+    def build(self, parts: list[Any]) -> tuple[Any, ...]:
+        """The value with these fields, as compiled code holds it."""
+        return RecursiveValue((self.name, *parts)) if self.nests else (self.name, *parts)
+
+
+class DatatypeTable:
+    """What the runtime needs to know of a program's datatypes, worked out once for each."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._variants: dict[Type, dict[str, ConstructorInfo]] = {}
+
+    def variants(self, type: Type) -> dict[str, ConstructorInfo]:
+        """A datatype's constructors by name; none for any other type."""
+        if type not in self._variants:
+            self._variants[type] = self._describe(type)
+        return self._variants[type]
+
+    def _describe(self, type: Type) -> dict[str, ConstructorInfo]:
+        constructors = self.program.constructors(type)
+        # This must not depend on the type's arguments, which generic code does not know.
+        nests = bool(constructors) and self.program.is_recursive(Type(type.name))
+        nullable = self.is_nullable(type)
+        found = {}
+        for position, (name, constructor) in enumerate(constructors.items()):
+            form = Form(
+                kind=constructor.setting("json") or name,
+                fields=tuple(f.setting("json") or f.name for f in constructor.fields),
+                position=position,
+                tagged=len(constructors) > 1,
+                nullable=nullable,
+            )
+            found[name] = ConstructorInfo(name, {f.name: f.type for f in constructor.fields}, form, nests)
+        return found
+
+    def is_nullable(self, type: Type) -> bool:
+        """Whether the type is written in JSON as null or its value: an option, unless its value is an option too."""
+        if not self._is_option(type):
+            return False
+        [value] = self.program.constructors(type)["Some"].fields
+        return not self._is_option(value.type)
+
+    def _is_option(self, type: Type) -> bool:
+        return {name: len(c.fields) for name, c in self.program.constructors(type).items()} == {"None": 0, "Some": 1}
+
+
 class Boundary(DatatypeTable):
-    """Converts between public values (or their JSON form) and those of compiled code."""
+    """Converts between public values (or their JSON form) and those of compiled code.
+
+    With `approximate`, compiled code holds reals as floats.
+    """
 
     def __init__(self, program: Program, *, approximate: bool = False) -> None:
         super().__init__(program)
         self.approximate = approximate
 
     def decode(self, value: object, type: Type, name: str = "") -> Any:
+        """Rebuild a value from outside as one of `type`. Raises `Mismatch`, whose path starts with `name`."""
         if builtins.type(value) is History:
             if value.boundary is self and value.type == type:
-                return value.value()
+                return value.value()  # Its elements were checked as they were added.
             value = list(value)
         try:
             return _Decoder(self).part(value, type, name, 0)
@@ -116,17 +142,20 @@ class Boundary(DatatypeTable):
             raise Mismatch(f"it could not be read ({error.__class__.__name__})", name) from None
 
     def encode(self, value: Any, type: Type, depth: int = 0) -> Any:
-        """Raises `Undefined` at a negative `nat`, and `Undecided` past the limits."""
-        kind, args, depth = type.name, type.args, depth + 1
+        """A fresh public copy of a value. Raises `Undefined` at a negative `nat`, and `Undecided` past the limits."""
+        kind = type.name
         if kind == "nat" and value < 0:
             raise values.Undefined("a `nat` is negative")
         if kind in _WANTED:
             return value
-        # Whatever `decode` lets in must be able to leave, and that counts its first level as 0.
-        if depth > MAX_DEPTH + 1 or (kind == "multiset" and values.bag_size(value) > MAX_PARTS):
+        # Whatever `decode` lets in must be able to leave, so both count the first level as 0.
+        if depth > MAX_DEPTH or (kind == "multiset" and values.bag_size(value) > MAX_PARTS):
             raise values.Undecided(f"a value is nested over {MAX_DEPTH:,} deep, or has over {MAX_PARTS:,} parts")
         if _is_text(type):
-            return chr(value) if kind == "char" else values.materialize(value) or ""
+            return chr(value) if kind == "char" else (values.materialize(value) or "")
+
+        args = type.args
+        depth += 1
         if kind in ("seq", "set"):
             members = [self.encode(member, args[0], depth) for member in values.members(value)]
             return public.Seq(members) if kind == "seq" else frozenset(members)
@@ -137,18 +166,24 @@ class Boundary(DatatypeTable):
             return public.Map(pairs) if args[0] == STRING else public.PairMap(pairs)
         if kind == TUPLE:
             return tuple([self.encode(part, arg, depth) for part, arg in zip(value, args, strict=True)])
-        if not self.variants(type):
+
+        variants = self.variants(type)
+        if not variants:
             raise values.Undecided(f"a value of type `{type}` cannot leave the program")
-        variant = self.variants(type)[value[0]]
+        variant = variants[value[0]]
         fields = zip(variant.fields.items(), value[1:], strict=True)
         return Data(variant.name, {name: self.encode(part, of, depth) for (name, of), part in fields}, variant.form)
 
 
 class _Decoder:
+    """One call of `decode`. `room` is how many more parts the value may have."""
+
     def __init__(self, boundary: Boundary) -> None:
-        self.boundary, self.room = boundary, MAX_PARTS
+        self.boundary = boundary
+        self.room = MAX_PARTS
 
     def part(self, value: Any, type: Type, step: str, depth: int) -> Any:
+        """Decode one part. `step` leads to it from the part above, and goes in front of the path of any mismatch."""
         self.room -= 1
         if depth > MAX_DEPTH or self.room < 0:
             raise Mismatch(f"it is nested over {MAX_DEPTH:,} deep, or has over {MAX_PARTS:,} parts")
@@ -167,45 +202,46 @@ class _Decoder:
             raise
 
     def _scalar(self, value: Any, kind: str) -> Any:
-        if (value is True or value is False) != (kind == "bool"):
+        # To Python, True is an integer. It is not one here, and 1 is not true.
+        is_bool = value is True or value is False
+        if is_bool != (kind == "bool"):
             raise _expected(_WANTED[kind], value)
-        if kind == "bool" or (kind == "real" and self.boundary.approximate and type(value) is float):
+        approximate = kind == "real" and self.boundary.approximate
+        if is_bool or (approximate and type(value) is float):
             return value
-        number: int | Fraction
-        if isinstance(value, int):
-            number = int.__index__(value)
-        elif isinstance(value, Fraction):
-            number = Fraction(int.__index__(value.numerator), int.__index__(value.denominator))
-        elif isinstance(value, float):
-            number = exact_number(float.__repr__(value)) if math.isfinite(value) else _refuse(kind, value)
-        elif isinstance(value, Decimal) or (isinstance(value, str) and kind == "real"):
-            number = exact_number(str.strip(str(value)))
-        else:
-            number = _refuse(kind, value)
+
+        number = _exact(value, kind)
         if max(number.numerator.bit_length(), number.denominator.bit_length()) > _MAX_BITS:
             raise Mismatch(f"a number has over {MAX_DIGITS:,} digits")
         if kind == "real":
-            return public.nearest_float(Fraction(number)) if self.boundary.approximate else Fraction(number)
+            return public.nearest_float(Fraction(number)) if approximate else Fraction(number)
         if number.denominator != 1 or (kind == "nat" and number < 0):
             raise _expected(_WANTED[kind], value)
         return number.numerator
 
     def _collection(self, value: Any, type: Type, depth: int) -> Any:
-        kind, args = type.name, type.args
+        kind = type.name
         if kind == "map":
             return self._map(value, type, depth)
         if kind not in ("seq", "set", "multiset", TUPLE):
             raise Mismatch(f"a value of type `{type}` cannot come from outside the program")
+        # A Python set has no order, so it can stand only for a collection that has none.
+        accepted = (list, tuple, set, frozenset) if kind in ("set", "multiset") else (list, tuple)
         if kind == "multiset" and isinstance(value, Counter):
             value = value.elements()
-        elif not (isinstance(value, list | tuple) or (isinstance(value, set | frozenset) and "set" in kind)):
+        elif not isinstance(value, accepted):
             raise _expected("an array", value)
+
         if kind == TUPLE:
-            if len(items := list(value)) != len(args):
-                raise Mismatch(f"expected an array of {len(args)} items, found {len(items)}")
-            return tuple([self.part(items[i], arg, f"[{i}]", depth) for i, arg in enumerate(args)])
-        parts = [self.part(item, args[0], f"[{i}]", depth) for i, item in enumerate(value)]
-        return tuple(parts) if kind == "seq" else frozenset(parts) if kind == "set" else values.bag(parts)
+            items = list(value)
+            if len(items) != len(type.args):
+                raise Mismatch(f"expected an array of {len(type.args)} items, found {len(items)}")
+            return tuple([self.part(items[i], arg, f"[{i}]", depth) for i, arg in enumerate(type.args)])
+        [element] = type.args
+        parts = [self.part(item, element, f"[{i}]", depth) for i, item in enumerate(value)]
+        if kind == "multiset":
+            return values.bag(parts)
+        return tuple(parts) if kind == "seq" else frozenset(parts)
 
     def _map(self, value: Any, type: Type, depth: int) -> values.FrozenMap:
         if not isinstance(value, Mapping | list | tuple):
@@ -215,31 +251,38 @@ class _Decoder:
             if not (isinstance(pair, list | tuple) and len(pair) == 2):
                 raise _expected("a pair of a key and a value", pair, f"[{i}]")
             step = f"[{_describe(pair[0])}]"
-            key, item = self.part(pair[0], type.args[0], step, depth), self.part(pair[1], type.args[1], step, depth)
+            key = self.part(pair[0], type.args[0], step, depth)
+            item = self.part(pair[1], type.args[1], step, depth)
             if found.setdefault(key, item) != item:
                 raise Mismatch("this key has two values", step)
         return found
 
     def _datatype(self, value: Any, type: Type, variants: dict[str, ConstructorInfo], depth: int) -> tuple[Any, ...]:
-        own = isinstance(value, Data) and value.constructor in variants
-        if "Some" in variants and variants["Some"].form.nullable and not own:
+        # A `Data` names its constructor and fields as the program does, and JSON as `{:json}` says.
+        is_data = isinstance(value, Data) and value.constructor in variants
+        if is_data:
+            variant = variants[value.constructor]
+            given = value.fields
+        elif "Some" in variants and variants["Some"].form.nullable:
+            if value is None:
+                return variants["None"].build([])
             [inner] = variants["Some"].fields.values()
-            parts = [] if value is None else [self.part(value, inner, "", depth)]
-            return variants["Some" if parts else "None"].build(parts)
-        if own:
-            variant, given = variants[value.constructor], value.fields
+            return variants["Some"].build([self.part(value, inner, "", depth)])
         else:
-            variant, given = _constructor(value, type, variants), value if isinstance(value, Mapping) else {}
+            variant = _constructor(value, type, variants)
+            given = value if isinstance(value, Mapping) else {}
+
         parts = []
-        for (name, of), outside in zip(variant.fields.items(), variant.form.fields, strict=True):
-            key = name if own else outside
-            if key not in given and not self.boundary.is_nullable(of):
+        for (name, field_type), json_name in zip(variant.fields.items(), variant.form.fields, strict=True):
+            key = name if is_data else json_name
+            if key not in given and not self.boundary.is_nullable(field_type):
                 raise Mismatch(f"`{variant.form.kind}` needs the field `{key}`")
-            parts.append(self.part(given.get(key), of, f".{key}", depth))
+            parts.append(self.part(given.get(key), field_type, f".{key}", depth))
         return variant.build(parts)
 
 
 def _constructor(value: Any, type: Type, variants: dict[str, ConstructorInfo]) -> ConstructorInfo:
+    """The constructor that a JSON value names: by a bare string, by its `kind`, or by being the only one."""
     kinds = {variant.form.kind: variant for variant in variants.values()}
     if isinstance(value, Mapping) and len(kinds) == 1:
         return next(iter(kinds.values()))
@@ -260,7 +303,7 @@ def _text(value: Any, type: Type) -> Any:
     if not isinstance(value, str):
         raise _expected("a string", value)
     try:
-        text = str.encode(value).decode()
+        text = str.encode(value).decode()  # a plain str, even from a subclass
     except UnicodeEncodeError:
         raise Mismatch("the text holds half of a surrogate pair, which is not a character") from None
     if type.name == "char" and len(text) != 1:
@@ -270,7 +313,16 @@ def _text(value: Any, type: Type) -> Any:
     return values.Char(ord(text)) if type.name == "char" else text or ()
 
 
-def _refuse(kind: str, value: object) -> int:
+def _exact(value: Any, kind: str) -> int | Fraction:
+    """A number's exact value. It is read by the methods of Python's own types, which a subclass cannot override."""
+    if isinstance(value, int):
+        return int.__index__(value)
+    if isinstance(value, Fraction):
+        return Fraction(int.__index__(value.numerator), int.__index__(value.denominator))
+    if isinstance(value, float) and math.isfinite(value):
+        return exact_number(float.__repr__(value))  # 0.1 is a tenth, as its writer meant.
+    if isinstance(value, Decimal) or (isinstance(value, str) and kind == "real"):
+        return exact_number(str.strip(str(value)))
     raise _expected(_WANTED[kind], value)
 
 
@@ -279,8 +331,10 @@ def _expected(wanted: str, found: object, path: str = "") -> Mismatch:
 
 
 def _describe(value: Any) -> str:
+    """A few words for a value in a message. No method of a foreign object is called for them."""
     if type(value) is str:
-        return public.dumps(value[:40].encode(errors="replace").decode()) + "..." * (len(value) > 40)
+        quoted = public.dumps(value[:40].encode(errors="replace").decode())
+        return f"{quoted}..." if len(value) > 40 else quoted
     if type(value) in (int, Fraction):
         short = max(value.numerator.bit_length(), value.denominator.bit_length()) < 128
         return public.dumps(public.to_json(value)) if short else "a long number"

@@ -1,4 +1,4 @@
-"""A `requires` or an `ensures` as it is checked at run time."""
+"""Checks a `requires` or an `ensures` at run time. It is true, false, or else `Undecided` is raised."""
 
 from __future__ import annotations
 
@@ -15,14 +15,21 @@ from severa.runtime.facts import FactConstraint
 from severa.runtime.state import Compiled, RunState
 from severa.runtime.values import Undecided, Undefined
 
+_FRAMES_OF_A_CHECK = 5
+"""The Python frames between compiled code and a clause that is checked on its behalf."""
+
 
 @dataclass(frozen=True)
 class ClauseCheck:
+    """One clause, compiled."""
+
     id: str
     """The name of the predicate that the clause calls, or else its text."""
     text: str
     error: str
+    """Its `{:error}` text, if it has one."""
     repair: bool
+    """Whether a sample that breaks it goes straight to the fallback."""
     test: Compiled
     note: bool = False
     """Whether a replay lists it apart from the breaches."""
@@ -33,10 +40,20 @@ class ClauseCheck:
 
     @staticmethod
     def of(written: t.Clause, core: t.Clause, test: Compiled, abstract: frozenset[str]) -> ClauseCheck:
+        """The check for a clause, given as it was written and in its core form."""
         text = " ".join(line.strip() for line in show(written).split("\n"))
-        calls = (n.name for n in walk(core.condition) if isinstance(n, t.Call) and n.type == BOOL and not n.constant)
-        error = core.setting("error") or ""
-        return ClauseCheck(next(calls, text), text, error, core.has("repair"), test, core.has("note"), abstract)
+        predicates = (
+            n.name for n in walk(core.condition) if isinstance(n, t.Call) and n.type == BOOL and not n.constant
+        )
+        return ClauseCheck(
+            id=next(predicates, text),
+            text=text,
+            error=core.setting("error") or "",
+            repair=core.has("repair"),
+            test=test,
+            note=core.has("note"),
+            abstract=abstract,
+        )
 
     @property
     def reason(self) -> str:
@@ -47,7 +64,7 @@ class ClauseCheck:
         return f"`{self.text}` ({self.error})" if self.error else f"`{self.text}`"
 
     def holds(self, state: RunState, depth: int, args: Sequence[Any]) -> bool:
-        """Raises `Undecided`. A clause that is undefined does not hold."""
+        """Whether the clause is true of these values. One that is undefined is not. Raises `Undecided`."""
         return _is_true(self.test, state, depth, args)
 
     def follows(self, state: RunState, depth: int, args: Sequence[Any]) -> bool:
@@ -65,14 +82,18 @@ class ClauseCheck:
             with state.facts.choosing({}):
                 return _is_true(self.establish, state, depth, args)
         except Undecided:
-            state.facts.promises.append(FactConstraint(self.abstract, holds))
+            # It is trusted all the same, so it limits which values the unknown facts can have.
+            state.facts.constraints.append(FactConstraint(self.abstract, holds))
             raise
 
 
 def first_broken(
     checks: Sequence[ClauseCheck], owner: str, state: RunState, depth: int, args: Sequence[Any]
 ) -> ClauseCheck | None:
-    """For clauses that are proved or trusted: one that cannot be decided is noted, and taken to hold."""
+    """The first of these clauses of `owner` that is false.
+
+    It is for clauses that are proved or trusted: one that cannot be decided is noted in the trace, and taken to hold.
+    """
     for check in checks:
         try:
             if not check.follows(state, depth, args):
@@ -85,7 +106,7 @@ def first_broken(
 def _is_true(test: Compiled, state: RunState, depth: int, args: Sequence[Any]) -> bool:
     try:
         with state.budget():
-            return bool(test(state, depth + 5, *args))
+            return bool(test(state, depth + _FRAMES_OF_A_CHECK, *args))
     except Undefined:
         return False
 

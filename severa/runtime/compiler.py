@@ -29,12 +29,18 @@ from severa.runtime.statements import StatementCompiler
 
 
 class Compiler:
-    """Safe to use from many threads. What it returns holds no state of its own."""
+    """Compiles one program. It is safe to use from many threads, and what it returns holds no state of its own.
+
+    `find_extern` gives the callable for an extern, and `guard` is the class that runs each guard's loop.
+    """
 
     def __init__(
         self, boundary: Boundary, find_extern: Callable[[t.Routine], Callable[..., Any]], guard: type[Guard]
     ) -> None:
-        self.boundary, self.program, self.find_extern, self.guard = boundary, boundary.program, find_extern, guard
+        self.boundary = boundary
+        self.program = boundary.program
+        self.find_extern = find_extern
+        self.guard = guard
         self.sites = CallSites(self.program)
         self._provenance = Provenance(self.program, self._expression, self._share)
         self._expressions = ExpressionCompiler(boundary, self._provenance)
@@ -43,12 +49,14 @@ class Compiler:
         self._lock = threading.Lock()
 
     def routine(self, name: str) -> Compiled:
+        """A function or a method, compiled. A method takes its call site before its arguments."""
         with self._linked():
             self._expressions.routine(name)
         compiled: Compiled = self._namespace[py.ROUTINE + name]
         return compiled
 
     def expression(self, e: t.Expr, variables: Iterable[str]) -> Compiled:
+        """A core expression as a function of these variables."""
         with self._linked():
             return self._expression(e, variables)
 
@@ -65,9 +73,11 @@ class Compiler:
             try:
                 yield
                 while needed:
+                    # Compiling it adds to the list. It is struck off only afterwards, so that a failure is met again.
                     last = len(needed) - 1
-                    if py.ROUTINE + needed[last] not in self._namespace:
-                        self._namespace[py.ROUTINE + needed[last]] = self._routine(self.program.routines[needed[last]])
+                    name = needed[last]
+                    if py.ROUTINE + name not in self._namespace:
+                        self._namespace[py.ROUTINE + name] = self._routine(self.program.routines[name])
                     del needed[last]
             except (SyntaxError, RecursionError):
                 raise LimitError("the program is nested too deeply to run; loops may nest 19 deep") from None
@@ -79,20 +89,23 @@ class Compiler:
     def _clauses(self, routine: t.Routine, keyword: str) -> list[ClauseCheck]:
         if (routine.name, keyword) not in self._checks:
             written = next(d for d in self.program.written if isinstance(d, t.Routine) and d.name == routine.name)
-            names = [b.name for b in (*routine.params, *routine.results * (keyword == "ensures"))]
+            binders = (*routine.params, *routine.results) if keyword == "ensures" else routine.params
+            names = [binder.name for binder in binders]
             pairs = zip(getattr(written, keyword), getattr(routine, keyword), strict=True)
             trusted = keyword == "ensures" and routine.has("extern")
             self._checks[routine.name, keyword] = [self._check(old, core, names, trusted) for old, core in pairs]
         return self._checks[routine.name, keyword]
 
     def _check(self, written: t.Clause, core: t.Clause, names: Sequence[str], trusted: bool) -> ClauseCheck:
-        condition, provenance = core.condition, self._provenance
-        check = ClauseCheck.of(written, core, self._expression(condition, names), provenance.used_by(condition))
+        """One clause. A `trusted` one, which is an extern's `ensures`, also establishes facts."""
+        test = self._expression(core.condition, names)
+        check = ClauseCheck.of(written, core, test, self._provenance.used_by(core.condition))
         if trusted and check.abstract:
-            return replace(check, establish=self._expression(provenance.establishing(condition), names))
+            return replace(check, establish=self._expression(self._provenance.establishing(core.condition), names))
         return check
 
     def _share(self, variable: str, value: Compiled) -> None:
+        """Give a variable to all compiled code."""
         self._namespace[py.VARIABLE + variable] = value
 
     def _define(self, params: Sequence[str], body: list[ast.stmt]) -> Compiled:
@@ -107,7 +120,9 @@ class Compiler:
             return extern.as_method if isinstance(r, t.Method) else extern.as_function
         if isinstance(r, t.Function) and r.name in self._provenance.abstract:
             return self._provenance.reader(r)
-        params = ["site"] * isinstance(r, t.Method) + [py.VARIABLE + p.name for p in r.params]
+        params = [py.VARIABLE + p.name for p in r.params]
+        if isinstance(r, t.Method):
+            params.insert(0, "site")
         if isinstance(r, t.Method) and r.body:
             with self._expressions.in_method(r):
                 body = self._method(r)
@@ -116,47 +131,60 @@ class Compiler:
         else:
             body = [ast.Return(self._expressions.undecided(f"`{r.name}` has no body"))]
         if r.name in self.program.reached(r.name):
+            # A recursive routine takes a step at each call, and moves to a new stack when this one is deep.
             again = py.on_state("deeper", py.load(py.ROUTINE + r.name), *map(py.load, params))
             body.insert(0, ast.If(py.on_state("is_deep", py.load("depth")), [ast.Return(again)], []))
         return self._define(params, body)
 
     def _function(self, function: t.Function, value: ast.expr) -> list[ast.stmt]:
-        # What is remembered outlives the run, and the facts of abstract functions do not.
-        if (folded := folded_parameter(function)) is None or (
-            function.body and self._provenance.used_by(function.body)
-        ):
+        """The body that returns `value`. That of a fold over a sequence is memoised: see `history`."""
+        folded = folded_parameter(function)
+        # What is memoised outlives the run, and the facts of abstract functions do not.
+        if folded is None or (function.body and self._provenance.used_by(function.body)):
             return [ast.Return(value)]
         others = [py.load(py.VARIABLE + p.name) for p in function.params if p is not folded]
-        place = py.pack([ast.Constant(function.name), *others]), py.load(py.VARIABLE + folded.name)
-        known = ast.NamedExpr(py.store("known"), self._expressions.apply(recall, *place))
+        key = py.pack([ast.Constant(function.name), *others])
+        sequence = py.load(py.VARIABLE + folded.name)
+        known = ast.NamedExpr(py.store("known"), self._expressions.apply(recall, key, sequence))
         return [
             ast.If(ast.Compare(known, [ast.IsNot()], [ast.Constant(None)]), [ast.Return(py.load("known"))], []),
-            ast.Return(self._expressions.apply(remember, *place, value)),
+            ast.Return(self._expressions.apply(remember, key, sequence, value)),
         ]
 
     def _method(self, method: t.Method) -> list[ast.stmt]:
-        expressions, block = self._expressions, running_body(self.program, method)
-        statements = StatementCompiler(expressions, self.sites, method)
-        if not method.has("guard"):
-            return [*map(statements.declare, method.results), *statements.body(block.statements), statements.leave()]
-        parts = guards.take_apart(self.program, method, block)
+        block = running_body(self.program, method)
+        statements = StatementCompiler(self._expressions, self.sites, method)
+        if method.has("guard"):
+            return self._guard(method, guards.take_apart(self.program, method, block), statements)
+        return [*map(statements.declare, method.results), *statements.body(block.statements), statements.leave()]
+
+    def _guard(self, method: t.Method, parts: guards.GuardParts, statements: StatementCompiler) -> list[ast.stmt]:
+        """A guard's body: prepare, define the fallback as a function of the results, and hand over to the loop."""
+        expressions = self._expressions
         model = self.program.routines[parts.call.name]
         assert isinstance(model, t.Method)
-        guard = self.guard(self.boundary, method, model, self._clauses(method, "ensures"))
+        loop = self.guard(self.boundary, method, model, self._clauses(method, "ensures"))
         prepare = statements.body(parts.prepare)
-        results = [r.name for r in method.results]
-        captured = [name for name in free_variables(t.Block(parts.fallback)) if name not in results]
-        known = {b.name for b in method.params} | _declared(parts.prepare)
+
+        # The fallback may run twice, so it gets copies of the variables: each run starts as the proof has it.
+        results = [result.name for result in method.results]
+        in_scope = {param.name for param in method.params} | _declared(parts.prepare)
+        captured = [
+            name for name in free_variables(t.Block(parts.fallback)) if name in in_scope and name not in results
+        ]
         with expressions.nested():
             fallback = py.define(
                 "fallback",
-                [py.VARIABLE + name for name in results],
-                [*statements.body(parts.fallback), statements.leave()],
-                [py.VARIABLE + name for name in captured if name in known],
+                params=[py.VARIABLE + name for name in results],
+                body=[*statements.body(parts.fallback), statements.leave()],
+                captured=[py.VARIABLE + name for name in captured],
             )
+
         sample = expressions.apply(
-            guard,
-            *(py.load("state"), expressions.depth(2), py.load("site")),
+            loop,
+            py.load("state"),
+            expressions.depth(2),
+            py.load("site"),
             py.pack(py.load(py.VARIABLE + p.name) for p in method.params),
             py.pack(expressions.exprs(parts.call.args)),
             py.pack(expressions.exprs(guards.defaults(self.program, parts.call))),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
 from severa.errors import LimitError
 from severa.lang import tree as t
@@ -24,12 +24,18 @@ from severa.runtime.provenance import Provenance
 from severa.runtime.public import nearest_float
 
 _COMPARISONS: dict[str, type[ast.cmpop]] = {
-    **{"==": ast.Eq, "<==>": ast.Eq, "!=": ast.NotEq, "in": ast.In},
-    **{"<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE},
+    "==": ast.Eq,
+    "<==>": ast.Eq,
+    "!=": ast.NotEq,
+    "in": ast.In,
+    "<": ast.Lt,
+    "<=": ast.LtE,
+    ">": ast.Gt,
+    ">=": ast.GtE,
 }
 _ARITHMETIC: dict[str, type[ast.operator]] = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult}
 _SET_ALGEBRA: dict[str, type[ast.operator]] = {"+": ast.BitOr, "-": ast.Sub, "*": ast.BitAnd}
-# By the kind of the left operand, or for `in`, of the right.
+# The operations in which Python's meaning is not Dafny's, by the kind of the left operand, or for `in`, of the right.
 _OPERATIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("int", "/"): values.quotient,
     ("int", "%"): values.remainder,
@@ -50,43 +56,58 @@ _OPERATIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("multiset", ">="): values.is_superbag,
     ("multiset", "!!"): values.are_disjoint,
 }
-_BY_KIND: dict[str, dict[str, Callable[..., Any]]] = {
-    "display": {"seq": values.sequence, "set": frozenset, "multiset": values.bag, "map": values.frozen_map},
-    "index": {"seq": values.at, "multiset": values.count},
-    "update": {"seq": values.replace_at, "multiset": values.recount, "map": values.store},
+_DISPLAYS: dict[str, Callable[..., Any]] = {
+    "seq": values.sequence,
+    "set": frozenset,
+    "multiset": values.bag,
+    "map": values.frozen_map,
 }
+_INDEXERS: dict[str, Callable[..., Any]] = {"seq": values.element_at, "multiset": values.count}
+_UPDATERS: dict[str, Callable[..., Any]] = {"seq": values.replace_at, "multiset": values.recount, "map": values.store}
 _MEMBERS: dict[str, Callable[..., Any]] = {
     "Keys": frozenset,
     "Values": values.values_of,
     "Items": values.items_of,
     "Floor": math.floor,
 }
-_INLINE_NODES, _INLINE_DEPTH = 40, 2
-_MOST_INNER_STOCKS = 1_000
+_INLINE_NODES = 40
+_INLINE_DEPTH = 2
+_MAX_NESTED_DOMAINS = 1_000
 
 
 class ExpressionCompiler:
-    """`namespace` is the generated code's globals. `needed` collects the routines that it refers to."""
+    """Compiles core expressions to Python's. The code can use the variables `state` and `depth`.
+
+    `namespace` is the generated code's globals. `needed` collects the routines that it refers to.
+    """
 
     def __init__(self, boundary: Boundary, provenance: Provenance) -> None:
-        self.boundary, self.program, self.provenance = boundary, boundary.program, provenance
+        self.boundary = boundary
+        self.program = boundary.program
+        self.provenance = provenance
         self.namespace: dict[str, Any] = {"__builtins__": {}}
         self.needed: list[str] = []
-        self._frames, self._inlining, self._stocks = 1, 0, 0
+        self._frames = 1
+        """How many Python frames the code being compiled is below the start of its routine."""
+        self._inlining = 0
+        self._nested_domains = 0
         self._unprotected = False
         """Whether the code being compiled may run where the conditions that protect its calls are false."""
         self._valueless: set[str] = set()
         """The variables that have no default value, and so hold None until they are assigned."""
 
     def constant(self, value: object) -> ast.expr:
+        """Any Python object, as a global of the generated code."""
         name = f"constant {id(value)}"
         self.namespace[name] = value
         return py.load(name)
 
     def apply(self, function: Callable[..., Any], *args: ast.expr) -> ast.expr:
+        """A call of a Python function."""
         return py.call(self.constant(function), *args)
 
     def routine(self, name: str) -> ast.expr:
+        """A reference to one of the program's routines, which must be compiled before the code runs."""
         self.needed.append(name)
         return py.load(py.ROUTINE + name)
 
@@ -96,7 +117,7 @@ class ExpressionCompiler:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        """For the code of a closure that a helper calls: two frames further down."""
+        """Compile the code of a closure that a helper calls, and which thus runs two frames further down."""
         self._frames += 2
         try:
             yield
@@ -105,6 +126,7 @@ class ExpressionCompiler:
 
     @contextmanager
     def in_method(self, method: t.Method) -> Iterator[None]:
+        """Compile a method's code, in which reading a variable that was never assigned is `Undefined`."""
         bare = [b for n in walk(method) if isinstance(n, t.Declare) and not n.values for b in n.patterns]
         variables = [b for b in (*method.results, *bare) if isinstance(b, t.Binder) and not b.ghost]
         self._valueless = {b.name for b in variables if self.program.default(b.type) is None}
@@ -114,15 +136,18 @@ class ExpressionCompiler:
             self._valueless = set()
 
     def exprs(self, exprs: Sequence[t.Expr]) -> list[ast.expr]:
+        """Compile each of several expressions."""
         return [self.expr(e) for e in exprs]
 
     def expr(self, e: t.Expr) -> ast.expr:
+        """Compile a core expression from which `erase` has removed the hints."""
+        e = t.concrete(e)
         match e:
             case t.Literal():
                 return self._literal(e)
-            case t.Name(name) if name in self._valueless:
-                return self.apply(partial(_assigned, e.span.text or name), py.load(py.VARIABLE + name))
             case t.Name(name):
+                if name in self._valueless:
+                    return self.apply(partial(_assigned, e.span.text or name), py.load(py.VARIABLE + name))
                 return py.load(py.VARIABLE + name)
             case t.Unary():
                 return self._unary(e)
@@ -131,6 +156,7 @@ class ExpressionCompiler:
             case t.Conditional(condition, then, otherwise):
                 return ast.IfExp(self.expr(condition), self.expr(then), self.expr(otherwise))
             case t.Let([t.Binder(name)], [value], body):
+                # `(x := value, body)[1]`. No variable shadows another, so it does no harm that `x` lives on.
                 bound = ast.NamedExpr(py.store(py.VARIABLE + name), self.expr(value))
                 return py.item(py.pack([bound, self.expr(body)]), 1)
             case t.LetSuchThat():
@@ -139,58 +165,69 @@ class ExpressionCompiler:
                 return self._comprehension(e)
             case t.Lambda(binders, _, body):
                 params = ["state", "depth", *(py.VARIABLE + b.name for b in binders)]
-                return py.closure(params, self.expr(body), [py.VARIABLE + name for name in free_variables(e)])
+                captured = [py.VARIABLE + name for name in free_variables(e)]
+                return py.closure(params, self.expr(body), captured)
             case t.Apply(target, args):
                 return py.call(self.expr(target), py.load("state"), self.depth(), *self.exprs(args))
-            case t.Call(name, constant=True) if not self.provenance.used_by(e):
-                return py.on_state("constant", self.routine(name), self.depth(1))
-            case t.Call() if self._unprotected:
-                return self._checked_call(e)
-            case t.Call(name, args):
-                return self._inlined(e) or py.call(
-                    self.routine(name), py.load("state"), self.depth(), *self.exprs(args)
-                )
+            case t.Call():
+                return self._call(e)
             case t.FunctionValue(name):
                 return self.routine(name)
             case t.Construct(name, args):
                 parts = py.pack([ast.Constant(name), *self.exprs(args)])
-                return self.apply(values.RecursiveValue, parts) if self.boundary.variants(e.type)[name].nests else parts
+                nests = self.boundary.variants(e.type)[name].nests
+                return self.apply(values.RecursiveValue, parts) if nests else parts
             case t.Field():
                 return self._field(e)
-            case t.Index(target, index) if target.type.name == "map":
-                return ast.Subscript(self.expr(target), self.expr(index), ast.Load())
             case t.Index(target, index):
-                return self.apply(_BY_KIND["index"][target.type.name], *self.exprs([target, index]))
+                if target.type.name == "map":  # A `FrozenMap` raises `Undefined` itself.
+                    return ast.Subscript(self.expr(target), self.expr(index), ast.Load())
+                return self.apply(_INDEXERS[target.type.name], *self.exprs([target, index]))
             case t.Update(target, index, value):
-                return self.apply(_BY_KIND["update"][target.type.name], *self.exprs([target, index, value]))
+                return self.apply(_UPDATERS[target.type.name], *self.exprs([target, index, value]))
             case t.Slice(target, low, high):
-                ends = self.expr(low) if low else ast.Constant(0), self.expr(high) if high else ast.Constant(None)
-                return self.apply(values.subsequence, self.expr(target), *ends)
+                start = self.expr(low) if low else ast.Constant(0)
+                stop = self.expr(high) if high else ast.Constant(None)
+                return self.apply(values.subsequence, self.expr(target), start, stop)
             case t.Convert(operand, to):
-                real = float if self.boundary.approximate else Fraction
-                converters: dict[Type, Callable[..., Any]] = {REAL: real, CHAR: values.character, NAT: values.natural}
-                return self.apply(converters.get(to, values.whole), self.expr(operand))
+                to_real = float if self.boundary.approximate else Fraction
+                converters: dict[Type, Callable[..., Any]] = {REAL: to_real, CHAR: values.to_char, NAT: values.to_nat}
+                return self.apply(converters.get(to, values.to_int), self.expr(operand))
             case t.Display(kind, items):
                 parts = py.pack(self.exprs(items))
-                return parts if kind == TUPLE else self.apply(_BY_KIND["display"][kind], parts)
+                return parts if kind == TUPLE else self.apply(_DISPLAYS[kind], parts)
             case t.Tabulate(size, function):
                 return py.on_state("tabulate", self.depth(2), self.expr(size), self.expr(function))
-        raise AssertionError(f"{type(e).__name__} is not in the core")
+            case t.Let() | t.Hinted() | t.Chain() | t.Match() | t.FieldUpdate():
+                raise AssertionError(f"this {type(e).__name__} is not in the core")
+            case _:
+                assert_never(e)
 
     def undecided(self, reason: str) -> ast.expr:
-        return self.apply(_give_up, self.constant(reason))
+        """Code for what cannot be evaluated. It raises `Undecided` only if it is reached."""
+        return self.apply(_raise_undecided, self.constant(reason))
+
+    def _call(self, call: t.Call) -> ast.expr:
+        # A constant that reads abstract functions changes with the facts, so it is not kept.
+        if call.constant and not self.provenance.used_by(call):
+            return py.on_state("constant", self.routine(call.name), self.depth(1))
+        if self._unprotected:
+            return self._checked_call(call)
+        if inlined := self._inlined(call):
+            return inlined
+        return py.call(self.routine(call.name), py.load("state"), self.depth(), *self.exprs(call.args))
 
     def _inlined(self, call: t.Call) -> ast.expr | None:
         """A small function's body in place of its call. It binds no names, so none of the caller's can be captured."""
         function = self.program.function(call.name)
-        plain = all(isinstance(arg, t.Name | t.Literal) for arg in call.args) and not function.type_params
-        if (
-            not (plain and function.body)
-            or self._inlining == _INLINE_DEPTH
-            or call.name in self.program.reached(call.name)
-        ):
+        if not function.body or function.type_params or self._inlining == _INLINE_DEPTH:
             return None
-        nodes = list(walk(body := erase(self.program, function.body)))
+        # Any other argument would be evaluated once for each use, or not at all.
+        plain_arguments = all(isinstance(arg, t.Name | t.Literal) for arg in call.args)
+        if not plain_arguments or call.name in self.program.reached(call.name):
+            return None
+        body = erase(self.program, function.body)
+        nodes = list(walk(body))
         if len(nodes) > _INLINE_NODES or any(isinstance(node, t.Binder) for node in nodes):
             return None
         self._inlining += 1
@@ -201,13 +238,15 @@ class ExpressionCompiler:
 
     def _checked_call(self, call: t.Call) -> ast.expr:
         """A call that is undefined, and so is not made, if its `requires` is false. Outside that it might never end."""
-        function, args = self.program.function(call.name), self.exprs(call.args)
+        function = self.program.function(call.name)
+        args = self.exprs(call.args)
         ghosts = {param.name for param in function.params if param.ghost}
         conditions = [
             erase(self.program, clause.condition)
             for clause in function.requires
             if ghosts.isdisjoint(free_variables(clause)) and not cannot_run(self.program, clause.condition)
         ]
+        # Dafny has proved that a `requires` protects its own calls.
         self._unprotected = False
         with self.nested():
             requires = self.expr(join("&&", conditions, call.span))
@@ -217,12 +256,15 @@ class ExpressionCompiler:
         return self.apply(
             partial(quantifiers.call_if_allowed, self.boundary, types),
             py.closure([py.VARIABLE + param.name for param in function.params], requires),
-            *(self.routine(call.name), py.load("state"), self.depth(1), *args),
+            self.routine(call.name),
+            py.load("state"),
+            self.depth(1),
+            *args,
         )
 
     def _literal(self, e: t.Literal) -> ast.expr:
         if isinstance(e.value, str):
-            return self.constant(values.Char(ord(e.value)) if e.kind == "char" else e.value or ())
+            return self.constant(values.Char(ord(e.value)) if e.kind == "char" else (e.value or ()))
         if e.kind == "real":
             exact = Fraction(e.value)
             return self.constant(nearest_float(exact) if self.boundary.approximate else exact)
@@ -237,7 +279,8 @@ class ExpressionCompiler:
         return ast.UnaryOp(ast.Not() if e.op == "!" else ast.USub(), operand)
 
     def _binary(self, e: t.Binary) -> ast.expr:
-        left, right = self.expr(e.left), self.expr(e.right)
+        left = self.expr(e.left)
+        right = self.expr(e.right)
         if e.op in ("&&", "||", "==>"):
             first = ast.UnaryOp(ast.Not(), left) if e.op == "==>" else left
             return ast.BoolOp(ast.And() if e.op == "&&" else ast.Or(), [first, right])
@@ -249,86 +292,100 @@ class ExpressionCompiler:
             result = ast.Compare(left, [_COMPARISONS[op]()], [right])
         else:
             result = ast.BinOp(left, (_SET_ALGEBRA if kind == "set" else _ARITHMETIC)[op](), right)
-            result = self.apply(values.character, result) if kind == "char" else result
+            if kind == "char":
+                result = self.apply(values.to_char, result)
         return ast.UnaryOp(ast.Not(), result) if e.op == "!in" else result
 
     def _field(self, e: t.Field) -> ast.expr:
-        target, variants = self.expr(e.target), self.boundary.variants(e.target.type)
+        target = self.expr(e.target)
         if e.target.type.name == TUPLE:
             return py.item(target, int(e.name))
+        variants = self.boundary.variants(e.target.type)
         if not variants:
             return self.apply(_MEMBERS[e.name], target) if e.name in _MEMBERS else self.undecided("it uses `.requires`")
+
+        # A datatype value is its constructor's name, and then its fields.
         if e.name.endswith("?"):
-            return py.equals(py.item(target, 0), e.name[:-1])
+            return py.equals(py.item(target, 0), e.name.removesuffix("?"))
         positions = {v.name: 1 + list(v.fields).index(e.name) for v in variants.values() if e.name in v.fields}
+        places = set(positions.values())
         if len(variants) == 1:
-            return py.item(target, *positions.values())
+            return py.item(target, *places)
         checked = self.apply(values.field, target, self.constant(positions))
-        if not isinstance(e.target, t.Name) or len(places := set(positions.values())) > 1:
+        if not isinstance(e.target, t.Name) or len(places) > 1:
             return checked
+        # A variable can be read twice, which spares the call wherever the field is there.
         present = ast.Compare(py.item(target, 0), [ast.In()], [self.constant(frozenset(positions))])
         return ast.IfExp(present, py.item(target, *places), checked)
 
     def _comprehension(self, e: t.Comprehension) -> ast.expr:
-        found = finite_domains(self.program, e) or finite_domains(self.program, self.provenance.over_known_values(e))
-        if found is None and e.kind in ("set", "map"):
+        """Loops over finite domains if there are any, and otherwise, for a quantifier, a question to Z3."""
+        domains = finite_domains(self.program, e) or finite_domains(self.program, self.provenance.over_known_values(e))
+        is_quantifier = e.kind in ("forall", "exists")
+        if domains is not None:
+            loops = self._loops(e, domains)
+            return loops if is_quantifier else self.apply(values.FrozenMap if e.kind == "map" else frozenset, loops)
+        if not is_quantifier:
             return self.undecided(f"it builds a `{e.kind}` with no bounds")
-        if found is None:
-            question = quantifiers.UnboundedQuantifier(self.boundary, e)
-            with self.nested():
-                known = [py.closure([], self.expr(part)) for part in question.known]
-            return self.apply(question.answer, py.load("state"), *known)
-        loops = self._loops(e, found)
-        return (
-            loops
-            if e.kind in ("forall", "exists")
-            else self.apply(values.FrozenMap if e.kind == "map" else frozenset, loops)
-        )
+        question = quantifiers.UnboundedQuantifier(self.boundary, e)
+        with self.nested():
+            known = [py.closure([], self.expr(part)) for part in question.known]
+        return self.apply(question.answer, py.load("state"), *known)
 
-    def _loops(self, e: t.Comprehension, pending: Sequence[FiniteDomain]) -> ast.expr:
-        if pending:
+    def _loops(self, e: t.Comprehension, domains: Sequence[FiniteDomain]) -> ast.expr:
+        """One loop for each domain, and the body inside them all."""
+        if domains:
+            outermost, *inner = domains
             with self.nested():
-                stock, rest = self._counted_stock(pending[0]), self._loops(e, pending[1:])
+                candidates = self._counted_domain(outermost)
+                rest = self._loops(e, inner)
             method = {"forall": "every", "exists": "some"}.get(e.kind, "gather")
-            return py.on_state(method, stock, py.closure([py.VARIABLE + pending[0].binder.name], rest))
+            return py.on_state(method, candidates, py.closure([py.VARIABLE + outermost.binder.name], rest))
+
         body = self.expr(e.body)
         if e.kind in ("forall", "exists"):
             return body
-        made = py.pack([py.pack([py.load(py.VARIABLE + e.binders[0].name), body]) if e.kind == "map" else body])
+        # For `gather`: a tuple of the one element or entry, or an empty one if the range does not hold.
+        element = py.pack([py.load(py.VARIABLE + e.binders[0].name), body]) if e.kind == "map" else body
+        made = py.pack([element])
         return ast.IfExp(self.expr(e.range), made, py.pack([])) if e.range else made
 
-    def _counted_stock(self, stock: FiniteDomain) -> ast.expr:
-        """A bound is compiled as the stock and again in the condition, so bounds within bounds double the code."""
-        outermost = not self._stocks
-        self._stocks += 1
+    def _counted_domain(self, domain: FiniteDomain) -> ast.expr:
+        """A domain's values, within a limit on the domains inside it.
+
+        A bound is compiled as the domain and again in the condition, so bounds within bounds double the code.
+        """
+        outermost = not self._nested_domains
+        self._nested_domains += 1
         try:
-            if self._stocks > _MOST_INNER_STOCKS:
-                line = stock.binder.span.line
+            if self._nested_domains > _MAX_NESTED_DOMAINS:
+                line = domain.binder.span.line
                 raise LimitError(f"the bound on line {line} is too large to run; name its parts with functions")
-            return self._stock(stock)
+            return self._stock(domain)
         finally:
             if outermost:
-                self._stocks = 0
+                self._nested_domains = 0
 
-    def _stock(self, stock: FiniteDomain) -> ast.expr:  # MOVED
-        return self._domain_values(stock)
+    def _stock(self, domain: FiniteDomain) -> ast.expr:  # MOVED
+        return self._domain_values(domain)
 
-    def _domain_values(self, stock: FiniteDomain) -> ast.expr:
-        type = stock.binder.type
+    def _domain_values(self, domain: FiniteDomain) -> ast.expr:
+        """The values to try for one variable."""
+        type = domain.binder.type
 
         def part(e: t.Expr) -> ast.expr:
             return self.expr(erase(self.program, e))  # it may come from the body of a predicate
 
-        outer, self._unprotected = self._unprotected, self._unprotected or stock.unprotected
-        if stock.collection:
-            source = self.apply(partial(quantifiers.members_of_type, self.boundary, type), part(stock.collection))
+        outer = self._unprotected
+        self._unprotected = outer or domain.unprotected
+        if domain.collection:
+            source = self.apply(partial(quantifiers.members_of_type, self.boundary, type), part(domain.collection))
         else:
-            sides = [
-                [py.plus(part(x.value), x.offset) for x in stock.bounds if x.upper == upper] for upper in (False, True)
-            ]
-            source = self.apply(partial(quantifiers.between, type), *map(py.pack, sides))
+            lows = [py.plus(part(bound.value), bound.offset) for bound in domain.bounds if not bound.upper]
+            highs = [py.plus(part(bound.value), bound.offset) for bound in domain.bounds if bound.upper]
+            source = self.apply(partial(quantifiers.integers_between, type), py.pack(lows), py.pack(highs))
         self._unprotected = outer
-        for condition in reversed(stock.provided):
+        for condition in reversed(domain.provided):
             source = ast.IfExp(part(condition), source, py.pack([]))
         return self.apply(quantifiers.unless_undefined, py.closure([], source))
 
@@ -339,5 +396,5 @@ def _assigned(name: str, value: Any) -> Any:
     return value
 
 
-def _give_up(reason: str) -> Any:
+def _raise_undecided(reason: str) -> Any:
     raise values.Undecided(reason)

@@ -14,19 +14,23 @@ from severa.errors import ContractError, DataError, ExternError, ModelError
 from severa.lang import tree as t
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import ClauseCheck, first_broken
-from severa.runtime.guards import decode_results
-from severa.runtime.model import describe_error
-from severa.runtime.guards import encode_all
-from severa.runtime.guards import encode_results
+from severa.runtime.guards import decode_results, encode_all, encode_results
 from severa.runtime.imports import import_callable
+from severa.runtime.model import describe_error
 from severa.runtime.public import dumps, to_json
 from severa.runtime.state import RunState
 from severa.runtime.trace import ToolCall
 from severa.runtime.values import Undefined
+from severa.text import truncate
 
 
 def find_extern(routine: t.Routine, folder: Path | None) -> Callable[..., Any]:
-    module, name = routine.setting("extern") or "", routine.setting("extern", 1) or ""
+    """The Python callable that an `{:extern}` names. It is also looked for in `folder`, and in the current one.
+
+    A function with the keyword-only parameter `program_folder` is given `folder`. Raises `ExternError`.
+    """
+    module = routine.setting("extern") or ""
+    name = routine.setting("extern", 1) or ""
     try:
         found = import_callable(module, name, [folder, Path()] if folder else [Path()])
     except ImportError as error:
@@ -42,6 +46,8 @@ def _asks_for_folder(function: Callable[..., Any]) -> bool:
 
 
 class Extern:
+    """What stands for an extern in compiled code. `find` imports its callable, when that is first needed."""
+
     def __init__(
         self,
         boundary: Boundary,
@@ -50,48 +56,56 @@ class Extern:
         requires: Sequence[ClauseCheck],
         ensures: Sequence[ClauseCheck],
     ) -> None:
-        self.boundary, self.routine, self.find, self.requires, self.ensures = boundary, routine, find, requires, ensures
+        self.boundary = boundary
+        self.routine = routine
+        self.find = find
+        # An approximate run checks no `ensures`, so it has no facts to check a `requires` against.
+        self.requires = [check for check in requires if not check.abstract] if boundary.approximate else requires
+        self.ensures = () if boundary.approximate else ensures
 
     def as_function(self, state: RunState, depth: int, *args: Any) -> Any:
-        """The proof takes a function to give one value for the same arguments, so it is asked only once."""
+        """Call an extern function. The proof takes it to give one value for the same arguments, so it is asked once."""
         if (self, args) not in state.memo:
             [state.memo[self, args]] = self._call(state, depth, args)
         return state.memo[self, args]
 
     def as_method(self, state: RunState, depth: int, site: str, *args: Any) -> tuple[Any, ...]:
+        """Call an extern method, which is a tool, and record that in the trace."""
         results = self._call(state, depth, args)
         given = encode_all(self.boundary, args, self.routine.params)
-        state.trace.tools.append(
-            ToolCall(self.routine.name, given, encode_results(self.boundary, results, self.routine))
-        )
+        returned = encode_results(self.boundary, results, self.routine)
+        state.trace.tools.append(ToolCall(self.routine.name, given, returned))
         return results
 
     def _call(self, state: RunState, depth: int, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        name, boundary = self.routine.name, self.boundary
-        # An approximate run checks no `ensures`, so it has no facts to check a `requires` against.
-        requires = [check for check in self.requires if not check.abstract] if boundary.approximate else self.requires
-        if broken := first_broken(requires, name, state, depth, args):
+        name = self.routine.name
+        if broken := first_broken(self.requires, name, state, depth, args):
             raise Undefined(f"`{name}` was called where {broken} is false")
-        function, given = self.find(), encode_all(boundary, args, self.routine.params)
+        answer = self._ask_python(state, args)
         try:
-            with state.waiting() if isinstance(self.routine, t.Method) else nullcontext():
-                answer = function(*[Fraction(arg) if type(arg) is float else arg for arg in given])
-        except (ModelError, DataError):
-            raise
-        except (Exception, SystemExit) as error:
-            raise ExternError(f"the extern `{name}` raised {describe_error(error)}") from error
-        try:
-            results = decode_results(boundary, answer, self.routine)
+            results = decode_results(self.boundary, answer, self.routine)
         except Mismatch as error:
             raise ExternError(f"the extern `{name}` returned a value of the wrong type: {error}") from None
-        if not boundary.approximate and (broken := first_broken(self.ensures, name, state, depth, (*args, *results))):
-            shown = _short(encode_all(boundary, args, self.routine.params))
-            returned = _short(encode_results(boundary, results, self.routine))
-            message = f"the extern `{name}` broke its `ensures` {broken}: given {shown}, it returned {returned}"
+        # The proof believes the extern's `ensures`. This is where that is put to the test.
+        if broken := first_broken(self.ensures, name, state, depth, (*args, *results)):
+            given = _short(encode_all(self.boundary, args, self.routine.params))
+            returned = _short(encode_results(self.boundary, results, self.routine))
+            message = f"the extern `{name}` broke its `ensures` {broken}: given {given}, it returned {returned}"
             raise ContractError(message, broken.id)
         return results
 
+    def _ask_python(self, state: RunState, args: tuple[Any, ...]) -> Any:
+        function = self.find()
+        given = encode_all(self.boundary, args, self.routine.params)
+        try:
+            with state.waiting() if isinstance(self.routine, t.Method) else nullcontext():
+                # An extern gets exact reals in an approximate run too.
+                return function(*[Fraction(arg) if type(arg) is float else arg for arg in given])
+        except (ModelError, DataError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise ExternError(f"the extern `{self.routine.name}` raised {describe_error(error)}") from error
+
 
 def _short(value: Any) -> str:
-    text = dumps(to_json(value))
-    return text[:200] + "..." * (len(text) > 200)
+    return truncate(dumps(to_json(value)), 200)

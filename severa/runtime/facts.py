@@ -13,8 +13,9 @@ from typing import Any
 
 from severa.runtime.values import Undecided
 
-_MOST_CHOICES = 2_000
+_MAX_CHOICES = 2_000
 _ALL = (object(),)
+"""The arguments of a made-up atom, which says that nothing more is true of its function than is known."""
 
 Atom = tuple[str, tuple[Any, ...]]
 """The name of an abstract function, and arguments for it."""
@@ -25,7 +26,8 @@ class UnknownFact(Undecided):
 
     def __init__(self, atom: Atom, options: Sequence[Any]) -> None:
         super().__init__(f"nothing in this run says what `{atom[0]}` is there")
-        self.atom, self.options = atom, options
+        self.atom = atom
+        self.options = options
         """The values that it may be taken to have: both truth values, one of many, or none."""
 
 
@@ -34,6 +36,7 @@ class FactConstraint:
     """Part of an extern's `ensures`, on one call's values, that is more than plain facts, such as `P(a) || P(b)`."""
 
     functions: frozenset[str]
+    """The abstract functions that it is about."""
     holds: Callable[[], bool]
 
 
@@ -41,10 +44,15 @@ class Facts:
     """The values of abstract functions that are established in one run."""
 
     def __init__(self) -> None:
-        self.promises: list[FactConstraint] = []
+        self.constraints: list[FactConstraint] = []
         self._established: dict[Atom, Any] = {}
         self._members: dict[Atom, dict[Any, None]] = {}
         self._chosen: dict[Atom, Any] = {}
+        """The values that the search in `imply` is trying at the moment."""
+
+    @property
+    def promises(self) -> list[FactConstraint]:  # MOVED
+        return self.constraints
 
     def establish(self, atom: Atom, value: Any) -> bool:
         """Record a fact. False if it contradicts an earlier one."""
@@ -69,38 +77,41 @@ class Facts:
         return [args for (name, args), value in known.items() if name == predicate and args is not _ALL and value]
 
     def _close(self, function: str) -> None:
-        """To take what is known of a function for all that there is, is one choice among many."""
+        """Take what is known of a function for all that there is. That is one choice among many."""
         self.value((function, _ALL), [True])
 
     def value(self, atom: Atom, options: Sequence[Any]) -> Any:
-        """Raises `UnknownFact`."""
+        """The value that is established or chosen. Raises `UnknownFact`, with the `options` to choose from."""
         for known in (self._established, self._chosen):
             if atom in known:
                 return known[atom]
         raise UnknownFact(atom, options)
 
     def imply(self, claim: Callable[[], bool], functions: frozenset[str]) -> bool:
-        """Whether a claim about these functions holds for all values of them that keep the promises made so far.
+        """Whether a claim about these functions holds for all values of them that meet the constraints so far.
 
-        It is a depth-first search for values that refute the claim. Raises `Undecided`.
+        It is a depth-first search for values that refute the claim: each unknown fact that the claim reads splits the
+        search into that fact's options. Raises `Undecided`.
         """
-        waiting: list[dict[Atom, Any]] = [{}]
+        pending: list[dict[Atom, Any]] = [{}]
         doubt: Undecided | None = None
-        for _ in range(_MOST_CHOICES):
-            chosen, known = waiting.pop(), self._count()
+        for _ in range(_MAX_CHOICES):
+            chosen = pending.pop()
+            known_before = self._count()
             try:
                 with self.choosing(chosen):
-                    refuted = not claim() and all(promise.holds() for promise in self._bearing_on(functions))
+                    refuted = not claim() and all(constraint.holds() for constraint in self._bearing_on(functions))
                 # The claim may have called an extern, which established more, or the opposite of what was chosen.
-                if refuted and self._count() > known:
-                    waiting.append(chosen)
+                if refuted and self._count() > known_before:
+                    pending.append(chosen)
                 elif refuted and all(self._established.get(atom, value) == value for atom, value in chosen.items()):
                     return False
             except UnknownFact as unknown:
-                waiting += [{**chosen, unknown.atom: option} for option in unknown.options]
+                pending += [{**chosen, unknown.atom: option} for option in unknown.options]
+                # Only two truth values cover every case. Fewer options can refute the claim, but not prove it.
                 if len(unknown.options) < 2:
                     doubt = unknown
-            if not waiting:
+            if not pending:
                 if doubt:
                     raise doubt
                 return True
@@ -112,13 +123,15 @@ class Facts:
     @contextmanager
     def choosing(self, chosen: dict[Atom, Any]) -> Iterator[None]:
         """Inside, take these values for atoms that are not established, in place of any others that were chosen."""
-        outer, self._chosen = self._chosen, chosen
+        outer = self._chosen
+        self._chosen = chosen
         try:
             yield
         finally:
             self._chosen = outer
 
     def _bearing_on(self, functions: frozenset[str]) -> list[FactConstraint]:
-        bearing = [promise for promise in self.promises if promise.functions & functions]
-        wider = functions.union(*(promise.functions for promise in bearing))
+        """The constraints that are about these functions, directly or through other constraints."""
+        bearing = [constraint for constraint in self.constraints if constraint.functions & functions]
+        wider = functions.union(*(constraint.functions for constraint in bearing))
         return bearing if wider == functions else self._bearing_on(wider)

@@ -1,13 +1,13 @@
-"""A sequence that grows between runs, and the memory of what functions gave for its prefixes.
+"""A sequence that grows between runs, and the memoised values of functions on its prefixes.
 
 A fold such as `Observed(h) = Learn(Observed(h[..|h| - 1]), h[|h| - 1])` would walk the whole history for every clause
-of every step. Functions are pure and a `AppendLog`'s prefixes never change, so a value once worked out stays right.
+of every step. Functions are pure and the prefixes of an `AppendLog` never change, so a memoised value stays right.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from severa.lang import tree as t
 from severa.lang.types import STRING, Type
@@ -15,40 +15,50 @@ from severa.lang.walk import walk
 from severa.runtime.public import Seq
 from severa.runtime.values import AppendLog, View
 
-if TYPE_CHECKING:
-    from severa.runtime.boundary import Boundary
+_MAX_MEMOISED = 200_000
 
-_MOST_REMEMBERED = 200_000
+
+class ValueCodec(Protocol):
+    """What a `History` needs of a `Boundary`, which in turn knows a `History` when it is given one."""
+
+    def decode(self, value: object, type: Type) -> Any: ...
+
+    def encode(self, value: Any, type: Type) -> Any: ...
 
 
 class History:
-    """Stands for a `seq` as an argument. Each element is checked and converted once, when it is added."""
+    """A growing `seq` to pass as an argument. Each element is checked and converted once, when it is added."""
 
-    def __init__(self, boundary: Boundary, type: Type) -> None:
-        self.boundary, self.type, self._log = boundary, type, AppendLog()
+    def __init__(self, boundary: ValueCodec, type: Type) -> None:
+        self.boundary = boundary
+        self.type = type
+        self._log = AppendLog()
 
     def append(self, element: object) -> None:
-        """Raises `Mismatch`."""
-        [of] = self.type.args
-        value = self.boundary.decode(element, of)
-        self._log.shown.append(self.boundary.encode(value, of))
+        """Add an element, in its public or its JSON form. Raises `Mismatch`."""
+        [element_type] = self.type.args
+        value = self.boundary.decode(element, element_type)
+        self._log.public.append(self.boundary.encode(value, element_type))
         self._log.append(value)
 
     def __len__(self) -> int:
         return len(self._log)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._log.shown)
+        return iter(self._log.public)
 
     def value(self) -> Any:
-        """As compiled code holds it."""
+        """The sequence so far, as compiled code holds it."""
         return self._log.view()
 
 
 def shown(value: Any) -> Seq | None:
-    """The public form of a part of a `History`. Its elements are shared, so it is only for models to look at."""
-    if type(value) is View and type(value.base) is AppendLog and value.base.shown:
-        return Seq(value.base.shown[value.start : value.stop])
+    """The public form of a slice of a `History`, or None for any other value.
+
+    Its elements are shared, so it is only for models to look at.
+    """
+    if type(value) is View and type(value.base) is AppendLog and value.base.public:
+        return Seq(value.base.public[value.start : value.stop])
     return None
 
 
@@ -66,15 +76,20 @@ def folded_parameter(routine: t.Routine) -> t.Binder | None:
 
 
 def recall(key: tuple[Any, ...], sequence: Any) -> Any:
-    """`key` is a function's name and its other arguments. No value of a program is None."""
+    """The memoised value of a function on a sequence, or None, which no value of a program is.
+
+    `key` is the function's name and its other arguments.
+    """
     if type(sequence) is View and type(sequence.base) is AppendLog:
-        return sequence.base.memory.get((key, sequence.start, sequence.stop))
+        return sequence.base.memo.get((key, sequence.start, sequence.stop))
     return None
 
 
 def remember(key: tuple[Any, ...], sequence: Any, value: Any) -> Any:
+    """Memoise a value for `recall`, if the sequence is a slice of a log, and return that value."""
     if type(sequence) is View and type(sequence.base) is AppendLog:
-        if len(memory := sequence.base.memory) >= _MOST_REMEMBERED:
-            memory.clear()
-        memory[key, sequence.start, sequence.stop] = value
+        memo = sequence.base.memo
+        if len(memo) >= _MAX_MEMOISED:
+            memo.clear()
+        memo[key, sequence.start, sequence.stop] = value
     return value

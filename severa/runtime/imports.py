@@ -16,6 +16,7 @@ from severa.runtime.model import describe_error
 
 _lock = threading.RLock()
 _homes: dict[str, Path] = {}
+"""For each top-level module that was imported from beside a program, the folder that it came from."""
 
 
 def import_callable(module: str, name: str, folders: Sequence[Path]) -> Callable[..., Any]:
@@ -51,14 +52,14 @@ def _advice(module: str, error: BaseException) -> str:
 def _import(module: str, folders: Sequence[Path]) -> object:
     top = module.partition(".")[0]
     importlib.invalidate_caches()
-    # Any folder with the module's name passes for a namespace package, which has no origin. Real modules come first.
-    found = [(spec.origin is None, i) for i, f in enumerate(folders) if (spec := PathFinder.find_spec(top, [str(f)]))]
-    home = folders[min(found)[1]].resolve() if found else None
+    home = _folder_with(top, folders)
     if home is None or _homes.get(top) == home or (top not in _homes and _is_installed(top)):
         return importlib.import_module(module)
-    # Two programs may each have a `tools.py` beside them.
-    for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == top]:
-        del sys.modules[loaded]
+
+    # Two programs may each have a `tools.py` beside them, so the other's is forgotten.
+    for loaded in list(sys.modules):
+        if loaded.partition(".")[0] == top:
+            del sys.modules[loaded]
     # What the module imports is not in its bundle, but may be in one of the other folders.
     others = {str(folder.resolve()) for folder in folders} - {str(home), *sys.path}
     sys.path[:] = [str(home), *sys.path, *sorted(others)]
@@ -71,6 +72,16 @@ def _import(module: str, folders: Sequence[Path]) -> object:
     return imported
 
 
+def _folder_with(top: str, folders: Sequence[Path]) -> Path | None:
+    """The first of the folders that has a top-level module of this name."""
+    specs = [(folder, PathFinder.find_spec(top, [str(folder)])) for folder in folders]
+    # Any folder with the module's name passes for a namespace package, which has no origin. Real modules come first.
+    real = [folder for folder, spec in specs if spec and spec.origin is not None]
+    found = real or [folder for folder, spec in specs if spec]
+    return found[0].resolve() if found else None
+
+
 def _is_installed(top: str) -> bool:
+    """Whether Python would find a real module of this name by itself."""
     spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
     return spec.origin is not None if spec else top in sys.modules

@@ -1,4 +1,4 @@
-"""Reads JSON with reals exact, nesting bounded, and no key twice. Faults are JSONDecodeErrors."""
+"""Reads JSON with reals exact, nesting bounded, and no key twice. Every error is a `json.JSONDecodeError`."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _SPACE = re.compile(r"\s*")
 
 
 class JsonReader:
-    """`number` gives a numeral's value, or raises a ValueError that says why it will not."""
+    """Reads JSON text. `number` gives a numeral's value, or raises a ValueError that says why it will not."""
 
     def __init__(self, number: Callable[[str], Fraction], max_depth: int) -> None:
         def parse(text: str) -> Fraction | int:
@@ -33,9 +33,11 @@ class JsonReader:
     def records(self, text: str) -> Iterator[tuple[int, object]]:
         """The items of a JSON array, or the values of a JSON Lines text, each with the line on which it starts."""
         self._check_nesting(text)
-        line, counted = 1, 0
+        line = 1
+        counted_to = 0
         for start, value in self._records(text):
-            line, counted = line + text.count("\n", counted, start), start
+            line += text.count("\n", counted_to, start)
+            counted_to = start
             yield line, value
 
     def _records(self, text: str) -> Iterator[tuple[int, object]]:
@@ -48,11 +50,12 @@ class JsonReader:
             yield position, value
             if in_array and not text.startswith((",", "]"), end):
                 raise json.JSONDecodeError("Expecting ',' or ']'", text, end)
-            position = _skip_space(text, end + text.startswith(",", end))
+            position = _skip_space(text, end + 1) if text.startswith(",", end) else end
         if in_array and text[position:].rstrip() != "]":
             raise json.JSONDecodeError("Expecting the array, and the file, to end with ']'", text, position)
 
     def _value_at(self, text: str, start: int) -> tuple[object, int]:
+        """The value that starts at a position, and the position after it and any space."""
         try:
             value, end = self._decoder.raw_decode(text, start)
         except json.JSONDecodeError:
@@ -64,10 +67,10 @@ class JsonReader:
         return value, _skip_space(text, end)
 
     def _check_nesting(self, text: str) -> None:
-        """Done before decoding, because the decoder recurses on the C stack."""
+        """Refuse deep nesting before decoding, because the decoder recurses on the C stack."""
         depth = 0
         for token in _STRING_OR_BRACKET.finditer(text):
-            if token.lastindex:
+            if token.lastindex:  # a bracket, and not a string
                 depth += 1 if token[1] else -1
                 if depth > self._max_depth:
                     raise json.JSONDecodeError(f"Nested more than {self._max_depth} deep", text, token.start())

@@ -22,11 +22,9 @@ from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import ClauseCheck, first_broken
 from severa.runtime.compiler import Compiler
 from severa.runtime.externs import find_extern
-from severa.runtime.model import Assessor
-from severa.runtime.guards import Guard
-from severa.runtime.model import Model
-from severa.runtime.guards import encode_all
+from severa.runtime.guards import Guard, encode_all
 from severa.runtime.history import folded_parameter
+from severa.runtime.model import Assessor, Model
 from severa.runtime.state import CHECK_SECONDS, OutOfBudget, RunState, max_steps
 from severa.runtime.trace import Trace
 from severa.runtime.values import AppendLog, Undecided, Undefined
@@ -36,6 +34,8 @@ _BLAME = "an extern or an axiom of the spec is false, or Dafny proved what is fa
 
 @dataclass(frozen=True)
 class Run:
+    """What one run of an agent returned, and how it got there."""
+
     outputs: dict[str, Any]
     """The results by name."""
     trace: Trace
@@ -49,15 +49,16 @@ class Run:
 
 
 class Machine:
-    """Safe to use from many threads.
+    """Runs the methods and functions of one program. It is safe to use from many threads.
 
     Externs are looked for in `folder` too, and `externs` replaces some by name. With `approximate`, reals are floats
-    and the agent's clauses are not checked: that is for fitting only.
+    and the agent's clauses are not checked: that is for fitting only. `check_seconds` is the budget of one clause.
     """
 
     guard: type[Guard] = Guard
+    """The class that runs each guard's loop."""
     assessor: Assessor | None = None
-    """Without one, no guard abstains."""
+    """What estimates a guard's confidence. Without one, no guard abstains."""
 
     def __init__(
         self,
@@ -68,12 +69,15 @@ class Machine:
         externs: Mapping[str, Callable[..., Any]] | None = None,
         check_seconds: float = CHECK_SECONDS,
     ) -> None:
-        self.program, self.folder, self.check_seconds = program, folder, check_seconds
+        def find(routine: t.Routine) -> Callable[..., Any]:
+            return (externs or {}).get(routine.name) or find_extern(routine, folder)
+
+        self.program = program
+        self.folder = folder
+        self.check_seconds = check_seconds
         self.boundary = Boundary(program, approximate=approximate)
-        self.compiler = Compiler(
-            self.boundary, lambda r: (externs or {}).get(r.name) or find_extern(r, folder), self.guard
-        )
-        self._folded = {param.type for param in map(folded_parameter, program.routines.values()) if param}
+        self.compiler = Compiler(self.boundary, find, self.guard)
+        self._folded_types = {param.type for param in map(folded_parameter, program.routines.values()) if param}
 
     def run(
         self,
@@ -83,16 +87,21 @@ class Machine:
         *,
         seconds: float = math.inf,
     ) -> Run:
-        """Run the agent, or another method. What is returned meets its `ensures`."""
+        """Run the agent, or the `method` of that name. What is returned meets its `ensures`.
+
+        `inputs` and `models` are by the names of its parameters and of its model methods. `seconds` lowers the budget.
+        """
         entry = self.method(method)
         state = RunState(models, check_seconds=self.check_seconds, seconds=seconds, assessor=self.assessor)
-        args, exact = self._arguments(entry.name, entry.params, inputs), not self.boundary.approximate
+        args = self._arguments(entry.name, entry.params, inputs)
+        exact = not self.boundary.approximate
         if exact:
-            self._enter(entry, state, args)
+            self._check_requires(entry, state, args)
         with _failing_closed(entry.name, state.trace, own_limit=seconds < math.inf):
-            results = self.compiler.routine(entry.name)(state, 0, entry.name, *args)
+            site = entry.name
+            results = self.compiler.routine(entry.name)(state, 0, site, *args)
             if exact:
-                self._leave(entry, state, (*args, *results))
+                self._check_ensures(entry, state, (*args, *results))
             outputs = encode_all(self.boundary, results, entry.results)
         named = {result.name: output for result, output in zip(entry.results, outputs, strict=True)}
         return Run(named, state.trace, inputs)
@@ -101,7 +110,7 @@ class Machine:
         """Whether the inputs are known to meet the `requires`."""
         entry = self.method(method)
         try:
-            self._enter(entry, self._state(seconds), self._arguments(entry.name, entry.params, inputs))
+            self._check_requires(entry, self._state(seconds), self._arguments(entry.name, entry.params, inputs))
         except PreconditionError:
             return False
         return True
@@ -116,18 +125,23 @@ class Machine:
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], *, undecided: bool = False
     ) -> list[ClauseCheck]:
         """The agent's `ensures` that these outputs break; with `undecided`, also those in doubt."""
-        agent, state, found = self.method(), self._state(), []
+        agent = self.method()
+        state = self._state()
         args = self._arguments(agent.name, agent.params, inputs) + self._arguments(agent.name, agent.results, outputs)
+        found = []
         for check in self.compiler.checks(agent, "ensures"):
             try:
-                found += [] if check.holds(state, 0, args) else [check]
+                is_broken = not check.holds(state, 0, args)
             except Undecided:
-                found += [check] * undecided
+                is_broken = undecided
+            if is_broken:
+                found.append(check)
         return found
 
     def call(self, name: str, *args: object) -> Any:
         """The value of a function that is not generic. Raises `Mismatch`, `Undefined` or `Undecided`."""
-        function, state = self.program.function(name), self._state()
+        function = self.program.function(name)
+        state = self._state()
         given = [self.boundary.decode(arg, p.type, p.name) for arg, p in zip(args, function.params, strict=True)]
         if broken := first_broken(self.compiler.checks(function, "requires"), name, state, 0, given):
             raise Undefined(f"`{name}` was called where {broken} is false")
@@ -137,10 +151,12 @@ class Machine:
 
     def evaluator(self, e: t.Expr, variables: Mapping[str, Type]) -> Callable[[Mapping[str, object]], Any]:
         """A core expression as a function of its variables, which may raise `Mismatch`, `Undefined` or `Undecided`."""
-        compiled, types = self.compiler.expression(e, variables), dict(variables)
+        compiled = self.compiler.expression(e, variables)
+        types = dict(variables)
 
         def evaluate(values: Mapping[str, object]) -> Any:
-            state, args = self._state(), [self.boundary.decode(values[name], of, name) for name, of in types.items()]
+            state = self._state()
+            args = [self.boundary.decode(values[name], of, name) for name, of in types.items()]
             with state.budget():
                 return self.boundary.encode(compiled(state, 0, *args), e.type)
 
@@ -155,15 +171,18 @@ class Machine:
         """The method of that name, or else the agent."""
         found = self.program.routines.get(name) if name else self.program.agent
         if not isinstance(found, t.Method) or found.ghost:
-            raise UsageError(f"the program has no method {f'`{name}`' if name else 'marked `{:agent}`'}")
+            wanted = f"`{name}`" if name else "marked `{:agent}`"
+            raise UsageError(f"the program has no method {wanted}")
         return found
 
     def _state(self, seconds: float = math.inf) -> RunState:
         return RunState({}, check_seconds=self.check_seconds, seconds=seconds)
 
     def _arguments(self, owner: str, binders: Sequence[t.Binder], given: Mapping[str, object]) -> tuple[Any, ...]:
+        """Decode the values for these parameters, in their order. Raises `InputError`."""
         names = [b.name for b in binders]
-        takes = f"it takes {', '.join(f'`{b.name}: {b.type}`' for b in binders) or 'no arguments'}"
+        signature = ", ".join(f"`{b.name}: {b.type}`" for b in binders)
+        takes = f"it takes {signature or 'no arguments'}"
         for name in given:
             if name not in names:
                 help = suggestion(str(name), names, takes)
@@ -177,11 +196,12 @@ class Machine:
             raise InputError(f"wrong argument {error}\n  help: {takes}") from None
 
     def _argument(self, given: object, binder: t.Binder) -> Any:
-        """A sequence that the program folds becomes a `AppendLog`, so that all clauses share one pass over it."""
+        """Decode one. A sequence that the program folds becomes a log, so that all clauses share one pass over it."""
         value = self.boundary.decode(given, binder.type, binder.name)
-        return AppendLog(value).view() if binder.type in self._folded and type(value) is tuple else value
+        return AppendLog(value).view() if binder.type in self._folded_types and type(value) is tuple else value
 
-    def _enter(self, entry: t.Method, state: RunState, args: tuple[Any, ...]) -> None:
+    def _check_requires(self, entry: t.Method, state: RunState, args: tuple[Any, ...]) -> None:
+        """The proof says nothing of other inputs, so a clause that cannot be decided refuses them too."""
         for check in self.compiler.checks(entry, "requires"):
             try:
                 if not check.holds(state, 0, args):
@@ -190,7 +210,8 @@ class Machine:
                 message = f"the `requires` {check} of `{entry.name}` could not be checked, because {why}"
                 raise PreconditionError(message, check.id) from None
 
-    def _leave(self, entry: t.Method, state: RunState, values: tuple[Any, ...]) -> None:
+    def _check_ensures(self, entry: t.Method, state: RunState, values: tuple[Any, ...]) -> None:
+        """The check on exit, which stands behind the proof. Where a clause cannot be decided, the proof stands."""
         # A ghost result is never computed, so no clause about one could be checked. An agent has none.
         checks = [] if any(result.ghost for result in entry.results) else self.compiler.checks(entry, "ensures")
         if broken := first_broken(checks, entry.name, state, 0, values):
@@ -199,6 +220,10 @@ class Machine:
 
 @contextmanager
 def _failing_closed(name: str, trace: Trace, *, own_limit: bool) -> Iterator[None]:
+    """Turn whatever stops compiled code into one of severa's errors, with the trace so far. Nothing is returned.
+
+    `own_limit` says that the caller set the budget, so that SEVERA_MAX_STEPS would not help.
+    """
     try:
         try:
             yield

@@ -1,4 +1,8 @@
-"""Compiles what a program says of its abstract functions, so that a run can keep their `Facts`."""
+"""Compiles what a program says of its abstract functions, so that a run can keep their `Facts`.
+
+An abstract function is a ghost function with no body. "Provenance" in docs/guarantee.md says what is promised of them.
+The rewritten conditions call Python helpers through variables whose names hold a space, which no program's can.
+"""
 
 from __future__ import annotations
 
@@ -14,18 +18,23 @@ from severa.lang.bounds import finite_domains, range_of
 from severa.lang.ghosts import erase, running_body
 from severa.lang.program import Program, callees
 from severa.lang.types import ARROWS, BOOL, Type
-from severa.lang.walk import free_variables, relation, truth, variable, walk
+from severa.lang.walk import free_variables, relation, truth, variable, walk_all
 from severa.runtime.facts import Atom, FactConstraint, Facts, UnknownFact
 from severa.runtime.state import Compiled, RunState
 from severa.runtime.values import Undefined, sequence
 
 _Record = Callable[[Facts, Atom, Any], bool]
+# The collections that can be built up from the members that were established.
 _LEAST: dict[str, Callable[[list[Any]], Any]] = {"set": frozenset, "seq": sequence}
+# The operators, each with a truth value that settles both of its operands.
 _FORCES_BOTH = {("&&", True), ("||", False), ("==>", False)}
 
 
 class Provenance:
-    """`compile` makes Python of an expression over variables, and `define` gives a variable to all compiled code."""
+    """Rewrites a program's conditions about its abstract functions.
+
+    `compile` makes Python of an expression over variables, and `define` gives a variable to all compiled code.
+    """
 
     def __init__(
         self,
@@ -33,25 +42,33 @@ class Provenance:
         compile: Callable[[t.Expr, Iterable[str]], Compiled],
         define: Callable[[str, Compiled], None],
     ) -> None:
-        self.program, self._compile, self._define = program, compile, define
+        self.program = program
+        self._compile = compile
+        self._define = define
         self.abstract = frozenset(name for name, routine in program.routines.items() if _is_abstract(routine))
         self._defined: set[str] = set()
         self._numbers = count()
 
     def used_by(self, e: t.Expr) -> frozenset[str]:
         """The abstract functions that evaluating an expression may read or, through an extern, establish."""
-        seen, waiting = set[str](), [e] if self.abstract else []
-        while waiting:
-            for name in callees(erase(self.program, waiting.pop())) - seen:
+        if not self.abstract:
+            return frozenset()
+        seen: set[str] = set()
+        pending = [e]
+        while pending:
+            for name in callees(erase(self.program, pending.pop())) - seen:
                 seen.add(name)
                 function = self.program.function(name)
-                clauses = [clause.condition for clause in (*function.requires, *function.ensures)]
-                waiting += [function.body] if function.body else clauses
+                if function.body:
+                    pending.append(function.body)
+                else:
+                    pending += [clause.condition for clause in (*function.requires, *function.ensures)]
         return self.abstract & seen
 
     def reader(self, function: t.Function) -> Compiled:
         """What stands for an abstract function in compiled code."""
-        options, make = self._options(function), _LEAST.get(function.results[0].type.name)
+        options = self._options(function)
+        make = _LEAST.get(function.results[0].type.name)
         if options and make:
             return lambda state, depth, *args: state.facts.least((function.name, args), make)
 
@@ -66,18 +83,26 @@ class Provenance:
             return e
         calls = [fact for fact in range_of(self.program, e) if isinstance(fact, t.Call) and self._is_free(fact.name)]
         body = e.body
-        for binder in e.binders:
-            if call := next((call for call in calls if variable(binder) in call.args), None):
-                known = self._known_arguments(call, call.args.index(variable(binder)))
-                body = relation("==>" if e.kind == "forall" else "&&", relation("in", variable(binder), known), body)
+        op = "==>" if e.kind == "forall" else "&&"
+        for bound in map(variable, e.binders):
+            if call := next((call for call in calls if bound in call.args), None):
+                known = self._known_arguments(call, call.args.index(bound))
+                body = relation(op, relation("in", bound, known), body)
         return replace(e, body=body)
 
-    def _known_arguments(self, call: t.Call, at: int) -> t.Expr:
-        def known(state: RunState, depth: int) -> frozenset[Any]:
-            return frozenset(args[at] for args in state.facts.true_of(call.name))
+    def _known_arguments(self, call: t.Call, position: int) -> t.Expr:
+        """The set of the values at this position in the arguments of which the predicate is known to hold."""
 
-        self._define(name := f"{call.name} argument {at}", known)
-        return replace(_applied(name, []), type=Type("set", (call.args[at].type,)))
+        def known(state: RunState, depth: int) -> frozenset[Any]:
+            return frozenset(args[position] for args in state.facts.true_of(call.name))
+
+        helper = self._call_of(f"{call.name} argument {position}", known, [])
+        return replace(helper, type=Type("set", (call.args[position].type,)))
+
+    def _call_of(self, name: str, helper: Compiled, args: Sequence[t.Expr]) -> t.Expr:
+        """A call of a Python helper, which compiled code knows by this name from now on."""
+        self._define(name, helper)
+        return _applied(name, args)
 
     def _is_free(self, name: str) -> bool:
         """Whether this is an abstract function of which a run knows all that a proof can."""
@@ -97,13 +122,13 @@ class Provenance:
 
     @cached_property
     def _axiomatised(self) -> frozenset[str]:
-        """Those of which a proof may know more than any run does: by an axiom, or by a call that is never run."""
+        """The abstract functions of which a proof may know more than a run: by an axiom, or a call never run."""
         called = {name for r in self.program.routines.values() for name in _called_by_proofs(self.program, r)}
         called = called.union(*map(self.program.reached, called))
-        found = set[str]()
+        found: set[str] = set()
         for name, routine in self.program.routines.items():
-            assert isinstance(routine, t.Function | t.Method)
-            if routine.ensures and (name in self.abstract or (routine.body is None and name in called)):
+            believed_in_proofs = t.concrete(routine).body is None and name in called
+            if routine.ensures and (name in self.abstract or believed_in_proofs):
                 found |= {name, *self.program.reached(name)}
         return self.abstract & found
 
@@ -119,15 +144,11 @@ class Provenance:
                 return self.establishing(body, wanted)
             case t.Unary("!", operand):
                 return replace(e, operand=self.establishing(operand, not wanted))
-            case t.Binary("&&" | "||" | "==>" as op, left, right):
-                if (op, wanted) in _FORCES_BOTH:
-                    return replace(e, left=self.establishing(left, op != "||"), right=self.establishing(right, wanted))
-                rewritten: t.Expr = replace(e, right=self.establishing(right, wanted))
-                return self._promising(e, rewritten, wanted) if self.used_by(left) else rewritten
-            case t.Binary("in", member, t.Call(name) as call) if (
-                wanted and name in self.abstract and call.type.name in _LEAST
-            ):
-                return self._fact(call, member, Facts.include)
+            case t.Binary("&&" | "||" | "==>"):
+                return self._connective(e, wanted)
+            case t.Binary("in", member, t.Call(name) as call):
+                if wanted and name in self.abstract and call.type.name in _LEAST:
+                    return self._fact(call, member, Facts.include)
             case t.Binary("==" | "<==>"):
                 return self._equation(e, wanted)
             case t.Binary("!="):
@@ -136,28 +157,49 @@ class Provenance:
                 return replace(e, then=self.establishing(then, wanted), otherwise=self.establishing(otherwise, wanted))
             case t.Let(body=body):
                 return replace(e, body=self.establishing(body, wanted))
-            case t.Comprehension("forall", body=t.Binary("==" | "<==>", a, b)) if wanted and a.type == BOOL:
-                if not finite_domains(self.program, e):
-                    forth, back = replace(e, body=relation("==>", a, b)), replace(e, body=relation("==>", b, a))
-                    return self.establishing(relation("&&", forth, back))
+            case t.Comprehension():
+                return self._quantifier(e, wanted)
             case t.Call(name) if name in self.abstract:
                 fact = self._fact(e, truth(wanted, e.span))
                 return fact if wanted else _negated(fact)
             case t.Call(name) if (definition := self.program.function(name).body) is not None:
                 return self._establishing_call(e, definition, wanted)
-        if isinstance(e, t.Comprehension) and wanted == (e.kind == "forall"):
+        # This is right for any condition, of whatever kind: the cases above only record more.
+        return self._constraining(e, e, wanted)
+
+    def _connective(self, e: t.Binary, wanted: bool) -> t.Expr:
+        if (e.op, wanted) in _FORCES_BOTH:
+            return replace(e, left=self.establishing(e.left, e.op != "||"), right=self.establishing(e.right, wanted))
+        # The right side is reached only where the left did not settle the matter, and there it is forced.
+        rewritten = replace(e, right=self.establishing(e.right, wanted))
+        return self._constraining(e, rewritten, wanted) if self.used_by(e.left) else rewritten
+
+    def _quantifier(self, e: t.Comprehension, wanted: bool) -> t.Expr:
+        """A true `forall` forces its body for each value, and so does a false `exists`."""
+        match e:
+            case t.Comprehension("forall", body=t.Binary("==" | "<==>", a, b)) if wanted and a.type == BOOL:
+                if not finite_domains(self.program, e):
+                    # As two implications, each side may bound the variables for the other.
+                    forth = replace(e, body=relation("==>", a, b))
+                    back = replace(e, body=relation("==>", b, a))
+                    return self.establishing(relation("&&", forth, back))
+        if wanted == (e.kind == "forall"):
             each = replace(e, body=self.establishing(e.body, wanted))
             if finite_domains(self.program, each):
                 return each
-        return self._promising(e, e, wanted)
+        return self._constraining(e, e, wanted)
 
-    def _promising(self, part: t.Expr, rewritten: t.Expr, wanted: bool) -> t.Expr:
-        """`rewritten`, or if that needs an unknown value, a promise that `part` is `wanted`. The rest then goes on."""
+    def _constraining(self, part: t.Expr, rewritten: t.Expr, wanted: bool) -> t.Expr:
+        """`rewritten`, or if that needs an unknown value, the constraint that `part` is `wanted`.
+
+        The rest of the clause then goes on as if it were.
+        """
         variables = free_variables(erase(self.program, part))
-        attempt, test = (self._compile(e, variables) for e in (rewritten, part))
+        attempt = self._compile(rewritten, variables)
+        test = self._compile(part, variables)
         functions = self.used_by(part)
 
-        def promise(state: RunState, depth: int, *args: Any) -> Any:
+        def constrain(state: RunState, depth: int, *args: Any) -> Any:
             def holds() -> bool:
                 try:
                     return bool(test(state, depth, *args) == wanted)
@@ -167,36 +209,40 @@ class Provenance:
             try:
                 return attempt(state, depth + 1, *args)
             except UnknownFact:
-                state.facts.promises.append(FactConstraint(functions, holds))
+                state.facts.constraints.append(FactConstraint(functions, holds))
                 return wanted
 
-        self._define(name := f"promise {next(self._numbers)}", promise)
-        return _applied(name, list(variables.values()))
+        return self._call_of(f"promise {next(self._numbers)}", constrain, list(variables.values()))
 
     def _equation(self, e: t.Binary, wanted: bool) -> t.Expr:
-        for known, other in ((e.left, e.right), (e.right, e.left)):
+        """An equation settles one side if the other is a plain condition, or if that side is an abstract call."""
+        sides = ((e.left, e.right), (e.right, e.left))
+        for known, other in sides:
             if e.left.type == BOOL and not self.used_by(known):
-                branches = self.establishing(other, wanted), _negated(self.establishing(other, not wanted))
-                return t.Conditional(known, *branches, type=BOOL, span=e.span)
-        for known, other in ((e.left, e.right), (e.right, e.left)):
+                if_true = self.establishing(other, wanted)
+                if_false = _negated(self.establishing(other, not wanted))
+                return t.Conditional(known, if_true, if_false, type=BOOL, span=e.span)
+        for known, other in sides:
             if wanted and isinstance(other, t.Call) and other.name in self.abstract:
                 return self._fact(other, known)
-        return self._promising(e, e, wanted)
+        return self._constraining(e, e, wanted)
 
     def _fact(self, call: t.Call, value: t.Expr, record: _Record = Facts.establish) -> t.Expr:
+        """A condition that records `value` for an abstract call, and is false if that contradicts what is known."""
+
         def establish(state: RunState, depth: int, *args: Any) -> bool:
             return record(state.facts, (call.name, args[:-1]), args[-1])
 
-        self._define(name := f"{call.name} {record.__name__}", establish)
-        return _applied(name, [*call.args, value])
+        return self._call_of(f"{call.name} {record.__name__}", establish, [*call.args, value])
 
     def _establishing_call(self, call: t.Call, definition: t.Expr, wanted: bool) -> t.Expr:
         """A call of a copy of a predicate, whose body is rewritten in the same way."""
-        name, params = f"{call.name} is {wanted}", self.program.function(call.name).params
+        name = f"{call.name} is {wanted}"
+        params = self.program.function(call.name).params
         if any(param.ghost for param in params):
             return call
         if name not in self._defined:
-            self._defined.add(name)
+            self._defined.add(name)  # first, because the predicate may be recursive
             self._define(name, self._compile(self.establishing(definition, wanted), [p.name for p in params]))
         return _applied(name, call.args)
 
@@ -205,8 +251,7 @@ def _called_by_proofs(program: Program, routine: t.Routine) -> Counter[str]:
     """The calls in a routine that a run does not make: those in lemmas, hints, ghost statements and inner clauses."""
 
     def calls(*parts: t.Node) -> Counter[str]:
-        named = (n for part in parts for n in walk(part) if isinstance(n, t.Call | t.FunctionValue | t.Invoke))
-        return Counter(n.name for n in named)
+        return Counter(n.name for n in walk_all(parts) if isinstance(n, t.Call | t.FunctionValue | t.Invoke))
 
     run: list[t.Node] = []
     if routine.has("agent") or routine.has("extern"):

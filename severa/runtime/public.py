@@ -19,24 +19,28 @@ from severa.errors import UsageError
 
 
 class Seq(list[Any]):
+    """A `seq` of anything but characters, which is a str."""
+
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self))
 
 
 class Multiset(Counter[Any]):
+    """A `multiset`, as the count of each member."""
+
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
 
 class Map(dict[Any, Any]):
-    """A map whose keys are strings."""
+    """A `map` whose keys are strings."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
 
 class PairMap(Map):
-    """Any other map. In JSON it is an array of pairs, even when it is empty."""
+    """A `map` whose keys are not strings. In JSON it is an array of pairs, even when it is empty."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,9 @@ class Form:
     """How one constructor is written in JSON."""
 
     kind: str
+    """Its name in JSON."""
     fields: tuple[str, ...]
+    """Its fields' names in JSON."""
     position: int
     """Among its type's constructors, which is the order in which they sort."""
     tagged: bool
@@ -59,9 +65,12 @@ class Data:
     __slots__ = ("_form", "constructor", "fields")
 
     def __init__(self, constructor: str, fields: Mapping[str, Any], form: Form) -> None:
-        self.constructor, self.fields, self._form = constructor, Map(fields), form
+        self.constructor = constructor
+        self.fields = Map(fields)
+        self._form = form
 
     def __getattr__(self, name: str) -> Any:
+        # A slot that is not set yet, as while a copy is made, must not be looked for in `fields`.
         if name not in self.__slots__ and (name in self.fields or name == "kind"):
             return self.fields.get(name, self.constructor)
         raise AttributeError(f"this value has no field `{name}`")
@@ -115,21 +124,20 @@ def dumps(form: Any, *, plain: bool = False) -> str:
         case int() if not isinstance(form, bool):
             return digits(form)
         case dict():
-            return (
-                "{"
-                + ", ".join([f"{dumps(key, plain=plain)}: {dumps(item, plain=plain)}" for key, item in form.items()])
-                + "}"
-            )
+            entries = [f"{dumps(key, plain=plain)}: {dumps(item, plain=plain)}" for key, item in form.items()]
+            return "{" + ", ".join(entries) + "}"
         case list() | tuple():
             return "[" + ", ".join([dumps(item, plain=plain) for item in form]) + "]"
     return json.dumps(form, ensure_ascii=plain)
 
 
 def digits(number: int) -> str:
+    """An integer in decimal, however long."""
     return str(Decimal(number))  # `str` refuses an integer of over 4,300 digits
 
 
 def nearest_float(number: Fraction) -> float:
+    """The float nearest to a number, or an infinity if it is too large for one."""
     try:
         return float(number)
     except OverflowError:
@@ -137,6 +145,7 @@ def nearest_float(number: Fraction) -> float:
 
 
 def _real(number: Fraction, rounded: bool) -> float | int | str:
+    """A real in JSON: a float if that reads back as the same number, and otherwise an integer or `"n/d"`."""
     near = nearest_float(number)
     if math.isfinite(near) and (rounded or Fraction(repr(near)) == number):
         return near
@@ -144,10 +153,12 @@ def _real(number: Fraction, rounded: bool) -> float | int | str:
 
 
 def _datatype(form: Form, fields: list[Any], sparse: bool) -> Any:
-    if form.nullable or not fields:
-        return fields[0] if fields else None if form.nullable else form.kind
+    if form.nullable:
+        return fields[0] if fields else None
+    if not fields:
+        return form.kind
     named = {name: part for name, part in zip(form.fields, fields, strict=True) if part is not None or not sparse}
-    return ({"kind": form.kind} if form.tagged else {}) | named
+    return {"kind": form.kind, **named} if form.tagged else named
 
 
 def _order(value: Any) -> Any:
@@ -157,8 +168,10 @@ def _order(value: Any) -> Any:
             return value._form.position, [_order(part) for part in value.fields.values()]
         case Counter():
             return sorted([_order(member) for member in value.elements()])
-        case Mapping() | set() | frozenset():
-            return sorted([_order(member) for member in (value.items() if isinstance(value, Mapping) else value)])
+        case Mapping():
+            return sorted([_order(pair) for pair in value.items()])
+        case set() | frozenset():
+            return sorted([_order(member) for member in value])
         case list() | tuple():
             return [_order(item) for item in value]
     return value

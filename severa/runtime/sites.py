@@ -16,6 +16,8 @@ from severa.lang.walk import walk
 
 
 class CallSites:
+    """The names of a program's call sites. Compiled code adds a `step` to its site at each call."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
 
@@ -36,22 +38,27 @@ class CallSites:
                 yield from self.under(callee, site + step)
 
     def _cycle(self, name: str) -> frozenset[str]:
+        """A method and those with which it is mutually recursive."""
         reached = self.program.reached
         return frozenset([name, *(other for other in reached(name) if name in reached(other))])
 
     @cached_property
     def _steps(self) -> dict[tuple[str, str, int], str]:
+        """The step for each caller, callee and position, where the call leads to a model."""
+        reaches_model = self.program.reaches_model
         steps = {}
         # Methods that call each other in a cycle count as one.
         counts: Counter[tuple[frozenset[str], str]] = Counter()
         for caller, routine in self.program.routines.items():
-            if isinstance(routine, t.Method) and not routine.has("guard") and self.program.reaches_model(caller):
-                cycle, positions = self._cycle(caller), Counter[str]()
-                for call in walk(routine):
-                    if isinstance(call, t.Invoke) and call.name not in cycle and self.program.reaches_model(call.name):
-                        counts[cycle, call.name] += 1
-                        steps[caller, call.name, positions[call.name]] = f"/{call.name}#{counts[cycle, call.name]}"
-                        positions[call.name] += 1
+            if not isinstance(routine, t.Method) or routine.has("guard") or not reaches_model(caller):
+                continue
+            cycle = self._cycle(caller)
+            positions: Counter[str] = Counter()
+            for callee in [n.name for n in walk(routine) if isinstance(n, t.Invoke)]:
+                if callee not in cycle and reaches_model(callee):
+                    counts[cycle, callee] += 1
+                    steps[caller, callee, positions[callee]] = f"/{callee}#{counts[cycle, callee]}"
+                    positions[callee] += 1
         return steps
 
 

@@ -15,27 +15,29 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from time import monotonic, thread_time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from severa.errors import UsageError
 from severa.runtime import values
 from severa.runtime.facts import Facts
+from severa.runtime.model import Assessor, Model
 from severa.runtime.trace import Trace
 from severa.runtime.values import Undecided, Undefined
 
-if TYPE_CHECKING:
-    from severa.runtime.model import Assessor
-    from severa.runtime.model import Model
-
 CHECK_SECONDS = 5.0
+"""The budget of one clause, in nominal seconds."""
 MAX_STEPS = 100_000_000
 """For a run, unless SEVERA_MAX_STEPS gives another number."""
 MAX_DEPTH = 500_000
+"""The most Python frames that a recursion may use, over all its threads."""
 STEPS_A_SECOND = 2_000_000
+"""What a nominal second is worth."""
 _CPU_MARGIN = 4
+"""The seconds of CPU time that are allowed for each nominal second."""
 _CPU_READING_INTERVAL = 0.02
 # So that an endless loop of these ends in about the time that an endless loop of plain steps takes, or sooner.
-_STEPS_A_WAIT, _STEPS_A_THREAD = 1_000, 200
+_STEPS_A_WAIT = 1_000
+_STEPS_A_THREAD = 200
 _FRAMES_A_THREAD = 2_000
 _RECURSION_LIMIT = 6_000
 
@@ -58,9 +60,13 @@ class RunState:
         seconds: float = math.inf,
         assessor: Assessor | None = None,
     ) -> None:
-        self.models, self.check_seconds, self.assessor = models, min(check_seconds, seconds), assessor
-        self.trace, self.facts = Trace(), Facts()
+        self.models = models
+        self.assessor = assessor
+        self.check_seconds = min(check_seconds, seconds)
+        self.trace = Trace()
+        self.facts = Facts()
         self.memo: dict[Any, Any] = {}
+        """What is worked out once in a run: constants, extern functions' values, Z3's answers."""
         self._steps_left = min(seconds * STEPS_A_SECOND, max_steps())
         self._cpu_left = _CPU_MARGIN * self._steps_left / STEPS_A_SECOND
         # The CPU clock is slow to read, so it is read only when the wall clock says that a reading is due.
@@ -78,22 +84,26 @@ class RunState:
         The run is not charged for it, so that no model's samples can use up what the fallback and the check on exit
         need. A check inside another shares the outer one's budget.
         """
-        outer = self._steps_left, self._cpu_left, self._checking
-        if not self._checking:
-            self._steps_left, self._cpu_left = self.check_seconds * STEPS_A_SECOND, self.check_seconds * _CPU_MARGIN
-            self._checking, self._cpu_reading = True, None
+        outermost = not self._checking
+        run_budget = self._steps_left, self._cpu_left
+        if outermost:
+            self._steps_left = self.check_seconds * STEPS_A_SECOND
+            self._cpu_left = self.check_seconds * _CPU_MARGIN
+            self._checking = True
+            self._cpu_reading = None
         try:
             yield
         except (RecursionError, MemoryError, OverflowError):
             raise Undecided("a value grew too large or too deeply nested") from None
         finally:
-            if not outer[-1]:
-                self._steps_left, self._cpu_left, self._checking = outer
+            if outermost:
+                self._steps_left, self._cpu_left = run_budget
+                self._checking = False
                 self._cpu_reading = None
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """For a call of a model or a tool, which has a fixed cost. The budget is for the program's own computing."""
+        """Charge a fixed cost for a call of a model or a tool. The budget is for the program's own computing."""
         self._steps_left -= _STEPS_A_WAIT
         try:
             yield
@@ -103,19 +113,20 @@ class RunState:
     def spend(self, seconds: float) -> None:
         """Charge for work that was done in another thread."""
         self._cpu_left -= seconds
-        self._review()
+        self._check_budget()
 
     def tick(self) -> bool:
-        """Take one step. Raises `OutOfBudget`."""
+        """Take one step. Raises `OutOfBudget`, and otherwise returns True, so that it can stand in a condition."""
         self._steps_left -= 1
         if self._steps_left < 0 or monotonic() > self._reading_due:
-            self._review()
+            self._check_budget()
         return True
 
-    def _review(self) -> None:
+    def _check_budget(self) -> None:
         if self._steps_left < 0 or self._interrupted:
             raise OutOfBudget("it took too many steps")
-        before, self._cpu_reading = self._cpu_reading, thread_time()
+        before = self._cpu_reading
+        self._cpu_reading = thread_time()
         if before is not None:
             self._cpu_left -= self._cpu_reading - before
         if self._cpu_left < 0:
@@ -123,6 +134,7 @@ class RunState:
         self._reading_due = monotonic() + _CPU_READING_INTERVAL
 
     def is_deep(self, depth: int) -> bool:
+        """Take the step of a recursive call, and tell whether the call must go on in a new thread."""
         return self.tick() and depth > _FRAMES_A_THREAD
 
     def deeper(self, routine: Compiled, *args: Any) -> Any:
@@ -139,7 +151,7 @@ class RunState:
             try:
                 results.append(routine(self, 0, *args))
             except (Undecided, Undefined) as error:
-                errors.append(error.with_traceback(None))
+                errors.append(error.with_traceback(None))  # It would grow by thousands of frames with each thread.
             except BaseException as error:
                 errors.append(error)
 
@@ -163,38 +175,44 @@ class RunState:
         return results[0]
 
     def constant(self, function: Compiled, depth: int) -> Any:
+        """The value of a `const`, which is worked out once in a run."""
         if function not in self.memo:
             self.memo[function] = function(self, depth)
         return self.memo[function]
 
     # These loop in Python, not in `all` or `map`, so that a recursion through them uses no C stack.
 
-    def every(self, stock: Iterable[Any], test: Callable[[Any], bool]) -> bool:
-        for value in stock:  # noqa: SIM110
+    def every(self, domain: Iterable[Any], test: Callable[[Any], bool]) -> bool:
+        """`forall`, over a finite domain."""
+        for value in domain:  # noqa: SIM110
             if not (self.tick() and test(value)):
                 return False
         return True
 
-    def some(self, stock: Iterable[Any], test: Callable[[Any], bool]) -> bool:
-        for value in stock:  # noqa: SIM110
+    def some(self, domain: Iterable[Any], test: Callable[[Any], bool]) -> bool:
+        """`exists`, over a finite domain."""
+        for value in domain:  # noqa: SIM110
             if self.tick() and test(value):
                 return True
         return False
 
-    def gather(self, stock: Iterable[Any], make: Callable[[Any], Iterable[Any]]) -> list[Any]:
+    def gather(self, domain: Iterable[Any], make: Callable[[Any], Iterable[Any]]) -> list[Any]:
+        """All that `make` gives for the values of a finite domain, for a set or a map comprehension."""
         found: list[Any] = []
-        for value in stock:
+        for value in domain:
             self.tick()
             found += make(value)
         return found
 
     def tabulate(self, depth: int, size: int, function: Compiled) -> Any:
+        """`seq(size, function)`."""
         if size > values.MAX_LENGTH:
             raise Undecided(f"a sequence grew past {values.MAX_LENGTH:,} elements")
-        return values.sequence([function(self, depth, i) for i in range(values.natural(size)) if self.tick()])
+        return values.sequence([function(self, depth, i) for i in range(values.to_nat(size)) if self.tick()])
 
 
 def max_steps() -> float:
+    """The most steps that one run may take. Raises `UsageError` if SEVERA_MAX_STEPS is not a number."""
     setting = os.environ.get("SEVERA_MAX_STEPS")
     if not setting:
         return MAX_STEPS

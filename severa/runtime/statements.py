@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Sequence
+from typing import assert_never
 
 from severa.lang import tree as t
 from severa.lang.walk import variable, walk
@@ -14,64 +15,92 @@ from severa.runtime.sites import CallSites
 
 
 class StatementCompiler:
-    """A method takes its call site before its arguments, and returns a tuple of its results.
+    """Compiles one method. That takes its call site before its arguments, and returns a tuple of its results.
 
     Python can leave only the innermost loop. A jump further out is kept in `jump` while the loops between are left.
     """
 
     def __init__(self, expressions: ExpressionCompiler, sites: CallSites, method: t.Method) -> None:
-        self.expressions, self.sites, self.method = expressions, sites, method
+        self.expressions = expressions
+        self.sites = sites
+        self.method = method
         self._loops: list[str] = []
+        """The labels of the Python loops round the code being compiled, innermost last."""
         self._calls: Counter[str] = Counter()
+        """How many calls of each method have been compiled, which numbers their sites."""
 
     def body(self, statements: Sequence[t.Stmt]) -> list[ast.stmt]:
+        """The statements at the start of a Python function."""
         return [_set_jump(""), *self.statements(statements)]
 
     def leave(self) -> ast.stmt:
+        """The `return` of the method's results."""
         return ast.Return(py.pack(self.expressions.expr(variable(result)) for result in self.method.results))
 
     def declare(self, binder: t.Binder) -> ast.stmt:
-        """Dafny proves that a variable is assigned before it is read, but Python may pass it along before then."""
+        """Give a variable its type's default value, or None if there is none.
+
+        Dafny proves that a variable is assigned before it is read, but Python may pass it along before then.
+        """
         default = self.expressions.program.default(binder.type)
         value = self.expressions.expr(default) if default else ast.Constant(None)
         return py.assign([py.VARIABLE + binder.name], py.pack([value]))
 
     def statements(self, statements: Sequence[t.Stmt]) -> list[ast.stmt]:
+        """The statements of a Python block, which cannot be empty."""
         return [compiled for s in statements for compiled in self._statement(s)] or [ast.Pass()]
 
     def _statement(self, s: t.Stmt) -> list[ast.stmt]:
-        expressions = self.expressions
+        s = t.concrete(s)
         match s:
-            case t.Block(statements, label):
-                if not any(isinstance(n, t.Jump) and n.label == label for n in walk(s)):
-                    return self.statements(statements)
-                return self._then_jump(s, ast.While(ast.Constant(True), [*self._inside(label, s), ast.Break()], []))
-            case t.Declare([t.Binder() as binder], []):
-                return [self.declare(binder)]
-            case t.Declare([t.Binder(name)], values):
-                return [py.assign([py.VARIABLE + name], py.pack(expressions.exprs(values)))]
+            case t.Block():
+                return self._block(s)
+            case t.Declare([binder], values) if isinstance(binder, t.Binder):
+                return [self._assign([binder], values) if values else self.declare(binder)]
             case t.Assign(targets, values):
-                return [py.assign([py.VARIABLE + n.name for n in targets], py.pack(expressions.exprs(values)))]
-            case t.Invoke(targets, name, args):
-                site = py.plus(py.load("site"), self.sites.step(self.method.name, name, self._calls[name]))
-                self._calls[name] += 1
-                given = py.load("state"), expressions.depth(), site, *expressions.exprs(args)
-                return [py.assign([py.VARIABLE + n.name for n in targets], py.call(expressions.routine(name), *given))]
+                return [self._assign(targets, values)]
+            case t.Invoke():
+                return [self._invoke(s)]
             case t.If(condition, then, otherwise):
-                branches = self._statement(then), self._statement(otherwise) if otherwise else []
-                return [ast.If(expressions.expr(condition), *branches)]
+                compiled_then = self._block(then)
+                compiled_otherwise = self._block(otherwise) if otherwise else []
+                return [ast.If(self.expressions.expr(condition), compiled_then, compiled_otherwise)]
             case t.While(condition, body=body, label=label):
-                return self._then_jump(s, ast.While(expressions.expr(condition), self._turn(label, body), []))
+                return self._then_jump(s, ast.While(self.expressions.expr(condition), self._turn(label, body), []))
             case t.For(binder, start, stop, downward, body=body, label=label):
-                turns = expressions.apply(_downward if downward else range, *expressions.exprs([start, stop]))
-                return self._then_jump(
-                    s, ast.For(py.store(py.VARIABLE + binder.name), turns, self._turn(label, body), [])
-                )
+                turns = self.expressions.apply(_downward if downward else range, *self.expressions.exprs([start, stop]))
+                loop = ast.For(py.store(py.VARIABLE + binder.name), turns, self._turn(label, body), [])
+                return self._then_jump(s, loop)
             case t.Jump(kind, label):
-                return [_jump(kind)] if label == self._loops[-1] else [_set_jump(f"{kind} {label}"), ast.Break()]
+                if label == self._loops[-1]:
+                    return [_jump(kind)]
+                return [_set_jump(f"{kind} {label}"), ast.Break()]
             case t.Return():
                 return [self.leave()]
-        raise AssertionError(f"{type(s).__name__} is not a statement that runs")
+            case t.Choose() | t.Assert() | t.Forall():
+                raise AssertionError(f"{type(s).__name__} is ghost, and does not run")
+            case t.Declare() | t.Perform() | t.Switch() | t.Calc():
+                raise AssertionError(f"this {type(s).__name__} is not in the core")
+            case _:
+                assert_never(s)
+
+    def _block(self, block: t.Block) -> list[ast.stmt]:
+        if not any(isinstance(n, t.Jump) and n.label == block.label for n in walk(block)):
+            return self.statements(block.statements)
+        # A block that a jump leaves is a loop of one turn.
+        once = ast.While(ast.Constant(True), [*self._inside(block.label, block), ast.Break()], [])
+        return self._then_jump(block, once)
+
+    def _assign(self, targets: Sequence[t.Name | t.Binder], values: Sequence[t.Expr]) -> ast.stmt:
+        return py.assign([py.VARIABLE + target.name for target in targets], py.pack(self.expressions.exprs(values)))
+
+    def _invoke(self, s: t.Invoke) -> ast.stmt:
+        step = self.sites.step(self.method.name, s.name, self._calls[s.name])
+        self._calls[s.name] += 1
+        site = py.plus(py.load("site"), step)
+        args = self.expressions.exprs(s.args)
+        call = py.call(self.expressions.routine(s.name), py.load("state"), self.expressions.depth(), site, *args)
+        return py.assign([py.VARIABLE + target.name for target in s.targets], call)
 
     def _inside(self, label: str, block: t.Block) -> list[ast.stmt]:
         self._loops.append(label)
@@ -80,6 +109,7 @@ class StatementCompiler:
         return compiled
 
     def _turn(self, label: str, body: t.Block) -> list[ast.stmt]:
+        """A loop's body, which first takes a step of the budget."""
         return [ast.Expr(py.on_state("tick")), *self._inside(label, t.Block((body,)))]
 
     def _then_jump(self, source: t.Stmt, loop: ast.stmt) -> list[ast.stmt]:

@@ -171,13 +171,13 @@ MANY = "\n".join(f"const C{i} := {i}" for i in range(70))
 
 
 def test_a_large_program_is_tried_again_only_on_what_is_not_proved(runs, monkeypatch):
-    monkeypatch.setattr("severa.proof.prover._MOST_CHECKED_AGAIN", 0)
+    monkeypatch.setattr("severa.proof.dafny2.MAX_CHECKED_AGAIN", 0)
     assert proved([agent("Next(x); b := Box(x * 2 * x);", MANY)]) == [False]
     assert ["424242" in text for text, _ in runs] == [True, not find_dafny().legacy]
 
 
 def test_a_false_lemma_fails_the_program_although_its_user_is_proved_apart(runs, monkeypatch):
-    monkeypatch.setattr("severa.proof.prover._MOST_CHECKED_AGAIN", 0)
+    monkeypatch.setattr("severa.proof.dafny2.MAX_CHECKED_AGAIN", 0)
     wrong = "lemma Wrong(x: int) ensures x * x < 0 {}"
     [verdict] = verdicts([agent("Wrong(x); b := Empty;", f"{wrong}\n{MANY}")])
     assert not verdict.proved and {found.span.line for found in verdict.diagnostics} == {6}
