@@ -131,8 +131,8 @@ def _balanced(queries: Sequence[DafnyQuery]) -> list[list[DafnyQuery]]:
 class ModuleBatch:
     """One text for Dafny that holds several units, and the way back from Dafny's report on it to each of them.
 
-    `text` has a module for each of `texts`, also if there is only one. Each imports nothing. Dafny translates and proves
-    a module by itself, so all that units share is the start-up of the process.
+    `text` has a module for each of `texts`, also if there is only one. Each imports nothing. Dafny translates and
+    proves a module by itself, so all that units share is the start-up of the process.
     """
 
     def __init__(self, texts: Sequence[str]) -> None:

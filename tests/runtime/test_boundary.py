@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from severa.analysis.generate import Generator
+from severa.analysis.generate import ValueGenerator
 from severa.lang.types import STRING
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.public import dumps, to_json
@@ -148,7 +148,7 @@ def test_an_object_whose_methods_fail_is_a_mismatch():
 )
 def test_every_value_survives_json_and_pickle(text):
     program, type = typed(text)
-    generator = Generator(program, seed=1)
+    generator = ValueGenerator(program, seed=1)
     made = [generator.value(type) for _ in range(150)]
     assert len(set(made)) > 10
     for value in made:

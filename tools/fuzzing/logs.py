@@ -11,20 +11,19 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-from severa.api.replaying import replay
-from severa.conversations import replay as contract
-from severa.conversations.replay import stream
+from severa.api import replaying
+from severa.conversations.formats import json_stream
 from severa.runtime.public import dumps
 
 from . import ROOT
 from .mutations import as_bytes, change_file, change_json, values_of, write
 
 TRACED = (
-    "severa.conversations.replay",
+    "severa.conversations",
     "severa.agents",
     "severa.models.prompting.turns",
     "severa.runtime",
-    "severa.evaluate",
+    "severa.first_error",
 )
 
 _CONTRACTS = [ROOT / "programs" / name for name in ("desk", "tau2_retail")]
@@ -34,7 +33,7 @@ _KEYS = (
     *("messages", "simulations", "conversations", "choices", "response", "conversation_id", "task_id", "trial"),
 )
 # A contract is compiled once, and not for every input.
-_COMPILED = {"open_contract": cache(contract.open_contract), "Judge": cache(contract.Judge)}
+_COMPILED = {"open_contract": cache(replaying.open_contract), "ContractChecker": cache(replaying.ContractChecker)}
 
 Step = tuple[str, dict[str, Any], object]
 Message = dict[str, Any]
@@ -85,7 +84,7 @@ def seeds() -> list[bytes]:
         for dialect in ("openai", "tau2", "legacy"):
             found += [bytes([index]) + as_bytes(text) for text in _layouts(list(_messages(steps, dialect)))]
     for place in _CONTRACTS:
-        _COMPILED["Judge"](_COMPILED["open_contract"](place))
+        _COMPILED["ContractChecker"](_COMPILED["open_contract"](place))
     return found
 
 
@@ -102,8 +101,11 @@ def mutate(content: bytes, donor: bytes, chance: Random) -> bytes:
 def run(content: bytes, folder: Path) -> str:
     (path := folder / "log.json").write_bytes(content[1:])
     # A small window puts its edge inside the values of even a short file.
-    with patch.multiple(contract, **_COMPILED), patch.object(stream, "_CHUNK", 64 if len(content) % 2 else 1 << 20):
-        done = replay(_CONTRACTS[sum(content[:1]) % len(_CONTRACTS)], path)
+    with (
+        patch.multiple(replaying, **_COMPILED),
+        patch.object(json_stream, "_CHUNK", 64 if len(content) % 2 else 1 << 20),
+    ):
+        done = replaying.replay(_CONTRACTS[sum(content[:1]) % len(_CONTRACTS)], path)
     done.text(notes=True)
     dumps(done.to_json(), plain=True).encode("ascii")
     return "damaged" if done.unreadable else "read"

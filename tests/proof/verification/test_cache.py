@@ -11,6 +11,7 @@ import pytest
 import severa
 from severa.lang.loader import library_files, load_text
 from severa.lang.source import Source
+from severa.proof import cache as cache_module
 from severa.proof import proving
 from severa.proof.gate import consulted
 from severa.proof.toolchain import identify
@@ -177,3 +178,14 @@ def test_every_file_that_a_candidate_brings_in_is_watched(tmp_path, name):
     write(tmp_path / "p.dfy", text := f'include "{name}"')
     loaded = {Path(d.span.source.name).name for d in load_text(Source("p.dfy", text))}
     assert loaded <= {path.name for path in consulted(tmp_path / "p.dfy", as_candidate=True)}
+
+
+@pytest.mark.parametrize("package", cache_module._DECIDING_CODE)
+def test_a_change_to_any_package_with_a_say_in_a_verdict_changes_the_key(package, tmp_path, monkeypatch):
+    assert {"lang", "logic", "runtime", "proof"} <= set(cache_module._DECIDING_CODE)
+    assert (cache_module._PACKAGE / package / "__init__.py").is_file()
+    monkeypatch.setattr(cache_module, "_PACKAGE", tmp_path)
+    before = cache_module._own_code.__wrapped__()
+    (tmp_path / package / "inner").mkdir(parents=True)
+    (tmp_path / package / "inner" / "new.py").write_text("changed = True")
+    assert cache_module._own_code.__wrapped__() != before
