@@ -3,6 +3,7 @@
 import json
 import shutil
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
@@ -13,6 +14,7 @@ from severa.agents.bundle import Bundle, write_bundle
 from severa.api.training import prune_weights
 from severa.cli.learning import prune as command
 from severa.learn.prune_weights.target import plan_target
+from severa.models import registry
 from severa.models.local.adapters import Adapter
 from severa.models.meter import ModelOptions
 from severa.proof.prover import prove
@@ -168,14 +170,16 @@ def test_an_adapter_that_every_site_has_is_merged_before_pruning(judge, model, t
     assert "adapters" not in manifest(done.path)
 
 
-def test_different_adapters_stay_apart_on_a_pruned_base(judge, model, tmp_path):
+def test_different_adapters_stay_apart_on_a_pruned_base(judge, model, tmp_path, monkeypatch):
     done = judge.prune(tmp_path / "out", judge.bundle(1, 1, 2), solver="wanda", pairs=99, max_problems=4)
     assert "merging one would fill in its zeros" in str(done) and "and 99 were wanted" in str(done)
     dense = tensors(model)
     assert all(tensor.equal(dense[name] * (tensor != 0)) for name, tensor in tensors(done.model).items())
     assert done.to_json()["sparsity"] == 0.5
+    monkeypatch.setattr(registry, "open_adapted_chat", opened := Mock(wraps=registry.open_adapted_chat))
     agent = severa.load(moved := done.path.rename(tmp_path / "moved"))
-    assert not agent.notes and agent.models["Llm"].sites.keys() == set(SITES)
+    assert not agent.notes and agent.bundle.adapters.keys() == set(SITES)
+    assert [call.args[1] for call in opened.call_args_list] == [one.folder for one in agent.bundle.adapters.values()]
     assert {adapter.base for adapter in agent.bundle.adapters.values()} == {f"hf:{moved / 'model'}"}
 
 
