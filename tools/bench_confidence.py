@@ -72,8 +72,8 @@ class HalfPrecision:
         from severa.models.local.engine import InferenceEngine
 
         self.engine = engine = self.engine or InferenceEngine(self.name, dtype=torch.bfloat16)
-        rows = [engine.row(replace(prompt, max_tokens=128), sampling_seed(0, prompt)) for prompt in prompts]
-        engine.write(rows)
+        rows = [engine.encode(replace(prompt, max_tokens=128), sampling_seed(0, prompt)) for prompt in prompts]
+        engine.generate(rows)
         return [engine.completion(row) for row in rows]
 
 

@@ -10,9 +10,7 @@ from pathlib import Path
 from severa.conversations.formats.messages import read_messages
 from severa.conversations.run_text import RunText, StepText, conversation_text
 from severa.first_error.evidence import RunEvidence, breach_reason, earliest
-from severa.first_error.judges import Judge as Judge  # MOVED
-from severa.first_error.judges import JudgeSource
-from severa.first_error.judges import open_judge as open_judge  # MOVED
+from severa.first_error.judges import Judge, JudgeSource, open_judge
 from severa.first_error.writes import checked_writes
 from severa.models.meter import ModelOptions
 from severa.rollouts.first_errors import FirstError, FirstErrorFinder

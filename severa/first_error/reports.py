@@ -14,7 +14,7 @@ from severa.first_error.judges import Judge
 from severa.first_error.mistakes import episode_evidence, example_evidence
 from severa.models.meter import BudgetSpent
 from severa.progress import log
-from severa.rollouts.executor import INTERRUPTED as INTERRUPTED  # MOVED
+from severa.rollouts.executor import INTERRUPTED
 from severa.rollouts.first_errors import FirstError
 from severa.rollouts.records import EpisodeRollout, ExampleRollout
 from severa.rollouts.sections import ReportSection

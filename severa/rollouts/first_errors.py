@@ -14,7 +14,7 @@ from typing import Any, Literal, Protocol
 from severa.models.meter import ModelOptions
 from severa.rollouts.records import Rollout
 from severa.tasks.environments.interface import Environment
-from severa.text import one_line as one_line  # MOVED
+from severa.text import one_line
 
 FirstErrorKind = Literal[
     "breach", "wrong write", "fallback", "error", "missing write", "wrong answer", "unfinished", "judged", "unreadable"

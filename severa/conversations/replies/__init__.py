@@ -10,7 +10,3 @@ In reading order:
 - `terms`: symbolic values, with propositional reasoning, and
 - `differences`: an abstract domain that sums up recursive functions.
 """
-
-from severa.conversations.replies.outcomes import ReplyClassifier
-
-Replies = ReplyClassifier  # MOVED

@@ -298,7 +298,3 @@ def _reached(program: Program, roots: Sequence[t.Node]) -> list[t.Node]:
     """The nodes of the roots, and of all the routines that they call."""
     routines = [program.routines[name] for name in sorted(reachable_routines(program, roots))]
     return [node for root in (*roots, *routines) for node in walk(root)]
-
-
-Reliance = RelianceAnalysis  # MOVED
-Release = ReplyReliance  # MOVED

@@ -7,5 +7,3 @@ In reading order:
 - `schemas`: reduces a JSON Schema to plain alternatives.
 - `names`: safe Dafny names and comments for text from outside.
 """
-
-from severa.conversations.toolsets.actions import read_actions as read_actions  # MOVED
