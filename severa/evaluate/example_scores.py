@@ -10,7 +10,6 @@ from severa.conversations.conversation import dialogue_of
 from severa.errors import DataError
 from severa.evaluate.metrics import example_metrics
 from severa.evaluate.results import Evaluation
-from severa.progress import log
 from severa.rollouts.datasets import ExampleDataset, example_losses
 from severa.rollouts.executor import Executor, gather
 from severa.rollouts.sections import RolloutReviser
@@ -61,10 +60,10 @@ def _read_examples(agent: Agent, data: Path | None) -> list[Example]:
     if data is None and agent.manifest:
         data = _own_data(agent)
     if data is not None:
-        return admitted_examples(agent.machine, read_examples(data, agent.program, labelled=False), data, log.info)
+        return admitted_examples(agent.machine, read_examples(data, agent.program, labelled=False), data)
 
     own = _own_data(agent)
-    examples = admitted_examples(agent.machine, read_examples(own, agent.program), own, log.info) if own else []
+    examples = admitted_examples(agent.machine, read_examples(own, agent.program), own) if own else []
     if test := split_for(agent.program, examples).test:
         return test
 

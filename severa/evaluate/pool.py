@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from severa.agents.agent import Agent
-from severa.progress import Progress, log, reporting
+from severa.progress import Progress, reporting
 from severa.rollouts.datasets import CustomerSource, ExampleDataset, TaskDataset
 from severa.rollouts.executor import Executor, open_executor
 from severa.rollouts.records import EpisodeRollout, ExampleRollout
@@ -73,9 +73,5 @@ def open_pool(
     Finished runs are kept in the folder `journals` until the block ends well. If it does not, the same work goes on
     from them next time, unless it is to `restart`. `progress` is told of that, and of lost workers.
     """
-    progress = None if progress == log.info else progress
     with reporting(progress), open_executor(ray, workers=workers, journals=journals, restart=restart) as executor:
         yield RolloutPool(executor)
-
-
-Pool = RolloutPool  # MOVED

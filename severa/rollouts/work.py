@@ -1,5 +1,0 @@
-from severa.rollouts.datasets import ExampleDataset
-
-
-def Trials(unguarded: bool, seconds: float) -> ExampleDataset:
-    return ExampleDataset(seconds=seconds)
