@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -124,17 +124,15 @@ def _require_columns(table: DataTable, needed_by: Mapping[str, str]) -> None:
     raise_together(errors)
 
 
-def admitted_examples(
-    machine: Machine, examples: Sequence[Example], path: Path, warn: Callable[[str], None] = log.info
-) -> list[Example]:
-    """Return the examples from the file `path` that meet the agent's `requires`, and `warn` of any others."""
+def admitted_examples(machine: Machine, examples: Sequence[Example], path: Path) -> list[Example]:
+    """Return the examples from the file `path` that meet the agent's `requires`, and warn of any others."""
     admitted = [machine.admits(example.inputs) for example in examples]
     if not any(admitted):
         raise DataError(f"{path}: no row meets the agent's `requires`\n  help: check the spec against the data")
     if not all(admitted):
         first_line = examples[admitted.index(False)].line
         count = admitted.count(False)
-        warn(f"warning: {path}:{first_line}: leaving out {count} of the rows, which break the agent's `requires`")
+        log.info(f"warning: {path}:{first_line}: leaving out {count} of the rows, which break the agent's `requires`")
     return [example for example, fits in zip(examples, admitted, strict=True) if fits]
 
 
