@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.support import ROOT
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("programs/*/README.md")])
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*/*.md"), *ROOT.glob("programs/*/README.md")])
 FENCE = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.M | re.S)
 
 
@@ -20,8 +20,9 @@ def blocks(page, language=None):
     return [Block(*parts) for parts in found if language in (None, parts[0])]
 
 
-def block(page, language):
-    return blocks(page, language)[0].text
+def block(page, language, holding=""):
+    """The text of the page's first block in this language that holds these words."""
+    return next(one.text for one in blocks(page, language) if holding in one.text)
 
 
 def prose(page, code=False):

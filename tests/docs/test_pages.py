@@ -16,6 +16,7 @@ from severa.cli.main import main
 from tests.docs.pages import PAGES, block, blocks, prose
 from tests.docs.reader import free_port, run
 from tests.support import ROOT, severa, shipped_bundle
+from tools import write_reference
 
 
 @pytest.fixture
@@ -36,29 +37,29 @@ def test_the_readmes_first_agent(checkout):
 
 
 @pytest.mark.parametrize(
-    ("page", "outcome"),
+    ("page", "holding", "outcome"),
     [
-        ("commands", "run.trace.calls"),
-        ("conversations", "len(conversation.history) == 4"),
-        ("pruning-traces", "len(pruned.kept) == 2"),
-        ("replay", "conversation.breaches"),
-        ("scale", "severa.to_json(trial.outputs) == {'d': 'Escalate'}"),
+        ("reference/python", "", "run.trace.calls"),
+        ("guide/conversations", "", "len(conversation.history) == 4"),
+        ("methods/pruning", "", "len(pruned.kept) == 2"),
+        ("guide/replay", "", "conversation.breaches"),
+        ("guide/evaluation", "open_pool", "severa.to_json(trial.outputs) == {'d': 'Escalate'}"),
     ],
 )
-def test_a_python_example(checkout, page, outcome):
-    exec(block(f"docs/{page}.md", "python"), names := {})
+def test_a_python_example(checkout, page, holding, outcome):
+    exec(block(f"docs/{page}.md", "python", holding), names := {})
     assert eval(outcome, names)
 
 
 def test_the_example_of_an_environment(checkout):
-    Path("own_desk.py").write_text(block("docs/environments.md", "python"))
+    Path("own_desk.py").write_text(block("docs/guide/evaluation.md", "python"))
     done = evaluate_agent("programs/desk", models={"Llm": lambda *_: "HandOver"}, environment="python:own_desk:Desk")
     assert done.figures["by_task"] == {"A1": [0.0], "A2": [1.0]}
 
 
 def test_the_examples_of_serving(checkout, monkeypatch, capsys):
     Path("hasty.py").write_text("def ask(*args):\n    return {'kind': 'SignIn', 'email': 'ann@example.com'}")
-    port, (client, application) = free_port(), blocks("docs/serve.md", "python")
+    port, (client, application) = free_port(), blocks("docs/guide/serving.md", "python")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with ExitStack() as servers:
         run(f"severa serve programs/desk --model Llm=python:hasty:ask --port {port} &", servers)
@@ -69,13 +70,17 @@ def test_the_examples_of_serving(checkout, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("page", "made"), [("report", "curve.html"), ("pruning-traces", "pruned-graphs/0001-pens.svg")]
+    ("page", "holding", "made", "shown"),
+    [
+        ("guide/evaluation", "severa report", "curve.html", 0),
+        ("methods/pruning", "prune traces", "pruned-graphs/0001-pens.svg", 1),
+    ],
 )
-def test_a_shell_example(checkout, page, made):
-    script = f'severa() {{ {shlex.quote(sys.executable)} -m severa "$@"; }}\n{block(f"docs/{page}.md", "sh")}'
+def test_a_shell_example(checkout, page, holding, made, shown):
+    script = f'severa() {{ {shlex.quote(sys.executable)} -m severa "$@"; }}\n{block(f"docs/{page}.md", "sh", holding)}'
     done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
     assert done.returncode == 0 and Path(made).exists(), done.stderr
-    assert all(shown.text in done.stdout for shown in blocks(f"docs/{page}.md", "text"))
+    assert all(output.text in done.stdout for output in blocks(f"docs/{page}.md", "text")[:shown])
 
 
 def command_of(words):
@@ -123,5 +128,18 @@ def test_every_link_has_its_file_and_its_heading():
 
 
 def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\(docs/([\w-]+\.md)", prose(ROOT / "README.md")))
-    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+    linked = set(re.findall(r"\(docs/(\w+/[\w-]+\.md)", prose(ROOT / "README.md")))
+    assert linked == {f"{page.parent.name}/{page.name}" for page in ROOT.glob("docs/*/*.md")}
+
+
+def test_the_generated_pages_are_up_to_date():
+    stale = [path.name for path, text in write_reference.pages().items() if path.read_text(encoding="utf-8") != text]
+    assert stale == [], "run `python tools/write_reference.py`"
+
+
+def test_every_page_that_the_code_cites_exists():
+    sources = [path for top in ("severa", "tools", "contracts") for path in (ROOT / top).rglob("*.*")]
+    texts = [path.read_text(encoding="utf-8") for path in sources if path.suffix in (".py", ".dfy")]
+    cited = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert len(cited) > 10
+    assert [page for page in cited if not (ROOT / page).exists()] == []

@@ -18,7 +18,7 @@ def test_the_tutorial_reaches_a_served_agent(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     port, output, shown = free_port(), "", 0
     with ExitStack() as servers:
-        for language, name, text in blocks("docs/tutorial.md"):
+        for language, name, text in blocks("docs/guide/tutorial.md"):
             text = text.replace("8400", port)
             if language == "diff":
                 Path(name).write_text(patched(Path(name).read_text(), text))
