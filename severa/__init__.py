@@ -29,23 +29,22 @@ from severa.version import __version__
 
 if TYPE_CHECKING:
     from severa.agents.agent import Agent
-    from severa.analysis.audit import audit
+    from severa.api.audit import audit
+    from severa.api.evaluation import evaluate_agent
+    from severa.api.loading import load
     from severa.api.replaying import replay
+    from severa.api.synthesis import synthesize
+    from severa.api.training import prune_weights, train
     from severa.api.verification import verify
     from severa.confidence.grading import grade
-    from severa.confidence.loading import load
     from severa.conversations.conversation import Conversation
     from severa.domains.inspection.faithfulness import measure_faithfulness
-    from severa.evaluate.evaluation import evaluate_agent
     from severa.first_error.judging import judge_runs
     from severa.learn.prune_traces.files import prune_traces
-    from severa.learn.prune_weights.pruning import prune_weights
     from severa.learn.router.fitting import fit_router
-    from severa.learn.training import train
     from severa.models.chat import Call
-    from severa.report.page import write_report
+    from severa.report.page.writing import write_report
     from severa.runtime.public import Data, to_json
-    from severa.search.synthesis import synthesize
 
 __all__ = [
     "Agent",
@@ -84,26 +83,27 @@ __all__ = [
     "write_report",
 ]
 
+# The module that defines each public name.
 _HOMES = {
     "Agent": "agents.agent",
-    "load": "confidence.loading",
-    "grade": "confidence.grading",
-    "audit": "analysis.audit",
-    "replay": "api.replaying",
-    "judge_runs": "first_error.judging",
-    "measure_faithfulness": "domains.inspection.faithfulness",
-    "Conversation": "conversations.conversation",
     "Call": "models.chat",
-    "verify": "api.verification",
-    "evaluate_agent": "evaluate.evaluation",
+    "Conversation": "conversations.conversation",
     "Data": "runtime.public",
-    "to_json": "runtime.public",
-    "prune_traces": "learn.prune_traces.files",
-    "train": "learn.training",
+    "audit": "api.audit",
+    "evaluate_agent": "api.evaluation",
     "fit_router": "learn.router.fitting",
-    "prune_weights": "learn.prune_weights.pruning",
-    "synthesize": "search.synthesis",
-    "write_report": "report.page",
+    "grade": "confidence.grading",
+    "judge_runs": "first_error.judging",
+    "load": "api.loading",
+    "measure_faithfulness": "domains.inspection.faithfulness",
+    "prune_traces": "learn.prune_traces.files",
+    "prune_weights": "api.training",
+    "replay": "api.replaying",
+    "synthesize": "api.synthesis",
+    "to_json": "runtime.public",
+    "train": "api.training",
+    "verify": "api.verification",
+    "write_report": "report.page.writing",
 }
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-MODELS = '''
+MODELS = """
 import json
 
 
@@ -43,7 +43,7 @@ def judge(prompt):
 
 def decider(prompt):
     return json.dumps({"reasons": "It costs too much.", "decision": "skip"})
-'''
+"""
 FILES = {
     "scripted.py": MODELS,
     "cascade.toml": 'format = 1\nmodels = ["python:scripted:refund", "python:scripted:escalate"]\n',
