@@ -38,8 +38,8 @@ also printed as `{"ok": false, "error": ..., "kind": ..., "diagnostics": [...]}`
 | 3 | Dafny, a model or a Ray cluster is missing or failed |
 | 130 | Ctrl-C |
 
-At `--max-calls` or `--max-tokens`, `synthesize` and `eval` exit with 0, since the best agent or the metrics so far are a
-result. `prune traces` and `route` exit with 3, since theirs is unfinished."""
+At `--max-calls` or `--max-tokens`, `synthesize` and `eval` exit with 0, since the best agent or the metrics so far are
+a result. `prune traces` and `route` exit with 3, since theirs is unfinished."""
 
 _RECIPES = """\
 # Recipes

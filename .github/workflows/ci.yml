@@ -56,6 +56,6 @@ jobs:
       - name: Demand Dafny 4
         run: .venv/bin/severa setup | grep '^Dafny 4\.'
       - name: Prove the examples and the library
-        run: .venv/bin/severa verify programs contracts fallbacks --format github
+        run: .venv/bin/severa verify programs contracts fallbacks severa/domains --format github
       - name: Look for wrong programs that are proved
         run: .venv/bin/python tools/fuzz_verifier.py --minutes 10 --seed "${GITHUB_RUN_NUMBER}00000"

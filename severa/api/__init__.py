@@ -1,7 +1,7 @@
 """The public functions that put several features together, such as `severa.load` and `severa.synthesize`.
 
 Features do not import each other, so what one needs of another is handed to it here. A module holds the documented
-signature and that wiring, and nothing else. There is one module for each subject so that a command imports only its own:
+signature and that wiring, and nothing else. Each subject has a module, so that a command imports only its own:
 
     loading       `load`: an agent, with its experience bank
     synthesis     `synthesize`: the search, with fitting, training, the audit and first errors

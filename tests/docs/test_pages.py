@@ -13,6 +13,7 @@ import pytest
 
 from severa import evaluate_agent
 from severa.cli.main import main
+from severa.lang.loader import library_files
 from tests.docs.pages import PAGES, block, blocks, prose
 from tests.docs.reader import free_port, run
 from tests.support import ROOT, severa, shipped_bundle
@@ -112,7 +113,7 @@ def test_every_path_in_the_repository_exists():
     pattern = r"(?<![\w/.])(?:severa|tools|tests|programs|trainers|contracts|fallbacks)/[\w./-]*\w(?![\w*/])"
     paths = {path for page in PAGES for path in re.findall(pattern, page.read_text(encoding="utf-8"))}
     assert len(paths) > 100
-    assert [path for path in paths if not (ROOT / path).exists()] == []
+    assert [path for path in paths if not (ROOT / path).exists() and path not in library_files()] == []
 
 
 def test_every_link_has_its_file_and_its_heading():
