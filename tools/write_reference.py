@@ -18,7 +18,7 @@ from severa.cli.main import main as severa
 from severa.learn.recipes import training_methods
 
 REFERENCE = Path(__file__).resolve().parent.parent / "docs" / "reference"
-_WIDTH = 116
+_WIDTH = 110
 
 _COMMANDS = """\
 # Commands
@@ -54,7 +54,7 @@ one of the sections below. `format = 1` is optional. A key such as `rollouts.gro
 
 def commands_page() -> str:
     """The reference of commands."""
-    root = click.Context(severa, info_name="severa", terminal_width=_WIDTH, max_content_width=_WIDTH)
+    root = click.Context(severa, info_name="severa", terminal_width=_WIDTH, **severa.context_settings)
     sections = [f"## {command.command_path}\n\n```text\n{command.get_help()}\n```" for command in _commands(root)]
     return "\n\n".join([_COMMANDS, *sections]) + "\n"
 
