@@ -16,12 +16,7 @@ from severa.lang import tree as t
 from severa.runtime.boundary import Boundary, Mismatch
 from severa.runtime.clauses import ClauseCheck
 from severa.runtime.history import shown
-from severa.runtime.model import Assessor as Assessor  # MOVED
-from severa.runtime.model import Model as Model  # MOVED
-from severa.runtime.model import Reply as Reply  # MOVED
-from severa.runtime.model import Request as Request  # MOVED
-from severa.runtime.model import ask as ask  # MOVED
-from severa.runtime.model import describe_error as describe_error  # MOVED
+from severa.runtime.model import Assessor, Model, Reply, Request, ask, describe_error
 from severa.runtime.state import RunState
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall, Sample
 from severa.runtime.values import Undecided

@@ -194,9 +194,6 @@ class InferenceEngine:
         """Break each special token with a space, so that a text cannot end its turn and forge another."""
         return self._special_tokens.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
 
-    row = encode  # MOVED
-    write = generate  # MOVED
-
 
 def _eos_tokens(tokenizer: Any, generation_config: Any) -> list[int]:
     """The tokens that end a reply, the tokenizer's own first."""
