@@ -42,5 +42,5 @@ class UnguardedMachine(Machine):
 
     guard = _OpenGuard
 
-    def _leave(self, entry: t.Method, state: RunState, values: tuple[Any, ...]) -> None:
+    def _check_ensures(self, entry: t.Method, state: RunState, values: tuple[Any, ...]) -> None:
         """Nothing is checked on exit."""
