@@ -35,7 +35,7 @@ def attempt(problem: SynthesisProblem, candidate: SearchCandidate) -> SearchAtte
 
 
 def solve(path: Path, show: bool) -> bool:
-    problem = SynthesisProblem(read_spec(path), path.parent, (), None, 0, lambda _: None)
+    problem = SynthesisProblem(read_spec(path), path.parent, (), None, 0)
     planner, attempts = FallbackPlanner(), list[SearchAttempt]()
     started, proving = time.monotonic(), 0.0
     while candidates := planner.propose(problem, attempts):

@@ -63,10 +63,14 @@ def types_of(binders: Iterable[t.Binder]) -> dict[str, Type]:
     return {binder.name: binder.type for binder in binders}
 
 
+def joint_type(binders: Sequence[t.Binder]) -> Type:
+    """Return the type of one variable, or the tuple type of several."""
+    return binders[0].type if len(binders) == 1 else Type(TUPLE, tuple(binder.type for binder in binders))
+
+
 def result_type(routine: t.Routine) -> Type:
-    """Return the type of a routine's one result, or the tuple type of its several results."""
-    types = tuple(result.type for result in routine.results)
-    return types[0] if len(types) == 1 else Type(TUPLE, types)
+    """Return the type of a routine's results, taken as one value."""
+    return joint_type(routine.results)
 
 
 # Numbers and collections
@@ -113,6 +117,21 @@ def components(e: t.Expr) -> list[t.Expr]:
     if isinstance(e, t.Display):
         return list(e.items)
     return [t.Field(e, str(i), type=part) for i, part in enumerate(e.type.args)]
+
+
+def construct(program: Program, type: Type, constructor: str, args: tuple[t.Expr, ...]) -> t.Expr:
+    """Build a datatype value or, if the constructor is `TUPLE`, a tuple."""
+    return t.Display(TUPLE, args, type=type) if constructor == TUPLE else program.construct(type, constructor, args)
+
+
+def fields_of(e: t.Expr, constructor: t.Constructor) -> list[t.Field]:
+    """Return a term for each field of a value that has this constructor."""
+    return [t.Field(e, field.name, type=field.type) for field in constructor.fields]
+
+
+def minus(e: t.Expr) -> t.Expr:
+    """Build `-e`."""
+    return t.Unary("-", e, type=e.type.widened())
 
 
 def combine(left: t.Expr, op: str, right: t.Expr | int) -> t.Expr:
@@ -274,6 +293,11 @@ def binder_of(name: t.Name) -> t.Binder:
     return t.Binder(name.name, name.type)
 
 
+def variables(binders: Iterable[t.Binder]) -> tuple[t.Name, ...]:
+    """Return the variables that these binders declare."""
+    return tuple(map(variable, binders))
+
+
 def bare_binders(binders: Iterable[t.Binder]) -> tuple[t.Binder, ...]:
     """Return parameters without their attributes and default values."""
     return tuple(t.Binder(binder.name, binder.type) for binder in binders)
@@ -310,6 +334,11 @@ def bound_by(node: t.Node) -> tuple[t.Binder, ...]:
     if isinstance(node, t.Let):
         return tuple(pattern for pattern in node.patterns if isinstance(pattern, t.Binder))
     return ()
+
+
+def binds_variables(node: t.Node) -> bool:
+    """Whether any part of a term binds a variable."""
+    return any(map(bound_by, walk(node)))
 
 
 def free_names(node: t.Node) -> dict[str, t.Name]:

@@ -11,10 +11,10 @@ from typing import Literal
 
 import z3
 
-from severa.analysis.terms import display
+from severa.analysis.terms import construct, display
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, TUPLE, Type
+from severa.lang.types import BOOL, CHAR, COLLECTIONS, INT, NAT, REAL, Type
 from severa.logic.collections import CollectionTerms
 from severa.logic.solve import MAX_SLOWDOWN, SOLVER_FAILURES, check_unsat, with_deadline
 from severa.logic.sorts import Term, Untranslatable, known_elements
@@ -118,7 +118,7 @@ def _read(query: CollectionTerms, model: z3.ModelRef, type: Type, term: Term) ->
     for name, fields in query.variants(type).items():
         if _holds(model, query.field(type, value, f"{name}?")):
             args = tuple(_read(query, model, of, query.field(type, value, field)) for field, of in fields.items())
-            return t.Display(TUPLE, args, type=type) if name == TUPLE else query.program.construct(type, name, args)
+            return construct(query.program, type, name, args)
     raise Untranslatable
 
 

@@ -4,175 +4,189 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 
-from severa.lang import tree as t
-from severa.lang.ghosts import cannot_run
-from severa.lang.printer import show
-from severa.lang.types import NAT, STRING, Type
-from severa.lang.walk import variable
-from severa.proof.candidates import marks_for
-from severa.search.fallbacks.consultation import Consultant, Consultation
-from severa.search.fallbacks.facts import Reader
-from severa.search.fallbacks.goal import Goal, joint_type
-from severa.search.fallbacks.selection import Chain, Selection
-from severa.search.fallbacks.terms import (
-    NO_ANSWER,
+from severa.analysis.terms import (
     TRUE,
+    NameSupply,
     all_of,
     any_of,
-    bare,
+    bare_binders,
+    bind,
     compare,
     is_number,
     negated,
     number,
-    put,
+    result_type,
+    variables,
 )
-from severa.search.fallbacks.trials import Trials
-from severa.search.fallbacks.writer import Fallback, Writer
+from severa.lang import tree as t
+from severa.lang.ghosts import cannot_run
+from severa.lang.printer import show
+from severa.lang.types import NAT, STRING, Type
+from severa.proof.candidates import marks_for
+from severa.search.fallbacks.facts import ContractReader
+from severa.search.fallbacks.model_use import ModelChooser, ModelUse
+from severa.search.fallbacks.selection import FallbackSelector, TermChain
+from severa.search.fallbacks.testing import TermTester
+from severa.search.fallbacks.workspace import NO_ANSWER, FallbackGoal, agent_with_body
+from severa.search.fallbacks.writer import FallbackWriter
 
-_UNLIKELY = 999_999_999
+_SENTINEL_NUMBER = 999_999_999
 
 
 @dataclass(frozen=True)
-class Design:
+class AgentDesign:
+    """A candidate's text, and one line that says what it does."""
+
     text: str
     summary: str
 
 
-class Designer:
-    def __init__(self, reader: Reader, trials: Trials, goal: Goal) -> None:
-        self.reader, self.space, self.trials, self.goal = reader, reader.space, trials, goal
-        self.selection, self.writer = Selection(reader, trials, goal), Writer(reader)
-        self._guard_name = self.space.reserve("Ask")
+class AgentDesigner:
+    """Designs the agents for one goal."""
+
+    def __init__(self, reader: ContractReader, tester: TermTester, goal: FallbackGoal) -> None:
+        self._reader = reader
+        self._space = reader.space
+        self._tester = tester
+        self._goal = goal
+        self.selector = FallbackSelector(reader, tester, goal)
+        self._writer = FallbackWriter(reader)
+        self._guard_name = self._space.reserve("Ask")
         self.obstacle = ""
         """Why the model cannot be used, and what would help."""
 
-    def designs(self) -> Iterator[Design]:
-        """Complete agents, the likeliest to be proved and to be useful first."""
-        if not self.goal.results:
+    def designs(self) -> Iterator[AgentDesign]:
+        """Yield complete agents, the likeliest to be proved and to be useful first."""
+        spec, goal, writer = self._space.spec, self._goal, self._writer
+        if not goal.results:
             self.obstacle = "the agent has no result; add `returns (...)`"
             return
-        unchecked = (part for clause in self.goal.clauses if (part := cannot_run(self.space.spec, clause.condition)))
-        if self.space.spec.methods("model") and (part := next(unchecked, None)):
+        models = spec.methods("model")
+        uncheckable = (cannot_run(spec, clause.condition) for clause in goal.clauses)
+        if models and (part := next(filter(None, uncheckable), None)):
             what = f"`{part.name}`" if isinstance(part, t.Declaration) else "a part of the contract"
             self.obstacle = f"a guard cannot check {what}, and no tool that it can call vouches for it; add such a tool"
             return
-        resorts = self.selection.resorts()
-        if (first := next(resorts, None)) is None:
+        last_resorts = self.selector.last_resorts()
+        if (first := next(last_resorts, None)) is None:
             return
-        resorts = chain([first], resorts)
-        if not (models := self.space.spec.methods("model")):
-            for resort in resorts:
-                body = self.writer.fallback(Fallback(self.goal, (), resort))
-                yield Design(self.writer.program([self._agent(self.writer.body(body))]), "no model")
-        elif asked := Consultant(self.reader, self.selection, self.writer).consultation():
-            yield from self._with_model(asked, first, resorts)
+        if not models:
+            for last_resort in chain([first], last_resorts):
+                body = writer.with_listings(writer.fallback(goal, last_resort))
+                yield AgentDesign(writer.program([self._agent(body)]), "no model")
+        elif use := ModelChooser(self._reader, self.selector, writer).choose():
+            yield from self._designs_with_model(use, first, last_resorts)
         else:
-            replies = " or ".join(f"`{show(joint_type(model.results))}`" for model in models)
+            replies = " or ".join(f"`{show(result_type(model))}`" for model in models)
             self.obstacle = (
-                f"the model's reply ({replies}) cannot be read as a `{show(self.goal.sample.type)}`; let it return one"
+                f"the model's reply ({replies}) cannot be read as a `{show(goal.sample.type)}`; let it return one"
             )
 
-    def _with_model(self, asked: Consultation, first: Chain, resorts: Iterator[Chain]) -> Iterator[Design]:
-        direct = asked.value == self.goal.sample
-        if self.space.agent.has("guard") and not direct:
+    def _designs_with_model(self, use: ModelUse, first: TermChain, later: Iterator[TermChain]) -> Iterator[AgentDesign]:
+        """`first` and `later` are the agent's last resorts. If the reply is the result, they are the guard's too."""
+        is_direct = use.value == self._goal.sample
+        if self._space.agent.has("guard") and not is_direct:
             self.obstacle = "an agent that is a guard needs a model with its own result type; let the model return that"
             return
-        selection = self.selection if direct else Selection(self.reader, self.trials, asked.goal)
-        own = first if direct else None
-        if not (direct or self._is_partial(asked) or isinstance(asked.value, t.Call)):
-            with self.trials.spending(0.3):
-                own = next(selection.resorts(), None)
-        repairs = selection.repairs(own or (), cautious=self._is_partial(asked))
-        yield self._written(asked, repairs, own, first)
-        if not direct:
-            yield self._written(asked, repairs, None, first)
+        selector = self.selector if is_direct else FallbackSelector(self._reader, self._tester, use.goal)
+        of_guard = first if is_direct else None
+        if not (is_direct or self._is_one_choice(use) or isinstance(use.value, t.Call)):
+            with self._tester.optional_work(0.3):
+                of_guard = next(selector.last_resorts(), None)
+        repairs = selector.repairs(of_guard or (), cautious=self._is_one_choice(use))
+        yield self._design(use, repairs, of_guard=of_guard, of_agent=first)
+        if not is_direct:
+            yield self._design(use, repairs, of_guard=None, of_agent=first)
         # Dafny's messages do not tell a weak last resort from a repair that it chokes on, so vary both.
-        without_repairs = self._written(asked, (), first if direct else None, first)
-        for resort in islice(resorts, 1, None):
-            yield self._written(asked, repairs, resort if direct else None, resort)
+        without_repairs = self._design(use, (), of_guard=first if is_direct else None, of_agent=first)
+        for last_resort in later:
+            yield self._design(use, repairs, of_guard=last_resort if is_direct else None, of_agent=last_resort)
             yield without_repairs
         yield without_repairs
 
-    def _is_partial(self, asked: Consultation) -> bool:
+    def _is_one_choice(self, use: ModelUse) -> bool:
         """Whether a reply can make only one of the agent's choices. It is not forced to fit: there are the others."""
-        constructors = self.space.program.constructors
-        return any(len(constructors(r.type)) > 1 for r in self.goal.results) and not any(
-            len(constructors(r.type)) > 1 for r in asked.goal.results
-        )
 
-    def _written(self, asked: Consultation, repairs: Chain, own: Chain | None, resort: Chain) -> Design:
-        """With no last resort of its `own`, the guard gives up by returning a mark, and the agent takes over."""
-        space, writer, goal = self.space, self.writer, asked.goal
-        clauses, mark = goal.clauses, self._mark(goal)
-        if own is None:
+        def has_choices(goal: FallbackGoal) -> bool:
+            return any(len(self._space.program.constructors(result.type)) > 1 for result in goal.results)
+
+        return has_choices(self._goal) and not has_choices(use.goal)
+
+    def _design(
+        self, use: ModelUse, repairs: TermChain, *, of_guard: TermChain | None, of_agent: TermChain
+    ) -> AgentDesign:
+        """Write one agent. With no last resort `of_guard`, the guard returns a sentinel, and the agent takes over."""
+        space, writer, goal = self._space, self._writer, use.goal
+        clauses = goal.clauses
+        if of_guard is None:
             clauses = tuple(replace(c, condition=any_of([self._gave_up(goal), c.condition])) for c in clauses)
-        asking = asked.statements
-        abstain = marks_for(space.spec, asked.model.name)[:1]
-        fallback = writer.fallback(Fallback(goal, repairs, own or (mark,), self._is_partial(asked)))
-        if abstain and own is not None:
+        abstain = marks_for(space.spec, use.model.name)[:1]
+        fallback = writer.fallback(
+            goal, of_guard or (self._sentinel(goal),), repairs, is_choice=self._is_one_choice(use)
+        )
+        if abstain and of_guard is not None:
             # Abstaining hands the fallback the default value. Where that is allowed, it is the way to decline.
-            fallback.insert(0, t.If(writer.acceptable(goal, [*map(variable, goal.results)]), t.Block((t.Return(),))))
-        body = [*asking, *writer.body(fallback, asking)]
-        summary = f"asks {asked.model.name}; {'repairs' if repairs else 'replaces'} a rejected sample"
-        if goal == self.goal and goal.clauses == space.agent.ensures:
-            return Design(writer.program([self._agent(body, t.Attribute("guard"), *abstain)]), summary)
-        name = self._guard_name
-        samples = tuple(a for a in space.agent.attributes if a.name == "samples")
-        inputs = bare(goal.inputs)
+            fallback.insert(0, t.If(writer.is_acceptable(goal, variables(goal.results)), t.Block((t.Return(),))))
+        body = [*use.statements, *writer.with_listings(fallback, after=use.statements)]
+        summary = f"asks {use.model.name}; {'repairs' if repairs else 'replaces'} a rejected sample"
+        if goal == self._goal and goal.clauses == space.agent.ensures:
+            # The agent can be its own guard.
+            return AgentDesign(writer.program([self._agent(body, t.Attribute("guard"), *abstain)]), summary)
+        samples = [attribute for attribute in space.agent.attributes if attribute.name == "samples"]
         guard = t.Method(
-            name,
-            inputs,
+            self._guard_name,
+            bare_binders(goal.inputs),
             goal.results,
-            tuple(map(t.Clause, goal.premises)),
-            clauses,
+            requires=tuple(map(t.Clause, goal.premises)),
+            ensures=clauses,
             body=t.Block(tuple(body)),
             attributes=(t.Attribute("guard"), *samples, *abstain),
         )
-        return Design(writer.program([guard, self._agent(self._around(asked, guard, own is None, resort))]), summary)
+        agent = self._agent(self._body_calling(guard, use, of_agent, may_give_up=of_guard is None))
+        return AgentDesign(writer.program([guard, agent]), summary)
 
-    def _around(self, asked: Consultation, guard: t.Method, may_give_up: bool, resort: Chain) -> list[t.Stmt]:
-        """The agent's body, where the guard is a method of its own."""
-        writer, replies = self.writer, tuple(map(variable, guard.results))
-        call = t.Invoke(replies, guard.name, tuple(map(variable, guard.params)))
-        steps: list[t.Stmt] = [call]
-        if asked.value != self.goal.sample:
-            read = writer.assign(self.goal, self.space.running(asked.value), set(self.space.taken))
+    def _body_calling(
+        self, guard: t.Method, use: ModelUse, last_resort: TermChain, *, may_give_up: bool
+    ) -> list[t.Stmt]:
+        """Write the agent's body, where the guard is a method of its own."""
+        space, writer = self._space, self._writer
+        replies = variables(guard.results)
+        steps: list[t.Stmt] = [t.Invoke(replies, guard.name, variables(guard.params))]
+        if use.value != self._goal.sample:
+            reading = writer.assign(self._goal, space.compilable(use.value), NameSupply(space.taken))
             if may_give_up:
-                is_plain_to_see = any(_unlikely(reply.type) for reply in replies)
-                usable = (
-                    negated(self._gave_up(asked.goal)) if is_plain_to_see else writer.acceptable(asked.goal, replies)
-                )
-                read = [t.If(usable, t.Block((*read, t.Return())))]
-            steps = [t.Declare(guard.results), call, *read]
-        if asked.worthwhile != TRUE:
-            steps = [t.If(self.space.running(asked.worthwhile), t.Block((*steps, *[t.Return()] * (not may_give_up))))]
-        if may_give_up or asked.worthwhile != TRUE:
-            steps += writer.fallback(Fallback(self.goal, (), resort))
-        return writer.body(steps)
+                # A default that stands for the sentinel may also be a good reply, so that has to be tested.
+                if any(_unlikely_value(reply.type) for reply in replies):
+                    is_usable = negated(self._gave_up(use.goal))
+                else:
+                    is_usable = writer.is_acceptable(use.goal, replies)
+                reading = [t.If(is_usable, t.Block((*reading, t.Return())))]
+            steps = [t.Declare(guard.results), *steps, *reading]
+        if use.condition != TRUE:
+            if not may_give_up:
+                steps.append(t.Return())
+            steps = [t.If(space.compilable(use.condition), t.Block(tuple(steps)))]
+        if may_give_up or use.condition != TRUE:
+            steps += writer.fallback(self._goal, last_resort)
+        return writer.with_listings(steps)
 
-    def _mark(self, goal: Goal) -> t.Expr:
-        return put(goal.sample, {variable(r): _unlikely(r.type) or self.space.default(r.type) for r in goal.results})
+    def _sentinel(self, goal: FallbackGoal) -> t.Expr:
+        """Build the reply by which a guard says that it gave up."""
+        values = [_unlikely_value(result.type) or self._space.default(result.type) for result in goal.results]
+        return bind(goal.sample, goal.results, values)
 
-    def _gave_up(self, goal: Goal) -> t.Expr:
-        pairs = zip(goal.results, goal.spread(self._mark(goal)), strict=True)
-        return all_of(compare(variable(result), "==", mark) for result, mark in pairs)
+    def _gave_up(self, goal: FallbackGoal) -> t.Expr:
+        pairs = zip(variables(goal.results), goal.spread(self._sentinel(goal)), strict=True)
+        return all_of(compare(result, "==", sentinel) for result, sentinel in pairs)
 
     def _agent(self, body: Sequence[t.Stmt], *attributes: t.Attribute) -> t.Method:
-        [agent] = [d for d in self.space.spec.written if isinstance(d, t.Method) and d.has("agent")]
-        return replace(
-            agent,
-            attributes=(t.Attribute("agent"), *attributes),
-            requires=(),
-            ensures=(),
-            body=t.Block(tuple(body)),
-            doc="",
-        )
+        return agent_with_body(self._space.spec, body, *attributes)
 
 
-def _unlikely(type: Type) -> t.Expr | None:
-    """A reply that a model is unlikely to give by itself."""
+def _unlikely_value(type: Type) -> t.Expr | None:
+    """Return a reply that a model is unlikely to give by itself."""
     if is_number(type):
-        return number(_UNLIKELY if type == NAT else -_UNLIKELY, type)
+        return number(_SENTINEL_NUMBER if type == NAT else -_SENTINEL_NUMBER, type)
     return NO_ANSWER if type == STRING else None

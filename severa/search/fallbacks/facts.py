@@ -5,134 +5,153 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
-from severa.lang import tree as t
-from severa.lang.program import callees
-from severa.lang.types import BOOL, INT, NAT
-from severa.lang.walk import children, map_children, split, variable, walk
-from severa.search.fallbacks.folds import Folds
-from severa.search.fallbacks.terms import (
+from severa.analysis.simplify import instantiate
+from severa.analysis.terms import (
     TRUE,
     all_of,
+    bind,
     binder_of,
     bound_by,
     compare,
     conjuncts,
+    definition,
     element,
     for_all,
-    free,
+    free_names,
     implies,
+    in_range,
     is_number,
+    is_recursive,
     length,
     mentions,
     negated,
     number,
-    put,
+    reachable_routines,
+    replace_terms,
     size,
+    types_of,
     unique,
     uses,
-    within,
+    variables,
 )
-from severa.search.fallbacks.workspace import Workspace
+from severa.lang import tree as t
+from severa.lang.types import BOOL, INT, NAT
+from severa.lang.walk import children, map_children, split, variable, walk
+from severa.search.fallbacks.folds import FoldRecogniser
+from severa.search.fallbacks.workspace import PlannerWorkspace
 
 _LARGEST_INLINED = 3000
 
 
 @dataclass(frozen=True)
-class Fact:
-    """For all `binders`, the `claim` holds where the `guards` do."""
+class ContractFact:
+    """For all `binders`, the `claim` holds where the `premises` do."""
 
     claim: t.Expr
-    guards: tuple[t.Expr, ...] = ()
+    premises: tuple[t.Expr, ...] = ()
     binders: tuple[t.Binder, ...] = ()
 
     @property
     def expr(self) -> t.Expr:
-        return for_all(self.binders, implies(all_of(self.guards), self.claim))
+        return for_all(self.binders, implies(all_of(self.premises), self.claim))
 
     @property
-    def bound(self) -> list[str]:
+    def bound_names(self) -> list[str]:
         return [binder.name for binder in self.binders]
 
     @property
-    def is_plain(self) -> bool:
-        return not self.guards and not self.binders
+    def is_unconditional(self) -> bool:
+        return not self.premises and not self.binders
 
-    def given(self, claim: t.Expr, *more: t.Expr) -> Fact:
-        return replace(self, claim=claim, guards=tuple(conjuncts(all_of([*self.guards, *more]))))
+    def with_claim(self, claim: t.Expr, *more_premises: t.Expr) -> ContractFact:
+        return replace(self, claim=claim, premises=tuple(conjuncts(all_of([*self.premises, *more_premises]))))
 
 
-class Reader:
-    def __init__(self, space: Workspace) -> None:
-        self.space, self.folds = space, Folds(space)
+class ContractReader:
+    """Unfolds contracts and splits them into facts."""
+
+    def __init__(self, space: PlannerWorkspace) -> None:
+        self.space = space
+        self.folds = FoldRecogniser(space)
 
     def unfold(self, e: t.Expr, names: Collection[str], keep: Collection[str] | None = None) -> t.Expr:
-        """Put in the bodies of the functions that are applied to these variables.
+        """Inline the functions that are applied to these variables. Calls on known values stay in the spec's words.
 
         With no `keep`, recursive functions are replaced by their meaning. With it they stay, and so do those it names.
         """
+        program = self.space.program
 
         def visit(n: t.Node, names: set[str]) -> t.Node:
             inner = names | {binder.name for binder in bound_by(n)}
             n = map_children(n, lambda child: visit(child, inner))
-            if isinstance(n, t.Call) and not self.space.is_library(n.name) and n.name not in (keep or ()):
-                body = self.space.program.function(n.name).body
-                if self.space.is_recursive(n.name):
-                    body = fold.meaning if keep is None and (fold := self.folds.of(n.name)) else None
-                small_constant = n.constant and isinstance(body, t.Display)
-                if body and (small_constant or uses(n, names)) and size(body) + size(n) < _LARGEST_INLINED:
-                    inlined = self.space.instantiate(n, body)
-                    return inlined if self.space.is_recursive(n.name) else visit(inlined, names)
+            if not isinstance(n, t.Call) or self.space.is_library(n.name) or n.name in (keep or ()):
+                return n
+            body = definition(program, n.name)
+            if is_recursive(program, n.name) and keep is None and (fold := self.folds.recognise(n.name)):
+                body = fold.meaning
+            is_constant_display = n.constant and isinstance(body, t.Display)
+            if body and (is_constant_display or uses(n, names)) and size(body) + size(n) < _LARGEST_INLINED:
+                result = instantiate(program, n, body)
+                return result if is_recursive(program, n.name) else visit(result, names)
             return n
 
-        result = visit(self.space.simplify(e), set(names))
-        assert isinstance(result, t.Expr)
-        return self.space.simplify(result)
+        return self.space.simplify(cast(t.Expr, visit(self.space.simplify(e), set(names))))
 
     @cached_property
     def triggers(self) -> set[str]:
         """The functions that Dafny may need to see in order to use one of the contract's quantifiers over numbers."""
-        program, clauses = self.space.program, [*self.space.agent.requires, *self.space.agent.ensures]
-        reached = {name for e in clauses for callee in callees(e) for name in (callee, *program.reached(callee))}
+        program = self.space.program
+        clauses = [*self.space.agent.requires, *self.space.agent.ensures]
+        roots = [*clauses, *(program.routines[name] for name in reachable_routines(program, clauses))]
         found: set[str] = set()
-        for root in [*clauses, *(program.routines[name] for name in sorted(reached))]:
-            for n in walk(root):
-                if isinstance(n, t.Comprehension) and any(b.type in (INT, NAT) for b in n.binders):
-                    names = [variable(binder) for binder in n.binders]
-                    if not any(isinstance(m, t.Index) and m.index in names for m in walk(n)):
-                        found |= {m.name for m in walk(n) if isinstance(m, t.Call) and uses(m, (v.name for v in names))}
+        for n in (n for root in roots for n in walk(root)):
+            if not (isinstance(n, t.Comprehension) and any(binder.type in (INT, NAT) for binder in n.binders)):
+                continue
+            # An index by the variable is trigger enough.
+            bound = variables(n.binders)
+            if not any(isinstance(m, t.Index) and m.index in bound for m in walk(n)):
+                found |= {m.name for m in walk(n) if isinstance(m, t.Call) and uses(m, types_of(n.binders))}
         return found
 
-    def facts(self, e: t.Expr, names: Collection[str]) -> list[Fact]:
-        return unique(self._split(Fact(e), names))
+    def facts(self, e: t.Expr, names: Collection[str]) -> list[ContractFact]:
+        """Split a condition into facts. An `if` inside a comparison is split too, where it involves these variables."""
+        return unique(self._split(ContractFact(e), names))
 
-    def _split(self, fact: Fact, names: Collection[str]) -> Iterator[Fact]:
-        parts: list[Fact]
+    def unfolded_facts(
+        self, e: t.Expr, names: Collection[str], keep: Collection[str] | None = None
+    ) -> list[ContractFact]:
+        """Unfold a condition, and split it."""
+        return self.facts(self.unfold(e, names, keep), names)
+
+    def _split(self, fact: ContractFact, names: Collection[str]) -> Iterator[ContractFact]:
+        parts: list[ContractFact]
         match claim := fact.claim:
             case _ if claim == TRUE:
                 parts = []
             case t.Binary("&&", left, right):
-                parts = [fact.given(left), fact.given(right)]
+                parts = [fact.with_claim(left), fact.with_claim(right)]
             case t.Binary("==>", left, right):
-                parts = [fact.given(right, left)]
+                parts = [fact.with_claim(right, left)]
             case t.Binary("<==>" | "==", left, right) if left.type == BOOL:
-                parts = [fact.given(right, left), fact.given(left, right)]
-            case t.Conditional(condition, then, otherwise):
-                parts = [fact.given(then, condition), fact.given(otherwise, negated(condition))]
+                parts = [fact.with_claim(right, left), fact.with_claim(left, right)]
+            case t.Conditional(test, then, otherwise):
+                parts = [fact.with_claim(then, test), fact.with_claim(otherwise, negated(test))]
             case t.Unary("!", t.Comprehension() as quantifier):
-                parts = [fact.given(negated(quantifier))]
-            case t.Unary("!", t.Conditional(condition, then, otherwise)):
-                parts = [fact.given(negated(then), condition), fact.given(negated(otherwise), negated(condition))]
+                parts = [fact.with_claim(negated(quantifier))]
+            case t.Unary("!", t.Conditional(test, then, otherwise)):
+                parts = [fact.with_claim(negated(then), test), fact.with_claim(negated(otherwise), negated(test))]
             case t.Comprehension("forall", binders, _, body):
                 fresh = [self.space.variable(binder.name, binder.type) for binder in binders]
-                body = put(body, dict(zip(map(variable, binders), fresh, strict=True)))
-                parts = [Fact(body, fact.guards, (*fact.binders, *map(binder_of, fresh)))]
+                all_binders = (*fact.binders, *map(binder_of, fresh))
+                parts = [ContractFact(bind(body, binders, fresh), fact.premises, all_binders)]
             case _ if (indexed := self._by_position(fact)) != fact:
                 parts = [indexed]
-            case t.Binary(op) if op != "||" and (fork := _fork(claim, names)):
+            case t.Binary(op) if op != "||" and (fork := _first_conditional(claim, names)):
                 parts = [
-                    fact.given(self.space.simplify(put(claim, {fork: branch})), condition)
-                    for branch, condition in ((fork.then, fork.condition), (fork.otherwise, negated(fork.condition)))
+                    fact.with_claim(self.space.substituted(claim, fork, fork.then), fork.condition),
+                    fact.with_claim(self.space.substituted(claim, fork, fork.otherwise), negated(fork.condition)),
                 ]
             case _:
                 yield fact
@@ -140,74 +159,94 @@ class Reader:
         for part in parts:
             yield from self._split(part, names)
 
-    def _by_position(self, fact: Fact) -> Fact:
-        """A fact about each `x in seq(n, f)` as one about each `f(i)`."""
-        for guard in fact.guards:
-            match guard:
-                case t.Binary("in", t.Name(name) as member, t.Tabulate(size) as items) if name in fact.bound:
+    def _by_position(self, fact: ContractFact) -> ContractFact:
+        """Restate a fact about each `x in seq(n, f)` as one about each `f(i)`."""
+        for membership in fact.premises:
+            match membership:
+                case t.Binary("in", t.Name(name) as member, t.Tabulate(count) as items) if name in fact.bound_names:
                     index = self.space.variable("i", INT)
-                    each: dict[t.Expr, t.Expr] = {member: element(items, index)}
-                    guards = all_of(within(number(0), index, size) if g == guard else put(g, each) for g in fact.guards)
-                    binders = tuple(binder_of(index) if b.name == name else b for b in fact.binders)
-                    simplify = self.space.simplify
-                    return Fact(simplify(put(fact.claim, each)), tuple(conjuncts(simplify(guards))), binders)
+                    item = element(items, index)
+                    premise = all_of(
+                        in_range(number(0), index, count) if p == membership else replace_terms(p, {member: item})
+                        for p in fact.premises
+                    )
+                    return ContractFact(
+                        self.space.substituted(fact.claim, member, item),
+                        tuple(conjuncts(self.space.simplify(premise))),
+                        tuple(binder_of(index) if binder.name == name else binder for binder in fact.binders),
+                    )
         return fact
 
-    def readings(self, facts: Iterable[Fact], target: t.Expr) -> list[Fact]:
-        """The facts as demands on `target`: each way for it to make one true, where nothing else does."""
-        found: list[Fact] = []
+    def demands(self, facts: Iterable[ContractFact], target: t.Expr) -> list[ContractFact]:
+        """Restate facts as demands on `target`: each way for it to make one true, where nothing else does."""
+        found: list[ContractFact] = []
         for fact in facts:
-            found += self._readings(fact, target)
-            for guard in fact.guards:
-                if mentions(guard, target) and (not fact.binders or is_number(target.type)):
-                    others = Fact(TRUE, tuple(g for g in fact.guards if g != guard), fact.binders)
-                    found += self._readings(others.given(negated(guard), negated(fact.claim)), target)
+            found += self._demands(fact, target)
+            for premise in fact.premises:
+                # By contraposition, the target can also make a premise false.
+                if mentions(premise, target) and (not fact.binders or is_number(target.type)):
+                    rest = replace(fact, premises=tuple(other for other in fact.premises if other != premise))
+                    found += self._demands(rest.with_claim(negated(premise), negated(fact.claim)), target)
         return unique(found)
 
-    def _readings(self, fact: Fact, target: t.Expr) -> Iterator[Fact]:
-        for part in self._split(fact, free(target)) if mentions(fact.expr, target) else ():
-            options = split("||", part.claim)
-            if len(options) == 1:
+    def _demands(self, fact: ContractFact, target: t.Expr) -> Iterator[ContractFact]:
+        if not mentions(fact.expr, target):
+            return
+        for part in self._split(fact, free_names(target)):
+            disjuncts = split("||", part.claim)
+            if len(disjuncts) == 1:
                 yield part
-            for option in options if len(options) > 1 else ():
-                if mentions(option, target):
-                    others = (negated(other) for other in options if other != option)
-                    yield from self._readings(part.given(option, *others), target)
+                continue
+            for disjunct in disjuncts:
+                if mentions(disjunct, target):
+                    others_fail = (negated(other) for other in disjuncts if other != disjunct)
+                    yield from self._demands(part.with_claim(disjunct, *others_fail), target)
 
-    def of_elements(self, facts: Iterable[Fact], collection: t.Expr, key: t.Name) -> list[Fact]:
-        """What the facts say of each element of a sequence or a map, as facts about the one at `key`.
 
-        For a set, `key` is the member itself.
-        """
-        found = []
-        for fact in facts:
-            entries = unique(n for n in walk(fact.claim) if isinstance(n, t.Index) and n.target == collection)
-            if len(entries) == 1 and not fact.binders:
-                found.append(
-                    fact.given(
-                        put(fact.claim, {entries[0]: element(collection, key)}), compare(key, "==", entries[0].index)
-                    )
-                )
-            for binder in fact.binders:
-                name, guards = variable(binder), list(fact.guards)
-                holders = [collection, t.Field(collection, "Keys")]
-                member = next((g for g in guards if any(g == compare(name, "in", h) for h in holders)), None)
-                valued = compare(name, "in", t.Field(collection, "Values"))
-                if valued in guards or (member and collection.type.name == "seq"):
-                    value, member = element(collection, key), member or valued
-                elif member or mentions(fact.expr, t.Index(collection, name)):
-                    value = key
-                else:
-                    continue
-                obvious = (member, compare(number(0), "<=", name), compare(name, "<", length(collection)))
-                kept = tuple(put(g, {name: value}) for g in guards if g not in obvious)
-                found.append(Fact(put(fact.claim, {name: value}), kept, tuple(b for b in fact.binders if b != binder)))
+def element_facts(facts: Iterable[ContractFact], collection: t.Expr, key: t.Name) -> list[ContractFact]:
+    """Restate what the facts say of each element of a sequence or a map, as facts about the one at `key`.
+
+    For a set, `key` is the member itself.
+    """
+    found = []
+    for fact in facts:
+        entries = unique(n for n in walk(fact.claim) if isinstance(n, t.Index) and n.target == collection)
+        if len(entries) == 1 and not fact.binders:
+            claim = replace_terms(fact.claim, {entries[0]: element(collection, key)})
+            found.append(fact.with_claim(claim, compare(key, "==", entries[0].index)))
+        for binder in fact.binders:
+            if instance := _instance_at(fact, binder, collection, key):
+                found.append(instance)
                 break
-        return found
+    return found
 
 
-def _fork(e: t.Node, names: Collection[str]) -> t.Conditional | None:
-    """The first `if` inside a comparison that involves these variables."""
+def _instance_at(fact: ContractFact, binder: t.Binder, collection: t.Expr, key: t.Name) -> ContractFact | None:
+    """Instantiate a variable of the fact at `key`, if it ranges over the collection's positions or elements."""
+    name = variable(binder)
+    in_keys = [compare(name, "in", collection), compare(name, "in", t.Field(collection, "Keys"))]
+    in_values = compare(name, "in", t.Field(collection, "Values"))
+    membership = next((premise for premise in fact.premises if premise in in_keys), None)
+    value: t.Expr
+    if in_values in fact.premises or (membership and collection.type.name == "seq"):
+        value = element(collection, key)
+        membership = membership or in_values
+    elif membership or mentions(fact.expr, t.Index(collection, name)):
+        value = key
+    else:
+        return None
+    always_true = (membership, compare(number(0), "<=", name), compare(name, "<", length(collection)))
+    return ContractFact(
+        replace_terms(fact.claim, {name: value}),
+        tuple(replace_terms(premise, {name: value}) for premise in fact.premises if premise not in always_true),
+        tuple(other for other in fact.binders if other != binder),
+    )
+
+
+def _first_conditional(e: t.Node, names: Collection[str]) -> t.Conditional | None:
+    """Return the first `if` whose branches involve these variables, and that is under no binder."""
     if isinstance(e, t.Conditional) and (uses(e.then, names) or uses(e.otherwise, names)):
         return e
-    return None if bound_by(e) else next((found for child in children(e) if (found := _fork(child, names))), None)
+    if bound_by(e):
+        return None
+    return next(filter(None, (_first_conditional(child, names) for child in children(e))), None)

@@ -1,53 +1,58 @@
-"""Reads a spec's own recursive functions as sums and quantifiers, and writes the inductions that prove the reading."""
+"""Recognises a spec's recursive functions as sums and quantifiers, and writes the inductions that prove it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from severa.lang import tree as t
-from severa.lang.types import BOOL, INT, Generic
-from severa.lang.walk import variable, walk
-from severa.search.fallbacks.linear import linear
-from severa.search.fallbacks.terms import (
+from severa.analysis.terms import (
     FALSE,
     TRUE,
     all_of,
     binder_of,
-    choice,
     combine,
     compare,
-    constant,
+    display,
     element,
     for_all,
+    if_then_else,
     implies,
+    in_range,
     is_number,
     length,
-    listed,
     mentions,
     negated,
     number,
-    put,
+    numeric_value,
+    replace_terms,
     uses,
-    within,
+    variables,
 )
-from severa.search.fallbacks.workspace import Workspace
+from severa.lang import tree as t
+from severa.lang.types import BOOL, INT
+from severa.lang.walk import walk
+from severa.search.fallbacks.linear import linear_form
+from severa.search.fallbacks.workspace import PlannerWorkspace, self_call
 
-ZERO, ONE = number(0), number(1)
+_ZERO = number(0)
+_ONE = number(1)
 
 
 @dataclass(frozen=True)
-class Fold:
-    """What a function comes to, over its own parameters: `meaning` if that can be said without it, and its lemma."""
+class RecognisedFold:
+    """What is known of a recursive function."""
 
     meaning: t.Expr | None
+    """Its value over its own parameters, if that can be said without recursion."""
     lemma: str
+    """The name of the lemma that states this."""
     field: str = ""
     """The field that it adds up over a list of records, if that is what it does."""
 
 
 @dataclass(frozen=True)
-class _Walk:
+class _Iteration:
     """A recursion that takes `step` at each `index` from `low` to before `high`, starting at one end."""
 
     index: t.Name
@@ -56,160 +61,187 @@ class _Walk:
     step: t.Expr
     from_front: bool
     sliced: tuple[t.Expr, ...] = ()
-
-    @property
-    def range(self) -> t.Expr:
-        return within(self.low, self.index, self.high)
+    """The sequences that each recursive call shortens. If there are none, it moves a counter."""
 
 
-class Folds:
-    def __init__(self, space: Workspace) -> None:
-        self.space = space
-        self._found: dict[str, Fold | None] = {}
+class _Lemma(NamedTuple):
+    meaning: t.Expr | None
+    claims: list[t.Expr]
+    hints: list[t.Stmt]
+    """What the induction step needs."""
 
-    def of(self, name: str) -> Fold | None:
+
+class FoldRecogniser:
+    """Recognises the folds of one spec, and adds their lemmas to the workspace."""
+
+    def __init__(self, space: PlannerWorkspace) -> None:
+        self._space = space
+        self._found: dict[str, RecognisedFold | None] = {}
+
+    def recognise(self, name: str) -> RecognisedFold | None:
         if name not in self._found:
-            function = self.space.program.function(name)
-            self._found[name] = (
-                self._recognise(function) if function.body and name in self.space.spec.routines else None
-            )
+            function = self._space.program.function(name)
+            self._found[name] = self._recognise(function) if name in self._space.spec.routines else None
         return self._found[name]
 
-    def _recognise(self, function: t.Function) -> Fold | None:
-        assert function.body is not None
-        space, type = self.space, function.results[0].type
+    def _recognise(self, function: t.Function) -> RecognisedFold | None:
+        if function.body is None:
+            return None
+        space = self._space
+        type = function.results[0].type
         body = space.simplify(function.body)
         recursions = {n for n in walk(body) if isinstance(n, t.Call) and n.name == function.name}
         if len(recursions) != 1 or not (type == BOOL or is_number(type)):
             return None
         [recursion] = recursions
-        if (parts := _base_and_rest(body, recursion)) is None:
+        if (cases := _base_and_recursive_case(body, recursion)) is None:
             return None
-        stop, unit, rest = parts
-        if not (self._joins(rest, recursion, unit) if type == BOOL else constant(unit) == 0 and _adds(rest, recursion)):
+        stop, unit, rest = cases
+        if type == BOOL:
+            # The step is joined to the recursion by `&&`, with the unit `true`, or by `||`, with `false`.
+            is_fold = unit in (TRUE, FALSE) and space.substituted(rest, recursion, negated(unit)) == negated(unit)
+        else:
+            is_fold = numeric_value(unit) == 0 and _adds(rest, recursion)
+        if not is_fold:
             return None
-        found = self._walk(function, recursion, stop, space.simplify(put(rest, {recursion: unit})))
-        if found is None:
+        iteration = self._iteration(function, recursion, stop, space.substituted(rest, recursion, unit))
+        if iteration is None:
             return None
-        generics = tuple(Generic(p.name) for p in function.type_params)
-        itself = t.Call(function.name, tuple(map(variable, function.params)), instance=generics, type=type)
-        meaning, claims, steps = self._statement(found, itself, unit)
-        if meaning == itself:
+        lemma = self._lemma(iteration, self_call(function), unit)
+        if lemma.meaning == self_call(function):
             return None
-        name = space.reserve(f"About{function.name}")
-        induction = t.Block((t.Invoke((), name, recursion.args, instance=generics), *steps))
-        space.define(
+        step = iteration.step
+        elements = [element(sequence, iteration.index) for sequence in iteration.sliced]
+        summed_field = step.name if isinstance(step, t.Field) and step.target in elements else ""
+        return RecognisedFold(lemma.meaning, self._define(function, recursion, iteration, lemma), summed_field)
+
+    def _define(self, function: t.Function, recursion: t.Call, iteration: _Iteration, lemma: _Lemma) -> str:
+        """Add the lemma, whose induction follows the function's own recursion, and return its name."""
+        name = self._space.reserve(f"About{function.name}")
+        hypothesis = t.Invoke((), name, recursion.args, instance=self_call(function).instance)
+        step = t.If(compare(iteration.low, "<", iteration.high), t.Block((hypothesis, *lemma.hints)))
+        self._space.define(
             t.Method(
                 name,
                 function.params,
-                (),
-                function.requires,
-                tuple(map(t.Clause, claims)),
-                (space.simplify(combine(found.high, "-", found.low)),),
+                results=(),
+                requires=function.requires,
+                ensures=tuple(map(t.Clause, lemma.claims)),
+                decreases=(self._space.simplify(combine(iteration.high, "-", iteration.low)),),
                 ghost=True,
-                body=t.Block((t.If(compare(found.low, "<", found.high), induction),)),
+                body=t.Block((step,)),
                 type_params=function.type_params,
             )
         )
-        step = found.step
-        adds_field = isinstance(step, t.Field) and step.target in [element(s, found.index) for s in found.sliced]
-        return Fold(meaning, name, step.name if adds_field and isinstance(step, t.Field) else "")
+        return name
 
-    def _joins(self, rest: t.Expr, recursion: t.Expr, unit: t.Expr) -> bool:
-        """Whether the step is joined to the recursion by `&&` (with the unit `true`) or by `||`."""
-        return unit in (TRUE, FALSE) and self.space.simplify(put(rest, {recursion: negated(unit)})) == negated(unit)
-
-    def _walk(self, function: t.Function, recursion: t.Call, stop: t.Expr, step: t.Expr) -> _Walk | None:
-        moved: dict[t.Expr, t.Expr] = {
-            variable(p): arg for p, arg in zip(function.params, recursion.args, strict=True) if arg != variable(p)
-        }
-        index = self.space.variable("i", INT)
-        if not moved:
+    def _iteration(self, function: t.Function, recursion: t.Call, stop: t.Expr, step: t.Expr) -> _Iteration | None:
+        pairs = zip(variables(function.params), recursion.args, strict=True)
+        changed: dict[t.Expr, t.Expr] = {param: arg for param, arg in pairs if arg != param}
+        index = self._space.variable("i", INT)
+        if not changed:
             return None
-        first = next(iter(moved))
-        if all(p.type.name == "seq" for p in moved):
-            ends = {p: combine(length(p), "-", 1) for p in moved}
-            from_front = all(arg == t.Slice(p, ONE, None) for p, arg in moved.items())
-            from_back = all(arg in (t.Slice(p, None, ends[p]), t.Slice(p, ZERO, ends[p])) for p, arg in moved.items())
-            at = {element(p, ZERO if from_front else ends[p]): element(p, index) for p in moved}
-            rest = put(step, dict.fromkeys(at, ZERO))
-            only_elements = not any(mentions(rest, p) for p in moved)
-            stops_when_empty = _empty(stop, first)
-            if (from_front or from_back) and only_elements and stops_when_empty:
-                return _Walk(index, ZERO, length(first), put(step, at), from_front, tuple(moved))
-        elif len(moved) == 1 and isinstance(stop, t.Binary) and stop.op in ("==", "<=", ">=") and stop.left == first:
-            if moved[first] == combine(first, "-", 1):
-                return _Walk(
-                    index, stop.right, first, self.space.simplify(put(step, {first: combine(index, "+", 1)})), False
-                )
-            if moved[first] == combine(first, "+", 1):
-                return _Walk(index, first, stop.right, put(step, {first: index}), True)
+        if all(param.type.name == "seq" for param in changed):
+            return _over_sequences(changed, stop, step, index)
+        counter = next(iter(changed))
+        stops_at_bound = isinstance(stop, t.Binary) and stop.op in ("==", "<=", ">=") and stop.left == counter
+        if len(changed) == 1 and stops_at_bound and isinstance(stop, t.Binary):
+            if changed[counter] == combine(counter, "-", 1):
+                step = self._space.substituted(step, counter, combine(index, "+", 1))
+                return _Iteration(index, stop.right, counter, step, from_front=False)
+            if changed[counter] == combine(counter, "+", 1):
+                return _Iteration(index, counter, stop.right, replace_terms(step, {counter: index}), from_front=True)
         return None
 
-    def _statement(self, w: _Walk, itself: t.Expr, unit: t.Expr) -> tuple[t.Expr | None, list[t.Expr], list[t.Stmt]]:
-        """The function's meaning, the lemma's claims, and what its induction step needs."""
-        binders = [binder_of(w.index)]
-        if itself.type == BOOL:
-            every = for_all(binders, implies(w.range, w.step if unit == TRUE else negated(w.step)))
+    def _lemma(self, iteration: _Iteration, call: t.Expr, unit: t.Expr) -> _Lemma:
+        index, low, high, step = iteration.index, iteration.low, iteration.high, iteration.step
+        if call.type == BOOL:
+            each = step if unit == TRUE else negated(step)
+            every = for_all([binder_of(index)], implies(in_range(low, index, high), each))
             meaning = every if unit == TRUE else negated(every)
-            return meaning, [compare(itself, "<==>", meaning)], list(self._shifts(w))
-        if isinstance(w.step, t.Index) and w.step.index == w.index and not uses(w.step.target, [w.index.name]):
-            return self._sum(w, itself, w.step.target)
+            return _Lemma(meaning, [compare(call, "<==>", meaning)], list(_slice_hints(iteration)))
+        if isinstance(step, t.Index) and step.index == index and not uses(step.target, [index.name]):
+            return self._sum_lemma(iteration, call, step.target)
         # Enough for a result whose first element carries the whole amount.
-        later = for_all(binders, implies(within(combine(w.low, "+", 1), w.index, w.high), compare(w.step, "==", unit)))
-        first = choice(compare(w.low, "<", w.high), put(w.step, {w.index: w.low}), unit)
-        return None, [self.space.simplify(implies(later, compare(itself, "==", first)))], list(self._shifts(w))
+        is_later = in_range(combine(low, "+", 1), index, high)
+        rest_is_zero = for_all([binder_of(index)], implies(is_later, compare(step, "==", unit)))
+        first = if_then_else(compare(low, "<", high), replace_terms(step, {index: low}), unit)
+        claim = self._space.simplify(implies(rest_is_zero, compare(call, "==", first)))
+        return _Lemma(None, [claim], list(_slice_hints(iteration)))
 
-    def _shifts(self, w: _Walk) -> Iterator[t.Stmt]:
-        for s in w.sliced:
-            last = combine(length(s), "-", 1)
-            if w.from_front:
-                range = within(ONE, w.index, length(s))
-                same = element(t.Slice(s, ONE, None, type=s.type), combine(w.index, "-", 1))
-            else:
-                range, same = within(ZERO, w.index, last), element(t.Slice(s, None, last, type=s.type), w.index)
-            yield t.Assert(for_all([binder_of(w.index)], implies(range, compare(element(s, w.index), "==", same))))
+    def _sum_lemma(self, iteration: _Iteration, call: t.Expr, items: t.Expr) -> _Lemma:
+        """State that the function is the library's `Sum` of a slice of `items`."""
+        space = self._space
+        low, high = iteration.low, iteration.high
 
-    def _sum(self, w: _Walk, itself: t.Expr, s: t.Expr) -> tuple[t.Expr, list[t.Expr], list[t.Stmt]]:
-        def part(low: t.Expr, high: t.Expr) -> t.Expr:
-            return self.space.simplify(t.Slice(s, low, high, type=s.type))
+        def part(start: t.Expr, stop: t.Expr) -> t.Expr:
+            return space.simplify(t.Slice(items, start, stop, type=items.type))
 
-        whole, last = part(w.low, w.high), combine(w.high, "-", 1)
-        meaning = self.space.call("Sum", whole)
-        claims = [compare(itself, "==", meaning)]
-        steps: list[t.Stmt] = []
-        if not w.sliced:
-            inside = all_of(
-                [compare(ZERO, "<=", w.low), compare(w.low, "<=", w.high), compare(w.high, "<=", length(s))]
+        summed = part(low, high)
+        meaning = space.call("Sum", summed)
+        claims = [compare(call, "==", meaning)]
+        if not iteration.sliced:
+            is_inside = all_of(
+                [compare(_ZERO, "<=", low), compare(low, "<=", high), compare(high, "<=", length(items))]
             )
-            complete = all_of([compare(w.low, "==", ZERO), compare(w.high, "==", length(s))])
-            claims = [implies(inside, claims[0]), implies(complete, compare(whole, "==", s))]
-        if not w.from_front:
-            front, back = part(w.low, last), listed(s.type, element(s, last))
-            join = self.space.names["SumRealOfJoin" if s.type.mentions("real") else "SumOfJoin"]
-            steps = [t.Assert(compare(whole, "==", combine(front, "+", back))), t.Invoke((), join, (front, back))]
-        elif not w.sliced:
-            steps = [
-                t.Assert(compare(t.Slice(whole, ONE, None, type=s.type), "==", part(combine(w.low, "+", 1), w.high)))
-            ]
-        return meaning, [self.space.simplify(claim) for claim in claims], steps
+            is_whole = all_of([compare(low, "==", _ZERO), compare(high, "==", length(items))])
+            claims = [implies(is_inside, claims[0]), implies(is_whole, compare(summed, "==", items))]
+        hints: list[t.Stmt] = []
+        if not iteration.from_front:
+            # `Sum` takes elements from the front, so it must be told about the back.
+            last = combine(high, "-", 1)
+            front = part(low, last)
+            back = display(items.type, element(items, last))
+            of_join = space.library_names["SumRealOfJoin" if items.type.mentions("real") else "SumOfJoin"]
+            hints = [t.Assert(compare(summed, "==", combine(front, "+", back))), t.Invoke((), of_join, (front, back))]
+        elif not iteration.sliced:
+            tail = t.Slice(summed, _ONE, None, type=items.type)
+            hints = [t.Assert(compare(tail, "==", part(combine(low, "+", 1), high)))]
+        return _Lemma(meaning, [space.simplify(claim) for claim in claims], hints)
 
 
-def _empty(condition: t.Expr, s: t.Expr) -> bool:
-    """Whether the condition says that `s` is empty, perhaps among other sequences."""
+def _over_sequences(changed: Mapping[t.Expr, t.Expr], stop: t.Expr, step: t.Expr, index: t.Name) -> _Iteration | None:
+    """Recognise a recursion that drops one end of each of some sequences, and reads only what it drops."""
+    first = next(iter(changed))
+    last = {param: combine(length(param), "-", 1) for param in changed}
+    from_front = all(arg == t.Slice(param, _ONE, None) for param, arg in changed.items())
+    from_back = all(arg in (t.Slice(p, None, last[p]), t.Slice(p, _ZERO, last[p])) for p, arg in changed.items())
+    dropped = {element(param, _ZERO if from_front else last[param]): element(param, index) for param in changed}
+    without_dropped = replace_terms(step, dict.fromkeys(dropped, _ZERO))
+    reads_only_dropped = not any(mentions(without_dropped, param) for param in changed)
+    if (from_front or from_back) and reads_only_dropped and _says_empty(stop, first):
+        return _Iteration(index, _ZERO, length(first), replace_terms(step, dropped), from_front, tuple(changed))
+    return None
+
+
+def _slice_hints(iteration: _Iteration) -> Iterator[t.Stmt]:
+    """Assert where each element is in the slice that the recursive call gets. Dafny does not see this unprompted."""
+    index = iteration.index
+    for items in iteration.sliced:
+        last = combine(length(items), "-", 1)
+        if iteration.from_front:
+            is_kept = in_range(_ONE, index, length(items))
+            in_slice = element(t.Slice(items, _ONE, None, type=items.type), combine(index, "-", 1))
+        else:
+            is_kept = in_range(_ZERO, index, last)
+            in_slice = element(t.Slice(items, None, last, type=items.type), index)
+        yield t.Assert(for_all([binder_of(index)], implies(is_kept, compare(element(items, index), "==", in_slice))))
+
+
+def _says_empty(condition: t.Expr, items: t.Expr) -> bool:
+    """Whether the condition says that `items` is empty, perhaps among other sequences."""
     if isinstance(condition, t.Binary) and condition.op == "||":
-        return _empty(condition.left, s)
-    n = length(s)
+        return _says_empty(condition.left, items)
     return condition in (
-        compare(s, "==", listed(s.type)),
-        compare(n, "==", ZERO),
-        compare(n, "<=", ZERO),
-        compare(n, "<", ONE),
+        compare(items, "==", display(items.type)),
+        compare(length(items), "==", _ZERO),
+        compare(length(items), "<=", _ZERO),
+        compare(length(items), "<", _ONE),
     )
 
 
-def _base_and_rest(body: t.Expr, recursion: t.Expr) -> tuple[t.Expr, t.Expr, t.Expr] | None:
-    """When the recursion stops, its value then, and its value otherwise."""
+def _base_and_recursive_case(body: t.Expr, recursion: t.Expr) -> tuple[t.Expr, t.Expr, t.Expr] | None:
+    """Return when the recursion stops, its value then, and its value otherwise."""
     match body:
         case t.Conditional(condition, then, otherwise) if not mentions(then, recursion):
             return condition, then, otherwise
@@ -223,6 +255,7 @@ def _base_and_rest(body: t.Expr, recursion: t.Expr) -> tuple[t.Expr, t.Expr, t.E
 
 
 def _adds(rest: t.Expr, recursion: t.Expr) -> bool:
+    """Whether the recursive case is the recursion plus something, in every branch."""
     if isinstance(rest, t.Conditional):
         return _adds(rest.then, recursion) and _adds(rest.otherwise, recursion)
-    return linear(rest).factors.get(recursion) == 1
+    return linear_form(rest).factors.get(recursion) == 1

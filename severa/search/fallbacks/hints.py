@@ -1,4 +1,4 @@
-"""What Dafny needs to be told about a last resort: lemma calls, witnesses, and searches in the contract's own words."""
+"""What Dafny needs in order to prove a term: lemma calls, witnesses, specialised searches and lifted lambdas."""
 
 from __future__ import annotations
 
@@ -6,142 +6,210 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import islice, product
 
+from severa.analysis.terms import (
+    TRUE,
+    NameSupply,
+    all_of,
+    bind,
+    binder_of,
+    binds_variables,
+    compare,
+    conjuncts,
+    free_names,
+    number,
+    reachable_routines,
+    replace_terms,
+    size,
+    tidy_names,
+    unique,
+    uses,
+    variables,
+)
 from severa.lang import tree as t
 from severa.lang.loader import library_files
 from severa.lang.program import callees
 from severa.lang.types import BOOL, INT
-from severa.lang.walk import rewrite, variable, walk
-from severa.search.fallbacks.defined import defined, fits, total
-from severa.search.fallbacks.facts import Reader
-from severa.search.fallbacks.goal import Goal
-from severa.search.fallbacks.lifting import plain_names
-from severa.search.fallbacks.needs import range_of
-from severa.search.fallbacks.terms import (
-    TRUE,
-    all_of,
-    bind,
-    binder_of,
-    compare,
-    conjuncts,
-    free,
-    number,
-    put,
-    size,
-    tidy,
-    unique,
-    uses,
-)
-from severa.search.fallbacks.workspace import Workspace
+from severa.lang.walk import rewrite, walk
+from severa.search.fallbacks.facts import ContractReader
+from severa.search.fallbacks.pruning import definedness, total_test
+from severa.search.fallbacks.subgoals import range_of_variable
+from severa.search.fallbacks.workspace import FallbackGoal, PlannerWorkspace
 
-_INSTANCES = 6
+_INSTANCES_A_LEMMA = 6
+_LARGEST_LEMMA_ARGUMENT = 11
 
 
-def hints(reader: Reader, goal: Goal, term: t.Expr, value: t.Expr) -> list[t.Stmt]:
-    """Ghost statements about `value`, which holds the term."""
+def proof_hints(reader: ContractReader, goal: FallbackGoal, term: t.Expr, value: t.Expr) -> list[t.Stmt]:
+    """Return ghost statements that help to prove the goal of `value`, which holds the term."""
     space = reader.space
-    stated = all_of([*goal.premises, put(goal.contract, {goal.answer: value})])
-    known = free(stated).keys()
-    opened = reader.unfold(stated, known, reader.triggers)
-    closed = unique(n for n in walk(opened) if isinstance(n, t.Expr) and free(n).keys() <= known)
-    found = list(_lemmas(space, stated, unique([value, *closed]), axioms_only=not free(term)))
-    if free(term) and free(value):
-        found += _arithmetic(space, [*(e for e in closed if uses(e, free(value))), *walk(term)], known)
-    for e in closed:
-        if isinstance(e, t.Call) and free(term) and (fold := reader.folds.of(e.name)):
-            found.append(_provided(defined(space, e), t.Invoke((), fold.lemma, e.args, instance=e.instance)))
+    stated = all_of([*goal.premises, replace_terms(goal.contract, {goal.answer: value})])
+    in_scope = free_names(stated).keys()
+    opened = reader.unfold(stated, in_scope, reader.triggers)
+    subterms = unique(n for n in walk(opened) if isinstance(n, t.Expr) and free_names(n).keys() <= in_scope)
+    is_constant = not free_names(term)
+    hints = list(_lemma_calls(space, stated, unique([value, *subterms]), axioms_only=is_constant))
+    if not is_constant and free_names(value):
+        about_value = [e for e in subterms if uses(e, free_names(value))]
+        hints += _nonlinear_lemma_calls(space, [*about_value, *walk(term)], in_scope)
+    for e in subterms:
+        if isinstance(e, t.Call) and not is_constant and (fold := reader.folds.recognise(e.name)):
+            hints.append(_provided(space.well_formed(e), t.Invoke((), fold.lemma, e.args, instance=e.instance)))
         elif isinstance(e, t.Comprehension) and e.kind == "exists" and len(e.binders) == 1 and callees(e):
-            span = range_of(space, e.binders[0], conjuncts(e.body))
-            if span and uses(e, free(value)):
-                instance = total(space, space.simplify(bind(e.body, e.binders, [span.at(span.low)])))
-                found.append(t.Declare((t.Binder(space.reserve("witnessed"), BOOL),), (instance,), ghost=True))
-    return found
-
-
-def _arithmetic(space: Workspace, nodes: Iterable[t.Node], known: Set[str]) -> Iterator[t.Stmt]:
-    """A lemma for each product or quotient of integers that is not linear."""
-    for n in unique(nodes):
-        if not (isinstance(n, t.Binary) and n.type.widened() == INT and free(n).keys() <= known and free(n.right)):
-            continue
-        if n.op == "*" and free(n.left):
-            yield _provided(defined(space, n), t.Invoke((), space.names["ProductBounds"], (n.left, n.right)))
-        elif n.op == "/":
-            legal = all_of([defined(space, n), compare(n.right, ">", number(0))])
-            yield _provided(legal, t.Invoke((), space.names["QuotientBounds"], (n.left, n.right)))
+            among = range_of_variable(space, e.binders[0], conjuncts(e.body))
+            if among and uses(e, free_names(value)):
+                # To mention the body at the first value is to offer Dafny that value as a witness.
+                instance = total_test(space, space.simplify(bind(e.body, e.binders, [among.at(among.low)])))
+                hints.append(t.Declare((t.Binder(space.reserve("witnessed"), BOOL),), (instance,), ghost=True))
+    return hints
 
 
 def _provided(condition: t.Expr, statement: t.Stmt) -> t.Stmt:
     return statement if condition == TRUE else t.If(condition, t.Block((statement,)))
 
 
-def _lemmas(space: Workspace, stated: t.Expr, terms: Sequence[t.Expr], axioms_only: bool) -> Iterator[t.Stmt]:
-    """Calls of the spec's lemmas that speak of the same functions as the contract."""
-    topics = {name for callee in callees(stated) for name in (callee, *space.program.reached(callee))}
+def _nonlinear_lemma_calls(space: PlannerWorkspace, nodes: Iterable[t.Node], in_scope: Set[str]) -> Iterator[t.Stmt]:
+    """Call a lemma for each product or quotient of integers that is not linear."""
+    for n in unique(nodes):
+        if not (isinstance(n, t.Binary) and n.type.widened() == INT):
+            continue
+        if not free_names(n).keys() <= in_scope or not free_names(n.right):
+            continue
+        if n.op == "*" and free_names(n.left):
+            yield _provided(space.well_formed(n), t.Invoke((), space.library_names["ProductBounds"], (n.left, n.right)))
+        elif n.op == "/":
+            applies = all_of([space.well_formed(n), compare(n.right, ">", number(0))])
+            yield _provided(applies, t.Invoke((), space.library_names["QuotientBounds"], (n.left, n.right)))
+
+
+def _lemma_calls(
+    space: PlannerWorkspace, stated: t.Expr, terms: Sequence[t.Expr], *, axioms_only: bool
+) -> Iterator[t.Stmt]:
+    """Call, on some of these terms, the spec's lemmas that speak of the same functions as the contract."""
+    topics = reachable_routines(space.program, [stated])
     for lemma in space.spec.routines.values():
         if not (isinstance(lemma, t.Method) and lemma.ghost) or lemma.results or lemma.type_params:
             continue
-        if (lemma.body and lemma.params and (axioms_only or lemma.span.source.name in library_files())) or not any(
-            callees(c) & topics for c in lemma.ensures
-        ):
+        if lemma.body and lemma.params and (axioms_only or lemma.span.source.name in library_files()):
             continue
-        choices = [[e for e in terms if e.type.widened() == p.type.widened() and size(e) < 12] for p in lemma.params]
-        for args in islice(product(*choices), _INSTANCES if lemma.body is None or len(choices) < 2 else 1):
-            legal = [
-                all_of([defined(space, a), fits(space, a, p.type)]) for a, p in zip(args, lemma.params, strict=True)
-            ]
-            demands = [bind(clause.condition, lemma.params, args) for clause in lemma.requires]
-            yield _provided(space.simplify(all_of([*legal, *demands])), t.Invoke((), lemma.name, args))
+        if not any(callees(clause) & topics for clause in lemma.ensures):
+            continue
+        choices = [
+            [e for e in terms if e.type.widened() == param.type.widened() and size(e) <= _LARGEST_LEMMA_ARGUMENT]
+            for param in lemma.params
+        ]
+        instances = _INSTANCES_A_LEMMA if lemma.body is None or len(choices) < 2 else 1
+        for args in islice(product(*choices), instances):
+            demands = []
+            for arg, param in zip(args, lemma.params, strict=True):
+                demands += [space.well_formed(arg), space.fits(arg, param.type)]
+            demands += [bind(clause.condition, lemma.params, args) for clause in lemma.requires]
+            yield _provided(space.simplify(all_of(demands)), t.Invoke((), lemma.name, args))
 
 
-def specialised(space: Workspace, term: t.Expr) -> t.Expr:
-    """Replace each search by a copy that has its lambdas written in.
+def with_specialised_searches(space: PlannerWorkspace, term: t.Expr) -> t.Expr:
+    """Replace each search by a call of a copy that has its lambdas written in.
 
     What the library promises of all the numbers that a search passed over is said of `fits(k)`. The contract never
     mentions that, so Dafny would not use it.
     """
 
     def visit(n: t.Node) -> t.Node:
-        searches = space.is_call(n, "FirstInRange") or space.is_call(n, "BestInRange")
-        return _copy(space, n) if searches and isinstance(n, t.Call) else n
+        is_search = space.is_call(n, "FirstInRange", "BestInRange")
+        return _specialise(space, n) if isinstance(n, t.Call) and is_search else n
 
     return rewrite(term, visit)
 
 
-def _copy(space: Workspace, call: t.Call) -> t.Expr:
-    general, name = space.program.function(call.name), space.reserve("Search")
+def _specialise(space: PlannerWorkspace, call: t.Call) -> t.Expr:
+    general = space.program.function(call.name)
+    assert general.body is not None
+    name = space.reserve("Search")
+    # The copy takes the range, and then the variables that the lambdas capture.
     lambdas = {p.name: arg for p, arg in zip(general.params, call.args, strict=True) if isinstance(arg, t.Lambda)}
-    captured = unique(v for arg in lambdas.values() for v in free(arg).values())
-    inner = [variable(binder) for binder in (*general.params[:2], *general.results)]
-    *params, low, high, result = plain_names([*captured, *inner], space.spec.global_names)
+    captured = unique(v for function in lambdas.values() for v in free_names(function).values())
+    own = variables((*general.params[:2], *general.results))
+    *params, low, high, result = _plain_names([*captured, *own], space.spec.global_names)
     taken = {*space.spec.global_names, *(v.name for v in (*params, low, high, result))}
-    outer: dict[t.Expr, t.Expr] = dict(zip(captured, params, strict=True))
-    own: dict[t.Expr, t.Expr] = dict(zip(inner, (low, high, result), strict=True))
-    # The library's local names must not capture what the lambdas bring in.
-    marks = {key: space.variable(key, INT) for key in lambdas}
+    renaming: dict[t.Expr, t.Expr] = dict(zip(own, (low, high, result), strict=True))
+    # Each lambda's parameter gets a fresh name, so that the library's local names capture nothing that it brings in.
+    bodies: dict[t.Expr, t.Lambda] = {}
+    for param_name, function in lambdas.items():
+        renaming[t.Name(param_name)] = placeholder = space.variable(param_name, INT)
+        bodies[placeholder] = bind(function, map(binder_of, captured), params)
 
     def written_in(n: t.Node) -> t.Node:
         if isinstance(n, t.Apply) and isinstance(n.target, t.Name):
-            function = put(next(lambdas[key] for key, mark in marks.items() if mark == n.target), outer)
-            return bind(function.body, function.binders, n.args)
+            return bind(bodies[n.target].body, bodies[n.target].binders, n.args)
         if isinstance(n, t.Call) and n.name == general.name:
-            return t.Call(name, (*n.args[:2], *outer.values()), type=INT)
+            return t.Call(name, (*n.args[:2], *params), type=INT)
         return n
 
     def adapted(e: t.Expr) -> t.Expr:
-        renamed = tidy(put(e, own | {t.Name(key): mark for key, mark in marks.items()}), taken)
-        return tidy(rewrite(renamed, written_in), taken)
+        return tidy_names(rewrite(tidy_names(replace_terms(e, renaming), taken), written_in), taken)
 
-    assert general.body is not None
-    space.define(
-        replace(
-            general,
-            name=name,
-            params=tuple(map(binder_of, (low, high, *params))),
-            results=(binder_of(result),),
-            ensures=tuple(t.Clause(adapted(clause.condition)) for clause in general.ensures),
-            decreases=tuple(map(adapted, general.decreases)),
-            doc=f"`{general.name}`, for one condition.",
-        )
+    copy = replace(
+        general,
+        name=name,
+        params=tuple(map(binder_of, (low, high, *params))),
+        results=(binder_of(result),),
+        ensures=tuple(t.Clause(adapted(clause.condition)) for clause in general.ensures),
+        decreases=tuple(map(adapted, general.decreases)),
+        doc=f"`{general.name}`, for one condition.",
     )
+    space.define(copy)
     # Only now can the body, which calls the copy, be made to run.
-    space.define(replace(space.program.function(name), body=space.running(adapted(general.body))))
+    space.define(replace(copy, body=space.compilable(adapted(general.body))))
     return t.Call(name, (*call.args[:2], *captured), type=INT)
+
+
+class LambdaLifter:
+    """Moves the bodies of lambdas into functions of their own. Dafny 2.3 can crash on a lambda that binds variables."""
+
+    def __init__(self, space: PlannerWorkspace) -> None:
+        self._space = space
+        self._functions: dict[tuple[t.Expr, str], str] = {}
+
+    def lifted(self, e: t.Expr) -> t.Expr:
+        """Return the term as code that runs."""
+        return self._space.compilable(rewrite(e, self._visit))
+
+    def _visit(self, n: t.Node) -> t.Node:
+        match n:
+            case t.Lambda(body=body) | t.Comprehension("map", body=body) if binds_variables(body):
+                n = replace(n, body=self._as_call(body))
+        if isinstance(n, t.Comprehension) and n.range:
+            n = replace(n, range=all_of(map(self._lift_condition, conjuncts(n.range))))
+        return n
+
+    def _lift_condition(self, e: t.Expr) -> t.Expr:
+        # Dafny must see a membership to know that a comprehension is finite.
+        is_membership = isinstance(e, t.Binary) and e.op == "in"
+        return self._as_call(e) if binds_variables(e) and not is_membership else e
+
+    def _as_call(self, body: t.Expr) -> t.Expr:
+        space = self._space
+        args = tuple(free_names(body).values())
+        params = _plain_names(args, space.spec.global_names)
+        own_body = tidy_names(bind(body, map(binder_of, args), params), {*space.taken, *(p.name for p in params)})
+        key = own_body, repr([param.type for param in params])  # terms that are equal may differ in their types
+        if key not in self._functions:
+            stem, kind = ("Fits", "predicate") if body.type == BOOL else ("Mend", "function")
+            self._functions[key] = name = space.reserve(stem)
+            is_defined = definedness(space, own_body)
+            space.define(
+                t.Function(
+                    name,
+                    tuple(map(binder_of, params)),
+                    results=(t.Binder("", body.type.widened()),),
+                    requires=() if is_defined == TRUE else (t.Clause(is_defined),),
+                    body=space.compilable(own_body),
+                    kind=kind,
+                )
+            )
+        return t.Call(self._functions[key], args, type=body.type)
+
+
+def _plain_names(names: Iterable[t.Name], taken: Iterable[str]) -> list[t.Name]:
+    """Return the variables under names that are distinct and fit to print."""
+    supply = NameSupply(taken)
+    return [replace(old, name=supply.fresh(old.name.partition("#")[0])) for old in names]

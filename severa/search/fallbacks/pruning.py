@@ -1,4 +1,7 @@
-"""Drops the tests that their surroundings already settle, so that a candidate is short enough to read."""
+"""Guards terms with their well-formedness conditions, and prunes the tests that their context already settles.
+
+The first makes a candidate provable, and the second keeps it short enough to read.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from severa.lang import tree as t
-from severa.lang.types import BOOL, INT, NAT
-from severa.lang.walk import map_children, variable
-from severa.search.fallbacks.linear import Linear, normal
-from severa.search.fallbacks.simplify import simplify_top
-from severa.search.fallbacks.terms import (
+from severa.analysis.simplify import simplify_root
+from severa.analysis.terms import (
     FALSE,
     TRUE,
+    all_of,
     bound_by,
     compare,
     conjuncts,
+    if_then_else,
     is_empty,
     length,
     let,
@@ -24,22 +25,61 @@ from severa.search.fallbacks.terms import (
     number,
     uses,
 )
-from severa.search.fallbacks.workspace import Workspace
+from severa.lang import tree as t
+from severa.lang.types import BOOL, INT, NAT
+from severa.lang.walk import map_children, rewrite, variable
+from severa.search.fallbacks.linear import LinearForm, linear_constraint
+from severa.search.fallbacks.workspace import PlannerWorkspace
 
-_RECENT = 10
+_RECENT_FACTS = 10
 
 
-def pruned(space: Workspace, e: t.Expr, known: Iterable[t.Expr] = ()) -> t.Expr:
-    """An expression that has the value of `e` wherever the `known` conditions hold."""
+def total_test(space: PlannerWorkspace, condition: t.Expr) -> t.Expr:
+    """Return a test that is always defined, and that agrees with the condition wherever that is."""
+
+    # Each comparison tests for itself: Dafny could not use a separate quantifier that only says what is in range.
+    def guarded(e: t.Expr) -> t.Expr:
+        match e:
+            case t.Binary("&&" | "||" | "==>", left, right):
+                return replace(e, left=guarded(left), right=guarded(right))
+            case t.Comprehension("forall" | "exists", body=body):
+                return replace(e, body=guarded(body))
+            case t.Unary("!", t.Comprehension() as quantifier):
+                return replace(e, operand=guarded(quantifier))
+        return all_of([space.well_formed(e), e])
+
+    return pruned(space, guarded(condition))
+
+
+def with_total_elements(space: PlannerWorkspace, term: t.Expr) -> t.Expr:
+    """Put a default wherever an element of a list or a map that the term builds would be undefined."""
+
+    def visit(n: t.Node) -> t.Node:
+        match n:
+            case t.Lambda(_, t.Expr() as range, body) | t.Comprehension(_, _, t.Expr() as range, body):
+                is_defined = definedness(space, body, [range])
+                return replace(n, body=if_then_else(is_defined, body, space.default(body.type)))
+        return n
+
+    return rewrite(term, visit)
+
+
+def definedness(space: PlannerWorkspace, e: t.Expr, known: Iterable[t.Expr] = ()) -> t.Expr:
+    """Return what is left of a term's well-formedness condition where the `known` conditions hold."""
+    return pruned(space, space.well_formed(e), known)
+
+
+def pruned(space: PlannerWorkspace, e: t.Expr, known: Iterable[t.Expr] = ()) -> t.Expr:
+    """Return a shorter term that has the value of `e` wherever the `known` conditions hold."""
     return _prune(space, e, [part for condition in known for part in conjuncts(space.simplify(condition))])
 
 
-def _prune(space: Workspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
-    hidden = [binder.name for binder in bound_by(e)]
-    inside = [condition for condition in known if not uses(condition, hidden)] if hidden else known
+def _prune(space: PlannerWorkspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
+    shadowed = [binder.name for binder in bound_by(e)]
+    known_inside = [condition for condition in known if not uses(condition, shadowed)] if shadowed else known
 
     def given(condition: t.Expr, part: t.Expr) -> t.Expr:
-        return _prune(space, part, [*inside, *conjuncts(condition)])
+        return _prune(space, part, [*known_inside, *conjuncts(condition)])
 
     match e:
         case t.Name() | t.Literal():
@@ -47,14 +87,13 @@ def _prune(space: Workspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
         case t.Binary("&&" | "==>" | "||" as op, left, right):
             left = _prune(space, left, known)
             e = replace(e, left=left, right=given(negated(left) if op == "||" else left, right))
-        case t.Conditional(condition, then, otherwise):
-            condition = _prune(space, condition, known)
-            e = replace(
-                e, condition=condition, then=given(condition, then), otherwise=given(negated(condition), otherwise)
-            )
+        case t.Conditional(test, then, otherwise):
+            test = _prune(space, test, known)
+            e = replace(e, condition=test, then=given(test, then), otherwise=given(negated(test), otherwise))
         case t.Let([t.Binder() as binder], [value], body):
-            value, name = _prune(space, value, known), variable(binder)
-            return let(name, value, given(promised(space, name, value), body))
+            value = _prune(space, value, known)
+            name = variable(binder)
+            return let(name, value, given(search_postcondition(space, name, value), body))
         case t.Lambda(_, t.Expr() as range, body) | t.Comprehension(_, _, t.Expr() as range, body):
             return replace(e, body=given(range, body))
         case t.Lambda(body=body):
@@ -62,53 +101,63 @@ def _prune(space: Workspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
             return replace(e, body=_prune(space, body, []))
         case t.Hinted():
             return e
-        case _:
-            e = map_children(e, lambda n: _prune(space, n, inside) if isinstance(n, t.Expr) else n)
-    return _settled(space, simplify_top(space.program, e), known)
+        case _:  # any other node evaluates all its operands, in the same context
+            e = map_children(e, lambda n: _prune(space, n, known_inside) if isinstance(n, t.Expr) else n)
+    return _settled(space, simplify_root(space.program, e), known)
 
 
-def promised(space: Workspace, name: t.Name, value: t.Expr) -> t.Expr:
-    is_search = space.is_call(value, "FirstInRange") or space.is_call(value, "BestInRange")
-    if is_search and isinstance(value, t.Call) and _follows(compare(value.args[0], "<=", value.args[1]), []):
-        return compare(value.args[0], "<=", name)
+def search_postcondition(space: PlannerWorkspace, name: t.Name, value: t.Expr) -> t.Expr:
+    """Return what is known of a variable that holds this value: a search's result is at least its lower end."""
+    if isinstance(value, t.Call) and space.is_call(value, "FirstInRange", "BestInRange"):
+        low, high = value.args[:2]
+        if _follows(compare(low, "<=", high), []):
+            return compare(low, "<=", name)
     return TRUE
 
 
-def _settled(space: Workspace, e: t.Expr, known: Sequence[t.Expr]) -> t.Expr:
+def _settled(space: PlannerWorkspace, e: t.Expr, known: Sequence[t.Expr]) -> t.Expr:
+    """Replace a condition, a clamp or a truncation by its outcome, if what is known decides that."""
     if e.type == BOOL and not isinstance(e, t.Literal):
-        return TRUE if _follows(e, known) else FALSE if _follows(negated(e), known) else e
-    if isinstance(e, t.Call) and (space.is_call(e, "AtLeast") or space.is_call(e, "AtMost")):
+        if _follows(e, known):
+            return TRUE
+        return FALSE if _follows(negated(e), known) else e
+    if not isinstance(e, t.Call):
+        return e
+    if space.is_call(e, "AtLeast", "AtMost"):
         op = ">=" if space.is_call(e, "AtLeast") else "<="
         return next((a for a, b in (e.args, e.args[::-1]) if _follows(compare(a, op, b), known)), e)
-    if isinstance(e, t.Call) and space.is_call(e, "Truncate"):
-        return e.args[0] if _follows(space.simplify(compare(length(e.args[0]), "<=", e.args[1])), known) else e
+    if space.is_call(e, "Truncate"):
+        whole, limit = e.args
+        return whole if _follows(space.simplify(compare(length(whole), "<=", limit)), known) else e
     return e
 
 
 def _follows(claim: t.Expr, known: Sequence[t.Expr]) -> bool:
-    """By being one of the known conditions or, for integers, by adding up to two of them."""
+    """Whether a claim is one of the known conditions or, for integers, follows from the sum of up to two of them."""
     if claim == TRUE or claim in known:
         return True
     if (goal := _at_most_zero(claim)) is None:
         return False
-    forms = [form for condition in known if (form := _at_most_zero(condition))][-_RECENT:]
-    rests = [
-        goal,
-        *(goal.plus(a, -1) for a in forms),
-        *(goal.plus(a, -1).plus(b, -1) for a, b in combinations(forms, 2)),
-    ]
-    return any(rest.offset <= 0 and all(n < 0 and _is_natural(e) for e, n in rest.factors.items()) for rest in rests)
+    forms = [form for condition in known if (form := _at_most_zero(condition))][-_RECENT_FACTS:]
+    remainders = [goal, *map(goal.minus, forms), *(goal.minus(a).minus(b) for a, b in combinations(forms, 2))]
+    return any(map(_is_never_positive, remainders))
 
 
-def _at_most_zero(claim: t.Expr) -> Linear | None:
+def _is_never_positive(form: LinearForm) -> bool:
+    return form.offset <= 0 and all(factor < 0 and _is_count(term) for term, factor in form.factors.items())
+
+
+def _at_most_zero(claim: t.Expr) -> LinearForm | None:
+    """Return the integer form that the claim says is at most 0."""
     if isinstance(claim, t.Binary) and claim.op == "!=":
         if is_empty(claim.right):
             claim = compare(length(claim.left), ">", number(0))
-        elif claim.right == number(0) and _is_natural(claim.left):
+        elif claim.right == number(0) and _is_count(claim.left):
             claim = replace(claim, op=">")
-    found = normal(claim)
-    return found[0] if found and found[1:] == ("<=", INT) else None
+    constraint = linear_constraint(claim)
+    return constraint.form if constraint and constraint.op == "<=" and constraint.type == INT else None
 
 
-def _is_natural(e: t.Expr) -> bool:
+def _is_count(e: t.Expr) -> bool:
+    """Whether the term is a variable or a field of type `nat`, or a size."""
     return (isinstance(e, t.Name | t.Field) and e.type == NAT) or (isinstance(e, t.Unary) and e.op == "|")

@@ -1,199 +1,222 @@
-"""Picks a fallback from the solver's terms: last resorts that cover every input, and the repairs that keep the most."""
+"""Picks a fallback from the solver's terms: last resorts that cover every input, and the repairs that keep the most.
+
+Last resorts are found by CEGIS. A chain that passes every test goes to Z3, and an input on which Z3 breaks it becomes a
+new test.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any
 
+from severa.analysis.terms import all_of, compare, let, negated, reachable_routines, size
+from severa.analysis.values import Assignment
 from severa.lang import tree as t
-from severa.lang.program import callees
-from severa.search.fallbacks.defined import defined
-from severa.search.fallbacks.facts import Reader
-from severa.search.fallbacks.goal import Goal
-from severa.search.fallbacks.samples import closeness
-from severa.search.fallbacks.solver import Solver
-from severa.search.fallbacks.terms import all_of, compare, let, negated, size
-from severa.search.fallbacks.trials import Case, Trials
+from severa.search.fallbacks.facts import ContractReader
+from severa.search.fallbacks.solver import TermSolver
+from severa.search.fallbacks.testing import Evaluator, TermTester, similarity
+from severa.search.fallbacks.workspace import FallbackGoal
 
-Chain = tuple[t.Expr, ...]
-"""Terms to try in turn."""
+TermChain = tuple[t.Expr, ...]
+"""Terms to try in turn, until one meets the contract."""
 
-
-_REPAIRS = 60
+_MOST_REPAIRS = 60
 _LONGEST_CHAIN = 5
-_SAMPLES = 160
-_QUESTIONS = 16
-_ASSISTED = 3
-# What one node of a repair must add to the total closeness, so that a large term is not kept for a chance gain.
+_REJECTED_SAMPLES = 160
+_SOLVER_QUESTIONS = 16
+_REPAIRS_WITH_SOLVED_SAMPLE = 3
+# What one node of a repair must add to the total similarity, so that a large term is not kept for a chance gain.
 _NODE_COST = 0.002
 _STEP_COST = 0.5
 # A last resort that comes as close as a repair does so by luck.
-_DISCARDING = 0.8
+_LAST_RESORT_DISCOUNT = 0.8
 
 
-class Selection:
-    def __init__(self, reader: Reader, trials: Trials, goal: Goal) -> None:
-        self.space, self.trials, self.goal = reader.space, trials, goal
-        self.solver = Solver(reader, goal, trials.keep_time)
-        self.rows = trials.rows_of(goal)
-        self.testable = self.space.can_run(goal.contract)
-        self.unmet: Case | None = None
+class FallbackSelector:
+    """Chooses the terms of the fallback for one goal."""
+
+    def __init__(self, reader: ContractReader, tester: TermTester, goal: FallbackGoal) -> None:
+        self.tester = tester
+        self.goal = goal
+        self.solver = TermSolver(reader, goal, tester.check_time)
+        self.rows = tester.rows_for(goal)
+        self.unmet: Assignment | None = None
         """Inputs for which no term meets the contract."""
-        self._outcomes: dict[int, tuple[t.Expr, Callable[[Case], Any]]] = {}
+        self._space = reader.space
+        self._is_testable = self._space.can_run(goal.contract)
+        self._evaluators: dict[int, tuple[t.Expr, Evaluator]] = {}
         self._sample = goal.sample
 
-    def outcome(self, term: t.Expr, case: Case) -> Any:
+    def outcome(self, term: t.Expr, row: Assignment) -> Any:
+        """Return a term's value if it meets the goal, or else None."""
         # Hashing a term walks all of it. The entry holds the term, so its id stays its own.
-        if id(term) not in self._outcomes:
-            self._outcomes[id(term)] = term, self.trials.outcome(self.goal, term)
-        return self._outcomes[id(term)][1](case)
+        if id(term) not in self._evaluators:
+            self._evaluators[id(term)] = term, self.tester.checked_evaluator(self.goal, term)
+        _, evaluate = self._evaluators[id(term)]
+        return evaluate(row)
 
-    def _first(self, chain: Chain, case: Case) -> Any:
-        return next((value for term in chain if (value := self.outcome(term, case)) is not None), None)
+    def _chain_outcome(self, terms: TermChain, row: Assignment) -> Any:
+        return next((value for term in terms if (value := self.outcome(term, row)) is not None), None)
 
-    def resorts(self) -> Iterator[Chain]:
-        """Chains that meet the contract on every test and that Z3 does not refute, the plainest first."""
-        lemmas = (r for r in self.space.spec.routines.values() if isinstance(r, t.Method) and r.ghost)
+    def _meets_goal(self, term: t.Expr) -> t.Expr:
+        return all_of([self._space.well_formed(term), let(self.goal.answer, term, self.goal.contract)])
+
+    # Last resorts
+
+    def last_resorts(self) -> Iterator[TermChain]:
+        """Yield chains that meet the contract on every test and that Z3 does not refute, the plainest first."""
+        lemmas = (r for r in self._space.spec.routines.values() if isinstance(r, t.Method) and r.ghost)
         axioms = [c.condition for r in lemmas if not (r.params or r.results or r.requires) for c in r.ensures]
-        doubtful: list[Chain] = []
+        doubtful: list[TermChain] = []
         passed: list[set[t.Expr]] = []
-        for asked, chain in enumerate(self._covers(self.solver.resorts())):
-            if any(earlier <= set(chain) for earlier in passed):
+        for asked, terms in enumerate(self._covering_chains(self.solver.last_resorts())):
+            if any(earlier <= set(terms) for earlier in passed):
                 continue
-            failure = [negated(self._meets(term)) for term in chain]
-            row = self.trials.solve(self.goal, [*axioms, *failure]) if asked < _QUESTIONS else "unknown"
-            if not isinstance(row, str) and self._first(chain, row) is None:
-                self.rows.insert(0, row)
-            elif row != "impossible" and self._uses_externs():
+            all_fail = [negated(self._meets_goal(term)) for term in terms]
+            answer = self.tester.solve(self.goal, [*axioms, *all_fail]) if asked < _SOLVER_QUESTIONS else "unknown"
+            if not isinstance(answer, str) and self._chain_outcome(terms, answer) is None:
+                self.rows.insert(0, answer)
+            elif answer != "impossible" and self._contract_uses_externs():
                 # An extern accepts it when run, but Dafny will believe only what the spec promises.
-                doubtful.append(chain)
-                if asked > _QUESTIONS:
+                doubtful.append(terms)
+                if asked > _SOLVER_QUESTIONS:
                     break
             else:
-                passed.append(set(chain))
-                yield chain
+                passed.append(set(terms))
+                yield terms
         yield from doubtful
 
-    def _uses_externs(self) -> bool:
-        program = self.space.program
-        reached = {name for callee in callees(self.goal.contract) for name in (callee, *program.reached(callee))}
-        return any(program.routines[name].has("extern") for name in reached)
+    def _contract_uses_externs(self) -> bool:
+        program = self._space.program
+        return any(program.routines[name].has("extern") for name in reachable_routines(program, [self.goal.contract]))
 
-    def _meets(self, term: t.Expr) -> t.Expr:
-        return all_of([defined(self.space, term), let(self.goal.answer, term, self.goal.contract)])
-
-    def _covers(self, terms: Sequence[t.Expr]) -> Iterator[Chain]:
-        """`rows` may grow between one chain and the next."""
-
-        def covers(chain: Chain) -> bool:
-            missed = next((i for i, row in enumerate(self.rows) if self._first(chain, row) is None), None)
-            if missed:
-                self.rows.insert(0, self.rows.pop(missed))
-            return missed is None
-
-        singles = 0
-        for term in terms:
-            if covers((term,)):
-                singles += 1
-                yield (term,)
-                if singles == 2:
-                    yield from islice(self._joint(terms), 2)
-        yield from islice(self._joint(terms), 3)
+    def _covering_chains(self, terms: Sequence[t.Expr]) -> Iterator[TermChain]:
+        """Yield chains that pass every test. `rows` may grow between one chain and the next."""
+        for singles, term in enumerate(filter(self._covers, terms), start=1):
+            yield (term,)
+            if singles == 2:
+                yield from islice(self._joint_chains(terms), 2)
+        yield from islice(self._joint_chains(terms), 3)
         guesses = self.solver.guesses()
-        yield from ((term,) for term in guesses if covers((term,)))
-        yield from islice(self._joint(terms), 3, _QUESTIONS)
-        self.unmet = next((row for row in self.rows if self._first((*terms, *guesses), row) is None), None)
+        yield from ((term,) for term in filter(self._covers, guesses))
+        yield from islice(self._joint_chains(terms), 3, _SOLVER_QUESTIONS)
+        self.unmet = next((row for row in self.rows if self._chain_outcome((*terms, *guesses), row) is None), None)
 
-    def _joint(self, terms: Sequence[t.Expr]) -> Iterator[Chain]:
-        """Chains of several terms, each of which is needed."""
-        tried: set[Chain] = set()
-        while self.testable:
+    def _covers(self, term: t.Expr) -> bool:
+        for i, row in enumerate(self.rows):
+            if self.outcome(term, row) is None:
+                # A test that breaks one term is likely to break the next.
+                self.rows.insert(0, self.rows.pop(i))
+                return False
+        return True
+
+    def _joint_chains(self, terms: Sequence[t.Expr]) -> Iterator[TermChain]:
+        """Yield chains of several terms, each of which is needed: pairs first, and then a greedy set cover."""
+        if not self._is_testable:
+            return
+        tried: set[TermChain] = set()
+        while True:
             every = frozenset(range(len(self.rows)))
             met = {e: frozenset(i for i in every if self.outcome(e, self.rows[i]) is not None) for e in terms}
-            partial = {e: rows for e, rows in met.items() if rows and rows != every}
-            pairs = (pair for pair in combinations(partial, 2) if partial[pair[0]] | partial[pair[1]] == every)
-            chain = next(
-                (c for c in (*islice(pairs, len(tried) + 1), _greedy(partial, every)) if c and c not in tried), None
-            )
-            if chain is None:
+            met = {e: rows for e, rows in met.items() if rows and rows != every}
+            pairs = ((a, b) for a, b in combinations(met, 2) if met[a] | met[b] == every)
+            covers: list[TermChain] = [*islice(pairs, len(tried) + 1), _greedy_cover(met, every)]
+            new = next((cover for cover in covers if cover and cover not in tried), None)
+            if new is None:
                 return
-            tried.add(chain)
-            yield chain
+            tried.add(new)
+            yield new
 
-    def repairs(self, resort: Chain, cautious: bool) -> Chain:
-        """The terms to try before the last resort, for the greatest closeness to rejected samples."""
-        if not self.testable or not self.rows:
+    # Repairs
+
+    def repairs(self, last_resort: TermChain, *, cautious: bool) -> TermChain:
+        """Return the terms to try before the last resort, for the greatest similarity to rejected samples."""
+        if not self._is_testable or not self.rows:
             return ()
-        cases, sample_of = self._rejected(resort), self.trials.runner(self.goal.sample)
+        cases = self._rejected_samples(last_resort)
+        sample_of = self.tester.evaluator(self.goal.sample)
 
-        def scores(chain: Chain) -> list[float | None]:
-            results = ((case, self._first(chain, case)) for case in cases)
-            return [None if result is None else closeness(sample_of(case), result) for case, result in results]
+        def scores(terms: TermChain) -> list[float | None]:
+            results = ((case, self._chain_outcome(terms, case)) for case in cases)
+            return [None if result is None else similarity(sample_of(case), result) for case, result in results]
 
-        terms = list[t.Expr]()
+        repairs: list[t.Expr] = []
         table: list[list[float | None]] = []
-        with self.trials.spending(0.6):
-            terms = self.solver.repairs(cautious)[:_REPAIRS]
-            for term in terms[:_ASSISTED]:
-                cases += self._near_miss(term, resort, cases)
-            for term in terms:
-                table.append(scores((term,)))
-        last = [score or 0.0 for score in scores(resort)]
-        costs = [_STEP_COST + _NODE_COST * size(term) for term in terms]
-        cheapest = min(costs, default=0.0)
-        useful = [
-            n for n, column in enumerate(table) if any(a not in (None, b) for a, b in zip(column, last, strict=True))
-        ]
-        last = [_DISCARDING * score for score in last]
+        with self.tester.optional_work(0.6):
+            repairs = self.solver.repairs(cautious=cautious)[:_MOST_REPAIRS]
+            for repair in repairs[:_REPAIRS_WITH_SOLVED_SAMPLE]:
+                cases += self._near_miss(repair, last_resort, cases)
+            for repair in repairs:
+                table.append(scores((repair,)))  # one at a time, as the time may run out
+        baseline = [score or 0.0 for score in scores(last_resort)]
+        costs = [_STEP_COST + _NODE_COST * size(repair) for repair in repairs]
+        return tuple(repairs[i] for i in _best_order(table, baseline, costs))
 
-        def worth(chain: tuple[int, ...]) -> float:
-            columns = zip(*(table[n] for n in chain), last, strict=True)
-            return (
-                sum(next(score for score in column if score is not None) for column in columns)
-                - sum(costs[n] for n in chain)
-                + cheapest * bool(chain)
-            )
-
-        # The first repair is nearly free: to have one is the point.
-        best: tuple[int, ...] = ()
-        while len(best) < _LONGEST_CHAIN:
-            longer = ((*best[:at], n, *best[at:]) for n in useful if n not in best for at in range(len(best) + 1))
-            if (better := max([best, *longer], key=worth)) == best:
-                break
-            best = better
-        return tuple(terms[n] for n in best)
-
-    def _near_miss(self, repair: t.Expr, resort: Chain, cases: list[Case]) -> list[Case]:
-        """A sample that the repair saves, from Z3 if the contract is so narrow that chance has given none."""
-        if repair == self._sample or any(
-            self.outcome(repair, case) not in (None, self._first(resort, case)) for case in cases
-        ):
+    def _near_miss(self, repair: t.Expr, last_resort: TermChain, cases: list[Assignment]) -> list[Assignment]:
+        """Ask Z3 for a sample that the repair saves, if the contract is so narrow that chance has given none."""
+        if repair == self._sample:
             return []
-        goal = self.goal
-        saved = [negated(self._meets(self._sample)), self._meets(repair), *(compare(repair, "!=", e) for e in resort)]
-        case = self.trials.solve(replace(goal, inputs=(*goal.inputs, *goal.results)), saved)
+        if any(self.outcome(repair, case) not in (None, self._chain_outcome(last_resort, case)) for case in cases):
+            return []
+        is_saved = [negated(self._meets_goal(self._sample)), self._meets_goal(repair)]
+        is_saved += [compare(repair, "!=", term) for term in last_resort]
+        case = self.tester.solve(replace(self.goal, inputs=(*self.goal.inputs, *self.goal.results)), is_saved)
         return [] if isinstance(case, str) else [case]
 
-    def _rejected(self, resort: Chain) -> list[Case]:
-        goal, cases = self.goal, []
-        for turn in range(6 * _SAMPLES):
+    def _rejected_samples(self, last_resort: TermChain) -> list[Assignment]:
+        """Return inputs, each with a reply that a model might give and that the guard would reject."""
+        cases = []
+        for turn in range(6 * _REJECTED_SAMPLES):
             row = self.rows[turn % len(self.rows)]
-            good = self._first(resort, row)
-            known = [] if good is None else [good] if len(goal.results) == 1 else good
-            case = self.trials.with_sample(row, goal.results, known)
+            good = self._chain_outcome(last_resort, row)
+            if good is None:
+                good = []
+            elif len(self.goal.results) == 1:
+                good = [good]
+            case = self.tester.with_sample(row, self.goal.results, good)
             if self.outcome(self._sample, case) is None:
                 cases.append(case)
-            if len(cases) == _SAMPLES:
+            if len(cases) == _REJECTED_SAMPLES:
                 break
         return cases
 
 
-def _greedy(met: dict[t.Expr, frozenset[int]], wanted: frozenset[int]) -> Chain:
-    chain: list[t.Expr] = []
-    while wanted and met and len(chain) < _LONGEST_CHAIN:
+def _best_order(table: list[list[float | None]], baseline: list[float], costs: list[float]) -> tuple[int, ...]:
+    """Choose and order repairs greedily, by their positions in the table.
+
+    It has each repair's similarity on each sample, or None where it fails. `baseline` has the last resort's.
+    """
+    useful = [
+        i
+        for i, scores in enumerate(table)
+        if any(score not in (None, other) for score, other in zip(scores, baseline, strict=True))
+    ]
+    discounted = [_LAST_RESORT_DISCOUNT * score for score in baseline]
+    cheapest = min(costs, default=0.0)
+
+    def worth(order: tuple[int, ...]) -> float:
+        by_sample = zip(*(table[i] for i in order), discounted, strict=True)
+        kept = sum(next(score for score in scores if score is not None) for scores in by_sample)
+        # The first repair is nearly free: to have one is the point.
+        return kept - sum(costs[i] for i in order) + (cheapest if order else 0.0)
+
+    best: tuple[int, ...] = ()
+    while len(best) < _LONGEST_CHAIN:
+        longer = ((*best[:at], i, *best[at:]) for i in useful if i not in best for at in range(len(best) + 1))
+        better = max([best, *longer], key=worth)
+        if better == best:
+            break
+        best = better
+    return best
+
+
+def _greedy_cover(met: dict[t.Expr, frozenset[int]], wanted: frozenset[int]) -> TermChain:
+    """Return terms that between them meet all the wanted tests, in their own order; or none."""
+    chosen: list[t.Expr] = []
+    while wanted and met and len(chosen) < _LONGEST_CHAIN:
         gains = {term: len(rows & wanted) for term, rows in met.items()}
-        chain.append(max(gains, key=gains.__getitem__))
-        wanted -= met[chain[-1]]
-    return () if wanted else tuple(term for term in met if term in chain)
+        chosen.append(max(gains, key=gains.__getitem__))
+        wanted -= met[chosen[-1]]
+    return () if wanted else tuple(term for term in met if term in chosen)

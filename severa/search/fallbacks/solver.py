@@ -1,288 +1,438 @@
-"""Proposes terms for a contract, by the type of the unknown. Nothing here is trusted: tests weed and Dafny decides."""
+"""Proposes terms for a contract, by the type of the unknown. Tests then weed them, and Dafny decides."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, combinations, islice, product
 
-from severa.lang import tree as t
-from severa.lang.types import BOOL, CHAR, STRING, TUPLE
-from severa.lang.walk import walk
-from severa.models.prompting.turns import APOLOGY
-from severa.search.fallbacks.choices import choice_options, is_chosen
-from severa.search.fallbacks.defined import fits, self_testing
-from severa.search.fallbacks.facts import Fact, Reader
-from severa.search.fallbacks.goal import Goal
-from severa.search.fallbacks.keyed import bag_option, map_options, set_options
-from severa.search.fallbacks.layouts import every_value, spelled_out
-from severa.search.fallbacks.linear import isolate, project
-from severa.search.fallbacks.needs import Need
-from severa.search.fallbacks.numbers import number_options
-from severa.search.fallbacks.pool import Pool
-from severa.search.fallbacks.pruning import pruned
-from severa.search.fallbacks.sequences import Sequences
-from severa.search.fallbacks.terms import (
+from severa.analysis.terms import (
     FALSE,
+    TRUE,
     all_of,
-    choice,
+    as_real,
+    bind,
+    binder_of,
+    combine,
+    compare,
+    components,
     conjuncts,
-    free,
+    construct,
+    display,
+    element,
+    fields_of,
+    free_names,
+    if_then_else,
+    is_constructor,
+    is_empty,
     is_number,
+    keys,
+    length,
     let,
     mentions,
-    parts_of,
-    put,
+    number,
+    numeric_value,
+    same_up_to_nat,
     size,
+    text,
+    types_of,
     unique,
     uses,
 )
+from severa.lang import tree as t
+from severa.lang.types import BOOL, CHAR, INT, REAL, STRING, TUPLE, Type
+from severa.lang.walk import walk
+from severa.models.prompting.turns import APOLOGY
+from severa.search.fallbacks.facts import ContractFact, ContractReader
+from severa.search.fallbacks.linear import project, solve_for
+from severa.search.fallbacks.pruning import pruned, with_total_elements
+from severa.search.fallbacks.scalars import choice_options, demanded_bounds, is_choice, number_options
+from severa.search.fallbacks.sequences import SequenceRules
+from severa.search.fallbacks.sets_and_maps import map_options, multiset_option, set_options
+from severa.search.fallbacks.subgoals import Subgoal
+from severa.search.fallbacks.workspace import FallbackGoal, PlannerWorkspace
 
 _DEEPEST = 4
 _COMBINATIONS = 24
 _LAYOUTS = 8
-_LARGEST = 1500
-_MOST = 120
+_LARGEST_TERM = 1500
+_MOST_TERMS = 120
+_MOST_PARTS = 6
+_MOST_VALUES = 16
+_POOL_TERMS_A_TYPE = 24
+_LARGEST_POOL_TERM = 40
 
 
-class Solver:
-    def __init__(self, reader: Reader, goal: Goal, keep_time: Callable[[], None]) -> None:
-        self.keep_time = keep_time
-        self.reader, self.space, self.goal = reader, reader.space, goal
-        self.pool = Pool(self.space, goal)
+class TermSolver:
+    """Proposes terms for one goal. It calls `check_time` often, which raises when the time is up."""
 
-    def repairs(self, cautious: bool) -> list[t.Expr]:
-        """Terms over the inputs and the sample."""
-        goal = self.goal
-        need = Need(self.reader, goal.answer, goal.sample, goal.contract, cautious=cautious)
-        cleaned = self.pool.applications(goal.answer.type, [goal.sample, *self.pool.given])
-        seeds = [goal.sample, *islice((e for e in cleaned if mentions(e, goal.sample)), 3)]
-        found = (e for seed in seeds for e in [*self.options(replace(need, seed=seed)), seed])
-        return [e for e in self._usable(found) if uses(e, free(goal.sample))]
+    def __init__(self, reader: ContractReader, goal: FallbackGoal, check_time: Callable[[], None]) -> None:
+        self._reader = reader
+        self._space = reader.space
+        self._goal = goal
+        self._check_time = check_time
+        self._pool = _TermPool(self._space, goal)
 
-    def resorts(self) -> list[t.Expr]:
-        """Terms over the inputs alone, the plainest first."""
-        goal, type = self.goal, self.goal.answer.type
-        need = Need(self.reader, goal.answer, self.space.default(type), goal.contract)
-        plain = [] if self.space.program.constructors(type) else [need.seed]
-        found = self._usable([*plain, *self.options(need)])
-        return sorted(self._with_apology(found), key=self._searches_blindly)
+    def repairs(self, *, cautious: bool) -> list[t.Expr]:
+        """Return terms over the inputs and the sample."""
+        goal = self._goal
+        whole = Subgoal(self._reader, goal.answer, goal.sample, goal.contract, cautious=cautious)
+        # One of the spec's own functions may be there to clean a sample up.
+        calls = self._pool.calls(goal.answer.type, [goal.sample, *self._pool.inputs])
+        starts = [goal.sample, *islice((e for e in calls if mentions(e, goal.sample)), 3)]
+        terms = (e for start in starts for e in [*self._options(replace(whole, start=start)), start])
+        return [e for e in self._usable(terms) if uses(e, free_names(goal.sample))]
+
+    def last_resorts(self) -> list[t.Expr]:
+        """Return terms over the inputs alone, the plainest first."""
+        goal = self._goal
+        default = self._space.default(goal.answer.type)
+        plain = [] if self._space.program.constructors(goal.answer.type) else [default]
+        terms = self._usable([*plain, *self._options(Subgoal(self._reader, goal.answer, default, goal.contract))])
+        return sorted(self._with_apology(terms), key=self._searches_blindly)
+
+    def guesses(self) -> list[t.Expr]:
+        """Return more terms over the inputs, which no clause has suggested."""
+        return self._usable(self._pool.compounds(self._goal.answer.type))
 
     def _with_apology(self, terms: list[t.Expr]) -> list[t.Expr]:
         """In a conversation, words are a better way out than a tool call with made-up arguments."""
-        program, type = self.space.program, self.goal.answer.type
+        program, type = self._space.program, self._goal.answer.type
         speech = program.constructors(type).get("Say")
         if speech is None or [field.type for field in speech.fields] != [STRING]:
             return terms
-        bare = [e for e in terms if isinstance(e, t.Construct) and not e.args]
-        return unique([*bare, program.construct(type, "Say", (t.Literal("string", APOLOGY, type=STRING),)), *terms])
+        without_fields = [e for e in terms if isinstance(e, t.Construct) and not e.args]
+        return unique([*without_fields, program.construct(type, "Say", (text(APOLOGY),)), *terms])
 
     def _searches_blindly(self, e: t.Expr) -> bool:
         """Whether it searches by arithmetic alone. With no trigger, Dafny seldom sees that it finds something."""
-        searches = (n for n in walk(e) if isinstance(n, t.Call) and self.space.is_call(n, "FirstInRange"))
-        return any(
-            not any(isinstance(m, t.Index | t.Call | t.Comprehension) for m in walk(n.args[2])) for n in searches
-        )
-
-    def guesses(self) -> list[t.Expr]:
-        """More terms over the inputs, which no clause has suggested."""
-        return self._usable(self.pool.compounds(self.goal.answer.type))
+        tests = (n.args[2] for n in walk(e) if isinstance(n, t.Call) and self._space.is_call(n, "FirstInRange"))
+        return any(not any(isinstance(n, t.Index | t.Call | t.Comprehension) for n in walk(test)) for test in tests)
 
     def _usable(self, terms: Iterable[t.Expr]) -> list[t.Expr]:
-        found = []
-        for e in islice((e for e in unique(terms) if size(e) <= _LARGEST), _MOST):
-            self.keep_time()
-            found.append(pruned(self.space, self_testing(self.space, e), self.goal.premises))
-        return [e for e in unique(found) if self.space.can_run(e)]
+        space = self._space
+        finished = []
+        for e in islice((e for e in unique(terms) if size(e) <= _LARGEST_TERM), _MOST_TERMS):
+            self._check_time()
+            finished.append(pruned(space, with_total_elements(space, e), self._goal.premises))
+        return [e for e in unique(finished) if space.can_run(e)]
 
-    def options(self, need: Need) -> list[t.Expr]:
-        """Values for the need, the likeliest first. There is always one."""
-        self.keep_time()
-        if (
-            need.depth
-            and self.space.program.is_recursive(need.target.type)
-            and need.target.type.name in self.space.program.datatypes
-        ):
-            return self._leaves(need)
-        if need.depth > _DEEPEST or (not need.demands and not self.space.program.constructors(need.target.type)):
-            return [need.seed]
-        if need.cautious and need.target.type != CHAR and is_chosen(need):
-            return unique([*choice_options(need), need.seed])
-        found = list(choice_options(need))
-        if not (found and need.target.type == STRING and free(need.seed)):
-            found += self._by_type(need)
-        if need.demands and not need.cautious:
-            others = self.pool.of(need.target.type)
-            if free(need.seed):
-                found += [need.first_fitting([found[0], e]) for e in others[:4] if need.depth and found]
-            else:
-                lists = others[:4] if need.target.type.name in ("seq", "set", "map") else []
-                found += others
-                found += [e for seed in lists if free(seed) for e in self._by_type(replace(need, seed=seed))]
-                found += self.pool.compounds(need.target.type)[:8] if need.depth else []
-        return unique(e for e in found if not uses(e, [need.target.name, *need.later])) or [need.seed]
+    def _options(self, goal: Subgoal) -> list[t.Expr]:
+        """Return values for a subgoal, the likeliest first. There is always one."""
+        self._check_time()
+        program, type = self._space.program, goal.target.type
+        if goal.depth and type.name in program.datatypes and program.is_recursive(type):
+            return self._tree_options(goal)
+        if goal.depth > _DEEPEST or (not goal.demands and not program.constructors(type)):
+            return [goal.start]
+        if goal.cautious and type != CHAR and is_choice(goal):
+            return unique([*choice_options(goal), goal.start])
+        options = list(choice_options(goal))
+        # A text that must be one of some others is not helped by being cut or padded.
+        if not (options and type == STRING and goal.is_repair):
+            options += self._options_by_type(goal)
+        if goal.demands and not goal.cautious:
+            options += self._options_from_pool(goal, options[0] if options else None)
+        return unique(e for e in options if not uses(e, [goal.target.name, *goal.later])) or [goal.start]
 
-    def _leaves(self, need: Need) -> list[t.Expr]:
-        """A tree inside a larger value is kept whole, or replaced by a leaf."""
-        program, type = self.space.program, need.target.type
-        constructors = sorted(program.constructors(type).values(), key=lambda c: len(c.fields))
-        flat = (c for c in constructors if not any(program.contains(f.type, type.name) for f in c.fields))
-        leaves = [e for c in flat for e in self._built(need, c.name, None)[:2]]
-        if not need.statements or not leaves:
-            return [need.seed]
-        return [need.first_fitting([need.seed, *leaves])] if free(need.seed) else leaves
+    def _options_from_pool(self, goal: Subgoal, likeliest: t.Expr | None) -> list[t.Expr]:
+        type = goal.target.type
+        offered = self._pool.terms(type)
+        if goal.is_repair:
+            return [goal.first_fitting([likeliest, e]) for e in offered[:4]] if goal.depth and likeliest else []
+        options = list(offered)
+        if type.name in ("seq", "set", "map"):
+            for start in filter(free_names, offered[:4]):
+                options += self._options_by_type(replace(goal, start=start))
+        if goal.depth:
+            options += self._pool.compounds(type)[:8]
+        return options
 
-    def _by_type(self, need: Need) -> Iterator[t.Expr]:
-        type = need.target.type
-        if layout := spelled_out(need):
-            whole, seeds = layout
-            contract = self.space.simplify(put(need.contract, {need.target: whole}))
-            yield from self.filled(replace(need, contract=contract), whole, seeds)[:_LAYOUTS]
+    def _options_by_type(self, goal: Subgoal) -> Iterator[t.Expr]:
+        type = goal.target.type
+        if layout := _spelled_out(goal):
+            sketch, starts = layout
+            contract = self._space.substituted(goal.contract, goal.target, sketch)
+            yield from self.fill_holes(replace(goal, contract=contract), sketch, starts)[:_LAYOUTS]
         if is_number(type):
-            yield from number_options(need)
+            yield from number_options(goal)
         elif type.name == "seq":
-            yield from Sequences(need, self.options).options()
+            yield from SequenceRules(goal, self._options).options()
         elif type.name == "set":
-            yield from set_options(need, self.options)
+            yield from set_options(goal, self._options)
         elif type.name == "multiset":
-            yield bag_option(need)
+            yield multiset_option(goal)
         elif type.name == "map":
-            yield from map_options(need, self.options)
+            yield from map_options(goal, self._options)
         else:
-            if type != CHAR and (equations := list(need.equations())):
-                yield need.after(equations)
-            if type.name == TUPLE or self.space.program.constructors(type):
-                yield from self._data(need)
+            if type != CHAR and (equations := list(goal.equations())):
+                yield goal.after(equations)
+            if type.name == TUPLE or self._space.program.constructors(type):
+                yield from self._datatype_options(goal)
             else:
-                yield need.first_fitting(
-                    [need.seed, *self._lookalikes(need), *([] if need.cautious else self.pool.of(type)[:12])]
-                )
+                lookalikes = self._lookalikes(goal.start) if type == CHAR and goal.is_repair else []
+                others = [] if goal.cautious else self._pool.terms(type)[:12]
+                yield goal.first_fitting([goal.start, *lookalikes, *others])
 
-    def _lookalikes(self, need: Need) -> list[t.Expr]:
-        if need.target.type != CHAR or not free(need.seed):
-            return []
-        gaps = (self.space.call("Respaced", need.seed, t.Literal("char", gap, type=CHAR)) for gap in " -_")
-        return [self.space.call("Recased", need.seed), *gaps]
+    def _lookalikes(self, character: t.Expr) -> list[t.Expr]:
+        gaps = (self._space.call("Respaced", character, t.Literal("char", gap, type=CHAR)) for gap in " -_")
+        return [self._space.call("Recased", character), *gaps]
 
-    def _data(self, need: Need) -> Iterator[t.Expr]:
-        type, seed = need.target.type, need.seed
-        constructors = self.space.program.constructors(type)
+    # Datatypes and tuples
+
+    def _tree_options(self, goal: Subgoal) -> list[t.Expr]:
+        """A tree inside a larger value is kept whole, or replaced by a leaf."""
+        program, type = self._space.program, goal.target.type
+        constructors = sorted(program.constructors(type).values(), key=lambda c: len(c.fields))
+        flat = (c for c in constructors if not any(program.contains(field.type, type.name) for field in c.fields))
+        leaves = [e for constructor in flat for e in self._constructor_options(goal, constructor.name, None)[:2]]
+        if not goal.statements or not leaves:
+            return [goal.start]
+        return [goal.first_fitting([goal.start, *leaves])] if goal.is_repair else leaves
+
+    def _datatype_options(self, goal: Subgoal) -> Iterator[t.Expr]:
+        start = goal.start
+        constructors = self._space.program.constructors(goal.target.type)
         if len(constructors) <= 1:
-            yield from self._built(need, next(iter(constructors), TUPLE), seed)
+            yield from self._constructor_options(goal, next(iter(constructors), TUPLE), start)
             return
         # A constructor with no fields does nothing that could be wrong, and the last is usually the way out.
         order = sorted(constructors, key=lambda name: not constructors[name].fields)[::-1]
-        nested = need.depth > 0
-        fresh = [self._built(need, name, None) for name in order] if nested or not free(seed) else []
-        mended = {name: self._built(replace(need, cautious=True), name, seed) for name in order if free(seed)}
-        tests = {name: t.Field(seed, f"{name}?", type=BOOL) for name in order}
-        kept = seed
-        for name, options in mended.items():
-            kept = choice(tests[name], options[0], kept) if options and constructors[name].fields else kept
-        if nested:
-            yield need.first_fitting([kept, *(options[0] for options in fresh if options)]) if need.demands else kept
-        else:
-            yield from [kept] if mended else []
-        for name, options in mended.items():
-            yield from (choice(tests[name], e, seed) for e in options if constructors[name].fields)
-        yield from (options[0] for options in fresh if options)
-        yield from chain.from_iterable(fresh)
+        built_anew: list[list[t.Expr]] = []
+        if goal.depth or not goal.is_repair:
+            built_anew = [self._constructor_options(goal, name, None) for name in order]
+        repaired: dict[str, list[t.Expr]] = {}
+        if goal.is_repair:
+            repaired = {name: self._constructor_options(replace(goal, cautious=True), name, start) for name in order}
+        repaired = {name: options for name, options in repaired.items() if options and constructors[name].fields}
+        # This keeps whichever constructor the start has, and gives it the likeliest repair of its fields.
+        same_constructor = start
+        for name, options in repaired.items():
+            same_constructor = if_then_else(is_constructor(start, name), options[0], same_constructor)
+        likeliest_anew = [options[0] for options in built_anew if options]
+        if goal.depth and goal.demands:
+            yield goal.first_fitting([same_constructor, *likeliest_anew])
+        elif goal.depth or goal.is_repair:
+            yield same_constructor
+        for name, options in repaired.items():
+            yield from (if_then_else(is_constructor(start, name), e, start) for e in options)
+        yield from likeliest_anew
+        yield from chain.from_iterable(built_anew)
 
-    def _built(self, need: Need, name: str, seed: t.Expr | None) -> list[t.Expr]:
-        """Values of one constructor, with fields that stay close to the seed's."""
-        space, type = self.space, need.target.type
+    def _constructor_options(self, goal: Subgoal, name: str, start: t.Expr | None) -> list[t.Expr]:
+        """Return values of one constructor, or tuples, with fields that stay close to those of `start`."""
+        space, type = self._space, goal.target.type
         if name == TUPLE:
             fields = tuple(t.Binder("part", part) for part in type.args)
-            seeds = parts_of(need.seed)
+            starts = components(goal.start)
         else:
-            fields = space.program.constructors(type)[name].fields
-            seeds = [
-                space.simplify(t.Field(seed, f.name, type=f.type)) if seed else space.default(f.type) for f in fields
-            ]
+            constructor = space.program.constructors(type)[name]
+            fields = constructor.fields
+            if start:
+                starts = [space.simplify(field) for field in fields_of(start, constructor)]
+            else:
+                starts = [space.default(field.type) for field in fields]
         holes = tuple(space.variable(field.name, field.type.widened()) for field in fields)
-        whole = t.Display(TUPLE, holes, type=type) if name == TUPLE else space.program.construct(type, name, holes)
-        names = [hole.name for hole in holes]
-        stated = space.simplify(put(need.contract, {need.target: whole}))
-        if self.reader.unfold(stated, names) == FALSE:
+        sketch = construct(space.program, type, name, holes)
+        stated = space.substituted(goal.contract, goal.target, sketch)
+        if self._reader.unfold(stated, [hole.name for hole in holes]) == FALSE:
             return []
-        typed = [fits(space, hole, field.type) for hole, field in zip(holes, fields, strict=True)]
-        own = replace(need, contract=all_of([*typed, stated]))
-        found = self.filled(own, whole, dict(zip(holes, seeds, strict=True)))
-        if len(holes) > 1 and not free(need.seed) and (values := every_value(own, whole, holes)):
-            found.insert(1, need.first_fitting(values))
-        return found
+        of_holes = replace(goal, contract=all_of([space.all_fit(holes, fields), stated]))
+        options = self.fill_holes(of_holes, sketch, dict(zip(holes, starts, strict=True)))
+        if len(holes) > 1 and not goal.is_repair and (values := _all_completions(of_holes, sketch, holes)):
+            options.insert(1, goal.first_fitting(values))
+        return options
 
-    def filled(self, need: Need, whole: t.Expr, seeds: dict[t.Name, t.Expr]) -> list[t.Expr]:
-        """`whole` with a value for each of its holes. Each is chosen in turn, knowing those before it."""
-        found = [self._in_order(need, whole, order, seeds) for order in _orders(need, list(seeds))]
-        turns = (e for rank in range(_COMBINATIONS) for options in found for e in options[rank : rank + 1])
-        return unique(turns)[: 2 * _COMBINATIONS]
+    def fill_holes(self, goal: Subgoal, sketch: t.Expr, starts: dict[t.Name, t.Expr]) -> list[t.Expr]:
+        """Return completions of a sketch, whose holes have these `starts`. Each is chosen knowing those before it."""
+        by_order = [self._fill_in_order(goal, sketch, order, starts) for order in _hole_orders(goal, list(starts))]
+        interleaved = (options[rank] for rank in range(_COMBINATIONS) for options in by_order if rank < len(options))
+        return unique(interleaved)[: 2 * _COMBINATIONS]
 
-    def _in_order(
-        self, need: Need, whole: t.Expr, order: Sequence[t.Name], seeds: dict[t.Name, t.Expr]
+    def _fill_in_order(
+        self, goal: Subgoal, sketch: t.Expr, order: Sequence[t.Name], starts: dict[t.Name, t.Expr]
     ) -> list[t.Expr]:
         options: dict[t.Name, list[t.Expr]] = {}
-        contract = need.contract
+        contract = goal.contract
+        # The last hole is solved first, so that the earlier ones learn what they must leave room for.
         for position, hole in reversed(list(enumerate(order))):
-            later = (*need.later, *(other.name for other in order[position + 1 :]))
-            own = Need(self.reader, hole, seeds[hole], contract, later, need.cautious, need.depth + 1)
-            options[hole] = self.options(own)
-            contract = all_of([contract, *_consequences(own)])
-        found = []
-        for ranks in islice(_by_sum([len(options[hole]) for hole in order]), _COMBINATIONS):
-            value = whole
+            later = (*goal.later, *(other.name for other in order[position + 1 :]))
+            of_hole = replace(goal.part(hole, starts[hole], contract), later=later)
+            options[hole] = self._options(of_hole)
+            contract = all_of([contract, *_demands_on_earlier(of_hole)])
+        completions = []
+        for ranks in islice(_by_total_rank([len(options[hole]) for hole in order]), _COMBINATIONS):
+            value = sketch
             for hole, rank in reversed(list(zip(order, ranks, strict=True))):
                 value = let(hole, options[hole][rank], value)
-            found.append(value)
-        return found
+            completions.append(value)
+        return completions
 
 
-def _orders(need: Need, holes: list[t.Name]) -> list[tuple[t.Name, ...]]:
-    """The orders in which to choose values. A hole that a clause defines by the others comes after them."""
-    stated = conjuncts(need.contract)
-    facts = replace(need, later=tuple(hole.name for hole in holes)).facts
+def _hole_orders(goal: Subgoal, holes: list[t.Name]) -> list[tuple[t.Name, ...]]:
+    """Return the orders in which to choose values. A hole that a clause defines by the others comes after them."""
+    facts = replace(goal, later=tuple(hole.name for hole in holes)).facts
     if not any(sum(mentions(fact.expr, hole) for hole in holes) > 1 for fact in facts):
         return [tuple(holes)]
-    equations = (
-        e for e in [*stated, *(f.claim for f in facts if not f.binders)] if isinstance(e, t.Binary) and e.op == "=="
-    )
-    sides = [(a, b) for e in equations for a, b in ((e.left, e.right), (e.right, e.left))]
-    derived = [
-        h
-        for h in holes
-        if any(a == h and b not in holes and any(mentions(b, other) for other in holes) for a, b in sides)
-    ]
-    others = [hole for hole in holes if hole not in derived]
-    rotated = ([*(other for other in others if other != hole), hole] for hole in others[:4])
-    return unique((*order, *derived) for order in (others, others[::-1], *rotated))
+    defined = set()
+    for claim in [*conjuncts(goal.contract), *(fact.claim for fact in facts if not fact.binders)]:
+        if isinstance(claim, t.Binary) and claim.op == "==":
+            for side, value in ((claim.left, claim.right), (claim.right, claim.left)):
+                if value not in holes and any(mentions(value, hole) for hole in holes):
+                    defined.add(side)
+    last = [hole for hole in holes if hole in defined]
+    others = [hole for hole in holes if hole not in defined]
+    each_last = ([*(other for other in others if other != hole), hole] for hole in others[:4])
+    return unique((*order, *last) for order in (others, others[::-1], *each_last))
 
 
-def _consequences(need: Need) -> Iterator[t.Expr]:
-    """What earlier unknowns must meet for this one to have a value."""
-    facts = [fact for fact in need.demands if not fact.binders and not mentions(all_of(fact.guards), need.target)]
+def _demands_on_earlier(goal: Subgoal) -> Iterator[t.Expr]:
+    """Yield what earlier unknowns must meet for this one to have a value, by eliminating it."""
+    target = goal.target
+    facts = [fact for fact in goal.demands if not fact.binders and not mentions(all_of(fact.premises), target)]
     for fact in facts:
-        if isinstance(claim := fact.claim, t.Binary) and claim.op == "==" and fact.is_plain:
-            bound = isolate(claim, need.target)
-            value = bound.value if bound else claim.right if claim.left == need.target else None
-            if value and not mentions(value, need.target):
-                yield from (
-                    need.space.simplify(put(f.expr, {need.target: value}))
-                    for f in need.facts
-                    if mentions(f.expr, need.target)
-                )
-                return
-    for guards in unique(fact.guards for fact in facts) if is_number(need.target.type) else ():
-        claims = [fact.claim for fact in facts if fact.guards in ((), guards)]
-        yield from (Fact(claim, guards).expr for claim in islice(project(claims, need.target), 12))
+        if fact.is_unconditional and (value := _defined_value(fact.claim, target)) and not mentions(value, target):
+            yield from (goal.space.substituted(f.expr, target, value) for f in goal.facts if mentions(f.expr, target))
+            return
+    if is_number(target.type):
+        for premises in unique(fact.premises for fact in facts):
+            claims = [fact.claim for fact in facts if fact.premises in ((), premises)]
+            yield from (ContractFact(claim, premises).expr for claim in islice(project(claims, target), 12))
 
 
-def _by_sum(sizes: list[int]) -> Iterator[tuple[int, ...]]:
-    """Every choice of one position below each size, those with the least total first."""
+def _defined_value(claim: t.Expr, target: t.Name) -> t.Expr | None:
+    """Return the value that an equation gives the target."""
+    if not (isinstance(claim, t.Binary) and claim.op == "=="):
+        return None
+    if bound := solve_for(claim, target):
+        return bound.value
+    return claim.right if claim.left == target else None
 
-    def adding_to(total: int, rest: list[int]) -> Iterator[tuple[int, ...]]:
-        if not rest:
-            yield from [()] if total == 0 else []
-        for first in range(min(total + 1, rest[0])) if rest else ():
-            yield from ((first, *others) for others in adding_to(total - first, rest[1:]))
 
-    return chain.from_iterable(adding_to(total, sizes) for total in range(sum(sizes) - len(sizes) + 1))
+def _by_total_rank(counts: list[int]) -> Iterator[tuple[int, ...]]:
+    """Yield every choice of one rank below each count, those with the least total first."""
+
+    def adding_to(total: int, counts: list[int]) -> Iterator[tuple[int, ...]]:
+        if counts:
+            for first in range(min(total + 1, counts[0])):
+                yield from ((first, *others) for others in adding_to(total - first, counts[1:]))
+        elif total == 0:
+            yield ()
+
+    return chain.from_iterable(adding_to(total, counts) for total in range(sum(counts) - len(counts) + 1))
+
+
+# Results that are small enough to write out
+
+
+def _spelled_out(goal: Subgoal) -> tuple[t.Expr, dict[t.Name, t.Expr]] | None:
+    """If a clause relates named entries of a list or a map, return it as a display of holes, with each hole's start."""
+    target, start, type = goal.target, goal.start, goal.target.type
+
+    def relates_entries(fact: ContractFact) -> bool:
+        return len({n.index for n in walk(fact.claim) if isinstance(n, t.Index) and n.target == target}) > 1
+
+    if not any(relates_entries(fact) for fact in goal.demands if not fact.binders):
+        return None
+    places = _fixed_keys(goal)
+    if not 0 < len(places) <= _MOST_PARTS:
+        return None
+    blank = goal.space.default(type.args[-1])
+    starts: dict[t.Name, t.Expr] = {}
+    items: list[t.Expr] = []
+    for place in places:
+        hole = goal.space.variable("part", type.args[-1].widened())
+        is_present = compare(place, "in", start) if type.name == "map" else compare(place, "<", length(start))
+        starts[hole] = blank if is_empty(start) else if_then_else(is_present, element(start, place), blank)
+        items += [place, hole] if type.name == "map" else [hole]
+    return display(type, *items), starts
+
+
+def _fixed_keys(goal: Subgoal) -> Sequence[t.Expr]:
+    """Return the keys or the positions, if the contract fixes them."""
+    for fact in (fact for fact in goal.demands if fact.is_unconditional):
+        match fact.claim:
+            case t.Binary("==", left, t.Display("set", items)) if left == keys(goal.target):
+                return items
+            case t.Binary("==", left, t.Literal("int", int(count))) if left == length(goal.target):
+                return [number(i) for i in range(min(count, _MOST_PARTS + 1))] if goal.target.type.name == "seq" else []
+    return []
+
+
+def _all_completions(goal: Subgoal, sketch: t.Expr, holes: Sequence[t.Name]) -> list[t.Expr]:
+    """Return all that a sketch can be, if its holes are integers between constants and few, as on a small board."""
+    ranges = []
+    for hole in holes:
+        firm = (bound for bound in demanded_bounds(replace(goal, target=hole), hole) if bound.is_firm)
+        ends = {bound.op: int(value) for bound in firm if (value := numeric_value(bound.value)) is not None}
+        if hole.type != INT or not {">=", "<="} <= ends.keys() or ends["<="] - ends[">="] >= _MOST_VALUES:
+            return []
+        ranges.append(range(ends[">="], ends["<="] + 1))
+    if math.prod(map(len, ranges)) > _MOST_VALUES:
+        return []
+    return [bind(sketch, map(binder_of, holes), map(number, values)) for values in product(*ranges)]
+
+
+class _TermPool:
+    """The terms that the spec itself offers: its inputs and their parts, its constants and its functions."""
+
+    def __init__(self, space: PlannerWorkspace, goal: FallbackGoal) -> None:
+        self._space = space
+        self.inputs = space.input_parts(goal.inputs)
+        input_names = types_of(goal.inputs).keys()
+        in_clauses = (n for root in (goal.contract, *goal.premises) for n in walk(root) if isinstance(n, t.Expr))
+        terms = [e for e in in_clauses if free_names(e).keys() <= input_names]
+        routines = [r for r in space.spec.routines.values() if isinstance(r, t.Function) or r.ghost]
+        terms += [space.apply(r.name, ()) for r in routines if isinstance(r, t.Function) and not r.params]
+        terms += [n for r in routines for n in walk(r) if isinstance(n, t.Literal | t.Construct) and not free_names(n)]
+        terms += self.inputs
+        for items in (e for e in self.inputs if e.type.name == "seq" and e.type != STRING):
+            for end in (number(0), combine(length(items), "-", 1)):
+                terms += space.sure_parts(element(items, end))
+        self._terms = [
+            e for e in unique(terms) if size(e) <= _LARGEST_POOL_TERM and e.type != BOOL and space.can_run(e)
+        ]
+
+    def terms(self, type: Type) -> list[t.Expr]:
+        if type == BOOL:
+            return [FALSE, TRUE]
+        found = [e for e in self._terms if same_up_to_nat(e.type, type)][:_POOL_TERMS_A_TYPE]
+        if type == REAL:
+            found += [as_real(e) for e in self.inputs if e.type.widened() == INT]
+        if type == CHAR:
+            found = [*(t.Literal("char", c, type=CHAR) for c in " a0A"), *found]
+        return unique([*found, *islice(self.calls(type, self.inputs), _POOL_TERMS_A_TYPE)])
+
+    def calls(self, type: Type, values: list[t.Expr]) -> Iterator[t.Expr]:
+        """Yield calls, on these values, of the spec's own functions that give this type."""
+        for function in self._space.spec.routines.values():
+            if isinstance(function, t.Function) and function.params and same_up_to_nat(function.results[0].type, type):
+                choices = [[e for e in values if same_up_to_nat(e.type, param.type)] for param in function.params]
+                calls = (self._space.apply(function.name, args) for args in islice(product(*choices), 4))
+                yield from filter(self._space.can_run, calls)
+
+    def compounds(self, type: Type) -> list[t.Expr]:
+        """Return guesses that are one operation away from the plain terms."""
+        plain = self.terms(type)[:8]
+        if is_number(type):
+            if type != REAL:
+                plain += [length(e) for e in self.inputs if e.type.name in ("seq", "set", "map")]
+            return self._numeric_compounds(plain, type)
+        if type.name not in ("seq", "set"):
+            return []
+        if type == STRING:
+            plain += [text("a"), text("0")]
+        return unique([*plain, *(self._space.simplify(combine(a, "+", b)) for a, b in product(plain[:5], repeat=2))])
+
+    def _numeric_compounds(self, plain: list[t.Expr], type: Type) -> list[t.Expr]:
+        varying = [e for e in plain if free_names(e)]
+        neighbours = [combine(e, op, 1) for e in plain for op in "+-"]
+        magnitudes = [self._space.call("AtLeast", e, t.Unary("-", e, type=type)) for e in varying]
+        pairs = [combine(a, op, b) for a, b in combinations(plain, 2) for op in "+-*"]
+        sums = pairs[::3]
+        just_above = [combine(e, "+", 1) for e in [*magnitudes, *sums]]
+        near = unique(map(self._space.simplify, [*neighbours, *magnitudes, *just_above, *pairs]))
+        quotients = [combine(a, "/", b) for a, b in product(varying, plain) if (numeric_value(b) or 0) > 1]
+        far = [guess for e in varying for guess in (combine(e, "*", e), combine(number(-1, type), "-", e))]
+        return [*near[: 4 * _POOL_TERMS_A_TYPE], *quotients, *far]

@@ -3,239 +3,248 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
+from severa.analysis.terms import (
+    TRUE,
+    NameSupply,
+    all_of,
+    bare_binders,
+    binder_of,
+    binds_variables,
+    bound_by,
+    combine,
+    compare,
+    conditions,
+    is_recursive,
+    number,
+    numeric_value,
+    replace_terms,
+    tidy_names,
+    unused_name,
+    variables,
+)
 from severa.lang import tree as t
 from severa.lang.printer import show_program
 from severa.lang.program import callees
 from severa.lang.source import NOWHERE
 from severa.lang.types import BOOL, REAL, STRING
 from severa.lang.walk import join, rewrite, split, variable, walk
-from severa.search.fallbacks.defined import defined, fits
-from severa.search.fallbacks.facts import Reader
-from severa.search.fallbacks.goal import Goal
-from severa.search.fallbacks.hints import hints, specialised
-from severa.search.fallbacks.lifting import Lifter
-from severa.search.fallbacks.needs import Step
-from severa.search.fallbacks.pruning import promised, pruned
-from severa.search.fallbacks.selection import Chain
-from severa.search.fallbacks.terms import (
-    TRUE,
-    all_of,
-    bare,
-    binder_of,
-    bound_by,
-    combine,
-    compare,
-    constant,
-    number,
-    put,
-    tidy,
-    unused_name,
-)
+from severa.search.fallbacks.facts import ContractReader
+from severa.search.fallbacks.hints import LambdaLifter, proof_hints, with_specialised_searches
+from severa.search.fallbacks.pruning import definedness, search_postcondition
+from severa.search.fallbacks.selection import TermChain
+from severa.search.fallbacks.subgoals import Step
+from severa.search.fallbacks.workspace import FallbackGoal
 
+# Well within the language's limit on nested brackets.
 _DEEPEST = 30
-"""Well within the language's limit on nested brackets."""
 
 
-@dataclass(frozen=True)
-class Fallback:
-    """Each term is tested as the agent runs, but for the last resort's last: Dafny must prove that one."""
+class FallbackWriter:
+    """Writes the candidates for one spec. The helpers that it defines are shared among them."""
 
-    goal: Goal
-    repairs: Chain
-    resort: Chain
-    is_a_choice: bool = False
-    """Whether to return any reply at all is to choose one action of several."""
-
-
-class Writer:
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self.space = reader, reader.space
-        self.lifted = Lifter(self.space).lifted
-        self._tests: dict[Goal, str] = {}
-        self._repairs: dict[t.Expr, str] = {}
-        self._specialised: dict[t.Expr, t.Expr] = {}
+    def __init__(self, reader: ContractReader) -> None:
+        self._reader = reader
+        self._space = reader.space
+        self.lifted = LambdaLifter(self._space).lifted
+        self._tests: dict[FallbackGoal, str] = {}
+        self._repair_methods: dict[t.Expr, str] = {}
+        self._provable_terms: dict[t.Expr, t.Expr] = {}
 
     def program(self, methods: Sequence[t.Method]) -> str:
-        """The methods, after all that they need."""
+        """Return the text of the methods, after all that they need."""
+        space = self._space
         finished = [self._finished(method) for method in methods]
-        needed = [self._finished(d) if not self.space.is_library(d.name) else d for d in self.space.needed(finished)]
-        return show_program([*needed, *finished])
+        helpers = [d if space.is_library(d.name) else self._finished(d) for d in space.needed_by(finished)]
+        return show_program([*helpers, *finished])
 
-    def _finished(self, d: t.Declaration) -> t.Declaration:
-        def subtracted(n: t.Node) -> t.Node:
+    def _finished(self, declaration: t.Declaration) -> t.Declaration:
+        def as_subtraction(n: t.Node) -> t.Node:
             # Dafny 2.3 takes the negative of a `nat` for a `nat`.
-            if isinstance(n, t.Unary) and n.op == "-" and n.type != REAL and constant(n) is None:
+            if isinstance(n, t.Unary) and n.op == "-" and n.type != REAL and numeric_value(n) is None:
                 return combine(number(0), "-", n.operand)
             return n
 
-        return tidy(rewrite(d, subtracted), self.space.taken)
+        return tidy_names(rewrite(declaration, as_subtraction), self._space.taken)
 
-    def asking(self, goal: Goal, model: t.Method, args: Sequence[t.Expr]) -> list[t.Stmt]:
-        """The model's call. Text that takes work to write comes from a method, which keeps it out of the proof."""
-        space = self.space
-        prepared: list[t.Stmt] = []
+    def model_call(self, goal: FallbackGoal, model: t.Method, args: Sequence[t.Expr]) -> list[t.Stmt]:
+        """Write the model's call. Text that takes work to write comes from a method, to keep it out of the proof."""
+        space = self._space
+        preparation: list[t.Stmt] = []
         passed: list[t.Expr] = []
         for param, arg in zip(model.params, map(self.lifted, args), strict=True):
             if arg.type == STRING and callees(arg):
-                result, name = (
-                    t.Binder(unused_name("text", space.taken), STRING),
-                    space.reserve(f"Write{param.name.title()}"),
-                )
-                body = t.Block(tuple(self.body(_appending(variable(result), arg))))
-                space.define(t.Method(name, bare(goal.inputs), (result,), body=body))
-                written = t.Call(name, tuple(map(variable, goal.inputs)))
+                result = t.Binder(unused_name("text", space.taken), STRING)
+                method = space.reserve(f"Write{param.name.title()}")
+                body = t.Block(tuple(self.with_listings(_line_by_line(variable(result), arg))))
+                space.define(t.Method(method, bare_binders(goal.inputs), (result,), body=body))
                 arg = t.Name(space.reserve(param.name), type=STRING)
-                prepared.append(t.Declare((binder_of(arg),), (written,)))
+                preparation.append(_declare(arg, t.Call(method, variables(goal.inputs))))
             passed.append(arg)
-        return self.body([*prepared, t.Invoke(tuple(map(variable, goal.results)), model.name, tuple(passed))])
+        return self.with_listings([*preparation, t.Invoke(variables(goal.results), model.name, tuple(passed))])
 
-    def body(self, statements: Iterable[t.Stmt], after: Sequence[t.Stmt] = ()) -> list[t.Stmt]:
-        """The statements, after those that list the sets which they use and which `after` has not listed."""
-        statements = list(statements)
-        wanted, done = (
-            {n.name for s in part for n in walk(s) if isinstance(n, t.Name)} for part in (statements, after)
-        )
-        lists = [
-            t.Declare(
-                (binder_of(listed),),
-                (
-                    t.Call(
-                        self.space.names["ListStrings" if listed.type.args[0].args else "ListIntegers"],
-                        (self.space.running(members),),
-                    ),
-                ),
-            )
-            for members, listed in self.space.listings.items()
-            if listed.name in wanted - done
-        ]
-        return [*lists, *statements]
+    def with_listings(self, statements: Sequence[t.Stmt], after: Sequence[t.Stmt] = ()) -> list[t.Stmt]:
+        """Put first the statements that list the sets which these use, and which those they come `after` do not."""
+        space = self._space
+        needed = _names_in(statements) - _names_in(after)
+        listings = []
+        for members, listed in space.listings.items():
+            if listed.name in needed:
+                method = space.library_names["ListStrings" if listed.type.args[0] == STRING else "ListIntegers"]
+                listings.append(_declare(listed, t.Call(method, (space.compilable(members),))))
+        return [*listings, *statements]
 
-    def acceptable(self, goal: Goal, values: Sequence[t.Expr]) -> t.Expr:
-        """A test, for code that runs, of whether these results meet the goal."""
-        space = self.space
+    def is_acceptable(self, goal: FallbackGoal, values: Sequence[t.Expr]) -> t.Expr:
+        """Build a test, for code that runs, of whether these results meet the goal."""
+        space = self._space
         if goal not in self._tests:
-            self._tests[goal] = name = space.reserve(
-                "AcceptableReply" if goal.results != space.agent.results else "Acceptable"
-            )
-            conditions = [clause.condition for clause in goal.clauses]
-            groups = [join("&&", conditions[at : at + _DEEPEST], NOWHERE) for at in range(0, len(conditions), _DEEPEST)]
-            body = space.running(join("&&", groups, NOWHERE))
-            params = bare((*goal.inputs, *goal.results))
+            name = space.reserve("Acceptable" if goal.results == space.agent.results else "AcceptableReply")
+            self._tests[goal] = name
+            clauses = conditions(goal.clauses)
+            groups = [join("&&", clauses[i : i + _DEEPEST], NOWHERE) for i in range(0, len(clauses), _DEEPEST)]
+            body = space.compilable(join("&&", groups, NOWHERE))
+            params = bare_binders((*goal.inputs, *goal.results))
             requires = tuple(map(t.Clause, goal.premises))
             space.define(t.Function(name, params, (t.Binder("", BOOL),), requires, body=body, kind="predicate"))
-        typed = [fits(space, value, result.type) for value, result in zip(values, goal.results, strict=True)]
-        return all_of([*typed, t.Call(self._tests[goal], (*map(variable, goal.inputs), *values), type=BOOL)])
+        call = t.Call(self._tests[goal], (*variables(goal.inputs), *values), type=BOOL)
+        return all_of([space.all_fit(values, goal.results), call])
 
-    def fallback(self, fallback: Fallback) -> list[t.Stmt]:
-        goal, space = fallback.goal, self.space
-        repairs = [self._repair(goal, term) for term in fallback.repairs]
-        local, found = set(space.taken), list[t.Stmt]()
-        for repair in repairs:
-            found += self._returning(goal, _local("repaired", goal.answer, local), repair)
+    def fallback(
+        self, goal: FallbackGoal, last_resort: TermChain, repairs: TermChain = (), *, is_choice: bool = False
+    ) -> list[t.Stmt]:
+        """Write a fallback. Each term is tested as the agent runs, but for the very last: Dafny must prove that one.
+
+        `is_choice` says that to return any reply at all is to choose one action of several.
+        """
+        space = self._space
+        repair_values = [self._repair_value(goal, term) for term in repairs]
+        names = NameSupply(space.taken)
+        statements: list[t.Stmt] = []
+        for value in repair_values:
+            statements += self._return_if_acceptable(goal, _local(names, "repaired", goal.answer), value)
         blank = space.default(goal.sample.type)
-        is_a_choice = isinstance(blank, t.Construct) and blank.args and len(space.program.constructors(blank.type)) > 1
-        if found and (is_a_choice or fallback.is_a_choice):
+        if isinstance(blank, t.Construct) and blank.args and len(space.program.constructors(blank.type)) > 1:
+            is_choice = True
+        if statements and is_choice:
             # This is what the fallback sees when there was no reply. The model did not make that choice.
-            found = [t.If(compare(goal.sample, "!=", blank), t.Block(tuple(found)))]
-        *tested, last = fallback.resort
-        given = hints(self.reader, replace(goal, contract=TRUE), last, TRUE)
+            statements = [t.If(compare(goal.sample, "!=", blank), t.Block(tuple(statements)))]
+        *tested, proved = last_resort
+        hints_before = proof_hints(self._reader, replace(goal, contract=TRUE), proved, TRUE)
         for term in tested:
-            found += self._proposal(goal, term, local)
-        found += [*given, *self._steps(last, local, None, lambda e: self.assign(goal, e, local), self._provable)]
-        return [*found, *(s for s in hints(self.reader, goal, last, goal.sample) if s not in given)]
+            statements += self._tested_last_resort(goal, term, names)
+        statements += hints_before
+        statements += self._stepwise(proved, names, None, lambda e: self.assign(goal, e, names), self._provable)
+        hints_after = proof_hints(self._reader, goal, proved, goal.sample)
+        return [*statements, *(hint for hint in hints_after if hint not in hints_before)]
 
-    def _repair(self, goal: Goal, term: t.Expr) -> t.Expr:
-        """The term, or the call of a method that computes it and so keeps it out of the guard's proof."""
-        space = self.space
-        is_simple = not any(bound_by(n) or (isinstance(n, t.Call) and space.is_recursive(n.name)) for n in walk(term))
-        if is_simple and pruned(space, defined(space, term), goal.premises) == TRUE:
-            return self.lifted(term)
-        if term not in self._repairs:
-            self._repairs[term] = name = space.reserve("Repair")
-            local = set(space.taken)
-            result = _local("repaired", goal.answer, local)
-            steps = self._steps(term, local, goal.premises, lambda e: [t.Assign((result,), (e,))], self.lifted)
-            unchanged = [t.Assign((result,), (goal.sample,))] * isinstance(steps[-1], t.If)
-            params, body = bare((*goal.inputs, *goal.results)), t.Block(tuple(self.body([*unchanged, *steps])))
-            space.define(t.Method(name, params, (binder_of(result),), tuple(map(t.Clause, goal.premises)), body=body))
-        return t.Call(self._repairs[term], tuple(map(variable, (*goal.inputs, *goal.results))))
-
-    def _proposal(self, goal: Goal, term: t.Expr, local: set[str]) -> list[t.Stmt]:
-        """A last resort that is tested. Dafny must know what follows if the test fails."""
-        name = _local("proposal", goal.answer, local)
-        told = hints(self.reader, goal, term, name)
-        return self._steps(term, local, goal.premises, lambda e: self._returning(goal, name, e, told), self._provable)
-
-    def _returning(self, goal: Goal, name: t.Name, value: t.Expr, told: Sequence[t.Stmt] = ()) -> list[t.Stmt]:
-        """Return the value if it meets the goal."""
-        leave = t.Block((t.Assign(tuple(map(variable, goal.results)), tuple(goal.spread(name))), t.Return()))
-        return [*_unnested(name, value), *told, t.If(self.acceptable(goal, goal.spread(name)), leave)]
-
-    def _provable(self, term: t.Expr) -> t.Expr:
-        if term not in self._specialised:
-            self._specialised[term] = self.lifted(specialised(self.space, term))
-        return self._specialised[term]
-
-    def assign(self, goal: Goal, value: t.Expr, local: set[str]) -> list[t.Stmt]:
-        targets = tuple(map(variable, goal.results))
+    def assign(self, goal: FallbackGoal, value: t.Expr, names: NameSupply) -> list[t.Stmt]:
+        """Write the assignment of an answer to the goal's results."""
+        targets = variables(goal.results)
         if len(targets) == 1 or isinstance(value, t.Display):
             return [t.Assign(targets, tuple(goal.spread(value)))]
-        name = _local("results", goal.answer, local)
-        return [t.Declare((binder_of(name),), (value,)), t.Assign(targets, tuple(goal.spread(name)))]
+        name = _local(names, "results", goal.answer)
+        return [_declare(name, value), t.Assign(targets, tuple(goal.spread(name)))]
 
-    def _steps(
+    def _repair_value(self, goal: FallbackGoal, term: t.Expr) -> t.Expr:
+        """Return the term, or the call of a method that computes it and so keeps it out of the guard's proof."""
+        space = self._space
+        recurs = any(isinstance(n, t.Call) and is_recursive(space.program, n.name) for n in walk(term))
+        if not recurs and not binds_variables(term) and definedness(space, term, goal.premises) == TRUE:
+            return self.lifted(term)
+        params = bare_binders((*goal.inputs, *goal.results))
+        if term not in self._repair_methods:
+            self._repair_methods[term] = method = space.reserve("Repair")
+            names = NameSupply(space.taken)
+            result = _local(names, "repaired", goal.answer)
+            steps = self._stepwise(term, names, goal.premises, lambda e: [t.Assign((result,), (e,))], self.lifted)
+            if isinstance(steps[-1], t.If):
+                # Where the term is not defined, the sample stays as it is.
+                steps.insert(0, t.Assign((result,), (goal.sample,)))
+            body = t.Block(tuple(self.with_listings(steps)))
+            space.define(t.Method(method, params, (binder_of(result),), tuple(map(t.Clause, goal.premises)), body=body))
+        return t.Call(self._repair_methods[term], variables(params))
+
+    def _tested_last_resort(self, goal: FallbackGoal, term: t.Expr, names: NameSupply) -> list[t.Stmt]:
+        """Write a last resort that is tested. It needs hints too, as Dafny must know what follows if the test fails."""
+        name = _local(names, "proposal", goal.answer)
+        hints = proof_hints(self._reader, goal, term, name)
+        finish = partial(self._return_if_acceptable, goal, name, hints=hints)
+        return self._stepwise(term, names, goal.premises, finish, self._provable)
+
+    def _return_if_acceptable(
+        self, goal: FallbackGoal, name: t.Name, value: t.Expr, hints: Sequence[t.Stmt] = ()
+    ) -> list[t.Stmt]:
+        leave = t.Block((t.Assign(variables(goal.results), tuple(goal.spread(name))), t.Return()))
+        return [*_declare_unnested(name, value), *hints, t.If(self.is_acceptable(goal, goal.spread(name)), leave)]
+
+    def _provable(self, term: t.Expr) -> t.Expr:
+        if term not in self._provable_terms:
+            self._provable_terms[term] = self.lifted(with_specialised_searches(self._space, term))
+        return self._provable_terms[term]
+
+    def _stepwise(
         self,
         term: t.Expr,
-        local: set[str],
+        names: NameSupply,
         known: Sequence[t.Expr] | None,
         finish: Callable[[t.Expr], list[t.Stmt]],
-        runnable: Step,
+        compilable: Step,
     ) -> list[t.Stmt]:
-        """A statement for each of the term's variables. Unless `known` is None, each runs only if it is defined."""
-        space, value = self.space, term.values[0] if isinstance(term, t.Let) else term
-        legal = TRUE if known is None else pruned(space, defined(space, value), known)
+        """Write a statement for each of the term's variables, and `finish` with its value.
+
+        Each runs only if it is defined, given what is `known`. If that is None, Dafny must prove that it is.
+        """
+        space = self._space
+        value = term.values[0] if isinstance(term, t.Let) else term
+        is_defined = TRUE if known is None else definedness(space, value, known)
         if isinstance(term, t.Let):
             old = variable(bound_by(term)[0])
-            name = _local(old.name.partition("#")[0], old, local)
-            more = None if known is None else [*known, legal, promised(space, name, value)]
-            rest = self._steps(put(term.body, {old: name}), local, more, finish, runnable)
-            found = [t.Declare((binder_of(name),), (runnable(value),)), *rest]
+            name = _local(names, old.name.partition("#")[0], old)
+            known_after = None if known is None else [*known, is_defined, search_postcondition(space, name, value)]
+            rest = self._stepwise(replace_terms(term.body, {old: name}), names, known_after, finish, compilable)
+            statements = [_declare(name, compilable(value)), *rest]
         else:
-            found = finish(runnable(value))
-        return found if legal == TRUE else [t.If(self.lifted(legal), t.Block(tuple(found)))]
+            statements = finish(compilable(value))
+        return statements if is_defined == TRUE else [t.If(self.lifted(is_defined), t.Block(tuple(statements)))]
 
 
-def _local(stem: str, like: t.Name, local: set[str]) -> t.Name:
-    local.add(name := unused_name(stem, local))
-    return replace(like, name=name)
+def _local(names: NameSupply, stem: str, like: t.Name) -> t.Name:
+    return t.Name(names.fresh(stem), type=like.type)
 
 
-def _unnested(name: t.Name, value: t.Expr) -> list[t.Stmt]:
-    """Declares the name. A value that passes through a call for each of very many rules gets there in several steps."""
+def _declare(name: t.Name, value: t.Expr) -> t.Stmt:
+    return t.Declare((binder_of(name),), (value,))
+
+
+def _names_in(statements: Iterable[t.Stmt]) -> set[str]:
+    return {n.name for statement in statements for n in walk(statement) if isinstance(n, t.Name)}
+
+
+def _declare_unnested(name: t.Name, value: t.Expr) -> list[t.Stmt]:
+    """Declare a variable. A value that passes through a call for each of very many rules gets there in steps."""
     calls: list[t.Call] = []
     while isinstance(value, t.Call) and value.args and value.args[0].type == name.type:
         calls.append(value)
         value = value.args[0]
     steps = []
     for depth, call in enumerate(reversed(calls)):
-        if depth and not depth % _DEEPEST:
+        if depth > 0 and depth % _DEEPEST == 0:
             steps.append(value)
             value = name
         value = replace(call, args=(value, *call.args[1:]))
     first, *later = [*steps, value]
-    return [t.Declare((binder_of(name),), (first,)), *(t.Assign((name,), (step,)) for step in later)]
+    return [_declare(name, first), *(t.Assign((name,), (step,)) for step in later)]
 
 
-def _appending(result: t.Name, value: t.Expr) -> list[t.Stmt]:
-    """Statements that write a text, one for each of its labelled lines."""
-    lines: list[t.Expr] = []
-    for part in split("+", value):
-        starts_line = isinstance(part, t.Literal) and str(part.value).startswith("\n")
-        lines += (
-            [combine(result, "+", part) if lines else part]
-            if starts_line or not lines
-            else [combine(lines.pop(), "+", part)]
-        )
+def _line_by_line(result: t.Name, value: t.Expr) -> list[t.Stmt]:
+    """Write a text into `result`, with one statement for each of its labelled lines."""
+    first, *rest = split("+", value)
+    lines = [first]
+    for part in rest:
+        if isinstance(part, t.Literal) and str(part.value).startswith("\n"):
+            lines.append(combine(result, "+", part))
+        else:
+            lines[-1] = combine(lines[-1], "+", part)
     return [t.Assign((result,), (line,)) for line in lines]

@@ -10,7 +10,7 @@ import numpy as np
 
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.library.floats import TWINS
+from severa.library.floats import FLOAT_FUNCTIONS
 from severa.library.names import library_name
 from severa.search.formulas.curves import Array
 
@@ -66,5 +66,5 @@ def _value(program: Program, e: t.Expr, columns: Columns) -> Any:
             result = np.where(np.isnan(a) | np.isnan(b), np.nan, _OPERATORS[op](a, b))
             return np.where(a == _DECISIVE[op][0], _DECISIVE[op][1], result) if op in _DECISIVE else result
         case t.Call(name, args) if twin := library_name(program.routines[name]):
-            return TWINS[twin](*map(of, args))
+            return FLOAT_FUNCTIONS[twin](*map(of, args))
     return np.nan

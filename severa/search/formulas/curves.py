@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import leastsq
 
-from severa.library.floats import TWINS
+from severa.library.floats import FLOAT_FUNCTIONS
 from severa.search.formulas.shapes import RAMP, Call, Factor, Sum, Term, constants, with_constants
 
 Array = NDArray[np.float64]
@@ -14,7 +14,7 @@ Array = NDArray[np.float64]
 _Part = Callable[[Array, Array], Array]
 """Takes the constants, writes the derivative by each of its own into that row of a Jacobian, and gives its value."""
 
-_FUNCTIONS: dict[str, Callable[[Array], Array]] = {**TWINS, RAMP: lambda x: np.maximum(x, 0.0)}
+_FUNCTIONS: dict[str, Callable[[Array], Array]] = {**FLOAT_FUNCTIONS, RAMP: lambda x: np.maximum(x, 0.0)}
 _SLOPES: dict[str, Callable[[Array, Array], Array]] = {
     "exp": lambda x, value: value,
     "log": lambda x, value: 1 / x,

@@ -15,15 +15,14 @@ from severa.lang.printer import show
 from severa.lang.source import NOWHERE
 from severa.lang.types import REAL
 from severa.lang.walk import free_variables, join, relation, variable
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.search.formulas.arrays import Columns, values
 from severa.search.formulas.expressions import real
 from severa.search.formulas.regression import Data, Found, regress
 from severa.search.formulas.shapes import Sum, describe
 from severa.search.formulas.task import Task, input_columns, read_task
 from severa.search.formulas.writer import Recipe, Writer
-from severa.search.problem import Attempt, Candidate, Problem
-from severa.search.summaries import FormulaCandidate
+from severa.search.problem import FormulaCandidate, SearchAttempt, SearchCandidate, SynthesisProblem
 from severa.tasks.examples import Example
 
 _RIVALS = 3
@@ -49,11 +48,11 @@ class FormulaPlanner:
     name = "formulas"
 
     def __init__(self) -> None:
-        self._problem: Problem | None = None
-        self._rounds: Iterator[list[Candidate]] = iter(())
+        self._problem: SynthesisProblem | None = None
+        self._rounds: Iterator[list[SearchCandidate]] = iter(())
         self._explanation = ""
 
-    def propose(self, problem: Problem, attempts: Sequence[Attempt]) -> Sequence[Candidate]:
+    def propose(self, problem: SynthesisProblem, attempts: Sequence[SearchAttempt]) -> Sequence[SearchCandidate]:
         if problem is not self._problem:
             self._problem, self._rounds, self._explanation = problem, self._plan(problem), ""
         if any(attempt.proved and attempt.candidate.planner == self.name for attempt in attempts):
@@ -63,7 +62,7 @@ class FormulaPlanner:
     def explain(self) -> str:
         return self._explanation
 
-    def _plan(self, problem: Problem) -> Iterator[list[Candidate]]:
+    def _plan(self, problem: SynthesisProblem) -> Iterator[list[SearchCandidate]]:
         """The rounds. Those after the first are asked for only while nothing is proved."""
         if {model.setting("model") for model in problem.spec.methods("model")} == {"llm"}:
             return
@@ -86,7 +85,7 @@ class FormulaPlanner:
                 yield [candidate]
         self._explanation = _advice(task)
 
-    def _direct(self, task: Task, choice: _Choice) -> Candidate | None:
+    def _direct(self, task: Task, choice: _Choice) -> SearchCandidate | None:
         for slack in _SLACKS if not task.limits.unread else ():
             writer = Writer(task)
             formulas = [writer.formula(shape, slack) for shape in choice.shapes]
@@ -99,7 +98,7 @@ class FormulaPlanner:
                 )
         return None
 
-    def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> Candidate:
+    def _clamped(self, task: Task, choice: _Choice, recipe: Recipe) -> SearchCandidate:
         writer = Writer(task)
         formulas = [writer.formula(shape, _SLACKS[0]) for shape in choice.shapes]
         text, wording = writer.clamped(formulas, recipe), partial(_summary, task, writer, choice, ", clamped")
@@ -109,12 +108,12 @@ class FormulaPlanner:
             text, self.name, wording(start), start, rank, bounds="clamp", clamp=clamp, wording=wording
         )
 
-    def _networks(self, task: Task, recipe: Recipe) -> Iterator[Candidate]:
+    def _networks(self, task: Task, recipe: Recipe) -> Iterator[SearchCandidate]:
         wanted = [result.type for result in task.agent.results]
         for model in task.spec.methods("model"):
             if model.setting("model") == "network" and [result.type for result in model.results] == wanted:
                 summary = f"the network {model.name}, guarded by the contract"
-                yield Candidate(Writer(task).network(model, recipe), self.name, summary, rank=_NETWORK_RANK)
+                yield SearchCandidate(Writer(task).network(model, recipe), self.name, summary, rank=_NETWORK_RANK)
 
 
 def _choices(task: Task, seed: int) -> list[_Choice]:

@@ -16,7 +16,7 @@ from severa.lang.printer import show
 from severa.lang.source import NOWHERE
 from severa.lang.types import INT, REAL, Type
 from severa.lang.walk import join, variable
-from severa.models.numeric.weights import Weights
+from severa.models.numeric import Weights
 from severa.search.formulas.clamps import clamp, nearest_whole
 from severa.search.formulas.expressions import Names, real
 from severa.search.formulas.facts import lemma_calls

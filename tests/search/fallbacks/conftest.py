@@ -9,15 +9,15 @@ from severa.proof.gate import admit, read_spec
 from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.search.fallbacks.planner import FallbackPlanner
-from severa.search.problem import Problem
+from severa.search.problem import SynthesisProblem
 from tests.support import EXAMPLES, ROOT
 
 
-def problem_at(path: Path) -> Problem:
-    return Problem(read_spec(path), path.parent, (), None, 0, lambda _: None)
+def problem_at(path: Path) -> SynthesisProblem:
+    return SynthesisProblem(read_spec(path), path.parent, (), None, 0)
 
 
-def first_candidate(problem: Problem):
+def first_candidate(problem: SynthesisProblem):
     # No limit of time, so that a busy machine finds the same candidate.
     [candidate] = FallbackPlanner(seconds=float("inf")).propose(problem, [])
     return admit(problem.spec, candidate.text)
@@ -42,7 +42,7 @@ def proved():
 def problem(tmp_path):
     """The problem that a spec's text poses."""
 
-    def pose(text: str) -> Problem:
+    def pose(text: str) -> SynthesisProblem:
         (tmp_path / "spec.dfy").write_text(text, encoding="utf-8")
         return problem_at(tmp_path / "spec.dfy")
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from severa.search.fallbacks.planner import MOST_CANDIDATES, FallbackPlanner
-from severa.search.problem import Attempt
+from severa.search.problem import SearchAttempt
 from severa.tasks.examples import Example
 
 MODEL = 'method {:model "llm"} Llm(prompt: string) returns (r: int)\n'
@@ -38,7 +38,7 @@ def test_it_stops_when_its_time_is_up(problem):
 def test_it_offers_a_few_distinct_candidates_and_none_after_a_proof(problem):
     posed, planner, attempts = problem(MODEL + ABOVE), FallbackPlanner(float("inf")), []
     while candidates := planner.propose(posed, attempts):
-        attempts += [Attempt(candidate, "not proved") for candidate in candidates]
+        attempts += [SearchAttempt(candidate, "not proved") for candidate in candidates]
     assert 1 < len({attempt.candidate.text for attempt in attempts}) == len(attempts) <= MOST_CANDIDATES
     assert "Dafny proved none" in planner.explain()
     assert not FallbackPlanner().propose(posed, [replace(attempts[0], verdict="proved")])

@@ -4,9 +4,8 @@ import random
 
 from severa.analysis.generate import inputs
 from severa.runtime.machine import Machine
-from severa.search.fallbacks.defined import total
-from severa.search.fallbacks.pruning import pruned
-from severa.search.fallbacks.workspace import Workspace
+from severa.search.fallbacks.pruning import pruned, total_test
+from severa.search.fallbacks.workspace import PlannerWorkspace
 from tests.support import program_of
 
 
@@ -30,9 +29,9 @@ def test_pruned_and_total_conditions_agree_with_the_originals():
     rng = random.Random(0)
     clauses = "".join(f"  ensures {condition(rng, 4)}\n" for _ in range(80))
     spec = program_of("method {:agent} A(a: int, n: nat, s: seq<int>) returns (r: int)\n" + clauses)
-    space, machine = Workspace(spec), Machine(spec)
+    space, machine = PlannerWorkspace(spec), Machine(spec)
     types, rows = {param.name: param.type for param in spec.agent.params}, inputs(machine, 25)
     for clause in spec.agent.ensures:
-        forms = (clause.condition, pruned(space, clause.condition), total(space, space.simplify(clause.condition)))
+        forms = (clause.condition, pruned(space, clause.condition), total_test(space, space.simplify(clause.condition)))
         original, *rewritten = ([*map(machine.evaluator(e, types), rows)] for e in forms)
         assert rewritten == [original, original], clause.span.text

@@ -12,7 +12,7 @@ from severa.proof.gate import admit
 from severa.proof.prover import prove
 from severa.runtime.machine import Machine
 from severa.search.formulas.planner import FormulaPlanner
-from severa.search.problem import Attempt, Problem
+from severa.search.problem import SearchAttempt, SynthesisProblem
 from severa.tasks.losses import loss_for
 
 MATH = 'include "contracts/math.dfy"\n'
@@ -29,7 +29,7 @@ def rows(truth, **ranges):
 
 
 def problem(spec, examples):
-    return Problem(spec, Path(), examples, loss_for(spec), 0, print)
+    return SynthesisProblem(spec, Path(), examples, loss_for(spec), 0, print)
 
 
 def check(spec, examples, candidate):
@@ -139,7 +139,7 @@ def test_the_last_resort_needs_no_lemma(load):
     text = MATH + PARAMETER + "method {:agent} F(x: real) returns (y: real) requires x > 0.0 ensures y >= 0.0"
     spec, examples = load(text, rows(lambda x: {"y": 3 * math.sqrt(x) / (1 + 2 * x)}, x=(0.1, 9.0)))
     planner, task = FormulaPlanner(), problem(spec, examples)
-    failed = [Attempt(candidate, "gave up") for candidate in planner.propose(task, [])]
+    failed = [SearchAttempt(candidate, "gave up") for candidate in planner.propose(task, [])]
     [candidate] = planner.propose(task, failed)
     assert "include" not in candidate.text
     assert check(spec, examples, candidate) < 1e-4
@@ -151,7 +151,7 @@ def test_bounds_that_contradict_each_other_are_explained(load):
     planner, task = FormulaPlanner(), problem(spec, examples)
     first = planner.propose(task, [])[0]
     assert not prove(admit(spec, first.text)).proved
-    assert not planner.propose(task, [Attempt(first, "not proved")])
+    assert not planner.propose(task, [SearchAttempt(first, "not proved")])
     assert "lower bounds may exceed the upper ones" in planner.explain()
 
 
