@@ -146,6 +146,28 @@ def as_real(e: t.Expr) -> t.Expr:
     return e if e.type == REAL else t.Convert(e, REAL, type=REAL)
 
 
+def real(value: Fraction | float) -> t.Expr:
+    """Build a real literal, with any sign inside it. A float stands for its shortest decimal form."""
+    return t.Literal("real", Fraction(str(value)), type=REAL)
+
+
+def promoted(e: t.Expr) -> t.Expr:
+    """Return a number as a real. Unlike `as_real`, this writes `2.0` for `2`."""
+    return real(Fraction(e.value)) if isinstance(e, t.Literal) else as_real(e)
+
+
+def arithmetic(left: t.Expr, op: str, right: t.Expr) -> t.Expr:
+    """Build `left op right` as in mathematics: in the reals if either is a real, or if it divides."""
+    if REAL in (left.type, right.type) or op == "/":
+        return combine(promoted(left), op, promoted(right))
+    return combine(left, op, right)
+
+
+def opposite(e: t.Expr) -> t.Expr:
+    """Build `-e`, where two minus signs cancel."""
+    return e.operand if isinstance(e, t.Unary) and e.op == "-" else minus(e)
+
+
 def floor(e: t.Expr) -> t.Expr:
     """Build `e.Floor`."""
     return t.Field(e, "Floor", type=INT)

@@ -278,7 +278,7 @@ class CaseRunner:
             variables = (*given, *decode_results(self.values, answer, extern))
             state = Monitor({}, _RUN_SECONDS)
             is_allowed = all(check.follows(state, 0, variables) for check in self._real.checks(extern, "ensures"))
-            if is_allowed and state.facts.promises:
+            if is_allowed and state.facts.constraints:
                 raise Undecided("there may be no values of the abstract functions that allow this answer")
             return is_allowed
 

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
-
-import numpy as np
-
+from severa.analysis.terms import components
+from severa.analysis.terms import fields_of
+from severa.analysis.terms import is_constructor
+from severa.analysis.terms import promoted
+from severa.analysis.terms import real
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.lang.types import BOOL, NAT, REAL, TUPLE
-from severa.lang.walk import split, variable
+from severa.lang.types import BOOL
+from severa.lang.types import NAT
+from severa.lang.types import REAL
+from severa.lang.types import TUPLE
+from severa.lang.walk import split
+from severa.lang.walk import variable
+from severa.search.formulas.bounds import ResultBounds
+from severa.search.formulas.bounds import read_bounds
+from severa.search.formulas.fitting import Array
+from severa.search.formulas.intervals import IntervalAnalysis
+from severa.search.formulas.intervals import RealInterval
+from severa.search.formulas.intervals import unfold_arithmetic
+from typing import Any
+import math
+import numpy as np
+
+from severa.library.floats import TWINS
 from severa.library.names import library_name
-from severa.search.formulas.arrays import Columns, values
-from severa.search.formulas.curves import Array
-from severa.search.formulas.expressions import as_real, real, unfolded
-from severa.search.formulas.intervals import Interval, Ranges
-from severa.search.formulas.limits import Limits, read_limits
 from severa.tasks.examples import Example
 
 _NUMBERS = ("real", "int", "nat")
@@ -27,18 +40,43 @@ _PROBES = 400
 _LARGEST = 1e100
 """Beyond this, squares and products overflow a float."""
 
+Columns = Mapping[t.Expr, Array]
+"""The values of some expressions, with one entry for each row."""
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<==>": np.equal,
+    "&&": np.minimum,
+    "||": np.maximum,
+    "==>": np.less_equal,
+}
+_DECISIVE = {"&&": (0.0, 0.0), "||": (1.0, 1.0), "==>": (0.0, 1.0)}
+"""The value of the left operand that settles a connective, and what it settles it as."""
+
 
 @dataclass(frozen=True)
-class Task:
+class RegressionTask:
+    """What the planner knows of a spec whose agent maps numbers to numbers, and of its examples."""
+
     spec: Program
     agent: t.Method
     features: tuple[t.Expr, ...]
     """The real-valued expressions of the inputs that a formula is made of."""
     functions: dict[str, str]
     """The spec's name for each function of severa.library.math that it declares."""
-    ranges: Ranges
+    ranges: IntervalAnalysis
     """What the `requires` say of each input."""
-    limits: Limits
+    limits: ResultBounds
+    """What the `ensures` say of each result."""
     data: Columns
     """The examples' inputs and results."""
     between: Columns
@@ -47,11 +85,12 @@ class Task:
     """Allowed inputs on a far wider range."""
 
     def table(self, columns: Columns) -> Array:
-        return np.array([values(self.spec, feature, columns) for feature in self.features])
+        """Return a table with a row for each feature."""
+        return np.array([float_values(self.spec, feature, columns) for feature in self.features])
 
 
-def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Task | None:
-    """None unless the agent maps some numbers to nothing but numbers."""
+def read_task(spec: Program, examples: Sequence[Example], seed: int) -> RegressionTask | None:
+    """Read a spec and its examples. Returns None unless the agent maps some numbers to nothing but numbers."""
     agent = spec.agent
     if agent is None or not examples or not agent.results or any(r.type.name not in _NUMBERS for r in agent.results):
         return None
@@ -64,26 +103,21 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Task | N
         return None
     inputs = {e: column[usable] for e, column in inputs.items()}
     data = inputs | {e: column[usable] for e, column in outputs.items()}
-    requires = [part for clause in agent.requires for part in split("&&", unfolded(spec, clause.condition))]
-    typed = {e: Interval(Fraction(0)) if e.type == NAT else Interval() for e in inputs if e.type != BOOL}
-    ranges = Ranges(spec, typed).assuming(requires)
-    ensures = [unfolded(spec, clause.condition) for clause in agent.ensures]
-    limits = read_limits(agent.results, ensures, ranges, lambda e: float(np.mean(values(spec, e, data) == 1)))
+    requires = [part for clause in agent.requires for part in split("&&", unfold_arithmetic(spec, clause.condition))]
+    typed = {e: RealInterval(Fraction(0)) if e.type == NAT else RealInterval() for e in inputs if e.type != BOOL}
+    ranges = IntervalAnalysis(spec, typed).assuming(requires)
+    ensures = [unfold_arithmetic(spec, clause.condition) for clause in agent.ensures]
+    limits = read_bounds(agent.results, ensures, ranges, lambda e: float(np.mean(float_values(spec, e, data) == 1)))
+    features = tuple(t.Conditional(e, real(1), real(0), type=REAL) if e.type == BOOL else promoted(e) for e in inputs)
+    functions = {name: r.name for r in spec.routines.values() if (name := library_name(r)) and _is_real_function(r, name)}
     rng = np.random.default_rng(seed)
-    return Task(
-        spec,
-        agent,
-        tuple(t.Conditional(e, real(1), real(0), type=REAL) if e.type == BOOL else as_real(e) for e in inputs),
-        {name: r.name for r in spec.routines.values() if (name := library_name(r)) and _is_real_function(r, name)},
-        ranges,
-        limits,
-        data,
-        _allowed(spec, requires, _between(inputs, rng)),
-        _allowed(spec, requires, {e: _beyond(e, column, ranges.of(e), rng) for e, column in inputs.items()}),
-    )
+    between = _allowed(spec, requires, _between(inputs, rng))
+    beyond = _allowed(spec, requires, {e: _beyond(e, column, ranges.of(e), rng) for e, column in inputs.items()})
+    return RegressionTask(spec, agent, features, functions, ranges, limits, data, between, beyond)
 
 
 def input_columns(spec: Program, agent: t.Method, examples: Sequence[Example]) -> dict[t.Expr, Array]:
+    """Return a column for each number and each truth value in the examples' inputs."""
     given = {variable(param): [example.inputs[param.name] for example in examples] for param in agent.params}
     return {e: column for param, found in given.items() for e, column in _columns(spec, param, found)}
 
@@ -97,33 +131,38 @@ def _floats(numbers: Sequence[Any]) -> Array:
 
 
 def _columns(spec: Program, e: t.Expr, found: Sequence[Any]) -> Iterator[tuple[t.Expr, Array]]:
-    """The numbers and booleans in a value, with a test for each constructor where there is a choice."""
+    """Yield the numbers and booleans in a value, with a test for each constructor where there is a choice."""
     constructors = list(spec.constructors(e.type).values())
     if e.type.name in (*_NUMBERS, "bool"):
         yield e, _floats(found)
     elif e.type.name == TUPLE:
-        for index, type in enumerate(e.type.args):
-            yield from _columns(spec, t.Field(e, str(index), type=type), [value[index] for value in found])
+        for index, part in enumerate(components(e)):
+            yield from _columns(spec, part, [value[index] for value in found])
     elif len(constructors) == 1:
-        for field in constructors[0].fields:
-            part = t.Field(e, field.name, type=field.type)
-            yield from _columns(spec, part, [value.fields[field.name] for value in found])
+        for field in fields_of(e, constructors[0]):
+            yield from _columns(spec, field, [value.fields[field.name] for value in found])
     else:
         for constructor in constructors:
             matches = [value.constructor == constructor.name for value in found]
-            yield t.Field(e, f"{constructor.name}?", type=BOOL), _floats(matches)
+            yield is_constructor(e, constructor.name), _floats(matches)
 
 
 def _between(inputs: Columns, rng: np.random.Generator) -> Columns:
-    """Points on lines between examples, so that they keep to the data's own region."""
-    first, second = rng.integers(len(next(iter(inputs.values()))), size=(2, _PROBES))
+    """Draw points on lines between examples, so that they keep to the data's own region."""
+    first, second = rng.integers(row_count(inputs), size=(2, _PROBES))
     share = rng.random(_PROBES)
-    mixed = {e: column[first] + share * (column[second] - column[first]) for e, column in inputs.items()}
-    return {e: inputs[e][first] if e.type == BOOL else c if e.type == REAL else c.round() for e, c in mixed.items()}
+
+    def mixed(e: t.Expr, column: Array) -> Array:
+        if e.type == BOOL:
+            return column[first]
+        points: Array = column[first] + share * (column[second] - column[first])
+        return points if e.type == REAL else points.round()
+
+    return {e: mixed(e, column) for e, column in inputs.items()}
 
 
-def _beyond(e: t.Expr, column: Array, allowed: Interval, rng: np.random.Generator) -> Array:
-    """Each allowed end, points near it, and points out to a hundred times the data's size."""
+def _beyond(e: t.Expr, column: Array, allowed: RealInterval, rng: np.random.Generator) -> Array:
+    """Draw each allowed end, points near it, and points out to a hundred times the data's size."""
     if e.type == BOOL:
         return rng.choice(column, _PROBES)
     reach = 100 * float(np.abs(column).max()) or 1.0
@@ -135,7 +174,52 @@ def _beyond(e: t.Expr, column: Array, allowed: Interval, rng: np.random.Generato
 
 
 def _allowed(spec: Program, requires: Sequence[t.Expr], columns: Columns) -> Columns:
+    """Drop the points that are known to break the `requires`."""
     kept = np.ones(_PROBES, dtype=bool)
     for condition in requires:
-        kept &= values(spec, condition, columns) != 0
+        kept &= float_values(spec, condition, columns) != 0
     return {e: column[kept] for e, column in columns.items()}
+
+
+# Evaluation in floats, on many inputs at once. It guides the search and proves nothing.
+
+
+def float_values(program: Program, e: t.Expr, columns: Columns) -> Array:
+    """Evaluate an expression on each row. Truth is 1 or 0, and whatever is undefined or not numeric is NaN."""
+    with np.errstate(all="ignore"):
+        return np.array(np.broadcast_to(_value(program, e, columns), row_count(columns)), dtype=float)
+
+
+def row_count(columns: Columns) -> int:
+    """Return how many rows some columns have."""
+    return len(next(iter(columns.values())))
+
+
+def _value(program: Program, e: t.Expr, columns: Columns) -> Any:
+    def of(part: t.Expr) -> Any:
+        return _value(program, part, columns)
+
+    if e in columns:
+        return columns[e]
+    match e:
+        case t.Literal(_, int() | Fraction() as value):
+            return float(value) if -1e300 < value < 1e300 else np.nan
+        case t.Unary("-" | "!" as op, operand):
+            return -of(operand) if op == "-" else 1 - of(operand)
+        case t.Convert(operand):
+            return of(operand)
+        case t.Field(target, "Floor"):
+            return np.floor(of(target))
+        case t.Conditional(condition, then, otherwise):
+            holds = of(condition)
+            return np.where(np.isnan(holds), np.nan, np.where(holds == 1, of(then), of(otherwise)))
+        case t.Binary(op, left, right) if op in _OPERATORS and (op != "/" or left.type.name == "real"):
+            a, b = of(left), of(right)
+            result = np.where(np.isnan(a) | np.isnan(b), np.nan, _OPERATORS[op](a, b))
+            if op not in _DECISIVE:
+                return result
+            decisive, outcome = _DECISIVE[op]
+            return np.where(a == decisive, outcome, result)
+        case t.Call(name, args) if twin := library_name(program.routines[name]):
+            return FLOAT_FUNCTIONS[twin](*map(of, args))
+    return np.nan

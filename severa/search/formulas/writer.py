@@ -2,46 +2,76 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-import re
+from collections.abc import Iterable
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from dataclasses import replace
 from fractions import Fraction
-
-import numpy as np
-
+from functools import reduce
+from severa.analysis.terms import NameSupply
+from severa.analysis.terms import arithmetic
+from severa.analysis.terms import compare
+from severa.analysis.terms import conditions
+from severa.analysis.terms import display
+from severa.analysis.terms import floor
+from severa.analysis.terms import negated
+from severa.analysis.terms import number
+from severa.analysis.terms import opposite
+from severa.analysis.terms import promoted
+from severa.analysis.terms import real
+from severa.analysis.terms import result_type
+from severa.analysis.terms import seq_of
+from severa.analysis.terms import types_of
+from severa.analysis.terms import unique
+from severa.analysis.terms import variables
 from severa.lang import tree as t
 from severa.lang.printer import show
+from severa.lang.program import Program
 from severa.lang.source import NOWHERE
-from severa.lang.types import INT, REAL, Type
-from severa.lang.walk import join, variable
+from severa.lang.types import INT
+from severa.lang.types import NAT
+from severa.lang.types import REAL
+from severa.lang.types import Type
+from severa.lang.walk import join
+from severa.search.formulas.bounds import ResultBound
+from severa.search.formulas.bounds import opposite_pairs
+from severa.search.formulas.fitting import magnitude
+from severa.search.formulas.formula import Factor
+from severa.search.formulas.formula import FunctionCall
+from severa.search.formulas.formula import RAMP
+from severa.search.formulas.formula import Sum
+from severa.search.formulas.formula import Term
+from severa.search.formulas.formula import constants
+from severa.search.formulas.formula import with_constants
+from severa.search.formulas.intervals import IntervalAnalysis
+from severa.search.formulas.intervals import RealInterval
+from severa.search.formulas.proofs import TotalRewriter
+from severa.search.formulas.proofs import arithmetic_hints
+from severa.search.formulas.proofs import lemma_calls
+from severa.search.formulas.proofs import order_hints
+from severa.search.formulas.task import RegressionTask
+import math
+import re
+
 from severa.models.numeric import Weights
-from severa.search.formulas.clamps import clamp, nearest_whole
-from severa.search.formulas.expressions import Names, real
-from severa.search.formulas.facts import lemma_calls
-from severa.search.formulas.intervals import Interval, Ranges
-from severa.search.formulas.shapes import Sum, constants, with_constants
-from severa.search.formulas.spelling import spell
-from severa.search.formulas.steps import Steps, arithmetic_hints, order_hints
-from severa.search.formulas.task import Task
 
 _LITERAL_DIGITS = 12
+_MARGIN_DIGITS = 6
 _ARITHMETIC_LEMMA = re.compile(r"\bReal(ProductValue|QuotientValue|QuotientSign)")
 
 
 @dataclass(frozen=True)
-class Constant:
-    """A fitted constant's size, and the range that its guard keeps it in."""
+class GuardedConstant:
+    """A fitted constant's absolute value, and the range that its guard keeps it in."""
 
     name: t.Name
     value: float
-    allowed: Interval
+    allowed: RealInterval
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to confine a guess."""
+class ClampStyle:
+    """How to confine a guess to the contract."""
 
     hints: bool = True
     """Whether to reason about products and quotients. Some bounds need that; without it there is less to go wrong."""
@@ -49,169 +79,174 @@ class Recipe:
     """What is clamped instead of the guess, where a clause that is no bound still fails."""
 
 
-class Writer:
-    """Writes one candidate."""
+class FormulaWriter:
+    """Writes one candidate: call `add_formula` for each result, and then `direct` or `clamped`; or only `network`."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: RegressionTask) -> None:
         self._task = task
         [self._agent] = [d for d in task.spec.written if isinstance(d, t.Method) and d.has("agent")]
-        variables = [binder.name for binder in (*task.agent.params, *task.agent.results)]
-        self._names = Names([*task.spec.global_names, *variables])
-        self._between = self._names.fresh("Between")
+        self._names = NameSupply([*task.spec.global_names, *types_of(task.agent.params), *types_of(task.agent.results)])
+        self._guard_name = self._names.fresh("Between")
         self._declarations: list[str] = []
-        self._parameter = parameter_model(task)
-        self.constants: list[Constant] = []
+        self._parameter_model = _parameter_model(task.spec)
+        self.constants: list[GuardedConstant] = []
 
     @property
-    def ranges(self) -> Ranges:
+    def ranges(self) -> IntervalAnalysis:
+        """What is known of the inputs and the constants."""
         return self._task.ranges.given({constant.name: constant.allowed for constant in self.constants})
 
     @property
     def weights(self) -> Weights:
-        sites = (f"{self._agent.name}/{self._between}#{count}" for count in range(1, len(self.constants) + 1))
-        return {site: constant.value for site, constant in zip(sites, self.constants, strict=True)}
+        """The constants' starting values, by the call site of each one's guard."""
+        site = f"{self._agent.name}/{self._guard_name}"
+        return {f"{site}#{n}": constant.value for n, constant in enumerate(self.constants, start=1)}
 
-    def fitted_sizes(self, weights: Weights) -> list[float]:
-        """What each of the `constants` is when the agent runs with these weights, its guard included."""
-        return [
-            float(min(max(Fraction(str(weights.get(site, start))), constant.allowed.low), constant.allowed.high))
-            for constant, (site, start) in zip(self.constants, self.weights.items(), strict=True)
-        ]
+    def constant_values(self, weights: Weights) -> list[float]:
+        """Return what each of the `constants` is when the agent runs with these weights, its guard included."""
+        values = []
+        for constant, site in zip(self.constants, self.weights, strict=True):
+            value = Fraction(str(weights.get(site, constant.value)))
+            values.append(float(min(max(value, constant.allowed.low), constant.allowed.high)))
+        return values
 
-    def fitted_shapes(self, shapes: Sequence[Sum], weights: Weights) -> list[Sum]:
-        """The shapes that were given to `formula`, in that order, with the constants that run under these weights."""
-        sizes = iter(self.fitted_sizes(weights))
+    def fitted_formulas(self, formulas: Sequence[Sum], weights: Weights) -> list[Sum]:
+        """Return the formulas that were added, in that order, with the constants that run under these weights."""
+        values = iter(self.constant_values(weights))
 
         def fitted(value: float) -> float:
-            return value if self._is_literal(value) else math.copysign(next(sizes), value)
+            return value if self._is_literal(value) else math.copysign(next(values), value)
 
-        return [with_constants(shape, [fitted(value) for value in constants(shape)]) for shape in shapes]
+        return [with_constants(formula, [fitted(value) for value in constants(formula)]) for formula in formulas]
 
-    def formula(self, shape: Sum, slack: float) -> t.Expr:
-        """Its constants are parameters that may grow or shrink by the factor `slack`, or literals if there are none."""
+    def add_formula(self, formula: Sum, slack: float) -> t.Expr:
+        """Return a formula as an expression.
+
+        Its constants are parameters that may grow or shrink by the factor `slack`, or literals if the spec has none.
+        """
         sizes: list[t.Expr] = []
-        for value in map(abs, constants(shape)):
+        for value in map(abs, constants(formula)):
             if self._is_literal(value):
                 sizes.append(real(Fraction(f"{value:.{_LITERAL_DIGITS}g}")))
                 continue
-            allowed = Interval(Fraction(value / slack), Fraction(value * slack)).rounded(2 if slack >= 1.5 else 3)
-            self.constants.append(Constant(t.Name(self._names.fresh("c", numbered=True), type=REAL), value, allowed))
-            sizes.append(self.constants[-1].name)
-        return spell(self._task, shape, sizes)
+            allowed = RealInterval(Fraction(value / slack), Fraction(value * slack)).rounded(2 if slack >= 1.5 else 3)
+            name = t.Name(self._names.fresh("c", numbered=True), type=REAL)
+            self.constants.append(GuardedConstant(name, value, allowed))
+            sizes.append(name)
+        return _as_expression(self._task, formula, sizes)
 
     def direct(self, formulas: Sequence[t.Expr]) -> str:
-        """An agent that returns its formulas as they are, and proves the bounds of them."""
+        """Write an agent that returns its formulas as they are, and proves the bounds of them."""
         limits = [bound.limit for bound in self._task.limits.bounds]
         values = self._total(formulas, bounded=bool(limits), prove=True)
         body = [f"{result.name} := {show(value)};" for result, value in zip(self._agent.results, values, strict=True)]
-        return self._finish(body + (lemma_calls(self.ranges, values, limits) if limits else []))
+        if limits:
+            body += lemma_calls(self.ranges, values, limits)
+        return self._program(body)
 
-    def clamped(self, formulas: Sequence[t.Expr], recipe: Recipe) -> str:
-        """An agent that clamps its formulas."""
-        values = self._total(formulas, bounded=False, prove=recipe.hints)
-        return self._finish([self._confined([show(e) for e in values], recipe)])
+    def clamped(self, formulas: Sequence[t.Expr], style: ClampStyle) -> str:
+        """Write an agent that clamps its formulas."""
+        values = self._total(formulas, bounded=False, prove=style.hints)
+        return self._program([self._confine([show(value) for value in values], style)])
 
-    def network(self, model: t.Method, recipe: Recipe) -> str:
-        """An agent that is itself the guard of a network, with the clamp as its fallback."""
+    def network(self, model: t.Method, style: ClampStyle) -> str:
+        """Write an agent that is itself the guard of a network, with the clamp as its fallback."""
         results = [result.name for result in self._agent.results]
-        call = f"{', '.join(results)} := {model.name}({', '.join(map(show, self._arguments(model)))});"
-        return self._finish([call, self._confined(results, recipe)], "guard")
+        call = f"{', '.join(results)} := {model.name}({', '.join(map(show, self._network_arguments(model)))});"
+        return self._program([call, self._confine(results, style)], "guard")
 
     def _is_literal(self, value: float) -> bool:
-        return self._parameter is None or not value
+        return self._parameter_model is None or not value
 
     def _total(self, formulas: Sequence[t.Expr], *, bounded: bool, prove: bool) -> list[t.Expr]:
-        steps = Steps(self.ranges, self._names, prove=prove)
-        values = [steps.total(formula, bounded=bounded) for formula in formulas]
-        self._declarations += steps.declarations
-        results = self._task.agent.results
-        return [e if result.type == REAL else nearest_whole(e) for e, result in zip(values, results, strict=True)]
+        rewriter = TotalRewriter(self.ranges, self._names, prove=prove)
+        values = [rewriter.total(formula, bounded=bounded) for formula in formulas]
+        self._declarations += rewriter.declarations
+        return [_rounded_for(result.type, e) for e, result in zip(values, self._task.agent.results, strict=True)]
 
-    def _confined(self, guesses: Sequence[str], recipe: Recipe) -> str:
-        """Declare a method with the agent's contract, so that its proof never sees the formula, and call it."""
-        task, names = self._task, self._names
-        method = names.fresh("Confine")
-        values = [t.Name(names.fresh("guess"), type=REAL if r.type == REAL else INT) for r in task.agent.results]
+    def _confine(self, guesses: Sequence[str], style: ClampStyle) -> str:
+        """Declare a method with the agent's contract, so that its proof never sees the formula, and write its call."""
+        task, agent = self._task, self._agent
+        name = self._names.fresh("Confine")
+        params = [t.Binder(self._names.fresh("guess"), result.type.widened()) for result in task.agent.results]
         body = lemma_calls(task.ranges, [], [bound.limit for bound in task.limits.bounds])
-        body += self._hints() if recipe.hints else []
-        body += self._clamps([value.name for value in values])
-        if (spare := recipe.spare) is not None:
-            spares = [show(spare if value.type == REAL else nearest_whole(spare)) for value in values]
-            kept = show(join("&&", task.limits.unread, NOWHERE))
-            body += [f"if !({kept}) {{", *(f"  {line}" for line in self._clamps(spares)), "}"]
-        params = (*self._agent.params, *(t.Binder(value.name, value.type) for value in values))
-        requires, ensures = (
-            tuple(t.Clause(clause.condition) for clause in clauses)
-            for clauses in (self._agent.requires, self._agent.ensures)
-        )
-        self._declarations.append(_with_body(t.Method(method, params, self._agent.results, requires, ensures), body))
-        arguments = ", ".join([*(param.name for param in self._agent.params), *guesses])
-        return f"{', '.join(result.name for result in self._agent.results)} := {method}({arguments});"
+        if style.hints:
+            body += self._ordering_hints()
+        body += self._clamps([param.name for param in params])
+        if style.spare is not None:
+            spares = [show(_rounded_for(param.type, style.spare)) for param in params]
+            meets_the_rest = show(join("&&", task.limits.unread, NOWHERE))
+            body += [f"if !({meets_the_rest}) {{", *_indented(self._clamps(spares)), "}"]
+        requires = tuple(map(t.Clause, conditions(agent.requires)))
+        ensures = tuple(map(t.Clause, conditions(agent.ensures)))
+        method = t.Method(name, (*agent.params, *params), agent.results, requires, ensures)
+        self._declarations.append(_with_body(method, body))
+        arguments = ", ".join([*(param.name for param in agent.params), *guesses])
+        return f"{', '.join(result.name for result in agent.results)} := {name}({arguments});"
 
-    def _hints(self) -> list[str]:
-        """What shows that no lower bound exceeds an upper one."""
-        ranges, hints = self._task.ranges, []
-        for low, high in itertools.product(self._task.limits.bounds, repeat=2):
-            if low.lower and not high.lower:
-                hints += arithmetic_hints(ranges, low.limit) + arithmetic_hints(ranges, high.limit)
-                hints += order_hints(ranges, low.limit, high.limit)
-        return list(dict.fromkeys(hints))
+    def _ordering_hints(self) -> list[str]:
+        """Write what shows that no lower bound exceeds an upper one."""
+        ranges = self._task.ranges
+        hints = []
+        for low, high in opposite_pairs(self._task.limits.bounds):
+            hints += arithmetic_hints(ranges, low.limit) + arithmetic_hints(ranges, high.limit)
+            hints += order_hints(ranges, low.limit, high.limit)
+        return unique(hints)
 
     def _clamps(self, guesses: Sequence[str]) -> list[str]:
         lines: list[str] = []
-        for result, guess in zip(map(variable, self._task.agent.results), guesses, strict=True):
+        for result, guess in zip(variables(self._task.agent.results), guesses, strict=True):
             bounds = [bound for bound in self._task.limits.bounds if bound.result == result]
-            size = float(np.abs(self._task.data[result]).max()) or 1.0
-            margin = Fraction(10) ** (math.floor(math.log10(size)) - 6)
-            if result.type in (REAL, INT):
-                lines += [f"{result.name} := {guess};", *clamp(result, bounds, margin, self._names)]
-            else:
+            margin = Fraction(10) ** (math.floor(math.log10(magnitude(self._task.data[result]))) - _MARGIN_DIGITS)
+            if result.type == NAT:
                 # A `nat` cannot hold the guess until it has been clamped.
                 value = t.Name(self._names.fresh("whole"), type=INT)
-                lines += [f"var {value.name}: int := {guess};", *clamp(value, bounds, margin, self._names)]
+                lines += [f"var {value.name}: int := {guess};", *_clamp(value, bounds, margin, self._names)]
                 lines.append(f"{result.name} := {value.name};")
+            else:
+                lines += [f"{result.name} := {guess};", *_clamp(result, bounds, margin, self._names)]
         return lines
 
-    def _arguments(self, model: t.Method) -> list[t.Expr]:
-        """For each parameter: the input of that name, else the next unused one of that type, else a default."""
-        unused = [*map(variable, self._task.agent.params), *self._task.features]
-        unused = [e for e in dict.fromkeys(unused) if all(variable(p) != e or p.type != e.type for p in model.params)]
-        named = {(param.name, param.type) for param in self._task.agent.params}
+    def _network_arguments(self, model: t.Method) -> list[t.Expr]:
+        """Give each parameter the input of that name, else the next unused one of that type, else a default."""
+        inputs = types_of(self._task.agent.params)
+        by_name = [param for param in variables(model.params) if inputs.get(param.name) == param.type]
+        unused = [e for e in unique([*variables(self._task.agent.params), *self._task.features]) if e not in by_name]
         arguments: list[t.Expr] = []
-        for param in model.params:
-            if (param.name, param.type) in named:
-                arguments.append(variable(param))
-            elif fitting := [e for e in unused if param.type in (e.type, e.type.widened())]:
-                unused.remove(fitting[0])
-                arguments.append(fitting[0])
-            elif param.type == Type("seq", (REAL,)):
-                arguments.append(t.Display("seq", self._task.features))
+        for param in variables(model.params):
+            if param in by_name:
+                arguments.append(param)
+            elif of_type := [e for e in unused if param.type in (e.type, e.type.widened())]:
+                unused.remove(of_type[0])
+                arguments.append(of_type[0])
+            elif param.type == seq_of(REAL):
+                arguments.append(display(param.type, *self._task.features))
             else:
-                arguments.append(self._default(param))
+                arguments.append(self._default(param.type))
         return arguments
 
-    def _default(self, param: t.Binder) -> t.Expr:
-        value = self._task.spec.default(param.type)
+    def _default(self, type: Type) -> t.Expr:
+        value = self._task.spec.default(type)
         assert value is not None, "admission refuses a model that takes functions"
         return value
 
-    def _finish(self, body: Sequence[str], *attributes: str) -> str:
+    def _program(self, body: Sequence[str], *attributes: str) -> str:
         guarded = [
-            f"var {c.name.name} := {self._between}({show(real(c.allowed.low))}, {show(real(c.allowed.high))});"
+            f"var {c.name.name} := {self._guard_name}({show(real(c.allowed.low))}, {show(real(c.allowed.high))});"
             for c in self.constants
         ]
-        if self._parameter is not None and guarded:
-            self._declarations.append(self._guard(self._parameter))
+        if self._parameter_model is not None and guarded:
+            self._declarations.append(self._parameter_guard(self._parameter_model))
         marks = tuple(t.Attribute(name) for name in ("agent", *attributes))
         agent = replace(self._agent, attributes=marks, requires=(), ensures=(), doc="")
-        text = "\n\n".join([*self._declarations, _with_body(agent, [*guarded, *body])]) + "\n"
-        return 'include "contracts/arithmetic.dfy"\n\n' * bool(_ARITHMETIC_LEMMA.search(text)) + text
+        program = "\n\n".join([*self._declarations, _with_body(agent, [*guarded, *body])]) + "\n"
+        return f'include "contracts/arithmetic.dfy"\n\n{program}' if _ARITHMETIC_LEMMA.search(program) else program
 
-    def _guard(self, model: t.Method) -> str:
+    def _parameter_guard(self, model: t.Method) -> str:
         low, high, value = (self._names.fresh(stem) for stem in ("lo", "hi", "p"))
-        arguments = ", ".join(show(self._default(param)) for param in model.params)
+        arguments = ", ".join(show(self._default(param.type)) for param in model.params)
         return (
-            f"method {{:guard}} {self._between}({low}: real, {high}: real) returns ({value}: real)\n"
+            f"method {{:guard}} {self._guard_name}({low}: real, {high}: real) returns ({value}: real)\n"
             f"  requires {low} <= {high}\n"
             f"  ensures {low} <= {value} <= {high}\n"
             f"{{\n  {value} := {model.name}({arguments});\n"
@@ -219,11 +254,134 @@ class Writer:
         )
 
 
-def parameter_model(task: Task) -> t.Method | None:
-    """The spec's model that can stand for a real constant."""
-    models = [m for m in task.spec.methods("model") if m.setting("model") == "parameter" and not m.requires]
-    return next((model for model in models if [result.type for result in model.results] == [REAL]), None)
+def _parameter_model(spec: Program) -> t.Method | None:
+    """Return the spec's model that can stand for a real constant."""
+    models = (m for m in spec.methods("model") if m.setting("model") == "parameter" and not m.requires)
+    return next((model for model in models if result_type(model) == REAL), None)
 
 
 def _with_body(method: t.Method, lines: Sequence[str]) -> str:
-    return show(replace(method, body=None)) + "\n{\n" + "".join(f"  {line}\n" for line in lines) + "}"
+    return "\n".join([show(replace(method, body=None)), "{", *_indented(lines), "}"])
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _rounded_for(type: Type, e: t.Expr) -> t.Expr:
+    """Round a real to the nearest whole number, unless a real is wanted."""
+    return e if type == REAL else floor(arithmetic(e, "+", real(0.5)))
+
+
+# A formula in the spec's own words: its inputs, its externs, and the four operations
+
+
+def _as_expression(task: RegressionTask, formula: Sum, sizes: Sequence[t.Expr]) -> t.Expr:
+    """Write a formula out. `sizes` stand for the absolute values of its constants, whose signs become operators."""
+    supply = iter(sizes)  # they are taken in the order of `constants`
+
+    def call(name: str, *args: t.Expr) -> t.Expr:
+        return t.Call(task.functions[name], args, type=REAL)
+
+    def of_sum(part: Sum) -> t.Expr:
+        signed = [(term.coefficient < 0, of_term(term)) for term in part.terms]
+        (is_negative, first), *rest = sorted(signed, key=lambda pair: pair[0])
+        result = opposite(first) if is_negative else first
+        for is_negative, term in rest:
+            result = arithmetic(result, "-" if is_negative else "+", term)
+        return result
+
+    def of_term(term: Term) -> t.Expr:
+        above: list[t.Expr] = []
+        below: list[t.Expr] = []
+        if term.fitted:
+            above.append(next(supply))
+        elif abs(term.coefficient) != 1:
+            above.append(real(abs(term.coefficient)))
+        for factor in term.factors:
+            (below if factor.power < 0 else above).append(of_factor(factor))
+        return arithmetic(_product(above), "/", _product(below)) if below else _product(above)
+
+    def of_factor(factor: Factor) -> t.Expr:
+        base = of_base(factor.base)
+        if factor.fitted:
+            return call("pow", base, next(supply))
+        whole, fraction = divmod(abs(factor.power), 1)
+        parts = [_power(base, int(whole))] if whole else []
+        if fraction == 0.5 and "sqrt" in task.functions:
+            parts.append(call("sqrt", base))
+        elif fraction:
+            parts.append(call("pow", base, real(fraction)))
+        return _product(parts)
+
+    def of_base(base: int | Sum | FunctionCall) -> t.Expr:
+        if isinstance(base, int):
+            return task.features[base]
+        if isinstance(base, Sum):
+            return of_sum(base)
+        argument = of_sum(base.argument)
+        if base.name == RAMP:
+            return t.Conditional(compare(argument, ">", real(0)), argument, real(0), type=REAL)
+        return call(base.name, argument)
+
+    return of_sum(formula)
+
+
+def _product(factors: Sequence[t.Expr]) -> t.Expr:
+    return reduce(lambda a, b: arithmetic(a, "*", b), factors) if factors else real(1)
+
+
+def _power(e: t.Expr, power: int) -> t.Expr:
+    """Raise to a power by squaring, so that an even power is plainly not negative."""
+    if power == 1:
+        return e
+    half = _power(e, power // 2)
+    return _product([half, half, e] if power % 2 else [half, half])
+
+
+# Clamps, which move any guess to the nearest value within its bounds. Their proof is linear, whatever the guess.
+
+
+def _clamp(result: t.Name, bounds: Sequence[ResultBound], margin: Fraction, names: NameSupply) -> list[str]:
+    """Raise `result` to its lower bounds, then lower it to its upper ones. A strict bound is cleared by `margin`."""
+    bounds = [replace(b, limit=promoted(b.limit)) if result.type == REAL else _on_integer(b) for b in bounds]
+    lower = [bound for bound in bounds if bound.is_lower]
+    upper = [bound for bound in bounds if not bound.is_lower]
+    raising = [_enforce(result, bound, margin) for bound in lower]
+    lowering = [_enforce(result, bound, margin) for bound in upper]
+    if not (lower and upper and any(bound.is_strict for bound in bounds)):
+        return raising + lowering
+    # The bounds may be closer together than the margin. Then the middle of the gap is the one safe place.
+    low = t.Name(names.fresh("low"), type=REAL)
+    high = t.Name(names.fresh("high"), type=REAL)
+    to_middle = [
+        f"var {low.name} := {result.name};",
+        *(_enforce(low, replace(bound, op=">="), margin) for bound in lower),
+        *(_enforce(high, replace(bound, op="<="), margin) for bound in upper),
+        f"{result.name} := ({low.name} + {high.name}) / 2.0;",
+    ]
+    is_squeezed = join("||", [_is_broken(result, bound) for bound in lower], NOWHERE)
+    keep_raised = f"var {high.name} := {result.name};"
+    return [*raising, keep_raised, *lowering, f"if {show(is_squeezed)} {{", *_indented(to_middle), "}"]
+
+
+def _is_broken(value: t.Name, bound: ResultBound) -> t.Expr:
+    return join("&&", [*bound.conditions, negated(compare(value, bound.op, bound.limit))], NOWHERE)
+
+
+def _enforce(value: t.Name, bound: ResultBound, margin: Fraction) -> str:
+    inside = bound.limit
+    if bound.is_strict:
+        inside = arithmetic(inside, "+" if bound.is_lower else "-", real(margin))
+    return f"if {show(_is_broken(value, bound))} {{ {value.name} := {show(inside)}; }}"
+
+
+def _on_integer(bound: ResultBound) -> ResultBound:
+    """Restate a bound on an integer as a weak one with a whole limit."""
+    limit = bound.limit
+    if limit.type == REAL:
+        rounds_down = bound.op in (">", "<=")
+        limit = floor(limit) if rounds_down else opposite(floor(opposite(limit)))
+    if bound.is_strict:
+        limit = arithmetic(limit, "+" if bound.is_lower else "-", number(1))
+    return replace(bound, op=">=" if bound.is_lower else "<=", limit=limit)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from severa.search.formulas.curves import evaluate
-from severa.search.formulas.regression import Data, regress
+from severa.search.formulas.fitting import evaluate
+from severa.search.formulas.regression import RegressionData, regress
 
 
 @pytest.mark.parametrize(
@@ -16,5 +16,5 @@ def test_the_formula_holds_far_beyond_the_data(law):
     rng = np.random.default_rng(1)
     x, far = rng.uniform(0, 30, (1, 105)), np.linspace(30, 100, 20)[None]
     y = law(x[0]) + rng.normal(0, 0.03 * law(x[0]).std(), 105)
-    best = regress(Data(x, y, x, far), frozenset({"exp", "log", "sqrt", "pow"}), seed=0)[0]
-    assert evaluate(best.shape, far) == pytest.approx(law(far[0]), rel=0.03)
+    best = regress(RegressionData(x, y, x, far), frozenset({"exp", "log", "sqrt", "pow"}), seed=0)[0]
+    assert evaluate(best.formula, far) == pytest.approx(law(far[0]), rel=0.03)

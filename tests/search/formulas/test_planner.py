@@ -29,7 +29,7 @@ def rows(truth, **ranges):
 
 
 def problem(spec, examples):
-    return SynthesisProblem(spec, Path(), examples, loss_for(spec), 0, print)
+    return SynthesisProblem(spec, Path(), examples, loss_for(spec), 0)
 
 
 def check(spec, examples, candidate):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from severa.search.formulas.curves import FUNCTION_NAMES, evaluate, fit
-from severa.search.formulas.regression import Data, regress
-from severa.search.formulas.shapes import Factor, Sum, Term, constants, describe, pinned
-from severa.search.formulas.trimming import snapped, thinned
+from severa.search.formulas.fitting import FUNCTION_NAMES, evaluate, fit
+from severa.search.formulas.regression import RegressionData, regress
+from severa.search.formulas.formula import Factor, Sum, Term, constants, describe, pinned
+from severa.search.formulas.fitting import snapped, thinned
 
 X = (Factor(0),)
 
@@ -26,7 +26,7 @@ def noisy(truth, inputs, noise, seed=0, rows=300):
 )
 def test_a_law_is_recovered_from_noisy_rows(truth, inputs, free):
     table, target = noisy(truth, inputs, 0.03)
-    shape = regress(Data(table, target, table, table), FUNCTION_NAMES | {"sqrt"}, seed=0)[0].shape
+    shape = regress(RegressionData(table, target, table, table), FUNCTION_NAMES | {"sqrt"}, seed=0)[0].formula
     fresh = np.random.default_rng(1).uniform(1, 4, (inputs, 200))
     assert evaluate(shape, fresh) == pytest.approx(truth(*fresh), rel=0.01)
     assert len(constants(shape)) == free, describe(shape, "abcd")

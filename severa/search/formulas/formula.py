@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
+from functools import partial
+import math
+
 
 RAMP = "ramp"
 """max(0, x): the one function that needs no extern."""
@@ -15,9 +20,10 @@ RAMP = "ramp"
 class Factor:
     """A power of a feature (given by its index), of a sum or of a call."""
 
-    base: int | Sum | Call
+    base: int | Sum | FunctionCall
     power: float = 1.0
     fitted: bool = False
+    """Whether the power is a constant to fit."""
 
     @cached_property
     def key(self) -> str:
@@ -30,20 +36,21 @@ class Factor:
         """The sum inside this factor, if there is one."""
         if isinstance(self.base, int):
             return None
-        return self.base.argument if isinstance(self.base, Call) else self.base
+        return self.base.argument if isinstance(self.base, FunctionCall) else self.base
 
     def around(self, inner: Sum) -> Factor:
-        """This factor with another sum inside."""
-        return replace(self, base=Call(self.base.name, inner) if isinstance(self.base, Call) else inner)
+        """Return this factor with another sum inside."""
+        return replace(self, base=FunctionCall(self.base.name, inner) if isinstance(self.base, FunctionCall) else inner)
 
 
 @dataclass(frozen=True)
 class Term:
-    """A product. During a search, a coefficient that is not fitted is 1 or -1."""
+    """A coefficient times some factors. During a search, a coefficient that is not fitted is 1 or -1."""
 
     coefficient: float
     factors: tuple[Factor, ...] = ()
     fitted: bool = True
+    """Whether the coefficient is a constant to fit."""
 
     @cached_property
     def product_key(self) -> str:
@@ -66,7 +73,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     """A function of one argument, by its name in severa.library.math, or RAMP."""
 
     name: str
@@ -80,10 +87,13 @@ class Call:
 ONE = Term(1.0, fitted=False)
 
 
-def constants(shape: Sum) -> list[float]:
-    """The fitted constants. Everything that numbers them uses this order: coefficient, then inside, then power."""
+def constants(formula: Sum) -> list[float]:
+    """Return the fitted constants.
+
+    Everything that numbers them uses this order: coefficient, then inside, then power.
+    """
     found: list[float] = []
-    for term in shape.terms:
+    for term in formula.terms:
         if term.fitted:
             found.append(term.coefficient)
         for factor in term.factors:
@@ -94,86 +104,87 @@ def constants(shape: Sum) -> list[float]:
     return found
 
 
-def with_constants(shape: Sum, values: Sequence[float]) -> Sum:
-    """The same structure with other fitted constants."""
+def with_constants(formula: Sum, values: Sequence[float]) -> Sum:
+    """Return the same structure with other fitted constants."""
     supply = iter(values)
 
     def fill_factor(factor: Factor) -> Factor:
         if "?" not in factor.key:
             return factor
         filled = factor if factor.inner is None else factor.around(fill(factor.inner))
-        return Factor(filled.base, next(supply), True) if factor.fitted else filled
+        return Factor(filled.base, next(supply), fitted=True) if factor.fitted else filled
 
     def fill(part: Sum) -> Sum:
-        return Sum(
-            tuple(
-                Term(next(supply) if t.fitted else t.coefficient, tuple(map(fill_factor, t.factors)), t.fitted)
-                for t in part.terms
-            )
-        )
+        terms = []
+        for term in part.terms:
+            coefficient = next(supply) if term.fitted else term.coefficient
+            terms.append(Term(coefficient, tuple(map(fill_factor, term.factors)), term.fitted))
+        return Sum(tuple(terms))
 
-    return fill(shape)
+    return fill(formula)
 
 
-def pinned(shape: Sum, index: int, value: float) -> Sum | None:
-    """The formula with one coefficient, numbered as by `constants`, fixed at a value. At 0 its term is dropped.
+def pinned(formula: Sum, index: int, value: float) -> Sum | None:
+    """Fix one coefficient, numbered as by `constants`, at a value. At 0 its term is dropped.
 
-    None if that constant is a power, or if a sum would be left empty.
+    Returns None if that constant is a power, or if a sum would be left empty.
     """
-    marked = [math.inf if place == index else own for place, own in enumerate(constants(shape))]
-    for part, rebuild in sums_within(with_constants(shape, marked)):
+    # The constant is marked with an infinity, so that its term can be found.
+    marked = [math.inf if place == index else own for place, own in enumerate(constants(formula))]
+    for part, rebuild in sums_within(with_constants(formula, marked)):
         for place, term in enumerate(part.terms):
             if term.coefficient == math.inf and (value or len(part.terms) > 1):
-                return rebuild(with_term(part, place, *[Term(value, term.factors, fitted=False)] * bool(value)))
+                replacement = [Term(value, term.factors, fitted=False)] if value else []
+                return rebuild(with_term(part, place, *replacement))
     return None
 
 
-def complexity(shape: Sum) -> float:
-    """How much a formula takes to say, in units of one fitted constant."""
-    return sum(term.fitted + 0.1 + sum(map(_factor_complexity, term.factors)) for term in shape.terms)
+def complexity(formula: Sum) -> float:
+    """Measure how much a formula takes to say, in units of one fitted constant."""
+    return sum((1.1 if t.fitted else 0.1) + sum(map(_factor_complexity, t.factors)) for t in formula.terms)
 
 
 def _factor_complexity(factor: Factor) -> float:
     fixed = 0.1 * min(abs(factor.power - 1), 3) + (0.0 if factor.power.is_integer() else 0.2)
     power = 1.3 if factor.fitted else fixed
-    if isinstance(factor.base, Call):
+    if isinstance(factor.base, FunctionCall):
         # A kink can imitate anything locally, so it has to earn more than a smooth function does.
         return power + (1.5 if factor.base.name == RAMP else 0.7) + complexity(factor.base.argument)
     return power + 0.3 + (0.0 if isinstance(factor.base, int) else complexity(factor.base))
 
 
-def sums_within(shape: Sum) -> Iterator[tuple[Sum, Callable[[Sum], Sum]]]:
-    """Each sum in a formula, itself first, with a function that gives the formula with that sum replaced."""
-    yield shape, lambda new: new
-    for t, term in enumerate(shape.terms):
-        for f, factor in enumerate(term.factors):
-            if factor.inner is None:
-                continue
-            for part, rebuild in sums_within(factor.inner):
+def sums_within(formula: Sum) -> Iterator[tuple[Sum, Callable[[Sum], Sum]]]:
+    """Yield each sum in a formula, itself first, with a function that gives the formula with that sum replaced."""
+    yield formula, lambda new: new
 
-                def whole(new: Sum, t: int = t, f: int = f, rebuild: Callable[[Sum], Sum] = rebuild) -> Sum:
-                    old = shape.terms[t]
-                    return with_term(shape, t, with_factor(old, f, old.factors[f].around(rebuild(new))))
+    def rebuild_whole(i: int, j: int, rebuild_inner: Callable[[Sum], Sum], new: Sum) -> Sum:
+        term = formula.terms[i]
+        return with_term(formula, i, with_factor(term, j, term.factors[j].around(rebuild_inner(new))))
 
-                yield part, whole
+    for i, term in enumerate(formula.terms):
+        for j, factor in enumerate(term.factors):
+            if factor.inner is not None:
+                for part, rebuild in sums_within(factor.inner):
+                    yield part, partial(rebuild_whole, i, j, rebuild)
 
 
-def with_term(shape: Sum, index: int, *new: Term) -> Sum:
-    """The sum with one term replaced by any number of others."""
-    return Sum((*shape.terms[:index], *new, *shape.terms[index + 1 :]))
+def with_term(formula: Sum, index: int, *new: Term) -> Sum:
+    """Return the sum with one term replaced by any number of others."""
+    return Sum((*formula.terms[:index], *new, *formula.terms[index + 1 :]))
 
 
 def with_factor(term: Term, index: int, *new: Factor) -> Term:
-    """The term with one factor replaced by any number of others."""
+    """Return the term with one factor replaced by any number of others."""
     return Term(term.coefficient, (*term.factors[:index], *new, *term.factors[index + 1 :]), term.fitted)
 
 
-def tidy(shape: Sum) -> Sum:
-    """An equal formula in normal form, so that one structure has one key and no constant that does nothing."""
+def normal_form(formula: Sum) -> Sum:
+    """Return an equal formula in normal form, so that one structure has one key and no constant that does nothing."""
     terms: list[Term] = []
-    for term in map(_tidy_term, shape.terms):
+    for term in map(_normal_term, formula.terms):
         only = term.factors[0] if len(term.factors) == 1 else None
         if only is not None and isinstance(only.base, Sum) and only.power == 1 and not only.fitted:
+            # A constant times a bracket is multiplied out.
             terms += [
                 Term(term.coefficient * t.coefficient, t.factors, term.fitted or t.fitted) for t in only.base.terms
             ]
@@ -188,16 +199,18 @@ def tidy(shape: Sum) -> Sum:
     return Sum(tuple(merged))
 
 
-def _tidy_term(term: Term) -> Term:
-    coefficient, fitted = term.coefficient, term.fitted
-    powers: dict[int | Sum | Call, Factor] = {}
+def _normal_term(term: Term) -> Term:
+    """Flatten brackets of one term, fold powers into exponents, and combine the powers of each base."""
+    coefficient = term.coefficient
+    fitted = term.fitted
+    powers: dict[int | Sum | FunctionCall, Factor] = {}
     pending = list(term.factors)
     # Two brackets cannot both set the scale.
     fitted |= sum(isinstance(f.base, Sum) and all(t.fitted for t in f.base.terms) for f in pending) > 1
     while pending:
         factor = pending.pop()
         if factor.inner is not None:
-            factor = factor.around(tidy(factor.inner))
+            factor = factor.around(normal_form(factor.inner))
         base = factor.base
         if isinstance(base, Sum) and len(base.terms) == 1 and factor.power.is_integer() and not factor.fitted:
             [inside] = base.terms
@@ -205,9 +218,9 @@ def _tidy_term(term: Term) -> Term:
             fitted |= inside.fitted
             pending += [Factor(f.base, f.power * factor.power, f.fitted) for f in inside.factors]
             continue
-        if isinstance(base, Call) and base.name == "exp" and (factor.power != 1 or factor.fitted):
+        if isinstance(base, FunctionCall) and base.name == "exp" and (factor.power != 1 or factor.fitted):
             exponent = Sum(tuple(Term(t.coefficient * factor.power, t.factors) for t in base.argument.terms))
-            factor = Factor(Call("exp", exponent))
+            factor = Factor(FunctionCall("exp", exponent))
         if isinstance(base, Sum) and fitted and all(t.fitted for t in base.terms):
             # The outer coefficient already sets the scale of the bracket.
             scale = abs(base.terms[0].coefficient) or 1.0
@@ -222,13 +235,13 @@ def _tidy_term(term: Term) -> Term:
     return Term(coefficient, tuple(kept), fitted)
 
 
-def describe(shape: Sum, names: Sequence[str]) -> str:
-    """The formula for people, such as `1.109*x^0.5`."""
+def describe(formula: Sum, names: Sequence[str]) -> str:
+    """Write the formula for people, such as `1.109*x^0.5`."""
 
     def factor_text(factor: Factor) -> str:
         if isinstance(factor.base, int):
             base = names[factor.base]
-        elif isinstance(factor.base, Call):
+        elif isinstance(factor.base, FunctionCall):
             base = f"{factor.base.name}({describe(factor.base.argument, names)})"
         else:
             base = f"({describe(factor.base, names)})"
@@ -241,5 +254,5 @@ def describe(shape: Sum, names: Sequence[str]) -> str:
         below = "".join(f"/{factor_text(f)}" for f in term.factors if f.power < 0)
         return f"{'-' if term.coefficient < 0 else '+'} {'*'.join(above)}{below}"
 
-    text = " ".join(map(term_text, shape.terms))
+    text = " ".join(map(term_text, formula.terms))
     return text[2:] if text.startswith("+") else f"-{text[2:]}"
