@@ -25,7 +25,7 @@ from typing import Any
 from severa.analysis.counterexamples.search import find_counterexample
 from severa.errors import SeveraError
 from severa.lang import tree as t
-from severa.lang.loader import load_file
+from severa.lang.loader import library_files, load_file
 from severa.lang.program import Program
 from severa.lang.source import SourceError
 from severa.lang.types import ARROWS, INT, STRING, TUPLE, Type
@@ -65,7 +65,8 @@ class Mutant:
 
 
 def proved_files() -> list[Path]:
-    return sorted([*ROOT.glob("programs/*/agent.dfy"), *ROOT.glob("fallbacks/*.dfy")])
+    fallbacks = [path for name, path in library_files().items() if name.startswith("fallbacks/")]
+    return sorted([*ROOT.glob("programs/*/agent.dfy"), *fallbacks])
 
 
 def mutants(paths: Sequence[Path], seed: int) -> Iterator[Mutant]:

@@ -108,6 +108,3 @@ def runs_against(
             yield row, error
         if process_time() > deadline:
             return
-
-
-hostile_models = adversarial_models  # MOVED

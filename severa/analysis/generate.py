@@ -351,6 +351,3 @@ def _solved_inputs(machine: Machine, entry: t.Method) -> Iterator[Assignment]:
             yield {name: machine.evaluator(value, {})({}) for name, value in model.items()}
         param = entry.params[turn % len(entry.params)]
         goals.append(compare(variable(param), "!=", model[param.name]))
-
-
-Generator = ValueGenerator  # MOVED

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from severa.analysis.audit import Audit, audit_files, quick_findings
 from severa.analysis.audit.files import DataReader
-from severa.analysis.audit.findings import AuditFinding, quoted, shown
-from severa.conversations.conversation import dialogue_of
-from severa.conversations.replies.reliance import RelianceAnalysis, ReplyReliance
-from severa.errors import UsageError, explaining_exhaustion
-from severa.lang import tree as t
+from severa.conversations.audit import unchecked_replies
+from severa.errors import explaining_exhaustion
 from severa.lang.program import Program
-from severa.lang.source import Diagnostic, Span
+from severa.lang.source import Diagnostic
 from severa.progress import Progress, reporting
-from severa.runtime.machine import Machine
 from severa.tasks.examples import Example, data_file, read_examples
 
 StrPath = str | os.PathLike[str]

@@ -14,17 +14,8 @@ guards        guards that no sample can pass
 comparisons   `<` on text that holds a date or a number
 """
 
-from importlib import import_module
-from typing import Any
-
 from severa.analysis.audit.files import audit_files
 from severa.analysis.audit.findings import Audit, FileAudit
 from severa.analysis.audit.programs import quick_findings
 
 __all__ = ["Audit", "FileAudit", "audit_files", "quick_findings"]
-
-
-def __getattr__(name: str) -> Any:  # MOVED to severa.api.audit
-    if name != "audit":
-        raise AttributeError(name)
-    return import_module("severa.api.audit").audit

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from severa.analysis.terms import arithmetic
-from severa.analysis.terms import compare
-from severa.analysis.terms import is_number
-from severa.analysis.terms import negated
-from severa.analysis.terms import not_
-from severa.analysis.terms import number
-from severa.analysis.terms import opposite
-from severa.analysis.terms import unique
-from severa.analysis.terms import uses
-from severa.analysis.terms import variables
+
+from severa.analysis.terms import (
+    arithmetic,
+    compare,
+    is_number,
+    negated,
+    not_,
+    number,
+    opposite,
+    unique,
+    uses,
+    variables,
+)
 from severa.lang import tree as t
 from severa.lang.source import NOWHERE
-from severa.lang.types import BOOL
-from severa.lang.types import NAT
-from severa.lang.types import REAL
-from severa.lang.walk import join
-from severa.lang.walk import split
+from severa.lang.types import BOOL, NAT, REAL
+from severa.lang.walk import join, split
 from severa.search.formulas.intervals import IntervalAnalysis
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}

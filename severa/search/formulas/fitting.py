@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Iterator
-from fractions import Fraction
-from numpy.typing import NDArray
-from severa.search.formulas.formula import Factor
-from severa.search.formulas.formula import FunctionCall
-from severa.search.formulas.formula import RAMP
-from severa.search.formulas.formula import Sum
-from severa.search.formulas.formula import Term
-from severa.search.formulas.formula import constants
-from severa.search.formulas.formula import pinned
-from severa.search.formulas.formula import with_constants
 import math
-import numpy as np
+from collections.abc import Callable, Iterator
+from fractions import Fraction
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import leastsq
 
-from severa.library.floats import TWINS
+from severa.library.floats import FLOAT_FUNCTIONS
+from severa.search.formulas.formula import RAMP, Factor, FunctionCall, Sum, Term, constants, pinned, with_constants
 
 Array = NDArray[np.float64]
 

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Mapping
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from functools import reduce
-from severa.analysis.terms import mentions
-from severa.analysis.terms import unfolded
+from typing import cast
+
+from severa.analysis.terms import mentions, unfolded
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.types import REAL
-from severa.lang.walk import free_variables
-from severa.lang.walk import substitute
-from severa.lang.walk import walk
-from typing import cast
-import itertools
-import math
-
+from severa.lang.walk import free_variables, substitute, walk
 
 _UNFOLDING_BUDGET = 50_000
 
@@ -177,7 +173,9 @@ class IntervalAnalysis:
                 return found if self.permits(function, args) else found | point(0)
         return RealInterval()
 
-    def _narrowed(self, e: t.Expr, start: RealInterval, tests: Sequence[t.Expr], marks: Sequence[t.Expr]) -> RealInterval:
+    def _narrowed(
+        self, e: t.Expr, start: RealInterval, tests: Sequence[t.Expr], marks: Sequence[t.Expr]
+    ) -> RealInterval:
         """Cut `start` at each constant in `marks`, and drop the pieces at either end on which some test is false."""
         parts = {n for mark in marks for n in walk(mark) if isinstance(n, t.Literal | t.Unary | t.Binary)}
         ends = [self.of(n).low for n in parts if not free_variables(n) and not mentions(n, e)]

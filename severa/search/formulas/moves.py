@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import replace
-from severa.search.formulas.fitting import Array
-from severa.search.formulas.fitting import evaluate
-from severa.search.formulas.fitting import linearise
-from severa.search.formulas.fitting import magnitude
-from severa.search.formulas.fitting import thinned
-from severa.search.formulas.formula import Factor
-from severa.search.formulas.formula import FunctionCall
-from severa.search.formulas.formula import ONE
-from severa.search.formulas.formula import RAMP
-from severa.search.formulas.formula import Sum
-from severa.search.formulas.formula import Term
-from severa.search.formulas.formula import complexity
-from severa.search.formulas.formula import sums_within
-from severa.search.formulas.formula import with_factor
-from severa.search.formulas.formula import with_term
 import itertools
 import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from severa.search.formulas.fitting import Array, evaluate, linearise, magnitude, thinned
+from severa.search.formulas.formula import (
+    ONE,
+    RAMP,
+    Factor,
+    FunctionCall,
+    Sum,
+    Term,
+    complexity,
+    sums_within,
+    with_factor,
+    with_term,
+)
 
 Piece = tuple[Factor, ...]
 """A product that can be added to a formula, or multiplied into one of its terms."""

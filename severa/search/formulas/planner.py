@@ -2,41 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+
+import numpy as np
 from numpy.typing import NDArray
-from severa.analysis.terms import compare
-from severa.analysis.terms import real
-from severa.analysis.terms import result_type
-from severa.analysis.terms import unique
-from severa.analysis.terms import variables
+
+from severa.analysis.terms import compare, real, result_type, unique, variables
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.types import REAL
 from severa.lang.walk import free_variables
-from severa.progress import log
-from severa.search.formulas.formula import Sum
-from severa.search.formulas.formula import describe
-from severa.search.formulas.regression import FittedFormula
-from severa.search.formulas.regression import RegressionData
-from severa.search.formulas.regression import regress
-from severa.search.formulas.task import Columns
-from severa.search.formulas.task import RegressionTask
-from severa.search.formulas.task import float_values
-from severa.search.formulas.task import input_columns
-from severa.search.formulas.task import read_task
-from severa.search.formulas.task import row_count
-from severa.search.formulas.writer import ClampStyle
-from severa.search.formulas.writer import FormulaWriter
-from severa.search.problem import FormulaCandidate
-from severa.search.problem import SearchAttempt
-from severa.search.problem import SearchCandidate
-from severa.search.problem import SynthesisProblem
-import numpy as np
-
 from severa.models.numeric import Weights
+from severa.progress import log
+from severa.search.formulas.formula import Sum, describe
+from severa.search.formulas.regression import FittedFormula, RegressionData, regress
+from severa.search.formulas.task import Columns, RegressionTask, float_values, input_columns, read_task, row_count
+from severa.search.formulas.writer import ClampStyle, FormulaWriter
+from severa.search.problem import FormulaCandidate, SearchAttempt, SearchCandidate, SynthesisProblem
 from severa.tasks.examples import Example
 
 _RIVALS = 3

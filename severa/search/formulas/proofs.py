@@ -7,28 +7,19 @@ lemma by itself, so the spec's lemmas and axioms are called here on the terms th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from severa.analysis.terms import NameSupply
-from severa.analysis.terms import real
-from severa.analysis.terms import unique
+from typing import NamedTuple
+
+from severa.analysis.terms import NameSupply, real, unique
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.source import NOWHERE
 from severa.lang.types import REAL
-from severa.lang.walk import children
-from severa.lang.walk import free_variables
-from severa.lang.walk import join
-from severa.lang.walk import substitute
-from severa.lang.walk import walk
-from severa.search.formulas.intervals import IntervalAnalysis
-from severa.search.formulas.intervals import RealInterval
-from severa.search.formulas.intervals import instantiated
-from severa.search.formulas.intervals import unfold_arithmetic
-from typing import NamedTuple
-import math
+from severa.lang.walk import children, free_variables, join, substitute, walk
+from severa.search.formulas.intervals import IntervalAnalysis, RealInterval, instantiated, unfold_arithmetic
 
 _OPERAND_DIGITS = 12
 _MOST_LEMMA_CALLS = 16
@@ -177,8 +168,7 @@ def arithmetic_hints(ranges: IntervalAnalysis, e: t.Expr) -> list[str]:
 
 
 def order_hints(ranges: IntervalAnalysis, low: t.Expr, high: t.Expr) -> list[str]:
-    """Write lemma calls that order two bounds which end in the same factors or divisors, such as `a * x` and `b * x`.
-    """
+    """Write lemma calls that order two bounds with the same factors or divisors, such as `a * x` and `b * x`."""
     if not (isinstance(low, t.Binary) and isinstance(high, t.Binary) and low.op in ("*", "/") and low.type == REAL):
         return []
     if (low.op, low.right) != (high.op, high.right) or not (_is_defined(ranges, low) and _is_defined(ranges, high)):

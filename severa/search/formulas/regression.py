@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from severa.search.formulas.fitting import Array
-from severa.search.formulas.fitting import fit
-from severa.search.formulas.fitting import linearise
-from severa.search.formulas.fitting import magnitude
-from severa.search.formulas.fitting import snapped
-from severa.search.formulas.formula import Sum
-from severa.search.formulas.formula import Term
-from severa.search.formulas.formula import complexity
-from severa.search.formulas.formula import constants
-from severa.search.formulas.formula import normal_form
-from severa.search.formulas.moves import PieceDictionary
-from severa.search.formulas.moves import neighbours
-from severa.search.formulas.seeds import seeds
 import itertools
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import numpy as np
 
+from severa.search.formulas.fitting import Array, fit, linearise, magnitude, snapped
+from severa.search.formulas.formula import Sum, Term, complexity, constants, normal_form
+from severa.search.formulas.moves import PieceDictionary, neighbours
+from severa.search.formulas.seeds import seeds
 
 _SEARCH_ROWS = 500
 """Structure is searched on a sample of this size. The finalists are fitted and ranked on up to _FINAL_ROWS."""
@@ -59,7 +51,9 @@ class FittedFormula:
     """The leave-one-out squared error, as a share of the targets' mean square."""
 
 
-def regress(data: RegressionData, functions: frozenset[str], *, seed: int, effort: float = 150_000) -> list[FittedFormula]:
+def regress(
+    data: RegressionData, functions: frozenset[str], *, seed: int, effort: float = 150_000
+) -> list[FittedFormula]:
     """Return the formulas that best explain the data, best first. They may call these `functions` of the library.
 
     `effort` bounds the summed complexity of the formulas tried, so that a seed fixes the result on any machine.

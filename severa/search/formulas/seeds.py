@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from severa.analysis.terms import unique
-from severa.search.formulas.fitting import Array
-from severa.search.formulas.fitting import evaluate
-from severa.search.formulas.formula import Factor
-from severa.search.formulas.formula import FunctionCall
-from severa.search.formulas.formula import ONE
-from severa.search.formulas.formula import Sum
-from severa.search.formulas.formula import Term
-from severa.search.formulas.moves import Piece
-from severa.search.formulas.moves import PieceDictionary
 import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
 import numpy as np
 
+from severa.analysis.terms import unique
+from severa.search.formulas.fitting import Array, evaluate
+from severa.search.formulas.formula import ONE, Factor, FunctionCall, Sum, Term
+from severa.search.formulas.moves import Piece, PieceDictionary
 
 _MOST_TERMS = 15
 _GREEDY_TERMS = 6
@@ -134,8 +127,7 @@ def _root(parts: Sequence[Piece], table: Array, target: Array) -> Sum:
 
 
 def _log_linear(pieces: PieceDictionary, features: Sequence[int], target: Array) -> Iterator[Sum]:
-    """Yield products, from a fit of the targets' logarithm that is weighted to stand for one of the targets themselves.
-    """
+    """Yield products, from a fit of the targets' logarithm. Weights make its errors stand for the targets'."""
     table = pieces.table
     signed = target if np.median(target) >= 0 else -target
     positive = [feature for feature in features if table[feature].min() >= 0 and len(pieces.powers(feature)) > 1]

@@ -2,37 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from severa.analysis.terms import components
-from severa.analysis.terms import fields_of
-from severa.analysis.terms import is_constructor
-from severa.analysis.terms import promoted
-from severa.analysis.terms import real
-from severa.lang import tree as t
-from severa.lang.program import Program
-from severa.lang.types import BOOL
-from severa.lang.types import NAT
-from severa.lang.types import REAL
-from severa.lang.types import TUPLE
-from severa.lang.walk import split
-from severa.lang.walk import variable
-from severa.search.formulas.bounds import ResultBounds
-from severa.search.formulas.bounds import read_bounds
-from severa.search.formulas.fitting import Array
-from severa.search.formulas.intervals import IntervalAnalysis
-from severa.search.formulas.intervals import RealInterval
-from severa.search.formulas.intervals import unfold_arithmetic
 from typing import Any
-import math
+
 import numpy as np
 
-from severa.library.floats import TWINS
+from severa.analysis.terms import components, fields_of, is_constructor, promoted, real
+from severa.lang import tree as t
+from severa.lang.program import Program
+from severa.lang.types import BOOL, NAT, REAL, TUPLE
+from severa.lang.walk import split, variable
+from severa.library.floats import FLOAT_FUNCTIONS
 from severa.library.names import library_name
+from severa.search.formulas.bounds import ResultBounds, read_bounds
+from severa.search.formulas.fitting import Array
+from severa.search.formulas.intervals import IntervalAnalysis, RealInterval, unfold_arithmetic
 from severa.tasks.examples import Example
 
 _NUMBERS = ("real", "int", "nat")
@@ -109,7 +96,9 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Regressi
     ensures = [unfold_arithmetic(spec, clause.condition) for clause in agent.ensures]
     limits = read_bounds(agent.results, ensures, ranges, lambda e: float(np.mean(float_values(spec, e, data) == 1)))
     features = tuple(t.Conditional(e, real(1), real(0), type=REAL) if e.type == BOOL else promoted(e) for e in inputs)
-    functions = {name: r.name for r in spec.routines.values() if (name := library_name(r)) and _is_real_function(r, name)}
+    functions = {
+        name: r.name for r in spec.routines.values() if (name := library_name(r)) and _is_real_function(r, name)
+    }
     rng = np.random.default_rng(seed)
     between = _allowed(spec, requires, _between(inputs, rng))
     beyond = _allowed(spec, requires, {e: _beyond(e, column, ranges.of(e), rng) for e, column in inputs.items()})
@@ -153,9 +142,10 @@ def _between(inputs: Columns, rng: np.random.Generator) -> Columns:
     share = rng.random(_PROBES)
 
     def mixed(e: t.Expr, column: Array) -> Array:
+        points: Array = column[first]
         if e.type == BOOL:
-            return column[first]
-        points: Array = column[first] + share * (column[second] - column[first])
+            return points
+        points += share * (column[second] - points)
         return points if e.type == REAL else points.round()
 
     return {e: mixed(e, column) for e, column in inputs.items()}

@@ -2,58 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
-from severa.analysis.terms import NameSupply
-from severa.analysis.terms import arithmetic
-from severa.analysis.terms import compare
-from severa.analysis.terms import conditions
-from severa.analysis.terms import display
-from severa.analysis.terms import floor
-from severa.analysis.terms import negated
-from severa.analysis.terms import number
-from severa.analysis.terms import opposite
-from severa.analysis.terms import promoted
-from severa.analysis.terms import real
-from severa.analysis.terms import result_type
-from severa.analysis.terms import seq_of
-from severa.analysis.terms import types_of
-from severa.analysis.terms import unique
-from severa.analysis.terms import variables
+
+from severa.analysis.terms import (
+    NameSupply,
+    arithmetic,
+    compare,
+    conditions,
+    display,
+    floor,
+    negated,
+    number,
+    opposite,
+    promoted,
+    real,
+    result_type,
+    seq_of,
+    types_of,
+    unique,
+    variables,
+)
 from severa.lang import tree as t
 from severa.lang.printer import show
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE
-from severa.lang.types import INT
-from severa.lang.types import NAT
-from severa.lang.types import REAL
-from severa.lang.types import Type
+from severa.lang.types import INT, NAT, REAL, Type
 from severa.lang.walk import join
-from severa.search.formulas.bounds import ResultBound
-from severa.search.formulas.bounds import opposite_pairs
-from severa.search.formulas.fitting import magnitude
-from severa.search.formulas.formula import Factor
-from severa.search.formulas.formula import FunctionCall
-from severa.search.formulas.formula import RAMP
-from severa.search.formulas.formula import Sum
-from severa.search.formulas.formula import Term
-from severa.search.formulas.formula import constants
-from severa.search.formulas.formula import with_constants
-from severa.search.formulas.intervals import IntervalAnalysis
-from severa.search.formulas.intervals import RealInterval
-from severa.search.formulas.proofs import TotalRewriter
-from severa.search.formulas.proofs import arithmetic_hints
-from severa.search.formulas.proofs import lemma_calls
-from severa.search.formulas.proofs import order_hints
-from severa.search.formulas.task import RegressionTask
-import math
-import re
-
 from severa.models.numeric import Weights
+from severa.search.formulas.bounds import ResultBound, opposite_pairs
+from severa.search.formulas.fitting import magnitude
+from severa.search.formulas.formula import RAMP, Factor, FunctionCall, Sum, Term, constants, with_constants
+from severa.search.formulas.intervals import IntervalAnalysis, RealInterval
+from severa.search.formulas.proofs import TotalRewriter, arithmetic_hints, lemma_calls, order_hints
+from severa.search.formulas.task import RegressionTask
 
 _LITERAL_DIGITS = 12
 _MARGIN_DIGITS = 6

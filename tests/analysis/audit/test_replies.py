@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from severa.api.audit import audit
-from severa.conversations.audit import unchecked_replies
 from severa.api.replaying import open_contract
+from severa.conversations.audit import unchecked_replies
 from severa.conversations.conversation import Conversation
 from severa.conversations.replies.reliance import RelianceAnalysis
 from severa.runtime.machine import Machine

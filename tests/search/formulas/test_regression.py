@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from severa.search.formulas.fitting import FUNCTION_NAMES, evaluate, fit
-from severa.search.formulas.regression import RegressionData, regress
+from severa.search.formulas.fitting import FUNCTION_NAMES, evaluate, fit, snapped, thinned
 from severa.search.formulas.formula import Factor, Sum, Term, constants, describe, pinned
-from severa.search.formulas.fitting import snapped, thinned
+from severa.search.formulas.regression import RegressionData, regress
 
 X = (Factor(0),)
 
