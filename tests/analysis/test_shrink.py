@@ -28,7 +28,7 @@ def shrink(params, case, fails, *, runs=2_000):
     [
         ("x: int", {"x": 10**12}, lambda x: x >= 731, {"x": 731}),
         ("x: nat", {"x": 40}, lambda x: x != 0, {"x": 1}),
-        ("x: real", {"x": Fraction(1000, 81)}, lambda x: 12.3456 < x < 12.3457, {"x": Fraction("12.34565")}),
+        ("x: real", {"x": Fraction(1000, 81)}, lambda x: 123456 < 10_000 * x < 123457, {"x": Fraction("12.34565")}),
         ("s: string", {"s": "héllo, wörld"}, lambda s: len(s) > 2, {"s": "aaa"}),
         ("m: map<int, int>", {"m": {5: 6, 7: 80}}, lambda m: max(m.values(), default=0) > 9, {"m": {0: 10}}),
         ("a: int, b: int", {"a": 977, "b": 977}, lambda a, b: a == b, {"a": 0, "b": 0}),
