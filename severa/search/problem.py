@@ -10,7 +10,6 @@ from typing import Literal, Protocol
 from severa.lang.program import Program
 from severa.lang.source import Diagnostic
 from severa.models.numeric import Weights
-from severa.progress import log
 from severa.proof.verdicts import Proved
 from severa.rollouts.metrics import Scores
 from severa.search.services import TuningOutcome
@@ -39,7 +38,6 @@ class SynthesisProblem:
     loss: Loss | None
     """None if there are no examples."""
     seed: int
-    progress: Callable[[str], None] = log.info
     environment: Environment | None = None
     """Where candidates are scored, if there are no examples."""
 
@@ -119,8 +117,3 @@ class Planner(Protocol):
 
     def explain(self) -> str:
         """Why it found nothing (more), in words that help the spec's author; or the empty string."""
-
-
-Problem = SynthesisProblem  # MOVED
-Candidate = SearchCandidate  # MOVED
-Attempt = SearchAttempt  # MOVED

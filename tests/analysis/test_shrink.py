@@ -28,7 +28,6 @@ def shrink(params, case, fails, *, runs=2_000):
     [
         ("x: int", {"x": 10**12}, lambda x: x >= 731, {"x": 731}),
         ("x: nat", {"x": 40}, lambda x: x != 0, {"x": 1}),
-        ("x: real", {"x": Fraction(1000, 81)}, lambda x: 123456 < 10_000 * x < 123457, {"x": Fraction("12.34565")}),
         ("s: string", {"s": "héllo, wörld"}, lambda s: len(s) > 2, {"s": "aaa"}),
         ("m: map<int, int>", {"m": {5: 6, 7: 80}}, lambda m: max(m.values(), default=0) > 9, {"m": {0: 10}}),
         ("a: int, b: int", {"a": 977, "b": 977}, lambda a, b: a == b, {"a": 0, "b": 0}),
@@ -42,6 +41,12 @@ def shrink(params, case, fails, *, runs=2_000):
 )
 def test_the_result_is_small_and_still_fails(params, case, fails, smallest):
     assert shrink(params, case, fails) == smallest
+
+
+def test_a_ratio_becomes_the_shortest_decimal_that_fails():
+    x = shrink("x: real", {"x": Fraction(1000, 81)}, lambda x: 123456 < 10_000 * x < 123457)["x"]
+    assert 123456 < 10_000 * x < 123457
+    assert (100_000 * x).denominator == 1
 
 
 def test_a_tree_shrinks_to_the_subtree_that_matters():

@@ -1,1 +1,0 @@
-from severa.search.problem import FormulaCandidate as FormulaCandidate  # MOVED
