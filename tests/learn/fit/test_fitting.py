@@ -173,7 +173,6 @@ def test_a_program_with_nothing_to_fit_keeps_its_weights(load):
 
 
 def test_running_weights_loads_no_numeric_library():
-    code = "import sys, severa.models.numeric.parameters, severa.models.numeric.networks, "
-    code += "severa.learn.fit.fitting; print(*sys.modules)"
+    code = "import sys, severa.models.numeric, severa.learn.fit.fitting; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "scipy", "torch"} & set(loaded)

@@ -1,1 +1,0 @@
-from severa.api.synthesis import synthesize as synthesize  # MOVED
