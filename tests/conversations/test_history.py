@@ -5,7 +5,7 @@ import random
 import pytest
 
 from severa.lang.types import INT, Type
-from severa.runtime import history as remembering
+from severa.runtime import history as history_module
 from severa.runtime.history import History
 from severa.runtime.machine import Machine
 from tests.support import program_of
@@ -43,7 +43,7 @@ def test_each_element_is_folded_once_over_all_runs():
 
 @pytest.mark.parametrize("room", [5, 200_000])
 def test_values_are_those_of_a_plain_sequence(room, monkeypatch):
-    monkeypatch.setattr(remembering, "_MOST_REMEMBERED", room)
+    monkeypatch.setattr(history_module, "_MAX_MEMOISED", room)
     chance, (machine, history, _) = random.Random(room), growing()
     history.append(1)
     for _ in range(80):
