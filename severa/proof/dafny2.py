@@ -32,9 +32,15 @@ def options(z3: Path, seconds: int, resources: int) -> list[str]:
         # These two make 2.3 as strict as 4 about arithmetic and about unassigned variables.
         "/z3opt:smt.arith.solver=2",
         "/definiteAssignment:2",
-        # Its default way of lifting a lambda crashes on some that hold a `var`, as rules 10, 14 and 15 make them.
-        "/freeVarLambdaLifting",
     ]
+
+
+OPTIONS_AFTER_A_FAILURE = ("/freeVarLambdaLifting",)
+"""For a second try of one unit on which it failed as a tool.
+
+Its default way of lifting a lambda crashes on some that hold a `var`, as rules 10, 14 and 15 make them. This other way
+does not, but it loses honest proofs about set comprehensions, so it is never the first choice.
+"""
 
 
 # Reading what it says

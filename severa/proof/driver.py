@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from severa.errors import UsageError
@@ -20,13 +21,18 @@ _CLOCK_MARGIN = 6
 
 
 def run_dafny(
-    dafny: Dafny, text: str, *, time_limit: float = DEFAULT_TIME_LIMIT, wall_limit: float | None = None
+    dafny: Dafny,
+    text: str,
+    *,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    wall_limit: float | None = None,
+    extra_options: Sequence[str] = (),
 ) -> DafnyReport:
     """Have Dafny verify `text`. Safe to call from many threads.
 
     `time_limit` is in nominal seconds for each member. The solver is given it as a resource limit, which the machine's
     load does not change, with a much longer limit on the clock behind that. Dafny can overrun both, so `wall_limit`
-    bounds the whole run.
+    bounds the whole run. `extra_options` are added to its command line.
     """
     check_time_limit(time_limit)
     if wall_limit is None:
@@ -36,7 +42,7 @@ def run_dafny(
         with tempfile.TemporaryDirectory(prefix="severa-dafny-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
             (folder / PROGRAM_FILE).write_text(text, encoding="utf-8")
-            command = _command(dafny, time_limit)
+            command = _command(dafny, time_limit, extra_options)
             done = run_contained(command, wall_limit=wall_limit, cwd=folder, env=dafny_environment())
             log_file = folder / (dafny2.LOG_FILE if dafny.legacy else _LOG_FILE)
             log = log_file.read_text(encoding="utf-8", errors="replace") if log_file.exists() else None
@@ -59,11 +65,11 @@ def check_time_limit(time_limit: float) -> None:
         raise UsageError(f"a time limit of {time_limit} s would leave the solver unbounded; pass 1 or more")
 
 
-def _command(dafny: Dafny, time_limit: float) -> list[str]:
+def _command(dafny: Dafny, time_limit: float, extra_options: Sequence[str]) -> list[str]:
     seconds = clock_limit(time_limit)
     resources = min(math.ceil(time_limit * _RESOURCES_A_SECOND), _MAX_RESOURCES)
     options = dafny2.options if dafny.legacy else _options
-    return [str(dafny.path), *options(dafny.z3, seconds, resources), PROGRAM_FILE]
+    return [str(dafny.path), *options(dafny.z3, seconds, resources), *extra_options, PROGRAM_FILE]
 
 
 def _options(z3: Path, seconds: int, resources: int) -> list[str]:

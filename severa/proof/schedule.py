@@ -8,7 +8,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 
+from severa.proof import dafny2
 from severa.proof.cache import VerdictCache
 from severa.proof.driver import clock_limit, run_dafny
 from severa.proof.report import DafnyMessage, DafnyReport, MemberResult, ProofOutcome
@@ -63,11 +65,15 @@ class Scheduler:
         self._running |= {self._pool.submit(self._run, job) for job in jobs}
 
     def _run(self, job: Sequence[DafnyQuery]) -> _JobResult:
-        """Run one process. This is the only method that runs in the pool's threads."""
+        """Run one job. This is the only method that runs in the pool's threads."""
         first = job[0]
         batch = None if first.alone else ModuleBatch([query.text for query in job])
         text = batch.text if batch else first.text
-        report = run_dafny(self._dafny, text, time_limit=first.time_limit, wall_limit=self._wall_limit)
+        run = partial(run_dafny, self._dafny, text, time_limit=first.time_limit, wall_limit=self._wall_limit)
+        report = run()
+        # Only for a unit by itself, so that no verdict depends on what shares its process.
+        if report.outcome is ProofOutcome.TOOL_FAILURE and self._dafny.legacy and len(job) == 1:
+            report = run(extra_options=dafny2.OPTIONS_AFTER_A_FAILURE)
         reports = batch.reports(report) if batch else [report]
         if reports is not None:
             answered = dict(zip(job, reports, strict=True))

@@ -222,3 +222,33 @@ def test_each_declaration_is_checked_once_and_after_all_that_it_is_given(seed, l
         declared = {emitted.parts[i].names[0] for i in unit.shown}
         assert {"Given", *re.findall(r"\bL\d+", unit.text)} <= declared
     assert done == set(range(len(emitted.parts)))
+
+
+COUNTS_A_SET = """
+method Positives(xs: seq<int>) returns (n: int)
+  ensures n == |set k | 0 <= k < |xs| && xs[k] > 0|
+{
+  n := 0;
+  ghost var seen: set<int> := {};
+  for i := 0 to |xs|
+    invariant seen == (set k | 0 <= k < i && xs[k] > 0) && n == |seen|
+  {
+    if xs[i] > 0 { n, seen := n + 1, seen + {i}; }
+  }
+}
+"""
+CRASHES_LAMBDA_LIFTING = """
+ghost function Share(bag: multiset<int>, d: int): int -> int { (n: int) => n + bag[var k :| k == d; k] }
+"""
+
+
+def test_a_proof_about_a_set_comprehension_passes_at_the_first_try(runs):
+    """Dafny 2.3 loses it with `/freeVarLambdaLifting`."""
+    assert (proved([program_of(COUNTS_A_SET)]), len(runs)) == ([True], 1)
+
+
+def test_a_unit_that_crashes_dafny_2_is_tried_by_itself_with_the_other_lambda_lifting(runs):
+    assert proved([program_of(CRASHES_LAMBDA_LIFTING), program_of(COUNTS_A_SET)]) == [True, True]
+    held = sorted(("Share" in text, "Positives" in text) for text, _ in runs)
+    # The batch crashes, each half runs alone, and only the half that crashes again gets a second try.
+    assert held == [(False, True), (True, False), (True, False), (True, True)] or not find_dafny().legacy
