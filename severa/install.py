@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from severa.errors import DafnyError
-from severa.progress import Progress, log, reporting
+from severa.progress import log
 from severa.proof.process import run_contained
 from severa.proof.toolchain import Dafny, dafny_environment, find_dafny, find_dotnet, find_z3, identify, install_folder
 from severa.text import truncate
@@ -16,15 +16,14 @@ _DOWNLOAD_SECONDS = 300
 _GET_DOTNET = "install the .NET SDK 8 or later (https://dotnet.microsoft.com/download) and run `severa setup` again"
 
 
-def ensure_dafny(progress: Progress | None = None) -> Dafny:
+def ensure_dafny() -> Dafny:
     """The Dafny to use: installed if there is none, and upgraded from 2.3 if `dotnet` is at hand."""
     if os.environ.get("SEVERA_DAFNY") or os.name != "posix":
         return find_dafny()
     found = _already_there()
     if found and not found.legacy:
         return found
-    with reporting(progress):
-        return install_dafny()
+    return install_dafny()
 
 
 def install_dafny() -> Dafny:

@@ -28,7 +28,7 @@ from severa.proof.toolchain import find_dafny
 
 ROOT = Path(__file__).resolve().parent.parent
 SPEC = ROOT / "programs" / "curve" / "spec.dfy"
-FOLDERS = ("programs", "contracts", "fallbacks")
+FOLDERS = ("programs", "contracts", "fallbacks", "severa/domains")
 
 HELPERS = """\
 method {:guard} Between(lo: real, hi: real) returns (p: real)

@@ -26,8 +26,8 @@ _Clauses = tuple[tuple[str, t.Clause], ...]
 # Rules with no method: these give the tuple of their parts...
 _LISTS = {"params", "type_params", "attributes", "types", "exprs", "patterns", "alternatives", "arguments", "names"}
 # ...and these their text.
-_WORDS = {"function_kind", "method_kind", "ghost", "variance", "trait", "clause_kind", "arrow", "calc_op", "ghost_var"}
-_WORDS |= {"direction", "jump_kind", "bullet", "prefix", "quantifier", "member", "type_name"}
+_TEXTS = {"function_kind", "method_kind", "ghost", "variance", "trait", "clause_kind", "arrow", "calc_op", "ghost_var"}
+_TEXTS |= {"direction", "jump_kind", "bullet", "prefix", "quantifier", "member", "type_name"}
 
 
 class TokenText(str):
@@ -85,7 +85,7 @@ class ExpressionBuilder:
         """What stands for a rule of this name. The parser calls this at each reduction."""
         if rule in _LISTS:
             return tuple(parts)
-        if rule in _WORDS:
+        if rule in _TEXTS:
             return "".join(parts)
         return getattr(self, rule)(span, *parts)
 

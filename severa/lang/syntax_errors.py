@@ -1,4 +1,4 @@
-"""Words the errors for text that the grammar does not accept: features outside the subset, and likely mistakes.
+"""The messages for text that the grammar does not accept: features outside the subset, and likely mistakes.
 
 Only the wording is decided here. What a program may hold is decided by the grammar, the checker and admission.
 """

@@ -87,7 +87,7 @@ _NOT_VERIFIED = 4
 def read_report(status: int, stdout: str, stderr: str, log: str | None) -> DafnyReport:
     """Judge a finished run by its exit status, its output and its log (CSV on 4, XML on 2.3; None if it wrote none).
 
-    A run with both an error and a time-out is not proved, as more time would not mend it.
+    A run with both an error and a time-out is not proved, as more time would not fix it.
     """
     lines = _lines(stdout)
     messages = read_messages(stdout)

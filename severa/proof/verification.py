@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from severa.errors import DafnyError, UsageError
-from severa.progress import Progress, log, reporting
+from severa.progress import log
 from severa.proof.cache import FileRecord, ResultCache, VerdictCache
 from severa.proof.files import is_fragment, program_files
 from severa.proof.results import Verification
@@ -27,28 +27,26 @@ def verify_files(
     *,
     time_limit: int,
     cache: bool,
-    progress: Progress | None = None,
 ) -> Verification:
     """Prove the programs in these files and folders.
 
     With `spec`, each is an untrusted candidate for that spec. `examiner` runs each program after its proof.
     `time_limit` is in nominal seconds for each declaration. Without `cache`, no verdict is read from disk or kept.
     """
-    with reporting(progress):
-        files = files_to_verify(paths, spec)
-        checked_paths = [*paths, spec] if spec else paths
-        verdict_cache = _cache_outside(checked_paths) if cache else None
-        result_cache = ResultCache(verdict_cache, spec, time_limit) if verdict_cache and examiner.repeatable else None
-        records = _cached_records(files, result_cache) if result_cache else {}
+    files = files_to_verify(paths, spec)
+    checked_paths = [*paths, spec] if spec else paths
+    verdict_cache = _cache_outside(checked_paths) if cache else None
+    result_cache = ResultCache(verdict_cache, spec, time_limit) if verdict_cache and examiner.repeatable else None
+    records = _cached_records(files, result_cache) if result_cache else {}
 
-        if uncached := [file for file in files if file not in records]:
-            from severa.proof.proving import FileProver
+    if uncached := [file for file in files if file not in records]:
+        from severa.proof.proving import FileProver
 
-            records |= FileProver(spec, time_limit, examiner, verdict_cache, result_cache).prove(uncached)
+        records |= FileProver(spec, time_limit, examiner, verdict_cache, result_cache).prove(uncached)
 
-        included = {Path(source) for record in records.values() for source in record.sources}
-        results = [records[file].result for file in files]
-        return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
+    included = {Path(source) for record in records.values() for source in record.sources}
+    results = [records[file].result for file in files]
+    return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
 
 
 def files_to_verify(paths: Sequence[Path], spec: Path | None) -> list[Path]:

@@ -361,13 +361,10 @@ class ExpressionCompiler:
             if self._nested_domains > _MAX_NESTED_DOMAINS:
                 line = domain.binder.span.line
                 raise LimitError(f"the bound on line {line} is too large to run; name its parts with functions")
-            return self._stock(domain)
+            return self._domain_values(domain)
         finally:
             if outermost:
                 self._nested_domains = 0
-
-    def _stock(self, domain: FiniteDomain) -> ast.expr:  # MOVED
-        return self._domain_values(domain)
 
     def _domain_values(self, domain: FiniteDomain) -> ast.expr:
         """The values to try for one variable."""

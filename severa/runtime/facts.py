@@ -50,10 +50,6 @@ class Facts:
         self._chosen: dict[Atom, Any] = {}
         """The values that the search in `imply` is trying at the moment."""
 
-    @property
-    def promises(self) -> list[FactConstraint]:  # MOVED
-        return self.constraints
-
     def establish(self, atom: Atom, value: Any) -> bool:
         """Record a fact. False if it contradicts an earlier one."""
         return bool(self._established.setdefault(atom, value) == value)

@@ -201,7 +201,7 @@ def test_no_bad_file_costs_the_others_their_verdicts(tmp_path):
 
 
 @pytest.mark.parametrize("stage", ["proof.proving.check_rules", "proof.prover.emit", "analysis.evidence.spot_check"])
-def test_a_fault_of_severas_own_fails_only_the_file_that_brings_it_out(tmp_path, stand_in, monkeypatch, stage):
+def test_a_bug_of_severas_own_fails_only_the_file_that_brings_it_out(tmp_path, stand_in, monkeypatch, stage):
     real = pkgutil.resolve_name(f"severa.{stage}")
 
     def faulty(program, *args, **options):
