@@ -21,4 +21,5 @@ jobs:
             programs
             contracts
             fallbacks
+            severa/domains
           audit: true
