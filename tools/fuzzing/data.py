@@ -114,5 +114,8 @@ def run(content: bytes, folder: Path) -> str:
     (path := folder / ("data.json" if len(content) % 16 == 0 else "data.csv")).write_bytes(content[1:])
     examples = read_examples(path, spec, labelled=len(content) % 2 == 0)
     parts = split(examples, 3)
-    assert len(examples) == 1 or sum(map(len, parts)) == len(examples), "the split lost a row, or dealt one twice"
+    if len({example.input_key for example in examples}) == 1:
+        assert parts == (examples, examples, []), "rows that all have one input both train and validate"
+    else:
+        assert sum(map(len, parts)) == len(examples), "the split lost a row, or dealt one twice"
     return "read"
