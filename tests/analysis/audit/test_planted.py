@@ -1,4 +1,4 @@
-"""Each planted fault is found at its line with nothing beside it, and its mended twin is clean."""
+"""Each planted fault is found at its line with nothing beside it, and its corrected twin is clean."""
 
 import re
 from dataclasses import replace

@@ -25,7 +25,7 @@ OFFER = {"amount": 400, "months": 24, "rate": 0.1}
         ),
     ],
 )
-def test_a_near_miss_is_mended(planned, name, inputs, sample, result):
+def test_a_near_miss_is_repaired(planned, name, inputs, sample, result):
     machine = planned((ROOT / "tests" / "specs" / f"{name}.dfy").read_text(encoding="utf-8"))
     assert to_json(machine.run(inputs, {"Llm": Scripted(sample)}).output) == result
 
