@@ -1,5 +1,5 @@
 // A customer's yes, bound to exactly the writes that were read out. Only `IsYesTo` and `IsNo` are trusted.
-// See docs/confirmation.md.
+// See docs/guide/conversations.md.
 //
 // A domain supplies:
 //   - `Describe(a: Action): Entry`, such as `Entry("Cancel order", Group([Entry("order", Quoted(a.id))]))`, and a lemma

@@ -9,9 +9,8 @@ from severa.agents.bundle import write_bundle
 from severa.lang.loader import load_text
 from severa.lang.source import Source
 from severa.proof import verdicts
-from severa.proof.gate import admit, admitted, read_spec
-from severa.proof.sources import read_as_placed
-from severa.tasks.bundled import companions
+from severa.proof.gate import admit, admitted, read_as_placed, read_spec
+from severa.tasks.bundled import companion_files
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFORMANCE = ROOT / "tests" / "conformance"
@@ -36,7 +35,7 @@ def shipped_bundle(name, path, *, files=None, **models):
     """A bundle of one of `programs/`, with no wait for Dafny. The test of every program in the repository proves it."""
     folder = ROOT / "programs" / name
     program = read_as_placed(folder / "agent.dfy")
-    files = companions(program, folder, (), models.values()) | (files or {})
+    files = companion_files(program, folder, (), models.values()) | (files or {})
     write_bundle(path, assumed(program), weights={}, models=models, scores={}, files=files)
     return path
 

@@ -1,6 +1,7 @@
 """Constrained symbolic regression: `severa.synthesize` beside pyoperon, which gets the same rows and CPU time.
 
-Each finished task is added to the file given by --out, and is not run again. docs/figures.md describes the method.
+Each finished task is added to the file given by --out, and is not run again. docs/methods/benchmarks.md describes the
+method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Measures each stage of a `shorten` run on problems that it never saw. docs/figures.md has the figures.
+"""Measures each stage of a `shorten` run on problems that it never saw. docs/methods/benchmarks.md has the figures.
 
     python tools/bench_brevity.py out/stock --data programs/stock/held_out.jsonl
 

@@ -1,4 +1,4 @@
-"""How often the first wrong step is found. docs/figures.md gives the method.
+"""How often the first wrong step is found. docs/methods/benchmarks.md gives the method.
 
 python tools/bench_first_error.py planted [--seed N]          wrong writes planted in τ²-bench's conversations
 python tools/bench_first_error.py cost                        what exact evidence adds to `replay` and `eval`

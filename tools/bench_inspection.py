@@ -1,4 +1,5 @@
-"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/figures.md has the results.
+"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/methods/benchmarks.md has the
+results.
 
 python tools/bench_inspection.py FOLDER [--model MODEL] [--max-calls N]
 

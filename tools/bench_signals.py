@@ -1,4 +1,4 @@
-"""Measures the collapse watch and the critiques with a real model. docs/figures.md has the figures.
+"""Measures the collapse watch and the critiques with a real model. docs/methods/benchmarks.md has the figures.
 
     python tools/bench_signals.py collapse FOLDER     # a policy that reads its input, and one that ignores it
     python tools/bench_signals.py critiques FOLDER    # preference estimation, with critiques on and off

@@ -1,4 +1,5 @@
-"""Time and memory of whole commands at the usual size and at ten times that. docs/figures.md has the results.
+"""Time and memory of whole commands at the usual size and at ten times that. docs/methods/benchmarks.md has the
+results.
 
 Each command runs in a fresh process with an empty cache. Time is that of the processor, Dafny's and Z3's included.
 """

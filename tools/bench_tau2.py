@@ -1,4 +1,5 @@
-"""What the τ² agents' guards cost and what they stop, with scripted models. docs/figures.md gives the method.
+"""What the τ² agents' guards cost and what they stop, with scripted models. docs/methods/benchmarks.md gives the
+method.
 
 python tools/bench_tau2.py FOLDER [--domain retail] [--episodes 1000]
 """

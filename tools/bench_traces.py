@@ -1,4 +1,4 @@
-"""Measures trace pruning on real traces. docs/figures.md has the figures and says where the data is from.
+"""Measures trace pruning on real traces. docs/methods/benchmarks.md has the figures and says where the data is from.
 
     python tools/bench_traces.py cut FOLDER          # tokens cut, and whether the answer stays
     python tools/bench_traces.py labels FOLDER       # against labelled steps and their measured importance

@@ -1,4 +1,4 @@
-"""Measures `severa train`. docs/figures.md has the figures.
+"""Measures `severa train`. docs/methods/benchmarks.md has the figures.
 
     python tools/bench_training.py word_problems FOLDER     # three seeds, with the filter on and off
     python tools/bench_training.py shop FOLDER

@@ -1,4 +1,4 @@
-"""Fuzzes the parser, the data readers or the log readers with atheris. docs/figures.md has the results.
+"""Fuzzes the parser, the data readers or the log readers with atheris. docs/methods/benchmarks.md has the results.
 
 python tools/fuzz.py parser|data|logs [--minutes 10] [--seed N] [--folder out/fuzz]
 python tools/fuzz.py parser|data|logs FILE...      runs those inputs alone, and shows their tracebacks

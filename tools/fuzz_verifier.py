@@ -2,8 +2,8 @@
 
     python tools/fuzz_verifier.py [--minutes 60 | --programs N] [--seed 0] [--without RULE ...]
 
-It prints each one that it finds, and then exits with 1. `--without` switches off a rule of docs/guarantee.md, to show
-that the search finds the bug which that rule is there for. Ctrl-C ends it early, with the tally so far.
+It prints each one that it finds, and then exits with 1. `--without` switches off a rule of docs/internals/guarantee.md,
+to show that the search finds the bug which that rule is there for. Ctrl-C ends it early, with the tally so far.
 """
 
 from __future__ import annotations

@@ -199,6 +199,3 @@ def _proved(file: Path) -> Bundle:
     adapters = read_adapters(folder, manifest)
     playbooks = read_playbooks(folder, manifest, program)
     return Bundle(verdict.proof, read_weights(folder), manifest={}, adapters=adapters, playbooks=playbooks)
-
-
-load = load_agent  # MOVED

@@ -1,6 +1,6 @@
 """Reads and writes bundles: folders with a proved program and all that is needed to run it.
 
-docs/bundles.md gives the format.
+docs/reference/files.md gives the format.
 """
 
 from __future__ import annotations
@@ -283,6 +283,3 @@ def _read_object(path: Path) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise BundleError(f"{path} is damaged: it should hold a JSON object")
     return found
-
-
-as_json = json_bytes  # MOVED

@@ -190,7 +190,3 @@ def _is_stream(path: Path) -> bool:
     if not path.exists() or path.is_dir():
         return False
     return not path.is_file() or path.parent in (Path("/dev"), Path("/dev/fd"))
-
-
-Kind = OutputKind  # MOVED
-Output = OutputFile  # MOVED

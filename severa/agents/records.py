@@ -1,4 +1,7 @@
-"""A record: what a command did, and with which program, kept for `severa report`. docs/report.md gives the format."""
+"""A record: what a command did, and with which program, kept for `severa report`.
+
+docs/guide/evaluation.md gives the format.
+"""
 
 from __future__ import annotations
 

@@ -51,12 +51,12 @@ def simplify(program: Program, e: t.Expr) -> t.Expr:
     return simplify_root(program, map_children(e, lambda n: simplify(program, n) if isinstance(n, t.Expr) else n))
 
 
-def instantiate(program: Program, call: t.Call, part: t.Expr) -> t.Expr:
+def instantiate(program: Program, call: t.FunctionCall, part: t.Expr) -> t.Expr:
     """Return the body or a clause of the called function for this call's types and arguments, simplified."""
     function = program.function(call.name)
     if types := instantiation(function, call.instance):
         # Type arguments that were written out may name the function's own type parameters.
-        part = rewrite(part, lambda n: replace(n, type_args=()) if isinstance(n, t.Call) else n)
+        part = rewrite(part, lambda n: replace(n, type_args=()) if isinstance(n, t.FunctionCall) else n)
         part = with_types(part, types)
     return simplify(program, bind(part, function.params, call.args))
 

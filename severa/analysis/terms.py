@@ -516,7 +516,7 @@ def with_types(node: N, bindings: Mapping[str, Type]) -> N:
     """Put types in place of the type parameters that they are bound to."""
 
     def retyped(n: t.Node) -> t.Node:
-        if isinstance(n, t.Call | t.Invoke):
+        if isinstance(n, t.FunctionCall | t.Invoke):
             n = replace(n, instance=tuple(type.substitute(bindings) for type in n.instance))
         if isinstance(n, t.Expr | t.Binder):
             n = replace(n, type=n.type.substitute(bindings))
@@ -538,13 +538,13 @@ def definition(program: Program, name: str) -> t.Expr | None:
     return None if is_recursive(program, name) else program.function(name).body
 
 
-def predicate_body(program: Program, call: t.Call) -> t.Expr | None:
+def predicate_body(program: Program, call: t.FunctionCall) -> t.Expr | None:
     """Return the `definition` of the predicate that is called, without its ghost parts; None for any other call."""
     body = definition(program, call.name) if call.type == BOOL else None
     return erase(program, body) if body else None
 
 
-def inlined(program: Program, call: t.Call, body: t.Expr) -> t.Expr:
+def inlined(program: Program, call: t.FunctionCall, body: t.Expr) -> t.Expr:
     """Unfold one call, with each parameter of the `body` bound to its argument by a `var`, so that none is copied."""
     function = renamed_apart(replace(program.function(call.name), body=body))
     assert function.body is not None
@@ -573,7 +573,7 @@ def unfolded(program: Program, e: t.Expr, *, budget: int = _UNFOLDING_BUDGET, wi
             case t.Let([t.Binder(name)], [value], body):
                 result = substitute(body, {name: value})
                 return result if is_affordable(result) else n
-            case t.Call(name, args) if budget >= 0 and (written := definition(program, name)):
+            case t.FunctionCall(name, args) if budget >= 0 and (written := definition(program, name)):
                 if not with_binders and any(isinstance(part, t.Comprehension | t.Lambda) for part in walk(written)):
                     return n
                 function = renamed_apart(monomorphic(program.function(name), n.instance))

@@ -77,7 +77,11 @@ class WellFormedness:
                 # A lambda with no `requires` must test its own conditions, and `:|` never runs.
                 return TRUE
         of_operands = [self.condition(child) for child in children(e) if isinstance(child, t.Expr)]
-        own = self.call_condition(e) if isinstance(e, t.Call) else simplify(self.program, self._operation_condition(e))
+        own = (
+            self.call_condition(e)
+            if isinstance(e, t.FunctionCall)
+            else simplify(self.program, self._operation_condition(e))
+        )
         return all_of([*of_operands, own])
 
     def fits(self, e: t.Expr, type: Type) -> t.Expr:
@@ -100,7 +104,7 @@ class WellFormedness:
             demands.append(self.fits(element(e, key), type.args[-1]))
         return for_all([binder_of(key)], implies(is_present, all_of(demands)))
 
-    def call_condition(self, call: t.Call) -> t.Expr:
+    def call_condition(self, call: t.FunctionCall) -> t.Expr:
         """Return what a call demands of arguments that are defined: the parameters' types, and the `requires`."""
         function = self.program.function(call.name)
         typed = [self.fits(arg, param.type) for arg, param in zip(call.args, function.params, strict=True)]
@@ -142,7 +146,7 @@ class WellFormedness:
                 return TRUE
             case t.Apply() | t.FieldUpdate():
                 return TRUE  # not modelled: a function value's `requires`, and which constructor an update needs
-            case t.Call() | t.Conditional() | t.Comprehension() | t.Let() | t.Lambda() | t.LetSuchThat():
+            case t.FunctionCall() | t.Conditional() | t.Comprehension() | t.Let() | t.Lambda() | t.LetSuchThat():
                 return TRUE  # `condition` deals with these
             case t.Chain() | t.Match():
                 return TRUE  # neither is in a checked program

@@ -79,7 +79,7 @@ def evaluate_agent(
         cache: Whether their replies are cached.
         progress: Is called with each progress message and warning.
         judge: A MODEL, a callable or an agent that looks for first errors where there is no exact evidence.
-        bank: An experience bank to estimate confidence by. docs/confidence.md explains it and the next five.
+        bank: An experience bank to estimate confidence by. docs/methods/confidence.md explains it and the next five.
         learn: Whether the runs are added to that bank.
         reflector: The model that reflects on the agent's answers.
         embedder: The model by which records are recalled.

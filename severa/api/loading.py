@@ -26,7 +26,7 @@ def load(
 
     `models` gives, by the name of each model method, a MODEL string or a callable. It overrides what a bundle records.
     `bank` is the file of an experience bank, which is made if it is missing. `reflector` is the model that states and
-    reviews confidences, and `embedder` the one that finds similar records; docs/confidence.md explains both.
+    reviews confidences, and `embedder` the one that finds similar records; docs/methods/confidence.md explains both.
     """
     agent = load_agent(path, models, seed=seed)
     bank_notes = attach_bank(agent, BankOptions(bank, reflector, embedder), create=True)

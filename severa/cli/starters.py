@@ -72,6 +72,3 @@ def _stopping_distances() -> str:
         distance = 1.2 * speed + speed * speed / 14 + rng.gauss(0, 1.5)
         lines.append(f"{speed},{distance:.1f}\n")
     return "".join(lines)
-
-
-start = write_starter  # MOVED

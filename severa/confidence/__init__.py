@@ -1,7 +1,7 @@
 """Estimates how likely a guard's answer is to be right, from the agent's graded experience, so that it can abstain.
 
-docs/confidence.md explains the method. A confidence is the mean of Recall (how often similar answers were right) and
-Reflect (what a model says, when shown them). In reading order:
+docs/methods/confidence.md explains the method. A confidence is the mean of Recall (how often similar answers were
+right) and Reflect (what a model says, when shown them). In reading order:
 
 - `experience`: attaches a bank to an agent. It is all that `severa.load` imports.
 - `estimator`: gives one answer its confidence.

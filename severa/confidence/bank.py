@@ -1,4 +1,4 @@
-"""The experience bank: graded answers by call site, in one SQLite file. docs/confidence.md gives its format."""
+"""The experience bank: graded answers by call site, in one SQLite file. docs/methods/confidence.md gives its format."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """How well confidences tell right answers from wrong ones, and where to stop answering.
 
-The records' fields are the keys of an evaluation's `confidence`, each of which docs/confidence.md defines.
+The records' fields are the keys of an evaluation's `confidence`, each of which docs/methods/confidence.md defines.
 """
 
 from __future__ import annotations

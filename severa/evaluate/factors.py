@@ -1,4 +1,4 @@
-"""Breaks an evaluation down by the factors that its tasks carry. docs/environments.md defines the metrics."""
+"""Breaks an evaluation down by the factors that its tasks carry. docs/guide/evaluation.md defines the metrics."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The metrics of an evaluation with their 95% intervals, as the JSON that `severa eval --json` prints.
 
-docs/evaluation.md and docs/environments.md define each. The runs of one example or task tend to go the same way, so the
-example or task is the unit of every interval.
+docs/guide/evaluation.md and docs/guide/evaluation.md define each. The runs of one example or task tend to go the same
+way, so the example or task is the unit of every interval.
 """
 
 from __future__ import annotations

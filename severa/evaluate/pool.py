@@ -1,4 +1,7 @@
-"""`open_pool`: runs a loaded agent on examples or tasks, on threads or on Ray. docs/scale.md shows its use."""
+"""`open_pool`: runs a loaded agent on examples or tasks, on threads or on Ray.
+
+docs/guide/evaluation.md shows its use.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Finds the first wrong step of a run: from exact evidence where there is any, and else by asking a judge.
 
-docs/first-error.md defines the terms. The record `FirstError` is in `severa.rollouts.first_errors`, where the search
-and prompt learning can read it. In reading order:
+docs/methods/first-error.md defines the terms. The record `FirstError` is in `severa.rollouts.first_errors`, where the
+search and prompt learning can read it. In reading order:
 
 - `evidence`: picks the first of several errors, weighs a judge's verdict against it, and ranks runs.
 - `mistakes`: the exact evidence in a rollout, and `first_error`, which takes one rollout.

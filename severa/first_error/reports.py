@@ -1,4 +1,4 @@
-"""The first errors of many runs, as JSON and as text. docs/first-error.md defines the JSON's keys."""
+"""The first errors of many runs, as JSON and as text. docs/methods/first-error.md defines the JSON's keys."""
 
 from __future__ import annotations
 

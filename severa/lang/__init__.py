@@ -3,7 +3,7 @@
     text -> loader -> parser -> checker.check -> Program -> emit.emit -> Dafny
                                                         `-> severa.runtime, severa.logic
 
-"Rule N" in a comment is a row of the table of Dafny's known bugs in docs/guarantee.md. In reading order:
+"Rule N" in a comment is a row of the table of Dafny's known bugs in docs/internals/guarantee.md. In reading order:
 
 The data
     tree, types        the nodes and the types

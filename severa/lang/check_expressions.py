@@ -100,7 +100,7 @@ class ExpressionChecker(TypeInference, ABC):
                 return self._tabulate(e)
             case t.Hinted():
                 return self._hinted(e)
-            case t.Call() | t.FunctionValue() | t.Construct():
+            case t.FunctionCall() | t.FunctionValue() | t.Construct():
                 raise AssertionError(f"the parser makes no {type(e).__name__}")
             case _:
                 assert_never(e)
@@ -213,7 +213,7 @@ class ExpressionChecker(TypeInference, ABC):
 
     def _function(self, function: t.Function, name: t.Name, call: t.Apply | None) -> t.Expr:
         if function.kind == "const":
-            return t.Call(name.name, (), constant=True, type=self.constant_type(function), span=name.span)
+            return t.FunctionCall(name.name, (), constant=True, type=self.constant_type(function), span=name.span)
         instance = self.instantiate(function, call or t.Apply(name, (), span=name.span))
         bindings = instantiation(function, instance)
         result = function.results[0].type.substitute(bindings)
@@ -223,7 +223,7 @@ class ExpressionChecker(TypeInference, ABC):
             return t.FunctionValue(name.name, type=type, span=name.span)
         args = self.arguments(name.name, function.params, bindings, call)
         type_args = instance if call.type_args else ()
-        return t.Call(name.name, args, type_args, instance, type=result, span=call.span)
+        return t.FunctionCall(name.name, args, type_args, instance, type=result, span=call.span)
 
     def _construct(self, datatype: str, name: str, call: t.Apply) -> t.Expr:
         if call.type_args:

@@ -121,7 +121,7 @@ def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnosti
         compared: Sequence[Type] = ()
         if isinstance(node, t.Binary) and node.op in ("==", "!=", "in", "!in", "<", "<="):
             compared = [node.left.type]
-        elif isinstance(node, t.Call | t.Invoke):
+        elif isinstance(node, t.FunctionCall | t.Invoke):
             compared = node.instance
         elif isinstance(node, t.Expr) and (node.type.name in COLLECTIONS or _is_generic_value(program, node)):
             compared = node.type.args

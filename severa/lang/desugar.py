@@ -61,7 +61,7 @@ class _Desugarer:
                 return self._field_update(e)
             case t.Literal() | t.Name() | t.Unary() | t.Binary() | t.Conditional() | t.Convert() | t.Hinted():
                 return e
-            case t.LetSuchThat() | t.Comprehension() | t.Lambda() | t.Apply() | t.Call() | t.FunctionValue():
+            case t.LetSuchThat() | t.Comprehension() | t.Lambda() | t.Apply() | t.FunctionCall() | t.FunctionValue():
                 return e
             case t.Construct() | t.Display() | t.Tabulate() | t.Field() | t.Index() | t.Slice() | t.Update():
                 return e
@@ -305,7 +305,9 @@ def _name_result(function: t.Function) -> t.Function:
     own_types = tuple(Generic(p.name) for p in function.type_params)
 
     def result(n: t.Node) -> t.Node:
-        itself = isinstance(n, t.Call) and n.name == function.name and n.args == own_args and n.instance == own_types
+        itself = (
+            isinstance(n, t.FunctionCall) and n.name == function.name and n.args == own_args and n.instance == own_types
+        )
         return replace(variable(function.results[0]), span=n.span) if itself else n
 
     return replace(function, ensures=tuple(rewrite(clause, result) for clause in function.ensures))

@@ -62,7 +62,7 @@ def erase(program: Program, node: N) -> N:
                 return body
             case t.Lambda():
                 return replace(n, requires=None)
-            case t.Call(name, args) | t.Invoke(_, name, args):
+            case t.FunctionCall(name, args) | t.Invoke(_, name, args):
                 # A ghost parameter keeps its position, and gets a dummy.
                 pairs = zip(program.routines[name].params, args, strict=True)
                 return replace(n, args=tuple(truth(False, arg.span) if param.ghost else arg for param, arg in pairs))
@@ -137,7 +137,7 @@ class _GhostAnalysis:
             case t.Name(name):
                 if name in self.variables:
                     return _GhostPart(e, f"the ghost variable `{e.span.text}`")
-            case t.Call(name) | t.FunctionValue(name):
+            case t.FunctionCall(name) | t.FunctionValue(name):
                 if self.program.routines[name].ghost:
                     return _GhostPart(
                         e, f"the ghost function `{name}`", "remove `ghost` from it, or use it only in proofs"

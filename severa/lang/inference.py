@@ -246,7 +246,7 @@ class TypeInference:
         return Type(type.name, tuple([self._settled(arg) for arg in type.args])) if type.args else type
 
     def _with_final_types(self, node: t.Node) -> t.Node:
-        if isinstance(node, t.Call | t.Invoke) and node.instance:
+        if isinstance(node, t.FunctionCall | t.Invoke) and node.instance:
             # Where severa chose `int` for want of anything better, Dafny is told so: it could not infer that.
             guessed = any(is_unknown(part) for arg in node.instance for part in self.known(arg).parts())
             instance = tuple(map(self._settled, node.instance))

@@ -151,7 +151,7 @@ class ExpressionPrinter(ABC):
             case t.Convert(operand, to):
                 # Parenthesised as an operand, because Dafny reads `x as T < y` as the start of type arguments.
                 return f"({self.expr(operand, _PREFIX)} as {self.type(to)})", _ATOM
-            case t.FunctionValue() | t.Call() | t.Construct() | t.Display() | t.Tabulate():
+            case t.FunctionValue() | t.FunctionCall() | t.Construct() | t.Display() | t.Tabulate():
                 return self._atom(e), _ATOM
             case t.Apply() | t.Field() | t.Index() | t.Slice() | t.Update() | t.FieldUpdate():
                 return self._postfix(e), _ATOM
@@ -181,11 +181,11 @@ class ExpressionPrinter(ABC):
         right = self.expr(e.right, level if leans_right else level + 1)
         return f"{left} {e.op} {right}"
 
-    def _atom(self, e: t.FunctionValue | t.Call | t.Construct | t.Display | t.Tabulate) -> str:
+    def _atom(self, e: t.FunctionValue | t.FunctionCall | t.Construct | t.Display | t.Tabulate) -> str:
         match e:
             case t.FunctionValue(name):
                 return self.name(name)
-            case t.Call(name, args, type_args):
+            case t.FunctionCall(name, args, type_args):
                 if e.constant:
                     return self.name(name)
                 return f"{self.name(name)}{self.type_args(type_args)}({self.items(args)})"

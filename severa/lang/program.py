@@ -165,7 +165,7 @@ def fields_of(datatype: t.Datatype) -> list[t.Binder]:
 
 def callees(node: t.Node) -> frozenset[str]:
     """The names of the routines that a node calls, or passes as values."""
-    return frozenset(n.name for n in walk(node) if isinstance(n, t.Call | t.FunctionValue | t.Invoke))
+    return frozenset(n.name for n in walk(node) if isinstance(n, t.FunctionCall | t.FunctionValue | t.Invoke))
 
 
 class FreshNames:

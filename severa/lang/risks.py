@@ -1,6 +1,6 @@
 """Recognises the terms that Dafny may assume to be defined in a place where it never checked that they are.
 
-Most of the verifier bugs in docs/guarantee.md have that one cause. Lowering prints round such terms, and
+Most of the verifier bugs in docs/internals/guarantee.md have that one cause. Lowering prints round such terms, and
 `severa.proof.rules` refuses those that it cannot print round.
 """
 
@@ -14,7 +14,7 @@ from severa.lang.types import COLLECTIONS, TUPLE, Type
 from severa.lang.walk import children, free_variables, walk
 
 # Dafny may choose any of these as a quantifier's trigger, and give each of its operands a variable of its own.
-_TRIGGERS = (t.Call, t.Apply, t.Invoke, t.Construct, t.Display, t.Index, t.Slice, t.Update, t.Field)
+_TRIGGERS = (t.FunctionCall, t.Apply, t.Invoke, t.Construct, t.Display, t.Index, t.Slice, t.Update, t.Field)
 
 
 def may_not_exist(program: Program, n: t.Node) -> bool:
@@ -35,7 +35,7 @@ def is_printed_as_call(n: t.Node) -> bool:
 
 def is_risky(program: Program, n: t.Node) -> bool:
     """Whether Dafny draws facts from the mere assumption that this one node is defined."""
-    return isinstance(n, t.Call | t.Apply | t.LetSuchThat) or is_printed_as_call(n) or may_not_exist(program, n)
+    return isinstance(n, t.FunctionCall | t.Apply | t.LetSuchThat) or is_printed_as_call(n) or may_not_exist(program, n)
 
 
 def nests_risky_term(program: Program, quantifier: t.Node, total: Container[str]) -> bool:
@@ -45,7 +45,9 @@ def nests_risky_term(program: Program, quantifier: t.Node, total: Container[str]
     """
 
     def has_call(node: t.Node) -> bool:
-        return any(isinstance(n, t.Apply) or (isinstance(n, t.Call) and n.name not in total) for n in walk(node))
+        return any(
+            isinstance(n, t.Apply) or (isinstance(n, t.FunctionCall) and n.name not in total) for n in walk(node)
+        )
 
     def has_doubtful_value(node: t.Node) -> bool:
         return any(isinstance(n, t.LetSuchThat) or may_not_exist(program, n) or makes_nat(n) for n in walk(node))
@@ -65,7 +67,7 @@ def nests_risky_term(program: Program, quantifier: t.Node, total: Container[str]
         if isinstance(n, t.Binary) and n.op in ("in", "!in") and has_call(n.left):
             return True
         if _operates_on_collection(n):
-            operands = [part for part in children(n) if not isinstance(part, t.Call)]
+            operands = [part for part in children(n) if not isinstance(part, t.FunctionCall)]
         elif isinstance(n, _TRIGGERS):
             operands = children(n)
         else:
@@ -83,7 +85,7 @@ def is_risky_range(program: Program, condition: t.Node) -> bool:
     def reveals_type(n: t.Node) -> bool:
         if isinstance(n, t.Binary) and n.op in ("==", "!="):
             return _has_constructors(program, n.left.type)
-        kinds = t.Call | t.Apply | t.FunctionValue | t.Field | t.Let | t.LetSuchThat | t.Lambda
+        kinds = t.FunctionCall | t.Apply | t.FunctionValue | t.Field | t.Let | t.LetSuchThat | t.Lambda
         return isinstance(n, kinds) or is_printed_as_call(n)
 
     return any(map(reveals_type, walk(condition)))

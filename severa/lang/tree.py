@@ -234,7 +234,7 @@ class Apply(Expr):
 
 
 @_node
-class Call(Expr):
+class FunctionCall(Expr):
     """Core: a call of a declared function, or the value of a `const`. `instance` is its inferred type arguments."""
 
     name: str
@@ -570,7 +570,7 @@ AnyExpr = (
     | Comprehension
     | Lambda
     | Apply
-    | Call
+    | FunctionCall
     | FunctionValue
     | Construct
     | Field

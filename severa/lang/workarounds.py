@@ -1,6 +1,6 @@
 """The forms in which conditions, quantifiers, loops and products are given to Dafny, so that its known bugs stay shut.
 
-Each function is one rule of docs/guarantee.md, and `lower` applies them. None changes what a program means.
+Each function is one rule of docs/internals/guarantee.md, and `lower` applies them. None changes what a program means.
 """
 
 from __future__ import annotations
@@ -108,7 +108,7 @@ def usable_by_later_clauses(clause: t.Clause) -> t.Clause:
                 return replace(e, left=compared(left), right=compared(right))
             case t.Binary("==>", _, right):
                 return replace(e, right=compared(right))
-            case t.Comprehension("forall") if any(isinstance(n, t.Call) for n in walk(e)):
+            case t.Comprehension("forall") if any(isinstance(n, t.FunctionCall) for n in walk(e)):
                 return relation("==", e, truth(True, e.span))
         return e
 
@@ -215,7 +215,7 @@ def hide_from_intervals(declarations: Sequence[t.Declaration], names: FreshNames
     """
     routines = [d for d in declarations if isinstance(d, t.Routine)]
     leading = [part for routine in routines for part in _up_to_last_loop(routine)]
-    called = {n.name for n in walk_all(leading) if isinstance(n, t.Call | t.Invoke)}
+    called = {n.name for n in walk_all(leading) if isinstance(n, t.FunctionCall | t.Invoke)}
     clauses = [clause for r in routines if r.name in called for clause in (*r.requires, *r.ensures)]
     # By identity, because an equal node elsewhere is to be left as it is.
     evaluated = {id(part) for part in (*leading, *clauses)}
@@ -247,7 +247,9 @@ def _disguised(n: t.Node, names: FreshNames) -> t.Node:
             # If both factors may be negative, the product of their lower bounds is taken for its upper bound.
             one = t.Literal("real", Fraction(1), type=REAL, span=right.span)
             return replace(n, right=t.Binary("/", right, one, type=REAL, span=right.span))
-        case t.Let(_, [value]) if value.type.name in SCALARS and not isinstance(value, t.Call | t.Field | t.Index):
+        case t.Let(_, [value]) if value.type.name in SCALARS and not isinstance(
+            value, t.FunctionCall | t.Field | t.Index
+        ):
             # On 2.3, a `var` expression is given the interval of its outermost variable, and not that of its body.
             unused = t.Binder(names.fresh("unused"), _NO_INTERVAL, span=n.span)
             return t.Let((unused,), (t.Display("set", (), type=_NO_INTERVAL),), n, type=n.type, span=n.span)

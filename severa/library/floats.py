@@ -16,5 +16,3 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "asin": np.arcsin,
     "atan": np.arctan,
 }
-
-TWINS = FLOAT_FUNCTIONS  # MOVED

@@ -193,6 +193,3 @@ class CollectionTerms(SortTable):
             case "map", "-":
                 return self.mapped(z3.If, b, self.display(type, []), a)
         raise Untranslatable
-
-
-Collections = CollectionTerms  # MOVED

@@ -143,9 +143,3 @@ def _check_for(solver: z3.Solver, seconds: float) -> z3.CheckSatResult:
 def _as_limit(amount: float) -> int:
     """A limit that Z3 can take. To it, 0 is no limit."""
     return int(min(amount + 1, _LONGEST_LIMIT))
-
-
-by_the_clock = with_deadline  # MOVED
-GIVING_UP = SOLVER_FAILURES  # MOVED
-HEAVIEST_LOAD = MAX_SLOWDOWN  # MOVED
-check = check_unsat  # MOVED

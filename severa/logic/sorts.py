@@ -230,6 +230,3 @@ class SortTable:
             parts = [within(part, sort.accessor(i, j)(value)) for j, part in enumerate(fields.values())]
             result = z3.If(sort.recognizer(i)(value), self.all(parts), result)
         return result
-
-
-items = known_elements  # MOVED

@@ -118,7 +118,7 @@ class Translator(CollectionTerms):
                 return self.term(body, scope.bind({name: term(value)}))
             case t.Comprehension():
                 return self._comprehension(e, scope)
-            case t.Call(name, args, instance=instance):
+            case t.FunctionCall(name, args, instance=instance):
                 instance = tuple(type.substitute(scope.types) for type in instance)
                 return self._call(self.program.function(name), instance, [term(arg) for arg in args])
             case t.Construct(name, args) | t.Display("()" as name, args):
@@ -244,6 +244,3 @@ def _named(function: t.Function, args: list[Term]) -> dict[str, Term]:
 def _narrowed(type: Type) -> Type:
     """The type with `nat` for every `int`."""
     return NAT if type == INT else replace(type, args=tuple(map(_narrowed, type.args)))
-
-
-Scope = TermScope  # MOVED

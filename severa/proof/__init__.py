@@ -2,7 +2,7 @@
 
     gate.admit, gate.read_as_placed -> Program -> prover.prove_all -> Verdict -> Proved
 
-"Rule N" in a comment is a row of the table of Dafny's known bugs in docs/guarantee.md. In reading order:
+"Rule N" in a comment is a row of the table of Dafny's known bugs in docs/internals/guarantee.md. In reading order:
 
 Admission
     gate          the way in, from text or a file to an admitted program, and which spec a file must answer to

@@ -1,4 +1,5 @@
-"""What earlier runs of Dafny found, kept on disk. "The cache" in docs/speed.md says why it can be believed.
+"""What earlier runs of Dafny found, kept on disk. "The cache" in docs/internals/guarantee.md says why it can be
+believed.
 
 `VerdictCache` is the store, in which `schedule` keeps Dafny's report on each text. `ResultCache` keeps each file's
 result there too, good while no file that it depended on has changed. Reading one parses nothing.

@@ -73,7 +73,7 @@ def _dropped_abstentions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic
     if not d.has("guard"):
         return
     # The candidate is not checked yet, so any use of a model's name counts as a call.
-    called = {n.name for n in walk(d) if isinstance(n, t.Name | t.Call | t.Invoke)}
+    called = {n.name for n in walk(d) if isinstance(n, t.Name | t.FunctionCall | t.Invoke)}
     for model in spec.methods("model"):
         marks = marks_for(spec, model.name) if model.name in called else []
         if marks and set(marks).isdisjoint(d.attributes):

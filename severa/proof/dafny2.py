@@ -69,7 +69,7 @@ def log_rows(log: str) -> list[tuple[str, bool, list[str]]] | None:
 
 
 # Dividing its work. It gives Z3 all that is in sight again for each proof, so its time on a whole program grows as the
-# square of the declarations. docs/speed.md has the measurements.
+# square of the declarations. docs/internals/guarantee.md has the measurements.
 
 GIVEN_ATTRIBUTE = "{:verify false} "
 """Marks a declaration that another unit proves, so that it is not checked again."""

@@ -1,4 +1,5 @@
-"""Proves programs, many at once. docs/speed.md says how, and what keeps one program's verdict apart from another's.
+"""Proves programs, many at once. docs/internals/guarantee.md says how, and what keeps one program's verdict apart from
+another's.
 
 `_attempts` is the strategy for one program, written as a generator so that `prove_all` can interleave many.
 """

@@ -189,7 +189,3 @@ def _seconds(duration: str) -> float:
 def _lines(output: str) -> list[str]:
     # Not `splitlines`, which also breaks at characters that a quoted string may hold.
     return [line.rstrip() for line in output.split("\n") if line.strip()]
-
-
-Message = DafnyMessage  # MOVED
-Outcome = ProofOutcome  # MOVED

@@ -105,7 +105,3 @@ class Verification:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.results))
-
-
-Result = FileResult  # MOVED
-Evidence = Examination  # MOVED

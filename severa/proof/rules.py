@@ -1,4 +1,4 @@
-"""Refuses the forms of which some Dafny proves what is false. The rules are numbered as in docs/guarantee.md.
+"""Refuses the forms of which some Dafny proves what is false. The rules are numbered as in docs/internals/guarantee.md.
 
 The other rules change the text that Dafny is given, and are in `severa.lang.lower`.
 """
@@ -39,7 +39,7 @@ def _recursion(program: Program, r: t.Routine) -> Iterator[Diagnostic]:
     clauses = (*r.requires, *r.ensures, *r.decreases) if isinstance(r, t.Function) else ()
     in_clauses = {id(n) for n in walk_all(clauses)}
     for n in walk(r):
-        if not (isinstance(n, t.Call | t.FunctionValue | t.Invoke) and leads_back(n.name)):
+        if not (isinstance(n, t.FunctionCall | t.FunctionValue | t.Invoke) and leads_back(n.name)):
             continue
         if id(n) in in_clauses:
             message = f"a clause of `{r.name}` calls back into it, other than on its own parameters"
@@ -67,7 +67,7 @@ def _measures(program: Program, r: t.Routine) -> Iterator[Diagnostic]:
 
 def _unfit_for_a_measure(program: Program, n: t.Node) -> str:
     """What this one node does that a method's measure may not, or nothing."""
-    if isinstance(n, t.Apply | t.Invoke | t.Tabulate) or (isinstance(n, t.Call) and not n.constant):
+    if isinstance(n, t.Apply | t.Invoke | t.Tabulate) or (isinstance(n, t.FunctionCall) and not n.constant):
         return "hold a call"
     if is_printed_as_call(n):
         return "compute a map"

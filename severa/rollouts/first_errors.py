@@ -25,7 +25,7 @@ _MAX_PART_CHARS = 600
 
 @dataclass(frozen=True)
 class FirstError:
-    """The earliest step at which a run went wrong, and why. docs/first-error.md defines the kinds."""
+    """The earliest step at which a run went wrong, and why. docs/methods/first-error.md defines the kinds."""
 
     step: int | None
     """From 0: a message's position in a conversation, or else a guard call's in the trace. The result comes last.

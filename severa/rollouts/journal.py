@@ -1,4 +1,7 @@
-"""Journals of finished rollouts, written as they end so that a kill loses none. docs/scale.md gives the format."""
+"""Journals of finished rollouts, written as they end so that a kill loses none.
+
+docs/guide/evaluation.md gives the format.
+"""
 
 from __future__ import annotations
 

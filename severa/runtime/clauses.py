@@ -43,7 +43,7 @@ class ClauseCheck:
         """The check for a clause, given as it was written and in its core form."""
         text = " ".join(line.strip() for line in show(written).split("\n"))
         predicates = (
-            n.name for n in walk(core.condition) if isinstance(n, t.Call) and n.type == BOOL and not n.constant
+            n.name for n in walk(core.condition) if isinstance(n, t.FunctionCall) and n.type == BOOL and not n.constant
         )
         return ClauseCheck(
             id=next(predicates, text),
@@ -109,6 +109,3 @@ def _is_true(test: Compiled, state: RunState, depth: int, args: Sequence[Any]) -
             return bool(test(state, depth + _FRAMES_OF_A_CHECK, *args))
     except Undefined:
         return False
-
-
-Check = ClauseCheck  # MOVED

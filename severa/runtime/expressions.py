@@ -169,7 +169,7 @@ class ExpressionCompiler:
                 return py.closure(params, self.expr(body), captured)
             case t.Apply(target, args):
                 return py.call(self.expr(target), py.load("state"), self.depth(), *self.exprs(args))
-            case t.Call():
+            case t.FunctionCall():
                 return self._call(e)
             case t.FunctionValue(name):
                 return self.routine(name)
@@ -207,7 +207,7 @@ class ExpressionCompiler:
         """Code for what cannot be evaluated. It raises `Undecided` only if it is reached."""
         return self.apply(_raise_undecided, self.constant(reason))
 
-    def _call(self, call: t.Call) -> ast.expr:
+    def _call(self, call: t.FunctionCall) -> ast.expr:
         # A constant that reads abstract functions changes with the facts, so it is not kept.
         if call.constant and not self.provenance.used_by(call):
             return py.on_state("constant", self.routine(call.name), self.depth(1))
@@ -217,7 +217,7 @@ class ExpressionCompiler:
             return inlined
         return py.call(self.routine(call.name), py.load("state"), self.depth(), *self.exprs(call.args))
 
-    def _inlined(self, call: t.Call) -> ast.expr | None:
+    def _inlined(self, call: t.FunctionCall) -> ast.expr | None:
         """A small function's body in place of its call. It binds no names, so none of the caller's can be captured."""
         function = self.program.function(call.name)
         if not function.body or function.type_params or self._inlining == _INLINE_DEPTH:
@@ -236,7 +236,7 @@ class ExpressionCompiler:
         finally:
             self._inlining -= 1
 
-    def _checked_call(self, call: t.Call) -> ast.expr:
+    def _checked_call(self, call: t.FunctionCall) -> ast.expr:
         """A call that is undefined, and so is not made, if its `requires` is false. Outside that it might never end."""
         function = self.program.function(call.name)
         args = self.exprs(call.args)

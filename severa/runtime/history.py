@@ -67,7 +67,7 @@ def folded_parameter(routine: t.Routine) -> t.Binder | None:
     if not isinstance(routine, t.Function) or not routine.body or routine.type_params:
         return None
     for call in walk(routine.body):
-        if isinstance(call, t.Call) and call.name == routine.name:
+        if isinstance(call, t.FunctionCall) and call.name == routine.name:
             for param, arg in zip(routine.params, call.args, strict=True):
                 match arg:
                     case t.Slice(t.Name(param.name), None | t.Literal(value=0)) if param.type != STRING:

@@ -1,7 +1,8 @@
 """Compiles what a program says of its abstract functions, so that a run can keep their `Facts`.
 
-An abstract function is a ghost function with no body. "Provenance" in docs/guarantee.md says what is promised of them.
-The rewritten conditions call Python helpers through variables whose names hold a space, which no program's can.
+An abstract function is a ghost function with no body. "Provenance" in docs/internals/guarantee.md says what is promised
+of them. The rewritten conditions call Python helpers through variables whose names hold a space, which no program's
+can.
 """
 
 from __future__ import annotations
@@ -81,7 +82,9 @@ class Provenance:
         """A quantifier in which a variable that an abstract predicate must hold of is bounded by that one's facts."""
         if e.kind not in ("forall", "exists") or not self.used_by(e):
             return e
-        calls = [fact for fact in range_of(self.program, e) if isinstance(fact, t.Call) and self._is_free(fact.name)]
+        calls = [
+            fact for fact in range_of(self.program, e) if isinstance(fact, t.FunctionCall) and self._is_free(fact.name)
+        ]
         body = e.body
         op = "==>" if e.kind == "forall" else "&&"
         for bound in map(variable, e.binders):
@@ -90,7 +93,7 @@ class Provenance:
                 body = relation(op, relation("in", bound, known), body)
         return replace(e, body=body)
 
-    def _known_arguments(self, call: t.Call, position: int) -> t.Expr:
+    def _known_arguments(self, call: t.FunctionCall, position: int) -> t.Expr:
         """The set of the values at this position in the arguments of which the predicate is known to hold."""
 
         def known(state: RunState, depth: int) -> frozenset[Any]:
@@ -146,7 +149,7 @@ class Provenance:
                 return replace(e, operand=self.establishing(operand, not wanted))
             case t.Binary("&&" | "||" | "==>"):
                 return self._connective(e, wanted)
-            case t.Binary("in", member, t.Call(name) as call):
+            case t.Binary("in", member, t.FunctionCall(name) as call):
                 if wanted and name in self.abstract and call.type.name in _LEAST:
                     return self._fact(call, member, Facts.include)
             case t.Binary("==" | "<==>"):
@@ -159,10 +162,10 @@ class Provenance:
                 return replace(e, body=self.establishing(body, wanted))
             case t.Comprehension():
                 return self._quantifier(e, wanted)
-            case t.Call(name) if name in self.abstract:
+            case t.FunctionCall(name) if name in self.abstract:
                 fact = self._fact(e, truth(wanted, e.span))
                 return fact if wanted else _negated(fact)
-            case t.Call(name) if (definition := self.program.function(name).body) is not None:
+            case t.FunctionCall(name) if (definition := self.program.function(name).body) is not None:
                 return self._establishing_call(e, definition, wanted)
         # This is right for any condition, of whatever kind: the cases above only record more.
         return self._constraining(e, e, wanted)
@@ -223,11 +226,11 @@ class Provenance:
                 if_false = _negated(self.establishing(other, not wanted))
                 return t.Conditional(known, if_true, if_false, type=BOOL, span=e.span)
         for known, other in sides:
-            if wanted and isinstance(other, t.Call) and other.name in self.abstract:
+            if wanted and isinstance(other, t.FunctionCall) and other.name in self.abstract:
                 return self._fact(other, known)
         return self._constraining(e, e, wanted)
 
-    def _fact(self, call: t.Call, value: t.Expr, record: _Record = Facts.establish) -> t.Expr:
+    def _fact(self, call: t.FunctionCall, value: t.Expr, record: _Record = Facts.establish) -> t.Expr:
         """A condition that records `value` for an abstract call, and is false if that contradicts what is known."""
 
         def establish(state: RunState, depth: int, *args: Any) -> bool:
@@ -235,7 +238,7 @@ class Provenance:
 
         return self._call_of(f"{call.name} {record.__name__}", establish, [*call.args, value])
 
-    def _establishing_call(self, call: t.Call, definition: t.Expr, wanted: bool) -> t.Expr:
+    def _establishing_call(self, call: t.FunctionCall, definition: t.Expr, wanted: bool) -> t.Expr:
         """A call of a copy of a predicate, whose body is rewritten in the same way."""
         name = f"{call.name} is {wanted}"
         params = self.program.function(call.name).params
@@ -251,7 +254,7 @@ def _called_by_proofs(program: Program, routine: t.Routine) -> Counter[str]:
     """The calls in a routine that a run does not make: those in lemmas, hints, ghost statements and inner clauses."""
 
     def calls(*parts: t.Node) -> Counter[str]:
-        return Counter(n.name for n in walk_all(parts) if isinstance(n, t.Call | t.FunctionValue | t.Invoke))
+        return Counter(n.name for n in walk_all(parts) if isinstance(n, t.FunctionCall | t.FunctionValue | t.Invoke))
 
     run: list[t.Node] = []
     if routine.has("agent") or routine.has("extern"):

@@ -60,6 +60,3 @@ class CallSites:
                     steps[caller, callee, positions[callee]] = f"/{callee}#{counts[cycle, callee]}"
                     positions[callee] += 1
         return steps
-
-
-Sites = CallSites  # MOVED

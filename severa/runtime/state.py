@@ -219,6 +219,3 @@ def max_steps() -> float:
     if not setting.isdecimal() or float(setting) < 1:
         raise UsageError(f"SEVERA_MAX_STEPS is `{setting[:40]}`\n  help: set it to a whole number above 0, or unset it")
     return float(setting)
-
-
-State = RunState  # MOVED

@@ -352,8 +352,3 @@ def field(value: tuple[Any, ...], positions: Mapping[str, int]) -> Any:
     if value[0] not in positions:
         raise Undefined(f"a field was read that `{value[0]}` does not have")
     return value[positions[value[0]]]
-
-
-solid = materialize  # MOVED
-cut = subsequence  # MOVED
-table = frozen_map  # MOVED

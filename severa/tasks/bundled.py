@@ -80,6 +80,3 @@ def _copied_files(program: Program, folder: Path, sources: Sequence[str]) -> dic
 
 def _relative_name(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-companions = companion_files  # MOVED

@@ -14,7 +14,7 @@ from severa.models.routing.packing import routers_in
 from severa.proof.files import PROGRAM, is_bundle
 from severa.proof.gate import consulted, read_as_placed
 from severa.tasks.corpora import find_corpus, uses_corpus
-from severa.tasks.environments.registry import environment_inputs as environment_inputs  # MOVED
+from severa.tasks.environments.registry import environment_inputs
 from severa.tasks.examples import data_file
 from severa.tasks.modules import imported_files, named_modules, own_folders, python_modules
 

@@ -42,7 +42,10 @@ def test_the_trusted_clauses_are_true(name):
     names = {param.name: REAL for param in routine.params}
     args = tuple(map(variable, routine.params))
     requires, ensures = (
-        [machine.evaluator(e, names) for e in instantiated(PROGRAM, routine, part, args, t.Call(name, args, type=REAL))]
+        [
+            machine.evaluator(e, names)
+            for e in instantiated(PROGRAM, routine, part, args, t.FunctionCall(name, args, type=REAL))
+        ]
         for part in (routine.requires, routine.ensures)
     )
     cases = [[edge] for edge in EDGES] if len(names) == 1 else list(itertools.product(LANDMARKS, repeat=len(names)))

@@ -64,7 +64,7 @@ class TrustedClaim:
             return exists(owner.results, implication)
         [result] = owner.results
         args = tuple(map(variable, owner.params))
-        call = t.Call(owner.name, args, instance=(INT,) * len(owner.type_params), type=result.type)
+        call = t.FunctionCall(owner.name, args, instance=(INT,) * len(owner.type_params), type=result.type)
         return substitute(implication, {result.name: call})
 
     @property
@@ -95,7 +95,7 @@ def _split(program: Program, claim: TrustedClaim) -> Iterator[TrustedClaim]:
         # A `forall` that cannot be run gives more variables to draw values for.
         case t.Comprehension("forall", binders, _, body) as quantifier if finite_domains(program, quantifier) is None:
             parts = [replace(claim, binders=(*claim.binders, *binders), conclusion=body)]
-        case t.Call() if not isinstance(body := unfolded(program, claim.conclusion), t.Call):
+        case t.FunctionCall() if not isinstance(body := unfolded(program, claim.conclusion), t.FunctionCall):
             parts = [replace(claim, conclusion=body)]
         case _:
             yield claim

@@ -110,7 +110,7 @@ class _LiteralFlow:
                     match part:
                         case t.Binary("in", t.Name(name), source) if any(b.name == name for b in binders):
                             self._assigned[routine.name, name].append((source, (_Part.MEMBER,)))
-            case t.Call(name=name, args=args) | t.Invoke(name=name, args=args):
+            case t.FunctionCall(name=name, args=args) | t.Invoke(name=name, args=args):
                 for param, arg in zip(self._program.routines[name].params, args, strict=True):
                     self._passed[name, param.name].append((routine, arg))
 
@@ -134,7 +134,7 @@ class _LiteralFlow:
 
     def _bindings(self, place: _Place, name: str, *, from_callers: bool) -> Iterator[_Place]:
         yield from (place.to(value, *path) for value, path in self._assigned[place.routine.name, name])
-        if (caller := place.entered_by) and isinstance(caller.e, t.Call):
+        if (caller := place.entered_by) and isinstance(caller.e, t.FunctionCall):
             args = zip(place.routine.params, caller.e.args, strict=True)
             yield from (caller._replace(e=arg, path=place.path) for param, arg in args if param.name == name)
         elif from_callers:
@@ -144,7 +144,7 @@ class _LiteralFlow:
         """Return the expressions from which this one may take the part that matters. Most operations have none."""
         wanted = place.path[0] if place.path else None
         match place.e:
-            case t.Call(name) if body := self._program.function(name).body:
+            case t.FunctionCall(name) if body := self._program.function(name).body:
                 return [_Place(self._program.function(name), body, place.path, place)]
             case t.Conditional(_, then, otherwise):
                 return [place.to(then), place.to(otherwise)]

@@ -106,7 +106,7 @@ def _needed_for_acceptance(program: Program, clause: t.Expr) -> Iterator[t.Expr]
     body = unfolded(program, clause)
     unbounded = [n for n in walk(body) if isinstance(n, t.Comprehension) and finite_domains(program, n) is None]
     symbolic = {n.name for quantifier in unbounded for n in walk(quantifier) if isinstance(n, t.Binder)}
-    calls = [n for n in walk(body) if isinstance(n, t.Call)]
+    calls = [n for n in walk(body) if isinstance(n, t.FunctionCall)]
     never_made = [call for call in calls if uses(call, symbolic)]
     for name in unique(call.name for call in never_made if program.routines[call.name].has("extern")):
         made = [call for call in calls if call.name == name and call not in never_made]
@@ -115,12 +115,12 @@ def _needed_for_acceptance(program: Program, clause: t.Expr) -> Iterator[t.Expr]
             yield _with_constant_extern(body, program.function(name), made)
 
 
-def _with_constant_extern(body: t.Expr, extern: t.Function, made: list[t.Call]) -> t.Expr:
+def _with_constant_extern(body: t.Expr, extern: t.Function, made: list[t.FunctionCall]) -> t.Expr:
     """Say that the body holds if the extern is constant. The calls that the runtime has `made` keep their answers."""
     answer = fresh_variable("answer", extern.results[0].type)
 
     def with_answer(n: t.Node) -> t.Node:
-        if not isinstance(n, t.Call) or n.name != extern.name:
+        if not isinstance(n, t.FunctionCall) or n.name != extern.name:
             return n
         value: t.Expr = answer
         for call in made:

@@ -148,7 +148,7 @@ class Prober:
         return [self._evaluate_closed_parts(self.with_values(condition, row, types)) for condition in conditions]
 
     def _evaluate_closed_parts(self, n: Any) -> Any:
-        if isinstance(n, t.Call | t.Comprehension) and not free_variables(n):
+        if isinstance(n, t.FunctionCall | t.Comprehension) and not free_variables(n):
             with suppress(Undefined, *NO_ANSWER):
                 return self.values.literal(self.evaluator(n)({}), n.type)
         return map_children(n, self._evaluate_closed_parts)

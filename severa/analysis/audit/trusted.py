@@ -193,9 +193,9 @@ class _PropertyTester:
 
     def _extern_values(self, claim: TrustedClaim, row: Assignment) -> Iterator[str]:
         """Say what each call of an extern in the claim returns."""
-        closed = (n for n in walk(claim.conclusion) if isinstance(n, t.Call) and not free_variables(n))
+        closed = (n for n in walk(claim.conclusion) if isinstance(n, t.FunctionCall) and not free_variables(n))
         for call in unique([*subterms_over(row, [claim.conclusion]), *closed]):
-            if isinstance(call, t.Call) and self._program.routines[call.name].has("extern"):
+            if isinstance(call, t.FunctionCall) and self._program.routines[call.name].has("extern"):
                 with suppress(Undefined, *NO_ANSWER):
                     yield f"{quoted(call.span)} is {shown(self._prober.evaluator(call)(row))}"
 

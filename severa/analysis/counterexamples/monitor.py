@@ -142,7 +142,7 @@ def with_nat_conversions(program: Program, n: t.Node) -> t.Node:
     match n:
         case t.Assign(places, values) | t.Declare(places, values) | t.Let(places, values):
             return replace(n, values=converted(values, places))
-        case t.Call(name, args) | t.Invoke(_, name, args):
+        case t.FunctionCall(name, args) | t.Invoke(_, name, args):
             return replace(n, args=converted(args, program.routines[name].params))
         case t.Construct(name, args):
             return replace(n, args=converted(args, program.constructors(Type(n.type.name))[name].fields))
@@ -251,7 +251,7 @@ class _LocatedExpressions(ExpressionCompiler):
         compiled.lineno = compiled.end_lineno = line
         return compiled
 
-    def _inlined(self, call: t.Call) -> None:
+    def _inlined(self, call: t.FunctionCall) -> None:
         """Inline nothing: a failed operation is blamed on the function that holds it, so each needs its own frame."""
 
     def _domain_values(self, domain: FiniteDomain) -> ast.expr:

@@ -104,7 +104,7 @@ class _DeepWellFormedness(WellFormedness):
         self._depth_left = depth
         self._calls_left = _MOST_CALLS_ENTERED
 
-    def call_condition(self, call: t.Call) -> t.Expr:
+    def call_condition(self, call: t.FunctionCall) -> t.Expr:
         function = _fresh_copy(self.program, self.program.function(call.name), call.instance)
         demands = [_checkable(function, function.requires)]
         if function.body and self._depth_left > 0 and self._calls_left > 0:

@@ -97,7 +97,7 @@ class ClauseExplainer:
                 yield from self._deciding_conditions(then if taken else otherwise, truth, scope)
             case t.Let([t.Binder() as binder], args, body):
                 yield from self._deciding_conditions(body, truth, self._bind([binder], args, scope, into=scope))
-            case t.Call(name, args) if definition := self._body_to_follow(e):
+            case t.FunctionCall(name, args) if definition := self._body_to_follow(e):
                 callee_scope = self._bind(self._program.function(name).params, args, scope, into=_Scope({}, {}))
                 yield from self._deciding_conditions(definition, truth, callee_scope)
             # A false `forall` has a counterexample, and a true `exists` a witness.
@@ -107,7 +107,7 @@ class ClauseExplainer:
             case _:
                 yield e, truth, scope
 
-    def _body_to_follow(self, call: t.Call) -> t.Expr | None:
+    def _body_to_follow(self, call: t.FunctionCall) -> t.Expr | None:
         """The body of a called predicate, if the explanation should go into it."""
         # A predicate on plain texts and numbers is better told by its arguments than by its workings.
         has_plain_arguments = all(arg.type == STRING or arg.type.name in SCALARS for arg in call.args)
@@ -125,7 +125,7 @@ class ClauseExplainer:
             known[binder.name] = self._value(arg, outer)
             alias = substitute(arg, outer.aliases)
             # What a function makes of the history reads better under the variable's own name.
-            summarises_history = isinstance(alias, t.Call) and self._history_name in free_variables(alias)
+            summarises_history = isinstance(alias, t.FunctionCall) and self._history_name in free_variables(alias)
             if not summarises_history and size(alias) <= _MAX_ALIAS_NODES:
                 aliases[binder.name] = alias
         return _Scope(known, aliases)
@@ -189,7 +189,7 @@ def _parts_to_show(condition: t.Expr, truth: bool) -> list[t.Expr]:
             return [key, t.Field(table, "Keys", type=Type("set", table.type.args[:1]), span=table.span)]
         case t.Binary(_, left, right):
             return [left, right]
-        case t.Call(_, args):
+        case t.FunctionCall(_, args):
             return list(args)
         case t.Field(target, name) if name.endswith("?"):
             return [target]

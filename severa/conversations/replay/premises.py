@@ -37,7 +37,7 @@ def is_constructor_test(program: Program, e: t.Expr) -> bool:
             return is_constructor_test(program, left) and is_constructor_test(program, right)
         case t.Conditional(condition, then, otherwise):
             return all(is_constructor_test(program, part) for part in (condition, then, otherwise))
-        case t.Call(_, [t.Name()]) if body := predicate_body(program, e):
+        case t.FunctionCall(_, [t.Name()]) if body := predicate_body(program, e):
             return is_constructor_test(program, body)
     return False
 
@@ -72,7 +72,7 @@ class _PremiseBuilder:
                 for_some = replace(e, kind="exists", body=self.premise(body))
                 can_run = finite_domains(self._program, for_some)
                 return for_some if can_run else TRUE
-            case t.Call():
+            case t.FunctionCall():
                 self._calls_seen += 1
                 if self._calls_seen <= _MAX_UNFOLDED_CALLS and (definition := predicate_body(self._program, e)):
                     return self.premise(inlined(self._program, e, definition))

@@ -1,4 +1,5 @@
-"""What a replay found, as text and as JSON. The records' fields are the JSON's keys, which docs/replay.md lists."""
+"""What a replay found, as text and as JSON. The records' fields are the JSON's keys, which docs/guide/replay.md
+lists."""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ def _numbers(program: Program, e: t.Expr) -> Iterator[int]:
         match node:
             case t.Literal("int", int(number)):
                 yield number
-            case t.Call(name, constant=True) if body := program.function(name).body:
+            case t.FunctionCall(name, constant=True) if body := program.function(name).body:
                 yield from _numbers(program, body)
 
 

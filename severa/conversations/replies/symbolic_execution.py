@@ -190,7 +190,7 @@ class PairedEvaluator:
                 # All that is known of these is that they depend only on their free variables.
                 variables = (scope.variables[name] for name in free_variables(e))
                 return _on_each_side(lambda *sides: terms.make(("node", id(e)), *sides), *variables)
-            case t.Call():
+            case t.FunctionCall():
                 return self._by_cases(e, self._operands(e, scope), lambda pairs: self._call(e, pairs, scope.depth))
             case (
                 t.Unary()
@@ -245,7 +245,7 @@ class PairedEvaluator:
         baseline = self._run(e, tuple(pair.baseline for pair in operands))
         if actual and baseline:
             return TermPair(actual, baseline)
-        if actual in (TRUE, FALSE) and isinstance(e, t.Call):
+        if actual in (TRUE, FALSE) and isinstance(e, t.FunctionCall):
             # Only the baseline is left to work out, so nothing need be compared inside the function.
             return TermPair(actual, symbolic([_on_both_sides(pair.baseline) for pair in operands]).baseline)
         found = symbolic(operands)
@@ -440,7 +440,7 @@ class PairedEvaluator:
 
     # Functions
 
-    def _call(self, call: t.Call, args: Sequence[TermPair], depth: int) -> TermPair:
+    def _call(self, call: t.FunctionCall, args: Sequence[TermPair], depth: int) -> TermPair:
         """Unfold a call. A recursive function is uninterpreted if its arguments are the same, and else summed up."""
         terms = self._terms
         function = self._program.function(call.name)
@@ -464,7 +464,7 @@ class PairedEvaluator:
         variables = {param.name: arg for param, arg in zip(function.params, args, strict=True)}
         return self.value(function.body, PairScope(variables, depth))
 
-    def _summary(self, call: t.Call, given: Sequence[Difference]) -> Difference:
+    def _summary(self, call: t.FunctionCall, given: Sequence[Difference]) -> Difference:
         """How a recursive function's result may differ, when its arguments do so: a fixed point."""
         types = [arg.type for arg in call.args]
         function = (call.name, call.type, *types)

@@ -1,4 +1,4 @@
-"""Generation by vLLM, on the GPU that the trainer uses. This module has not been run: see docs/training.md."""
+"""Generation by vLLM, on the GPU that the trainer uses. This module has not been run: see docs/guide/training.md."""
 
 from __future__ import annotations
 

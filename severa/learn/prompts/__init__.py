@@ -1,7 +1,7 @@
 """The training methods `playbook` (ACE) and `gepa`, which learn advice for an agent's prompts and need no weights.
 
 At each step the agent is run on a batch, a reflector model reads the runs and proposes advice, and Combee merges the
-proposals. The advice that does best on validation is kept. docs/prompt-learning.md describes the methods.
+proposals. The advice that does best on validation is kept. docs/methods/prompt-learning.md describes the methods.
 
 - `method`: the two `TrainingMethod`s, which set up a run and resume it.
 - `settings`: their recipes.

@@ -1,4 +1,5 @@
-"""Keeps the examples' answers out of advice, whatever a reflector writes. docs/prompt-learning.md gives the rules.
+"""Keeps the examples' answers out of advice, whatever a reflector writes. docs/methods/prompt-learning.md gives the
+rules.
 
 Texts are compared as *phrases*: their words in one spelling, with a space on either side of each, so that `in` finds
 only whole words, whatever the case, the punctuation and the way of writing numbers.

@@ -1,4 +1,4 @@
-"""The recipes whose method is `playbook` or `gepa`. docs/prompt-learning.md explains each setting."""
+"""The recipes whose method is `playbook` or `gepa`. docs/methods/prompt-learning.md explains each setting."""
 
 from __future__ import annotations
 

@@ -51,6 +51,3 @@ def _weigh(texts: Sequence[str]) -> Arrays:
         index.index((numbered, numbers), create_empty_token=False, show_progress=False)
         scores = {name: index.scores[name] for name in scores}
     return {**scores, "terms": np.frombuffer(" ".join(numbers).encode(), np.uint8)}
-
-
-Lexical = Bm25Index  # MOVED

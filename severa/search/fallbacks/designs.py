@@ -92,7 +92,7 @@ class AgentDesigner:
             return
         selector = self.selector if is_direct else FallbackSelector(self._reader, self._tester, use.goal)
         of_guard = first if is_direct else None
-        if not (is_direct or self._is_one_choice(use) or isinstance(use.value, t.Call)):
+        if not (is_direct or self._is_one_choice(use) or isinstance(use.value, t.FunctionCall)):
             with self._tester.optional_work(0.3):
                 of_guard = next(selector.last_resorts(), None)
         repairs = selector.repairs(of_guard or (), cautious=self._is_one_choice(use))

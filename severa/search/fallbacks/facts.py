@@ -86,7 +86,7 @@ class ContractReader:
         def visit(n: t.Node, names: set[str]) -> t.Node:
             inner = names | {binder.name for binder in bound_by(n)}
             n = map_children(n, lambda child: visit(child, inner))
-            if not isinstance(n, t.Call) or self.space.is_library(n.name) or n.name in (keep or ()):
+            if not isinstance(n, t.FunctionCall) or self.space.is_library(n.name) or n.name in (keep or ()):
                 return n
             body = definition(program, n.name)
             if is_recursive(program, n.name) and keep is None and (fold := self.folds.recognise(n.name)):
@@ -112,7 +112,7 @@ class ContractReader:
             # An index by the variable is trigger enough.
             bound = variables(n.binders)
             if not any(isinstance(m, t.Index) and m.index in bound for m in walk(n)):
-                found |= {m.name for m in walk(n) if isinstance(m, t.Call) and uses(m, types_of(n.binders))}
+                found |= {m.name for m in walk(n) if isinstance(m, t.FunctionCall) and uses(m, types_of(n.binders))}
         return found
 
     def facts(self, e: t.Expr, names: Collection[str]) -> list[ContractFact]:

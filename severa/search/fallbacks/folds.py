@@ -90,7 +90,7 @@ class FoldRecogniser:
         space = self._space
         type = function.results[0].type
         body = space.simplify(function.body)
-        recursions = {n for n in walk(body) if isinstance(n, t.Call) and n.name == function.name}
+        recursions = {n for n in walk(body) if isinstance(n, t.FunctionCall) and n.name == function.name}
         if len(recursions) != 1 or not (type == BOOL or is_number(type)):
             return None
         [recursion] = recursions
@@ -115,7 +115,7 @@ class FoldRecogniser:
         summed_field = step.name if isinstance(step, t.Field) and step.target in elements else ""
         return RecognisedFold(lemma.meaning, self._define(function, recursion, iteration, lemma), summed_field)
 
-    def _define(self, function: t.Function, recursion: t.Call, iteration: _Iteration, lemma: _Lemma) -> str:
+    def _define(self, function: t.Function, recursion: t.FunctionCall, iteration: _Iteration, lemma: _Lemma) -> str:
         """Add the lemma, whose induction follows the function's own recursion, and return its name."""
         name = self._space.reserve(f"About{function.name}")
         hypothesis = t.Invoke((), name, recursion.args, instance=self_call(function).instance)
@@ -135,7 +135,9 @@ class FoldRecogniser:
         )
         return name
 
-    def _iteration(self, function: t.Function, recursion: t.Call, stop: t.Expr, step: t.Expr) -> _Iteration | None:
+    def _iteration(
+        self, function: t.Function, recursion: t.FunctionCall, stop: t.Expr, step: t.Expr
+    ) -> _Iteration | None:
         pairs = zip(variables(function.params), recursion.args, strict=True)
         changed: dict[t.Expr, t.Expr] = {param: arg for param, arg in pairs if arg != param}
         index = self._space.variable("i", INT)

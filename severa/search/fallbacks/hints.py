@@ -52,7 +52,7 @@ def proof_hints(reader: ContractReader, goal: FallbackGoal, term: t.Expr, value:
         about_value = [e for e in subterms if uses(e, free_names(value))]
         hints += _nonlinear_lemma_calls(space, [*about_value, *walk(term)], in_scope)
     for e in subterms:
-        if isinstance(e, t.Call) and not is_constant and (fold := reader.folds.recognise(e.name)):
+        if isinstance(e, t.FunctionCall) and not is_constant and (fold := reader.folds.recognise(e.name)):
             hints.append(_provided(space.well_formed(e), t.Invoke((), fold.lemma, e.args, instance=e.instance)))
         elif isinstance(e, t.Comprehension) and e.kind == "exists" and len(e.binders) == 1 and callees(e):
             among = range_of_variable(space, e.binders[0], conjuncts(e.body))
@@ -115,12 +115,12 @@ def with_specialised_searches(space: PlannerWorkspace, term: t.Expr) -> t.Expr:
 
     def visit(n: t.Node) -> t.Node:
         is_search = space.is_call(n, "FirstInRange", "BestInRange")
-        return _specialise(space, n) if isinstance(n, t.Call) and is_search else n
+        return _specialise(space, n) if isinstance(n, t.FunctionCall) and is_search else n
 
     return rewrite(term, visit)
 
 
-def _specialise(space: PlannerWorkspace, call: t.Call) -> t.Expr:
+def _specialise(space: PlannerWorkspace, call: t.FunctionCall) -> t.Expr:
     general = space.program.function(call.name)
     assert general.body is not None
     name = space.reserve("Search")
@@ -140,8 +140,8 @@ def _specialise(space: PlannerWorkspace, call: t.Call) -> t.Expr:
     def written_in(n: t.Node) -> t.Node:
         if isinstance(n, t.Apply) and isinstance(n.target, t.Name):
             return bind(bodies[n.target].body, bodies[n.target].binders, n.args)
-        if isinstance(n, t.Call) and n.name == general.name:
-            return t.Call(name, (*n.args[:2], *params), type=INT)
+        if isinstance(n, t.FunctionCall) and n.name == general.name:
+            return t.FunctionCall(name, (*n.args[:2], *params), type=INT)
         return n
 
     def adapted(e: t.Expr) -> t.Expr:
@@ -159,7 +159,7 @@ def _specialise(space: PlannerWorkspace, call: t.Call) -> t.Expr:
     space.define(copy)
     # Only now can the body, which calls the copy, be made to run.
     space.define(replace(copy, body=space.compilable(adapted(general.body))))
-    return t.Call(name, (*call.args[:2], *captured), type=INT)
+    return t.FunctionCall(name, (*call.args[:2], *captured), type=INT)
 
 
 class LambdaLifter:
@@ -206,7 +206,7 @@ class LambdaLifter:
                     kind=kind,
                 )
             )
-        return t.Call(self._functions[key], args, type=body.type)
+        return t.FunctionCall(self._functions[key], args, type=body.type)
 
 
 def _plain_names(names: Iterable[t.Name], taken: Iterable[str]) -> list[t.Name]:

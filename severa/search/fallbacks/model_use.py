@@ -148,7 +148,7 @@ class ModelChooser:
         read = space.reserve("Read")
         is_defined = self._writer.lifted(definedness(space, value))
         space.define(t.Function(test, params, (t.Binder("", BOOL),), body=is_defined, kind="predicate"))
-        requires = (t.Clause(t.Call(test, variables(params), type=BOOL)),)
+        requires = (t.Clause(t.FunctionCall(test, variables(params), type=BOOL)),)
         result = t.Binder("", value.type.widened())
         space.define(t.Function(read, params, (result,), requires, body=self._writer.lifted(value)))
         return space.apply(read, variables(params))

@@ -108,7 +108,7 @@ def _prune(space: PlannerWorkspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
 
 def search_postcondition(space: PlannerWorkspace, name: t.Name, value: t.Expr) -> t.Expr:
     """Return what is known of a variable that holds this value: a search's result is at least its lower end."""
-    if isinstance(value, t.Call) and space.is_call(value, "FirstInRange", "BestInRange"):
+    if isinstance(value, t.FunctionCall) and space.is_call(value, "FirstInRange", "BestInRange"):
         low, high = value.args[:2]
         if _follows(compare(low, "<=", high), []):
             return compare(low, "<=", name)
@@ -121,7 +121,7 @@ def _settled(space: PlannerWorkspace, e: t.Expr, known: Sequence[t.Expr]) -> t.E
         if _follows(e, known):
             return TRUE
         return FALSE if _follows(negated(e), known) else e
-    if not isinstance(e, t.Call):
+    if not isinstance(e, t.FunctionCall):
         return e
     if space.is_call(e, "AtLeast", "AtMost"):
         op = ">=" if space.is_call(e, "AtLeast") else "<="

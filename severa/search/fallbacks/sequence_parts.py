@@ -116,7 +116,7 @@ class PieceRules:
                     backs = [display(self._type, right)]
                 case t.Binary("==", t.Slice(whole, t.Expr() as low, _), right) if whole == target and low != number(0):
                     backs = [right]
-                case t.Call() | t.Comprehension("exists") if self._type == STRING:
+                case t.FunctionCall() | t.Comprehension("exists") if self._type == STRING:
                     # A claim that slices another text looks for the target in that, and not the other way round.
                     if not any(isinstance(n, t.Slice) and n.target != target for n in walk(fact.claim)):
                         backs = _other_texts(fact.claim, target)
@@ -165,7 +165,7 @@ class SumRules:
             return "", self._space.call("Sum", goal.target)
         found: tuple[str, t.Expr | None] = "", None
         if len(self._space.program.constructors(item_type)) == 1:
-            for call in (n for fact in goal.demands for n in walk(fact.claim) if isinstance(n, t.Call)):
+            for call in (n for fact in goal.demands for n in walk(fact.claim) if isinstance(n, t.FunctionCall)):
                 if goal.target in call.args and (fold := goal.reader.folds.recognise(call.name)) and fold.field:
                     found = fold.field, call
         return found

@@ -107,8 +107,10 @@ class TermSolver:
 
     def _searches_blindly(self, e: t.Expr) -> bool:
         """Whether it searches by arithmetic alone. With no trigger, Dafny seldom sees that it finds something."""
-        tests = (n.args[2] for n in walk(e) if isinstance(n, t.Call) and self._space.is_call(n, "FirstInRange"))
-        return any(not any(isinstance(n, t.Index | t.Call | t.Comprehension) for n in walk(test)) for test in tests)
+        tests = (n.args[2] for n in walk(e) if isinstance(n, t.FunctionCall) and self._space.is_call(n, "FirstInRange"))
+        return any(
+            not any(isinstance(n, t.Index | t.FunctionCall | t.Comprehension) for n in walk(test)) for test in tests
+        )
 
     def _usable(self, terms: Iterable[t.Expr]) -> list[t.Expr]:
         space = self._space

@@ -72,7 +72,7 @@ def plan_tools(spec: Program) -> ToolPlan | None:
     calls, evidence, promises = _gather_evidence(space)
     inputs = (*bare_binders(agent.params), *evidence)
     facts = reader.unfolded_facts(all_of(promises), types_of(inputs))
-    vouched_for = {fact.claim.name for fact in facts if isinstance(fact.claim, t.Call)}
+    vouched_for = {fact.claim.name for fact in facts if isinstance(fact.claim, t.FunctionCall)}
     checks = _plan_checks(reader, _abstract_functions(spec, agent.ensures) - vouched_for)
     if not calls and not checks:
         return None
@@ -145,7 +145,7 @@ def _is_wanted(space: PlannerWorkspace, tool: t.Method) -> bool:
     """Whether the tool's results are what the contract speaks of, or what a model takes and the agent lacks."""
     spec = space.spec
     shared_topics = _abstract_functions(spec, space.agent.ensures) & _abstract_functions(spec, tool.ensures)
-    calls = (n for clause in tool.ensures for n in walk(clause) if isinstance(n, t.Call))
+    calls = (n for clause in tool.ensures for n in walk(clause) if isinstance(n, t.FunctionCall))
     if shared_topics and any(not free_names(call).keys() <= types_of(tool.params).keys() for call in calls):
         return True
     types_at_hand = [STRING, *(param.type for param in space.agent.params)]
@@ -166,7 +166,7 @@ def _checkable(
         return condition
 
     def vouched(n: t.Node) -> t.Node:
-        if not (isinstance(n, t.Call) and n.name in abstract and n.type == BOOL):
+        if not (isinstance(n, t.FunctionCall) and n.name in abstract and n.type == BOOL):
             return n
         return TRUE if n.name in checked_later else any_of(_vouches_for(fact, n) for fact in facts)
 
@@ -179,9 +179,9 @@ def _routines_without(spec: Program, names: Collection[str]) -> set[str]:
     return {routine for routine in spec.routines if spec.reached(routine).isdisjoint(names)}
 
 
-def _vouches_for(fact: ContractFact, call: t.Call) -> t.Expr:
+def _vouches_for(fact: ContractFact, call: t.FunctionCall) -> t.Expr:
     """Return the condition under which this call is an instance of the fact."""
-    if not (isinstance(fact.claim, t.Call) and fact.claim.name == call.name):
+    if not (isinstance(fact.claim, t.FunctionCall) and fact.claim.name == call.name):
         return FALSE
     pairs = list(zip(fact.claim.args, call.args, strict=True))
     matched: dict[t.Expr, t.Expr] = {e: arg for e, arg in pairs if isinstance(e, t.Name) and e.name in fact.bound_names}
@@ -229,7 +229,7 @@ def _plan_checks(reader: ContractReader, predicates: Collection[str]) -> _ToolCh
     passed = t.Name(space.reserve("passed"), type=BOOL)
     statements: list[t.Stmt] = []
     for fact in reader.facts(contract, [result.name]):
-        if isinstance(fact.claim, t.Call) and fact.claim.name in predicates:
+        if isinstance(fact.claim, t.FunctionCall) and fact.claim.name in predicates:
             checking = _call_checker(reader, fact.claim, passed)
             if checking is None or fact.binders or not space.can_run(all_of([*fact.premises, *fact.claim.args])):
                 return None
@@ -244,14 +244,14 @@ def _plan_checks(reader: ContractReader, predicates: Collection[str]) -> _ToolCh
     return _ToolChecks(frozenset(predicates), passed, tuple(statements), last_resorts[-1])
 
 
-def _call_checker(reader: ContractReader, wanted: t.Call, passed: t.Name) -> t.Block | None:
+def _call_checker(reader: ContractReader, wanted: t.FunctionCall, passed: t.Name) -> t.Block | None:
     """Call the first tool that promises `wanted` under a condition on its results, and add that to `passed`."""
     space = reader.space
     for tool in space.spec.methods("extern"):
         params = variables(tool.params)
         for fact in reader.facts(space.simplify(all_of(conditions(tool.ensures))), ()):
             claim = fact.claim
-            if isinstance(claim, t.Call) and claim.name == wanted.name and set(claim.args) == set(params):
+            if isinstance(claim, t.FunctionCall) and claim.name == wanted.name and set(claim.args) == set(params):
                 results = _result_variables(space, tool)
                 arg_for = dict(zip(claim.args, wanted.args, strict=True))
                 args = tuple(arg_for[param] for param in params)

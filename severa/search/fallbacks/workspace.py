@@ -163,11 +163,11 @@ class PlannerWorkspace:
         # Dafny could infer `nat` for a type argument, and then refuse a function that takes any `int`.
         explicit = instance if any(type.mentions("int") for type in instance) else ()
         type = function.results[0].type.substitute(inferred)
-        return t.Call(name, tuple(args), explicit, instance, constant=function.kind == "const", type=type)
+        return t.FunctionCall(name, tuple(args), explicit, instance, constant=function.kind == "const", type=type)
 
     def is_call(self, e: t.Node, *names: str) -> bool:
         """Whether this is a call of one of these library functions, or of its variant for reals."""
-        if not isinstance(e, t.Call):
+        if not isinstance(e, t.FunctionCall):
             return False
         return any(e.name in (self.library_names[name], self.library_names.get(f"{name}Real")) for name in names)
 
@@ -217,7 +217,7 @@ class PlannerWorkspace:
         if collection.type.name == "seq":
             return collection
         member = collection.type.args[0].widened()
-        while isinstance(collection, t.Call) and collection.constant:
+        while isinstance(collection, t.FunctionCall) and collection.constant:
             if (value := self.program.function(collection.name).body) is None:
                 break
             collection = value
@@ -244,7 +244,7 @@ class PlannerWorkspace:
 
     def _can_run_node(self, n: t.Node) -> bool:
         match n:
-            case t.Call(name) | t.FunctionValue(name):
+            case t.FunctionCall(name) | t.FunctionValue(name):
                 return self._twin(name) is not None
             case t.Comprehension():
                 return finite_domains(self.program, n) is not None
@@ -259,7 +259,7 @@ class PlannerWorkspace:
             if isinstance(n, t.Hinted):
                 return replace(n, body=self.compilable(n.body))
             new = map_children(n, visit)
-            if isinstance(new, t.Call | t.FunctionValue):
+            if isinstance(new, t.FunctionCall | t.FunctionValue):
                 return replace(new, name=self._twin(new.name) or new.name)
             if isinstance(n, t.Comprehension) and isinstance(new, t.Comprehension) and not n.range and new != n:
                 # Dafny instantiates a quantifier only where it sees its calls, so it must see both kinds together.
@@ -304,10 +304,10 @@ class PlannerWorkspace:
         )
 
 
-def self_call(function: t.Function) -> t.Call:
+def self_call(function: t.Function) -> t.FunctionCall:
     """Build the call of a function on its own parameters."""
     generics = tuple(Generic(param.name) for param in function.type_params)
-    return t.Call(function.name, variables(function.params), instance=generics, type=function.results[0].type)
+    return t.FunctionCall(function.name, variables(function.params), instance=generics, type=function.results[0].type)
 
 
 def _unify(pattern: Type, actual: Type, inferred: dict[str, Type]) -> None:

@@ -81,7 +81,7 @@ class FallbackWriter:
                 body = t.Block(tuple(self.with_listings(_line_by_line(variable(result), arg))))
                 space.define(t.Method(method, bare_binders(goal.inputs), (result,), body=body))
                 arg = t.Name(space.reserve(param.name), type=STRING)
-                preparation.append(_declare(arg, t.Call(method, variables(goal.inputs))))
+                preparation.append(_declare(arg, t.FunctionCall(method, variables(goal.inputs))))
             passed.append(arg)
         return self.with_listings([*preparation, t.Invoke(variables(goal.results), model.name, tuple(passed))])
 
@@ -93,7 +93,7 @@ class FallbackWriter:
         for members, listed in space.listings.items():
             if listed.name in needed:
                 method = space.library_names["ListStrings" if listed.type.args[0] == STRING else "ListIntegers"]
-                listings.append(_declare(listed, t.Call(method, (space.compilable(members),))))
+                listings.append(_declare(listed, t.FunctionCall(method, (space.compilable(members),))))
         return [*listings, *statements]
 
     def is_acceptable(self, goal: FallbackGoal, values: Sequence[t.Expr]) -> t.Expr:
@@ -108,7 +108,7 @@ class FallbackWriter:
             params = bare_binders((*goal.inputs, *goal.results))
             requires = tuple(map(t.Clause, goal.premises))
             space.define(t.Function(name, params, (t.Binder("", BOOL),), requires, body=body, kind="predicate"))
-        call = t.Call(self._tests[goal], (*variables(goal.inputs), *values), type=BOOL)
+        call = t.FunctionCall(self._tests[goal], (*variables(goal.inputs), *values), type=BOOL)
         return all_of([space.all_fit(values, goal.results), call])
 
     def fallback(
@@ -150,7 +150,7 @@ class FallbackWriter:
     def _repair_value(self, goal: FallbackGoal, term: t.Expr) -> t.Expr:
         """Return the term, or the call of a method that computes it and so keeps it out of the guard's proof."""
         space = self._space
-        recurs = any(isinstance(n, t.Call) and is_recursive(space.program, n.name) for n in walk(term))
+        recurs = any(isinstance(n, t.FunctionCall) and is_recursive(space.program, n.name) for n in walk(term))
         if not recurs and not binds_variables(term) and definedness(space, term, goal.premises) == TRUE:
             return self.lifted(term)
         params = bare_binders((*goal.inputs, *goal.results))
@@ -164,7 +164,7 @@ class FallbackWriter:
                 steps.insert(0, t.Assign((result,), (goal.sample,)))
             body = t.Block(tuple(self.with_listings(steps)))
             space.define(t.Method(method, params, (binder_of(result),), tuple(map(t.Clause, goal.premises)), body=body))
-        return t.Call(self._repair_methods[term], variables(params))
+        return t.FunctionCall(self._repair_methods[term], variables(params))
 
     def _tested_last_resort(self, goal: FallbackGoal, term: t.Expr, names: NameSupply) -> list[t.Stmt]:
         """Write a last resort that is tested. It needs hints too, as Dafny must know what follows if the test fails."""
@@ -224,8 +224,8 @@ def _names_in(statements: Iterable[t.Stmt]) -> set[str]:
 
 def _declare_unnested(name: t.Name, value: t.Expr) -> list[t.Stmt]:
     """Declare a variable. A value that passes through a call for each of very many rules gets there in steps."""
-    calls: list[t.Call] = []
-    while isinstance(value, t.Call) and value.args and value.args[0].type == name.type:
+    calls: list[t.FunctionCall] = []
+    while isinstance(value, t.FunctionCall) and value.args and value.args[0].type == name.type:
         calls.append(value)
         value = value.args[0]
     steps = []

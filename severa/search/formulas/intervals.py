@@ -165,7 +165,7 @@ class IntervalAnalysis:
                 return (self.of(left).squared() if left == right else self.of(left) * self.of(right)).rounded()
             case t.Binary("/", left, right) if left.type == REAL and self.of(right).positive:
                 return (self.of(left) * self.of(right).reciprocal()).rounded()
-            case t.Call(name, args) if name in self.program.routines:
+            case t.FunctionCall(name, args) if name in self.program.routines:
                 function = self.program.function(name)
                 promised = instantiated(self.program, function, function.ensures, args, result=e)
                 found = self._narrowed(e, RealInterval(), promised, promised)

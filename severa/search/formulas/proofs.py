@@ -76,7 +76,7 @@ class TotalRewriter:
             case t.Conditional(condition, then, otherwise):
                 parts = [self.total(part, bounded=bounded) for part in (condition, then, otherwise)]
                 return t.Conditional(*parts, type=e.type)
-            case t.Call(name, args):
+            case t.FunctionCall(name, args):
                 function = ranges.program.function(name)
                 if function.requires and not (self._prove and ranges.permits(function, args)):
                     total_args = [self.total(arg, bounded=bounded) for arg in args]
@@ -88,7 +88,7 @@ class TotalRewriter:
     def _call(self, stem: str, text: str, args: Sequence[t.Expr], *, numbered: bool = False) -> t.Expr:
         if text not in self._functions:
             self._functions[text] = self._names.fresh(stem, numbered=numbered)
-        return t.Call(self._functions[text], tuple(args), type=REAL)
+        return t.FunctionCall(self._functions[text], tuple(args), type=REAL)
 
     def _signature(self, arity: int, result: str = "real") -> str:
         params = ", ".join(f"{name}: real" for name in (self._a, self._b)[:arity])
@@ -98,7 +98,7 @@ class TotalRewriter:
         """Write a function that calls this one where its `requires` holds, and is zero elsewhere."""
         args = [t.Name(name, type=REAL) for name in (self._a, self._b)[: len(function.params)]]
         is_allowed = join("&&", instantiated(self._ranges.program, function, function.requires, args), NOWHERE)
-        body = t.Conditional(is_allowed, t.Call(function.name, tuple(args)), real(0))
+        body = t.Conditional(is_allowed, t.FunctionCall(function.name, tuple(args)), real(0))
         return f"{self._signature(len(args))}\n{{\n  {show(body)}\n}}"
 
     def _bounded_operation(self, op: str, operands: Sequence[RealInterval], result: RealInterval) -> str:
@@ -209,14 +209,14 @@ def lemma_calls(ranges: IntervalAnalysis, defined: Sequence[t.Expr], others: Seq
     The `others` may be undefined, so only their calls on total arguments count.
     """
     program = ranges.program
-    calls = [n for e in defined for n in walk(e) if isinstance(n, t.Call)]
-    calls += [n for e in others for n in walk(e) if isinstance(n, t.Call) and all(map(_is_total, n.args))]
+    calls = [n for e in defined for n in walk(e) if isinstance(n, t.FunctionCall)]
+    calls += [n for e in others for n in walk(e) if isinstance(n, t.FunctionCall) and all(map(_is_total, n.args))]
     lemmas = [r for r in program.routines.values() if isinstance(r, t.Method) and r.ghost and not r.results]
     lemmas = [lemma for lemma in lemmas if lemma.params and all(param.type == REAL for param in lemma.params)]
     statements: dict[str, None] = {}  # an ordered set
     for lemma in lemmas * _LEMMA_ROUNDS:
         promises = [unfold_arithmetic(program, clause.condition) for clause in lemma.ensures]
-        patterns = unique(n for e in promises for n in walk(e) if isinstance(n, t.Call))
+        patterns = unique(n for e in promises for n in walk(e) if isinstance(n, t.FunctionCall))
         for binding in list(_matches(patterns, unique(calls), {})):
             args = unique(binding[param.name] for param in lemma.params if param.name in binding)
             # Each parameter needs an argument, and a different one.
@@ -247,7 +247,9 @@ def _is_total(e: t.Expr) -> bool:
     )
 
 
-def _matches(patterns: Sequence[t.Call], calls: Sequence[t.Call], binding: _Binding) -> Iterator[_Binding]:
+def _matches(
+    patterns: Sequence[t.FunctionCall], calls: Sequence[t.FunctionCall], binding: _Binding
+) -> Iterator[_Binding]:
     """Yield each way to match some of the patterns, whose variables are a lemma's parameters, with calls."""
     if not patterns:
         yield binding
@@ -260,7 +262,7 @@ def _matches(patterns: Sequence[t.Call], calls: Sequence[t.Call], binding: _Bind
                 yield from _matches(rest, calls, extended)
 
 
-def _match(pattern: t.Call, call: t.Call, binding: _Binding) -> _Binding | None:
+def _match(pattern: t.FunctionCall, call: t.FunctionCall, binding: _Binding) -> _Binding | None:
     if call.name != pattern.name:
         return None
     extended = dict(binding)

@@ -210,6 +210,6 @@ def _value(program: Program, e: t.Expr, columns: Columns) -> Any:
                 return result
             decisive, outcome = _DECISIVE[op]
             return np.where(a == decisive, outcome, result)
-        case t.Call(name, args) if twin := library_name(program.routines[name]):
+        case t.FunctionCall(name, args) if twin := library_name(program.routines[name]):
             return FLOAT_FUNCTIONS[twin](*map(of, args))
     return np.nan

@@ -267,7 +267,7 @@ def _as_expression(task: RegressionTask, formula: Sum, sizes: Sequence[t.Expr]) 
     supply = iter(sizes)  # they are taken in the order of `constants`
 
     def call(name: str, *args: t.Expr) -> t.Expr:
-        return t.Call(task.functions[name], args, type=REAL)
+        return t.FunctionCall(task.functions[name], args, type=REAL)
 
     def of_sum(part: Sum) -> t.Expr:
         signed = [(term.coefficient < 0, of_term(term)) for term in part.terms]

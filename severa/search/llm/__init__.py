@@ -1,4 +1,4 @@
-"""A language model as the planner. docs/llm-planner.md describes the method.
+"""A language model as the planner. docs/guide/synthesis.md describes the method.
 
 - `planner`: the conversations with the model, and the reading of its replies.
 - `prompt`: how each conversation opens, after `instructions.md`.

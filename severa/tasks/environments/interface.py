@@ -1,4 +1,4 @@
-"""What a domain implements so that agents can be scored and trained in it. docs/environments.md has an example."""
+"""What a domain implements so that agents can be scored and trained in it. docs/guide/evaluation.md has an example."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Literal, Protocol
 from severa.models.chat import Call
 
 SplitName = Literal["train", "validation", "test"]
-Split = SplitName  # MOVED
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 

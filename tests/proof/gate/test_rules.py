@@ -1,4 +1,4 @@
-"""Each numbered rule of docs/guarantee.md at work: the refusal, or the text that Dafny is given."""
+"""Each numbered rule of docs/internals/guarantee.md at work: the refusal, or the text that Dafny is given."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-// The airline policy, one predicate a rule. Numbers are those of docs/tau2-airline.md.
+// The airline policy, one predicate a rule. Numbers are those of programs/tau2_airline/README.md.
 //
 // Each rule is `premise ==> demand`. A rule holds while a fact that it needs is unread: the rule that demands the read
 // is the one to break. So on a log one fault is reported once, and for an agent the two together leave no gap.

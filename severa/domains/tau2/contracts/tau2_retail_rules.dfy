@@ -1,4 +1,4 @@
-// The retail policy, one predicate a rule. Numbers are those of docs/tau2-retail.md.
+// The retail policy, one predicate a rule. Numbers are those of programs/tau2_retail/README.md.
 //
 // Each rule is `premise ==> demand`. A rule holds while a fact that it needs is unread: the rule that demands the read
 // is the one to break. So on a log one fault is reported once, and for an agent the two together leave no gap.

@@ -1,3 +1,0 @@
-from severa.files import atomic_folder
-
-replacing = atomic_folder  # MOVED

@@ -1,1 +1,0 @@
-from severa.cli.learning import prune as prune  # MOVED

@@ -1,1 +1,0 @@
-from severa.api.loading import load as load  # MOVED

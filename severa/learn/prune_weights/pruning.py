@@ -1,1 +1,0 @@
-from severa.api.training import prune_weights as prune_weights  # MOVED

@@ -1,1 +1,0 @@
-from severa.api.training import train as train  # MOVED

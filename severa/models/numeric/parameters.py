@@ -1,3 +1,0 @@
-from severa.models.numeric import ParameterModel
-
-Parameters = ParameterModel  # MOVED

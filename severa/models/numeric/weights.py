@@ -1,1 +1,0 @@
-from severa.models.numeric import Weights as Weights  # MOVED

@@ -1,3 +1,0 @@
-from severa.tasks.environments.checked import CheckedEnvironment
-
-ForeignEnvironment = CheckedEnvironment  # MOVED
