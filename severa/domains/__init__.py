@@ -10,7 +10,12 @@ a line below. `severa.tasks.domains.Domain` says what else it can bring. If it h
 with folders `contracts/` and `fallbacks/`: any spec can then include `contracts/FILE.dfy`.
 """
 
-from severa.tasks.domains import DataDownload, Domain
+from typing import TYPE_CHECKING, Any
+
+from severa.tasks.domains import DataDownload, Domain, load_entry_point
+
+if TYPE_CHECKING:
+    from severa.domains.inspection.faithfulness import measure_faithfulness as measure_faithfulness
 
 DOMAINS = {
     "tau2": Domain(
@@ -29,3 +34,12 @@ DOMAINS = {
         commands=("severa.domains.inspection.command:faithfulness",),
     ),
 }
+
+# The domains' functions that `severa` exports. Each is imported on first use.
+_PUBLIC_FUNCTIONS = {"measure_faithfulness": "severa.domains.inspection.faithfulness:measure_faithfulness"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC_FUNCTIONS:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return load_entry_point(_PUBLIC_FUNCTIONS[name])
