@@ -40,6 +40,7 @@ class KnownFields:
                 if not is_empty(value):
                     raise ValueError(not_understood(key, owner))
                 continue
+            # One field may come in two spellings, as `tool_calls` and `toolCalls`. An empty one gives way.
             if value is None or (name in found and is_empty(value)):
                 continue
             if not is_empty(found.get(name)) and found[name] != value:
@@ -140,7 +141,11 @@ class StrayCall(NamedTuple):
 
 
 def stray_calls(values: Iterable[object]) -> Iterator[StrayCall]:
-    """Find what is like a tool call, at any depth, in JSON text too. Tools' names alone, or counts, are only labels."""
+    """Find what is like a tool call, at any depth, in JSON text too. Tools' names alone, or counts, are only labels.
+
+    >>> list(stray_calls([{"steps": [{"tool": "Cancel", "args": {"id": 7}}], "tool_calls": ["SignIn"]}]))
+    [StrayCall(name='Cancel', arguments={'id': 7})]
+    """
     # Each value goes with whether its key calls it a call, as `tool_calls` does.
     waiting = [(value, False) for value in values]
     while waiting:
@@ -148,14 +153,16 @@ def stray_calls(values: Iterable[object]) -> Iterator[StrayCall]:
         value = json_in(value)
         if isinstance(value, list):
             waiting += [(item, named_a_call) for item in value]
-        if not isinstance(value, Mapping) or all(isinstance(part, int) for part in value.values()):
+        if not isinstance(value, Mapping):
+            continue
+        if all(isinstance(part, int) for part in value.values()):  # counts, as in a report of usage
             continue
         fields = {normalize_key(key): part for key, part in value.items()}
         name = next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), str)), None)
         arguments = [fields[key] for key in _ARGUMENT_KEYS if key in fields]
         if name and arguments:
             yield StrayCall(name, json_in(arguments[0]))
-        elif isinstance(fields.get("function"), Mapping):
+        elif isinstance(fields.get("function"), Mapping):  # OpenAI's wrapper round a call or a definition
             waiting.append((fields["function"], named_a_call))
         elif named_a_call or _CALL_WORD.fullmatch(normalize_key(fields.get("type"))):
             yield StrayCall(name, None)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +67,16 @@ def find_conversations(rows: Iterable[JsonRow]) -> Iterator[LogItem]:
 
 
 def _from_loose_messages(loose: list[JsonRow]) -> Iterator[LogItem]:
+    """Group a run of rows that are single messages into conversations, by the ids that they carry."""
     # A damaged row may belong to any of the conversations, so they all end there.
-    intact = list(takewhile(lambda row: not isinstance(row[1], DamagedRow), loose))
-    damage = next((UnreadableRow(line, value.cause) for line, value in loose if isinstance(value, DamagedRow)), None)
+    intact: list[JsonRow] = []
+    damage = None
+    for line, value in loose:
+        if isinstance(value, DamagedRow):
+            damage = UnreadableRow(line, value.cause)
+            break
+        intact.append((line, value))
+
     ids = _conversation_ids([message for _, message in intact])
     names = set(ids) - {None}
     if len(names) == 1:  # the messages that name no conversation can only belong to that one
@@ -78,6 +84,7 @@ def _from_loose_messages(loose: list[JsonRow]) -> Iterator[LogItem]:
     rows_by_name: dict[_Id | None, list[JsonRow]] = {}
     for name, row in zip(ids, intact, strict=True):
         rows_by_name.setdefault(name, []).append(row)
+
     for name, rows in rows_by_name.items():
         line, _ = rows[0]
         messages = [message for _, message in rows]
@@ -90,6 +97,7 @@ def _from_loose_messages(loose: list[JsonRow]) -> Iterator[LogItem]:
 
 
 def _from_row(line: int, value: object) -> Iterator[LogItem]:
+    """Read a row that is one conversation, an array of them, or an object that holds such an array."""
     if isinstance(value, Mapping) and _messages_in(value) is None:
         container = next((key for key in _CONTAINERS if value.get(key)), None)
         if container:
@@ -103,6 +111,7 @@ def _from_row(line: int, value: object) -> Iterator[LogItem]:
 
 
 def _from_conversation(line: int, value: object) -> LogItem:
+    """Read a value that should be exactly one conversation."""
     messages = _messages_in(value)
     if messages is None:
         return UnreadableRow(line, value.cause if isinstance(value, DamagedRow) else _NO_CONVERSATION)
@@ -111,7 +120,8 @@ def _from_conversation(line: int, value: object) -> LogItem:
     if not isinstance(value, Mapping):
         return LoggedConversation(line, messages, labels={})
     messages, cause = _read_row(value)
-    return LoggedConversation(line, messages, labels=value, damage=UnreadableRow(line, cause) if cause else None)
+    damage = UnreadableRow(line, cause) if cause else None
+    return LoggedConversation(line, messages, labels=value, damage=damage)
 
 
 def _is_message(value: object) -> bool:
@@ -121,8 +131,11 @@ def _is_message(value: object) -> bool:
 def _messages_in(value: object) -> Sequence[object] | None:
     """The messages of a value that is one conversation, or else None."""
     if isinstance(value, Mapping):
-        return value["messages"] if isinstance(value.get("messages"), list) else None
-    return value if isinstance(value, list) and any(map(_is_message, value)) else None
+        messages = value.get("messages")
+        return messages if isinstance(messages, list) else None
+    if isinstance(value, list) and any(map(_is_message, value)):
+        return value
+    return None
 
 
 def _without(row: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -143,8 +156,8 @@ def _read_row(row: Mapping[str, Any]) -> tuple[Sequence[object], str | None]:
     """The messages of an object that holds one conversation, and why it is not wholly read, if it is not."""
     messages = row["messages"]
     rest = _without(row, "messages")
-    if "format" in rest and "ended" in rest:
-        # A row of `severa eval`. These hold the samples behind its moves and a finding about one, and no other move.
+    if _is_evaluation_row(rest):
+        # These hold the samples behind its moves and a finding about one, and no other move.
         rest.pop("steps", None)
         rest.pop("first_error", None)
 
@@ -164,6 +177,17 @@ def _read_row(row: Mapping[str, Any]) -> tuple[Sequence[object], str | None]:
         if normalize_key(key) in _MAY_HOLD_CALLS and _holds_call(value):
             cause = f"this row's `{key}` records a tool call, which was not checked"
     return messages, cause or _unread_field(rest, fields.BESIDE_MESSAGES, "this row")
+
+
+def _is_evaluation_row(row: Mapping[str, Any]) -> bool:
+    """Whether `severa eval` wrote this row. Others' logs use its keys too, so its `steps` must be guard calls."""
+    steps = row.get("steps")
+    if not (isinstance(row.get("format"), int) and "ended" in row and isinstance(steps, list)):
+        return False
+    for step in steps:
+        if not isinstance(step, list) or not all(isinstance(call, Mapping) and "samples" in call for call in step):
+            return False
+    return True
 
 
 def _read_completion(completion: Mapping[str, Any]) -> tuple[object, str | None]:
@@ -211,7 +235,11 @@ def _unread_field(given: Mapping[str, object], known: KnownFields, owner: str) -
 
 
 def _is_label(key: str, value: object) -> bool:
-    """A number, a flag or a line of plain text holds no move, unless its name says that it is the agent's output."""
+    """A number, a flag or a line of plain text holds no move, unless its name says that it is the agent's output.
+
+    >>> _is_label("note", "a returning customer"), _is_label("finalResponse", "I cancelled it.")
+    (True, False)
+    """
     if isinstance(value, str) and value:
         last_word = _WORD_BREAK.split(key)[-1].lower()
         is_output = _OUTPUT.match(last_word) or _PART_OF_CALL.fullmatch(normalize_key(key))
@@ -246,12 +274,16 @@ def _why_mixed(messages: Sequence[object]) -> str | None:
     roles_and_ids = [
         (str(message.get("role")), _ids_on(message)) for message in messages if isinstance(message, Mapping)
     ]
+    # Once the conversation is named, an episode's id is free to change from turn to turn.
     kinds = _PERSON_IDS if names else _PERSON_IDS + _EPISODE_IDS
     for kind in kinds:
-        # The agent may have a user id of its own, so people's ids are compared within a role.
-        found = {(role if kind in _PERSON_IDS else "", ids[kind]) for role, ids in roles_and_ids if kind in ids}
-        roles = {role for role, _ in found}
-        if len(found) > len(roles):
+        groups: dict[str, set[_Id]] = {}
+        for role, ids in roles_and_ids:
+            if kind in ids:
+                # The agent may have a user id of its own, so people's ids are compared within a role.
+                group = role if kind in _PERSON_IDS else ""
+                groups.setdefault(group, set()).add(ids[kind])
+        if any(len(different) > 1 for different in groups.values()):
             return (
                 f"these messages have several {kind} ids, so they may be of several conversations; give each message "
                 "the `conversation_id` of its own conversation"
@@ -269,5 +301,6 @@ def _ids_on(message: object) -> dict[str, _Id]:
         for key, value in holder.items():
             identifier = value.get("id") if isinstance(value, Mapping) else value
             if isinstance(identifier, _Id) and identifier != "":
-                found.setdefault(normalize_key(key).removesuffix("uuid").removesuffix("id"), identifier)
+                kind = normalize_key(key).removesuffix("uuid").removesuffix("id")
+                found.setdefault(kind, identifier)
     return found

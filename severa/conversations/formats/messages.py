@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,13 +18,16 @@ from severa.models.chat import Call
 from severa.runtime.public import to_json
 
 _ERROR_PREFIX = "Error: "
+_LOST_CALL = "this message records a tool call, but not under `tool_calls`"
 _MESSAGE_TYPES = (None, "", "message", "text", "system", "human", "ai", "tool", "tool_result")
 _GOOD_STATUSES = ("success", "succeeded", "completed", "ok")
+_BAD_STATUSES = ("error", "failed", "failure")
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 """For each type of content part that is speech, the key of its text."""
 _UNSPOKEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _MEDIA_PARTS = ("image_url", "input_image", "image", "input_audio", "file", "input_file", "document")
 _RESULT_ID_KEYS = ("tool_call_id", "tool_use_id", "id")
+_RESULT_NAME_KEYS = ("name", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
 
 JsonObject = Mapping[str, Any]
@@ -74,6 +77,7 @@ class _MessageReader:
         """The user's messages with calls whose `requestor` is given neither there nor in the result that follows."""
 
     def read(self, position: int, message: object) -> None:
+        """Take the next message. Raises `ValueError` if any of it is not understood."""
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             raise ValueError("a message must be an object with a `role`")
         if message.get("type") not in _MESSAGE_TYPES:
@@ -83,20 +87,24 @@ class _MessageReader:
         match message["role"].strip().lower():
             case "system" | "developer":
                 # Instructions are no event. They are read only to refuse what is not understood.
-                _text_of(fields.INSTRUCTIONS.read(message, "this message").get("content"))
+                instructions = fields.INSTRUCTIONS.read(message, "this message")
+                _text_of(instructions.get("content"))
+                _refuse_stray_calls(instructions, own_tools=())
             case "assistant":
                 self._read_assistant(position, fields.ASSISTANT.read(message, "this message"))
             case "user":
                 self._read_user(position, fields.USER.read(message, "this message"))
             case "tool" if "tool_messages" in message:  # τ²'s several results in one message
-                for result in _objects(fields.RESULTS.read(message, "this message"), "tool_messages"):
-                    self._read_result(position, result)
+                holder = fields.RESULTS.read(message, "this message")
+                answered = self._read_results(position, _objects(holder, "tool_messages"), holder)
+                _refuse_stray_calls(holder, answered)
             case "tool" | "function":
                 self._read_result(position, message)
             case role:
                 raise ValueError(f"the role {json.dumps(role[:40])} is not system, developer, user, assistant or tool")
 
     def finish(self) -> list[TranscriptEntry]:
+        """Return the entries, once every message has been read."""
         if self._unmarked:
             cause = "a user's message has `tool_calls` that are not marked as the user's"
             raise TranscriptError(min(self._unmarked), cause)
@@ -108,7 +116,7 @@ class _MessageReader:
         tool_uses, content = _split_blocks(message.get("content"), "tool_use")
         calls = _calls_of(message, tool_uses)
         if _has_lost_calls(message, [call for _, call in calls]):
-            raise ValueError("this message records a tool call, but not under `tool_calls`")
+            raise ValueError(_LOST_CALL)
         words = _text_of(content)
         if message.get("parsed") and not isinstance(fields.json_in(words), Mapping | list):
             raise ValueError("this message has a `parsed` value, which could be a move, and no JSON text for it")
@@ -120,8 +128,11 @@ class _MessageReader:
             self._add_call(call_id, TranscriptEntry(position, call))
 
     def _add_call(self, call_id: str, entry: TranscriptEntry) -> None:
+        """Append a call's entry, and leave it open for its result."""
         if self._batch.closed:
-            self._earlier_calls |= {known_id: calls for known_id, calls in self._batch.by_id.items() if known_id}
+            # A call with no id can be answered only within its own batch.
+            self._batch.by_id.pop("", None)
+            self._earlier_calls.update(self._batch.by_id)
             self._batch = _CallBatch()
         self._entries.append(entry)
         self._batch.calls.append(entry)
@@ -134,32 +145,42 @@ class _MessageReader:
             self._unmarked.add(position)
         # In Anthropic's, tools' results come in a user's message.
         results, content = _split_blocks(message.get("content"), "tool_result")
-        for result in results:
-            self._read_result(position, result)
+        answered = self._read_results(position, results, message)
+        _refuse_stray_calls(message, answered | {call.name for call in fields.stray_calls(own_calls)})
         if (own_calls or results) and not content:
             return
+        # The words answer the last entry if it is speech. After a call, or at the start, they are an entry apart.
         if not self._entries or isinstance(self._entries[-1].move, Call):
             self._entries.append(TranscriptEntry(position, move=None))
         self._user_texts.setdefault(len(self._entries) - 1, []).append(_text_of(content))
         self._entries[-1].reply_position = position
         self._batch.closed = True
 
-    def _read_result(self, position: int, given: JsonObject) -> None:
+    def _read_results(self, position: int, results: Sequence[JsonObject], holder: JsonObject) -> set[str | None]:
+        """Read the results inside the message `holder`, and return the names of the tools that they answer."""
+        # A flag on the whole message does not say which call failed, so none counts as a success.
+        all_failed = bool(results) and _is_flagged_as_error(holder)
+        return {self._read_result(position, result, failed=all_failed) for result in results}
+
+    def _read_result(self, position: int, given: JsonObject, *, failed: bool = False) -> str | None:
+        """Give a result to the call that it answers, and return that tool's name. None if the call was the user's."""
         result = fields.RESULT.read(given, "a tool's result")
         if result.get("requestor") == "user":
             self._unmarked.discard(position - 1)
-            return
+            return None
         call_id = _id_text(next((result[key] for key in _RESULT_ID_KEYS if key in result), None))
         entry = self._take_open_call(call_id)
         assert isinstance(entry.move, Call)
-        if not call_id and result.get("name") and result["name"] != entry.move.name:
-            raise ValueError(
-                f"this result has no id, and is not named after the next open call, `{entry.move.name[:80]}`"
-            )
+        tool = entry.move.name
+        # Paired by position alone, results that come out of order would give one call another's success.
+        if not call_id and any(result.get(key) and result[key] != tool for key in _RESULT_NAME_KEYS):
+            raise ValueError(f"this result has no id, and is not named after the next open call, `{tool[:80]}`")
+        _refuse_stray_calls(result, {tool})
         entry.reply = _result_text(result.get("content"))
-        entry.error = _is_flagged_as_error(result) or entry.reply.startswith(_ERROR_PREFIX)
+        entry.error = failed or _is_flagged_as_error(result) or entry.reply.startswith(_ERROR_PREFIX)
         entry.reply_position = position
         self._batch.closed = True
+        return tool
 
     def _take_open_call(self, call_id: str) -> TranscriptEntry:
         """The first open call with that id, or else, if either side gives no id, the first in position."""
@@ -200,10 +221,13 @@ def _read_call(given: JsonObject) -> tuple[str, Call]:
     names = [form["name"] for form in forms if form.get("name")]
     if not names or not isinstance(names[0], str):
         raise ValueError("a tool call must have a `name`, or a `function` that has one")
-    arguments = [form[key] for form in forms for key in _ARGUMENT_KEYS if form.get(key, "") != ""]
+    arguments = []
+    for form in forms:
+        arguments += [form[key] for key in _ARGUMENT_KEYS if form.get(key, "") != ""]
     if names[-1] != names[0] or any(other != arguments[0] for other in arguments):
         raise ValueError("a tool call gives its name or its arguments twice, and they differ")
-    return _id_text(given.get("id")), Call(names[0], _json_text(arguments[0]) if arguments else "{}")
+    arguments_text = _json_text(arguments[0]) if arguments else "{}"
+    return _id_text(given.get("id")), Call(names[0], arguments_text)
 
 
 def _has_lost_calls(message: JsonObject, calls: Sequence[Call]) -> bool:
@@ -215,6 +239,16 @@ def _has_lost_calls(message: JsonObject, calls: Sequence[Call]) -> bool:
     return fields.announces_calls(message) and not calls
 
 
+def _refuse_stray_calls(message: JsonObject, own_tools: Collection[str | None]) -> None:
+    """Refuse a message that is not the agent's, if its free-form fields record a call with arguments.
+
+    It may repeat the calls that it makes or answers, which are those of `own_tools`.
+    """
+    for stray in fields.stray_calls(message[key] for key in fields.FREE_FORM if key in message):
+        if stray.arguments is not None and stray.name not in own_tools:
+            raise ValueError(_LOST_CALL)
+
+
 def _id_text(value: object) -> str:
     return "" if value is None else str(value)
 
@@ -224,8 +258,11 @@ def _id_text(value: object) -> str:
 
 def _result_text(content: object) -> str:
     """A result is text, parts of text, or any JSON value."""
-    is_text_parts = isinstance(content, list) and content and all(_is_text_part(part) for part in content)
-    return _text_of(content) if is_text_parts or content is None else _json_text(content)
+    if content is None:
+        return ""
+    if isinstance(content, list) and content and all(map(_is_text_part, content)):
+        return _text_of(content)
+    return _json_text(content)
 
 
 def _is_flagged_as_error(result: JsonObject) -> bool:
@@ -233,21 +270,29 @@ def _is_flagged_as_error(result: JsonObject) -> bool:
 
     τ² has `error`, Anthropic `is_error` and `status`, MCP `isError`, LangChain `status`, and Pydantic AI `outcome`.
     """
-    return (
-        bool(result.get("error") or result.get("is_error"))
-        or any(result.get(key, True) is not True for key in ("success", "ok"))
-        or any(str(result.get(key, "success")).lower() not in _GOOD_STATUSES for key in ("status", "outcome"))
-        or any(_holds_error_flag(result.get(key)) for key in (*fields.FREE_FORM, "artifact"))
-    )
+    if result.get("error") or result.get("is_error"):
+        return True
+    if any(result.get(key, True) is not True for key in ("success", "ok")):
+        return True
+    if any(str(result.get(key, "success")).lower() not in _GOOD_STATUSES for key in ("status", "outcome")):
+        return True
+    if any(_holds_error_flag(result.get(key), _BAD_STATUSES) for key in fields.FREE_FORM):
+        return True
+    # An artifact is the tool's data, and a record's own status may well be "failed", as a payment's may.
+    return _holds_error_flag(result.get("artifact"), bad_statuses=["error"])
 
 
-def _holds_error_flag(extra: object) -> bool:
+def _holds_error_flag(extra: object, bad_statuses: Collection[str]) -> bool:
     """Whether a client's own data beside a result marks it as an error."""
+    extra = fields.json_in(extra)
     if not isinstance(extra, Mapping):
         return False
     flags = {fields.normalize_key(key): value for key, value in extra.items()}
-    is_error = flags.get("error") or flags.get("iserror") or flags.get("status") == "error"
-    return bool(is_error) or flags.get("success") is False
+    if flags.get("error") or flags.get("iserror"):
+        return True
+    if flags.get("success") is False or flags.get("ok") is False:
+        return True
+    return str(flags.get("status")).lower() in bad_statuses
 
 
 # Content
@@ -271,6 +316,7 @@ def _split_blocks(content: object, kind: str) -> tuple[list[JsonObject], object]
 
 
 def _text_of(content: object) -> str:
+    """The speech in a message's content, with a line break between its parts."""
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list):

@@ -232,3 +232,68 @@ def test_long_speech_is_searched_for_calls_in_linear_time(filler):
     started = time.process_time()
     assert replay(DESK, [user("Hi"), says(f"Cancel {filler * 100_000}."), user("Thanks")]).ok
     assert time.process_time() - started < 10
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        user("Thanks") | {"metadata": {"tool_calls": [CALL]}},
+        {"role": "system", "content": "A tool ran.", "metadata": {"tool": "Cancel", "args": {"id": "7"}}},
+        SIGN_IN[1] | {"additional_kwargs": {"tool_calls": [CALL]}},
+        {"role": "tool", "tool_messages": [SIGN_IN[1]], "raw_data": CALL},
+    ],
+)
+def test_a_call_that_shows_only_beside_a_message_that_is_not_the_agents_is_unread(message):
+    done = replay(DESK, [*HELLO, SIGN_IN[0], message])
+    assert done.exit_status == 2 and "messages[3]: this message records a tool call" in done.unreadable[0].cause
+
+
+def test_other_messages_may_repeat_their_own_calls_and_define_tools():
+    echo = {"metadata": {"tool": "SignIn", "input": "ann@example.com"}}
+    definitions = {"metadata": {"tools": [{"name": "Cancel", "parameters": {"type": "object"}}]}}
+    own = {"name": "restart_phone", "arguments": {}, "requestor": "user"}
+    block = {"type": "tool_result", "tool_use_id": "c", "content": "ann"}
+    opening = [
+        {"role": "system", "content": "Help."} | definitions,
+        user("Hi") | {"tool_calls": [own], "raw_data": own},
+    ]
+    for answer in (SIGN_IN[1], user([block])):
+        assert replay(DESK, [*opening, SIGN_IN[0], answer | echo]).ok
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"format": "openai", "ended": "2026-01-02", "steps": [CALL]},
+        {"format": 1, "ended": "done", "steps": [[CALL]]},
+        {"format": "openai", "ended": True, "first_error": CALL},
+    ],
+)
+def test_only_a_row_of_an_evaluation_may_have_steps(tmp_path, labels):
+    assert replayed(tmp_path, {"messages": HELLO, **labels}).exit_status == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        (user([{"type": "tool_result", "tool_use_id": "c", "content": "ann"}]) | {"status": "error"}, 1),
+        (user([{"type": "tool_result", "tool_use_id": "c", "content": "ann"}]) | {"status": "completed"}, 0),
+        (user([{"type": "tool_result", "tool_use_id": "c", "content": "ann"}]) | {"metadata": {"isError": True}}, 1),
+        ({"role": "tool", "tool_messages": [SIGN_IN[1]], "metadata": {"error": "timed out"}}, 1),
+        (SIGN_IN[1] | {"metadata": {"ok": False}}, 1),
+        (SIGN_IN[1] | {"metadata": {"status": "FAILED"}}, 1),
+        (SIGN_IN[1] | {"metadata": '{"is_error": true}'}, 1),
+        (SIGN_IN[1] | {"artifact": {"status": "failed"}}, 0),  # the status of a record, such as a payment
+    ],
+)
+def test_an_error_flag_counts_wherever_its_message_holds_it(answer, status):
+    assert replay(DESK, [SIGN_IN[0], answer, *used("LookUp", id="7")]).exit_status == status
+
+
+def test_results_that_are_named_by_tool_name_are_not_swapped():
+    """Ollama gives no ids. In order, the hand-over's reply would count as the success of the cancellation."""
+    asked = calls((None, "Cancel", {"id": "7"}), (None, "HandOver", {}))
+    handed_over = result(None, "ok") | {"tool_name": "HandOver"}
+    refused = result(None, "Error: too late") | {"tool_name": "Cancel"}
+    assert replay(DESK, [*CLEAN[:-2], asked, handed_over, refused]).exit_status == 2
+    assert replay(DESK, [*CLEAN[:-2], asked, refused, handed_over]).ok
