@@ -32,6 +32,7 @@ def cpu_seconds() -> float:
 
 
 def nmse(task: dict, points: np.ndarray, predicted: list) -> float:
+    """The squared error against the true formula, as a share of its sum of squares."""
     true = truth(task, points[:SCORED_POINTS])
     error = float(np.sum((np.array(predicted[: len(true)], dtype=float) - true) ** 2) / np.sum(true**2))
     return error if math.isfinite(error) else math.inf
@@ -104,6 +105,7 @@ def run_operon(task: dict, inputs: np.ndarray, targets: np.ndarray, points: np.n
 
 
 def run(task: dict, noise: float, options: argparse.Namespace) -> dict:
+    """Draw one task's data, and give it to both systems."""
     rng = np.random.default_rng([options.seed, *task["name"].encode(), round(1000 * noise)])
     inputs, targets = sample(task, TRAINING_ROWS, noise, rng, relative=options.relative)
     points = np.vstack([uniform(task, options.points // 2, rng), far_points(task, options.points // 2, rng)])
@@ -112,6 +114,7 @@ def run(task: dict, noise: float, options: argparse.Namespace) -> dict:
 
 
 def line(record: dict) -> str:
+    """One task's row of the Markdown table."""
     ours, theirs = record["severa"], record["pyoperon"]
     how = {"formula": "formula", "clamp": f"clamp, {ours.get('clamp_rate', 0):.2%}", "": "no bounds"}
     cells = [record["name"], how[ours["bounds"]] if ours["proved"] else "not proved", f"{ours['cpu']:.0f}"]

@@ -35,9 +35,12 @@ def attempt(problem: SynthesisProblem, candidate: SearchCandidate) -> SearchAtte
 
 
 def solve(path: Path, show: bool) -> bool:
+    """Prove the planner's candidates until one passes or none is left, and print a line about it."""
     problem = SynthesisProblem(read_spec(path), path.parent, (), None, 0)
-    planner, attempts = FallbackPlanner(), list[SearchAttempt]()
-    started, proving = time.monotonic(), 0.0
+    planner = FallbackPlanner()
+    attempts: list[SearchAttempt] = []
+    started = time.monotonic()
+    proving = 0.0
     while candidates := planner.propose(problem, attempts):
         for candidate in candidates:
             before = time.monotonic()
@@ -62,7 +65,9 @@ def main() -> None:
     parser.add_argument("paths", nargs="*", type=Path, default=SPECS)
     parser.add_argument("--show", action="store_true", help="print each candidate and Dafny's messages")
     options = parser.parse_args()
-    paths = [spec for path in options.paths for spec in (sorted(path.rglob("*.dfy")) if path.is_dir() else [path])]
+    paths: list[Path] = []
+    for path in options.paths:
+        paths += sorted(path.rglob("*.dfy")) if path.is_dir() else [path]
     print(f"solved {sum(solve(path, options.show) for path in paths)} of {len(paths)}")
 
 

@@ -32,6 +32,7 @@ FLOATS |= {"min": np.minimum, "max": np.maximum}
 
 
 def read_tasks(path: Path, only: Sequence[str] | None = None) -> list[dict]:
+    """Read a file of tasks, or `only` those of these names."""
     tasks = [json.loads(line) for line in path.read_text().splitlines() if line.strip()]
     return [task for task in tasks if not only or task["name"] in only]
 
@@ -66,6 +67,7 @@ def dafny(node: ast.AST) -> str:
 
 
 def spec_for(task: dict, header: str = MATH) -> str:
+    """Write the task's spec: its ranges as `requires`, and its bounds as `ensures`."""
     ranges = task["variables"]
     lines = [f"method {{:agent}} F({', '.join(f'{name}: real' for name in ranges)}) returns (out: real)"]
     lines += [f"  requires {float(low)} <= {name} <= {float(high)}" for name, (low, high) in ranges.items()]
@@ -75,6 +77,7 @@ def spec_for(task: dict, header: str = MATH) -> str:
 
 
 def in_floats(task: dict, text: str, points: np.ndarray) -> np.ndarray:
+    """Evaluate an expression in the task's variables at each point."""
     with np.errstate(all="ignore"):
         return np.broadcast_to(eval(text, FLOATS | dict(zip(task["variables"], points.T, strict=True))), len(points))
 
@@ -109,6 +112,8 @@ def sample(
 def far_points(task: dict, count: int, rng: np.random.Generator) -> np.ndarray:
     """Where data is scarce and bounds are tight: every corner, then points on and near faces, 0, 1 and diagonals."""
     (low, high), points = ends(task), uniform(task, count, rng)
+    # Half of the coordinates move to a mark, or to a log-uniform distance from it. The last mark is another coordinate
+    # of the same point.
     marks = [low, high, 0.0, 1.0, rng.permuted(points, axis=1)]
     choice = rng.integers(2 * len(marks), size=points.shape)
     away = rng.choice([-1, 0, 1], points.shape) * (high - low) * 10 ** rng.uniform(-12, -1, points.shape)
@@ -134,6 +139,7 @@ def breaks(task: dict, points: np.ndarray, outputs: Sequence[Fraction | float], 
         if tolerance:
             broken |= applies & (room < -tolerance)
             continue
+        # Floats may misjudge an output that is near its bound or beyond it, so those are tested again in rationals.
         code = compile(ast.fix_missing_locations(ast.Expression(Exact().visit(claim))), task["name"], "eval")
         for index in np.flatnonzero(applies & ~broken & (room < 1e-9 * (np.abs(limit) + np.abs(points).max()))):
             given = dict(

@@ -1,4 +1,13 @@
-"""Lays out an agent: which model it asks, when, under what guard, and what it does with the reply."""
+"""Lays out an agent: which model it asks, when, under what guard, and what it does with the reply.
+
+There are three layouts:
+
+- With no model, the agent's body is a last resort.
+- If the reply is the result and the model is always asked, the agent is its own guard.
+- Otherwise a guard `Ask` gets the reply, under the contract restated for that reply, and the agent reads its result
+  from it. Where no reply is sure to be acceptable, the guard may return a sentinel, and the agent's own last resort
+  runs.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +42,8 @@ from severa.search.fallbacks.workspace import NO_ANSWER, FallbackGoal, agent_wit
 from severa.search.fallbacks.writer import FallbackWriter
 
 _SENTINEL_NUMBER = 999_999_999
+# A guard can do without a last resort of its own, so the search for one gets only this share of the time left.
+_GUARD_LAST_RESORT_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -64,13 +75,13 @@ class AgentDesigner:
             self.obstacle = "the agent has no result; add `returns (...)`"
             return
         models = spec.methods("model")
-        uncheckable = (cannot_run(spec, clause.condition) for clause in goal.clauses)
-        if models and (part := next(filter(None, uncheckable), None)):
+        if models and (part := self._uncheckable_part()):
             what = f"`{part.name}`" if isinstance(part, t.Declaration) else "a part of the contract"
             self.obstacle = f"a guard cannot check {what}, and no tool that it can call vouches for it; add such a tool"
             return
         last_resorts = self.selector.last_resorts()
-        if (first := next(last_resorts, None)) is None:
+        first = next(last_resorts, None)
+        if first is None:
             return
         if not models:
             for last_resort in chain([first], last_resorts):
@@ -84,8 +95,18 @@ class AgentDesigner:
                 f"the model's reply ({replies}) cannot be read as a `{show(goal.sample.type)}`; let it return one"
             )
 
+    def _uncheckable_part(self) -> t.Node | None:
+        """Return the first part of the contract that no guard can evaluate, such as an abstract predicate."""
+        for clause in self._goal.clauses:
+            if part := cannot_run(self._space.spec, clause.condition):
+                return part
+        return None
+
     def _designs_with_model(self, use: ModelUse, first: TermChain, later: Iterator[TermChain]) -> Iterator[AgentDesign]:
-        """`first` and `later` are the agent's last resorts. If the reply is the result, they are the guard's too."""
+        """Yield the agents that use the model in this way.
+
+        `first` and `later` are the agent's last resorts. If the reply is the result, they are the guard's too.
+        """
         is_direct = use.value == self._goal.sample
         if self._space.agent.has("guard") and not is_direct:
             self.obstacle = "an agent that is a guard needs a model with its own result type; let the model return that"
@@ -93,7 +114,7 @@ class AgentDesigner:
         selector = self.selector if is_direct else FallbackSelector(self._reader, self._tester, use.goal)
         of_guard = first if is_direct else None
         if not (is_direct or self._is_one_choice(use) or isinstance(use.value, t.FunctionCall)):
-            with self._tester.optional_work(0.3):
+            with self._tester.optional_work(_GUARD_LAST_RESORT_SHARE):
                 of_guard = next(selector.last_resorts(), None)
         repairs = selector.repairs(of_guard or (), cautious=self._is_one_choice(use))
         yield self._design(use, repairs, of_guard=of_guard, of_agent=first)
@@ -107,7 +128,11 @@ class AgentDesigner:
         yield without_repairs
 
     def _is_one_choice(self, use: ModelUse) -> bool:
-        """Whether a reply can make only one of the agent's choices. It is not forced to fit: there are the others."""
+        """Whether the result has several constructors, and the reply can give only one of them.
+
+        An example is an amount that is read as `Refund(amount)`, beside `Decline`. A bad amount is repaired cautiously,
+        as the agent can decline instead.
+        """
 
         def has_choices(goal: FallbackGoal) -> bool:
             return any(len(self._space.program.constructors(result.type)) > 1 for result in goal.results)
@@ -154,6 +179,7 @@ class AgentDesigner:
         space, writer = self._space, self._writer
         replies = variables(guard.results)
         steps: list[t.Stmt] = [t.Invoke(replies, guard.name, variables(guard.params))]
+        # The reply is not the result itself, so the result is read from it.
         if use.value != self._goal.sample:
             reading = writer.assign(self._goal, space.compilable(use.value), NameSupply(space.taken))
             if may_give_up:
@@ -168,6 +194,7 @@ class AgentDesigner:
             if not may_give_up:
                 steps.append(t.Return())
             steps = [t.If(space.compilable(use.condition), t.Block(tuple(steps)))]
+        # The last resort is reached if the model was skipped, or if the guard gave up.
         if may_give_up or use.condition != TRUE:
             steps += writer.fallback(self._goal, last_resort)
         return writer.with_listings(steps)
@@ -178,6 +205,7 @@ class AgentDesigner:
         return bind(goal.sample, goal.results, values)
 
     def _gave_up(self, goal: FallbackGoal) -> t.Expr:
+        """Build the test of whether the guard's results are the sentinel."""
         pairs = zip(variables(goal.results), goal.spread(self._sentinel(goal)), strict=True)
         return all_of(compare(result, "==", sentinel) for result, sentinel in pairs)
 

@@ -42,6 +42,7 @@ from severa.lang.walk import children, map_children, split, variable, walk
 from severa.search.fallbacks.folds import FoldRecogniser
 from severa.search.fallbacks.workspace import PlannerWorkspace
 
+# A call stays as it is if it and its body have this many nodes: inlining can grow a term exponentially.
 _LARGEST_INLINED = 3000
 
 
@@ -55,6 +56,7 @@ class ContractFact:
 
     @property
     def expr(self) -> t.Expr:
+        """The fact as one condition."""
         return for_all(self.binders, implies(all_of(self.premises), self.claim))
 
     @property
@@ -66,6 +68,7 @@ class ContractFact:
         return not self.premises and not self.binders
 
     def with_claim(self, claim: t.Expr, *more_premises: t.Expr) -> ContractFact:
+        """Return a fact with another claim, under this one's binders and premises, and any more."""
         return replace(self, claim=claim, premises=tuple(conjuncts(all_of([*self.premises, *more_premises]))))
 
 
@@ -92,10 +95,12 @@ class ContractReader:
             if is_recursive(program, n.name) and keep is None and (fold := self.folds.recognise(n.name)):
                 body = fold.meaning
             is_constant_display = n.constant and isinstance(body, t.Display)
-            if body and (is_constant_display or uses(n, names)) and size(body) + size(n) < _LARGEST_INLINED:
-                result = instantiate(program, n, body)
-                return result if is_recursive(program, n.name) else visit(result, names)
-            return n
+            if not body or not (is_constant_display or uses(n, names)):
+                return n
+            if size(body) + size(n) >= _LARGEST_INLINED:
+                return n
+            result = instantiate(program, n, body)
+            return result if is_recursive(program, n.name) else visit(result, names)
 
         return self.space.simplify(cast(t.Expr, visit(self.space.simplify(e), set(names))))
 
@@ -106,17 +111,18 @@ class ContractReader:
         clauses = [*self.space.agent.requires, *self.space.agent.ensures]
         roots = [*clauses, *(program.routines[name] for name in reachable_routines(program, clauses))]
         found: set[str] = set()
-        for n in (n for root in roots for n in walk(root)):
-            if not (isinstance(n, t.Comprehension) and any(binder.type in (INT, NAT) for binder in n.binders)):
-                continue
-            # An index by the variable is trigger enough.
-            bound = variables(n.binders)
-            if not any(isinstance(m, t.Index) and m.index in bound for m in walk(n)):
-                found |= {m.name for m in walk(n) if isinstance(m, t.FunctionCall) and uses(m, types_of(n.binders))}
+        for root in roots:
+            for n in walk(root):
+                if isinstance(n, t.Comprehension):
+                    found |= _trigger_functions(n)
         return found
 
     def facts(self, e: t.Expr, names: Collection[str]) -> list[ContractFact]:
-        """Split a condition into facts. An `if` inside a comparison is split too, where it involves these variables."""
+        """Split a condition into facts. An `if` inside a comparison is split too, where it involves these variables.
+
+        `a ==> b && c` gives `a ==> b` and `a ==> c`. With the variable `r`, `(if r < 0 then -r else r) <= n` gives
+        `r < 0 ==> -r <= n` and `r >= 0 ==> r <= n`.
+        """
         return unique(self._split(ContractFact(e), names))
 
     def unfolded_facts(
@@ -126,6 +132,7 @@ class ContractReader:
         return self.facts(self.unfold(e, names, keep), names)
 
     def _split(self, fact: ContractFact, names: Collection[str]) -> Iterator[ContractFact]:
+        """Yield facts that together say what this one does, and whose claims split no further."""
         parts: list[ContractFact]
         match claim := fact.claim:
             case _ if claim == TRUE:
@@ -178,7 +185,10 @@ class ContractReader:
         return fact
 
     def demands(self, facts: Iterable[ContractFact], target: t.Expr) -> list[ContractFact]:
-        """Restate facts as demands on `target`: each way for it to make one true, where nothing else does."""
+        """Restate facts as demands on `target`: each way for it to make one true, where nothing else does.
+
+        On `r`, the fact `r <= n || vip` demands `!vip ==> r <= n`. The fact `r > n ==> vip` demands the same.
+        """
         found: list[ContractFact] = []
         for fact in facts:
             found += self._demands(fact, target)
@@ -190,6 +200,7 @@ class ContractReader:
         return unique(found)
 
     def _demands(self, fact: ContractFact, target: t.Expr) -> Iterator[ContractFact]:
+        """Yield a demand for each disjunct that mentions the target, under the premise that the others fail."""
         if not mentions(fact.expr, target):
             return
         for part in self._split(fact, free_names(target)):
@@ -203,10 +214,23 @@ class ContractReader:
                     yield from self._demands(part.with_claim(disjunct, *others_fail), target)
 
 
+def _trigger_functions(quantifier: t.Comprehension) -> set[str]:
+    """Return the functions that a quantifier over numbers calls on its variables, if it has no other trigger."""
+    if not any(binder.type in (INT, NAT) for binder in quantifier.binders):
+        return set()
+    # An index by the variable is trigger enough.
+    bound = variables(quantifier.binders)
+    if any(isinstance(n, t.Index) and n.index in bound for n in walk(quantifier)):
+        return set()
+    names = types_of(quantifier.binders)
+    return {n.name for n in walk(quantifier) if isinstance(n, t.FunctionCall) and uses(n, names)}
+
+
 def element_facts(facts: Iterable[ContractFact], collection: t.Expr, key: t.Name) -> list[ContractFact]:
     """Restate what the facts say of each element of a sequence or a map, as facts about the one at `key`.
 
-    For a set, `key` is the member itself.
+    `forall x :: x in r ==> x > 0` gives `r[key] > 0`, and `r[0] == 1` gives `key == 0 ==> r[key] == 1`. For a set,
+    `key` is the member itself.
     """
     found = []
     for fact in facts:
@@ -228,6 +252,7 @@ def _instance_at(fact: ContractFact, binder: t.Binder, collection: t.Expr, key: 
     in_values = compare(name, "in", t.Field(collection, "Values"))
     membership = next((premise for premise in fact.premises if premise in in_keys), None)
     value: t.Expr
+    # The variable stands for an element, or else for a key or a position.
     if in_values in fact.premises or (membership and collection.type.name == "seq"):
         value = element(collection, key)
         membership = membership or in_values
@@ -249,4 +274,7 @@ def _first_conditional(e: t.Node, names: Collection[str]) -> t.Conditional | Non
         return e
     if bound_by(e):
         return None
-    return next(filter(None, (_first_conditional(child, names) for child in children(e))), None)
+    for child in children(e):
+        if found := _first_conditional(child, names):
+            return found
+    return None

@@ -1,4 +1,12 @@
-"""Recognises a spec's recursive functions as sums and quantifiers, and writes the inductions that prove it."""
+"""Recognises a spec's recursive functions as sums and quantifiers, and writes the inductions that prove it.
+
+The solver's rules cannot see through recursion. Given
+
+    function Total(s: seq<int>): int { if |s| == 0 then 0 else s[0] + Total(s[1..]) }
+
+this module finds that `Total(s)` means the library's `Sum(s)`, and defines the lemma `AboutTotal` that says so. In the
+same way `|s| == 0 || (s[0] > 0 && AllPositive(s[1..]))` means `forall i :: 0 <= i < |s| ==> s[i] > 0`.
+"""
 
 from __future__ import annotations
 
@@ -65,6 +73,8 @@ class _Iteration:
 
 
 class _Lemma(NamedTuple):
+    """A fold's meaning, if it has one, and the `ensures` of the lemma about it."""
+
     meaning: t.Expr | None
     claims: list[t.Expr]
     hints: list[t.Stmt]
@@ -79,6 +89,7 @@ class FoldRecogniser:
         self._found: dict[str, RecognisedFold | None] = {}
 
     def recognise(self, name: str) -> RecognisedFold | None:
+        """Return what is known of one of the spec's functions, or None if it is no fold."""
         if name not in self._found:
             function = self._space.program.function(name)
             self._found[name] = self._recognise(function) if name in self._space.spec.routines else None
@@ -90,11 +101,13 @@ class FoldRecogniser:
         space = self._space
         type = function.results[0].type
         body = space.simplify(function.body)
+        # A fold has one recursive call, and a base case whose value is the unit of the operation that joins its steps.
         recursions = {n for n in walk(body) if isinstance(n, t.FunctionCall) and n.name == function.name}
         if len(recursions) != 1 or not (type == BOOL or is_number(type)):
             return None
         [recursion] = recursions
-        if (cases := _base_and_recursive_case(body, recursion)) is None:
+        cases = _base_and_recursive_case(body, recursion)
+        if cases is None:
             return None
         stop, unit, rest = cases
         if type == BOOL:
@@ -104,6 +117,7 @@ class FoldRecogniser:
             is_fold = numeric_value(unit) == 0 and _adds(rest, recursion)
         if not is_fold:
             return None
+        # With the unit in place of the recursive call, what is left is one step.
         iteration = self._iteration(function, recursion, stop, space.substituted(rest, recursion, unit))
         if iteration is None:
             return None
@@ -138,6 +152,7 @@ class FoldRecogniser:
     def _iteration(
         self, function: t.Function, recursion: t.FunctionCall, stop: t.Expr, step: t.Expr
     ) -> _Iteration | None:
+        """Restate the recursion as a loop over an index, if it shortens sequences or moves one counter by 1."""
         pairs = zip(variables(function.params), recursion.args, strict=True)
         changed: dict[t.Expr, t.Expr] = {param: arg for param, arg in pairs if arg != param}
         index = self._space.variable("i", INT)
@@ -146,16 +161,18 @@ class FoldRecogniser:
         if all(param.type.name == "seq" for param in changed):
             return _over_sequences(changed, stop, step, index)
         counter = next(iter(changed))
-        stops_at_bound = isinstance(stop, t.Binary) and stop.op in ("==", "<=", ">=") and stop.left == counter
-        if len(changed) == 1 and stops_at_bound and isinstance(stop, t.Binary):
-            if changed[counter] == combine(counter, "-", 1):
-                step = self._space.substituted(step, counter, combine(index, "+", 1))
-                return _Iteration(index, stop.right, counter, step, from_front=False)
-            if changed[counter] == combine(counter, "+", 1):
-                return _Iteration(index, counter, stop.right, replace_terms(step, {counter: index}), from_front=True)
+        match stop:
+            case t.Binary("==" | "<=" | ">=", tested, end) if tested == counter and len(changed) == 1:
+                if changed[counter] == combine(counter, "-", 1):
+                    step = self._space.substituted(step, counter, combine(index, "+", 1))
+                    return _Iteration(index, low=end, high=counter, step=step, from_front=False)
+                if changed[counter] == combine(counter, "+", 1):
+                    step = replace_terms(step, {counter: index})
+                    return _Iteration(index, low=counter, high=end, step=step, from_front=True)
         return None
 
     def _lemma(self, iteration: _Iteration, call: t.Expr, unit: t.Expr) -> _Lemma:
+        """State the most that can be said of the call: a quantifier, a `Sum`, or else its value in one special case."""
         index, low, high, step = iteration.index, iteration.low, iteration.high, iteration.step
         if call.type == BOOL:
             each = step if unit == TRUE else negated(step)
@@ -164,7 +181,8 @@ class FoldRecogniser:
             return _Lemma(meaning, [compare(call, "<==>", meaning)], list(_slice_hints(iteration)))
         if isinstance(step, t.Index) and step.index == index and not uses(step.target, [index.name]):
             return self._sum_lemma(iteration, call, step.target)
-        # Enough for a result whose first element carries the whole amount.
+        # Any other sum, such as one of a field, equals its first step if all later ones are zero. That is enough for a
+        # last resort whose first element carries the whole amount.
         is_later = in_range(combine(low, "+", 1), index, high)
         rest_is_zero = for_all([binder_of(index)], implies(is_later, compare(step, "==", unit)))
         first = if_then_else(compare(low, "<", high), replace_terms(step, {index: low}), unit)
@@ -183,6 +201,7 @@ class FoldRecogniser:
         meaning = space.call("Sum", summed)
         claims = [compare(call, "==", meaning)]
         if not iteration.sliced:
+            # A counter may be anywhere, so the claim holds only while it is inside the list.
             is_inside = all_of(
                 [compare(_ZERO, "<=", low), compare(low, "<=", high), compare(high, "<=", length(items))]
             )
@@ -208,6 +227,7 @@ def _over_sequences(changed: Mapping[t.Expr, t.Expr], stop: t.Expr, step: t.Expr
     last = {param: combine(length(param), "-", 1) for param in changed}
     from_front = all(arg == t.Slice(param, _ONE, None) for param, arg in changed.items())
     from_back = all(arg in (t.Slice(p, None, last[p]), t.Slice(p, _ZERO, last[p])) for p, arg in changed.items())
+    # The element that each call drops, `s[0]` or `s[|s| - 1]`, becomes `s[index]`.
     dropped = {element(param, _ZERO if from_front else last[param]): element(param, index) for param in changed}
     without_dropped = replace_terms(step, dict.fromkeys(dropped, _ZERO))
     reads_only_dropped = not any(mentions(without_dropped, param) for param in changed)

@@ -40,7 +40,11 @@ _LARGEST_LEMMA_ARGUMENT = 11
 
 
 def proof_hints(reader: ContractReader, goal: FallbackGoal, term: t.Expr, value: t.Expr) -> list[t.Stmt]:
-    """Return ghost statements that help to prove the goal of `value`, which holds the term."""
+    """Return ghost statements that help to prove the goal of `value`, which holds the term.
+
+    They are calls of the spec's lemmas, of the library's on products and quotients, and of those about folds; and
+    witnesses for the contract's existential quantifiers.
+    """
     space = reader.space
     stated = all_of([*goal.premises, replace_terms(goal.contract, {goal.answer: value})])
     in_scope = free_names(stated).keys()
@@ -64,6 +68,7 @@ def proof_hints(reader: ContractReader, goal: FallbackGoal, term: t.Expr, value:
 
 
 def _provided(condition: t.Expr, statement: t.Stmt) -> t.Stmt:
+    """Return the statement, under a test of the condition unless that is `true`."""
     return statement if condition == TRUE else t.If(condition, t.Block((statement,)))
 
 
@@ -89,14 +94,15 @@ def _lemma_calls(
     for lemma in space.spec.routines.values():
         if not (isinstance(lemma, t.Method) and lemma.ghost) or lemma.results or lemma.type_params:
             continue
+        # An axiom, or a lemma with no parameters, is always worth a call. Of the others, only the user's own are.
         if lemma.body and lemma.params and (axioms_only or lemma.span.source.name in library_files()):
             continue
         if not any(callees(clause) & topics for clause in lemma.ensures):
             continue
-        choices = [
-            [e for e in terms if e.type.widened() == param.type.widened() and size(e) <= _LARGEST_LEMMA_ARGUMENT]
-            for param in lemma.params
-        ]
+        choices = []
+        for param in lemma.params:
+            of_type = (e for e in terms if e.type.widened() == param.type.widened())
+            choices.append([e for e in of_type if size(e) <= _LARGEST_LEMMA_ARGUMENT])
         instances = _INSTANCES_A_LEMMA if lemma.body is None or len(choices) < 2 else 1
         for args in islice(product(*choices), instances):
             demands = []
@@ -121,6 +127,10 @@ def with_specialised_searches(space: PlannerWorkspace, term: t.Expr) -> t.Expr:
 
 
 def _specialise(space: PlannerWorkspace, call: t.FunctionCall) -> t.Expr:
+    """Define a copy of a search with its lambdas inlined (partial evaluation), and return the call of that.
+
+    `FirstInRange(0, |xs|, k => xs[k] > n)` becomes `Search(0, |xs|, xs, n)`, whose `ensures` speak of `xs[k] > n`.
+    """
     general = space.program.function(call.name)
     assert general.body is not None
     name = space.reserve("Search")
@@ -138,6 +148,7 @@ def _specialise(space: PlannerWorkspace, call: t.FunctionCall) -> t.Expr:
         bodies[placeholder] = bind(function, map(binder_of, captured), params)
 
     def written_in(n: t.Node) -> t.Node:
+        # A call of a lambda becomes its body, and the recursive call goes to the copy.
         if isinstance(n, t.Apply) and isinstance(n.target, t.Name):
             return bind(bodies[n.target].body, bodies[n.target].binders, n.args)
         if isinstance(n, t.FunctionCall) and n.name == general.name:
@@ -187,6 +198,7 @@ class LambdaLifter:
         return self._as_call(e) if binds_variables(e) and not is_membership else e
 
     def _as_call(self, body: t.Expr) -> t.Expr:
+        """Return a call that equals `body`, of a function whose parameters are its free variables."""
         space = self._space
         args = tuple(free_names(body).values())
         params = _plain_names(args, space.spec.global_names)

@@ -46,6 +46,7 @@ class LinearForm:
     offset: Fraction = Fraction(0)
 
     def plus(self, other: LinearForm, times: Fraction | int = 1) -> LinearForm:
+        """Return `self + times * other`."""
         factors = dict(self.factors)
         for term, factor in other.factors.items():
             factors[term] = factors.get(term, 0) + times * factor
@@ -106,9 +107,12 @@ def linear_constraint(claim: t.Expr) -> LinearConstraint | None:
     """Put a comparison of numbers into normal form."""
     if not (isinstance(claim, t.Binary) and claim.op in (*ORDERS, "==") and is_number(claim.left.type)):
         return None
-    form = linear_form(claim.left).minus(linear_form(claim.right)).times(-1 if ">" in claim.op else 1)
+    form = linear_form(claim.left).minus(linear_form(claim.right))
+    if ">" in claim.op:
+        form = form.times(-1)
     op = claim.op.replace(">", "<")
     type = claim.left.type.widened()
+    # Between integers, `form < 0` is `form + 1 <= 0`.
     if op == "<" and type == INT:
         return LinearConstraint(form.plus(LinearForm({}, Fraction(1))), "<=", type)
     return LinearConstraint(form, op, type)
@@ -122,8 +126,12 @@ class SolvedBound(NamedTuple):
 
 
 def solve_for(claim: t.Expr, target: t.Expr) -> SolvedBound | None:
-    """Solve a comparison for `target`. A factor that is not constant is taken to be positive: tests will tell."""
-    if (constraint := linear_constraint(claim)) is None:
+    """Solve a comparison for `target`. A factor that is not constant is taken to be positive: tests will tell.
+
+    For the integer `r`, `3 * r + 1 <= n` gives `r <= (n - 1) / 3`, and `3 * r >= n` gives `r >= (n + 2) / 3`.
+    """
+    constraint = linear_constraint(claim)
+    if constraint is None:
         return None
     form, op, type = constraint
     holders = [term for term in form.factors if mentions(term, target)]
@@ -131,6 +139,7 @@ def solve_for(claim: t.Expr, target: t.Expr) -> SolvedBound | None:
         return None
     [term] = holders
     factor = form.factors[term]
+    # Turn `factor * term + rest op 0` into `|factor| * term op rest`.
     rest = form.minus(LinearForm({term: factor}))
     if factor > 0:
         rest = rest.times(-1)
@@ -141,7 +150,9 @@ def solve_for(claim: t.Expr, target: t.Expr) -> SolvedBound | None:
     if op == ">=":
         rest = rest.plus(LinearForm({}, abs(factor) - 1))  # so that the division rounds up
     value = rest.as_term(type)
-    return _solve_inside(term, op, value if abs(factor) == 1 else combine(value, "/", number(abs(factor))), target)
+    if abs(factor) != 1:
+        value = combine(value, "/", number(abs(factor)))
+    return _solve_inside(term, op, value, target)
 
 
 def _solve_inside(term: t.Expr, op: str, value: t.Expr, target: t.Expr) -> SolvedBound | None:
@@ -154,37 +165,47 @@ def _solve_inside(term: t.Expr, op: str, value: t.Expr, target: t.Expr) -> Solve
             inner, factor = (left, right) if mentions(left, target) else (right, left)
             if not mentions(factor, target):
                 if op == ">=" and is_whole:
-                    value = combine(combine(value, "+", factor), "-", 1)
+                    value = combine(combine(value, "+", factor), "-", 1)  # so that the division rounds up
                 return solve_for(compare(inner, op, combine(value, "/", factor)), target)
         case t.Binary("/", left, right) if not mentions(right, target):
             if op == "<=" and is_whole:
+                # Division rounds down, so `x / d <= v` holds up to just below `(v + 1) * d`.
                 return solve_for(compare(left, "<", combine(combine(value, "+", 1), "*", right)), target)
             return solve_for(compare(left, op, combine(value, "*", right)), target)
         case t.Field(operand, "Floor") if operand.type == REAL:
             return solve_for(compare(operand, op, as_real(value)), target)
         case t.Convert(operand, to) if to == REAL and is_number(operand.type):
+            # The ceiling of `v` is `-floor(-v)`.
             rounded = minus(floor(minus(as_real(value)))) if op in (">=", "<") else floor(value)
             return solve_for(compare(operand, op, rounded), target)
     return None
 
 
 def project(claims: Sequence[t.Expr], unknown: t.Expr) -> Iterator[t.Expr]:
-    """Yield what the claims demand of their other terms, if `unknown` is to have any value (Fourier-Motzkin)."""
+    """Yield what the claims demand of their other terms, if `unknown` is to have any value (Fourier-Motzkin).
+
+    Without `x`, the claims `lo <= x` and `2 * x <= hi` leave `2 * lo <= hi`.
+    """
 
     def is_linear_in_unknown(form: LinearForm) -> bool:
         return unknown in form.factors and not any(e != unknown and mentions(e, unknown) for e in form.factors)
 
     constraints = [c for c in map(linear_constraint, claims) if c and is_linear_in_unknown(c.form)]
+    # An equation bounds the unknown from both sides.
     constraints += [c._replace(form=c.form.times(-1)) for c in constraints if c.op == "=="]
     for upper, lower in product(constraints, repeat=2):
-        a, b = upper.form.factors[unknown], -lower.form.factors[unknown]
-        if a <= 0 or b <= 0:
+        upper_factor = upper.form.factors[unknown]
+        lower_factor = -lower.form.factors[unknown]
+        if upper_factor <= 0 or lower_factor <= 0:
             continue
-        form = upper.form.times(b).plus(lower.form, a)
+        # Add the two, each scaled so that the unknown cancels.
+        form = upper.form.times(lower_factor).plus(lower.form, times=upper_factor)
         if not form.factors:
             continue
         if upper.type == INT:
-            form = form.times(Fraction(1, math.gcd(*(int(n) for n in (form.offset, *form.factors.values())))))
+            divisor = math.gcd(int(form.offset), *map(int, form.factors.values()))
+            form = form.times(Fraction(1, divisor))
+        # The negative terms and the offset move to the right, for the sake of whoever reads the candidate.
         right = LinearForm({term: -factor for term, factor in form.factors.items() if factor < 0}, -form.offset)
         op = "<" if "<" in (upper.op, lower.op) else "<="
         yield compare(form.plus(right).as_term(upper.type), op, right.as_term(upper.type))
@@ -200,9 +221,11 @@ def eliminate_quantifiers(program: Program, clause: t.Clause) -> t.Clause:
     def visit(n: t.Node) -> t.Node:
         if not (isinstance(n, t.Comprehension) and n.kind == "forall" and _is_arithmetic(n)):
             return n
+        # `forall x :: p` is `!exists x :: !p`, and `exists` is eliminated from each conjunction of `!p` in turn.
         ways_to_fail = _disjunctive_normal_form(negated(simplify(program, n.body)))
         plain = simplify(program, negated(any_of(_project_all(claims, n.binders) for claims in ways_to_fail)))
         types = {name: v.type for name, v in free_names(n).items()}
+        # Over the integers, Fourier-Motzkin elimination may lose information, so Z3 must find no difference.
         differ = negated(compare(n, "<==>", plain))
         return plain if satisfy(program, [differ], types, _SOLVER_SECONDS) == "impossible" else n
 
@@ -222,6 +245,7 @@ def _is_arithmetic(e: t.Comprehension) -> bool:
 
 
 def _disjunctive_normal_form(e: t.Expr) -> list[list[t.Expr]]:
+    """Return lists of claims, such that `e` holds just when all of some list do."""
     match e:
         case t.Binary("||"):
             return [claims for part in split("||", e) for claims in _disjunctive_normal_form(part)]

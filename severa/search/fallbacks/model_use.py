@@ -40,8 +40,11 @@ from severa.search.fallbacks.writer import FallbackWriter
 
 _READINGS = 4
 _HOLE_OPTIONS = 16
+# A reading is passed over if it accepts less than this share of the replies that the most lenient one does.
 _FAIR_SHARE = 0.1
+# Skipping the model only saves a call, so its search gets few questions to Z3, and a small share of the time left.
 _MOST_SKIP_QUESTIONS = 8
+_SKIP_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -88,21 +91,25 @@ class ModelChooser:
         """Whether the model's results have the agent's types, and no name that says they are in another order."""
         results = self._space.agent.results
         names = types_of(results)
-        return len(model.results) == len(results) and all(
-            (result.type == reply.type or (result.type == INT and reply.type == NAT))
-            and (reply.name == result.name or reply.name not in names)
-            for reply, result in zip(model.results, results, strict=True)
-        )
+        if len(model.results) != len(results):
+            return False
+        for reply, result in zip(model.results, results, strict=True):
+            type_fits = result.type == reply.type or (result.type == INT and reply.type == NAT)
+            is_misplaced = reply.name != result.name and reply.name in names
+            if not type_fits or is_misplaced:
+                return False
+        return True
 
     def _best_reading(self, readings: Sequence[ReplyReading], replies: Sequence[t.Binder]) -> ReplyReading | None:
         """Return the most natural reading of those that let many replies through, with the best values in its holes."""
         cases = [self._tester.with_sample(row, replies) for row in self._selector.rows * 2]
+
+        def accepted(value: t.Expr) -> int:
+            return sum(self._selector.outcome(value, case) is not None for case in cases)
+
         completed: list[tuple[int, ReplyReading]] = []
         for reading in readings:
-            rated = [
-                (sum(self._selector.outcome(value, case) is not None for case in cases), value)
-                for value in self._completions(reading)
-            ]
+            rated = [(accepted(value), value) for value in self._completions(reading)]
             if rated:
                 passed, value = max(rated, key=lambda pair: pair[0])
                 completed.append((passed, replace(reading, value=value)))
@@ -110,6 +117,7 @@ class ModelChooser:
         return next((reading for passed, reading in completed if passed >= _FAIR_SHARE * most), None)
 
     def _completions(self, reading: ReplyReading) -> Iterator[t.Expr]:
+        """Yield the reading's value with its holes filled by the solver, in several ways."""
         space, goal = self._space, self._goal
         values = [reading.value]
         if reading.holes:
@@ -120,18 +128,20 @@ class ModelChooser:
         return (pruned(space, value, goal.premises) for value in islice(filter(space.can_run, values), _HOLE_OPTIONS))
 
     def _use(self, model: t.Method, replies: tuple[t.Binder, ...], reading: ReplyReading) -> ModelUse:
+        """Work out the model's call, the guard's contract, and the inputs for which the model is asked."""
         space, goal = self._space, self._goal
         args = model_arguments(space, model, goal.inputs, reading.advice)
         value = self._as_function_call(reading.value, replies)
         reply_goal = goal
         if value != goal.sample:
             reply_goal = FallbackGoal.of(space, goal.inputs, goal.premises, replies, self._clauses_about(value))
+        # Whatever part of the model's `requires` does not follow from the agent's is tested before the call.
         required = [bind(clause.condition, model.params, args) for clause in model.requires]
         can_be_called = space.simplify(all_of([space.all_fit(args, model.params), *required]))
         unproved = [e for e in conjuncts(can_be_called) if self._tester.solve(goal, [negated(e)]) != "impossible"]
         skip: t.Expr = FALSE
         if not space.agent.has("guard"):
-            with self._tester.optional_work(0.2):
+            with self._tester.optional_work(_SKIP_SHARE):
                 skip = self._skip_condition(reply_goal)
         condition = all_of([*unproved, negated(skip)])
         if condition != TRUE:
@@ -164,16 +174,21 @@ class ModelChooser:
         return tuple(clause for clause in clauses if clause.condition != TRUE)
 
     def _skip_condition(self, reply_goal: FallbackGoal) -> t.Expr:
-        """Return a test of the inputs under which the contract allows just one result, or the guard no reply at all."""
+        """Return a test of the inputs under which the contract allows just one result, or the guard no reply at all.
+
+        If the contract has `!eligible ==> r == 0`, the test is `!eligible`. Conditions are guessed from the contract,
+        weeded by the test inputs, and confirmed by Z3.
+        """
         space, tester, goal = self._space, self._tester, self._goal
         rows = tester.rows_for(goal)
         other = space.variable("other", goal.answer.type)
         allows_other = replace_terms(goal.contract, {goal.answer: other})
-        # A condition is a reason to skip if Z3 shows that, under it, one of these cannot hold.
-        hopes = [[goal.contract, allows_other, compare(goal.answer, "!=", other)]]
+        # The model is worth asking only if two different results are allowed, and some reply is. A condition is a
+        # reason to skip it if Z3 shows that, under it, one of these cannot hold.
+        reasons_to_ask = [[goal.contract, allows_other, compare(goal.answer, "!=", other)]]
         guesses = [e for about in unique([goal, reply_goal]) for e in self._skip_guesses(about)]
         if reply_goal != goal:
-            hopes.append([reply_goal.contract])
+            reasons_to_ask.append([reply_goal.contract])
             guesses = [*_emptiness_tests(goal.inputs), *guesses]
         reasons: list[t.Expr] = []
         questions = 0
@@ -188,7 +203,7 @@ class ModelChooser:
             if not any(holds(row) and not is_skipped(row) for row in rows):
                 continue
             questions += 1
-            if any(tester.solve(goal, [guess, *hope]) == "impossible" for hope in hopes):
+            if any(tester.solve(goal, [guess, *claims]) == "impossible" for claims in reasons_to_ask):
                 reasons.append(guess)
         return any_of(reasons)
 
@@ -207,6 +222,7 @@ class ModelChooser:
 
 
 def _emptiness_tests(inputs: Sequence[t.Binder]) -> Iterator[t.Expr]:
+    """Yield a test for each input that may be empty or zero, and so leave the model nothing to choose from."""
     for given in variables(inputs):
         if given.type.name in ("seq", "set", "map"):
             yield compare(length(given), "==", number(0))

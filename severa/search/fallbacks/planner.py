@@ -22,6 +22,7 @@ from severa.search.problem import SearchAttempt, SearchCandidate, SynthesisProbl
 
 SEARCH_SECONDS = 40.0
 MOST_CANDIDATES = 7
+# No round starts once the search and Dafny together have used this multiple of the search's own time limit.
 _FACTOR_WITH_PROOFS = 1.5
 _EXPLAINING_SECONDS = 5.0
 _ALLOW_PLAIN_RESULT = "let the contract allow a plain result, such as `None`"
@@ -30,7 +31,7 @@ _ALLOW_PLAIN_RESULT = "let the contract allow a plain result, such as `None`"
 class FallbackPlanner:
     """The built-in planner for agents that ask a language model, or need no model.
 
-    It searches for `seconds` of CPU time. Counting Dafny's too, it starts no round after half as long again.
+    It searches for `seconds` of CPU time. It starts no round once it and Dafny together have used 1.5 times that.
     """
 
     name = "fallbacks"
@@ -42,7 +43,8 @@ class FallbackPlanner:
     def propose(self, problem: SynthesisProblem, attempts: Sequence[SearchAttempt]) -> Sequence[SearchCandidate]:
         own = [attempt for attempt in attempts if attempt.candidate.planner == self.name]
         # Another planner's proved program is worth a rival only if that can put a language model to use.
-        if any(attempt.proved for attempt in (own if _has_llm(problem) else attempts)):
+        relevant = own if _has_llm(problem) else attempts
+        if any(attempt.proved for attempt in relevant):
             return []
         if _wants_formula(problem) and not attempts:
             return []
@@ -50,7 +52,10 @@ class FallbackPlanner:
             self._search = _Search(problem, self._seconds)
         # The first is nearly always proved, so it goes alone.
         designs = self._search.next_designs(2 if own else 1)
-        return [SearchCandidate(d.text, self.name, d.summary, rank=rank) for rank, d in enumerate(designs, len(own))]
+        return [
+            SearchCandidate(design.text, self.name, design.summary, rank=rank)
+            for rank, design in enumerate(designs, start=len(own))
+        ]
 
     def explain(self) -> str:
         return self._search.explanation if self._search else ""
@@ -88,10 +93,13 @@ class _Search:
         is_guard = problem.spec.agent in problem.spec.methods("guard")
         self._tools = None if is_guard else plan_tools(problem.spec)
         if self._tools:
+            # From here on the inner agent is planned. The examples lack its extra inputs, which are the tools' results.
             problem = replace(problem, spec=self._tools.spec, train=())
         self._space = space = PlannerWorkspace(problem.spec)
         agent = space.agent
-        clauses = agent.ensures if is_guard else tuple(eliminate_quantifiers(space.program, c) for c in agent.ensures)
+        clauses = agent.ensures
+        if not is_guard:
+            clauses = tuple(eliminate_quantifiers(space.program, clause) for clause in clauses)
         self._goal = FallbackGoal.of(space, agent.params, tuple(conditions(agent.requires)), agent.results, clauses)
         self._tester = TermTester(space, problem)
         self._reader = ContractReader(space)
@@ -108,7 +116,8 @@ class _Search:
         found: list[AgentDesign] = []
         with suppress(PlannerTimeout):
             while len(found) < count and len(self._offered) < MOST_CANDIDATES:
-                if (design := next(self._designs, None)) is None:
+                design = next(self._designs, None)
+                if design is None:
                     break
                 if design.text not in self._offered:
                     self._offered.add(design.text)
@@ -120,6 +129,7 @@ class _Search:
         return found
 
     def _why_nothing(self) -> str:
+        """Explain to the spec's author why there is no further design."""
         if self._offered:
             return (
                 "its fallbacks passed every test run, but Dafny proved none of them; let the contract allow a plain "
@@ -134,6 +144,7 @@ class _Search:
         return f"no one fallback meets the contract for all inputs; {_ALLOW_PLAIN_RESULT}"
 
     def _why_unmet(self, row: Assignment) -> str:
+        """Explain inputs for which no term met the contract. Z3 tells whether any result could."""
         goal = self._goal
         shown = dumps({name: to_json(value) for name, value in row.items()})
         self._tester.allow(_EXPLAINING_SECONDS)
@@ -152,7 +163,13 @@ class _Search:
         )
 
     def _takes_from_a_set(self) -> bool:
+        """Whether the result is no number, and must be a member of a set or a map that depends on the inputs."""
         answer = self._goal.answer
-        claims = (fact.claim for fact in self._reader.facts(self._goal.contract, [answer.name]))
-        sources = (c.right for c in claims if isinstance(c, t.Binary) and c.op == "in" and c.left == answer)
-        return not is_number(answer.type) and any(free_names(e) and e.type.name in ("set", "map") for e in sources)
+        if is_number(answer.type):
+            return False
+        for fact in self._reader.facts(self._goal.contract, [answer.name]):
+            match fact.claim:
+                case t.Binary("in", member, source) if member == answer:
+                    if free_names(source) and source.type.name in ("set", "map"):
+                        return True
+        return False

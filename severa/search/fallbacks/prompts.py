@@ -1,4 +1,8 @@
-"""Chooses a model's arguments: the agent's inputs where they fit, and its task and rules for the prompt."""
+"""Chooses a model's arguments: the agent's inputs where they fit, and its task and rules for the prompt.
+
+For the agent `Quote(request: string, budget: int)` and the model `Llm(prompt: string, request: string)`, `request` is
+passed on. `prompt` gets the agent's doc comment, its `ensures` as a list of rules, and a line that gives `budget`.
+"""
 
 from __future__ import annotations
 
@@ -56,6 +60,7 @@ def model_arguments(
     def inputs_of_type(param: t.Binder) -> list[t.Expr]:
         return [e for e in variables(inputs) if e.type.widened() == param.type.widened()]
 
+    # First by equal names. Then the prompt is set aside, and the rest are matched by similar names, and by type alone.
     for param in model.params:
         match(param, space.input_parts(inputs), str.__eq__)
     texts = [param for param in model.params if param.type == STRING and param.name not in chosen]
@@ -67,6 +72,7 @@ def model_arguments(
     for param in others:
         match(param, inputs_of_type(param), lambda a, b: True)
 
+    # The inputs that are left are written out, in a text parameter of their own if one is spare.
     unplaced = [given for given in variables(inputs) if given not in chosen.values()]
     details = _joined([part for given in unplaced for part in _labelled_line(space, given)])
     spare = next((param for param in texts if param is not prompt and param.name not in chosen), None)
@@ -91,6 +97,7 @@ def _as_argument(space: PlannerWorkspace, value: t.Expr, type: Type) -> t.Expr |
 
 
 def _instructions(space: PlannerWorkspace, advice: Sequence[str]) -> str:
+    """Write the prompt's fixed text. A `{:repair}` clause is left out of the rules, as the fallback sees to it."""
     agent = written_agent(space.spec)
     lines = [agent.doc or f"Work out the result of {agent.name}.", *advice]
     rules = [f"- {clause.setting('error') or show(clause)}" for clause in agent.ensures if not clause.has("repair")]
@@ -109,6 +116,7 @@ def _glossary(space: PlannerWorkspace) -> list[str]:
 
 
 def _labelled_line(space: PlannerWorkspace, given: t.Name) -> list[t.Expr]:
+    """Return the parts of the line `name: value`, or none if the value cannot be written."""
     value = _as_text(space, given, 0)
     return [text(f"\n{given.name}: "), value] if value else []
 
@@ -143,6 +151,7 @@ def _as_text(space: PlannerWorkspace, e: t.Expr, depth: int) -> t.Expr | None:
 
 
 def _record_as_text(space: PlannerWorkspace, name: str, fields: Sequence[tuple[str, t.Expr]], depth: int) -> t.Expr:
+    """Build code that writes `Name(field: value, ...)`. Each field comes with its label."""
     texts = [text(f"{name}(")]
     for position, (label, value) in enumerate(fields):
         texts.append(text(f", {label}" if position else label))
@@ -151,6 +160,7 @@ def _record_as_text(space: PlannerWorkspace, name: str, fields: Sequence[tuple[s
 
 
 def _collection_as_text(space: PlannerWorkspace, e: t.Expr, depth: int) -> t.Expr | None:
+    """Build code that writes `[a, b]`, or `[key: value, ...]` for a map, if the members can be listed."""
     # A listing is made before anything is tested, so only what is sure to exist can have one.
     can_be_listed = e.type.name == "seq" or e in space.input_parts(space.agent.params)
     items = space.listing(e) if can_be_listed else None

@@ -31,11 +31,15 @@ from severa.lang.walk import map_children, rewrite, variable
 from severa.search.fallbacks.linear import LinearForm, linear_constraint
 from severa.search.fallbacks.workspace import PlannerWorkspace
 
+# `_follows` tries every pair of known conditions, so it looks only at the innermost ones.
 _RECENT_FACTS = 10
 
 
 def total_test(space: PlannerWorkspace, condition: t.Expr) -> t.Expr:
-    """Return a test that is always defined, and that agrees with the condition wherever that is."""
+    """Return a test that is always defined, and that agrees with the condition wherever that is.
+
+    For `xs[i] > 0` that is `0 <= i && i < |xs| && xs[i] > 0`.
+    """
 
     # Each comparison tests for itself: Dafny could not use a separate quantifier that only says what is in range.
     def guarded(e: t.Expr) -> t.Expr:
@@ -70,11 +74,15 @@ def definedness(space: PlannerWorkspace, e: t.Expr, known: Iterable[t.Expr] = ()
 
 
 def pruned(space: PlannerWorkspace, e: t.Expr, known: Iterable[t.Expr] = ()) -> t.Expr:
-    """Return a shorter term that has the value of `e` wherever the `known` conditions hold."""
+    """Return a shorter term that has the value of `e` wherever the `known` conditions hold.
+
+    Where `n >= 1` is known, `if n > 0 then AtLeast(n, 0) else 1` is just `n`.
+    """
     return _prune(space, e, [part for condition in known for part in conjuncts(space.simplify(condition))])
 
 
 def _prune(space: PlannerWorkspace, e: t.Expr, known: list[t.Expr]) -> t.Expr:
+    """Prune a term. On the way down, each operand and branch learns the conditions under which it is evaluated."""
     shadowed = [binder.name for binder in bound_by(e)]
     known_inside = [condition for condition in known if not uses(condition, shadowed)] if shadowed else known
 
@@ -125,7 +133,10 @@ def _settled(space: PlannerWorkspace, e: t.Expr, known: Sequence[t.Expr]) -> t.E
         return e
     if space.is_call(e, "AtLeast", "AtMost"):
         op = ">=" if space.is_call(e, "AtLeast") else "<="
-        return next((a for a, b in (e.args, e.args[::-1]) if _follows(compare(a, op, b), known)), e)
+        for winner, other in (e.args, e.args[::-1]):
+            if _follows(compare(winner, op, other), known):
+                return winner
+        return e
     if space.is_call(e, "Truncate"):
         whole, limit = e.args
         return whole if _follows(space.simplify(compare(length(whole), "<=", limit)), known) else e
@@ -136,14 +147,17 @@ def _follows(claim: t.Expr, known: Sequence[t.Expr]) -> bool:
     """Whether a claim is one of the known conditions or, for integers, follows from the sum of up to two of them."""
     if claim == TRUE or claim in known:
         return True
-    if (goal := _at_most_zero(claim)) is None:
+    goal = _at_most_zero(claim)
+    if goal is None:
         return False
-    forms = [form for condition in known if (form := _at_most_zero(condition))][-_RECENT_FACTS:]
+    forms = [form for form in map(_at_most_zero, known) if form][-_RECENT_FACTS:]
+    # If `a <= 0` and `b <= 0` are known, and `goal - a - b` is never positive, then `goal <= 0`.
     remainders = [goal, *map(goal.minus, forms), *(goal.minus(a).minus(b) for a, b in combinations(forms, 2))]
     return any(map(_is_never_positive, remainders))
 
 
 def _is_never_positive(form: LinearForm) -> bool:
+    """Whether the form is a constant of at most 0, less some counts."""
     return form.offset <= 0 and all(factor < 0 and _is_count(term) for term, factor in form.factors.items())
 
 

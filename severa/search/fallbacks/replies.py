@@ -1,4 +1,13 @@
-"""Ways to read a model's reply as the agent's results, when their types differ."""
+"""Ways to read a model's reply as the agent's results, when their types differ.
+
+    The reply    The result               A reading
+    n: int       real                     n as real
+    s: string    Low | High               [Low, High][PositionOf(s, ["Low", "High"])]
+    i: int       one of the input items   items[i]
+    n: int       Refund(amount, note)     Refund(n, ?), where the solver fills the hole
+
+Each reading has a cost, which grows with each conversion, mismatched name, hole and unused part of the reply.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +52,12 @@ from severa.search.fallbacks.workspace import FallbackGoal
 
 _DEEPEST = 3
 
+# What a reading costs for each thing that is unnatural about it. A conversion costs from 1 to 4.
+_HOLE_COST = 2
+_OTHER_FIELD_NAME_COST = 3
+_UNUSED_PART_COST = 4
+_UNRELATED_LIST_COST = 6
+
 _Source = tuple[str, t.Expr]
 """A part of the reply, with the name that it goes by, if any."""
 
@@ -75,7 +90,10 @@ class ReplyReader:
         self._space = reader.space
         self._program = reader.space.program
         facts = reader.unfolded_facts(goal.contract, [goal.answer.name])
-        self._drawn_from = {items for f in facts for n in walk(f.claim) for items in _lists_drawn_from(n, goal.answer)}
+        self._drawn_from: set[t.Expr] = set()
+        for fact in facts:
+            for n in walk(fact.claim):
+                self._drawn_from.update(_lists_drawn_from(n, goal.answer))
         inputs = self._space.input_parts(self._space.agent.params)
         self._lists = [e for e in inputs if e.type.name == "seq" and e.type != STRING]
 
@@ -83,18 +101,23 @@ class ReplyReader:
         """Return values for the agent's result, or for the tuple of its results, the most natural first."""
         results = self._space.agent.results
         wholes: list[_Source] = list(zip(labels, variables(replies), strict=True))
-        opened = [source for whole in wholes for source in self._fields(whole[1]) or [whole]]
+        # A reply that is a record may be used whole, or field by field.
+        opened: list[_Source] = []
+        for label, reply in wholes:
+            opened += self._fields(reply) or [(label, reply)]
         found: list[ReplyReading] = []
         for sources in (wholes, opened):
             if len(results) > 1:
-                found += self._assembled(joint_type(results), TUPLE, results, sources, 0)
+                found += self._assembled(joint_type(results), TUPLE, results, sources, depth=0)
                 continue
             [result] = results
             for label, source in sources:
                 # It costs to ignore the rest of the reply, and a little to go by another name.
-                waste = 4 * (len(sources) - 1) + (0 if normalised(label) == normalised(result.name) else 1)
-                found += [reading.costlier(waste) for reading in self._converted(source, result.type, 0)]
-            found += self._constructed(result.type, sources, 0)
+                waste = _UNUSED_PART_COST * (len(sources) - 1)
+                if normalised(label) != normalised(result.name):
+                    waste += 1
+                found += [reading.costlier(waste) for reading in self._converted(source, result.type, depth=0)]
+            found += self._constructed(result.type, sources, depth=0)
         return sorted(found, key=lambda reading: reading.cost)
 
     def _fields(self, e: t.Expr, constructor: str = "") -> list[_Source]:
@@ -109,6 +132,7 @@ class ReplyReader:
         return [(field.name, field) for field in fields_of(e, constructors[constructor])]
 
     def _converted(self, source: t.Expr, type: Type, depth: int) -> Iterator[ReplyReading]:
+        """Yield the ways to read one part of the reply as a value of this type."""
         wanted = type.widened()
         if source.type.widened() == wanted:
             yield ReplyReading(source)
@@ -121,6 +145,7 @@ class ReplyReader:
             yield from self._constructed(type, self._fields(source) or [("", source)], depth + 1)
 
     def _as_scalar(self, source: t.Expr, wanted: Type) -> ReplyReading | None:
+        """Read a number as the other kind of number, or a text as a number or as yes or no."""
         given = source.type.widened()
         if given == INT and wanted == REAL:
             return ReplyReading(as_real(source), cost=1)
@@ -152,6 +177,7 @@ class ReplyReader:
         return None
 
     def _by_name(self, source: t.Expr, values: Mapping[str, t.Expr]) -> ReplyReading:
+        """Read a text as the value that it names."""
         names = display(seq_of(STRING), *map(text, values))
         options = display(seq_of(next(iter(values.values())).type), *values.values())
         advice = f"Answer with one of: {', '.join(values)}."
@@ -161,7 +187,7 @@ class ReplyReader:
         """Read the reply as pointing at an element of one of the agent's lists: by a key, or by its position."""
         source_name = source.name if isinstance(source, t.Name | t.Field) else ""
         for items in self._lists:
-            doubt = 0 if items in self._drawn_from else 6
+            doubt = 0 if items in self._drawn_from else _UNRELATED_LIST_COST
             index = self._space.variable("i", INT)
             item = element(items, index)
             for label, key in self._fields(item) or [("", item)]:
@@ -211,6 +237,7 @@ class ReplyReader:
             for reading in self._assembled(type, name, wanted[name].fields, self._fields(source, name), depth):
                 branches[name] = reading
         if len(branches) == len(given):
+            # Build `if source.A? then ... else if source.B? then ... else ...`, from the last branch outwards.
             *tested, (_, whole) = branches.items()
             for name, branch in reversed(tested):
                 whole = ReplyReading(
@@ -226,6 +253,7 @@ class ReplyReader:
             yield from (reading.costlier(2) for reading in self._converted(contents[0], type, depth))
 
     def _constructed(self, type: Type, sources: list[_Source], depth: int) -> Iterator[ReplyReading]:
+        """Yield a reading for each constructor of the type that can take some of the sources as its fields."""
         if type.name == TUPLE:
             yield from self._assembled(type, TUPLE, [t.Binder("part", part) for part in type.args], sources, depth)
         for name, constructor in self._program.constructors(type).items():
@@ -238,9 +266,10 @@ class ReplyReader:
         """Yield at most one reading, which gives each source to the field that suits it best, by name and by type."""
         offers = []
         for (place, field), (origin, (label, source)) in product(enumerate(fields), enumerate(sources)):
-            mismatch = 0 if normalised(label) == normalised(field.name) else 3
+            mismatch = 0 if normalised(label) == normalised(field.name) else _OTHER_FIELD_NAME_COST
             for reading in islice(self._converted(source, field.type, depth + 1), 4):
                 offers.append((reading.cost + mismatch, place, origin, reading))
+        # A greedy matching, cheapest offer first. A field that gets no source is a hole.
         chosen: dict[int, ReplyReading] = {}
         used: set[int] = set()
         for _, place, origin, reading in sorted(offers, key=lambda offer: offer[:3]):
@@ -251,11 +280,13 @@ class ReplyReader:
             return
         holes = {i: self._space.variable(f.name, f.type.widened()) for i, f in enumerate(fields) if i not in chosen}
         args = tuple(holes[i] if i in holes else chosen[i].value for i in range(len(fields)))
+        cost = sum(reading.cost for reading in chosen.values())
+        cost += _HOLE_COST * len(holes) + _UNUSED_PART_COST * (len(sources) - len(used))
         yield ReplyReading(
             construct(self._program, type, constructor, args),
             holes=(*holes.values(), *(hole for reading in chosen.values() for hole in reading.holes)),
             advice=tuple(line for reading in chosen.values() for line in reading.advice),
-            cost=sum(reading.cost for reading in chosen.values()) + 2 * len(holes) + 4 * (len(sources) - len(used)),
+            cost=cost,
         )
 
 

@@ -51,6 +51,7 @@ from severa.search.fallbacks.subgoals import (
 
 # A day in minutes: far enough for most grids and calendars, and quick to search.
 _FARTHEST = 1440
+# How far inside a strict bound a real is put.
 _MARGIN = number(Fraction(1, 100), REAL)
 _MOST_RANGES = 3
 
@@ -67,6 +68,7 @@ class DemandedBound:
 
     @property
     def is_firm(self) -> bool:
+        """Whether the bound always holds: it has no premise, no binder and no alternative."""
         return self.fact.is_unconditional and not self.is_optional
 
     @property
@@ -75,7 +77,10 @@ class DemandedBound:
 
 
 def demanded_bounds(goal: Subgoal, term: t.Expr) -> Iterator[DemandedBound]:
-    """Yield the bounds on `term`, which is the target or a measure of it."""
+    """Yield the bounds on `term`, which is the target or a measure of it.
+
+    For the integer `r`, `2 * r <= n` gives `r <= n / 2`, and `r != n` gives the optional `r <= n - 1` and `r >= n + 1`.
+    """
     for fact in goal.demands:
         has_way_out = any(mentions(premise, goal.target) for premise in fact.premises)
         alternatives = _as_inequalities(goal, fact)
@@ -102,18 +107,32 @@ def _as_inequalities(goal: Subgoal, fact: ContractFact) -> list[ContractFact]:
 
 
 def number_options(goal: Subgoal) -> Iterator[t.Expr]:
-    """Yield terms that move a number into its bounds, onto its grid, or to the nearest value that is allowed."""
+    """Yield terms that move a number into its bounds, onto its grid, or to the nearest value that is allowed.
+
+    r: int ensures lo <= r <= hi
+    -> AtMost(AtLeast(r, lo), hi)
+
+    r: int ensures r != n
+    -> NearestThatFits(r, 0, 1440, x => x != n)
+    -> AtLeast(r, n + 1)
+    """
     space = goal.space
     all_bounds = list(demanded_bounds(goal, goal.target))
     # If some demand on an integer is no bound, only a search may meet it.
-    needs_search = goal.target.type == INT and sum(not b.is_optional for b in all_bounds) < len(goal.demands)
-    bounds = [bound for bound in all_bounds if not (goal.cautious and _demands_something(bound))]
+    demands_as_bounds = sum(not bound.is_optional for bound in all_bounds)
+    needs_search = goal.target.type == INT and demands_as_bounds < len(goal.demands)
+    bounds = [bound for bound in all_bounds if not (goal.cautious and _is_above_zero(bound))]
     required = [bound for bound in bounds if not bound.is_optional]
     optional = [bound for bound in bounds if bound.is_optional]
-    conditional = [b for b in optional if not b.fact.binders and b.fact in goal.facts and b.fact.premises]
+    # Bounds that the contract itself states under a condition on the target, as in `r > 0 ==> r >= 5`.
+    conditional = [
+        bound for bound in optional if not bound.fact.binders and bound.fact in goal.facts and bound.fact.premises
+    ]
 
     clamped = goal.after(_clamps(goal, required))
-    on_grid = goal.after([*_clamps(goal, conditional, required), *_clamps(goal, required), *_to_grid(goal, required)])
+    on_grid = goal.after(
+        [*_clamps(goal, conditional, around=required), *_clamps(goal, required), *_to_grid(goal, required)]
+    )
     yield on_grid
     yield clamped
     if needs_search and goal.checks and goal.is_repair:
@@ -124,15 +143,17 @@ def number_options(goal: Subgoal) -> Iterator[t.Expr]:
     if needs_search and lows and highs and numeric_value(goal.start) is not None:
         among = range_of_integers(space, lows[0], highs[0])
         yield search(space, among, goal.test(among.index), otherwise=goal.start)
+    # Go above everything that is to be avoided, or else below it.
     for direction in "><":
         if forced := [_forced(goal, bound) for bound in optional if direction in bound.op]:
             yield goal.after([*_clamps(goal, [*required, *forced]), *_to_grid(goal, required)])
     if not goal.is_repair:
+        # With no sample to stay near, a bound itself is the plainest value.
         yield from (bound.value for bound in required if not bound.fact.binders)
 
 
-def _demands_something(bound: DemandedBound) -> bool:
-    """Whether the bound is `x > 0`. An empty choice, such as a refund of 0, is not nearly the least that is allowed."""
+def _is_above_zero(bound: DemandedBound) -> bool:
+    """Whether the bound is `x > 0`. A cautious repair ignores it: a refund of 0 does not mean the smallest refund."""
     op, least = (">", 0) if bound.value.type == REAL else (">=", 1)
     return bound.op == op and numeric_value(bound.value) == least
 
@@ -146,7 +167,9 @@ def _forced(goal: Subgoal, bound: DemandedBound) -> DemandedBound:
 def _clamps(goal: Subgoal, bounds: list[DemandedBound], around: list[DemandedBound] | None = None) -> Iterator[Step]:
     """Yield a step for each bound. One that clears a strict bound stays within those `around` it."""
     for op in (">=", "<=", ">", "<", "=="):
-        for bound in (bound for bound in bounds if bound.op == op):
+        for bound in bounds:
+            if bound.op != op:
+                continue
             if not bound.fact.binders:
                 yield goal.only_if(bound.fact.premises, _clamp(goal, bound, around or bounds))
             elif op != "==" and (step := _clamp_to_all(goal, bound)):
@@ -154,6 +177,11 @@ def _clamps(goal: Subgoal, bounds: list[DemandedBound], around: list[DemandedBou
 
 
 def _clamp(goal: Subgoal, bound: DemandedBound, others: list[DemandedBound]) -> Step:
+    """Return the step that moves a number to within one bound.
+
+    r: real ensures r > limit
+    -> if r > limit then r else limit + 0.01
+    """
     space = goal.space
     if bound.op == "==":
         return set_to(bound.value)
@@ -161,8 +189,9 @@ def _clamp(goal: Subgoal, bound: DemandedBound, others: list[DemandedBound]) -> 
         return calling(space, "AtLeast" if bound.is_lower else "AtMost", bound.value)
     # A strict bound on a real has no nearest value, so go a little way in, and at most halfway to the opposite bounds.
     inside = combine(bound.value, "+" if bound.is_lower else "-", _MARGIN)
+    opposite = "<" if bound.is_lower else ">"
     for other in others:
-        if other.op[0] == ("<" if bound.is_lower else ">") and not other.fact.binders:
+        if other.op.startswith(opposite) and not other.fact.binders:
             halfway = space.simplify(combine(combine(bound.value, "+", other.value), "/", 2))
             hold_back = calling(space, "AtMost" if bound.is_lower else "AtLeast", halfway)
             inside = goal.apply(goal.only_if(other.fact.premises, hold_back), inside)
@@ -170,7 +199,11 @@ def _clamp(goal: Subgoal, bound: DemandedBound, others: list[DemandedBound]) -> 
 
 
 def _clamp_to_all(goal: Subgoal, bound: DemandedBound) -> Step | None:
-    """Meet a bound that holds for each of many values, by searching for the tightest."""
+    """Meet a bound that holds for each of many values, by searching for the tightest.
+
+    r: int ensures forall x :: x in xs ==> r >= x
+    -> var at := BestInRange(0, |xs|, ... -xs[k] ...); if at < |xs| then AtLeast(r, xs[at]) else r
+    """
     fact, space = bound.fact, goal.space
     among = range_of_variable(space, fact.binders[0], fact.premises) if len(fact.binders) == 1 else None
     if among is None or any(mentions(e, goal.target) for e in (*fact.premises, among.high, among.value)):
@@ -191,7 +224,11 @@ def _clamp_to_all(goal: Subgoal, bound: DemandedBound) -> Step | None:
 
 
 def _to_grid(goal: Subgoal, bounds: list[DemandedBound]) -> Iterator[Step]:
-    """Meet each `x % m == r`: go down to the grid, and one step up if that is too low."""
+    """Meet each `x % m == remainder`: go down to the grid, and one step up if that is too low.
+
+    r: int ensures r % 5 == 0
+    -> r - r % 5
+    """
     for fact in goal.demands:
         match fact.claim:
             case t.Binary("==", t.Binary("%", moved, spacing), remainder) if not fact.binders:
@@ -206,6 +243,7 @@ def _to_grid(goal: Subgoal, bounds: list[DemandedBound]) -> Iterator[Step]:
 
 
 def _lowering(goal: Subgoal, excess: t.Expr) -> Step:
+    """Return the step that subtracts `excess`, which is a term in the target."""
     return lambda value: goal.space.simplify(combine(value, "-", replace_terms(excess, {goal.target: value})))
 
 
@@ -214,16 +252,25 @@ def _lowering(goal: Subgoal, excess: t.Expr) -> Step:
 
 def is_choice(goal: Subgoal) -> bool:
     """Whether the target names something, so that a value close to it is simply another thing."""
-    for n in (n for fact in goal.demands for n in walk(fact.claim)):
-        if isinstance(n, t.Index) and n.index == goal.target:
-            return True
-        if isinstance(n, t.Binary) and n.op == "in" and n.left == goal.target:
-            return True
+    for fact in goal.demands:
+        for n in walk(fact.claim):
+            match n:
+                case t.Index(_, key) | t.Binary("in", key, _) if key == goal.target:
+                    return True
     return bool(_choice_ranges(goal))
 
 
 def choice_options(goal: Subgoal) -> Iterator[t.Expr]:
-    """Yield terms that choose a value from a collection, or a position in one."""
+    """Yield terms that choose a value from a collection, or a position in one.
+
+    A text is first respelt as the member that it resembles. A number goes to the nearest member.
+
+        r: string ensures r in names
+        -> Respell(r, names)
+
+        r: int ensures r in xs
+        -> if r in xs then r else var at := BestInRange(0, |xs|, ...); if at < |xs| then xs[at] else r
+    """
     space = goal.space
     is_text = goal.target.type == STRING
     for among in _choice_ranges(goal)[:_MOST_RANGES]:
@@ -240,7 +287,10 @@ def choice_options(goal: Subgoal) -> Iterator[t.Expr]:
             searches = list(_searches(goal, among))
             first = among.at(among.low)
             # A part of a larger value must be right by itself, so there the first member is not the first choice.
-            yield from [*searches, first] if goal.depth and len(goal.demands) > 1 else [first, *searches]
+            if goal.depth and len(goal.demands) > 1:
+                yield from [*searches, first]
+            else:
+                yield from [first, *searches]
 
 
 def _choice_ranges(goal: Subgoal) -> list[SearchRange]:
@@ -259,7 +309,9 @@ def _choice_ranges(goal: Subgoal) -> list[SearchRange]:
     if target.type == STRING and len(literals) > 1:
         found.append(range_of_collection(space, display(seq_of(STRING), *literals)))
     # A position in a list.
-    indexed = (n.target for f in goal.facts for n in walk(f.expr) if isinstance(n, t.Index) and n.index == target)
+    indexed: list[t.Expr] = []
+    for fact in goal.facts:
+        indexed += [n.target for n in walk(fact.expr) if isinstance(n, t.Index) and n.index == target]
     for items in unique(indexed):
         is_in_scope = free_names(items).keys() <= free_names(goal.contract).keys() and not uses(items, goal.later)
         if items.type.name == "seq" and is_in_scope:
@@ -303,12 +355,16 @@ def _searches(goal: Subgoal, among: SearchRange) -> Iterator[t.Expr]:
 
 
 def _objective(goal: Subgoal, fact: ContractFact) -> t.Expr | None:
-    """Return what is to be least, if the fact says that the target does at least as well as all others."""
+    """Return what is to be least, if the fact says that the target does at least as well as all others.
+
+    For `forall x :: x in xs ==> r.price <= x.price` that is `r.price`. With `>=` it is `-r.price`.
+    """
     claim = fact.claim
-    if fact.binders and isinstance(claim, t.Binary) and claim.op in ORDERS and is_number(claim.left.type):
-        small, large = (claim.left, claim.right) if "<" in claim.op else (claim.right, claim.left)
-        if not uses(small, fact.bound_names) and not mentions(large, goal.target):
-            return small
-        if not uses(large, fact.bound_names) and not mentions(small, goal.target):
-            return minus(large)
+    if not (fact.binders and isinstance(claim, t.Binary) and claim.op in ORDERS and is_number(claim.left.type)):
+        return None
+    small, large = (claim.left, claim.right) if "<" in claim.op else (claim.right, claim.left)
+    if not uses(small, fact.bound_names) and not mentions(large, goal.target):
+        return small
+    if not uses(large, fact.bound_names) and not mentions(small, goal.target):
+        return minus(large)
     return None

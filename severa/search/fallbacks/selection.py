@@ -1,7 +1,10 @@
 """Picks a fallback from the solver's terms: last resorts that cover every input, and the repairs that keep the most.
 
 Last resorts are found by CEGIS. A chain that passes every test goes to Z3, and an input on which Z3 breaks it becomes a
-new test.
+new test. A chain has several terms where no one term serves all inputs: `(None, Some(xs[0]))`, for a result that may be
+`None` only if `xs` is empty.
+
+Repairs are run on made-up samples that the guard would reject, and are chosen greedily by how much of those they keep.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any
 
-from severa.analysis.terms import all_of, compare, let, negated, reachable_routines, size
+from severa.analysis.terms import all_of, compare, conditions, let, negated, reachable_routines, size
 from severa.analysis.values import Assignment
 from severa.lang import tree as t
 from severa.search.fallbacks.facts import ContractReader
@@ -29,7 +32,10 @@ _SOLVER_QUESTIONS = 16
 _REPAIRS_WITH_SOLVED_SAMPLE = 3
 # What one node of a repair must add to the total similarity, so that a large term is not kept for a chance gain.
 _NODE_COST = 0.002
+# What one more repair in the chain must add to it.
 _STEP_COST = 0.5
+# Repairs are optional, so their search gets only this share of the time that is left.
+_REPAIR_SHARE = 0.6
 # A last resort that comes as close as a repair does so by luck.
 _LAST_RESORT_DISCOUNT = 0.8
 
@@ -58,25 +64,31 @@ class FallbackSelector:
         return evaluate(row)
 
     def _chain_outcome(self, terms: TermChain, row: Assignment) -> Any:
-        return next((value for term in terms if (value := self.outcome(term, row)) is not None), None)
+        """Return the value of the first term that meets the goal, or else None."""
+        for term in terms:
+            value = self.outcome(term, row)
+            if value is not None:
+                return value
+        return None
 
     def _meets_goal(self, term: t.Expr) -> t.Expr:
+        """Build the condition that a term is defined and meets the contract."""
         return all_of([self._space.well_formed(term), let(self.goal.answer, term, self.goal.contract)])
 
     # Last resorts
 
     def last_resorts(self) -> Iterator[TermChain]:
         """Yield chains that meet the contract on every test and that Z3 does not refute, the plainest first."""
-        lemmas = (r for r in self._space.spec.routines.values() if isinstance(r, t.Method) and r.ghost)
-        axioms = [c.condition for r in lemmas if not (r.params or r.results or r.requires) for c in r.ensures]
+        axioms = self._axioms()
         doubtful: list[TermChain] = []
         passed: list[set[t.Expr]] = []
         for asked, terms in enumerate(self._covering_chains(self.solver.last_resorts())):
             if any(earlier <= set(terms) for earlier in passed):
-                continue
+                continue  # it only adds to a chain that was enough
             all_fail = [negated(self._meets_goal(term)) for term in terms]
             answer = self.tester.solve(self.goal, [*axioms, *all_fail]) if asked < _SOLVER_QUESTIONS else "unknown"
             if not isinstance(answer, str) and self._chain_outcome(terms, answer) is None:
+                # A counterexample, which running the chain has confirmed. It becomes the first test.
                 self.rows.insert(0, answer)
             elif answer != "impossible" and self._contract_uses_externs():
                 # An extern accepts it when run, but Dafny will believe only what the spec promises.
@@ -88,12 +100,22 @@ class FallbackSelector:
                 yield terms
         yield from doubtful
 
+    def _axioms(self) -> list[t.Expr]:
+        """Return what the spec's lemmas state outright, with no parameters and no `requires`."""
+        found: list[t.Expr] = []
+        for routine in self._space.spec.routines.values():
+            is_lemma = isinstance(routine, t.Method) and routine.ghost
+            if is_lemma and not (routine.params or routine.results or routine.requires):
+                found += conditions(routine.ensures)
+        return found
+
     def _contract_uses_externs(self) -> bool:
         program = self._space.program
         return any(program.routines[name].has("extern") for name in reachable_routines(program, [self.goal.contract]))
 
     def _covering_chains(self, terms: Sequence[t.Expr]) -> Iterator[TermChain]:
         """Yield chains that pass every test. `rows` may grow between one chain and the next."""
+        # Only a few candidates go to Dafny, so the kinds are interleaved: single terms, joint chains, and guesses.
         for singles, term in enumerate(filter(self._covers, terms), start=1):
             yield (term,)
             if singles == 2:
@@ -105,6 +127,7 @@ class FallbackSelector:
         self.unmet = next((row for row in self.rows if self._chain_outcome((*terms, *guesses), row) is None), None)
 
     def _covers(self, term: t.Expr) -> bool:
+        """Whether one term meets the contract on every test."""
         for i, row in enumerate(self.rows):
             if self.outcome(term, row) is None:
                 # A test that breaks one term is likely to break the next.
@@ -118,6 +141,7 @@ class FallbackSelector:
             return
         tried: set[TermChain] = set()
         while True:
+            # This is worked out afresh each time, since the caller may have added a test.
             every = frozenset(range(len(self.rows)))
             met = {e: frozenset(i for i in every if self.outcome(e, self.rows[i]) is not None) for e in terms}
             met = {e: rows for e, rows in met.items() if rows and rows != every}
@@ -139,12 +163,13 @@ class FallbackSelector:
         sample_of = self.tester.evaluator(self.goal.sample)
 
         def scores(terms: TermChain) -> list[float | None]:
+            # The chain's similarity to each sample, or None where it fails.
             results = ((case, self._chain_outcome(terms, case)) for case in cases)
             return [None if result is None else similarity(sample_of(case), result) for case, result in results]
 
         repairs: list[t.Expr] = []
         table: list[list[float | None]] = []
-        with self.tester.optional_work(0.6):
+        with self.tester.optional_work(_REPAIR_SHARE):
             repairs = self.solver.repairs(cautious=cautious)[:_MOST_REPAIRS]
             for repair in repairs[:_REPAIRS_WITH_SOLVED_SAMPLE]:
                 cases += self._near_miss(repair, last_resort, cases)
@@ -170,6 +195,7 @@ class FallbackSelector:
         cases = []
         for turn in range(6 * _REJECTED_SAMPLES):
             row = self.rows[turn % len(self.rows)]
+            # A right answer, as one value for each result. A near miss of it is a likely sample.
             good = self._chain_outcome(last_resort, row)
             if good is None:
                 good = []
@@ -188,21 +214,23 @@ def _best_order(table: list[list[float | None]], baseline: list[float], costs: l
 
     It has each repair's similarity on each sample, or None where it fails. `baseline` has the last resort's.
     """
-    useful = [
-        i
-        for i, scores in enumerate(table)
-        if any(score not in (None, other) for score, other in zip(scores, baseline, strict=True))
-    ]
+    # A repair is of no use if, wherever it succeeds, it does just as the last resort would.
+    useful = []
+    for i, scores in enumerate(table):
+        if any(score not in (None, other) for score, other in zip(scores, baseline, strict=True)):
+            useful.append(i)
     discounted = [_LAST_RESORT_DISCOUNT * score for score in baseline]
     cheapest = min(costs, default=0.0)
 
     def worth(order: tuple[int, ...]) -> float:
+        # Each sample is scored by the first repair that succeeds on it, or else by the last resort.
         by_sample = zip(*(table[i] for i in order), discounted, strict=True)
         kept = sum(next(score for score in scores if score is not None) for scores in by_sample)
         # The first repair is nearly free: to have one is the point.
         return kept - sum(costs[i] for i in order) + (cheapest if order else 0.0)
 
     best: tuple[int, ...] = ()
+    # Insert whichever repair, at whichever place, adds the most, until none adds anything.
     while len(best) < _LONGEST_CHAIN:
         longer = ((*best[:at], i, *best[at:]) for i in useful if i not in best for at in range(len(best) + 1))
         better = max([best, *longer], key=worth)
@@ -213,7 +241,10 @@ def _best_order(table: list[list[float | None]], baseline: list[float], costs: l
 
 
 def _greedy_cover(met: dict[t.Expr, frozenset[int]], wanted: frozenset[int]) -> TermChain:
-    """Return terms that between them meet all the wanted tests, in their own order; or none."""
+    """Return terms that between them meet all the wanted tests, in their own order; or none.
+
+    `met` has the tests that each term meets.
+    """
     chosen: list[t.Expr] = []
     while wanted and met and len(chosen) < _LONGEST_CHAIN:
         gains = {term: len(rows & wanted) for term, rows in met.items()}

@@ -54,6 +54,7 @@ class PieceRules:
                 yield from (self._redacting(fact, word) for word in _other_texts(fact.claim, self._target))
 
     def _redacting(self, fact: ContractFact, word: t.Expr) -> Step:
+        """Return the step that removes `word`, or each value that it takes if the fact is quantified."""
         binders = tuple(binder for binder in fact.binders if uses(word, [binder.name]))
         out_of_scope = [self._target.name, *(binder.name for binder in fact.binders if binder not in binders)]
         applies = all_of(premise for premise in fact.premises if not uses(premise, out_of_scope))
@@ -63,7 +64,14 @@ class PieceRules:
         return self._goal.only_if([applies], calling(self._space, "Redact", display(words, word)))
 
     def additions(self) -> Iterator[Step]:
-        """Yield steps that put in what must be there, at the front where it is one piece."""
+        """Yield steps that put in what must be there, at the front where it is one piece.
+
+        r: string ensures greeting <= r
+        -> if !(greeting <= r) then greeting + r else r
+
+        r: seq<int> ensures n in r
+        -> if n !in r then [n] + r else r
+        """
         target = self._target
         for fact in self._goal.demands:
             front = None
@@ -83,6 +91,11 @@ class PieceRules:
                 yield self._unless_met(fact, self._prepending(front))
 
     def _adding_missing(self, fact: ContractFact, member: t.Expr, among: SearchRange) -> Step:
+        """Return the step that appends each required member which is not there yet.
+
+        r: seq<int> ensures forall x :: x in xs ==> x in r
+        -> r + Filter(xs, item => item in xs && item !in r)
+        """
         space = self._space
         required = tabulate(among.high, among.index, bind(member, fact.binders, [among.value]))
         is_wanted: t.Expr = TRUE
@@ -106,7 +119,11 @@ class PieceRules:
         return lambda value: untested(value) if is_empty(value) else tested(value)
 
     def endings(self) -> Iterator[Step]:
-        """Yield steps that put at the back what must be there, and make room for it."""
+        """Yield steps that put at the back what must be there, and make room for it.
+
+        r: string ensures 0 < |r| <= 80 && r[|r| - 1] == '.'
+        -> ... if ... mended[|mended| - 1] != '.' then Truncate(mended, 79) + "." else mended
+        """
         target = self._target
         last = element(target, combine(length(target), "-", 1))
         for fact in self._goal.demands:
@@ -145,6 +162,11 @@ def _other_texts(e: t.Node, target: t.Name) -> list[t.Expr]:
 class SumRules:
     """Makes a list add up to a total: a list of numbers, or one field of a list of records.
 
+    The amounts are scaled to the total, and then moved within each one's bounds until the sum is exact:
+
+        r: seq<int> ensures Total(r) == n
+        -> Rebalance(Rescale(r, n), EqualShares(0, |r|), EqualShares(n, |r|), n)
+
     `each` is the subgoal for the element at `index`, and `size` the length that the contract demands, if any.
     """
 
@@ -165,12 +187,16 @@ class SumRules:
             return "", self._space.call("Sum", goal.target)
         found: tuple[str, t.Expr | None] = "", None
         if len(self._space.program.constructors(item_type)) == 1:
-            for call in (n for fact in goal.demands for n in walk(fact.claim) if isinstance(n, t.FunctionCall)):
-                if goal.target in call.args and (fold := goal.reader.folds.recognise(call.name)) and fold.field:
-                    found = fold.field, call
+            for fact in goal.demands:
+                for call in walk(fact.claim):
+                    if isinstance(call, t.FunctionCall) and goal.target in call.args:
+                        fold = goal.reader.folds.recognise(call.name)
+                        if fold and fold.field:
+                            found = fold.field, call
         return found
 
     def _amount(self, item: t.Expr) -> t.Expr:
+        """Build what one element adds to the sum."""
         return t.Field(item, self._field, type=self._type) if self._field else item
 
     def first_takes_all(self) -> t.Expr | None:
@@ -195,6 +221,7 @@ class SumRules:
             yield goal.apply(self._balanced, items)
 
     def _with_balanced_field(self, records: t.Expr) -> t.Expr:
+        """Build the same records, with the summed field taken out as a list, balanced, and put back."""
         program, index = self._space.program, self._index
         record = element(records, index)
         [constructor] = program.constructors(record.type).values()
@@ -209,6 +236,7 @@ class SumRules:
         return self._goal.apply(with_amounts, self._goal.apply(self._balanced, amounts))
 
     def _balanced(self, amounts: t.Expr) -> t.Expr:
+        """Build a list near to `amounts`, whose sum is the nearest that the contract allows."""
         space = self._space
         wanted = space.call("Sum", amounts)
         for total in self._totals:

@@ -1,8 +1,17 @@
-"""The solver's rules for a text or a list: its elements, their order, its ends, its length and its sum."""
+"""The solver's rules for a text or a list: its elements, their order, its ends, its length and its sum.
+
+A term is a pipeline of steps, with one for each kind of fact that the contract has:
+
+    r: string ensures |r| <= 80
+    -> Truncate(r, 80)
+
+    r: seq<int> ensures |r| <= 3 && forall x :: x in r ==> x >= 0
+    -> Truncate(Filter(r, x => x >= 0), 3)
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -56,6 +65,7 @@ class SequenceRules:
         self._space = goal.space
         self._target = goal.target
         self._type = goal.target.type
+        # Stand-ins for one position and the element there, of which `_each` speaks.
         self._index = self._space.variable("i", INT)
         self._item = self._space.variable("item", self._type.args[0])
         self._lengths = self._length_bounds()
@@ -64,6 +74,7 @@ class SequenceRules:
         self._each = self._element_subgoal()
 
     def _length_bounds(self) -> list[DemandedBound]:
+        """Return the bounds on the length. `r != []` counts as `|r| >= 1`."""
         goal = self._goal
         bounds = [
             bound
@@ -91,6 +102,7 @@ class SequenceRules:
 
     @cached_property
     def _relates_elements(self) -> bool:
+        """Whether some demand reads the sequence at two positions, as `r[i] < r[j]` does."""
         return any(len(self._positions(fact.expr)) > 1 for fact in self._goal.demands)
 
     @property
@@ -109,6 +121,7 @@ class SequenceRules:
         """Yield terms, the likeliest first. Each is a pipeline: elements, relations, order, length, ends and sum."""
         goal = self._goal
         sums = SumRules(goal, self._each, self._index, self._exact_size)
+        # With no sample, a list that may not be empty is built from nothing.
         if self._least_size and is_empty(goal.start):
             yield from self._patterns(self._least_size, sums)
         if self._exact_size and is_empty(goal.start) and self._relates_elements:
@@ -116,6 +129,7 @@ class SequenceRules:
         pieces = PieceRules(goal, self._lengths)
         resizing = list(self._resizing())
         endings = [*pieces.endings(), *goal.equations()]
+        # A wrong element is either repaired in its place or dropped. The rest of the pipeline starts from each result.
         dropping = [] if self._exact_size else self._filtering()
         repaired = [goal.after([*self._permuting(), step, *dropping]) for step in self._element_repairs()]
         filtered = goal.after([*self._permuting(), *self._filtering()])
@@ -123,10 +137,13 @@ class SequenceRules:
         is_positional = self._exact_size and not self._relates_elements and self._type != STRING
         if repaired and (is_positional or self._type == STRING):
             starts = repaired
+        elif self._exact_size:
+            starts = [*repaired, filtered]
         else:
-            starts = [*repaired, filtered] if self._exact_size else [filtered, *repaired]
+            starts = [filtered, *repaired]
         for start in unique(starts):
-            for relating in [[]] if is_positional else self._relation_steps():
+            ways_to_relate: Iterable[list[Step]] = [[]] if is_positional else self._relation_steps()
+            for relating in ways_to_relate:
                 steps = [*pieces.redactions(), *relating, *self._sorting(), *pieces.additions()]
                 has_its_size = self._exact_size and start in repaired and not steps
                 if not has_its_size:
@@ -150,16 +167,22 @@ class SequenceRules:
     # Single elements
 
     def _filtering(self) -> list[Step]:
+        """Return the step that drops each element which is wrong wherever it stands, if any can be."""
         checks = [fact for fact in self._each.checks if not mentions(fact.expr, self._index)]
         return [calling(self._space, "Filter", self._each.predicate(checks))] if checks else []
 
     def _element_repairs(self) -> list[Step]:
+        """Return alternative steps that repair every element, the likeliest first."""
         if not self._each.demands and not self._exact_size:
             return []
         return [self._repairing_each(rank) for rank in range(_ELEMENT_OPTIONS)]
 
     def _repairing_each(self, rank: int) -> Step:
-        """Return the step that repairs every element, by the solver's option of this rank."""
+        """Return the step that repairs every element, by the solver's option of this rank.
+
+        r: seq<int> ensures forall i :: 0 <= i < |r| ==> r[i] >= 0
+        -> Filter(seq(|r|, i requires 0 <= i && i < |r| => AtLeast(r[i], 0)), x => x >= 0)
+        """
 
         def step(value: t.Expr) -> t.Expr:
             if is_empty(value) and not self._exact_size:
@@ -178,16 +201,27 @@ class SequenceRules:
         return step
 
     def _repairable(self) -> Subgoal:
-        """Return the element's subgoal, less what rules a number out by name: its neighbour may mean something else."""
+        """Return the element's subgoal, without `!=` and `!in` if it is a number that can be dropped instead.
+
+        A number that is ruled out in that way is likely an identifier, and its neighbour means something else.
+        """
         each = self._each
         if not (each.cautious and is_number(self._item.type)):
             return each
-        facts = (f for f in each.facts if not (isinstance(f.claim, t.Binary) and f.claim.op in ("!=", "!in")))
-        return replace(each, contract=all_of(fact.expr for fact in facts))
+
+        def rules_out(claim: t.Expr) -> bool:
+            return isinstance(claim, t.Binary) and claim.op in ("!=", "!in")
+
+        return replace(each, contract=all_of(fact.expr for fact in each.facts if not rules_out(fact.claim)))
 
     # Relations between elements
 
     def _permuting(self) -> Iterator[Step]:
+        """Yield steps that put a given list in the order that the sample suggests.
+
+        r: seq<int> ensures multiset(r) == multiset(xs)
+        -> Arrange(xs, r)
+        """
         bag = t.Unary("multiset", self._target)
         for fact in self._goal.demands:
             match fact.claim:
@@ -199,7 +233,14 @@ class SequenceRules:
         return lambda order: items if is_empty(order) else self._space.call("Arrange", items, order)
 
     def _relation_steps(self) -> Iterator[list[Step]]:
-        """Yield ways to meet the facts that relate elements to each other, by dropping some."""
+        """Yield ways to meet the facts that relate elements to each other, by dropping some.
+
+            r: seq<int> ensures forall i, j :: 0 <= i < j < |r| ==> r[i] != r[j]
+            -> Dedupe(r)
+            -> KeepFitting([], r, x => forall i, j :: ... ==> x[i] != x[j])
+
+        The second way serves any relation: it adds the elements one by one, and skips each that would break it.
+        """
         goal, space = self._goal, self._space
         prefix_facts = [fact for fact in goal.checks if self._can_hold_of_a_part(fact)]
         yield [calling(space, "Dedupe")] if any(map(self._forbids_repeats, goal.demands)) else []
@@ -229,7 +270,10 @@ class SequenceRules:
         return replace(fact, premises=(*fact.premises, *present))
 
     def _can_hold_of_a_part(self, fact: ContractFact) -> bool:
-        """Whether the fact can hold of a part of the result, as far as its form shows."""
+        """Whether the fact can hold of a part of the result, as far as its form shows.
+
+        `|r| <= 3` can. `|r| >= 3`, `x in r`, an equation and a claim about a fixed position need the whole.
+        """
         claim = fact.claim
         if any(claim == bound.fact.claim and bound.op != "<=" for bound in self._lengths):
             return False
@@ -243,10 +287,18 @@ class SequenceRules:
         """Return lists from which a result that is too short can be filled."""
         if self._least_size is None:
             return []
-        claims = (f.claim for f in self._each.demands if f.is_unconditional and not mentions(f.claim, self._index))
-        domains = (c.right for c in claims if isinstance(c, t.Binary) and c.op == "in" and c.left == self._item)
-        if listed := [items for domain in domains if (items := self._space.listing(domain))]:
+        # The collections that every element must be in.
+        listed = []
+        for fact in self._each.demands:
+            if not fact.is_unconditional or mentions(fact.claim, self._index):
+                continue
+            match fact.claim:
+                case t.Binary("in", member, domain) if member == self._item:
+                    if items := self._space.listing(domain):
+                        listed.append(items)
+        if listed:
             return listed
+        # Failing that, any values that differ from each other: integers that count up, or letters.
         if self._item.type == INT:
             lows = [b.value for b in demanded_bounds(self._each, self._item) if b.is_firm and b.op == ">="]
             counting = self._space.simplify(combine(lows[-1] if lows else number(0), "+", self._index))
@@ -254,6 +306,7 @@ class SequenceRules:
         return [display(self._type, *map(text, "abcdefghij"))] if self._item.type == STRING else []
 
     def _filling(self, source: t.Expr, keep_fitting: Step) -> Step:
+        """Return the step that keeps the elements which fit, and takes from `source` as many more as are needed."""
         space = self._space
 
         def fill(kept: t.Expr) -> t.Expr:
@@ -264,7 +317,11 @@ class SequenceRules:
         return lambda value: self._goal.apply(fill, keep_fitting(value))
 
     def _sorting(self) -> list[Step]:
-        """Return a sort by the first key that a fact compares between two positions, if there is one."""
+        """Return a sort by the first key that a fact compares between two positions, if there is one.
+
+        r: seq<int> ensures forall i, j :: 0 <= i < j < |r| ==> r[i] <= r[j]
+        -> SortBy(r, item => item as real)
+        """
         for fact in self._goal.demands:
             claim = fact.claim
             if not (fact.binders and isinstance(claim, t.Binary) and claim.op in ORDERS and is_number(claim.left.type)):
@@ -283,6 +340,14 @@ class SequenceRules:
     # Length
 
     def _resizing(self) -> Iterator[Step]:
+        """Yield steps that pad the sequence to its least length, and then cut it to its greatest.
+
+        r: seq<int> ensures |r| >= n
+        -> Pad(r, n, 0)
+
+        r: string ensures |r| > 0
+        -> if r == "" then "(no answer)" else r
+        """
         filler = self._solve(replace(self._each, start=self._blank, cautious=False))[0]
         filler = replace_terms(filler, {self._index: number(0)})
         for bound in sorted(self._lengths, key=lambda bound: bound.op == "<="):

@@ -39,7 +39,14 @@ _MEMBER_OPTIONS = 12
 
 
 def set_options(goal: Subgoal, solve: Solve) -> Iterator[t.Expr]:
-    """Yield terms for a set, the likeliest first."""
+    """Yield terms for a set, the likeliest first.
+
+    r: set<int> ensures r <= allowed
+    -> set member | member in r && member in allowed
+
+    r: set<int> ensures required <= r
+    -> r + required
+    """
     item = goal.space.variable("member", goal.target.type.args[0])
     each = goal.part(item, item, all_of(_demands_on_member(goal, item)))
 
@@ -50,9 +57,11 @@ def set_options(goal: Subgoal, solve: Solve) -> Iterator[t.Expr]:
     sizes = [b for b in demanded_bounds(goal, length(goal.target)) if not b.fact.binders and not b.is_optional]
     cuts = [goal.only_if(bound.fact.premises, _cutting(goal, bound.value)) for bound in sizes if bound.op != ">="]
     yield goal.after([filtering, *cuts, *additions, *goal.equations()])
+    # Such a fact may relate two members, and then filtering each by itself is not enough.
     if any(len(fact.binders) > 1 or fact.premises for fact in goal.statements):
         yield goal.after([filtering, _dropping_conflicts(goal, item), *cuts, *additions])
     if not goal.is_repair:
+        # A last resort may not be allowed to be empty, so try sets of one member.
         for member in solve(replace(each, start=goal.space.default(item.type)))[:_MEMBER_OPTIONS]:
             yield goal.after(additions, display(goal.target.type, member))
 
@@ -63,6 +72,7 @@ def _subset(whole: t.Expr, item: t.Name, condition: t.Expr) -> t.Expr:
 
 
 def _demands_on_member(goal: Subgoal, item: t.Name) -> Iterator[t.Expr]:
+    """Yield what the contract says of any one member, `item`: `r <= s` gives `item in s`, and `r !! s` `item !in s`."""
     target = goal.target
     for fact in goal.demands:
         match fact.claim:
@@ -76,7 +86,8 @@ def _demands_on_member(goal: Subgoal, item: t.Name) -> Iterator[t.Expr]:
                 claim = compare(item, "!=", left)
             case _:
                 continue
-        if not mentions(demand := replace(fact, claim=claim).expr, target):
+        demand = replace(fact, claim=claim).expr
+        if not mentions(demand, target):
             yield demand
     yield from (fact.expr for fact in element_facts(goal.statements, target, item) if not mentions(fact.expr, target))
 
@@ -118,7 +129,11 @@ def _precedes(space: PlannerWorkspace, a: t.Expr, b: t.Expr) -> t.Expr | None:
 
 
 def _cutting(goal: Subgoal, most: t.Expr) -> Step:
-    """Return the step that keeps the `most` members which come first."""
+    """Return the step that keeps the `most` members which come first.
+
+    r: set<int> ensures |r| <= 3
+    -> set member | member in r && |set other | other in r && other < member| < 3
+    """
     item = goal.space.variable("member", goal.target.type.args[0])
     other = goal.space.variable("other", item.type)
     is_before = _precedes(goal.space, other, item)
@@ -148,7 +163,11 @@ def _dropping_conflicts(goal: Subgoal, item: t.Name) -> Step:
 
 
 def multiset_option(goal: Subgoal) -> t.Expr:
-    """Return the term for a multiset: its start, less what exceeds one that must hold it."""
+    """Return the term for a multiset: its start, less what exceeds one that must hold it.
+
+    r: multiset<int> ensures r <= stock
+    -> r * stock
+    """
     value = goal.start
     for fact in goal.demands:
         match fact.claim:
@@ -159,7 +178,11 @@ def multiset_option(goal: Subgoal) -> t.Expr:
 
 
 def map_options(goal: Subgoal, solve: Solve) -> Iterator[t.Expr]:
-    """Yield terms for a map, whose set of keys and whose values are solved for apart."""
+    """Yield terms for a map, whose set of keys and whose values are solved for apart.
+
+    r: map<int, int> ensures r.Keys <= allowed && forall k :: k in r ==> r[k] >= 0
+    -> var keys := set member | ... member in allowed; map key | key in keys :: AtLeast(... r[key] ..., 0)
+    """
     space, target, start = goal.space, goal.target, goal.start
     key = space.variable("key", target.type.args[0])
     value = space.variable("value", target.type.args[1])
@@ -167,6 +190,7 @@ def map_options(goal: Subgoal, solve: Solve) -> Iterator[t.Expr]:
     about_keys = _contract_of_keys(goal, domain)
     each = goal.part(value, value, _contract_of_value(goal, key, value))
 
+    # `bodies` are terms for the value at `key`, and `key_sets` are the starts for the set of keys.
     blank = space.default(value.type)
     given = space.variable("given", value.type)
     if is_empty(start):

@@ -37,7 +37,15 @@ Step = Callable[[t.Expr], t.Expr]
 
 @dataclass(frozen=True)
 class Subgoal:
-    """The task of finding a value for `target` that meets `contract` and stays close to `start`."""
+    """The task of finding a value for `target` that meets `contract` and stays close to `start`.
+
+    Rules read the contract through four views. For `r <= n || vip`, with the target `r`:
+
+    facts        all that it says, in pieces: `r <= n || vip`
+    demands      what the target can do about them, for rules to match: `!vip ==> r <= n`
+    statements   the demands, and the quantified facts about the target's elements
+    checks       the facts that code can test, once the target has a value
+    """
 
     reader: ContractReader
     target: t.Name
@@ -46,7 +54,8 @@ class Subgoal:
     later: tuple[str, ...] = ()
     """Unknowns that get their values after this one."""
     cautious: bool = False
-    """The value belongs to one choice among several. Better to give that up than to aim it at something else."""
+    """Whether a repair must keep the value's meaning. It is set where the value can be given up instead, as an element
+    can be dropped: a wrong order number must not become the nearest right one."""
     depth: int = 0
     """How many larger values this one is a part of."""
 
@@ -86,11 +95,14 @@ class Subgoal:
         return [fact for fact in facts if self._is_ready(fact) and self.space.can_run(fact.expr)]
 
     def _is_ready(self, fact: ContractFact) -> bool:
+        """Whether the fact is about the target, and waits for no later unknown."""
         return mentions(fact.expr, self.target) and not uses(fact.expr, self.later)
 
     def test(self, value: t.Expr, facts: Iterable[ContractFact] | None = None) -> t.Expr:
         """Build the test of whether a value meets these facts, or else the `checks`."""
-        return self._test_at(value, all_of(fact.expr for fact in (self.checks if facts is None else facts)))
+        if facts is None:
+            facts = self.checks
+        return self._test_at(value, all_of(fact.expr for fact in facts))
 
     def _test_at(self, value: t.Expr, condition: t.Expr) -> t.Expr:
         return total_test(self.space, self.space.substituted(condition, self.target, value))
@@ -115,12 +127,16 @@ class Subgoal:
         return value
 
     def only_if(self, premises: Iterable[t.Expr], step: Step) -> Step:
-        """Return the step, taken only if the premises hold of the value so far."""
+        """Return the step, taken only if the premises hold of the value so far.
+
+        r: int ensures !vip ==> r <= 10
+        -> if !vip then AtMost(r, 10) else r
+        """
         condition = all_of(premises)
         return lambda value: if_then_else(self._test_at(value, condition), step(value), value)
 
     def first_fitting(self, values: list[t.Expr]) -> t.Expr:
-        """Build the first of the values that passes the checks, or else the last."""
+        """Build the first of the values that passes the checks, or else the last: `if ok(a) then a else b`."""
         result = values[-1]
         for value in reversed(values[:-1]):
             result = self._or_else(value, result)
@@ -130,7 +146,7 @@ class Subgoal:
         return self.apply(lambda named: if_then_else(self.test(named), named, other), value)
 
     def equations(self) -> Iterator[Step]:
-        """Yield a step for each demand that names the value outright."""
+        """Yield a step for each demand of the form `target == value`."""
         for fact in self.demands:
             match fact.claim:
                 case t.Binary("==", left, right) if self.target in (left, right) and not fact.binders:
@@ -168,6 +184,7 @@ class SearchRange:
         return in_range(self.low, self.index, self.high)
 
     def at(self, index: t.Expr) -> t.Expr:
+        """Build the value at an index."""
         return replace_terms(self.value, {self.index: index})
 
 
@@ -193,7 +210,10 @@ def range_of_variable(space: PlannerWorkspace, binder: t.Binder, premises: Itera
         if isinstance(premise, t.Binary) and premise.op == "in" and premise.left == name:
             return range_of_collection(space, premise.right)
         if name.type.widened() == INT and (bound := solve_for(premise, name)):
-            (highs if bound.op == "<=" else lows).append(bound.value)
+            if bound.op == "<=":
+                highs.append(bound.value)
+            else:
+                lows.append(bound.value)
     if name.type == NAT:
         lows.append(number(0))
     return range_of_integers(space, lows[0], highs[0]) if lows and highs else None
@@ -210,12 +230,15 @@ def search(
 ) -> t.Expr:
     """Build a search for the first index that `fits`, or for the one of least `cost`.
 
-    Its value is that of the range there, or the `result` of that index if one is given.
+    Its value is that of the range there, or the `result` of that index if one is given. Over a list, it is:
+
+        var at := FirstInRange(0, |xs|, k => fits); if at < |xs| then xs[at] else otherwise
     """
     at = space.variable("at", INT)
     if cost is None:
         call = space.call("FirstInRange", among.low, among.high, lambda_(among.index, total_test(space, fits)))
     else:
+        # A lambda must be defined at every integer, and not only in the range.
         total_cost = if_then_else(definedness(space, cost), cost, number(0, cost.type))
         lambdas = lambda_(among.index, total_test(space, fits)), lambda_(among.index, total_cost)
         call = space.call("BestInRangeReal" if cost.type == REAL else "BestInRange", among.low, among.high, *lambdas)

@@ -58,6 +58,7 @@ class TermTester:
         self._deadline = time.process_time() + seconds
 
     def check_time(self) -> None:
+        """Raise `PlannerTimeout` if the deadline has passed."""
         if time.process_time() > self._deadline:
             raise PlannerTimeout
 
@@ -75,6 +76,7 @@ class TermTester:
     def evaluator(self, e: t.Expr) -> Evaluator:
         """Compile a term. Each of its values is computed once."""
         types = {name: v.type for name, v in free_names(e).items()}
+        # A listing is a variable that the candidate sets before the term runs, so here it is added to each row.
         listings = {v.name: self.evaluator(members) for members, v in self._space.listings.items() if v.name in types}
         evaluate = self._machine.evaluator(tidy_names(e, types), types)
         values: dict[tuple[Any, ...], Any] = {}
@@ -130,7 +132,10 @@ class TermTester:
         if isinstance(model, str):
             return model
         row = {binder.name: self.evaluator(model[binder.name])({}) for binder in goal.inputs}
-        return row if None not in row.values() and self.evaluator(all_of(goal.premises))(row) else "unknown"
+        # Z3 may have misread a function that it cannot see into, so the premises are checked by running them.
+        if None in row.values() or not self.evaluator(all_of(goal.premises))(row):
+            return "unknown"
+        return row
 
 
 def _listed(members: Iterable[Any]) -> tuple[Any, ...]:
@@ -139,7 +144,13 @@ def _listed(members: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def similarity(sample: Any, result: Any) -> float:
-    """Measure how much of a sample a result keeps: 1 for the same value, and 0 for one that has nothing of it."""
+    """Measure how much of a sample a result keeps: 1 for the same value, and 0 for one that has nothing of it.
+
+    >>> similarity(9, 19)
+    0.5
+    >>> similarity(frozenset({1, 2, 3}), frozenset({1}))
+    0.5
+    """
     if sample == result:
         return 1.0
     match sample:

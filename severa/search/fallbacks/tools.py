@@ -3,6 +3,9 @@
 A contract may ask for an abstract predicate, which no guard can check and only a tool's `ensures` establishes. The
 planner therefore works on a second spec, whose agent also takes the tools' results and whose clauses say "a tool has
 vouched for this" in checkable terms. The real agent only calls the tools and that inner agent.
+
+Suppose that the agent `ensures InCorpus(r)`, and that the tool `Search` promises `forall p :: p in found ==>
+InCorpus(p)`. The inner agent then takes `found` as an input, and `ensures r in found`.
 """
 
 from __future__ import annotations
@@ -71,12 +74,14 @@ def plan_tools(spec: Program) -> ToolPlan | None:
     agent = space.agent
     calls, evidence, promises = _gather_evidence(space)
     inputs = (*bare_binders(agent.params), *evidence)
+    # An abstract predicate for which no evidence vouches has to be checked by a tool after the model.
     facts = reader.unfolded_facts(all_of(promises), types_of(inputs))
     vouched_for = {fact.claim.name for fact in facts if isinstance(fact.claim, t.FunctionCall)}
     checks = _plan_checks(reader, _abstract_functions(spec, agent.ensures) - vouched_for)
     if not calls and not checks:
         return None
     checked_later = checks.predicates if checks else frozenset()
+    # The inner agent may assume those of the tools' promises that code can check.
     known = [part for e in promises for part in conjuncts(e) if not cannot_run(spec, part) and space.can_run(part)]
     inner = t.Method(
         space.reserve(f"{agent.name}With{evidence[0].name.title()}" if evidence else f"{agent.name}Unchecked"),
@@ -145,9 +150,12 @@ def _is_wanted(space: PlannerWorkspace, tool: t.Method) -> bool:
     """Whether the tool's results are what the contract speaks of, or what a model takes and the agent lacks."""
     spec = space.spec
     shared_topics = _abstract_functions(spec, space.agent.ensures) & _abstract_functions(spec, tool.ensures)
+    # The tool speaks of the contract's abstract functions, and about its results: not only about its arguments, as a
+    # checker does.
     calls = (n for clause in tool.ensures for n in walk(clause) if isinstance(n, t.FunctionCall))
     if shared_topics and any(not free_names(call).keys() <= types_of(tool.params).keys() for call in calls):
         return True
+    # A model has a parameter that is no input of the agent, and a result of the tool suits it.
     types_at_hand = [STRING, *(param.type for param in space.agent.params)]
     lacking = [param for model in spec.methods("model") for param in model.params if param.name not in space.taken]
     return any(
@@ -180,7 +188,10 @@ def _routines_without(spec: Program, names: Collection[str]) -> set[str]:
 
 
 def _vouches_for(fact: ContractFact, call: t.FunctionCall) -> t.Expr:
-    """Return the condition under which this call is an instance of the fact."""
+    """Return the condition under which this call is an instance of the fact.
+
+    For the fact `forall p :: p in found ==> InCorpus(p)` and the call `InCorpus(r)`, that is `r in found`.
+    """
     if not (isinstance(fact.claim, t.FunctionCall) and fact.claim.name == call.name):
         return FALSE
     pairs = list(zip(fact.claim.args, call.args, strict=True))
@@ -206,7 +217,10 @@ class _ToolChecks:
     """A result that needs no tool."""
 
     def loop(self, call: t.Stmt, result: t.Name, counter: str) -> list[t.Stmt]:
-        """Ask again until the tools are content. A guard cannot do this: its clauses call no method."""
+        """Write a loop that asks again until the tools vouch for the result.
+
+        A guard cannot do this: its clauses call no method.
+        """
         attempt = (
             call,
             t.Declare((t.Binder(self.passed.name),), (TRUE,)),
@@ -234,6 +248,7 @@ def _plan_checks(reader: ContractReader, predicates: Collection[str]) -> _ToolCh
             if checking is None or fact.binders or not space.can_run(all_of([*fact.premises, *fact.claim.args])):
                 return None
             statements.append(t.If(all_of(fact.premises), checking))
+    # If no attempt passes, the agent needs a result that meets the contract with no tool's word, such as `None`.
     plain_results = (
         space.program.construct(result.type, name, tuple(space.default(field.type) for field in constructor.fields))
         for name, constructor in space.program.constructors(result.type).items()

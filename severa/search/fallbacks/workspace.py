@@ -43,8 +43,10 @@ from severa.lang.walk import map_children, rewrite, variable, walk
 
 NO_ANSWER = text("(no answer)")
 
+# Calls that are evaluated as they are built: these leave an empty first argument as it is, and the clamps of constants
+# are constants.
 _KEEP_EMPTY = ("Filter", "Dedupe", "SortBy", "Truncate", "TruncateToFit", "Redact", "CapSum", "Rescale", "TopUp")
-_BOUNDS = {"AtLeast": max, "AtMost": min}
+_CLAMPS = {"AtLeast": max, "AtMost": min}
 
 
 @cache
@@ -86,8 +88,12 @@ class PlannerWorkspace:
         self._well_formedness = WellFormedness(self.program, self.variable)
 
     def _adopt_library(self) -> dict[str, t.Declaration]:
+        """Fill `library_names`, and return the library's declarations under those names, less any that the spec has."""
         names = self.library_names
-        generics = {p.name: unused_name(p.name, self.taken) for d in _library() for p in d.type_params}
+        library = _library()
+        generics = {
+            param.name: unused_name(param.name, self.taken) for routine in library for param in routine.type_params
+        }
 
         def retyped(type: Type) -> Type:
             return replace(type, name=generics.get(type.name, type.name), args=tuple(map(retyped, type.args)))
@@ -97,16 +103,21 @@ class PlannerWorkspace:
                 return replace(n, name=generics[n.name])
             if isinstance(n, t.Binder):
                 return replace(n, type=retyped(n.type))
-            return replace(n, name=names.get(n.name, n.name)) if isinstance(n, t.Name | t.Routine) else n
+            if isinstance(n, t.Name | t.Routine):
+                return replace(n, name=names.get(n.name, n.name))
+            return n
 
-        for d in _library():
-            names[d.name] = self.reserve(f"Library{d.name}" if d.name in self.taken else d.name)
-        for d in _library():
-            # The spec may have included this very routine, with all that it calls.
-            others = (n.name for n in walk(d) if isinstance(n, t.Name) and n.name != d.name)
-            if d in self.spec.written and all(names.get(other, other) == other for other in others):
-                names[d.name] = d.name
-        return {names[d.name]: rewrite(d, renamed) for d in _library() if names[d.name] not in self.spec.routines}
+        # A routine whose name is taken gets another: `Filter` becomes `LibraryFilter`.
+        for routine in library:
+            stem = f"Library{routine.name}" if routine.name in self.taken else routine.name
+            names[routine.name] = self.reserve(stem)
+        # But the spec may have included this very routine, with all that it calls. Then that copy is used.
+        for routine in library:
+            others = (n.name for n in walk(routine) if isinstance(n, t.Name) and n.name != routine.name)
+            if routine in self.spec.written and all(names.get(other, other) == other for other in others):
+                names[routine.name] = routine.name
+        missing = [routine for routine in library if names[routine.name] not in self.spec.routines]
+        return {names[routine.name]: rewrite(routine, renamed) for routine in missing}
 
     # Names and definitions
 
@@ -134,7 +145,8 @@ class PlannerWorkspace:
         found: set[str] = set()
         stack = [name for node in nodes for name in callees(node)]
         while stack:
-            if (name := stack.pop()) not in found:
+            name = stack.pop()
+            if name not in found:
                 found.add(name)
                 stack += self.program.calls.get(name, ())
         return [declaration for name, declaration in self._added.items() if name in found]
@@ -145,10 +157,10 @@ class PlannerWorkspace:
         """Build a call of a library function, or of its variant for reals if that is what the first argument holds."""
         if name in _KEEP_EMPTY and is_empty(args[0]):
             return args[0]
-        if name in _BOUNDS:
+        if name in _CLAMPS:
             values = [value for value in map(numeric_value, args) if value is not None]
             if len(values) == len(args):
-                return number(_BOUNDS[name](values), args[0].type)
+                return number(_CLAMPS[name](values), args[0].type)
         if args[0].type.mentions("real") and f"{name}Real" in self.library_names:
             name += "Real"
         return self.apply(self.library_names[name], args)
@@ -172,11 +184,13 @@ class PlannerWorkspace:
         return any(e.name in (self.library_names[name], self.library_names.get(f"{name}Real")) for name in names)
 
     def is_library(self, name: str) -> bool:
+        """Whether the planner brought this routine in from the library."""
         return name not in self.spec.routines and name in self.library_names.values()
 
     # Terms
 
     def simplify(self, e: t.Expr) -> t.Expr:
+        """Simplify a term, with the spec's and the planner's definitions in view."""
         return simplify(self.program, e)
 
     def substituted(self, e: t.Expr, old: t.Expr, new: t.Expr) -> t.Expr:
@@ -196,33 +210,46 @@ class PlannerWorkspace:
         return all_of(self.fits(value, binder.type) for value, binder in zip(values, binders, strict=True))
 
     def default(self, type: Type) -> t.Expr:
+        """Return the type's default value, such as `0` or `[]`."""
         value = self.program.default(type)
         assert value is not None, "admission lets only data cross an agent's boundary"
         return value
 
     def sure_parts(self, e: t.Expr, depth: int = 2) -> Iterator[t.Expr]:
-        """Yield a value, and the components and fields that it is sure to have."""
+        """Yield a value, and the components and fields that it is sure to have: `order`, `order.id`, and so on."""
         yield e
+        if not depth:
+            return
         constructors = list(self.program.constructors(e.type).values())
-        if depth and (e.type.name == TUPLE or len(constructors) == 1):
-            for part in components(e) if e.type.name == TUPLE else fields_of(e, constructors[0]):
-                yield from self.sure_parts(part, depth - 1)
+        parts: Sequence[t.Expr] = ()
+        if e.type.name == TUPLE:
+            parts = components(e)
+        elif len(constructors) == 1:
+            parts = fields_of(e, constructors[0])
+        for part in parts:
+            yield from self.sure_parts(part, depth - 1)
 
     def input_parts(self, binders: Iterable[t.Binder]) -> list[t.Expr]:
         """Return the `sure_parts` of some variables."""
         return [part for binder in binders for part in self.sure_parts(variable(binder))]
 
     def listing(self, collection: t.Expr) -> t.Expr | None:
-        """Return the members of a collection as a sequence, where code can list them."""
+        """Return the members of a collection as a sequence, where code can list them. Those of a map are its keys.
+
+        The list may hold more than the members: for a set of an enumeration, it has all the constructors.
+        """
         if collection.type.name == "seq":
             return collection
         member = collection.type.args[0].widened()
         while isinstance(collection, t.FunctionCall) and collection.constant:
-            if (value := self.program.function(collection.name).body) is None:
+            value = self.program.function(collection.name).body
+            if value is None:
                 break
             collection = value
         if isinstance(collection, t.Display):
-            return display(seq_of(member), *(collection.items[::2] if collection.kind == "map" else collection.items))
+            # In a map's display, keys and values alternate.
+            items = collection.items[::2] if collection.kind == "map" else collection.items
+            return display(seq_of(member), *items)
         constructors = self.program.constructors(member)
         if constructors and not any(constructor.fields for constructor in constructors.values()):
             return display(seq_of(member), *(self.program.construct(member, name, ()) for name in constructors))
@@ -286,6 +313,7 @@ class PlannerWorkspace:
         return self._twins[name]
 
     def _define_twin(self, function: t.Function, twin: str, body: t.Expr) -> None:
+        """Define `twin` as a compiled copy of a ghost function, with an `ensures` that the two are equal."""
         original = self_call(function)
         is_equal = t.Clause(compare(replace(original, name=twin), "==", original))
         self.define(
@@ -311,6 +339,7 @@ def self_call(function: t.Function) -> t.FunctionCall:
 
 
 def _unify(pattern: Type, actual: Type, inferred: dict[str, Type]) -> None:
+    """Bind the type parameters in `pattern` to the matching parts of `actual`. The first binding of each stands."""
     if isinstance(pattern, Generic):
         inferred.setdefault(pattern.name, actual)
     for inner, given in zip(pattern.args, actual.args, strict=False):
@@ -339,6 +368,7 @@ class FallbackGoal:
         results: tuple[t.Binder, ...],
         clauses: tuple[t.Clause, ...],
     ) -> FallbackGoal:
+        """Make the goal for these clauses, with a new unknown in place of the results."""
         answer = space.variable("mended", joint_type(results).widened())
         values = [answer] if len(results) == 1 else components(answer)
         stated = [bind(clause.condition, results, values) for clause in clauses]

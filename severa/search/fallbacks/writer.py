@@ -1,4 +1,13 @@
-"""Writes a fallback as statements, and a whole candidate as text."""
+"""Writes a fallback as statements, and a whole candidate as text.
+
+A fallback has this shape:
+
+    var repaired := AtMost(r, budget);                        // for each repair
+    if Acceptable(budget, repaired) { r := repaired; return; }
+    var proposal := ...;                                      // for each last resort but the final one
+    if Acceptable(budget, proposal) { r := proposal; return; }
+    r := 0;                                                   // the final one, which Dafny must prove
+"""
 
 from __future__ import annotations
 
@@ -61,6 +70,8 @@ class FallbackWriter:
         return show_program([*helpers, *finished])
 
     def _finished(self, declaration: t.Declaration) -> t.Declaration:
+        """Return a declaration as it is to be printed, with plain names for its variables."""
+
         def as_subtraction(n: t.Node) -> t.Node:
             # Dafny 2.3 takes the negative of a `nat` for a `nat`.
             if isinstance(n, t.Unary) and n.op == "-" and n.type != REAL and numeric_value(n) is None:
@@ -131,11 +142,14 @@ class FallbackWriter:
             # This is what the fallback sees when there was no reply. The model did not make that choice.
             statements = [t.If(compare(goal.sample, "!=", blank), t.Block(tuple(statements)))]
         *tested, proved = last_resort
+        # Hints about the premises come before the final term, which may need them in order to be defined.
         hints_before = proof_hints(self._reader, replace(goal, contract=TRUE), proved, TRUE)
         for term in tested:
             statements += self._tested_last_resort(goal, term, names)
         statements += hints_before
-        statements += self._stepwise(proved, names, None, lambda e: self.assign(goal, e, names), self._provable)
+        statements += self._stepwise(
+            proved, names, known=None, finish=lambda e: self.assign(goal, e, names), compilable=self._provable
+        )
         hints_after = proof_hints(self._reader, goal, proved, goal.sample)
         return [*statements, *(hint for hint in hints_after if hint not in hints_before)]
 
@@ -176,10 +190,12 @@ class FallbackWriter:
     def _return_if_acceptable(
         self, goal: FallbackGoal, name: t.Name, value: t.Expr, hints: Sequence[t.Stmt] = ()
     ) -> list[t.Stmt]:
+        """Write `var name := value;`, and a return of it if it meets the goal."""
         leave = t.Block((t.Assign(variables(goal.results), tuple(goal.spread(name))), t.Return()))
         return [*_declare_unnested(name, value), *hints, t.If(self.is_acceptable(goal, goal.spread(name)), leave)]
 
     def _provable(self, term: t.Expr) -> t.Expr:
+        """Return the term as code that runs, in the form that Dafny can best reason about."""
         if term not in self._provable_terms:
             self._provable_terms[term] = self.lifted(with_specialised_searches(self._space, term))
         return self._provable_terms[term]
@@ -223,7 +239,8 @@ def _names_in(statements: Iterable[t.Stmt]) -> set[str]:
 
 
 def _declare_unnested(name: t.Name, value: t.Expr) -> list[t.Stmt]:
-    """Declare a variable. A value that passes through a call for each of very many rules gets there in steps."""
+    """Declare a variable. A value such as `f(g(h(...)))` that is too deeply nested takes several assignments."""
+    # Peel the calls off, outermost first. Then put them back, and start a new statement after every so many.
     calls: list[t.FunctionCall] = []
     while isinstance(value, t.FunctionCall) and value.args and value.args[0].type == name.type:
         calls.append(value)

@@ -1,5 +1,9 @@
 """The built-in planner for numeric data: symbolic regression, and programs that provably keep within their bounds.
 
+Take examples of `y = 1.1 * sqrt(x)`, and `ensures 0.0 <= y`. The regression finds the formula `1.1*x^0.5`. Its constant
+becomes a parameter `c1`, which a guard keeps in a range around 1.1, so that later fitting cannot break the proof. Then
+up to two candidates are written. The direct one returns `c1 * Sqrt(x)`, of which Dafny must prove the bound. The
+clamped one raises the formula's value to 0 if need be, and its proof never looks at the formula.
 planner      the `Planner`: which formulas to offer, plain or clamped
 task         the spec and its examples as tables
 intervals    interval arithmetic on the spec's expressions

@@ -1,4 +1,11 @@
-"""Reads an agent's `ensures` as conditional bounds on its results. The bounds imply the clauses that they came from."""
+"""Reads an agent's `ensures` as conditional bounds on its results. The bounds imply the clauses that they came from.
+
+The clause               Its bounds on `y`
+2.0 * y - 1.0 <= x       y <= (x + 1.0) / 2.0
+x > 0.0 ==> y >= x       y >= x, where x > 0.0
+y != 0.0                 y > 0.0 or y < 0.0, whichever more of the data meets
+y * y <= x               none: the clause is `unread`
+"""
 
 from __future__ import annotations
 
@@ -74,6 +81,7 @@ def read_bounds(
     """
     stated = [part for clause in clauses for part in split("&&", clause)]
     stated += [compare(result, ">=", number(0)) for result in variables(results) if result.type == NAT]
+    # Conditions that no clause states, but that follow for the earlier results once a later one is eliminated.
     derived: list[t.Expr] = []
     bounds: list[ResultBound] = []
     unread: list[t.Expr] = []
@@ -100,6 +108,7 @@ def opposite_pairs(bounds: Sequence[ResultBound]) -> list[tuple[ResultBound, Res
 
 
 def _room_between(low: ResultBound, high: ResultBound) -> t.Expr:
+    """Build the condition that some value lies between two bounds, wherever both apply."""
     room = compare(low.limit, "<" if low.is_strict or high.is_strict else "<=", high.limit)
     for condition in reversed(low.conditions + high.conditions):
         room = compare(condition, "==>", room)
@@ -130,6 +139,7 @@ class _BoundReader:
         return uses(e, [self.result.name])
 
     def bounds(self, e: t.Expr, conditions: _Conditions) -> list[ResultBound]:
+        """Return bounds that make `e` true wherever the conditions hold."""
         if not self.involves(e):
             # The result cannot make this true, so the spec's own `requires` must.
             return []
@@ -184,6 +194,7 @@ class _BoundReader:
         raise _NotABound
 
     def _undo(self, side: t.Binary, op: str, limit: t.Expr, conditions: _Conditions) -> list[ResultBound]:
+        """Move the operand that does not hold the result to the other side of `side op limit`."""
         is_on_left = self.involves(side.left)
         inner, other = (side.left, side.right) if is_on_left else (side.right, side.left)
         if side.op == "-" and not is_on_left:
@@ -192,7 +203,8 @@ class _BoundReader:
             return self._isolate(inner, op, arithmetic(limit, "-" if side.op == "+" else "+", other), conditions)
         # A factor can be undone only if its sign is known.
         factor = self.ranges.assuming(conditions).of(other)
-        if factor.nonzero and (side.op == "*" or (side.op == "/" and is_on_left and side.type == REAL)):
+        is_scaling = side.op == "*" or (side.op == "/" and is_on_left and side.type == REAL)
+        if factor.nonzero and is_scaling:
             undone = arithmetic(limit, "/" if side.op == "*" else "*", other)
             return self._isolate(inner, op if factor.positive else _MIRRORED[op], undone, conditions)
         raise _NotABound

@@ -39,12 +39,17 @@ _SIMPLE = {Fraction(p, q): 0.1 / (p * q) for p in range(1, 9) for q in range(1, 
 """Each fraction, and the chance that a constant is exactly that before any data is seen."""
 _DENSITY = 1 / 16
 """The chance that it is instead any number within one given factor of e."""
-_VAGUEST, _SHARPEST = 0.15, 1e-10
-"""Relative standard errors. A vaguer constant is left free, and a sharper figure is rounding."""
+_VAGUEST = 0.15
+"""A constant whose relative standard error is larger than this is left free."""
+_SHARPEST = 1e-10
+"""A relative standard error that is smaller than this is rounding."""
 
 
 class CompiledFormula:
     """A formula prepared for one table, which has a row for each feature and a column for each example.
+
+    Each part becomes a closure that gives its value and fills in its derivatives (forward-mode differentiation). The
+    constants are numbered depth first, so those inside any part are one slice of the Jacobian's rows.
 
     It is NaN outside its domain. A divisor's domain is above zero, so that no fit can move a pole across the data.
     Callers silence numpy's warnings about that.
@@ -121,6 +126,7 @@ class CompiledFormula:
             if power < 0:
                 inside = np.where(inside > 0, inside, np.nan)
             result: Array = inside**power
+            # The chain rule for the constants inside the base, and then the derivative by the power itself.
             if rows.stop > rows.start:
                 jacobian[rows] *= power * result / np.where(inside == 0, 1.0, inside)
             if slot is not None:
@@ -209,13 +215,16 @@ def fit(formula: Sum, table: Array, target: Array, *, steps: int, tolerance: flo
 def thinned(formula: Sum, table: Array, target: Array) -> Iterator[Sum]:
     """Yield the formula less its weakest term, then less the next: terms that only prop each other up go together."""
     for _ in range(_MOST_DROPPED):
-        if (covariance := _covariance(formula, table, target)) is None:
+        covariance = _covariance(formula, table, target)
+        if covariance is None:
             return
         values = np.array(constants(formula))
+        # Backward elimination: the weakest constant has the least Wald statistic.
         for index in np.argsort(values**2 / covariance.diagonal()).tolist():
             # The other constants move to make up for this one, as far as the linearised fit can tell.
             adjusted = values - values[index] * covariance[index] / covariance[index, index]
-            if (fewer := pinned(with_constants(formula, adjusted.tolist()), index, 0.0)) is not None:
+            fewer = pinned(with_constants(formula, adjusted.tolist()), index, 0.0)
+            if fewer is not None:
                 break
         else:
             return
@@ -226,16 +235,19 @@ def thinned(formula: Sum, table: Array, target: Array) -> Iterator[Sum]:
 def snapped(formula: Sum, table: Array, target: Array) -> tuple[Sum, float]:
     """Fix each coefficient that is likelier to be a simple fraction than to be any other number.
 
-    Returns the formula, and twice the logarithm of those odds, which is on the scale of a score.
+    So 0.5002 with a standard error of 0.001 becomes 1/2, and with one of 0.00001 it stays. Returns the formula, and
+    twice the logarithm of those odds (a Bayes factor), which is on the scale of a score.
     """
     gained = 0.0
     floor = (_SHARPEST * 1e-2) ** 2
     formula, error = fit(formula, table, target, steps=1)
     while (covariance := _covariance(formula, table, target)) is not None:
         for _, prior, index, value in sorted(_near_fractions(constants(formula), covariance), reverse=True):
-            if (simpler := pinned(formula, index, value)) is None:
+            simpler = pinned(formula, index, value)
+            if simpler is None:
                 continue
             simpler, worse = fit(simpler, table, target, steps=40, tolerance=1e-10)
+            # The expected gain was only an estimate. This one is from the likelihood after refitting.
             gain = prior - len(target) * math.log(max(worse, floor) / max(error, floor))
             if gain > 0:
                 formula, error = simpler, worse
@@ -268,6 +280,7 @@ def _covariance(formula: Sum, table: Array, target: Array) -> Array | None:
     is_in_range = np.isfinite(predicted).all() and ((sizes > 1e-100) & (sizes < 1e100)).all()
     if not len(jacobian) or degrees_of_freedom <= 0 or not is_in_range:
         return None
+    # It is the noise's variance times the inverse of J J', from the SVD of the Jacobian J with its rows scaled.
     directions, singular_values, _ = np.linalg.svd(jacobian / sizes, full_matrices=False)
     if singular_values[-1] < 1e-9 * singular_values[0]:
         return None

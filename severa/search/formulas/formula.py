@@ -1,4 +1,16 @@
-"""Formulas in a normal form: a sum of terms, each a coefficient times powers of features, sums and calls."""
+"""Formulas in a normal form: a sum of terms, each a coefficient times powers of features, sums and calls.
+
+A `Sum` holds `Term`s, a `Term` holds `Factor`s, and a `Factor`'s base may be a `Sum` again. A formula's `key` is its
+structure without its fitted constants, and the search keeps one fit for each key.
+
+>>> formula = Sum((Term(3.0), Term(-2.0, (Factor(0, 0.5),))))
+>>> describe(formula, ["x"])
+'3 - 2*x^0.5'
+>>> formula.key
+'(?*+?*x0^0.5)'
+>>> constants(formula)
+[3.0, -2.0]
+"""
 
 from __future__ import annotations
 
@@ -49,6 +61,7 @@ class Term:
 
     @cached_property
     def product_key(self) -> str:
+        """The structure of the factors alone. Like terms share it."""
         return "*".join(factor.key for factor in self.factors)
 
     @property
@@ -123,6 +136,10 @@ def pinned(formula: Sum, index: int, value: float) -> Sum | None:
     """Fix one coefficient, numbered as by `constants`, at a value. At 0 its term is dropped.
 
     Returns None if that constant is a power, or if a sum would be left empty.
+
+    >>> line = Sum((Term(0.01), Term(2.1, (Factor(0),))))
+    >>> describe(pinned(line, 0, 0.0), ["x"])
+    '2.1*x'
     """
     # The constant is marked with an infinity, so that its term can be found.
     marked = [math.inf if place == index else own for place, own in enumerate(constants(formula))]
@@ -135,11 +152,17 @@ def pinned(formula: Sum, index: int, value: float) -> Sum | None:
 
 
 def complexity(formula: Sum) -> float:
-    """Measure how much a formula takes to say, in units of one fitted constant."""
-    return sum((1.1 if t.fitted else 0.1) + sum(map(_factor_complexity, t.factors)) for t in formula.terms)
+    """Measure a formula's description length, in units of one fitted constant."""
+    return sum(map(_term_complexity, formula.terms))
+
+
+def _term_complexity(term: Term) -> float:
+    coefficient = 1.1 if term.fitted else 0.1
+    return coefficient + sum(map(_factor_complexity, term.factors))
 
 
 def _factor_complexity(factor: Factor) -> float:
+    # A fixed power costs little, and more the further it is from 1 or from a whole number.
     fixed = 0.1 * min(abs(factor.power - 1), 3) + (0.0 if factor.power.is_integer() else 0.2)
     power = 1.3 if factor.fitted else fixed
     if isinstance(factor.base, FunctionCall):
@@ -174,7 +197,12 @@ def with_factor(term: Term, index: int, *new: Factor) -> Term:
 
 
 def normal_form(formula: Sum) -> Sum:
-    """Return an equal formula in normal form, so that one structure has one key and no constant that does nothing."""
+    """Return an equal formula in normal form, so that one structure has one key and no constant that does nothing.
+
+    >>> x = Factor(0)
+    >>> describe(normal_form(Sum((Term(2.0, (x, x)), Term(1.0), Term(3.0, (Factor(0, 2.0),))))), ["x"])
+    '1 + 5*x^2'
+    """
     terms: list[Term] = []
     for term in map(_normal_term, formula.terms):
         only = term.factors[0] if len(term.factors) == 1 else None
@@ -185,6 +213,7 @@ def normal_form(formula: Sum) -> Sum:
             ]
         else:
             terms.append(term)
+    # Sorting brings like terms together. They are added up, unless their factors have constants of their own.
     merged: list[Term] = []
     for term in sorted(terms, key=lambda t: (len(t.product_key), t.product_key)):
         if merged and merged[-1].product_key == term.product_key and "?" not in term.product_key:
@@ -208,25 +237,30 @@ def _normal_term(term: Term) -> Term:
             factor = factor.around(normal_form(factor.inner))
         base = factor.base
         if isinstance(base, Sum) and len(base.terms) == 1 and factor.power.is_integer() and not factor.fitted:
+            # (c * x)^n is c^n * x^n.
             [inside] = base.terms
             coefficient *= inside.coefficient**factor.power
             fitted |= inside.fitted
             pending += [Factor(f.base, f.power * factor.power, f.fitted) for f in inside.factors]
             continue
         if isinstance(base, FunctionCall) and base.name == "exp" and (factor.power != 1 or factor.fitted):
+            # exp(u)^p is exp(p * u).
             exponent = Sum(tuple(Term(t.coefficient * factor.power, t.factors) for t in base.argument.terms))
             factor = Factor(FunctionCall("exp", exponent))
         if isinstance(base, Sum) and fitted and all(t.fitted for t in base.terms):
-            # The outer coefficient already sets the scale of the bracket.
+            # The outer coefficient already sets the scale, so c * (a + b*x) becomes c' * (1 + b'*x).
             scale = abs(base.terms[0].coefficient) or 1.0
             scaled = [Term(t.coefficient / scale, t.factors) for t in base.terms]
             first = Term(math.copysign(1.0, scaled[0].coefficient), scaled[0].factors, fitted=False)
             factor = factor.around(Sum((first, *scaled[1:])))
             coefficient *= scale**factor.power
+        # x^p * x^q is x^(p + q).
         if (same := powers.get(factor.base)) is not None:
             factor = Factor(factor.base, factor.power + same.power, factor.fitted or same.fitted)
         powers[factor.base] = factor
-    kept = sorted((f for f in powers.values() if f.fitted or f.power != 0), key=lambda f: (len(f.key) > 9, f.key))
+    kept = [factor for factor in powers.values() if factor.fitted or factor.power != 0]
+    # Plain powers of features, whose keys are short, come before brackets and calls.
+    kept.sort(key=lambda factor: (len(factor.key) > 9, factor.key))
     return Term(coefficient, tuple(kept), fitted)
 
 

@@ -18,6 +18,8 @@ from severa.lang.types import REAL
 from severa.lang.walk import free_variables, substitute, walk
 
 _UNFOLDING_BUDGET = 50_000
+# How many links of a chain such as `a <= b <= 9` a bound is carried along.
+_NARROWING_PASSES = 3
 
 End = Fraction | float
 """A rational, or an infinity."""
@@ -25,7 +27,13 @@ End = Fraction | float
 
 @dataclass(frozen=True)
 class RealInterval:
-    """The reals between two ends, each of which may be open. `|` gives the hull of two."""
+    """The reals between two ends, each of which may be open. `|` gives the hull of two.
+
+    >>> around_zero = point(-1) | point(2)
+    >>> product, square = around_zero * around_zero, around_zero.squared()
+    >>> print(product.low, product.high, square.low, square.high)
+    -2 4 0 4
+    """
 
     low: End = -math.inf
     high: End = math.inf
@@ -48,6 +56,7 @@ class RealInterval:
         return RealInterval(low, high, nonzero and low == 0, nonzero and high == 0)
 
     def __or__(self, other: RealInterval) -> RealInterval:
+        # Of two equal ends, the closed one wins.
         low, low_open = min((self.low, self.low_open), (other.low, other.low_open))
         high, high_closed = max((self.high, not self.high_open), (other.high, not other.high_open))
         return RealInterval(low, high, low_open, not high_closed)
@@ -61,6 +70,7 @@ class RealInterval:
         return self.positive or (-self).positive
 
     def squared(self) -> RealInterval:
+        """Return the interval of `x * x`, which is tighter than that of a product of two independent values."""
         size = RealInterval(max(self.low, -self.high, Fraction(0)), max(self.high, -self.low), self.nonzero)
         return size * size
 
@@ -81,6 +91,7 @@ def point(value: Fraction | int) -> RealInterval:
 
 
 def _times(a: End, b: End) -> End:
+    """Multiply two ends. Zero times an infinity is zero, since no member is infinite."""
     if a == 0 or b == 0:
         return Fraction(0)
     if isinstance(a, float) or isinstance(b, float):
@@ -89,6 +100,7 @@ def _times(a: End, b: End) -> End:
 
 
 def _round(end: End, digits: int, direction: str) -> End:
+    """Round an end in this direction, to so many significant digits."""
     if isinstance(end, float):
         return end
     rounded = Fraction(Context(digits, direction).divide(end.numerator, end.denominator))
@@ -115,7 +127,7 @@ class IntervalAnalysis:
     def assuming(self, conditions: Sequence[t.Expr]) -> IntervalAnalysis:
         """Narrow each known interval by some conditions. Repeats carry a bound along a chain like `a <= b <= 9`."""
         ranges = self
-        for _ in range(3):
+        for _ in range(_NARROWING_PASSES):
             for e in self._known:
                 relevant = [condition for condition in conditions if mentions(condition, e)]
                 ranges = ranges.given({e: ranges._narrowed(e, ranges.of(e), relevant, conditions)})
@@ -176,11 +188,16 @@ class IntervalAnalysis:
     def _narrowed(
         self, e: t.Expr, start: RealInterval, tests: Sequence[t.Expr], marks: Sequence[t.Expr]
     ) -> RealInterval:
-        """Cut `start` at each constant in `marks`, and drop the pieces at either end on which some test is false."""
+        """Return the part of `start` in which `e` can lie if all the tests are to hold.
+
+        It is cut at each constant in `marks`, and the pieces at either end on which some test is false are dropped. For
+        `0.0 < e` the pieces are the negative reals, 0 and the positive reals, and only the last is kept.
+        """
         parts = {n for mark in marks for n in walk(mark) if isinstance(n, t.Literal | t.Unary | t.Binary)}
         ends = [self.of(n).low for n in parts if not free_variables(n) and not mentions(n, e)]
         cuts = sorted({start.low, start.high, *(end for end in ends if start.low < end < start.high)})
-        pieces = [RealInterval(a, b, True, True) for a, b in itertools.pairwise(cuts)]
+        # The open stretches between the cuts, and then the cuts themselves.
+        pieces = [RealInterval(a, b, low_open=True, high_open=True) for a, b in itertools.pairwise(cuts)]
         open_ends = [end for end, is_open in ((start.low, start.low_open), (start.high, start.high_open)) if is_open]
         pieces += [point(cut) for cut in cuts if isinstance(cut, Fraction) and cut not in open_ends]
         found: RealInterval | None = None

@@ -33,6 +33,10 @@ _ARGUMENTS = 120
 _Suggest = Callable[[Array, int], list[tuple[Piece, float]]]
 """Gives so many of the best pieces to multiply by a weight, each with its coefficient."""
 
+# With more features than these, pairs of them and edits by each of them are too many to try.
+_MOST_FEATURES_FOR_DISTANCES = 12
+_MOST_FEATURES_FOR_EDITS = 8
+
 _NUDGE = 1e-3
 """A new piece starts at this share of its estimated size: the fit is kept, and the piece's constants have a slope."""
 
@@ -54,6 +58,7 @@ class PieceDictionary:
         formulas = [Sum((Term(1.0, piece, fitted=False),)) for piece in pieces]
         values = np.array([evaluate(formula, table) for formula in formulas])
         sizes = np.abs(values).max(axis=1)
+        # A piece that is undefined anywhere has the size NaN, and is dropped too. The rest are scaled to a size of 1.
         usable = np.flatnonzero((sizes > 1e-100) & (sizes < 1e100))
         self._pieces = [pieces[i] for i in usable]
         self._sizes = sizes[usable]
@@ -82,23 +87,26 @@ class PieceDictionary:
             return []
         effect = effect / scale
         products = self._values @ (effect[:, None] * np.column_stack([residuals, basis]))
+        along_residuals = products[:, 0]
+        along_basis = products[:, 1:]
         # Each piece's squared length, the part of that outside the basis, and the share of the error it would leave.
         whole = self._squares @ effect**2
-        new = np.maximum(whole - (products[:, 1:] ** 2).sum(axis=1), 0) + 1e-11 * whole + 1e-300
-        left = np.maximum(1 - products[:, 0] ** 2 / new / (residuals @ residuals + 1e-300), 1e-6)
+        new = np.maximum(whole - (along_basis**2).sum(axis=1), 0) + 1e-11 * whole + 1e-300
+        left = np.maximum(1 - along_residuals**2 / new / (residuals @ residuals + 1e-300), 1e-6)
         # The estimate is only linear, so its gains are discounted against simplicity.
         order = np.argsort(min(len(residuals), 30) * np.log(left) + 2 * self._costs, kind="stable")
         chosen: dict[str, tuple[Piece, float]] = {}
         # Half of the places go to pieces with no constant of their own.
         plain = (i for i in order if "?" not in Term(1.0, self._pieces[i]).product_key)
         for i in itertools.chain(itertools.islice(plain, (count + 1) // 2), order):
-            step = float(products[i, 0] / new[i] / scale / self._sizes[i])
+            step = float(along_residuals[i] / new[i] / scale / self._sizes[i])
             chosen.setdefault(Term(1.0, self._pieces[i]).key, (self._pieces[i], step))
             if len(chosen) == count:
                 break
         return list(chosen.values())
 
     def _functions_of(self, monomial: Piece) -> Iterator[Factor]:
+        """Yield functions of a monomial, each at a few scales that suit its values on the data."""
         values = evaluate(Sum((Term(1.0, monomial),)), self.table)
         spread = float(np.ptp(values))
         reach = float(np.abs(values).max())
@@ -123,6 +131,7 @@ class PieceDictionary:
             turns = range(2, min(60, len(values) // 2), 2) if is_feature else (3, 6)
             yield from (call(name, radians / spread) for radians in turns)
         if is_feature:
+            # Hinges, as in MARS, and saturating curves `1 / (1 + k*x)`.
             for knot in np.quantile(values, [0.15, 0.3, 0.5, 0.7, 0.85]).tolist():
                 yield Factor(FunctionCall(RAMP, Sum((Term(-knot), Term(1.0, monomial, fitted=False)))))
             if values.min() >= 0:
@@ -132,7 +141,7 @@ class PieceDictionary:
 
 def _distances(table: Array) -> Iterator[Piece]:
     """Yield the squared difference of each two features whose ranges overlap, as those of two positions would."""
-    if len(table) > 12:
+    if len(table) > _MOST_FEATURES_FOR_DISTANCES:
         return
     for i, j in itertools.combinations(range(len(table)), 2):
         if (table[i] < table[j]).any() and (table[i] > table[j]).any():
@@ -144,6 +153,7 @@ def monomials(powers: Sequence[Sequence[float]], limit: int) -> Iterator[tuple[F
     """Yield products of features, each to one of its own `powers`: the `limit` simplest, and every single feature."""
     count = 0
     varying = [feature for feature, own in enumerate(powers) if own]
+    # A monomial's weight is the sum of the sizes of its powers, where a half counts as 3.
     for weight in range(1, 9):
         for width in range(1, weight + 1):
             for features in itertools.combinations(varying, width):
@@ -180,13 +190,17 @@ def neighbours(formula: Sum, pieces: PieceDictionary, target: Array) -> Iterator
 
 
 def _edits_of_sum(part: Sum, pieces: PieceDictionary, suggest: _Suggest, *, outermost: bool) -> Iterator[Sum]:
+    """Yield the sums that are one edit away from `part`, which is the whole formula if `outermost`."""
+    # Add a piece, or a constant.
     for piece, step in suggest(np.ones(pieces.table.shape[1]), 6):
         yield Sum((*part.terms, Term(_NUDGE * step, piece)))
     yield Sum((*part.terms, Term(0.0)))
+    # Multiply the whole sum by something, or drop one of its terms.
     if len(part.terms) > 1:
         whole = Term(1.0, (Factor(part),), fitted=False)
         yield from (Sum((term,)) for term in _grown(whole, pieces, suggest))
         yield from (with_term(part, index) for index in range(len(part.terms)))
+    # Edit one term: fix its coefficient at 1 or -1, multiply it by something, or change one of its factors.
     for index, term in enumerate(part.terms):
         if term.fitted and not outermost:
             yield with_term(part, index, Term(math.copysign(1.0, term.coefficient), term.factors, fitted=False))
@@ -197,7 +211,10 @@ def _edits_of_sum(part: Sum, pieces: PieceDictionary, suggest: _Suggest, *, oute
 
 
 def _grown(term: Term, pieces: PieceDictionary, suggest: _Suggest) -> Iterator[Term]:
-    """Yield the term times something that is nearly 1, or times a piece outright."""
+    """Yield the term times something that is nearly 1, or times a piece outright.
+
+    The first kind is `(1 + c*g)^p` or `exp(c*g)`, for a piece `g` and a small `c`.
+    """
     for piece, step in suggest(evaluate(Sum((term,)), pieces.table), 4):
         if not piece:
             yield replace(term, fitted=True)
@@ -215,7 +232,7 @@ def _grown(term: Term, pieces: PieceDictionary, suggest: _Suggest) -> Iterator[T
 
 def _changed(term: Term, pieces: PieceDictionary) -> Iterator[Term]:
     """Yield the term with one factor added, dropped, raised to another power or put through another function."""
-    if len(pieces.table) <= 8:
+    if len(pieces.table) <= _MOST_FEATURES_FOR_EDITS:
         for feature in range(len(pieces.table)):
             yield from (_times(term, Factor(feature, power)) for power in pieces.powers(feature) if abs(power) == 1)
     for index, factor in enumerate(term.factors):
@@ -224,6 +241,7 @@ def _changed(term: Term, pieces: PieceDictionary) -> Iterator[Term]:
 
 
 def _other_factors(factor: Factor, pieces: PieceDictionary) -> Iterator[Factor]:
+    """Yield the factor with a nearby power, with another function or none, or with its feature shifted."""
     step = 0.5 if pieces.has_roots else 1.0
     if factor.fitted:
         powers = {float(round(factor.power)), round(factor.power * 2) / 2}

@@ -31,7 +31,11 @@ _CLAMP_RANK = 2.0
 _NETWORK_RANK = 10.0
 # By what factor a parameter may move from its fitted value: the first of these under which the bounds still hold.
 _SLACKS = (4.0, 1.5, 1.2, 1.1, 1.05)
+# How many times each test input is tried, each at a random corner of the box that the parameters may move in.
 _CORNERS = 16
+# A result counts as censored if less than this share of its rows is off the bounds, and those are enough to fit.
+_UNCENSORED_SHARE = 0.95
+_FEWEST_UNCENSORED = 10
 
 _Mask = NDArray[np.bool_]
 
@@ -75,7 +79,10 @@ class FormulaPlanner:
             return
         log.info(f"searching for formulas in {len(problem.train)} examples")
         best, *rivals = _choices(task, problem.seed)
-        spares: list[t.Expr | None] = [real(0), *task.features[:3], real(1)] if task.limits.unread else [None]
+        # A clamp cannot meet a clause that is no bound. Where one fails, a simple value takes the formula's place.
+        spares: list[t.Expr | None] = [None]
+        if task.limits.unread:
+            spares = [real(0), *task.features[:3], real(1)]
         first_style, *other_styles = [ClampStyle(hints, spare) for spare in spares for hints in (True, False)]
 
         direct = self._direct(task, best)
@@ -87,6 +94,7 @@ class FormulaPlanner:
         offered = {candidate.text: candidate for candidate in first_round}
         yield list(offered.values())
 
+        # Nothing was proved, so try the best formula in the other clamps, one in each round.
         for style in other_styles:
             candidate = self._clamped(task, best, style)
             if candidate.text not in offered:
@@ -115,6 +123,7 @@ class FormulaPlanner:
         return None
 
     def _clamped(self, task: RegressionTask, choice: _Choice, style: ClampStyle) -> SearchCandidate:
+        """Offer the formulas inside a clamp. The proof does not depend on the constants, so they get the most slack."""
         writer = FormulaWriter(task)
         formulas = [writer.add_formula(formula, _SLACKS[0]) for formula in choice.formulas]
         summary = partial(_summary, task, writer, choice, ", clamped")
@@ -130,6 +139,7 @@ class FormulaPlanner:
         )
 
     def _networks(self, task: RegressionTask, style: ClampStyle) -> Iterator[SearchCandidate]:
+        """Offer each of the spec's networks that returns the agent's results, with the clamp as its fallback."""
         for model in task.spec.methods("model"):
             if model.setting("model") == "network" and result_type(model) == result_type(task.agent):
                 summary = f"the network {model.name}, guarded by the contract"
@@ -153,7 +163,7 @@ def _choices(task: RegressionTask, seed: int) -> list[_Choice]:
     is_censored = False
     for result, ranking in zip(results, rankings, strict=True):
         inside = ~_is_on_a_bound(task, result)
-        if inside.mean() < 0.95 and inside.sum() >= 10:
+        if inside.mean() < _UNCENSORED_SHARE and inside.sum() >= _FEWEST_UNCENSORED:
             is_censored = True
             ranking = _regress_on(task, result, inside, seed)
         uncensored.append(ranking[0].formula)
@@ -163,6 +173,7 @@ def _choices(task: RegressionTask, seed: int) -> list[_Choice]:
 
 
 def _regress_on(task: RegressionTask, result: t.Name, rows: _Mask, seed: int) -> list[FittedFormula]:
+    """Return formulas for one result, best first, from these rows of the data."""
     table = task.table(task.data)[:, rows]
     target = task.data[result][rows]
     _, first, groups = np.unique(table, axis=1, return_index=True, return_inverse=True)
@@ -174,6 +185,7 @@ def _regress_on(task: RegressionTask, result: t.Name, rows: _Mask, seed: int) ->
 
 
 def _is_on_a_bound(task: RegressionTask, result: t.Name) -> _Mask:
+    """Find the rows in which the result equals one of its bounds."""
     found = np.zeros(row_count(task.data), dtype=bool)
     for bound in task.limits.bounds:
         if bound.result == result:
@@ -254,6 +266,7 @@ def _feature_name(feature: t.Expr) -> str:
 
 
 def _advice(task: RegressionTask) -> str:
+    """Explain to the spec's author why no candidate was proved."""
     if task.limits.unread:
         return (
             f"`{show(task.limits.unread[0])}` is not a bound on a result, and no simple value was proved to meet it; "

@@ -3,6 +3,15 @@
 Dafny is weak at non-linear arithmetic. So each product or quotient whose range matters becomes a call of a small
 function of its own, whose contract is linear and whose proof is one lemma for each bound. Nor does Dafny ever call a
 lemma by itself, so the spec's lemmas and axioms are called here on the terms that the proof has in it.
+
+With `c` in [1, 2] and `x` in [0, 3], the product `c * x` becomes `Product1(c, x)`:
+
+    function Product1(a: real, b: real): (r: real)
+      requires 1.0 <= a <= 2.0
+      requires 0.0 <= b <= 3.0
+      ensures 0.0 <= r <= 6.0
+      ensures 1.0 * b <= r <= 2.0 * b
+      ensures r <= 3.0 * a
 """
 
 from __future__ import annotations
@@ -30,6 +39,8 @@ _Binding = dict[str, t.Expr]
 
 
 class _Operand(NamedTuple):
+    """An operand as Dafny text, and the interval that it lies in."""
+
     text: str
     interval: RealInterval
 
@@ -50,6 +61,7 @@ class TotalRewriter:
 
     @property
     def declarations(self) -> list[str]:
+        """The text of each function that the rewritten expressions call."""
         return [f"function {name}{text}" for text, name in self._functions.items()]
 
     def total(self, e: t.Expr, *, bounded: bool) -> t.Expr:
@@ -86,6 +98,7 @@ class TotalRewriter:
         return e  # a formula's other nodes are its leaves: constants and features
 
     def _call(self, stem: str, text: str, args: Sequence[t.Expr], *, numbered: bool = False) -> t.Expr:
+        """Build a call of the function with this text, which is given a name when it is first used."""
         if text not in self._functions:
             self._functions[text] = self._names.fresh(stem, numbered=numbered)
         return t.FunctionCall(self._functions[text], tuple(args), type=REAL)
@@ -112,7 +125,7 @@ class TotalRewriter:
         requires = [_chain(name, interval) for name, interval in zip((a, b), operands, strict=False)]
         ensures = [_chain(r, result)]
         hints = _operation_hints(op, _Operand(a, first), _Operand(b, second), result)
-        # With these linear envelopes, a bound that itself depends on the input can be proved too.
+        # With these linear (McCormick) envelopes, a bound that itself depends on the input can be proved too.
         if op == "*" and second.low >= 0:
             ensures.append(_envelope(r, b, first))
         if op == "*" and first.low >= 0:
@@ -120,7 +133,8 @@ class TotalRewriter:
         if op == "/" and first.low >= 0:
             ensures.append(_envelope(a, r, second))
             hints += [f"RealQuotientValueScale({k}, {a}, {b}, {a} / {b}, {k} * ({a} / {b}));" for k in _ends(second)]
-        clauses = [f"requires {c}" for c in requires if c] + [f"ensures {c}" for c in unique(ensures) if c]
+        clauses = [f"requires {chain}" for chain in requires if chain]
+        clauses += [f"ensures {chain}" for chain in unique(ensures) if chain]
         head = "\n  ".join([self._signature(len(operands), f"({r}: real)"), *clauses])
         return head + "\n{\n  " + "\n  ".join([*hints, f"{a} {op} {b}"]) + "\n}"
 
@@ -153,8 +167,9 @@ def _envelope(product: str, factor: str, other: RealInterval) -> str:
 
 
 def arithmetic_hints(ranges: IntervalAnalysis, e: t.Expr) -> list[str]:
-    """Write lemma calls that bound each product and quotient of one of the spec's expressions, which must stay as it
-    is.
+    """Write lemma calls that bound each product and quotient in one of the spec's expressions.
+
+    Unlike a formula, such an expression cannot be rewritten.
     """
 
     def operand(part: t.Expr) -> _Operand:
@@ -187,6 +202,7 @@ def _is_defined(ranges: IntervalAnalysis, e: t.Expr) -> bool:
 
 
 def _operation_hints(op: str, left: _Operand, right: _Operand, result: RealInterval) -> list[str]:
+    """Write the lemma calls that give the sign and the bounds of one product or quotient."""
     a, b = left.text, right.text
     if op == "/":
         hints = [f"RealQuotientSign({a}, {b});"]
@@ -206,7 +222,8 @@ def _operation_hints(op: str, left: _Operand, right: _Operand, result: RealInter
 def lemma_calls(ranges: IntervalAnalysis, defined: Sequence[t.Expr], others: Sequence[t.Expr]) -> list[str]:
     """Write the lemma calls whose `ensures` match calls in these expressions, much as E-matching would.
 
-    The `others` may be undefined, so only their calls on total arguments count.
+    If a lemma ensures `Sqrt(a) >= 0.0`, the expression `c * Sqrt(x + 1.0)` gets a call of it on `x + 1.0`. The `others`
+    may be undefined, so only their calls on total arguments count.
     """
     program = ranges.program
     calls = [n for e in defined for n in walk(e) if isinstance(n, t.FunctionCall)]
@@ -255,6 +272,7 @@ def _matches(
         yield binding
         return
     first, *rest = patterns
+    # Either leave the first pattern out, or match it with some call, if that would bind another parameter.
     yield from _matches(rest, calls, binding)
     if free_variables(first).keys() - binding.keys():
         for call in calls:
@@ -263,6 +281,7 @@ def _matches(
 
 
 def _match(pattern: t.FunctionCall, call: t.FunctionCall, binding: _Binding) -> _Binding | None:
+    """Extend the binding so that the pattern equals the call, or return None if it cannot."""
     if call.name != pattern.name:
         return None
     extended = dict(binding)

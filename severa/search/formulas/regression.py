@@ -18,7 +18,10 @@ _SEARCH_ROWS = 500
 """Structure is searched on a sample of this size. The finalists are fitted and ranked on up to _FINAL_ROWS."""
 _FINAL_ROWS = 20_000
 _FINALISTS = 12
+_FITTED_SEEDS = 60
 _FITTED_NEIGHBOURS = 14
+_COMPLEXITY_CEILINGS = (math.inf, 0.5, math.inf, 0.75, math.inf, 0.95)
+"""For each turn in a cycle, how complex the formula to expand may be, as a share of the best one's complexity."""
 _PATIENCE = 14
 """The search ends when this many expansions in a row find nothing clearly better; more, for a long formula."""
 _EXACT = 1e-24
@@ -84,6 +87,7 @@ def _finalists(ranked: list[FittedFormula], data: RegressionData) -> list[Fitted
 
 
 def _snapped(found: FittedFormula, data: RegressionData) -> FittedFormula:
+    """Fix the constants that are simple fractions, and credit the score with the odds of that."""
     formula, gain = snapped(found.formula, data.table, data.target)
     simpler = assess(formula, data) if gain else None
     return FittedFormula(formula, found.score - gain, simpler.error) if simpler else found
@@ -103,11 +107,14 @@ def assess(formula: Sum, data: RegressionData) -> FittedFormula | None:
     jacobian /= sizes
     directions, singular_values, _ = np.linalg.svd(jacobian[:, :rows], full_matrices=False)
     if len(singular_values) and singular_values[-1] < 1e-9 * singular_values[0]:
-        return None
+        return None  # some constant is redundant
+    # The diagonal of the hat matrix, for the examples and then for the points between them.
     leverage = (((directions / singular_values).T @ jacobian) ** 2).sum(axis=0)
     scale = magnitude(data.target)
+    # The PRESS residuals: what each would be if its row were left out of the fit.
     left_out = (predicted[:rows] - data.target) / scale / np.maximum(1 - leverage[:rows], 1e-3)
     error = max(float(np.mean(left_out**2)), _EXACT)
+    # No example has a leverage above 1. Beyond that, a prediction is less certain than a measurement.
     unsteady = max(float(np.mean(leverage[rows:])) - 1, 0.0) if data.between.size else 0.0
     score = _score(formula, error * (1 + unsteady), rows)
     if np.isnan(linearise(formula, data.beyond)[0]).any():
@@ -117,8 +124,9 @@ def assess(formula: Sum, data: RegressionData) -> FittedFormula | None:
 
 
 def _score(formula: Sum, error: float, rows: int) -> float:
+    """Return a formula's score, from its mean squared error on so many rows. Lower is better."""
     # Leave-one-out error alone would pick whichever of thousands of formulas was luckiest, so size is charged as BIC
-    # charges it, and more steeply as the constants come near the number of rows.
+    # charges it, and more steeply as the constants come near the number of rows (the correction of AICc).
     count = len(constants(formula))
     crowding = 2 * count * (count + 1) / max(rows - count - 1, 1)
     return rows * math.log(max(error, _EXACT)) + max(math.log(rows), 3.0) * complexity(formula) + crowding
@@ -152,7 +160,7 @@ class _Search:
 
     def run(self, effort: float) -> None:
         """Try the seeds, and then neighbours, until the search stalls or has spent this effort."""
-        self.consider(seeds(self.pieces, self.data.target), limit=60)
+        self.consider(seeds(self.pieces, self.data.target), limit=_FITTED_SEEDS)
         turns_without_gain = 0
         for turn in itertools.count():
             best = self.ranked()[0]
@@ -162,16 +170,21 @@ class _Search:
                 patience = _PATIENCE // 4
             if turns_without_gain >= patience or self.effort > effort or not self.expand(turn):
                 return
-            turns_without_gain = 0 if self.ranked()[0].score < best.score - 1 else turns_without_gain + 1
+            if self.ranked()[0].score < best.score - 1:
+                turns_without_gain = 0
+            else:
+                turns_without_gain += 1
 
     def ranked(self) -> list[FittedFormula]:
+        """Return all the formulas found so far, best first."""
         return sorted(self._found.values(), key=lambda found: found.score)
 
     def expand(self, turn: int) -> bool:
         """Try the neighbours of one more formula, unless none is left."""
         ranked = self.ranked()
         # Every other turn goes to a simpler formula, so that one lucky family cannot take the whole search.
-        ceiling = complexity(ranked[0].formula) * (math.inf, 0.5, math.inf, 0.75, math.inf, 0.95)[turn % 6]
+        share = _COMPLEXITY_CEILINGS[turn % len(_COMPLEXITY_CEILINGS)]
+        ceiling = complexity(ranked[0].formula) * share
         waiting = [found.formula for found in ranked if found.formula.key not in self._expanded]
         if not waiting:
             return False
@@ -189,7 +202,8 @@ class _Search:
                 formula = normal_form(raw)
             except (OverflowError, ZeroDivisionError):
                 continue
-            if formula.key in self._found or not 0 < formula.key.count("?") <= self._most_constants:
+            constant_count = formula.key.count("?")
+            if formula.key in self._found or not 0 < constant_count <= self._most_constants:
                 continue
             self.effort += complexity(formula)
             formula, error = fit(formula, table, target, steps=5)

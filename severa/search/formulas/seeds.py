@@ -1,4 +1,8 @@
-"""The formulas that a search starts from: families whose constants linear algebra can estimate."""
+"""The formulas that a search starts from: families whose constants linear algebra can estimate.
+
+A local search finds constants only from nearby. So each family is transformed until it is linear in its constants: a
+power law by a logarithm, a root by squaring, a ratio by multiplying through. Least squares then gives a good start.
+"""
 
 from __future__ import annotations
 
@@ -16,25 +20,34 @@ from severa.search.formulas.moves import Piece, PieceDictionary
 _MOST_TERMS = 15
 _GREEDY_TERMS = 6
 _MOST_POLYNOMIAL_FEATURES = 4
+_SINGLE_PIECES = 8
+_LARGEST_POWER = 6
+_REWEIGHTINGS = 6
 
-_Form = Callable[[float, Piece], Factor]
-
+# Limits on the search for laws with one dimensionless group.
 _MOST_GROUPS = 1_000
 _KEPT_GROUPS = 3
 _SEEDS_A_GROUP = 12
 _FEWEST_ROWS = 30
+
+_Form = Callable[[float, Piece], Factor]
+"""A function of a scaled product, such as `exp(-scale * piece)`."""
 
 
 def seeds(pieces: PieceDictionary, target: Array) -> Iterator[Sum]:
     """Yield lines, sums of pieces, power laws, functions of a group, exponentials, polynomials and their ratios."""
     table = pieces.table
     varying = [feature for feature in range(len(table)) if pieces.powers(feature)]
+    # A constant, which is the empty product, and a plane.
     yield _linear([()], table, target)
     yield _linear(_polynomial(pieces, varying, 1), table, target)
     ones = np.ones(len(target))
-    for piece, _ in pieces.best(ones, target, np.empty((len(target), 0)), 8):
+    # The best single pieces: alone, and then beside a constant.
+    no_basis = np.empty((len(target), 0))
+    for piece, _ in pieces.best(ones, target, no_basis, _SINGLE_PIECES):
         yield _linear([piece], table, target)
-    for piece, _ in pieces.best(ones, target - target.mean(), ones[:, None] / np.sqrt(len(ones)), 8):
+    constant_basis = ones[:, None] / np.sqrt(len(ones))
+    for piece, _ in pieces.best(ones, target - target.mean(), constant_basis, _SINGLE_PIECES):
         yield _linear([(), piece], table, target)
     yield from _log_linear(pieces, varying, target)
     yield from _one_group_laws(pieces, target)
@@ -47,6 +60,7 @@ def seeds(pieces: PieceDictionary, target: Array) -> Iterator[Sum]:
 
 
 def _polynomials_and_ratios(pieces: PieceDictionary, varying: Sequence[int], target: Array) -> Iterator[Sum]:
+    """Yield polynomials, square roots of quadratics, and ratios of polynomials whose degrees are close."""
     table = pieces.table
     for degree in range(1, 7):
         above = _polynomial(pieces, varying, degree)
@@ -79,11 +93,13 @@ def _polynomial(pieces: PieceDictionary, features: Sequence[int], degree: int) -
 
 
 def _columns(parts: Sequence[Piece], table: Array) -> Array:
+    """Return the values of the pieces, with a row for each."""
     return np.array([evaluate(Sum((Term(1.0, part),)), table) for part in parts]).reshape(len(parts), table.shape[1])
 
 
 def _solve(columns: Array, target: Array) -> list[float]:
     """Return least-squares coefficients, or zeros where the numbers have overflowed."""
+    # Each column is scaled to a size of 1, or powers of a large feature would make the system ill-conditioned.
     sizes = np.abs(columns).max(axis=1, initial=1e-300)
     if not (np.isfinite(sizes).all() and np.isfinite(target).all()):
         return [0.0] * len(columns)
@@ -96,12 +112,16 @@ def _linear(parts: Sequence[Piece], table: Array, target: Array) -> Sum:
 
 
 def _greedy(pieces: PieceDictionary, target: Array, power: float) -> Iterator[Sum]:
-    """Yield powers of a sum that grows by its most useful piece. Weights make its errors stand for the target's."""
+    """Yield powers of a sum that grows by its most useful piece (forward selection, by orthogonal least squares).
+
+    The sum is fitted to `target ** (1 / power)`. Weights make its errors stand for the target's own.
+    """
     if power != 1 and np.median(target) <= 0:
         return
     safe = target if power == 1 else np.maximum(target, 1e-3 * target.max())
     weights = (safe / np.abs(safe).max()) ** (1 - 1 / power)
-    weights = np.minimum(weights, 3 * np.median(weights)) if power > 0 else weights
+    if power > 0:
+        weights = np.minimum(weights, 3 * np.median(weights))
     wanted = safe ** (1 / power) * weights
     parts: list[Piece] = []
     basis = np.empty((len(target), 0))
@@ -110,7 +130,8 @@ def _greedy(pieces: PieceDictionary, target: Array, power: float) -> Iterator[Su
         best = pieces.best(weights, residuals, basis, 1)
         if not best:
             return
-        parts.append(best[0][0])
+        [(piece, _)] = best
+        parts.append(piece)
         columns = _columns(parts, pieces.table) * weights
         if not np.isfinite(columns).all():
             return
@@ -127,7 +148,10 @@ def _root(parts: Sequence[Piece], table: Array, target: Array) -> Sum:
 
 
 def _log_linear(pieces: PieceDictionary, features: Sequence[int], target: Array) -> Iterator[Sum]:
-    """Yield products, from a fit of the targets' logarithm. Weights make its errors stand for the targets'."""
+    """Yield products, from a fit of the targets' logarithm.
+
+    `y = c * x^p * exp(k*z)` is `log y = log c + p*log x + k*z`. Weights make its errors stand for the targets' own.
+    """
     table = pieces.table
     signed = target if np.median(target) >= 0 else -target
     positive = [feature for feature in features if table[feature].min() >= 0 and len(pieces.powers(feature)) > 1]
@@ -136,16 +160,19 @@ def _log_linear(pieces: PieceDictionary, features: Sequence[int], target: Array)
         return
 
     def slopes(columns: Array, known: Array | float = 0.0) -> list[float]:
+        """Fit the logarithm, less the part that is `known`, and return the slopes without the intercept."""
         weights = signed[rows] / signed.max()
         return _solve(np.vstack([np.ones(rows.sum()), columns]) * weights, (np.log(signed[rows]) - known) * weights)[1:]
 
+    # Power laws: with the powers rounded to wholes or halves, and with them left free.
     powers = slopes(np.log(table[positive][:, rows]))
     for step in (1.0, 0.5) if pieces.has_roots else (1.0,):
-        rounded = [float(np.clip(round(power / step) * step, -6, 6)) for power in powers]
+        rounded = [float(np.clip(round(power / step) * step, -_LARGEST_POWER, _LARGEST_POWER)) for power in powers]
         yield _linear([tuple(map(Factor, positive, rounded))], table, target)
     if "pow" in pieces.functions:
         yield _linear([tuple(Factor(f, p, fitted=True) for f, p in zip(positive, powers, strict=True))], table, target)
     if "exp" in pieces.functions and features:
+        # Exponentials of a line, and of a quadratic, as in a bell curve.
         for degree in (1, 2) if len(features) <= 2 else (1,):
             parts = _polynomial(pieces, features, degree)[1:]
             exponent = Sum(tuple(map(Term, slopes(_columns(parts, table[:, rows])), parts)))
@@ -154,7 +181,8 @@ def _log_linear(pieces: PieceDictionary, features: Sequence[int], target: Array)
         logs = np.log(table[positive][:, rows])
         parts = _polynomial(pieces, features, 1)[1:]
         lines = _columns(parts, table[:, rows])
-        whole = np.clip(np.round(slopes(np.vstack([logs, lines]))[: len(positive)]), -6, 6)
+        estimated = slopes(np.vstack([logs, lines]))[: len(positive)]
+        whole = np.clip(np.round(estimated), -_LARGEST_POWER, _LARGEST_POWER)
         exponent = Sum(tuple(map(Term, slopes(lines, whole @ logs), parts)))
         yield _linear([(*map(Factor, positive, whole.tolist()), Factor(FunctionCall("exp", exponent)))], table, target)
 
@@ -168,7 +196,7 @@ def _levelling(pieces: PieceDictionary, features: Sequence[int], target: Array) 
         yield from (Sum((Term(level), *rest.terms)) for rest in _log_linear(pieces, features, target - level))
     if ceiling <= 0:
         return
-    # The odds of a small target are mostly noise.
+    # An S-curve is `ceiling / (1 + odds)`, where the odds are a product. Those of a small target are mostly noise.
     for odds in _log_linear(pieces, features, ceiling / np.maximum(target, ceiling / 10) - 1):
         yield _linear([(Factor(Sum((ONE, *odds.terms)), -1.0),)], pieces.table, target)
 
@@ -178,13 +206,15 @@ def _rational(above: Sequence[Piece], below: Sequence[Piece], table: Array, targ
     top, bottom = _columns(above, table), _columns(below, table)
     divisor = np.ones(len(target))
     kept = [0.0] * len(below)
-    for _ in range(6):
+    # `y = P / (1 + Q)` is `y = P - y * Q`, which is linear. Dividing it by the last round's `1 + Q` undoes the bias.
+    for _ in range(_REWEIGHTINGS):
         found = _solve(np.vstack([top, -bottom * target]) / divisor, target / divisor)[len(above) :]
         divisor = 1 + np.array(found) @ bottom
         if divisor.min() > 0 or divisor.max() < 0:
             kept = found
         divisor = np.maximum(np.abs(divisor), 1e-9)
     divisor = 1 + np.array(kept) @ bottom
+    # A divisor must be positive on the data, so a negative one changes sign together with the numerator.
     sign = 1.0 if divisor[0] > 0 else -1.0
     numerator = Sum(tuple(map(Term, _solve(top / (sign * divisor), target), above)))
     first = ONE if sign > 0 else Term(-1.0, fitted=False)
@@ -196,7 +226,11 @@ def _rational(above: Sequence[Piece], below: Sequence[Piece], table: Array, targ
 
 
 def _one_group_laws(pieces: PieceDictionary, target: Array) -> Iterator[Sum]:
-    """Find the groups B that best explain the target, and yield laws that are built on them."""
+    """Find the groups B that best explain the target, and yield laws that are built on them.
+
+    In `m * v / sqrt(1 - (v/c)^2)`, A is `m * v` and B is `v / c`. The logarithm of such a law is a plane in those of
+    the features, plus a curve in that of B alone.
+    """
     table = pieces.table
     signed = target if np.median(target) >= 0 else -target
     features = [f for f in range(len(table)) if table[f].min() > 0 and len(pieces.powers(f)) > 1]
@@ -223,7 +257,8 @@ def _one_group_laws(pieces: PieceDictionary, target: Array) -> Iterator[Sum]:
         first = np.flatnonzero(group)[0]
         step = 0.5 if pieces.has_roots else 1.0
         shifted = [slopes + (power - slopes[first]) / group[first] * group for power in range(-4, 5)]
-        outers = unique(piece(np.clip(np.round(one / size) * size, -6, 6)) for one in shifted for size in (1.0, step))
+        rounded = (np.round(powers / size) * size for powers in shifted for size in (1.0, step))
+        outers = unique(piece(np.clip(powers, -_LARGEST_POWER, _LARGEST_POWER)) for powers in rounded)
         inners = [piece(power * group) for power in (1, -1, 2, -2)]
         yield from _best_pairings(outers, inners, pieces, target)
 
@@ -250,6 +285,7 @@ def _best_pairings(outers: list[Piece], inners: list[Piece], pieces: PieceDictio
     found = []
     for inner, form in itertools.product(inners, _forms(pieces)):
         group = values(inner)
+        # Scales that keep the argument below 1, where `1 - z` has a root, and scales around the group's typical size.
         scales = np.array(
             [*np.array([0.1, 0.3, 0.6, 0.9]) / group.max(), *np.geomspace(0.1, 10, 11) / np.median(group)]
         )
@@ -270,6 +306,7 @@ def _forms(pieces: PieceDictionary) -> Iterator[_Form]:
     """Yield the functions f to try. Each takes a scale and a product."""
 
     def bracket(sign: float, power: float) -> _Form:
+        """`1 + z` or `1 - z`, to a power."""
         return lambda scale, piece: Factor(Sum((ONE, Term(sign * scale, piece))), power)
 
     def call(name: str, sign: float = 1.0, power: float = 1.0, *offset: Term) -> _Form:

@@ -23,6 +23,7 @@ from severa.search.formulas.intervals import IntervalAnalysis, RealInterval, unf
 from severa.tasks.examples import Example
 
 _NUMBERS = ("real", "int", "nat")
+# How many points are drawn for `between`, and for `beyond`, before those that break the `requires` are dropped.
 _PROBES = 400
 _LARGEST = 1e100
 """Beyond this, squares and products overflow a float."""
@@ -83,6 +84,7 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Regressi
         return None
     if any(result.name not in examples[0].outputs for result in agent.results):  # the loss reads other columns
         return None
+    # The examples as columns, without the rows that have a number too large for floats.
     inputs = input_columns(spec, agent, examples)
     outputs = {variable(r): _floats([example.outputs[r.name] for example in examples]) for r in agent.results}
     usable = np.isfinite([*inputs.values(), *outputs.values()]).all(axis=0)
@@ -90,15 +92,27 @@ def read_task(spec: Program, examples: Sequence[Example], seed: int) -> Regressi
         return None
     inputs = {e: column[usable] for e, column in inputs.items()}
     data = inputs | {e: column[usable] for e, column in outputs.items()}
+
+    # What the contract says of the inputs and the results.
     requires = [part for clause in agent.requires for part in split("&&", unfold_arithmetic(spec, clause.condition))]
     typed = {e: RealInterval(Fraction(0)) if e.type == NAT else RealInterval() for e in inputs if e.type != BOOL}
     ranges = IntervalAnalysis(spec, typed).assuming(requires)
     ensures = [unfold_arithmetic(spec, clause.condition) for clause in agent.ensures]
-    limits = read_bounds(agent.results, ensures, ranges, lambda e: float(np.mean(float_values(spec, e, data) == 1)))
+
+    def support(condition: t.Expr) -> float:
+        return float(np.mean(float_values(spec, condition, data) == 1))
+
+    limits = read_bounds(agent.results, ensures, ranges, support)
+
+    # What a formula can be made of. A truth value counts as 1 or 0.
     features = tuple(t.Conditional(e, real(1), real(0), type=REAL) if e.type == BOOL else promoted(e) for e in inputs)
-    functions = {
-        name: r.name for r in spec.routines.values() if (name := library_name(r)) and _is_real_function(r, name)
-    }
+    functions = {}
+    for routine in spec.routines.values():
+        name = library_name(routine)
+        if name and _is_real_function(routine, name):
+            functions[name] = routine.name
+
+    # Inputs with no known result, on which a formula is checked for poles and spikes.
     rng = np.random.default_rng(seed)
     between = _allowed(spec, requires, _between(inputs, rng))
     beyond = _allowed(spec, requires, {e: _beyond(e, column, ranges.of(e), rng) for e, column in inputs.items()})
@@ -112,7 +126,9 @@ def input_columns(spec: Program, agent: t.Method, examples: Sequence[Example]) -
 
 
 def _is_real_function(routine: t.Routine, name: str) -> bool:
-    return [b.type for b in (*routine.params, *routine.results)] == [REAL] * (3 if name == "pow" else 2)
+    """Whether the spec declares this function of the library from reals to a real."""
+    arity = 2 if name == "pow" else 1
+    return [binder.type for binder in (*routine.params, *routine.results)] == [REAL] * (arity + 1)
 
 
 def _floats(numbers: Sequence[Any]) -> Array:
@@ -157,6 +173,7 @@ def _beyond(e: t.Expr, column: Array, allowed: RealInterval, rng: np.random.Gene
         return rng.choice(column, _PROBES)
     reach = 100 * float(np.abs(column).max()) or 1.0
     low, high = float(max(allowed.low, -reach)), float(min(allowed.high, reach))
+    # Each point is a step away from an end or from zero. The steps are log-uniform over five orders of magnitude.
     anchors = rng.choice([low, high, min(max(0.0, low), high)], _PROBES)
     steps = (high - low) * rng.choice([-1, 1], _PROBES) * 10 ** rng.uniform(-5, 0, _PROBES)
     found: Array = np.clip(anchors + steps, low, high)
@@ -186,6 +203,8 @@ def row_count(columns: Columns) -> int:
 
 
 def _value(program: Program, e: t.Expr, columns: Columns) -> Any:
+    """Evaluate an expression, to an array or to one number that stands for all rows."""
+
     def of(part: t.Expr) -> Any:
         return _value(program, part, columns)
 
@@ -208,6 +227,7 @@ def _value(program: Program, e: t.Expr, columns: Columns) -> Any:
             result = np.where(np.isnan(a) | np.isnan(b), np.nan, _OPERATORS[op](a, b))
             if op not in _DECISIVE:
                 return result
+            # Connectives short-circuit: `false && undefined` is false.
             decisive, outcome = _DECISIVE[op]
             return np.where(a == decisive, outcome, result)
         case t.FunctionCall(name, args) if twin := library_name(program.routines[name]):

@@ -1,4 +1,10 @@
-"""The text of a candidate: guarded constants, formulas or a network, and what makes them meet the contract."""
+"""The text of a candidate: guarded constants, formulas or a network, and what makes them meet the contract.
+
+A clamped candidate for `ensures 0.0 <= y` has this body:
+
+    var c1 := Between(0.27, 4.5);       // a guard round the spec's parameter model
+    y := Confine(x, c1 * Sqrt(x));      // a method with the agent's contract, which clamps its last argument
+"""
 
 from __future__ import annotations
 
@@ -42,7 +48,9 @@ from severa.search.formulas.proofs import TotalRewriter, arithmetic_hints, lemma
 from severa.search.formulas.task import RegressionTask
 
 _LITERAL_DIGITS = 12
+# A strict bound is cleared by a margin this many orders of magnitude below the size of the results in the data.
 _MARGIN_DIGITS = 6
+# A candidate that calls one of these lemmas must include the file that has them.
 _ARITHMETIC_LEMMA = re.compile(r"\bReal(ProductValue|QuotientValue|QuotientSign)")
 
 
@@ -115,7 +123,8 @@ class FormulaWriter:
             if self._is_literal(value):
                 sizes.append(real(Fraction(f"{value:.{_LITERAL_DIGITS}g}")))
                 continue
-            allowed = RealInterval(Fraction(value / slack), Fraction(value * slack)).rounded(2 if slack >= 1.5 else 3)
+            digits = 2 if slack >= 1.5 else 3  # rounding must not widen a narrow range by much
+            allowed = RealInterval(Fraction(value / slack), Fraction(value * slack)).rounded(digits)
             name = t.Name(self._names.fresh("c", numbered=True), type=REAL)
             self.constants.append(GuardedConstant(name, value, allowed))
             sizes.append(name)
@@ -142,9 +151,11 @@ class FormulaWriter:
         return self._program([call, self._confine(results, style)], "guard")
 
     def _is_literal(self, value: float) -> bool:
+        """Whether a constant is written out: the spec has no parameters, or it is zero and so has no range."""
         return self._parameter_model is None or not value
 
     def _total(self, formulas: Sequence[t.Expr], *, bounded: bool, prove: bool) -> list[t.Expr]:
+        """Return the formulas made total and rounded to their results' types, and declare what they call."""
         rewriter = TotalRewriter(self.ranges, self._names, prove=prove)
         values = [rewriter.total(formula, bounded=bounded) for formula in formulas]
         self._declarations += rewriter.declarations
@@ -180,10 +191,12 @@ class FormulaWriter:
         return unique(hints)
 
     def _clamps(self, guesses: Sequence[str]) -> list[str]:
+        """Write the statements that set each result to its guess, moved within its bounds."""
         lines: list[str] = []
         for result, guess in zip(variables(self._task.agent.results), guesses, strict=True):
             bounds = [bound for bound in self._task.limits.bounds if bound.result == result]
-            margin = Fraction(10) ** (math.floor(math.log10(magnitude(self._task.data[result]))) - _MARGIN_DIGITS)
+            order_of_magnitude = math.floor(math.log10(magnitude(self._task.data[result])))
+            margin = Fraction(10) ** (order_of_magnitude - _MARGIN_DIGITS)
             if result.type == NAT:
                 # A `nat` cannot hold the guess until it has been clamped.
                 value = t.Name(self._names.fresh("whole"), type=INT)
@@ -217,10 +230,11 @@ class FormulaWriter:
         return value
 
     def _program(self, body: Sequence[str], *attributes: str) -> str:
-        guarded = [
-            f"var {c.name.name} := {self._guard_name}({show(real(c.allowed.low))}, {show(real(c.allowed.high))});"
-            for c in self.constants
-        ]
+        """Write the whole candidate, whose agent gets its constants from their guard and then runs `body`."""
+        guarded = []
+        for constant in self.constants:
+            low, high = show(real(constant.allowed.low)), show(real(constant.allowed.high))
+            guarded.append(f"var {constant.name.name} := {self._guard_name}({low}, {high});")
         if self._parameter_model is not None and guarded:
             self._declarations.append(self._parameter_guard(self._parameter_model))
         marks = tuple(t.Attribute(name) for name in ("agent", *attributes))
@@ -229,6 +243,7 @@ class FormulaWriter:
         return f'include "contracts/arithmetic.dfy"\n\n{program}' if _ARITHMETIC_LEMMA.search(program) else program
 
     def _parameter_guard(self, model: t.Method) -> str:
+        """Write the guard that keeps a parameter between two numbers."""
         low, high, value = (self._names.fresh(stem) for stem in ("lo", "hi", "p"))
         arguments = ", ".join(show(self._default(param.type)) for param in model.params)
         return (
@@ -271,6 +286,7 @@ def _as_expression(task: RegressionTask, formula: Sum, sizes: Sequence[t.Expr]) 
 
     def of_sum(part: Sum) -> t.Expr:
         signed = [(term.coefficient < 0, of_term(term)) for term in part.terms]
+        # What is added comes before what is subtracted.
         (is_negative, first), *rest = sorted(signed, key=lambda pair: pair[0])
         result = opposite(first) if is_negative else first
         for is_negative, term in rest:
@@ -292,6 +308,7 @@ def _as_expression(task: RegressionTask, formula: Sum, sizes: Sequence[t.Expr]) 
         base = of_base(factor.base)
         if factor.fitted:
             return call("pow", base, next(supply))
+        # x^2.5 is written x * x * sqrt(x).
         whole, fraction = divmod(abs(factor.power), 1)
         parts = [_power(base, int(whole))] if whole else []
         if fraction == 0.5 and "sqrt" in task.functions:
@@ -352,10 +369,12 @@ def _clamp(result: t.Name, bounds: Sequence[ResultBound], margin: Fraction, name
 
 
 def _is_broken(value: t.Name, bound: ResultBound) -> t.Expr:
+    """Build the test that a bound applies, and that the value is on its wrong side."""
     return join("&&", [*bound.conditions, negated(compare(value, bound.op, bound.limit))], NOWHERE)
 
 
 def _enforce(value: t.Name, bound: ResultBound, margin: Fraction) -> str:
+    """Write the statement that moves a value to within one bound, such as `if y < 0.0 { y := 0.0; }`."""
     inside = bound.limit
     if bound.is_strict:
         inside = arithmetic(inside, "+" if bound.is_lower else "-", real(margin))
@@ -363,7 +382,7 @@ def _enforce(value: t.Name, bound: ResultBound, margin: Fraction) -> str:
 
 
 def _on_integer(bound: ResultBound) -> ResultBound:
-    """Restate a bound on an integer as a weak one with a whole limit."""
+    """Restate a bound on an integer as a weak one with a whole limit: `n < 2.5` becomes `n <= ceiling(2.5) - 1`."""
     limit = bound.limit
     if limit.type == REAL:
         rounds_down = bound.op in (">", "<=")
