@@ -27,13 +27,39 @@ from severa.tasks.examples import Split, read_examples
 
 
 def measure(agent, plan, recipe, examples, seed):
-    """In large batches and in training's precision, which is several times as fast as `severa eval` on a CPU."""
+    """Score the plan's adapters on the examples.
+
+    It runs in large batches and in training's precision, which is several times as fast as `severa eval` on a CPU.
+    """
     dataset = ExampleDataset.of(agent, Split([], [], examples))
     policy = open_policy(plan, recipe, torch.device("cpu"), seed)
     rollouts = RolloutRunner(agent, dataset, policy, recipe.rollouts, seed).evaluate(examples)
     grades = [rollout.grade for rollout in rollouts]
     scores = [grade.score for grade in grades]
     return summarize(grades) | {"scores": scores, "tokens": [grade.counts.reasoning_tokens for grade in grades]}
+
+
+def stage_adapters(stages_folder, plan):
+    """For the start, each stage and the bundle, the folders of its adapters by name."""
+    adapters = {"start": {}}
+    for stage in ("sft", "dpo", "grpo"):
+        adapters[stage] = {name: stages_folder / stage / name for name in plan.tuned}
+    adapters["bundle"] = plan.saved
+    return adapters
+
+
+def describe(result, start):
+    """A line of metrics, with the changes from the start. That of accuracy has a 95% interval from paired scores."""
+    tokens = fmean(result["tokens"])
+    token_change = tokens / fmean(start["tokens"]) - 1
+    gains = [new - old for new, old in zip(result["scores"], start["scores"], strict=True)]
+    margin_in_points = 196 * stdev(gains) / math.sqrt(len(gains))
+    return (
+        f"{tokens:5.1f} reasoning tokens ({token_change:+.1%}), accuracy {result['score']:.1%} "
+        f"({100 * fmean(gains):+.1f} ± {margin_in_points:.1f} points), "
+        f"first try {result['first_try_rate']:.1%}, fallback {result['fallback_rate']:.1%}, "
+        f"{result['violations']} violations"
+    )
 
 
 def main():
@@ -43,28 +69,25 @@ def main():
     parser.add_argument("--recipe", type=Path, default=Path("shorten_cpu"), help="for its limit on a reply's tokens")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    agent, recipe = severa.load(options.bundle), read_recipe(options.recipe)
-    examples, plan = read_examples(options.data, agent.program), plan_adapters(agent, recipe.lora)
-    [stages] = options.bundle.with_name(f"{options.bundle.name}.training").rglob(STAGES)
-    folders = {"start": {}}
-    folders |= {name: {own: stages / name / own for own in plan.tuned} for name in ("sft", "dpo", "grpo")}
-    folders["bundle"] = plan.saved
+
+    agent = severa.load(options.bundle)
+    recipe = read_recipe(options.recipe)
+    examples = read_examples(options.data, agent.program)
+    plan = plan_adapters(agent, recipe.lora)
+    workspace = options.bundle.with_name(f"{options.bundle.name}.training")
+    [stages_folder] = workspace.rglob(STAGES)
+
     results = {}
-    for name, saved in folders.items():
+    for name, saved in stage_adapters(stages_folder, plan).items():
+        # Results are cached by the weights, so the bundle's are not measured again if they are a stage's.
         weights = [file.read_bytes() for folder in saved.values() for file in folder.glob("*.safetensors")]
-        kept = stages.parent / f"bench-{digest(repr([weights, examples, options.seed]))[:16]}.json"
-        if not kept.exists():
-            kept.write_text(json.dumps(measure(agent, replace(plan, saved=saved), recipe, examples, options.seed)))
-        found, start = results.setdefault(name, json.loads(kept.read_text())), results["start"]
-        gains = [new - old for new, old in zip(found["scores"], start["scores"], strict=True)]
-        print(
-            f"{name:<7} {fmean(found['tokens']):5.1f} reasoning tokens "
-            f"({fmean(found['tokens']) / fmean(start['tokens']) - 1:+.1%}), accuracy {found['score']:.1%} "
-            f"({100 * fmean(gains):+.1f} ± {196 * stdev(gains) / math.sqrt(len(gains)):.1f} points), "
-            f"first try {found['first_try_rate']:.1%}, fallback {found['fallback_rate']:.1%}, "
-            f"{found['violations']} violations",
-            flush=True,
-        )
+        key = digest(repr([weights, examples, options.seed]))[:16]
+        cached = stages_folder.parent / f"bench-{key}.json"
+        if not cached.exists():
+            result = measure(agent, replace(plan, saved=saved), recipe, examples, options.seed)
+            cached.write_text(json.dumps(result))
+        results[name] = json.loads(cached.read_text())
+        print(f"{name:<7} {describe(results[name], results['start'])}", flush=True)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,9 @@ def _any_formula(seed, operands):
 
 
 def tuned(out, program, recipe, seed, overrides, **options):
-    agent, file = ROOT / "programs" / program / "agent.dfy", ROOT / "trainers" / f"{recipe}.toml"
+    """Train a shipped program with a shipped recipe, with no test split, and return the result."""
+    agent = ROOT / "programs" / program / "agent.dfy"
+    file = ROOT / "trainers" / f"{recipe}.toml"
 
     def progress(message):
         print(f"{out.name}: {message}", file=sys.stderr)
@@ -69,25 +71,26 @@ def critiques(folder, seeds, overrides, environment):
     """The last step's weights are compared, not the best checkpoint's, so that validation has chosen nothing."""
     runs = {"environment": [], "off": []}
     for seed in seeds:
-        for source, own in runs.items():
+        for source, arm_runs in runs.items():
             settings = [*overrides, f"critiques.source={source}"]
             out = folder / f"{source}-{seed}"
             lines = tuned(out, "preferences", "preferences_cpu", seed, settings, environment=environment).metrics
-            own.append({name: lines[-1][f"validation/{name}"] for name in COMPARED})
-            metrics = (f"{name} {lines[0][f'validation/{name}']:.3f} -> {own[-1][name]:.3f}" for name in COMPARED)
+            arm_runs.append({name: lines[-1][f"validation/{name}"] for name in COMPARED})
+            metrics = (f"{name} {lines[0][f'validation/{name}']:.3f} -> {arm_runs[-1][name]:.3f}" for name in COMPARED)
             cpu = sum(line["cpu/step"] for line in lines[1:])
             print(f"{out.name}, {len(lines) - 1} steps, {cpu:.0f} CPU s: {', '.join(metrics)}", flush=True)
     for name in COMPARED:
-        on, off = ([run[name] for run in own] for own in runs.values())
+        on, off = ([run[name] for run in arm_runs] for arm_runs in runs.values())
         print(f"{name}: {fmean(on):.3f} on, {fmean(off):.3f} off; difference {_difference(on, off)}")
 
 
 def _difference(on, off):
-    """With a 95% interval from the paired seeds."""
-    gaps = [one - other for one, other in zip(on, off, strict=True)]
+    """The mean difference, with a 95% t interval from the paired seeds."""
+    gaps = [with_critiques - without for with_critiques, without in zip(on, off, strict=True)]
     if len(gaps) < 2:
         return f"{gaps[0]:+.3f}"
-    return f"{fmean(gaps):+.3f} ± {stats.t.ppf(0.975, len(gaps) - 1) * stdev(gaps) / len(gaps) ** 0.5:.3f}"
+    margin = stats.t.ppf(0.975, len(gaps) - 1) * stdev(gaps) / len(gaps) ** 0.5
+    return f"{fmean(gaps):+.3f} ± {margin:.3f}"
 
 
 def main():
@@ -97,13 +100,13 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--environment", default="preferences:small", help="for the critiques")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe")
-    given = parser.parse_args()
-    given.folder.mkdir(parents=True, exist_ok=True)
-    if given.part == "critiques":
-        critiques(given.folder, given.seeds, given.set, given.environment)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    if options.part == "critiques":
+        critiques(options.folder, options.seeds, options.set, options.environment)
     else:
-        for seed in given.seeds:
-            collapse(given.folder, seed, given.set)
+        for seed in options.seeds:
+            collapse(options.folder, seed, options.set)
 
 
 if __name__ == "__main__":

@@ -25,10 +25,12 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def measured(options, arm, weighted):
+    """The result of pruning with one `SOLVER@SPARSITY`, from its file if it has been run before."""
     solver, _, sparsity = arm.partition("@")
     sizes = {name: getattr(options, name) for name in SIZES}
     name = "-".join(map(str, [solver, sparsity.replace(":", "of").rstrip("%"), weighted, *sizes.values()]))
-    if not (file := options.folder / f"{name}.json").exists():
+    file = options.folder / f"{name}.json"
+    if not file.exists():
         started = time.process_time()
         done = severa.prune_weights(
             options.bundle,
@@ -48,11 +50,13 @@ def measured(options, arm, weighted):
 
 
 def cells(metrics):
-    def cell(key, form):
-        return "{} ({} to {})".format(*(format(one, form) for one in (metrics[key], *metrics[f"{key}_interval"])))
-
-    forms = {"score": ".1%", "reply_tokens": ".1f", "unterminated_rate": ".1%"}
-    return " | ".join([*map(cell, forms, forms.values()), str(metrics["violations"])])
+    """A table's cells for accuracy, tokens and the share cut off, each with its interval, and for violations."""
+    texts = []
+    for key, spec in {"score": ".1%", "reply_tokens": ".1f", "unterminated_rate": ".1%"}.items():
+        low, high = metrics[f"{key}_interval"]
+        texts.append(f"{metrics[key]:{spec}} ({low:{spec}} to {high:{spec}})")
+    texts.append(str(metrics["violations"]))
+    return " | ".join(texts)
 
 
 def change(old, new, scale=1):
@@ -62,22 +66,23 @@ def change(old, new, scale=1):
 
 
 def compare(options):
+    """Prune with each arm twice, unweighted and weighted, and print two tables in Markdown."""
     options.bundle = shutil.copytree(options.bundle, options.folder / "dense", dirs_exist_ok=True)
     if options.held_out:
         shutil.copy(options.held_out, options.bundle / TEST_ROWS)
-    found = {arm: [measured(options, arm, weighted) for weighted in (False, True)] for arm in options.arms}
-    first = found[options.arms[0]][1]
+    results = {arm: [measured(options, arm, weighted) for weighted in (False, True)] for arm in options.arms}
+    first = results[options.arms[0]][1]
     print(json.dumps(first["calibration"]), end="\n\n")
     print("| Arm | Calibration | Accuracy | Tokens | Cut off | Violations | Held-out error | Zeros | CPU |")
     print("| --- " * 9 + "|")
     print(f"| dense | | {cells(first['before'])} | | | |")
-    for arm, pair in found.items():
-        for name, one in zip(("unweighted", "weighted"), pair, strict=True):
-            rest = f"{one['reconstruction_error']['held_out']:.3%} | {one['sparsity']:.1%} | {one['cpu_seconds']:.0f} s"
-            print(f"| {arm} | {name} | {cells(one['after'])} | {rest} |")
+    for arm, pair in results.items():
+        for name, run in zip(("unweighted", "weighted"), pair, strict=True):
+            rest = f"{run['reconstruction_error']['held_out']:.3%} | {run['sparsity']:.1%} | {run['cpu_seconds']:.0f} s"
+            print(f"| {arm} | {name} | {cells(run['after'])} | {rest} |")
     print("\n| Weighted less unweighted | Accuracy, in points | Tokens | Cut off in 100 runs |", end="")
     print(" A layer's held-out error, in % of itself | Layers with less |\n" + "| --- " * 6 + "|")
-    for arm, (plain, weighted) in found.items():
+    for arm, (plain, weighted) in results.items():
         scales = {"scores": 100, "lengths": 1, "cut_off": 100}
         runs = " | ".join(change(plain[key], weighted[key], scale) for key, scale in scales.items())
         layers = zip(plain["layers"], weighted["layers"], strict=True)
@@ -87,19 +92,21 @@ def compare(options):
 
 
 def solvers(options):
-    """On the sixth block, calibrated on 2,048 tokens of the licence."""
+    """Time each solver on the layers of the model's sixth block, calibrated on 2,048 tokens of the licence."""
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     from severa.learn.prune_weights.solvers import SOLVERS, reconstruction_error
 
-    model, inputs = AutoModelForCausalLM.from_pretrained(MODEL).model.requires_grad_(False), {}
+    model = AutoModelForCausalLM.from_pretrained(MODEL).model.requires_grad_(False)
+    inputs = {}  # for each linear layer, (tokens, inputs)
     del model.layers[6:]
     for layer in model.layers[5].modules():
         if isinstance(layer, torch.nn.Linear):
             layer.register_forward_pre_hook(lambda layer, given: inputs.update({layer: given[0][0].float()}))
     text = (Path(__file__).parent.parent / "LICENSE").read_text()
-    model(AutoTokenizer.from_pretrained(MODEL)(text, return_tensors="pt").input_ids[:, :2048], use_cache=False)
+    tokens = AutoTokenizer.from_pretrained(MODEL)(text, return_tensors="pt").input_ids
+    model(tokens[:, :2048], use_cache=False)
     layers = [(layer.weight.float(), rows.T @ rows) for layer, rows in inputs.items()]
     print("| Solver | Sparsity | CPU time | Against SparseGPT | Error |\n" + "| --- " * 5 + "|")
     for sparsity in map(Sparsity.read, ("50%", "2:4")):
@@ -108,7 +115,10 @@ def solvers(options):
             started = time.process_time()
             sparse = [solve(weights, moments, sparsity) for weights, moments in layers]
             times[name] = time.process_time() - started
-            errors[name] = fmean(reconstruction_error(w, new, c) for (w, c), new in zip(layers, sparse, strict=True))
+            errors[name] = fmean(
+                reconstruction_error(dense, pruned, moments)
+                for (dense, moments), pruned in zip(layers, sparse, strict=True)
+            )
         for name, seconds in times.items():
             print(
                 f"| {name} | {sparsity} | {seconds:.2f} s | {seconds / times['sparsegpt']:.1f} | {errors[name]:.2%} |"

@@ -44,6 +44,9 @@ MEASURES = (
 )
 SHUFFLES = 200
 DECISIVE = 0.25
+"""A step is decisive if resampling it moves accuracy by this much."""
+LONGEST_GAP = 500
+"""The most characters of a trace that may lie between one labelled step and the next."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,13 @@ def rows(path):
 
 
 def parts(traces, only):
-    found = {
+    """The traces of each split that has any, or of `only` that one."""
+    splits = {
         "development": [trace for trace in traces if trace["problem_id"] in DEVELOPMENT],
         "held out": [trace for trace in traces if trace["problem_id"] not in DEVELOPMENT],
         "all": traces,
     }
-    return {name: own for name, own in found.items() if own and only in (None, name)}
+    return {name: members for name, members in splits.items() if members and only in (None, name)}
 
 
 @cache
@@ -84,16 +88,19 @@ def pruned(thinking, response, settings):
 
 
 def cut(traces, count, options):
-    for part, own in parts(traces, options.only).items():
+    """Print how many tokens go, and how often the answer stays."""
+    for part, members in parts(traces, options.only).items():
         for name, settings in SETTINGS.items():
-            texts = [pruned(trace["thinking"], trace["response"], settings).text for trace in own]
-            sizes = [(count(trace["thinking"]), count(text)) for trace, text in zip(own, texts, strict=True)]
-            before, after = map(sum, zip(*sizes, strict=True))
-            print(f"{part}, {name}: {len(own)} traces, {before:,} -> {after:,} tokens, {1 - after / before:.1%} cut")
-            print(f"  the median trace loses {median(1 - b / a for a, b in sizes if a):.1%}")
+            texts = [pruned(trace["thinking"], trace["response"], settings).text for trace in members]
+            before = [count(trace["thinking"]) for trace in members]
+            after = [count(text) for text in texts]
+            totals = f"{sum(before):,} -> {sum(after):,} tokens, {1 - sum(after) / sum(before):.1%} cut"
+            print(f"{part}, {name}: {len(members)} traces, {totals}")
+            shares_cut = [1 - new / old for old, new in zip(before, after, strict=True) if old]
+            print(f"  the median trace loses {median(shares_cut):.1%}")
             for check in (names_answer, keeps_last_box, keeps_last_sentence):
-                found = [one for trace, text in zip(own, texts, strict=True) if (one := check(trace, text)) is not None]
-                print(f"  {check.__name__}: {sum(found)} of {len(found)}")
+                verdicts = [verdict for verdict in map(check, members, texts) if verdict is not None]
+                print(f"  {check.__name__}: {sum(verdicts)} of {len(verdicts)}")
 
 
 def names_answer(trace, text):
@@ -112,97 +119,128 @@ def keeps_last_sentence(trace, text):
 
 
 def sentences(labels, result, count):
-    """The labels' texts differ from the trace in their spaces, so they are matched without any."""
-    reviews = {i for _, node in result.graph.nodes(data=True) if node["kind"] == "review" for i in node["steps"]}
-    final = {i for _, node in result.graph.nodes(data=True) if node.get("final") for i in node["steps"]}
-    bare, gone = ["".join(step.split()) for step in result.steps], set(range(len(result.steps))) - set(result.kept)
-    owners = [index for index, step in enumerate(bare) for _ in step]
-    text, reached, found = "".join(bare), 0, []
+    """Align the labelled steps with ours. Their texts differ in their spaces, so they are matched without any."""
+    cut_steps = set(range(len(result.steps))) - set(result.kept)
+    review_steps = set()
+    final_steps = set()
+    for _, node in result.graph.nodes(data=True):
+        if node["kind"] == "review":
+            review_steps.update(node["steps"])
+        if node.get("final"):
+            final_steps.update(node["steps"])
+
+    bare_steps = ["".join(step.split()) for step in result.steps]
+    text = "".join(bare_steps)
+    step_of_character = [index for index, step in enumerate(bare_steps) for _ in step]
+    position = 0
+    matched = []
     for label in labels:
-        own = "".join(label["text"].split())
-        if own and (start := text.find(own, reached, reached + len(own) + 500)) >= 0:
-            steps, reached = owners[start : start + len(own)], start + len(own)
-            shares = (fmean(step in among for step in steps) for among in (gone, reviews, final))
-            found.append(Sentence(label, count(label["text"]), *shares))
-    return found
+        wanted = "".join(label["text"].split())
+        start = text.find(wanted, position, position + len(wanted) + LONGEST_GAP)
+        if not wanted or start < 0:
+            continue
+        position = start + len(wanted)
+        steps = step_of_character[start:position]
+        sentence = Sentence(
+            label,
+            tokens=count(label["text"]),
+            cut=fmean(step in cut_steps for step in steps),
+            review=fmean(step in review_steps for step in steps),
+            final=fmean(step in final_steps for step in steps),
+        )
+        matched.append(sentence)
+    return matched
 
 
 def labels(traces, count, options):
+    """Print how what we cut compares with the steps' labels, and with their measured importance."""
     known = {row["trace_id"]: row["steps"] for row in rows(options.folder / "step_labels.jsonl")}
-    for part, own in parts([trace for trace in traces if trace["id"] in known], options.only).items():
+    for part, members in parts([trace for trace in traces if trace["id"] in known], options.only).items():
         for name, settings in SETTINGS.items():
             each = [
                 sentences(known[trace["id"]], pruned(trace["thinking"], trace["response"], settings), count)
-                for trace in own
+                for trace in members
             ]
-            total = sum(len(known[trace["id"]]) for trace in own)
-            print(f"{part}, {name}: {len(own)} traces, {sum(map(len, each)):,} of {total:,} labelled steps matched")
-            agreement([one for steps in each for one in steps])
+            total = sum(len(known[trace["id"]]) for trace in members)
+            print(f"{part}, {name}: {len(members)} traces, {sum(map(len, each)):,} of {total:,} labelled steps matched")
+            agreement([step for steps in each for step in steps])
             for measure in MEASURES:
                 importance(each, measure)
 
 
 def agreement(steps):
-    reviews = sum(one.is_review for one in steps)
+    """Print the precision and recall of our reviews, and of our cuts, against the steps labelled as review."""
+    reviews = sum(step.is_review for step in steps)
     print(f"  {reviews / len(steps):.1%} of the steps are labelled as review")
-    for name, chosen in (("review", [s for s in steps if s.review > 0.5]), ("cut", [s for s in steps if s.cut > 0.5])):
-        hits = sum(one.is_review for one in chosen)
+    predictions = {
+        "review": [step for step in steps if step.review > 0.5],
+        "cut": [step for step in steps if step.cut > 0.5],
+    }
+    for name, chosen in predictions.items():
+        hits = sum(step.is_review for step in chosen)
         print(f"  {name}: precision {hits / max(len(chosen), 1):.1%}, recall {hits / max(reviews, 1):.1%}")
-    gone = sum(one.cut * one.words for one in steps)
-    progress = sum(one.cut * one.words for one in steps if not one.is_review)
-    print(f"  {gone / sum(one.words for one in steps):.1%} of words cut, {progress / (gone or 1):.1%} of them progress")
-    decisive = [one for one in steps if abs(one.label["resampling_importance_accuracy"] or 0) >= DECISIVE]
-    print(
-        f"  steps that move accuracy by {DECISIVE} or more: {sum(s.cut > 0.5 for s in decisive)} of {len(decisive)} cut"
-    )
+
+    words = sum(step.words for step in steps)
+    words_cut = sum(step.cut * step.words for step in steps)
+    progress_cut = sum(step.cut * step.words for step in steps if not step.is_review)
+    print(f"  {words_cut / words:.1%} of words cut, {progress_cut / (words_cut or 1):.1%} of them progress")
+
+    decisive = [step for step in steps if abs(step.label["resampling_importance_accuracy"] or 0) >= DECISIVE]
+    decisive_cut = sum(step.cut > 0.5 for step in decisive)
+    print(f"  steps that move accuracy by {DECISIVE} or more: {decisive_cut} of {len(decisive)} cut")
 
 
-def importance(each, measure):
+def importance(traces, measure):
     """The share of the measure's absolute sum that goes, when each way cuts as many tokens as ours.
 
     `end` cuts the same share of every trace. The others are told how much we cut from each. `before the answer` is
     `matched end` held to our rule that the final answer stays.
     """
-    rng, whole = random.Random(0), 0
+    rng = random.Random(0)
+    whole = 0
     lost = {name: [] for name in ("ours", "random", "end", "matched end", "before the answer")}
-    every = [one for steps in each for one in steps]
-    share = sum(one.cut * one.tokens for one in every) / sum(one.tokens for one in every)
-    for steps in each:
-        sized = [(one.tokens, abs(one.label[measure] or 0)) for one in steps]
-        budget = sum(one.cut * one.tokens for one in steps)
-        lost["ours"].append(sum(one.cut * value for one, (_, value) in zip(steps, sized, strict=True)))
+    every = [step for steps in traces for step in steps]
+    share = sum(step.cut * step.tokens for step in every) / sum(step.tokens for step in every)
+    for steps in traces:
+        sized = [(step.tokens, abs(step.label[measure] or 0)) for step in steps]
+        budget = sum(step.cut * step.tokens for step in steps)
+        lost["ours"].append(sum(step.cut * value for step, (_, value) in zip(steps, sized, strict=True)))
         lost["random"].append(fmean(removed(rng.sample(sized, len(sized)), budget) for _ in range(SHUFFLES)))
-        lost["end"].append(removed(sized[::-1], share * sum(one.tokens for one in steps)))
+        lost["end"].append(removed(sized[::-1], share * sum(step.tokens for step in steps)))
         lost["matched end"].append(removed(sized[::-1], budget))
-        others = [pair for one, pair in zip(steps, sized, strict=True) if one.final <= 0.5]
+        others = [pair for step, pair in zip(steps, sized, strict=True) if step.final <= 0.5]
         lost["before the answer"].append(removed(others[::-1], budget))
         whole += sum(value for _, value in sized)
     ours = lost.pop("ours")
     print(f"  {measure}: ours {sum(ours) / whole:.1%}")
     for name, other in lost.items():
-        low, high = mean_interval([(a - b) * len(each) / whole for a, b in zip(ours, other, strict=True)]) or (0, 0)
+        low, high = mean_interval([(a - b) * len(traces) / whole for a, b in zip(ours, other, strict=True)]) or (0, 0)
         print(f"    {name} {sum(other) / whole:.1%}; ours less that, 95% interval: {low:+.1%} to {high:+.1%}")
 
 
 def removed(sized, budget):
-    """Steps go in the order given, the last of them in part."""
+    """The importance lost by cutting `budget` tokens from these (tokens, importance) in order, the last in part."""
     total = 0
     for tokens, value in sized:
         if budget <= 0:
             break
-        total, budget = total + value * min(budget / tokens, 1), budget - tokens
+        total += value * min(budget / tokens, 1)
+        budget -= tokens
     return total
 
 
 def speed(traces, count, options):
-    """Real traces are joined end to end."""
-    sizes, first = list(accumulate(count(trace["thinking"]) for trace in traces)), None
+    """Print the time to prune and draw ever longer texts, which are real traces joined end to end."""
+    sizes = list(accumulate(count(trace["thinking"]) for trace in traces))
+    first = None  # the seconds for each token of the shortest text
     for wanted in (12_500, 25_000, 50_000, 100_000, 200_000, 400_000):
         number = next((n for n, size in enumerate(sizes, 1) if size >= wanted), len(sizes))
-        text, seconds = "\n\n".join(trace["thinking"] for trace in traces[:number]), []
+        text = "\n\n".join(trace["thinking"] for trace in traces[:number])
+        seconds = []
         for _ in range(3):
             started = time.process_time()
-            draw(result := prune(text))
+            result = prune(text)
+            draw(result)
             seconds.append(time.process_time() - started)
         rate = min(seconds) / sizes[number - 1]
         first = first or rate
@@ -211,7 +249,8 @@ def speed(traces, count, options):
 
 def model(traces, count, options):
     """Excerpts of five labelled steps around a trace's first self-check, since every step costs a call."""
-    excerpts, accounts = [], ModelOptions()
+    model_options = ModelOptions()
+    excerpts = []
     for row in rows(options.folder / "step_labels.jsonl"):
         at = next((n for n, step in enumerate(row["steps"]) if n > 1 and "self_checking" in step["function_tags"]), 0)
         if at:
@@ -219,7 +258,7 @@ def model(traces, count, options):
     excerpts = excerpts[: options.limit]
     for name, builder in (
         ("built-in", None),
-        (options.model, ModelGraphBuilder(open_chat(options.model, Path(), accounts))),
+        (options.model, ModelGraphBuilder(open_chat(options.model, Path(), model_options))),
     ):
 
         def work(steps, builder=builder):
@@ -227,13 +266,13 @@ def model(traces, count, options):
 
         done = [(excerpts[position], result) for position, result in concurrently(work, excerpts, len(excerpts))]
         unplaced = sum(result.graph.graph.get("unplaced", 0) for _, result in done)
-        print(f"{name}: {sum(len(result.steps) for _, result in done)} steps, {accounts.meter.calls} calls")
+        print(f"{name}: {sum(len(result.steps) for _, result in done)} steps, {model_options.meter.calls} calls")
         print(f"  {unplaced} steps not placed, {sum(bool(result.failure) for _, result in done)} graphs failed")
-        agreement([one for steps, result in done for one in sentences(steps, result, count)])
+        agreement([sentence for steps, result in done for sentence in sentences(steps, result, count)])
 
 
 def main():
-    benchmarks = {one.__name__: one for one in (cut, labels, speed, model)}
+    benchmarks = {function.__name__: function for function in (cut, labels, speed, model)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("folder", type=Path)

@@ -25,17 +25,17 @@ from severa.learn.recipes import read_recipe
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def severa(kept, *args, reply_tokens=None):
-    """A command's JSON, with the seconds that it took."""
-    if not kept.exists():
+def severa(result_file, *args, reply_tokens=None):
+    """Run a command, unless `result_file` has its result. Returns its JSON, with the seconds that it took."""
+    if not result_file.exists():
         env = os.environ | {"OMP_NUM_THREADS": "1"}
         if reply_tokens:
             env["SEVERA_REPLY_TOKENS"] = str(reply_tokens)
         wall, cpu = time.perf_counter(), children_cpu()
         command = [sys.executable, "-m", "severa", *map(str, args), "--json"]
-        found = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
-        kept.write_text(json.dumps(found | {"wall": time.perf_counter() - wall, "cpu": children_cpu() - cpu}))
-    return json.loads(kept.read_text())
+        result = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
+        result_file.write_text(json.dumps(result | {"wall": time.perf_counter() - wall, "cpu": children_cpu() - cpu}))
+    return json.loads(result_file.read_text())
 
 
 def children_cpu():
@@ -44,7 +44,9 @@ def children_cpu():
 
 
 def train(out, program, recipe, seed, *options):
-    agent, file = ROOT / "programs" / program / "agent.dfy", ROOT / "trainers" / f"{recipe}.toml"
+    """Train a shipped program with a shipped recipe, print a summary, and return the lines of its metrics file."""
+    agent = ROOT / "programs" / program / "agent.dfy"
+    file = ROOT / "trainers" / f"{recipe}.toml"
     done = severa(out.with_suffix(".json"), "train", agent, "--recipe", file, "--out", out, "--seed", seed, *options)
     lines = [json.loads(line) for line in Path(done["metrics"]).read_text().splitlines()]
     before, after = done["before"].get("test"), done["after"].get("test")
@@ -56,17 +58,18 @@ def train(out, program, recipe, seed, *options):
     return lines
 
 
-def evaluate(kept, agent, recipe, *options):
-    """With the recipe's limit on a reply, which spares the untuned model's long ones."""
+def evaluate(result_file, agent, recipe, *options):
+    """Evaluate an agent and print its metrics. The recipe's limit on a reply spares the untuned model's long ones."""
     limit = read_recipe(ROOT / "trainers" / f"{recipe}.toml").rollouts.max_tokens
-    found = severa(kept, "eval", agent, "--no-cache", *options, reply_tokens=limit)
-    writes = f", with writes {found['with_writes']['score']:.3f}" if found.get("with_writes") else ""
-    rates = f"first try {found['first_try_rate']:.3f}, {found['violations']} violations"
-    print(f"  {kept.stem}: score {found['score']:.3f}{writes}, {rates}")
+    result = severa(result_file, "eval", agent, "--no-cache", *options, reply_tokens=limit)
+    writes = f", with writes {result['with_writes']['score']:.3f}" if result.get("with_writes") else ""
+    rates = f"first try {result['first_try_rate']:.3f}, {result['violations']} violations"
+    print(f"  {result_file.stem}: score {result['score']:.3f}{writes}, {rates}")
 
 
 def word_problems(folder, seeds, arms):
-    home, runs = ROOT / "programs" / "word_problems", {}
+    home = ROOT / "programs" / "word_problems"
+    runs = {}
     unseen = ("--data", home / "unseen.jsonl")
     for seed in seeds:
         for arm in arms:
@@ -81,18 +84,25 @@ def word_problems(folder, seeds, arms):
 
 
 def compare(pairs):
-    """Over the steps that both runs of a seed made. Times leave out validation."""
+    """Compare each seed's filtered and unfiltered runs, over the steps that both made. Times leave out validation."""
     pairs = [(on[: len(off)], off[: len(on)]) for on, off in pairs]
     for clock in ("cpu", "time"):
         for part in ("generation", "update", "step"):
-            sums = [[sum(line[f"{clock}/{part}"] for line in run[1:]) for run in pair] for pair in pairs]
-            each = ", ".join(f"{on:.0f} s against {off:.0f} s" for on, off in sums)
-            print(f"{clock}/{part}: {1 - sum(on for on, _ in sums) / sum(off for _, off in sums):.1%} less ({each})")
+            key = f"{clock}/{part}"
+            seconds = [(total(on, key), total(off, key)) for on, off in pairs]
+            saved = 1 - sum(on for on, _ in seconds) / sum(off for _, off in seconds)
+            each = ", ".join(f"{on:.0f} s against {off:.0f} s" for on, off in seconds)
+            print(f"{key}: {saved:.1%} less ({each})")
     for share in (0.25, 0.5, 0.75, 1):
         for clock in ("cpu", "time", None):
             scores = [scores_at(share, on, off, clock) for on, off in pairs]
             on, off = (fmean(side) for side in zip(*scores, strict=True))
             print(f"validation at {share:.0%} of the filtered run, by {clock or 'steps'}: {on:.3f} on, {off:.3f} off")
+
+
+def total(run, key):
+    """The sum of a metric over a run's steps. The first line is of the start, which is no step."""
+    return sum(line[key] for line in run[1:])
 
 
 def scores_at(share, on, off, clock):
@@ -124,7 +134,9 @@ def shop(folder, seeds):
 
 
 def tau2(folder, data):
-    for line in train(folder / "tau2", "tau2_retail", "tau2_cpu", 0, *(("--data", data) if data else ()))[1:]:
+    options = ("--data", data) if data else ()
+    lines = train(folder / "tau2", "tau2_retail", "tau2_cpu", 0, *options)
+    for line in lines[1:]:
         names = ("rollouts/score", "snr/kept_groups", "update/samples", "grad_norm", "cpu/step")
         print(f"  step {line['step']}: {', '.join(f'{name} {line.get(name, 0):.3g}' for name in names)}")
 
@@ -136,15 +148,15 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--filter", choices=("on", "off"), nargs="+", default=["on", "off"])
     parser.add_argument("--data", type=Path, help="the folder of τ²-bench's data")
-    given = parser.parse_args()
-    folder = given.folder.absolute()
+    options = parser.parse_args()
+    folder = options.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    if given.task == "word_problems":
-        word_problems(folder, given.seeds, given.filter)
-    elif given.task == "shop":
-        shop(folder, given.seeds)
+    if options.task == "word_problems":
+        word_problems(folder, options.seeds, options.filter)
+    elif options.task == "shop":
+        shop(folder, options.seeds)
     else:
-        tau2(folder, given.data)
+        tau2(folder, options.data)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ SIZES = {"train": 640, "held_out": 300, "habit": 880}
 
 @dataclass(frozen=True)
 class Problem:
+    """A note, and the numbers that it was made from."""
+
     note: str
     start: int
     changes: tuple[int, ...]
@@ -26,7 +28,7 @@ class Problem:
 
 
 def problem(rng: random.Random) -> Problem:
-    """Two to four changes. In half of the notes they have one digit, and in the others up to two."""
+    """Draw a note with two to four changes. In half of the notes they have one digit, and in the others up to two."""
     capacity = rng.choice((60, 80, 99))
     largest = rng.choice((9, 39))
     start = count = rng.randint(10, capacity - 10)
@@ -41,12 +43,13 @@ def problem(rng: random.Random) -> Problem:
 
 
 def parts() -> dict[str, list[Problem]]:
+    """Draw different problems, and deal them into the parts of `SIZES`."""
     rng = random.Random(0)
-    found: dict[tuple[int, ...], Problem] = {}
-    while len(found) < sum(SIZES.values()):
-        one = problem(rng)
-        found.setdefault((one.start, *one.changes), one)
-    problems = rng.sample(list(found.values()), len(found))
+    distinct: dict[tuple[int, ...], Problem] = {}
+    while len(distinct) < sum(SIZES.values()):
+        drawn = problem(rng)
+        distinct.setdefault((drawn.start, *drawn.changes), drawn)
+    problems = rng.sample(list(distinct.values()), len(distinct))
     return {name: [problems.pop() for _ in range(size)] for name, size in SIZES.items()}
 
 

@@ -43,8 +43,11 @@ Piece = tuple[str, bool]
 
 
 def reply(problem: Problem, rng: random.Random) -> Iterator[Piece]:
-    """Each trace has its own taste for checking. A slip is shown but not taught, and its correction is taught."""
-    taste = rng.uniform(0.3, 0.8)
+    """Write a trace that solves the problem. Each trace checks its work at a rate of its own.
+
+    A slip is shown but not taught, and its correction is taught.
+    """
+    check_rate = rng.uniform(0.3, 0.8)
     count = problem.start
     facts = {}
     for change in problem.changes:
@@ -56,15 +59,16 @@ def reply(problem: Problem, rng: random.Random) -> Iterator[Piece]:
             yield f"Wait, that is wrong: {facts['sum']}.\n", True
         else:
             yield f"{facts['sum']}.\n", True
-        if rng.random() < taste:
+        if rng.random() < check_rate:
             yield f"{rng.choice(CHECKS).format(**facts)}\n", True
     facts["whole"] = f"{problem.start}{''.join(f'{change:+}' for change in problem.changes)}={count}"
-    for check in rng.sample(LAST_CHECKS, sum(rng.random() < taste for _ in range(2))):
+    for check in rng.sample(LAST_CHECKS, sum(rng.random() < check_rate for _ in range(2))):
         yield f"{check.format(**facts)}\n", True
     yield f"So {count}.\n</think>\n\n{count}<|im_end|>", True
 
 
 def main(folder: Path) -> None:
+    """Fine-tune the base model for one epoch on scripted traces, and save it in `folder`."""
     rng = random.Random(0)
     tokenizer = AutoTokenizer.from_pretrained(BASE)
     tokenizer.chat_template = TEMPLATE
@@ -83,11 +87,14 @@ def main(folder: Path) -> None:
     optimizer = torch.optim.AdamW(
         model.model.layers.parameters(), LEARNING_RATE, (0.9, 0.95), weight_decay=0, fused=True
     )
+    # Five steps of warm-up, and then a linear decay to 0.
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 5, 1 - step / len(batches)))
     use_bf16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     for step, batch in enumerate(batches, 1):
-        tokens, taught = torch.tensor([row + [(0, False)] * (len(batch[-1]) - len(row)) for row in batch]).unbind(2)
-        wanted = taught[:, 1:].bool()
+        width = len(batch[-1])  # its longest row
+        padded = [row + [(0, False)] * (width - len(row)) for row in batch]
+        tokens, taught = torch.tensor(padded).unbind(2)  # each (rows, width)
+        wanted = taught[:, 1:].bool()  # the positions that predict a taught token; only those need logits
         with torch.autocast("cpu", enabled=use_bf16):
             logits = model.lm_head(model.model(tokens[:, :-1], use_cache=False).last_hidden_state[wanted])
         loss = torch.nn.functional.cross_entropy(logits.float(), tokens[:, 1:][wanted])

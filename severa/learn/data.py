@@ -62,6 +62,7 @@ def describe_dataset(dataset: AnyDataset) -> str:
 
 
 def _read_split(agent: Agent, data: Path | None) -> Split:
+    """Read and split the examples in `data`, or else in the file that the spec names."""
     file = data or data_file(agent.program)
     if file is None or (data is None and agent.manifest and not file.exists()):
         cause = "a bundle does not hold its training data" if file else "its spec names no data and no environment"
@@ -78,6 +79,7 @@ def _keep_test_rows(agent: Agent, split: Split) -> Split:
     test = read_examples(file, agent.program)
     if [example.input_key for example in split.test] == [example.input_key for example in test]:
         return split
+    # The data was split in another way. Its own test rows are free to train on, unless they are the bundle's too.
     held_out = {example.input_key for example in test}
     train = [example for example in (*split.train, *split.test) if example.input_key not in held_out]
     validation = [example for example in split.validation if example.input_key not in held_out]

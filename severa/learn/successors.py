@@ -102,9 +102,11 @@ def _origins(agent_path: Path, agent: Agent, rows: Iterable[Path], sources: Iter
     if not agent.manifest:
         return direct
     inherited = Origins.read(agent.manifest, agent.folder)
+    # Each file of the new bundle is also made from the old bundle's file of that name.
     made_from = dict(direct.made_from)
     for name in agent.manifest["files"]:
         made_from[name] = [*made_from.get(name, ()), agent.folder / name]
+    # A copy of one of the old bundle's copies is recorded as a copy of the first original.
     originals = {agent.folder / name: original for name, original in inherited.copies.items()}
     copies = {name: originals.get(path, path) for name, path in direct.copies.items()}
     bundled_rows = [agent.folder / name for name in agent.manifest["files"] if holds_rows(name)]

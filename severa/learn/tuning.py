@@ -72,15 +72,21 @@ class Training:
 
     def __str__(self) -> str:
         tuned = self.tuned
-        rows = [row for part in tuned.before for row in self._score_rows(part)]
+        rows = []
+        for part in tuned.before:
+            rows += self._score_rows(part)
         rows.append(("steps:", f"{tuned.steps}, {tuned.updates} with an update; the best was step {tuned.best_step}"))
         rows += [("playbook:", f"{site}, about {book.tokens:,} tokens") for site, book in tuned.playbooks.items()]
         rows.append(("stopped:", tuned.stopped))
         rows.append(("metrics:", str(self.metrics_file)))
-        rows += [("note:", remark.split("\n")[0]) for remark in tuned.remarks() if remark not in tuned.stopped]
+        for remark in tuned.remarks():
+            if remark not in tuned.stopped:  # which may say the same
+                first_line = remark.split("\n")[0]
+                rows.append(("note:", first_line))
         return describe_successor(self.path, [(label, text) for label, text in rows if text])
 
     def _score_rows(self, part: str) -> list[tuple[str, str]]:
+        """The summary's rows for one split: its metrics before, after each stage, at the end, and for doing nothing."""
         tuned = self.tuned
         before = tuned.before[part]
         rows = [(f"{part}:", f"{before['runs']} runs"), ("  before:", describe_metrics(before))]
@@ -137,6 +143,7 @@ def _train_bundle(request: TrainingRequest, open_finder: FinderOpener, loader: C
     )
     destination = successor.destination
 
+    # Refuse, before the work starts, a destination that would overwrite an input or what another run learnt.
     inputs = [request.data, *recipe_inputs(request.recipe, recipe, agent.folder)]
     trains_in_place = request.replace and out.resolve() == agent.folder.resolve()
     if not trains_in_place:

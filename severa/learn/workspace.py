@@ -50,6 +50,7 @@ class TrainingWorkspace:
         """
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            # The lock file stays after a run, and so marks the folder as one in which files may be deleted.
             if any(self.folder.iterdir()) and not (self.folder / _LOCK).exists():
                 raise UsageError(
                     f"{self.folder} holds files that are not a training run's\n  help: use another `--out`"
@@ -91,6 +92,7 @@ class TrainingWorkspace:
         if not changed:
             return state
 
+        # The checkpoint is another run's. It may be discarded only if nothing would be lost with it.
         names = ", ".join(f"`{name}`" for name in changed[:5])
         if not finished:
             raise UsageError(
@@ -147,7 +149,8 @@ def recipe_identity(recipe: SettingsModel, free_keys: Collection[str]) -> dict[s
     for name, value in recipe.model_dump().items():
         if name in free_keys:
             continue
-        settings = {f"{name}.{key}": own for key, own in value.items()} if isinstance(value, dict) else {name: value}
+        is_table = isinstance(value, dict)
+        settings = {f"{name}.{key}": value[key] for key in value} if is_table else {name: value}
         identity |= {key: repr(setting) for key, setting in settings.items() if key not in free_keys}
     return identity
 

@@ -29,6 +29,8 @@ _LLM_CALL_EFFORT = 300
 """A call of a language model counts as this many runs against the budget."""
 _LARGEST_NUMBER = 1e150
 """Beyond this, the square of a residual could overflow."""
+_TIE_BREAK = 1e-6
+"""The share by which each wrong result raises a loss that counts mistakes. It is too small to outweigh a mistake."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class ObjectiveValue:
 
     @property
     def penalty_weight(self) -> float:
-        """What conformance is worth here: passing every guard, instead of none, may double the task loss."""
+        """The weight of the conformance loss here: passing every guard, instead of none, is worth doubling the loss."""
         return abs(self.loss) + 1e-12 if math.isfinite(self.loss) else 1.0
 
 
@@ -128,17 +130,19 @@ class Objective:
         return self._replies[key]
 
     def _losses(self, outputs: Sequence[dict[str, object]]) -> Array:
+        """Each example's task loss. It is infinite where the run failed, or the loss is not a finite number."""
         losses = np.full(len(outputs), np.inf)
         finished = [index for index, results in enumerate(outputs) if results]
-        try:
-            if finished:
-                losses[finished] = self.loss.each([self.examples[i] for i in finished], [outputs[i] for i in finished])
-        except _RUN_FAILURES:
-            return losses
+        if finished:
+            examples = [self.examples[index] for index in finished]
+            try:
+                losses[finished] = self.loss.each(examples, [outputs[index] for index in finished])
+            except _RUN_FAILURES:  # the spec's own loss function can fail as a run can
+                return losses
         if self.loss.counts_mistakes:
-            # Of two wrong answers, the one with fewer wrong results is the nearer: that gives a search a way to go.
+            # Of two wrong answers, the one with fewer wrong results is the nearer: that breaks up the plateau.
             pairs = zip(self.examples, outputs, strict=True)
-            losses *= [1 + 1e-6 * _count_wrong_results(example, results) for example, results in pairs]
+            losses *= [1 + _TIE_BREAK * _count_wrong_results(example, results) for example, results in pairs]
         return np.where(np.isfinite(losses), losses, np.inf)
 
 

@@ -29,7 +29,13 @@ _RESTARTS = 6
 _AGREEMENTS = 2
 """Restarting ends when this many have made the same gain as the best."""
 _MAX_DESCENTS = 8
+"""Rounds of least squares and projection, from one start."""
+_MAX_SOLVER_EVALUATIONS = 10
+"""Evaluations of the residuals in one such round, without those for the Jacobian."""
 _MAX_SWEEPS = 60
+"""Passes of the pattern search over all coordinates."""
+_CLEAR_GAIN = 0.99
+"""A loss has clearly fallen if it is below this share of what it was."""
 _SQUARED_LOSSES = ("mse", "nmse")
 _FAILED_RESIDUAL = 1e6
 """The residual of a run that failed, in units of the targets' size."""
@@ -93,6 +99,8 @@ class ParameterOptimizer:
         """Weights that cost no more than these, found in about `effort` runs."""
         self._effort_limit = self._objective.effort + effort
         untrained = {site for site in self._sites if site not in weights}
+
+        # Least squares: from the given weights, and from random starts for the sites that have none.
         start = self._initialize_new_sites(self._evaluate(weights))
         best = self._descend(start)
         if untrained:
@@ -102,6 +110,7 @@ class ParameterOptimizer:
         is_smooth = self._objective.loss.name in _SQUARED_LOSSES and not (untrained and self._met_plateau)
         has_discrete = any(coordinate.is_discrete for coordinate in self._coordinates(best))
         if not is_smooth or best.value.rejections.any() or has_discrete:
+            # Least squares cannot have finished the job. Search on the task loss alone, and then on conformance too.
             best = self._descend(self._pattern_search(best, penalty_weight=0.0))
             if best.value.rejections.any():
                 best = self._pattern_search(self._project(best), best.value.penalty_weight)
@@ -118,6 +127,7 @@ class ParameterOptimizer:
         return self._effort_limit - self._objective.effort
 
     def _coordinates(self, point: _Point) -> list[Coordinate]:
+        """The scalars that can be moved, at the sites that have weights so far."""
         coordinates = []
         for site, model in self._sites.items():
             if site in point.weights:
@@ -126,6 +136,7 @@ class ParameterOptimizer:
 
     def _initialize_new_sites(self, point: _Point) -> _Point:
         """Give a site that has no weights the value its guard returned, which also fixes a sequence's length."""
+        # From the last example back, so that a site's call is that of the first example to reach it.
         calls = {call.site: call for calls in reversed(point.value.calls) for call in calls}
         new_sites = [site for site in self._sites if site in calls and site not in point.weights]
         if not new_sites:
@@ -138,15 +149,17 @@ class ParameterOptimizer:
         for restart in range(_RESTARTS):
             if agreements == _AGREEMENTS or self._effort_left() < effort / 2:
                 break
-            other = self._descend(self._perturb(start, untrained, spread=3.0 ** (restart // 2)))
+            spread = 3.0 ** (restart // 2)  # 1, 1, 3, 3, 9, 9
+            other = self._descend(self._perturb(start, untrained, spread))
             same_loss = math.isclose(other.value.loss, best.value.loss, rel_tol=1e-2, abs_tol=1e-12 * start.value.loss)
-            if same_loss and best.value.loss < 0.99 * start.value.loss:
+            if same_loss and best.value.loss < _CLEAR_GAIN * start.value.loss:
                 agreements += 1
             if other.value.loss < best.value.loss:
                 best = other
         return best
 
     def _perturb(self, point: _Point, sites: set[str], spread: float) -> _Point:
+        """A random start: add Gaussian noise to these sites' numbers, draw their choices afresh, and project."""
         weights = point.weights
         for coordinate in self._coordinates(point):
             if coordinate.site not in sites:
@@ -159,6 +172,7 @@ class ParameterOptimizer:
         return self._project(self._initialize_new_sites(self._evaluate(weights)))
 
     def _project(self, point: _Point) -> _Point:
+        """Bring each site back into its guard's range, by taking a value that its fallback gave, if that costs less."""
         penalty_weight = point.value.penalty_weight
         for site in self._sites:
             for fallback_output in _fallback_outputs(point.value, site):
@@ -173,7 +187,7 @@ class ParameterOptimizer:
             found = self._least_squares(point)
             if not found.value.loss < point.value.loss:
                 break
-            converged = not found.value.rejections.any() and found.value.loss > 0.99 * point.value.loss
+            converged = not found.value.rejections.any() and found.value.loss > _CLEAR_GAIN * point.value.loss
             point = self._project(self._initialize_new_sites(found))
             if converged:
                 break
@@ -185,17 +199,15 @@ class ParameterOptimizer:
         step = _DIFFERENCE_STEP * (abs(here) or 1.0)
         above = self._objective(coordinate.updated(point.weights, here + step))
         below = self._objective(coordinate.updated(point.weights, here - step))
+        # The side with more rejections is the one beyond the range.
         outside, inside = sorted((above, below), key=lambda value: -value.rejections.sum())
         return bool(outside.rejections.sum() > inside.rejections.sum()) and inside.loss > point.value.loss
 
     def _least_squares(self, point: _Point) -> _Point:
         """A few trust-region steps on the reals that are free to move, with a Jacobian by finite differences."""
         objective = self._objective
-        free = [
-            coordinate
-            for coordinate in self._coordinates(point)
-            if not (coordinate.is_discrete or self._is_at_active_bound(coordinate, point))
-        ]
+        reals = [coordinate for coordinate in self._coordinates(point) if not coordinate.is_discrete]
+        free = [coordinate for coordinate in reals if not self._is_at_active_bound(coordinate, point)]
         target_size = float(np.abs(objective.targets).max(initial=0.0)) or 1.0
         if not free or not objective.targets.size or self._effort_left() <= 0:
             return point
@@ -204,6 +216,7 @@ class ParameterOptimizer:
         start = np.array([coordinate.get(point.weights) for coordinate in free])
         units = np.where(start == 0, 1.0, np.abs(start))
         origin = np.zeros(len(free))
+        # The solver asks for the residuals and then the Jacobian at one point, so the last evaluation is cached.
         last_evaluated = {origin.tobytes(): point}
 
         def point_at(offsets: Array) -> _Point:
@@ -231,10 +244,10 @@ class ParameterOptimizer:
             # A value inside its range that has no gradient, such as a threshold, is beyond least squares.
             if not rejected and not all(column.any() for column in columns):
                 self._met_plateau = True
-            return np.array(columns).T
+            return np.array(columns).T  # (residuals, free coordinates)
 
         runs_per_step = len(objective.examples) * (len(free) + 1)
-        max_evaluations = min(self._effort_left() // runs_per_step + 2, 10)
+        max_evaluations = min(self._effort_left() // runs_per_step + 2, _MAX_SOLVER_EVALUATIONS)
         # A first step as long as the values themselves could land exactly on zero, where a product has no gradient.
         solution = least_squares(residuals, origin, jacobian, x_scale=0.6, ftol=1e-6, max_nfev=max_evaluations)
         return point_at(solution.x)
@@ -252,11 +265,14 @@ class ParameterOptimizer:
                     other = self._evaluate(coordinate.updated(point.weights, value))
                     if other.value.cost(penalty_weight) < point.value.cost(penalty_weight):
                         if not coordinate.choices:
+                            # Twice the move that gained, once it has been halved below.
                             steps[coordinate] = 4 * abs(value - coordinate.get(point.weights))
                         point = self._initialize_new_sites(other)
                         gained = True
                 steps[coordinate] /= 2
-            if not gained and all(step <= _resolution(one, point.weights) for one, step in steps.items()):
+            if gained:
+                continue
+            if all(steps[coordinate] <= _resolution(coordinate, point.weights) for coordinate in coordinates):
                 break
         return point
 
@@ -269,6 +285,7 @@ def coordinates_of(program: Program, site: str, model: t.Method, value: object) 
 
 
 def _coordinates_within(program: Program, type: Type, value: object, path: JsonPath) -> Iterator[Coordinate]:
+    """Walk the JSON `value` at `path` together with its type."""
     constructors = {_json_name(constructor): constructor for constructor in program.constructors(type).values()}
     constants = tuple(name for name, constructor in constructors.items() if not constructor.fields)
     if type.name in ("real", "int", "nat"):

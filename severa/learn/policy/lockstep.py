@@ -34,6 +34,7 @@ def in_lockstep(
             threads.start(position, program)
         while len(results) < len(programs):
             questions: dict[int, QuestionT] = {}
+            # A barrier: wait until every program has either asked a question or ended.
             while len(questions) + len(results) < len(programs):
                 position, event, value = threads.events.get()
                 if event == "raised":
@@ -44,7 +45,8 @@ def in_lockstep(
                     results[position] = value
             if questions:
                 order = sorted(questions)
-                for position, reply in zip(order, answer([questions[place] for place in order]), strict=True):
+                replies = answer([questions[position] for position in order])
+                for position, reply in zip(order, replies, strict=True):
                     threads.replies[position].put(reply)
     finally:
         threads.abandon()
@@ -73,12 +75,15 @@ class _Threads:
     def _run(self, position: int, program: Callable[[Callable[[Any], Any]], Any]) -> None:
         with self._computing:
             try:
-                result = None if self._abandoned.is_set() else program(lambda question: self._ask(position, question))
+                result = None
+                if not self._abandoned.is_set():
+                    result = program(lambda question: self._ask(position, question))
                 self.events.put((position, "ended", result))
-            except BaseException as error:
+            except BaseException as error:  # the caller's thread raises it again
                 self.events.put((position, "raised", error))
 
     def _ask(self, position: int, question: object) -> Any:
+        """Post a program's question, and block its thread until the round has been answered."""
         self.events.put((position, "asked", question))
         self._computing.release()  # another program may compute while this one waits
         reply = _ABANDONED if self._abandoned.is_set() else self.replies[position].get()

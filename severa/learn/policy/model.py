@@ -38,6 +38,9 @@ UNTEMPERED = SamplingParameters(temperature=1.0)
 """The model's own distribution, under which text that it did not sample is scored."""
 
 _MAX_LOGIT_ROWS = 1_024
+"""The most positions in one micro-batch for which the output layer is run, unless one completion has more."""
+_LOWEST_LOGPROB = -1e4
+"""Stands for the -inf of a masked token in an entropy, where 0 * -inf would not be a number."""
 
 
 class Policy:
@@ -122,6 +125,7 @@ class TrainablePolicy(Policy):
             engine = load_engine(plan, device, self.dtype)
         super().__init__(plan, engine, plan.tuned)
 
+        # A new adapter starts from random weights, which must be the same in every process.
         torch.manual_seed(seed)
         for name in plan.tuned:
             if name not in plan.saved:
@@ -130,7 +134,7 @@ class TrainablePolicy(Policy):
         self.parameters = _unfreeze(self.model, plan.tuned)
         """For each tuned adapter, its parameters by name."""
 
-        if rollouts.vllm == "on" or (rollouts.vllm == "auto" and device.type == "cuda" and find_spec("vllm")):
+        if _uses_vllm(rollouts, device):
             require_installed('`vllm = "on"`', "vllm")
             from severa.learn.policy.vllm_sampler import VllmSampler
 
@@ -156,32 +160,43 @@ class TrainablePolicy(Policy):
         """
         width = max(len(sequence.written) for sequence in sequences)
         zeros = torch.zeros(len(sequences), width, device=self.engine.device)
-        choices = {row: own for row, sequence in enumerate(sequences) if (own := list(self._choices(sequence)))}
-        if not choices:
+
+        # 1. Find the tokens that the model chose. The logits that predict one are those at the position before it.
+        all_choices: list[tuple[int, _Choice]] = []
+        inputs = []
+        logit_positions = []
+        for row, sequence in enumerate(sequences):
+            choices = list(self._choices(sequence))
+            if choices:
+                all_choices += [(row, choice) for choice in choices]
+                inputs.append(sequence.prompt + sequence.written)
+                logit_positions.append([len(sequence.prompt) + choice.position - 1 for choice in choices])
+        if not all_choices:
             return zeros, zeros
 
-        # The logits that predict a token are those at the position before it.
-        logits, sources = self.engine.forward_pass(adapter).score(
-            [sequences[row].prompt + sequences[row].written for row in choices],
-            [[len(sequences[row].prompt) + choice.position - 1 for choice in own] for row, own in choices.items()],
-        )
+        # 2. One forward pass. `logits` is (distinct positions, vocabulary), and `sources` has each choice's row of it.
+        logits, sources = self.engine.forward_pass(adapter).score(inputs, logit_positions)
         # Sequences that share a prefix share its logits, and so its distributions, each of which is computed once.
         distributions: dict[tuple[int, bytes | None], int] = {}
         indices = []
-        all_choices = [(row, choice) for row, own in choices.items() for choice in own]
         for (row, choice), source in zip(all_choices, sources, strict=True):
             distribution = distributions.setdefault((source, choice.allowed), len(distributions))
-            indices.append([row, choice.position, distribution, sequences[row].written[choice.position]])
+            token = sequences[row].written[choice.position]
+            indices.append([row, choice.position, distribution, token])
 
+        # 3. log p = log softmax(masked logits / temperature), and H = -sum p log p.
         logit_rows = logits.unbind()
-        masked = torch.stack([mask_logits(logit_rows[source], allowed) for source, allowed in distributions]).float()
-        logprobs = (masked / sequences[0].sampling.temperature).log_softmax(1)
+        masked = torch.stack([mask_logits(logit_rows[source], allowed) for source, allowed in distributions])
+        temperature = sequences[0].sampling.temperature  # the same throughout a batch
+        logprobs = (masked.float() / temperature).log_softmax(1)  # (distributions, vocabulary)
         with torch.no_grad():
-            entropies = -(logprobs.exp() * logprobs.clamp(min=-1e4)).sum(1)  # a masked token would give 0 * -inf
-        rows, positions, which, tokens = torch.tensor(indices, device=zeros.device).unbind(1)
+            entropies = -(logprobs.exp() * logprobs.clamp(min=_LOWEST_LOGPROB)).sum(1)  # (distributions,)
+
+        # 4. Scatter each choice's values to its token's place. These four tensors are all (choices,).
+        rows, positions, distribution_ids, tokens = torch.tensor(indices, device=zeros.device).unbind(1)
         return (
-            zeros.index_put((rows, positions), logprobs[which, tokens]),
-            zeros.index_put((rows, positions), entropies[which]),
+            zeros.index_put((rows, positions), logprobs[distribution_ids, tokens]),
+            zeros.index_put((rows, positions), entropies[distribution_ids]),
         )
 
     def sequence_logprobs(self, sequences: Sequence[TokenSequence]) -> list[float]:
@@ -189,7 +204,8 @@ class TrainablePolicy(Policy):
         totals: dict[int, float] = {}
         with torch.no_grad():
             for batch in self.micro_batches(sequences):
-                logprobs, _ = self.token_logprobs([sequences[index] for index in batch], sequences[batch[0]].adapter)
+                members = [sequences[index] for index in batch]
+                logprobs, _ = self.token_logprobs(members, members[0].adapter)
                 totals |= zip(batch, logprobs.sum(1).tolist(), strict=True)
         return [totals[index] for index in range(len(sequences))]
 
@@ -205,9 +221,16 @@ class TrainablePolicy(Policy):
         for completion in completions:
             grammar = grammars.get(tuple(completion)) if grammars else None
             for prompt in prompts:
-                sequences.append(
-                    TokenSequence([*prompt], len(completion), 0, UNTEMPERED, grammar, adapter, written=[*completion])
+                sequence = TokenSequence(
+                    prompt=list(prompt),
+                    limit=len(completion),
+                    seed=0,
+                    sampling=UNTEMPERED,
+                    grammar=grammar,
+                    adapter=adapter,
+                    written=list(completion),
                 )
+                sequences.append(sequence)
         totals = self.sequence_logprobs(sequences)
         return [totals[row * len(prompts) : (row + 1) * len(prompts)] for row in range(len(completions))]
 
@@ -222,6 +245,7 @@ class TrainablePolicy(Policy):
         return batches
 
     def _choices(self, sequence: TokenSequence) -> Iterator[_Choice]:
+        """Replay the sequence's grammar over its completion, to find where the model had a choice of tokens."""
         matcher = LLMatcher(self.engine.vocabulary, sequence.grammar, log_level=0) if sequence.grammar else None
         for position, token in enumerate(sequence.written):
             allowed = matcher.compute_logit_bias() if matcher else None
@@ -236,7 +260,10 @@ class TrainablePolicy(Policy):
 
     def trainable_parameters(self) -> dict[str, torch.Tensor]:
         """The parameters of all tuned adapters, by name."""
-        return {name: parameter for own in self.parameters.values() for name, parameter in own.items()}
+        parameters: dict[str, torch.Tensor] = {}
+        for of_adapter in self.parameters.values():
+            parameters |= of_adapter
+        return parameters
 
     def copy_weights(self) -> dict[str, torch.Tensor]:
         """A copy of the tuned adapters' weights, in main memory."""
@@ -300,6 +327,12 @@ def quiet() -> Iterator[None]:
             transformers_logging.enable_progress_bar()
 
 
+def _uses_vllm(settings: RolloutSettings, device: torch.device) -> bool:
+    if settings.vllm == "auto":
+        return device.type == "cuda" and find_spec("vllm") is not None
+    return settings.vllm == "on"
+
+
 def _unfreeze(model: Any, adapters: Sequence[str]) -> dict[str, dict[str, torch.Tensor]]:
     """Make these adapters' parameters trainable, and no others. Returns them by adapter and name."""
     trainable: dict[str, dict[str, torch.Tensor]] = {adapter: {} for adapter in adapters}
@@ -338,6 +371,7 @@ def _lora_config(settings: LoraSettings, model: Any) -> LoraConfig:
     targets = []
     for path, module in model.named_modules():
         parts = path.removesuffix(".base_layer").split(".")  # an earlier adapter may have wrapped the module
+        # The first number in a path such as `model.layers.7.mlp.up_proj` is that of its layer.
         layer = next((int(part) for part in parts if part.isdigit()), None)
         is_linear = isinstance(module, torch.nn.Linear | Conv1D)
         if not is_linear or module is output_layer or layer is None or "lora_" in path:
@@ -345,7 +379,9 @@ def _lora_config(settings: LoraSettings, model: Any) -> LoraConfig:
         known.add(parts[-1])
         if layer >= first_layer and (not settings.modules or parts[-1] in settings.modules):
             targets.append(".".join(parts))
-    if unknown := [name for name in settings.modules if name not in known]:
+
+    unknown = [name for name in settings.modules if name not in known]
+    if unknown:
         raise UsageError(
             f"`lora.modules` names `{unknown[0]}`, which the model does not have\n"
             f"  help: it has {', '.join(f'`{name}`' for name in sorted(known))}"

@@ -38,6 +38,8 @@ _StandIn = Callable[[_Generate], Model]
 """Makes the model of one rollout."""
 
 _ROLLOUTS_AT_ONCE = 256
+"""Each has a thread, and a place in the batch that is generated."""
+_SEED_HEX_DIGITS = 12
 
 
 class RolloutRunner:
@@ -68,18 +70,22 @@ class RolloutRunner:
         runs = []
         for number, item in items.items():
             for member in range(group_size):
-                seed = int(digest(f"{self.seed} {step} {number} {member}")[:12], 16)
+                seed_hash = digest(f"{self.seed} {step} {number} {member}")
+                seed = int(seed_hash[:_SEED_HEX_DIGITS], 16)
                 runs.append((item, partial(self._exploring_model, seed)))
         rollouts = self._run(runs, SamplingParameters(self.settings.temperature))
-        return {
-            number: self._grade(rollouts[place * group_size : (place + 1) * group_size], _own_tokens)
-            for place, number in enumerate(items)
-        }
+
+        groups = {}
+        for place, number in enumerate(items):
+            start = place * group_size
+            groups[number] = self._grade(rollouts[start : start + group_size], _own_tokens)
+        return groups
 
     def evaluate(self, items: Sequence[Any]) -> list[GradedRollout]:
         """Run each item once as `severa eval` would, but for the limit on a reply's tokens."""
         stand_in = partial(_PolicyModel, self.seed, self.settings.max_tokens)
-        return self._grade(self._run([(item, stand_in) for item in items]), _own_tokens)
+        rollouts = self._run([(item, stand_in) for item in items])
+        return self._grade(rollouts, _own_tokens)
 
     def demonstrate(
         self, items: Mapping[int, Any], teachers: Mapping[str, Model], expected: bool = False
@@ -88,21 +94,26 @@ class RolloutRunner:
 
         Its samples are as if the policy had written them. With `expected`, the answer is the example's own.
         """
-        demonstrations = [
-            Demonstration(teachers, self.policy, self.settings.max_tokens, item.outputs if expected else None)
-            for item in items.values()
-        ]
-        rollouts = self._run(list(zip(items.values(), map(_always, demonstrations), strict=True)))
+        demonstrations = []
+        runs = []
+        for item in items.values():
+            answer = item.outputs if expected else None
+            demonstration = Demonstration(teachers, self.policy, self.settings.max_tokens, answer)
+            demonstrations.append(demonstration)
+            runs.append((item, _always(demonstration)))
+        rollouts = self._run(runs)
         return {
             number: self._grade([rollout], demonstration.tokens_of)
             for number, rollout, demonstration in zip(items, rollouts, demonstrations, strict=True)
         }
 
     def _exploring_model(self, seed: int, generate: _Generate) -> Model:
+        """The policy as one training rollout's model: with that rollout's seed, and the recipe's limit on attempts."""
         model = _PolicyModel(seed, self.settings.max_tokens, generate)
         return WrappedModel(model, partial(_limit_attempts, self.settings.attempts))
 
     def _run(self, runs: Sequence[tuple[Any, _StandIn]], sampling: SamplingParameters | None = None) -> list[Rollout]:
+        """Run each item with its stand-in for the model, in lockstep. The default `sampling` is that of inference."""
         programs = [partial(self._run_one, item, stand_in) for item, stand_in in runs]
         generate_batch = partial(self.policy.generate, sampling=sampling)
         rollouts: list[Rollout] = []
@@ -113,7 +124,8 @@ class RolloutRunner:
         return rollouts
 
     def _run_one(self, item: Any, stand_in: _StandIn, generate: _Generate) -> Rollout:
-        models = with_playbooks(dict.fromkeys(self.policy.methods, stand_in(generate)), self.agent.bundle.playbooks)
+        stand_ins = dict.fromkeys(self.policy.methods, stand_in(generate))
+        models = with_playbooks(stand_ins, self.agent.bundle.playbooks)
         rollout: Rollout = self.dataset.run(self.agent.machine, self.agent.models | models, item)
         return rollout
 
@@ -122,10 +134,12 @@ class RolloutRunner:
         return [self._reduce(rollout, grade, tokens_of) for rollout, grade in zip(rollouts, grades, strict=True)]
 
     def _reduce(self, rollout: Rollout, grade: Grade, tokens_of: TokensOf) -> GradedRollout:
+        """Keep of a rollout only the samples of the adapters that are tuned, its grade, and why it failed."""
         steps = rollout.steps
         samples = policy_samples(steps, tokens_of, self._critic, conversational=self.dataset.conversational)
         failure = rollout.error
         if not failure and not samples:
+            # The policy wrote nothing. The reason for which the guard refused its first sample says why.
             failure = next((sample.reason for step in steps for sample in step.call.samples), "")
         trainable = [sample for sample in samples if sample.tokens.adapter in self.policy.tuned]
         return GradedRollout(trainable, grade, failure)
@@ -170,9 +184,11 @@ def _limit_attempts(attempts: int, model: Model, request: Request) -> Reply:
 
 
 def _own_tokens(sample: Sample) -> TokenSequence | None:
+    """The `TokensOf` for samples that the policy generated, which carry their tokens with them."""
     tokens = sample.tokens
     return tokens if isinstance(tokens, TokenSequence) and tokens.written else None
 
 
 def _always(model: Model) -> _StandIn:
+    """The stand-in that is this model, and never has the policy generate."""
     return lambda generate: model

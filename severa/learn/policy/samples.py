@@ -57,6 +57,11 @@ class GradedRollout:
         return count_written(sample.tokens for sample in self.samples)
 
     @property
+    def cut_off(self) -> int:
+        """How many of its completions ran into the limit on tokens."""
+        return sum(not sample.tokens.ended for sample in self.samples)
+
+    @property
     def accepted(self) -> list[TokenSequence]:
         """The completions that their guards accepted."""
         return [sample.tokens for sample in self.samples if sample.verdict == "accepted"]
@@ -93,6 +98,7 @@ def policy_samples(
                     original.verdict = verdict
                     original.critique = critique or original.critique
                 continue
+            # Whatever is queued from now on comes from this sample, even if the policy did not write it.
             latest_at_site.pop(site, None)
             tokens = tokens_of(sample)
             if tokens is not None:
@@ -102,8 +108,11 @@ def policy_samples(
 
 
 def _verdict(sample: Sample, call: GuardCall, conversational: bool) -> SampleVerdict:
+    """What became of a sample. One that a repair only deferred counts as accepted, since it is offered again."""
     if call.repaired and sample is call.samples[-1]:
-        return "accepted" if conversational and _was_deferred(sample.value, call.output) else "replaced"
+        if conversational and _was_deferred(sample.value, call.output):
+            return "accepted"
+        return "replaced"
     return "accepted" if sample.accepted else "rejected"
 
 
@@ -116,4 +125,5 @@ def _was_deferred(proposed: object, returned: object) -> bool:
 
 
 def _first_action(value: object) -> object:
+    """A reply's first action, if it is a list of them, or else the reply itself."""
     return value[0] if isinstance(value, list | tuple) and value else value

@@ -42,11 +42,10 @@ def language_sites(machine: Machine, names: Sequence[str] = (), key: str = "lora
 
     With `names`, which is the recipe's setting `key`, only those sites; a model method's name stands for all of its.
     """
-    sites = {
-        site: model.name
-        for site, (_, model) in machine.sites().items()
-        if model.setting("model") == "llm" and not picks_retriever(machine.program, model)
-    }
+    sites = {}
+    for site, (_, model) in machine.sites().items():
+        if model.setting("model") == "llm" and not picks_retriever(machine.program, model):
+            sites[site] = model.name
     if not sites:
         raise UsageError(
             f"`{machine.method().name}` calls no language model, so there is nothing to tune\n"
@@ -66,6 +65,8 @@ def plan_adapters(agent: Agent, settings: LoraSettings) -> AdapterPlan:
     named = language_sites(agent.machine, settings.sites)
     to_tune = {site: method for site, method in named.items() if local_model(agent, method)}
     base = _only_base(agent, to_tune)
+
+    # The policy also answers the base model's other sites, with whatever adapter the bundle has for them.
     all_sites = language_sites(agent.machine)
     methods = {site: method for site, method in all_sites.items() if local_model(agent, method) == base}
     bundled = {
@@ -86,7 +87,8 @@ def plan_adapters(agent: Agent, settings: LoraSettings) -> AdapterPlan:
             frozen[site] = f"site_{number}"
     adapters = tuned | frozen
     saved = {adapters[site]: folder for site, folder in bundled.items()}
-    return AdapterPlan(base, methods, adapters, tuple(dict.fromkeys(tuned.values())), saved)
+    tuned_names = tuple(dict.fromkeys(tuned.values()))
+    return AdapterPlan(base, methods, adapters, tuned=tuned_names, saved=saved)
 
 
 def local_model(agent: Agent, method: str) -> str | None:
@@ -99,6 +101,7 @@ def local_model(agent: Agent, method: str) -> str | None:
 
 
 def _only_base(agent: Agent, sites: Mapping[str, str]) -> str:
+    """The one local model that these sites use. Refuses none, and several."""
     bases = sorted({str(local_model(agent, method)) for method in sites.values()})
     if not bases:
         raise UsageError(

@@ -57,9 +57,12 @@ class Demonstration:
         question = sample.tokens
         if sample.value is None or not isinstance(question, PromptBuilder):
             return None
+        # The prompt of a first try, which shows no rejected samples.
         prompt = replace(question.prompt(question.turns, ()), max_tokens=self._max_tokens)
         text = _reply_text(sample.value, question)
-        return self._policy.teacher_force(prompt, question.request.site, text, sample.reasoning) if text else None
+        if not text:
+            return None
+        return self._policy.teacher_force(prompt, question.request.site, text, sample.reasoning)
 
 
 def check_teachable(agent: t.Method, model: t.Method) -> None:
@@ -100,6 +103,7 @@ def _expected_reply(request: Request, expected: Mapping[str, object], teacher: M
             written = encode_all(boundary, decode_results(boundary, reply.value, request.model), results)
         except Mismatch:
             return reply  # for the guard to reject
+        # The expected results stand, whatever the teacher wrote for them.
         values = dict(zip(values, written, strict=True)) | known
     return replace(reply, value=values if len(values) > 1 else values[results[0].name])
 
@@ -111,11 +115,16 @@ def _reply_text(value: object, question: PromptBuilder) -> str:
     if schema is not None:
         encoded = to_json(value, rounded=True)
         if len(results) > 1:
-            return dumps(dict(zip((result.name for result in results), encoded, strict=True)))
+            names = [result.name for result in results]
+            return dumps(dict(zip(names, encoded, strict=True)))
+        # A reply is always an object, so a single result is wrapped in one unless it is that object itself.
         is_whole_reply = isinstance(encoded, dict) and encoded.keys() == schema["properties"].keys()
         return dumps(encoded if is_whole_reply else {WRAPPER: encoded})
     if isinstance(value, str) or question.dialogue is None:
         return str(value)
     # A local model makes one call a reply.
     actions = value if isinstance(value, list | tuple) else [value]
-    return next((str(question.dialogue.move(action)) for action in actions if isinstance(action, Data)), "")
+    for action in actions:
+        if isinstance(action, Data):
+            return str(question.dialogue.move(action))
+    return ""

@@ -11,7 +11,6 @@ One trace:
 - `picture`: draws a pruned graph as SVG.
 
 A file of traces:
-- `files`: the command, `prune_traces`.
+- `files`: the command, `prune_traces`, and its result.
 - `rows`: finds the reasoning in rows of JSON, and rewrites only that.
-- `savings`: the command's result.
 """

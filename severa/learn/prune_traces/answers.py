@@ -15,7 +15,12 @@ _LONGEST_ANSWER = 6
 """In numbers or words. A reply with more is an explanation, and does not tell which is the answer."""
 _OPENING_STEPS = 3
 """The first steps restate the problem. A number in them was given, so naming it again does not work it out."""
+_CLOSING_STEPS = 3
+"""If nothing is called the answer, it is the last number in so many last steps."""
+
+# The content of `\boxed{...}`, with braces nested up to two deep.
 _BOXED = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){1,200})\}")
+# What follows "the answer is" and its like, up to the end of the clause.
 _CLAIM = re.compile(
     r"\banswer\b(?: to [^.,:]{1,40}?)?\**(?: (?:is|should be|must be|would be|will be|remains)\b:?| ?[:=]| (?=-?\d))"
     # "The answer is correct" and "the answer is a prime" name none, but "the answer is A." does.
@@ -25,7 +30,8 @@ _CLAIM = re.compile(
 # "The answer is the sum of" says how to get it, and claims nothing.
 _DESCRIBES = re.compile(r"\banswer (?:\w+ ){1,2}the \w+ (?:of|when)\b")
 # "So it is 12" offers an answer without the word.
-_SWAYS = re.compile(r"(?:so|then|thus),? it(?:'s| is| (?:would|should|must) be) -?[\d.,]+$")
+_OFFERS_ANSWER = re.compile(r"(?:so|then|thus),? it(?:'s| is| (?:would|should|must) be) -?[\d.,]+$")
+# An operator. A minus counts only after a one-letter variable, since elsewhere it may be a hyphen or a number's sign.
 _SIGN = re.compile(r"[+^<>]|(?<=\b[a-z])-|(?<=\b[a-z] )-")
 _HEDGE = re.compile(r"\?|\b(?:if|maybe|perhaps|might|guess|recall|remember|probably|suppose|assume|whether)\b")
 _CONCLUDES = re.compile(r"(?:so|thus|therefore|hence|in conclusion|in total)\b")
@@ -69,7 +75,8 @@ def find_ending(cues: Sequence[StepCues], reply: str) -> TraceEnding:
     answer = _find_answer(cues, claims, normalize(reply).lower())
     stances = list(_stances(cues, claims, answer))
     final = _final_steps(cues, claims, answer)
-    stated = [index for index, step in enumerate(cues) if _BOXED.search(step.plain)][-1:]
+    boxed = [index for index, step in enumerate(cues) if _BOXED.search(step.plain)]
+    stated = boxed[-1:]
     returns = [index for index in final if stances[index].reaches and not cues[index].checks]
     if returns and not is_quick(cues, range(returns[0], returns[-1])):
         # It went on after its last statement, and came back to the answer in other words.
@@ -105,6 +112,7 @@ def _is_numeric(answer: Answer) -> bool:
 
 
 def _mentions(step: StepCues, answer: Answer) -> bool:
+    """Whether a step has the answer's numbers, or its words."""
     if not answer:
         return False
     items = step.numbers if _is_numeric(answer) else tuple(_WORD.findall(step.plain))
@@ -126,7 +134,10 @@ def _find_answer(cues: Sequence[StepCues], claims: Sequence[Answer], reply: str)
     for claim in reversed(claims):
         if claim:
             return claim
-    return next((step.numbers[-1:] for step in reversed(cues[-3:]) if step.numbers), ())
+    for step in reversed(cues[-_CLOSING_STEPS:]):
+        if step.numbers:
+            return step.numbers[-1:]
+    return ()
 
 
 def _final_steps(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer) -> range:
@@ -152,18 +163,25 @@ def _last_statement(cues: Sequence[StepCues], claims: Sequence[Answer], answer: 
         step = cues[index]
         if step.checks:
             continue
-        if claims[index] or (_mentions(step, answer) and _concludes(step, is_last=index == len(cues) - 1)):
+        if claims[index]:
+            return index
+        is_last = index == len(cues) - 1
+        if _mentions(step, answer) and _concludes(step, is_last=is_last):
             return index
     return None
 
 
 def _concludes(step: StepCues, *, is_last: bool) -> bool:
+    """Whether a step opens with a word such as "so", or is the trace's last and neither confirms nor calculates."""
     return bool(_CONCLUDES.match(step.plain)) or (is_last and not step.confirms and not step.calculates)
 
 
 def _with_lead_in(cues: Sequence[StepCues], start: int) -> int:
     """Where a statement starts, counting the steps that only introduce it, such as "Final answer:"."""
-    while start and not cues[start - 1].checks and cues[start - 1].plain.rstrip("* ").endswith(_LEAD_INS):
+    while start > 0:
+        previous = cues[start - 1]
+        if previous.checks or not previous.plain.rstrip("* ").endswith(_LEAD_INS):
+            break
         start -= 1
     return start
 
@@ -177,6 +195,8 @@ def _is_borne_out(cues: Sequence[StepCues], claims: Sequence[Answer], answer: An
         return False
     if any(claim not in ((), answer) for claim in claims):
         return False
+
+    # The check bears the answer out if it ends on it, or else ends in a confirmation and is about nothing else.
     results = [step.numbers[-1:] for step in tail if step.numbers]
     if results and results[-1] == answer:
         return True
@@ -187,6 +207,8 @@ def _is_borne_out(cues: Sequence[StepCues], claims: Sequence[Answer], answer: An
 
 
 def _stances(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer) -> Iterator[AnswerStance]:
+    """What each step says of the answer, given all the steps before it."""
+    # Whether the problem itself has the answer's number.
     is_given = any(_mentions(step, answer) and not step.sums for step in cues[:_OPENING_STEPS])
     claiming_steps = [step for step, claim in zip(cues, claims, strict=True) if claim == answer]
     signs = _signs(claiming_steps[-1]) if claiming_steps else []
@@ -194,32 +216,40 @@ def _stances(cues: Sequence[StepCues], claims: Sequence[Answer], answer: Answer)
     seen: set[str] = set()  # the numbers so far that were not guesses
     for index, (step, claim) in enumerate(zip(cues, claims, strict=True)):
         hedged = bool(_HEDGE.search(step.plain))
+
+        # Does it put forward another answer?
         if claim:
             agrees = _contains(claim, answer) and _signs(step) == signs
             rival = _is_same_kind(claim, answer) and not (agrees or hedged or _DESCRIBES.search(step.plain))
-        elif computed and step.numbers and _SWAYS.match(step.plain):
+        elif computed and step.numbers and _OFFERS_ANSWER.match(step.plain):
             rival = step.numbers != answer and _is_same_kind(step.numbers, answer)
         else:
             rival = False
 
+        # Does it have this answer, other than as a guess or as a part of the problem?
         was_seen = seen.issuperset(answer)
-        names = (
-            _mentions(step, answer)
-            and not hedged
-            and (index > 0 or "=" in step.plain)
-            and (was_seen or not step.guesses)
-        )
-        if names and (step.numbers[-len(answer) :] == answer or f"= {' '.join(answer)}" in step.plain):
+        restates_problem = index == 0 and "=" not in step.plain
+        is_guess = hedged or (step.guesses and not was_seen)
+        names = _mentions(step, answer) and not (is_guess or restates_problem)
+
+        # Does it work the answer out?
+        if names and (_ends_on(step, answer) or f"= {' '.join(answer)}" in step.plain):
             concludes = _CONCLUDES.match(step.plain) and not (step.guesses or was_seen)
             # A number that the problem gives is worked out only by plain arithmetic.
             calculates = step.sums if is_given else step.calculates
             if concludes or calculates:
                 computed = True
+
         claims_it = names and claim == answer
         reaches = claims_it or (names and computed and _gives_as_result(step, answer))
         yield AnswerStance(names=names, reaches=reaches, claims=claims_it, computed=computed, rival=rival)
         if not step.guesses:
             seen.update(step.numbers)
+
+
+def _ends_on(step: StepCues, answer: Answer) -> bool:
+    """Whether a step's last numbers are the answer's."""
+    return step.numbers[-len(answer) :] == answer
 
 
 def _signs(step: StepCues) -> list[str]:
@@ -235,5 +265,5 @@ def _is_same_kind(claim: Answer, answer: Answer) -> bool:
 def _gives_as_result(step: StepCues, answer: Answer) -> bool:
     """Whether a step comes out at the answer. Without the word "answer", a single digit is too common to count."""
     is_rare = len(answer) == 1 and len(answer[0]) > 2
-    ends_on_it = step.numbers[-len(answer) :] == answer and len("".join(answer)) > 1
+    ends_on_it = _ends_on(step, answer) and len("".join(answer)) > 1
     return _is_numeric(answer) and (is_rare or ends_on_it) and bool(_RESULT.search(step.plain))

@@ -13,15 +13,19 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _QUICK_CHECK = 400
 """The most characters that a quick check takes."""
+_LONGEST_CLAUSE = 60
+"""How many characters before a phrase are searched for words that take it back."""
 
 # The patterns of wording are matched against a step in lower case. Each is named for what the step does.
 _MISTAKE = r"(?:mistakes?|errors?|miscalculations?|typo|oversight|flaw|slip)"
 _MISDID = r"mis(?:read|count|calc|interpret|underst|appl|stat|label|cop|add|took|placed)\w*"
 
+# "Wait, ..." or "Alternatively, ..."
 _PAUSES = _any_of(
     r"^(?:(?:but|oh|no|okay|ok|hmm+|so|and|now)\W+)?(?:wait|hold on|hang on|looking back|on second thought)\b",
     r"^(?:\w+, )?(?:alternatively|another (?:way|approach|angle|method))\b",
 )
+# "Let me double-check" or "Is that right?"
 _VERIFIES = _any_of(
     r"^(?:(?:but|and|now|also|then|so|wait|first|finally|quick|quickly|just|to|as a|a|final)\W+){0,3}"
     r"(?:(?:check|verify|confirm|test)(?:ing)?|verification|sanity)\b",
@@ -33,6 +37,7 @@ _VERIFIES = _any_of(
     r"\b(?:let me|let's) [^.]{0,60}\b(?:again|once more|one more time)\b",
     rf"\b(?:did|maybe|perhaps) (?:i|we) (?:\w+ ){{0,2}}?(?:miss|{_MISDID}|ma[dk]e (?:a|an|any) {_MISTAKE})",
 )
+# "But ..." or "The problem says ..."
 _WAVERS = _any_of(
     r"^(?:but|however|hmm+|maybe|perhaps|although|what if|is there|just|let me|let's|i think|i recall|i could)\b",
     r"^the (?:problem|question) (?:says|said|states|asks)\b",
@@ -41,6 +46,7 @@ _RESUMES = _any_of(
     r"^(?:(?:okay|ok|so|alright|and|good)\W+)*(?:now|next|moving on|finally|(?:step|case|part) \w{1,2}\b)"
 )
 _GUESSES = _any_of(r"\b(?:guess|recall|remember|probably|maybe|perhaps|might|suspect|i think|i believe)\b")
+# "Yes." or "That checks out."
 _CONFIRMS = _any_of(
     r"^(?:(?:so|okay|ok|and)\W+)?(?:yes|yep|yeah|yup|correct|right|good|great|perfect|exactly|confirmed|works|same)"
     r"(?:[,.!:]|$)",
@@ -53,6 +59,7 @@ _CONFIRMS = _any_of(
 )
 # Near a confirmation, these take it back.
 _DENIES = _any_of(r"(?:\bnot|n't|\bnever)\b(?! see any)", r"\?", r"\b(?:if|whether|sure|but|however|unless|except)\b")
+# "I made a mistake" or "That is wrong."
 _ADMITS = _any_of(
     r"\b(?:made|found|see|there(?:'s| is| was)|(?:that|which|here|it)(?:'s| was)) "
     rf"(?:a|an|the|my) (?:\w+ )?{_MISTAKE}",
@@ -67,11 +74,13 @@ _SUPPOSES = _any_of(
     r"\b(?:if|whether|unless|maybe|perhaps|might|may|could|in case|possible|did i)\b",
     r"\b(?:sure|ensure|check|verify|confirm|didn't|haven't|don't|nothing)\b",
 )
+# A question or a supposition, which admits nothing.
 _WONDERS = _any_of(r"^[^.:;]*\?$", r"^(?:\w+,? ){0,2}(?:maybe|perhaps|suppose|what if)\b")
 _CONFLICTS = _any_of(
     r"\b(?:that|this|which|it) contradicts\b|\bconflicting\b|(?<!no )\bdiscrepancy",
     r"\bwhich (?:one )?is (?:correct|right)\?",
 )
+# "Actually, ..." or "That does not match."
 _AMENDS = _any_of(
     r"\b(?:actually|instead|rather than|in fact|should(?:n't| not)? (?:be|have)|counted twice)\b",
     r"\b(?:contradict|discrepanc|conflict|inconsisten|differs)",
@@ -81,15 +90,20 @@ _AMENDS = _any_of(
 )
 
 # The patterns of values are matched against normalised text.
+# "1,200.5", or "-4" where the minus cannot be a subtraction. A root sign before it and a pi after it are part of it.
 _NUMBER = re.compile(
     r"(?:(?:(?<=[=({\u2248])|(?<=[=\u2248] )|(?<=is )|^)-)?(?:\u221a|(?<![\w.]))"
     r"(?:(?!\d{3},\d{3},\d)\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d+)(?:\.\d+)?\u03c0?"
 )
+# The "x" of "x = ...".
 _DEFINED = re.compile(r"(?<![\w\\])([A-Za-z](?:_?\w)?) ?=")
+# "3 + 4 = 7", as its two sides.
 _SUM = re.compile(
     r"(?<![\w.)])(\d[\d.]{0,20}(?: ?[-+*/x] ?\d[\d.]{0,20}){1,8}) ?(?:=|is|equals) ?(-?\d+(?:\.\d+)?)(?! ?[-+*/\w])"
 )
+# "y = 2x + 1", as its two sides.
 _FORMULA = re.compile(r"(?<![\w\\])([A-Za-z]) ?= ?(-?\d{0,9}[a-z]\b(?: ?[-+*/^] ?(?:\d{0,9}[a-z]|\d{1,9})\b){0,8})")
+# A step whose last number follows "=", "is" or the like.
 _WORKED_OUT = re.compile(r"(?:[=\u2248]|\b(?:is|equals|gives|makes)) ?(?:indeed |still )?-?\d[\d,.]*+[^\d?]*+$")
 _CALCULATES = re.compile(r"[=\u2248]|\b(?:equals|gives|plus|minus|times|divided)\b")
 _OPERATES = re.compile(r"[\d)] ?(?:[-+*/x^]|\\times|\\cdot|plus|minus|times|divided by) ?[\d(]")
@@ -183,6 +197,7 @@ def read_cues(step: str) -> StepCues:
 
 def is_quick(cues: Sequence[StepCues], steps: range) -> bool:
     """Whether these steps are few and short. A check that takes longer is work of its own: the model was not sure."""
+    # The first test is only a shortcut, which keeps a very long range from being summed.
     return len(steps) <= _QUICK_CHECK and sum(len(cues[index].plain) for index in steps) <= _QUICK_CHECK
 
 
@@ -204,6 +219,7 @@ def numbers_in(text: str) -> tuple[str, ...]:
 
 
 def _canonical(number: str) -> str:
+    """A number without separators, or zeros that do not change its value."""
     number = number.replace(",", "")
     if "." in number:
         return number.rstrip("0").rstrip(".")
@@ -220,4 +236,6 @@ def _confirms(plain: str) -> bool:
 
 
 def _clause_before(text: str, end: int) -> str:
-    return re.split(r"[,;:.?] ", text[max(end - 60, 0) : end])[-1]
+    """The text from the last punctuation mark up to `end`."""
+    nearby = text[max(end - _LONGEST_CLAUSE, 0) : end]
+    return re.split(r"[,;:.?] ", nearby)[-1]

@@ -1,4 +1,4 @@
-"""`severa prune traces`: prunes every trace in a file, and draws a picture of each."""
+"""`severa prune traces`: prunes every trace in a file, draws a picture of each, and says what was saved."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from severa.agents.outputs import OutputFile, OutputKind
 from severa.errors import DataError, ModelError, explaining_exhaustion
@@ -17,7 +19,6 @@ from severa.learn.prune_traces.model_builder import ModelGraphBuilder
 from severa.learn.prune_traces.picture import PICTURE, draw
 from severa.learn.prune_traces.pruning import PAPER, PrunedTrace, PruneSettings, prune
 from severa.learn.prune_traces.rows import ReasoningSpan, TraceFile, read_traces
-from severa.learn.prune_traces.savings import Savings, TraceSaving
 from severa.learn.prune_traces.steps import SplitMode
 from severa.models.cache import ReplyCache
 from severa.models.chat import Prompt, estimate_usage
@@ -29,13 +30,111 @@ from severa.rollouts.threads import concurrently
 from severa.settings import require
 from severa.store import Store, cache_folder, digest
 from severa.tasks.inputs import model_inputs
+from severa.text import labelled_lines
 
 PathLike = str | os.PathLike[str]
 TokenCounter = Callable[[str], int]
 
 _ESTIMATE = "four characters to a token"
 _MODEL_WORKERS = 8
+"""How many traces a model is asked about at once, by default."""
 _SECONDS_BETWEEN_REPORTS = 2
+
+
+@dataclass(frozen=True)
+class TraceSaving:
+    """What pruning did to one trace. The fields are the keys of its JSON."""
+
+    line: int
+    id: str
+    field: str
+    tokens_before: int
+    tokens_after: int
+    steps_before: int
+    steps_after: int
+    nodes: int
+    review_nodes: int
+    unplaced_steps: int
+    """Those that a model could not put in the graph, and that were therefore kept."""
+    failure: str
+    """Why its graph could not be used, if the trace was kept whole for that."""
+    picture: str | None
+
+
+@dataclass(frozen=True)
+class Savings:
+    """What pruning did to a file of traces."""
+
+    out: Path
+    pictures: Path | None
+    """The folder of pictures, if any was drawn."""
+    rows: int
+    each: Sequence[TraceSaving]
+    counted_by: str
+    """The tokenizer, or how tokens were estimated."""
+    model_calls: int
+    unfinished: int
+    """Traces that were copied whole, because the work `stopped`."""
+    stopped: str
+
+    @property
+    def tokens_before(self) -> int:
+        return sum(trace.tokens_before for trace in self.each)
+
+    @property
+    def tokens_after(self) -> int:
+        return sum(trace.tokens_after for trace in self.each)
+
+    @property
+    def saved(self) -> float:
+        """The share of the tokens that was cut."""
+        return 1 - self.tokens_after / self.tokens_before if self.tokens_before else 0.0
+
+    @property
+    def shortened(self) -> int:
+        """How many traces lost a step."""
+        return sum(trace.steps_after < trace.steps_before for trace in self.each)
+
+    def __str__(self) -> str:
+        steps_before = sum(trace.steps_before for trace in self.each)
+        steps_after = sum(trace.steps_after for trace in self.each)
+        unplaced = sum(trace.unplaced_steps for trace in self.each)
+        failed = [trace for trace in self.each if trace.failure]
+        rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
+        lines = [
+            ("traces", f"{len(self.each):,} in {rows}; {self.shortened:,} shortened"),
+            ("tokens", f"{self.tokens_before:,} -> {self.tokens_after:,}, {self.saved:.1%} cut ({self.counted_by})"),
+            ("steps", f"{steps_before:,} -> {steps_after:,}"),
+        ]
+        if self.model_calls:
+            lines.append(("model", f"{self.model_calls:,} calls"))
+        if unplaced:
+            lines.append(("unplaced", f"{unplaced:,} of the steps, which were kept"))
+        if failed:
+            lines.append(("failed", f"{len(failed):,}, kept whole; on line {failed[0].line}, {failed[0].failure}"))
+        if self.stopped:
+            lines.append(("stopped", f"{self.stopped}; {self.unfinished:,} more copied whole"))
+        lines.append(("wrote", str(self.out)))
+        if self.pictures:
+            lines.append(("pictures", str(self.pictures)))
+        return labelled_lines(lines, width=9)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "traces": len(self.each),
+            "shortened": self.shortened,
+            "tokens_before": self.tokens_before,
+            "tokens_after": self.tokens_after,
+            "saved": self.saved,
+            "out": str(self.out),
+            "pictures": str(self.pictures) if self.pictures else None,
+            "rows": self.rows,
+            "each": [asdict(trace) for trace in self.each],
+            "counted_by": self.counted_by,
+            "model_calls": self.model_calls,
+            "unfinished": self.unfinished,
+            "stopped": self.stopped,
+        }
 
 
 @explaining_exhaustion()
@@ -98,10 +197,12 @@ def prune_traces(
         builder = ModelGraphBuilder(open_chat(model, Path(), options)) if model else None
         count_tokens = open_token_counter(tokenizer)
 
+        # Every file that will be written is checked before any trace is pruned.
         picture_folder = _picture_folder(pictures, out)
         picture_paths = []
         if picture_folder:
-            picture_paths = [picture_folder / _picture_name(*numbered) for numbered in enumerate(file.thoughts)]
+            for position, span in enumerate(file.spans):
+                picture_paths.append(picture_folder / _picture_name(position, span))
         output = OutputFile(out, _earlier_output(file, field), [path])
         tokenizer_path = Path(tokenizer.removeprefix("hf:")) if tokenizer else None
         _check_outputs(output, picture_paths, path, [*model_inputs(Path(), model), tokenizer_path])
@@ -117,15 +218,15 @@ def prune_traces(
         last_report = time.monotonic()
         with output.replacing() as draft:
             try:
-                for position, pruned in concurrently(prune_span, file.thoughts, threads):
-                    span = file.thoughts[position]
+                for position, pruned in concurrently(prune_span, file.spans, threads):
+                    span = file.spans[position]
                     picture = None
                     if picture_paths and pruned.nodes:
                         picture = _save_picture(picture_paths[position], path, span, pruned)
                     savings[position] = _saving(span, pruned, count_tokens, picture)
                     texts[position] = pruned.text
                     if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
-                        log.info(f"pruned {len(savings):,} of {len(file.thoughts):,} traces")
+                        log.info(f"pruned {len(savings):,} of {len(file.spans):,} traces")
                         last_report = time.monotonic()
             except (KeyboardInterrupt, BudgetSpent) as reason:
                 stopped = str(reason) or INTERRUPTED
@@ -140,7 +241,7 @@ def prune_traces(
         each=finished,
         counted_by=tokenizer or _ESTIMATE,
         model_calls=options.meter.calls,
-        unfinished=len(file.thoughts) - len(finished),
+        unfinished=len(file.spans) - len(finished),
         stopped=stopped,
     )
 
@@ -193,6 +294,7 @@ def _picture_folder(pictures: PathLike | bool, out: Path) -> Path | None:
 
 
 def _picture_name(position: int, span: ReasoningSpan) -> str:
+    """A file name such as `0001-pens.svg`, from the trace's position and the safe characters of its row's id."""
     words = re.findall(r"[A-Za-z0-9_]+", span.name)
     return "-".join([f"{position + 1:04}", *words])[:80] + ".svg"
 
@@ -242,13 +344,13 @@ def _is_shortened(file: TraceFile, source: TraceFile) -> bool:
     """Whether it is the source's first rows, or all of them, with nothing changed but for cuts in their reasoning."""
     if file.title or not _without_reasoning(source).startswith(_without_reasoning(file)):
         return False
-    pairs = zip(file.thoughts, source.thoughts, strict=False)
+    pairs = zip(file.spans, source.spans, strict=False)
     return all(_is_subsequence(span.text, original.text) for span, original in pairs)
 
 
 def _without_reasoning(file: TraceFile) -> str:
     """The rest of a file's text. Space is left out too, since a cut may leave some at the end of a <think> block."""
-    emptied = file.rewritten(dict.fromkeys(range(len(file.thoughts)), ""))
+    emptied = file.rewritten(dict.fromkeys(range(len(file.spans)), ""))
     return re.sub(r"\s|\\[nrt]", "", "".join(emptied))
 
 

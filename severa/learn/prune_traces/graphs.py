@@ -7,6 +7,7 @@ uses A.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from itertools import chain
 from typing import TypeAlias
 
 import networkx as nx
@@ -47,12 +48,15 @@ def build_graph(analysis: TraceAnalysis) -> Graph:
         node = FINAL if steps == analysis.ending.final else number
         text = "".join(analysis.steps[steps.start : steps.stop])
         graph.add_node(node, kind=REVIEW if outcome else PROGRESS, steps=list(steps), summary=summarize(text))
+
+        # Data dependencies on side branches, and then the edge along the main line.
         origins = {analysis.origins[value] for index in steps for value in analysis.cues[index].values}
         for origin in sorted(origins):
             if origin in side_branch_of_step:
                 graph.add_edge(side_branch_of_step[origin], node)
         if last_on_main_line is not None:
             graph.add_edge(last_on_main_line, node)
+        # Nothing follows on from a review that only confirms, so it has few descendants and the branch rule can cut it.
         if outcome == "confirms":
             side_branch_of_step |= dict.fromkeys(steps, node)
         else:
@@ -67,9 +71,9 @@ def graph_error(graph: Graph, step_count: int) -> str:
     if any(kind not in (PROGRESS, REVIEW) for _, kind in graph.nodes(data="kind")):
         return "a node is neither progress nor review"
     steps_by_node = [steps for _, steps in graph.nodes(data="steps")]
-    if not all(steps_by_node) or sorted(index for steps in steps_by_node for index in steps) != list(range(step_count)):
-        return "the nodes do not hold each step once"
-    return ""
+    if all(steps_by_node) and sorted(chain.from_iterable(steps_by_node)) == list(range(step_count)):
+        return ""
+    return "the nodes do not hold each step once"
 
 
 def _passages(analysis: TraceAnalysis) -> Iterator[tuple[range, ReviewOutcome | None]]:

@@ -14,11 +14,14 @@ from severa.models.chat import Chat, Completion, Message, Prompt
 from severa.models.prompting.replies import json_values
 
 _TRIES = 3
+"""How often the model is asked about one step."""
 _FAILURES_IN_A_ROW = 5
+"""After so many steps that it cannot place, the trace is kept whole."""
 _RECENT_NODES = 12
 _EARLIER_NODES = 8
 """The model sees the latest nodes, and some progress nodes from before those. So no prompt grows with the trace."""
 _LONGEST_STEP = 2_000
+"""In characters. Of a longer step, the model is shown the start and the end."""
 
 _INSTRUCTIONS = """\
 You turn a reasoning trace into a dependency graph, one step at a time. You are shown the latest part of the graph and \
@@ -56,6 +59,7 @@ class ModelGraphBuilder:
             if not failure:
                 failures_in_a_row = 0
                 continue
+            # It follows on from the latest node.
             draft.insert(PROGRESS, uses=[len(draft.graph)], index=index, summary=step)
             draft.graph.graph["unplaced"] += 1
             failures_in_a_row += 1
@@ -76,6 +80,7 @@ class ModelGraphBuilder:
         for draw in range(_TRIES):
             complaint = f"\n\nYour last reply could not be used: {failure}." if failure else ""
             messages = (Message("system", _INSTRUCTIONS), Message("user", question + complaint))
+            # Greedy decoding first. A retry is sampled, or it might repeat the same reply.
             sampling = {"temperature": 0} if draw == 0 else {}
             reply = self.chat.complete(Prompt(messages, draw=draw, schema=_schema(visible), sampling=sampling))
             try:
@@ -139,6 +144,7 @@ class _GraphDraft:
             self._progress_nodes.append(node)
 
     def _known_nodes(self, given: object) -> list[int]:
+        """Read a reply's "nodes", and refuse any that is not in the graph."""
         if isinstance(given, list):
             names = [str(name) for name in given]
             if all(name.isdecimal() and len(name) < 10 and int(name) in self.graph for name in names):
@@ -154,6 +160,7 @@ def _json_object(reply: Completion) -> Mapping[str, Any]:
 
 
 def _schema(visible_nodes: list[int]) -> dict[str, Any]:
+    """The JSON Schema of a reply, which may name only the nodes that the model is shown."""
     fields = {
         "type": {"type": "string", "enum": [PROGRESS, REVIEW]},
         "decision": {"type": "string", "enum": ["insert", "merge"]},

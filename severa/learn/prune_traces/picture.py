@@ -25,9 +25,12 @@ _TEXT_X = 124
 _LABEL_COLUMNS = 88
 _TOOLTIP_COLUMNS = 1_000
 _MOST_UNFOLDED_NODES = 200
+"""In a larger graph, neighbours that look alike share a row."""
 
 _CUT = "review, cut"
 _GREY = "#666666"
+_EDGE_COLOUR = "#8c96a0"
+_CUT_EDGE_COLOUR = "#e8b4b4"
 _COLOURS = {"progress": "#2166ac", "review, kept": "#e09f00", _CUT: "#c62828", "final answer": "#1b7837"}
 """By the state of a node, as the legend words it."""
 
@@ -79,7 +82,9 @@ def _rows(pruned: PrunedTrace) -> list[_Row]:
     """A row for each node. In a large graph, neighbours of one state and lane share a row."""
     graph = pruned.graph
     finals = [node for node, final in graph.nodes(data="final") if final]
-    main_line = {above for node in finals for above in (node, *nx.ancestors(graph, node))}
+    main_line = set(finals)
+    for node in finals:
+        main_line |= nx.ancestors(graph, node)
 
     def state_and_lane(node: Node) -> tuple[str, int]:
         lane = 0 if node in main_line else 1
@@ -87,7 +92,9 @@ def _rows(pruned: PrunedTrace) -> list[_Row]:
             return "final answer", lane
         if graph.nodes[node]["kind"] != REVIEW:
             return "progress", lane
-        return _CUT if "cut" in graph.nodes[node] else "review, kept", lane
+        if "cut" in graph.nodes[node]:
+            return _CUT, lane
+        return "review, kept", lane
 
     ordered = sorted(graph, key=lambda node: min(graph.nodes[node]["steps"]))
     if len(ordered) <= _MOST_UNFOLDED_NODES:
@@ -117,6 +124,7 @@ def _legend() -> Iterator[str]:
 
 
 def _edges(pruned: PrunedTrace, rows: Sequence[_Row]) -> Iterator[str]:
+    """A path for each edge between two rows. In SVG's paths, V is a vertical line, and Q and C are Bézier curves."""
     row_of_node = {node: position for position, row in enumerate(rows) for node in row.nodes}
     lane_lengths = [0, 0]
     rank_in_lane = []
@@ -124,7 +132,8 @@ def _edges(pruned: PrunedTrace, rows: Sequence[_Row]) -> Iterator[str]:
         rank_in_lane.append(lane_lengths[row.lane])
         lane_lengths[row.lane] += 1
 
-    for start, end in sorted({(row_of_node[source], row_of_node[user]) for source, user in pruned.graph.edges}):
+    row_edges = {(row_of_node[source], row_of_node[user]) for source, user in pruned.graph.edges}
+    for start, end in sorted(row_edges):
         if start == end:
             continue
         x1, y1 = _LANE_X[rows[start].lane], _y(start)
@@ -132,13 +141,14 @@ def _edges(pruned: PrunedTrace, rows: Sequence[_Row]) -> Iterator[str]:
         if x1 != x2:  # down the gap between the lanes
             middle = (x1 + x2) // 2
             path = f"Q{middle} {y1} {middle} {y1 + 11}V{y2 - 11}Q{middle} {y2} {x2} {y2}"
-        elif rank_in_lane[end] == rank_in_lane[start] + 1:
+        elif rank_in_lane[end] == rank_in_lane[start] + 1:  # straight down to the lane's next node
             path = f"V{y2}"
         else:  # around the nodes in between, on the lane's outer side
             bulge = min(14 + 2 * abs(end - start), 36)
             bend = x1 + bulge if rows[start].lane else x1 - bulge
             path = f"C{bend} {y1} {bend} {y2} {x2} {y2}"
-        colour = "#e8b4b4" if _CUT in (rows[start].state, rows[end].state) else "#8c96a0"
+        touches_cut = _CUT in (rows[start].state, rows[end].state)
+        colour = _CUT_EDGE_COLOUR if touches_cut else _EDGE_COLOUR
         yield f'<path d="M{x1} {y1}{path}" fill="none" stroke="{colour}" stroke-width="1.4"/>'
 
 
@@ -158,12 +168,13 @@ def _row(pruned: PrunedTrace, row: _Row, y: int) -> str:
         note = next((f"kept: {node['spared']}" for node in nodes if "spared" in node), "")
         note_colour = _GREY
         label_style = 'fill="#1a1a1a"'
-    return (
-        f"<g><title>{_escaped_line(text, _TOOLTIP_COLUMNS)}</title>{_marker(row.state, _LANE_X[row.lane], y)}"
-        + _text(_TEXT_X, y + 4, _escaped_line(label, _LABEL_COLUMNS), f'font-family="monospace" {label_style}')
-        + _text(_WIDTH - _MARGIN, y + 4, note, f'fill="{note_colour}" text-anchor="end"')
-        + "</g>"
-    )
+
+    baseline = y + 4  # which centres the text on the marker
+    tooltip = _escaped_line(text, _TOOLTIP_COLUMNS)
+    marker = _marker(row.state, _LANE_X[row.lane], y)
+    left = _text(_TEXT_X, baseline, _escaped_line(label, _LABEL_COLUMNS), f'font-family="monospace" {label_style}')
+    right = _text(_WIDTH - _MARGIN, baseline, note, f'fill="{note_colour}" text-anchor="end"')
+    return f"<g><title>{tooltip}</title>{marker}{left}{right}</g>"
 
 
 def _marker(state: str, x: int, y: int) -> str:
@@ -185,6 +196,7 @@ def _escaped_line(text: str, columns: int) -> str:
     """The text on one line, without what XML cannot hold, and no wider than `columns`."""
     line = ""
     for character in " ".join(text[: 4 * columns].split()):
+        # A wide character, such as a Chinese one, takes two columns.
         columns -= 2 if unicodedata.east_asian_width(character) in "WF" else 1
         if columns < 0:
             return escape(f"{line[:-1]}…")

@@ -72,10 +72,12 @@ class PrunedTrace:
 
     @property
     def nodes(self) -> int:
+        """How many nodes the whole graph has."""
         return len(self.graph)
 
     @property
     def review_nodes(self) -> int:
+        """How many of them are reviews, cut or kept."""
         return sum(kind == REVIEW for _, kind in self.graph.nodes(data="kind"))
 
 
@@ -105,6 +107,8 @@ def prune(
     node_of_step = {index: node for node, indices in graph.nodes(data="steps") for index in indices}
     answer_node = node_of_step[analysis.ending.final[-1]]
     graph.nodes[answer_node]["final"] = True
+
+    # The rules propose what to cut, and then whatever the answer needs is spared.
     redundant = redundant_reviews(graph, answer_node, settings)
     protected = nx.ancestors(graph, answer_node) if settings.protect else set()
     spared = _spared_nodes(graph, analysis, node_of_step, set(redundant), protected)
@@ -116,6 +120,7 @@ def prune(
 
 def redundant_reviews(graph: Graph, answer_node: Node, settings: PruneSettings) -> dict[Node, tuple[str, ...]]:
     """The review nodes that the paper's rules would cut, each with the rules that would. Both see the whole graph."""
+    # A node's depth is its shortest distance from a root, by breadth-first search.
     roots = [node for node, parents in graph.in_degree if not parents]
     depths = {node: depth for depth, layer in enumerate(nx.bfs_layers(graph, roots)) for node in layer}
     answer_depth = depths[answer_node]
@@ -159,15 +164,18 @@ def _spared_nodes(
     spared = dict.fromkeys(protected & redundant, "the answer depends on it")
     corrections = [index for review in analysis.reviews if review.outcome == "corrects" for index in review.steps]
     answers = [*analysis.ending.final, *analysis.ending.stated]
-    for indices, reason in ((corrections, "it makes a correction"), (answers, "it gives the answer")):
-        for index in indices:
-            if node_of_step[index] in redundant:
-                spared[node_of_step[index]] = reason
+    for index in corrections:
+        if node_of_step[index] in redundant:
+            spared[node_of_step[index]] = "it makes a correction"
+    for index in answers:
+        if node_of_step[index] in redundant:
+            spared[node_of_step[index]] = "it gives the answer"
 
     # A backward slice: whatever first works out a value that a kept node uses is kept too, and so on.
     worklist = [node for node in graph if node not in redundant or node in spared]
     while worklist:
-        values = {value for index in graph.nodes[worklist.pop()]["steps"] for value in analysis.cues[index].values}
+        steps = graph.nodes[worklist.pop()]["steps"]
+        values = {value for index in steps for value in analysis.cues[index].values}
         for source in {node_of_step[analysis.origins[value]] for value in values}:
             if source in redundant and source not in spared:
                 spared[source] = "a step that stays uses a value from it"

@@ -59,6 +59,7 @@ def analyze_trace(steps: Sequence[str], answer: str = "") -> TraceAnalysis:
     quick_loops, settled_loops = _find_loops(cues, ending)
     origins = _origins(cues, settled={index for loop in settled_loops for index in loop})
 
+    # Walk the trace in order: the work between loops may hold reviews, and each loop is all review.
     finder = _IntermediateReviews(steps, cues, origins)
     reviews: list[ReviewPassage] = []
     position = 0
@@ -69,20 +70,27 @@ def analyze_trace(steps: Sequence[str], answer: str = "") -> TraceAnalysis:
     reviews += finder.between(position, ending.final.start)
     reviews += _rechecks(cues, range(ending.final.stop, len(cues)), ending.stated)
 
+    # Whatever its wording, a review that led from another answer to this one is a correction.
     decisive = set(_changes_of_answer(reviews, ending))
     reviews = [ReviewPassage(review.steps, "corrects") if review in decisive else review for review in reviews]
     return TraceAnalysis(steps, cues, ending, reviews, origins)
 
 
 def _origins(cues: Sequence[StepCues], settled: Container[int]) -> dict[str, int]:
-    """Each value's first appearance in earnest or, if it has none, its first of any kind."""
-    appearances = []
+    """The step in which each value is first worked out or, if it never is, in which it first appears.
+
+    `settled` has the steps that go over an answer that is already settled.
+    """
+    first_seen: dict[str, int] = {}
+    first_worked_out: dict[str, int] = {}
     for index, step in enumerate(cues):
         for value in step.values:
+            first_seen.setdefault(value, index)
             # Once the answer is settled, a digit or a symbol that turns up again does so by chance.
             by_chance = index in settled and (len(value) < 2 or value.endswith("="))
-            appearances.append((step.guesses or by_chance, index, value))
-    return {value: index for _, index, value in sorted(appearances, reverse=True)}
+            if not (step.guesses or by_chance):
+                first_worked_out.setdefault(value, index)
+    return first_seen | first_worked_out
 
 
 def _changes_of_answer(reviews: Sequence[ReviewPassage], ending: TraceEnding) -> Iterator[ReviewPassage]:
@@ -104,7 +112,11 @@ def _changes_of_answer(reviews: Sequence[ReviewPassage], ending: TraceEnding) ->
 def _rechecks(cues: Sequence[StepCues], steps: range, stated: frozenset[int]) -> Iterator[ReviewPassage]:
     """Split a loop into reviews, around the statements that stay. What is said of an answer that stands confirms it."""
     boundaries = {steps.start, *stated, *(index + 1 for index in stated)}
-    starts = [index for index in steps if index in boundaries or (cues[index].checks and not cues[index - 1].checks)]
+    starts = []
+    for index in steps:
+        opens_check = cues[index].checks and not cues[index - 1].checks
+        if opens_check or index in boundaries:
+            starts.append(index)
     for start, stop in pairwise([*starts, steps.stop]):
         if start not in stated:
             yield ReviewPassage(range(start, stop), "confirms")
@@ -121,6 +133,7 @@ def _find_loops(cues: Sequence[StepCues], ending: TraceEnding) -> tuple[list[ran
     settled = [loop for loop in _loops_once_settled(cues, ending, in_checks) if _only_reviews(cues, loop)]
     in_settled = {index for loop in settled for index in loop}
 
+    # Of a check that runs into a settled loop, only the part before it is a loop of its own.
     quick = []
     for loop in checks:
         stop = next((index for index in loop if index in in_settled), loop.stop)
@@ -140,17 +153,23 @@ def _loops_once_settled(cues: Sequence[StepCues], ending: TraceEnding, in_checks
     start = end  # of the loop that is under way; `end` if there is none
     after_return = 0  # just past the last return to the answer; 0 before the first
     characters = 0  # since the first return
-    claimed = checked = checked_at_length = settled = False
+    claimed = False  # a worked-out result has been called the answer
+    checked = False  # there has been a check or a doubt since the first return
+    checked_at_length = False  # the last return came after long checking
+    settled = False
     is_rare = len("".join(ending.answer)) > 2  # a short number may by chance be a result on the way
     for index, (step, stance) in enumerate(zip(cues, ending.stances, strict=False)):
         sure = claimed or stance.claims or (is_rare and checked)
         in_loop = start < end
-        if stance.rival or _NEXT_PART.match(step.plain) or (not sure and _NEXT_CASE.match(step.plain)):
+        moves_on = _NEXT_PART.match(step.plain) or (not sure and _NEXT_CASE.match(step.plain))
+        if stance.rival or moves_on:
+            # Another answer, or another question: all that was known of this one is forgotten.
             yield range(start, after_return)
             start = end
             after_return = characters = 0
             claimed = checked = checked_at_length = settled = False
         elif step.admits or step.conflicts or (in_loop and not sure and index not in in_checks):
+            # A mistake, a conflict, or what may be new work: the loop ends at its last return to the answer.
             yield range(start, after_return)
             start = end
             settled = False
@@ -163,6 +182,7 @@ def _loops_once_settled(cues: Sequence[StepCues], ending: TraceEnding, in_checks
                 claimed = claimed or (stance.claims and stance.computed)
                 settled = claimed or checked_at_length
                 after_return = index + 1
+            # A bare "yes" straight after a return belongs to it.
             if index > 0 and after_return == index and _only_agrees(step):
                 after_return += 1
         if after_return:
@@ -188,9 +208,11 @@ def _checks_of_answer(cues: Sequence[StepCues], ending: TraceEnding) -> Iterator
     for index, (step, stance) in enumerate(zip(cues, ending.stances, strict=False)):
         doubts = step.checks or step.wavers
         checking = doubts or (checking and not step.resumes)
-        if not (checking or claimed or seen.issuperset([*step.numbers, *step.sums])):
+        brings_news = not seen.issuperset([*step.numbers, *step.sums])
+        if brings_news and not (checking or claimed):
             working = True
 
+        # End the loop that is under way, or start one.
         reaches_anew = stance.reaches and working and not checking
         if step.admits or stance.rival or _NEXT_PART.match(step.plain) or reaches_anew:
             yield range(start, after_return)
@@ -199,6 +221,7 @@ def _checks_of_answer(cues: Sequence[StepCues], ending: TraceEnding) -> Iterator
         elif standing and doubts:
             start = min(start, index)
 
+        # Note where this step leaves the answer, and whether it closes the check.
         if stance.reaches:
             standing = True
             if not working:
@@ -226,6 +249,7 @@ def _only_reviews(cues: Sequence[StepCues], loop: range) -> bool:
 
 
 def _only_agrees(step: StepCues) -> bool:
+    """Whether a step is a bare confirmation, with no check and no number in it."""
     return step.confirms and not (step.checks or step.numbers)
 
 
@@ -249,7 +273,7 @@ class _IntermediateReviews:
     def between(self, start: int, end: int) -> Iterator[ReviewPassage]:
         """The reviews among these steps, in order."""
         result = ""
-        unsure_until = 0
+        unsure_until = 0  # the end of the last correction's aftermath
         index = start
         while index < end:
             if index == 0 or not self._cues[index].checks:
@@ -257,10 +281,11 @@ class _IntermediateReviews:
                 index += 1
                 continue
             steps, outcome = self._review_from(index, end, result)
+            # A review that says it confirms may yet have changed the result, or be needed by what follows.
             if outcome == "confirms":
                 if self._replaces(steps, result):
                     outcome = "corrects"
-                elif not is_quick(self._cues, steps) or index < unsure_until or self._may_bring_news(steps, result):
+                elif index < unsure_until or not is_quick(self._cues, steps) or self._may_bring_news(steps, result):
                     outcome = "open"
             yield ReviewPassage(steps, outcome)
             if outcome != "confirms":
@@ -298,9 +323,9 @@ class _IntermediateReviews:
         return bool(other and result) and self._last_uses[result] < steps.stop <= self._last_uses[other]
 
     def _may_bring_news(self, steps: range, result: str) -> bool:
-        """Whether its "yes" may agree with a new insight.
+        """Whether a review that ends in agreement may be agreeing with a new insight, and not with the `result`.
 
-        A mere check works on the last result, and makes no point in words.
+        A mere check works on the last result, and makes no argument in words.
         """
         passage = self._cues[steps.start : steps.stop]
         for step in passage:
@@ -308,9 +333,11 @@ class _IntermediateReviews:
             denies = _NEGATION.search(step.plain) and not (step.numbers or step.confirms)
             if ((objects or denies) and not step.verifies) or step.strays_from(result):
                 return True
+        # It calculates, but never with the result that it would be checking.
         calculations = [step for step in passage if step.numbers and (not step.asserts or step.outcome == result)]
         if calculations and not any(result in step.numbers for step in calculations):
             return True
+        # It neither says that it is a check, nor comes out at the result.
         return not any(step.verifies or step.outcome == result for step in passage)
 
     def _limit(self, start: int, end: int) -> int:
@@ -329,6 +356,7 @@ class _IntermediateReviews:
         return end
 
     def _paragraph_end(self, start: int, limit: int) -> int:
+        """Just past the first step from `start` on that ends a paragraph, or else `limit`."""
         return next((index + 1 for index in range(start, limit) if ends_paragraph(self._steps[index])), limit)
 
     def _has_new_value(self, index: int) -> bool:
@@ -340,4 +368,9 @@ class _IntermediateReviews:
         return any(self._origins[value] == index and self._last_uses[value] >= limit for value in values)
 
     def _last_number(self, steps: range) -> str:
-        return next((self._cues[index].numbers[-1] for index in reversed(steps) if self._cues[index].numbers), "")
+        """The last number in these steps, or the empty string."""
+        for index in reversed(steps):
+            numbers = self._cues[index].numbers
+            if numbers:
+                return numbers[-1]
+        return ""

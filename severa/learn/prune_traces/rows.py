@@ -1,4 +1,8 @@
-"""Finds the reasoning in a file of JSON rows, and puts shorter text in its place without touching anything else."""
+"""Finds the reasoning in a file of JSON rows, and puts shorter text in its place without touching anything else.
+
+A row is parsed to see which of its strings hold reasoning. A parser does not say where a string lay, so the file is
+also scanned for string literals. The two are walked in step: the nth string of the rows is the nth literal of the text.
+"""
 
 from __future__ import annotations
 
@@ -25,10 +29,12 @@ _SAMPLES = ("calls.samples", "trace.calls.samples", "steps.samples")
 """In the rows of `severa run`, of `severa eval` on examples, and of episodes."""
 _OTHER_ROLES = ("user", "human", "system", "developer", "tool")
 _MOST_KEYS_SHOWN = 20
+"""Of the rows' keys, in the error for a file with no reasoning."""
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 # Up to three lines of text above the first row.
 _TITLE = re.compile(r"(?:\s*+[^\[{\n]++\n){1,3}+(?=\s*[\[{])")
+# A block of reasoning. One that is never closed runs to the end of the text.
 _BLOCK = re.compile(r"<(think|thinking)>(.*?)(?:</\1>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z)", re.DOTALL | re.IGNORECASE)
 
 JsonPath = tuple[str | int, ...]
@@ -59,14 +65,14 @@ class TraceFile:
 
     text: str
     rows: int
-    thoughts: Sequence[ReasoningSpan]
+    spans: Sequence[ReasoningSpan]
     title: str
     """What stood above the first row. It is not in `text`."""
 
     def rewritten(self, texts: Mapping[int, str]) -> Iterator[str]:
-        """The file in pieces, with other texts for some of the `thoughts`, by position."""
+        """The file in pieces, with other texts for some of the `spans`, by position."""
         changes_by_literal: dict[tuple[int, int], list[tuple[ReasoningSpan, str]]] = {}
-        for position, span in enumerate(self.thoughts):
+        for position, span in enumerate(self.spans):
             if texts.get(position, span.text) != span.text:
                 changes_by_literal.setdefault(span.literal, []).append((span, texts[position]))
         copied_to = 0
@@ -136,18 +142,28 @@ def _spans_in_row(
     answers = dict(_strings_to_search(row, field))
     row_id = _get(row, "id")
     name = row_id if isinstance(row_id, str) else ""
+    # The row's strings come first in `zip`, so that it takes no literal of the next row.
     for (path, value), literal in zip(_strings(row, ()), literals, strict=False):
         if path is None or path not in answers:
             continue
         for start, end, answer in _reasoning_in(value, answers[path]):
-            yield ReasoningSpan(line, name, ".".join(map(str, path)), value[start:end], answer, literal.span(), start)
+            yield ReasoningSpan(
+                line=line,
+                name=name,
+                field=".".join(map(str, path)),
+                text=value[start:end],
+                answer=answer,
+                literal=literal.span(),
+                start=start,
+            )
 
 
 def _is_without_reasoning(row: object, field: str | None) -> bool:
     """Whether a row is of the right shape, and merely has no reasoning."""
     if field is None and any(_get(row, key) is not None for key in ("first_try_rate", "trace", "ended")):
         return True  # severa wrote it
-    return any(value in (None, "") for _, _, value in _follow(row, (field or "thinking").split(".")))
+    names = (field or "thinking").split(".")
+    return any(value in (None, "") for _, _, value in _follow(row, names))
 
 
 def _strings(value: object, path: JsonPath) -> Iterator[tuple[JsonPath | None, str]]:
@@ -171,6 +187,7 @@ def _children(value: object) -> Iterable[tuple[Any, Any]]:
 def _strings_to_search(row: object, field: str | None) -> Iterator[tuple[JsonPath, str | None]]:
     """The paths of the strings to look in, each with its answer; or with None, if only <think> blocks are reasoning."""
     if field is not None:
+        # A key may have a dot in it, so the field is first tried whole.
         names = [field] if _get(row, field) is not None else field.split(".")
         for path, parent, value in _follow(row, names):
             if isinstance(value, str):
@@ -179,7 +196,9 @@ def _strings_to_search(row: object, field: str | None) -> Iterator[tuple[JsonPat
                 yield from _strings_of_message(value, path)
         return
 
-    samples = [match for names in _SAMPLES for match in _follow(row, [*names.split("."), "reasoning"])]
+    samples: list[tuple[JsonPath, object, object]] = []
+    for samples_field in _SAMPLES:
+        samples += _follow(row, [*samples_field.split("."), "reasoning"])
     if samples:  # the rest of an agent's trace is what its contract checked
         for path, sample, value in samples:
             yield path, _answer_beside(sample, value)
@@ -193,7 +212,8 @@ def _strings_to_search(row: object, field: str | None) -> Iterator[tuple[JsonPat
 
 def _strings_of_message(message: object, path: JsonPath) -> Iterator[tuple[JsonPath, str | None]]:
     """As `_strings_to_search`, for a message: its first field of reasoning or, if it has none, its replies."""
-    if str(_get(message, "role") or _get(message, "from")).lower() in _OTHER_ROLES:
+    role = _get(message, "role") or _get(message, "from")
+    if str(role).lower() in _OTHER_ROLES:
         return
     for name in (*_THINKING, "content.thinking"):
         texts = {at: text for at, _, text in _follow(message, name.split("."), path) if isinstance(text, str)}
@@ -209,7 +229,11 @@ def _strings_of_message(message: object, path: JsonPath) -> Iterator[tuple[JsonP
 def _follow(
     value: object, names: Sequence[str], path: JsonPath = (), parent: object = None
 ) -> Iterator[tuple[JsonPath, object, object]]:
-    """The path, parent object and value of all that the keys lead to, in any letter case and through any lists."""
+    """The path, parent object and value of all that the keys lead to, in any letter case and through any lists.
+
+    >>> list(_follow({"Steps": [{"text": "a"}]}, ["steps", "text"]))
+    [(('Steps', 0, 'text'), {'text': 'a'}, 'a')]
+    """
     if not names and not isinstance(value, list):
         yield path, parent, value
         return
@@ -226,6 +250,7 @@ def _get(row: object, name: str) -> object:
 
 
 def _answer_beside(parent: object, reasoning: object) -> str:
+    """The reply that lies in the same object as the reasoning, or the empty string."""
     for name in _REPLIES:
         reply = _get(parent, name)
         if isinstance(reply, str) and reply and reply is not reasoning:
@@ -235,7 +260,10 @@ def _answer_beside(parent: object, reasoning: object) -> str:
 
 def _reasoning_in(text: str, answer: str | None) -> Iterator[tuple[int, int, str]]:
     """The start, end and answer of each <think> block; or, if there is none and `answer` is given, of the text."""
-    blocks = [(*block.span(block.lastindex or 0), block.end()) for block in _BLOCK.finditer(text)]
+    blocks = []  # where each one's content starts and ends, and where its closing tag ends
+    for block in _BLOCK.finditer(text):
+        start, end = block.span(block.lastindex or 0)  # in both forms of tag, the content is the last group
+        blocks.append((start, end, block.end()))
     if not blocks and "</think>" in text:  # some chat templates write the opening tag themselves
         end = text.index("</think>")
         blocks = [(0, end, end + len("</think>"))]

@@ -25,6 +25,7 @@ from severa.models.local.forward import TreeForward
 from severa.models.local.prefix_tree import PrefixTree
 
 _BATCH_TOKENS = 1_024
+"""The distinct tokens in one forward pass, beyond those of the longest sequence."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def check_prunable(model: Any, sparsity: Sparsity) -> None:
     """Refuse a model that is quantised, has no blocks, or has a layer that the sparsity's pattern does not fit."""
     if getattr(model.config, "quantization_config", None):
         raise UsageError("a quantised model cannot be pruned\n  help: prune the model that it was made from")
-    layers = {name: layer for own in _linear_layers_by_block(model).values() for name, layer in own.items()}
+    layers: dict[str, Any] = {}
+    for block_layers in _linear_layers_by_block(model).values():
+        layers |= block_layers
     if not layers:
         raise UsageError(f"a `{model.config.model_type}` model has no list of blocks with linear layers to prune")
     for name, layer in layers.items():
@@ -61,10 +64,12 @@ def prune_blocks(
 
     Held-out sequences go through the dense blocks, so their error is on the same inputs however the model is pruned.
     """
-    blocks = _linear_layers_by_block(engine.model.requires_grad_(False))
+    engine.model.requires_grad_(False)
+    blocks = _linear_layers_by_block(engine.model)
     calibration_stream = _ActivationStream(engine, calibration, list(blocks))
     held_out_stream = _ActivationStream(engine, held_out, list(blocks))
     for number, layers in enumerate(blocks.values(), 1):
+        # The block is still dense. The held-out stream moves past it now, and the other only once it has been pruned.
         moments = calibration_stream.run_block(layers)
         held_out_moments = held_out_stream.run_block(layers, advance=True)
         # Each layer's moments are dropped as soon as they have been used, since they are large.
@@ -81,14 +86,18 @@ def prune_blocks(
 def _prune_layer(
     name: str, layer: Any, moments: Tensor, held_out_moments: Tensor, solver: SolverName, sparsity: Sparsity
 ) -> PrunedLayer:
+    """Prune one layer in place, and measure its error. Both matrices of moments are (inputs, inputs)."""
     if not moments.isfinite().all():
         raise ModelError(f"the inputs of `{name}` are not finite, so it cannot be pruned")
-    for own in (moments, held_out_moments):
-        if not own.any():  # the block used its weights without calling it, so only their size is known
-            own.fill_diagonal_(1)
+    for matrix in (moments, held_out_moments):
+        # The block used the layer's weights without calling it, so no input was seen. With C = I, magnitude decides.
+        if not matrix.any():
+            matrix.fill_diagonal_(1)
+
     weights = _weight_matrix(layer)
-    dense = weights.to(moments, copy=True)
-    weights.copy_(SOLVERS[solver](dense, moments / moments.diagonal().mean(), sparsity))
+    dense = weights.to(moments, copy=True)  # in the moments' precision, and on their device
+    normalized_moments = moments / moments.diagonal().mean()
+    weights.copy_(SOLVERS[solver](dense, normalized_moments, sparsity))
     sparse = weights.to(moments)  # as rounded to the model's precision
     return PrunedLayer(
         name,
@@ -123,7 +132,8 @@ class _ActivationStream:
                 accumulate = MomentAccumulator(weights.to(device))
                 for name, layer in layers.items():
                     hooks.enter_context(layer.register_forward_pre_hook(partial(accumulate, moments[name])))
-                output = self._forward(sequences, recursively_apply(self._copy_to_device, self._activations[number]))
+                activations = recursively_apply(self._copy_to_device, self._activations[number])
+                output = self._forward(sequences, activations)
             if advance:
                 self._activations[number] = recursively_apply(Tensor.cpu, output)
         if advance:
@@ -131,6 +141,7 @@ class _ActivationStream:
         return moments
 
     def _forward(self, sequences: Sequence[WeightedSequence], activations: Any) -> Any:
+        """The next block's output for one batch, given the `activations` that the block before it gave."""
         outputs = []
 
         def stop(block: Any, inputs: Any, output: Any) -> None:
@@ -139,11 +150,14 @@ class _ActivationStream:
 
         with ExitStack() as undo, suppress(_BlockReached):
             for block in self._blocks[: self._depth]:
+                # An attribute of the instance hides the class's method, until it is deleted again.
                 block.forward = lambda *args, **kwargs: activations
                 undo.callback(delattr, block, "forward")
             undo.enter_context(self._blocks[self._depth].register_forward_hook(stop))
             tokens = [sequence.tokens for sequence in sequences]
-            self._engine.forward_pass(sequences[0].adapter).score(tokens, [[len(own) - 1] for own in tokens])
+            # Asking for the last position's logits has every token read. The hook stops the pass before the logits.
+            last_positions = [[len(sequence.tokens) - 1] for sequence in sequences]
+            self._engine.forward_pass(sequences[0].adapter).score(tokens, last_positions)
         return outputs[0]
 
     def _copy_to_device(self, tensor: Tensor) -> Tensor:
@@ -161,15 +175,16 @@ class MomentAccumulator:
     """
 
     def __init__(self, weights: Tensor) -> None:
-        self._root_weights = weights.sqrt()[:, None]
+        self._root_weights = weights.sqrt()[:, None]  # (tokens, 1)
         self._last_inputs: Tensor | None = None
 
     def __call__(self, total: Tensor, layer: Any, arguments: tuple[Tensor, ...]) -> None:
         inputs = arguments[0]
         if inputs is not self._last_inputs:
-            rows = inputs.reshape(-1, len(total)).to(total)
+            rows = inputs.reshape(-1, len(total)).to(total)  # (tokens, inputs)
             if len(rows) != len(self._root_weights):
                 raise UsageError("the model has a layer that sees only some of the tokens, so they cannot be weighted")
+            # sum w x x^T = (sqrt(w) X)^T (sqrt(w) X)
             rows = rows * self._root_weights
             self._last_inputs = inputs
             self._last_moments = rows.T @ rows
@@ -179,26 +194,36 @@ class MomentAccumulator:
 def _weighted_batches(
     engine: InferenceEngine, sequences: Sequence[WeightedSequence]
 ) -> Iterator[tuple[list[WeightedSequence], Tensor]]:
-    """Batches, each with the weights of its tokens in the order in which the model reads them."""
+    """Batches with one adapter, each with the weights of its tokens in the order in which the model reads them."""
     for adapter in dict.fromkeys(sequence.adapter for sequence in sequences):
-        own = [sequence for sequence in sequences if sequence.adapter == adapter]
-        if not isinstance(engine.forward_pass(adapter), TreeForward):
-            for sequence in own:
+        with_adapter = [sequence for sequence in sequences if sequence.adapter == adapter]
+        if not isinstance(engine.forward_pass(adapter), TreeForward):  # it cannot share prefixes
+            for sequence in with_adapter:
                 yield [sequence], torch.tensor(sequence.weights, dtype=torch.float32)
             continue
-        size = _BATCH_TOKENS + max(len(sequence.tokens) for sequence in own)
-        for indices in engine.batches([sequence.tokens for sequence in own], size):
-            batch = [own[index] for index in indices]
-            # A shared prefix is read once, so its tokens' weights are summed.
-            tree = PrefixTree()
-            nodes = torch.tensor([node for sequence in batch for node in tree.add(sequence.tokens)])
-            weights = torch.tensor([weight for sequence in batch for weight in sequence.weights], dtype=torch.float32)
-            yield batch, torch.zeros(len(tree)).index_add_(0, nodes, weights)
+        tokens = [sequence.tokens for sequence in with_adapter]
+        batch_tokens = _BATCH_TOKENS + max(map(len, tokens))
+        for indices in engine.batches(tokens, batch_tokens):
+            batch = [with_adapter[index] for index in indices]
+            yield batch, _prefix_tree_weights(batch)
+
+
+def _prefix_tree_weights(batch: Sequence[WeightedSequence]) -> Tensor:
+    """The weight of each node of the batch's prefix tree. A shared prefix is read once, so its weights are summed."""
+    tree = PrefixTree()
+    nodes: list[int] = []
+    weights: list[float] = []
+    for sequence in batch:
+        nodes += tree.add(sequence.tokens)
+        weights += sequence.weights
+    totals = torch.zeros(len(tree))
+    return totals.index_add_(0, torch.tensor(nodes), torch.tensor(weights, dtype=torch.float32))
 
 
 def _linear_layers_by_block(model: Any) -> dict[Any, dict[str, Any]]:
     """The decoder's blocks, each with its linear layers by name. Those of adapters are not among them."""
     block_count = getattr(model.config.get_text_config(), "num_hidden_layers", None)
+    # Architectures name the list of blocks differently, so it is known by its length.
     for path, module in model.named_modules():
         if isinstance(module, torch.nn.ModuleList) and len(module) == block_count:
             return {block: _linear_layers(block, f"{path}.{number}") for number, block in enumerate(module)}

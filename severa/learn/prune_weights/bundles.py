@@ -59,6 +59,8 @@ def prune_bundle(request: PruningRequest, loader: Callable[[Path], Agent]) -> Pr
         raise UsageError("the seed must be 0 or more")
     out = request.out or default_destination(request.agent, "pruned")
     _check_out(out, request.agent)
+
+    # Open the agent, and find the model to prune.
     log.info(f"{'opening' if is_bundle(request.agent) else 'proving'} {request.agent}")
     agent = Agent(*open_bundle(request.agent), request.models, ModelOptions(request.seed))
     plan = plan_target(agent, request.only)
@@ -76,6 +78,8 @@ def prune_bundle(request: PruningRequest, loader: Callable[[Path], Agent]) -> Pr
     successor = SuccessorBundle.plan(
         out, request.agent, agent, material, environment, request.data, replace=request.replace
     )
+
+    # A pruned bundle is written over without `--replace` only by the very command that wrote it.
     identity = _rollout_identity(successor, plan, dataset, request.settings)
     fingerprint = _fingerprint(identity, request)
     # Nothing tells whether a function that was passed in is the one that was passed before.
@@ -170,13 +174,20 @@ def _rollout_identity(
 
 
 def _fingerprint(rollout_identity: str, request: PruningRequest) -> str:
+    """A digest of all that the pruned model depends on."""
     sparsity = _as_call("Sparsity", asdict(request.sparsity))
     settings = _as_call("Settings", request.settings.model_dump())
     return digest(f"[{rollout_identity}, {sparsity}, {settings}]")
 
 
 def _as_call(label: str, values: Mapping[str, object]) -> str:
-    return f"{label}({', '.join(f'{name}={value!r}' for name, value in values.items())})"
+    """Write values as the `repr` of a dataclass would, but under a label that no class's name can change.
+
+    >>> _as_call("Sparsity", {"share": 0.5, "group": 4})
+    'Sparsity(share=0.5, group=4)'
+    """
+    arguments = ", ".join(f"{name}={value!r}" for name, value in values.items())
+    return f"{label}({arguments})"
 
 
 def _last_fingerprint(bundle: Path) -> object:

@@ -1,6 +1,6 @@
 """Calibration data: a right and a wrong rollout of each problem that has both, and a weight for each of their tokens.
 
-A token's weight depends on its rollout's outcome, and on how much its sentence sways the rest of the reply.
+A token's weight depends on its rollout's outcome, and on how much its sentence influences the rest of the reply.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ MAX_SENTENCES = 256
 
 _ROLLOUTS_AT_ONCE = 128
 _MIN_WEIGHT = 0.1
+"""No token of a wrong reply weighs less."""
 _LINE_END = rb"(?:\r?\n|\\n)"  # as it is, or within a string of JSON
 _PARAGRAPH_END = re.compile(_LINE_END + rb"(?:[ \t]*" + _LINE_END + rb")+")
 _SENTENCE_END = re.compile(_LINE_END + rb"+|[.!?](?=[ \t])|" + "\u3002|\uff01|\uff1f".encode())
@@ -42,6 +43,7 @@ class CalibrationReply:
     written: list[int]
     adapter: str | None
     right: bool = False
+    """Whether its guard accepted it, in a rollout that solved its problem."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,12 @@ class _ProblemSummary(TypedDict):
     replies: list[dict[str, Any]]
     """Those of its pair, if it has one."""
     asked: int
+    """The number of rollouts in which the model wrote anything."""
     right: int
     cut_off: int
+    """The number with a reply that ran into the limit on tokens."""
     best: float
+    """The highest credit."""
     violations: int
     failure: str
 
@@ -74,13 +79,15 @@ class _ProblemSummary(TypedDict):
 def find_pairs(runner: RolloutRunner, settings: WeightPruningSettings, memo: Memo) -> CalibrationSet:
     """Roll out the training problems, in an order that the seed gives, until there are enough pairs."""
     items = runner.dataset.splits["train"]
-    order = random.Random(runner.seed).sample(range(len(items)), len(items))[: settings.max_problems]
+    shuffled = random.Random(runner.seed).sample(range(len(items)), len(items))
+    order = shuffled[: settings.max_problems]
     memo = memo.within("pair", settings.rollouts, settings.temperature, settings.min_score)
     max_batch = max(1, _ROLLOUTS_AT_ONCE // settings.rollouts)
     problems: list[_ProblemSummary] = []
     last_batch: dict[int, _ProblemSummary] = {}
     pairs = 0
     for place, number in enumerate(order):
+        # Problems are rolled out in batches but counted one by one, so the batch's later ones wait here for their turn.
         problem = last_batch.get(number) or memo.read(str(number))
         if problem is None:
             log.info(f"rolling out: {pairs} of {settings.pairs} pairs, from {place} problems")
@@ -98,8 +105,10 @@ def find_pairs(runner: RolloutRunner, settings: WeightPruningSettings, memo: Mem
             break
     if not pairs:
         raise DataError(_explain_no_pairs(problems, settings))
+
     replies = [CalibrationReply(**reply) for problem in problems for reply in problem["replies"]]
-    return CalibrationSet(replies, pairs, len(problems), sum(problem["violations"] for problem in problems))
+    violations = sum(problem["violations"] for problem in problems)
+    return CalibrationSet(replies, pairs=pairs, problems=len(problems), violations=violations)
 
 
 def choose_pair(rollouts: Sequence[GradedRollout], min_score: float) -> list[CalibrationReply]:
@@ -107,16 +116,19 @@ def choose_pair(rollouts: Sequence[GradedRollout], min_score: float) -> list[Cal
 
     A sample that its guard did not accept is wrong, even in a rollout that came out right.
     """
-    by_length = sorted((rollout for rollout in rollouts if rollout.samples), key=lambda rollout: rollout.length)
+    by_length = [rollout for rollout in rollouts if rollout.samples]
+    by_length.sort(key=lambda rollout: rollout.length)
     right = [rollout for rollout in by_length if rollout.is_correct(min_score)]
     wrong = [rollout for rollout in by_length if not rollout.is_correct(min_score)]
     if not (right and wrong):
         return []
+    median_right = right[(len(right) - 1) // 2]
+    longest_wrong = wrong[-1]
     replies = []
-    for rollout, came_out_right in ((right[(len(right) - 1) // 2], True), (wrong[-1], False)):
+    for rollout in (median_right, longest_wrong):
         for sample in rollout.samples:
             tokens = sample.tokens
-            is_right = came_out_right and sample.verdict == "accepted"
+            is_right = rollout is median_right and sample.verdict == "accepted"
             replies.append(CalibrationReply(tokens.prompt, tokens.written, tokens.adapter, is_right))
     return replies
 
@@ -126,7 +138,7 @@ def _summarize(rollouts: Sequence[GradedRollout], min_score: float) -> _ProblemS
         replies=[vars(reply) for reply in choose_pair(rollouts, min_score)],
         asked=sum(1 for rollout in rollouts if rollout.samples),
         right=sum(rollout.is_correct(min_score) for rollout in rollouts),
-        cut_off=sum(any(not sample.tokens.ended for sample in rollout.samples) for rollout in rollouts),
+        cut_off=sum(rollout.cut_off > 0 for rollout in rollouts),
         best=max(rollout.credit for rollout in rollouts),
         violations=sum(rollout.grade.counts.violations for rollout in rollouts),
         failure=next((rollout.failure for rollout in rollouts if rollout.failure), ""),
@@ -134,6 +146,7 @@ def _summarize(rollouts: Sequence[GradedRollout], min_score: float) -> _ProblemS
 
 
 def _explain_no_pairs(problems: Sequence[_ProblemSummary], settings: WeightPruningSettings) -> str:
+    """The error message for finding no pair, with the help that best fits what the rollouts did."""
     asked = sum(problem["asked"] for problem in problems)
     if not asked:
         cause = next((f": {problem['failure']}" for problem in problems if problem["failure"]), "")
@@ -169,35 +182,40 @@ def sentence_ends(pieces: Sequence[bytes]) -> list[int]:
     ends = _inner_ends(pieces, _PARAGRAPH_END)
     if len(ends) < 2:
         ends = _inner_ends(pieces, _SENTENCE_END)
+    # Keep only every so many ends, if there would be too many sentences.
     stride = math.ceil((len(ends) + 1) / MAX_SENTENCES)
     return [*ends[stride - 1 :: stride], len(pieces)]
 
 
 def _inner_ends(pieces: Sequence[bytes], boundary: re.Pattern[bytes]) -> list[int]:
+    """The sentence ends at this `boundary`, in tokens, without the reply's own end. Each moves to its token's end."""
     text = b"".join(pieces)
-    offsets = list(accumulate(map(len, pieces)))
+    token_ends = list(accumulate(map(len, pieces)))
     ends = []
     start = 0
     for match in boundary.finditer(text):
-        last_token = bisect_left(offsets, match.end())
+        last_token = bisect_left(token_ends, match.end())
         says_something = _TAGS.sub(b"", text[start : match.end()]).strip()
         if says_something and last_token + 1 < len(pieces):
             ends.append(last_token + 1)
-            start = offsets[last_token]
+            start = token_ends[last_token]
     return ends
 
 
 def sentence_shares(scores: Sequence[float], temperature: float) -> list[float]:
     """A softmax of the sentences' causal scores.
 
-    Early sentences sway more tokens, so each score is first taken less the mean of those before it.
+    Early sentences influence more tokens, so each score is first taken less the mean of those before it.
     """
-    totals = [0.0, *accumulate(scores)]
-    effects = [score - totals[before] / max(before, 1) for before, score in enumerate(scores)]
-    top = max(effects)
-    powers = [math.exp((effect - top) / temperature) for effect in effects]
-    total = math.fsum(powers)
-    return [power / total for power in powers]
+    prefix_sums = [0.0, *accumulate(scores)]
+    effects = []
+    for index, score in enumerate(scores):
+        mean_before = prefix_sums[index] / max(index, 1)
+        effects.append(score - mean_before)
+    top = max(effects)  # taken off, so that no exponential overflows
+    exponentials = [math.exp((effect - top) / temperature) for effect in effects]
+    total = math.fsum(exponentials)
+    return [exponential / total for exponential in exponentials]
 
 
 def token_weights(
@@ -205,7 +223,9 @@ def token_weights(
 ) -> list[float]:
     """Weight each token of a reply by its sentence's share: up in a `right` reply, and down in a wrong one."""
     weights: list[float] = []
-    for end, share in zip(ends, sentence_shares(scores, settings.softmax_temperature), strict=True):
+    shares = sentence_shares(scores, settings.softmax_temperature)
+    for end, share in zip(ends, shares, strict=True):
         weight = 1 + settings.beta * share if right else max(_MIN_WEIGHT, 1 - settings.gamma * share)
-        weights += [weight] * (end - len(weights))
+        sentence_length = end - len(weights)
+        weights += [weight] * sentence_length
     return weights

@@ -45,8 +45,10 @@ from severa.rollouts.intervals import mean_interval, share_interval
 from severa.rollouts.memo import Memo
 
 _HELD_OUT_REPLIES = 32
+"""At most so many of the dense model's held-out replies are used to measure each layer's error."""
 _SECONDS_BETWEEN_REPORTS = 5
 _NEARLY_ONE = 0.05
+"""If every token's weight is this close to 1, the user is told that the weighting does next to nothing."""
 
 
 class FrozenPolicy(Policy):
@@ -57,9 +59,11 @@ class FrozenPolicy(Policy):
         with loading_errors(plan):
             config = AutoConfig.from_pretrained(plan.location, trust_remote_code=False)
             self._stored_dtype = config.dtype or torch.float32
+            # On a CPU, the stored precision is used only if it is the fastest there.
             runs_natively = device.type != "cpu" or self._stored_dtype == fastest_type(device)
             engine = load_engine(plan, device, self._stored_dtype if runs_natively else torch.float32)
-            self.revision: str | None = extract_commit_hash(cached_file(plan.location, CONFIG_NAME), None)
+            config_file = cached_file(plan.location, CONFIG_NAME)
+            self.revision: str | None = extract_commit_hash(config_file, None)
             """The commit of a model from the hub, whose name alone does not say which weights it has."""
         super().__init__(plan, engine, tuned=tuple(dict.fromkeys(plan.adapters.values())))
 
@@ -100,8 +104,10 @@ class PruningPipeline:
                 finish = self._prune(split, items, folder)
                 gc.collect()  # the dense model makes room
                 log.info(f"running the pruned model on {len(items)} {split} items")
-                runner = self._runner(FrozenPolicy(plan_after_pruning(self.plan, folder)))
-                return finish(after=_held_out_result(runner.evaluate(items)))
+                # It is loaded from its files, so that the metrics are those of what the user gets.
+                pruned_policy = FrozenPolicy(plan_after_pruning(self.plan, folder))
+                rollouts = self._runner(pruned_policy).evaluate(items)
+                return finish(after=_held_out_result(rollouts))
         except torch.OutOfMemoryError:
             raise ModelError("the device ran out of memory\n  help: lower `--reply-tokens` or `--rollouts`") from None
 
@@ -122,8 +128,12 @@ class PruningPipeline:
             log.info(f"note: {note}")
         before, held_out_replies = self._evaluate_dense(runner, split, items, memo)
 
-        sequences = [_sequence(reply, 1.0, own) for reply, own in zip(calibration.replies, weights, strict=True)]
-        held_out = [_sequence(reply, 0.0, [1.0] * len(reply.written)) for reply in held_out_replies]
+        sequences = [
+            _weighted(reply, reply_weights, prompt_weight=1.0)
+            for reply, reply_weights in zip(calibration.replies, weights, strict=True)
+        ]
+        # The held-out error is of the replies' tokens alone, and they count equally.
+        held_out = [_weighted(reply, [1.0] * len(reply.written), prompt_weight=0.0) for reply in held_out_replies]
         policy.merge_adapter()
         layers = self._prune_layers(engine, sequences, held_out)
         try:
@@ -156,6 +166,7 @@ class PruningPipeline:
     def _token_weights(
         self, engine: InferenceEngine, replies: Sequence[CalibrationReply], memo: Memo
     ) -> list[list[float]]:
+        """For each reply, the weight of each token that the model wrote."""
         if not self.settings.weighted:
             return [[1.0] * len(reply.written) for reply in replies]
         weights = []
@@ -164,7 +175,8 @@ class PruningPipeline:
             if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
                 log.info(f"scoring the sentences of reply {number} of {len(replies)}")
                 last_report = time.monotonic()
-            ends = sentence_ends([engine.vocabulary.decode_bytes([token]) for token in reply.written])
+            token_bytes = [engine.vocabulary.decode_bytes([token]) for token in reply.written]
+            ends = sentence_ends(token_bytes)
             scores = memo.once(repr((reply, ends)), partial(causal_scores, engine, reply, ends))
             weights.append(token_weights(ends, scores, reply.right, self.settings))
         return weights
@@ -179,11 +191,12 @@ class PruningPipeline:
             rollouts = runner.evaluate(items)
             sequences = [sample.tokens for rollout in rollouts for sample in rollout.samples]
             stride = max(math.ceil(len(sequences) / _HELD_OUT_REPLIES), 1)
-            replies = [CalibrationReply(one.prompt, one.written, one.adapter) for one in sequences[::stride]]
+            replies = [CalibrationReply(kept.prompt, kept.written, kept.adapter) for kept in sequences[::stride]]
             return {"result": vars(_held_out_result(rollouts)), "replies": [vars(reply) for reply in replies]}
 
         stored = memo.once(f"dense {split} {len(items)}", evaluate)
-        return HeldOutResult(**stored["result"]), [CalibrationReply(**reply) for reply in stored["replies"]]
+        replies = [CalibrationReply(**reply) for reply in stored["replies"]]
+        return HeldOutResult(**stored["result"]), replies
 
     def _prune_layers(
         self, engine: InferenceEngine, calibration: Sequence[WeightedSequence], held_out: Sequence[WeightedSequence]
@@ -198,13 +211,14 @@ class PruningPipeline:
         return layers
 
     def _notes(self, calibration: CalibrationSet, statistics: Mapping[str, Mapping[str, float]]) -> list[str]:
+        """What the user should know of the calibration data, and of what becomes of the adapters."""
         notes = []
         if calibration.pairs < self.settings.pairs:
             notes.append(
                 f"only {calibration.pairs} of {calibration.problems} problems had mixed outcomes, "
                 f"and {self.settings.pairs} were wanted"
             )
-        extremes = [own[end] for own in statistics.values() for end in ("min", "max")]
+        extremes = [summary[end] for summary in statistics.values() for end in ("min", "max")]
         if self.settings.weighted and all(abs(weight - 1) < _NEARLY_ONE for weight in extremes):
             notes.append("every token weighs nearly 1; a lower `--softmax-temperature` spreads the weights")
         if mergeable_adapter(self.plan):
@@ -221,8 +235,9 @@ def _held_out_result(rollouts: Sequence[GradedRollout]) -> HeldOutResult:
     scores = [rollout.grade.score for rollout in rollouts]
     lengths = [rollout.length for rollout in rollouts]
     replies = [len(rollout.samples) for rollout in rollouts]
-    cut_off = [sum(not sample.tokens.ended for sample in rollout.samples) for rollout in rollouts]
-    score_interval = share_interval(scores, [1] * len(scores)) if set(scores) <= {0, 1} else mean_interval(scores)
+    cut_off = [rollout.cut_off for rollout in rollouts]
+    is_pass_or_fail = set(scores) <= {0, 1}
+    score_interval = share_interval(scores, [1] * len(scores)) if is_pass_or_fail else mean_interval(scores)
     metrics = {
         **summarize([rollout.grade for rollout in rollouts]),
         "score_interval": list(score_interval or ()),
@@ -235,7 +250,8 @@ def _held_out_result(rollouts: Sequence[GradedRollout]) -> HeldOutResult:
     return HeldOutResult(metrics, scores, lengths, cut_off)
 
 
-def _sequence(reply: CalibrationReply, prompt_weight: float, weights: Sequence[float]) -> WeightedSequence:
+def _weighted(reply: CalibrationReply, weights: Sequence[float], *, prompt_weight: float) -> WeightedSequence:
+    """A prompt and its reply as one sequence, given the `weights` of the reply's tokens."""
     prompt_weights = [prompt_weight] * len(reply.prompt)
     return WeightedSequence(reply.prompt + reply.written, [*prompt_weights, *weights], reply.adapter)
 
@@ -245,8 +261,8 @@ def _weight_statistics(
 ) -> dict[str, dict[str, float]]:
     """The range, mean and standard deviation of the tokens' weights, in the right replies and in the wrong ones."""
     by_outcome: dict[str, list[float]] = {"right": [], "wrong": []}
-    for reply, own in zip(replies, weights, strict=True):
-        by_outcome["right" if reply.right else "wrong"] += own
+    for reply, reply_weights in zip(replies, weights, strict=True):
+        by_outcome["right" if reply.right else "wrong"] += reply_weights
     statistics = {}
     for outcome, values in by_outcome.items():
         mean = fmean(values)

@@ -62,7 +62,8 @@ class PrunedModel:
     @property
     def violations(self) -> int:
         """How many of all the rollouts broke a contract."""
-        return int(sum(own["violations"] for own in (self.calibration, self.before.metrics, self.after.metrics)))
+        phases = (self.calibration, self.before.metrics, self.after.metrics)
+        return int(sum(phase["violations"] for phase in phases))
 
     def to_json(self) -> dict[str, Any]:
         """The result as `--json` prints it, and a bundle's history keeps it."""
@@ -154,8 +155,9 @@ class Pruning:
         settings = self.pruned.settings
         if not settings.weighted:
             return "all 1"
-        parts = [
-            f"{outcome} {own['min']:.2f} to {own['max']:.2f} (mean {own['mean']:.2f}, sd {own['sd']:.2f})"
-            for outcome, own in self.pruned.calibration["token_weights"].items()
-        ]
-        return "; ".join([*parts, f"softmax at {settings.softmax_temperature:g}"])
+        parts = []
+        for outcome, weights in self.pruned.calibration["token_weights"].items():
+            extremes = f"{weights['min']:.2f} to {weights['max']:.2f}"
+            parts.append(f"{outcome} {extremes} (mean {weights['mean']:.2f}, sd {weights['sd']:.2f})")
+        parts.append(f"softmax at {settings.softmax_temperature:g}")
+        return "; ".join(parts)

@@ -45,7 +45,8 @@ def plan_target(agent: Agent, only: str | None) -> AdapterPlan:
         if site in methods and adapter_fits(adapter, agent.sources[methods[site]], agent.folder)
     }
     names = {site: _content_name(bundled[site]) if site in bundled else NO_ADAPTER for site in methods}
-    return AdapterPlan(base, methods, names, tuned=(), saved={names[site]: folder for site, folder in bundled.items()})
+    saved = {names[site]: folder for site, folder in bundled.items()}
+    return AdapterPlan(base, methods, adapters=names, tuned=(), saved=saved)
 
 
 def mergeable_adapter(plan: AdapterPlan) -> str | None:
@@ -75,6 +76,7 @@ def adapters_left(agent: Agent, plan: AdapterPlan) -> Adapters:
 
 
 def _choose_base(bases: Mapping[str, str], only: str | None) -> str:
+    """Pick one of the model methods' `hf:` models: that of the method `only`, or else the one that all have."""
     help = f"pass {' or '.join(f'`--only {method}`' for method in bases)}"
     if only is not None:
         if only not in bases:

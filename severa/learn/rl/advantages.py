@@ -50,10 +50,12 @@ class RolloutGroup:
     ) -> None:
         self._settings = settings
         self.rollouts = [rollout for rollout in rollouts if rollout.samples]
-        self._rewards = [
-            [sample_reward(sample, rollout, settings) for sample in rollout.samples] for rollout in self.rollouts
-        ]
-        self._bonuses = [_bonuses(rollout, critiques) for rollout in self.rollouts]
+        # For each rollout, one number for each of its samples.
+        self._rewards: list[list[float]] = []
+        self._bonuses: list[list[float]] = []
+        for rollout in self.rollouts:
+            self._rewards.append([sample_reward(sample, rollout, settings) for sample in rollout.samples])
+            self._bonuses.append(_bonuses(rollout, critiques))
         self.returns = [fmean(rewards) for rewards in self._rewards]
         """For each rollout, the mean reward of its samples."""
 
@@ -73,7 +75,12 @@ class RolloutGroup:
         return variance(self.returns) <= ZERO_VARIANCE and any(len(set(rewards)) > 1 for rewards in self._rewards)
 
     def training_samples(self, scale: float = 1.0) -> list[TrainingSample]:
-        """Give every sample its advantage, times `scale`. With one sample a rollout, these are GRPO's usual ones."""
+        """Give every sample its advantage, times `scale`.
+
+            advantage = (reward - mean return) / std + critique's bonus + (mean length penalty - length penalty)
+
+        With one sample a rollout, the first term is GRPO's usual advantage.
+        """
         mean_return = fmean(self.returns)
         std = self._reward_std(mean_return) + _STD_FLOOR if self._settings.scale == "group" else 1
         mean_penalty = fmean(rollout.length_penalty for rollout in self.rollouts)
@@ -87,18 +94,22 @@ class RolloutGroup:
 
         # A critique or a penalty may have taken a sample that keeps the contract below one that breaks it.
         ceiling = min((value for sample, value in advantages if sample.verdict != "rejected"), default=math.inf)
-        return [
-            TrainingSample(sample.tokens, scale * (min(value, ceiling) if sample.verdict == "rejected" else value))
-            for sample, value in advantages
-        ]
+        training_samples = []
+        for sample, advantage in advantages:
+            capped = min(advantage, ceiling) if sample.verdict == "rejected" else advantage
+            training_samples.append(TrainingSample(sample.tokens, scale * capped))
+        return training_samples
 
     def _reward_std(self, mean_return: float) -> float:
         """The standard deviation of the samples' rewards, in which each rollout weighs the same."""
-        squares = math.fsum(fmean((reward - mean_return) ** 2 for reward in rewards) for rewards in self._rewards)
-        return math.sqrt(squares / (len(self.returns) - 1))
+        mean_squares = []
+        for rewards in self._rewards:
+            mean_squares.append(fmean((reward - mean_return) ** 2 for reward in rewards))
+        return math.sqrt(math.fsum(mean_squares) / (len(self.returns) - 1))  # with Bessel's correction
 
 
 def _bonuses(rollout: GradedRollout, critiques: CritiqueSettings | None) -> list[float]:
+    """What critiques add to the advantage of each of a rollout's samples."""
     if critiques is None:
         return [0.0] * len(rollout.samples)
     labels = [sample.critique for sample in rollout.samples]

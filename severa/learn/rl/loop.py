@@ -37,6 +37,7 @@ ResultT = TypeVar("ResultT")
 RolloutsByTask = Sequence[Sequence[GradedRollout]]
 
 _GROUPS_FOR_OUTLOOK = 24
+"""How many groups' returns are seen before the user is told whether the filter is likely to help."""
 
 
 @dataclass
@@ -124,7 +125,9 @@ class GrpoLoop:
     def begin(self) -> dict[str, Any]:
         """Measure the agent as it is given. Returns the metrics of step 0."""
         self.step_metrics = {"step": 0, "phase": "start"}
-        self.state.best = self.state.before["validation"] = self._validate()
+        validation = self._validate()
+        self.state.before["validation"] = validation
+        self.state.best = validation
         if test := self.evaluate("test"):
             self.state.before["test"] = test
         return self.step_metrics
@@ -202,48 +205,62 @@ class GrpoLoop:
     # Batches
 
     def _imitation_batch(self, groups: RolloutsByTask) -> TrainingBatch:
-        """With an advantage of 1, the policy gradient is that of the samples' likelihood."""
+        """The warm start's batch: the accepted samples of good rollouts.
+
+        With an advantage of 1, the policy gradient is that of the samples' log-likelihood, as in supervised learning.
+        """
         warm_start = self.recipe.warm_start
         batch = []
         for group in groups:
-            good = [rollout for rollout in group if rollout.credit >= warm_start.min_score]
-            if samples := [TrainingSample(tokens, 1.0) for rollout in good for tokens in rollout.accepted]:
+            samples = []
+            for rollout in group:
+                if rollout.credit >= warm_start.min_score:
+                    samples += [TrainingSample(tokens, advantage=1.0) for tokens in rollout.accepted]
+            if samples:
                 batch.append(samples)
         if not batch and not self.state.updates and self.state.step == warm_start.steps:
             self.note("warning: the warm start had nothing to learn from: no run reached `warm_start.min_score`")
         return batch
 
-    def _grpo_batch(self, rollouts: RolloutsByTask) -> TrainingBatch:
+    def _grpo_batch(self, rollouts_by_task: RolloutsByTask) -> TrainingBatch:
+        """A GRPO step's batch: reward each group, filter the groups, and give the kept ones their advantages."""
         critiques = self.recipe.critiques if self.recipe.critiques.applies(self.stage_step) else None
-        all_groups = [self.make_group(own, critiques) for own in rollouts]
-        # An advantage needs another rollout to compare with.
-        numbers = [number for number, group in enumerate(all_groups) if len(group.rollouts) > 1]
-        groups = [all_groups[number] for number in numbers]
+        groups = []
+        task_numbers = []
+        for number, rollouts in enumerate(rollouts_by_task):
+            group = self.make_group(rollouts, critiques)
+            if len(group.rollouts) > 1:  # an advantage needs another rollout to compare with
+                groups.append(group)
+                task_numbers.append(number)
         if not groups:
             self.note("warning: a step had nothing to learn from: no two runs of a task reached a tuned site")
             return []
         self._check_for_collapse(groups)
 
         # The filter sees only returns, so it cannot tell that these groups have something to teach.
-        with_bonus = [place for place, group in enumerate(groups) if group.has_bonus]
-        varying_within = [place for place, group in enumerate(groups) if group.varies_only_within_rollouts]
+        with_bonus = [index for index, group in enumerate(groups) if group.has_bonus]
+        varying_within = [index for index, group in enumerate(groups) if group.varies_only_within_rollouts]
         selection = self.select(groups, must_keep=with_bonus + varying_within)
+        kept = sorted(selection.kept)
 
         returns = [group.net_returns for group in groups]
         self.step_metrics |= self.signal.observe(returns, selection)
-        self.step_metrics["reward"] = fmean(fmean(own) for own in returns)
-        self.step_metrics["snr/kept"] = sorted(numbers[place] for place in selection.kept)
+        self.step_metrics["reward"] = fmean(map(fmean, returns))
+        self.step_metrics["snr/kept"] = [task_numbers[index] for index in kept]
         if critiques:
             self._record_critiques(groups, len(with_bonus))
         self._report_outlook(returns, has_bonus=bool(with_bonus))
-        return [groups[place].training_samples(selection.scales[place]) for place in sorted(selection.kept)]
+        return [groups[index].training_samples(selection.scales[index]) for index in kept]
 
     def filter_by(
         self, returns: Sequence[Sequence[float]], groups: Sequence[RolloutGroup], must_keep: Sequence[int]
     ) -> GroupSelection:
         """Apply the recipe's filter to these returns of the groups."""
-        lengths = [[rollout.length for rollout in group.rollouts] for group in groups]
-        entropies = [[_mean_entropy(rollout) for rollout in group.rollouts] for group in groups]
+        lengths = []
+        entropies = []
+        for group in groups:
+            lengths.append([rollout.length for rollout in group.rollouts])
+            entropies.append([_mean_entropy(rollout) for rollout in group.rollouts])
         return select_groups(returns, self.recipe.filter, must_keep=must_keep, entropies=entropies, lengths=lengths)
 
     # Metrics and notes
@@ -277,6 +294,7 @@ class GrpoLoop:
         return metrics
 
     def _record_rollouts(self, rollouts: Sequence[GradedRollout]) -> None:
+        """Add the rollouts' metrics to the step's. Failures with no sample are an error, before the first update."""
         sequences = [sample.tokens for rollout in rollouts for sample in rollout.samples]
         if not sequences and not self.state.updates:
             failures = [rollout.failure for rollout in rollouts if rollout.failure]
@@ -320,27 +338,40 @@ class GrpoLoop:
         if outlook.verdict == "no signal":
             self.note(f"{outlook}. So far, only the critiques teach" if has_bonus else str(outlook))
         elif self.recipe.filter.strategy != "off":
-            report = self.note if outlook.verdict == "unlikely" else log.info
-            report(str(outlook))
+            if outlook.verdict == "unlikely":
+                self.note(str(outlook))
+            else:
+                log.info(str(outlook))
 
     def _check_for_collapse(self, groups: Sequence[RolloutGroup]) -> None:
+        """Measure, at each tuned site where that is due, whether the replies still depend on their prompts."""
         rollouts = [rollout for group in groups for rollout in group.rollouts]
         for site, monitor in self._collapse.items():
-            episodes = [[sample.tokens for sample in rollout.samples if sample.site == site] for rollout in rollouts]
-            if not (monitor.due(self.stage_step) and any(episodes)):
-                continue
-            grammars = {tuple(tokens.written): tokens.grammar for episode in episodes for tokens in episode}
-            score = partial(self.policy.cross_logprobs, adapter=self.policy.plan.adapters[site], grammars=grammars)
-            turns = [[(tokens.prompt, tokens.written) for tokens in episode] for episode in episodes]
-            with self.timing("watch"):
-                reading = monitor.check(turns, score, seed=self.state.step)
-            if reading is None:
-                continue
-            suffix = f"/{site}" if len(self._collapse) > 1 else ""
-            metrics = {**reading.metrics, "collapse/regime": reading.regime}
-            self.step_metrics |= {name + suffix: value for name, value in metrics.items()}
-            if reading.warning:
-                self.note(f"warning: at {site}, step {self.state.step}: {reading.warning}")
+            if monitor.due(self.stage_step):
+                self._measure_collapse(site, monitor, rollouts)
+
+    def _measure_collapse(self, site: str, monitor: CollapseMonitor, rollouts: Sequence[GradedRollout]) -> None:
+        episodes = []
+        # A reply is scored under its own grammar, whichever prompt it is put after.
+        grammars: dict[tuple[int, ...], str | None] = {}
+        for rollout in rollouts:
+            sequences = [sample.tokens for sample in rollout.samples if sample.site == site]
+            episodes.append([(sequence.prompt, sequence.written) for sequence in sequences])
+            grammars |= {tuple(sequence.written): sequence.grammar for sequence in sequences}
+        if not any(episodes):
+            return
+
+        score = partial(self.policy.cross_logprobs, adapter=self.policy.plan.adapters[site], grammars=grammars)
+        with self.timing("watch"):
+            reading = monitor.check(episodes, score, seed=self.state.step)
+        if reading is None:
+            return
+
+        suffix = f"/{site}" if len(self._collapse) > 1 else ""
+        metrics = {**reading.metrics, "collapse/regime": reading.regime}
+        self.step_metrics |= {name + suffix: value for name, value in metrics.items()}
+        if reading.warning:
+            self.note(f"warning: at {site}, step {self.state.step}: {reading.warning}")
 
     # Checkpoints
 
@@ -362,10 +393,12 @@ def across_processes(
 ) -> list[ResultT]:
     """Have each process do the `work` on its share of the items, by their numbers. All get every result, in order."""
     state = PartialState()
-    share = {number: items[number] for number in range(state.process_index, len(items), state.num_processes)}
-    results = dict(gather_object(list(work(share).items())))
+    numbers = range(state.process_index, len(items), state.num_processes)  # dealt round-robin
+    local_results = work({number: items[number] for number in numbers})
+    results = dict(gather_object(list(local_results.items())))  # an all-gather, which joins the lists
     return [results[number] for number in range(len(items))]
 
 
 def _mean_entropy(rollout: GradedRollout) -> float:
+    """The policy's entropy per token over a rollout."""
     return sum(sample.tokens.entropy for sample in rollout.samples) / rollout.length

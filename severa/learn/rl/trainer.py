@@ -14,7 +14,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
@@ -30,6 +30,15 @@ from severa.learn.rl.settings import GrpoRecipe
 from severa.models.local.sequences import TokenSequence
 
 _NOT_METRICS = ("epoch", "step_time")
+"""What TRL logs that is left out of the metrics file, as are its clip ratios: no importance ratio differs from 1."""
+
+
+class _MicroBatch(NamedTuple):
+    """One process's samples for one forward pass."""
+
+    samples: list[TrainingSample]
+    padded_rows: int
+    """The most samples that any process has in this pass."""
 
 
 def trl_config(recipe: GrpoRecipe, folder: Path, seed: int) -> Any:
@@ -108,6 +117,7 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
 
         A `supervised` step takes a mean over tokens, and has no KL term.
         """
+        # TRL's loss reads these attributes of its trainer.
         self.loss_type = "dapo" if supervised else self.recipe.update.loss
         self.beta = 0.0 if supervised else self.recipe.update.beta
         self.current_gradient_accumulation_steps = 1
@@ -119,12 +129,15 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
 
         total_loss = torch.zeros((), device=device)
         log_likelihood = torch.zeros((), device=device)
-        for samples, height in self._micro_batches(batch):
-            inputs = self._loss_inputs(samples, height)
+        for samples, padded_rows in self._micro_batches(batch):
+            inputs = self._loss_inputs(samples, padded_rows)
+            # DAPO's loss is a sum over tokens divided by this count, so the micro-batches add up to the batch's mean.
             loss = self.compute_loss(self.model, {**inputs, "num_items_in_batch": token_count})
-            if self.loss_type != "dapo":  # the others are means over a micro-batch's rows
-                loss = loss * height * processes / len(sequences)
-            if loss.requires_grad:
+            if self.loss_type != "dapo":
+                # The others are means over a micro-batch's rows. Make that a sum, and divide by the whole batch's
+                # rows. The gradients are later averaged over the processes, which the factor `processes` undoes.
+                loss = loss * padded_rows * processes / len(sequences)
+            if loss.requires_grad:  # it does not with only padding, or if a grammar forced every token
                 self.accelerator.backward(loss)
             total_loss += loss.detach()
             log_likelihood += self._logprobs.detach().sum()
@@ -151,34 +164,40 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
             logs = logs | numbers
         super().log(logs, start_time)
 
-    def _micro_batches(self, batch: Sequence[Sequence[TrainingSample]]) -> list[tuple[list[TrainingSample], int]]:
-        """This process's micro-batches, each with the number of rows that it must be padded to.
+    def _micro_batches(self, batch: Sequence[Sequence[TrainingSample]]) -> list[_MicroBatch]:
+        """This process's micro-batches.
 
-        The loss gathers statistics, so every process must compute it as often, and with as many rows.
+        The loss gathers statistics, so every process must compute it as often, and with as many rows. Each therefore
+        works out how all of them divide their groups, and pads its own micro-batches to match.
         """
         processes = self.accelerator.num_processes
         by_process = []
         for rank in range(processes):
             samples = [sample for group in batch[rank::processes] for sample in group]
-            indices = self.policy.micro_batches([sample.tokens for sample in samples])
-            by_process.append([[samples[index] for index in own] for own in indices])
+            parts = []
+            for indices in self.policy.micro_batches([sample.tokens for sample in samples]):
+                parts.append([samples[index] for index in indices])
+            by_process.append(parts)
+
         micro_batches = []
-        for turn in range(max(len(own) for own in by_process)):
-            concurrent = [own[turn] if turn < len(own) else [] for own in by_process]
-            micro_batches.append((concurrent[self.accelerator.process_index], max(len(own) for own in concurrent)))
+        for turn in range(max(map(len, by_process))):
+            concurrent = [parts[turn] if turn < len(parts) else [] for parts in by_process]
+            samples = concurrent[self.accelerator.process_index]
+            micro_batches.append(_MicroBatch(samples, padded_rows=max(map(len, concurrent))))
         return micro_batches
 
-    def _loss_inputs(self, samples: Sequence[TrainingSample], height: int) -> dict[str, torch.Tensor]:
-        """Run the forward pass, and make the inputs of TRL's loss, padded to `height` rows.
+    def _loss_inputs(self, samples: Sequence[TrainingSample], padded_rows: int) -> dict[str, torch.Tensor]:
+        """Run the forward pass, and make the inputs of TRL's loss, with this many rows.
 
         Only what the policy wrote is in the loss. A prompt holds every other token: the program's and the world's.
         """
         device = self.args.device
         sequences = [sample.tokens for sample in samples]
-        padding = [0] * (height - len(samples))
+        padding = [0] * (padded_rows - len(samples))
         lengths = [len(sequence.written) for sequence in sequences]
         positions = torch.arange(max(lengths, default=1), device=device)
-        mask = (positions < torch.tensor(lengths + padding, device=device)[:, None]).long()
+        row_lengths = torch.tensor(lengths + padding, device=device)  # (rows,)
+        mask = (positions < row_lengths[:, None]).long()  # (rows, tokens): 1 where a token was written
         # TRL needs only the shapes of the ids, since it is handed the log-probabilities.
         inputs = {
             "prompt_ids": mask[:, :0],
@@ -187,21 +206,23 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
             "completion_mask": mask,
             "advantages": torch.tensor([sample.advantage for sample in samples] + padding, device=device),
         }
+        # The KL term's reference policy is the base model, which is the model with no adapter.
         if self.beta:
             with torch.no_grad():
-                inputs["ref_per_token_logps"], _ = self._padded_logprobs(sequences, None, height)
+                inputs["ref_per_token_logps"], _ = self._padded_logprobs(sequences, None, padded_rows)
         adapter = sequences[0].adapter if sequences else None
-        self._logprobs, self._entropies = self._padded_logprobs(sequences, adapter, height)
+        self._logprobs, self._entropies = self._padded_logprobs(sequences, adapter, padded_rows)
         return inputs
 
     def _padded_logprobs(
-        self, sequences: Sequence[TokenSequence], adapter: str | None, height: int
+        self, sequences: Sequence[TokenSequence], adapter: str | None, padded_rows: int
     ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The policy's `token_logprobs`, with rows of zeros added: two tensors of (padded_rows, tokens)."""
         if not sequences:
-            zeros = torch.zeros(height, 1, device=self.args.device)
+            zeros = torch.zeros(padded_rows, 1, device=self.args.device)
             return zeros, zeros
         logprobs, entropies = self.policy.token_logprobs(sequences, adapter)
-        rows_below = (0, 0, 0, height - len(sequences))
+        rows_below = (0, 0, 0, padded_rows - len(sequences))
         return torch.nn.functional.pad(logprobs, rows_below), torch.nn.functional.pad(entropies, rows_below)
 
     def _average_gradients(self, adapters: set[str | None]) -> None:
@@ -215,9 +236,14 @@ class GuardedTrainer(GRPOTrainer):  # type: ignore[misc]
             if name not in adapters:
                 continue
             parameters = list(named_parameters.values())
-            gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in parameters]
-            mean = self.accelerator.reduce(torch.cat([gradient.flatten() for gradient in gradients]), "mean")
-            for parameter, part in zip(parameters, mean.split([one.numel() for one in parameters]), strict=True):
+            # One all-reduce for the whole adapter, on its gradients laid end to end.
+            gradients = []
+            for parameter in parameters:
+                gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+                gradients.append(gradient.flatten())
+            mean = self.accelerator.reduce(torch.cat(gradients), "mean")
+            sizes = [len(gradient) for gradient in gradients]
+            for parameter, part in zip(parameters, mean.split(sizes), strict=True):
                 parameter.grad = part.view_as(parameter)
 
     # The private methods of TRL and transformers that are overridden

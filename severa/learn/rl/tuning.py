@@ -80,7 +80,7 @@ class AdapterTuning:
             checkpoint = None
             if self._is_main and not job.restart:
                 checkpoint = workspace.resumable(self._identity, self._recipe.total_steps, job.trained)
-            [checkpoint] = broadcast_object_list([checkpoint])
+            [checkpoint] = broadcast_object_list([checkpoint])  # from the first process to the others
             try:
                 return self._result(self._train(checkpoint))
             except KeyboardInterrupt:
@@ -94,6 +94,7 @@ class AdapterTuning:
                 ) from None
 
     def _train(self, checkpoint: Mapping[str, Any] | None) -> GrpoLoop:
+        """Load the policy, and run the loop to its end: from the checkpoint's state, or else from the start."""
         workspace = self._workspace
         loop = self._make_loop(open_policy(self._plan, self._recipe, self._args.device, self._args.seed))
         log.info(f"tuning {loop.policy}; {describe_dataset(self._dataset)}")
@@ -117,6 +118,7 @@ class AdapterTuning:
         return loop
 
     def _save(self, loop: GrpoLoop, trainer: GuardedTrainer) -> None:
+        """Write a checkpoint: the loop's state, the optimizer's, the policy's weights and the loop's snapshots."""
         if not self._is_main:
             return
         with self._workspace.checkpointing(
@@ -151,6 +153,8 @@ class AdapterTuning:
                 after["test"] = test
             if self._is_main:
                 adapters |= loop.policy.export(self._workspace.adapters)
+
+        # The loop has counted the violations of all its other rollouts.
         test_violations = sum(metrics["test"]["violations"] for metrics in (state.before, after) if "test" in metrics)
         return TuningResult(
             models=dict.fromkeys(loop.policy.methods, self._plan.base),

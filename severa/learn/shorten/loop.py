@@ -6,7 +6,7 @@ All three use TRL's GRPO loss. It is given advantages whose gradient is that of 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from severa.learn.policy.samples import GradedRollout, count_written
 from severa.learn.prune_traces.graphs import GraphBuilder
 from severa.learn.prune_traces.pruning import PrunedTrace, PruneSettings, prune
 from severa.learn.rl.advantages import RolloutGroup, TrainingBatch, TrainingSample
-from severa.learn.rl.loop import GrpoLoop, RolloutsByTask, across_processes
+from severa.learn.rl.loop import GrpoLoop, ItemT, ResultT, RolloutsByTask, across_processes
 from severa.learn.rl.signals.critiques import CritiqueSettings
 from severa.learn.rl.signals.snr import ZERO_VARIANCE, GroupSelection, select_groups
 from severa.learn.shorten.objectives import (
@@ -82,6 +82,7 @@ class ShorteningLoop(GrpoLoop):
         self._workspace = workspace
         settings = PruneSettings(**recipe.prune.model_dump(exclude={"model"}))
         self._prune = partial(prune, settings=settings, builder=builder)
+        # DPO's reference policy. It is taken again at the end of each supervised stage.
         self.snapshots["reference"] = policy.copy_weights()
 
     def begin(self) -> dict[str, Any]:
@@ -124,13 +125,14 @@ class ShorteningLoop(GrpoLoop):
         return is_better_checkpoint(validation, self.state.best, self.state.before["validation"], top)
 
     def _validations(self) -> list[dict[str, float]]:
-        """The metrics of every validation so far."""
+        """The metrics of every validation so far, taken from the lines of the metrics file and from this step's."""
         prefix = "validation/"
-        return [
-            {key.removeprefix(prefix): value for key, value in line.items() if key.startswith(prefix)}
-            for line in [*self.state.metrics, self.step_metrics]
-            if f"{prefix}score" in line
-        ]
+        validations = []
+        for line in [*self.state.metrics, self.step_metrics]:
+            if f"{prefix}score" in line:
+                keys = [key for key in line if key.startswith(prefix)]
+                validations.append({key.removeprefix(prefix): line[key] for key in keys})
+        return validations
 
     # Rollouts and batches
 
@@ -140,7 +142,7 @@ class ShorteningLoop(GrpoLoop):
         if stage.name == "sft" and self._traces:
             start = self.recipe.tasks_before(self.state.step)
             traces = [nth(self._traces, place, self.seed) for place in range(start, start + stage.tasks)]
-            return across_processes(traces, lambda share: {number: self._replay(one) for number, one in share.items()})
+            return _map_across_processes(self._replay, traces)
         if stage.name == "dpo":
             with self.policy.using_weights(self.snapshots["reference"]):
                 return super().roll_out()
@@ -176,18 +178,27 @@ class ShorteningLoop(GrpoLoop):
         return self.runner.demonstrate({0: traced.example}, teachers)[0]
 
     def _sft_batch(self, correct: RolloutsByTask) -> TrainingBatch:
-        groups = [[tokens for rollout in rollouts for tokens in rollout.accepted] for rollouts in correct]
+        """The accepted samples of the correct rollouts, with their reasoning pruned, each with an advantage of 1."""
+        groups = []
+        for rollouts in correct:
+            groups.append([tokens for rollout in rollouts for tokens in rollout.accepted])
         if not self._traces:  # those were pruned before they were run
             before = sum(count_written(group) for group in groups)
-            groups = across_processes(groups, self._shorten_groups)
+            groups = _map_across_processes(self._shorten_group, groups)
             after = sum(count_written(group) for group in groups)
             self.step_metrics["sft/cut_share"] = 1 - after / before if before else 0
-        return [[TrainingSample(tokens, 1.0) for tokens in group] for group in groups if group]
 
-    def _shorten_groups(self, groups: Mapping[int, list[TokenSequence]]) -> dict[int, list[TokenSequence]]:
-        return {number: [self._shorten(tokens) for tokens in group] for number, group in groups.items()}
+        batch = []
+        for group in groups:
+            if group:
+                batch.append([TrainingSample(tokens, advantage=1.0) for tokens in group])
+        return batch
+
+    def _shorten_group(self, group: Sequence[TokenSequence]) -> list[TokenSequence]:
+        return [self._shorten(tokens) for tokens in group]
 
     def _shorten(self, tokens: TokenSequence) -> TokenSequence:
+        """A completion with its reasoning pruned. If nothing is cut, it keeps the very tokens that the model wrote."""
         pruned, answer = self._prune_reasoning(tokens)
         tokens = tokens.with_sampling(UNTEMPERED)
         if len(pruned.kept) == len(pruned.steps):
@@ -197,34 +208,42 @@ class ShorteningLoop(GrpoLoop):
     # DPO
 
     def _dpo_batch(self, correct: RolloutsByTask) -> TrainingBatch:
-        """The gradient of DPO's loss is that of the two answers' log-probabilities, weighted by the loss's slope."""
-        by_task = across_processes(correct, lambda share: {number: self._pair(own) for number, own in share.items()})
-        pairs = [pair for pair in by_task if pair]
+        """A preference pair for each task, with advantages under which the policy gradient is that of DPO.
+
+        By the chain rule, -grad loss = slope * (grad log p(chosen) - grad log p(rejected)). So the chosen answer's
+        advantage is the slope, and the rejected answer's is minus that.
+        """
+        pairs = [pair for pair in _map_across_processes(self._pair, correct) if pair]
         self.step_metrics["dpo/pairs"] = len(pairs)
         if not pairs:
             return []
         margins = across_processes(pairs, self._margins)
-        losses, slopes = zip(*(dpo_loss(margin, self.recipe.dpo.beta) for margin in margins), strict=True)
-        self.step_metrics |= {"dpo/loss": fmean(losses), "dpo/margin": fmean(margins)}
         # The trainer takes a mean over tokens, and DPO one over pairs.
         tokens_per_pair = sum(count_written(pair.chosen + pair.rejected) for pair in pairs) / len(pairs)
-        return [
-            [TrainingSample(tokens, sign * slope * tokens_per_pair) for sign, tokens in pair.signed()]
-            for pair, slope in zip(pairs, slopes, strict=True)
-        ]
+
+        losses = []
+        batch = []
+        for pair, margin in zip(pairs, margins, strict=True):
+            loss, slope = dpo_loss(margin, self.recipe.dpo.beta)
+            losses.append(loss)
+            batch.append([TrainingSample(tokens, sign * slope * tokens_per_pair) for sign, tokens in pair.signed()])
+        self.step_metrics |= {"dpo/loss": fmean(losses), "dpo/margin": fmean(margins)}
+        return batch
 
     def _pair(self, rollouts: Sequence[GradedRollout]) -> _PreferencePair | None:
-        # A rollout with a rejected sample is left out: to choose it would teach that sample too.
-        answers = [
-            [sample.tokens.with_sampling(UNTEMPERED) for sample in rollout.samples]
-            for rollout in rollouts
-            if all(sample.verdict != "rejected" for sample in rollout.samples)
-        ]
-        positions = preference_pair([self._size(answer) for answer in answers]) if len(answers) > 1 else None
+        """Pair the least redundant of one task's correct rollouts with the most, if they differ."""
+        answers = []
+        for rollout in rollouts:
+            # A rollout with a rejected sample is left out: to choose it would teach that sample too.
+            if all(sample.verdict != "rejected" for sample in rollout.samples):
+                answers.append([sample.tokens.with_sampling(UNTEMPERED) for sample in rollout.samples])
+        if len(answers) < 2:
+            return None
+        positions = preference_pair([self._size(answer) for answer in answers])
         if positions is None:
             return None
         chosen, rejected = positions
-        return _PreferencePair(answers[chosen], answers[rejected])
+        return _PreferencePair(chosen=answers[chosen], rejected=answers[rejected])
 
     def _size(self, answer: Sequence[TokenSequence]) -> ReasoningSize:
         graphs = [self._prune_reasoning(tokens)[0] for tokens in answer]
@@ -261,7 +280,7 @@ class ShorteningLoop(GrpoLoop):
     def select(self, groups: Sequence[RolloutGroup], must_keep: Sequence[int]) -> GroupSelection:
         """Rank the penalties apart from the rewards: beside a wrong answer a long one hardly varies the return."""
         penalties = [[rollout.length_penalty for rollout in group.rollouts] for group in groups]
-        varying = {place for place, own in enumerate(penalties) if variance(own) > ZERO_VARIANCE}
+        varying = {place for place, values in enumerate(penalties) if variance(values) > ZERO_VARIANCE}
         by_variance = self.recipe.filter.model_copy(update={"score": "variance", "eps": 0.0})
         kept_for_length = varying & set(select_groups(penalties, by_variance).kept)
         selection = super().select(groups, [*must_keep, *kept_for_length])
@@ -269,7 +288,7 @@ class ShorteningLoop(GrpoLoop):
         # What one ranking of the net returns would have kept, for the metrics alone.
         jointly = self.filter_by([group.net_returns for group in groups], groups, must_keep)
         self.step_metrics |= {
-            "length/penalty": fmean(fmean(own) for own in penalties),
+            "length/penalty": fmean(fmean(values) for values in penalties),
             "length/groups": len(varying),
             "length/dropped_groups": len(varying - set(selection.kept)),
             "length/rescued_groups": len(kept_for_length - set(jointly.kept)),
@@ -277,3 +296,8 @@ class ShorteningLoop(GrpoLoop):
         if kept_for_length:
             self.signal.excuse_faint_rewards()  # the penalty is faint by design
         return selection
+
+
+def _map_across_processes(function: Callable[[ItemT], ResultT], items: Sequence[ItemT]) -> list[ResultT]:
+    """Apply a function to each item, in whichever process has it in its share. All get every result, in order."""
+    return across_processes(items, lambda share: {number: function(item) for number, item in share.items()})

@@ -26,7 +26,7 @@ def redundancies(sizes: Sequence[ReasoningSize]) -> list[float]:
 
 
 def preference_pair(sizes: Sequence[ReasoningSize]) -> tuple[int, int] | None:
-    """The positions of the least and the most redundant answer. None if there is nothing between them."""
+    """The positions of the least and the most redundant answer. None if all are equally redundant."""
     scores = redundancies(sizes) if sizes else []
     if len(set(scores)) < 2:
         return None
@@ -34,18 +34,33 @@ def preference_pair(sizes: Sequence[ReasoningSize]) -> tuple[int, int] | None:
 
 
 def dpo_loss(margin: float, beta: float) -> tuple[float, float]:
-    """DPO's loss for a pair, and how fast it falls as the margin grows.
+    """DPO's loss for a pair, and its slope: how fast it falls as the margin grows.
 
     The margin is by how much more the policy favours the chosen answer than the reference does, in log-probability.
+
+        loss = -log sigmoid(beta * margin)
+        slope = -d loss / d margin = beta * (1 - sigmoid(beta * margin)) = beta * (1 - exp(-loss))
     """
     logit = beta * margin
-    loss = max(-logit, 0) + math.log1p(math.exp(-abs(logit)))  # -log sigmoid(logit), in a form that cannot overflow
-    return loss, -beta * math.expm1(-loss)
+    loss = max(-logit, 0) + math.log1p(math.exp(-abs(logit)))  # softplus(-logit), in a form that cannot overflow
+    slope = -beta * math.expm1(-loss)
+    return loss, slope
 
 
 def length_penalties(correct: Sequence[bool], lengths: Sequence[int], settings: LengthSettings) -> list[float]:
-    """The share of its credit that each rollout of a group loses. A wrong one loses nothing, and sets no standard."""
-    shortest = min((length for right, length in zip(correct, lengths, strict=True) if right), default=0)
+    """The share of its credit that each rollout of a group loses (arXiv 2604.05643).
+
+    With L its length, and L* that of the shortest correct rollout:
+
+        penalty = min(cap, weight * (max(L - L* - slack, 0) / (L* + slack)) ^ power)
+
+    A wrong rollout loses nothing, and does not count as the shortest.
+
+    >>> length_penalties([True, True, False], [100, 220, 50], LengthSettings(weight=0.1, slack=10))
+    [0.0, 0.1, 0.0]
+    """
+    correct_lengths = [length for right, length in zip(correct, lengths, strict=True) if right]
+    shortest = min(correct_lengths, default=0)
     relative_slack = settings.slack_share * shortest
     slack = min(settings.slack, relative_slack) if relative_slack else settings.slack
     free_length = max(shortest + slack, 1)
@@ -59,7 +74,7 @@ def length_penalties(correct: Sequence[bool], lengths: Sequence[int], settings: 
 def is_better_checkpoint(new: MetricValues, best: MetricValues, start: MetricValues, top: MetricValues) -> bool:
     """Whether a validation beats the best so far.
 
-    The shortest wins, of those that score no less than the start and cannot be told from the `top` scorer.
+    The shortest wins, of those that score no less than the start and are within two standard errors of the `top`.
     """
     min_score = max(start["score"], top["score"] - 2 * top["score_error"])
     if new["score"] < min_score or gave_up(new, start):
@@ -68,4 +83,5 @@ def is_better_checkpoint(new: MetricValues, best: MetricValues, start: MetricVal
     def rank(metrics: MetricValues) -> tuple[float, float]:
         return -metrics["reasoning_tokens"], metrics["score"]
 
+    # The best so far may have fallen below the bar, which rises with the top score.
     return best["score"] < min_score or rank(new) > rank(best)

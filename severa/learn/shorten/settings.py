@@ -12,6 +12,8 @@ from severa.settings import SettingsModel, require
 
 
 class _StageSettings(SettingsModel):
+    """What the tables of the two stages before GRPO have in common."""
+
     steps: int
     tasks: int
     samples: int
@@ -65,7 +67,7 @@ class LengthSettings(SettingsModel):
         default=1.0,
         gt=0,
         le=1,
-        description="The credit that makes a run correct, in all three stages. Lower it for a loss with degrees.",
+        description="The credit that makes a run correct, in all three stages. Lower it for a numeric loss.",
     )
 
     @model_validator(mode="after")

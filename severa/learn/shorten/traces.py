@@ -34,7 +34,7 @@ def read_traced_examples(path: Path, agent: Agent, material: Split | Environment
     """Read the rows that have reasoning, but not those on which the agent is validated or tested."""
     if not isinstance(material, Split):
         raise UsageError("`sft.traces` needs examples, and this agent has tasks\n  help: unset it, to use its own runs")
-    spans = read_traces(path, None).thoughts
+    spans = read_traces(path, None).spans
     examples = admitted_examples(agent.machine, read_examples(path, agent.program), path)
     # The two readings of the file are matched by line.
     by_line = {example.line: example for example in examples}
@@ -45,11 +45,14 @@ def read_traced_examples(path: Path, agent: Agent, material: Split | Environment
     replies: dict[int, list[ReasonedReply]] = {}
     for span in spans:
         if span.line in by_line and span.text.strip():
-            replies.setdefault(span.line, []).append((span.text, _reply_text(span.answer, by_line[span.line])))
+            reply = _reply_text(span.answer, by_line[span.line])
+            replies.setdefault(span.line, []).append((span.text, reply))
+
     held_out = {example.input_key for example in (*material.validation, *material.test)}
-    traced = [
-        TracedExample(by_line[line], own) for line, own in replies.items() if by_line[line].input_key not in held_out
-    ]
+    traced = []
+    for line, row_replies in replies.items():
+        if by_line[line].input_key not in held_out:
+            traced.append(TracedExample(by_line[line], row_replies))
     if not traced:
         raise DataError(f"{path} has no row with reasoning, other than those held out for validation and the test")
     if left_out := len(examples) - len(traced):

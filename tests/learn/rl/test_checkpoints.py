@@ -5,9 +5,11 @@ from pathlib import Path
 
 from severa.learn.policy.sites import plan_adapters
 from severa.learn.recipes import read_recipe
+from severa.learn.shorten.traces import TracedExample, describe_traces
 from severa.learn.workspace import recipe_identity
+from severa.models.prompting.playbooks import Bullet, Playbook
 from severa.rollouts.datasets import ExampleDataset
-from severa.tasks.examples import Split
+from severa.tasks.examples import Example, Split
 from tests.learn.rl import tiny
 from tests.support import program_of
 
@@ -29,6 +31,19 @@ def test_a_recipe_has_the_identity_that_was_stored(tmp_path):
         "update.activation_checkpointing",
         "rollouts.vllm_memory",
     }
+
+
+def test_the_texts_whose_digests_a_checkpoint_stores_keep_their_form():
+    """They are made by `repr`, so to rename one of these classes or fields would stop stored runs from resuming."""
+    playbook = Playbook("Be brief.", (Bullet("calc-00001", "formulas", "Add."),), 1)
+    assert repr(playbook) == (
+        "Playbook(instructions='Be brief.', "
+        "bullets=(Bullet(id='calc-00001', section='formulas', text='Add.', helpful=0, harmful=0),), issued=1)"
+    )
+    traced = TracedExample(Example({"n": 1}, {"m": 2}, 3), [("1 + 1", "2")])
+    assert describe_traces([traced]) == (
+        "[Shown(example=Example(inputs={'n': 1}, outputs={'m': 2}, line=3, extras={}), replies=[('1 + 1', '2')])]"
+    )
 
 
 def test_a_loop_takes_up_the_stored_state_whole(model, recipe_file):

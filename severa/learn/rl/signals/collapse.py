@@ -1,7 +1,11 @@
 """Detects a policy whose replies have stopped depending on its prompts, as RAGEN-2 does (arXiv 2604.06268).
 
 Entropy cannot tell varied answers from varied text that ignores the input. Mutual information can, and is estimated by
-scoring each reply of a batch after every prompt of it.
+scoring each reply z of a batch after every prompt x of it:
+
+    I(X; Z) = H(Z) - H(Z | X), estimated as the mean over replies of log p(z | its own x) - log p(z)
+
+where the marginal p(z) is the mean of p(z | x) over the batch's prompts.
 """
 
 from __future__ import annotations
@@ -26,9 +30,13 @@ Marginal = Literal["paper", "code"]
 """Whether the prompts are averaged over before (`paper`) or after (`code`) dividing by a reply's length."""
 Regime = Literal["healthy", "compressed", "template collapse", "low-entropy collapse"]
 
+_HashableTokens = tuple[int, ...]
+
 _RECALL_AT = (2, 4, 8)
 _STD_FLOOR = 1e-3
+"""Added to the standard deviation that a z-score is divided by."""
 _EMA_DECAY = 0.9
+"""Of the exponential moving average of that standard deviation."""
 _STATE_FORMAT = 1
 
 
@@ -103,6 +111,11 @@ class _ScoredReply(NamedTuple):
     owner: int
     """The prompt that it came from."""
 
+    @property
+    def conditional(self) -> float:
+        """Its log-probability after its own prompt."""
+        return self.logprobs[self.owner]
+
 
 def estimate_information(
     scores: Sequence[Sequence[float]],
@@ -125,39 +138,50 @@ def estimate_information(
     columns = {key: column for column, key in enumerate(keys)}  # one for each different prompt
     if len(columns) < 2:
         return None
-    if not all(len(reply.logprobs) == len(keys) and all(map(math.isfinite, reply.logprobs)) for reply in replies):
-        raise ValueError("each trace needs a finite score for every prompt")
+    for reply in replies:
+        if len(reply.logprobs) != len(keys) or not all(map(math.isfinite, reply.logprobs)):
+            raise ValueError("each trace needs a finite score for every prompt")
 
+    per_token = _entropies(
+        conditionals=[reply.conditional / reply.length for reply in replies],
+        marginals=[_token_marginal(reply, marginal) for reply in replies],
+    )
+    per_sequence = _entropies(
+        conditionals=[reply.conditional for reply in replies],
+        marginals=[_log_mean_exp(reply.logprobs) for reply in replies],
+    )
+    # The information is at most the prompts' entropy, H(X): the mean of -log p(x).
+    counts = Counter(keys)
+    ceiling = fmean(math.log(len(keys) / counts[keys[reply.owner]]) for reply in replies)
+
+    # Retrieval: rank the different prompts by how well each explains a reply, and look for the reply's own.
     def recall_at(k: int, reply: _ScoredReply) -> float:
         candidates = [reply.logprobs[column] for column in columns.values()]
-        return _chance_in_top_k(candidates, reply.logprobs[columns[keys[reply.owner]]], k)
+        own_column = columns[keys[reply.owner]]
+        return _chance_in_top_k(candidates, reply.logprobs[own_column], k)
 
-    counts = Counter(keys)
-    return InformationEstimate(
-        token=_entropies(
-            [reply.logprobs[reply.owner] / reply.length for reply in replies],
-            [_token_marginal(reply, marginal) for reply in replies],
-        ),
-        sequence=_entropies(
-            [reply.logprobs[reply.owner] for reply in replies], [_log_mean_exp(reply.logprobs) for reply in replies]
-        ),
-        ceiling=fmean(math.log(len(keys) / counts[keys[reply.owner]]) for reply in replies),
-        recall={k: fmean(recall_at(k, reply) for reply in replies) for k in (1, *_RECALL_AT)},
-        chance={k: min(k / len(columns), 1.0) for k in (1, *_RECALL_AT)},
-    )
+    recall = {}
+    chance = {}
+    for k in (1, *_RECALL_AT):
+        recall[k] = fmean(recall_at(k, reply) for reply in replies)
+        chance[k] = min(k / len(columns), 1.0)
+    return InformationEstimate(token=per_token, sequence=per_sequence, ceiling=ceiling, recall=recall, chance=chance)
 
 
 def _entropies(conditionals: Sequence[float], marginals: Sequence[float]) -> EntropyEstimate:
+    """Monte Carlo estimates of the entropies, from each reply's log p(reply | prompt) and log p(reply)."""
     return EntropyEstimate(-fmean(conditionals), -fmean(marginals), pstdev(marginals))
 
 
 def _token_marginal(reply: _ScoredReply, marginal: Marginal) -> float:
+    """A reply's marginal log-probability, per token."""
     if marginal == "paper":
         return _log_mean_exp(reply.logprobs) / reply.length
     return _log_mean_exp([logprob / reply.length for logprob in reply.logprobs])
 
 
 def _log_mean_exp(values: Sequence[float]) -> float:
+    """The log of the mean of some probabilities, given their logs. The largest is taken off against underflow."""
     top = max(values)
     return top + math.log(fmean(math.exp(value - top) for value in values))
 
@@ -224,6 +248,7 @@ class CollapseMonitor:
         metrics |= self._entropy_metrics(estimate.token, suffix="")
         metrics |= self._entropy_metrics(estimate.sequence, suffix="_seq")
 
+        # The four regimes: whether replies depend on their prompts, against whether they vary for one prompt.
         varies = estimate.token.conditional_entropy >= self.settings.low_entropy
         regime: Regime
         if share >= self.settings.low_information:
@@ -249,6 +274,7 @@ class CollapseMonitor:
         self._collapsed_streak = state["collapsed"]
 
     def _entropy_metrics(self, estimate: EntropyEstimate, suffix: str) -> dict[str, float]:
+        """The metrics of one estimate. This also updates the moving average of its standard deviation."""
         std = estimate.marginal_std
         smoothed = _EMA_DECAY * self._smoothed_stds.get(suffix, std) + (1 - _EMA_DECAY) * std
         self._smoothed_stds[suffix] = smoothed
@@ -263,17 +289,18 @@ class CollapseMonitor:
 
 def _draw_turns(
     episodes: Sequence[Sequence[PromptAndReply]], settings: CollapseSettings, rng: random.Random
-) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+) -> list[tuple[_HashableTokens, _HashableTokens]]:
     """Draw one turn from each of some episodes, so that a long episode counts no more than a short one."""
-    drawn: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
-    prompts: set[tuple[int, ...]] = set()
+    drawn: list[tuple[_HashableTokens, _HashableTokens]] = []
+    prompts: set[_HashableTokens] = set()
     for episode in rng.sample(episodes, len(episodes)):
         turns = episode[:1] if settings.scope == "first_turn" else episode
         usable = [(tuple(prompt), tuple(reply)) for prompt, reply in turns if prompt and reply]
         if not usable:
             continue
         prompt, reply = rng.choice(usable)
-        if len(drawn) < settings.max_traces and (prompt in prompts or len(prompts) < settings.max_prompts):
+        prompt_fits = prompt in prompts or len(prompts) < settings.max_prompts
+        if prompt_fits and len(drawn) < settings.max_traces:
             prompts.add(prompt)
             drawn.append((prompt, reply))
     return drawn

@@ -66,11 +66,16 @@ class CritiqueSettings(SettingsModel):
 def critique_bonuses(labels: Sequence[int], lengths: Sequence[int], settings: CritiqueSettings) -> list[float]:
     """For each step of one episode, what to add to the advantage of each token that the policy wrote in it.
 
-    `labels` are the steps' critiques, and `lengths` their numbers of tokens.
+    `labels` are the steps' critiques, and `lengths` their numbers of tokens. By default the bonuses sum to 0 over the
+    episode's tokens, and the side with fewer tokens gets the full `scale`:
+
+    >>> critique_bonuses([1, 0, -1], [10, 5, 20], CritiqueSettings(scale=0.2))
+    [0.2, 0.0, -0.1]
     """
     if any(label not in (-1, 0, 1) for label in labels):
         raise ValueError(f"a critique is -1, 0 or 1, and these are {list(labels)}")
     signs = _signs(labels, lengths, settings)
+    # Advantage is moved from one side to the other, so it takes both.
     if 1 not in signs or -1 not in signs:
         return [0.0] * len(signs)
     side_tokens = {-1: 0, 0: 0, 1: 0}
@@ -79,10 +84,12 @@ def critique_bonuses(labels: Sequence[int], lengths: Sequence[int], settings: Cr
 
     def weight(sign: int, length: int) -> float:
         match settings.mode:
+            # These two balance the sides by their steps: the first by each step's bonus, the second by its total.
             case "paper":
                 return 1 / signs.count(sign)
             case "step_abs_sum":
                 return 1 / (2 * signs.count(sign) * length)
+            # The others share one total among each side's tokens, and differ in what that total is.
             case "minority_fixed":
                 return min(side_tokens[1], side_tokens[-1]) / side_tokens[sign]
             case "fixed_pos":

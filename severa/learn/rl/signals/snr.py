@@ -23,8 +23,11 @@ ZERO_VARIANCE = 1e-10
 """A variance or a score this small is rounding error."""
 
 _TOLERANCE = 1e-12
+"""Relative. A sum or a product that should just reach a threshold may be rounded to below it."""
 _SOFT_EPS = 1e-6
+"""Keeps the soft filter from dividing by 0."""
 _STATE_FORMAT = 1
+# The limits on `FilterOutlook.ratio`, between which the outlook is unclear.
 _LIKELY_RATIO = 1.0
 _UNLIKELY_RATIO = 0.5
 _ADVICE = {
@@ -107,14 +110,22 @@ def select_groups(
     entropies: GroupValues | None = None,
     lengths: GroupValues | None = None,
 ) -> GroupSelection:
-    """Choose groups from their raw rewards. `entropies` and `lengths` are needed only by the scores of those names."""
+    """Choose groups from their raw rewards. `entropies` and `lengths` are needed only by the scores of those names.
+
+    By default it keeps the fewest groups that hold 90% of the total variance:
+
+    >>> select_groups([[1.0, 1.0], [0.0, 1.0], [0.5, 0.6]], FilterSettings()).kept
+    (1,)
+    """
     _check_rewards(rewards)
     scores = _score_groups(settings, rewards, entropies, lengths)
     forced = sorted(set(must_keep))
     if not all(0 <= group < len(rewards) for group in forced):
         raise ValueError(f"there are {len(rewards)} groups, so {forced} cannot all be kept")
-    kept = tuple(dict.fromkeys([*_apply_strategy(scores, settings), *forced]))
-    return GroupSelection(kept, tuple(_loss_scales(rewards, settings, kept, forced)), tuple(scores))
+    chosen = _apply_strategy(scores, settings)
+    kept = chosen + [group for group in forced if group not in chosen]
+    scales = _loss_scales(rewards, settings, kept, forced)
+    return GroupSelection(kept=tuple(kept), scales=tuple(scales), scores=tuple(scores))
 
 
 def _check_rewards(rewards: GroupValues) -> None:
@@ -127,6 +138,7 @@ def _check_rewards(rewards: GroupValues) -> None:
 def _score_groups(
     settings: FilterSettings, rewards: GroupValues, entropies: GroupValues | None, lengths: GroupValues | None
 ) -> list[float]:
+    """The statistic by which each group is ranked."""
     score = settings.score
     groups = {"entropy": entropies, "entropy_variance": entropies, "length": lengths}.get(score, rewards)
     if groups is None or len(groups) != len(rewards):
@@ -145,6 +157,7 @@ def _score_groups(
 
 
 def _apply_strategy(scores: Sequence[float], settings: FilterSettings) -> list[int]:
+    """The positions of the groups that the strategy keeps, in the order of its ranking."""
     strategy, value = settings.strategy, settings.value
     if strategy in ("off", "soft"):
         return list(range(len(scores)))
@@ -153,12 +166,14 @@ def _apply_strategy(scores: Sequence[float], settings: FilterSettings) -> list[i
     if not ranked:
         return []
     if strategy == "top_k":
-        return ranked[: max(1, math.floor(value * len(scores) * (1 + _TOLERANCE)))]
+        count = math.floor(value * len(scores) * (1 + _TOLERANCE))
+        return ranked[: max(1, count)]
     if strategy == "top_k_abs":
         return ranked[: int(value)]
     if strategy == "min_p":
-        best, *others = ranked
-        return [best, *(group for group in others if _reaches(scores[group], value * scores[best]))]
+        best = ranked[0]
+        threshold = value * scores[best]
+        return [group for group in ranked if group == best or _reaches(scores[group], threshold)]
     return _top_p(ranked, scores, settings)
 
 
@@ -174,7 +189,8 @@ def _top_p(ranked: list[int], scores: Sequence[float], settings: FilterSettings)
         ranked = [group for group in ranked if scores[group] > ZERO_VARIANCE]
         masses = [scores[group] for group in ranked]
         threshold = settings.value * sum(masses) - settings.eps
-    length = next(length for length, mass in enumerate(accumulate(masses, initial=0.0)) if _reaches(mass, threshold))
+    prefix_masses = accumulate(masses, initial=0.0)  # from the empty prefix on
+    length = next(length for length, mass in enumerate(prefix_masses) if _reaches(mass, threshold))
     return ranked[:length]
 
 
@@ -185,12 +201,15 @@ def _reaches(value: float, threshold: float) -> bool:
 def _loss_scales(
     rewards: GroupValues, settings: FilterSettings, kept: Sequence[int], forced: Sequence[int]
 ) -> list[float]:
+    """For every group, what its advantages are multiplied by: 0 if it is dropped."""
     if settings.strategy == "off":
         return [1.0] * len(rewards)
     share = len(kept) / len(rewards)
     scale = {"one": 1.0, "p": settings.value, "kept": share, "sqrt_kept": math.sqrt(share)}[settings.loss_scale]
     if settings.strategy != "soft":
         return [scale if group in kept else 0.0 for group in range(len(rewards))]
+
+    # The soft filter drops nothing. It weights each group by its standard deviation, relative to the largest.
     stds = [stdev(group) for group in rewards]
     top = max(stds) + _SOFT_EPS
     # A weight of 0 would drop a group that must be kept.
@@ -231,10 +250,10 @@ class SignalMonitor:
 
     def __init__(self, settings: FilterSettings) -> None:
         self.settings = settings
-        self._first_stds: list[float] = []
-        self._empty_steps = 0
+        self._first_stds: list[float] = []  # of the rewards in the first steps, which set the level to compare with
+        self._empty_steps = 0  # steps that kept no group
         self._empty_streak = 0
-        self._faint_streak = 0
+        self._faint_streak = 0  # steps in a row whose rewards varied far less than at first
 
     def observe(self, rewards: GroupValues, selection: GroupSelection) -> dict[str, float]:
         """Take note of a step, and return its `snr/*` metrics."""
