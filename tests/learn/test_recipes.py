@@ -26,9 +26,9 @@ def test_the_shipped_recipes_are_valid_and_found_by_name(tmp_path, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("training.md", "training-signals.md"))
+    page = (ROOT / "docs" / "reference" / "recipes.md").read_text()
     for name, value in GrpoRecipe().model_dump().items():
-        assert all(re.search(rf"[`.]{key}`", pages) for key in (value if isinstance(value, dict) else [name])), name
+        assert all(re.search(rf"[`.]{key}`", page) for key in (value if isinstance(value, dict) else [name])), name
 
 
 @pytest.mark.parametrize(
