@@ -18,7 +18,7 @@ from severa.analysis.terms import compare, conditions, is_number, types_of, uniq
 from severa.analysis.values import Assignment, PublicValues, TypedValue, number_of_type
 from severa.lang import tree as t
 from severa.lang.program import Program
-from severa.lang.types import BOOL, CHAR, COLLECTIONS, STRING, TUPLE, Type
+from severa.lang.types import BOOL, CHAR, COLLECTIONS, SCALARS, STRING, TUPLE, Type
 from severa.lang.walk import variable
 from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
@@ -33,6 +33,8 @@ LONGEST_LIST = 110
 _ALPHABET = "abc XZ019.,-\n\u00e9\U0001f600"
 _LENGTHS = (0, 1, 1, 2, 2, 3, 3, 4, 6, 9)
 _REMEMBERED_A_TYPE = 12
+_LONGEST_LITERAL = 80
+_LONGEST_EDGE_LITERAL = 200
 _DEEPEST_TREE = 5
 _LONGEST_PERTURBED_TEXT = 2100
 
@@ -73,6 +75,9 @@ class ValueGenerator:
         self.random = Random(seed)
         self.numbers = [Fraction(0)]
         self.texts: list[str] = []
+        """The favoured strings, cut short, since the default distribution joins several."""
+        self.long_texts: list[str] = []
+        """The same strings for `EdgeCases`, which must be able to hit a long one exactly."""
         self.favour(literal.value for literal in self.values.literals)
         self.distribution = Distribution(self)
         """The one that is used when `value` is given none."""
@@ -80,9 +85,17 @@ class ValueGenerator:
 
     def favour(self, constants: Iterable[int | Fraction | str]) -> None:
         """Draw these constants and their neighbours more often, like the program's own literals."""
-        constants = list(constants)
-        self.numbers = sorted({*self.numbers, *(Fraction(c) for c in constants if not isinstance(c, str))})
-        self.texts = sorted({*self.texts, *(c[:80] for c in constants if isinstance(c, str) and c)})
+        numbers = set(self.numbers)
+        texts = set(self.long_texts)
+        for constant in constants:
+            if not isinstance(constant, str):
+                numbers.add(Fraction(constant))
+            elif constant:
+                texts.add(constant[:_LONGEST_EDGE_LITERAL])
+        # Sorted, so that the draws do not depend on hashing.
+        self.numbers = sorted(numbers)
+        self.long_texts = sorted(texts)
+        self.texts = sorted({text[:_LONGEST_LITERAL] for text in texts})
 
     def remember(self, value: Any, type: Type) -> None:
         """Let later values repeat this public value and its members."""
@@ -292,11 +305,13 @@ class EdgeCases(Distribution):
             longest = LONGEST_TEXT if type == STRING else LONGEST_LIST
             lengths = unique([*_LONG_LENGTHS, *(int(number) + 1 for number in self.generator.numbers)])
             return rng.choice([length for length in lengths if 0 <= length <= longest])
-        return rng.randint(0, 5 if depth < 2 or type == STRING else 2)
+        # Sizes multiply, so a deep collection is kept smaller unless it holds only scalars.
+        is_flat = all(arg.name in SCALARS for arg in type.args)
+        return rng.randint(0, 5 if depth < 2 or is_flat else 2)
 
     def text(self, size: int) -> str:
         rng = self.random
-        sources = (["", *self.generator.texts], _EDGE_TEXTS, _EDGE_CHARACTERS)
+        sources = (["", *self.generator.long_texts], _EDGE_TEXTS, _EDGE_CHARACTERS)
         text = "".join(rng.choice(rng.choice(sources)) for _ in range(rng.randint(1, 3)))
         return text if size < 4 else (text * size)[:size]
 

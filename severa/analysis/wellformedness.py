@@ -39,7 +39,8 @@ from severa.lang.program import Program
 from severa.lang.types import BOOL, CHAR, INT, NAT, REAL, TUPLE, Type
 from severa.lang.walk import children
 
-_FIRST_SURROGATE = 0xD800
+SURROGATES = range(0xD800, 0xE000)
+"""The code points that are not characters."""
 
 
 class WellFormedness:
@@ -77,21 +78,21 @@ class WellFormedness:
                 # A lambda with no `requires` must test its own conditions, and `:|` never runs.
                 return TRUE
         of_operands = [self.condition(child) for child in children(e) if isinstance(child, t.Expr)]
-        own = (
-            self.call_condition(e)
-            if isinstance(e, t.FunctionCall)
-            else simplify(self.program, self._operation_condition(e))
-        )
-        return all_of([*of_operands, own])
+        if isinstance(e, t.FunctionCall):
+            of_root = self.call_condition(e)
+        else:
+            of_root = simplify(self.program, self._operation_condition(e))
+        return all_of([*of_operands, of_root])
 
     def fits(self, e: t.Expr, type: Type) -> t.Expr:
         """Return the condition under which `e` may be stored as a `type`: that each `nat` in it is at least 0."""
         if type == NAT:
-            return TRUE if _is_natural(e) else compare(e, ">=", number(0))
+            return TRUE if self.is_natural(e) else compare(e, ">=", number(0))
         if e.type == type or type.widened() == type or is_empty(e):
             return TRUE
         if type.name == TUPLE:
             return all_of(self.fits(part, wanted) for part, wanted in zip(components(e), type.args, strict=True))
+        # A collection fits if each member does: quantify over a sequence's indices, or else over the members or keys.
         if type.name == "seq":
             key = self._new_variable("i", INT)
             is_present = in_range(number(0), key, length(e))
@@ -111,6 +112,19 @@ class WellFormedness:
         required = [instantiate(self.program, call, clause.condition) for clause in function.requires]
         return simplify(self.program, all_of([*typed, *required]))
 
+    def is_natural(self, e: t.Expr) -> bool:
+        """Whether the form or the type of an integer term shows that it is at least 0."""
+        match e:
+            case t.Binary("+" | "*" | "/", left, right) | t.Conditional(_, left, right):
+                return self.is_natural(left) and self.is_natural(right)
+            case t.Binary("%") | t.Unary("|") | t.Literal():
+                return True
+        return e.type == NAT
+
+    def character_condition(self, code: t.Expr) -> t.Expr:
+        """Return a condition under which `code as char` is defined. It leaves out the characters past the surrogates."""
+        return in_range(number(0), code, number(SURROGATES.start))
+
     def _condition_given(self, premise: t.Expr, e: t.Expr) -> t.Expr:
         """Return the condition of a term that is evaluated only where the premise holds."""
         known = conjuncts(premise)
@@ -125,7 +139,7 @@ class WellFormedness:
             case t.Index(target, index) | t.Update(target, index):
                 if target.type.name != "seq":
                     return TRUE
-                if _is_natural(index):
+                if self.is_natural(index):
                     return compare(index, "<", length(target))
                 return in_range(number(0), index, length(target))
             case t.Slice(target, low, high):
@@ -160,23 +174,16 @@ class WellFormedness:
         if operand.type == CHAR:
             return TRUE
         if to == CHAR:
-            return in_range(number(0), operand, number(_FIRST_SURROGATE))
+            return self.character_condition(operand)
         return self.fits(operand, to)
 
     def _field_condition(self, target: t.Expr, name: str) -> t.Expr:
+        """A field may be read only from a value whose constructor has it."""
         constructors = self.program.constructors(target.type).values()
-        owners = [c.name for c in constructors if any(field.name == name for field in c.fields)]
+        owners = [
+            constructor.name for constructor in constructors if any(field.name == name for field in constructor.fields)
+        ]
         # A tuple's component and a map's keys have no constructor, and are always there.
         if len(owners) == len(constructors):
             return TRUE
         return any_of(is_constructor(target, owner) for owner in owners)
-
-
-def _is_natural(e: t.Expr) -> bool:
-    """Whether the form of an integer term shows that it is at least 0."""
-    match e:
-        case t.Binary("+" | "*" | "/", left, right) | t.Conditional(_, left, right):
-            return _is_natural(left) and _is_natural(right)
-        case t.Binary("%") | t.Unary("|") | t.Literal():
-            return True
-    return e.type == NAT

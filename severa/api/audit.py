@@ -42,6 +42,10 @@ def audit(
 def findings_before_search(
     program: Program, folder: Path, examples: Sequence[Example] = (), seed: int = 0, *, data: Path | None = None
 ) -> list[Diagnostic]:
-    """Run the quick audit. `data` is the file that the examples came from, if that is not the spec's own."""
+    """Run the whole quick audit, which takes about a second, and return its errors and warnings.
+
+    An error means that a search would be wasted, or its proof worthless. Externs are imported from `folder`. `data` is
+    the file that the `examples` came from, if that is not the spec's own.
+    """
     file = data or (data_file(program) if examples else None)
     return quick_findings(program, folder, examples, seed, data=file, checks=[unchecked_replies])

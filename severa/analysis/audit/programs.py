@@ -39,12 +39,14 @@ def quick_findings(
     examples: Sequence[DataRow] = (),
     seed: int = 0,
     *,
-    data: Path | None = None,
-    checks: Sequence[AgentCheck] = (),
+    data: Path | None,
+    checks: Sequence[AgentCheck],
 ) -> list[Diagnostic]:
     """Run the checks that take about a second. An error means that a search would be wasted, or its proof worthless.
 
     Externs are imported from `folder`. `data` is the file that the `examples` came from, for a finding to point into.
+    This package can neither find that file nor check tools' replies, so `data` and `checks` have no default that would
+    silently find less. `severa.api.audit.findings_before_search` supplies both.
     """
     rows = AuditData(examples, data)
     findings, _ = audit_program(program, folder, users_routines(program), QUICK, data=rows, checks=checks, seed=seed)

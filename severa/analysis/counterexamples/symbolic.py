@@ -7,6 +7,7 @@ this only guides the search, so it may miss cases.
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,20 +26,22 @@ from severa.analysis.terms import (
     compare,
     components,
     conditions,
+    in_range,
     monomorphic,
     not_,
+    number,
     renamed_apart,
     result_type,
     uses,
 )
-from severa.analysis.wellformedness import WellFormedness
+from severa.analysis.wellformedness import SURROGATES, WellFormedness
 from severa.analysis.witness import satisfy
 from severa.lang import guards
 from severa.lang import tree as t
 from severa.lang.ghosts import erase, running_body
 from severa.lang.program import Program
 from severa.lang.source import NOWHERE
-from severa.lang.types import ARROWS, BOOL, Type
+from severa.lang.types import ARROWS, BOOL, NAT, Type
 from severa.lang.walk import join, rewrite, variable, walk
 from severa.runtime.sites import CallSites
 from severa.runtime.values import Undefined
@@ -96,13 +99,34 @@ def _checkable(routine: t.Routine, clauses: Sequence[t.Clause]) -> t.Expr:
     return all_of(condition for condition in conditions(clauses) if not uses(condition, ghosts))
 
 
-class _DeepWellFormedness(WellFormedness):
-    """Also demands that a callee's body is well-formed and meets its `ensures`, since the callee is not proved."""
+class _RunTimeWellFormedness(WellFormedness):
+    """The conditions under which a monitored run of a term notes no failure. They differ from Dafny's in two ways.
+
+    Nothing is proved, so nothing is assumed: a `nat` may be negative, and a callee may fail or break its `ensures`.
+
+    Nothing is demanded that a run does not check. Z3 is asked for one case that breaks any of these conditions, so one
+    that it can break to no effect would hide all the others.
+    """
 
     def __init__(self, program: Program, depth: int) -> None:
         super().__init__(program)
         self._depth_left = depth
         self._calls_left = _MOST_CALLS_ENTERED
+
+    def condition(self, e: t.Expr) -> t.Expr:
+        # A lambda may never be applied to the argument on which it fails.
+        return TRUE if isinstance(e, t.Lambda) else super().condition(e)
+
+    def fits(self, e: t.Expr, type: Type) -> t.Expr:
+        # The monitor checks a `nat` where it is stored, and does not look inside collections and tuples.
+        return super().fits(e, type) if type == NAT else TRUE
+
+    def is_natural(self, e: t.Expr) -> bool:
+        return isinstance(e, t.Literal)
+
+    def character_condition(self, code: t.Expr) -> t.Expr:
+        past_surrogates = in_range(number(SURROGATES.stop), code, number(sys.maxunicode + 1))
+        return any_of([super().character_condition(code), past_surrogates])
 
     def call_condition(self, call: t.FunctionCall) -> t.Expr:
         function = _fresh_copy(self.program, self.program.function(call.name), call.instance)
@@ -148,7 +172,7 @@ class _SymbolicExecution:
         self.variables: dict[str, Type] = {}
         self._program = program
         self._unrollings = unrollings
-        self._well_formedness = _DeepWellFormedness(program, depth=unrollings)
+        self._well_formedness = _RunTimeWellFormedness(program, depth=unrollings)
         self._sites = CallSites(program)
         self._bindings: list[tuple[str, t.Expr]] = [(_LIVE.name, TRUE)]
         self._slots: list[_SymbolicSlot] = []

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from severa.api.audit import audit
+from severa.api.audit import audit, findings_before_search
 from severa.api.replaying import open_contract
 from severa.conversations.audit import unchecked_replies
 from severa.conversations.conversation import Conversation
@@ -72,6 +72,11 @@ def codes(*clauses, **parts):
 
 
 FOUND = [("any-reply-succeeds", "error")]
+
+
+def test_the_audit_before_a_search_checks_replies(tmp_path):
+    found = findings_before_search(program_of(spec(CHECKED)), tmp_path)
+    assert [(finding.code, finding.severity) for finding in found if finding.severity == "error"] == FOUND
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import pytest
 
+from severa.analysis.audit import quick_findings
 from severa.api.audit import audit, findings_before_search
 from severa.errors import DataError, UsageError
 from severa.lang.loader import general_files
@@ -180,6 +181,19 @@ def test_quick_findings_only_warn_of_an_empty_clause_and_of_rows(tmp_path):
     path = write(tmp_path, DOUBLE + "ensures y == y")
     examples = read_examples(tmp_path / "train.csv", read_spec(path))
     assert quickly(path, examples) == [("vacuous-ensures", "warning"), ("row-breaks-spec", "warning")]
+
+
+def test_quick_findings_point_into_the_data_file_of_the_spec(tmp_path):
+    (tmp_path / "train.csv").write_text("x,y\n1,2\n2,3\n")
+    path = write(tmp_path, DOUBLE)
+    spec = read_spec(path)
+    [finding] = findings_before_search(spec, tmp_path, read_examples(tmp_path / "train.csv", spec))
+    assert (finding.span.source.name, finding.span.line) == (str(tmp_path / "train.csv"), 3)
+
+
+def test_quick_findings_cannot_be_run_without_what_a_higher_package_supplies(tmp_path):
+    with pytest.raises(TypeError, match="'data' and 'checks'"):
+        quick_findings(read_spec(write(tmp_path, DOUBLE)), tmp_path)
 
 
 def test_quick_findings_call_no_tool(tmp_path):
