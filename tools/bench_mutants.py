@@ -73,15 +73,12 @@ def mutants(paths: Sequence[Path], seed: int) -> Iterator[Mutant]:
     """Every single change that is admitted, in a random order."""
     changes = []
     for path in paths:
-        program, spec = read_program(path), path.with_name("spec.dfy")
-        fixed = {d.name for d in load_file(spec) if getattr(d, "body", True)} if spec.exists() else set()
-        for routine in program.written:
-            own = routine.span.source.name == str(path) and routine.name not in fixed
-            if own and isinstance(routine, t.Function | t.Method) and routine.body:
-                # A lemma's body cannot make it false, and any other routine's clauses are what it is judged by.
-                is_lemma = isinstance(routine, t.Method) and routine.ghost
-                for part in (*routine.requires, *routine.ensures) if is_lemma else [routine.body]:
-                    changes += [(path, program, routine, *change) for change in _changes(part)]
+        program = read_program(path)
+        for routine in _mutable_routines(path, program):
+            # A lemma's body cannot make it false, and any other routine's clauses are what it is judged by.
+            parts = (*routine.requires, *routine.ensures) if _is_lemma(routine) else (routine.body,)
+            for part in filter(None, parts):
+                changes += [(path, program, routine, *change) for change in _changes(part)]
     random.Random(seed).shuffle(changes)
     for path, program, routine, old, new, description in changes:
         mutated = _replaced(routine, old, new)
@@ -90,13 +87,29 @@ def mutants(paths: Sequence[Path], seed: int) -> Iterator[Mutant]:
             yield Mutant(path, routine.name, f"{old.span.line}:{old.span.column} {description}", admitted(declarations))
 
 
+def _mutable_routines(path: Path, program: Program) -> Iterator[t.Function | t.Method]:
+    """The file's own routines that have a body, less those whose body its spec gives."""
+    spec = path.with_name("spec.dfy")
+    in_spec = load_file(spec) if spec.exists() else ()
+    fixed = {declaration.name for declaration in in_spec if getattr(declaration, "body", True)}
+    for routine in program.written:
+        is_own = routine.span.source.name == str(path) and routine.name not in fixed
+        if is_own and isinstance(routine, t.Function | t.Method) and routine.body:
+            yield routine
+
+
+def _is_lemma(routine: t.Routine) -> bool:
+    return isinstance(routine, t.Method) and routine.ghost
+
+
 def _changes(node: t.Node) -> Iterator[tuple[t.Node, t.Node, str]]:
     """A node, what to put in its place, and the change in words. Assertions and invariants are not changed inside."""
     match node:
         case t.Assert() | t.Forall() | t.Calc():
             return
         case t.Binary(op):
-            yield from ((node, replace(node, op=new), f"`{op}` to `{new}`") for new in _SWAPS.get(op, ()))
+            for new in _SWAPS.get(op, ()):
+                yield node, replace(node, op=new), f"`{op}` to `{new}`"
         case t.Chain(ops):
             for i, op in enumerate(ops):
                 for new in _SWAPS.get(op, ()):
@@ -104,20 +117,25 @@ def _changes(node: t.Node) -> Iterator[tuple[t.Node, t.Node, str]]:
         case t.Unary("!" | "-" as op, operand):
             yield node, operand, f"`{op}` dropped"
         case t.Literal(_, value):
-            yield from ((node, replace(node, value=new), f"constant to {str(new)[:20]!r}") for new in _near(value))
+            for constant in _near(value):
+                yield node, replace(node, value=constant), f"constant to {str(constant)[:20]!r}"
         case t.Block(statements):
-            yield from ((s, t.Block((), span=s.span), "statement dropped") for s in statements)
+            for statement in statements:
+                yield statement, t.Block((), span=statement.span), "statement dropped"
     for child in children(node):
         if not (isinstance(node, t.While | t.For) and isinstance(child, t.Clause)):
             yield from _changes(child)
 
 
 def _near(value: Any) -> list[Any]:
+    """What a literal is changed to. It stays one that could be written: a character, and not a negative number."""
     if isinstance(value, bool):
         return [not value]
+    if value == "?":
+        return []
     if isinstance(value, str):
-        return ["?" * (len(value) < 2)] * (value != "?")
-    return [value + 1, *[value - 1] * (value >= 1)]
+        return ["?"] if len(value) < 2 else [""]
+    return [value + 1, value - 1] if value >= 1 else [value + 1]
 
 
 def _replaced(node: Any, old: t.Node, new: t.Node) -> Any:
@@ -125,12 +143,19 @@ def _replaced(node: Any, old: t.Node, new: t.Node) -> Any:
 
 
 def _needed(program: Program, name: str) -> list[t.Declaration]:
-    """A routine with no `ensures` is judged by its callers' contracts too, and one of an agent's by the agent's."""
-    callers = [r for r in program.routines.values() if name in program.reached(r.name)]
-    roots = {name, *(r.name for r in callers if r.has("agent") or not program.routines[name].ensures)}
-    roots |= {loss for r in list(roots) if (loss := program.routines[r].setting("loss") or "") in program.routines}
+    """The declarations by which a change to one routine is judged.
+
+    A routine with no `ensures` is judged by its callers' contracts too, and one of an agent's by the agent's.
+    """
+    has_ensures = bool(program.routines[name].ensures)
+    roots = {name}
+    for caller in program.routines.values():
+        if name in program.reached(caller.name) and (caller.has("agent") or not has_ensures):
+            roots.add(caller.name)
+    losses = {program.routines[root].setting("loss") or "" for root in roots}
+    roots |= losses & program.routines.keys()
     kept = roots.union(*map(program.reached, roots))
-    return [d for d in program.written if not isinstance(d, t.Routine) or d.name in kept]
+    return [one for one in program.written if not isinstance(one, t.Routine) or one.name in kept]
 
 
 # The independent tester
@@ -178,6 +203,8 @@ class _Values:
 
 
 class _Steps(RunState):
+    """The state of a run that is limited by steps."""
+
     steps = 0
 
     def tick(self) -> bool:
@@ -197,7 +224,9 @@ class _StrictCompiler(Compiler):
     """A routine that is called against its `requires` fails, and so does a function that needs its own value."""
 
     def _routine(self, r: t.Routine) -> Compiled:
-        compiled, checks, skipped = super()._routine(r), self._clauses(r, "requires"), isinstance(r, t.Method)
+        compiled = super()._routine(r)
+        checks = self._clauses(r, "requires")
+        skipped = 1 if isinstance(r, t.Method) else 0  # a method is given its call site first
         loops = isinstance(r, t.Function) and r.body and r.name in self.program.reached(r.name)
 
         def strict(state: RunState, depth: int, *args: Any) -> Any:
@@ -229,7 +258,8 @@ class _RandomModel:
 
 def is_broken(mutant: Mutant, runs: int) -> bool:
     """Whether the mutated routine, or a caller of it, breaks a contract on one of `runs` random cases each."""
-    program, rng = mutant.program, random.Random("replies")
+    program = mutant.program
+    rng = random.Random("replies")
     boundary = Boundary(program)
 
     def extern(routine: t.Routine) -> Callable[..., Any]:
@@ -239,18 +269,22 @@ def is_broken(mutant: Mutant, runs: int) -> bool:
     compiler = _StrictCompiler(boundary, extern, Guard)
     models = {model.name: _RandomModel(boundary, rng) for model in program.methods("model")}
     changed = program.routines[mutant.routine]
-    is_run = not (isinstance(changed, t.Method) and changed.ghost)
     for routine in program.routines.values():
-        if routine is changed or (is_run and changed.name in program.reached(routine.name)):
-            judge, unfinished = _judge(compiler, routine), 0
-            for args in _cases(boundary, routine, mutant.path, runs):
-                state = _Steps(models, seconds=1)
-                try:
-                    if not judge(state, args) and state.steps <= _MOST_STEPS:
-                        return True
-                except (values.Undecided, SeveraError, RecursionError):
-                    if (unfinished := unfinished + 1) > _MOST_UNFINISHED:
-                        break
+        runs_the_change = not _is_lemma(changed) and changed.name in program.reached(routine.name)
+        if not (routine is changed or runs_the_change):
+            continue
+        keeps_contract = _judge(compiler, routine)
+        unfinished = 0
+        for args in _cases(boundary, routine, mutant.path, runs):
+            state = _Steps(models, seconds=1)
+            try:
+                # A guard carries on past the limit on steps, so such a run shows nothing.
+                if not keeps_contract(state, args) and state.steps <= _MOST_STEPS:
+                    return True
+            except (values.Undecided, SeveraError, RecursionError):
+                unfinished += 1
+                if unfinished > _MOST_UNFINISHED:
+                    break
     return False
 
 
@@ -267,21 +301,31 @@ def _cases(boundary: Boundary, routine: t.Routine, path: Path, runs: int) -> Ite
 
 
 def _judge(compiler: Compiler, routine: t.Routine) -> Callable[[RunState, tuple[Any, ...]], bool]:
-    is_method = isinstance(routine, t.Method)
-    is_lemma, results = is_method and routine.ghost, {r.name for r in routine.results}
-    requires, ensures = compiler.checks(routine, "requires"), compiler.checks(routine, "ensures")
-    if is_lemma:
-        ensures = [e for e, c in zip(ensures, routine.ensures, strict=True) if results.isdisjoint(free_variables(c))]
-    body = None if is_lemma else compiler.routine(routine.name)
+    """Compile a test of whether the routine keeps its contract on some arguments."""
+    result_names = {result.name for result in routine.results}
+    requires = compiler.checks(routine, "requires")
+    ensures = compiler.checks(routine, "ensures")
+    if _is_lemma(routine):
+        # A lemma is not run, so its results have no values.
+        pairs = zip(ensures, routine.ensures, strict=True)
+        ensures = [check for check, clause in pairs if result_names.isdisjoint(free_variables(clause))]
+    body = None if _is_lemma(routine) else compiler.routine(routine.name)
+
+    def results_of(state: RunState, args: tuple[Any, ...]) -> Sequence[Any]:
+        if body is None:
+            return [None] * len(result_names)
+        if isinstance(routine, t.Method):
+            return tuple(body(state, 0, routine.name, *args))
+        return [body(state, 0, *args)]
 
     def keeps_contract(state: RunState, args: tuple[Any, ...]) -> bool:
         if not all(check.holds(state, 0, args) for check in requires):
             return True
         try:
-            answer = body(state, 0, *[routine.name] * is_method, *args) if body else (None,) * len(results)
+            results = results_of(state, args)
         except values.Undefined:
             return False
-        return all(check.holds(state, 0, (*args, *(answer if is_method else [answer]))) for check in ensures)
+        return all(check.holds(state, 0, (*args, *results)) for check in ensures)
 
     return keeps_contract
 
@@ -292,7 +336,9 @@ def _judge(compiler: Compiler, routine: t.Routine) -> Callable[[RunState, tuple[
 def measure(chosen: Sequence[Mutant], runs: int, time_limit: int) -> Iterator[dict[str, Any]]:
     """Dafny sees every mutant, with no refutation before it. The search is then given what Dafny said."""
     for i, verdict in prove_all([mutant.program for mutant in chosen], time_limit=time_limit):
-        mutant, broken, start = chosen[i], is_broken(chosen[i], runs), time.process_time()
+        mutant = chosen[i]
+        broken = is_broken(mutant, runs)
+        start = time.process_time()
         found = find_counterexample(
             mutant.program,
             folder=mutant.path.parent,
@@ -310,22 +356,24 @@ def measure(chosen: Sequence[Mutant], runs: int, time_limit: int) -> Iterator[di
 
 
 def report(rows: Sequence[dict[str, Any]]) -> bool:
-    """Print the figures, and say whether they meet the targets."""
+    """Print the metrics, and say whether they meet the targets."""
     broken = [row for row in rows if row["broken"]]
     explained = [row for row in broken if row["confirmed"]]
     unsound = [row for row in rows if row["verdict"] == "proved" and (row["broken"] or row["confirmed"])]
     print(f"{len(rows)} mutants, of which testing breaks {len(broken)}")
-    for (is_bad, verdict, confirmed), n in sorted(
-        Counter((row["broken"], row["verdict"], row["confirmed"]) for row in rows).items()
-    ):
-        print(f"  {n:4} {'broken' if is_bad else 'not broken'}, {verdict}{', confirmed counterexample' * confirmed}")
+    tally = Counter((row["broken"], row["verdict"], row["confirmed"]) for row in rows)
+    for (is_bad, verdict, confirmed), count in sorted(tally.items()):
+        line = f"  {count:4} {'broken' if is_bad else 'not broken'}, {verdict}"
+        print(f"{line}, confirmed counterexample" if confirmed else line)
     print(f"proved although broken or called wrong: {len(unsound)}")
     print(f"broken, with a confirmed counterexample: {len(explained)} ({len(explained) / max(len(broken), 1):.1%})")
     if explained:
         print(f"median CPU time to find and shrink one: {statistics.median(r['seconds'] for r in explained):.3f} s")
-    missed, beyond = ([row for row in rows if row["broken"] == b != row["confirmed"]] for b in (True, False))
+    missed = [row for row in broken if not row["confirmed"]]
+    beyond = [row for row in rows if row["confirmed"] and not row["broken"]]
     for label, listed in (("UNSOUND", unsound), ("missed", missed), ("found only by the search", beyond)):
-        print(*(f"{label}: {row['mutant']}\n" for row in listed), sep="", end="")
+        for row in listed:
+            print(f"{label}: {row['mutant']}")
     return not unsound and len(explained) >= TARGET * len(broken)
 
 
@@ -336,7 +384,8 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=20_000, help="of the independent tester, for each routine")
     parser.add_argument("--time-limit", type=int, default=10, help="Dafny's, in seconds for each declaration")
     parser.add_argument("--json", type=Path, help="write each mutant's row to this file, one a line")
-    options, rows = parser.parse_args(), []
+    options = parser.parse_args()
+    rows = []
     chosen = list(islice(mutants(proved_files(), options.seed), options.mutants))
     for done, row in enumerate(measure(chosen, options.runs, options.time_limit), 1):
         rows.append(row)

@@ -47,6 +47,8 @@ class AdversarialModel:
         rng = generator.random
         if request.rejected and rng.random() < 0.8:
             return request.rejected[-1].value
+
+        # One draw picks the style: 5% raise, 10% are ill-typed, 25% lean to extremes, and the rest to the arguments.
         style = rng.random()
         if style < 0.05:
             raise RuntimeError("an adversarial model's failure")
@@ -88,7 +90,9 @@ def attack(
     """
     rows = [*known, *inputs(machine, runs // 3, seed)]
     models = adversarial_models(machine.program, seed)
-    for row, outcome in runs_against(machine, models, list(islice(cycle(rows), runs)), seconds):
+    # Each input comes round about three times, and meets other replies.
+    schedule = list(islice(cycle(rows), runs))
+    for row, outcome in runs_against(machine, models, schedule, seconds):
         if isinstance(outcome, ContractError):
             return SuccessfulAttack(row, outcome)
     return None

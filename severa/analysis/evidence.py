@@ -45,16 +45,21 @@ def explain_failed_proof(
 
 def challenge_proof(program: Program, folder: Path, *, run_externs: bool) -> Examination:
     """Test a proved program: each of its routines on generated cases, and its agent against adversarial models."""
-    if found := spot_check(program, folder, run_externs=run_externs):
+    found = spot_check(program, folder, run_externs=run_externs)
+    if found:
         message = describe(found.record, certain=True)
         diagnostic = replace(found.diagnostic(), code="refuted", message=message, help=_WRONG_PROOF)
         return Examination((diagnostic,), counterexample=found.to_json(), refutes=True)
     agent = program.agent
     if agent is None or agent.body is None:
         return Examination()
-    externs = [routine for routine in program.routines.values() if routine.has("extern")]
-    withheld = {extern.name: _refusing(extern) for extern in externs if not (run_externs or library_name(extern))}
-    if broken := attack(Machine(program, folder if run_externs else None, externs=withheld)):
+    # The user's own Python runs only with their leave. A run that needs it ends with no verdict.
+    withheld = {}
+    for routine in program.routines.values():
+        if routine.has("extern") and not (run_externs or library_name(routine)):
+            withheld[routine.name] = _refusing(routine)
+    machine = Machine(program, folder if run_externs else None, externs=withheld)
+    if broken := attack(machine):
         return Examination((Diagnostic("refuted", str(broken), agent.span, _WRONG_PROOF),), refutes=True)
     return Examination()
 

@@ -33,6 +33,10 @@ LONGEST_LIST = 110
 _ALPHABET = "abc XZ019.,-\n\u00e9\U0001f600"
 _LENGTHS = (0, 1, 1, 2, 2, 3, 3, 4, 6, 9)
 _REMEMBERED_A_TYPE = 12
+_REMEMBERED_MEMBERS = 4
+_CHANCE_OF_A_REPEAT = 0.3
+_CHANCE_OF_SORTING = 0.3
+"""For a list of numbers. A `requires` often wants one sorted, which chance alone would seldom give."""
 _LONGEST_LITERAL = 80
 _LONGEST_EDGE_LITERAL = 200
 _DEEPEST_TREE = 5
@@ -74,6 +78,7 @@ class ValueGenerator:
         self.values = PublicValues(program)
         self.random = Random(seed)
         self.numbers = [Fraction(0)]
+        """The favoured numbers, from the lowest."""
         self.texts: list[str] = []
         """The favoured strings, cut short, since the default distribution joins several."""
         self.long_texts: list[str] = []
@@ -99,9 +104,11 @@ class ValueGenerator:
 
     def remember(self, value: Any, type: Type) -> None:
         """Let later values repeat this public value and its members."""
-        self._recent[type] = [*self._recent.get(type, []), value][-_REMEMBERED_A_TYPE:]
+        recent = self._recent.setdefault(type, [])
+        recent.append(value)
+        del recent[:-_REMEMBERED_A_TYPE]
         if type.name in COLLECTIONS and type != STRING:
-            for member in sorted(value, key=repr)[:4]:
+            for member in sorted(value, key=repr)[:_REMEMBERED_MEMBERS]:
                 self.remember(member, type.args[0])
 
     def forget(self) -> None:
@@ -116,7 +123,7 @@ class ValueGenerator:
         """Draw a value in any form that the boundary accepts, such as a list for a set."""
         if not distribution.repeats:
             return self._draw_new(type, distribution, depth)
-        if type in self._recent and self.random.random() < 0.3:
+        if type in self._recent and self.random.random() < _CHANCE_OF_A_REPEAT:
             return self.random.choice(self._recent[type])
         form = self._draw_new(type, distribution, depth)
         if not type.args or type == STRING:
@@ -143,7 +150,9 @@ class ValueGenerator:
             return entries
         if type.name in COLLECTIONS:
             items = [self._draw(type.args[0], distribution, depth + 1) for _ in range(size)]
-            return sorted(items) if is_number(type.args[0]) and self.random.random() < 0.3 else items
+            if is_number(type.args[0]) and self.random.random() < _CHANCE_OF_SORTING:
+                items.sort()
+            return items
         if type.name == TUPLE:
             return [self._draw(arg, distribution, depth) for arg in type.args]
         return self._draw_datatype(type, distribution, depth)
@@ -155,10 +164,12 @@ class ValueGenerator:
             raise Mismatch(f"values of type `{type}` cannot be generated")
         # The default's constructor is one that ends the recursion.
         variant = self.random.choice(list(variants.values())) if depth < _DEEPEST_TREE else variants[default.name]
-        fields = [
-            self.values.decode(self._draw(field_type, distribution, depth + variant.nests), field_type)
-            for field_type in variant.fields.values()
-        ]
+        # Only a recursive datatype counts towards the depth, so a plain record's lists are as long as any.
+        field_depth = depth + 1 if variant.nests else depth
+        fields = []
+        for field_type in variant.fields.values():
+            form = self._draw(field_type, distribution, field_depth)
+            fields.append(self.values.decode(form, field_type))
         return self.values.encode(variant.build(fields), type)
 
     # Values that are near others
@@ -183,6 +194,7 @@ class ValueGenerator:
     def perturbed(self, value: Any, type: Type) -> Any:
         """Return the value with, now and then, a model's kind of mistake: wrong case, too long, too large, shuffled."""
         rng = self.random
+        # One draw decides both whether there is a mistake and, the higher it is, how bad.
         chance = rng.random()
         if isinstance(value, Data) or type.name == TUPLE:
             parts = [self.perturbed(*part) for part in self.values.parts(value, type)]
@@ -191,11 +203,16 @@ class ValueGenerator:
             return value
         if type == STRING:
             length = rng.choice(self._excessive_lengths)
-            return value.swapcase() if chance < 0.7 else ((value + " and so on ") * length)[:length]
+            if chance < 0.7:
+                return value.swapcase()
+            return _repeated_to(value + " and so on ", length)
         if is_number(type):
-            return value + 1 if chance < 0.75 else 3 * value + rng.choice((0, 10))
+            if chance < 0.75:
+                return value + 1
+            return 3 * value + rng.choice((0, 10))
         if type.name == "seq":
-            items = [*value, *(self.value(type.args[0]) for _ in range(rng.choice((0, 1, 6))))]
+            extra = rng.choice((0, 1, 6))
+            items = list(value) + [self.value(type.args[0]) for _ in range(extra)]
             if chance > 0.85:
                 items = [self.perturbed(item, type.args[0]) for item in items]
             return Seq(rng.sample(items, len(items)))
@@ -223,20 +240,24 @@ class Distribution:
         self.random = generator.random
 
     def number(self) -> Fraction:
+        """Draw a number, which the generator then fits to its type."""
         rng = self.random
         style = rng.random()
         literal = rng.choice(self.generator.numbers)
-        if style < 0.4:
+        if style < 0.4:  # a small integer
             return Fraction(rng.randint(-2, 9))
-        if style < 0.6:
+        if style < 0.6:  # a literal, or off by one
             return literal + rng.choice((-1, 0, 0, 1))
-        if style < 0.75:
+        if style < 0.75:  # between zero and a literal
             return literal * Fraction(rng.randint(0, 100), 100)
         return Fraction(rng.randint(-300, 1000), rng.choice((1, 4, 10, 100, 1000)))
 
     def character(self) -> str:
-        rng, texts = self.random, self.generator.texts
-        return rng.choice(rng.choice(texts) if texts and rng.random() < 0.5 else _ALPHABET)
+        """Draw a character, half of the time from one of the favoured strings."""
+        rng = self.random
+        if self.generator.texts and rng.random() < 0.5:
+            return rng.choice(rng.choice(self.generator.texts))
+        return rng.choice(_ALPHABET)
 
     def size(self, type: Type, depth: int) -> int:
         """Draw the size of a collection that is inside `depth` others."""
@@ -246,7 +267,10 @@ class Distribution:
         """Draw a string. Here its length is drawn anew, since nested strings need not be shorter."""
         rng = self.random
         literals = self.generator.texts or ["a"]
-        pieces = [rng.choice(literals) if rng.random() < 0.3 else rng.choice(_ALPHABET) for _ in range(9)]
+        pieces = []
+        for _ in range(max(_LENGTHS)):
+            source = literals if rng.random() < 0.3 else _ALPHABET
+            pieces.append(rng.choice(source))
         return "".join(pieces[: rng.choice(_LENGTHS)])
 
 
@@ -270,10 +294,13 @@ class SmallScope(Distribution):
             return -number if rng.random() < 0.1 else number
         denominator = 1 if self._is_whole else rng.choice((1, 2, 10))
         highest = self._magnitude * denominator
-        return Fraction(rng.randint(-highest if self._is_signed else 0, highest), denominator)
+        lowest = -highest if self._is_signed else 0
+        return Fraction(rng.randint(lowest, highest), denominator)
 
     def size(self, type: Type, depth: int) -> int:
-        return self._common_size if self._common_size and depth == 0 else super().size(type, depth)
+        if self._common_size and depth == 0:
+            return self._common_size
+        return super().size(type, depth)
 
 
 class EdgeCases(Distribution):
@@ -293,7 +320,9 @@ class EdgeCases(Distribution):
         rng = self.random
         if rng.random() < 0.5:
             return rng.choice(self._special_numbers) * rng.choice((1, 1, -1))
-        offset = rng.choice((-1, 0, 0, 0, 1, Fraction(rng.choice((-1, 1)), 1000)))
+        # Boundary values: a literal, or just to one side of it.
+        sliver = Fraction(rng.choice((-1, 1)), 1000)
+        offset = rng.choice((-1, 0, 0, 0, 1, sliver))
         return rng.choice(self.generator.numbers) + offset
 
     def character(self) -> str:
@@ -303,7 +332,9 @@ class EdgeCases(Distribution):
         rng = self.random
         if depth == 0 and type == self._long_type and rng.random() < 0.25:
             longest = LONGEST_TEXT if type == STRING else LONGEST_LIST
-            lengths = unique([*_LONG_LENGTHS, *(int(number) + 1 for number in self.generator.numbers)])
+            # Any number that the program names may be a limit on a length.
+            just_too_long = [int(number) + 1 for number in self.generator.numbers]
+            lengths = unique([*_LONG_LENGTHS, *just_too_long])
             return rng.choice([length for length in lengths if 0 <= length <= longest])
         # Sizes multiply, so a deep collection is kept smaller unless it holds only scalars.
         is_flat = all(arg.name in SCALARS for arg in type.args)
@@ -313,7 +344,17 @@ class EdgeCases(Distribution):
         rng = self.random
         sources = (["", *self.generator.long_texts], _EDGE_TEXTS, _EDGE_CHARACTERS)
         text = "".join(rng.choice(rng.choice(sources)) for _ in range(rng.randint(1, 3)))
-        return text if size < 4 else (text * size)[:size]
+        # A small size leaves the pieces whole, so that a literal can be hit exactly.
+        return text if size < 4 else _repeated_to(text, size)
+
+
+def _repeated_to(text: str, length: int) -> str:
+    """Repeat a text, and cut it to this length.
+
+    >>> _repeated_to("ab", 5)
+    'ababa'
+    """
+    return (text * length)[:length]
 
 
 def inputs(machine: Machine, count: int, seed: int = 0, method: str | None = None) -> list[Assignment]:
@@ -337,7 +378,8 @@ def inputs(machine: Machine, count: int, seed: int = 0, method: str | None = Non
             generator.forget()
             if mutate and entry.params:
                 changed = generator.random.choice(entry.params)
-                row = generator.random.choice(list(found.values())) | {changed.name: generator.value(changed.type)}
+                parent = generator.random.choice(list(found.values()))
+                row = parent | {changed.name: generator.value(changed.type)}
             else:
                 row = {param.name: generator.value(param.type) for param in entry.params}
             if tuple(row.values()) not in found and admits(row):
@@ -345,7 +387,9 @@ def inputs(machine: Machine, count: int, seed: int = 0, method: str | None = Non
 
     search(mutate=False)
     if len(found) < min(count, _SOLVED_INPUTS) and entry.requires:
-        found |= {tuple(row.values()): row for row in _solved_inputs(machine, entry) if admits(row)}
+        for row in _solved_inputs(machine, entry):
+            if admits(row):
+                found[tuple(row.values())] = row
     if found:
         search(mutate=True)
     return list(found.values())[:count]
@@ -364,5 +408,6 @@ def _solved_inputs(machine: Machine, entry: t.Method) -> Iterator[Assignment]:
             return
         with suppress(Undefined, Undecided):
             yield {name: machine.evaluator(value, {})({}) for name, value in model.items()}
+        # A blocking clause, on each parameter in turn.
         param = entry.params[turn % len(entry.params)]
         goals.append(compare(variable(param), "!=", model[param.name]))

@@ -17,6 +17,14 @@ Key = TypeVar("Key", bound=Hashable)
 
 _PLAINEST_CHARACTERS = "ab0A "
 _MOST_DECIMALS = 12
+_MOST_HALVINGS = 64
+
+# The weights of `complexity`, whose unit is one bit of a number.
+_COST_OF_A_PART = 4
+_COST_OF_A_DECIMAL = 4
+_COST_OF_A_MINUS = 0.5
+_COST_OF_A_LATER_CHOICE = 1 / 8
+"""For each place down the list of constructors, or of the plainest characters. It only breaks ties."""
 
 
 class Shrinker(Generic[Key]):
@@ -45,12 +53,15 @@ class Shrinker(Generic[Key]):
                 if not has_time():
                     return None
                 identity = frozenset(candidate.items())
-                if identity not in tried:
-                    tried.add(identity)
-                    if (failing := retry(candidate)) is not None:
-                        return failing
+                if identity in tried:
+                    continue
+                tried.add(identity)
+                failing = retry(candidate)
+                if failing is not None:
+                    return failing
             return None
 
+        # Repeat each step for as long as it helps, and all of them until none does: one may open the way for another.
         has_shrunk = True
         while has_shrunk:
             has_shrunk = False
@@ -70,12 +81,15 @@ class Shrinker(Generic[Key]):
             if len(tied) == 1:
                 continue
             for i in range(length):
-                shorter = {key: [*case[key][:i], *case[key][i + 1 :]] for key in tied}
-                yield case | {key: self._values.assemble(items, self._type_of(key)) for key, items in shorter.items()}
+                shorter = dict(case)
+                for key in tied:
+                    items = [*case[key][:i], *case[key][i + 1 :]]
+                    shorter[key] = self._values.assemble(items, self._type_of(key))
+                yield shorter
 
     def _with_simpler_value(self, key: Key, case: dict[Key, Any]) -> Iterator[dict[Key, Any]]:
         """Simplify one value: first together with those that are equal to it, as the failure may need that."""
-        if key not in case:
+        if key not in case:  # an earlier step made the run take another path
             return
         type = self._type_of(key)
         twins = [other for other in case if self._type_of(other) == type and case[other] == case[key]]
@@ -89,78 +103,107 @@ def complexity(values: PublicValues, value: Any, type: Type) -> float:
     if type == BOOL or is_number(type):
         return _number_complexity(Fraction(value))
     if type == CHAR:
-        return _PLAINEST_CHARACTERS.index(value) / 8 if value in _PLAINEST_CHARACTERS else 1 + ord(value) / 1e7
-    position = values.variants(type)[value.constructor].form.position if isinstance(value, Data) else 0
-    return position / 8 + sum(4 + complexity(values, *part) for part in values.parts(value, type))
+        if value in _PLAINEST_CHARACTERS:
+            return _PLAINEST_CHARACTERS.index(value) * _COST_OF_A_LATER_CHOICE
+        return 1 + ord(value) / 1e7  # more than any of the plainest, and otherwise by code point
+    of_parts = sum(_COST_OF_A_PART + complexity(values, *part) for part in values.parts(value, type))
+    if isinstance(value, Data):
+        constructor = values.variants(type)[value.constructor]
+        return constructor.form.position * _COST_OF_A_LATER_CHOICE + of_parts
+    return of_parts
 
 
 def _number_complexity(number: Fraction) -> float:
     """Count a number's bits, and charge for its decimals, so that a short decimal beats a ratio such as 1000/81."""
-    decimals = next((n for n in range(_MOST_DECIMALS + 1) if 10**n % number.denominator == 0), _MOST_DECIMALS + 1)
+    decimals = 0
+    while decimals <= _MOST_DECIMALS and 10**decimals % number.denominator:
+        decimals += 1
     bits = math.log2(1 + abs(number.numerator)) + math.log2(number.denominator)
-    return bits + 4 * decimals + (0.5 if number < 0 else 0)
+    return bits + _COST_OF_A_DECIMAL * decimals + (_COST_OF_A_MINUS if number < 0 else 0)
 
 
 def _simpler_values(values: PublicValues, value: Any, type: Type) -> Iterator[Any]:
     """Yield values of less complexity than this one, the boldest step first."""
     limit = complexity(values, value, type)
-    yield from (other for other in _replacements(values, value, type) if complexity(values, other, type) < limit)
-    # A simpler part makes a simpler whole.
+    for other in _replacements(values, value, type):
+        if complexity(values, other, type) < limit:
+            yield other
+
+    # A simpler part makes a simpler whole. Equal parts change together first, as the failure may need them equal.
     parts = values.parts(value, type)
     for i, part in enumerate(parts):
-        twins = [j for j, other in enumerate(parts) if other == part]
-        position_sets = [twins, [i]] if len(twins) > 1 else [twins]
         for simpler in _simpler_values(values, *part):
-            for positions in position_sets:
+            twins = {j for j, other in enumerate(parts) if other == part}
+            for positions in [twins, {i}] if len(twins) > 1 else [twins]:
                 changed = [simpler if j in positions else old for j, (old, _) in enumerate(parts)]
                 yield values.with_parts(value, type, changed)
 
 
 def _replacements(values: PublicValues, value: Any, type: Type) -> Iterator[Any]:
-    """Yield values that might stand for this one as a whole."""
+    """Yield values that might stand for this one as a whole. Not all of them are simpler."""
     if type == BOOL:
         yield False
     elif type == CHAR:
         yield from _PLAINEST_CHARACTERS
     elif is_number(type):
-        numbers = _nearby_numbers(Fraction(value), values.thresholds)
-        yield from numbers if type == REAL else (int(n) for n in numbers if type == INT or n >= 0)
+        for number in _nearby_numbers(Fraction(value), values.thresholds):
+            if type == REAL:
+                yield number
+            elif type == INT or number >= 0:
+                yield int(number)
     elif type.name in COLLECTIONS:
         yield from _shorter_collections(values, value, type)
     else:
-        yield from (values.assemble([], type, name) for name, v in values.variants(type).items() if not v.fields)
+        # A datatype or a tuple: a constructor with no fields, the smallest value, or one of its own subtrees.
+        for name, variant in values.variants(type).items():
+            if not variant.fields:
+                yield values.assemble([], type, name)
         yield from values.smallest(type)[:1]
-        yield from (part for part, part_type in values.parts(value, type) if part_type == type)
+        for part, part_type in values.parts(value, type):
+            if part_type == type:
+                yield part
 
 
 def _shorter_collections(values: PublicValues, value: Any, type: Type) -> Iterator[Any]:
-    """Cut a collection to each length that the program names, and then drop ever shorter runs from it."""
+    """Cut a collection to each length that the program names, and then drop chunks from it."""
     parts = [part for part, _ in values.parts(value, type)]
     parts_an_entry = 2 if type.name == "map" else 1
     entries = len(parts) // parts_an_entry
     for length in [0, *values.thresholds]:
         if length < entries:
             yield values.assemble(parts[: length * parts_an_entry], type)
-    run = entries // 2
-    while run:
-        width = run * parts_an_entry
+    # Delta debugging: drop each half, then each quarter, and so on down to single entries.
+    chunk = entries // 2
+    while chunk:
+        width = chunk * parts_an_entry
         for start in range(0, len(parts), width):
             yield values.assemble(parts[:start] + parts[start + width :], type)
-        run //= 2
+        chunk //= 2
 
 
 def _nearby_numbers(number: Fraction, thresholds: list[int]) -> Iterator[Fraction]:
+    """Yield numbers that might be simpler than this one, the boldest step first."""
     sign = 1 if number > 0 else -1
     whole = int(abs(number))
-    yield from map(Fraction, (0, 1, -1, 2, -2, 3, math.floor(number), math.ceil(number)))
-    yield from (Fraction(1, 2), -number)
-    yield from (Fraction(sign * threshold) for threshold in thresholds if threshold < whole)
+    for plain in (0, 1, -1, 2, -2, 3, math.floor(number), math.ceil(number), Fraction(1, 2), -number):
+        yield Fraction(plain)
+    for threshold in thresholds:
+        if threshold < whole:
+            yield Fraction(sign * threshold)
+
+    # Powers of ten, from half the exponent to the whole of it, bring a huge or a tiny number in quickly.
     if number:
         exponent = round(math.log10(abs(number.numerator)) - math.log10(number.denominator))
-        nearer = exponent - (1 if exponent > 0 else -1)
-        yield from (sign * Fraction(10) ** e for e in (exponent // 2, exponent * 7 // 8, nearer, exponent))
-    for scale in (10**decimals for decimals in range(1, _MOST_DECIMALS + 1)):
+        one_nearer = exponent - 1 if exponent > 0 else exponent + 1
+        for power in (exponent // 2, exponent * 7 // 8, one_nearer, exponent):
+            yield sign * Fraction(10) ** power
+
+    # Round down and up: to halves, and then to ever more decimals.
+    for scale in (2, *(10**decimals for decimals in range(1, _MOST_DECIMALS + 1))):
         if scale % number.denominator:
-            yield from (Fraction(math.floor(number * scale), scale), Fraction(math.ceil(number * scale), scale))
-    # Halving the step each time finds a threshold in few tries.
-    yield from (number - sign * (whole >> shift) for shift in range(1, min(whole.bit_length(), 64)))
+            yield Fraction(math.floor(number * scale), scale)
+            yield Fraction(math.ceil(number * scale), scale)
+
+    # Binary search: step towards zero by a half, a quarter and so on, which finds a threshold in few tries.
+    for halvings in range(1, min(whole.bit_length(), _MOST_HALVINGS)):
+        yield number - sign * (whole >> halvings)

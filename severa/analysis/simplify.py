@@ -43,12 +43,19 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def simplify(program: Program, e: t.Expr) -> t.Expr:
-    """Simplify a term from its leaves up. Its proof hints are dropped."""
+    """Simplify a term from its leaves up. Its proof hints are dropped.
+
+    The result is equal to the term wherever that is defined. It may be defined in more places: `s[i] in s` is `true`.
+    """
     if isinstance(e, t.Hinted):
         return simplify(program, e.body)
     if isinstance(e, t.Let):
         return simplify(program, bind(e.body, bound_by(e), e.values))
-    return simplify_root(program, map_children(e, lambda n: simplify(program, n) if isinstance(n, t.Expr) else n))
+
+    def simplify_child(child: t.Node) -> t.Node:
+        return simplify(program, child) if isinstance(child, t.Expr) else child
+
+    return simplify_root(program, map_children(e, simplify_child))
 
 
 def instantiate(program: Program, call: t.FunctionCall, part: t.Expr) -> t.Expr:
@@ -114,6 +121,7 @@ def _simplify_index(program: Program, e: t.Index) -> t.Expr:
         case t.Display("seq", items), t.Literal(_, int(position)) if position < len(items):
             return items[position]
         case t.Display("map", items), key:
+            # A key that is not a literal might be equal to this one, and override it.
             entries = dict(zip(items[::2], items[1::2], strict=True))
             if key in entries and all(isinstance(other, t.Literal) for other in entries):
                 return entries[key]
@@ -139,12 +147,14 @@ def _simplify_field(program: Program, e: t.Field) -> t.Expr:
             return _truth(e.name == f"{name}?")
         case t.Construct(name, args):
             fields = program.constructors(e.target.type)[name].fields
-            return next((arg for field, arg in zip(fields, args, strict=True) if field.name == e.name), e)
+            by_name = {field.name: arg for field, arg in zip(fields, args, strict=True)}
+            return by_name.get(e.name, e)
         case t.Display(kind, items) if kind == TUPLE:
             return items[int(e.name)]
         case t.Display("map", items) if e.name == "Keys":
             return t.Display("set", items[::2], type=e.type)
         case t.Conditional(condition, t.Construct() as then, otherwise):
+            # Push the field into the branches, where at least the first one folds.
             return if_then_else(
                 condition,
                 _simplify_field(program, replace(e, target=then)),
@@ -165,6 +175,7 @@ def _simplify_relation(program: Program, e: t.Binary) -> t.Expr:
         case "==>":
             return implies(left, right)
         case "<==>" | "==" | "!=" if left in (TRUE, FALSE) or right in (TRUE, FALSE):
+            # `x == true` and `x != false` are `x`, and the other two are `!x`.
             known, other = (left, right) if left in (TRUE, FALSE) else (right, left)
             keeps_sense = (known == TRUE) == (e.op != "!=")
             return other if keeps_sense else negated(other)
@@ -189,15 +200,17 @@ def _simplify_membership(e: t.Binary) -> t.Expr:
 def _simplify_comparison(program: Program, e: t.Binary) -> t.Expr:
     left, right = e.left, e.right
     is_equality = e.op in ("==", "!=")
-    a, b = numeric_value(left), numeric_value(right)
-    if a is not None and b is not None:
-        return _truth(_COMPARISONS[e.op](a, b))
+    left_value = numeric_value(left)
+    right_value = numeric_value(right)
+    if left_value is not None and right_value is not None:
+        return _truth(_COMPARISONS[e.op](left_value, right_value))
     # On strings Dafny's `<` tests for a prefix, so Python's cannot stand in for it.
     if isinstance(left, t.Literal) and isinstance(right, t.Literal) and (is_equality or left.kind == "char"):
         return _truth(_COMPARISONS[e.op](left.value, right.value))
     if left == right:
         return _truth(e.op in ("==", "<=", ">="))
     if is_equality and isinstance(left, t.Construct) and isinstance(right, t.Construct):
+        # Two datatype values are equal if they have one constructor, and equal fields.
         same: t.Expr = FALSE
         if left.name == right.name:
             pairs = zip(left.args, right.args, strict=True)
@@ -209,6 +222,7 @@ def _simplify_comparison(program: Program, e: t.Binary) -> t.Expr:
 def _simplify_arithmetic(e: t.Binary) -> t.Expr:
     if e.type == CHAR:
         return e
+    # Concatenation of two literals, or with an empty collection.
     match e:
         case t.Binary("+", t.Literal("string", str(front)), t.Literal("string", str(back))):
             return text(front + back)
@@ -216,26 +230,39 @@ def _simplify_arithmetic(e: t.Binary) -> t.Expr:
             return other
         case t.Binary("+", other, t.Literal("string", "") | t.Display(_, ())):
             return other
-    a, b = numeric_value(e.left), numeric_value(e.right)
-    # Only for a positive divisor is Dafny's Euclidean division the same as Python's.
-    if a is not None and b is not None and (e.op in "+-*" or b > 0):
-        return number(_calculate(a, e.op, b, is_real=e.type == REAL), e.type)
-    if (b == 0 and e.op in "+-") or (b == 1 and e.op in "*/"):
+
+    # Constant folding. Only for a positive divisor is Dafny's Euclidean division the same as Python's.
+    left = numeric_value(e.left)
+    right = numeric_value(e.right)
+    if left is not None and right is not None and (e.op in "+-*" or right > 0):
+        return number(_calculate(left, e.op, right, is_real=e.type == REAL), e.type)
+
+    # Identities: x + 0, x - 0, x * 1, x / 1; 0 + x, 1 * x; and then x * 0, 0 * x, x - x.
+    if (right == 0 and e.op in "+-") or (right == 1 and e.op in "*/"):
         return e.left
-    if (a == 0 and e.op == "+") or (a == 1 and e.op == "*"):
+    if (left == 0 and e.op == "+") or (left == 1 and e.op == "*"):
         return e.right
-    if (e.op == "*" and 0 in (a, b)) or (e.op == "-" and e.left == e.right and not e.type.args):
+    if e.op == "*" and 0 in (left, right):
         return number(0, e.type)
-    if b is not None and e.op in "+-":
-        return _shifted(e, b if e.op == "+" else -b)
+    is_collection = bool(e.type.args)
+    if e.op == "-" and e.left == e.right and not is_collection:
+        return number(0, e.type)
+
+    if right is not None and e.op in "+-":
+        return _shifted(e, right if e.op == "+" else -right)
     return e
 
 
-def _calculate(a: Fraction, op: str, b: Fraction, *, is_real: bool) -> Fraction:
-    if op in "+-*":
-        return {"+": a + b, "-": a - b, "*": a * b}[op]
-    quotient = a / b if is_real else Fraction(a // b)
-    return quotient if op == "/" else a - quotient * b
+def _calculate(left: Fraction, op: str, right: Fraction, *, is_real: bool) -> Fraction:
+    """Apply an arithmetic operator. A divisor must be positive."""
+    if op == "+":
+        return left + right
+    if op == "-":
+        return left - right
+    if op == "*":
+        return left * right
+    quotient = left / right if is_real else Fraction(left // right)
+    return quotient if op == "/" else left - quotient * right
 
 
 def _shifted(e: t.Binary, offset: Fraction) -> t.Expr:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import TypeVar, cast
 
 from severa.lang import tree as t
@@ -244,6 +244,7 @@ def any_of(parts: Iterable[t.Expr]) -> t.Expr:
 
 def implies(premise: t.Expr, claim: t.Expr) -> t.Expr:
     """Build `premise ==> claim`, or something simpler that means the same."""
+    # A claim follows at once if each of its conjuncts is among the premise's.
     if premise == FALSE or set(conjuncts(claim)) <= set(conjuncts(premise)):
         return TRUE
     if claim == FALSE:
@@ -276,6 +277,7 @@ def negated(e: t.Expr) -> t.Expr:
         case t.Comprehension("forall", _, _, body):
             return replace(e, kind="exists", body=negated(body))
         case t.Comprehension("exists", _, _, body):
+            # `exists x :: p && q` becomes `forall x :: p ==> !q`, so that `p` still bounds `x`.
             *premises, last = split("&&", body)
             return replace(e, kind="forall", body=implies(all_of(premises), negated(last)))
     return not_(e)
@@ -333,10 +335,12 @@ def lambda_(parameter: t.Name, body: t.Expr, requires: t.Expr | None = None) -> 
 
 def let(name: t.Name, value: t.Expr, body: t.Expr) -> t.Expr:
     """Build `var name := value; body`, or the body with the value put in where that reads no worse."""
-    occurrences = sum(n == name for n in walk(body))
-    under_binder = any(isinstance(n, t.Lambda | t.Comprehension) and mentions(n, name) for n in walk(body))
-    is_used_once = occurrences == 1 and not under_binder and not isinstance(value, t.Let)
-    if size(value) <= 2 or occurrences == 0 or is_used_once:
+    occurrences = sum(node == name for node in walk(body))
+    # Under a binder the value would be computed again for each element.
+    is_under_binder = any(isinstance(node, t.Lambda | t.Comprehension) and mentions(node, name) for node in walk(body))
+    is_used_once = occurrences == 1 and not is_under_binder and not isinstance(value, t.Let)
+    is_tiny = size(value) <= 2  # such as `x` or `|s|`
+    if is_tiny or occurrences == 0 or is_used_once:
         return replace_terms(body, {name: value})
     if isinstance(value, t.Let) and not uses(body, [binder.name for binder in bound_by(value)]):
         # `var a := (var b := x; y); z` reads better as `var b := x; var a := y; z`.
@@ -391,7 +395,8 @@ def mentions(e: t.Node, part: t.Expr) -> bool:
 def subterms_over(names: Iterable[str], expressions: Iterable[t.Expr]) -> Iterator[t.Expr]:
     """Yield the distinct subterms that use some of these variables and no others."""
     allowed = set(names)
-    for subterm in unique(n for e in expressions for n in walk(e) if isinstance(n, t.Expr)):
+    nodes = chain.from_iterable(map(walk, expressions))
+    for subterm in unique(node for node in nodes if isinstance(node, t.Expr)):
         used = free_names(subterm).keys()
         if used and used <= allowed:
             yield subterm
@@ -401,7 +406,10 @@ def replace_terms(node: N, values: Mapping[t.Expr, t.Expr]) -> N:
     """Replace subterms, all at once and without capture: a bound variable that is in the way is renamed."""
     if not values:
         return node
-    involved = {name for pair in values.items() for e in pair for name in free_names(e)}
+    # A binder of one of these names would capture a variable of a replacement, or make a false match of a subterm.
+    involved: set[str] = set()
+    for old, new in values.items():
+        involved.update(free_names(old), free_names(new))
     # Hashing a node takes as long as walking it, so only nodes of a class that could match are looked up.
     classes = {type(key) for key in values}
 
@@ -409,8 +417,8 @@ def replace_terms(node: N, values: Mapping[t.Expr, t.Expr]) -> N:
         if type(n) in classes and isinstance(n, t.Expr) and n in values:
             return values[n]
         for binder in bound_by(n):
-            if binder.name in involved:
-                taken = involved | {m.name for m in walk(n) if isinstance(m, t.Name | t.Binder)}
+            if binder.name in involved:  # alpha-renaming
+                taken = involved | {inner.name for inner in walk(n) if isinstance(inner, t.Name | t.Binder)}
                 n = rename(n, {binder.name: unused_name(binder.name, taken)})
         return map_children(n, visit)
 
@@ -426,7 +434,11 @@ def bind(node: N, params: Iterable[t.Binder], args: Iterable[t.Expr]) -> N:
 
 
 def unused_name(stem: str, taken: Collection[str], *, numbered: bool = False) -> str:
-    """Return the first of `stem`, `stem2`, `stem3`... that is not taken. If `numbered`, the first is `stem1`."""
+    """Return the first of `stem`, `stem2`, `stem3`... that is not taken. If `numbered`, the first is `stem1`.
+
+    >>> unused_name("x", {"x", "x2"}), unused_name("x", {"x"}, numbered=True)
+    ('x3', 'x1')
+    """
     name = f"{stem}1" if numbered else stem
     serial = 1
     while name in taken:
@@ -471,6 +483,7 @@ def tidy_names(node: N, taken: Collection[str]) -> N:
     """Give each bound variable a plain name that hides no other, and is none of those `taken`."""
 
     def visit(n: t.Node, outer: dict[str, str]) -> t.Node:
+        """`outer` has the new name of each variable that is in scope."""
         if isinstance(n, t.Name):
             return replace(n, name=outer.get(n.name, n.name))
         inner = dict(outer)
@@ -484,6 +497,7 @@ def tidy_names(node: N, taken: Collection[str]) -> N:
         def visit_child(child: t.Node) -> t.Node:
             if isinstance(child, t.Binder) and child in bound_by(n):
                 return replace(child, name=inner[child.name])
+            # A `var` is not in scope in its own value.
             is_let_value = isinstance(n, t.Let) and child is not n.body
             return visit(child, outer if is_let_value else inner)
 
@@ -504,7 +518,7 @@ def reachable_routines(program: Program, nodes: Iterable[t.Node]) -> set[str]:
 def uninterpreted_functions(program: Program, nodes: Iterable[t.Node]) -> set[str]:
     """Return the names of the functions with no body that these nodes depend on."""
     routines = (program.routines[name] for name in reachable_routines(program, nodes))
-    return {r.name for r in routines if isinstance(r, t.Function) and r.body is None}
+    return {routine.name for routine in routines if isinstance(routine, t.Function) and routine.body is None}
 
 
 def is_recursive(program: Program, name: str) -> bool:
@@ -562,9 +576,23 @@ def unfolded(program: Program, e: t.Expr, *, budget: int = _UNFOLDING_BUDGET, wi
     """
 
     def is_affordable(bigger: t.Expr) -> bool:
+        """Charge for a term's nodes. Counting stops just past the budget, as the term may be huge."""
         nonlocal budget
         budget -= sum(1 for _ in islice(walk(bigger), max(budget, 0) + 1))
         return budget >= 0
+
+    def unfold_call(call: t.FunctionCall) -> t.Expr:
+        written = definition(program, call.name)
+        if written is None:
+            return call
+        if not with_binders and any(isinstance(part, t.Comprehension | t.Lambda) for part in walk(written)):
+            return call
+        # With its variables renamed apart, the body can capture none of the arguments'.
+        function = renamed_apart(monomorphic(program.function(call.name), call.instance))
+        assert function.body is not None
+        arguments = {param.name: arg for param, arg in zip(function.params, call.args, strict=True)}
+        result = substitute(function.body, arguments)
+        return rewrite(result, unfold) if is_affordable(result) else call
 
     def unfold(n: t.Node) -> t.Node:
         match n:
@@ -573,13 +601,8 @@ def unfolded(program: Program, e: t.Expr, *, budget: int = _UNFOLDING_BUDGET, wi
             case t.Let([t.Binder(name)], [value], body):
                 result = substitute(body, {name: value})
                 return result if is_affordable(result) else n
-            case t.FunctionCall(name, args) if budget >= 0 and (written := definition(program, name)):
-                if not with_binders and any(isinstance(part, t.Comprehension | t.Lambda) for part in walk(written)):
-                    return n
-                function = renamed_apart(monomorphic(program.function(name), n.instance))
-                assert function.body is not None
-                result = substitute(function.body, dict(zip(types_of(function.params), args, strict=True)))
-                return rewrite(result, unfold) if is_affordable(result) else n
+            case t.FunctionCall() if budget >= 0:
+                return unfold_call(n)
         return n
 
     return rewrite(e, unfold)

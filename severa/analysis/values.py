@@ -46,13 +46,15 @@ class PublicValues(Boundary):
     @cached_property
     def literals(self) -> list[t.Literal]:
         """The numbers, characters and strings that the program names."""
-        nodes = (n for routine in self.program.routines.values() for n in walk(routine))
-        return unique(n for n in nodes if isinstance(n, t.Literal) and n.kind != "bool")
+        found = []
+        for routine in self.program.routines.values():
+            found += [node for node in walk(routine) if isinstance(node, t.Literal) and node.kind != "bool"]
+        return unique(found)
 
     @cached_property
     def thresholds(self) -> list[int]:
-        """The counts at which the program's behaviour is likely to change, from the lowest."""
-        named = {abs(int(n.value)) for n in self.literals if n.kind in ("int", "real")}
+        """The counts at which the program's behaviour is likely to change: each that it names, and one more."""
+        named = {abs(int(literal.value)) for literal in self.literals if literal.kind in ("int", "real")}
         return sorted(named | {count + 1 for count in named})
 
     def public(self, form: Any, type: Type) -> Any:
@@ -65,7 +67,11 @@ class PublicValues(Boundary):
         A map's parts are key, value, key, value...
         """
         if type.name == "map":
-            return [part for entry in sorted(value.items(), key=repr) for part in zip(entry, type.args, strict=True)]
+            key_type, item_type = type.args
+            parts = []
+            for key, item in sorted(value.items(), key=repr):
+                parts += [(key, key_type), (item, item_type)]
+            return parts
         if type.name in COLLECTIONS:
             members = value.elements() if isinstance(value, Counter) else value
             ordered = members if type.name == "seq" else sorted(members, key=repr)
@@ -99,7 +105,7 @@ class PublicValues(Boundary):
         return self.assemble(parts, type, value.constructor if isinstance(value, Data) else "")
 
     def fits(self, value: Any, type: Type) -> bool:
-        """Whether a value is of this type, given that it is but for `int` in place of `nat`."""
+        """Whether a value of the type with `int` in place of each `nat` is of the type itself."""
         return all(part >= 0 for part, part_type in self.descendants(value, type) if part_type == NAT)
 
     def literal(self, value: Any, type: Type) -> t.Expr:
@@ -122,6 +128,7 @@ class PublicValues(Boundary):
             return None
         found: list[Any] = []
         for constructor, field_types in shapes.items():
+            # A field with too many values gets an empty domain, which gives the whole type up below.
             domains = [self.all_values(field_type) or [] for field_type in field_types]
             combinations = islice(product(*domains), _MOST_ENUMERATED + 1)
             found += [self.assemble(parts, type, constructor) for parts in combinations]
@@ -145,13 +152,17 @@ class PublicValues(Boundary):
         return self._smallest_records(type, depth)
 
     def _smallest_collections(self, type: Type, depth: int) -> list[Any]:
-        domains = [self.smallest(arg, depth + 1) for arg in type.args] if depth < _DEEPEST_COLLECTION else [[]]
+        only_empty = [self.assemble([], type)]
+        if depth >= _DEEPEST_COLLECTION:
+            return only_empty
+        domains = [self.smallest(arg, depth + 1) for arg in type.args]  # a map has two: its keys' and its values'
         if not all(domains):
-            return [self.assemble([], type)]
-        return [
-            self.assemble([domain[i % len(domain)] for i in picks for domain in domains], type)
-            for picks in _SMALLEST_PICKS
-        ]
+            return only_empty
+        collections = []
+        for picks in _SMALLEST_PICKS:
+            parts = [domain[i % len(domain)] for i in picks for domain in domains]
+            collections.append(self.assemble(parts, type))
+        return collections
 
     def _smallest_records(self, type: Type, depth: int) -> list[Any]:
         """List small tuples or datatype values. The constructors take turns."""
@@ -163,7 +174,10 @@ class PublicValues(Boundary):
             domains = [self.smallest(field_type, depth + 1) for field_type in field_types]
             combinations = islice(diagonal_product(domains), _SMALLEST_A_CONSTRUCTOR)
             by_constructor.append([self.assemble(parts, type, constructor) for parts in combinations])
-        return [values[i] for i in range(_SMALLEST_A_CONSTRUCTOR) for values in by_constructor if i < len(values)]
+        interleaved = []
+        for turn in range(_SMALLEST_A_CONSTRUCTOR):
+            interleaved += [values[turn] for values in by_constructor if turn < len(values)]
+        return interleaved
 
     def _field_types(self, type: Type) -> dict[str, list[Type]]:
         """Return the types of each constructor's fields. A tuple has one constructor, with no name."""
@@ -180,8 +194,16 @@ def number_of_type(number: Fraction | int, type: Type) -> Any:
 
 
 def diagonal_product(domains: Sequence[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
-    """Yield the Cartesian product: first that of each domain's first value, then of its first two, and so on."""
-    for width in range(1, max(map(len, domains), default=1) + 1):
-        for picks in product(*(range(min(width, len(domain))) for domain in domains)):
-            if max(picks, default=0) == width - 1:
+    """Yield the Cartesian product: first that of each domain's first value, then of its first two, and so on.
+
+    So any start of it varies every position, which a start of `itertools.product` does not.
+
+    >>> ["".join(pair) for pair in diagonal_product(["abc", "xyz"])]
+    ['ax', 'ay', 'bx', 'by', 'az', 'bz', 'cx', 'cy', 'cz']
+    """
+    widest = max(map(len, domains), default=1)
+    for width in range(1, widest + 1):
+        positions = [range(min(width, len(domain))) for domain in domains]
+        for picks in product(*positions):
+            if max(picks, default=0) == width - 1:  # any other was yielded at a smaller width
                 yield tuple(domain[i] for domain, i in zip(domains, picks, strict=True))

@@ -122,7 +122,7 @@ class WellFormedness:
         return e.type == NAT
 
     def character_condition(self, code: t.Expr) -> t.Expr:
-        """Return a condition under which `code as char` is defined. It leaves out the characters past the surrogates."""
+        """Return a condition under which `code as char` is defined. It allows only codes below the surrogates."""
         return in_range(number(0), code, number(SURROGATES.start))
 
     def _condition_given(self, premise: t.Expr, e: t.Expr) -> t.Expr:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from itertools import chain
 from typing import Literal
 
 import z3
@@ -24,6 +25,7 @@ Solution = dict[str, t.Expr] | Literal["impossible", "unknown"]
 """A closed term for each variable, or why there is none."""
 
 _SKETCH_WIDTHS = (2, 5)
+"""A sketch is a value of bounded size with unknown leaves. These are the most elements in each of its collections."""
 _SKETCH_DEPTH = 3
 _LARGEST_COLLECTION = 100_000
 
@@ -45,10 +47,14 @@ def _satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[
             unknowns: dict[str, Term] = {}
             goals: list[Term] = []
             for name, type in variables.items():
-                unknowns[name], constraints = _unknown(query, type) if width is None else _sketch(query, type, width)
+                term, constraints = _unknown(query, type) if width is None else _sketch(query, type, width)
+                unknowns[name] = term
                 goals += constraints
             goals += [query.term(condition, TermScope(unknowns, {})) for condition in conditions]
-            is_unsat, model = check_unsat(query, goals, share=1 if width == _SKETCH_WIDTHS[-1] else 1 / 2)
+
+            # Each try leaves half of the time for the later ones.
+            is_last_try = width == _SKETCH_WIDTHS[-1]
+            is_unsat, model = check_unsat(query, goals, share=1 if is_last_try else 1 / 2)
             # That no sketch fits says nothing of larger values.
             if is_unsat and width is None:
                 return "impossible"
@@ -61,8 +67,10 @@ def _satisfy(program: Program, conditions: Sequence[t.Expr], variables: Mapping[
 
 def _is_refuted(query: Translator, conditions: Sequence[t.Expr], values: Mapping[str, t.Expr]) -> bool:
     """Ask again with the values written out. More is then known of them, such as the size of a set."""
-    scope = TermScope({name: query.term(value, TermScope({}, {})) for name, value in values.items()}, {})
-    is_unsat, _ = check_unsat(query, [query.term(condition, scope) for condition in conditions], share=0.2)
+    terms = {name: query.term(value, TermScope({}, {})) for name, value in values.items()}
+    scope = TermScope(terms, {})
+    goals = [query.term(condition, scope) for condition in conditions]
+    is_unsat, _ = check_unsat(query, goals, share=0.2)
     return is_unsat
 
 
@@ -84,14 +92,21 @@ def _sketch(query: CollectionTerms, type: Type, width: int, depth: int = _SKETCH
         constraints.extend(more)
         return term
 
+    options = []
     if type.name in COLLECTIONS:
+        # One option for each size, and each is the one before with an entry added.
         entries = [[part(arg) for arg in type.args] for _ in range(width if depth > 0 else 0)]
-        prefixes = (entries[:size] for size in range(len(entries) + 1))
-        options = [query.display(type, [term for entry in prefix for term in entry]) for prefix in prefixes]
-    elif (variants := query.variants(type)) and (depth > 0 or not query.program.is_recursive(type)):
-        options = [query.construct(type, name, list(map(part, fields.values()))) for name, fields in variants.items()]
+        for size in range(len(entries) + 1):
+            options.append(query.display(type, list(chain.from_iterable(entries[:size]))))
     else:
-        return _unknown(query, type)
+        # One option for each constructor. A scalar has none, and a recursive datatype must stop somewhere.
+        variants = query.variants(type)
+        if not variants or (depth <= 0 and query.program.is_recursive(type)):
+            return _unknown(query, type)
+        for name, fields in variants.items():
+            options.append(query.construct(type, name, [part(field_type) for field_type in fields.values()]))
+
+    # Fresh booleans let Z3 choose among the options.
     result = options.pop()
     for option in reversed(options):
         result = z3.If(query.fresh(BOOL), option, result)
@@ -107,23 +122,31 @@ def _read(query: CollectionTerms, model: z3.ModelRef, type: Type, term: Term) ->
     if type == BOOL and (z3.is_true(value) or z3.is_false(value)):
         return t.Literal("bool", z3.is_true(value), type=BOOL)
     if type in (INT, NAT, CHAR) and z3.is_int_value(value) and _holds(model, query.within(type, value)):
-        number = _integer(value)
-        return t.Literal("char", chr(number), type=CHAR) if type == CHAR else t.Literal("int", number, type=INT)
+        if type == CHAR:
+            return t.Literal("char", chr(_integer(value)), type=CHAR)
+        return t.Literal("int", _integer(value), type=INT)
     if type == REAL and z3.is_rational_value(value):
-        return t.Literal("real", Fraction(_integer(value.numerator()), _integer(value.denominator())), type=REAL)
-    if type.name == "seq" and (elements := known_elements(value, _LARGEST_COLLECTION)) is not None:
-        return display(type, *(_read(query, model, type.args[0], element) for element in elements))
+        ratio = Fraction(_integer(value.numerator()), _integer(value.denominator()))
+        return t.Literal("real", ratio, type=REAL)
+    if type.name == "seq":
+        elements = known_elements(value, _LARGEST_COLLECTION)
+        if elements is not None:
+            items = [_read(query, model, type.args[0], element) for element in elements]
+            return display(type, *items)
     if type.name in COLLECTIONS and z3.is_array(value):
         return _read_array(query, model, type, value)
     for name, fields in query.variants(type).items():
         if _holds(model, query.field(type, value, f"{name}?")):
-            args = tuple(_read(query, model, of, query.field(type, value, field)) for field, of in fields.items())
-            return construct(query.program, type, name, args)
+            args = []
+            for field, field_type in fields.items():
+                args.append(_read(query, model, field_type, query.field(type, value, field)))
+            return construct(query.program, type, name, tuple(args))
     raise Untranslatable
 
 
 def _read_array(query: CollectionTerms, model: z3.ModelRef, type: Type, array: Term) -> t.Expr:
     """Read a set, a multiset or a map, which must be written as finitely many changes to the empty one."""
+    # Peel the stores off, down to the array that they started from.
     stored: dict[int, Term] = {}
     rest = array
     while z3.is_store(rest):
@@ -131,8 +154,11 @@ def _read_array(query: CollectionTerms, model: z3.ModelRef, type: Type, array: T
         stored[key.get_id()] = key
     if not rest.eq(query.display(type, [])):
         raise Untranslatable
+
+    # A store may have removed its key.
+    present = [key for key in stored.values() if _holds(model, query.has(type, array, key))]
     parts: list[t.Expr] = []
-    for key in [key for key in stored.values() if _holds(model, query.has(type, array, key))]:
+    for key in present:
         copies = _integer(model.eval(array[key], model_completion=True)) if type.name == "multiset" else 1
         if copies > _LARGEST_COLLECTION:
             raise Untranslatable

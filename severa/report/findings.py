@@ -38,6 +38,7 @@ def findings(verification: Verification, result: FileResult) -> Iterator[CiFindi
     """Yield the findings about one file. A result that fails the check always has at least one error."""
     for diagnostic in result.diagnostics:
         yield _finding(diagnostic, result.path)
+    # CI shows only findings, so a failure that has no error of its own is given one.
     only_specs = all(other.verdict == "spec only" for other in verification.results)
     has_error = any(diagnostic.severity == "error" for diagnostic in result.diagnostics)
     if only_specs or (result.exit_status and not has_error):
@@ -77,7 +78,8 @@ def _finding(diagnostic: Diagnostic, file: Path) -> CiFinding:
 
 def _place(span: Span) -> FileRegion | None:
     """Where a span starts. None for one in severa's own library, or in no file."""
-    if span is NOWHERE or not (path := Path(span.source.name)).is_file():
+    path = Path(span.source.name)
+    if span is NOWHERE or not path.is_file():
         return None
     width = max(1, len(span.text.partition("\n")[0]))
     return FileRegion(repository_path(path), span.line, span.column, span.column + width)

@@ -62,7 +62,7 @@ class SearchDelivery:
         return synthesis
 
     def record_failure(self, error: NoProgramError) -> None:
-        """Keep the candidates of a search that ends with no bundle. Its `error` matters more than a failure to."""
+        """Keep the candidates of a search that ends with no bundle. If that fails, warn, and leave `error` to stand."""
         record = self._failure_record()
         candidates = [_attempt_json(attempt, chosen=False) for attempt in self.loop.attempts]
         try:
@@ -88,7 +88,7 @@ class SearchDelivery:
     def _write_bundle(
         self, chosen: SearchAttempt, weights: Weights, scores: dict[str, Scores], destination: Destination
     ) -> Synthesis:
-        """`chosen` is one of the loop's own attempts, and `weights` are those with which it ships."""
+        """Write the bundle of `chosen`, which is one of the loop's own attempts, with the `weights` that ship."""
         assert chosen.program is not None and chosen.proof is not None
         problem, candidate, tuned = self.loop.problem, chosen.candidate, chosen.tuned
         named_models = {name: source for name, source in self.models.items() if isinstance(source, str)}

@@ -96,7 +96,9 @@ def run_synthesis(request: SynthesisRequest, services: SearchServices) -> Synthe
     spec = _read_checked_spec(request)
     tuner = None if request.recipe is None else services.open_tuner(request.recipe)
     if tuner and tuner.model:
-        request = replace(request, models={**dict.fromkeys(_language_models(spec), tuner.model), **request.models})
+        # The recipe's model stands behind each language model for which the user gave none.
+        from_recipe = dict.fromkeys(_language_models(spec), tuner.model)
+        request = replace(request, models={**from_recipe, **request.models})
     data = _open_data(request, spec)
     destination = _checked_destination(request, spec, data, tuner)
     _report_audit(services.audit_spec(spec, request.folder, data.examples, request.seed, data=data.file))
@@ -133,6 +135,7 @@ def run_synthesis(request: SynthesisRequest, services: SearchServices) -> Synthe
 def _search_and_deliver(
     loop: SearchLoop, llm_planner: Planner | None, budget: int, delivery: SearchDelivery
 ) -> Synthesis:
+    """Run the search, and save what there is to save however it ends."""
     try:
         reasons = _consult_planners(loop, llm_planner, budget)
         chosen = loop.best()
@@ -175,7 +178,7 @@ def _consult_planners(loop: SearchLoop, llm_planner: Planner | None, budget: int
         if reason := planner.explain():
             reasons.append(reason)
     else:
-        loop.check_spec()
+        loop.check_spec()  # no planner got anywhere, which may be the spec's own doing
     if llm_planner:
         loop.consult(llm_planner, budget)
     return reasons
@@ -202,6 +205,7 @@ def _read_checked_spec(request: SynthesisRequest) -> Program:
     if request.planner is not None and spec.agent and spec.agent.body:
         raise UsageError(f"`{spec.agent.name}` already has a body, so a planner has nothing to write")
     check_destination(request.bundle)
+    # An extern that cannot be imported is refused now, and not after a proof.
     for routine in spec.routines.values():
         if routine.has("extern"):
             find_extern(routine, request.folder)
@@ -246,7 +250,8 @@ def _checked_destination(
     """Plan the bundle, and refuse to write it over an input, another agent, or what was learnt."""
     folder = request.folder
     named_models = [source for source in request.models.values() if isinstance(source, str)]
-    row_files = [*row_inputs(spec, folder, data.location, environment_name(spec) if data.environment else None)]
+    environment = environment_name(spec) if data.environment else None
+    row_files = list(row_inputs(spec, folder, data.location, environment))
     if tuner:
         row_files += tuner.trace_files()
     origins = origins_of(spec, folder, request.spec, row_files, named_models)

@@ -26,7 +26,8 @@ def best(attempts: Sequence[SearchAttempt], responsiveness: Callable[[SearchAtte
     scored = leaders(proved, len(proved))
     lowest = scored[0].scores if scored else None
     # A favourite that could not be scored, for want of its model, is beaten only by one that makes no mistake.
-    if lowest and (favourite.scores or not any(lowest.each)):
+    is_flawless = lowest is not None and not any(lowest.each)
+    if lowest and (favourite.scores or is_flawless):
         tied = [attempt for attempt in scored if attempt.scores and _is_tied(attempt.scores, lowest)]
         return min(tied, key=_preference)
 
@@ -60,7 +61,8 @@ def _is_tied(scores: Scores, lowest: Scores) -> bool:
         return False
     differences = [loss - other for loss, other in zip(scores.each, lowest.each, strict=True)]
     # The paired test alone would excuse one huge error, which widens the standard error as much as the mean.
-    return statistics.fmean(differences) <= min(2 * _standard_error(differences), _standard_error(lowest.each))
+    noise = min(2 * _standard_error(differences), _standard_error(lowest.each))
+    return statistics.fmean(differences) <= noise
 
 
 def _standard_error(values: Sequence[float]) -> float:

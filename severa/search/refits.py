@@ -51,8 +51,8 @@ class RefitCheck:
         known = {example.key for example in self.examples}
         still_there = sum(row.key in known for row in test_rows)
         is_same_file = origins.data is not None and same_place(origins.data, self.data)
-        if is_same_file and test_rows and 2 * still_there >= len(test_rows):
-            return True  # the file was edited
+        if is_same_file and test_rows and still_there >= len(test_rows) / 2:
+            return True  # the file was edited, and not replaced
         if still_there < len(test_rows):
             return False
         if asks_language_model(self.spec):  # its scores would cost calls, and might not repeat
@@ -79,11 +79,15 @@ class RefitCheck:
             return math.isclose(score_on_examples(machine, models, examples, self.loss).loss, scores[part]["loss"])
 
         # The validation score is from before the last fit, if there was one.
-        return repeats("train" if "train" in scores else "validation") and ("test" not in scores or repeats("test"))
+        parts = ["train" if "train" in scores else "validation"]
+        if "test" in scores:
+            parts.append("test")
+        return all(map(repeats, parts))
 
 
 def _split_by_row(examples: Sequence[Example], *, has_test: bool) -> ScoredRows:
     """The rows behind each score of an older bundle, whose split did not keep equal inputs together."""
+    # The rows are shuffled by a hash of each, in which copies of one row are numbered.
     copies: Counter[str] = Counter()
     hashes = []
     for example in examples:
@@ -94,6 +98,7 @@ def _split_by_row(examples: Sequence[Example], *, has_test: bool) -> ScoredRows:
     def in_file_order(positions: Sequence[int]) -> list[Example]:
         return [examples[position] for position in sorted(positions)]
 
+    # A tenth is for the test, a fifth for validation, and the rest for training.
     test_size = max(1, round(len(order) / 10)) if has_test else 0
     held_out = test_size + max(1, round(len(order) / 5))
     validation = in_file_order(order[test_size:held_out])

@@ -104,7 +104,8 @@ class Synthesis:
         if self.chosen.candidate.written_by_model:
             return [f"{_tally(written)}; the agent is the planner's"]
         why = "none did better" if any(attempt.proved for attempt in written) else "none was proved"
-        errors = Counter(one.diagnostics[0].message for one in written if not one.proved and one.diagnostics)
+        failed = [attempt for attempt in written if not attempt.proved and attempt.diagnostics]
+        errors = Counter(attempt.diagnostics[0].message for attempt in failed)
         commonest = [f"{count} x {message[:140]}" for message, count in errors.most_common(3)]
         return [f"{_tally(written)}; {why}, so the agent is the built-in planner's", *commonest]
 

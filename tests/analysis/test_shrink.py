@@ -28,6 +28,7 @@ def shrink(params, case, fails, *, runs=2_000):
     [
         ("x: int", {"x": 10**12}, lambda x: x >= 731, {"x": 731}),
         ("x: nat", {"x": 40}, lambda x: x != 0, {"x": 1}),
+        ("x: real", {"x": Fraction(737, 100)}, lambda x: 7 < x < 8, {"x": Fraction(15, 2)}),
         ("s: string", {"s": "héllo, wörld"}, lambda s: len(s) > 2, {"s": "aaa"}),
         ("m: map<int, int>", {"m": {5: 6, 7: 80}}, lambda m: max(m.values(), default=0) > 9, {"m": {0: 10}}),
         ("a: int, b: int", {"a": 977, "b": 977}, lambda a, b: a == b, {"a": 0, "b": 0}),

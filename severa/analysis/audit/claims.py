@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from severa.analysis.audit.findings import AuditFinding, quoted, shown
 from severa.analysis.audit.prober import Prober
@@ -80,8 +81,10 @@ def trusted_claims(program: Program) -> dict[t.Routine, list[TrustedClaim]]:
         if owner.type_params:
             owner = with_types(owner, {param.name: INT for param in owner.type_params})
         premises = tuple(conditions(owner.requires))
-        wholes = (TrustedClaim(owner, c.span, owner.params, premises, c.condition) for c in owner.ensures)
-        claims[owner] = [part for whole in wholes for part in _split(program, whole)]
+        claims[owner] = []
+        for clause in owner.ensures:
+            whole = TrustedClaim(owner, clause.span, owner.params, premises, clause.condition)
+            claims[owner] += _split(program, whole)
     return claims
 
 
@@ -104,20 +107,27 @@ def _split(program: Program, claim: TrustedClaim) -> Iterator[TrustedClaim]:
         yield from _split(program, part)
 
 
+class _Component(NamedTuple):
+    """A connected component of claims, with the uninterpreted functions that connect them."""
+
+    functions: set[str]
+    claims: list[TrustedClaim]
+
+
 def related_groups(program: Program, claims: Sequence[TrustedClaim]) -> list[list[TrustedClaim]]:
     """Group the claims that share a function with no body. Only through one can they contradict each other."""
-    groups: list[tuple[set[str], list[TrustedClaim]]] = []
+    components: list[_Component] = []
     for claim in claims:
         if claim.is_about_method:
             continue
-        functions = uninterpreted_functions(program, [claim.body])
-        members = [claim]
-        for group in [group for group in groups if group[0] & functions]:
-            groups.remove(group)
-            functions |= group[0]
-            members += group[1]
-        groups.append((functions, members))
-    return [sorted(members, key=claims.index) for _, members in groups]
+        merged = _Component(uninterpreted_functions(program, [claim.body]), [claim])
+        touched = [component for component in components if component.functions & merged.functions]
+        for component in touched:
+            components.remove(component)
+            merged.functions.update(component.functions)
+            merged.claims.extend(component.claims)
+        components.append(merged)
+    return [sorted(component.claims, key=claims.index) for component in components]
 
 
 def contradictions(
@@ -129,35 +139,43 @@ def contradictions(
     """
     for _ in range(_MOST_CONTRADICTIONS):
         core = prober.unsat_core([claim.formula for claim in group], {})
-        is_in_doubt = core == "unknown" and not is_tested
-        clashing = [group[i] for i in core] if isinstance(core, list) else []
-        instances = _clashing_instances(prober, clashing or group) if clashing or is_in_doubt else []
-        clashing = clashing or unique(claim for claim, _ in instances)
-        if not clashing:
-            if is_in_doubt:
+        if isinstance(core, list) and core:
+            clashing = [group[i] for i in core]
+            instances = _clashing_instances(prober, clashing)
+        elif core == "unknown" and not is_tested:
+            instances = _clashing_instances(prober, group)
+            clashing = unique(claim for claim, _ in instances)
+            if not clashing:
                 owners = ", ".join(unique(f"`{claim.owner.name}`" for claim in group))
                 prober.undecided.append(f"whether what is trusted in {owners} is consistent")
+                return
+        else:
             return
         yield clashing, _contradiction_finding(clashing, instances)
+        # Drop the clause that was blamed, and see whether the rest still clash.
         group = [claim for claim in group if claim.span != clashing[-1].span]
 
 
 def _clashing_instances(prober: Prober, claims: Sequence[TrustedClaim]) -> list[tuple[TrustedClaim, Assignment]]:
     """Find ground instances that clash. Z3 can miss them among quantifiers, and they show a reader where to look."""
     each = min(_MOST_INSTANCES_A_CLAIM, max(3, _MOST_INSTANCES // len(claims)))
-    literals = unique((n.value, n.type) for claim in claims for n in walk(claim.body) if isinstance(n, t.Literal))
-    instances = [
-        (claim, row)
-        for claim in claims
-        for row in islice(prober.sampler.rows(claim.types, 3 * each, known=literals), each)
-    ]
-    core = prober.unsat_core([prober.with_values(claim.body, row, claim.types) for claim, row in instances], {})
+    literals = []
+    for claim in claims:
+        literals += [(node.value, node.type) for node in walk(claim.body) if isinstance(node, t.Literal)]
+    instances = []
+    for claim in claims:
+        # The sampler starts with a third of the smallest and the known values, and only those are wanted.
+        rows = prober.sampler.rows(claim.types, 3 * each, known=unique(literals))
+        instances += [(claim, row) for row in islice(rows, each)]
+    ground_terms = [prober.with_values(claim.body, row, claim.types) for claim, row in instances]
+    core = prober.unsat_core(ground_terms, {})
     return [instances[i] for i in core] if isinstance(core, list) else []
 
 
 def _contradiction_finding(
     clashing: Sequence[TrustedClaim], instances: Sequence[tuple[TrustedClaim, Assignment]]
 ) -> AuditFinding:
+    """Blame the last of the clashing clauses, and name the others."""
     first_rows = {claim.span: row for claim, row in reversed(instances) if row}
     owners = {claim.span: claim.owner.name for claim in clashing}
     *others, last = owners

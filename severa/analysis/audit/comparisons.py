@@ -16,14 +16,17 @@ from severa.lang.types import STRING, TUPLE
 from severa.lang.walk import walk
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# Such as 2024-05-17, 17/5, 17.05.2024, 2024-Q2, 17 May 2024 and May 17, 2024.
 _DATE = re.compile(
     rf"\d{{1,4}}[-/]\d{{1,2}}(?:[-/]\d{{1,4}})?(?:[T ].*)?|\d{{1,2}}\.\d{{1,2}}\.\d{{4}}|\d{{4}}-?[WQ]\d+|"
     rf"(?:\d{{1,2}}[ -]{_MONTH}|{_MONTH}(?: \d{{1,2}})?),?[ -]\d{{2,4}}",
     re.IGNORECASE,
 )
+# Such as -1.5, $1,000, v2.1, 15% and 9:30 am.
 _NUMBER = re.compile(r"[-+$€£v]?\.?\d[\d.,:]*(?:e[-+]?\d+|[%Z]| ?[ap]m)?", re.IGNORECASE)
 _PREFIX_HELPER = re.compile(r"^(?:starts|begins|opens)$|(?:starts?|begins?|opens)_?with|prefix", re.IGNORECASE)
 _LONGEST_PATH = 6
+"""Recursion through a datatype could lengthen a path for ever."""
 
 _FOR_DATES = (
     'write `include "contracts/dates.dfy"`, and compare with `DateBefore(a, b)`, `DateOnOrBefore`, `DateAfter` or '
@@ -40,15 +43,22 @@ def text_comparisons(program: Program, audited: Collection[str]) -> Iterator[Aud
         if routine.name not in audited:
             continue
         for node in walk(routine):
-            if isinstance(node, t.Binary) and node.op in ("<", "<=") and STRING in (node.left.type, node.right.type):
-                # What the callers of a helper for prefixes give as the left side is meant as one.
-                is_prefix_meant = node.op == "<=" and bool(_PREFIX_HELPER.search(routine.name))
-                texts = chain(
-                    flow.literals(routine, node.left, from_callers=not is_prefix_meant),
-                    flow.literals(routine, node.right, from_callers=True),
-                )
-                if text := next((text for text in texts if _DATE.fullmatch(text) or _NUMBER.fullmatch(text)), None):
-                    yield _finding(node, text)
+            if not (isinstance(node, t.Binary) and node.op in ("<", "<=")):
+                continue
+            if STRING in (node.left.type, node.right.type) and (text := _ordered_literal(flow, routine, node)):
+                yield _finding(node, text)
+
+
+def _ordered_literal(flow: _LiteralFlow, routine: t.Routine, comparison: t.Binary) -> str | None:
+    """Return a literal that may reach either side of a comparison, and that looks like a date or a number."""
+    # What the callers of a helper for prefixes give as the left side is meant as one.
+    is_prefix_meant = comparison.op == "<=" and bool(_PREFIX_HELPER.search(routine.name))
+    on_left = flow.literals(routine, comparison.left, from_callers=not is_prefix_meant)
+    on_right = flow.literals(routine, comparison.right, from_callers=True)
+    for text in chain(on_left, on_right):
+        if _DATE.fullmatch(text) or _NUMBER.fullmatch(text):
+            return text
+    return None
 
 
 def _finding(comparison: t.Binary, text: str) -> AuditFinding:
@@ -69,7 +79,10 @@ class _Part(Enum):
 
 
 class _Place(NamedTuple):
-    """An expression that may hold a literal."""
+    """An expression that may hold a literal, at an access path inside its value.
+
+    To learn what reaches `orders[0].date`, for example, look at `orders` with the path (MEMBER, "date").
+    """
 
     routine: t.Routine
     e: t.Expr
@@ -100,15 +113,18 @@ class _LiteralFlow:
                 self._note(routine, node)
 
     def _note(self, routine: t.Routine, node: t.Node) -> None:
+        """Record the values that this node gives to variables and parameters."""
         match node:
             case t.Let(targets, values) | t.Declare(targets, values) | t.Assign(targets, values):
                 for target, value in zip(targets, values, strict=False):
                     if isinstance(target, t.Binder | t.Name):
                         self._assigned[routine.name, target.name].append((value, ()))
             case t.Comprehension(_, binders):
+                # `x in source` gives a bound variable the members of `source`.
+                bound = {binder.name for binder in binders}
                 for part in walk(node):
                     match part:
-                        case t.Binary("in", t.Name(name), source) if any(b.name == name for b in binders):
+                        case t.Binary("in", t.Name(name), source) if name in bound:
                             self._assigned[routine.name, name].append((source, (_Part.MEMBER,)))
             case t.FunctionCall(name=name, args=args) | t.Invoke(name=name, args=args):
                 for param, arg in zip(self._program.routines[name].params, args, strict=True):
@@ -116,6 +132,7 @@ class _LiteralFlow:
 
     def literals(self, routine: t.Routine, e: t.Expr, *, from_callers: bool) -> Iterator[str]:
         """Yield the literals that may reach `e`. Only `from_callers` do they include the routine's arguments."""
+        # A worklist algorithm, from the expression back towards the literals.
         seen: set[object] = set()
         waiting = [_Place(routine, e)]
         while waiting:
@@ -133,12 +150,18 @@ class _LiteralFlow:
                 waiting += self._sources(place)
 
     def _bindings(self, place: _Place, name: str, *, from_callers: bool) -> Iterator[_Place]:
-        yield from (place.to(value, *path) for value, path in self._assigned[place.routine.name, name])
-        if (caller := place.entered_by) and isinstance(caller.e, t.FunctionCall):
-            args = zip(place.routine.params, caller.e.args, strict=True)
-            yield from (caller._replace(e=arg, path=place.path) for param, arg in args if param.name == name)
+        """Yield the expressions that may have been assigned to a variable, or passed for it."""
+        for value, path in self._assigned[place.routine.name, name]:
+            yield place.to(value, *path)
+        caller = place.entered_by
+        if caller and isinstance(caller.e, t.FunctionCall):
+            # Context sensitivity: a body that was entered through one call has that call's arguments alone.
+            for param, arg in zip(place.routine.params, caller.e.args, strict=True):
+                if param.name == name:
+                    yield caller._replace(e=arg, path=place.path)
         elif from_callers:
-            yield from (_Place(routine, arg, place.path) for routine, arg in self._passed[place.routine.name, name])
+            for routine, arg in self._passed[place.routine.name, name]:
+                yield _Place(routine, arg, place.path)
 
     def _sources(self, place: _Place) -> list[_Place]:
         """Return the expressions from which this one may take the part that matters. Most operations have none."""
@@ -148,26 +171,32 @@ class _LiteralFlow:
                 return [_Place(self._program.function(name), body, place.path, place)]
             case t.Conditional(_, then, otherwise):
                 return [place.to(then), place.to(otherwise)]
+            # A member may come from either collection, but a string is known by its start.
             case t.Binary("+", left, right) if wanted:
                 return [place.to(left), place.to(right)]
             case t.Binary("+" | "-" | "*", whole) | t.Slice(whole) | t.Let(body=whole) | t.Hinted(_, whole):
                 return [place.to(whole)]
+            # Reading a part makes the path longer.
             case t.Index(target):
                 return [place.to(target, _Part.VALUE if target.type.name == "map" else _Part.MEMBER)]
             case t.Field(target, "Keys" | "Values" as name) if target.type.name == "map":
                 return [place.inside(target).to(target, _Part.MEMBER if name == "Keys" else _Part.VALUE)]
             case t.Field(target, name):
                 return [place.to(target, name)]
+            # Building a value makes it shorter.
             case t.Update(target, key, value):
                 is_key = target.type.name == "map" and wanted is _Part.MEMBER
                 return [place.to(target), place.inside(key if is_key else value)]
             case t.FieldUpdate(target, names, values):
-                return [place.inside(values[names.index(wanted)]) if wanted in names else place.to(target)]
+                if wanted in names:
+                    return [place.inside(values[names.index(wanted)])]
+                return [place.to(target)]
             case t.Construct(name, args):
                 fields = self._program.constructors(place.e.type)[name].fields
                 return [place.inside(arg) for field, arg in zip(fields, args, strict=True) if field.name == wanted]
             case t.Display("map", items):
-                return [place.inside(item) for item in (items[1::2] if wanted is _Part.VALUE else items[::2])]
+                keys, values = items[::2], items[1::2]
+                return [place.inside(item) for item in (values if wanted is _Part.VALUE else keys)]
             case t.Display(kind, items) if wanted:
                 return [place.inside(item) for i, item in enumerate(items) if kind != TUPLE or str(i) == wanted]
             case t.Comprehension("set" | "map", body=body) if wanted:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, islice, repeat
 from pathlib import Path
 from typing import Protocol
 
@@ -30,11 +30,20 @@ from severa.lang.types import BOOL
 from severa.lang.walk import free_variables, split
 from severa.runtime.values import Undefined
 
+# How many inputs are drawn for a routine, and how many outputs for each. `samples` takes a few of those at each turn.
 _INPUTS = 75
 _OUTPUTS = 45
+_SAMPLE_TURNS = 8
+_OUTPUTS_A_TURN = 2
+
+# The search for an input with no good output: how many conditions tell inputs apart, how many inputs are tried before
+# Z3 is asked for other kinds, how many go to Z3, and how many of those it may fail to decide.
 _MOST_CASES = 24
+_DRAWN_INPUTS_FIRST = 8
 _MOST_SUSPECTS = 12
 _MOST_UNANSWERED = 4
+_REUSED_OUTPUTS = 12
+
 _CEGIS_ROUNDS = 4
 _MOST_LINES = 8
 # On a large policy Z3 runs out of time for clause after clause, so all of them share this many searches' time.
@@ -73,7 +82,8 @@ class ContractAuditor:
     def samples(self) -> Iterator[Assignment]:
         """Yield inputs with outputs, which need not meet the `ensures`. The inputs take turns."""
         streams = [(row, self._outputs_for(row)) for row in self.inputs]
-        return (row | output for _ in range(8) for row, outputs in streams for output in islice(outputs, 2))
+        turns = chain.from_iterable(repeat(streams, _SAMPLE_TURNS))
+        return (row | output for row, outputs in turns for output in islice(outputs, _OUTPUTS_A_TURN))
 
     def _outputs_for(self, row: Assignment) -> Iterator[Assignment]:
         return self.prober.sampler.rows(self.results, _OUTPUTS, known=self._typed(row))
@@ -97,7 +107,10 @@ class ContractAuditor:
     def unsatisfiable_requires(self) -> AuditFinding | None:
         """Find that no input meets the `requires`."""
         prober = self.prober
-        if not self.requires or any(map(self._admits, prober.timed(prober.sampler.rows(self.params, 60)))):
+        if not self.requires:
+            return None
+        drawn = prober.timed(prober.sampler.rows(self.params, count=60))
+        if any(map(self._admits, drawn)):
             return None
         core = prober.refute(self.requires, self.routine.params)
         if isinstance(core, list):
@@ -113,13 +126,16 @@ class ContractAuditor:
     def impossible_ensures(self) -> AuditFinding | None:
         """Find an input for which no output meets the `ensures`."""
         prober = self.prober
+        # First ask Z3 the whole question: is there an input such that every output breaks the `ensures`?
         no_output = [*self.requires, for_all(self.routine.results, not_(all_of(self.ensures)))]
         answer = prober.unsat_core([all_of(no_output)], self.params, with_lemmas=False)
         if isinstance(answer, list):
             return None
         guess = prober.solve(no_output, self.params) if answer == "possible" else None
         guesses = [guess] if guess is not None and self._admits(guess) else []
-        has_time = prober.timer(2.5)
+
+        # Alternating quantifiers often defeat it, and its guess is only a hint. With the input fixed, one is gone.
+        has_time = prober.timer(share=2.5)
         unanswered = 0
         for row in islice(chain(guesses, self._suspect_inputs()), _MOST_SUSPECTS):
             core = self._clashing_ensures(row)
@@ -141,6 +157,7 @@ class ContractAuditor:
         covered: set[_CaseValues] = set()
 
         def is_new(row: Assignment) -> bool:
+            """Whether no earlier input fell in the same cases. This one then covers them."""
             values = tuple(holds(row) for holds in testers)
             was_covered = values in covered
             covered.add(values)
@@ -148,16 +165,19 @@ class ContractAuditor:
 
         # Inputs that are too small and inputs that are too large are the usual trouble.
         extremes = [*self.inputs[:2], *reversed(self.inputs[-2:])]
-        varied = [row for i, row in enumerate(extremes + self.inputs) if is_new(row) or i < len(extremes)]
-        uncovered = filter(is_new, self._inputs_for_uncovered(cases, covered))
+        for row in extremes:
+            is_new(row)
+        varied = extremes + [row for row in self.inputs if is_new(row)]
+        solved = filter(is_new, self._inputs_for_uncovered(cases, covered))
         tried: list[Assignment] = []
-        for row in chain(varied[:8], uncovered, varied[8:], self.inputs):
+        for row in chain(varied[:_DRAWN_INPUTS_FIRST], solved, varied[_DRAWN_INPUTS_FIRST:], self.inputs):
             if row not in tried and not self._has_good_output(row):
                 yield row
             tried.append(row)
 
     def _inputs_for_uncovered(self, cases: list[t.Expr], covered: set[_CaseValues]) -> Iterator[Assignment]:
         """Yield inputs from Z3 for each case, and each pair of cases, that is not `covered`. That grows meanwhile."""
+        # Pairwise coverage. Each target gives, by position, the truth values that some of the cases must have.
         wanted = [{i: truth} for i in range(len(cases)) for truth in (True, False)]
         wanted += [{i: True, j: True} for i, j in combinations(range(len(cases)), 2)]
         for truths in self.prober.timed(wanted):
@@ -170,7 +190,9 @@ class ContractAuditor:
 
     def _has_good_output(self, row: Assignment) -> bool:
         """Whether testing finds an output that meets the `ensures` for this input."""
-        for output in self.prober.timed(chain(self._good_outputs[-12:], self._outputs_for(row)), 0.1):
+        # An output that was good for another input, such as a refusal, is often good for this one.
+        outputs = chain(self._good_outputs[-_REUSED_OUTPUTS:], self._outputs_for(row))
+        for output in self.prober.timed(outputs, share=0.1):
             if self._holds(row | output):
                 if output not in self._good_outputs:
                     self._good_outputs.append(output)
@@ -178,10 +200,13 @@ class ContractAuditor:
         return False
 
     def _clashing_ensures(self, row: Assignment) -> UnsatCore:
+        """Return the clauses of the `ensures` that no output meets together, for this input."""
         claims = self.prober.specialise(self.ensures, row, self.params)
         return self.prober.refute(claims, self.routine.results, known=self._typed(row))
 
     def _impossible_finding(self, row: Assignment, core: list[int]) -> AuditFinding:
+        """Shrink the input, and report it with the clauses that clash on the shrunk one."""
+
         def is_impossible(smaller: Assignment) -> bool:
             nonlocal core
             if not self._admits(smaller) or self._has_good_output(smaller):
@@ -220,12 +245,14 @@ class ContractAuditor:
                     break
             return None
 
-        rows = prober.timed(chain(prober.sampler.rows(types, 30), self.samples()), 0.05)
+        # Arbitrary values test the `requires`, and the samples, which meet it, test the `ensures`.
+        rows = prober.timed(chain(prober.sampler.rows(types, count=30), self.samples()), share=0.05)
         row = next(filter(first_undefined, rows), None)
         if row is None:
             return None
         row = prober.shrink(row, types, lambda smaller: first_undefined(smaller) is not None, share=1)
-        if (found := first_undefined(row)) is None:
+        found = first_undefined(row)
+        if found is None:  # an extern has run out of time since
             return None
         clause, error = found
         row = {name: row[name] for name in types if name in free_variables(clause.condition)}
@@ -238,8 +265,9 @@ class ContractAuditor:
     def vacuous_clauses(self) -> list[t.Clause]:
         """Return the clauses of the `ensures` that every output meets, for every input."""
         prober = self.prober
+        # Testing clears most clauses cheaply. Only those that no sample breaks go to Z3.
         unbroken = [(clause, prober.tester([clause.condition])) for clause in self.routine.ensures]
-        for row in prober.timed(self.samples(), 0.3):
+        for row in prober.timed(self.samples(), share=0.3):
             unbroken = [(clause, holds) for clause, holds in unbroken if holds(row) is not False]
             if not unbroken:
                 break
@@ -249,6 +277,7 @@ class ContractAuditor:
         return [clause for clause in suspects if is_vacuous.get(clause)]
 
     def _is_vacuous(self, clause: t.Clause) -> bool:
+        """Whether it is certain that the `requires` and the types imply each conjunct of a clause."""
         prober = self.prober
         for part in split("&&", clause.condition):
             core = prober.refute([not_(part)], (*self.routine.params, *self.routine.results), self.requires)
@@ -268,7 +297,9 @@ class ContractAuditor:
     def constant_output(self) -> Assignment | None:
         """Find one output that certainly meets the `ensures` for every input."""
         prober = self.prober
-        for output in prober.timed(chain(prober.sampler.rows(self.results, _OUTPUTS), self._solved_constants()), 0.5):
+        outputs = chain(prober.sampler.rows(self.results, _OUTPUTS), self._solved_constants())
+        for output in prober.timed(outputs, share=0.5):
+            # One that passes on all the drawn inputs is then proved for every input.
             if self.inputs and all(self._holds(row | output) for row in self.inputs):
                 broken = not_(all_of(prober.specialise(self.ensures, output, self.results)))
                 if prober.is_unsatisfiable(broken, self.params, self.requires):
@@ -322,10 +353,11 @@ def rows_breaking_spec(contract: ContractAuditor, data: AuditData) -> Iterator[A
     """Yield a finding for each clause that some rows break. Data may be noisy, so these are only warnings."""
     prober, agent = contract.prober, contract.routine
     clauses = [*agent.requires, *agent.ensures]
-    testers = [(free_variables(c.condition).keys(), prober.tester([c.condition])) for c in clauses]
+    # A row may lack the outputs, so each clause comes with the variables that it needs.
+    testers = [(free_variables(condition).keys(), prober.tester([condition])) for condition in conditions(clauses)]
     breaking: dict[int, list[DataRow]] = {}
     checked = 0
-    for row in prober.timed(data.rows, 10 if prober.budget.thorough else 2):
+    for row in prober.timed(data.rows, share=10 if prober.budget.thorough else 2):
         checked += 1
         values = {**row.inputs, **row.outputs}
         for i, (needed, holds) in enumerate(testers):

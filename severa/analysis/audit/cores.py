@@ -69,12 +69,11 @@ def unsat_core(
             scope = TermScope({name: query.fresh(type) for name, type in variables.items()}, {})
             # A recursive function is defined in terms of the stepwise form, which Z3 cannot derive from the other.
             forms = (False, True) if calls_recursion(program, [*claims, *given]) else (False,)
-            goals = [
-                query.within(type, scope.values[name], stepwise=stepwise)
-                for name, type in variables.items()
-                for stepwise in forms
-            ]
+            goals = []
+            for name, type in variables.items():
+                goals += [query.within(type, scope.values[name], stepwise=stepwise) for stepwise in forms]
             goals += [query.term(condition, scope) for condition in given]
+            # Each claim is behind an assumption literal, and Z3's core is a set of those.
             switches = {i: query.fresh(BOOL) for i in range(len(claims))}
             goals += [z3.Implies(switches[i], query.term(claim, scope)) for i, claim in enumerate(claims)]
             return _minimal_core(query, goals, switches, steps)
@@ -90,7 +89,7 @@ def calls_recursion(program: Program, terms: Iterable[t.Expr]) -> bool:
 
 
 def _minimal_core(query: Translator, goals: Sequence[Term], switches: Mapping[int, Term], steps: int) -> UnsatCore:
-    """Z3's core need not be minimal, so try to do without each of its members."""
+    """Return a core, minimised by deletion: Z3's need not be minimal, so try to do without each of its members."""
     first = _core(query, goals, switches, steps)
     if isinstance(first, str):
         return first
@@ -104,6 +103,7 @@ def _minimal_core(query: Translator, goals: Sequence[Term], switches: Mapping[in
 
 
 def _core(query: Translator, goals: Sequence[Term], switches: Mapping[int, Term], steps: int) -> UnsatCore:
+    """Ask Z3 once, with only these of the claims switched on."""
     milliseconds = int((query.deadline - time.monotonic()) * 1000)
     if milliseconds <= 0:
         return "unknown"
@@ -119,16 +119,26 @@ def _core(query: Translator, goals: Sequence[Term], switches: Mapping[int, Term]
 
 def collection_lemmas(program: Program, about: Sequence[t.Expr], types: Mapping[str, Type]) -> list[t.Expr]:
     """Return lemmas on the sizes and members of those subterms of `about` that use only the given variables."""
-    nodes = unique(n for e in about for n in walk(unfolded(program, e)) if isinstance(n, t.Expr))
-    subterms = [n for n in nodes if free_variables(n).keys() <= types.keys()]
+    nodes: list[t.Expr] = []
+    for e in about:
+        nodes += [node for node in walk(unfolded(program, e)) if isinstance(node, t.Expr)]
+    nodes = unique(nodes)
+    subterms = [node for node in nodes if free_variables(node).keys() <= types.keys()]
     lemmas = [lemma for subterm in subterms for lemma in _sequence_lemmas(subterm, nodes)]
-    # Z3 holds these as arrays, which have no size of their own.
+
+    # Z3 holds these as arrays, which have no size of their own. That matters only if a size is taken.
     arrays = [subterm for subterm in subterms if subterm.type.name in ("set", "multiset", "map")]
-    if not any(isinstance(n, t.Unary) and (n.op == "multiset" or n.operand in arrays) for n in nodes):
-        return lemmas
+    if any(isinstance(node, t.Unary) and (node.op == "multiset" or node.operand in arrays) for node in nodes):
+        lemmas += _cardinality_lemmas(arrays)
+    return lemmas
+
+
+def _cardinality_lemmas(arrays: Sequence[t.Expr]) -> list[t.Expr]:
+    """Say that a map is as large as its keys, equal sets are as large as each other, and a proper subset is smaller."""
     maps = [array for array in arrays if array.type.name == "map"]
-    lemmas += [compare(length(keys(each)), "==", length(each)) for each in maps]
-    sets = unique([*(array for array in arrays if array.type.name != "map"), *map(keys, maps)])
+    lemmas = [compare(length(keys(each)), "==", length(each)) for each in maps]
+    sets = [array for array in arrays if array.type.name != "map"]
+    sets = unique(sets + [keys(each) for each in maps])
     pairs = ((a, b) for a, b in permutations(sets, 2) if a.type.widened() == b.type.widened())
     for a, b in islice(pairs, _MOST_PAIRS):
         lemmas += [implies(compare(a, op, b), compare(length(a), op, length(b))) for op in ("==", "<")]
@@ -136,6 +146,7 @@ def collection_lemmas(program: Program, about: Sequence[t.Expr], types: Mapping[
 
 
 def _sequence_lemmas(subterm: t.Expr, nodes: Collection[t.Expr]) -> Iterator[t.Expr]:
+    """Yield what relates a sequence to its multiset, a prefix to its length, and indexing to `in`."""
     match subterm:
         case t.Unary("multiset", sequence) if sequence.type.name == "seq":
             yield compare(length(subterm), "==", length(sequence))
@@ -156,9 +167,13 @@ def each_element_in(sequence: t.Expr, collection: t.Expr) -> t.Expr:
 
 def with_summaries(program: Program, steps: int, seconds: float) -> Program:
     """Return a copy in which each recursive function has no body, and as its `ensures` what induction shows of it."""
-    recursive = [r for r in program.routines.values() if isinstance(r, t.Function) and is_recursive(program, r.name)]
+    functions = [routine for routine in program.routines.values() if isinstance(routine, t.Function)]
+    recursive = [function for function in functions if is_recursive(program, function.name)]
     summaries = {function.name: replace(function, body=None, ensures=()) for function in recursive}
-    for function in (f for f in recursive if not f.type_params):
+    # Guess and check: a guess that is inductive joins the summary, and the later ones may lean on it.
+    for function in recursive:
+        if function.type_params:
+            continue
         assert function.body is not None
         for guess in _summary_guesses(function):
             # Suppose the guess of the recursive calls, and ask whether the body can break it.
@@ -174,6 +189,7 @@ def with_summaries(program: Program, steps: int, seconds: float) -> Program:
 
 
 def _summary_guesses(function: t.Function) -> Iterator[t.Expr]:
+    """Yield what may be true of a function's result: its own `ensures`, and simple bounds by its type."""
     result = variable(function.results[0])
     lengths = [length(variable(param)) for param in function.params if param.type.name == "seq"]
     yield from conditions(function.ensures)

@@ -35,7 +35,9 @@ def audit_files(
 
     Each agent is checked against the rows of `data`, or else of its own data file, and by the further `checks`.
     """
-    files = list({file.resolve(): file for path in paths for file in program_files(path)}.values())
+    # Several paths may lead to one file.
+    by_real_path = {file.resolve(): file for path in paths for file in program_files(path)}
+    files = list(by_real_path.values())
     if not files:
         raise UsageError("there is nothing to audit")
     loaded = {file: _load(file) for file in files}
@@ -53,10 +55,11 @@ def audit_files(
             continue
         log.info(f"auditing {file} ({position} of {len(files)})")
         rows, warnings = _read_data(file, program, data, reader)
-        own = {routine.name for routine in program.routines.values() if routine.span.source.name == str(file)}
-        findings, undecided = audit_program(
-            program, file.parent.absolute(), users_routines(program) | own, FULL, data=rows, checks=checks, seed=seed
-        )
+        # The file itself is audited even if it is one of severa's own.
+        audited = users_routines(program)
+        audited |= {routine.name for routine in program.routines.values() if routine.span.source.name == str(file)}
+        folder = file.parent.absolute()
+        findings, undecided = audit_program(program, folder, audited, FULL, data=rows, checks=checks, seed=seed)
         # Several files may include the one that is at fault, or share their data.
         new = tuple(finding for finding in [*findings, *warnings] if _identity(finding) not in reported)
         reported.update(map(_identity, new))
@@ -66,6 +69,7 @@ def audit_files(
 
 
 def _load(file: Path) -> Program | FileAudit:
+    """Return the program, or the result of a file that cannot be audited."""
     try:
         return read_as_placed(file)
     except SourceError as error:
@@ -99,5 +103,6 @@ def _file_of(span: Span) -> Path:
 
 
 def _identity(finding: AuditFinding) -> tuple[Path, int, str, str]:
+    """Return what makes two findings the same, whichever file they were reached from."""
     related = "".join(span.text for span, _ in finding.related)
     return _file_of(finding.span), finding.span.start, finding.code, related

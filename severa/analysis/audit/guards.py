@@ -54,8 +54,10 @@ def dead_guard(contract: ContractAuditor) -> AuditFinding | None:
     def any_passes(rows: Iterable[Assignment]) -> bool:
         return any(applies(row) and passes(row) for row in rows)
 
-    if any_passes(prober.timed(contract.samples(), 0.3)):
+    if any_passes(prober.timed(contract.samples(), share=0.3)):
         return None
+
+    # No drawn sample passed. Try to prove that none can: the clauses may clash, or one may be beyond checking.
     summary = f"no sample can pass the guard `{guard.name}`"
     core = prober.refute(contract.ensures, (*guard.params, *guard.results), given)
     if isinstance(core, list):
@@ -66,6 +68,8 @@ def dead_guard(contract: ContractAuditor) -> AuditFinding | None:
             if prober.is_unsatisfiable(needed, contract.params | contract.results, [*given, *contract.ensures]):
                 cause = f"to check {quoted(clause.span)}, an extern must be tried on endlessly many values"
                 return AuditFinding("dead-guard", f"{summary}: {cause}", clause.span, _BOUND_IT)
+
+    # Nothing is proved, so the guard may only be narrow. Let Z3 aim at it.
     if any_passes(_solved_samples(contract, given)):
         return None
     externs = uninterpreted_functions(prober.program, guard.ensures)
@@ -77,6 +81,7 @@ def dead_guard(contract: ContractAuditor) -> AuditFinding | None:
 
 
 def _solved_samples(contract: ContractAuditor, given: list[t.Expr]) -> Iterator[Assignment]:
+    """Yield a few of the simplest inputs, each with Z3's guess at a sample that passes."""
     prober = contract.prober
     for row in prober.timed(contract.inputs[:3]):
         goals = prober.specialise([*given, *contract.ensures], row, contract.params)
@@ -104,14 +109,19 @@ def _needed_for_acceptance(program: Program, clause: t.Expr) -> Iterator[t.Expr]
     one answer throughout, of those that its `ensures` allows.
     """
     body = unfolded(program, clause)
-    unbounded = [n for n in walk(body) if isinstance(n, t.Comprehension) and finite_domains(program, n) is None]
-    symbolic = {n.name for quantifier in unbounded for n in walk(quantifier) if isinstance(n, t.Binder)}
-    calls = [n for n in walk(body) if isinstance(n, t.FunctionCall)]
+    # The variables of unbounded quantifiers have no values at run time, so a call that uses one is never made.
+    symbolic: set[str] = set()
+    for node in walk(body):
+        if isinstance(node, t.Comprehension) and finite_domains(program, node) is None:
+            symbolic.update(inner.name for inner in walk(node) if isinstance(inner, t.Binder))
+    calls = [node for node in walk(body) if isinstance(node, t.FunctionCall)]
     never_made = [call for call in calls if uses(call, symbolic)]
+
     for name in unique(call.name for call in never_made if program.routines[call.name].has("extern")):
         made = [call for call in calls if call.name == name and call not in never_made]
-        is_hidden = any(name in program.reached(call.name) for call in calls)
-        if not is_hidden and all(free_variables(call).keys() <= free_variables(body).keys() for call in made):
+        # The argument needs every call that is made to be in sight: not inside a callee, nor under a binder.
+        is_in_callee = any(name in program.reached(call.name) for call in calls)
+        if not is_in_callee and all(free_variables(call).keys() <= free_variables(body).keys() for call in made):
             yield _with_constant_extern(body, program.function(name), made)
 
 
@@ -134,5 +144,7 @@ def _with_constant_extern(body: t.Expr, extern: t.Function, made: list[t.Functio
     if not is_number(answer.type) or not made:
         return for_all([binder_of(answer)], claim)
     # Z3 does not think of a score just above, or just below, the sample's own.
-    nearby = [combine(made[0], op, 1) for op in ("+" if answer.type == NAT else "+-")]
+    nearby = [combine(made[0], "+", 1)]
+    if answer.type != NAT:
+        nearby.append(combine(made[0], "-", 1))
     return all_of(t.Let((binder_of(answer),), (value,), claim, type=BOOL) for value in nearby)

@@ -148,6 +148,7 @@ class Prober:
         return [self._evaluate_closed_parts(self.with_values(condition, row, types)) for condition in conditions]
 
     def _evaluate_closed_parts(self, n: Any) -> Any:
+        """Partial evaluation. It is how Z3 comes to know what an extern really returns."""
         if isinstance(n, t.FunctionCall | t.Comprehension) and not free_variables(n):
             with suppress(Undefined, *NO_ANSWER):
                 return self.values.literal(self.evaluator(n)({}), n.type)
@@ -182,15 +183,22 @@ class Prober:
         answer = ask(self.program, [])
         if isinstance(answer, list) or not with_lemmas:
             return answer
+
+        # Quantified facts slow Z3 down, so it gets only the axioms on the functions that the question depends on.
         everything = [*claims, *given]
         topics = uninterpreted_functions(self.program, everything)
         lemmas = [axiom for axiom in self._axioms if topics & uninterpreted_functions(self.program, [axiom])]
         lemmas += collection_lemmas(self.program, everything, types)
-        if lemmas and isinstance(core := ask(self.program, lemmas), list):
-            return core
-        needs_induction = answer == "unknown" and calls_recursion(self.program, everything)
-        if needs_induction and isinstance(core := ask(self._summarised, lemmas), list):
-            return core
+        if lemmas:
+            core = ask(self.program, lemmas)
+            if isinstance(core, list):
+                return core
+
+        # Z3 does no induction.
+        if answer == "unknown" and calls_recursion(self.program, everything):
+            core = ask(self._summarised, lemmas)
+            if isinstance(core, list):
+                return core
         return answer
 
     def is_unsatisfiable(self, claim: t.Expr, types: Mapping[str, Type], given: Sequence[t.Expr] = ()) -> bool:
@@ -237,14 +245,16 @@ class Prober:
         """Yield Z3's guesses, each different from the last in one variable, where that variable can differ."""
         names = list(types)
         differences: list[t.Expr] = []
-        for turn in self.timed(range(count), 0.5):
+        for turn in self.timed(range(count), share=0.5):
             row = self.solve([*premises, *differences], types)
             if row is not None:
-                changed = t.Name(names[turn % len(names)], type=types[names[turn % len(names)]])
-                differences.append(compare(changed, "!=", self.values.literal(row[changed.name], changed.type)))
+                # A blocking clause, on each variable in turn.
+                name = names[turn % len(names)]
+                old_value = self.values.literal(row[name], types[name])
+                differences.append(compare(t.Name(name, type=types[name]), "!=", old_value))
                 yield row
             elif differences:
-                differences.pop()
+                differences.pop()  # the premises fix that variable
             else:
                 return
 
@@ -265,6 +275,7 @@ class Prober:
         core = self.unsat_core(claims, types_of(binders), given)
         if isinstance(core, list) or not enumeration.refutes():
             return core
+        # Only the enumeration shows it, so minimise the core by deletion in the same way.
         needed = list(range(len(claims)))
         for spare in reversed(range(len(claims))):
             rest = [i for i in needed if i != spare]
@@ -274,7 +285,10 @@ class Prober:
 
 
 class _Enumeration:
-    """Runs some claims on a short list of likely values, up to the first that meets them."""
+    """Bounded exhaustive testing: runs some claims on a short list of values, up to the first that meets them.
+
+    If none does, and Z3 shows that the claims allow no value outside the list, then no value at all meets them.
+    """
 
     def __init__(
         self, prober: Prober, claims: Sequence[t.Expr], binders: Sequence[t.Binder], known: Sequence[TypedValue]
@@ -283,11 +297,17 @@ class _Enumeration:
         self._claims = claims
         self._question = exists(binders, all_of(claims))
         used = free_variables(all_of(claims))
-        self._types = types_of(binder for binder in binders if binder.name in used)
-        domains = [self._domain(variable(binder), known) for binder in binders if binder.name in used]
-        self._scope = [condition for _, conditions in domains for condition in conditions]
+        used_binders = [binder for binder in binders if binder.name in used]
+        self._types = types_of(used_binders)
+        self._scope: list[t.Expr] = []
         """The conditions under which the list has all the values that the variables can have."""
-        self._outcomes = self._run(list(islice(product(*(values for values, _ in domains)), _MOST_ENUMERATED + 1)))
+        domains = []
+        for binder in used_binders:
+            values, conditions = self._domain(variable(binder), known)
+            domains.append(values)
+            self._scope += conditions
+        rows = list(islice(product(*domains), _MOST_ENUMERATED + 1))
+        self._outcomes = self._run(rows)
 
     @property
     def found_a_witness(self) -> bool:
@@ -296,6 +316,7 @@ class _Enumeration:
     def refutes(self) -> bool:
         """Whether it is certain that no values at all meet the claims."""
         prober, question = self._prober, self._question
+        # If the claims bound their own variables, the runtime can decide the whole `exists`.
         if self._types and isinstance(question, t.Comprehension) and finite_domains(prober.program, question):
             return prober.tester([question])({}) is False
         if self._outcomes != {False}:
@@ -303,10 +324,11 @@ class _Enumeration:
         return all(prober.is_unsatisfiable(not_(condition), self._types, self._claims) for condition in self._scope)
 
     def _run(self, rows: Sequence[tuple[Any, ...]]) -> set[bool | None]:
+        """Return the outcomes up to the first that is not False. None stands for a row that was not decided."""
         if len(rows) > _MOST_ENUMERATED:
             return {None}
         holds = self._prober.tester(self._claims)
-        has_time = self._prober.timer(0.3)
+        has_time = self._prober.timer(share=0.3)
         outcomes = set()
         for row in rows:
             outcome = holds(dict(zip(self._types, row, strict=True))) if has_time() else None
@@ -320,10 +342,13 @@ class _Enumeration:
         values, type = self._prober.values, name.type
         if type.name not in ("seq", "set"):
             return values.all_values(type) or [], []
+
+        # Its members are all the values of their type or, if those are too many, the known ones.
         [member_type] = type.args
-        known_parts = (part for whole in known for part in values.descendants(*whole))
-        known_members = unique(value for value, of in known_parts if of.widened() == member_type.widened())
-        members = [m for m in values.all_values(member_type) or known_members if values.fits(m, member_type)]
+        known_parts = [part for whole in known for part in values.descendants(*whole)]
+        known_members = unique(part for part, part_type in known_parts if part_type.widened() == member_type.widened())
+        candidates = values.all_values(member_type) or known_members
+        members = [member for member in candidates if values.fits(member, member_type)]
         if len(members) > _MOST_MEMBERS:
             return [], []
         universe = values.literal(frozenset(members), Type("set", type.args))

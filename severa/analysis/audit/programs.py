@@ -90,7 +90,10 @@ def audit_program(
         findings = audit_trusted(sceptic, claims, audited)
         # From a false premise every contract would seem both vacuous and impossible.
         is_sound = not any(finding.severity == "error" for finding in findings)
-        axioms = [claim.formula for routine, own in claims.items() if routine.ghost for claim in own]
+        axioms = []
+        for routine, its_claims in claims.items():
+            if routine.ghost:
+                axioms += [claim.formula for claim in its_claims]
         prober = Prober(program, sandbox, budget, seed, axioms) if is_sound else sceptic
         for routine in program.routines.values():
             if routine.name in audited and _has_contract_to_audit(program, routine, budget):
@@ -107,7 +110,9 @@ def audit_program(
 
 def _has_contract_to_audit(program: Program, routine: t.Routine, budget: AuditBudget) -> bool:
     assert isinstance(routine, t.Function | t.Method)
-    if routine.type_params or any(program.contains(b.type, *ARROWS) for b in (*routine.params, *routine.results)):
+    # No test values can be made of a type parameter or a function type.
+    binders = (*routine.params, *routine.results)
+    if routine.type_params or any(program.contains(binder.type, *ARROWS) for binder in binders):
         return False
     if routine.has("agent") or routine.has("guard") or routine.body is None:
         return True
@@ -117,19 +122,25 @@ def _has_contract_to_audit(program: Program, routine: t.Routine, budget: AuditBu
 
 
 def _contract_findings(contract: ContractAuditor, data: AuditData, *, is_sound: bool) -> Iterator[AuditFinding]:
+    """Yield what is wrong with one contract. A question is skipped if an earlier answer makes it meaningless."""
     routine = contract.routine
-    is_tool = routine.has("extern") and isinstance(routine, t.Method)
     if unsatisfiable := contract.unsatisfiable_requires():
         yield unsatisfiable
-    elif routine.has("agent") or routine.has("guard"):
+        return
+
+    if routine.has("agent") or routine.has("guard"):
         # Whether a clause is defined may rest on what an extern promises.
-        if is_sound and (undefined := contract.undefined_clause()):
+        undefined = contract.undefined_clause() if is_sound else None
+        if undefined:
             yield undefined
         else:
             yield from _ensures_findings(contract)
         if routine.has("agent"):
             yield from rows_breaking_spec(contract, data)
-    elif is_tool and contract.ensures and (impossible := contract.impossible_ensures()):
+        return
+
+    is_tool = routine.has("extern") and isinstance(routine, t.Method)
+    if is_tool and contract.ensures and (impossible := contract.impossible_ensures()):
         yield impossible
 
 
@@ -151,6 +162,7 @@ def _ensures_findings(contract: ContractAuditor) -> Iterator[AuditFinding]:
     if contract.routine.has("guard") and (dead := dead_guard(contract)):
         yield dead
         return
+    # One output that suits every input shows too that the `ensures` can be met.
     constant = contract.constant_output()
     if constant is None:
         if impossible := contract.impossible_ensures():

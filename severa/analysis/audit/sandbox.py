@@ -25,8 +25,8 @@ _MOST_RESTARTS = 3
 class ExternOutcome(NamedTuple):
     """What came of importing or calling an extern."""
 
-    kind: Literal["value", "raised", "mistyped", "hindered", "died", "late", "missing", "spared"]
-    """It is "hindered" by something that this machine lacks, and "spared" if it was not called at all."""
+    kind: Literal["value", "raised", "mistyped", "unavailable", "crashed", "timed out", "not imported", "skipped"]
+    """It is "unavailable" if this machine lacks something that it needs, and "skipped" if it was not called at all."""
     content: Any
     """The public value, or else what went wrong."""
     seconds: float = 0
@@ -39,7 +39,7 @@ class ExternOutcome(NamedTuple):
 class Sandbox:
     """Calls externs in a worker process, which is started again if one of them kills it.
 
-    Each extern has `call_seconds` for a call, and is spared further calls once it has used its `allowance`.
+    Each extern has `call_seconds` for a call, and further calls are skipped once it has used its `allowance`.
     """
 
     def __init__(self, program: Program, folder: Path, *, import_seconds: float, call_seconds: float) -> None:
@@ -50,6 +50,7 @@ class Sandbox:
         self.outcomes: dict[str, dict[tuple[Any, ...], ExternOutcome]] = defaultdict(dict)
         """For each extern, the outcome of each call so far, by its arguments."""
         self.spent: dict[str, float] = defaultdict(float)
+        """For each extern, the seconds that its calls have taken."""
         self.allowance: dict[str, float] = defaultdict(lambda: 2 * call_seconds)
         self._loaded: dict[str, ExternOutcome] = {}
         self._restarts: Counter[str] = Counter()
@@ -72,25 +73,26 @@ class Sandbox:
     def call(self, name: str, args: tuple[Any, ...]) -> ExternOutcome:
         """Call an extern. The same arguments are sent only once."""
         outcome = self.outcomes[name].get(args) or self.call_again(name, args)
-        if outcome.kind != "spared":
+        if outcome.kind != "skipped":
             self.outcomes[name][args] = outcome
         return outcome
 
     def call_again(self, name: str, args: tuple[Any, ...]) -> ExternOutcome:
         """Call an extern, even on arguments that it has had before."""
-        if self._is_spared(name) or not self.load(name).has_value:
-            return ExternOutcome("spared", "it was not called")
+        if self._is_given_up(name) or not self.load(name).has_value:
+            return ExternOutcome("skipped", "it was not called")
         outcome = self._ask(name, args, self.call_seconds)
         self.spent[name] += outcome.seconds
-        if outcome.kind == "late" and any(earlier.has_value for earlier in self.outcomes[name].values()):
+        if outcome.kind == "timed out" and any(earlier.has_value for earlier in self.outcomes[name].values()):
             # It is slow on this input only, and other inputs are still worth trying.
             self.allowance[name] += self.call_seconds
         return outcome
 
-    def _is_spared(self, name: str) -> bool:
+    def _is_given_up(self, name: str) -> bool:
         return self.spent[name] >= self.allowance[name] or self._restarts[name] >= _MOST_RESTARTS
 
     def close(self) -> None:
+        """End the worker, and any process that an extern started. The next call starts another."""
         if self._worker:
             process, connection = self._worker
             with suppress(ProcessLookupError, PermissionError):  # macOS gives these for a group that is already dead
@@ -113,9 +115,9 @@ class Sandbox:
             connection.send((name, args, seconds))
             if connection.poll(seconds):
                 return ExternOutcome(*connection.recv())
-            outcome = ExternOutcome("late", f"it took over {seconds:g} s", seconds)
+            outcome = ExternOutcome("timed out", f"it took over {seconds:g} s", seconds)
         except (EOFError, ConnectionError):
-            outcome = ExternOutcome("died", "it ended the Python process")
+            outcome = ExternOutcome("crashed", "it ended the Python process")
         self._restarts[name] += 1
         self.close()
         return outcome

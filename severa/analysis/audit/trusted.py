@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import cycle, islice
-from typing import Any
+from itertools import chain, cycle, islice
+from typing import Any, NamedTuple
 
 from severa.analysis.audit.claims import TrustedClaim, contradictions, related_groups
 from severa.analysis.audit.findings import AuditFinding, quoted, shown
@@ -20,15 +20,26 @@ from severa.lang.types import INT, NAT, Type
 from severa.lang.walk import free_variables, walk
 from severa.runtime.values import Undefined
 
+
+class _ErrorWording(NamedTuple):
+    code: str
+    verb: str
+    help: str
+
+
 _HANDLE_IT = "handle this input in Python, or exclude it with a `requires`"
-# For each kind of outcome that is the extern's own error: the finding's code, its verb and its help.
+# For each kind of outcome that is the extern's own error.
 _ERRORS = {
-    "raised": ("extern-raises", "raised", _HANDLE_IT),
-    "died": ("extern-raises", "failed:", _HANDLE_IT),
-    "mistyped": ("extern-wrong-type", "returned a value of the wrong type:", "mend the Python, or the result's type"),
+    "raised": _ErrorWording("extern-raises", "raised", _HANDLE_IT),
+    "crashed": _ErrorWording("extern-raises", "failed:", _HANDLE_IT),
+    "mistyped": _ErrorWording(
+        "extern-wrong-type", "returned a value of the wrong type:", "mend the Python, or the result's type"
+    ),
 }
 _PURITY_REPEATS = 40
 _ENOUGH_PASSES = 10
+"""A claim that passed fewer of the shared tests gets values of its own."""
+_MOST_CALLS_SHOWN = 3
 
 
 def audit_trusted(
@@ -39,38 +50,55 @@ def audit_trusted(
     The prober's program must promise nothing of its externs, or the runtime would check that in the audit's place.
     """
     tester = _PropertyTester(prober)
-    own = {routine: its for routine, its in claims.items() if routine.name in audited}
-    if not prober.budget.thorough:
-        # A tool may be slow or cost money, and an extern of which nothing is claimed can break no proof.
-        own = {routine: its for routine, its in own.items() if its and not its[0].is_about_method}
-    own_claims = [claim for its in own.values() for claim in its]
+    own = _claims_to_test(claims, audited, thorough=prober.budget.thorough)
+    own_claims = list(chain.from_iterable(own.values()))
     relied_on = uninterpreted_functions(prober.program, [claim.body for claim in own_claims])
     relied_on |= {claim.owner.name for claim in own_claims}
     externs = [routine for routine in claims if routine.has("extern") and (routine in own or routine.name in relied_on)]
-    # One that starts Dafny, say, and of which nothing is claimed, is worth a single call.
-    prober.sandbox.allowance |= {e.name: prober.budget.seconds for e in externs if e.name not in relied_on}
+    for extern in externs:
+        if extern.name not in relied_on:
+            # One that starts Dafny, say, and of which nothing is claimed, is worth a single call.
+            prober.sandbox.allowance[extern.name] = prober.budget.seconds
 
-    findings = [finding for extern in externs if (finding := tester.load(extern))]
-    for routine, its in own.items():
-        findings += tester.false_claims(routine, its)
-    accused = {finding.span for finding in findings if finding.severity == "error"}
+    # 1. Import the externs, and test each claim on them.
+    findings = [warning for warning in map(tester.load, externs) if warning]
+    for routine, its_claims in own.items():
+        findings += tester.false_claims(routine, its_claims)
+    blamed = {finding.span for finding in findings if finding.severity == "error"}
+
+    # 2. Look through the calls that those tests made, for externs that fail, hang or are not pure.
     for extern in externs:
         findings += tester.misbehaviour(extern, is_relied_on=extern.name in relied_on)
 
-    for group in related_groups(prober.program, [claim for its in claims.values() for claim in its]):
+    # 3. Ask Z3 whether the claims can be true together. The library's take part, though they are not tested.
+    for group in related_groups(prober.program, list(chain.from_iterable(claims.values()))):
         own_in_group = [claim for claim in group if claim.owner in own]
         if not own_in_group:
             continue
-        is_tested = all(tester.passes[claim] or claim.span in accused for claim in own_in_group)
+        is_tested = all(tester.passes[claim] or claim.span in blamed for claim in own_in_group)
         for clashing, finding in contradictions(prober, group, is_tested=is_tested):
-            if finding.related or finding.span not in accused:
+            if finding.related or finding.span not in blamed:  # else it only says again that one clause is false
                 findings.append(finding)
-            accused |= {claim.span for claim in clashing}
+            blamed |= {claim.span for claim in clashing}
 
-    # Each axiom gets one warning, for its first claim that met no test.
-    unaccused = [claim for claim in own_claims if claim.span not in accused]
-    untested = {claim.owner: warning for claim in reversed(unaccused) if (warning := tester.untested(claim))}
+    # 4. Give each axiom one warning, for its first claim that met no test.
+    untested = {}
+    for claim in reversed(own_claims):
+        if claim.span not in blamed and (warning := tester.untested(claim)):
+            untested[claim.owner] = warning
     return [*findings, *untested.values()]
+
+
+def _claims_to_test(
+    claims: Mapping[t.Routine, list[TrustedClaim]], audited: Collection[str], *, thorough: bool
+) -> dict[t.Routine, list[TrustedClaim]]:
+    chosen = {}
+    for routine, its_claims in claims.items():
+        # A tool may be slow or cost money, and an extern of which nothing is claimed can break no proof.
+        is_for_quick_audit = bool(its_claims) and not its_claims[0].is_about_method
+        if routine.name in audited and (thorough or is_for_quick_audit):
+            chosen[routine] = its_claims
+    return chosen
 
 
 class _PropertyTester:
@@ -128,10 +156,10 @@ class _PropertyTester:
 
         if testers or owner.has("extern"):
             rows = prober.rows_meeting(conditions(owner.requires), types_of(owner.params), prober.budget.rows)
-            for row in prober.timed(rows, 2):
+            for row in prober.timed(rows, share=2):
                 self._results(owner, row)  # even with no claim to test, `misbehaviour` reads the calls
                 for claim in testers:
-                    if claim.binders == owner.params:
+                    if claim.binders == owner.params:  # else it has a `forall`, whose variables these rows lack
                         attempt(claim, row)
         for claim in testers:
             if claim not in failures:
@@ -142,6 +170,7 @@ class _PropertyTester:
             yield self._false_claim_finding(claim, testers[claim], failures[claim])
 
     def _can_run(self, claim: TrustedClaim) -> bool:
+        """Whether there is Python behind each function with no body that the claim depends on."""
         needed = uninterpreted_functions(self._program, [claim.body])
         if claim.is_about_method:
             needed.add(claim.owner.name)
@@ -163,6 +192,7 @@ class _PropertyTester:
         """Compile a claim. Where its premises do not hold, the result is None."""
         owner, prober = claim.owner, self._prober
         if not owner.has("extern"):
+            # A premise may name the axiom's results, which have no values. The body has the premises too.
             applies = prober.tester(() if owner.results else claim.premises)
             holds = prober.tester([claim.body])
             return lambda row: holds(row) if applies(row) else None
@@ -172,7 +202,9 @@ class _PropertyTester:
 
         def test(row: Assignment) -> bool | None:
             results = self._results(owner, row) if admits(row) else None
-            return holds(row | results) if results is not None and applies(row | results) else None
+            if results is None or not applies(row | results):
+                return None
+            return holds(row | results)
 
         return test
 
@@ -186,7 +218,7 @@ class _PropertyTester:
             help = "mend the Python, weaken the clause, or exclude this input with a `requires`"
             return AuditFinding("extern-breaks-ensures", message, claim.span, help, values=row)
         message = f"the axiom `{owner.name}` is false{given}"
-        if calls := list(islice(self._extern_values(claim, row), 3)):
+        if calls := list(islice(self._extern_values(claim, row), _MOST_CALLS_SHOWN)):
             message += f", where {' and '.join(calls)}"
         help = "state only what is true of the implementation, or exclude this input with a `requires`"
         return AuditFinding("false-axiom", message, claim.span, help, values=row)
@@ -211,7 +243,9 @@ class _PropertyTester:
             row = dict(zip(types, args, strict=True))
             if outcome.has_value:
                 answered.append(row)
-            elif (kind := self._failure_kind(outcome, row, types)) not in first_failures and admits(row):
+                continue
+            kind = self._failure_kind(outcome, row, types)
+            if kind not in first_failures and admits(row):
                 first_failures[kind] = row
         if isinstance(extern, t.Function) and (impurity := self._impurity(extern, answered, admits)):
             yield impurity
@@ -220,7 +254,7 @@ class _PropertyTester:
                 yield self._error_finding(extern, kind, row, admits)
                 continue
             details = f"for {shown(row)}: {self._call(extern, row).content}"
-            if kind == "strained" or not is_relied_on:
+            if kind == "too large" or not is_relied_on:
                 self._prober.undecided.append(f"how `{extern.name}` behaves {details}")
             else:
                 message = f"the extern `{extern.name}` gave no answer {details}"
@@ -228,11 +262,14 @@ class _PropertyTester:
                 yield AuditFinding("extern-no-answer", message, extern.span, help, severity="warning", values=row)
 
     def _failure_kind(self, outcome: ExternOutcome, row: Assignment, types: Mapping[str, Type]) -> str:
-        """Return the outcome's kind, or "strained": an extern may fairly run out of time or room on a huge integer."""
-        is_exhausted = outcome.kind in ("late", "died", "hindered") or str(outcome.content).startswith("OverflowError")
-        parts = (part for name, type in types.items() for part in self._prober.values.descendants(row[name], type))
-        if is_exhausted and any(type in (INT, NAT) and abs(value) > HUGE for value, type in parts):
-            return "strained"
+        """Return the outcome's kind, or "too large": an extern may fairly run out of time or room on a huge integer."""
+        is_overflow = str(outcome.content).startswith("OverflowError")
+        if not (is_overflow or outcome.kind in ("timed out", "crashed", "unavailable")):
+            return outcome.kind
+        for name, type in types.items():
+            for part, part_type in self._prober.values.descendants(row[name], type):
+                if part_type in (INT, NAT) and abs(part) > HUGE:
+                    return "too large"
         return outcome.kind
 
     def _error_finding(self, extern: t.Routine, kind: str, row: Assignment, admits: Tester) -> AuditFinding:
@@ -240,7 +277,7 @@ class _PropertyTester:
             return bool(admits(smaller)) and self._call(extern, smaller).kind == kind
 
         code, verb, help = _ERRORS[kind]
-        if kind != "died":  # each death costs a new process
+        if kind != "crashed":  # each crash costs a new process
             row = self._prober.shrink(row, types_of(extern.params), fails_alike)
         given = f"for {shown(row)}"
         if extern.requires:
@@ -261,8 +298,10 @@ class _PropertyTester:
                     answers[args] = first.content, second.content
             return args in answers
 
-        spread = rows[:: max(1, len(rows) // _PURITY_REPEATS)]
-        row = next(filter(differs, self._prober.timed(islice(cycle(spread), _PURITY_REPEATS))), None)
+        # An even sample of the rows, gone through again if it is short.
+        stride = max(1, len(rows) // _PURITY_REPEATS)
+        repeats = islice(cycle(rows[::stride]), _PURITY_REPEATS)
+        row = next(filter(differs, self._prober.timed(repeats)), None)
         if row is None:
             return None
         row = self._prober.shrink(row, types_of(extern.params), differs)
@@ -283,6 +322,7 @@ class _PropertyTester:
         # An extern's own claims about an abstract function are what defines it.
         if owner.has("extern") and (abstract or not self._can_run(claim)):
             return None
+        # What Z3 proves needs no test.
         if not needed and not claim.is_about_method and self._prober.is_unsatisfiable(not_(claim.body), claim.types):
             return None
         if owner.has("extern"):

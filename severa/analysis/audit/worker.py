@@ -25,6 +25,8 @@ from severa.runtime.values import Undecided
 
 # These say that this machine lacks something, and not that the extern is wrong.
 _CIRCUMSTANCES = (OSError, ImportError, MemoryError, RecursionError, SeveraError)
+# A longer string is a docstring or a message, and not something that the code compares with.
+_LONGEST_CONSTANT = 40
 
 
 def serve(connection: Connection[Any, Any]) -> None:
@@ -42,14 +44,14 @@ def serve(connection: Connection[Any, Any]) -> None:
         try:
             return "value", list(_constants(getattr(find(name), "__code__", None)))
         except ExternError as error:
-            return "missing", str(error.__cause__)
+            return "not imported", str(error.__cause__)
 
     def call(name: str, args: tuple[Any, ...]) -> tuple[str, Any]:
         routine = program.routines[name]
         try:
             answer = find(name)(*args)
         except _CIRCUMSTANCES as error:
-            return "hindered", describe_error(error)
+            return "unavailable", describe_error(error)
         except BaseException as error:
             return "raised", describe_error(error)
         try:
@@ -57,7 +59,7 @@ def serve(connection: Connection[Any, Any]) -> None:
         except Mismatch as error:
             return "mistyped", str(error)
         except Undecided as why:
-            return "hindered", str(why)
+            return "unavailable", str(why)
 
     while True:
         name, args, seconds = connection.recv()
@@ -73,10 +75,11 @@ def _constants(value: object) -> Iterator[int | Fraction | str]:
     """Yield the literals in a function's code, which are where its behaviour is likely to change."""
     if isinstance(value, CodeType | tuple | frozenset):
         parts = value.co_consts if isinstance(value, CodeType) else sorted(value, key=repr)
-        yield from (constant for part in parts for constant in _constants(part))
+        for part in parts:
+            yield from _constants(part)
     elif type(value) is float and math.isfinite(value):
         yield Fraction(repr(value))
-    elif type(value) is int or (type(value) is str and len(value) < 40 and value.isprintable()):
+    elif type(value) is int or (type(value) is str and len(value) < _LONGEST_CONSTANT and value.isprintable()):
         yield value
 
 

@@ -65,6 +65,7 @@ class Monitor(RunState):
         self.active_calls: set[tuple[str, tuple[Any, ...]]] = set()
 
     def tick(self) -> bool:
+        """Count a step. Any limit, on steps or on time, cuts the run short."""
         self.steps += 1
         if self.steps > _MOST_STEPS:
             raise self.cut()
@@ -74,6 +75,7 @@ class Monitor(RunState):
             raise self.cut() from None
 
     def is_deep(self, depth: int) -> bool:
+        """Count a call as a step. Where the runtime would go on with a new stack, this cuts the run short."""
         if depth > _MOST_FRAMES:
             raise self.cut()
         return not self.tick()
@@ -164,7 +166,9 @@ class MonitoringCompiler(Compiler):
         places = self._located.places
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_globals is self._namespace and line in places]
-        routine, span = places[lines[-1]] if lines else ("", entry.span)
+        if not lines:
+            return ObservedViolation("fault", entry.name, entry.span, str(error))
+        routine, span = places[lines[-1]]  # the innermost frame
         return ObservedViolation("fault", routine or entry.name, span, str(error))
 
     def _expression(self, e: t.Expr, variables: Iterable[str]) -> Compiled:
@@ -178,6 +182,7 @@ class MonitoringCompiler(Compiler):
         return unmonitored
 
     def _routine(self, r: t.Routine) -> Compiled:
+        """Compile a routine, wrapped so that each call checks its contract and notices endless recursion."""
         self._located.owner = r.name
         if r.has("extern"):
             return super()._routine(r)
@@ -215,6 +220,7 @@ class MonitoringCompiler(Compiler):
     def _is_deterministic_recursion(self, r: t.Routine) -> bool:
         """Whether it is recursive, and must do the same again when it is given the same arguments."""
         reached = [self.program.routines[name] for name in self.program.reached(r.name)]
+        # A model or a tool may answer otherwise the next time.
         asks_outside = any(isinstance(other, t.Method) and not (other.body or other.ghost) for other in reached)
         return is_recursive(self.program, r.name) and not asks_outside
 

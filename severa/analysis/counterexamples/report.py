@@ -23,17 +23,18 @@ def failure_json(runner: CaseRunner, failure: CaseFailure) -> dict[str, Any]:
     """Return a failure as the `counterexample` of `severa verify --json`."""
     entry = failure.entry
     inputs = {slot.name: to_json(value) for slot, value in failure.case.items() if slot.kind == "input"}
-    functions = {p.name: _lambda_text(runner, failure, p) for p in entry.params if p.type.name in ARROWS}
+    function_params = [param for param in entry.params if param.type.name in ARROWS]
+    functions = {param.name: _lambda_text(runner, failure, param) for param in function_params}
     replies = [
         {"site": call.site, "value": to_json(call.samples[-1].value), "accepted": not call.fell_back}
         for call in failure.calls
         if call.samples
     ]
-    stand_ins = [
-        {"extern": slot.name, "args": to_json(slot.at) if isinstance(slot.at, tuple) else None, "value": to_json(value)}
-        for slot, value in failure.case.items()
-        if slot.kind == "extern"
-    ]
+    stand_ins = []
+    for slot, value in failure.case.items():
+        if slot.kind == "extern":
+            args = to_json(slot.at) if isinstance(slot.at, tuple) else None  # a method's calls are only numbered
+            stand_ins.append({"extern": slot.name, "args": args, "value": to_json(value)})
     return {
         "confirmed": not stand_ins,
         "routine": entry.name,
@@ -69,10 +70,14 @@ def _violation_json(runner: CaseRunner, failure: CaseFailure, violation: Observe
 
 
 def _lambda_text(runner: CaseRunner, failure: CaseFailure, param: t.Binder) -> str:
-    """Write the function that gave the answers which the run asked of it, and gives the default everywhere else."""
+    """Write a function argument as a lambda, such as `x => if x == 2 then 7 else 0`.
+
+    It gives the answers that the run got, and the default everywhere else.
+    """
     *arg_types, answer_type = param.type.args
     default = runner.default(answer_type)
-    head = "x" if len(arg_types) == 1 else f"({', '.join(f'x{i + 1}' for i in range(len(arg_types)))})"
+    names = [f"x{i + 1}" for i in range(len(arg_types))]
+    head = "x" if len(names) == 1 else f"({', '.join(names)})"
     branches = [
         f"if {head} == {_arguments_text(to_json(slot.at))} then {dumps(to_json(value))} else "
         for slot, value in failure.case.items()

@@ -100,6 +100,7 @@ class _Outside:
     no_new_stand_ins: bool = False
     """Whether to end the run where an extern's answer would have to be made up."""
     used: dict[Slot, Any] = field(default_factory=dict)
+    """The slots that the run has asked for, in order, with their values: the case as it really was."""
     call_counts: Counter[str] = field(default_factory=Counter)
     deterministic: bool = False
 
@@ -120,6 +121,7 @@ class _Outside:
         return self.used[slot]
 
     def _offers(self, slot: Slot) -> Iterator[Any]:
+        """Yield at least one value for a slot: the given one, or random ones, or else one that is reproducible."""
         if slot in self.given:
             yield self.given[slot]
         elif self.generator:
@@ -133,7 +135,9 @@ class _Outside:
     def sample(self, request: Request) -> object:
         if not request.rejected:
             self.call_counts[request.site] += 1
-        return self.value(Slot("reply", request.site, result_type(request.model), self.call_counts[request.site] - 1))
+        # A retry belongs to the same call, and so gets the same slot.
+        call_number = self.call_counts[request.site] - 1
+        return self.value(Slot("reply", request.site, result_type(request.model), at=call_number))
 
 
 class CaseRunner:
@@ -190,9 +194,12 @@ class CaseRunner:
         compiler = self._real if failure.visible else self._monitoring
         outside = _Outside(failure.case, self.default, no_new_stand_ins=not failure.stand_ins)
         again = self._attempt(compiler, failure.entry, outside)
-        return again is not None and again.violation.text == failure.violation.text and again.outputs == failure.outputs
+        if again is None:
+            return False
+        return again.violation.text == failure.violation.text and again.outputs == failure.outputs
 
     def _attempt(self, compiler: Compiler, entry: t.Routine, outside: _Outside) -> CaseFailure | None:
+        """Run once. None if nothing broke, if the `requires` or an axiom rules the case out, or at a limit."""
         self._outside = outside
         self.admitted = None
         # Asking again for the same reply changes nothing, so only the run that confirms takes the time.
@@ -287,6 +294,7 @@ class CaseRunner:
     def _axioms_allow_stand_ins(self) -> bool:
         """Whether no axiom rules out the stand-ins, when it is tried on the arguments that they were given."""
         self._outside.no_new_stand_ins = True
+        # Instantiate each axiom with every combination of those arguments that has its parameters' types.
         arguments: dict[Type, dict[Any, None]] = {}  # ordered sets
         for slot in self._outside.used:
             if slot.kind == "extern" and isinstance(slot.at, tuple):

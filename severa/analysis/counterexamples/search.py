@@ -23,7 +23,9 @@ from severa.lang.walk import walk
 from severa.proof.admission import is_trusted
 
 _LAST_TESTS = 3_000
+"""How many more random cases each routine gets if all of `_STAGES` find nothing."""
 _KEPT_CASES = 50
+_CHANCE_OF_A_MUTATION = 0.3
 _TRIES_A_SOLUTION = 3
 # Loading Z3 takes a good part of this.
 _LEAST_SOLVER_SECONDS = 0.3
@@ -31,6 +33,7 @@ _LEAST_SHRINK_SECONDS = 0.5
 _MOST_SHRINK_RUNS = 1_500
 _REFUTATION_SECONDS = 0.5
 
+# The spot check follows every proof, so it is kept short. Its cases are shared among the routines.
 _SPOT_CASES = 300
 _SPOT_CASES_A_ROUTINE = 100
 _SPOT_ROUTINES = 60
@@ -83,6 +86,7 @@ def find_counterexample(
     deadline = process_time() + seconds
     searches = [_RoutineSearch(runner, entry, seed, deadline) for entry in _entry_routines(program, failed)]
     best: CaseFailure | None = None
+    # Every routine gets a cheap stage before any gets a dearer one.
     for stage in _STAGES:
         for search in searches:
             best = search.improve(best, stage(search))
@@ -122,24 +126,35 @@ def spot_check(program: Program, folder: Path, *, run_externs: bool = False) -> 
 
 def _externs_are_independent(program: Program) -> bool:
     """Whether a proof can know no more of an extern's answer than that extern's own `ensures` says."""
-    externs = {name for name, r in program.routines.items() if r.has("extern") and isinstance(r, t.Function)}
-    trusted = [r for r in program.routines.values() if is_trusted(r) and r.ensures]
-    return all(r.has("extern") and externs.isdisjoint(program.reached(r.name)) for r in trusted)
+    routines = program.routines.values()
+    functions = {routine.name for routine in routines if routine.has("extern") and isinstance(routine, t.Function)}
+    for routine in filter(is_trusted, routines):
+        # An axiom may say more of an extern, and so may the `ensures` of another extern that calls it.
+        may_say_more = not routine.has("extern") or not functions.isdisjoint(program.reached(routine.name))
+        if routine.ensures and may_say_more:
+            return False
+    return True
 
 
 def _entry_routines(program: Program, failed: Sequence[Diagnostic]) -> list[t.Routine]:
     """Return the routines to start from: those that Dafny named or else all but severa's own, and first the agent."""
-    routines = [r for r in program.routines.values() if isinstance(r, t.Method | t.Function) and r.body]
+    routines: list[t.Routine] = [
+        routine for routine in program.routines.values() if isinstance(routine, t.Method | t.Function) and routine.body
+    ]
     errors = [diagnostic.span for diagnostic in failed if diagnostic.severity == "error"]
-    suspects = [r for r in routines if any(_contains(r, span) for span in errors)]
+    suspects = [routine for routine in routines if any(_contains(routine, span) for span in errors)]
     if not suspects:
         # The last declaration is from the file that is being verified, which may itself be a library file.
-        library = library_files().keys() - {d.span.source.name for d in program.written[-1:]}
-        suspects = [r for r in routines if r.span.source.name not in library]
+        library = library_files().keys() - {last.span.source.name for last in program.written[-1:]}
+        suspects = [routine for routine in routines if routine.span.source.name not in library]
+
+    # A failure is most telling in terms of the agent's own inputs, so start there if it leads to a suspect.
     agent = program.agent
-    if agent and agent.body and {r.name for r in suspects} & {agent.name, *program.reached(agent.name)}:
-        return [agent, *(r for r in suspects if r is not agent)]
-    return list(suspects)
+    if agent and agent.body:
+        reached = {agent.name, *program.reached(agent.name)}
+        if any(suspect.name in reached for suspect in suspects):
+            return [agent, *(suspect for suspect in suspects if suspect is not agent)]
+    return suspects
 
 
 def _contains(routine: t.Routine, place: Span) -> bool:
@@ -148,6 +163,7 @@ def _contains(routine: t.Routine, place: Span) -> bool:
 
 
 def _counterexample(runner: CaseRunner, failure: CaseFailure, deadline: float) -> Counterexample:
+    """Shrink a confirmed failure, and keep the shrunk one if that is confirmed too."""
     small = _shrink(runner, failure, max(deadline, process_time() + _LEAST_SHRINK_SECONDS))
     best = small if runner.confirms(small) else failure
     return Counterexample(failure_json(runner, best), best.violation.span, best.cause.span if best.cause else None)
@@ -179,6 +195,7 @@ class _Rank(NamedTuple):
     is_unconfirmed: bool
     is_not_of_agent: bool
     is_hidden: bool
+    """Whether only the monitor sees it, and no caller would."""
 
     @classmethod
     def of(cls, failure: CaseFailure) -> _Rank:
@@ -223,7 +240,7 @@ class _RoutineSearch:
             rng = generator.random
             # What a case leaves out is drawn as the run asks for it.
             case: dict[Slot, Any] = {}
-            if self._admitted and rng.random() < 0.3:
+            if self._admitted and rng.random() < _CHANCE_OF_A_MUTATION:
                 case = dict(rng.choice(self._admitted))
                 for slot in rng.sample(list(case), min(len(case), rng.randint(1, 2))):
                     del case[slot]
@@ -246,6 +263,7 @@ class _RoutineSearch:
         return (process_time() + self._deadline) / 2
 
     def _try(self, case: Case) -> Iterator[CaseFailure]:
+        """Run a case, keep it for mutation if it met the `requires`, and yield its failure if it has one."""
         failure = self._runner.run(self._entry, case, self._generator)
         if self._runner.admitted:
             self._admitted = [*self._admitted[-_KEPT_CASES:], self._runner.admitted]

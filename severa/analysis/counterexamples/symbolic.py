@@ -67,9 +67,11 @@ def solved_cases(runner: CaseRunner, entry: t.Routine, unrollings: int, deadline
         if seconds <= 0:
             return
         model = satisfy(runner.program, [execution.formula(goal)], execution.variables, seconds)
-        if not isinstance(model, str):
-            with suppress(Undefined, *NO_EVIDENCE):
-                yield execution.case({name: runner.value_of(e, execution.variables[name]) for name, e in model.items()})
+        if isinstance(model, str):
+            continue
+        with suppress(Undefined, *NO_EVIDENCE):
+            values = {name: runner.value_of(term, execution.variables[name]) for name, term in model.items()}
+            yield execution.case(values)
 
 
 def _fresh_copy(program: Program, routine: R, types: tuple[Type, ...] | None = None) -> R:
@@ -129,6 +131,7 @@ class _RunTimeWellFormedness(WellFormedness):
         return any_of([super().character_condition(code), past_surrogates])
 
     def call_condition(self, call: t.FunctionCall) -> t.Expr:
+        """Demand the callee's `requires` and, to a bounded depth, that its body is defined and meets its `ensures`."""
         function = _fresh_copy(self.program, self.program.function(call.name), call.instance)
         demands = [_checkable(function, function.requires)]
         if function.body and self._depth_left > 0 and self._calls_left > 0:
@@ -175,6 +178,7 @@ class _SymbolicExecution:
         self._well_formedness = _RunTimeWellFormedness(program, depth=unrollings)
         self._sites = CallSites(program)
         self._bindings: list[tuple[str, t.Expr]] = [(_LIVE.name, TRUE)]
+        """The program so far, in order. A later binding shadows an earlier one, which serves as SSA form."""
         self._slots: list[_SymbolicSlot] = []
         self._assumptions: list[t.Expr] = []
         self._failures: list[t.Expr] = []
@@ -199,6 +203,7 @@ class _SymbolicExecution:
         return found
 
     def _execute_entry(self, entry: t.Routine) -> list[t.Expr]:
+        """Execute the routine on unknown inputs. Returns a goal for each `ensures`, and one for all other failures."""
         routine = _fresh_copy(self._program, entry)
         for param, original in zip(routine.params, entry.params, strict=True):
             if param.type.name not in ARROWS:
@@ -229,14 +234,20 @@ class _SymbolicExecution:
             self._failures.append(self._snapshot(all_of([_LIVE, not_(condition)])))
 
     def _evaluate(self, e: t.Expr) -> t.Expr:
+        """Check that a term is defined here, and return its value."""
         self._check(self._well_formedness.condition(e))
         return self._snapshot(e)
 
     def _assign(self, names: Sequence[str], values: Sequence[t.Expr], *, declares: bool = False) -> None:
         # All the values are computed before any is stored.
-        for name, value in zip(names, [self._evaluate(value) for value in values], strict=True):
-            old = t.Name(name, type=value.type)
-            self._bind(name, value if declares else t.Conditional(_LIVE, value, old, type=value.type))
+        computed = [self._evaluate(value) for value in values]
+        for name, value in zip(names, computed, strict=True):
+            if declares:
+                self._bind(name, value)
+            else:
+                # On a path that does not come this way, the variable keeps its value.
+                old = t.Name(name, type=value.type)
+                self._bind(name, t.Conditional(_LIVE, value, old, type=value.type))
 
     def _declare(self, binder: t.Binder) -> None:
         self._bind(binder.name, self._program.default(binder.type) or t.FunctionValue("", type=binder.type))
@@ -248,7 +259,8 @@ class _SymbolicExecution:
         self.variables |= {answer.name: answer.type, is_reached.name: BOOL}
         self._slots.append(_SymbolicSlot(slot, answer.name, is_reached.name))
         self._assumptions.append(compare(is_reached, "==", self._snapshot(_LIVE)))
-        for result, value in zip(results, [answer] if len(results) == 1 else components(answer), strict=True):
+        values = [answer] if len(results) == 1 else components(answer)
+        for result, value in zip(results, values, strict=True):
             self._bind(result.name, value)
 
     # Paths
@@ -300,6 +312,7 @@ class _SymbolicExecution:
             case t.Assign(targets, values):
                 self._assign([target.name for target in targets], values)
             case t.If(condition, then, otherwise):
+                # Execute both branches, one after the other, each under its own path condition.
                 else_path = self._continue_if(self._evaluate(condition))
                 self._execute(then, frame)
                 then_path = self._snapshot(_LIVE)
@@ -310,6 +323,7 @@ class _SymbolicExecution:
                 self._unroll(condition, body, _NOTHING, label, frame)
             case t.For():
                 self._unroll_for(s, frame)
+            # A jump ends the current path, which waits in `exits` until its target is reached.
             case t.Jump(kind, label):
                 frame.exits.setdefault((kind, label), []).append(self._continue_if(FALSE))
             case t.Return():
@@ -344,6 +358,7 @@ class _SymbolicExecution:
         self._bind(_LIVE.name, any_of([*finished, *frame.exits.pop(("break", label), [])]))
 
     def _invoke(self, call: t.Invoke, frame: _Frame) -> None:
+        """Execute a call of a method: an extern by its contract, and any other by inlining it."""
         method = _fresh_copy(self._program, self._program.routines[call.name], call.instance)
         assert isinstance(method, t.Method)
         self._assign([param.name for param in method.params], call.args, declares=True)
@@ -351,19 +366,23 @@ class _SymbolicExecution:
         ensures = _checkable(method, method.ensures)
         if method.body is None:
             self._havoc(Slot("extern", method.name, result_type(method)), method.results)
-            self._assumptions.append(not_(self._snapshot(all_of([_LIVE, not_(ensures)]))))
+            breaks_ensures = self._snapshot(all_of([_LIVE, not_(ensures)]))
+            self._assumptions.append(not_(breaks_ensures))
         elif frame.stack.count(call.name) <= self._unrollings and len(self._bindings) < _MOST_BINDINGS:
             step = self._sites.step(frame.name, call.name, frame.positions[id(call)])
             self._execute_method(method, frame.site + step, frame.stack)
             self._check(ensures)
         else:
-            self._continue_if(FALSE)
+            self._continue_if(FALSE)  # past the bound, the path is dropped
             return
-        pairs = [(target, r) for target, r in zip(call.targets, method.results, strict=True) if not r.ghost]
+        pairs = [
+            (target, result) for target, result in zip(call.targets, method.results, strict=True) if not result.ghost
+        ]
         self._assign([target.name for target, _ in pairs], [variable(result) for _, result in pairs])
 
 
 def _call_positions(body: t.Block) -> dict[int, int]:
+    """Number the calls of each method in a body, as the names of call sites do."""
     positions = {}
     counts = Counter[str]()
     for call in walk(body):

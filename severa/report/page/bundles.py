@@ -64,15 +64,19 @@ def bundle_part(folder: Path, manifest: Json, plotter: FitPlotter) -> ReportPart
             part.headline = f"{name} has broken its contract"
             part.tone = "bad"
             part.notices.append(FALSE_TRUST)
-        if split := next((split for split in ("test", "validation", "train") if split in scores), None):
-            part.tiles += headline_tiles(scores[split], f"on the {split} part")
+        for split in ("test", "validation", "train"):  # the tiles show the most honest score that there is
+            if split in scores:
+                part.tiles += headline_tiles(scores[split], f"on the {split} part")
+                break
         blocks += _score_blocks(scores)
     if program and proved:
         with part.section("Fit") as blocks:
             blocks += plotter.blocks(folder, program)
     with part.section("Search") as blocks:
         candidates = history.get("search", [])
-        part.formula = next((line(candidate["summary"], 400) for candidate in candidates if candidate["chosen"]), "")
+        chosen = next((candidate for candidate in candidates if candidate["chosen"]), None)
+        if chosen:
+            part.formula = line(chosen["summary"], 400)
         if candidates:
             blocks += _search_blocks(history, candidates)
     trainings = history.get("training", [])
@@ -85,7 +89,8 @@ def bundle_part(folder: Path, manifest: Json, plotter: FitPlotter) -> ReportPart
             blocks += _pruning_blocks(pruning)
     if program:
         with part.section("Program") as blocks:
-            blocks.append(FoldBlock(PROGRAM, [Code(clip(show_program(program.written), _MAX_PROGRAM_CHARS))]))
+            text = clip(show_program(program.written), _MAX_PROGRAM_CHARS)
+            blocks.append(FoldBlock(PROGRAM, [Code(text)]))
     return part
 
 
@@ -110,7 +115,8 @@ def _score_row(label: str, metrics: Json, key: str = "score") -> list[str]:
 
 def _pruning_blocks(pruning: Json) -> list[Block]:
     settings = pruning["settings"]
-    how = f"{line(settings['solver'])}, calibrated {'by outcome' if settings['weighted'] else 'without weights'}"
+    calibration = "by outcome" if settings["weighted"] else "without weights"
+    how = f"{line(settings['solver'])}, calibrated {calibration}"
     of_layers = percent(pruning["sparsity"])
     of_model = percent(pruning["sparsity_of_model"])
     rows = []
@@ -156,6 +162,7 @@ def _search_blocks(summary: Json, candidates: Sequence[Json]) -> Iterator[Block]
 
 
 def _loss_curve(candidates: Sequence[Json]) -> Chart | None:
+    """Chart each scored candidate's loss by its place in the search, with the best so far."""
     scored = {position: candidate for position, candidate in enumerate(candidates, 1) if candidate["scores"]}
     if not scored:
         return None
@@ -197,7 +204,9 @@ def _candidate_fold(position: int, candidate: Json, room: int) -> FoldBlock:
 
 
 def _diagnostic_mark(diagnostic: Json) -> Mark:
-    places = [Code(clip(diagnostic["text"], 200), f"Line {diagnostic['line']}")] if diagnostic["text"] else []
+    places = []
+    if diagnostic["text"]:
+        places.append(Code(clip(diagnostic["text"], 200), f"Line {diagnostic['line']}"))
     for related in diagnostic["related"][:_MAX_RELATED]:
         places.append(Code(clip(related["text"], 200), line(related["message"])))
     sentences = [sentence(clip(text, 2_000)) for text in (diagnostic["message"], diagnostic["help"]) if text]

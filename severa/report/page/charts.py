@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import fmean
 from typing import Literal
 
@@ -22,6 +23,11 @@ MAX_POINTS = 600
 _MAX_POINTS_WITH_TIPS = 100
 _DENSE_POINTS = 40
 _MAX_RULES = 8
+_TICK_INTERVALS = 5
+"""About how many an axis has."""
+_LEAST_RATIO_FOR_LOG = 30
+_TINY = 1e-150
+"""The least extent of an axis. `as_float` passes nothing over its inverse, so no ratio of the two overflows."""
 
 Point = tuple[float, float]
 Style = Literal["line", "dashed", "steps", "dots", "marked", "ring", "bars", "area"]
@@ -86,6 +92,7 @@ class Chart:
 
 def chart(title: str, x: Axis, y: Axis, series: Iterable[Series], caption: str = "") -> Chart | None:
     """Lay a chart out, or return None if there is nothing to draw."""
+    # Each series with the points that can be drawn, and without those series that have none.
     filled = [(one, _numeric(one.points)) for one in series]
     filled = [(one, points) for one, points in filled if points]
     if not filled:
@@ -94,10 +101,11 @@ def chart(title: str, x: Axis, y: Axis, series: Iterable[Series], caption: str =
     if most_points > MAX_POINTS:
         caption = f"{caption} {most_points:,} points are drawn as {MAX_POINTS}.".strip()
         filled = [(one, _thinned(points, one.style)) for one, points in filled]
-    xs = [point[0] for _, points in filled for point in points]
-    ys = [point[1] for _, points in filled for point in points]
+
+    all_points = [point for _, points in filled for point in points]
+    xs, ys = zip(*all_points, strict=True)
     if any(one.style == "bars" for one, _ in filled):
-        x = replace(x, spans=[*x.spans, min(xs) - 0.5, max(xs) + 0.5])
+        x = replace(x, spans=[*x.spans, min(xs) - 0.5, max(xs) + 0.5])  # room for the outer halves of the end bars
     x_scale = _Scale(x, xs, start=LEFT, end=RIGHT)
     y_scale = _Scale(y, ys, start=BOTTOM, end=TOP)
     drawn = [_draw_series(one, points, x_scale, y_scale) for one, points in filled]
@@ -121,16 +129,19 @@ class _Scale:
         values = [*values, *axis.spans]
         if axis.kind == "percent":
             values += [0.0, 1.0]
-        self.log = axis.kind == "log" and min(values) > 0 and max(values) > 30 * min(values)
-        low, high = self._with_extent(self._transform(min(values)), self._transform(max(values)))
+        least, most = min(values), max(values)
+        self.log = axis.kind == "log" and least > 0 and most > _LEAST_RATIO_FOR_LOG * least
+        low, high = self._with_extent(self._transform(least), self._transform(most))
         if axis.kind == "percent" and high - low == 1:
             self.step = 0.25
         else:
-            self.step = _tick_step((high - low) / 5, whole=self.log or axis.kind == "whole")
-        counts_across = axis.kind == "whole" and start < end  # steps or candidates, which end where they end
-        if not (axis.tight or counts_across):
-            low = self.step * math.floor(round(low / self.step, 9))
-            high = self.step * math.ceil(round(high / self.step, 9))
+            self.step = _tick_step((high - low) / _TICK_INTERVALS, whole=self.log or axis.kind == "whole")
+
+        # Widen the range to whole ticks, unless it counts steps or candidates, which end where they end.
+        is_horizontal = start < end
+        if not (axis.tight or (axis.kind == "whole" and is_horizontal)):
+            low = self.step * math.floor(self._in_steps(low))
+            high = self.step * math.ceil(self._in_steps(high))
         self.low = low
         self.high = high
 
@@ -138,24 +149,33 @@ class _Scale:
         return self._position_of(self._transform(value))
 
     def drawn(self) -> DrawnAxis:
-        first = math.ceil(round(self.low / self.step, 9))
-        last = math.floor(round(self.high / self.step, 9))
-        ticks = [(self._position_of(n * self.step), self._tick_label(n * self.step)) for n in range(first, last + 1)]
+        first = math.ceil(self._in_steps(self.low))
+        last = math.floor(self._in_steps(self.high))
+        tick_values = [n * self.step for n in range(first, last + 1)]
+        ticks = [(self._position_of(value), self._tick_label(value)) for value in tick_values]
         rules = [
             (self.position(value), text)
             for value, text in self.axis.rules[:_MAX_RULES]
             if self.low <= self._transform(value) <= self.high
         ]
-        return DrawnAxis(f"{self.axis.label} (log scale)" if self.log else self.axis.label, ticks, rules)
+        label = f"{self.axis.label} (log scale)" if self.log else self.axis.label
+        return DrawnAxis(label, ticks, rules)
+
+    def _in_steps(self, value: float) -> float:
+        """A value as a multiple of `step`. It is rounded, or a float's error could add a tick or lose one."""
+        return round(value / self.step, 9)
 
     def _with_extent(self, low: float, high: float) -> tuple[float, float]:
         """The range, widened if it is all but one point. One at zero still starts there."""
-        if high - low > 1e-9 * max(abs(low), abs(high)) + 1e-150:
+        if high - low > 1e-9 * max(abs(low), abs(high)) + _TINY:
             return low, high
-        margin = 1.0 if self.axis.kind == "whole" or not high else max(abs(high) / 10, 1e-150)
-        return (low - margin if low else low), high + margin
+        margin = 1.0 if self.axis.kind == "whole" or high == 0 else max(abs(high) / 10, _TINY)
+        if low != 0:
+            low -= margin
+        return low, high + margin
 
     def _tick_label(self, value: float) -> str:
+        """Write a tick's value: with an exponent if it is huge or tiny, and otherwise to the decimals of `step`."""
         if self.log:
             return typeset_number(f"{10**value:g}")
         if self.axis.kind == "percent":
@@ -173,7 +193,8 @@ class _Scale:
         return math.log10(value) if self.log else value
 
     def _position_of(self, transformed: float) -> float:
-        return round(self.start + (transformed - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+        share = (transformed - self.low) / (self.high - self.low)
+        return round(self.start + share * (self.end - self.start), 1)
 
 
 def _tick_step(least: float, *, whole: bool) -> float:
@@ -196,7 +217,8 @@ def _thinned(points: list[Point], style: Style) -> list[Point]:
     """At most `MAX_POINTS` points: for a line, the means of neighbouring ones; for anything else, an even sample."""
     if len(points) <= MAX_POINTS or style == "area":
         return points
-    buckets = [points[len(points) * n // MAX_POINTS : len(points) * (n + 1) // MAX_POINTS] for n in range(MAX_POINTS)]
+    cuts = [len(points) * n // MAX_POINTS for n in range(MAX_POINTS + 1)]
+    buckets = [points[start:stop] for start, stop in pairwise(cuts)]
     if style in ("line", "bars"):
         return [(fmean(x for x, _ in bucket), fmean(y for _, y in bucket)) for bucket in buckets]
     return [bucket[-1] for bucket in buckets]
@@ -216,9 +238,11 @@ def _draw_series(series: Series, points: Sequence[Point], x_scale: _Scale, y_sca
 
 
 def _svg_path(style: Style, placed: Sequence[Point], x_scale: _Scale) -> str:
+    """The `d` of a series' path. M moves, L draws a line, H and V draw across and up, and z closes a shape."""
     if style in ("dots", "ring"):
         return ""
     if style == "bars":
+        # A bar fills 80% of its slot, but is never a hairline or a slab.
         slots = max(x_scale.high - x_scale.low, len(placed))
         half_width = max(min(0.4 * (RIGHT - LEFT) / slots, 14), 0.3)
         return "".join(f"M{x - half_width:.1f} {BOTTOM}V{y}h{2 * half_width:.1f}V{BOTTOM}z" for x, y in placed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from severa.report.page import guarantee
@@ -20,6 +19,7 @@ _CHECKED_ONLY = (
     "These conversations were held to this contract afterwards. Nothing is guaranteed of the agent that had them."
 )
 _MAX_PASS_COLUMNS = 8
+_WORRYING_FALLBACK_RATE = 0.5
 
 
 # The headline metrics, which bundles and training runs show too
@@ -36,9 +36,8 @@ def headline_tiles(metrics: Json, about: str = "") -> list[Tile]:
     `about` stands under the score if that has no interval.
     """
     if is_scored_by_loss(metrics):
-        score = Tile(
-            f"Loss ({line(metrics['loss_name'], 30)})", number(metrics["loss"]), _interval(metrics, "loss", about)
-        )
+        label = f"Loss ({line(metrics['loss_name'], 30)})"
+        score = Tile(label, number(metrics["loss"]), _interval(metrics, "loss", about))
     else:
         score = Tile("Score", number(metrics.get("score")), _interval(metrics, "score", about))
     violations = metrics["violations"]
@@ -52,7 +51,8 @@ def headline_tiles(metrics: Json, about: str = "") -> list[Tile]:
     # Repairs and abstentions are fallbacks that the program means, so they are no cause for a warning.
     intended = {name: metrics[f"{name}_rate"] for name in ("repair", "abstention") if metrics.get(f"{name}_rate")}
     note = ", ".join(f"{percent(share)} were {name}s" for name, share in intended.items())
-    tone: Tone = "warn" if metrics["fallback_rate"] - sum(intended.values()) > 0.5 else "plain"
+    unintended = metrics["fallback_rate"] - sum(intended.values())
+    tone: Tone = "warn" if unintended > _WORRYING_FALLBACK_RATE else "plain"
     return [
         *tiles,
         Tile("First try", percent(metrics["first_try_rate"]), _interval(metrics, "first_try_rate")),
@@ -61,6 +61,7 @@ def headline_tiles(metrics: Json, about: str = "") -> list[Tile]:
 
 
 def _interval(metrics: Json, key: str, otherwise: str = "of guard calls") -> str:
+    """The note under a tile: the metric's confidence interval, if it has one."""
     ends = metrics.get("intervals", {}).get(key)
     if not ends:
         return otherwise
@@ -139,14 +140,17 @@ def _usage_note(metrics: Json) -> Note:
 
 
 def _tasks_table(metrics: Json) -> TableBlock:
+    """Scores and pass^k, for all tasks and by whether one needs a write, beside the score of doing nothing."""
     groups = {"All": metrics, "A write is needed": metrics["with_writes"], "None is": metrics["without_writes"]}
     ks = list(metrics["pass_k"])[:_MAX_PASS_COLUMNS]
     rows = []
     for name, group in groups.items():
         if group and group["tasks"]:
-            values = [group["tasks"], group["score"], *(group["pass_k"].get(k) for k in ks), group["baseline"]]
+            pass_rates = [group["pass_k"].get(k) for k in ks]
+            values = [group["tasks"], group["score"], *pass_rates, group["baseline"]]
             rows.append([name, *map(number, values)])
-    return TableBlock("Tasks", ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"], rows)
+    head = ["", "Tasks", "Score", *(f"pass^{k}" for k in ks), "Doing nothing"]
+    return TableBlock("Tasks", head, rows)
 
 
 def _rejections_table(metrics: Json) -> TableBlock:
@@ -194,9 +198,9 @@ def _risk_coverage_chart(confidence: Json) -> Charts:
 def replay_part(place: str, head: Json, rows: Iterable[Json]) -> ReportPart:
     """Report on the record of `severa replay --out`: its first line, and a row for each conversation."""
     metrics = head["figures"]
-    by_breach = Counter(bool(row.get("breaches")) for row in rows)
-    flagged = by_breach[True]
-    headline = f"{flagged:,} of {count(by_breach.total(), 'conversation')} broke the contract"
+    has_breach = [bool(row.get("breaches")) for row in rows]
+    flagged = sum(has_breach)
+    headline = f"{flagged:,} of {count(len(has_breach), 'conversation')} broke the contract"
     tone: Tone = "bad"
     if not flagged:
         tone = "good" if metrics["ok"] else "warn"
@@ -206,7 +210,7 @@ def replay_part(place: str, head: Json, rows: Iterable[Json]) -> ReportPart:
         breaches = sum(metrics["counts"]["breaches"].values())
         notes = sum(metrics["counts"]["notes"].values())
         part.tiles += [
-            Tile("Conversations", number(by_breach.total())),
+            Tile("Conversations", number(len(has_breach))),
             Tile("Breaches", number(breaches), "of a rule, by a move", "bad" if breaches else "good"),
             Tile("Notes", number(notes), "which break nothing"),
             Tile("Rules never applied", number(len(metrics["never_applied"])), "the log says nothing of them"),

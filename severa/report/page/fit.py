@@ -67,7 +67,8 @@ class FitPlotter:
             yield Note("The data has no column for the result, so there is nothing to draw the fit against.")
             return
 
-        shown = rows[:: math.ceil(len(rows) / MAX_POINTS)]
+        stride = math.ceil(len(rows) / MAX_POINTS)
+        shown = rows[::stride]
         plot = _Plot(folder, program, shown)
         yield Charts(list(plot.charts()))
         source = "the data" if self.data else "the test part, on which nothing was fitted or chosen"
@@ -125,20 +126,29 @@ class _Plot:
         low = min(row.inputs[name] for row in self._rows)
         high = max(row.inputs[name] for row in self._rows)
         grid = [_typed(low + (high - low) * Fraction(step, _COLUMNS), type) for step in range(_COLUMNS + 1)]
-        values = {x: self._value({**typical, name: x}) for x in dict.fromkeys(grid)}
-        curve = [(x, y) for x, y in values.items() if y is not None]
+        curve = []
+        for x in dict.fromkeys(grid):  # the points of an integer input may repeat
+            y = self._value({**typical, name: x})
+            if y is not None:
+                curve.append((x, y))
+        # With more inputs, the rows do not lie in this slice.
         measured = [(row.inputs[name], row.measured) for row in self._rows] if self._has_one_input else []
-        heights = [height for _, y in (*curve, *measured) if (height := as_float(y)) is not None]
+
+        # The view has a fifth of its height to spare, above and below. A flat curve needs some height too.
+        placeable = [as_float(y) for _, y in curve + measured]
+        heights = [height for height in placeable if height is not None]
         if not heights:
             return None
         margin = (max(heights) - min(heights)) / 5 or abs(heights[0]) / 5 or 1.0
         edges = min(heights) - margin, max(heights) + margin
 
+        # Shade from the first forbidden value below the curve to the bottom edge, and likewise above.
         forbidden = []
         for edge in edges:
             limits = [(x, self._limit({**typical, name: x}, float(y), edge)) for x, y in curve]
             if any(limit != edge for _, limit in limits):
-                outline = [*limits, (limits[-1][0], edge), (limits[0][0], edge)]
+                first_x, last_x = curve[0][0], curve[-1][0]
+                outline = [*limits, (last_x, edge), (first_x, edge)]
                 forbidden.append(Series("Forbidden", outline, "area", "red"))
         caption = _SHADED if forbidden else "The contract forbids nothing in this view."
         if not self._has_one_input:

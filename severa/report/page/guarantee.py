@@ -79,7 +79,9 @@ def unproved(program: Program, why: str = "") -> Guarantee:
 
 def _proved(program: Program, dafny_version: object, how_checked: str) -> Guarantee:
     agent = program.agent
-    if not (isinstance(dafny_version, str) and dafny_version[:1].isdigit() and agent and agent.body):
+    # The record may have been edited, so it counts only if it names a version of Dafny.
+    names_a_version = isinstance(dafny_version, str) and dafny_version[:1].isdigit()
+    if not (names_a_version and agent and agent.body):
         return unproved(program)
     conditions = " that meets the conditions below" if agent.requires else ""
     statement = (
@@ -187,6 +189,7 @@ def _orders_only_numbers(clause: t.Clause) -> bool:
 
 
 def _read_rule(e: t.Expr) -> str:
+    """Simple facts in words, or an implication between such facts; or else ""."""
     if isinstance(e, t.Binary) and e.op == "==>":
         premise = _read_facts(e.left)
         conclusion = _read_facts(e.right)
@@ -203,7 +206,8 @@ def _read_facts(e: t.Expr, joined_by: str = "") -> str:
         case t.Binary(op=op) if op in _RELATIONS:
             return _read_relation(e.left, op, e.right)
         case t.Chain() if joined_by != "||" and set(e.ops) <= _RELATIONS.keys():
-            links = [*map(_read_relation, e.operands, e.ops, e.operands[1:])]
+            # `0 <= x < 9` is read as `0 <= x` and `x < 9`.
+            links = list(map(_read_relation, e.operands, e.ops, e.operands[1:]))
             return " and ".join(links) if all(links) else ""
         case t.Field() if e.name.endswith("?"):
             return f"`{show(e.target)}` is `{e.name[:-1]}`"
@@ -213,6 +217,7 @@ def _read_facts(e: t.Expr, joined_by: str = "") -> str:
 
 
 def _read_relation(left: t.Expr, op: str, right: t.Expr) -> str:
+    # "`x` is at least `0`" reads better than "`0` is at most `x`".
     if isinstance(left, t.Literal) and op in _MIRRORED:
         left, op, right = right, _MIRRORED[op], left
     return f"`{show(left)}` {_RELATIONS[op]} `{show(right)}`"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from severa.agents.records import turns_json
 from severa.conversations.formats.messages import read_messages
@@ -41,11 +42,14 @@ def list_runs(rows: Iterable[Json]) -> Iterator[Block]:
 
 
 def _worst_first(row: Json) -> tuple[bool, bool, bool]:
-    return not (row.get("violated") or row.get("breaches")), not row.get("first_error"), not _count_rejections(row)
+    """The sort key that gives `_ORDER`. False comes before True."""
+    broke_contract = row.get("violated") or row.get("breaches")
+    return not broke_contract, not row.get("first_error"), not _count_rejections(row)
 
 
 def _count_rejections(row: Json) -> int:
-    calls = row["trace"]["calls"] if "trace" in row else [call for step in row.get("steps", ()) for call in step]
+    # An example has one trace of guard calls, and an episode has a list of them for each step.
+    calls = row["trace"]["calls"] if "trace" in row else chain.from_iterable(row.get("steps", ()))
     return sum(1 for call in calls for sample in call["samples"] if not sample["accepted"])
 
 
@@ -60,6 +64,7 @@ def _run_fold(row: Json, *, open: bool) -> FoldBlock:
     if row.get("error"):
         ending.append(Mark("Error", "bad", text=clip(row["error"], _MAX_CHARS)))
     if first_error := row.get("first_error"):
+        # It is marked at its turn or, if that is not shown, at the end.
         mark = _first_error_mark(first_error)
         if turn := _turn_at(shown, first_error["step"]):
             turn.first_error = True
@@ -67,13 +72,18 @@ def _run_fold(row: Json, *, open: bool) -> FoldBlock:
         else:
             ending.append(mark)
     title = line(row["id"], 60) if "id" in row else f"Line {line(row['line'])}"
-    return FoldBlock(title, [*shown, *ending], badges, gist=line(turns[0].text) if turns else "", open=open)
+    gist = line(turns[0].text) if turns else ""
+    return FoldBlock(title, [*shown, *ending], badges, gist=gist, open=open)
 
 
 def _badges(row: Json) -> list[Badge]:
-    broken = dict.fromkeys([*row.get("violated", ()), *(breach["rule"] for breach in row.get("breaches", ()))])
-    badges = [Badge(f"broke {line(rule, 40)}", "bad") for rule in list(broken)[:_MAX_RULE_BADGES]]
-    badges += [Badge(f"{key} {number(row[key])}") for key in ("score", "loss") if row.get(key) is not None]
+    broken = list(row.get("violated", ()))
+    broken += [breach["rule"] for breach in row.get("breaches", ())]
+    distinct = list(dict.fromkeys(broken))
+    badges = [Badge(f"broke {line(rule, 40)}", "bad") for rule in distinct[:_MAX_RULE_BADGES]]
+    for key in ("score", "loss"):
+        if row.get(key) is not None:
+            badges.append(Badge(f"{key} {number(row[key])}"))
     if rejections := _count_rejections(row):
         badges.append(Badge(count(rejections, "rejection"), "warn"))
     if first_error := row.get("first_error"):
@@ -83,7 +93,9 @@ def _badges(row: Json) -> list[Badge]:
 
 
 def _first_error_mark(error: Json) -> Mark:
-    details = [Code(clip(error["expected"], _MAX_CHARS).strip("`"), "Expected")] if error["expected"] else []
+    details = []
+    if error["expected"]:
+        details.append(Code(clip(error["expected"], _MAX_CHARS).strip("`"), "Expected"))
     label = "First error"
     if error["evidence"] != "exact":
         label += ", in a judge's opinion"
@@ -98,6 +110,7 @@ def _turn_at(turns: Sequence[TurnBlock], step: object) -> TurnBlock | None:
 
 
 def _example_turns(row: Json) -> list[TurnBlock]:
+    """A run on an example as turns: its input, each guard call, and its result."""
     turns = [TurnBlock("", "Input", clip(row["inputs"], _MAX_CHARS))]
     calls = row["trace"]["calls"]
     for step, call in enumerate(calls):
@@ -109,6 +122,7 @@ def _example_turns(row: Json) -> list[TurnBlock]:
 
 
 def _conversation_turns(row: Json) -> list[TurnBlock]:
+    """An episode or a replayed conversation as turns, with its rejections, breaches and notes marked."""
     turns = [
         TurnBlock(
             number=str(event["turn"]),
@@ -119,12 +133,14 @@ def _conversation_turns(row: Json) -> list[TurnBlock]:
         )
         for event in _events(row)
     ]
+    # `steps` has the guard calls behind each of the agent's moves, in order.
     moves = [turn for turn in turns if turn.who == "Agent"]
     for position, calls in enumerate(row.get("steps", ())):
         if position == len(moves):  # the step that ended in an error
             turns.append(TurnBlock("", "Agent", "No move was made.", failed=True))
             moves.append(turns[-1])
-        moves[position].before += [mark for call in calls for mark in _sampling_marks(call)]
+        for call in calls:
+            moves[position].before += _sampling_marks(call)
     for breach in row.get("breaches", ()):
         if turn := _turn_at(turns, breach["turn"]):
             turn.after.append(_finding_mark(breach, "Breach", "bad"))
@@ -150,8 +166,12 @@ def _events(row: Json) -> Sequence[Json]:
 
 
 def _finding_mark(finding: Json, label: str, tone: Tone) -> Mark:
-    details = [Code(clip(finding["condition"], 400), "False")] if finding["condition"] else []
-    details += [Code(clip(value, 400), line(name, 80)) for name, value in finding["values"].items()]
+    """Mark a replay's breach or note, with the condition that was false and the values that made it so."""
+    details = []
+    if finding["condition"]:
+        details.append(Code(clip(finding["condition"], 400), "False"))
+    for name, value in finding["values"].items():
+        details.append(Code(clip(value, 400), line(name, 80)))
     text = sentence(clip(finding["error"], _MAX_CHARS))
     if finding["carried_out"] is False:
         text += " The tool refused it."

@@ -43,7 +43,9 @@ class JsonLines:
             encoding = encoding_of(raw.read(4))
         # A line that does not decode is damaged, and its escaped bytes say so when it is encoded again.
         with self.path.open(encoding=encoding, errors="surrogateescape") as file:
-            for number, text in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS), ""), 1):
+            # Reading is bounded, so that a huge file with no line break cannot fill the memory.
+            lines = iter(lambda: file.readline(MAX_LINE_CHARS), "")
+            for number, text in enumerate(lines, start=1):
                 if len(text) == MAX_LINE_CHARS:
                     raise UsageError(f"line {number} of {self.path} is over {MAX_LINE_CHARS:,} characters")
                 try:
@@ -91,7 +93,9 @@ def _of_folder(folder: Path, plotter: FitPlotter) -> Iterator[ReportPart]:
         yield bundles.bundle_part(folder, read_manifest(folder), plotter)
     if (folder / METRICS).exists():
         yield _of_training(folder)
-    yield from (_of_file(folder / name) for name in (EVALUATION, REPLAY) if (folder / name).exists())
+    for name in (EVALUATION, REPLAY):
+        if (folder / name).exists():
+            yield _of_file(folder / name)
     if pictures := sorted(folder.glob(_PICTURES)):
         yield graphs.graphs_part(str(folder), pictures)
 
@@ -109,7 +113,8 @@ def _of_file(path: Path) -> ReportPart:
     if head.get("record") in _PART_BY_RECORD:
         rows = JsonLines(path, skip=1)
         return rows.with_damage_noted(_PART_BY_RECORD[head["record"]](str(path), head, rows))
-    if head.keys() & {"trace", "steps"} and "violated" in head:
+    # A `--trace` file has no head: its first line is already a run on an example, or an episode.
+    if "violated" in head and ("trace" in head or "steps" in head):
         rows = JsonLines(path)
         return rows.with_damage_noted(evaluations.trace_part(str(path), rows))
     raise UsageError(f"{path} is neither a record of severa's nor the `--trace` of `severa eval`\n  help: {_HELP}")

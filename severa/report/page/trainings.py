@@ -21,7 +21,9 @@ def training_part(place: str, promise: Guarantee, settings: Json, steps: Sequenc
         headline += f" with {line(method, 30)}"
     part = ReportPart("training", place, headline, "plain", promise)
     with part.section("Training") as blocks:
-        if last := next((row for row in reversed(steps) if "validation/score" in row), None):
+        validated = [row for row in steps if "validation/score" in row]
+        if validated:
+            last = validated[-1]
             metrics = {key.removeprefix("validation/"): value for key, value in last.items() if "validation/" in key}
             part.tiles += headline_tiles(metrics, f"on validation, at step {last['step']}")
         blocks.append(training_curves(steps))
@@ -44,9 +46,11 @@ def _gains_table(run: Json) -> TableBlock:
     """For each split, its metrics before training, after each stage, and at the step that was kept."""
     stages = [(stage["name"], stage) for stage in run.get("stages", ())]
     moments = [("before", run["before"]), *stages, ("kept", run["after"])]
-    entries = [
-        (split, moment, by_split[split]) for split in run["before"] for moment, by_split in moments if split in by_split
-    ]
+    entries = []
+    for split in run["before"]:
+        for moment, by_split in moments:
+            if split in by_split:
+                entries.append((split, moment, by_split[split]))
     has_reasoning = any("reasoning_tokens" in metrics for _, _, metrics in entries)
     head = ["Part", "", "Runs", "Score", "Violations", "First try", "Fallback"]
     if has_reasoning:
@@ -103,6 +107,7 @@ def training_curves(steps: Sequence[Json], kept_step: int = 0) -> Charts:
 
 
 def _step_axis(steps: Sequence[Json]) -> Axis:
+    """The axis of steps, with a line where each phase starts."""
     phase_starts = [
         (row["step"] - 0.5, line(row["phase"], 12).replace("_", " "))
         for previous, row in pairwise(steps)
@@ -116,7 +121,8 @@ def _step_axis(steps: Sequence[Json]) -> Axis:
 def _collapse_suffixes(steps: Sequence[Json]) -> list[str]:
     """How the keys of each check for collapse end: in nothing, or in `/` and a call site."""
     keys = dict.fromkeys(key for row in steps for key in row)
-    return [key.removeprefix(_MUTUAL_INFORMATION) for key in keys if f"{key}/".startswith(f"{_MUTUAL_INFORMATION}/")]
+    matching = [key for key in keys if key == _MUTUAL_INFORMATION or key.startswith(f"{_MUTUAL_INFORMATION}/")]
+    return [key.removeprefix(_MUTUAL_INFORMATION) for key in matching]
 
 
 def _collapse_chart(steps: Sequence[Json], suffix: str) -> Chart | None:

@@ -98,7 +98,9 @@ def _describe_failed_task(
     numbered = list(enumerate(rollout.episode.messages()))
     first_shown = max(error.step - _MESSAGES_BEFORE_ERROR, 1)  # message 0 is the opening
     lines = [f"Failed task, which opens with {brief_json(rollout.episode.opening)}"]
-    lines += [f"  step {step}: {brief_json(message, 300)}" for step, message in numbered[first_shown : error.step + 2]]
+    last_shown = error.step + 1
+    for step, message in numbered[first_shown : last_shown + 1]:
+        lines.append(f"  step {step}: {brief_json(message, 300)}")
     lines.append(f"  first error: {error.text(expected=True)}")
     return "\n".join(lines)
 

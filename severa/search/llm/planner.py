@@ -61,7 +61,7 @@ class LlmPlanner:
             return []
         self._give_feedback(attempts)
         opening = opening_messages(problem)
-        active = self._conversations[: self._budget - self._asked]
+        active = self._conversations[: self._budget - self._asked]  # the last round may be narrower
         # Each prompt has a draw of its own, or conversations that are alike so far would get the same reply.
         prompts = [Prompt((*opening, *turns), draw=self._asked + number) for number, turns in enumerate(active)]
         self._asked += len(prompts)
@@ -84,6 +84,7 @@ class LlmPlanner:
 
     def _candidate(self, problem: SynthesisProblem, completion: Completion) -> SearchCandidate:
         assert problem.spec.agent is not None
+        # A lone surrogate could not be written to a file.
         reply = completion.text[:_LONGEST_REPLY].encode(errors="replace").decode()
         text = "" if completion.failure else extract_program(reply, problem.spec.agent.name)
         if not text:
@@ -99,7 +100,8 @@ class LlmPlanner:
         if best.scores is None:
             return best.candidate.written_by_model
         has_proved_one = any(attempt.proved and attempt.candidate.written_by_model for attempt in self._loop.attempts)
-        return has_proved_one and not any(best.scores.each) and best.scores.loss_name in _LOSSES_BOUNDED_BY_ZERO
+        is_perfect = not any(best.scores.each) and best.scores.loss_name in _LOSSES_BOUNDED_BY_ZERO
+        return has_proved_one and is_perfect
 
     def _give_feedback(self, attempts: Sequence[SearchAttempt]) -> None:
         """Add to each conversation its last reply, and what became of it."""
@@ -108,7 +110,8 @@ class LlmPlanner:
                 continue
             attempt = next(attempt for attempt in attempts if attempt.candidate is candidate)
             turn = [Message("assistant", candidate.reply), Message("user", self._feedback(attempt))]
-            self._conversations[number] = (self._conversations[number] + turn)[-2 * _REMEMBERED_TURNS :]
+            messages = self._conversations[number] + turn
+            self._conversations[number] = messages[-len(turn) * _REMEMBERED_TURNS :]
 
     def _feedback(self, attempt: SearchAttempt) -> str:
         if not attempt.proved:
@@ -125,7 +128,7 @@ class LlmPlanner:
 def extract_program(reply: str, agent: str) -> str:
     """The last code block of a reply that holds the agent, or the empty string. Earlier ones are taken for drafts."""
     blocks = _fenced_blocks(reply)
-    if not blocks:
+    if not blocks:  # the reply may be a bare program
         return reply if _DECLARATION.match(reply) and "{" in reply else ""
     header = re.compile(rf"\bmethod\b[^(\n]{{0,200}}\b{re.escape(agent)}\s*\(")
     with_agent = [block.text for block in blocks if header.search(block.text)]
