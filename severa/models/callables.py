@@ -15,11 +15,12 @@ from severa.lang import tree as t
 from severa.models.chat import Chat, Completion, Prompt, estimate_usage
 from severa.models.kinds import ModelKind, is_language_method
 from severa.models.meter import MeteredChat, ModelOptions, metered
-from severa.models.prompting.framing import Framing, advised_arguments, framing_of, with_framing
+from severa.models.prompting.framing import Framing, advised_arguments, framing_of, with_framing, with_inherited_framing
 from severa.models.prompting.language import PromptBuilder, reply_of
-from severa.models.prompting.replies import split_reasoning
+from severa.models.prompting.replies import split_reasoning, without_reasoning
 from severa.models.prompting.turns import as_proposal, proposal_type
 from severa.models.secrets import scrub, scrub_reply
+from severa.models.wrapper import WrappedModel
 from severa.runtime.imports import import_callable
 from severa.runtime.model import Model, Reply, Request, describe_error
 
@@ -40,7 +41,7 @@ class PythonKind(ModelKind):
     placeholder = "module:callable"
 
     def open_model(self, name: str, method: t.Method, folder: Path, options: ModelOptions) -> Model:
-        return meter_stand_in(CallableModel(_import(name, folder), method), method, options)
+        return wrap_user_model(CallableModel(_import(name, folder), method), method, options)
 
     def open_chat(self, name: str, folder: Path, options: ModelOptions, *, retried: bool) -> Chat:
         function = _import(name, folder)
@@ -78,8 +79,10 @@ class CallableModel:
         else:
             args = advised_arguments(request)
             extra = {}
+        if not self.by_name:
+            return self.function(*args, **extra)
         named = {param.name: arg for param, arg in zip(request.model.params, args, strict=True)}
-        return self.function(**named, **extra) if self.by_name else self.function(*args, **extra)
+        return self.function(**named, **extra)
 
 
 class CallableChat:
@@ -106,8 +109,12 @@ class CallableChat:
         return _completion(prompt, answer)
 
 
-def meter_stand_in(model: Model, method: t.Method, options: ModelOptions) -> Model:
-    """Meter the user's own model if it stands in for a language model. A parameter or a network costs nothing."""
+def wrap_user_model(model: Model, method: t.Method, options: ModelOptions) -> Model:
+    """Wrap a model that is the user's own code: pass its framing on to any agent that it runs, and meter it.
+
+    It is metered only if it stands in for a language model. A parameter or a network costs nothing.
+    """
+    model = WrappedModel(model, with_inherited_framing)
     return metered(model, options.meter) if is_language_method(method) else model
 
 
@@ -121,15 +128,17 @@ def read_reasoned(written: str, request: Request) -> Reply:
 
 def _completion(prompt: Prompt, written: str) -> Completion:
     reasoning, text = split_reasoning(written)
-    return Completion(scrub_reply(text), estimate_usage(prompt, text, reasoning), reasoning=scrub_reply(reasoning))
+    usage = estimate_usage(prompt, text, reasoning)
+    return Completion(scrub_reply(text), usage, reasoning=scrub_reply(reasoning))
 
 
 def _with_reasoning(answer: object, request: Request) -> object:
     """Read text that opens with reasoning as a language model's, and count the tokens of a `Reply` that has not."""
-    if isinstance(answer, str) and split_reasoning(answer)[1] != answer and request.program:
+    if isinstance(answer, str) and without_reasoning(answer) != answer and request.program:
         return read_reasoned(answer, request)
     if type(answer) is Reply and answer.reasoning and not answer.usage.output_tokens:
-        return replace(answer, usage=answer.usage + estimate_usage(Prompt(()), answer.text, answer.reasoning))
+        output_only = estimate_usage(Prompt(messages=()), answer.text, answer.reasoning)
+        return replace(answer, usage=answer.usage + output_only)
     return answer
 
 
@@ -151,6 +160,7 @@ def _source_fingerprint(function: Callable[..., Any]) -> str:
 
 
 def _accepts(function: Callable[..., Any], /, *args: object, **kwargs: object) -> bool:
+    """Whether the function's signature allows a call with these arguments. It is not called."""
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError:

@@ -14,7 +14,7 @@ from severa.errors import ModelError, UsageError
 from severa.lang import tree as t
 from severa.lang.program import Program
 from severa.lang.source import suggestion
-from severa.models.callables import CallableChat, CallableModel, meter_stand_in
+from severa.models.callables import CallableChat, CallableModel, wrap_user_model
 from severa.models.chat import Chat
 from severa.models.kinds import LanguageModelKind, ModelKind, is_language_method
 from severa.models.local.adapters import Adapter, Adapters
@@ -49,9 +49,9 @@ def open_model(source: ModelSource, method: t.Method, folder: Path, options: Mod
         kind, name = _parse(source)
         return kind.open_model(name, method, folder, options)
     if callable(source):
-        return meter_stand_in(CallableModel(source, method), method, options)
+        return wrap_user_model(CallableModel(source, method), method, options)
     if hasattr(source, "sample") and hasattr(source, "deterministic"):
-        return meter_stand_in(source, method, options)
+        return wrap_user_model(source, method, options)
     raise UsageError(f"the model for `{method.name}` must be a callable or a name, not a {type(source).__name__}")
 
 
@@ -100,9 +100,13 @@ def _parse(source: str) -> tuple[ModelKind, str]:
             "  help: put them in OPENAI_API_KEY and OPENAI_BASE_URL, or in ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL"
         )
     if not (kind and name):
-        *others, last = [f"`{known}:{_kind(known).placeholder}`" for known in KINDS]
-        raise ModelError(f"there is no model `{scrub(source)}`\n  help: write {', '.join(others)} or {last}")
+        raise ModelError(f"there is no model `{scrub(source)}`\n  help: write {_list_kinds()}")
     return kind, name
+
+
+def _list_kinds() -> str:
+    *others, last = [f"`{prefix}:{_kind(prefix).placeholder}`" for prefix in KINDS]
+    return f"{', '.join(others)} or {last}"
 
 
 # All the models of a program. An agent applies `open_models`, `with_adapters` and `with_weights` in this order.
@@ -115,7 +119,8 @@ def open_models(
     methods = {method.name: method for method in program.methods("model")}
     for name in sources:
         if name not in methods:
-            known = f"its models are {', '.join(f'`{name}`' for name in methods)}" if methods else "it has none"
+            listed = ", ".join(f"`{method}`" for method in methods)
+            known = f"its models are {listed}" if methods else "it has none"
             raise UsageError(f"the program has no model called `{name}`\n  help: {suggestion(name, methods, known)}")
     options = options or ModelOptions()
     opened = {name: open_model(source, methods[name], folder, options) for name, source in sources.items()}
@@ -136,7 +141,8 @@ def with_adapters(
         tuned: dict[str, Model] = {}
         for site, adapter in adapters.items():
             if adapter.model == name and adapter_fits(adapter, source, folder):
-                tuned[site] = LanguageModel(open_adapted_chat(str(source), adapter.folder, folder, options))
+                chat = open_adapted_chat(str(source), adapter.folder, folder, options)
+                tuned[site] = LanguageModel(chat)
         if tuned:
             adapted[name] = _replaced_at_sites(model, tuned)
     return adapted
@@ -167,6 +173,8 @@ def asks_language_model(program: Program) -> bool:
 
 
 def _replaced_at_sites(model: Model, replacements: Mapping[str, Model]) -> Model:
+    """A model that hands a request to the replacement for its call site, if there is one."""
+
     def by_site(usual: Model, request: Request) -> object:
         return replacements.get(request.site, usual).sample(request)
 

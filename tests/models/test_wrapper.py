@@ -42,12 +42,16 @@ def test_a_framing_passes_through_other_wrappers():
     assert system.startswith("Be brief.") and system.endswith("Be fair.") and prompt.max_tokens == 7
 
 
-def test_a_framing_does_not_reach_an_agent_within_a_callable():
-    chat = Recording(Completion(REFUND))
+def test_an_agent_within_a_callable_inherits_the_framing_but_not_the_advice():
+    chat = Recording(Completion(REFUND), Completion(REFUND))
     inner = runner("refund", LanguageModel(chat))
     outer = open_models(machine("refund").program, {"Llm": lambda *args: inner().output}, None)
-    machine("refund").run(TICKET, wrap_models(outer, framed))
-    assert "Be brief." not in chat.prompts[0].messages[0].text
+    playbooks = {site: Playbook("Be fair.") for site in machine("refund").sites()}
+    machine("refund").run(TICKET, wrap_models(with_playbooks(outer, playbooks), framed))
+    inner()
+    within, afterwards = (prompt.messages[0].text for prompt in chat.prompts)
+    assert within.startswith("Be brief.") and "Be fair." not in within
+    assert "Be brief." not in afterwards
 
 
 def test_an_async_chat_that_is_asked_without_a_request_runs_on_the_callers_loop(refund_bundle):

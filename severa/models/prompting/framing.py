@@ -1,19 +1,20 @@
 """What the caller of an agent adds to the prompts of its language models. None of it reaches the contract.
 
 A framing travels on the `Request`. A wrapper sets it with `with_framing`, and it passes through any other wrappers and
-routers to the model that builds the prompt.
+routers to the model that builds the prompt. Only the user's own code breaks that chain: see `with_inherited_framing`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from severa.lang.types import STRING
 from severa.models.chat import Message, Schema, Tool
 from severa.models.prompting.schemas import resolve_schema
-from severa.runtime.model import Request
+from severa.runtime.model import Model, Request
 
 SYSTEM_PARAMETERS = ("instructions", "system", "policy")
 """The parameters that go into the system message. Only these speak with its authority, since any other string
@@ -53,14 +54,36 @@ class Framing:
         return tuple(offered)
 
 
+_INHERITED: ContextVar[Framing | None] = ContextVar("inherited_framing", default=None)
+"""The framing of the request that the user's own model is answering in this thread, if there is one."""
+
+
 def framing_of(request: Request) -> Framing:
-    """The framing that a request carries, or an empty one."""
-    return request.framing if isinstance(request.framing, Framing) else Framing()
+    """The framing that a request carries; or else the one that it inherits; or else an empty one."""
+    if isinstance(request.framing, Framing):
+        return request.framing
+    return _INHERITED.get() or Framing()
 
 
 def with_framing(request: Request, framing: Framing) -> Request:
     """A copy of the request that carries this framing in place of its own."""
     return replace(request, framing=framing)
+
+
+def with_inherited_framing(model: Model, request: Request) -> object:
+    """A middleware for the user's own model, which lets an agent that it runs inherit the request's framing.
+
+    Such an agent makes requests of its own, and a callable has no way to put a framing on them. Without this, a served
+    client's settings would stop at the callable, and a loop of servers through it would go unnoticed. The advice is not
+    inherited, since it belongs to one call site.
+    """
+    if not isinstance(request.framing, Framing):
+        return model.sample(request)
+    token = _INHERITED.set(replace(request.framing, advice=""))
+    try:
+        return model.sample(request)
+    finally:
+        _INHERITED.reset(token)
 
 
 def advised_arguments(request: Request) -> tuple[Any, ...]:
@@ -76,9 +99,11 @@ def advised_arguments(request: Request) -> tuple[Any, ...]:
     instructions = [place for place in strings if params[place].name in SYSTEM_PARAMETERS]
     args = list(request.args)
     if instructions:
-        args[instructions[-1]] = f"{args[instructions[-1]]}\n\n{advice}"
+        last = instructions[-1]
+        args[last] = f"{args[last]}\n\n{advice}"
     elif strings:
-        args[strings[0]] = f"{advice}\n\n{args[strings[0]]}"
+        first = strings[0]
+        args[first] = f"{advice}\n\n{args[first]}"
     return tuple(args)
 
 
@@ -90,14 +115,19 @@ def _annotated(ours: Schema, theirs: object, root: Schema) -> Schema:
     """
     match ours:
         case {"anyOf": [present, {"type": "null"} as null]}:
+            # An optional value. Its description belongs to the whole field, and not to one branch.
             inner = dict(_annotated(present, theirs, root))
-            described = {"description": inner.pop("description")} if "description" in inner else {}
-            return {"anyOf": [inner, null], **described}
+            optional: dict[str, Any] = {"anyOf": [inner, null]}
+            if "description" in inner:
+                optional["description"] = inner.pop("description")
+            return optional
+
     known = resolve_schema(theirs, root)
     schema = dict(ours)
     if isinstance(known.get("description"), str):
         schema["description"] = known["description"]
-    if ours.get("type") == "string" and "enum" not in ours and isinstance(known.get("enum"), list):
+    is_free_text = ours.get("type") == "string" and "enum" not in ours
+    if is_free_text and isinstance(known.get("enum"), list):
         choices = [choice for choice in known["enum"] if isinstance(choice, str)]
         if choices:
             schema["enum"] = choices
