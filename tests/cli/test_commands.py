@@ -1,6 +1,7 @@
 """The commands, as a user runs them."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import click
 import pytest
 
 from severa.cli.main import main
-from tests.support import CONFORMANCE, EXAMPLES, ROOT, severa
+from tests.support import CONFORMANCE, EXAMPLES, ROOT, severa, shipped_bundle
 
 TICKET = '{"ticket": "Broken.", "paid": 100, "days": 1}'
 HEAVY = {"z3", "numpy", "scipy", "gmpy2", "torch", "transformers", "openai", "anthropic", "pydantic"}
@@ -29,6 +30,34 @@ def test_help_and_import_load_nothing_heavy():
 def test_running_a_bundle_loads_only_what_its_externs_need():
     bundle = ROOT / "tests" / "agents" / "format_1"
     assert loaded_by("-m", "severa", "run", str(bundle), "--input", '{"x": 4}') & HEAVY == {"gmpy2"}
+
+
+@pytest.fixture
+def run_refund(tmp_path, monkeypatch):
+    """The arguments of `python` that run a bundle with a language model, up to that MODEL."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text('def ask(*args): return {"kind": "Refund", "cents": 7}')
+    (tmp_path / "own.toml").write_text('models = ["python:own:ask"]')
+    return ["-m", "severa", "run", str(shipped_bundle("refund", tmp_path / "refund")), "--input", TICKET, "--model"]
+
+
+@pytest.mark.parametrize(("model", "needed"), [("python:own:ask", set()), ("router:own.toml", {"pydantic"})])
+def test_running_with_a_language_model_loads_only_what_that_needs(run_refund, model, needed):
+    assert loaded_by(*run_refund, f"Llm={model}") & (HEAVY | {"httpx2", "starlette"}) == needed
+
+
+def test_running_a_bundle_takes_half_a_second_of_cpu(run_refund, tmp_path):
+    settings = {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+
+    def cpu_seconds():
+        before = os.times()
+        command = [sys.executable, *run_refund, "Llm=python:own:ask"]
+        subprocess.run(command, env=os.environ | settings, capture_output=True, check=True)
+        after = os.times()
+        return after.children_user + after.children_system - before.children_user - before.children_system
+
+    # The first run compiles the bytecode, and a busy machine can slow any one of the others.
+    assert any(cpu_seconds() <= 0.5 for _ in range(5))
 
 
 def test_a_new_user_gets_from_init_to_a_running_agent(tmp_path):
