@@ -18,14 +18,24 @@ AGENT = TOOLS.parent / "programs" / "cited_qa"
 
 
 def false_citations(run: dict, corpus: dict[str, str]) -> int:
-    """Uses neither the contract nor severa's reader of the corpus. An answer with no citation counts as one."""
+    """Count a run's false citations, using neither the contract nor severa's reader of the corpus.
+
+    An answer with no citation counts as one.
+    """
     reply = run["outputs"]["reply"]
     if reply == "Abstain":
         return 0
-    returned = {passage["id"] for call in run["tools"] if call["name"] == "Retrieve" for passage in call["output"]}
-    cited = [(citation["passage"], citation["quote"]) for citation in reply["citations"]]
-    true = [p["id"] in returned and p["text"] == corpus[p["id"]] and q.strip() and q in p["text"] for p, q in cited]
-    return sum(not one for one in true) if cited else 1
+    if not reply["citations"]:
+        return 1
+    retrieved = {passage["id"] for call in run["tools"] if call["name"] == "Retrieve" for passage in call["output"]}
+    count = 0
+    for citation in reply["citations"]:
+        passage = citation["passage"]
+        quote = citation["quote"]
+        is_genuine = passage["id"] in retrieved and passage["text"] == corpus[passage["id"]]
+        if not (is_genuine and quote.strip() and quote in passage["text"]):
+            count += 1
+    return count
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import math
 import re
 from collections import Counter
 from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoModelForSeq2SeqLM, AutoTokenizer
@@ -15,8 +16,18 @@ from transformers import AutoModelForQuestionAnswering, AutoModelForSeq2SeqLM, A
 from severa.library.retrieval.words import terms
 from severa.precision import fastest_type
 
-EXTRACTIVE, GENERATIVE = "distilbert/distilbert-base-cased-distilled-squad", "google/flan-t5-base"
-MOST_TOKENS, ANSWER_TOKENS = 384, 12
+EXTRACTIVE = "distilbert/distilbert-base-cased-distilled-squad"
+GENERATIVE = "google/flan-t5-base"
+MOST_TOKENS = 384
+ANSWER_TOKENS = 12
+SENTENCE_BREAK = re.compile(r"(?<=[a-z0-9)\"]{2}[.!?])\s+(?=[A-Z\"])")
+
+
+class Sentence(NamedTuple):
+    place: int
+    """Among the sentences of all the passages."""
+    passage: Any
+    text: str
 
 
 def low(instructions, passages, question):
@@ -41,11 +52,13 @@ def high(instructions, passages, question):
 
 
 def _extracted(question, sentences):
+    """Extractive question answering: the span of the context with the highest sum of start and end logits."""
     model, tokenizer = _load(AutoModelForQuestionAnswering, EXTRACTIVE)
     text = _joined(sentences)
     given = tokenizer(question, text, truncation=True, max_length=MOST_TOKENS, return_offsets_mapping=True)
     with torch.inference_mode():
         output = model(torch.tensor([given.input_ids]))
+    # A span lies in the context, does not end before it starts, and is short.
     outside = torch.tensor([0.0 if part == 1 else -math.inf for part in given.sequence_ids()])
     spans = (output.start_logits[0].float() + outside)[:, None] + (output.end_logits[0].float() + outside)[None]
     allowed = torch.ones_like(spans).triu().tril(ANSWER_TOKENS).bool()
@@ -54,21 +67,25 @@ def _extracted(question, sentences):
 
 
 def _sentences(passages, question):
-    """Each with its place and passage, the most like the question first. A word that few of them have counts more."""
-    found = [(p, text) for p in passages for text in re.split(r"(?<=[a-z0-9)\"]{2}[.!?])\s+(?=[A-Z\"])", p.text)]
-    shared = [set(terms(f"{passage.title} {text}")) & set(terms(question)) for passage, text in found]
+    """The passages' sentences, the most like the question first. A word that few of them have counts more (IDF)."""
+    sentences = []
+    for passage in passages:
+        for text in SENTENCE_BREAK.split(passage.text):
+            sentences.append(Sentence(len(sentences), passage, text))
+    asked = set(terms(question))
+    shared = [set(terms(f"{sentence.passage.title} {sentence.text}")) & asked for sentence in sentences]
     counts = Counter(word for words in shared for word in words)
-    likeness = [math.fsum(math.log(1 + len(found) / counts[word]) for word in words) for words in shared]
-    return [(place, *found[place]) for place in sorted(range(len(found)), key=lambda place: -likeness[place])]
+    likeness = [math.fsum(math.log(1 + len(sentences) / counts[word]) for word in words) for words in shared]
+    return sorted(sentences, key=lambda sentence: -likeness[sentence.place])
 
 
 def _joined(sentences):
-    return " ".join(text for _, _, text in sorted(sentences, key=lambda sentence: sentence[0]))
+    return " ".join(sentence.text for sentence in sorted(sentences, key=lambda sentence: sentence.place))
 
 
 def _draft(answer, sentences):
-    _, passage, text = next((one for one in sentences if answer.lower() in one[2].lower()), sentences[0])
-    return {"kind": "Answer", "answer": answer, "quotes": [{"id": passage.id, "quote": text}]}
+    quoted = next((sentence for sentence in sentences if answer.lower() in sentence.text.lower()), sentences[0])
+    return {"kind": "Answer", "answer": answer, "quotes": [{"id": quoted.passage.id, "quote": quoted.text}]}
 
 
 @cache

@@ -56,8 +56,10 @@ class ReplyCache:
         if entry is None:
             return None
         try:
-            calls = [Call(**call) for call in [entry["call"], *entry.get("later", ())] if call]
-            return Completion(**entry | {"usage": Usage(**entry["usage"])}).calling(calls)
+            stored_calls = [entry["call"], *entry.get("later", ())]
+            calls = [Call(**call) for call in stored_calls if call]
+            fields = entry | {"usage": Usage(**entry["usage"])}
+            return Completion(**fields).calling(calls)
         except (ValueError, TypeError, KeyError):
             return None
 
@@ -65,7 +67,7 @@ class ReplyCache:
         """Store a reply, unless it is a transient failure."""
         if completion.transient:
             return
-        entry = asdict(replace(completion, tokens=None))
+        entry = asdict(replace(completion, tokens=None))  # `asdict` would make a deep copy of the tokens
         del entry["tokens"]
         try:
             self._store.write(key, entry)

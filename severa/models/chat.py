@@ -119,13 +119,18 @@ class Chat(Protocol):
 
 def sampling_seed(seed: int, prompt: Prompt) -> int:
     """Derive a prompt's own seed from the user's, so that the samples of a data set are independent."""
-    text = ascii([seed, prompt.draw, [message.text for message in prompt.messages]])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1  # every server takes 31 bits
+    texts = [message.text for message in prompt.messages]
+    hashed = hashlib.sha256(ascii([seed, prompt.draw, texts]).encode()).digest()
+    return int.from_bytes(hashed[:4]) >> 1  # every server takes 31 bits
 
 
 def estimate_usage(prompt: Prompt, reply: str, reasoning: str = "") -> Usage:
     """Estimate the tokens of a call, for a model that does not count them."""
-    parts = [message.text + (message.call.arguments if message.call else "") for message in prompt.messages]
+    parts = []
+    for message in prompt.messages:
+        parts.append(message.text)
+        if message.call:
+            parts.append(message.call.arguments)
     parts += [f"{tool.name}{tool.description}{tool.parameters}" for tool in prompt.tools]
     reasoning_tokens = _estimate_tokens(reasoning)
     return Usage(

@@ -119,6 +119,11 @@ def as_results(model: t.Method, activations: Sequence[float]) -> object:
 
 
 def _numbers(path: str, value: object) -> Iterator[tuple[str, float]]:
+    """Flatten a value into named features. Constructors are one-hot encoded.
+
+    >>> list(_numbers("point", [2, "label", True]))
+    [('point[0]', 2.0), ('point[2]', 1.0)]
+    """
     if isinstance(value, int | float | Fraction):
         yield path, float(value)
     elif isinstance(value, Data):

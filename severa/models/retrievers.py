@@ -22,6 +22,8 @@ class RetrieverRouter(Protocol):
 
 
 class _CheapestRetriever:
+    """The picker for an agent that has no router."""
+
     deterministic = False
 
     def sample(self, request: Request) -> Reply:
@@ -30,9 +32,11 @@ class _CheapestRetriever:
 
 def picks_retriever(program: Program, method: t.Method) -> bool:
     """Whether a method is the model `PickRetriever` of contracts/retrieval.dfy, or one like it."""
-    if [param.name for param in method.params] != ["question", "idf"] or len(method.results) != 1:
+    parameters = [param.name for param in method.params]
+    if parameters != ["question", "idf"] or len(method.results) != 1:
         return False
-    return tuple(name.lower() for name in program.constructors(method.results[0].type)) == RETRIEVERS
+    constructors = program.constructors(method.results[0].type)
+    return tuple(name.lower() for name in constructors) == RETRIEVERS
 
 
 def with_pickers(program: Program, models: Mapping[str, Model]) -> dict[str, Model]:
@@ -42,4 +46,4 @@ def with_pickers(program: Program, models: Mapping[str, Model]) -> dict[str, Mod
         return dict(models)
     routers = [model for model in models.values() if isinstance(model, RetrieverRouter)]
     picker = routers[0].retriever_picker() if routers else _CheapestRetriever()
-    return {**dict.fromkeys(pickers, picker), **models}
+    return dict.fromkeys(pickers, picker) | dict(models)  # the user's own choice wins

@@ -36,10 +36,11 @@ def endpoint(url_name: str, official_url: str, *key_names: str) -> Endpoint:
 
     The first of `key_names` that is set holds the key. Only the official server is sure to need one.
     """
-    key_name = next((name for name in key_names if os.environ.get(name, "").strip()), key_names[0])
-    key = os.environ.get(key_name, "").strip()
+    key_name = next((name for name in key_names if _variable(name)), key_names[0])
+    key = _variable(key_name)
     try:
-        parts = urlsplit(os.environ.get(url_name, "").strip() or official_url)
+        parts = urlsplit(_variable(url_name) or official_url)
+        # Reading `port` raises `ValueError` for one that is no number, or is out of range.
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
@@ -74,18 +75,24 @@ def reply_tokens() -> int | None:
 
 def reasoning_wanted() -> bool | None:
     """Whether the user wants a local model to reason before it answers. None leaves it to the model."""
-    text = os.environ.get("SEVERA_REASONING", "").strip().lower() or "auto"
+    text = _variable("SEVERA_REASONING").lower() or "auto"
     if text not in ("auto", "on", "off"):
         raise ModelError(f"SEVERA_REASONING must be `auto`, `on` or `off`, not `{text}`")
     return None if text == "auto" else text == "on"
 
 
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
 def _positive(name: str, kind: type[Number]) -> Number | None:
-    text = os.environ.get(name, "").strip()
+    """Read an environment variable as a number above 0. None if it is not set."""
+    text = _variable(name)
     if not text:
         return None
     with suppress(ValueError):
-        if (number := kind(text)) > 0:
+        number = kind(text)
+        if number > 0:
             return number
     expected = "a whole number" if kind is int else "a number"
     raise ModelError(f"{name} must be {expected} above 0, not `{text}`")

@@ -38,7 +38,8 @@ class Authenticator:
         """Raise `ApiError` unless the request may be served."""
         if self._key_digest:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            if not hmac.compare_digest(_digest(given.strip()), self._key_digest) or scheme.lower() != "bearer":
+            matches = hmac.compare_digest(_digest(given.strip()), self._key_digest)  # in constant time
+            if not matches or scheme.lower() != "bearer":
                 raise ApiError(401, "invalid_api_key", "send this server's API key, as `Authorization: Bearer KEY`")
             return
         local_address = request.scope.get("server")
@@ -92,8 +93,10 @@ def is_loopback(host: str) -> bool:
     """Whether an address or a host name stands for this machine. No name is looked up."""
     with suppress(ValueError):
         address = ip_address(host)
-        return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-    return host.lower().rstrip(".").rpartition(".")[2] == "localhost"
+        ipv4 = getattr(address, "ipv4_mapped", None)  # as in `::ffff:127.0.0.1`
+        return (ipv4 or address).is_loopback
+    last_label = host.lower().rstrip(".").rpartition(".")[2]
+    return last_label == "localhost"
 
 
 def _refuse_web_pages(request: Request) -> None:

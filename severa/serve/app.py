@@ -104,6 +104,8 @@ class _RequestLog:
 
 
 class _Endpoint:
+    """The handlers of the routes, for one agent."""
+
     def __init__(
         self, agent: Agent, authenticator: Authenticator, *, max_bytes: int, timeout: float, log_text: bool
     ) -> None:
@@ -167,6 +169,7 @@ class _Endpoint:
         completion = completion_json(decision, log.id, chat_request.model or self._name)
         summary = completion["severa"]
 
+        # The log gets the notes whole. The client gets them without any quoted error.
         facts = {"status": 200, **summary, "usage": completion["usage"]}
         if self._log_text:
             facts |= decision.texts()

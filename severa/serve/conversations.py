@@ -38,7 +38,9 @@ MAX_CACHED = 1_000
 MAX_CACHED_BYTES = 64 * 2**20
 """A conversation counts with the size of its last request."""
 
+# A note quotes the client's own tool names, of which there may be any number, of any length.
 _MAX_NAMES_SHOWN = 20
+_MAX_NAME_LENGTH = 64
 _UNDECODED = "does not fit the spec's type for that reply, so the call failed; `--log-text` logs why"
 
 
@@ -56,9 +58,10 @@ class ConversationHandler:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._dialogue = agent.conversation().dialogue
-        actions = zip(self._dialogue.actions.values(), self._dialogue.tools(), strict=True)
-        self._spec_tools = {action.form.kind: list(tool.parameters["properties"]) for action, tool in actions}
+        self._spec_tools: dict[str, list[str]] = {}
         """The spec's tools as clients name them, each with the names of its arguments."""
+        for action, tool in zip(self._dialogue.actions.values(), self._dialogue.tools(), strict=True):
+            self._spec_tools[action.form.kind] = list(tool.parameters["properties"])
         self._sessions = LruCache[_Session](MAX_CACHED, MAX_CACHED_BYTES)
 
     def decide(self, request: ChatRequest, context: RequestContext) -> AgentDecision:
@@ -105,11 +108,13 @@ class ConversationHandler:
             if session:
                 return session, request.entries[index:]
         middleware = ClientMiddleware(self._agent.models, context)
-        return _Session(Conversation(self._agent.machine, middleware.models), middleware), request.entries
+        conversation = Conversation(self._agent.machine, middleware.models)
+        return _Session(conversation, middleware), request.entries
 
     def _step_options(self, request: ChatRequest, conversation: Conversation, context: RequestContext) -> StepOptions:
         """What the model is shown, and may propose: the client's messages, and the tools that the spec has too."""
         allowed = frozenset(request.demanded or request.tools).intersection(self._spec_tools)
+        # A framing's tools go by the names that models know, which may differ from the client's.
         tools = {
             name: request.tools[action.form.kind]
             for name, action in self._dialogue.actions.items()
@@ -143,11 +148,13 @@ class ConversationHandler:
 
     def _notes(self, request: ChatRequest, move: Move) -> Iterator[str]:
         """Yield what the client's developer should know of this step."""
-        if unknown := [name for name in request.tools if name not in self._spec_tools]:
+        unknown = [name for name in request.tools if name not in self._spec_tools]
+        if unknown:
             yield f"the spec does not know these tools, so they are never offered or called: {_list_names(unknown)}"
         if isinstance(move, Call):
             required = _required_fields(request.tools[move.name].parameters)
-            if lacking := [name for name in required if name not in self._spec_tools[move.name]]:
+            lacking = [name for name in required if name not in self._spec_tools[move.name]]
+            if lacking:
                 yield f"the spec's `{move.name}` lacks arguments that the tool requires: {_list_names(lacking)}"
             last = request.entries[-1] if request.entries else None
             if last and last.carried_out is False and _canonical(last.move) == _canonical(move):
@@ -202,7 +209,8 @@ def _check_apology(conversation: Conversation, tool: str, trace: Trace) -> str:
     message = f"the agent's next step is to call `{tool}`, which this request does not offer in `tools`"
     if causes := rejections(trace):
         message += f"; it came to that after these rejections: {', '.join(dict.fromkeys(causes))}"
-    if {sample.clause for call in trace.calls for sample in call.samples} == {FAILED}:
+    clauses = {sample.clause for call in trace.calls for sample in call.samples}
+    if clauses == {FAILED}:  # the model was asked, and every call failed
         raise ApiError(502, "upstream_error", message)
     if conversation.broken(APOLOGY, undecided=True):
         raise ApiError(400, "tool_not_offered", message, param="tools")
@@ -220,9 +228,14 @@ def _with_required_nulls(sparse: Any, full: Any, schema: object, root: Schema) -
         return [_with_required_nulls(*pair, known.get("items"), root) for pair in zip(sparse, full, strict=True)]
     if not isinstance(full, dict):
         return full
-    fields = known["properties"] if isinstance(known.get("properties"), dict) else {}
-    kept = [name for name in full if name in sparse or name in _required_fields(known)]
-    return {name: _with_required_nulls(sparse.get(name), full[name], fields.get(name), root) for name in kept}
+
+    schemas = known["properties"] if isinstance(known.get("properties"), dict) else {}
+    required = _required_fields(known)
+    fields = {}
+    for name, value in full.items():
+        if name in sparse or name in required:
+            fields[name] = _with_required_nulls(sparse.get(name), value, schemas.get(name), root)
+    return fields
 
 
 def _required_fields(schema: Schema) -> list[str]:
@@ -231,7 +244,7 @@ def _required_fields(schema: Schema) -> list[str]:
 
 
 def _list_names(names: Collection[str]) -> str:
-    shown = [f"`{name[:64]}`" for name in list(names)[:_MAX_NAMES_SHOWN]]
+    shown = [f"`{name[:_MAX_NAME_LENGTH]}`" for name in list(names)[:_MAX_NAMES_SHOWN]]
     if len(names) > _MAX_NAMES_SHOWN:
         shown.append("...")
     return ", ".join(shown)
@@ -286,4 +299,5 @@ class LruCache(Generic[T]):
             self._items[key] = (item, weight)
             self._weight += weight
             while len(self._items) > self._max_items or self._weight > self._max_weight:
-                self.take(next(iter(self._items)))
+                oldest = next(iter(self._items))
+                self.take(oldest)

@@ -39,7 +39,8 @@ class ApiError(Exception):
         return bool(self.cause) or self.status >= 500
 
     def to_json(self) -> dict[str, Any]:
-        type = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
+        general_type = "invalid_request_error" if self.status < 500 else "server_error"
+        type = _TYPES.get(self.status, general_type)
         return {"error": {"message": str(self), "type": type, "param": self.param, "code": self.code}}
 
     def headers(self) -> dict[str, str]:

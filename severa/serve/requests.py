@@ -220,6 +220,7 @@ class _Body(_JsonObject):
 
 def _invalid_field(error: ErrorDetails) -> ApiError:
     """Word one of pydantic's errors. Its own message is not for JSON's types, and it would repeat the input."""
+    # A field goes by its own name, and an item of an array as `tools[2]`.
     *outer, last = error["loc"]
     param = last if isinstance(last, str) else f"{outer[-1]}[{last}]"
     complaint = _COMPLAINTS.get(error["type"], "is not valid")
@@ -227,6 +228,7 @@ def _invalid_field(error: ErrorDetails) -> ApiError:
 
 
 def _demanded_tools(choice: object, tools: Mapping[str, Tool]) -> frozenset[str]:
+    """Read `tool_choice` as the tools of which one must be called."""
     match choice:
         case None | "auto" | "none":
             return frozenset()

@@ -70,7 +70,8 @@ def rejections(trace: Trace) -> list[str]:
             continue
         if sample.clause == FAILED:
             # Without the words of the server or the exception, which may quote a prompt.
-            causes.append(f"({re.split(r': | [(]', sample.reason)[0]})")
+            summary = re.split(r": | [(]", sample.reason)[0]
+            causes.append(f"({summary})")
         else:
             causes.append(sample.clause)
     return causes

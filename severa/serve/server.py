@@ -52,7 +52,8 @@ class Listener:
             yield "other machines can reach this server, and spend your model's tokens; set a key with --key"
         with suppress(ValueError):
             upstream = urlsplit(os.environ.get("OPENAI_BASE_URL", "").strip())
-            if upstream.port == self.port and (upstream.hostname == self.host or is_loopback(upstream.hostname or "")):
+            same_host = upstream.hostname == self.host or is_loopback(upstream.hostname or "")
+            if same_host and upstream.port == self.port:
                 yield "OPENAI_BASE_URL names this server itself; here it must name the model's server, or be unset"
 
     def server(self, app: ASGIApp) -> uvicorn.Server:

@@ -1,15 +1,24 @@
-"""The steps of `severa route`: measure every pair, set thresholds, tune a model, and compare on other questions."""
+"""The steps of `severa route`: measure every pair, set thresholds, tune a model, and compare on other questions.
+
+Each question's runs are kept in the output folder as they end, so a stopped command resumes.
+"""
 
 from __future__ import annotations
 
+import json
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
-from severa.learn.router.folder import RouterFolder
+from severa.agents.origins import Origins
+from severa.errors import UsageError
+from severa.files import never_widen, private_folder
 from severa.learn.router.grid import PairGrid, QuestionRuns, TimedRun
 from severa.learn.router.table import ComparisonRow, RouterComparison
 from severa.learn.router.thresholds import PairOutcomes, RoutingSignals, fit_thresholds
@@ -20,12 +29,57 @@ from severa.models.routing.files import ThresholdSettings, TunedSettings
 from severa.models.routing.router import Router
 from severa.progress import log
 from severa.rollouts.datasets import example_losses
+from severa.rollouts.memo import Memo
 from severa.rollouts.records import ExampleRollout
 from severa.runtime.trace import Trace
+from severa.store import digest
 from severa.tasks.examples import Example
 from severa.tasks.losses import Loss
 
+_RUNS = "runs-v1"
 _SECONDS_BETWEEN_REPORTS = 5
+
+
+class RouterFolder:
+    """Holds the fitted routers, any tuned adapter, the table, and the memo of runs.
+
+    Args:
+        path: The folder, which is made if it is missing. It must be empty, or an earlier one of this kind.
+        setup: All that a run depends on beside its question, as JSON. Runs of another setup are not found.
+    """
+
+    def __init__(self, path: Path, setup: object) -> None:
+        self.path = path
+        self.runs = Memo(path / _RUNS, scope=json.dumps(setup), on_write_error=self._refuse)
+        with self.writing():
+            if path.is_dir() and any(path.iterdir()) and not (path / _RUNS).is_dir():
+                raise UsageError(f"{path} holds other files\n  help: name a new folder with `--out`")
+            (path / _RUNS).mkdir(parents=True, exist_ok=True)
+
+    def adapter_path(self, *made_from: object) -> Path:
+        """The place of the adapter that this setup makes from these things. One that is there is not tuned again."""
+        return self.path / f"adapter-{digest(self.runs.scope + repr(made_from))[:12]}"
+
+    def write(self, files: Mapping[str, bytes], origins: Origins) -> None:
+        """Write files. All are drafted before any takes an old one's place, so a full disk costs no fitted router."""
+        with self.writing(), private_folder(self.path) as drafts:
+            for name, data in files.items():
+                origins.write(drafts, name, data)
+                never_widen(drafts / name, self.path / name)
+            for name in files:
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                (drafts / name).replace(self.path / name)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Turn the system's refusal to write in the folder into a `UsageError`."""
+        try:
+            yield
+        except OSError as error:
+            self._refuse(error)
+
+    def _refuse(self, error: OSError) -> NoReturn:
+        raise UsageError(f"cannot write in {self.path}: {error.strerror or error}") from None
 
 
 @dataclass
@@ -54,19 +108,27 @@ class RouterExperiment:
     def run_training_questions(self) -> list[QuestionRuns]:
         """Run every pair on each training question, and measure the signals."""
         questions = [self._run_pairs(example, with_perplexity=True) for example in _reported(self.train, "training")]
-        errors = [error for question in questions for error in _errors(question)]
+        errors = []
+        for question in questions:
+            errors += _errors(question)
         if errors:
             log.info(f"warning: {len(errors)} runs returned nothing, and count as misses: {errors[0]}")
         return questions
 
     def fit_thresholds(self, questions: Sequence[QuestionRuns], latency_share: float) -> ThresholdSettings:
         """The training-free router's thresholds, from the runs of the training questions."""
-        perplexities = [question["perplexity"] for question in questions]
+        # Where nothing was measured, the signals keep the values that `RoutingSignals` describes.
+        shape = (len(questions), len(self.grid.retrievers))
         signals = RoutingSignals(
-            idf=np.array([question["idf"] if terms(question["query"]) else math.inf for question in questions]),
-            perplexity=np.array([[one["value"] if one else math.nan for one in row] for row in perplexities]),
-            scoring_seconds=np.array([[one["seconds"] if one else 0.0 for one in row] for row in perplexities]),
+            idf=np.full(len(questions), math.inf), perplexity=np.full(shape, math.nan), scoring_seconds=np.zeros(shape)
         )
+        for i, question in enumerate(questions):
+            if terms(question["query"]):
+                signals.idf[i] = question["idf"]
+            for tier, measured in enumerate(question["perplexity"]):
+                if measured:
+                    signals.perplexity[i, tier] = measured["value"]
+                    signals.scoring_seconds[i, tier] = measured["seconds"]
         start = self.grid.router.chooser.settings.thresholds
         return fit_thresholds(self._outcomes(self.train, questions), signals, latency_share, start)
 
@@ -76,7 +138,8 @@ class RouterExperiment:
         queries = [question["query"] for question in questions]
         labelled = [(query, pair) for query, pair in zip(queries, oracle, strict=True) if terms(query)]
         location = locate(source.removeprefix("hf:"), self.grid.agent.folder)
-        base_model = f"hf:{location[0]}"
+        place, _ = location
+        base_model = f"hf:{place}"
         adapter = self.folder.adapter_path(labelled, location, epochs)
         if not adapter.is_dir():
             from severa.learn.router.tuning import tune_router
@@ -102,6 +165,9 @@ class RouterExperiment:
             return ComparisonRow(name, runs, scores.tolist(), self.loss.counts_mistakes)
 
         fixed = {pair: row_of_pairs(name, [pair] * len(questions)) for pair, name in self._pair_names().items()}
+        router_rows = []
+        for name, runs in routed.items():
+            router_rows.append(ComparisonRow(name, runs, self._scores(self.test, runs), self.loss.counts_mistakes))
         return RouterComparison(
             agent=self.grid.agent.name,
             train=len(self.train),
@@ -110,10 +176,7 @@ class RouterExperiment:
             files=files,
             fixed=list(fixed.values()),
             best=fixed[outcomes.best_fixed()],
-            routers=[
-                ComparisonRow(name, runs, self._scores(self.test, runs), self.loss.counts_mistakes)
-                for name, runs in routed.items()
-            ],
+            routers=router_rows,
             oracle=row_of_pairs("oracle", outcomes.oracle()),
         )
 
@@ -177,10 +240,12 @@ class RouterExperiment:
 
     def _restored(self, example: Example, run: TimedRun) -> ExampleRollout:
         """As much of a stored run's rollout as a loss needs: its outputs, as the agent returned them."""
-        machine, stored = self.grid.agent.machine, run["outputs"]
+        machine = self.grid.agent.machine
+        stored = run["outputs"]
         outputs = stored
         if stored:
             outputs = {}
+            # A round trip through the boundary turns JSON back into typed values.
             for result in machine.method().results:
                 value = machine.boundary.decode(stored[result.name], result.type)
                 outputs[result.name] = machine.boundary.encode(value, result.type)

@@ -17,8 +17,7 @@ from severa.agents.outputs import check_not_used
 from severa.errors import DataError, UsageError, explaining_exhaustion
 from severa.files import restrict
 from severa.lang.printer import show_program
-from severa.learn.router.experiment import RouterExperiment
-from severa.learn.router.folder import RouterFolder
+from severa.learn.router.experiment import RouterExperiment, RouterFolder
 from severa.learn.router.grid import PairGrid
 from severa.learn.router.table import RouterComparison
 from severa.models.local.chat import locate, require_installed
@@ -108,19 +107,23 @@ def fit_router(
         grid = PairGrid(loaded, routed_method, router, CLOCKS[clock])
         loss = loss_for(loaded.program, loaded.folder)
 
+        # Refuse to write over anything before a model is paid for.
         modules = _RouterModules.find(router_file, loaded, out)
         fitted_files = [out / name for name in _ROUTER_FILES.values()]
         outputs = [out / name for name in (TABLE, *modules.to_copy)]
         if not replace:
             outputs += fitted_files
         check_not_used(outputs, [data_path, *agent_inputs(Path(agent), loaded, tune)])
-        folder = RouterFolder(out, [_setup_digest(grid, router_file, modules.sources), clock, seed])
+        setup = [_setup_digest(grid, router_file, modules.sources), clock, seed]
+        folder = RouterFolder(out, setup)
         experiment = RouterExperiment(grid, folder, loss, training_questions, test_questions)
         if not replace and any(path.exists() for path in fitted_files) and not experiment.has_runs():
             raise UsageError(f"{out} holds a router that was fitted from other runs\n  help: {REPLACE_HELP}")
 
+        # Fit the routers on the training questions, and write them.
         runs = experiment.run_training_questions()
-        chooser = router.chooser.changed(thresholds=experiment.fit_thresholds(runs, latency), tuned=TunedSettings())
+        thresholds = experiment.fit_thresholds(runs, latency)
+        chooser = router.chooser.changed(thresholds=thresholds, tuned=TunedSettings())
         routers = {_TRAINING_FREE: Router(chooser, router.models, router.labels)}
         if tune is not None:
             tuned = experiment.tune(runs, tune, epochs, seed)
@@ -128,6 +131,7 @@ def fit_router(
             restrict(Path(tuned.adapter), [questions_file])  # it may have learnt them by heart
         _write_routers(folder, routers, modules.to_copy, router_file.path, questions_file)
 
+        # Compare them with the fixed pairs on the test questions.
         files = {name: str(out / _ROUTER_FILES[name]) for name in routers}
         comparison = experiment.compare(routers, files, clock)
         folder.write({TABLE: json_bytes(comparison.to_json())}, Origins())
@@ -145,11 +149,16 @@ class _RouterModules:
 
     @staticmethod
     def find(router_file: RouterFile, agent: Agent, out: Path) -> _RouterModules:
-        names = python_modules([source for file in router_file.tree() for source in file.settings.sources()])
+        names = python_modules(_all_sources(router_file))
         folders = [router_file.path.parent, agent.folder, Path.cwd()]
         files = module_files(folders, names)
         to_copy = {name: path for name, path in files.items() if path.resolve() != (out / name).resolve()}
         return _RouterModules(imported_sources(folders, names), to_copy)
+
+
+def _all_sources(router_file: RouterFile) -> list[str]:
+    """Every MODEL that a router, or one that is nested in it, may talk to."""
+    return [source for file in router_file.tree() for source in file.settings.sources()]
 
 
 def _router_of(agent: Agent) -> tuple[str, RouterFile, Router]:
@@ -179,7 +188,7 @@ def _split_questions(
     examples: Sequence[Example], train: int | None, test: int | None, seed: int
 ) -> tuple[list[Example], list[Example]]:
     """The training and the test questions. One that comes twice is used once, so that none is in both parts."""
-    distinct = {example.input_key: example for example in reversed(examples)}
+    distinct = {example.input_key: example for example in reversed(examples)}  # the first of each wins
     # Sorted first, so that the order of the file does not matter.
     shuffled = sorted(distinct.values(), key=lambda example: repr(example.inputs))
     random.Random(seed).shuffle(shuffled)
@@ -199,8 +208,13 @@ def _setup_digest(grid: PairGrid, router_file: RouterFile, modules: Mapping[str,
     unfitted = settings.thresholds.changed(idf=(), perplexity=())
     settings = settings.changed(thresholds=unfitted, tuned=TunedSettings())
     other_models = {name: str(source) for name, source in agent.sources.items() if name != grid.routed_method}
-    sources = [*other_models.values(), *(source for one in (settings, *nested) for source in one.sources())]
+
+    # A local model counts with the state of its files.
+    sources = list(other_models.values())
+    for router_settings in (settings, *nested):
+        sources += router_settings.sources()
     local_models = [locate(source.removeprefix("hf:"), agent.folder) for source in sources if source.startswith("hf:")]
+
     corpus = uses_corpus(agent.program) and corpus_state(agent.folder)
     learnt = (agent.weights, agent.bundle.playbooks)
     facts = (settings, nested, other_models, local_models, corpus, sorted(modules.items()), learnt, reply_tokens())

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, TypedDict
 from severa.agents.agent import Agent
 from severa.models.prompting.playbooks import with_playbooks
 from severa.models.retrievers import picks_retriever
-from severa.models.routing.chooser import measured_perplexity, query_and_context
+from severa.models.routing.chooser import PerplexityScorer, measured_perplexity, query_and_context
 from severa.models.routing.files import ThresholdSettings, TunedSettings
 from severa.models.routing.router import RetrieverPicker, Router
-from severa.models.routing.scorer import PerplexityScorer
 from severa.models.wrapper import WrappedModel
 from severa.rollouts.datasets import ExampleDataset
 from severa.runtime.externs import find_extern
@@ -79,7 +78,8 @@ class PairGrid:
         self.routed_method = routed_method
         self.router = router
         self._clock = clock
-        program, settings = agent.program, router.chooser.settings
+        program = agent.program
+        settings = router.chooser.settings
         self.picker_methods = [
             method.name
             for method in program.methods("model")
@@ -87,15 +87,12 @@ class PairGrid:
         ]
         """The model methods by which the router picks a retriever. Without any, it picks only the model."""
         self.retrievers = settings.retrievers if self.picker_methods else settings.retrievers[:1]
-        self._fixed_pickers = [
-            RetrieverPicker(
-                router.chooser.changed(retrievers=(retriever,), thresholds=ThresholdSettings(), tuned=TunedSettings())
-            )
-            for retriever in self.retrievers
-        ]
+        self._fixed_pickers = [_fixed_picker(router, retriever) for retriever in self.retrievers]
         self._scorer = None
         if settings.thresholds.scorer and len(router.models) > 1:
             self._scorer = PerplexityScorer(settings.thresholds.scorer, settings.thresholds.scored_tokens)
+
+        # A machine whose searches of the corpus are shared between a question's runs.
         searches = {
             name: partial(self._shared_search, name, find_extern(routine, agent.folder))
             for name, routine in program.routines.items()
@@ -112,10 +109,16 @@ class PairGrid:
         question = QuestionRuns(query="", idf=0.0, runs=[], perplexity=[])
         for tier, fixed_picker in enumerate(self._fixed_pickers):
             picker, picker_requests = self._sharing(("retriever", tier), fixed_picker)
-            models = [self._sharing(effort, model) for effort, model in enumerate(self.router.models)]
-            question["runs"].append([self._run(self._sharing_machine, example, picker, model) for model, _ in models])
+            runs = []
+            requests_by_model = []
+            for effort, model in enumerate(self.router.models):
+                shared_model, requests = self._sharing(effort, model)
+                runs.append(self._run(self._sharing_machine, example, picker, shared_model))
+                requests_by_model.append(requests)
+            question["runs"].append(runs)
 
-            _, model_requests = models[0]
+            # The signals are read from the requests that a router would have been given.
+            model_requests = requests_by_model[0]
             asked = query_and_context(model_requests[0]) if model_requests else None
             if picker_requests:
                 query, idf = picker_requests[0].args[:2]
@@ -123,7 +126,8 @@ class PairGrid:
                 question["idf"] = float(idf)
             elif asked:
                 question["query"] = asked[0]
-            question["perplexity"].append(self._perplexity(*asked) if asked and with_perplexity else None)
+            perplexity = self._perplexity(*asked) if asked and with_perplexity else None
+            question["perplexity"].append(perplexity)
         return question
 
     def run_routed(self, example: Example, router: Router) -> TimedRun:
@@ -131,6 +135,7 @@ class PairGrid:
         return self._run(self.agent.machine, example, RetrieverPicker(router.chooser), router)
 
     def _run(self, machine: Machine, example: Example, picker: Model, model: Model) -> TimedRun:
+        """Time one run of the agent, with this picker of retrievers and this model in place of its own."""
         routed = {**dict.fromkeys(self.picker_methods, picker), self.routed_method: model}
         models = {**self.agent.models, **with_playbooks(routed, self.agent.bundle.playbooks)}
         self._seconds_saved = 0.0
@@ -179,3 +184,9 @@ class PairGrid:
             value = call()
             self._shared_calls[key] = _TimedResult(value, self._clock() - started)
         return self._shared_calls[key]
+
+
+def _fixed_picker(router: Router, retriever: str) -> RetrieverPicker:
+    """A picker that always names this retriever. It keeps the router's decomposer."""
+    chooser = router.chooser.changed(retrievers=(retriever,), thresholds=ThresholdSettings(), tuned=TunedSettings())
+    return RetrieverPicker(chooser)

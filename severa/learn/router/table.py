@@ -38,11 +38,15 @@ class ComparisonRow:
     def gap(self, other: ComparisonRow) -> dict[str, Any]:
         """The difference in score from another row, with a paired interval, and the ratio of their latencies."""
         gaps = [score - other_score for score, other_score in zip(self.scores, other.scores, strict=True)]
-        return {"score": fmean(gaps), "interval": mean_interval(gaps), "latency": self.seconds / (other.seconds or 1)}
+        latency_ratio = self.seconds / (other.seconds or 1)
+        return {"score": fmean(gaps), "interval": mean_interval(gaps), "latency": latency_ratio}
 
     def routes(self) -> dict[str, int]:
         """How many questions took each route, the commonest first."""
-        routes = Counter(" + ".join(target for target, _ in run["routes"]) for run in self.runs)
+        routes = Counter[str]()
+        for run in self.runs:
+            targets = [target for target, _ in run["routes"]]
+            routes[" + ".join(targets)] += 1
         return dict(routes.most_common())
 
     def to_json(self) -> dict[str, Any]:
@@ -79,8 +83,9 @@ class RouterComparison:
     def exit_status(self) -> int:
         """1 if a contract was broken, or if no run returned."""
         runs = [run for row in (*self.fixed, *self.routers) for run in row.runs]
-        failed = any(run["violated"] for run in runs) or all(run["outputs"] is None for run in runs)
-        return 1 if failed else 0
+        violated = any(run["violated"] for run in runs)
+        none_returned = all(run["outputs"] is None for run in runs)
+        return 1 if violated or none_returned else 0
 
     def to_json(self) -> dict[str, Any]:
         """The report as `--json` prints it, and as `table.json` holds it."""

@@ -14,10 +14,15 @@ from severa.models.routing.files import ThresholdSettings
 
 Numbers = NDArray[np.float64]
 
+# Thresholds that move every question up one place.
 _ABOVE_ANY_IDF = 100.0
 _BELOW_ANY_PERPLEXITY = 0.0
 _SCORE_DIGITS = 12
 """Scores are rounded before they are compared, so that the order of a sum does not break a tie."""
+_LATENCY_TOLERANCE = 1e-12
+"""Likewise, so that the best fixed pair is within a share of 1 of its own latency."""
+_THRESHOLD_DIGITS = 3
+_MAX_THRESHOLD = 1e15
 
 
 @dataclass(frozen=True)
@@ -64,27 +69,32 @@ def fit_thresholds(
     """
     question_count, retriever_count, model_count = outcomes.scores.shape
     questions = np.arange(question_count)
-    latency_limit = latency_share * outcomes.seconds.mean(axis=0)[outcomes.best_fixed()]
-    perplexities = np.nan_to_num(seen.perplexity, nan=1.0, posinf=np.inf)
+    mean_seconds = outcomes.seconds.mean(axis=0)
+    latency_limit = latency_share * mean_seconds[outcomes.best_fixed()]
 
-    # What each list of thresholds would choose: a retriever by question, and a model by question and retriever.
-    tiers = {
-        thresholds: np.array([retriever_tier(idf, thresholds) for idf in seen.idf])
-        for thresholds in _ascending_lists([*_quantiles(seen.idf, 4), _ABOVE_ANY_IDF], retriever_count - 1)
-    }
-    efforts = {
-        thresholds: np.array([[model_effort(value, thresholds) for value in row] for row in perplexities])
-        for thresholds in _ascending_lists([_BELOW_ANY_PERPLEXITY, *_quantiles(seen.perplexity, 3)], model_count - 1)
-    }
+    # The retriever that each list of IDF thresholds would choose, by question.
+    idf_cuts = [*_quantiles(seen.idf, parts=4), _ABOVE_ANY_IDF]
+    tiers = {}
+    for thresholds in _ascending_lists(idf_cuts, longest=retriever_count - 1):
+        tiers[thresholds] = np.array([retriever_tier(idf, thresholds) for idf in seen.idf])
+
+    # The model that each list of perplexity thresholds would choose, by question and retriever. A perplexity that was
+    # not measured counts as the lowest possible.
+    perplexity_cuts = [_BELOW_ANY_PERPLEXITY, *_quantiles(seen.perplexity, parts=3)]
+    perplexities = np.nan_to_num(seen.perplexity, nan=1.0, posinf=np.inf)
+    efforts = {}
+    for thresholds in _ascending_lists(perplexity_cuts, longest=model_count - 1):
+        efforts[thresholds] = np.array([[model_effort(value, thresholds) for value in row] for row in perplexities])
 
     def merit(candidate: ThresholdSettings) -> tuple[bool, float, float]:
+        """A key to maximise: whether it is within the limit, then its score, then its speed."""
         tier = tiers[candidate.idf]
         effort = efforts[candidate.perplexity][questions, tier]
         scores, seconds = outcomes.with_pairs(np.stack([tier, effort], axis=1))
         if candidate.needs_perplexity:
             seconds = seconds + seen.scoring_seconds[questions, tier]
         latency = float(seconds.mean())
-        if latency <= latency_limit + 1e-12:
+        if latency <= latency_limit + _LATENCY_TOLERANCE:
             return True, round(float(scores.mean()), _SCORE_DIGITS), -latency
         return False, 0.0, -latency
 
@@ -95,8 +105,10 @@ def fit_thresholds(
 
 
 def _best_pair(scores: Numbers, seconds: Numbers) -> RoutingPair:
+    """The pair with the best score, and of those the fastest. Both arrays are by retriever and model."""
     best = np.lexsort((seconds.ravel(), -scores.ravel().round(_SCORE_DIGITS)))[0]  # the last key sorts first
-    return RoutingPair(*divmod(int(best), scores.shape[1]))
+    tier, effort = divmod(int(best), scores.shape[1])
+    return RoutingPair(tier, effort)
 
 
 def _quantiles(values: Numbers, parts: int) -> list[float]:
@@ -105,10 +117,14 @@ def _quantiles(values: Numbers, parts: int) -> list[float]:
     if not finite.size:
         return []
     points = (float(np.quantile(finite, part / parts)) for part in range(1, parts))
-    return sorted({min(round(point, 3), 1e15) for point in points})
+    return sorted({min(round(point, _THRESHOLD_DIGITS), _MAX_THRESHOLD) for point in points})
 
 
 def _ascending_lists(values: Sequence[float], longest: int) -> Iterator[tuple[float, ...]]:
-    """Every ascending list of these values, the shortest first, so that of equals the simplest wins."""
+    """Every ascending list of these values, the shortest first, so that of equals the simplest wins.
+
+    >>> list(_ascending_lists([1, 2], longest=2))
+    [(), (1,), (2,), (1, 1), (1, 2), (2, 2)]
+    """
     for length in range(longest + 1):
         yield from combinations_with_replacement(values, length)

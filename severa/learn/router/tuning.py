@@ -20,7 +20,7 @@ from severa.models.local.adapters import ADAPTER_WEIGHTS
 from severa.models.local.engine import InferenceEngine
 from severa.models.routing.chooser import RoutingPair, pair_prompt, pair_text
 from severa.models.secrets import scrub
-from severa.precision import fastest_type
+from severa.precision import default_device, fastest_type
 from severa.progress import log
 from severa.runtime.model import describe_error
 
@@ -44,6 +44,7 @@ def tune_router(source: str, labelled: Sequence[tuple[str, RoutingPair]], out: P
     if not demonstrations:
         raise UsageError(f"`{source}` has no query to learn from: they are empty, or too long for its context")
 
+    # Supervised fine-tuning of the adapter alone, with a learning rate that falls linearly to 0.
     parameters = [parameter for parameter in engine.model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(parameters, lr=_LEARNING_RATE)
     steps = epochs * math.ceil(len(demonstrations) / _BATCH_SIZE)
@@ -71,7 +72,7 @@ def tune_router(source: str, labelled: Sequence[tuple[str, RoutingPair]], out: P
 
 def _open_engine(source: str, seed: int) -> InferenceEngine:
     """Load the model, with a new adapter."""
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device = default_device()
     try:
         with quiet():
             engine = InferenceEngine(source.removeprefix("hf:"), device, fastest_type(device))
@@ -94,9 +95,10 @@ def _demonstrations(engine: InferenceEngine, labelled: Sequence[tuple[str, Routi
     """Encode the queries as the engine will when it routes. One that leaves no room for a reply is left out."""
     demonstrations = []
     for query, pair in labelled:
-        sequence = engine.encode(pair_prompt(query), 0)
+        sequence = engine.encode(pair_prompt(query), seed=0)
         if sequence.limit:
-            reply = [*engine.reasoning.encode("", pair_text(pair), sequence.opened), engine.eos_tokens[0]]
+            reply = engine.reasoning.encode(reasoning="", answer=pair_text(pair), opened=sequence.opened)
+            reply.append(engine.eos_tokens[0])
             demonstrations.append(_Demonstration(sequence.prompt, reply))
     return demonstrations
 

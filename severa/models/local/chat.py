@@ -65,7 +65,8 @@ class LocalChat:
             engine = self._engine()
             default_tokens = TOKENS_WITH_REASONING if engine.reasoning.expected else DEFAULT_TOKENS
             prompt = replace(prompt, max_tokens=self.reply_tokens or prompt.max_tokens or default_tokens)
-            return engine.complete((prompt, sampling_seed(self.seed, prompt), self.adapter))
+            job = (prompt, sampling_seed(self.seed, prompt), self.adapter)
+            return engine.complete(job)
         except Exception as error:
             raise ModelError(f"`hf:{self.name}` cannot be run: {scrub(describe_error(error))}") from None
 

@@ -82,8 +82,11 @@ class ReasoningFormat:
         """The grammar of a block of reasoning, as the rule `thought`. One that is not `opened` may be left out."""
         # llguidance matches a special token only by its id, and never by its text.
         special = {tag: f"<[{token}]>" for tag, token in self.tags.items() if self._vocabulary.is_special_token(token)}
-        ending = f"ending: /(?s:.*)/ {special[CLOSE]}" if CLOSE in special else 'ending[lazy]: /(?s:.*)/ "</think>"'
-        block = "ending /\\s{1,4}/?"
+        # `ending` is any text up to the closing tag. If the tag is text too, only a lazy match stops at it.
+        ending = 'ending[lazy]: /(?s:.*)/ "</think>"'
+        if CLOSE in special:
+            ending = f"ending: /(?s:.*)/ {special[CLOSE]}"
+        block = "ending /\\s{1,4}/?"  # with a little white space before the answer
         if not opened:
             opening = special.get(OPEN, f'"{OPEN}"')
             block = f"({opening} {block})?"
@@ -98,7 +101,7 @@ class ReasoningFormat:
             return DecodedReply(reasoning, answer, 0)
         if not answer:
             return DecodedReply(reasoning, answer, len(tokens))
-        # The fewest tokens whose text reaches the end of the reasoning.
+        # A binary search for the fewest tokens whose text reaches the end of the reasoning.
         end = len(text[: -len(answer)].rstrip())
         count = bisect_left(range(len(tokens)), end, key=lambda length: len(self._text(tokens[:length])))
         return DecodedReply(reasoning, answer, count)
@@ -111,9 +114,11 @@ class ReasoningFormat:
         if OPEN not in self.tags or CLOSE not in self.tags:
             opening = "" if opened else f"{OPEN}\n"
             return list(tokenize(f"{opening}{reasoning}\n{CLOSE}\n\n{answer}"))
+        # The tags are tokens of their own, which `tokenize` might spell out as text.
         block = tokenize(f"{reasoning}\n") if opened else [self.tags[OPEN], *tokenize(f"\n{reasoning}\n")]
         return [*block, self.tags[CLOSE], *tokenize(f"\n\n{answer}")]
 
     def _text(self, tokens: Tokens) -> str:
+        """Detokenize, without any special token but the tags."""
         kept = [token for token in tokens if token not in self._skipped]
         return str(self._tokenizer.decode(kept, clean_up_tokenization_spaces=False))

@@ -39,7 +39,7 @@ def decode(
                 distributions[key] = _Distribution(mask_logits(logits[row], decoder.allowed), sequence.sampling)
             length_before = len(sequence.written)
             decoder.draw(distributions[key])
-            if forward.multi_token:
+            if forward.multi_token:  # jump-forward decoding
                 decoder.append_forced_tokens()
             if decoder.is_active:
                 active.append(place)
@@ -59,10 +59,17 @@ def mask_logits(logits: torch.Tensor, allowed: TokenMask) -> torch.Tensor:
 
 
 def forced_token(allowed: TokenMask) -> int | None:
-    """The token that a grammar allows, if there is only one."""
-    if allowed is None or len(allowed) - allowed.count(0) != 1:
+    """The token that a grammar allows, if there is only one.
+
+    >>> forced_token(bytes([0, 0, 200, 0])), forced_token(bytes([200, 0, 200, 0]))
+    (2, None)
+    """
+    if allowed is None:
         return None
-    return len(allowed.rstrip(b"\0")) - 1
+    choices = len(allowed) - allowed.count(0)
+    if choices != 1:
+        return None
+    return len(allowed.rstrip(b"\0")) - 1  # the position of the last byte that is not 0
 
 
 class _Distribution:
@@ -77,14 +84,18 @@ class _Distribution:
         log_probabilities = (logits / sampling.temperature).log_softmax(0)
         probabilities = log_probabilities.exp()
         if sampling.top_k:
-            probabilities[probabilities.cumsum(0) - probabilities >= sampling.top_p] = 0
+            # Nucleus sampling: drop a token if the likelier ones already make up `top_p`.
+            mass_before = probabilities.cumsum(0) - probabilities
+            probabilities[mass_before >= sampling.top_p] = 0
         else:
             # Without the clamp, a forbidden token would give 0 * -inf.
             self.entropy = -float(probabilities @ log_probabilities.clamp(min=-1e4))
         self._cumulative = probabilities.cumsum(0, dtype=torch.float64).numpy()
 
     def draw(self, rng: random.Random) -> int:
-        index = int(self._cumulative.searchsorted(rng.random() * self._cumulative[-1], side="right"))
+        """Inverse transform sampling, which takes exactly one number from the generator."""
+        point = rng.random() * self._cumulative[-1]  # the total is below 1 after top-p
+        index = int(self._cumulative.searchsorted(point, side="right"))
         return index if self._top_tokens is None else int(self._top_tokens[index])
 
 

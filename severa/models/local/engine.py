@@ -91,16 +91,21 @@ class InferenceEngine:
         text = self._render(without_tools(prompt), thinking=wanted is not False)
         has_template = bool(self.tokenizer.chat_template)
         opened = has_template and text.rstrip().endswith(OPEN)
-        may_reason = opened or (self.reasoning.expected if wanted is None else wanted)
-        grammar = grammar_for(prompt, self.reasoning.grammar_rule(opened) if may_reason else "")
+        may_reason = self.reasoning.expected if wanted is None else wanted
+        reasoning_rule = self.reasoning.grammar_rule(opened) if opened or may_reason else ""
+        grammar = grammar_for(prompt, reasoning_rule)
         # A chat template writes its own special tokens.
         tokens = self.tokenizer(text, add_special_tokens=not has_template, verbose=False).input_ids
+
         room = self.context_length - len(tokens)
-        limit = min(room, prompt.max_tokens) if room >= min(_MIN_REPLY_TOKENS, prompt.max_tokens) else 0
+        limit = min(room, prompt.max_tokens)
+        if room < min(_MIN_REPLY_TOKENS, prompt.max_tokens):
+            limit = 0  # `completion` reports an overfull context
         return TokenSequence(tokens, limit, seed, self._sampling_for(prompt), grammar, adapter, opened=opened)
 
     def generate(self, sequences: Sequence[TokenSequence]) -> None:
         """Fill in the completions of those sequences that have room for one."""
+        # One forward pass runs with one adapter.
         for adapter in dict.fromkeys(sequence.adapter for sequence in sequences):
             own = [sequence for sequence in sequences if sequence.adapter == adapter and sequence.limit]
             for batch in self.batches([sequence.prompt for sequence in own], BATCH_TOKENS):
@@ -109,7 +114,7 @@ class InferenceEngine:
                 del self._forward_passes[adapter]
                 with torch.inference_mode():
                     decode(forward, [own[position] for position in batch], self.vocabulary, self.eos_tokens)
-                if isinstance(forward, TreeForward):
+                if isinstance(forward, TreeForward):  # a padded batch's KV cache is of no use to the next
                     self._forward_passes[adapter] = forward
 
     def completion(self, sequence: TokenSequence) -> Completion:
@@ -138,15 +143,17 @@ class InferenceEngine:
         from peft import PeftModel, get_peft_model
         from peft.tuners.tuners_utils import BaseTunerLayer
 
-        if not isinstance(source, Path):
+        # peft has one call for a model's first adapter, which wraps it, and another for later ones.
+        device = str(self.device)
+        if isinstance(source, Path):
             if self.peft_model:
-                self.peft_model.add_adapter(name, source)
+                self.peft_model.load_adapter(str(source), name, torch_device=device)
             else:
-                self.peft_model = get_peft_model(self.model, source, name)
+                self.peft_model = PeftModel.from_pretrained(self.model, str(source), name, torch_device=device)
         elif self.peft_model:
-            self.peft_model.load_adapter(str(source), name, torch_device=str(self.device))
+            self.peft_model.add_adapter(name, source)
         else:
-            self.peft_model = PeftModel.from_pretrained(self.model, str(source), name, torch_device=str(self.device))
+            self.peft_model = get_peft_model(self.model, source, name)
         self.model.eval()
         self._adapter_layers = [module for module in self.model.modules() if isinstance(module, BaseTunerLayer)]
 
@@ -163,14 +170,19 @@ class InferenceEngine:
         self._forward_passes.clear()
 
     def _complete_batch(self, jobs: list[CompletionJob]) -> list[Completion]:
-        for name, folder in dict.fromkeys(adapter for _, _, adapter in jobs if adapter):
-            if not self.peft_model or name not in self.peft_model.peft_config:
-                self.add_adapter(name, folder)
-        sequences = [self.encode(prompt, seed, adapter[0] if adapter else None) for prompt, seed, adapter in jobs]
+        sequences = []
+        for prompt, seed, adapter in jobs:
+            adapter_name = None
+            if adapter:
+                adapter_name, folder = adapter
+                if not self.peft_model or adapter_name not in self.peft_model.peft_config:
+                    self.add_adapter(adapter_name, folder)
+            sequences.append(self.encode(prompt, seed, adapter_name))
         self.generate(sequences)
         return [self.completion(sequence) for sequence in sequences]
 
     def _sampling_for(self, prompt: Prompt) -> SamplingParameters:
+        """The model's usual parameters, with those that the prompt sets. A temperature or top-p of 0 is greedy."""
         chosen = {name: value for name, value in prompt.sampling.items() if name in _DEFAULT_SAMPLING}
         sampling = replace(self.sampling, **chosen)
         return sampling if sampling.temperature > 0 and sampling.top_p > 0 else _GREEDY
@@ -178,7 +190,8 @@ class InferenceEngine:
     def _render(self, prompt: Prompt, thinking: bool) -> str:
         """Lay the prompt out as text, by the model's chat template if it has one."""
         if not self.tokenizer.chat_template:
-            return "".join(f"{turn['role']}: {turn['content']}\n\n" for turn in self._turns(prompt)) + "assistant:"
+            turns = [f"{turn['role']}: {turn['content']}\n\n" for turn in self._turns(prompt)]
+            return "".join(turns) + "assistant:"
         options = {"tokenize": False, "add_generation_prompt": True}
         if not thinking:
             options["enable_thinking"] = False

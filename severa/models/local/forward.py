@@ -26,6 +26,16 @@ _BLOCK_NODES = 256
 _EVICTION_NODES = 8_192
 """The size of tree above which the nodes of finished sequences are worth evicting in the middle of a batch."""
 
+# When a copy of some keys is faster than a pass over all of them. These affect only speed.
+_MAX_SHARE_COPIED = 0.7
+"""A block copies out the keys that it can see only if they are fewer than this share of all."""
+_MIN_NODES_TO_COPY = _BLOCK_NODES // 4
+"""It must also have more nodes than this, to share the copy."""
+_COPY_COST = 10
+"""A key costs about this many times as much to copy as to pass over."""
+_MAX_PATH_COPIES = 4
+"""The copies of all paths together stay below this many times the size of the KV cache."""
+
 _KvCache = dict[int, list[torch.Tensor]]
 """For each layer, the keys and the values of a tree's nodes, each as (1, heads, capacity, width)."""
 
@@ -66,7 +76,9 @@ def choose_forward_pass(model: Any) -> type[TreeForward | PaddedForward]:
     config = model.config
     full_attention = set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
     restricted = any(getattr(config, key, None) for key in ("sliding_window", "attention_chunk_size", "text_config"))
-    if restricted or not (full_attention and model.is_backend_compatible() and _attention_of(model) == "sdpa"):
+    if restricted or not full_attention:
+        return PaddedForward
+    if not model.is_backend_compatible() or _attention_of(model) != "sdpa":
         return PaddedForward
     AttentionInterface.register(_TREE_ATTENTION, _attention)
     AttentionMaskInterface.register(_TREE_ATTENTION, AttentionMaskInterface()["sdpa"])
@@ -93,20 +105,21 @@ class PaddedForward:
         longest_first = sorted(range(len(sequences)), key=lambda position: -len(sequences[position]))
         batches = []
         while longest_first:
-            size = max(1, max_tokens // len(sequences[longest_first[0]]))
+            padded_length = len(sequences[longest_first[0]])
+            size = max(1, max_tokens // padded_length)
             batches.append(longest_first[:size])
             longest_first = longest_first[size:]
         return batches
 
     def prefill(self, prompts: Sequence[Tokens]) -> Logits:
-        width = max(map(len, prompts))
-        self._mask = self._tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
+        self._mask = self._left_padded([[1] * len(prompt) for prompt in prompts])
         self._kv_cache: Any = None
-        tokens = self._tensor([[0] * (width - len(prompt)) + list(prompt) for prompt in prompts])
-        return self._forward(tokens, positions=(self._mask.cumsum(1) - 1).clamp(min=0))
+        # Each sequence's positions count from its first real token.
+        positions = (self._mask.cumsum(1) - 1).clamp(min=0)
+        return self._forward(self._left_padded(prompts), positions)
 
     def extend(self, active: Sequence[int], new_tokens: Sequence[Tokens]) -> Logits:
-        if len(active) < len(self._mask):
+        if len(active) < len(self._mask):  # drop the rows of the sequences that have ended
             self._kv_cache.reorder_cache(self._tensor(active))
         tokens = self._tensor(new_tokens)
         mask = self._mask[list(active)]
@@ -131,6 +144,10 @@ class PaddedForward:
         )
         self._kv_cache = output.cache
         return Logits(output.logits[:, -1], list(range(len(tokens))))
+
+    def _left_padded(self, rows: Sequence[Tokens]) -> torch.Tensor:
+        width = max(map(len, rows))
+        return self._tensor([[0] * (width - len(row)) + list(row) for row in rows])
 
     def _tensor(self, numbers: Sequence[object]) -> torch.Tensor:
         return torch.tensor(numbers, device=self.model.device)
@@ -157,7 +174,9 @@ class TreeForward:
 
     def prefill(self, prompts: Sequence[Tokens]) -> Logits:
         # A prompt's last token is always computed, since its logits are needed.
-        reused = {node for prompt in prompts for node in self._tree.longest_prefix(prompt[:-1])}
+        reused: set[int] = set()
+        for prompt in prompts:
+            reused.update(self._tree.longest_prefix(prompt[:-1]))
         self._evict_all_but(reused)
         cached = len(self._tree)
         self._tips = [self._tree.add(prompt, last_from=cached)[-1] for prompt in prompts]
@@ -168,7 +187,7 @@ class TreeForward:
         # Every pass goes over the whole cache, so a long reply should not carry the sequences that have ended.
         if len(active) < len(self._tips) and len(self._tree) > _EVICTION_NODES:
             live = self._tree.with_ancestors(tips)
-            if 2 * len(live) < len(self._tree):
+            if 2 * len(live) < len(self._tree):  # eviction copies the cache, so it must free at least half
                 renumbered = self._evict_all_but(live)
                 tips = [renumbered[tip] for tip in tips]
         cached = len(self._tree)
@@ -197,10 +216,15 @@ class TreeForward:
         """Compute the nodes from `cached` on, and return the logits at those that are `wanted`."""
         device = self.model.device
         row_of = {node: row for row, node in enumerate(dict.fromkeys(wanted))}
+
+        # The new nodes attend in blocks, so that no mask is as large as the tree squared.
         starts = range(cached, len(tree), _BLOCK_NODES)
         spans = [range(start, min(start + _BLOCK_NODES, len(tree))) for start in starts]
-        gathers = kv_cache is not None and len(spans) == 1 and _GatheredAttention.is_faster(tree, spans[0])
-        block_type = _GatheredAttention if gathers else _MaskedAttention
+        block_type: type[_MaskedAttention | _GatheredAttention] = _MaskedAttention
+        if kv_cache is not None and len(spans) == 1 and _GatheredAttention.is_faster(tree, spans[0]):
+            block_type = _GatheredAttention
+        blocks = [block_type(tree, span, device) for span in spans]
+
         output = self.model(
             torch.tensor([tree.tokens[cached:]], device=device),
             position_ids=torch.tensor([tree.depths[cached:]], device=device),
@@ -208,7 +232,7 @@ class TreeForward:
             use_cache=False,
             logits_to_keep=torch.tensor([node - cached for node in row_of], device=device),
             # transformers hands a keyword that it does not know to each layer's attention function.
-            tree_attention=_TreeAttention(cached, [block_type(tree, span, device) for span in spans], kv_cache),
+            tree_attention=_TreeAttention(cached, blocks, kv_cache),
         )
         return Logits(output.logits[0], [row_of[node] for node in wanted])
 
@@ -221,7 +245,7 @@ class _MaskedAttention:
         visible = numpy.flatnonzero(mask.any(0))
         self._keys: torch.Tensor | slice = slice(nodes.stop)
         # Picking keys out costs a copy, which pays only if many are left behind.
-        if len(visible) < 0.7 * nodes.stop and len(nodes) > _BLOCK_NODES // 4:
+        if len(visible) < _MAX_SHARE_COPIED * nodes.stop and len(nodes) > _MIN_NODES_TO_COPY:
             self._keys = torch.from_numpy(visible).to(device)
             mask = mask[:, visible]
         self._mask = torch.from_numpy(mask).to(device)
@@ -232,7 +256,8 @@ class _MaskedAttention:
         _, heads, length, width = query.shape
         group_size = heads // key.shape[1]
         if group_size not in self._biases:
-            self._biases[group_size] = torch.where(self._mask, 0.0, -torch.inf).to(query.dtype).repeat(group_size, 1)
+            bias = torch.where(self._mask, 0.0, -torch.inf).to(query.dtype)
+            self._biases[group_size] = bias.repeat(group_size, 1)
         # In grouped-query attention, the heads of a group are laid end to end as one, so that keys need no copies.
         output = scaled_dot_product_attention(
             query.reshape(1, -1, group_size * length, width),
@@ -253,8 +278,7 @@ class _GatheredAttention:
     @staticmethod
     def is_faster(tree: PrefixTree, nodes: range) -> bool:
         depth = max(tree.depths[nodes.start :]) + 1
-        # A key costs about ten times as much to copy as to pass over.
-        return 10 * depth < len(tree) and len(nodes) * depth < 4 * len(tree)
+        return _COPY_COST * depth < len(tree) and len(nodes) * depth < _MAX_PATH_COPIES * len(tree)
 
     def __init__(self, tree: PrefixTree, nodes: range, device: torch.device) -> None:
         mask = tree.attention_mask(nodes)
@@ -269,6 +293,7 @@ class _GatheredAttention:
     def attend(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None) -> torch.Tensor:
         _, heads, length, width = query.shape
         key_heads = key.shape[1]
+        # Each node is a batch entry with keys of its own, and the query heads of a group are its "positions".
         output = scaled_dot_product_attention(
             query.reshape(key_heads, -1, length, width).transpose(1, 2),
             self._gather(key),
@@ -294,19 +319,24 @@ class _TreeAttention:
 
     def attend(self, layer: int, query: Any, key: Any, value: Any, scale: float | None) -> torch.Tensor:
         if self.kv_cache is not None:
-            old_keys, old_values = self.kv_cache.get(layer) or (key[:, :, :0], value[:, :, :0])
+            if layer not in self.kv_cache:  # empty buffers, of the right shape and type
+                self.kv_cache[layer] = [key[:, :, :0], value[:, :, :0]]
+            old_keys, old_values = self.kv_cache[layer]
             key = self._append(old_keys, key)
             value = self._append(old_values, value)
             self.kv_cache[layer] = [key, value]
-        queries = query.split(_BLOCK_NODES, 2)
+        queries = query.split(_BLOCK_NODES, dim=2)
         outputs = [block.attend(part, key, value, scale) for block, part in zip(self.blocks, queries, strict=True)]
-        return torch.cat([output.transpose(1, 2) for output in outputs], 1)
+        # transformers wants (1, nodes, heads, width).
+        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
 
     def _append(self, buffer: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
         """Write after the cached nodes. A buffer grows with room to spare, so that most steps copy nothing."""
         end = self.cached + new.shape[2]
         if end > buffer.shape[2]:
-            larger = new.new_empty(1, new.shape[1], end + end // 8 + _BLOCK_NODES, new.shape[3])
+            _, heads, _, width = new.shape
+            capacity = end + end // 8 + _BLOCK_NODES
+            larger = new.new_empty(1, heads, capacity, width)
             larger[:, :, : self.cached] = buffer[:, :, : self.cached]
             buffer = larger
         buffer[:, :, self.cached : end] = new

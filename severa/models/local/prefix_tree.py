@@ -34,6 +34,10 @@ class PrefixTree:
 
         The last node is made anew if it would be numbered below `last_from`. That is for a caller that needs its
         logits, which the KV cache does not hold for the nodes that earlier passes computed.
+
+        >>> tree = PrefixTree()
+        >>> tree.add([7, 8, 9]), tree.add([7, 8, 5]), tree.add([7, 8], last_from=4)
+        ([0, 1, 2], [0, 1, 3], [0, 4])
         """
         path = []
         for count, token in enumerate(tokens, 1):

@@ -29,7 +29,9 @@ def format_for(boundary: Boundary, method: t.Method, dialogue: Dialogue | None) 
     types = [result.type for result in method.results]
     if dialogue and len(types) == 1 and dialogue.is_proposal(types[0]):
         return ActionFormat(boundary, method, dialogue)
-    return AnswerFormat() if types == [STRING] else JsonFormat(boundary, method)
+    if types == [STRING]:
+        return AnswerFormat()
+    return JsonFormat(boundary, method)
 
 
 class AnswerFormat:
@@ -76,12 +78,16 @@ class JsonFormat(AnswerFormat):
     def _candidates(self, values: Iterable[object]) -> Iterator[object]:
         """Yield each value, bare and unwrapped. The order matters, since an option or a map can be read from either."""
         for value in values:
-            parts = value if isinstance(value, dict) else {}
-            if len(parts) == 1 or self._mismatch(value):
-                yield from (part for key, part in parts.items() if key in self._wrappers)
+            fields = value if isinstance(value, dict) else {}
+            # A known wrapper comes first, unless it is one field of several in an object that fits as it is.
+            if len(fields) == 1 or self._mismatch(value):
+                for key, field in fields.items():
+                    if key in self._wrappers:
+                        yield field
             yield value
-            if len(parts) == 1:
-                yield from parts.values()
+            # Last, a wrapper whose name the model made up.
+            if len(fields) == 1:
+                yield from fields.values()
 
     def _mismatch(self, value: object) -> str:
         """Why a value is not of the method's result types, or nothing if it is."""
@@ -89,11 +95,16 @@ class JsonFormat(AnswerFormat):
             results = decode_results(self.boundary, value, self.method)
         except Mismatch as error:
             return str(error)
-        # Unknown fields are ignored, so a record of options would take any object for an empty one.
+        if not (value and isinstance(value, dict)):
+            return ""
+
+        # Unknown fields are ignored, so a record of options would take any object for an empty one. An object must
+        # therefore share a key with the JSON form of what it was decoded to.
         forms = to_json(encode_all(self.boundary, results, self.method.results))
-        known = forms[0] if len(forms) == 1 else dict.fromkeys(result.name for result in self.method.results)
-        if value and isinstance(value, dict) and isinstance(known, dict) and known.keys().isdisjoint(value):
-            return f"expected the fields {', '.join(f'`{name}`' for name in known)}"
+        expected = forms[0] if len(forms) == 1 else dict.fromkeys(result.name for result in self.method.results)
+        if isinstance(expected, dict) and expected.keys().isdisjoint(value):
+            names = ", ".join(f"`{name}`" for name in expected)
+            return f"expected the fields {names}"
         return ""
 
 
@@ -115,6 +126,7 @@ class ActionFormat(AnswerFormat):
                 return [self._as_json.read(completion)]
             if not text:
                 raise UnreadableReply("the reply is empty")
+            # A reply that is only a tool's name is a call without arguments.
             bare_name = text.strip('"')
             moves = [Call(bare_name) if bare_name in self.dialogue.actions else text]
         actions: list[object] = []

@@ -21,7 +21,7 @@ from severa.runtime.trace import FAILED, Sample
 _DRAWS_PER_CALL = 1_000_000
 _DRAWS_PER_SEED = _DRAWS_PER_CALL**2
 
-_NEXT_TO_NOTHING = 8 * MIN_TEXT
+_TINY_CONVERSATION = 8 * MIN_TEXT
 """If even a conversation of this many characters does not fit, the blame lies with the rest of the prompt."""
 
 
@@ -50,10 +50,13 @@ class LanguageModel:
         rejected = builder.rejected
         fixed_part = builder.fixed_part()
         known_room = self._window.room(fixed_part, turns)
+
+        # With at most one rejected reply, the whole prompt is the first one that the loop below sends.
         if known_room is None and len(rejected) > 1:
             completion = self.chat.complete(builder.prompt(turns, rejected))
             if not completion.failure.startswith(OVERFULL):
                 return completion
+
         # The first to go are all rejected replies but the last.
         for attempt, (room, shown) in enumerate(ever_shorter(turns, known_room)):
             completion = self.chat.complete(builder.prompt(shown, rejected[-1:]))
@@ -61,8 +64,11 @@ class LanguageModel:
                 if attempt > 0 and not rejected:  # a rejected reply takes room at this step only
                     self._window.remember(fixed_part, turns, room)
                 return completion
-        # Other arguments and rejected replies come from outside, and a fallback must cover for them.
-        if builder.dialogue and not (builder.facts or rejected) and size(shown) <= _NEXT_TO_NOTHING:
+
+        # Nothing fits. That is a misconfiguration only if the instructions and tools alone are to blame: other
+        # arguments and rejected replies come from outside, and a fallback must cover for them.
+        has_outside_text = builder.facts or rejected
+        if builder.dialogue and not has_outside_text and size(shown) <= _TINY_CONVERSATION:
             raise NoRoomError(
                 f"the instructions and tools of `{builder.request.model.name}` leave no room for a conversation: "
                 f"{completion.failure}\n  help: shorten them, or use a model with a larger context"
@@ -110,20 +116,22 @@ class PromptBuilder:
     def prompt(self, turns: Sequence[Message], rejected: Sequence[Sample]) -> Prompt:
         """The prompt with these turns and rejected samples, which may be fewer than the request's own."""
         task = [*self.facts, self.answer.instruction]
-        if self.dialogue:
+        if self.dialogue:  # the turns are the user's, so the task goes with the instructions
             messages = [_message("system", [*self.system, *task]), *turns]
         elif any(task):
             messages = [_message("system", self.system), _message("user", task)]
-        else:
+        else:  # there are only instructions, and a model needs a user's turn to answer
             messages = [_message("user", self.system)]
         messages = [message for message in messages if message.text or message.role != "system"]
         for sample in rejected:
             messages += self._rejection(sample)
+
         framing = self.framing
+        retry = len(self.request.rejected)
         return Prompt(
             tuple(messages),
             max_tokens=framing.max_tokens,
-            draw=framing.seed * _DRAWS_PER_SEED + self.request.repeat * _DRAWS_PER_CALL + len(self.request.rejected),
+            draw=framing.seed * _DRAWS_PER_SEED + self.request.repeat * _DRAWS_PER_CALL + retry,
             schema=self.answer.schema,
             tools=self.tools,
             sampling=framing.sampling,
@@ -132,7 +140,10 @@ class PromptBuilder:
 
     def _rejection(self, sample: Sample) -> list[Message]:
         """A rejected sample as the model's own turn, and the reason as the turn after it."""
-        if self.answer.tools and sample.value is not None and (call := written_call(sample.text)):
+        call = None
+        if self.answer.tools and sample.value is not None:
+            call = written_call(sample.text)
+        if call:
             return [Message("assistant", "", call), Message("tool", f"Rejected, and not carried out: {sample.reason}")]
         feedback = f"That reply was rejected: {sample.reason}\nTry again."
         if self.dialogue:

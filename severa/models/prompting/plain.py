@@ -47,6 +47,7 @@ def alternating(messages: Sequence[Message]) -> list[Message]:
         if message.role == "assistant" and all(turn.role == "system" for turn in turns):
             turns.append(_OPENING)
         same_speaker = bool(turns) and turns[-1].role == message.role
+        # A call and its result must stay messages of their own.
         if same_speaker and message.role != "tool" and not turns[-1].call:
             turns[-1] = replace(message, text=f"{turns[-1].text}\n\n{message.text}")
         else:
@@ -57,6 +58,7 @@ def alternating(messages: Sequence[Message]) -> list[Message]:
 
 
 def _sendable(turn: Message) -> str:
+    """A turn's text, in a form that no provider refuses."""
     if not turn.text.strip() and not turn.call:
         return "(no text)"
     # Half of a surrogate pair, which a model can write in JSON, cannot be sent back.

@@ -88,7 +88,8 @@ Playbooks = Mapping[str, Playbook]
 
 def bullet_id(section: str, number: int) -> str:
     """The id of a bullet, such as `calc-00007`."""
-    return f"{SECTIONS[section][0]}-{number:05}"
+    prefix, _ = SECTIONS[section]
+    return f"{prefix}-{number:05}"
 
 
 def section_named(name: str) -> str:

@@ -15,13 +15,15 @@ OPEN = "<think>"
 CLOSE = "</think>"
 
 _TAGS = r"think|thinking|reasoning|thought"
+# A block of reasoning: `<think>...</think>` and its like (group 2), or `[THINK]...[/THINK]` (group 3).
 _BLOCK = re.compile(
     rf"\s*(?:<({_TAGS})>(.*?)(?:</\1>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z))\s*", re.DOTALL | re.IGNORECASE
 )
+# All before a closing tag that has no opening one, and that starts or ends its line.
 _LONE_END = re.compile(r"\A((?:(?!<think>).)*?)(?:^</think>|</think>$)\s*", re.DOTALL | re.MULTILINE)
 # These use possessive quantifiers, so that no reply can make them backtrack for long.
 _OPENING = re.compile(r'\{\s*+["}]|\[')
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<opening>[\[{])|(?P<closing>[\]}])', re.DOTALL)
 _WORD = re.compile(r"[*`']*+([\w/+-]++(?:\.\d++)?)[*`'.]*+")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 
@@ -40,8 +42,10 @@ def split_reasoning(text: str) -> tuple[str, str]:
     while block := _BLOCK.match(text, start):
         start = block.end()
         thoughts.append((block[2] or block[3] or "").strip())
-    if not start and CLOSE in text and (block := _LONE_END.match(text)):
-        return block[1].strip(), text[block.end() :]
+    if not thoughts and CLOSE in text:
+        unopened = _LONE_END.match(text)
+        if unopened:
+            return unopened[1].strip(), text[unopened.end() :]
     return "\n\n".join(filter(None, thoughts)), text[start:]
 
 
@@ -103,18 +107,23 @@ def _written_calls(text: str) -> Iterator[Call]:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Yield the outermost bracketed spans. A well-formed part of a broken value is not what the model meant."""
+    """Yield the outermost bracketed spans. A well-formed part of a broken value is not what the model meant.
+
+    >>> list(_bracketed('[1, [2]] or {"a": "}"} or [[3], '))
+    ['[1, [2]]', '{"a": "}"}']
+    """
     position = 0
     while opening := _OPENING.search(text, position):
         depth = 0
+        # Strings are matched whole, so that the brackets in them do not count.
         for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
-            if token[1]:
+            if token["opening"]:
                 depth += 1
-            elif token[2]:
+            elif token["closing"]:
                 depth -= 1
             if depth == 0:
                 position = token.end()
                 yield text[opening.start() : position]
                 break
-        else:
+        else:  # it is never closed
             return

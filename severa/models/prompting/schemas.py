@@ -22,6 +22,7 @@ _NULL: Schema = {"type": "null"}
 _BOUNDS = ("minimum", "minLength", "maxLength", "maxItems")
 _MAX_TYPE_SIZE = 40
 """A datatype may hold itself at ever larger type arguments, and then has no finite schema."""
+_MAX_DEFINITIONS = _MAX_TYPE_SIZE**2
 
 
 def object_schema(forms: DatatypeTable, fields: Mapping[str, Type], *, sparse: bool = False) -> Schema:
@@ -43,10 +44,17 @@ def strict_form(schema: Schema) -> Schema | None:
     """The schema without its bounds, for a provider's strict mode. None if that cannot enforce it.
 
     Strict mode has no tuples and no open objects.
+
+    >>> strict_form({"type": "array", "items": {"type": "integer", "minimum": 0}})
+    {'type': 'array', 'items': {'type': 'integer'}}
     """
-    if not schema or "prefixItems" in schema or schema.get("additionalProperties", False) is not False:
+    is_tuple = "prefixItems" in schema
+    is_open = schema.get("additionalProperties", False) is not False
+    if not schema or is_tuple or is_open:
         return None
     strict = {key: value for key, value in schema.items() if key not in _BOUNDS}
+
+    # One part that cannot be enforced rules out the whole.
     parts: list[Schema | None] = []
     for key in strict.keys() & {"properties", "$defs"}:
         strict[key] = {name: strict_form(part) for name, part in strict[key].items()}
@@ -94,10 +102,14 @@ def resolve_schema(schema: object, root: Schema) -> Schema:
     """Read a part of a client's schema, `root`, as pydantic writes them.
 
     It follows a reference into `$defs`, and looks through an `anyOf` with one option beside null.
+
+    >>> resolve_schema({"$ref": "#/$defs/Id"}, {"$defs": {"Id": {"type": "string"}}})["type"]
+    'string'
     """
     if not isinstance(schema, dict):
         return {}
-    if isinstance(options := schema.get("anyOf"), list):
+    options = schema.get("anyOf")
+    if isinstance(options, list):
         present = [option for option in options if option != _NULL]
         if len(present) == 1:
             schema = {**resolve_schema(present[0], root), **schema}
@@ -123,10 +135,13 @@ class _SchemaWriter:
             return {"type": "string"}
         if type.name in _SCALARS:
             return _SCALARS[type.name]
-        if len(list(type.parts())) > _MAX_TYPE_SIZE or len(self.names) > _MAX_TYPE_SIZE**2:
-            return {}
-        if variants := list(self.forms.variants(type).values()):
+        if len(list(type.parts())) > _MAX_TYPE_SIZE or len(self.names) > _MAX_DEFINITIONS:
+            return {}  # any value, which the guard then checks against the type
+
+        variants = list(self.forms.variants(type).values())
+        if variants:
             return self._reference(type, variants) if variants[0].nests else self._datatype(variants)
+
         parts = [self.schema(arg) for arg in type.args]
         if type.name == TUPLE:
             return _tuple(parts)
@@ -137,10 +152,15 @@ class _SchemaWriter:
         return {"type": "array", "items": _tuple(parts)}  # a list of pairs, since JSON's keys are strings
 
     def record(self, fields: Mapping[str, Schema]) -> dict[str, Any]:
-        required = [name for name, part in fields.items() if not (self.sparse and _NULL in part.get("anyOf", ()))]
+        required = []
+        for name, part in fields.items():
+            is_nullable = _NULL in part.get("anyOf", ())
+            if not (self.sparse and is_nullable):
+                required.append(name)
         return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
     def _reference(self, type: Type, variants: list[ConstructorInfo]) -> Schema:
+        """A `$ref` to a recursive datatype, whose definition is written the first time."""
         if type not in self.names:
             name = re.sub(r"\W+", "_", str(type), flags=re.ASCII).strip("_")
             if name in self.names.values():
@@ -152,8 +172,9 @@ class _SchemaWriter:
 
     def _datatype(self, variants: list[ConstructorInfo]) -> Schema:
         options: list[Schema] = []
-        if variants[0].form.nullable:
-            options += [self.schema(type) for variant in variants for type in variant.fields.values()]
+        if variants[0].form.nullable:  # an option type, which is written as its value or as null
+            for variant in variants:
+                options += map(self.schema, variant.fields.values())
             return {"anyOf": [*options, _NULL]}
         for variant in variants:
             if variant.fields:

@@ -43,6 +43,7 @@ _ERROR_ENDING = re.compile(
 )
 """Pydantic AI's request for a retry, LangChain's refusal, and the `repr` of an MCP result."""
 
+# Words in free text. The list is broad, since it is safer to doubt a success than to miss a failure.
 _FAILURE_WORD = re.compile(
     r"\b(?:no|not|none|null|nil|undefined|false|never|cannot|\w+n['\u2019]t|unable|un(?:known|available|authori[sz]ed|"
     r"authenticated|reachable|successful|supported|verified)|\w*(?:error|exception)s?|err|fail\w*|fault|invalid|denied|"
@@ -60,6 +61,7 @@ _SUCCESS_WORD = re.compile(
     r"booked|(?:signed|logged) in)\b",
     re.IGNORECASE,
 )
+# Words in the names of fields. An envelope is what an API puts round its data, and round its errors too.
 _ENVELOPE_WORD = re.compile(
     "messages?|msg|status|state|details?|reason|title|type|kind|content|text|body|results?|response|reply|output|"
     "outcome|data|value|info|description|summary|note|notice|errors?|err|cause|timestamp|path|payload|stdout|stderr"
@@ -93,10 +95,15 @@ def is_envelope_key(key: str) -> bool:
     """
     *before, last = _words(key) or [""]
     if last in ("code", "id"):
-        return all(map(_ENVELOPE_PREFIX.fullmatch, before)) and (last == "code" or bool(before))
+        # A `request_id` and a bare `code` are an envelope's. An `order_id` and a bare `id` are data.
+        if not before:
+            return last == "code"
+        return all(map(_ENVELOPE_PREFIX.fullmatch, before))
+    if last in ("message", "msg", "status", "result"):
+        return True
     # An `order_status` may be "failed", but a `room_type` is the tool's own.
     is_generic = all(_ENVELOPE_WORD.fullmatch(word) or _ENVELOPE_PREFIX.fullmatch(word) for word in before)
-    return last in ("message", "msg", "status", "result") or (is_generic and bool(_ENVELOPE_WORD.fullmatch(last)))
+    return is_generic and bool(_ENVELOPE_WORD.fullmatch(last))
 
 
 def is_verdict_key(key: str) -> bool:
@@ -185,7 +192,8 @@ def _signs(value: object) -> Iterator[bool]:
         for key, part in value.items():
             yield from _field_signs(str(key), part)
     elif isinstance(value, str):
-        if isinstance(inner := _value(value), Mapping | list):
+        inner = _value(value)  # an envelope may hold JSON as text
+        if isinstance(inner, Mapping | list):
             yield from _signs(inner)
         elif _has_failure_word(value):
             yield False
@@ -194,6 +202,7 @@ def _signs(value: object) -> Iterator[bool]:
 
 
 def _field_signs(key: str, part: object) -> Iterator[bool]:
+    """As `_signs`, for one field of an object, whose name decides how its value is read."""
     if _has_failure_word(key):
         if part:
             yield False

@@ -31,6 +31,8 @@ APOLOGY = "Sorry, I cannot do that."
 
 _KIND = "@kind"
 """The JSON name for a tool's argument `kind`, since in an action's own JSON form that key holds the constructor."""
+_MAX_TOOL_NAME = 60
+"""Providers take 64 characters, and `_tool_name` may add a number."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,18 @@ class Dialogue:
     @staticmethod
     def of(forms: Boundary, history: Type) -> Dialogue | None:
         """The dialogue whose history has this type, or None if the type is not that of a conversation."""
-        events = list(forms.variants(history.args[0]).values()) if history.name == "seq" else []
+        if history.name != "seq":
+            return None
+        # An event has one constructor, with an action and an outcome.
+        events = list(forms.variants(history.args[0]).values())
         if len(events) != 1 or len(events[0].fields) != 2:
             return None
         action, outcome = events[0].fields.values()
-        speech = [forms.variants(action).get("Say"), forms.variants(outcome).get("Heard")]
-        spoken = all(variant and list(variant.fields.values()) == [STRING] for variant in speech)
-        return Dialogue(forms, action, outcome, events[0]) if spoken else None
+        say = forms.variants(action).get("Say")
+        heard = forms.variants(outcome).get("Heard")
+        if not (say and heard and _field_types(say) == _field_types(heard) == [STRING]):
+            return None
+        return Dialogue(forms, action, outcome, events[0])
 
     def check_outcomes(self) -> None:
         """Refuse types in which some reply could not be recorded."""
@@ -63,7 +70,7 @@ class Dialogue:
                     f"the tool `{variant.name}` does not say which `{self.outcome}` holds its reply\n"
                     f'  help: write `{{:result "NAME"}}` before it, with one of {", ".join(outcomes)}'
                 )
-        can_fail = "Failed" in outcomes and list(outcomes["Failed"].fields.values()) in ([], [STRING])
+        can_fail = "Failed" in outcomes and _field_types(outcomes["Failed"]) in ([], [STRING])
         if self.actions and not can_fail:
             raise UsageError(
                 f"`{self.outcome}` has no place for a tool's error\n  help: add `Failed` or `Failed(reason: string)`"
@@ -118,12 +125,18 @@ class Dialogue:
 
     def arguments(self, action: Data, *, sparse: bool = True) -> dict[str, Any]:
         """An action's fields in JSON form. With `sparse`, fields that are `None` are left out, at any depth."""
-        form = self.forms.variants(self.action)[action.constructor].form
-        pairs = zip(form.fields, to_json(list(action.fields.values()), sparse=sparse), strict=True)
-        return _as_tool_arguments({name: value for name, value in pairs if value is not None or not sparse})
+        names = self._variant_of(action).form.fields
+        values = to_json(list(action.fields.values()), sparse=sparse)
+        arguments = dict(zip(names, values, strict=True))
+        if sparse:
+            arguments = {name: value for name, value in arguments.items() if value is not None}
+        return _as_tool_arguments(arguments)
 
     def _call(self, action: Data) -> Call:
-        return Call(self.forms.variants(self.action)[action.constructor].form.kind, dumps(self.arguments(action)))
+        return Call(self._variant_of(action).form.kind, dumps(self.arguments(action)))
+
+    def _variant_of(self, action: Data) -> ConstructorInfo:
+        return self.forms.variants(self.action)[action.constructor]
 
     # Outcomes
 
@@ -138,7 +151,8 @@ class Dialogue:
 
     def result_of(self, action: str) -> ConstructorInfo:
         """The outcome that holds the answer to the action with this constructor."""
-        return self.forms.variants(self.outcome)["Heard" if action == "Say" else self._results[action]]
+        constructor = "Heard" if action == "Say" else self._results[action]
+        return self.forms.variants(self.outcome)[constructor]
 
     def outcome_of(self, action: Data, reply: str) -> Data:
         """What a tool's reply stands for, by its type. Raises `Mismatch` unless it decodes or reads as an error."""
@@ -146,7 +160,8 @@ class Dialogue:
 
     def _reports_error(self, action: Data, reply: str) -> bool:
         variant = self.result_of(action.constructor)
-        types = list(variant.fields.values())
+        types = _field_types(variant)
+        # A field that the result type declares is data, even if it is called `error`.
         holders = self.forms.variants(types[0]).values() if len(types) == 1 else [variant]
         declared = {name for holder in holders for name in holder.form.fields}
         return reads_as_error(reply, declared)
@@ -155,15 +170,18 @@ class Dialogue:
         """A tool's reply as a value of its result type. Raises `Mismatch`."""
         variant = self.result_of(action.constructor)
         parsed = _parsed(reply)
-        types = list(variant.fields.values())
-        if len(types) != 1:
+        types = _field_types(variant)
+        if len(types) != 1:  # the reply is an object with the outcome's own fields
             fields = parsed[0] if parsed and isinstance(parsed[0], dict) else {}
             whole: Data = self._normal(fields | {"kind": variant.form.kind}, self.outcome)
             return whole
+
         # Text is taken as it stands, unless it was written as a JSON string. A null is never text.
-        is_text = types == [STRING] and not (parsed and isinstance(parsed[0], str | None))
-        value = parsed[0] if parsed and not is_text else reply
-        return _data(variant, [self._normal(value, types[0])])
+        [type] = types
+        value: object = reply
+        if parsed and (type != STRING or isinstance(parsed[0], str | None)):
+            value = parsed[0]
+        return _data(variant, [self._normal(value, type)])
 
     def event(self, action: Data, outcome: Data) -> Data:
         """One entry of the history."""
@@ -176,12 +194,11 @@ class Dialogue:
             if action.constructor == "Say":
                 if said := _content(action):
                     yield Message("assistant", said)
-                yield Message("user", _content(outcome) if outcome.constructor == "Heard" else _written(outcome))
+                yield Message("user", _outcome_text(outcome, expected="Heard"))
             else:
-                name = _tool_name(self.forms.variants(self.action)[action.constructor])
+                name = _tool_name(self._variant_of(action))
                 yield Message("assistant", "", replace(self._call(action), name=name))
-                expected = self._results[action.constructor]
-                yield Message("tool", _content(outcome) if outcome.constructor == expected else _written(outcome))
+                yield Message("tool", _outcome_text(outcome, expected=self._results[action.constructor]))
 
     @cached_property
     def _results(self) -> dict[str, str]:
@@ -230,6 +247,10 @@ def proposed_actions(reply: Reply) -> list[object]:
     return [*first, *reply.later]
 
 
+def _field_types(variant: ConstructorInfo) -> list[Type]:
+    return list(variant.fields.values())
+
+
 def _data(variant: ConstructorInfo, parts: Sequence[object]) -> Data:
     return Data(variant.name, dict(zip(variant.fields, parts, strict=True)), variant.form)
 
@@ -237,7 +258,9 @@ def _data(variant: ConstructorInfo, parts: Sequence[object]) -> Data:
 def reply_text(reply: str) -> str:
     """A reply without the space round it, or its quotes if it was written as a JSON string."""
     parsed = _parsed(reply)
-    return (parsed[0] if parsed and isinstance(parsed[0], str) else reply).strip()
+    if parsed and isinstance(parsed[0], str):
+        return parsed[0].strip()
+    return reply.strip()
 
 
 def _parsed(reply: str) -> list[Any]:
@@ -249,19 +272,28 @@ def _parsed(reply: str) -> list[Any]:
 
 
 def _as_tool_arguments(arguments: dict[str, T]) -> dict[str, T]:
+    """Give a field called `kind` its own name back."""
     return {"kind" if name == _KIND else name: value for name, value in arguments.items()}
 
 
 def _tool_name(variant: ConstructorInfo) -> str:
     """An action's name, in the characters that providers take."""
-    name = re.sub(r"[^\w-]", "_", variant.form.kind, flags=re.ASCII)[:60]
+    name = re.sub(r"[^\w-]", "_", variant.form.kind, flags=re.ASCII)[:_MAX_TOOL_NAME]
     # Where others were replaced, the position keeps names apart.
     return name if name == variant.form.kind else f"{name}_{variant.form.position}"
 
 
+def _outcome_text(outcome: Data, expected: str) -> str:
+    """The content of the expected outcome. Any other, such as `Failed`, is shown whole, with its constructor."""
+    return _content(outcome) if outcome.constructor == expected else _written(outcome)
+
+
 def _content(value: Data) -> str:
     """A constructor's one field, which is what was said or what a tool replied."""
-    return _written(next(iter(value.fields.values())) if len(value.fields) == 1 else value)
+    if len(value.fields) != 1:
+        return _written(value)
+    [field] = value.fields.values()
+    return _written(field)
 
 
 def _written(value: object) -> str:

@@ -20,6 +20,7 @@ MIN_TEXT = 240
 """The characters that are left of a text that is shortened as far as it can be."""
 
 _SHRINK_FACTOR = 0.7
+"""The share of its size that a conversation keeps, each time that the model finds it too long."""
 _MAX_GREETING = 30
 """A first message that is shorter than this is taken for a greeting."""
 _LATEST_STEPS = 2
@@ -118,6 +119,7 @@ def size(turns: Sequence[Message]) -> int:
 
 
 def _prefix_hashes(fixed_part: object, turns: Sequence[Message]) -> list[int]:
+    """A rolling hash of each prefix of the turns, from the empty one, so that a conversation is known as it grows."""
     return list(accumulate(turns, lambda prefix, turn: hash((prefix, turn)), initial=hash(fixed_part)))
 
 
@@ -141,6 +143,7 @@ def _essential(steps: Sequence[_Step]) -> set[int]:
 
 def _levelled(turns: list[Message], room: int) -> list[Message]:
     """Cut the longest texts to one length, the greatest at which all fit."""
+    # Water-filling: from the shortest up, a text that is within its equal share of what is left stays whole.
     lengths = sorted(len(turn.text) for turn in turns)
     left = room - (size(turns) - sum(lengths))  # tool calls are never cut
     limit = 0

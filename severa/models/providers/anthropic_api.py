@@ -32,7 +32,8 @@ _FEATURES = {
     "tools": r"tool",
     "system": r"\bsystem\b",
 }
-_STOPS = {"refusal": REFUSED, "max_tokens": CUT_OFF, "model_context_window_exceeded": CUT_OFF}
+_FINAL_STOPS = {"refusal": REFUSED, "max_tokens": CUT_OFF, "model_context_window_exceeded": CUT_OFF}
+"""The values of `stop_reason` after which asking again is of no use, each with its failure."""
 
 
 class AnthropicKind(LanguageModelKind):
@@ -74,7 +75,8 @@ class AnthropicApi:
         if "max_tokens" in lacking:
             limit = min(limit, _TOKENS_OF_ANY_MODEL)
         request: dict[str, Any] = {"model": self.model, "max_tokens": limit}
-        if usable := (prompt.sampling.keys() & _SAMPLING.keys()) - lacking:
+        usable = (prompt.sampling.keys() & _SAMPLING.keys()) - lacking
+        if usable:
             request["extra_body"] = {_SAMPLING[name]: prompt.sampling[name] for name in usable}
         strict = prompt.schema and strict_form(prompt.schema)
         if strict and "$defs" not in strict and "schema" not in lacking:  # it enforces no recursive schema
@@ -85,8 +87,11 @@ class AnthropicApi:
             request["tools"] = [_tool(tool) for tool in prompt.tools]
         if "system" in lacking:
             prompt = without_system(prompt)
+
+        # This API has the system message apart from the turns.
         turns = alternating(prompt.messages)
-        if system := [turn.text for turn in turns if turn.role == "system"]:
+        system = [turn.text for turn in turns if turn.role == "system"]
+        if system:
             request["system"] = "\n\n".join(system)
         request["messages"] = [_message(turn, position) for position, turn in enumerate(turns) if turn.role != "system"]
         return request
@@ -97,8 +102,8 @@ class AnthropicApi:
         content = body["content"]
         completion = Completion(text_of(content), _usage(body.get("usage")), reasoning=thinking_of(content))
         stop = str(body.get("stop_reason"))
-        if stop in _STOPS:
-            return replace(completion, failure=_STOPS[stop], final=True)
+        if stop in _FINAL_STOPS:
+            return replace(completion, failure=_FINAL_STOPS[stop], final=True)
         if stop == "schema_enforcement_failed":
             return replace(completion, failure="the reply does not match its schema")
         return completion.calling(_calls(content))
@@ -118,13 +123,17 @@ def _tool(tool: Tool) -> dict[str, Any]:
 
 
 def _message(turn: Message, position: int) -> dict[str, Any]:
+    """Write a turn. A call's id is made from its position, and its result is always the next turn."""
     if turn.role == "tool":
         result = {"type": "tool_result", "tool_use_id": f"call_{position - 1}", "content": turn.text}
         return {"role": "user", "content": [result]}
     if turn.call:
-        use = {"type": "tool_use", "id": f"call_{position}", "name": turn.call.name}
-        blocks = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
-        return {"role": "assistant", "content": [*blocks, use | {"input": json.loads(turn.call.arguments)}]}
+        blocks: list[dict[str, Any]] = []
+        if turn.text.strip():
+            blocks.append({"type": "text", "text": turn.text})
+        arguments = json.loads(turn.call.arguments)
+        blocks.append({"type": "tool_use", "id": f"call_{position}", "name": turn.call.name, "input": arguments})
+        return {"role": "assistant", "content": blocks}
     return {"role": turn.role, "content": turn.text}
 
 

@@ -76,6 +76,11 @@ def http_error(status: int, body: object, headers: Mapping[str, str]) -> Provide
 
 
 def _classify(status: int, message: str) -> ErrorCause:
+    """The first rule that matches decides, so what the message says outranks a vague status.
+
+    >>> _classify(400, "prompt is too long").name, _classify(400, "unknown field").name
+    ('CONTEXT_LENGTH', 'BAD_REQUEST')
+    """
     if status == 429:
         return ErrorCause.AUTH if "insufficient_quota" in message else ErrorCause.RATE_LIMIT
     if status == 413 or _CONTEXT_LENGTH.search(message):
@@ -87,7 +92,8 @@ def _classify(status: int, message: str) -> ErrorCause:
     if _NO_SUCH_MODEL.search(message):
         return ErrorCause.NOT_FOUND
     # "Contact support" is not about what the server supports.
-    if status == 501 or (status in (404, 500) and _UNSUPPORTED.search(message) and "contact" not in message):
+    lacks_feature = _UNSUPPORTED.search(message) and "contact" not in message
+    if status == 501 or (status in (404, 500) and lacks_feature):
         return ErrorCause.BAD_REQUEST
     # A redirect, or a loop of servers (508), also means that the base URL is wrong.
     if status in (404, 405, 410, 508) or status < 400:

@@ -81,7 +81,8 @@ class OpenAiApi:
                 prompt = with_tools_described(prompt)
         if "system" in lacking:
             prompt = without_system(prompt)
-        request["messages"] = [_message(turn, position) for position, turn in enumerate(alternating(prompt.messages))]
+        turns = alternating(prompt.messages)
+        request["messages"] = [_message(turn, position) for position, turn in enumerate(turns)]
         return request
 
     def completion(self, body: Any) -> Completion | None:
@@ -92,10 +93,12 @@ class OpenAiApi:
             case _:
                 return None
         # Compatible servers show reasoning in any of three places.
-        reasoning = text_of(message.get("reasoning_content")) or text_of(message.get("reasoning"))
-        completion = Completion(
-            text, _usage(body.get("usage")), reasoning=reasoning or thinking_of(message.get("content"))
+        reasoning = (
+            text_of(message.get("reasoning_content"))
+            or text_of(message.get("reasoning"))
+            or thinking_of(message.get("content"))
         )
+        completion = Completion(text, _usage(body.get("usage")), reasoning=reasoning)
         if message.get("refusal") or stop == "content_filter":
             return replace(completion, text=text_of(message.get("refusal")) or text, failure=REFUSED, final=True)
         if stop == "length":
@@ -129,7 +132,9 @@ def _message(turn: Message, position: int) -> dict[str, Any]:
 
 
 def _calls(entries: object) -> Iterator[Call]:
-    for entry in entries if isinstance(entries, list) else []:
+    if not isinstance(entries, list):
+        return
+    for entry in entries:
         match entry:
             case {"function": {"name": str(name)} as function}:
                 yield call_of(name, function.get("arguments"))

@@ -84,8 +84,8 @@ class RemoteChat:
     def _negotiate(self, prompt: Prompt) -> Completion:
         """Send ever plainer requests until one is taken: drop the feature that an error names, or else each in turn."""
         known = {feature for feature in self.api.features if _feature_key(feature, prompt) in self._unsupported}
-        named: dict[str, ErrorCause] = {}
-        guessed: list[str] = []
+        named: dict[str, ErrorCause] = {}  # dropped because an error named them
+        guessed: list[str] = []  # dropped on trial, after an error that named nothing
         headers = {"extra_headers": {VIA: prompt.via}} if prompt.via else {}
         while True:
             lacking = {*known, *named, *guessed}
@@ -101,10 +101,13 @@ class RemoteChat:
                     guessed.append(suspects[0])
                 else:
                     raise
-        # A full context says nothing of other prompts. Only the last guess may have mattered, and a mere guess is too
-        # little for which to overrule a caller's setting from now on.
+
+        # Remember what was refused, so that later calls need no trial. A full context says nothing of other prompts.
+        # Of the guesses only the last may have mattered, and a guess is too weak a reason to overrule a caller's
+        # sampling parameter from now on.
         refused = [feature for feature, cause in named.items() if cause is ErrorCause.BAD_REQUEST]
-        refused += [feature for feature in guessed[-1:] if feature not in prompt.sampling]
+        if guessed and guessed[-1] not in prompt.sampling:
+            refused.append(guessed[-1])
         self._unsupported.update(_feature_key(feature, prompt) for feature in refused)
         return completion
 
@@ -112,6 +115,7 @@ class RemoteChat:
         """The features that the failed request used, and without which it might succeed."""
         if error.cause not in (ErrorCause.BAD_REQUEST, ErrorCause.CONTEXT_LENGTH):
             return []
+        # A feature was used if the request is different without it.
         request = self.api.request(prompt, lacking)
         used = [feature for feature in self.api.features if self.api.request(prompt, lacking | {feature}) != request]
         if error.cause is ErrorCause.CONTEXT_LENGTH:  # the room asked for the reply may be all that does not fit
@@ -122,6 +126,7 @@ class RemoteChat:
         """Some servers accept a feature that they lack, which only their reply shows."""
         if completion.call is not None:
             self._has_called_tools = True
+        # A call in the text, from a server that has never made a proper one, shows that it has no tool calling.
         if prompt.tools and not self._has_called_tools and written_call(completion.text):
             self._unsupported.add(_feature_key("tools", prompt))
         if prompt.max_tokens and completion.usage.output_tokens > prompt.max_tokens:
@@ -144,7 +149,8 @@ class RemoteChat:
                 attempts += 1
                 waited += wait
                 wrong_address = error.cause is ErrorCause.UNREACHABLE and not self._has_answered
-                if wrong_address or attempts >= _MAX_ATTEMPTS.get(error.cause, 1) or waited > self.seconds:
+                out_of_attempts = attempts >= _MAX_ATTEMPTS.get(error.cause, 1)
+                if wrong_address or out_of_attempts or waited > self.seconds:
                     raise
                 sleep(wait)
 
@@ -159,6 +165,7 @@ class RemoteChat:
         except sdk.APIStatusError as error:
             raise http_error(error.status_code, error.body, error.response.headers) from None
         except (sdk.APIConnectionError, httpx2.HTTPError) as error:
+            # The SDK wraps an error in sending, but not one in reading the stream.
             origin = error.__cause__ if isinstance(error, sdk.APIConnectionError) else error
             if isinstance(origin, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
                 raise ProviderError(ErrorCause.UNREACHABLE, str(origin)) from None
@@ -264,6 +271,7 @@ def _normalized(completion: Completion, prompt: Prompt) -> Completion:
 
 
 def _completed_usage(counted: Usage, estimate: Usage) -> Usage:
+    """The server's counts, with estimates for those that it left out. The output includes the reasoning."""
     output = counted.output_tokens or estimate.output_tokens
     reasoning = counted.reasoning_tokens
     if reasoning > output:  # a server that counts the two apart

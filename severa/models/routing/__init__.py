@@ -3,8 +3,7 @@
 A router only decides who is asked. Every answer is checked by its guard like any other.
 
 - `router`: the router as a guard's model and as a chat, which moves up its list of models at each rejection.
-- `chooser`: where a query starts, by thresholds or by a fine-tuned model.
-- `scorer`: the perplexity on which the thresholds for models are set.
+- `chooser`: where a query starts, by thresholds on its IDF and its context's perplexity, or by a fine-tuned model.
 - `files`: reads and writes a router's TOML file.
 - `packing`: copies routers into a bundle.
 

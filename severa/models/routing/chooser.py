@@ -6,20 +6,25 @@ The fine-tuned router is a small language model that names a retriever and a mod
 
 from __future__ import annotations
 
+import math
 import re
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from severa.errors import ModelError
 from severa.lang.types import STRING
 from severa.library.retrieval.words import terms
 from severa.models.chat import Chat, Message, Prompt
+from severa.models.local.chat import locate, require_installed
 from severa.models.prompting.framing import SYSTEM_PARAMETERS
 from severa.models.routing.files import RouterSettings
-from severa.models.routing.scorer import PerplexityScorer
-from severa.runtime.model import Request
+from severa.models.secrets import scrub
+from severa.precision import default_device, fastest_type
+from severa.runtime.model import Request, describe_error
 from severa.runtime.public import to_json
 from severa.runtime.trace import NO_USAGE, Usage
 
@@ -32,6 +37,12 @@ _MAX_QUERY_CHARACTERS = 500
 _PAIR_TOKENS = 16
 _DECOMPOSE_TOKENS = 200
 _DECOMPOSE = "Write the two or three simpler questions that must be answered to answer this one, one to a line:\n\n"
+_LIST_MARKER = re.compile(r"^\s*(?:[-*]|\d+[.)])\s")
+_SCALAR_TYPES = ("int", "nat", "real", "bool")
+
+_MAX_CHARACTERS_PER_TOKEN = 20  # so that a long context is not tokenized in vain
+_MAX_EXPONENT = 700  # a little above this, `math.exp` overflows
+_scorer_lock = threading.Lock()
 
 
 class RoutingPair(NamedTuple):
@@ -56,6 +67,8 @@ class RoutingChoice(NamedTuple):
 
 @dataclass(frozen=True)
 class _PairChoice:
+    """What one of the two routers chose. The fine-tuned one may name no pair."""
+
     pair: RoutingPair | None
     why: str
     usage: Usage = NO_USAGE
@@ -94,10 +107,13 @@ class RouteChooser:
 
     def model(self, request: Request) -> RoutingChoice:
         """Choose the model that is asked first."""
-        query, context = query_and_context(request) if self._tuned or self._scorer else ("", None)
+        query, context = "", None
+        if self._tuned or self._scorer:  # otherwise every call starts alike, and its text need not be read
+            query, context = query_and_context(request)
         tuned = self._ask_tuned(query)
         if tuned.pair:
             return RoutingChoice(tuned.pair.effort, tuned.why, tuned.usage)
+        # The key is a hash, so that no long context is kept.
         untuned = self._once(hash((query, context)), lambda: self._by_perplexity(query, context))
         assert untuned.pair
         return RoutingChoice(untuned.pair.effort, tuned.why + untuned.why, tuned.usage)
@@ -106,19 +122,21 @@ class RouteChooser:
         """Ask for simpler questions. If there are none, the retriever takes the query apart by its own rules."""
         if self._decomposer is None:
             return [], NO_USAGE
-        completion = self._decomposer.complete(Prompt((Message("user", _DECOMPOSE + query),), _DECOMPOSE_TOKENS))
+        question = Message("user", _DECOMPOSE + query)
+        completion = self._decomposer.complete(Prompt((question,), max_tokens=_DECOMPOSE_TOKENS))
         if completion.failure:
             return [], completion.usage
         # Without their bullets or numbers, and without a line that only introduces the others.
-        lines = [re.sub(r"^\s*(?:[-*]|\d+[.)])\s", "", line).strip() for line in completion.text.splitlines()]
+        lines = [_LIST_MARKER.sub("", line).strip() for line in completion.text.splitlines()]
         return [line for line in lines if line and not line.endswith(":")], completion.usage
 
     def _by_perplexity(self, query: str, context: str | None) -> _PairChoice:
         thresholds = self.settings.thresholds.perplexity
         if self._scorer is None:  # every threshold is below 1, and so below any perplexity
-            return _PairChoice(RoutingPair(0, len(thresholds)), "where every call starts")
+            return _PairChoice(RoutingPair(tier=0, effort=len(thresholds)), "where every call starts")
         perplexity = measured_perplexity(self._scorer, query, context)
-        return _PairChoice(RoutingPair(0, model_effort(perplexity, thresholds)), f"perplexity {perplexity:.1f}")
+        effort = model_effort(perplexity, thresholds)
+        return _PairChoice(RoutingPair(tier=0, effort=effort), f"perplexity {perplexity:.1f}")
 
     def _ask_tuned(self, query: str) -> _PairChoice:
         chat = self._tuned
@@ -141,7 +159,8 @@ class RouteChooser:
         with self._lock:
             self._remembered[key] = replace(choice, usage=NO_USAGE)
             if len(self._remembered) > _MAX_REMEMBERED:
-                del self._remembered[next(iter(self._remembered))]
+                oldest = next(iter(self._remembered))
+                del self._remembered[oldest]
         return choice
 
 
@@ -163,6 +182,62 @@ def measured_perplexity(scorer: PerplexityScorer, query: str, context: str | Non
     return scorer.perplexity("", query) if context is None else scorer.perplexity(query, context)
 
 
+class PerplexityScorer:
+    """An `hf:` model that reads the last `tokens` tokens of a query, and scores the first `tokens` of its context."""
+
+    def __init__(self, source: str, tokens: int) -> None:
+        require_installed(f"the scorer `{source}`", "torch", "transformers")
+        self.source = source
+        self.tokens = tokens
+        self._place, self._version = locate(source.removeprefix("hf:"), Path())
+
+    def perplexity(self, query: str, context: str) -> float:
+        """The context's perplexity after the query. It is safe to call from many threads."""
+        try:
+            with _scorer_lock:
+                return perplexity(self._losses(query, context) if context.strip() else [])
+        except Exception as error:
+            raise ModelError(f"the scorer `{self.source}` cannot be run: {scrub(describe_error(error))}") from None
+
+    def _losses(self, query: str, context: str) -> list[float]:
+        """The negative log-likelihood of each scored token."""
+        import torch
+
+        model, tokenizer = _load_scorer(self._place, self._version)
+        # The query and the context each get at most half of the model's window.
+        window = getattr(model.config, "max_position_embeddings", 2 * self.tokens)
+        max_tokens = min(self.tokens, window // 2)
+        max_characters = max_tokens * _MAX_CHARACTERS_PER_TOKEN
+        texts = [f"{query[-max_characters:]}\n", context[:max_characters]]
+        given, scored = tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
+        given = given[-max_tokens:]
+        scored = scored[:max_tokens]
+        with torch.inference_mode():
+            tokens = torch.tensor([given + scored], device=model.device)
+            # Each token is predicted from the position before it, so the last is never read.
+            output = model(tokens[:, :-1], logits_to_keep=len(scored), use_cache=False)
+            logits = output.logits[0, -len(scored) :].float()
+            targets = tokens[0, len(given) :]
+            losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none")
+        return list(losses.tolist())
+
+
+def perplexity(losses: Sequence[float]) -> float:
+    """The perplexity of a text, from each token's negative log-likelihood. An empty one is as hard as can be."""
+    mean = math.fsum(losses) / len(losses) if losses else math.inf
+    return math.exp(mean) if mean < _MAX_EXPONENT else math.inf
+
+
+@cache
+def _load_scorer(place: str, version: str) -> tuple[Any, Any]:
+    """The model and its tokenizer. `version` is only part of the key, so that changed files are read again."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    device = default_device()
+    model = AutoModelForCausalLM.from_pretrained(place, dtype=fastest_type(device), trust_remote_code=False)
+    return model.to(device).eval(), AutoTokenizer.from_pretrained(place, trust_remote_code=False)
+
+
 # The fine-tuned router
 
 
@@ -171,7 +246,8 @@ def pair_prompt(query: str) -> Prompt:
 
     It is short and lists no choices: its length is the router's latency, and tuning teaches the rest.
     """
-    return Prompt((Message("user", query[:_MAX_QUERY_CHARACTERS]),), _PAIR_TOKENS, sampling={"temperature": 0})
+    question = Message("user", query[:_MAX_QUERY_CHARACTERS])
+    return Prompt((question,), max_tokens=_PAIR_TOKENS, sampling={"temperature": 0})
 
 
 def pair_text(pair: RoutingPair) -> str:
@@ -188,8 +264,10 @@ def read_pair(text: str, settings: RouterSettings) -> RoutingPair | None:
     found = re.fullmatch(r"([A-Z]) ?([1-9])\.?", text.strip().upper())
     if not found:
         return None
-    pair = RoutingPair(ord(found[1]) - ord("A"), int(found[2]) - 1)
-    return pair if pair.tier < len(settings.retrievers) and pair.effort < len(settings.models) else None
+    letter, digit = found.groups()
+    pair = RoutingPair(tier=ord(letter) - ord("A"), effort=int(digit) - 1)
+    exists = pair.tier < len(settings.retrievers) and pair.effort < len(settings.models)
+    return pair if exists else None
 
 
 # What a router reads in a request
@@ -206,8 +284,9 @@ def query_and_context(request: Request) -> tuple[str, str | None]:
     strings = [param for param in given if param.type == STRING]
     candidates = [param for param in strings if param.name in _QUERY_PARAMETERS] or strings
     query = given.pop(candidates[0]) if candidates else ""
-    others = [to_json(value) for param, value in given.items() if param.type.name not in ("int", "nat", "real", "bool")]
-    return query, "\n".join(_texts(others)) if others else None
+    others = [to_json(value) for param, value in given.items() if param.type.name not in _SCALAR_TYPES]
+    context = "\n".join(_texts(others)) if others else None
+    return query, context
 
 
 def _texts(form: object) -> Iterator[str]:

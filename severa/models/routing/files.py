@@ -27,7 +27,10 @@ MAX_NESTING = 3
 
 
 class _RouterTable(SettingsModel):
+    """A table of a router's file."""
+
     stored_name: ClassVar[str]
+    """What `repr` calls it."""
 
     def changed(self, **values: object) -> Self:
         """A copy with these values, which are not checked."""
@@ -167,9 +170,11 @@ def read_router(source: str, above: Sequence[Path] = ()) -> RouterFile:
     path = file.path.resolve()
     settings = _with_whole_paths(written, path.parent)
 
+    # Nested routers are read depth first. `chain` is the path to this one, so a file that is on it closes a cycle.
     chain = [*above, path]
     nested = {}
-    for inner in dict.fromkeys(model for model in settings.models if model.startswith(ROUTER)):
+    routers = [model for model in settings.models if model.startswith(ROUTER)]
+    for inner in dict.fromkeys(routers):
         target = Path(inner.removeprefix(ROUTER))
         names = " -> ".join(place.name for place in [*chain, target])
         if target in chain:
@@ -188,12 +193,14 @@ def read_router(source: str, above: Sequence[Path] = ()) -> RouterFile:
 
 def router_text(settings: RouterSettings) -> str:
     """Write the TOML that reads back as these settings. Those that have their defaults are left out."""
-    top = _not_default(settings)
-    tables = {name: value for name, value in top.items() if isinstance(value, _RouterTable)}
-    values = {name: value for name, value in top.items() if name not in tables}
-    parts = [_toml_lines({"format": ROUTER_FORMAT, **values})]
-    parts += [f"[{name}]\n{_toml_lines(_not_default(table))}" for name, table in tables.items()]
-    return "\n\n".join(parts) + "\n"
+    top_level: dict[str, object] = {"format": ROUTER_FORMAT}
+    tables = []
+    for name, value in _not_default(settings).items():
+        if isinstance(value, _RouterTable):
+            tables.append(f"[{name}]\n{_toml_lines(_not_default(value))}")
+        else:
+            top_level[name] = value
+    return "\n\n".join([_toml_lines(top_level), *tables]) + "\n"
 
 
 def anchored(source: str, folder: Path) -> str:
@@ -206,6 +213,7 @@ def anchored(source: str, folder: Path) -> str:
 
 
 def _with_whole_paths(settings: RouterSettings, folder: Path) -> RouterSettings:
+    """Resolve every path in the settings from the `folder` of their file."""
     adapter = str(folder / settings.tuned.adapter) if settings.tuned.adapter else ""
     return settings.changed(
         models=tuple(anchored(model, folder) for model in settings.models),
@@ -217,7 +225,11 @@ def _with_whole_paths(settings: RouterSettings, folder: Path) -> RouterSettings:
 
 def _not_default(table: _RouterTable) -> dict[str, object]:
     fields = type(table).model_fields
-    return {name: value for name, value in table if value != fields[name].get_default(call_default_factory=True)}
+    changed = {}
+    for name, value in table:
+        if value != fields[name].get_default(call_default_factory=True):
+            changed[name] = value
+    return changed
 
 
 def _toml_lines(values: Mapping[str, object]) -> str:

@@ -51,6 +51,7 @@ def packed_files(router: RouterFile) -> dict[str, bytes]:
         for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
             files[f"{_ADAPTER_FOLDER}/{name}"] = Path(settings.tuned.adapter, name).read_bytes()
         settings = settings.changed(tuned=settings.tuned.changed(adapter=_ADAPTER_FOLDER))
+    # Nested routers lie in sibling folders.
     copies = {name: f"{ROUTER}../../{packed_folder(inner)}/{_FILE_NAME}" for name, inner in router.nested.items()}
     settings = settings.changed(models=tuple(copies.get(name, name) for name in settings.models))
     files[_FILE_NAME] = router_text(settings).encode()

@@ -56,6 +56,8 @@ class Router:
         """Return the reply after so many rejections of this router's own, and whether its last model gave it."""
         started = time.perf_counter()
         choice = self.chooser.model(request)
+
+        # Walk up the list from the start, and charge each model the rejections that it has had.
         place = choice.place
         while rejections and place + 1 < len(self.models):
             samples = _samples_before_escalating(self.models[place], request)
@@ -71,6 +73,7 @@ class Router:
             is_last = is_last and is_last_within
         else:
             reply = ask(model, request)
+            # A deterministic model would only repeat itself.
             reply = replace(reply, final=reply.final or model.deterministic)
 
         route = Route(
@@ -107,10 +110,16 @@ class RetrieverPicker:
         query, idf = request.args
         choice = self.chooser.retriever(query, float(idf))
         retrievers = self.chooser.settings.retrievers
-        name = retrievers[min(choice.place + len(request.rejected), len(retrievers) - 1)]
-        parts, usage = self.chooser.decompose(query) if name == "decomposed" else ([], NO_USAGE)
+        place = min(choice.place + len(request.rejected), len(retrievers) - 1)
+        name = retrievers[place]
+
+        parts: list[str] = []
+        usage = choice.usage
+        if name == "decomposed":
+            parts, decomposing = self.chooser.decompose(query)
+            usage += decomposing
         route = Route(name, choice.why, time.perf_counter() - started)
-        return Reply({"kind": name.title(), "parts": parts}, usage=choice.usage + usage, route=route)
+        return Reply({"kind": name.title(), "parts": parts}, usage=usage, route=route)
 
 
 class ChatCascade:
@@ -124,8 +133,10 @@ class ChatCascade:
         self.retried = retried
 
     def complete(self, prompt: Prompt) -> Completion:
-        rejections = sum(message.role == "assistant" for message in prompt.messages) if self.retried else 0
-        start = min(rejections, len(self.chats) - 1)
+        start = 0
+        if self.retried:
+            rejections = sum(message.role == "assistant" for message in prompt.messages)
+            start = min(rejections, len(self.chats) - 1)
         usage = NO_USAGE
         for chat in self.chats[start:]:
             completion = chat.complete(prompt)
@@ -142,10 +153,10 @@ def _open_router(file: RouterFile, method: t.Method, folder: Path, options: Mode
         return registry.open_model(source, method, file.folder_of(source, folder), options)
 
     def open_chat(source: str, adapter: Path | None) -> Chat:
-        home = file.folder_of(source, folder)
+        module_folder = file.folder_of(source, folder)
         if adapter:
-            return registry.open_adapted_chat(source, adapter, home, options)
-        return registry.open_chat(source, home, options)
+            return registry.open_adapted_chat(source, adapter, module_folder, options)
+        return registry.open_chat(source, module_folder, options)
 
     chooser = RouteChooser(file.settings, open_chat)
     return Router(chooser, [open_model(source) for source in file.settings.models], file.labels)

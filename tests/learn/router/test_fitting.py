@@ -15,9 +15,7 @@ from severa.learn.router.thresholds import PairOutcomes, RoutingSignals, fit_thr
 from severa.models.meter import BudgetSpent
 from severa.models.routing.chooser import RoutingPair
 from severa.models.routing.files import ThresholdSettings, read_router
-from severa.models.routing.scorer import PerplexityScorer
-from tests.learn.rl.tiny import save_model
-from tests.learn.router.conftest import CITED_QA
+from tests.models.routing.conftest import CITED_QA
 
 QUESTIONS = CITED_QA / "questions.jsonl"
 TWO = 'models = ["python:readers:cheap", "python:readers:careful"]\n'
@@ -117,26 +115,6 @@ def test_a_shared_search_is_charged_to_every_pair(cited_qa, router, monkeypatch)
 def test_bad_options_are_refused(cited_qa, options, message):
     with pytest.raises(severa.UsageError, match=message):
         fit_router(cited_qa, **{"models": {"Llm": "router:inner.toml"}, "data": QUESTIONS, **options})
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    pytest.importorskip("peft", reason="local models need `tools/install --train`")
-    return save_model(tmp_path_factory.mktemp("tiny"), hidden_size=32, intermediate_size=64, head_dim=8)
-
-
-def test_the_perplexity_is_that_of_the_context_alone(tiny):
-    import torch
-    import transformers
-
-    model, tokenizer = (
-        kind.from_pretrained(tiny) for kind in (transformers.AutoModelForCausalLM, transformers.AutoTokenizer)
-    )
-    tokens = torch.tensor([tokenizer("why\nbecause").input_ids])
-    loss = model(tokens, labels=tokens.masked_fill(torch.arange(11) < 4, -100)).loss.item()
-    scorer = PerplexityScorer(f"hf:{tiny}", 7)
-    assert math.log(scorer.perplexity("why", "because of this")) == pytest.approx(loss, rel=0.02)
-    assert scorer.perplexity("why", " ") == math.inf
 
 
 def test_a_real_model_is_tuned_to_name_the_oracles_pair_and_travels(cited_qa, bundled, router, tiny, here, tmp_path):

@@ -10,9 +10,9 @@ from severa.learn.policy.sites import language_sites
 from severa.proof.gate import admit, read_spec
 from severa.proof.prover import prove
 from severa.runtime.public import to_json
-from tests.learn.router.conftest import CITED_QA
-from tests.support import ROOT
+from tests.support import ROOT, shipped_bundle
 
+CITED_QA = ROOT / "programs" / "cited_qa"
 RIVER = "On which river is Varmouth?"
 CORPUS = {row["id"]: row for row in map(json.loads, (CITED_QA / "corpus.jsonl").read_text().splitlines())}
 TRUE = {"id": "p1", "quote": "is a town on the river"}
@@ -27,6 +27,20 @@ def checked(run):
     """The number of false citations, by the benchmark's check, which shares no code with the contract."""
     record = {"outputs": to_json(run.outputs), "tools": run.trace.to_json()["tools"]}
     return false_citations(record, {id: row["text"] for id, row in CORPUS.items()})
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    """An empty current folder, and none of the developer's settings for retrieval."""
+    for name in ("SEVERA_CORPUS", "SEVERA_EMBEDDER", "SEVERA_RERANKER"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def cited_qa(tmp_path_factory):
+    return shipped_bundle("cited_qa", tmp_path_factory.mktemp("bundle") / "cited_qa")
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,4 @@
 import json
-import math
 import shutil
 from pathlib import Path
 
@@ -9,15 +8,12 @@ from click.testing import CliRunner
 import severa
 from severa.cli.main import main
 from severa.errors import ModelError
-from severa.library.retrieval.words import average_idf
 from severa.models.chat import Message, Prompt
 from severa.models.meter import ModelOptions
 from severa.models.registry import open_chat, open_models
-from severa.models.routing import scorer
-from severa.models.routing.chooser import model_effort, retriever_tier
 from severa.runtime.model import Request
 from severa.runtime.public import to_json
-from tests.learn.router.conftest import CITED_QA
+from tests.models.routing.conftest import CITED_QA
 from tests.models.server import KEY, Say, Server
 
 RIVER = "On which river is Varmouth?"
@@ -36,18 +32,6 @@ def server(monkeypatch):
         monkeypatch.setenv(server.url_name, server.url)
         monkeypatch.setenv(server.key_name, KEY)
         yield server
-
-
-def test_the_worked_example():
-    idf = average_idf(1000, [10, 100, 500])
-    assert (idf, retriever_tier(idf, (2, 3, 4))) == (pytest.approx(2.533634, abs=1e-6), 2)
-    perplexity = scorer.perplexity([1, 2, 3])
-    assert (perplexity, model_effort(perplexity, (5, 15))) == (pytest.approx(7.389056, abs=1e-6), 1)
-
-
-def test_an_empty_context_takes_the_highest_effort():
-    assert model_effort(scorer.perplexity([]), (5, 15)) == 2
-    assert scorer.perplexity([1e6]) == math.inf
 
 
 @pytest.mark.parametrize(
