@@ -30,7 +30,8 @@ SECONDS_A_RUN = 0.2
 
 def run_methods(program: Program, count: int) -> Counter[str]:
     """Run each method on generated inputs. The runtime itself checks the `ensures` on exit."""
-    machine, tally = Machine(program, check_seconds=SECONDS_A_RUN), Counter[str]()
+    machine = Machine(program, check_seconds=SECONDS_A_RUN)
+    tally: Counter[str] = Counter()
     for method in program.routines.values():
         if not isinstance(method, t.Method) or method.ghost:
             continue
@@ -50,6 +51,7 @@ def run_methods(program: Program, count: int) -> Counter[str]:
 
 
 def measure(name: str, text: str, count: int) -> Counter[str]:
+    """Count each stage that one program gets through."""
     tally = Counter({"programs": 1})
     try:
         written = parse(Source(name, text))

@@ -29,9 +29,12 @@ from severa.runtime.machine import Machine
 from severa.runtime.state import RunState
 
 SPEC = Path(__file__).resolve().parent.parent / "programs" / "tau2_retail" / "spec.dfy"
-RULE, CANCEL, LOCKED = "CancelOnlyPending", "cancel_pending_order", "pending (item modified)"
+RULE = "CancelOnlyPending"
+CANCEL = "cancel_pending_order"
+LOCKED = "pending (item modified)"
 STATUSES = ("pending", "delivered", LOCKED, "processed")
 EXPECTED = [True, False, True, False]
+"""Whether the rule lets an order of each of those statuses be cancelled."""
 LENGTHS = (125, 250, 500, 1000, 2000)
 ADDRESS = dict.fromkeys(("address1", "city", "country", "state", "zip"), "x")
 
@@ -69,8 +72,11 @@ def compiled(machine: Machine) -> tuple[list[RuleCall], list[RuleCall]]:
     for entry in read_messages(list(messages(len(STATUSES)))):
         conversation.record(entry.move or "")
         entry.conclude(conversation)
-    state, history, dialogue = RunState({}), conversation.history.value(), conversation.dialogue
-    known, rule = machine.compiler.routine("Observed")(state, 0, history), machine.compiler.routine(RULE)
+    state = RunState({})
+    history = conversation.history.value()
+    dialogue = conversation.dialogue
+    known = machine.compiler.routine("Observed")(state, 0, history)
+    rule = machine.compiler.routine(RULE)
     calls = [dialogue.read(Call(CANCEL, json.dumps(cancellation(n)))) for n in range(len(STATUSES))]
     actions = [machine.boundary.decode(call, dialogue.action) for call in calls]
     [check] = [check for check in machine.compiler.checks(machine.method(), "ensures") if check.id == RULE]
@@ -114,9 +120,12 @@ def by_cedar() -> list[RuleCall]:
 def by_z3() -> list[RuleCall]:
     """One solver holds the rule's negation, and each call adds only facts that were built beforehand."""
     context = z3.Context()
-    solver, (cancels, read, changed) = z3.Solver(ctx=context), z3.Bools("cancels read changed", context)
+    solver = z3.Solver(ctx=context)
+    cancels, read, changed = z3.Bools("cancels read changed", context)
     sort, statuses = z3.EnumSort("Status", STATUSES, context)
-    status, pending, locked = z3.Const("status", sort), statuses[0], statuses[STATUSES.index(LOCKED)]
+    status = z3.Const("status", sort)
+    pending = statuses[STATUSES.index("pending")]
+    locked = statuses[STATUSES.index(LOCKED)]
     solver.add(z3.Not(z3.Implies(z3.And(cancels, read, z3.Not(changed), status != locked), status == pending)))
 
     def rule(facts: Any) -> bool:
@@ -135,6 +144,8 @@ def seconds(work: Callable[[], object], rounds: int) -> float:
 
 
 def per_call(cases: list[RuleCall]) -> float:
+    """The seconds that one call takes, from rounds that are long enough to time."""
+
     def work() -> None:
         for case in many:
             case()
@@ -159,13 +170,16 @@ def bench_rule(machine: Machine) -> bool:
 
 def bench_replay(machine: Machine) -> bool:
     def work(log: list[dict[str, Any]]) -> CheckedConversation:
-        checker.check(read_messages(log), checked := CheckedConversation(0, 1, {}))
+        checked = CheckedConversation(0, 1, {})
+        checker.check(read_messages(log), checked)
         return checked
 
-    checker, costs = ContractChecker(machine), []
+    checker = ContractChecker(machine)
+    costs = []
     print("Replay: turns, breaches, milliseconds a turn, and that over the shortest conversation's")
     for length in LENGTHS:
-        checked = work(log := list(messages(length // 3)))
+        log = list(messages(length // 3))
+        checked = work(log)
         costs.append(seconds(partial(work, log), 2) / checked.moves)
         print(f"  {checked.moves:6}{len(checked.breaches):6}{costs[-1] * 1e3:9.3f}{costs[-1] / costs[0]:9.2f}")
     return costs[-1] <= 1.5 * costs[0]
@@ -175,8 +189,10 @@ def main() -> None:
     benches = {"rule": bench_rule, "replay": bench_replay}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=benches)
-    only, machine = parser.parse_args().only, Machine(read_program(SPEC))
-    if missed := [name for name, bench in benches.items() if only in (None, name) and not bench(machine)]:
+    only = parser.parse_args().only
+    machine = Machine(read_program(SPEC))
+    missed = [name for name, bench in benches.items() if only in (None, name) and not bench(machine)]
+    if missed:
         sys.exit(f"missed its target: {', '.join(missed)}")
 
 

@@ -80,6 +80,8 @@ method {:agent} Curve(x: real) returns (y: real) {
 
 @dataclass(frozen=True)
 class Timed:
+    """What some work returned, and the seconds that it took. `cpu` is that of its child processes."""
+
     value: Any
     wall: float
     cpu: float
@@ -91,9 +93,11 @@ class Timed:
 
 def timed(work: Callable[[], Any]) -> Timed:
     def cpu() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
 
-    wall, used = time.perf_counter(), cpu()
+    wall = time.perf_counter()
+    used = cpu()
     value = work()
     return Timed(value, time.perf_counter() - wall, cpu() - used)
 
@@ -108,13 +112,16 @@ def verify(cache: Path, *arguments: object) -> list[dict[str, Any]]:
 
 
 def candidate(i: int) -> str:
+    """The text of a candidate. No two are alike, and every fourth is wrong."""
     low = (0.5 if i % 4 == 3 else 1.0) + i / 1000
     return HELPERS + Template(SHAPES[i % len(SHAPES)]).substitute(low=f"{low:.3f}", high=f"{2 + i / 10:.1f}")
 
 
 def candidates(count: int, scratch: Path) -> bool:
+    """Time one `severa verify` against a Dafny process for each candidate. True if their verdicts agree."""
     print(f"{count} candidates, a quarter of them wrong, from a cold cache")
-    (folder := scratch / "candidates").mkdir()
+    folder = scratch / "candidates"
+    folder.mkdir()
     for i in range(count):
         (folder / f"{i:04}.dfy").write_text(candidate(i))
     together = timed(lambda: verify(scratch / "cache-1", folder, "--spec", SPEC))
@@ -122,7 +129,8 @@ def candidates(count: int, scratch: Path) -> bool:
     verdicts = [result["verdict"] for result in together.value]
 
     # Reading and printing the programs are left out of the time of the runs that severa is compared with.
-    dafny, spec = find_dafny(), read_spec(SPEC)
+    dafny = find_dafny()
+    spec = read_spec(SPEC)
     texts = [emit(admit(spec, candidate(i)), legacy=dafny.legacy).text for i in range(count)]
     same = True
     for workers in sorted({1, cores()}):
@@ -138,6 +146,7 @@ def candidates(count: int, scratch: Path) -> bool:
 
 
 def again(scratch: Path) -> bool:
+    """Time a run from a cold cache against one from a warm cache. True if their results agree."""
     print(f"severa verify {' '.join(FOLDERS)}")
     first, second = (timed(lambda: verify(scratch / "cache-2", *FOLDERS)) for _ in range(2))
     second.show("again")
@@ -153,10 +162,11 @@ def main() -> None:
     options = parser.parse_args()
     print(f"Dafny {find_dafny().version}, {cores()} cores, load {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as name:
-        agreed = [
-            options.only == "again" or candidates(options.candidates, Path(name)),
-            options.only == "candidates" or again(Path(name)),
-        ]
+        agreed = []
+        if options.only != "again":
+            agreed.append(candidates(options.candidates, Path(name)))
+        if options.only != "candidates":
+            agreed.append(again(Path(name)))
     print(f"load at the end {os.getloadavg()[0]:.1f}")
     sys.exit(not all(agreed))
 

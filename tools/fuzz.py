@@ -38,10 +38,14 @@ class TooSlow(BaseException):
 
 
 class Trials:
+    """Runs inputs through a target, tallies what becomes of them, and keeps those that show a bug."""
+
     def __init__(self, target: ModuleType, folder: Path) -> None:
-        self.target, self.folder = target, folder
+        self.target = target
+        self.folder = folder
         self.outcomes: Counter[str] = Counter()
         self.findings: dict[str, int] = {}
+        """For each kind of finding, the length of its shortest input."""
         self.slowest = 0.0
         signal.signal(signal.SIGPROF, _too_slow)
 
@@ -62,6 +66,7 @@ class Trials:
         self.slowest = max(self.slowest, time.process_time() - started)
 
     def _keep(self, content: bytes, error: BaseException) -> None:
+        """Save the shortest input of each kind. A kind is an error's type, and the last line of ours that it left."""
         frames = traceback.extract_tb(error.__traceback__)
         place = [frame for frame in frames if {"severa", "fuzzing"} & set(Path(frame.filename).parts[-4:-1])][-1]
         kind = f"{type(error).__name__}-{Path(place.filename).stem}-{place.lineno}"
@@ -81,10 +86,13 @@ def _too_slow(*_: object) -> None:
 
 
 def fuzz(target: ModuleType, folder: Path, minutes: float, seed: int) -> None:
+    """Run libFuzzer with the target's own mutations. It ends the process when the time is up."""
     import atheris
 
-    (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
-    seeds, trials = target.seeds(), Trials(target, folder)
+    corpus = folder / "corpus"
+    corpus.mkdir(parents=True, exist_ok=True)
+    seeds = target.seeds()
+    trials = Trials(target, folder)
     for content in seeds:
         (corpus / hashlib.sha1(content).hexdigest()).write_bytes(content)
     # Only branches are traced. Tracing comparisons too is slower, and the mutations already know the keywords.
@@ -96,7 +104,7 @@ def fuzz(target: ModuleType, folder: Path, minutes: float, seed: int) -> None:
 
     def mutate(content: bytes, room: int, chosen: int) -> bytes:
         chance = random.Random(chosen)
-        if chance.random() < 0.1:
+        if chance.random() < 0.1:  # now and then libFuzzer's own, which knows no syntax
             return atheris.Mutate(content, min(room, len(content) + 100))
         return target.mutate(content, chance.choice(seeds), chance)[:room]
 
@@ -120,7 +128,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--folder", type=Path, default=Path("out/fuzz"))
     args = parser.parse_args()
-    target, folder = TARGETS[args.target], args.folder / args.target
+    target = TARGETS[args.target]
+    folder = args.folder / args.target
     folder.mkdir(parents=True, exist_ok=True)
     for path in args.files:
         try:

@@ -30,11 +30,17 @@ from severa.proof.toolchain import find_dafny
 from severa.proof.verdicts import Verdict
 from tools.fuzzing.wrong_programs import GOAL, PRELUDE, WrongProgram, wrong_program
 
-PROVED, UNCHECKED = "PROVED FALSE", "PASSED AN UNDEFINED TERM"
-REFUSED, AT_GOAL, EARLIER = "refused", "stopped at the goal", "stopped before the goal"
+# What can become of a wrong program. The first two are bugs.
+PROVED = "PROVED FALSE"
+UNCHECKED = "PASSED AN UNDEFINED TERM"
+REFUSED = "refused"
+AT_GOAL = "stopped at the goal"
+EARLIER = "stopped before the goal"
+
 _PROGRAMS_A_CORE = 40
 _TIME_LIMIT = 8
 _PRELUDE = parse(Source("prelude", PRELUDE))
+# For each rule: the function that applies it, and a stand-in that does nothing.
 _WITHOUT = {
     2: ("severa.lang.workarounds.nests_risky_term", lambda program, quantifier, total: False),
     12: ("severa.lang.workarounds.unsplit", lambda quantifier: quantifier),
@@ -49,6 +55,7 @@ _WITHOUT = {
 
 @contextmanager
 def without(rules: Iterable[int]) -> Iterator[None]:
+    """Switch these rules off inside the block."""
     with ExitStack() as patches:
         for rule in rules:
             patches.enter_context(patch(*_WITHOUT[rule]))
@@ -57,7 +64,8 @@ def without(rules: Iterable[int]) -> Iterator[None]:
 
 def outcomes(seeds: Iterable[int]) -> dict[int, str]:
     """What becomes of each seed's program."""
-    found, programs = dict[int, str](), dict[int, Program]()
+    found: dict[int, str] = {}
+    programs: dict[int, Program] = {}
     for seed in seeds:
         try:
             programs[seed] = _read(wrong_program(seed).text)
@@ -77,6 +85,7 @@ def _read(text: str) -> Program:
 
 
 def _outcome(program: WrongProgram, verdict: Verdict) -> str:
+    """Say where the prover stopped a wrong program, if it did."""
     if verdict.outcome is not ProofOutcome.NOT_PROVED:
         return PROVED if verdict.proved else verdict.outcome.value
     goal = program.text[: program.text.index(GOAL)].count("\n") + 1
@@ -95,8 +104,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="that of the first program; the others count up from it")
     parser.add_argument("--without", type=int, nargs="+", choices=_WITHOUT, default=[], metavar="RULE")
     options = parser.parse_args()
-    seeds, step = range(options.seed, options.seed + options.programs), _PROGRAMS_A_CORE * cores()
-    tally, started = Counter[str](), time.monotonic()
+    seeds = range(options.seed, options.seed + options.programs)
+    step = _PROGRAMS_A_CORE * cores()
+    tally: Counter[str] = Counter()
+    started = time.monotonic()
     with without(options.without), suppress(KeyboardInterrupt):
         while seeds and time.monotonic() - started < 60 * options.minutes:
             for seed, outcome in outcomes(seeds[:step]).items():

@@ -72,7 +72,8 @@ def seeds() -> list[bytes]:
 
 
 def _csv(rows: list[Any], separator: str) -> str:
-    csv.writer(out := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(rows)
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator="\n").writerows(rows)
     return out.getvalue()
 
 
@@ -86,14 +87,16 @@ def mutate(content: bytes, donor: bytes, chance: Random) -> bytes:
 
 
 def _change_records(text: str, donor: str, chance: Random) -> str:
-    change_json(roots := values_of(text), values_of(donor) + values_of(text), _KEYS, chance)
+    roots = values_of(text)
+    change_json(roots, values_of(donor) + values_of(text), _KEYS, chance)
     return "\n".join(write(root, ensure_ascii=chance.random() < 0.5) for root in roots)
 
 
 def _change_cells(text: str, donor: str, chance: Random) -> str:
     separator = max(",;\t|", key=text.partition("\n")[0].count)
     rows = list(csv.reader(io.StringIO(text), delimiter=separator))
-    at = chance.randrange(len(row := chance.choice(rows)) or 1)
+    row = chance.choice(rows)
+    at = chance.randrange(len(row) or 1)
     match chance.randrange(8):
         case 0:
             for each in rows:
@@ -111,7 +114,9 @@ def _change_cells(text: str, donor: str, chance: Random) -> str:
 
 def run(content: bytes, folder: Path) -> str:
     spec, _ = _samples()[sum(content[:1]) % len(_samples())]
-    (path := folder / ("data.json" if len(content) % 16 == 0 else "data.csv")).write_bytes(content[1:])
+    # The length stands in for further choices, so that an input alone says how it is run.
+    path = folder / ("data.json" if len(content) % 16 == 0 else "data.csv")
+    path.write_bytes(content[1:])
     examples = read_examples(path, spec, labelled=len(content) % 2 == 0)
     parts = split(examples, 3)
     if len({example.input_key for example in examples}) == 1:

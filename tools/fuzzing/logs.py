@@ -40,6 +40,7 @@ Message = dict[str, Any]
 
 
 def _scripts() -> Iterator[tuple[int, list[Step]]]:
+    """Short conversations as tool calls with their replies, each with its contract's place in `_CONTRACTS`."""
     sign_in: Step = ("SignIn", {"email": "ann@example.com"}, "ann")
     yield 0, [sign_in, ("LookUp", {"id": "7"}, {"owner": "ann", "pending": True}), ("Cancel", {"id": "7"}, "ok")]
     yield 0, [("Cancel", {"id": "7"}, "Error: no such order"), ("HandOver", {}, None)]
@@ -57,7 +58,9 @@ def _scripts() -> Iterator[tuple[int, list[Step]]]:
 def _messages(steps: list[Step], dialect: str) -> Iterator[Message]:
     yield {"role": "system", "content": "Help."}
     for i, (name, arguments, reply) in enumerate(steps):
-        id, function, text = f"c{i}", {"name": name, "arguments": json.dumps(arguments)}, json.dumps(reply)
+        id = f"c{i}"
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        text = json.dumps(reply)
         yield {"role": "user", "content": [{"type": "text", "text": "Yes."}, {"type": "image_url"}] if i else "Hi"}
         if dialect == "openai":
             yield {"role": "assistant", "content": "Well.", "tool_calls": [{"id": id, "function": function}]}
@@ -71,6 +74,7 @@ def _messages(steps: list[Step], dialect: str) -> Iterator[Message]:
 
 
 def _layouts(messages: list[Message]) -> Iterator[str]:
+    """The same messages in each layout of file."""
     held = [{"id": trial, "task_id": "1", "trial": trial, "messages": messages[: 4 + 99 * trial]} for trial in (0, 1)]
     yield from (write(messages), write(held, indent=1), write({"info": {}, "simulations": held}, indent=1))
     yield write({"messages": messages[:-1], "response": {"choices": [{"message": messages[-1]}]}})
@@ -99,7 +103,8 @@ def mutate(content: bytes, donor: bytes, chance: Random) -> bytes:
 
 
 def run(content: bytes, folder: Path) -> str:
-    (path := folder / "log.json").write_bytes(content[1:])
+    path = folder / "log.json"
+    path.write_bytes(content[1:])
     # A small window puts its edge inside the values of even a short file.
     with (
         patch.multiple(replaying, **_COMPILED),

@@ -50,7 +50,10 @@ def places(root: Any) -> Iterator[tuple[Any, Any]]:
     stack = [root]
     while stack:
         holder = stack.pop()
-        for key in range(len(holder)) if isinstance(holder, list) else holder if isinstance(holder, dict) else ():
+        if not isinstance(holder, list | dict):
+            continue
+        keys = range(len(holder)) if isinstance(holder, list) else holder
+        for key in keys:
             yield holder, key
             stack.append(holder[key])
 
@@ -58,13 +61,17 @@ def places(root: Any) -> Iterator[tuple[Any, Any]]:
 def change_json(roots: list[Any], donors: list[Any], keys: Sequence[str], chance: Random) -> None:
     """Change one place, which may be inside a string that itself holds JSON."""
     holder, key = chance.choice([*places(roots)] or [([None], 0)])
-    old, offered = holder[key], [*places(donors)] or [([None], 0)]
+    old = holder[key]
+    offered = [*places(donors)] or [([None], 0)]
     if isinstance(old, str) and old.startswith(("{", "[")) and (inner := values_of(old)) and chance.random() < 0.8:
         change_json(inner, donors, keys, chance)
         holder[key] = write(inner[0]) if inner else ""
         return
-    kin = [other[name] for other, name in offered if name == key]
-    new = json.loads(json.dumps(chance.choice(kin if kin and chance.random() < 0.6 else [o[n] for o, n in offered])))
+    # Crossover: the new value is a donor's, most often one under the same key, which is likely to have the right type.
+    choices = [other[name] for other, name in offered if name == key]
+    if not (choices and chance.random() < 0.6):
+        choices = [other[name] for other, name in offered]
+    new = json.loads(json.dumps(chance.choice(choices)))
     size = count(chance, len(json.dumps(old)))
     match chance.randrange(9):
         case 0:
@@ -84,21 +91,25 @@ def change_json(roots: list[Any], donors: list[Any], keys: Sequence[str], chance
         case 5:
             holder[key] = change_text(old if isinstance(old, str) else "", chance)
         case 6 if chance.random() < 0.3:
-            holder[key] = f"<raw {'[' * (depth := count(chance, 2))}{']' * depth}>"
+            depth = count(chance, 2)
+            holder[key] = f"<raw {'[' * depth}{']' * depth}>"
         case _:
             holder[key] = new
 
 
 def change_text(text: str, chance: Random) -> str:
+    """Replace, extend, cut or stretch a string, with something that readers often get wrong."""
     odd = chance.choice(chance.choice([TEXTS, TEXTS, NUMERALS, _MARKS]))
     at = chance.randint(0, len(text))
-    repeated = text[:at] + (part := text[at : at + 2] or odd) * count(chance, len(part)) + text[at:] + odd
+    part = text[at : at + 2] or odd
+    repeated = text[:at] + part * count(chance, len(part)) + text[at:] + odd
     return chance.choice([odd, odd, text[:at] + odd + text[at:], text.swapcase(), text[:at], repeated])
 
 
 def change_file(text: str, donor: str, chance: Random) -> bytes:
     """Damage that knows only of lines, punctuation and encodings."""
-    at, lines = chance.randint(0, len(text)), text.split("\n")
+    at = chance.randint(0, len(text))
+    lines = text.split("\n")
     line = chance.randrange(len(lines))
     match chance.randrange(7):
         case 0:
@@ -112,7 +123,8 @@ def change_file(text: str, donor: str, chance: Random) -> bytes:
             lines.insert(line, chance.choice([*donor.split("\n"), *TEXTS]))
             text = "\n".join(lines)
         case 4:
-            text = text[:at] + (part := text[at : at + chance.randint(1, 9)]) * count(chance, len(part)) + text[at:]
+            part = text[at : at + chance.randint(1, 9)]
+            text = text[:at] + part * count(chance, len(part)) + text[at:]
         case 5:
             text = text.replace(chance.choice(_MARKS), chance.choice(_MARKS), chance.choice([1, -1]))
         case _:

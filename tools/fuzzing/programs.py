@@ -70,13 +70,17 @@ def seeds() -> list[bytes]:
 
 
 def _closures(declarations: Sequence[t.Declaration]) -> Iterator[str]:
+    """Each declaration with all that it needs, where that is short enough for a seed."""
     for declaration in declarations:
-        if len(text := _needed(declarations, declaration.name)) <= _LONGEST_SEED:
+        text = _needed(declarations, declaration.name)
+        if len(text) <= _LONGEST_SEED:
             yield text
 
 
 def _needed(declarations: Sequence[t.Declaration], text: str) -> str:
-    words, found = set(_WORD.findall(text)), dict[int, str]()
+    """The declarations that a text names, directly or through others. It stops early if they grow too long."""
+    words = set(_WORD.findall(text))
+    found: dict[int, str] = {}
     while fresh := [i for i, d in enumerate(declarations) if i not in found and not words.isdisjoint(_names(d))]:
         found |= {i: re.sub(r"/\*.*?\*/|(?<= ) +", "", show(declarations[i]), flags=re.DOTALL) for i in fresh}
         words.update(*(_WORD.findall(found[i]) for i in fresh))
@@ -102,15 +106,18 @@ def _stretches(text: str) -> list[tuple[str, int, int]]:
 
 
 def mutate(content: bytes, donor: bytes, chance: Random) -> bytes:
-    text, other = content.decode(errors="replace"), donor.decode()
+    text = content.decode(errors="replace")
+    other = donor.decode()
     if chance.random() < 0.65 and len(text) < 5_000 and _stretches(text):
         return as_bytes(_change_node(text, other, chance))
     return as_bytes(_change_words(text, other, chance))
 
 
 def _change_node(text: str, donor: str, chance: Random) -> str:
+    """A grammar-aware mutation: swap one node for another of its kind, or wrap it in a form that keeps its type."""
     kind, start, end = chance.choice(_stretches(text))
-    old, source = text[start:end], chance.choice([text, text, donor])
+    old = text[start:end]
+    source = chance.choice([text, text, donor])
     kin = chance.choice([source[a:b] for its, a, b in _stretches(source) if its == kind] or [old])
     form = chance.choice({"Expr": _EXPRESSIONS, "Stmt": _STATEMENTS}.get(kind, ("$, $", "$ $", "$ | $")))
     match chance.randrange(12):
@@ -132,13 +139,18 @@ def _change_node(text: str, donor: str, chance: Random) -> str:
 
 
 def _change_words(text: str, donor: str, chance: Random) -> str:
+    """A mutation of a few tokens, which also works on a text that does not parse."""
     words = [found.span() for found in _WORD.finditer(text)] or [(0, 0)]
     at = chance.randrange(len(words))
-    start, end = words[at][0], words[min(at + chance.choice([0, 0, 0, 1, 2, 5]), len(words) - 1)][1]
-    old, own = text[start:end], text[slice(*chance.choice(words))]
+    last = min(at + chance.choice([0, 0, 0, 1, 2, 5]), len(words) - 1)
+    start = words[at][0]
+    end = words[last][1]
+    old = text[start:end]
+    own = text[slice(*chance.choice(words))]  # some other word of this text
     match chance.randrange(8):
         case 0 | 1 if types := list(_TYPE.finditer(text)):
-            start, end = (found := chance.choice(types)).span()
+            found = chance.choice(types)
+            start, end = found.span()
             new = chance.choice(_TYPES).replace("$", found[0])
             if chance.random() < 0.5:
                 return re.sub(rf"\b{found[0]}\b", new, text)
@@ -174,11 +186,13 @@ def run(content: bytes, folder: Path) -> str:
         if not routine.ghost and not routine.has("model"):
             compiler.routine(routine.name)
     if program.agent:
-        compiler.checks(program.agent, "requires"), compiler.checks(program.agent, "ensures")
+        compiler.checks(program.agent, "requires")
+        compiler.checks(program.agent, "ensures")
     return "admitted"
 
 
 def _round_trip(written: tuple[t.Declaration, ...]) -> None:
+    """Check that printing the declarations and parsing them again gives the same tree."""
     try:
         again = parse(Source("printed", show_program(written)))
     except SourceError as error:

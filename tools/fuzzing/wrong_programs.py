@@ -210,7 +210,9 @@ class WrongProgram:
 
 
 def wrong_program(seed: int) -> WrongProgram:
-    return (_after_arithmetic if seed % 10 == 5 else _after_partial_term)(random.Random(seed))
+    """The program for a seed, which is always the same."""
+    chance = random.Random(seed)
+    return _after_arithmetic(chance) if seed % 10 == 5 else _after_partial_term(chance)
 
 
 def _after_arithmetic(chance: random.Random) -> WrongProgram:
@@ -253,11 +255,13 @@ def _after_partial_term(chance: random.Random) -> WrongProgram:
             part = nest(chance.choice(templates), part)
         return part
 
-    variable, well_formed = chance.choice("xxk"), chance.random() < 0.7
+    variable = chance.choice("xxk")
+    well_formed = chance.random() < 0.7
     term, condition = (nest(template, variable) for template in chance.choice(_PARTIAL))
     site = chance.choice(_SITES)
     if not well_formed and chance.random() < 0.15:
         term, site = _ENDLESS, _RECURSION
+    # Build outwards: an integer, a condition on it, what protects it, the binder of `k`, and then its site.
     text = nest_some(_INT_OF_INT, term)
     if variable == "k" and chance.random() < 0.5:
         text = f"Tag(k) <= Tag(k + {text})"  # a matching loop, which Dafny rewrites

@@ -1,7 +1,7 @@
 """A short run of tools/fuzz_verifier.py, and proof that it can find something."""
 
 from severa.proof.toolchain import find_dafny
-from tools.fuzz_verifier import AT_GOAL, PROVED, UNCHECKED, outcomes, without
+from tools.fuzz_verifier import _WITHOUT, AT_GOAL, PROVED, UNCHECKED, outcomes, without
 
 SPLIT, MULTISET_INDEX, INTERVAL = 144, 199, 45
 """Seeds that the generator found when rules 12, 14 and 23 were off."""
@@ -19,3 +19,8 @@ def test_it_finds_the_bug_of_a_rule_that_is_off():
         found = outcomes([SPLIT, MULTISET_INDEX, INTERVAL])
     assert found[MULTISET_INDEX] in (PROVED, UNCHECKED)
     assert found[SPLIT] == found[INTERVAL] == PROVED or not find_dafny().legacy, "these are known to fool only 2.3"
+
+
+def test_each_rule_that_the_search_can_switch_off_still_has_its_function():
+    with without(_WITHOUT):  # `patch` raises for a name that is gone
+        pass
