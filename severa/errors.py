@@ -82,6 +82,7 @@ class ModelError(SeveraError):
     exit_status = 3
 
 
+# The words in which the system, Python and native libraries report each.
 _NO_SPACE = [*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "No usable temporary directory"]
 _NO_MEMORY = [os.strerror(errno.ENOMEM), "can't start new thread", "can't allocate memory", "failed to map segment"]
 

@@ -1,5 +1,4 @@
-"""Writing files and folders atomically, with permissions no wider than those of their sources or of what they
-replace.
+"""Writes files and folders atomically, with permissions no wider than those of their sources or of what they replace.
 
 A file is drafted in a private folder, given its mode there, and only then put in its place.
 """
@@ -82,7 +81,7 @@ def restrict(path: Path, sources: Iterable[Path | None], *, by_folders: bool = T
             if by_folders:
                 for folder in set(source.resolve().parents) - shared_folders:
                     allowed &= _audience(folder, group)
-        if allowed == stat.S_IRWXU:
+        if allowed == stat.S_IRWXU:  # It is already private, so no further source can narrow it.
             break
     if allowed == _ALL_PERMISSIONS:
         return
@@ -122,11 +121,13 @@ def _mode_in_group(path: Path, group: int) -> int:
     mode = stat.S_IMODE(status.st_mode)
     if status.st_gid == group:
         return mode
+    # To the old file, the new group's members may be mere others. So they keep only what the group and others both had.
     others_as_group = (mode & stat.S_IRWXO) << 3
     return (mode & ~stat.S_IRWXG) | (mode & others_as_group)
 
 
 def _narrow(path: Path, allowed: int) -> None:
+    """Take from a file each permission that is not `allowed`."""
     mode = stat.S_IMODE(path.stat().st_mode)
     excess = mode & _ALL_PERMISSIONS & ~allowed
     if excess:
@@ -134,6 +135,7 @@ def _narrow(path: Path, allowed: int) -> None:
 
 
 def _tree(top: Path) -> Iterator[Path]:
+    """Yield a path and, if it is a folder, all that is under it."""
     yield top
     if os.path.isdir(top):  # noqa: PTH112 (never raises)
         yield from top.rglob("*")

@@ -66,9 +66,11 @@ class SettingsModel(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _prepare(cls, value: object, info: ValidationInfo) -> object:
+        """Before each field's own check: respell a file's value, and apply the limits that all numbers have."""
         if info.context == _FROM_TOML and info.field_name:
             value = _respell(value, cls.model_fields[info.field_name].annotation)
-        for item in value if isinstance(value, tuple) else [value]:
+        items = value if isinstance(value, tuple) else (value,)
+        for item in items:
             if isinstance(item, int | float) and not 0 <= item < _MAX_NUMBER:
                 raise PydanticCustomError("number_range", "Input should be finite, and 0 or more")
         return value
@@ -108,6 +110,7 @@ class SettingsFile:
             return model.model_validate(self._values, context=_FROM_TOML)
         except ValidationError as error:
             details = sorted(error.errors(), key=lambda detail: _position(self._values, _key_of(detail)))
+        # Several wrong items of one list are one mistake.
         mistakes = dict.fromkeys(_explain(model, self._values, detail, self._taken) for detail in details)
         messages = [str(self.error(mistake.key, mistake.cause, mistake.help)) for mistake in mistakes]
         raise UsageError("\n".join(messages[:_MAX_ERRORS_SHOWN]))
@@ -120,6 +123,7 @@ class SettingsFile:
         return UsageError(message)
 
     def _location(self, key: Key) -> str:
+        """Where a key, or anything in a table, was set: by an override, on a line, or else just in the file."""
         for overridden, override in self._overrides.items():
             if overridden[: len(key)] == key:
                 return f"--set {override[:80]}"
@@ -151,10 +155,12 @@ def show_value(value: object) -> str:
 
 
 def _parse_key(text: str) -> Key:
+    """Split a dotted key, in its one spelling: `Lora."Learning-Rate"` gives `("lora", "learning_rate")`."""
     return tuple(part.strip(" \t\"'").lower().replace("-", "_") for part in text.split("."))
 
 
 def _normalize_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy a table with each key in its one spelling. Raises ValueError if two then clash."""
     normalized = {}
     for name, value in table.items():
         normalized[".".join(_parse_key(name))] = _normalize_keys(value) if isinstance(value, dict) else value
@@ -164,6 +170,7 @@ def _normalize_keys(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _apply_override(table: dict[str, Any], override: str) -> Key:
+    """Set the value that a `--set` gives, making any table on the way to it, and return its key."""
     name, equals, text = override.partition("=")
     key = _parse_key(name)
     if not (equals and all(key)):
@@ -209,7 +216,8 @@ def _explain(
         # A validator raised a `SettingError`. A table's own validator names the setting only in the message.
         cause = str(error["ctx"]["error"])
         table = key if _is_table(_annotation_at(root, key)) else key[:-1]
-        return _Mistake((*table, *cause.split("`")[1].split(".")), cause)
+        name = cause.split("`")[1]
+        return _Mistake((*table, *name.split(".")), cause)
 
     fields = _annotation_at(root, key[:-1]).model_fields
     if error["type"] == "extra_forbidden":
@@ -221,6 +229,7 @@ def _explain(
         value = float(error["input"]) if field.annotation is float else error["input"]
         return _Mistake(key, f"`{key[-1]}` must be {_describe_bounds(field, error['type'])}, not {value!r}")
 
+    # What is left is a wrong type. The value is shown as it was written, and not as it was respelt.
     written: Any = values
     for part in key:
         written = written[part]
@@ -231,6 +240,7 @@ def _explain(
 
 
 def _describe_bounds(field: FieldInfo, error_type: str) -> str:
+    """Say in words what a number may be: its whole range, or else the bound that it broke."""
     bounds = {
         name: f"{getattr(constraint, name):,}"
         for constraint in field.metadata
@@ -286,6 +296,7 @@ def _position(values: Mapping[str, Any], key: Key) -> list[int]:
 
 
 def _annotation_at(root: type[SettingsModel], key: Key) -> Any:
+    """The type of the setting or the table at a key."""
     annotation: Any = root
     for part in key:
         annotation = annotation.model_fields[part].annotation

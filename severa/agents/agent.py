@@ -54,12 +54,14 @@ class Agent:
         self.machine = Machine(self.program, folder)
         self.name = self.machine.method().name
 
+        # The caller's models override the bundle's. Each is then given what was learnt for it.
         recorded = {name: source for name, source in self.manifest.get("models", {}).items() if isinstance(source, str)}
         self.sources = {**recorded, **models}
         """The MODEL string or the callable behind each model method."""
         opened = open_models(self.program, self.sources, folder, options)
         opened = with_adapters(opened, self.sources, bundle.adapters, folder, options)
-        self.models = with_weights(self.program, with_playbooks(opened, bundle.playbooks), self.weights)
+        advised = with_playbooks(opened, bundle.playbooks)
+        self.models = with_weights(self.program, advised, self.weights)
         # The model methods with no source are numeric ones, which run on the bundle's weights.
         self._fitted_models = self.models.keys() - opened.keys()
 
@@ -88,9 +90,10 @@ class Agent:
     def run(self, /, *args: object, **inputs: object) -> Run:
         """Run the agent as a call does, and return the `output` together with its `trace`."""
         names = [param.name for param in self.machine.method().params]
-        if len(args) > len(names) or not inputs.keys().isdisjoint(names[: len(args)]):
+        positional = dict(zip(names, args, strict=False))
+        if len(args) > len(names) or positional.keys() & inputs.keys():
             raise InputError(f"`{self.name}` takes each of these once: {', '.join(names) or 'no arguments'}")
-        run = self.machine.run(dict(zip(names, args, strict=False)) | inputs, self.models)
+        run = self.machine.run(positional | inputs, self.models)
         run.trace.notes += self.notes
         for call in run.trace.calls:
             if call.model in self._fitted_models and call.site not in self.weights:

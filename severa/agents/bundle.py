@@ -130,6 +130,7 @@ def read_adapters(path: Path, manifest: Mapping[str, Any]) -> Adapters:
     adapters = {}
     for site, entry in table.items():
         match entry:
+            # The folder's name comes from the manifest, so it is held to a form that cannot lead out of the bundle.
             case {"model": str(model), "base": str(base), "folder": str(name)} if re.fullmatch(r"adapters/\w+", name):
                 adapters[site] = Adapter(model, _absolute_source(base, path), (path / name).absolute())
             case _:
@@ -147,8 +148,10 @@ def read_playbooks(path: Path, manifest: Mapping[str, Any], program: Program) ->
         return {}
     if not (path / PLAYBOOKS).is_file():
         raise BundleError(f"{path} has lost its {PLAYBOOKS}\n  help: to go without advice, keep it with no `sites`")
-    reached = CallSites(program).under(program.agent.name, program.agent.name) if program.agent else ()
-    sites = [site for site, _, model in reached if model.setting("model") == "llm"]
+    sites = []
+    if program.agent:
+        reached = CallSites(program).under(program.agent.name, site=program.agent.name)
+        sites = [site for site, _, model in reached if model.setting("model") == "llm"]
     return playbooks_from_json(_read_object(path / PLAYBOOKS), sites, str(path / PLAYBOOKS))
 
 
@@ -161,8 +164,10 @@ def check_destination(path: Path) -> None:
                 raise BundleError(f"{path} holds files and is not a bundle\n  help: name a new folder with `--out`")
             read_manifest(path)
         above = next(folder for folder in path.parents if folder.exists())
-        if (path.exists() and not path.is_dir()) or not above.is_dir():
-            raise BundleError(f"{path if path.exists() else above} is a file, and a bundle is a folder")
+        nearest = path if path.exists() else above
+        if not nearest.is_dir():
+            raise BundleError(f"{nearest} is a file, and a bundle is a folder")
+        # The new bundle is drafted beside the old one, so it is the folder above that must be writable.
         if not os.access(above, os.W_OK | os.X_OK):
             raise BundleError(f"cannot write a bundle in {above}: permission denied")
         if Path.cwd().is_relative_to(path):
@@ -203,11 +208,12 @@ def write_bundle(
     def relative(source: str) -> str:
         return OWN_MODEL if source == own_model else source
 
-    format = 1
+    format = 1  # the lowest that will do: see `BUNDLE_FORMAT`
     adapter_table = {}
     for site, adapter in (adapters or {}).items():
         format = 2
-        entry = adapter_table[site] = adapter.to_json() | {"base": relative(adapter.base)}
+        entry = adapter.to_json() | {"base": relative(adapter.base)}
+        adapter_table[site] = entry
         for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
             contents[f"{entry['folder']}/{file}"] = (adapter.folder / file).read_bytes()
     advice = {site: playbook for site, playbook in (playbooks or {}).items() if playbook.text}
@@ -235,11 +241,13 @@ def _replace_bundle(path: Path, contents: Mapping[str, bytes], model: Path | Non
     """Put a folder with these contents at `path` in one step, keeping what the user added to the old bundle."""
 
     def left_behind(folder: str, names: list[str]) -> list[str]:
+        """What is not copied from the old bundle: its model, if there is a new one."""
         return [MODEL_FOLDER] if model and folder == str(path) else []
 
     try:
         with atomic_folder(path) as draft:
             if (path / MANIFEST).exists():
+                # Copy the old folder and remove the old bundle's own files, which leaves those that the user added.
                 shutil.copytree(path, draft, symlinks=True, ignore=left_behind, dirs_exist_ok=True)
                 _remove(draft, {*read_manifest(path)["files"], *contents})
             if model:
@@ -274,6 +282,7 @@ def _remove(folder: Path, names: set[str]) -> None:
 
 
 def _read_object(path: Path) -> dict[str, Any]:
+    """Read one of a bundle's JSON files, each of which holds an object."""
     try:
         found = json.loads(decode_text(path.read_bytes(), f"{path} is damaged: {path.name}", BundleError))
     except OSError as error:

@@ -96,6 +96,7 @@ class Destination:
         return None if self._states_the_spec() else f"`{name}`, from another spec or an earlier form of this one"
 
     def _states_the_spec(self) -> bool:
+        """Whether the old program holds every declaration of the new spec."""
         try:
             old = load_text(Source(PROGRAM, read_text(self.path / PROGRAM)))
         except SeveraError:
@@ -105,10 +106,12 @@ class Destination:
     def _lost_edits(self, manifest: Mapping[str, Any]) -> Iterator[str]:
         """Name the files that the user changed or added, and that the new bundle would not have as they are."""
         for name in dict.fromkeys([*manifest["files"], *self.files]):
-            if (self.path / name).is_file():
-                found = (self.path / name).read_bytes()
-                if found != self.files.get(name) and _sha256(found) != manifest["files"].get(name):
-                    yield f"your changes to {name}"
+            if not (self.path / name).is_file():
+                continue
+            found = (self.path / name).read_bytes()
+            is_edited = _sha256(found) != manifest["files"].get(name)
+            if is_edited and found != self.files.get(name):
+                yield f"your changes to {name}"
 
     def _lost_fit(self, manifest: Mapping[str, Any]) -> Iterator[str]:
         """Name the old weights, or a formula with its constants in its text, unless they are kept or refitted."""

@@ -38,7 +38,7 @@ class DataHash:
 
 @dataclass(frozen=True)
 class Origins:
-    """The user's files behind a bundle. Its manifest keeps those up to `copies`, with relative paths."""
+    """The user's files behind a bundle. Its manifest keeps the first four fields, with relative paths."""
 
     spec: Path | None = None
     data: Path | None = None
@@ -117,11 +117,13 @@ def stale_copies(manifest: Mapping[str, Any], folder: Path) -> Iterator[str]:
     """
     originals = Origins.read(manifest, folder).copies
     for name in manifest.get("files", ()):
-        if name in originals or name.endswith(".py"):
-            source = next(filter(os.path.isfile, (originals.get(name, name), name)), None)
-            with suppress(OSError, ValueError):
-                if source and not filecmp.cmp(source, folder / name, shallow=False):
-                    yield (
-                        f"the bundle's copy of {name} differs from your {os.path.relpath(source)}; "
-                        "to bring it up to date, copy that over it, or write the bundle again"
-                    )
+        if name not in originals and not name.endswith(".py"):
+            continue
+        places = (originals.get(name, name), name)
+        source = next(filter(os.path.isfile, places), None)
+        with suppress(OSError, ValueError):
+            if source and not filecmp.cmp(source, folder / name, shallow=False):
+                yield (
+                    f"the bundle's copy of {name} differs from your {os.path.relpath(source)}; "
+                    "to bring it up to date, copy that over it, or write the bundle again"
+                )

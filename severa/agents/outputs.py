@@ -44,6 +44,7 @@ def json_lines(name: str, *layouts: str) -> OutputKind:
 
     def fits(line: bytes) -> bool:
         try:
+            # Only the keys matter. Integers stay text, since Python refuses to read very long ones.
             return line.startswith(b"{") and list(json.loads(line, parse_int=str)) in known
         except (ValueError, RecursionError):
             return False
@@ -114,6 +115,7 @@ class OutputFile:
                 file.writelines(f"{dumps(form, plain=True)}\n" for form in forms)
 
     def _check_kind(self) -> None:
+        """Refuse to replace a file that has contents, unless it is an earlier output of this kind."""
         if self.path.exists() and self.path.stat().st_size and not self.kind.recognises(self.path):
             raise UsageError(
                 f"{self.path} exists and is not {self.kind.name}\n"
@@ -165,7 +167,9 @@ def _check_not_in_a_bundle(path: Path) -> None:
 
 def _folder_holding(path: Path, folders: Iterable[Path | None]) -> Path | None:
     """Return the one of these folders that the file is in, if the file exists."""
-    above = {_identity(folder) for folder in _real(path).parents} if path.exists() else set()
+    if not path.exists():
+        return None
+    above = {_identity(folder) for folder in _real(path).parents}
     return next((folder for folder in folders if folder and _identity(folder) in above), None)
 
 
@@ -179,6 +183,7 @@ def _identity(path: Path) -> object:
 
 
 def _real(path: Path) -> Path:
+    """Return the path with its links followed, as far as it exists."""
     try:
         return Path(os.path.realpath(path))
     except ValueError:  # a name that no file can have

@@ -20,6 +20,7 @@ from severa.models.prompting.playbooks import (
 )
 
 MAX_BULLETS = 10_000
+_MAX_COUNT = 2**53  # above this, not every reader of JSON keeps a whole number exact
 
 _TYPE_NAMES = {str: "text", int: "a whole number, 0 or more", list: "a list", dict: "an object"}
 _Value = TypeVar("_Value", str, int, list[Any], dict[str, Any])
@@ -40,7 +41,8 @@ def playbooks_from_json(found: Mapping[str, Any], sites: Collection[str], file: 
         raise BundleError(f"{file} has format {format}, from a later severa\n  help: upgrade severa")
     if format != PLAYBOOKS_FORMAT:
         raise BundleError(f"{file}: `format` should be {PLAYBOOKS_FORMAT}")
-    table = _field(_object(found, ("format", "sites"), file), "sites", dict[str, Any](), file)
+    top = _object(found, ("format", "sites"), file)
+    table = _field(top, "sites", dict[str, Any](), file)
     for site in table:
         if site not in sites:
             known = f"the sites are {', '.join(f'`{name}`' for name in sites) or 'none'}"
@@ -50,6 +52,7 @@ def playbooks_from_json(found: Mapping[str, Any], sites: Collection[str], file: 
 
 
 def _playbook(given: object, place: str) -> Playbook:
+    """Read one site's playbook. `place` starts each message about it."""
     entry = _object(given, [field.name for field in fields(Playbook)], place)
     listed = _field(entry, "bullets", list[Any](), place)
     if len(listed) > MAX_BULLETS:
@@ -69,13 +72,15 @@ def _playbook(given: object, place: str) -> Playbook:
         if bullet.text:
             bullets[bullet.id] = bullet
 
-    playbook = Playbook(_field(entry, "instructions", "", place).strip(), tuple(bullets.values()), issued)
+    instructions = _field(entry, "instructions", "", place).strip()
+    playbook = Playbook(instructions, tuple(bullets.values()), issued)
     if len(playbook.text) > MOST_CHARACTERS:
         raise BundleError(f"{place}: the advice is longer than {MOST_CHARACTERS:,} characters")
     return playbook
 
 
 def _bullet(given: object, place: str) -> Bullet:
+    """Read one bullet, which may be written as its bare text."""
     if isinstance(given, str):
         given = {"text": given}
     entry = _object(given, [field.name for field in fields(Bullet)], place)
@@ -103,7 +108,8 @@ def _object(given: object, names: Collection[str], place: str) -> Mapping[str, A
 def _field(entry: Mapping[str, Any], name: str, default: _Value, place: str) -> _Value:
     """Return a field, which must have the type of `default`. That stands in for one that is absent or null."""
     value: _Value = default if entry.get(name) is None else entry[name]
-    if type(value) is not type(default) or (isinstance(value, int) and not 0 <= value < 2**53):
+    out_of_range = isinstance(value, int) and not 0 <= value < _MAX_COUNT
+    if type(value) is not type(default) or out_of_range:
         raise BundleError(f"{place}: `{name}` should be {_TYPE_NAMES[type(default)]}")
     if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         raise BundleError(f"{place}: `{name}` holds half of a surrogate pair, which is not text")

@@ -66,9 +66,14 @@ class RecordFile:
 
 def program_json(program: Program | Proved, place: Path | None = None) -> dict[str, Any]:
     """Return a program's text, and its proof record if it has one. `place` is where it was read from."""
-    text, record = program.stored() if isinstance(program, Proved) else (show_program(program.written), None)
+    record = None
+    if isinstance(program, Proved):
+        text, record = program.stored()
+    else:
+        text = show_program(program.written)
     file = place / PROGRAM if place and place.is_dir() else place
-    return {"text": text, "proof": record, "origin": str(file.absolute()) if file and file.is_file() else None}
+    origin = str(file.absolute()) if file and file.is_file() else None
+    return {"text": text, "proof": record, "origin": origin}
 
 
 def turns_json(entries: Sequence[TranscriptEntry]) -> list[dict[str, Any]]:
@@ -86,4 +91,5 @@ def turns_json(entries: Sequence[TranscriptEntry]) -> list[dict[str, Any]]:
             turns.append({"turn": answered, "role": "tool", "tool": move.name, "text": entry.reply, "failed": failed})
         elif entry.reply is not None:
             turns.append({"turn": answered, "role": "user", "text": entry.reply})
+    # With parallel calls, a reply may come after a later move.
     return sorted(turns, key=lambda turn: turn["turn"])

@@ -25,7 +25,8 @@ from severa.store import Store, cache_folder, digest
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # The packages that have a say in a verdict. They are hashed whole, so a new or renamed module needs no entry here.
-_DECIDING_CODE = ("lang", "library", "logic", "runtime", "proof", "analysis")
+# `analysis` can refute a proved program, and `api` holds the examiner that asks it to.
+_DECIDING_CODE = ("lang", "library", "logic", "runtime", "proof", "analysis", "api")
 
 
 class VerdictCache:
@@ -46,9 +47,11 @@ class VerdictCache:
 
     def tree_around(self, paths: Iterable[Path]) -> Path | None:
         """The checked folder or repository that this cache is in, if any. Whoever writes there could forge a proof."""
+        # The store may be a link to somewhere else, so both places count.
         folders = [self.folder, Path(os.path.realpath(self.folder / "verdicts"))]
         home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (`Path.home` raises if there is none)
-        for path in (Path(os.path.realpath(path)) for path in paths):
+        for given in paths:
+            path = Path(os.path.realpath(given))
             repository = next((above for above in (path, *path.parents) if os.path.lexists(above / ".git")), None)
             own_folder = path.parent if path.is_file() else None
             # A file in the home folder, or a repository of its settings, does not make all of it a checked tree.
@@ -69,7 +72,8 @@ def _own_code() -> str:
     from severa.version import __version__
 
     code = hashlib.sha256(__version__.encode())
-    for path in sorted(path for name in _DECIDING_CODE for path in (_PACKAGE / name).rglob("*")):
+    paths = [path for package in _DECIDING_CODE for path in (_PACKAGE / package).rglob("*")]
+    for path in sorted(paths):
         if path.suffix in (".py", ".json"):
             code.update(hashlib.sha256(path.read_bytes()).digest())
     return code.hexdigest()
@@ -105,6 +109,7 @@ class ResultCache:
         self._setting = [__file__, str(spec), spec and os.path.realpath(spec), time_limit]
         self._installation = [installation(), sys.path]
         self._versions: list[str] | None = None
+        # Asking Dafny its version is slow, so an earlier answer stands while Dafny's and Z3's files are unchanged.
         known = cache.get("toolchain", self._installation)
         if known and stamp(Path(known["z3"][0])) == known["z3"]:
             self._versions = known["versions"]
@@ -121,28 +126,24 @@ class ResultCache:
         entry = self._versions and self.cache.get(*self._subject(path))
         if not entry or not _unchanged(entry["files"]):
             return None
-        sources = [NOWHERE.source, *(Source(*source) for source in entry["texts"])]
-        diagnostics = tuple(_diagnostic(fields, sources) for fields in entry["diagnostics"])
-        trusted = tuple(TrustedDeclaration(*fields) for fields in entry["trusted"])
-        return FileRecord(
-            FileResult(path, entry["verdict"], diagnostics, trusted, entry["dafny"]), tuple(entry["sources"])
+        sources = [NOWHERE.source, *(Source(name, text) for name, text in entry["texts"])]
+        result = FileResult(
+            path,
+            entry["verdict"],
+            diagnostics=tuple(_decode_diagnostic(fields, sources) for fields in entry["diagnostics"]),
+            trusted=tuple(TrustedDeclaration(*fields) for fields in entry["trusted"]),
+            dafny=entry["dafny"],
         )
+        return FileRecord(result, tuple(entry["sources"]))
 
     def put(self, record: FileRecord, files: Mapping[str, list[str]]) -> None:
         """Keep a result. `files` is a snapshot from before the program was read, so a later change is noticed."""
         result = record.result
         if result.verdict not in _CACHED_VERDICTS or not self._versions or not _unchanged(files):
             return
-        # Each source is stored once, and a span names it by number.
+        # Each source is stored once, and a span names it by number. Number 0 is for no place, and is not stored.
         numbers = {NOWHERE.source: 0}
-
-        def place(span: Span) -> list[int]:
-            return [numbers.setdefault(span.source, len(numbers)), span.start, span.end]
-
-        diagnostics = [
-            [d.code, d.message, place(d.span), d.help, [[place(span), note] for span, note in d.related], d.severity]
-            for d in result.diagnostics
-        ]
+        diagnostics = [_encode_diagnostic(diagnostic, numbers) for diagnostic in result.diagnostics]
         entry = {
             "files": files,
             "verdict": result.verdict,
@@ -155,18 +156,34 @@ class ResultCache:
         self.cache.put(entry, *self._subject(result.path))
 
     def _subject(self, path: Path) -> list[object]:
+        """What a file's entry is found by: all that decides its result, apart from the files' contents."""
         return ["file", self._setting, self._versions, str(path), os.path.realpath(path)]
 
 
-def _diagnostic(fields: list[Any], sources: list[Source]) -> Diagnostic:
+def _encode_diagnostic(diagnostic: Diagnostic, numbers: dict[Source, int]) -> list[Any]:
+    """A diagnostic as JSON. A source that is not in `numbers` is added to it."""
+
+    def place(span: Span) -> list[int]:
+        return [numbers.setdefault(span.source, len(numbers)), span.start, span.end]
+
+    own_place = place(diagnostic.span)
+    related = [[place(span), note] for span, note in diagnostic.related]
+    return [diagnostic.code, diagnostic.message, own_place, diagnostic.help, related, diagnostic.severity]
+
+
+def _decode_diagnostic(fields: list[Any], sources: list[Source]) -> Diagnostic:
+    """Read what `_encode_diagnostic` wrote, given the sources in the order of their numbers."""
+
     def span(number: int, start: int, end: int) -> Span:
         return Span(sources[number], start, end) if number else NOWHERE
 
     code, message, place, help, related, severity = fields
-    return Diagnostic(code, message, span(*place), help, tuple((span(*at), note) for at, note in related), severity)
+    notes = tuple((span(*other_place), note) for other_place, note in related)
+    return Diagnostic(code, message, span(*place), help, notes, severity)
 
 
 def _unchanged(files: Mapping[str, list[str]]) -> bool:
+    """Whether every path is still as a `snapshot` found it."""
     return all(_state(Path(name)) == state for name, state in files.items())
 
 

@@ -12,6 +12,7 @@ from severa.lang.source import Diagnostic, Source, SourceError, Span
 from severa.lang.walk import walk, walk_all
 from severa.proof.admission import is_trusted
 
+# The attributes that only a spec may use, and those that a candidate may add to the spec's agent.
 _SPEC_ONLY = ("extern", "axiom", "model", "text")
 _CANDIDATE_MAY_ADD = ("guard", "samples", "abstain")
 
@@ -25,6 +26,7 @@ def join_candidate(
     `start` is where to point if the candidate has no agent, and `includes` tells which of its lines brought in each
     other file. Raises `SourceError`.
     """
+    # Sort the declarations. `wanted` is the spec's agent, and `given` the candidate's.
     [wanted] = [d for d in spec.written if isinstance(d, t.Method) and d.has("agent")]
     kept = [d for d in spec.written if d is not wanted]
     given = next((d for d in candidate if isinstance(d, t.Method) and d.name == wanted.name), None)
@@ -33,6 +35,7 @@ def join_candidate(
     repeats = {*kept, *unloaded}
     added = [d for d in candidate if d not in repeats and d is not given]
 
+    # Refuse whatever would add to what is trusted, or change what the spec means.
     errors = [error for d in added for error in _addition_errors(spec, d)]
     errors += _captured_patterns(spec, added)
     errors = _at_includes(errors, includes or {})
@@ -43,9 +46,10 @@ def join_candidate(
         raise SourceError(errors)
 
     # The signature and the clauses are the spec's own nodes, whatever the candidate wrote.
+    new_attributes = [attribute for attribute in given.attributes if not wanted.has(attribute.name)]
     agent = replace(
         wanted,
-        attributes=(*wanted.attributes, *(a for a in given.attributes if not wanted.has(a.name))),
+        attributes=(*wanted.attributes, *new_attributes),
         body=given.body,
         decreases=given.decreases or wanted.decreases,
         span=given.span,
@@ -57,6 +61,7 @@ def join_candidate(
 
 
 def _missing_body(wanted: t.Method, place: Span) -> Diagnostic:
+    """The error for a candidate with no body for the agent. Its help gives the signature to copy."""
     bare = replace(wanted, attributes=(t.Attribute("agent"),), requires=(), ensures=(), body=None, doc="")
     message = f"the candidate has no body for `{wanted.name}`"
     return Diagnostic("no-agent", message, place, f"write `{show(bare)}` and a body")
@@ -65,17 +70,22 @@ def _missing_body(wanted: t.Method, place: Span) -> Diagnostic:
 def marks_for(spec: Program, model: str) -> list[t.Attribute]:
     """The spec's `{:abstain}` on the guards that ask this model, or that have no body yet and so may."""
     guards = [guard for guard in spec.methods("guard") if guard.body is None or model in spec.calls[guard.name]]
-    return [a for guard in guards for a in guard.attributes if a.name == "abstain"]
+    return [attribute for guard in guards for attribute in guard.attributes if attribute.name == "abstain"]
 
 
 def _dropped_abstentions(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
-    """A guard of the candidate's own would otherwise release the answers that the spec's withholds."""
+    """Errors for a new guard that asks a model without the `{:abstain}` that the spec's guards of it have.
+
+    It would release the answers that those withhold.
+    """
     if not d.has("guard"):
         return
     # The candidate is not checked yet, so any use of a model's name counts as a call.
-    called = {n.name for n in walk(d) if isinstance(n, t.Name | t.FunctionCall | t.Invoke)}
+    called = {node.name for node in walk(d) if isinstance(node, t.Name | t.FunctionCall | t.Invoke)}
     for model in spec.methods("model"):
-        marks = marks_for(spec, model.name) if model.name in called else []
+        if model.name not in called:
+            continue
+        marks = marks_for(spec, model.name)
         if marks and set(marks).isdisjoint(d.attributes):
             message = f"`{d.name}` asks `{model.name}` without the spec's `{{:abstain}}`"
             help = "copy that mark to this guard, or call the spec's guard"
@@ -89,7 +99,9 @@ def _addition_errors(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
         yield Diagnostic("adds-trust", f"the candidate asks for `{d.name}` to be believed without proof", d.span, help)
     elif d.has("agent"):
         yield Diagnostic("agent", f"the spec's agent is not `{d.name}`", d.span, "use the spec's name for it, once")
-    named: list[t.Declaration | t.Constructor] = [d, *(d.constructors if isinstance(d, t.Datatype) else ())]
+    named: list[t.Declaration | t.Constructor] = [d]
+    if isinstance(d, t.Datatype):
+        named += d.constructors
     for node in named:
         if node.name in spec.global_names and not d.has("agent"):
             help = "use it, or choose another name"
@@ -97,15 +109,21 @@ def _addition_errors(spec: Program, d: t.Declaration) -> Iterator[Diagnostic]:
 
 
 def _captured_patterns(spec: Program, added: Sequence[t.Declaration]) -> Iterator[Diagnostic]:
-    """In a pattern, a constructor's name is not a variable. So a new one could change what the spec's cases match."""
+    """Errors for each new constructor that has the name of a variable in one of the spec's patterns.
+
+    `case other => ...` matches everything, but only until some constructor is called `other`.
+    """
     patterns: list[t.Pattern] = []
-    for n in walk_all(spec.written):
-        if isinstance(n, t.Case):
-            patterns += n.patterns
-        elif isinstance(n, t.Shape):
-            patterns += n.parts
-    variables = {p.name: p for p in patterns if isinstance(p, t.Binder) and p.name not in spec.global_names}
-    new_constructors = [c for d in added if isinstance(d, t.Datatype) for c in d.constructors]
+    for node in walk_all(spec.written):
+        if isinstance(node, t.Case):
+            patterns += node.patterns
+        elif isinstance(node, t.Shape):
+            patterns += node.parts
+    binders = [pattern for pattern in patterns if isinstance(pattern, t.Binder)]
+    variables = {binder.name: binder for binder in binders if binder.name not in spec.global_names}
+
+    new_datatypes = [d for d in added if isinstance(d, t.Datatype)]
+    new_constructors = [constructor for datatype in new_datatypes for constructor in datatype.constructors]
     for constructor in new_constructors:
         if variable := variables.get(constructor.name):
             message = f"the spec has a variable `{constructor.name}` in a pattern"
@@ -114,7 +132,7 @@ def _captured_patterns(spec: Program, added: Sequence[t.Declaration]) -> Iterato
 
 
 def _at_includes(errors: Sequence[Diagnostic], includes: Mapping[Source, t.Include]) -> list[Diagnostic]:
-    """Of the errors in an included file only the first, moved to the line that the candidate's author can change."""
+    """Keep only the first error in each included file, and move it to the `include`, which its author can change."""
     found: dict[object, Diagnostic] = {}
     for error in errors:
         if include := includes.get(error.span.source):
@@ -143,7 +161,7 @@ def _agent_changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:
         ("ensures", given.ensures, wanted.ensures),
     ):
         for clause in copies:
-            if not any(_repeats(clause, of) for of in originals):
+            if not any(_repeats(clause, stated) for stated in originals):
                 help = "leave the agent's clauses out: the spec's always apply"
                 yield Diagnostic("changes-spec", f"this `{keyword}` is not the spec's", clause.span, help, original)
 
@@ -156,4 +174,5 @@ def _agent_changes(wanted: t.Method, given: t.Method) -> Iterator[Diagnostic]:
 
 
 def _repeats(copy: t.Clause, original: t.Clause) -> bool:
+    """Whether a clause is the spec's, with or without its attributes."""
     return copy.condition == original.condition and set(copy.attributes) <= set(original.attributes)

@@ -16,6 +16,7 @@ _LOG_FILE = "log.csv"
 _RESOURCES_A_SECOND = 1_000_000
 """The least work that Z3 does in a second of a core to itself, in its own units. It may do six times as much."""
 _MAX_RESOURCES = 2**31 - 1
+"""Dafny reads the limit as a 32-bit integer."""
 _CLOCK_MARGIN = 6
 """The seconds on the clock that a proof may take for each nominal second."""
 
@@ -36,6 +37,7 @@ def run_dafny(
     """
     check_time_limit(time_limit)
     if wall_limit is None:
+        # A minute to start, two proofs that run to the clock's limit, and a second for each hundred characters.
         wall_limit = 60 + 2 * clock_limit(time_limit) + len(text) // 100
     try:
         # In an empty folder, no project file or old log has a say.
@@ -73,6 +75,7 @@ def _command(dafny: Dafny, time_limit: float, extra_options: Sequence[str]) -> l
 
 
 def _options(z3: Path, seconds: int, resources: int) -> list[str]:
+    """Dafny 4's command line, between the program's name and the file's."""
     return [
         "verify",
         *("--solver-path", str(z3)),

@@ -42,8 +42,10 @@ def is_fragment(file: Path, errors: Iterable[Diagnostic], included: Container[Pa
 
     `included` is the files that some program includes. One that the user `named`, or that has a role, must stand alone.
     """
-    alone = file in named or file.name.lower() in (SPEC, CANDIDATE, PROGRAM)
-    return not alone and {fault.code for fault in errors} == {"unknown-name"} and file.resolve() in included
+    if file in named or file.name.lower() in (SPEC, CANDIDATE, PROGRAM):
+        return False
+    only_lacks_names = {error.code for error in errors} == {"unknown-name"}
+    return only_lacks_names and file.resolve() in included
 
 
 def _files_under(top: Path) -> Iterator[Path]:
@@ -54,7 +56,9 @@ def _files_under(top: Path) -> Iterator[Path]:
     seen: set[str] = set()
     errors: list[OSError] = []
     for folder, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
+        # `os.walk` enters only what is left in `folders`.
+        real = os.path.realpath(folder)
+        if real in seen:
             folders.clear()
             continue
         seen.add(real)

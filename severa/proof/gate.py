@@ -71,7 +71,8 @@ def admit(spec: Program, text: str, name: str = "candidate.dfy") -> Program:
 def read_as_placed(path: Path, spec: Program | None = None) -> Program:
     """The program in a file: a candidate for `spec`, or else what its name and neighbours make it.
 
-    That of a bundle need only be `runnable`. Any other is admitted.
+    Beside a `spec.dfy`, a `candidate.dfy` is joined to that spec, and an `agent.dfy` must hold it unchanged. The
+    program of a bundle need only be `runnable`. Any other is admitted.
     """
     role = path.name.lower()
     beside = path.with_name(SPEC)
@@ -84,6 +85,7 @@ def read_as_placed(path: Path, spec: Program | None = None) -> Program:
         read = runnable if stored else admitted
         return read(_declarations_holding(read_spec(beside, read), path))
     if stored:
+        # A bundle may come from anywhere, so it is read as a bare text, which can name no file outside the library.
         return runnable(load_text(Source(str(path), read_text(path))))
     return read_program(path)
 
@@ -112,7 +114,10 @@ def _reached(start: Path, *, trusted: bool) -> Iterator[Path]:
         yield file
         # What cannot be read leads to no other file.
         with suppress(UsageError, SourceError, OSError, ValueError):
-            if not file.is_file() or (real := os.path.realpath(file)) in done:
+            if not file.is_file():
+                continue
+            real = os.path.realpath(file)
+            if real in done:
                 continue
             done.add(real)
             text = read_text(file)
@@ -121,6 +126,8 @@ def _reached(start: Path, *, trusted: bool) -> Iterator[Path]:
             folder = Path(real).parent
             for d in parse(Source(real, text)):
                 if isinstance(d, t.Include):
+                    # An include is looked for beside its file and in the library. Even an absent one counts,
+                    # since the file may appear later.
                     if trusted or file is not start:
                         pending.append(folder / d.name)
                     if in_library := library_files().get(d.name):
@@ -147,4 +154,5 @@ def _declarations_holding(spec: Program, path: Path) -> tuple[t.Declaration, ...
 
 
 def _sorted_attributes(d: t.Declaration) -> t.Declaration:
+    """A declaration in a form in which the order of its attributes does not count."""
     return replace(d, attributes=tuple(sorted(d.attributes, key=lambda attribute: attribute.name)))

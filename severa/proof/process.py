@@ -64,7 +64,11 @@ def worker_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
     A plain pool would wait for them, even on a KeyboardInterrupt. Collect the results inside the block.
     """
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_this_thread, "abandoned", abandoned))
+
+    def start_worker() -> None:
+        _this_thread.abandoned = abandoned  # `_wait` polls it
+
+    pool = ThreadPoolExecutor(workers, initializer=start_worker)
     try:
         yield pool
     finally:
@@ -92,7 +96,10 @@ def _wait(program: subprocess.Popen[bytes], wall_limit: float) -> int | None:
     """The program's exit status, or None if the time ran out or this thread's `worker_pool` was left."""
     deadline = time.monotonic() + wall_limit
     abandoned: threading.Event = getattr(_this_thread, "abandoned", threading.Event())
-    while not abandoned.is_set() and (left := deadline - time.monotonic()) > 0:
+    while not abandoned.is_set():
+        left = deadline - time.monotonic()
+        if left <= 0:
+            break
         with suppress(subprocess.TimeoutExpired):
             return program.wait(min(left, _POLL_SECONDS))
     return None

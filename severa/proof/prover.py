@@ -17,7 +17,7 @@ from severa.proof.admission import check_admissible
 from severa.proof.cache import VerdictCache
 from severa.proof.driver import DEFAULT_TIME_LIMIT, check_time_limit, clock_limit
 from severa.proof.process import worker_pool
-from severa.proof.report import DafnyReport, ProofOutcome
+from severa.proof.report import DafnyMessage, DafnyReport, ProofOutcome
 from severa.proof.rules import check_rules
 from severa.proof.schedule import DafnyQuery, Scheduler, cores
 from severa.proof.toolchain import Dafny, find_dafny
@@ -67,17 +67,19 @@ def prove_all(
         return
     dafny = dafny or find_dafny()
     proofs = {i: _attempts(program, dafny, time_limit, partial(refuted, i)) for i, program in enumerate(programs)}
-    awaited: dict[int, list[DafnyQuery]] = {}
+    awaited: dict[int, list[DafnyQuery]] = {}  # the queries that each proof yielded last
     with worker_pool(cores()) as pool:
         scheduler = Scheduler(pool, dafny, cache, wall_limit)
         while proofs:
+            # An event loop: resume each proof that has all of its reports, and wait for Dafny only if none has.
             ready = [i for i in proofs if all(query in scheduler.reports for query in awaited.get(i, ()))]
             if not ready:
                 scheduler.advance()
             for i in ready:
                 try:
                     if i in awaited:
-                        awaited[i] = proofs[i].send([scheduler.reports[query] for query in awaited[i]])
+                        answers = [scheduler.reports[query] for query in awaited[i]]
+                        awaited[i] = proofs[i].send(answers)
                     else:
                         awaited[i] = next(proofs[i])
                 except StopIteration as end:
@@ -102,6 +104,7 @@ def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Calla
     def verdict(reports: Mapping[ProofUnit, DafnyReport]) -> Verdict:
         return _verdict_of(program, emitted, _combined(reports), dafny.version)
 
+    # First attempt: every unit, with a share of the limit. This settles most programs.
     units = split_into_units(emitted, legacy=dafny.legacy)
     brief_limit = time_limit * _FIRST_SHARE
     answers = yield [DafnyQuery(unit.text, brief_limit) for unit in units]
@@ -109,13 +112,16 @@ def _attempts(program: Program, dafny: Dafny, time_limit: int, is_refuted: Calla
     if not _unproved(reports) or _is_conclusive(reports, dafny, brief_limit, final=False) or is_refuted():
         return verdict(reports)
 
-    # An only unit is the whole program, which is tried next in any case.
-    slow = [unit for unit in units if reports[unit].outcome is ProofOutcome.GAVE_UP] if len(units) > 1 else []
+    # Second attempt: the units that gave up. An only unit is the whole program, which is tried next in any case.
+    slow = []
+    if len(units) > 1:
+        slow = [unit for unit in units if reports[unit].outcome is ProofOutcome.GAVE_UP]
     answers = yield [DafnyQuery(unit.text, time_limit, alone=True) for unit in slow]
     reports.update(zip(slow, answers, strict=True))
     if not _unproved(reports) or (slow and _is_conclusive(reports, dafny, time_limit, final=True)):
         return verdict(reports)
 
+    # Last attempt: the whole program, since Z3 may succeed with more in sight. Only a large one keeps earlier proofs.
     everything = range(len(emitted.parts))
     is_large = dafny.legacy and len(emitted.parts) > dafny2.MAX_CHECKED_AGAIN
     kept = _proved_with_their_context(reports) if is_large else {}
@@ -160,6 +166,9 @@ def _proved_with_their_context(reports: Mapping[ProofUnit, DafnyReport]) -> dict
 
 def _combined(reports: Mapping[ProofUnit, DafnyReport]) -> DafnyReport:
     """One report, in the lines of the whole program. It is proved only if every unit is."""
-    worst = min(reports.values(), key=lambda r: _PRECEDENCE.index(r.outcome), default=DafnyReport(ProofOutcome.PROVED))
-    messages = (message.moved(unit.origin) for unit, report in reports.items() for message in report.messages)
+    nothing_to_prove = DafnyReport(ProofOutcome.PROVED)  # only a program with no declarations has no units
+    worst = min(reports.values(), key=lambda report: _PRECEDENCE.index(report.outcome), default=nothing_to_prove)
+    messages: list[DafnyMessage] = []
+    for unit, report in reports.items():
+        messages += [message.moved(unit.origin) for message in report.messages]
     return DafnyReport(worst.outcome, tuple(messages), worst.detail)

@@ -63,6 +63,7 @@ class FileProver:
         return {file: of_spec | snapshot(consulted(file, as_candidate=self.spec is not None)) for file in files}
 
     def _records(self, files: Sequence[Path]) -> Iterator[FileRecord]:
+        """Each file's record as it is ready: first those that are refused, then the rest as their proofs end."""
         against = read_spec(self.spec) if self.spec else None
         admitted: list[tuple[Path, Program]] = []
         for file in files:
@@ -80,6 +81,7 @@ class FileProver:
             cache=self.cache,
             refuted=lambda i: self._is_refuted(*admitted[i]),
         )
+        # Closing it stops Dafny, should this generator be abandoned.
         with closing(verdicts):
             for done, (i, verdict) in enumerate(verdicts, 1):
                 file, program = admitted[i]

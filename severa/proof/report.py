@@ -10,6 +10,8 @@ from enum import Enum
 from severa.proof import dafny2
 
 PROGRAM_FILE = "p.dfy"
+_NEAR_THE_CLOCK = 0.9
+"""A proof that failed after this share of the clock's limit may have been stopped by the clock."""
 
 
 class ProofOutcome(Enum):
@@ -36,7 +38,8 @@ class DafnyMessage:
 
     def moved(self, place: Callable[[int], int]) -> "DafnyMessage":
         """The same message about another text, in which `place` finds each line."""
-        return replace(self, line=place(self.line), related=tuple((place(line), note) for line, note in self.related))
+        related = tuple((place(line), note) for line, note in self.related)
+        return replace(self, line=place(self.line), related=related)
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,14 @@ class DafnyReport:
             return False
         failed = [member for member in self.members if not member.passed]
         accounted = bool(failed) or self.outcome is ProofOutcome.PROVED
-        return accounted and all(member.seconds < 0.9 * clock_limit for member in failed)
+        return accounted and all(member.seconds < _NEAR_THE_CLOCK * clock_limit for member in failed)
 
 
 _SUMMARY = re.compile(r"Dafny program verifier finished with \d+ verified, (?P<errors>\d+) errors?(?P<rest>(, .*)?)")
+# The end of a summary, such as `, 1 time out, 2 out of resource`.
 _GAVE_UP = re.compile(r"(, \d+ (time outs?|out of resources?))+")
 _REJECTED = re.compile(r"\d+ (parse|resolution/type) errors detected in .*")
+# A message with its place, such as `p.dfy(12,4): Error: assertion might not hold`.
 _PLACED = re.compile(r"(?P<file>[^\s(][^(]*)?\((?P<line>\d+),-?\d+\): (?P<text>.*)")
 _LABEL = re.compile(r"(Error|Warning|Related location|Timed out on|Out of resource on)( BP\d+)?:? ?")
 _OUT_OF_TIME = re.compile(r"(Error: )?Verification (of '.*' timed out|out of resource)|Timed out on|Out of resource on")
@@ -96,6 +101,7 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Dafny
     def failure(*causes: str) -> DafnyReport:
         return DafnyReport(ProofOutcome.TOOL_FAILURE, messages, ": ".join(causes)[:300])
 
+    # A crash comes before all else: after one, nothing that Dafny printed can be believed.
     tool_errors = [line for line in lines + _lines(stderr) if _is_tool_error(line)]
     if status < 0:
         return failure(f"Dafny was ended by signal {-status}", *tool_errors[:1])
@@ -124,6 +130,7 @@ def read_report(status: int, stdout: str, stderr: str, log: str | None) -> Dafny
             return failure("Dafny reported a proof, but its log records a failure")
         return DafnyReport(ProofOutcome.PROVED, messages, members=members)
 
+    # It is not a proof. What is left is to tell "no" from "could not tell".
     counted_failures = errors + sum(map(int, re.findall(r"\d+", other_counts)))
     if error_messages < counted_failures:
         members = None  # Some failure has no message, so it could not be laid at the right unit.
@@ -142,18 +149,22 @@ def _is_tool_error(line: str) -> bool:
 def read_messages(stdout: str) -> tuple[DafnyMessage, ...]:
     """The errors and warnings in Dafny's output, in its order."""
     messages: list[DafnyMessage] = []
-    for placed in filter(None, map(_PLACED.fullmatch, _lines(stdout))):
+    for printed in _lines(stdout):
+        placed = _PLACED.fullmatch(printed)
+        if not placed:
+            continue
         line = int(placed["line"]) if placed["file"] == PROGRAM_FILE else 0
         labelled = placed["text"]
         label = _LABEL.match(labelled)
         text = labelled[label.end() :] if label else labelled
         if labelled.startswith("Related location"):
-            if messages and line:
+            if messages and line:  # It belongs to the message before it.
                 messages[-1] = replace(messages[-1], related=(*messages[-1].related, (line, text)))
         elif not labelled.startswith(("Related message", "Info")):
             # Whatever is not plainly a warning is an error.
             warning = labelled.startswith("Warning")
-            messages.append(DafnyMessage(line, text, warning=warning, timed_out=bool(_OUT_OF_TIME.match(labelled))))
+            timed_out = bool(_OUT_OF_TIME.match(labelled))
+            messages.append(DafnyMessage(line, text, warning=warning, timed_out=timed_out))
     return tuple(messages)
 
 
@@ -173,6 +184,7 @@ def _read_log(log: str | None) -> tuple[MemberResult, ...] | None:
 def _csv_rows(log: str) -> list[tuple[str, bool, list[str]]] | None:
     """Each row's name, whether it passed, and its duration if it has one."""
     try:
+        # Slices, so that a short row counts as failed and as endless.
         return [(row[0], row[1:2] == ["Passed"], row[2:3]) for row in csv.reader(_lines(log)[1:])]
     except csv.Error:
         return None
@@ -180,8 +192,9 @@ def _csv_rows(log: str) -> list[tuple[str, bool, list[str]]] | None:
 
 def _seconds(duration: str) -> float:
     """The seconds in `00:00:05.1` or `5.1`. What cannot be read counts as endless."""
+    parts = duration.replace(",", ".").split(":")  # The decimal mark is the locale's.
     try:
-        return sum(float(part) * 60.0**i for i, part in enumerate(reversed(duration.replace(",", ".").split(":"))))
+        return sum(float(part) * 60.0**power for power, part in enumerate(reversed(parts)))
     except ValueError:
         return math.inf
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from severa.lang.source import Diagnostic, one_line, render
 
+# Any other verdict is a "no", and gives 1.
 _EXIT_STATUS = {"proved": 0, "spec only": 0, "unreadable": 2, "tool failure": 3}
 
 
@@ -64,13 +65,17 @@ class FileResult:
         }
 
     def __str__(self) -> str:
-        lines = [f"{one_line(self.path)}: {self.verdict}"]
+        heading = f"{one_line(self.path)}: {self.verdict}"
         if self.verdict == "spec only":
-            lines[0] += ": its agent has no body yet"
+            heading += ": its agent has no body yet"
+        details = []
         if self.dafny:
-            lines[0] += f" by Dafny {self.dafny}" if self.verdict == "proved" else f" (Dafny {self.dafny})"
-            lines.append(f"  trusted: {', '.join(item.name for item in self.trusted) or 'nothing'}")
-        return "\n".join([*lines, render(self.diagnostics)] if self.diagnostics else lines)
+            heading += f" by Dafny {self.dafny}" if self.verdict == "proved" else f" (Dafny {self.dafny})"
+            trusted = ", ".join(item.name for item in self.trusted)
+            details.append(f"  trusted: {trusted or 'nothing'}")
+        if self.diagnostics:
+            details.append(render(self.diagnostics))
+        return "\n".join([heading, *details])
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from severa.proof.driver import clock_limit, run_dafny
 from severa.proof.report import DafnyMessage, DafnyReport, MemberResult, ProofOutcome
 from severa.proof.toolchain import Dafny, solver_version
 
+# Dafny is slow to start, so a little text is not worth another process. But a crash or a hang costs all of a process's
+# queries another run, so there are only so many in each.
 _CHARACTERS_WORTH_A_PROCESS = 4_000
 _MAX_IN_A_PROCESS = 50
 
@@ -51,15 +53,21 @@ class Scheduler:
         """Start the queries that are neither under way nor in the cache."""
         fresh = [query for query in dict.fromkeys(queries) if query not in self._added]
         self._added.update(fresh)
-        self.reports |= {query: report for query in fresh if (report := self._cached(query))}
-        self._start(_jobs([query for query in fresh if query not in self.reports]))
+        uncached = []
+        for query in fresh:
+            if report := self._cached(query):
+                self.reports[query] = report
+            else:
+                uncached.append(query)
+        self._start(_jobs(uncached))
 
     def advance(self) -> None:
         """Wait until some process ends."""
         finished, self._running = wait(self._running, return_when=FIRST_COMPLETED)
-        for reports, jobs in (future.result() for future in finished):
+        for future in finished:
+            reports, retries = future.result()
             self.reports |= reports
-            self._start(jobs)
+            self._start(retries)
 
     def _start(self, jobs: Iterable[Sequence[DafnyQuery]]) -> None:
         self._running |= {self._pool.submit(self._run, job) for job in jobs}
@@ -71,7 +79,8 @@ class Scheduler:
         text = batch.text if batch else first.text
         run = partial(run_dafny, self._dafny, text, time_limit=first.time_limit, wall_limit=self._wall_limit)
         report = run()
-        # Only for a unit by itself, so that no verdict depends on what shares its process.
+        # A crash of Dafny 2.3 gets a second try.
+        # That is only for a unit by itself, so that no verdict depends on what shares its process.
         if report.outcome is ProofOutcome.TOOL_FAILURE and self._dafny.legacy and len(job) == 1:
             report = run(extra_options=dafny2.OPTIONS_AFTER_A_FAILURE)
         reports = batch.reports(report) if batch else [report]
@@ -85,10 +94,12 @@ class Scheduler:
         if report.outcome is ProofOutcome.GAVE_UP:
             # Halving after a hang would wait for the clock at every step. A crash or a type error comes quickly.
             return {}, [[query] for query in job]
+        # Bisection ends, because a job of one query always gets its report.
         half = len(job) // 2
         return {}, [job[:half], job[half:]]
 
     def _cached(self, query: DafnyQuery) -> DafnyReport | None:
+        """The report that `_store` kept for this query, if there is one."""
         entry = self._cache.get("query", self._toolchain, astuple(query)) if self._cache else None
         if entry is None:
             return None
@@ -100,15 +111,19 @@ class Scheduler:
         return DafnyReport(ProofOutcome(outcome), messages, detail, tuple(MemberResult(*member) for member in failed))
 
     def _store(self, query: DafnyQuery, report: DafnyReport) -> None:
+        """Cache a report, unless the machine's load may have had a say in it. Of the log, only failures are kept."""
         if self._cache and report.is_repeatable(clock_limit(query.time_limit)):
             failed = [astuple(member) for member in report.members or () if not member.passed]
-            entry = [report.outcome.value, list(map(astuple, report.messages)), report.detail, failed]
+            messages = [astuple(message) for message in report.messages]
+            entry = [report.outcome.value, messages, report.detail, failed]
             self._cache.put(entry, "query", self._toolchain, astuple(query))
 
 
 def cores() -> int:
     """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # macOS lacks it
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _jobs(queries: Sequence[DafnyQuery]) -> list[Sequence[DafnyQuery]]:
@@ -126,7 +141,7 @@ def _balanced(queries: Sequence[DafnyQuery]) -> list[list[DafnyQuery]]:
     needed = math.ceil(len(queries) / _MAX_IN_A_PROCESS)
     jobs: list[list[DafnyQuery]] = [[] for _ in range(max(worthwhile, needed))]
     sizes = [0] * len(jobs)
-    # Longest first, each to the job that has least so far.
+    # Longest-processing-time scheduling: the longest first, each to the job that has least so far.
     for query in sorted(queries, key=lambda query: -len(query.text)):
         least = sizes.index(min(sizes))
         jobs[least].append(query)
@@ -146,6 +161,7 @@ class ModuleBatch:
         prefix = "Unit"
         while any(prefix in text for text in texts):
             prefix += "Z"
+        # The `x` keeps `Unit1` from being a part of `Unit10`.
         self._modules = [f"{prefix}{i}x" for i in range(len(texts))]
         self._headers: list[int] = []
         """The line on which each module opens."""
@@ -162,22 +178,30 @@ class ModuleBatch:
             return [replace(report, messages=tuple(self._within(0, message) for message in report.messages))]
         if report.members is None:
             return None
+        # Sort the messages and the log's failures by unit. None stands for what belongs to no unit.
         said: dict[int | None, list[DafnyMessage]] = {}
+        blamed: set[int | None] = set()
         for message in report.messages:
-            said.setdefault(self._unit_at(message.line), []).append(message)
+            unit = self._unit_at(message.line)
+            said.setdefault(unit, []).append(message)
+            if not message.warning:
+                blamed.add(unit)
         failed: dict[int | None, list[MemberResult]] = {}
         for member in report.members:
             if not member.passed:
                 failed.setdefault(self._unit_of(member), []).append(member)
-        blamed = {unit for unit, messages in said.items() if not all(message.warning for message in messages)}
-        # A unit counts as proved for not being blamed, so the messages, the log and the outcome must tell one story.
+
+        # A unit counts as proved for not being blamed, so the messages, the log and the outcome must all agree.
         if None in blamed or blamed != failed.keys():
             return None
-        if bool(blamed) == (report.outcome is ProofOutcome.PROVED):
+        all_proved = report.outcome is ProofOutcome.PROVED
+        if all_proved != (not blamed):
             return None
-        return [self._unit_report(unit, said.get(unit, []), failed.get(unit, [])) for unit in range(len(self._modules))]
+        units = range(len(self._modules))
+        return [self._unit_report(unit, said.get(unit, []), failed.get(unit, [])) for unit in units]
 
     def _unit_report(self, unit: int, messages: Sequence[DafnyMessage], failed: Sequence[MemberResult]) -> DafnyReport:
+        """One unit's share of the batch's report."""
         errors = [message for message in messages if not message.warning]
         if not errors:
             outcome = ProofOutcome.PROVED
@@ -188,13 +212,19 @@ class ModuleBatch:
         return DafnyReport(outcome, tuple(self._within(unit, message) for message in messages), members=tuple(failed))
 
     def _unit_at(self, line: int) -> int | None:
+        """The unit that a line of the batch is in, or None for a module's header or a place outside the text."""
         unit = bisect_right(self._headers, line) - 1
         return unit if unit >= 0 and self._headers[unit] < line < self._end else None
 
     def _unit_of(self, member: MemberResult) -> int | None:
+        """The unit that a row of the log is about, or None unless its name holds just one module's."""
         owners = [unit for unit, module in enumerate(self._modules) if module in member.name]
         return owners[0] if len(owners) == 1 else None
 
     def _within(self, unit: int, message: DafnyMessage) -> DafnyMessage:
         """A message in a unit's own lines. A place outside that unit becomes 0."""
-        return message.moved(lambda line: line - self._headers[unit] if self._unit_at(line) == unit else 0)
+
+        def own_line(line: int) -> int:
+            return line - self._headers[unit] if self._unit_at(line) == unit else 0
+
+        return message.moved(own_line)

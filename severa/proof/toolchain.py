@@ -122,7 +122,10 @@ def installation() -> list[object]:
     named = os.environ.get("SEVERA_DAFNY")
     found = [shutil.which(Path(named).expanduser())] if named else _installed_programs()
     programs = [Path(program).absolute() for program in found if program]
-    return [named, [stamp(file) for program in programs for file in (program, *_launched(program))]]
+    files: list[Path] = []
+    for program in programs:
+        files += [program, *_launched(program)]
+    return [named, [stamp(file) for file in files]]
 
 
 def stamp(file: Path) -> list[object]:
@@ -177,6 +180,7 @@ def _best_of(programs: list[Path]) -> Dafny:
 
 
 def _ask_version(path: Path) -> str:
+    """Run a program to learn its version, by Dafny 4's option and then by 2.3's. Raises `DafnyError`."""
     answers = []
     for option in ("--version", dafny2.VERSION_OPTION):
         try:

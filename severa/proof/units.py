@@ -20,7 +20,9 @@ from severa.proof import dafny2
 
 # Literals and numbers are matched too, so that nothing inside one is taken for a name.
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|\w[\w'?]*""")
+# The keywords that open a declaration. Its attributes go after them.
 _KEYWORDS = re.compile(r"(function method|predicate method|ghost function|ghost predicate|\w+) ")
+# The name in each declaration of a library file.
 _DECLARED = re.compile(
     r"^(?:ghost )?(?:datatype|const|function|predicate|lemma|method) (?:\{:.*?\} )*(\w+)", re.MULTILINE
 )
@@ -60,6 +62,7 @@ def split_into_units(emitted: EmittedProgram, *, legacy: bool) -> list[ProofUnit
     contexts = _contexts(parts)
     cycles = list(_in_dependency_order(parts, contexts))
     sections = _sections(parts, cycles)
+    # Cut that order into groups. A cycle is never cut, or each half would be proved from the other.
     groups: list[list[int]] = []
     for i, cycle in enumerate(cycles):
         if not groups or _ends_unit(parts, groups[-1], sections[i - 1], sections[i], legacy=legacy):
@@ -79,14 +82,18 @@ def unit_of(emitted: EmittedProgram, checked: Collection[int], shown: Collection
     origins: list[int] = []
     for i in sorted(shown):
         part = emitted.parts[i]
-        text = [*(part.lines if i in checked else _as_given(part, legacy=legacy)), ""]
+        declaration = part.lines if i in checked else _as_given(part, legacy=legacy)
+        text = [*declaration, ""]
         lines += text
         origins += range(part.start, part.start + len(text))
     return ProofUnit("\n".join(lines), tuple(origins), frozenset(checked), frozenset(shown))
 
 
 def _as_given(part: EmittedDeclaration, *, legacy: bool) -> Sequence[str]:
-    """A declaration that is proved elsewhere. Dafny 4 checks a function again, as its callers need the body."""
+    """The lines of a declaration that another unit proves. A method or a lemma becomes an axiom with no body.
+
+    A function keeps its body, which its callers need, and so Dafny 4 checks it again.
+    """
     if part.kind == "datatype":
         return part.lines
     lines = part.lines
@@ -94,7 +101,8 @@ def _as_given(part: EmittedDeclaration, *, legacy: bool) -> Sequence[str]:
     if part.kind in ("method", "lemma") and "{" in lines:
         lines = lines[: lines.index("{")]  # A body opens on a line of its own.
         attributes += "{:axiom} "
-    return [_KEYWORDS.sub(lambda keywords: keywords[0] + attributes, lines[0], count=1), *lines[1:]]
+    header = _KEYWORDS.sub(lambda keywords: keywords[0] + attributes, lines[0], count=1)
+    return [header, *lines[1:]]
 
 
 def _contexts(parts: Sequence[EmittedDeclaration]) -> list[frozenset[int]]:
@@ -105,6 +113,7 @@ def _contexts(parts: Sequence[EmittedDeclaration]) -> list[frozenset[int]]:
             definers.setdefault(name, []).append(i)
 
     def named_by(part: EmittedDeclaration) -> set[int]:
+        # Any token with a declaration's name counts as a use of it. That may find too many, and never too few.
         tokens = set(_TOKEN.findall("\n".join(part.lines)))
         tested_constructors = {token.removesuffix("?") for token in tokens}
         return {i for name in tokens | tested_constructors for i in definers.get(name, ())}
@@ -112,6 +121,7 @@ def _contexts(parts: Sequence[EmittedDeclaration]) -> list[frozenset[int]]:
     named = [named_by(part) for part in parts]
 
     def reached(start: Iterable[int]) -> frozenset[int]:
+        """The transitive closure of `named`, by depth-first search."""
         found = set(start)
         stack = list(found)
         while stack:
@@ -128,13 +138,18 @@ def _contexts(parts: Sequence[EmittedDeclaration]) -> list[frozenset[int]]:
 def _in_dependency_order(
     parts: Sequence[EmittedDeclaration], contexts: Sequence[frozenset[int]]
 ) -> Iterator[list[int]]:
-    """The declarations, each after its context. Those that name each other, and so have one context, go together."""
+    """The strongly connected components of the declarations, in topological order: each after its context.
+
+    Declarations that name each other have the same context, which is how a component, or cycle, is recognised.
+    """
     waiting = set(range(len(parts)))
+    # The order of the text is kept where it can be. A generated helper waits until something needs it.
     for first in sorted(waiting, key=lambda i: (parts[i].helper, i)):
         # A declaration's context holds that of each one that it names, so the smaller contexts come first.
         needed = sorted(waiting & contexts[first], key=lambda i: (len(contexts[i]), sorted(contexts[i]), i))
         waiting -= contexts[first]
-        yield from (list(cycle) for _, cycle in groupby(needed, contexts.__getitem__))
+        for _, cycle in groupby(needed, key=lambda i: contexts[i]):
+            yield list(cycle)
 
 
 # Where a unit ends decides only how much work programs share, and never whether a proof is sound.
@@ -154,9 +169,13 @@ def _ends_unit(
 
 
 def _sections(parts: Sequence[EmittedDeclaration], cycles: Sequence[Sequence[int]]) -> list[str]:
-    """For each cycle, the library file that it seems to come from, or else whether it is a method that groups."""
+    """The section of each cycle: the library file that it seems to come from, or else `_METHODS` or `_OWN`."""
     names = {part.names[0] for part in parts}
-    homes = {name: file for file, declared in _library_names().items() if declared <= names for name in declared}
+    homes: dict[str, str] = {}
+    for file, declared in _library_names().items():
+        if declared <= names:  # A program that has all of a file's names is taken to include it.
+            homes |= dict.fromkeys(declared, file)
+
     sections: list[str] = []
     section = ""
     for cycle in reversed(cycles):

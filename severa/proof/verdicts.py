@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from severa.lang.emit import EmittedProgram, LineOrigin
 
 _SEAL = object()
+"""What must be shown to make a `Proved`. It never leaves this module."""
 # The help for a message of Dafny's, by the first of these words that it holds.
 _ADVICE = {
     "postcondition": "mend the code on this path, or add the lemma call or `assert` that Dafny is missing",
@@ -107,8 +108,10 @@ def _verdict_of(program: Program, emitted: EmittedProgram, report: DafnyReport, 
 
 
 def _diagnostic(emitted: EmittedProgram, message: DafnyMessage) -> Diagnostic:
+    """One of Dafny's messages, at its place in the source, with help for its kind of failure."""
     origin = emitted.origin(message.line)
     text = _worded(message, origin)
+    # Several lines of Dafny's text may come from one place in the source, which is then noted once.
     notes = {emitted.origin(line).span: note or "related" for line, note in message.related}
     related = tuple((span, note) for span, note in notes.items() if span not in (NOWHERE, origin.span))
     if message.timed_out:
@@ -122,6 +125,7 @@ def _diagnostic(emitted: EmittedProgram, message: DafnyMessage) -> Diagnostic:
 
 
 def _worded(message: DafnyMessage, origin: LineOrigin) -> str:
+    """The text of a message. An assertion that lowering added is reported by the reason for it."""
     if message.timed_out and message.text.startswith("Verification"):
         # Dafny's words hold the name of a module of ours, and 2.3 blames the clock for the resource limit too.
         return "the solver reached its limit on this proof"
@@ -130,4 +134,5 @@ def _worded(message: DafnyMessage, origin: LineOrigin) -> str:
 
 def _distinct(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
     """The diagnostics in order, each once. Lowering repeats clauses, and units repeat functions."""
-    return list(dict.fromkeys(sorted(diagnostics, key=lambda d: (d.severity, d.span.source.name, d.span.start))))
+    ordered = sorted(diagnostics, key=lambda one: (one.severity, one.span.source.name, one.span.start))
+    return list(dict.fromkeys(ordered))

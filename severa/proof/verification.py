@@ -39,14 +39,17 @@ def verify_files(
     result_cache = ResultCache(verdict_cache, spec, time_limit) if verdict_cache and examiner.repeatable else None
     records = _cached_records(files, result_cache) if result_cache else {}
 
-    if uncached := [file for file in files if file not in records]:
+    uncached = [file for file in files if file not in records]
+    if uncached:
         from severa.proof.proving import FileProver
 
         records |= FileProver(spec, time_limit, examiner, verdict_cache, result_cache).prove(uncached)
 
+    # A file that makes sense only inside another was checked there, so its own failure is left out.
     included = {Path(source) for record in records.values() for source in record.sources}
     results = [records[file].result for file in files]
-    return Verification(tuple(r for r in results if not is_fragment(r.path, r.diagnostics, included, paths)))
+    standalone = [result for result in results if not is_fragment(result.path, result.diagnostics, included, paths)]
+    return Verification(tuple(standalone))
 
 
 def files_to_verify(paths: Sequence[Path], spec: Path | None) -> list[Path]:

@@ -23,12 +23,16 @@ from severa.runtime.history import History
 from severa.runtime.public import Data, Form
 from severa.runtime.values import RecursiveValue
 
+# The limits on one value from outside, so that no reply of a model can exhaust the stack, the memory or the clock.
 MAX_DEPTH = 1_000
 MAX_PARTS = 5_000_000
 MAX_DIGITS = 20_000
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,9})?|[+-]?\d+/0*[1-9]\d*", re.ASCII)
+# How much of a wrong value a message shows.
 _LONGEST_PATH = 100
+_LONGEST_QUOTE = 40
+_LONGEST_NUMBER_BITS = 128
 # The scalars other than `char`, each with what a message says was expected.
 _WANTED = {"bool": "true or false", "int": "an integer", "nat": "an integer of at least 0", "real": "a number"}
 
@@ -51,14 +55,22 @@ class Mismatch(ValueError):
 
 
 def exact_number(text: str) -> Fraction:
-    """The value of a decimal numeral, or of a ratio such as `1/3`. Raises `Mismatch`."""
+    """The value of a decimal numeral, or of a ratio such as `1/3`. Raises `Mismatch`.
+
+    >>> exact_number("0.1"), exact_number("2/6")
+    (Fraction(1, 10), Fraction(1, 3))
+    """
     if not _NUMERAL.fullmatch(text):
         raise _expected("a number", text)
     parts = [Decimal(part) for part in text.split("/")]
     # Checked first: working out 1e999999999 would take hours.
-    if any(max(abs(part.adjusted()), len(part.as_tuple().digits)) > MAX_DIGITS for part in parts):
-        raise Mismatch(f"a number has over {MAX_DIGITS:,} digits")
-    return Fraction(parts[0]) / Fraction(parts[1]) if len(parts) > 1 else Fraction(parts[0])
+    for part in parts:
+        if abs(part.adjusted()) > MAX_DIGITS or len(part.as_tuple().digits) > MAX_DIGITS:
+            raise Mismatch(f"a number has over {MAX_DIGITS:,} digits")
+    if len(parts) == 1:
+        return Fraction(parts[0])
+    numerator, denominator = parts
+    return Fraction(numerator) / Fraction(denominator)
 
 
 @dataclass(frozen=True)
@@ -99,12 +111,13 @@ class DatatypeTable:
         for position, (name, constructor) in enumerate(constructors.items()):
             form = Form(
                 kind=constructor.setting("json") or name,
-                fields=tuple(f.setting("json") or f.name for f in constructor.fields),
+                fields=tuple(field.setting("json") or field.name for field in constructor.fields),
                 position=position,
                 tagged=len(constructors) > 1,
                 nullable=nullable,
             )
-            found[name] = ConstructorInfo(name, {f.name: f.type for f in constructor.fields}, form, nests)
+            field_types = {field.name: field.type for field in constructor.fields}
+            found[name] = ConstructorInfo(name, field_types, form, nests)
         return found
 
     def is_nullable(self, type: Type) -> bool:
@@ -115,7 +128,9 @@ class DatatypeTable:
         return not self._is_option(value.type)
 
     def _is_option(self, type: Type) -> bool:
-        return {name: len(c.fields) for name, c in self.program.constructors(type).items()} == {"None": 0, "Some": 1}
+        """Whether its constructors are `None` and `Some(value)`, whatever the type is called."""
+        arities = {name: len(constructor.fields) for name, constructor in self.program.constructors(type).items()}
+        return arities == {"None": 0, "Some": 1}
 
 
 class Boundary(DatatypeTable):
@@ -162,17 +177,23 @@ class Boundary(DatatypeTable):
         if kind == "multiset":
             return public.Multiset({self.encode(member, args[0], depth): n for member, n in value.items()})
         if kind == "map":
-            pairs = {self.encode(k, args[0], depth): self.encode(v, args[1], depth) for k, v in value.items()}
-            return public.Map(pairs) if args[0] == STRING else public.PairMap(pairs)
+            key_type, item_type = args
+            pairs = {
+                self.encode(key, key_type, depth): self.encode(item, item_type, depth) for key, item in value.items()
+            }
+            return public.Map(pairs) if key_type == STRING else public.PairMap(pairs)
         if kind == TUPLE:
             return tuple([self.encode(part, arg, depth) for part, arg in zip(value, args, strict=True)])
 
         variants = self.variants(type)
         if not variants:
             raise values.Undecided(f"a value of type `{type}` cannot leave the program")
+        # A datatype value is its constructor's name, and then its fields.
         variant = variants[value[0]]
-        fields = zip(variant.fields.items(), value[1:], strict=True)
-        return Data(variant.name, {name: self.encode(part, of, depth) for (name, of), part in fields}, variant.form)
+        fields = {}
+        for (name, field_type), part in zip(variant.fields.items(), value[1:], strict=True):
+            fields[name] = self.encode(part, field_type, depth)
+        return Data(variant.name, fields, variant.form)
 
 
 class _Decoder:
@@ -187,7 +208,7 @@ class _Decoder:
         self.room -= 1
         if depth > MAX_DEPTH or self.room < 0:
             raise Mismatch(f"it is nested over {MAX_DEPTH:,} deep, or has over {MAX_PARTS:,} parts")
-        if value.__class__.__module__ == "numpy":
+        if value.__class__.__module__ == "numpy":  # told by name, so that numpy need not be imported
             value = value.tolist()
         try:
             if type.name in _WANTED:
@@ -220,6 +241,7 @@ class _Decoder:
         return number.numerator
 
     def _collection(self, value: Any, type: Type, depth: int) -> Any:
+        """Decode a sequence, a set, a multiset, a map or a tuple."""
         kind = type.name
         if kind == "map":
             return self._map(value, type, depth)
@@ -244,20 +266,25 @@ class _Decoder:
         return tuple(parts) if kind == "seq" else frozenset(parts)
 
     def _map(self, value: Any, type: Type, depth: int) -> values.FrozenMap:
+        """Decode a map, from a mapping or from an array of pairs."""
+        key_type, item_type = type.args
         if not isinstance(value, Mapping | list | tuple):
-            raise _expected("an object" if type.args[0] == STRING else "an array of pairs", value)
+            raise _expected("an object" if key_type == STRING else "an array of pairs", value)
+        pairs = value.items() if isinstance(value, Mapping) else value
         found = values.FrozenMap()
-        for i, pair in enumerate(value.items() if isinstance(value, Mapping) else value):
+        for i, pair in enumerate(pairs):
             if not (isinstance(pair, list | tuple) and len(pair) == 2):
                 raise _expected("a pair of a key and a value", pair, f"[{i}]")
             step = f"[{_describe(pair[0])}]"
-            key = self.part(pair[0], type.args[0], step, depth)
-            item = self.part(pair[1], type.args[1], step, depth)
+            key = self.part(pair[0], key_type, step, depth)
+            item = self.part(pair[1], item_type, step, depth)
+            # Keys that differ outside, such as "0.5" and "1/2", may be equal once they are decoded.
             if found.setdefault(key, item) != item:
                 raise Mismatch("this key has two values", step)
         return found
 
     def _datatype(self, value: Any, type: Type, variants: dict[str, ConstructorInfo], depth: int) -> tuple[Any, ...]:
+        """Decode a datatype's value: from a `Data`, from an option's null or bare value, or from its JSON form."""
         # A `Data` names its constructor and fields as the program does, and JSON as `{:json}` says.
         is_data = isinstance(value, Data) and value.constructor in variants
         if is_data:
@@ -296,10 +323,13 @@ def _constructor(value: Any, type: Type, variants: dict[str, ConstructorInfo]) -
 
 
 def _is_text(type: Type) -> bool:
-    return (type.args[0] if type.name == "seq" else type).name == "char"
+    """Whether it is a string or a character. Outside, both are a str."""
+    element = type.args[0] if type.name == "seq" else type
+    return element.name == "char"
 
 
 def _text(value: Any, type: Type) -> Any:
+    """Decode a string or a character."""
     if not isinstance(value, str):
         raise _expected("a string", value)
     try:
@@ -310,7 +340,9 @@ def _text(value: Any, type: Type) -> Any:
         raise _expected("one character", text)
     if len(text) > values.MAX_LENGTH:
         raise Mismatch(f"the text has over {values.MAX_LENGTH:,} characters")
-    return values.Char(ord(text)) if type.name == "char" else text or ()
+    if type.name == "char":
+        return values.Char(ord(text))
+    return text or ()  # Every empty sequence is `()`: see `values`.
 
 
 def _exact(value: Any, kind: str) -> int | Fraction:
@@ -333,10 +365,10 @@ def _expected(wanted: str, found: object, path: str = "") -> Mismatch:
 def _describe(value: Any) -> str:
     """A few words for a value in a message. No method of a foreign object is called for them."""
     if type(value) is str:
-        quoted = public.dumps(value[:40].encode(errors="replace").decode())
-        return f"{quoted}..." if len(value) > 40 else quoted
+        quoted = public.dumps(value[:_LONGEST_QUOTE].encode(errors="replace").decode())
+        return f"{quoted}..." if len(value) > _LONGEST_QUOTE else quoted
     if type(value) in (int, Fraction):
-        short = max(value.numerator.bit_length(), value.denominator.bit_length()) < 128
+        short = max(value.numerator.bit_length(), value.denominator.bit_length()) < _LONGEST_NUMBER_BITS
         return public.dumps(public.to_json(value)) if short else "a long number"
     if value is None or type(value) in (bool, float):
         return public.dumps(value)

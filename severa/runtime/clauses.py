@@ -42,9 +42,8 @@ class ClauseCheck:
     def of(written: t.Clause, core: t.Clause, test: Compiled, abstract: frozenset[str]) -> ClauseCheck:
         """The check for a clause, given as it was written and in its core form."""
         text = " ".join(line.strip() for line in show(written).split("\n"))
-        predicates = (
-            n.name for n in walk(core.condition) if isinstance(n, t.FunctionCall) and n.type == BOOL and not n.constant
-        )
+        calls = (node for node in walk(core.condition) if isinstance(node, t.FunctionCall))
+        predicates = (call.name for call in calls if call.type == BOOL and not call.constant)
         return ClauseCheck(
             id=next(predicates, text),
             text=text,
@@ -75,6 +74,7 @@ class ClauseCheck:
         if not self.abstract:
             return _is_true(self.test, state, depth, args)
         holds = partial(self.holds, state, depth, args)
+        # A proved clause must hold whatever the unknown facts are. A trusted one is where facts come from.
         if self.establish is None:
             with state.budget():
                 return state.facts.imply(holds, self.abstract)

@@ -1,4 +1,15 @@
-"""Compiles a program's routines and clauses to Python functions, each when it is first needed."""
+"""Compiles a program's routines and clauses to Python functions, each when it is first needed.
+
+`method M(x: int) returns (r: int) { r := F(x); }` becomes, in outline:
+
+    def M(state, depth, site, x):
+        r, = 0,
+        r, = F(state, depth + 1, x),
+        return r,
+
+`state` is the `RunState`, `depth` counts the Python frames in use, and `site` names the chain of calls so far. A
+function takes no site, and returns its bare value.
+"""
 
 from __future__ import annotations
 
@@ -67,7 +78,7 @@ class Compiler:
 
     @contextmanager
     def _linked(self) -> Iterator[None]:
-        """After what is inside, compile all the routines that it needs."""
+        """After what is inside, compile all the routines that it needs, and all that those need: a worklist."""
         with self._lock:
             needed = self._expressions.needed
             try:
@@ -83,17 +94,20 @@ class Compiler:
                 raise LimitError("the program is nested too deeply to run; loops may nest 19 deep") from None
 
     def _expression(self, e: t.Expr, variables: Iterable[str]) -> Compiled:
+        """As `expression`, for a caller that holds the lock."""
         body = ast.Return(self._expressions.expr(erase(self.program, e)))
         return self._define([py.VARIABLE + name for name in variables], [body])
 
     def _clauses(self, routine: t.Routine, keyword: str) -> list[ClauseCheck]:
+        """As `checks`, for a caller that holds the lock."""
         if (routine.name, keyword) not in self._checks:
+            # A check is run from the core form of its clause, and shown as it was written.
             written = next(d for d in self.program.written if isinstance(d, t.Routine) and d.name == routine.name)
             binders = (*routine.params, *routine.results) if keyword == "ensures" else routine.params
             names = [binder.name for binder in binders]
             pairs = zip(getattr(written, keyword), getattr(routine, keyword), strict=True)
             trusted = keyword == "ensures" and routine.has("extern")
-            self._checks[routine.name, keyword] = [self._check(old, core, names, trusted) for old, core in pairs]
+            self._checks[routine.name, keyword] = [self._check(text, core, names, trusted) for text, core in pairs]
         return self._checks[routine.name, keyword]
 
     def _check(self, written: t.Clause, core: t.Clause, names: Sequence[str], trusted: bool) -> ClauseCheck:
@@ -101,7 +115,8 @@ class Compiler:
         test = self._expression(core.condition, names)
         check = ClauseCheck.of(written, core, test, self._provenance.used_by(core.condition))
         if trusted and check.abstract:
-            return replace(check, establish=self._expression(self._provenance.establishing(core.condition), names))
+            recording = self._provenance.establishing(core.condition)
+            return replace(check, establish=self._expression(recording, names))
         return check
 
     def _share(self, variable: str, value: Compiled) -> None:
@@ -109,32 +124,44 @@ class Compiler:
         self._namespace[py.VARIABLE + variable] = value
 
     def _define(self, params: Sequence[str], body: list[ast.stmt]) -> Compiled:
+        """The Python function with this body, which takes the state and the depth before `params`."""
         py.execute(py.define("compiled", ["state", "depth", *params], body), self._namespace)
         compiled: Compiled = self._namespace.pop("compiled")
         return compiled
 
     def _routine(self, r: t.Routine) -> Compiled:
+        """What stands for a routine in compiled code: a call of Python, a reader of facts, or its compiled body."""
         if r.has("extern"):
-            find = cache(partial(self.find_extern, r))
-            extern = Extern(self.boundary, r, find, self._clauses(r, "requires"), self._clauses(r, "ensures"))
-            return extern.as_method if isinstance(r, t.Method) else extern.as_function
+            return self._extern(r)
         if isinstance(r, t.Function) and r.name in self._provenance.abstract:
             return self._provenance.reader(r)
-        params = [py.VARIABLE + p.name for p in r.params]
+
+        params = [py.VARIABLE + param.name for param in r.params]
         if isinstance(r, t.Method):
             params.insert(0, "site")
         if isinstance(r, t.Method) and r.body:
             with self._expressions.in_method(r):
                 body = self._method(r)
         elif isinstance(r, t.Function) and r.body:
-            body = self._function(r, self._expressions.expr(erase(self.program, r.body)))
+            value = self._expressions.expr(erase(self.program, r.body))
+            body = self._function(r, value)
         else:
             body = [ast.Return(self._expressions.undecided(f"`{r.name}` has no body"))]
+
         if r.name in self.program.reached(r.name):
             # A recursive routine takes a step at each call, and moves to a new stack when this one is deep.
+            is_deep = py.on_state("is_deep", py.load("depth"))
             again = py.on_state("deeper", py.load(py.ROUTINE + r.name), *map(py.load, params))
-            body.insert(0, ast.If(py.on_state("is_deep", py.load("depth")), [ast.Return(again)], []))
+            body.insert(0, ast.If(is_deep, [ast.Return(again)], orelse=[]))
         return self._define(params, body)
+
+    def _extern(self, routine: t.Routine) -> Compiled:
+        # Its module is imported at the first call, so a path that is never taken needs none.
+        find = cache(partial(self.find_extern, routine))
+        requires = self._clauses(routine, "requires")
+        ensures = self._clauses(routine, "ensures")
+        extern = Extern(self.boundary, routine, find, requires, ensures)
+        return extern.as_method if isinstance(routine, t.Method) else extern.as_function
 
     def _function(self, function: t.Function, value: ast.expr) -> list[ast.stmt]:
         """The body that returns `value`. That of a fold over a sequence is memoised: see `history`."""
@@ -142,21 +169,26 @@ class Compiler:
         # What is memoised outlives the run, and the facts of abstract functions do not.
         if folded is None or (function.body and self._provenance.used_by(function.body)):
             return [ast.Return(value)]
-        others = [py.load(py.VARIABLE + p.name) for p in function.params if p is not folded]
+        others = [py.load(py.VARIABLE + param.name) for param in function.params if param is not folded]
         key = py.pack([ast.Constant(function.name), *others])
         sequence = py.load(py.VARIABLE + folded.name)
+        # if (known := recall(key, sequence)) is not None: return known
+        # return remember(key, sequence, value)
         known = ast.NamedExpr(py.store("known"), self._expressions.apply(recall, key, sequence))
+        is_known = ast.Compare(known, [ast.IsNot()], [ast.Constant(None)])
         return [
-            ast.If(ast.Compare(known, [ast.IsNot()], [ast.Constant(None)]), [ast.Return(py.load("known"))], []),
+            ast.If(is_known, [ast.Return(py.load("known"))], orelse=[]),
             ast.Return(self._expressions.apply(remember, key, sequence, value)),
         ]
 
     def _method(self, method: t.Method) -> list[ast.stmt]:
+        """A method's body, without its ghost code."""
         block = running_body(self.program, method)
         statements = StatementCompiler(self._expressions, self.sites, method)
         if method.has("guard"):
             return self._guard(method, guards.take_apart(self.program, method, block), statements)
-        return [*map(statements.declare, method.results), *statements.body(block.statements), statements.leave()]
+        results = [statements.declare(result) for result in method.results]
+        return [*results, *statements.body(block.statements), statements.leave()]
 
     def _guard(self, method: t.Method, parts: guards.GuardParts, statements: StatementCompiler) -> list[ast.stmt]:
         """A guard's body: prepare, define the fallback as a function of the results, and hand over to the loop."""
@@ -169,9 +201,8 @@ class Compiler:
         # The fallback may run twice, so it gets copies of the variables: each run starts as the proof has it.
         results = [result.name for result in method.results]
         in_scope = {param.name for param in method.params} | _declared(parts.prepare)
-        captured = [
-            name for name in free_variables(t.Block(parts.fallback)) if name in in_scope and name not in results
-        ]
+        used = free_variables(t.Block(parts.fallback))
+        captured = [name for name in used if name in in_scope and name not in results]
         with expressions.nested():
             fallback = py.define(
                 "fallback",
@@ -180,19 +211,19 @@ class Compiler:
                 captured=[py.VARIABLE + name for name in captured],
             )
 
-        sample = expressions.apply(
-            loop,
-            py.load("state"),
-            expressions.depth(2),
-            py.load("site"),
-            py.pack(py.load(py.VARIABLE + p.name) for p in method.params),
-            py.pack(expressions.exprs(parts.call.args)),
-            py.pack(expressions.exprs(guards.defaults(self.program, parts.call))),
-            py.load("fallback"),
-        )
+        # The arguments of `Guard.__call__`.
+        own_args = py.pack(py.load(py.VARIABLE + param.name) for param in method.params)
+        model_args = py.pack(expressions.exprs(parts.call.args))
+        defaults = py.pack(expressions.exprs(guards.defaults(self.program, parts.call)))
+        context = (py.load("state"), expressions.depth(2), py.load("site"))
+        sample = expressions.apply(loop, *context, own_args, model_args, defaults, py.load("fallback"))
         return [*prepare, fallback, ast.Return(sample)]
 
 
 def _declared(statements: Sequence[t.Stmt]) -> set[str]:
     """The variables that are in scope after these statements and are not ghost."""
-    return {b.name for s in statements if isinstance(s, t.Declare) for b in s.patterns if isinstance(b, t.Binder)}
+    names: set[str] = set()
+    for statement in statements:
+        if isinstance(statement, t.Declare):
+            names.update(pattern.name for pattern in statement.patterns if isinstance(pattern, t.Binder))
+    return names

@@ -56,6 +56,7 @@ _OPERATIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("multiset", ">="): values.is_superbag,
     ("multiset", "!!"): values.are_disjoint,
 }
+# By the kind of collection: what builds a literal such as `[a, b]`, reads `c[i]`, and makes `c[i := v]`.
 _DISPLAYS: dict[str, Callable[..., Any]] = {
     "seq": values.sequence,
     "set": frozenset,
@@ -64,12 +65,16 @@ _DISPLAYS: dict[str, Callable[..., Any]] = {
 }
 _INDEXERS: dict[str, Callable[..., Any]] = {"seq": values.element_at, "multiset": values.count}
 _UPDATERS: dict[str, Callable[..., Any]] = {"seq": values.replace_at, "multiset": values.recount, "map": values.store}
+# The built-in members of maps and of reals, as in `m.Keys`.
 _MEMBERS: dict[str, Callable[..., Any]] = {
     "Keys": frozenset,
     "Values": values.values_of,
     "Items": values.items_of,
     "Floor": math.floor,
 }
+# The method of `RunState` that loops for each quantifier. A set or a map comprehension uses `gather`.
+_QUANTIFIER_LOOPS = {"forall": "every", "exists": "some"}
+# Inlining spares a Python call. These bound how much it can grow the code: a body's size, and bodies within bodies.
 _INLINE_NODES = 40
 _INLINE_DEPTH = 2
 _MAX_NESTED_DOMAINS = 1_000
@@ -79,6 +84,9 @@ class ExpressionCompiler:
     """Compiles core expressions to Python's. The code can use the variables `state` and `depth`.
 
     `namespace` is the generated code's globals. `needed` collects the routines that it refers to.
+
+    `depth` counts the Python frames in use, so that a deep recursion can move to a new stack before this one overflows.
+    Code that adds frames of its own must say so, with `nested` or with the argument of `self.depth`.
     """
 
     def __init__(self, boundary: Boundary, provenance: Provenance) -> None:
@@ -90,7 +98,9 @@ class ExpressionCompiler:
         self._frames = 1
         """How many Python frames the code being compiled is below the start of its routine."""
         self._inlining = 0
+        """How many inlined bodies the code being compiled is inside."""
         self._nested_domains = 0
+        """How many domains have been compiled since the outermost one began."""
         self._unprotected = False
         """Whether the code being compiled may run where the conditions that protect its calls are false."""
         self._valueless: set[str] = set()
@@ -98,6 +108,7 @@ class ExpressionCompiler:
 
     def constant(self, value: object) -> ast.expr:
         """Any Python object, as a global of the generated code."""
+        # The namespace keeps the object alive, so no other can get its id.
         name = f"constant {id(value)}"
         self.namespace[name] = value
         return py.load(name)
@@ -127,9 +138,12 @@ class ExpressionCompiler:
     @contextmanager
     def in_method(self, method: t.Method) -> Iterator[None]:
         """Compile a method's code, in which reading a variable that was never assigned is `Undefined`."""
-        bare = [b for n in walk(method) if isinstance(n, t.Declare) and not n.values for b in n.patterns]
-        variables = [b for b in (*method.results, *bare) if isinstance(b, t.Binder) and not b.ghost]
-        self._valueless = {b.name for b in variables if self.program.default(b.type) is None}
+        variables: list[t.Pattern] = list(method.results)
+        for node in walk(method):
+            if isinstance(node, t.Declare) and not node.values:
+                variables += node.patterns
+        unassigned = [binder for binder in variables if isinstance(binder, t.Binder) and not binder.ghost]
+        self._valueless = {binder.name for binder in unassigned if self.program.default(binder.type) is None}
         try:
             yield
         finally:
@@ -147,7 +161,8 @@ class ExpressionCompiler:
                 return self._literal(e)
             case t.Name(name):
                 if name in self._valueless:
-                    return self.apply(partial(_assigned, e.span.text or name), py.load(py.VARIABLE + name))
+                    check = partial(_assigned, e.span.text or name)
+                    return self.apply(check, py.load(py.VARIABLE + name))
                 return py.load(py.VARIABLE + name)
             case t.Unary():
                 return self._unary(e)
@@ -164,7 +179,8 @@ class ExpressionCompiler:
             case t.Comprehension():
                 return self._comprehension(e)
             case t.Lambda(binders, _, body):
-                params = ["state", "depth", *(py.VARIABLE + b.name for b in binders)]
+                # A function value is called as a compiled function is: with the state and the depth first.
+                params = ["state", "depth", *(py.VARIABLE + binder.name for binder in binders)]
                 captured = [py.VARIABLE + name for name in free_variables(e)]
                 return py.closure(params, self.expr(body), captured)
             case t.Apply(target, args):
@@ -190,9 +206,7 @@ class ExpressionCompiler:
                 stop = self.expr(high) if high else ast.Constant(None)
                 return self.apply(values.subsequence, self.expr(target), start, stop)
             case t.Convert(operand, to):
-                to_real = float if self.boundary.approximate else Fraction
-                converters: dict[Type, Callable[..., Any]] = {REAL: to_real, CHAR: values.to_char, NAT: values.to_nat}
-                return self.apply(converters.get(to, values.to_int), self.expr(operand))
+                return self.apply(self._converter(to), self.expr(operand))
             case t.Display(kind, items):
                 parts = py.pack(self.exprs(items))
                 return parts if kind == TUPLE else self.apply(_DISPLAYS[kind], parts)
@@ -207,7 +221,16 @@ class ExpressionCompiler:
         """Code for what cannot be evaluated. It raises `Undecided` only if it is reached."""
         return self.apply(_raise_undecided, self.constant(reason))
 
+    def _converter(self, to: Type) -> Callable[..., Any]:
+        """The Python function for `as` with this type."""
+        if to == REAL:
+            return float if self.boundary.approximate else Fraction
+        if to == CHAR:
+            return values.to_char
+        return values.to_nat if to == NAT else values.to_int
+
     def _call(self, call: t.FunctionCall) -> ast.expr:
+        """A call of a named function, or the value of a `const`."""
         # A constant that reads abstract functions changes with the facts, so it is not kept.
         if call.constant and not self.provenance.used_by(call):
             return py.on_state("constant", self.routine(call.name), self.depth(1))
@@ -230,9 +253,10 @@ class ExpressionCompiler:
         nodes = list(walk(body))
         if len(nodes) > _INLINE_NODES or any(isinstance(node, t.Binder) for node in nodes):
             return None
+        arguments = {param.name: arg for param, arg in zip(function.params, call.args, strict=True)}
         self._inlining += 1
         try:
-            return self.expr(substitute(body, {p.name: arg for p, arg in zip(function.params, call.args, strict=True)}))
+            return self.expr(substitute(body, arguments))
         finally:
             self._inlining -= 1
 
@@ -240,6 +264,7 @@ class ExpressionCompiler:
         """A call that is undefined, and so is not made, if its `requires` is false. Outside that it might never end."""
         function = self.program.function(call.name)
         args = self.exprs(call.args)
+        # Only the clauses that can run are tested. The rest are taken to hold.
         ghosts = {param.name for param in function.params if param.ghost}
         conditions = [
             erase(self.program, clause.condition)
@@ -251,6 +276,8 @@ class ExpressionCompiler:
         with self.nested():
             requires = self.expr(join("&&", conditions, call.span))
         self._unprotected = True
+        # A `nat` in a parameter's type is a precondition too. A ghost argument has no value, so its type is
+        # replaced by one that anything fits.
         bindings = instantiation(function, call.instance)
         types = [BOOL if param.ghost else param.type.substitute(bindings) for param in function.params]
         return self.apply(
@@ -264,7 +291,9 @@ class ExpressionCompiler:
 
     def _literal(self, e: t.Literal) -> ast.expr:
         if isinstance(e.value, str):
-            return self.constant(values.Char(ord(e.value)) if e.kind == "char" else (e.value or ()))
+            if e.kind == "char":
+                return self.constant(values.Char(ord(e.value)))
+            return self.constant(e.value or ())  # Every empty sequence is `()`: see `values`.
         if e.kind == "real":
             exact = Fraction(e.value)
             return self.constant(nearest_float(exact) if self.boundary.approximate else exact)
@@ -273,44 +302,61 @@ class ExpressionCompiler:
     def _unary(self, e: t.Unary) -> ast.expr:
         operand = self.expr(e.operand)
         if e.op == "|":
-            return self.apply(values.bag_size if e.operand.type.name == "multiset" else len, operand)
+            size = values.bag_size if e.operand.type.name == "multiset" else len
+            return self.apply(size, operand)
         if e.op == "multiset":
             return self.apply(values.bag, operand)
-        return ast.UnaryOp(ast.Not() if e.op == "!" else ast.USub(), operand)
+        if e.op == "!":
+            return py.negate(operand)
+        return ast.UnaryOp(ast.USub(), operand)
 
     def _binary(self, e: t.Binary) -> ast.expr:
         left = self.expr(e.left)
         right = self.expr(e.right)
-        if e.op in ("&&", "||", "==>"):
-            first = ast.UnaryOp(ast.Not(), left) if e.op == "==>" else left
-            return ast.BoolOp(ast.And() if e.op == "&&" else ast.Or(), [first, right])
+        # These short-circuit, as in Dafny, where the left side may protect the right.
+        if e.op == "&&":
+            return ast.BoolOp(ast.And(), [left, right])
+        if e.op == "||":
+            return ast.BoolOp(ast.Or(), [left, right])
+        if e.op == "==>":
+            return ast.BoolOp(ast.Or(), [py.negate(left), right])
+
         op = "in" if e.op == "!in" else e.op
-        kind = (e.right if op == "in" else e.left).type.widened().name
+        deciding_operand = e.right if op == "in" else e.left
+        kind = deciding_operand.type.widened().name
         if (kind, op) in _OPERATIONS:
             result = self.apply(_OPERATIONS[kind, op], left, right)
         elif op in _COMPARISONS:
             result = ast.Compare(left, [_COMPARISONS[op]()], [right])
         else:
-            result = ast.BinOp(left, (_SET_ALGEBRA if kind == "set" else _ARITHMETIC)[op](), right)
-            if kind == "char":
+            operators = _SET_ALGEBRA if kind == "set" else _ARITHMETIC
+            result = ast.BinOp(left, operators[op](), right)
+            if kind == "char":  # The sum of two `Char`s is a plain int, and may be no character.
                 result = self.apply(values.to_char, result)
-        return ast.UnaryOp(ast.Not(), result) if e.op == "!in" else result
+        return py.negate(result) if e.op == "!in" else result
 
     def _field(self, e: t.Field) -> ast.expr:
+        """`target.name`: a part of a tuple, a built-in member, a test of the constructor, or a datatype's field."""
         target = self.expr(e.target)
         if e.target.type.name == TUPLE:
             return py.item(target, int(e.name))
         variants = self.boundary.variants(e.target.type)
         if not variants:
-            return self.apply(_MEMBERS[e.name], target) if e.name in _MEMBERS else self.undecided("it uses `.requires`")
+            if e.name in _MEMBERS:
+                return self.apply(_MEMBERS[e.name], target)
+            return self.undecided("it uses `.requires`")
 
         # A datatype value is its constructor's name, and then its fields.
         if e.name.endswith("?"):
             return py.equals(py.item(target, 0), e.name.removesuffix("?"))
-        positions = {v.name: 1 + list(v.fields).index(e.name) for v in variants.values() if e.name in v.fields}
+        positions = {}
+        for variant in variants.values():
+            if e.name in variant.fields:
+                positions[variant.name] = 1 + list(variant.fields).index(e.name)
         places = set(positions.values())
         if len(variants) == 1:
             return py.item(target, *places)
+        # With several constructors, the field may be missing, or lie at another place in each.
         checked = self.apply(values.field, target, self.constant(positions))
         if not isinstance(e.target, t.Name) or len(places) > 1:
             return checked
@@ -320,11 +366,16 @@ class ExpressionCompiler:
 
     def _comprehension(self, e: t.Comprehension) -> ast.expr:
         """Loops over finite domains if there are any, and otherwise, for a quantifier, a question to Z3."""
-        domains = finite_domains(self.program, e) or finite_domains(self.program, self.provenance.over_known_values(e))
-        is_quantifier = e.kind in ("forall", "exists")
+        domains = finite_domains(self.program, e)
+        if not domains:
+            # The facts that externs have established may bound what the program's text does not.
+            domains = finite_domains(self.program, self.provenance.over_known_values(e))
+        is_quantifier = e.kind in _QUANTIFIER_LOOPS
         if domains is not None:
             loops = self._loops(e, domains)
-            return loops if is_quantifier else self.apply(values.FrozenMap if e.kind == "map" else frozenset, loops)
+            if is_quantifier:
+                return loops
+            return self.apply(values.FrozenMap if e.kind == "map" else frozenset, loops)
         if not is_quantifier:
             return self.undecided(f"it builds a `{e.kind}` with no bounds")
         question = quantifiers.UnboundedQuantifier(self.boundary, e)
@@ -333,22 +384,31 @@ class ExpressionCompiler:
         return self.apply(question.answer, py.load("state"), *known)
 
     def _loops(self, e: t.Comprehension, domains: Sequence[FiniteDomain]) -> ast.expr:
-        """One loop for each domain, and the body inside them all."""
+        """One loop for each domain, and the body inside them all.
+
+        `forall i | 0 <= i < n :: P(i)` becomes `state.every(candidates, lambda i: body)`. The candidates may be too
+        many, as the body still tests the range.
+        """
         if domains:
             outermost, *inner = domains
             with self.nested():
                 candidates = self._counted_domain(outermost)
                 rest = self._loops(e, inner)
-            method = {"forall": "every", "exists": "some"}.get(e.kind, "gather")
-            return py.on_state(method, candidates, py.closure([py.VARIABLE + outermost.binder.name], rest))
+            method = _QUANTIFIER_LOOPS.get(e.kind, "gather")
+            turn = py.closure([py.VARIABLE + outermost.binder.name], rest)
+            return py.on_state(method, candidates, turn)
 
         body = self.expr(e.body)
-        if e.kind in ("forall", "exists"):
+        if e.kind in _QUANTIFIER_LOOPS:
             return body
         # For `gather`: a tuple of the one element or entry, or an empty one if the range does not hold.
-        element = py.pack([py.load(py.VARIABLE + e.binders[0].name), body]) if e.kind == "map" else body
-        made = py.pack([element])
-        return ast.IfExp(self.expr(e.range), made, py.pack([])) if e.range else made
+        element = body
+        if e.kind == "map":
+            key = py.load(py.VARIABLE + e.binders[0].name)
+            element = py.pack([key, body])
+        if not e.range:
+            return py.pack([element])
+        return ast.IfExp(self.expr(e.range), py.pack([element]), py.pack([]))
 
     def _counted_domain(self, domain: FiniteDomain) -> ast.expr:
         """A domain's values, within a limit on the domains inside it.
@@ -373,21 +433,25 @@ class ExpressionCompiler:
         def part(e: t.Expr) -> ast.expr:
             return self.expr(erase(self.program, e))  # it may come from the body of a predicate
 
+        # The bounds are lifted out of the range, and so may run where the conditions before them are false.
         outer = self._unprotected
         self._unprotected = outer or domain.unprotected
         if domain.collection:
-            source = self.apply(partial(quantifiers.members_of_type, self.boundary, type), part(domain.collection))
+            members = partial(quantifiers.members_of_type, self.boundary, type)
+            source = self.apply(members, part(domain.collection))
         else:
             lows = [py.plus(part(bound.value), bound.offset) for bound in domain.bounds if not bound.upper]
             highs = [py.plus(part(bound.value), bound.offset) for bound in domain.bounds if bound.upper]
             source = self.apply(partial(quantifiers.integers_between, type), py.pack(lows), py.pack(highs))
         self._unprotected = outer
+        # The domain is empty unless all of these hold. The first is outermost, so each protects those after it.
         for condition in reversed(domain.provided):
             source = ast.IfExp(part(condition), source, py.pack([]))
         return self.apply(quantifiers.unless_undefined, py.closure([], source))
 
 
 def _assigned(name: str, value: Any) -> Any:
+    """The value of a variable that holds None until it is assigned."""
     if value is None:
         raise values.Undefined(f"`{name}` is read before it is given a value")
     return value

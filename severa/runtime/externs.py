@@ -78,6 +78,7 @@ class Extern:
         return results
 
     def _call(self, state: RunState, depth: int, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Check the `requires`, call Python, and check the type of its answer and then the `ensures`."""
         name = self.routine.name
         if broken := first_broken(self.requires, name, state, depth, args):
             raise Undefined(f"`{name}` was called where {broken} is false")
@@ -97,15 +98,18 @@ class Extern:
     def _ask_python(self, state: RunState, args: tuple[Any, ...]) -> Any:
         function = self.find()
         given = encode_all(self.boundary, args, self.routine.params)
+        # A tool's time is not the program's own computing. A function's is.
+        charging = state.waiting() if isinstance(self.routine, t.Method) else nullcontext()
         try:
-            with state.waiting() if isinstance(self.routine, t.Method) else nullcontext():
+            with charging:
                 # An extern gets exact reals in an approximate run too.
                 return function(*[Fraction(arg) if type(arg) is float else arg for arg in given])
-        except (ModelError, DataError):
+        except (ModelError, DataError):  # These are the user's to put right, and keep their own exit statuses.
             raise
         except (Exception, SystemExit) as error:
             raise ExternError(f"the extern `{self.routine.name}` raised {describe_error(error)}") from error
 
 
 def _short(value: Any) -> str:
+    """A value as brief JSON, for a message."""
     return truncate(dumps(to_json(value)), 200)

@@ -14,6 +14,7 @@ from typing import Any
 from severa.runtime.values import Undecided
 
 _MAX_CHOICES = 2_000
+"""The most assignments that `Facts.imply` tries for one claim. Each unknown fact can double their number."""
 _ALL = (object(),)
 """The arguments of a made-up atom, which says that nothing more is true of its function than is known."""
 
@@ -47,6 +48,7 @@ class Facts:
         self.constraints: list[FactConstraint] = []
         self._established: dict[Atom, Any] = {}
         self._members: dict[Atom, dict[Any, None]] = {}
+        """The members that each collection is known to have, as an ordered set."""
         self._chosen: dict[Atom, Any] = {}
         """The values that the search in `imply` is trying at the moment."""
 
@@ -73,7 +75,10 @@ class Facts:
         return [args for (name, args), value in known.items() if name == predicate and args is not _ALL and value]
 
     def _close(self, function: str) -> None:
-        """Take what is known of a function for all that there is. That is one choice among many."""
+        """Make the closed-world assumption: nothing is true of a function but what is known.
+
+        That is one choice among many, so it is asked for as an unknown fact with one option.
+        """
         self.value((function, _ALL), [True])
 
     def value(self, atom: Atom, options: Sequence[Any]) -> Any:
@@ -107,6 +112,7 @@ class Facts:
                 # Only two truth values cover every case. Fewer options can refute the claim, but not prove it.
                 if len(unknown.options) < 2:
                     doubt = unknown
+            # Every case has been tried, and none refutes the claim.
             if not pending:
                 if doubt:
                     raise doubt
@@ -114,6 +120,7 @@ class Facts:
         raise Undecided("too many of its facts are not known")
 
     def _count(self) -> int:
+        """How much is known. It only grows, so a change shows that something was established."""
         return len(self._established) + sum(map(len, self._members.values()))
 
     @contextmanager

@@ -53,14 +53,19 @@ class Guard:
         model = self._find_model(state)
         call = GuardCall(site, self.guard.name, self.model.name, self._model_arguments(args))
         state.trace.calls.append(call)
+        # The same question may come again in one run. Its number keeps a cache from giving the same answer.
         question = (self.model.name, args)
-        repeat = state.memo[question] = state.memo.get(question, -1) + 1
+        repeat = state.memo.get(question, -1) + 1
+        state.memo[question] = repeat
 
-        # The last sample that had the right type, whether or not it met the contract.
+        # Rejection sampling. `latest` is the last sample that had the right type, whether or not it met the contract.
         latest = defaults
-        for _ in range(1 if model.deterministic else self.samples):
+        attempts = 1 if model.deterministic else self.samples
+        for _ in range(attempts):
             given = self._model_arguments(args)  # afresh, in case the model changes what it is given
-            request = Request(self.model, site, given, tuple(call.samples), self.boundary.program, repeat)
+            request = Request(
+                self.model, site, given, rejected=tuple(call.samples), program=self.boundary.program, repeat=repeat
+            )
             with state.waiting():
                 reply = ask(model, request)
             # `clause` is the id of whatever rejects the sample, and is empty if nothing does.
@@ -74,6 +79,7 @@ class Guard:
             if not clause or call.repaired or reply.final:
                 break
 
+        # Only a sample that nothing rejected is returned. Any other result is the proved fallback's.
         if not clause:
             results = latest
             call.output = value
@@ -117,7 +123,10 @@ class Guard:
             return None, MALFORMED, str(error)
 
     def _objection(self, state: RunState, depth: int, args: tuple[Any, ...]) -> tuple[str, str, bool]:
-        """The first clause that is not known to hold: its id, the reason, and whether it asks for repair."""
+        """The first clause that is not known to hold: its id, the reason, and whether it asks for repair.
+
+        The id is empty if they all hold. A clause that cannot be decided rejects the sample: the proof assumes it.
+        """
         for check in self.ensures:
             try:
                 if not check.holds(state, depth, args):
@@ -165,6 +174,7 @@ class Guard:
 
 
 def _sample_of(reply: Reply, value: Any, clause: str, reason: str) -> Sample:
+    """The trace's record of a reply, which `clause` rejected unless that is empty."""
     return Sample(
         value,
         accepted=not clause,
@@ -199,10 +209,15 @@ def decode_results(boundary: Boundary, answer: Any, routine: t.Routine) -> tuple
     if len(results) < 2:
         return tuple(boundary.decode(answer, result.type) for result in results)
     try:
-        parts = [answer.get(result.name) for result in results] if isinstance(answer, Mapping) else answer
-        parts = list(parts) if isinstance(parts, list | tuple) and len(parts) == len(results) else []
+        if isinstance(answer, Mapping):
+            parts = [answer.get(result.name) for result in results]
+        elif isinstance(answer, list | tuple) and len(answer) == len(results):
+            parts = list(answer)
+        else:
+            parts = []
     except Exception:  # from the methods of a foreign object
         parts = []
+    # The length is tested on our own copy too, as a foreign list may lie about its own.
     if len(parts) != len(results):
         names = ", ".join(f"`{result.name}`" for result in results)
         raise Mismatch(f"expected an object with the fields {names}")

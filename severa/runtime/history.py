@@ -16,6 +16,7 @@ from severa.runtime.public import Seq
 from severa.runtime.values import AppendLog, View
 
 _MAX_MEMOISED = 200_000
+"""The most values that one log keeps. At that it forgets them all, and they are worked out again as they are needed."""
 
 
 class ValueCodec(Protocol):
@@ -70,6 +71,7 @@ def folded_parameter(routine: t.Routine) -> t.Binder | None:
         if isinstance(call, t.FunctionCall) and call.name == routine.name:
             for param, arg in zip(routine.params, call.args, strict=True):
                 match arg:
+                    # The argument is `param[..k]` or `param[0..k]`.
                     case t.Slice(t.Name(param.name), None | t.Literal(value=0)) if param.type != STRING:
                         return param
     return None

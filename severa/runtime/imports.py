@@ -50,10 +50,12 @@ def _advice(module: str, error: BaseException) -> str:
 
 
 def _import(module: str, folders: Sequence[Path]) -> object:
+    """Import a module. An installed one comes first, unless one of that name came from a folder before."""
     top = module.partition(".")[0]
     importlib.invalidate_caches()
     home = _folder_with(top, folders)
-    if home is None or _homes.get(top) == home or (top not in _homes and _is_installed(top)):
+    already_loaded = _homes.get(top) == home
+    if home is None or already_loaded or (top not in _homes and _is_installed(top)):
         return importlib.import_module(module)
 
     # Two programs may each have a `tools.py` beside them, so the other's is forgotten.
@@ -83,5 +85,8 @@ def _folder_with(top: str, folders: Sequence[Path]) -> Path | None:
 
 def _is_installed(top: str) -> bool:
     """Whether Python would find a real module of this name by itself."""
-    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
-    return spec.origin is not None if spec else top in sys.modules
+    if top in sys.modules:
+        spec = getattr(sys.modules[top], "__spec__", None)
+        return spec is None or spec.origin is not None  # One that was made in memory has no spec.
+    spec = importlib.util.find_spec(top)
+    return spec is not None and spec.origin is not None

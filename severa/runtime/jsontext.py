@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from severa.runtime.boundary import MAX_DEPTH, exact_number
 
+# A string is matched whole, so that its brackets are not counted. Group 1 opens a level, and group 2 closes one.
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
 _SPACE = re.compile(r"\s*")
 
@@ -41,6 +42,7 @@ class JsonReader:
             yield line, value
 
     def _records(self, text: str) -> Iterator[tuple[int, object]]:
+        """Each record with its offset. In an array, commas lie between them, and a bracket ends them."""
         position = _skip_space(text, 0)
         in_array = text.startswith("[", position)
         if in_array:
@@ -87,6 +89,7 @@ def _skip_space(text: str, position: int) -> int:
 
 
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Build a JSON object. `json` itself would silently keep the last of two equal keys."""
     found: dict[str, object] = {}
     for key, value in pairs:
         if key in found:

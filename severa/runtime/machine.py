@@ -29,6 +29,7 @@ from severa.runtime.state import CHECK_SECONDS, OutOfBudget, RunState, max_steps
 from severa.runtime.trace import Trace
 from severa.runtime.values import AppendLog, Undecided, Undefined
 
+# The only ways in which a proved program can break a contract.
 _BLAME = "an extern or an axiom of the spec is false, or Dafny proved what is false"
 
 
@@ -77,6 +78,7 @@ class Machine:
         self.check_seconds = check_seconds
         self.boundary = Boundary(program, approximate=approximate)
         self.compiler = Compiler(self.boundary, find, self.guard)
+        # The types of the sequences that some function folds over: see `_argument`.
         self._folded_types = {param.type for param in map(folded_parameter, program.routines.values()) if param}
 
     def run(
@@ -142,7 +144,8 @@ class Machine:
         """The value of a function that is not generic. Raises `Mismatch`, `Undefined` or `Undecided`."""
         function = self.program.function(name)
         state = self._state()
-        given = [self.boundary.decode(arg, p.type, p.name) for arg, p in zip(args, function.params, strict=True)]
+        pairs = zip(args, function.params, strict=True)
+        given = [self.boundary.decode(arg, param.type, param.name) for arg, param in pairs]
         if broken := first_broken(self.compiler.checks(function, "requires"), name, state, 0, given):
             raise Undefined(f"`{name}` was called where {broken} is false")
         compiled = self.compiler.routine(name)
@@ -156,7 +159,7 @@ class Machine:
 
         def evaluate(values: Mapping[str, object]) -> Any:
             state = self._state()
-            args = [self.boundary.decode(values[name], of, name) for name, of in types.items()]
+            args = [self.boundary.decode(values[name], type, name) for name, type in types.items()]
             with state.budget():
                 return self.boundary.encode(compiled(state, 0, *args), e.type)
 
@@ -176,12 +179,13 @@ class Machine:
         return found
 
     def _state(self, seconds: float = math.inf) -> RunState:
+        """The state for evaluating clauses or functions, which ask no model."""
         return RunState({}, check_seconds=self.check_seconds, seconds=seconds)
 
     def _arguments(self, owner: str, binders: Sequence[t.Binder], given: Mapping[str, object]) -> tuple[Any, ...]:
         """Decode the values for these parameters, in their order. Raises `InputError`."""
-        names = [b.name for b in binders]
-        signature = ", ".join(f"`{b.name}: {b.type}`" for b in binders)
+        names = [binder.name for binder in binders]
+        signature = ", ".join(f"`{binder.name}: {binder.type}`" for binder in binders)
         takes = f"it takes {signature or 'no arguments'}"
         for name in given:
             if name not in names:
@@ -198,10 +202,12 @@ class Machine:
     def _argument(self, given: object, binder: t.Binder) -> Any:
         """Decode one. A sequence that the program folds becomes a log, so that all clauses share one pass over it."""
         value = self.boundary.decode(given, binder.type, binder.name)
-        return AppendLog(value).view() if binder.type in self._folded_types and type(value) is tuple else value
+        if binder.type in self._folded_types and type(value) is tuple:
+            return AppendLog(value).view()
+        return value
 
     def _check_requires(self, entry: t.Method, state: RunState, args: tuple[Any, ...]) -> None:
-        """The proof says nothing of other inputs, so a clause that cannot be decided refuses them too."""
+        """The check on entry. The proof covers only inputs that meet the `requires`, so one in doubt is refused."""
         for check in self.compiler.checks(entry, "requires"):
             try:
                 if not check.holds(state, 0, args):
@@ -213,7 +219,9 @@ class Machine:
     def _check_ensures(self, entry: t.Method, state: RunState, values: tuple[Any, ...]) -> None:
         """The check on exit, which stands behind the proof. Where a clause cannot be decided, the proof stands."""
         # A ghost result is never computed, so no clause about one could be checked. An agent has none.
-        checks = [] if any(result.ghost for result in entry.results) else self.compiler.checks(entry, "ensures")
+        if any(result.ghost for result in entry.results):
+            return
+        checks = self.compiler.checks(entry, "ensures")
         if broken := first_broken(checks, entry.name, state, 0, values):
             raise ContractError(f"`{entry.name}` broke its `ensures` {broken}: {_BLAME}", broken.id)
 

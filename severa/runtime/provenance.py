@@ -3,6 +3,10 @@
 An abstract function is a ghost function with no body. "Provenance" in docs/internals/guarantee.md says what is promised
 of them. The rewritten conditions call Python helpers through variables whose names hold a space, which no program's
 can.
+
+For example, a search tool may promise `forall p :: p in found ==> Retrieved(question, p)`. Nothing can evaluate
+`Retrieved`, so `establishing` rewrites that clause to record it as true of each passage. When the agent's own `ensures`
+later reads `Retrieved(question, p)`, `reader` looks it up among those facts.
 """
 
 from __future__ import annotations
@@ -54,6 +58,7 @@ class Provenance:
         """The abstract functions that evaluating an expression may read or, through an extern, establish."""
         if not self.abstract:
             return frozenset()
+        # A search of the call graph. A function with no body leads on through its contract.
         seen: set[str] = set()
         pending = [e]
         while pending:
@@ -70,6 +75,7 @@ class Provenance:
         """What stands for an abstract function in compiled code."""
         options = self._options(function)
         make = _LEAST.get(function.results[0].type.name)
+        # A collection that no extern gave whole is read as the members that are known.
         if options and make:
             return lambda state, depth, *args: state.facts.least((function.name, args), make)
 
@@ -79,18 +85,21 @@ class Provenance:
         return read
 
     def over_known_values(self, e: t.Comprehension) -> t.Comprehension:
-        """A quantifier in which a variable that an abstract predicate must hold of is bounded by that one's facts."""
+        """Bound the variables of a quantifier by the facts of an abstract predicate that must hold of them.
+
+        `forall p :: Retrieved(q, p) ==> Safe(p)` then ranges over the `p` of which `Retrieved` is known to hold.
+        """
         if e.kind not in ("forall", "exists") or not self.used_by(e):
             return e
-        calls = [
-            fact for fact in range_of(self.program, e) if isinstance(fact, t.FunctionCall) and self._is_free(fact.name)
-        ]
+        conditions = range_of(self.program, e)
+        calls = [call for call in conditions if isinstance(call, t.FunctionCall) and self._is_free(call.name)]
         body = e.body
-        op = "==>" if e.kind == "forall" else "&&"
+        connective = "==>" if e.kind == "forall" else "&&"
         for bound in map(variable, e.binders):
-            if call := next((call for call in calls if bound in call.args), None):
+            call = next((call for call in calls if bound in call.args), None)
+            if call:
                 known = self._known_arguments(call, call.args.index(bound))
-                body = relation(op, relation("in", bound, known), body)
+                body = relation(connective, relation("in", bound, known), body)
         return replace(e, body=body)
 
     def _known_arguments(self, call: t.FunctionCall, position: int) -> t.Expr:
@@ -111,7 +120,9 @@ class Provenance:
         """Whether this is an abstract function of which a run knows all that a proof can."""
         if name not in self.abstract or name in self._axiomatised:
             return False
-        return not any(self.program.contains(p.type, *ARROWS) for p in self.program.routines[name].params)
+        # Facts are found by their arguments, and equal functions cannot be recognised.
+        params = self.program.routines[name].params
+        return not any(self.program.contains(param.type, *ARROWS) for param in params)
 
     def _options(self, function: t.Function) -> list[Compiled]:
         """The values that it may be taken to have where no extern gave it one. The last is tried first."""
@@ -126,8 +137,11 @@ class Provenance:
     @cached_property
     def _axiomatised(self) -> frozenset[str]:
         """The abstract functions of which a proof may know more than a run: by an axiom, or a call never run."""
-        called = {name for r in self.program.routines.values() for name in _called_by_proofs(self.program, r)}
-        called = called.union(*map(self.program.reached, called))
+        called: set[str] = set()
+        for routine in self.program.routines.values():
+            for name in _called_by_proofs(self.program, routine):
+                called |= {name, *self.program.reached(name)}
+        # An `ensures` that no run checks still tells the proof about every function that it mentions.
         found: set[str] = set()
         for name, routine in self.program.routines.items():
             believed_in_proofs = t.concrete(routine).body is None and name in called
@@ -171,8 +185,12 @@ class Provenance:
         return self._constraining(e, e, wanted)
 
     def _connective(self, e: t.Binary, wanted: bool) -> t.Expr:
+        """Rewrite `&&`, `||` or `==>`, of which the whole is trusted to be `wanted`."""
         if (e.op, wanted) in _FORCES_BOTH:
-            return replace(e, left=self.establishing(e.left, e.op != "||"), right=self.establishing(e.right, wanted))
+            # The left side of a true `&&` or a false `==>` is true, and that of a false `||` is false.
+            left = self.establishing(e.left, wanted=e.op != "||")
+            right = self.establishing(e.right, wanted)
+            return replace(e, left=left, right=right)
         # The right side is reached only where the left did not settle the matter, and there it is forced.
         rewritten = replace(e, right=self.establishing(e.right, wanted))
         return self._constraining(e, rewritten, wanted) if self.used_by(e.left) else rewritten
@@ -188,14 +206,16 @@ class Provenance:
                     return self.establishing(relation("&&", forth, back))
         if wanted == (e.kind == "forall"):
             each = replace(e, body=self.establishing(e.body, wanted))
+            # Facts can be recorded only for values that a loop visits.
             if finite_domains(self.program, each):
                 return each
         return self._constraining(e, e, wanted)
 
     def _constraining(self, part: t.Expr, rewritten: t.Expr, wanted: bool) -> t.Expr:
-        """`rewritten`, or if that needs an unknown value, the constraint that `part` is `wanted`.
+        """A condition that runs `rewritten`, and falls back on a constraint if that reads an unknown fact.
 
-        The rest of the clause then goes on as if it were.
+        The constraint says that `part`, from which `rewritten` was made, is `wanted`. The rest of the clause then goes
+        on as if it were.
         """
         variables = free_variables(erase(self.program, part))
         attempt = self._compile(rewritten, variables)
@@ -222,6 +242,7 @@ class Provenance:
         sides = ((e.left, e.right), (e.right, e.left))
         for known, other in sides:
             if e.left.type == BOOL and not self.used_by(known):
+                # `known == other` is `if known then other else !other`, in which each branch is forced.
                 if_true = self.establishing(other, wanted)
                 if_false = _negated(self.establishing(other, not wanted))
                 return t.Conditional(known, if_true, if_false, type=BOOL, span=e.span)
@@ -234,7 +255,8 @@ class Provenance:
         """A condition that records `value` for an abstract call, and is false if that contradicts what is known."""
 
         def establish(state: RunState, depth: int, *args: Any) -> bool:
-            return record(state.facts, (call.name, args[:-1]), args[-1])
+            atom = (call.name, args[:-1])
+            return record(state.facts, atom, args[-1])
 
         return self._call_of(f"{call.name} {record.__name__}", establish, [*call.args, value])
 
@@ -246,7 +268,8 @@ class Provenance:
             return call
         if name not in self._defined:
             self._defined.add(name)  # first, because the predicate may be recursive
-            self._define(name, self._compile(self.establishing(definition, wanted), [p.name for p in params]))
+            body = self.establishing(definition, wanted)
+            self._define(name, self._compile(body, [param.name for param in params]))
         return _applied(name, call.args)
 
 
@@ -254,8 +277,10 @@ def _called_by_proofs(program: Program, routine: t.Routine) -> Counter[str]:
     """The calls in a routine that a run does not make: those in lemmas, hints, ghost statements and inner clauses."""
 
     def calls(*parts: t.Node) -> Counter[str]:
-        return Counter(n.name for n in walk_all(parts) if isinstance(n, t.FunctionCall | t.FunctionValue | t.Invoke))
+        kinds = (t.FunctionCall, t.FunctionValue, t.Invoke)
+        return Counter(node.name for node in walk_all(parts) if isinstance(node, kinds))
 
+    # The calls are counted, as one function may be called both by code that runs and by a hint.
     run: list[t.Node] = []
     if routine.has("agent") or routine.has("extern"):
         run += [erase(program, clause) for clause in (*routine.requires, *routine.ensures)]
@@ -271,6 +296,7 @@ def _is_abstract(routine: t.Routine) -> bool:
 
 
 def _applied(name: str, args: Sequence[t.Expr]) -> t.Expr:
+    """A call of the helper that compiled code knows by this name, typed as a condition."""
     return t.Apply(t.Name(name), tuple(args), type=BOOL)
 
 

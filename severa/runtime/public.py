@@ -105,6 +105,7 @@ def to_json(value: Any, *, rounded: bool = False, sparse: bool = False) -> Any:
         case Counter():
             items = sorted(value.elements(), key=_order)
         case Mapping() if not isinstance(value, PairMap) and all(isinstance(key, str) for key in value):
+            # A `map` has no order, so its keys are sorted. A plain dict keeps its own.
             keys = sorted(value) if isinstance(value, Map) else value
             return {key: to_json(value[key], rounded=rounded, sparse=sparse) for key in keys}
         case Mapping():
@@ -149,10 +150,13 @@ def _real(number: Fraction, rounded: bool) -> float | int | str:
     near = nearest_float(number)
     if math.isfinite(near) and (rounded or Fraction(repr(near)) == number):
         return near
-    return number.numerator if number.denominator == 1 else f"{digits(number.numerator)}/{digits(number.denominator)}"
+    if number.denominator == 1:
+        return number.numerator
+    return f"{digits(number.numerator)}/{digits(number.denominator)}"
 
 
 def _datatype(form: Form, fields: list[Any], sparse: bool) -> Any:
+    """A datatype's value in JSON: null or the bare value for an option, a name if it has no fields, or an object."""
     if form.nullable:
         return fields[0] if fields else None
     if not fields:

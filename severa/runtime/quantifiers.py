@@ -62,13 +62,14 @@ def call_if_allowed(
 class UnboundedQuantifier:
     """A quantifier that Z3 is asked about.
 
-    Its `known` parts, which use none of its variables, are evaluated first. Z3 gets their values as literals.
+    Its `known` parts, which use none of its variables, are evaluated first. Z3 gets their values as literals. In
+    `forall x: real :: x * x + Margin(order) > 0.0`, it sees only the number that `Margin(order)` came to.
     """
 
     def __init__(self, datatypes: DatatypeTable, quantifier: t.Comprehension) -> None:
         self.datatypes = datatypes
         self.known: list[t.Expr] = []
-        self._bound = {n.name for n in walk(quantifier) if isinstance(n, t.Binder)}
+        self._bound = {node.name for node in walk(quantifier) if isinstance(node, t.Binder)}
         self._template = map_children(quantifier, self._with_holes)
 
     def _with_holes(self, node: t.Node) -> t.Node:
@@ -79,6 +80,7 @@ class UnboundedQuantifier:
         return t.Name(str(len(self.known) - 1), type=node.type)
 
     def _is_known(self, e: t.Expr) -> bool:
+        """Whether an expression can be evaluated before Z3 is asked, and its value written in its place."""
         if isinstance(e, t.Literal) or not self._bound.isdisjoint(free_variables(e)):
             return False
         # A value with no default, such as a function, cannot be written out, but its own parts may be.
@@ -101,6 +103,7 @@ class UnboundedQuantifier:
 
 
 def _value_or_none(part: Callable[[], Any]) -> Any:
+    """The value of a known part, or None if it is undefined."""
     try:
         return part()
     except Undefined:
@@ -115,6 +118,7 @@ class _LiteralWriter:
         self.room = MAX_PARTS_FOR_SOLVER
 
     def part(self, value: Any, type: Type) -> t.Expr:
+        """The expression for the value of a known part, which is None if that was undefined."""
         default = self.datatypes.program.default(type)
         if default is None:
             raise Undecided(f"Z3 cannot be given a value of type `{type}`")
@@ -125,8 +129,10 @@ class _LiteralWriter:
         kind = type.name
         if type == STRING:
             self.room -= len(value)
+        elif kind == "multiset":
+            self.room -= values.bag_size(value)
         else:
-            self.room -= values.bag_size(value) if kind == "multiset" else 1
+            self.room -= 1
         if self.room < 0:
             raise Undecided(f"its quantifier is over values with more than {MAX_PARTS_FOR_SOLVER:,} parts")
         if type == STRING:
@@ -135,7 +141,7 @@ class _LiteralWriter:
             return t.Literal("char", chr(value), type=type)
         if kind in SCALARS:
             return t.Literal(type.widened().name, Fraction(value) if kind == "real" else value, type=type)
-        parts = tuple([self._write(part, of) for part, of in _parts(self.datatypes, value, type)])
+        parts = tuple([self._write(part, part_type) for part, part_type in _parts(self.datatypes, value, type)])
         if self.datatypes.variants(type):
             return self.datatypes.program.construct(type, value[0], parts)
         return t.Display(kind, parts, type=type)
@@ -164,4 +170,4 @@ def _fits(datatypes: DatatypeTable, value: Any, type: Type) -> bool:
         return True
     if type.name == "multiset":  # Each member is looked at once, whatever its count.
         return all(_fits(datatypes, member, type.args[0]) for member in value)
-    return all(_fits(datatypes, part, of) for part, of in _parts(datatypes, value, type))
+    return all(_fits(datatypes, part, part_type) for part, part_type in _parts(datatypes, value, type))

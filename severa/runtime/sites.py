@@ -33,6 +33,7 @@ class CallSites:
                 if model.name in self.program.calls[name]:
                     yield site, method, model
             return
+        # A call within a cycle adds no step, so this ends even for a recursive method.
         for (caller, callee, _), step in self._steps.items():
             if caller in self._cycle(name):
                 yield from self.under(callee, site + step)
@@ -54,7 +55,8 @@ class CallSites:
                 continue
             cycle = self._cycle(caller)
             positions: Counter[str] = Counter()
-            for callee in [n.name for n in walk(routine) if isinstance(n, t.Invoke)]:
+            callees = [node.name for node in walk(routine) if isinstance(node, t.Invoke)]
+            for callee in callees:
                 if callee not in cycle and reaches_model(callee):
                     counts[cycle, callee] += 1
                     steps[caller, callee, positions[callee]] = f"/{callee}#{counts[cycle, callee]}"

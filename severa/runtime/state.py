@@ -35,9 +35,11 @@ STEPS_A_SECOND = 2_000_000
 _CPU_MARGIN = 4
 """The seconds of CPU time that are allowed for each nominal second."""
 _CPU_READING_INTERVAL = 0.02
+"""The seconds on the wall clock between two readings of the CPU clock."""
 # So that an endless loop of these ends in about the time that an endless loop of plain steps takes, or sooner.
 _STEPS_A_WAIT = 1_000
 _STEPS_A_THREAD = 200
+# A recursion moves to a new thread well below Python's limit, which leaves room for the host's frames and for checks.
 _FRAMES_A_THREAD = 2_000
 _RECURSION_LIMIT = 6_000
 
@@ -70,10 +72,14 @@ class RunState:
         self._steps_left = min(seconds * STEPS_A_SECOND, max_steps())
         self._cpu_left = _CPU_MARGIN * self._steps_left / STEPS_A_SECOND
         # The CPU clock is slow to read, so it is read only when the wall clock says that a reading is due.
+        # A reading is dropped, as None, wherever the time until the next one must not be charged.
         self._cpu_reading: float | None = None
         self._reading_due = monotonic() + _CPU_READING_INTERVAL
-        self._checking = self._interrupted = False
+        self._checking = False
+        """Whether the budget in force is that of a check, and not the run's."""
+        self._interrupted = False
         self._threads = 0
+        """How many threads the current recursion has gone on into."""
         if sys.getrecursionlimit() < _RECURSION_LIMIT:
             sys.setrecursionlimit(_RECURSION_LIMIT)
 
@@ -123,6 +129,7 @@ class RunState:
         return True
 
     def _check_budget(self) -> None:
+        """Charge the CPU time since the last reading, and raise `OutOfBudget` if either limit is passed."""
         if self._steps_left < 0 or self._interrupted:
             raise OutOfBudget("it took too many steps")
         before = self._cpu_reading
@@ -155,6 +162,7 @@ class RunState:
             except BaseException as error:
                 errors.append(error)
 
+        # This thread only waits for the new one, so the state is never used by two at once.
         thread = threading.Thread(target=contextvars.copy_context().run, args=(proceed,), daemon=True)
         self._threads += 1
         self._steps_left -= _STEPS_A_THREAD

@@ -17,7 +17,18 @@ from severa.runtime.sites import CallSites
 class StatementCompiler:
     """Compiles one method. That takes its call site before its arguments, and returns a tuple of its results.
 
-    Python can leave only the innermost loop. A jump further out is kept in `jump` while the loops between are left.
+    Python can leave only the innermost loop. A jump further out is kept in the variable `jump` while the loops between
+    are left. So a `break Outer` in an inner loop becomes:
+
+        while ...:                      # Outer
+            while ...:
+                jump = "break Outer"
+                break
+            if jump == "break Outer":   # it has arrived
+                jump = ""
+                break
+            if jump:                    # it is for a loop further out
+                break
     """
 
     def __init__(self, expressions: ExpressionCompiler, sites: CallSites, method: t.Method) -> None:
@@ -35,7 +46,8 @@ class StatementCompiler:
 
     def leave(self) -> ast.stmt:
         """The `return` of the method's results."""
-        return ast.Return(py.pack(self.expressions.expr(variable(result)) for result in self.method.results))
+        results = [variable(result) for result in self.method.results]
+        return ast.Return(py.pack(self.expressions.exprs(results)))
 
     def declare(self, binder: t.Binder) -> ast.stmt:
         """Give a variable its type's default value, or None if there is none.
@@ -48,7 +60,10 @@ class StatementCompiler:
 
     def statements(self, statements: Sequence[t.Stmt]) -> list[ast.stmt]:
         """The statements of a Python block, which cannot be empty."""
-        return [compiled for s in statements for compiled in self._statement(s)] or [ast.Pass()]
+        compiled: list[ast.stmt] = []
+        for statement in statements:
+            compiled += self._statement(statement)
+        return compiled or [ast.Pass()]
 
     def _statement(self, s: t.Stmt) -> list[ast.stmt]:
         s = t.concrete(s)
@@ -66,10 +81,12 @@ class StatementCompiler:
                 compiled_otherwise = self._block(otherwise) if otherwise else []
                 return [ast.If(self.expressions.expr(condition), compiled_then, compiled_otherwise)]
             case t.While(condition, body=body, label=label):
-                return self._then_jump(s, ast.While(self.expressions.expr(condition), self._turn(label, body), []))
+                test = self.expressions.expr(condition)
+                return self._then_jump(s, ast.While(test, self._turn(label, body), orelse=[]))
             case t.For(binder, start, stop, downward, body=body, label=label):
-                turns = self.expressions.apply(_downward if downward else range, *self.expressions.exprs([start, stop]))
-                loop = ast.For(py.store(py.VARIABLE + binder.name), turns, self._turn(label, body), [])
+                ends = self.expressions.exprs([start, stop])
+                turns = self.expressions.apply(_downward if downward else range, *ends)
+                loop = ast.For(py.store(py.VARIABLE + binder.name), turns, self._turn(label, body), orelse=[])
                 return self._then_jump(s, loop)
             case t.Jump(kind, label):
                 if label == self._loops[-1]:
@@ -85,24 +102,30 @@ class StatementCompiler:
                 assert_never(s)
 
     def _block(self, block: t.Block) -> list[ast.stmt]:
-        if not any(isinstance(n, t.Jump) and n.label == block.label for n in walk(block)):
+        if not _jumps_to(block, [block.label]):
             return self.statements(block.statements)
         # A block that a jump leaves is a loop of one turn.
-        once = ast.While(ast.Constant(True), [*self._inside(block.label, block), ast.Break()], [])
+        body = self._inside(block.label, block)
+        once = ast.While(ast.Constant(True), [*body, ast.Break()], orelse=[])
         return self._then_jump(block, once)
 
     def _assign(self, targets: Sequence[t.Name | t.Binder], values: Sequence[t.Expr]) -> ast.stmt:
-        return py.assign([py.VARIABLE + target.name for target in targets], py.pack(self.expressions.exprs(values)))
+        """A simultaneous assignment: every value is worked out before any variable changes."""
+        names = [py.VARIABLE + target.name for target in targets]
+        return py.assign(names, py.pack(self.expressions.exprs(values)))
 
     def _invoke(self, s: t.Invoke) -> ast.stmt:
+        """A call of a method, which is given the caller's site with this call added to it."""
         step = self.sites.step(self.method.name, s.name, self._calls[s.name])
         self._calls[s.name] += 1
         site = py.plus(py.load("site"), step)
         args = self.expressions.exprs(s.args)
-        call = py.call(self.expressions.routine(s.name), py.load("state"), self.expressions.depth(), site, *args)
+        callee = self.expressions.routine(s.name)
+        call = py.call(callee, py.load("state"), self.expressions.depth(), site, *args)
         return py.assign([py.VARIABLE + target.name for target in s.targets], call)
 
     def _inside(self, label: str, block: t.Block) -> list[ast.stmt]:
+        """Compile a block as the body of the Python loop that stands for `label`."""
         self._loops.append(label)
         compiled = self.statements(block.statements)
         self._loops.pop()
@@ -110,17 +133,25 @@ class StatementCompiler:
 
     def _turn(self, label: str, body: t.Block) -> list[ast.stmt]:
         """A loop's body, which first takes a step of the budget."""
+        # The body stays a block of its own, as it may have a label too.
         return [ast.Expr(py.on_state("tick")), *self._inside(label, t.Block((body,)))]
 
     def _then_jump(self, source: t.Stmt, loop: ast.stmt) -> list[ast.stmt]:
         """The loop, then the next stage of any jump that left it on its way further out."""
-        if not any(isinstance(n, t.Jump) and n.label in self._loops for n in walk(source)):
+        if not _jumps_to(source, self._loops):
             return [loop]
-        arrivals = [
-            ast.If(py.equals(py.load("jump"), f"{kind} {self._loops[-1]}"), [_set_jump(""), _jump(kind)], [])
-            for kind in ("break", "continue")
-        ]
-        return [loop, *arrivals, ast.If(py.load("jump"), [ast.Break()], [])]
+        compiled = [loop]
+        enclosing = self._loops[-1]
+        for kind in ("break", "continue"):
+            has_arrived = py.equals(py.load("jump"), f"{kind} {enclosing}")
+            compiled.append(ast.If(has_arrived, [_set_jump(""), _jump(kind)], orelse=[]))
+        compiled.append(ast.If(py.load("jump"), [ast.Break()], orelse=[]))
+        return compiled
+
+
+def _jumps_to(statement: t.Stmt, labels: Sequence[str]) -> bool:
+    """Whether a statement holds a `break` or a `continue` for one of these labels."""
+    return any(isinstance(node, t.Jump) and node.label in labels for node in walk(statement))
 
 
 def _set_jump(target: str) -> ast.stmt:
@@ -132,4 +163,5 @@ def _jump(kind: str) -> ast.stmt:
 
 
 def _downward(start: int, stop: int) -> range:
+    """The turns of `for i := start downto stop`, which leave out `start` and take in `stop`."""
     return range(start - 1, stop - 1, -1)

@@ -51,6 +51,11 @@ def equals(value: ast.expr, constant: str) -> ast.expr:
     return ast.Compare(value, [ast.Eq()], [ast.Constant(constant)])
 
 
+def negate(value: ast.expr) -> ast.expr:
+    """`not value`."""
+    return ast.UnaryOp(ast.Not(), value)
+
+
 def assign(names: Sequence[str], value: ast.expr) -> ast.stmt:
     """`a, b = value`, which unpacks a tuple."""
     return ast.Assign([ast.Tuple([store(name) for name in names], ast.Store())], value)
@@ -65,7 +70,9 @@ def define(name: str, params: Sequence[str], body: list[ast.stmt], captured: Seq
     """A `def`. As in a `closure`, the `captured` variables keep the values that they have now."""
     # The fields of a FunctionDef vary with Python's version, so one is taken from the parser.
     function = cast(ast.FunctionDef, ast.parse("def f(): pass").body[0])
-    function.name, function.args, function.body = name, _arguments(params, captured), body
+    function.name = name
+    function.args = _arguments(params, captured)
+    function.body = body
     return function
 
 
@@ -76,5 +83,7 @@ def execute(definition: ast.stmt, namespace: dict[str, Any]) -> None:
 
 
 def _arguments(params: Sequence[str], captured: Sequence[str]) -> ast.arguments:
+    """A parameter list in which each captured variable is its own default, as in `lambda x, y=y: ...`."""
     args = [ast.arg(name) for name in (*params, *captured)]
-    return ast.arguments([], args, None, [], [], None, [load(name) for name in captured])
+    defaults = [load(name) for name in captured]
+    return ast.arguments(posonlyargs=[], args=args, kwonlyargs=[], kw_defaults=[], defaults=defaults)

@@ -24,6 +24,7 @@ from typing import Any
 MAX_LENGTH = 50_000_000
 """The most elements that a sequence may have."""
 _SHORTEST_VIEW = 64
+"""A shorter slice is copied, which costs less than going through a `View`."""
 _SURROGATES = range(0xD800, 0xE000)
 
 
@@ -101,6 +102,7 @@ class RecursiveValue(tuple[Any, ...]):
         return self._hash
 
     def __eq__(self, other: object) -> bool:
+        # A depth-first walk over both values, with an explicit stack. Unequal hashes settle most pairs at once.
         pairs: list[tuple[Any, Any]] = [(self, other)]
         while pairs:
             a, b = pairs.pop()
@@ -124,7 +126,11 @@ class RecursiveValue(tuple[Any, ...]):
 
 
 def remainder(a: int, b: int) -> int:
-    """`a % b`, which is Euclidean."""
+    """`a % b`, which is Euclidean.
+
+    >>> remainder(7, -2), remainder(-7, 2)
+    (1, 1)
+    """
     if not b:
         raise Undefined("division by zero")
     return a % abs(b)  # Dafny's is never negative; Python's takes the sign of b
@@ -144,7 +150,8 @@ def ratio(a: Any, b: Any) -> Any:
 
 def to_int(number: Any) -> int:
     """`number as int`."""
-    if (floor := math.floor(number)) != number:
+    floor = math.floor(number)
+    if floor != number:
         raise Undefined("a real that is not whole was converted to an integer")
     return int(floor)
 
@@ -173,7 +180,9 @@ def characters(codes: range) -> Iterator[Char]:
 
 def sequence(items: Sequence[Any]) -> Any:
     """The sequence of these items, in its one form."""
-    return "".join(map(chr, items)) if items and type(items[0]) is Char else tuple(items)
+    if items and type(items[0]) is Char:
+        return "".join(map(chr, items))
+    return tuple(items)
 
 
 def materialize(s: Any) -> Any:
@@ -306,7 +315,9 @@ def count(m: FrozenMap, member: Any) -> Any:
 
 def recount(m: FrozenMap, member: Any, number: int) -> FrozenMap:
     """`m[member := number]` of a multiset."""
-    return store(m, member, number) if to_nat(number) else without(m, frozenset([member]))
+    if to_nat(number) == 0:  # A count of zero is never stored, so that equal multisets are equal dicts.
+        return without(m, frozenset([member]))
+    return store(m, member, number)
 
 
 def bag_union(a: FrozenMap, b: FrozenMap) -> FrozenMap:

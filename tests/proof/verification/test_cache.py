@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import severa
+from severa.analysis.evidence import challenge_proof
 from severa.lang.loader import library_files, load_text
 from severa.lang.source import Source
 from severa.proof import cache as cache_module
@@ -178,6 +179,12 @@ def test_every_file_that_a_candidate_brings_in_is_watched(tmp_path, name):
     write(tmp_path / "p.dfy", text := f'include "{name}"')
     loaded = {Path(d.span.source.name).name for d in load_text(Source("p.dfy", text))}
     assert loaded <= {path.name for path in consulted(tmp_path / "p.dfy", as_candidate=True)}
+
+
+def test_the_code_that_can_take_a_proof_away_is_in_the_key():
+    """Were it left out, a "proved" would stay in the cache after a change that lets the examiner refute it."""
+    for deciding in (severa.verify, challenge_proof):
+        assert deciding.__module__.split(".")[1] in cache_module._DECIDING_CODE
 
 
 @pytest.mark.parametrize("package", cache_module._DECIDING_CODE)
