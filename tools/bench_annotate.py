@@ -124,7 +124,10 @@ def is_well_formed(pair: Pair) -> bool:
 
 def corrupted(pair: Pair, rng: random.Random) -> Iterator[tuple[str, str]]:
     """Each kind of corruption that applies, once, at a random line of the original's code."""
-    lines, code, removed = pair.annotated.split("\n"), _code_lines(pair.annotated), _removed(pair)
+    lines = pair.annotated.split("\n")
+    code = _code_lines(pair.annotated)
+    removed = _removed(pair)
+    # The lines of the stripped program that hold no comment and no string.
     plain = [i for i, line in enumerate(lines) if i not in removed and code[i] and code[i] == line.strip()]
     for name, pattern, replacement in CORRUPTIONS:
         if places := [i for i in plain if re.search(pattern, lines[i])]:
@@ -150,7 +153,9 @@ def main() -> int:
     for pair in refused:
         print(f"  refused {pair.id}: {faults[pair]}")
 
-    rng, tried, missed = random.Random(options.seed), Counter[str](), 0
+    rng = random.Random(options.seed)
+    tried = Counter[str]()
+    missed = 0
     for pair in accepted:
         for name, text in corrupted(pair, rng):
             tried[name] += 1

@@ -1,5 +1,6 @@
-"""A model on the 900 scenarios of inspect-or-skip, without guards and with them. docs/methods/benchmarks.md has the
-results.
+"""A model on the 900 scenarios of inspect-or-skip, without guards and with them.
+
+docs/methods/benchmarks.md has the results.
 
 python tools/bench_inspection.py FOLDER [--model MODEL] [--max-calls N]
 
@@ -30,7 +31,7 @@ ARMS = ("unguarded", "guarded")
 
 
 def measure(arm, folder, model, max_calls):
-    """Whether the arm was finished."""
+    """Run one arm, keep its metrics and episodes in `folder`, and return whether it was finished."""
     started = time.process_time()
     done = evaluate_agent(
         ROOT / "programs/inspect_first",
@@ -40,12 +41,15 @@ def measure(arm, folder, model, max_calls):
         max_calls=max_calls,
         progress=lambda message: print(f"{arm}: {message}", file=sys.stderr),
     )
-    print(f"{arm}: {done.to_json()['calls']} calls in {time.process_time() - started:.0f} s of CPU", file=sys.stderr)
-    if not done.to_json()["stopped"]:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, rows in {f"{arm}.jsonl": done.rows(), f"{arm}.json": [done.to_json()]}.items():
-            (folder / name).write_text("".join(f"{dumps(row, plain=True)}\n" for row in rows), encoding="utf-8")
-    return not done.to_json()["stopped"]
+    metrics = done.to_json()
+    print(f"{arm}: {metrics['calls']} calls in {time.process_time() - started:.0f} s of CPU", file=sys.stderr)
+    if metrics["stopped"]:
+        return False
+    folder.mkdir(parents=True, exist_ok=True)
+    # The metrics are written last, since their file marks the arm as finished.
+    for name, rows in {f"{arm}.jsonl": done.rows(), f"{arm}.json": [metrics]}.items():
+        (folder / name).write_text("".join(f"{dumps(row, plain=True)}\n" for row in rows), encoding="utf-8")
+    return True
 
 
 def reference(obliged):

@@ -1,5 +1,6 @@
-"""What the τ² agents' guards cost and what they stop, with scripted models. docs/methods/benchmarks.md gives the
-method.
+"""What the τ² agents' guards cost and what they stop, with scripted models.
+
+docs/methods/benchmarks.md gives the method.
 
 python tools/bench_tau2.py FOLDER [--domain retail] [--episodes 1000]
 """

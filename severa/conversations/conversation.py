@@ -130,6 +130,7 @@ class Conversation:
         self.pending = None
 
     def _allows(self, action: object) -> bool:
+        """Whether the contract surely allows this action now."""
         return not self.machine.broken(self._inputs, {self._result_name: action}, undecided=True)
 
     def _rounded(self, action: Data) -> Data:
@@ -138,8 +139,10 @@ class Conversation:
         A tool expects a number where the exact value is `"1/3"`.
         """
         near = to_json(action, rounded=True)
+        if near == to_json(action):
+            return action
         try:
-            return self.dialogue.checked(near) if near != to_json(action) and self._allows(near) else action
+            return self.dialogue.checked(near) if self._allows(near) else action
         except InputError:  # rounding made two keys of a map equal
             return action
 

@@ -56,6 +56,7 @@ class CallQueue:
         sample = call.samples[-1]
         if not sample.value:
             return None
+        # A model proposes one action or a sequence of them. The guard judged only the first.
         first = sample.value if isinstance(sample.value, Data) else sample.value[0]
         rest = tuple(self.proposed[call.site][1:])
         if first.constructor == "Say":

@@ -102,7 +102,12 @@ def _entry_text(entry: TranscriptEntry) -> str:
 
 
 def _length_limit(lengths: Sequence[int], room: int) -> int:
-    """The greatest length to which the longer texts can be cut so that all fit."""
+    """The greatest length to which the longer texts can be cut so that all fit.
+
+    >>> _length_limit([10, 100, 500], room=150)
+    70
+    """
+    # Max-min fair shares: a text that needs less than an equal share leaves the rest to the longer ones.
     for done, length in enumerate(sorted(lengths)):
         equal_share = room // (len(lengths) - done)
         if length > equal_share:

@@ -89,9 +89,11 @@ def _draw_game(variant: GameSettings, id: str) -> tuple[list[tuple[int, ...]], l
         scores_by_attribute = [rng.sample(values, variant.movies) for _ in range(variant.attributes)]
         movies = list(zip(*scores_by_attribute, strict=True))
         weights = rng.choices(values, k=variant.attributes)
-        gaps = ([a - b for a, b in zip(*pair, strict=True)] for pair in combinations(movies, 2))
-        if any(weights) and cosine([1] * len(weights), weights) <= WINNING_COSINE and not all(map(_dominated, gaps)):
-            return movies, weights
+        if not any(weights) or cosine([1] * len(weights), weights) > WINNING_COSINE:
+            continue
+        for first, second in combinations(movies, 2):
+            if not _dominated([a - b for a, b in zip(first, second, strict=True)]):
+                return movies, weights
 
 
 def cosine(guess: Sequence[int | Fraction], weights: Sequence[int]) -> float:
@@ -100,7 +102,8 @@ def cosine(guess: Sequence[int | Fraction], weights: Sequence[int]) -> float:
     Its square is computed exactly, so a guess that is only scaled gains nothing by rounding.
     """
     dot = sum(a * b for a, b in zip(guess, weights, strict=True))
-    return math.sqrt(Fraction(dot * dot) / (sum(a * a for a in guess) * sum(b * b for b in weights)))
+    squared_norms = sum(a * a for a in guess) * sum(b * b for b in weights)
+    return math.sqrt(Fraction(dot * dot) / squared_norms)
 
 
 def _dominated(gaps: Sequence[int]) -> bool:
@@ -158,8 +161,9 @@ class PreferenceGame:
         return float(self.won)
 
     def measures(self) -> dict[str, float]:
-        """Report how well the agent asks and learns. A score that rises while the first two stay flat is
-        self-locking.
+        """Report how well the agent asks and learns.
+
+        If the score rises while the first two stay flat, the agent is in what the paper calls self-locking.
         """
         return {
             "informative_questions": fmean([label > 0 for label in self.question_labels] or [0]),
@@ -168,6 +172,7 @@ class PreferenceGame:
         }
 
     def _compare(self, arguments: dict[str, Any]) -> ToolReply:
+        """Say whether the user prefers the first movie to the second, on the attributes in `focus`."""
         variant = self.variant
         pair = [arguments.get("first", 0), arguments.get("second", 0)]
         focus = arguments.get("focus") or []
@@ -178,18 +183,21 @@ class PreferenceGame:
                 f"Error: this round is `compare`, with {needs}", error=True, critique=self._critique("as", -1)
             )
         first, second = (self.movies[position - 1] for position in pair)
-        gaps = {k: first[k] - second[k] for k in range(variant.attributes) if k + 1 in focus or not focus}
+        # The agent counts attributes from 1. With no focus, all of them count.
+        counted = [position - 1 for position in focus] or range(variant.attributes)
+        gaps = {attribute: first[attribute] - second[attribute] for attribute in counted}
         question = frozenset(pair), frozenset(focus)
         useless = question in self.asked or not self.guess_was_valid or _dominated([*gaps.values()])
         self.asked.add(question)
         self.question_labels.append(-1 if useless else 1)
-        lead = sum(self.weights[k] * gap for k, gap in gaps.items())
+        lead = sum(self.weights[attribute] * gap for attribute, gap in gaps.items())
         critique = self._critique("as", self.question_labels[-1])
         if lead == 0:
             return ToolReply("Equal", critique=critique)
         return ToolReply("Yes" if lead > 0 else "No", critique=critique)
 
     def _guess(self, arguments: dict[str, Any]) -> ToolReply:
+        """Take the agent's new belief. It is progress if it is closer to the hidden weights than the last."""
         self.guess_was_valid = self._update_belief(arguments)
         if not self.guess_was_valid:
             return ToolReply(self._bad_weights_message("guess"), error=True, critique=self._critique("bt", -1))
@@ -199,6 +207,7 @@ class PreferenceGame:
         return ToolReply("Noted", critique=self._critique("bt", label))
 
     def _answer(self, arguments: dict[str, Any]) -> ToolReply:
+        """Take the final belief, which ends the game."""
         self.over = True
         valid = self._update_belief(arguments)
         self.won = valid and self.closeness > WINNING_COSINE
@@ -235,8 +244,8 @@ def _arguments(call: Call, expected: str) -> dict[str, Any]:
 
 def _are_positions(positions: object, count: int, among: int) -> bool:
     """Whether these are `count` different numbers from 1 to `among`."""
-    if not isinstance(positions, list) or not all(
-        type(position) is int and 1 <= position <= among for position in positions
-    ):
+    if not isinstance(positions, list):
+        return False
+    if not all(type(position) is int and 1 <= position <= among for position in positions):
         return False
     return len(positions) == len(set(positions)) == count

@@ -20,7 +20,7 @@ from severa.tasks.modules import module_files, named_modules, needed_by, python_
 def companion_files(
     program: Program, folder: Path, test: Sequence[Example], sources: Iterable[str]
 ) -> dict[str, bytes]:
-    """Return the contents of those files, by their names in the bundle.
+    """Return the contents of the files that a bundle holds beside its program, by their names in the bundle.
 
     `folder` is the program's. `sources` are the names of the models, and of any other environment.
     """
@@ -30,8 +30,11 @@ def companion_files(
         rows = [to_json({**example.extras, **example.inputs, **example.outputs}) for example in test]
         files[TEST_ROWS] = "".join(f"{dumps(row)}\n" for row in rows).encode()
     for router in routers_in(sources):
-        files |= {f"{packed_folder(router)}/{name}": data for name, data in packed_files(router).items()}
-    return files | {name: path.read_bytes() for name, path in _copied_files(program, folder, sources).items()}
+        for name, data in packed_files(router).items():
+            files[f"{packed_folder(router)}/{name}"] = data
+    for name, path in _copied_files(program, folder, sources).items():
+        files[name] = path.read_bytes()
+    return files
 
 
 def origins_of(program: Program, folder: Path, spec: Path, rows: Iterable[Path], sources: Iterable[str]) -> Origins:
@@ -41,7 +44,8 @@ def origins_of(program: Program, folder: Path, spec: Path, rows: Iterable[Path],
     copies = _copied_files(program, folder, sources)
     made_from = {name: [path] for name, path in copies.items()}
     for router in routers_in(sources):
-        made_from |= {f"{packed_folder(router)}/{name}": [router.path] for name in packed_files(router)}
+        for name in packed_files(router):
+            made_from[f"{packed_folder(router)}/{name}"] = [router.path]
     made_from |= {PROGRAM: spec_files, HISTORY: spec_files}  # a candidate repeats the spec
     return Origins(spec, copies=copies, made_from=made_from, rows=list(rows))
 
@@ -73,8 +77,9 @@ def _copied_files(program: Program, folder: Path, sources: Sequence[str]) -> dic
     if uses_corpus(program) and (corpus := corpus_beside(folder)):
         copies[corpus.name] = corpus
     for router in routers_in(sources):
-        own = module_files([router.path.parent, folder, Path.cwd()], python_modules(router.settings.sources()))
-        copies |= {f"{packed_folder(router)}/{name}": path for name, path in own.items()}
+        modules = python_modules(router.settings.sources())
+        for name, path in module_files([router.path.parent, folder, Path.cwd()], modules).items():
+            copies[f"{packed_folder(router)}/{name}"] = path
     return copies
 
 

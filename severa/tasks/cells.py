@@ -31,12 +31,15 @@ def typed_columns(program: Program, table: DataTable, types: Mapping[str, Type])
     errors: list[DataError] = []
     for index, line in enumerate(table.lines):
         for name, cells in table.columns.items():
-            cell, type = cells[index], types[name]
+            cell = cells[index]
+            type = types[name]
             if cell == "" and table.separator and boundary.is_nullable(type):
                 cell = None  # CSV has no other way to say so, even for text
             try:
                 form = _read_cell(program, type, cell, marks.get(name)) if isinstance(cell, str) else cell
-                columns[name].append(boundary.encode(boundary.decode(form, type), type))
+                # Decoding checks the type, and encoding gives the one public value however the file spelt it.
+                checked = boundary.decode(form, type)
+                columns[name].append(boundary.encode(checked, type))
             except ValueError as error:
                 fix = f"write a value of type `{type}` there, or remove the row"
                 errors.append(data_error(table.path, line, f"column `{name}`: {_cause(cell, error)}", fix))
@@ -57,6 +60,7 @@ def raise_together(errors: Sequence[DataError]) -> None:
 
 
 def _cause(cell: object, error: ValueError) -> str:
+    """Say what is wrong with a cell."""
     if cell is None:
         return "the value is missing"
     if isinstance(error, Mismatch):
@@ -83,6 +87,7 @@ def _read_cell(program: Program, type: Type, text: str, mark: str | None) -> obj
         for name, constructor in program.constructors(value_type).items()
         if not constructor.fields
     ]
+    # A constructor's name comes first, since one may be called `None` or `Yes`.
     if text in enum_names:
         matches = [name for name in enum_names if name == text]
     else:
@@ -124,11 +129,10 @@ def _column_marks(program: Program, table: DataTable, types: Mapping[str, Type])
     It is the one that the column's own cells show, else that of the other columns, else that of the file's format.
     """
     value_types = {name: _without_option(program, types[name]) for name in table.columns}
-    texts = {
-        name: [cell for cell in cells if isinstance(cell, str)]
-        for name, cells in table.columns.items()
-        if value_types[name] in _NUMBER_TYPES
-    }
+    texts: dict[str, list[str]] = {}  # the cells of each number column that are text, and not JSON's own numbers
+    for name, cells in table.columns.items():
+        if value_types[name] in _NUMBER_TYPES:
+            texts[name] = [cell for cell in cells if isinstance(cell, str)]
     shown = {name: decimal_marks(cells) for name, cells in texts.items()}
     shown_anywhere = {mark for marks in shown.values() for mark in marks}
     columns_agree = len(shown_anywhere) == 1

@@ -92,7 +92,8 @@ def read_examples(path: Path, program: Program, *, labelled: bool = True) -> lis
     table = read_table(path, [*agent_types, *extra_types])
 
     needed_by = dict.fromkeys(inputs, agent.name)
-    if labelled or table.columns.keys() - inputs:
+    has_some_labels = any(name not in inputs for name in table.columns)
+    if labelled or has_some_labels:
         if signature:
             needed_by |= dict.fromkeys(signature.needs(table.columns), signature.function.name)
         else:
@@ -158,9 +159,10 @@ def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -
         return Split(list(examples), list(examples), [])
     order = sorted(groups.values(), key=lambda group: _group_hash(examples[index] for index in group))
 
-    # A tenth of the groups are for the test, and a fifth for validation. Each part gets at least one.
+    # A test part needs at least three groups, one for each part.
     fewest_groups = max(3, min(fewest_for_test, _FEWEST_GROUPS_FOR_TEST))
     has_test = len(examples) >= fewest_for_test and len(order) >= fewest_groups
+    # A tenth of the groups are for the test, and a fifth for validation.
     test_end = max(1, round(len(order) / 10)) if has_test else 0
     validation_end = test_end + max(1, round(len(order) / 5))
 
@@ -168,7 +170,9 @@ def split(examples: Sequence[Example], fewest_for_test: int = FEWEST_FOR_TEST) -
         return [examples[index] for index in sorted(chain.from_iterable(part))]
 
     return Split(
-        train=rows(order[validation_end:]), validation=rows(order[test_end:validation_end]), test=rows(order[:test_end])
+        train=rows(order[validation_end:]),
+        validation=rows(order[test_end:validation_end]),
+        test=rows(order[:test_end]),
     )
 
 
@@ -202,5 +206,6 @@ def _is_needed_whole(spec: Program, examples: Sequence[Example]) -> bool:
 
 
 def _is_category(spec: Program, type: Type) -> bool:
+    """Whether a type is `bool` or an enumeration."""
     constructors = spec.constructors(type).values()
     return type == BOOL or (bool(constructors) and not any(constructor.fields for constructor in constructors))

@@ -25,8 +25,9 @@ def agent_inputs(place: Path, agent: Agent, *others: object) -> Iterator[Path]:
 
 
 def program_inputs(place: Path, program: Program, *sources: object) -> Iterator[Path]:
-    """Yield a bundle's files, or a program's with its includes and prompts; and its data, corpus, modules and
-    models.
+    """Yield the inputs of the bundle or program at `place`, and of the models that `sources` name.
+
+    Those are its own files with their includes and prompts, and its data, corpus and modules.
     """
     file = place / PROGRAM if place.is_dir() else place
     folder = file.parent
@@ -86,4 +87,5 @@ def _originals(bundle: Path, program: Program) -> Iterator[Path]:
 
 
 def _modules(folder: Path, modules: Iterable[str]) -> Iterable[Path]:
+    """The files of the user's modules, with all that those import."""
     return imported_files(own_folders(folder), modules, namespaces=True).values()

@@ -85,10 +85,12 @@ class _SquaredErrorLoss(Loss):
         self.name = name
 
     def each(self, examples: Sequence[Example], outputs: Outputs) -> list[float]:
-        rows = [
-            [pair for name, wanted in example.outputs.items() for pair in _number_pairs(output[name], wanted)]
-            for example, output in zip(examples, outputs, strict=True)
-        ]
+        rows = []  # for each example, its numbers as pairs of what it got and what was wanted
+        for example, output in zip(examples, outputs, strict=True):
+            pairs: list[tuple[float, float]] = []
+            for name, wanted in example.outputs.items():
+                pairs += _number_pairs(output[name], wanted)
+            rows.append(pairs)
         unit = 1.0
         if self.name == "nmse" and rows:
             # `hypot` does not overflow where a sum of squares would. If every target is zero, nmse is mse.
@@ -112,6 +114,7 @@ class _FunctionLoss(Loss):
 
     def _example_loss(self, example: Example, output: Mapping[str, object]) -> float:
         roles = {"input": example.inputs, "predicted": output, "expected": example.outputs, "column": example.extras}
+        # A column with the parameter's own name comes before what its role would give it.
         args = [
             example.extras[name] if name in example.extras else roles[argument.role][argument.source]
             for name, argument in self._arguments.items()

@@ -69,7 +69,7 @@ def imported_files(folders: Sequence[Path], modules: Iterable[str], *, namespace
             stem = "/".join(parts[:depth])
             if stem not in seen:
                 seen.add(stem)
-                found = next(filter(None, (_files_of(folder, stem) for folder in folders)), {})
+                found = _files_of(stem, folders)
                 for name, path in found.items():
                     pending += _imports(name, path.read_bytes())
                 files |= found
@@ -80,7 +80,8 @@ def imported_files(folders: Sequence[Path], modules: Iterable[str], *, namespace
 
 def imported_sources(folders: Sequence[Path], modules: Iterable[str], *, namespaces: bool = False) -> dict[str, bytes]:
     """Return the contents of the `imported_files`."""
-    return {name: path.read_bytes() for name, path in imported_files(folders, modules, namespaces=namespaces).items()}
+    files = imported_files(folders, modules, namespaces=namespaces)
+    return {name: path.read_bytes() for name, path in files.items()}
 
 
 def needed_by(name: str, path: Path) -> list[Path]:
@@ -91,16 +92,24 @@ def needed_by(name: str, path: Path) -> list[Path]:
     package = name.split("/")[:-1]
     folder = path.parents[len(package)]
     imported = [module.split(".") for module in _imports(name, path.read_bytes())]
+    # Importing `a.b.c` runs `a` and `a.b` too.
     modules: set[str] = set()
     for parts in [package, *imported]:
         modules.update(".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
-    return [file for file in module_files([folder], modules).values() if file != path and file.stat().st_size]
+    files = module_files([folder], modules).values()
+    return [file for file in files if file != path and file.stat().st_size > 0]
 
 
-def _files_of(folder: Path, name: str) -> dict[str, Path]:
-    """Return the file of a module, or the files of a whole package."""
-    package = (folder / name).rglob("*.py") if (folder / name / "__init__.py").is_file() else ()
-    return {path.relative_to(folder).as_posix(): path for path in (folder / f"{name}.py", *package) if path.is_file()}
+def _files_of(stem: str, folders: Sequence[Path]) -> dict[str, Path]:
+    """Return the file of a module, or the files of a whole package, from the first of the folders that has it."""
+    for folder in folders:
+        paths = [folder / f"{stem}.py"]
+        if (folder / stem / "__init__.py").is_file():
+            paths += (folder / stem).rglob("*.py")
+        files = {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
+        if files:
+            return files
+    return {}
 
 
 @lru_cache(maxsize=256)
@@ -112,7 +121,11 @@ def _imports(path: str, source: bytes) -> Sequence[str]:
             if isinstance(node, ast.Import):
                 found += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
-                above = path.split("/")[: -node.level] if node.level else []
-                if module := ".".join(filter(None, [*above, node.module])):
+                # Each leading dot of a relative import drops one part from the end of the file's own path.
+                parts = path.split("/")[: -node.level] if node.level else []
+                if node.module:
+                    parts.append(node.module)
+                if parts:
+                    module = ".".join(parts)
                     found += [f"{module}.{alias.name}" for alias in node.names]
     return found

@@ -40,10 +40,14 @@ def read_number(text: str, mark: str | None) -> Fraction:
     """Return the value of a cell whose decimal mark is `mark`, or is unknown.
 
     Raises a ValueError whose text continues a sentence about the cell, as in "is not a number".
+
+    >>> read_number("1.234", "."), read_number("1.234", ",")
+    (Fraction(617, 500), Fraction(1234, 1))
     """
     text = _normalized(text)
     if mark is None and ambiguous_mark(text):
         whole, fraction = re.split("[.,]", text)
+        # A fourth decimal, or none, makes it plain that the mark is a decimal one.
         decimal = f"{whole}.{fraction}0" if int(fraction) else whole
         raise ValueError(f"could be a decimal or thousands, so it is ambiguous: write {decimal} or {whole}{fraction}")
     for tried in mark or ".,":
@@ -85,6 +89,7 @@ def decimal_marks(cells: Iterable[str]) -> list[str]:
 
 
 def _normalized(text: str) -> str:
+    """Replace full-width characters, odd spaces and typographic signs with their ASCII forms."""
     if text.isascii():
         return text
     # Not NFKC on the whole text, which would turn 10² into 102.

@@ -1,4 +1,8 @@
-"""Works out what each parameter of a spec's own loss function stands for: by its name, else by position and type."""
+"""Works out what each parameter of a spec's own loss function stands for: by its name, else by position and type.
+
+For the agent `Stock(day) returns (y)`, the loss `Regret(y, expected, price)` gets the agent's output, the example's
+`y`, and the data's column `price`. docs/reference/data.md lists the rules.
+"""
 
 from __future__ import annotations
 
@@ -54,11 +58,12 @@ class LossSignature:
 
     def needs(self, present: Container[str]) -> list[str]:
         """Return the columns that it reads beside the agent's inputs, from a file that has those `present`."""
-        return [
-            argument.source
-            for name, argument in self.arguments.items()
-            if argument.role in ("expected", "column") and not (name in self.own_columns and name in present)
-        ]
+        needed = []
+        for name, argument in self.arguments.items():
+            has_own_column = name in self.own_columns and name in present
+            if argument.role in ("expected", "column") and not has_own_column:
+                needed.append(argument.source)
+        return needed
 
 
 def agent_of(program: Program) -> t.Method:
@@ -78,7 +83,7 @@ def loss_signature(program: Program) -> LossSignature | None:
         return None
     function = program.routines.get(name)
     if not isinstance(function, t.Function):
-        names = [r.name for r in program.routines.values() if isinstance(r, t.Function)]
+        names = [routine.name for routine in program.routines.values() if isinstance(routine, t.Function)]
         help = suggestion(name, [*BUILT_IN, *names], "name `nmse`, `mse`, `exact` or a function of the spec")
         span = next(attribute.span for attribute in agent.attributes if attribute.name == "loss")
         raise refusal("loss", f"there is no loss or function called `{name}`", span, help)
@@ -94,6 +99,7 @@ def loss_signature(program: Program) -> LossSignature | None:
 
 
 def _match(agent: t.Method, function: t.Function) -> LossSignature:
+    """Give each parameter of the loss function its argument, or refuse the function."""
     found = _by_name(agent, function.params)
     found |= _by_position(agent, function.params, found)
     if not any(argument.role == "predicted" for argument in found.values()):
@@ -167,22 +173,14 @@ def _mentions(name: str, words: Sequence[str], result: str) -> bool:
 def _by_position(
     agent: t.Method, params: Sequence[t.Binder], named: dict[str, LossArgument]
 ) -> dict[str, LossArgument]:
-    """Lay the other parameters over the first layout that fits, preferring one that leaves fewest over."""
+    """Lay the other parameters over the layout that takes the most of them, and of several such the first."""
     unmatched = [param for param in params if param.name not in named]
     best: dict[str, LossArgument] = {}
     for layout in _LAYOUTS:
-        slots = [
-            (LossArgument(role, binder.name), binder)
-            for role in layout
-            for binder in (agent.params if role == "input" else agent.results)
-            if LossArgument(role, binder.name) not in named.values()
-        ]
-        if not len(best) < len(slots) <= len(unmatched):
+        laid = _lay_over(layout, agent, unmatched, taken=named.values())
+        if len(laid) <= len(best):
             continue
-        pairs = list(zip(unmatched, slots, strict=False))
-        if not all(_fits(param, binder) for param, (_, binder) in pairs):
-            continue
-        laid = {param.name: argument for param, (argument, _) in pairs}
+        # Inputs come before the prediction in every layout, so the named parameters must leave them there.
         matched = named | laid
         roles = [matched[param.name].role for param in params if param.name in matched]
         input_follows_prediction = "predicted" in roles and "input" in roles[roles.index("predicted") :]
@@ -191,7 +189,27 @@ def _by_position(
     return best
 
 
+def _lay_over(
+    layout: Sequence[ArgumentRole], agent: t.Method, params: Sequence[t.Binder], taken: Container[LossArgument]
+) -> dict[str, LossArgument]:
+    """Give the first parameters the layout's arguments that are not `taken`. Empty unless each of those finds one."""
+    laid = {}
+    remaining = iter(params)
+    for role in layout:
+        binders = agent.params if role == "input" else agent.results
+        for binder in binders:
+            argument = LossArgument(role, binder.name)
+            if argument in taken:
+                continue
+            param = next(remaining, None)
+            if param is None or not _fits(param, binder):
+                return {}
+            laid[param.name] = argument
+    return laid
+
+
 def _fits(param: t.Binder, binder: t.Binder) -> bool:
+    """Whether a loss's parameter can take a value of the agent's. A `nat` and an `int` may stand for each other."""
     return _nat_as_int(param.type) == _nat_as_int(binder.type)
 
 

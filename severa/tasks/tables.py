@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 from severa.errors import DataError
@@ -19,7 +20,8 @@ from severa.text import truncate
 
 MAX_BYTES = 256 * 2**20
 MAX_NESTING = 100
-HEADER_WITHIN = 100  # lines
+HEADER_WITHIN = 100
+"""How many lines at the top of a CSV file are searched for its header."""
 
 _SEPARATORS = ",;\t|"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -89,6 +91,7 @@ def quote(text: str) -> str:
 
 
 def _read_text(path: Path) -> str:
+    """Read a file as NFC text with `\\n` for its line ends. Raises DataError."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -107,19 +110,25 @@ def _read_text(path: Path) -> str:
 
 
 def normalized_name(name: str) -> str:
-    """Return a name without its case, spaces, hyphens and underscores, for matching it loosely."""
+    """Return a name without its case, spaces, hyphens and underscores, for matching it loosely.
+
+    >>> normalized_name("Unit Price") == normalized_name("unitPrice")
+    True
+    """
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def _column_positions(path: Path, line: int, header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     """Return the position of each wanted column. An exact name wins, since an agent may have both `t` and `T`."""
-    spare = [(index, normalized_name(name)) for index, name in enumerate(header) if name not in wanted]
-    unmatched = Counter(normalized_name(name) for name in wanted if name not in header)
+    spare = {index: normalized_name(name) for index, name in enumerate(header) if name not in wanted}
+    # A loose match counts only if no other missing column could claim it.
+    claims = Counter(normalized_name(name) for name in wanted if name not in header)
     positions = {}
     for name in wanted:
         found = [index for index, spelt in enumerate(header) if spelt == name]
-        if not found and unmatched[normalized_name(name)] == 1:
-            found = [index for index, spelt in spare if spelt == normalized_name(name)]
+        loose_name = normalized_name(name)
+        if not found and claims[loose_name] == 1:
+            found = [index for index, spelt in spare.items() if spelt == loose_name]
         if len(found) > 1:
             message = f"columns {found[0] + 1} and {found[1] + 1} are both named `{name}`"
             raise data_error(path, line, message, "rename or remove one of them")
@@ -129,6 +138,7 @@ def _column_positions(path: Path, line: int, header: Sequence[str], wanted: Sequ
 
 
 def _read_json(path: Path, text: str, wanted: Sequence[str]) -> DataTable:
+    """Read an array of objects, or JSON Lines. Each object may have its own keys, in its own order."""
     columns: dict[str, list[object]] = {name: [] for name in wanted}
     lines: list[int] = []
     layouts: dict[tuple[str, ...], dict[str, int]] = {}  # the columns' positions, for each order of keys
@@ -142,33 +152,49 @@ def _read_json(path: Path, text: str, wanted: Sequence[str]) -> DataTable:
                 layouts[keys] = _column_positions(path, line, keys, wanted)
             positions = layouts[keys]
             for name, cells in columns.items():
-                cells.append(record[keys[positions[name]]] if name in positions else None)
+                if name in positions:
+                    key = keys[positions[name]]
+                    cells.append(record[key])
+                else:
+                    cells.append(None)
             lines.append(line)
     except json.JSONDecodeError as error:
-        cause = "comments are not allowed" if text.startswith(("//", "/*", "#"), error.pos) else error.msg
-        message = f"cannot read the JSON at column {error.colno}: {cause[0].lower()}{cause[1:].removesuffix(' at')}"
-        raise data_error(path, error.lineno, message, shape) from None
-    header = list(dict.fromkeys(key for keys in layouts for key in keys))
-    present = {name for positions in layouts.values() for name in positions}
+        raise data_error(path, error.lineno, _json_error_message(error, text), shape) from None
+    header = list(dict.fromkeys(chain.from_iterable(layouts)))
+    present = set(chain.from_iterable(layouts.values()))
     columns = {name: cells for name, cells in columns.items() if name in present}
-    return DataTable(path, None, header, lines[0] if lines else 1, columns, lines)
+    first_line = lines[0] if lines else 1
+    return DataTable(path, separator=None, header=header, header_line=first_line, columns=columns, lines=lines)
+
+
+def _json_error_message(error: json.JSONDecodeError, text: str) -> str:
+    if text.startswith(("//", "/*", "#"), error.pos):
+        cause = "comments are not allowed"
+    else:
+        cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    return f"cannot read the JSON at column {error.colno}: {cause}"
 
 
 def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> DataTable:
+    """Read a CSV file as spreadsheets export them: with any usual separator, and perhaps a title above the header."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    skipped, separator = _find_header(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], wanted)
-    rows = _csv_rows(path, text.split("\n", skipped)[-1], separator, skipped)
+    top_lines = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    title_lines, separator = _find_header(top_lines, wanted)
+    below_title = text.split("\n", title_lines)[-1]
+    rows = _csv_rows(path, below_title, separator, skipped=title_lines)
     header_line, header = next(rows, (1, []))
     positions = _column_positions(path, header_line, header, wanted)
     columns: dict[str, list[object]] = {name: [] for name in positions}
     # Spreadsheets export empty columns at the right, which neither the header nor a row need fill.
     width = max((index + 1 for index, name in enumerate(header) if name), default=0)
     lines = []
-    totals: list[int] = []
+    totals: list[int] = []  # the lines of rows that are labelled as a total
     for line, row in rows:
         if row == header and width > 1:  # files that were joined end to end
             continue
-        if positions and len(row) != len(header) and (len(row) < width or any(row[width:])):
+        fits_header = len(row) == len(header) or (len(row) >= width and not any(row[width:]))
+        # With no wanted column at all, the better error is the caller's, which names those that are missing.
+        if positions and not fits_header:
             noun = "cells" if len(row) > 1 else "cell"
             message = f"this row has {len(row)} {noun}, but the header has {width}"
             raise data_error(path, line, message, f"give each column one cell, and quote any that holds {separator!r}")
@@ -177,10 +203,11 @@ def _read_csv(path: Path, text: str, wanted: Sequence[str]) -> DataTable:
         lines.append(line)
         if any(_TOTAL.fullmatch(cell) for i, cell in enumerate(row) if i not in positions.values()):
             totals.append(line)
-    # Its label is in a column that is not read, so nothing else would tell it from an example.
+    # A total's label is in a column that is not read, so nothing else would tell it from an example.
     if len(lines) > 1 and totals == lines[-1:]:
         raise data_error(path, lines[-1], "the last row looks like a total", "remove it, or give it another label")
-    return DataTable(path, separator, [name for name in header if name], header_line, columns, lines)
+    names = [name for name in header if name]
+    return DataTable(path, separator, names, header_line, columns, lines)
 
 
 def _find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str]:
@@ -194,7 +221,8 @@ def _find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str]
         if not line.strip(_SEPARATORS + " "):
             continue
         for separator in _SEPARATORS:
-            cells = [cell for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if cell]
+            row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = [cell for cell in row if cell]
             shown = len(names.intersection(map(normalized_name, cells)))
             scores[index, separator] = (shown, -index, len(cells))
     return max(scores, key=scores.__getitem__, default=(0, ","))
@@ -204,7 +232,8 @@ def _csv_rows(path: Path, text: str, separator: str, skipped: int) -> Iterator[t
     """Yield each row that is not blank, with its first line and with its cells trimmed."""
     edge = f"[{separator}\n]"
     if re.search(f'" +{edge}', text + "\n"):  # padding after a closing quote, which the csv module refuses
-        text = re.sub(f'(?:^|(?<={edge})) *+("(?:[^"]++|"")*+") *+(?={edge}|$)', r"\1", text)
+        quoted_cell = '"(?:[^"]++|"")*+"'
+        text = re.sub(f"(?:^|(?<={edge})) *+({quoted_cell}) *+(?={edge}|$)", r"\1", text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:

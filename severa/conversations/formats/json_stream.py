@@ -61,6 +61,7 @@ def read_json_rows(
 
 
 def _read_rows(file: TextIO, containers: Container[str], check_siblings: SiblingCheck | None) -> Iterator[JsonRow]:
+    """Look at the first lines, and read the whole file as JSON Lines or as a document."""
     lines = iter(lambda: file.readline(MAX_ROW), "")
     head: list[str] = []
     not_blank: list[str] = []
@@ -113,6 +114,7 @@ def _unless_garbled(value: object, text: str) -> object:
 
 
 def _damage_from(error: Exception) -> DamagedRow:
+    """Put into words what the decoder raised. Its only plain `ValueError` is for Python's limit on digits."""
     if isinstance(error, json.JSONDecodeError):
         return DamagedRow(f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
     if isinstance(error, _RepeatedKeyError):
@@ -126,6 +128,7 @@ def _damage_from(error: Exception) -> DamagedRow:
 
 
 def _read_lines(lines: Iterator[str]) -> Iterator[JsonRow]:
+    """Decode each line that is not blank, by itself, so that damage to one leaves the others readable."""
     for number, line in enumerate(lines, 1):
         if len(line) == MAX_ROW and not line.endswith("\n"):
             yield number, DamagedRow(_TOO_LONG)
@@ -170,6 +173,7 @@ class _DocumentReader:
         self._recoveries = 0
 
     def rows(self, containers: Container[str], check_siblings: SiblingCheck | None) -> Iterator[JsonRow]:
+        """Yield the rows of each value in the file. Several documents may follow one another."""
         while self._recoveries <= _MAX_RECOVERIES and (first := self._peek()):
             try:
                 if first == "[":
@@ -187,6 +191,7 @@ class _DocumentReader:
             yield self._line, DamagedRow(cause)
 
     def _object(self, containers: Container[str], check_siblings: SiblingCheck | None) -> Iterator[JsonRow]:
+        """Yield the items of an object's arrays under `containers`, or if it has none, the object as one row."""
         line = self._line
         fields: dict[str, object] = {}
         has_container = False
@@ -210,6 +215,7 @@ class _DocumentReader:
             yield line, DamagedRow(cause)
 
     def _array(self) -> Iterator[JsonRow]:
+        """Yield an array's items one at a time, and then `END`."""
         more = self._open("[", "]")
         while more:
             self._peek()  # to the item's first character
@@ -226,6 +232,7 @@ class _DocumentReader:
         yield self._line, END
 
     def _value(self) -> object:
+        """Decode the next whole value, and widen the window until it holds all of that."""
         self._peek()
         while True:
             try:
@@ -238,7 +245,7 @@ class _DocumentReader:
                 raise _SyntaxError(line, DamagedRow(f"this is not JSON: {error.msg.removesuffix(' at')}")) from None
             except (ValueError, RecursionError) as error:
                 raise _SyntaxError(self._line, _damage_from(error)) from None
-            # A number at the window's edge may go on beyond it.
+            # A number at the window's edge may go on beyond it, even after two more characters, as in `1e+`.
             if end + 2 < len(self._window) or not self._extend():
                 return _unless_garbled(value, self._advance(end))
 

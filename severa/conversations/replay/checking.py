@@ -108,6 +108,7 @@ def _labels(logged: LoggedConversation, keys: Sequence[str]) -> dict[str, str | 
 def _readable_start(messages: Sequence[object]) -> tuple[list[TranscriptEntry], TranscriptError | None]:
     """The entries up to the first message that cannot be read, and what is wrong with that."""
     read_error = None
+    # The shorter list may fail in its turn, as when the cut falls between a user's own call and its result.
     while True:
         try:
             return read_messages(messages), read_error
@@ -122,6 +123,7 @@ class _Rule:
 
     check: ClauseCheck
     condition: t.Expr
+    """Without its ghost parts, for explaining a breach."""
     premise: Compiled
     count: RuleCount
 
@@ -190,6 +192,7 @@ class ContractChecker:
             raise unchecked[0]
 
     def _why_uncheckable(self, entry: TranscriptEntry, history: Any) -> str | None:
+        """Why the rules' verdict on this move would mean nothing, if it would."""
         # The `ensures` promise nothing after a history that breaks the `requires`, and may not even be defined.
         for check in self._requires:
             try:
@@ -202,6 +205,7 @@ class ContractChecker:
         return None
 
     def _check_move(self, entry: TranscriptEntry, history: Any, action: Data, checked: CheckedConversation) -> None:
+        """Hold one move to every rule, and count it. `history` is as compiled code holds it."""
         state = self._new_state()
         args = history, self._machine.boundary.decode(action, self._dialogue.action)
         for rule in self._rules:
@@ -221,6 +225,7 @@ class ContractChecker:
                 findings.append(self._explain(rule, entry, action, args))
 
     def _explain(self, rule: _Rule, entry: TranscriptEntry, action: Data, args: tuple[Any, Any]) -> ReplayFinding:
+        """Make the finding for a rule that a move broke."""
         explanation = self._explainer.explain(rule.condition, *args)
         values = {"action": to_json(action)}
         for name, value in explanation.values.items():
@@ -278,6 +283,7 @@ _MARKER = re.compile(
 """These show a call of any tool, even one that the agent does not have."""
 _JSON_NAME = re.compile(r"""["'](?:name|tool|tool_name|action)["']:\s{0,20}["']""")
 _JSON_ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|(?:\w{1,40}_)?input)["']:""")
+# How a tool's result begins, where a log gives it as the user's words.
 _RESULT = re.compile(r"\s*(?:[{\[<]|(?:observation|(?:tool|function)[ _]?\w*|result|output)\b[^\n]{0,40}:)", re.I)
 
 _QUOTE = r"""\\{0,7}["']"""
@@ -306,8 +312,11 @@ class _CallsInSpeech:
         self._named_call = re.compile("|".join(_NAME_IN_SYNTAX).replace("NAME", whole_name), re.MULTILINE)
 
     def found_in(self, speech: str, answer: str | None) -> bool:
+        """Whether the agent's `speech` may hold a call. `answer` is what the log has the user say to it."""
         if _MARKER.search(speech) or self._named_call.search(speech):
             return True
         # JSON that names none of the agent's tools is only speech if a person's words answer it.
         is_answered_by_person = answer is not None and not _RESULT.match(answer)
-        return bool(_JSON_NAME.search(speech) and _JSON_ARGUMENTS.search(speech)) and not is_answered_by_person
+        if is_answered_by_person:
+            return False
+        return bool(_JSON_NAME.search(speech) and _JSON_ARGUMENTS.search(speech))

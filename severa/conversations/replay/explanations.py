@@ -22,9 +22,12 @@ from severa.runtime.values import Undecided, Undefined
 from severa.text import truncate
 
 _MAX_PARTS = 60
+"""A value with more members and fields than this, at all depths, is shown only by its size."""
 _MAX_CHARACTERS = 300
 _MAX_CONDITIONS = 16
+"""Of a longer path, only the last so many conditions are shown."""
 _MAX_ALIAS_NODES = 12
+"""A variable keeps its own name if the expression that it stands for is larger."""
 
 
 @dataclass
@@ -98,11 +101,13 @@ class ClauseExplainer:
             case t.Let([t.Binder() as binder], args, body):
                 yield from self._deciding_conditions(body, truth, self._bind([binder], args, scope, into=scope))
             case t.FunctionCall(name, args) if definition := self._body_to_follow(e):
-                callee_scope = self._bind(self._program.function(name).params, args, scope, into=_Scope({}, {}))
+                params = self._program.function(name).params
+                callee_scope = self._bind(params, args, scope, into=_Scope(values={}, aliases={}))
                 yield from self._deciding_conditions(definition, truth, callee_scope)
             # A false `forall` has a counterexample, and a true `exists` a witness.
             case t.Comprehension(kind) if truth == (kind == "exists") and (inner := self._witness(e, truth, scope)):
-                yield from ((variable(binder), truth, inner) for binder in e.binders)
+                for binder in e.binders:  # so that their values are shown
+                    yield variable(binder), truth, inner
                 yield from self._deciding_conditions(e.body, truth, inner)
             case _:
                 yield e, truth, scope
@@ -132,6 +137,7 @@ class ClauseExplainer:
 
     def _witness(self, e: t.Comprehension, truth: bool, scope: _Scope) -> _Scope | None:
         """The scope with the least values of the quantifier's variables at which its body has that truth value."""
+        # The runtime gives only a quantifier's truth, so it is rewritten as `set x, y | body :: (x, y)`.
         tuple_type = Type(TUPLE, tuple(binder.type for binder in e.binders))
         all_witnesses = replace(
             e,
@@ -171,6 +177,7 @@ class ClauseExplainer:
                 name += "'"
 
     def _value(self, e: t.Expr, scope: _Scope) -> Any:
+        """Run one part of a clause, which is compiled when it is first met."""
         # Equal trees in two places may differ in their types, so the place is part of the key.
         key = e, e.type, id(e.span)
         if key not in self._compiled:
@@ -214,6 +221,7 @@ def _shortlex(witness: Sequence[Any]) -> list[tuple[int, str]]:
 
 
 def _text(e: t.Expr, scope: _Scope) -> str:
+    """An expression on one line, with its variables replaced by what they stand for."""
     return " ".join(line.strip() for line in show(substitute(e, scope.aliases)).split("\n"))
 
 
@@ -231,5 +239,8 @@ def _is_small(value: Any) -> bool:
             room -= len(part)
             if room < 0:
                 return False
-            waiting += [*part, *part.values()] if isinstance(part, dict) else values.members(part)
+            if isinstance(part, dict):
+                waiting += [*part.keys(), *part.values()]
+            else:
+                waiting += values.members(part)
     return True

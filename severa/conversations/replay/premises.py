@@ -50,6 +50,7 @@ class _PremiseBuilder:
         self._calls_seen = 0
 
     def premise(self, e: t.Expr) -> t.Expr:
+        """Return when `e` applies. docs/guide/replay.md has these cases as a table."""
         match e:
             case t.Literal(_, value):
                 return FALSE if value else TRUE  # `true` demands nothing
@@ -74,7 +75,9 @@ class _PremiseBuilder:
                 return for_some if can_run else TRUE
             case t.FunctionCall():
                 self._calls_seen += 1
-                if self._calls_seen <= _MAX_UNFOLDED_CALLS and (definition := predicate_body(self._program, e)):
+                if self._calls_seen > _MAX_UNFOLDED_CALLS:
+                    return TRUE
+                if definition := predicate_body(self._program, e):
                     return self.premise(inlined(self._program, e, definition))
         # Anything else is one plain demand, which every move has to meet.
         return TRUE

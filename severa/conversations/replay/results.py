@@ -1,5 +1,7 @@
-"""What a replay found, as text and as JSON. The records' fields are the JSON's keys, which docs/guide/replay.md
-lists."""
+"""What a replay found, as text and as JSON.
+
+The records' fields are the JSON's keys, which docs/guide/replay.md lists.
+"""
 
 from __future__ import annotations
 
@@ -166,7 +168,7 @@ class ReplayResult:
         return self.text()
 
     def _paragraphs(self, notes: bool) -> Iterator[str]:
-        """All that comes before the total. Empty paragraphs are left out later."""
+        """All that comes before the total. Empty paragraphs are left out later. A subclass may add its own."""
         for conversation in self.conversations:
             yield conversation.text(notes=notes)
         yield "\n".join(f"line {row.line} was not checked: {row.cause}" for row in self.unreadable)
@@ -176,6 +178,7 @@ class ReplayResult:
             yield "Never applied, so this log says nothing of them:\n  " + "\n  ".join(self.never_applied)
 
     def _table(self, kind: FindingKind) -> str:
+        """For each rule, how often it was broken and applied, and in how many conversations it was broken."""
         counts = self.counts(kind)
         if not counts:
             return ""

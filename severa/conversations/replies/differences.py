@@ -2,6 +2,9 @@
 
 A recursive function cannot be unfolded, so its result is summed up as a `Difference`. `DifferenceDomain.of` abstracts a
 pair of terms to one, and `DifferenceDomain.instance` goes back to a pair of fresh terms of which nothing else is known.
+
+For example, a function that counts successful calls gives at least as much in the actual history as in the baseline.
+Its difference is `(SAME, MORE)`, from which it follows that `Count(history) < 3` can only become harder to meet.
 """
 
 from __future__ import annotations
@@ -80,6 +83,7 @@ class _Collection:
     contents: CollectionDifference
     type: Type
     side: int
+    """Its index in a `TermPair`."""
 
 
 def join(*differences: Difference) -> Difference:
@@ -93,11 +97,14 @@ def widen(difference: Difference) -> Difference:
     if Unrelated() in difference or unrelated_count > _MAX_CASES:
         return (Unrelated(),)
     ways: list[DifferenceCase] = [way for way in difference if isinstance(way, SimpleDifference | Unrelated)]
+    # Records with one constructor merge into one, which forgets how their fields' differences go together.
     records = [way for way in difference if isinstance(way, RecordDifference)]
     for tag in dict.fromkeys(record.tag for record in records):
         columns = zip(*(record.fields for record in records if record.tag == tag), strict=True)
         ways.append(RecordDifference(tag, tuple(widen(join(*column)) for column in columns)))
-    if contents := [way for way in difference if isinstance(way, CollectionDifference)]:
+    # Collections merge likewise.
+    contents = [way for way in difference if isinstance(way, CollectionDifference)]
+    if contents:
         members = join(*(way.members for way in contents))
         size = join(*(way.size for way in contents))
         ways.append(CollectionDifference(widen(members), widen(size)))
@@ -155,18 +162,24 @@ class DifferenceDomain:
         if len(constructors) == 1:
             return next(iter(constructors))
         tag = pair.actual.op
-        return tag if isinstance(tag, ConstructorTag) and tag == pair.baseline.op and tag in constructors else None
+        if isinstance(tag, ConstructorTag) and tag == pair.baseline.op and tag in constructors:
+            return tag
+        return None
 
     def _record_case(self, pair: TermPair, type: Type, tag: ConstructorTag, depth: int) -> DifferenceCase:
+        """Compare two values with the constructor `tag`, field by field."""
         fields = []
         for position, field_type in enumerate(self.constructors(type)[tag]):
-            sides = (self._terms.part(side, tag, position, is_natural=field_type == NAT) for side in pair)
-            fields.append(self.of(TermPair(*sides), field_type, depth + 1))
+            is_natural = field_type == NAT
+            actual = self._terms.part(pair.actual, tag, position, is_natural=is_natural)
+            baseline = self._terms.part(pair.baseline, tag, position, is_natural=is_natural)
+            fields.append(self.of(TermPair(actual, baseline), field_type, depth + 1))
         if all(field == SAME for field in fields):
             return SimpleDifference.SAME
         return RecordDifference(tag, tuple(fields))
 
     def _collection_case(self, pair: TermPair, type: Type, depth: int) -> DifferenceCase:
+        """Compare two collections at one fresh key, which stands for every key, and in their sizes."""
         key = self._terms.make(("any member", depth))
         look_up = self._entry if type.name == "map" else self.has
         at_key = TermPair(look_up(pair.actual, key), look_up(pair.baseline, key))
@@ -178,7 +191,8 @@ class DifferenceDomain:
     def instance(self, difference: Difference, type: Type, source: SymbolicTerm) -> TermPair:
         """Make terms that differ in just that way. They are the same terms whenever `source` is."""
         make = self._terms.make
-        *others, found = [self._instance(way, type, make(("way", i), source)) for i, way in enumerate(difference)]
+        cases = [self._instance(way, type, make(("way", i), source)) for i, way in enumerate(difference)]
+        *others, found = cases
         # A fresh atom chooses among the cases, and chooses alike on both sides.
         for i, other in enumerate(others):
             condition = make(("is way", i), source)
@@ -189,6 +203,7 @@ class DifferenceDomain:
         return found
 
     def _instance(self, way: DifferenceCase, type: Type, source: SymbolicTerm) -> TermPair:
+        """`instance`, for one case of a difference."""
         make = self._terms.make
         base = make("value", source, is_natural=type == NAT)
         match way:
@@ -205,70 +220,82 @@ class DifferenceDomain:
                     self._from_sketch(baseline, make("baseline", source)),
                 )
             case RecordDifference(tag, fields):
-                typed = enumerate(zip(fields, self.constructors(type)[tag], strict=True))
-                parts = [self.instance(field, of, make(("field", i), source)) for i, (field, of) in typed]
-                return TermPair(*(make(tag, *(part[side] for part in parts)) for side in (0, 1)))
+                field_types = self.constructors(type)[tag]
+                parts = [
+                    self.instance(field, field_types[i], make(("field", i), source)) for i, field in enumerate(fields)
+                ]
+                return TermPair(
+                    make(tag, *[part.actual for part in parts]),
+                    make(tag, *[part.baseline for part in parts]),
+                )
             case CollectionDifference():
-                return TermPair(*(make(_Collection(way, type, side), source) for side in (0, 1)))
+                # Its members and its size are made when they are asked for, by `_member` and `_length`.
+                return TermPair(
+                    make(_Collection(way, type, side=0), source),
+                    make(_Collection(way, type, side=1), source),
+                )
 
     def _from_sketch(self, sketch: Sketch, source: SymbolicTerm) -> SymbolicTerm:
+        """A term of which only what the sketch says is known."""
+        make = self._terms.make
         if isinstance(sketch, tuple):
-            parts = (
-                self._from_sketch(part, self._terms.make(("field", i), source)) for i, part in enumerate(sketch[1])
-            )
-            return self._terms.make(sketch[0], *parts)
+            tag, fields = sketch
+            parts = [self._from_sketch(field, make(("field", i), source)) for i, field in enumerate(fields)]
+            return make(tag, *parts)
         if isinstance(sketch, frozenset):
             return self._terms.one_of(sketch, source)
         return sketch or source
 
     def history(self, events: SymbolicTerm) -> TermPair:
         """Make the two recordings of these events."""
-        return TermPair(*(self._terms.make(HISTORY, events, side) for side in (FALSE, TRUE)))
+        make = self._terms.make
+        return TermPair(actual=make(HISTORY, events, FALSE), baseline=make(HISTORY, events, TRUE))
 
     # Collections
 
     def has(self, collection: SymbolicTerm, member: SymbolicTerm) -> SymbolicTerm:
         """Make `member in collection`."""
         terms = self._terms
-        args = collection.args
         if collection.is_choice:
-            return terms.choice(args[0], self.has(args[1], member), self.has(args[2], member))
-        match collection.op:
-            case _Collection(type=Type("map")):
+            condition, then, otherwise = collection.args
+            return terms.choice(condition, self.has(then, member), self.has(otherwise, member))
+        match collection.op, collection.args:
+            case _Collection(type=Type("map")), _:
                 return terms.has_tag(self._member(collection, member), _PRESENT)
-            case _Collection():
+            case _Collection(), _:
                 return self._member(collection, member)
-            case ("+", _):
-                return terms.disjunction(self.has(arg, member) for arg in args)
-            case ("*", "set"):
-                return terms.conjunction(self.has(arg, member) for arg in args)
-            case ("-", "set" | "map"):
-                return terms.conjunction([self.has(args[0], member), terms.negation(self.has(args[1], member))])
-            case ("update", "map"):
-                return terms.disjunction([terms.equal(args[1], member), self.has(args[0], member)])
-            case ("display", kind):
-                return terms.disjunction(terms.equal(item, member) for item in (args[::2] if kind == "map" else args))
-            case ("Keys", "map"):
-                return self.has(args[0], member)
+            case ("+", _), parts:
+                return terms.disjunction(self.has(part, member) for part in parts)
+            case ("*", "set"), parts:
+                return terms.conjunction(self.has(part, member) for part in parts)
+            case ("-", "set" | "map"), [whole, removed]:
+                return terms.conjunction([self.has(whole, member), terms.negation(self.has(removed, member))])
+            case ("update", "map"), [table, key, _]:
+                return terms.disjunction([terms.equal(key, member), self.has(table, member)])
+            case ("display", kind), items:
+                members = items[::2] if kind == "map" else items  # a map's keys and values alternate
+                return terms.disjunction(terms.equal(item, member) for item in members)
+            case ("Keys", "map"), [table]:
+                return self.has(table, member)
         return FALSE if is_empty(collection) else terms.make("in", member, collection)
 
     def at(self, table: SymbolicTerm, key: SymbolicTerm) -> SymbolicTerm:
         """Make `table[key]`, for a key that the map has."""
         terms = self._terms
-        args = table.args
         if table.is_choice:
-            return terms.choice(args[0], self.at(args[1], key), self.at(args[2], key))
-        match table.op:
-            case _Collection():
+            condition, then, otherwise = table.args
+            return terms.choice(condition, self.at(then, key), self.at(otherwise, key))
+        match table.op, table.args:
+            case _Collection(), _:
                 return terms.part(self._member(table, key), _PRESENT, 0)
-            case ("+", "map"):
-                return terms.choice(self.has(args[1], key), self.at(args[1], key), self.at(args[0], key))
-            case ("-", "map"):
-                return self.at(args[0], key)
-            case ("update", "map"):
-                return terms.choice(terms.equal(args[1], key), args[2], self.at(args[0], key))
-            case ("display", "map") if len(args) == 2:
-                return args[1]
+            case ("+", "map"), [left, right]:  # where both have the key, the right one wins
+                return terms.choice(self.has(right, key), self.at(right, key), self.at(left, key))
+            case ("-", "map"), [whole, _]:
+                return self.at(whole, key)
+            case ("update", "map"), [before, written_key, value]:
+                return terms.choice(terms.equal(written_key, key), value, self.at(before, key))
+            case ("display", "map"), [_, only_value]:
+                return only_value
         return terms.make("at", table, key)
 
     def size(self, pair: TermPair, type: Type) -> TermPair:
@@ -288,10 +315,12 @@ class DifferenceDomain:
         return self.instance((way,), NAT, self._terms.make("size", *pair))
 
     def _length(self, collection: SymbolicTerm) -> SymbolicTerm:
+        """Make `|collection|` on one side."""
         terms = self._terms
         args = collection.args
         if collection.is_choice:
-            return terms.choice(args[0], self._length(args[1]), self._length(args[2]))
+            condition, then, otherwise = args
+            return terms.choice(condition, self._length(then), self._length(otherwise))
         match collection.op:
             case _Collection(contents, _, side):
                 return self.instance(contents.size, NAT, terms.make("size", *args))[side]
@@ -301,13 +330,16 @@ class DifferenceDomain:
                 return terms.constant(len(args))
         if is_empty(collection):
             return terms.constant(0)
-        return terms.make("length", args[0] if collection.op == HISTORY else collection, is_natural=True)
+        # The two recordings of a history are equally long, so both are measured by their events.
+        measured = args[0] if collection.op == HISTORY else collection
+        return terms.make("length", measured, is_natural=True)
 
     def _sum(self, left: SymbolicTerm, right: SymbolicTerm) -> SymbolicTerm:
         """Make `left + right` with its choices outermost, so that each case can be compared."""
         for one, other in (left, right), (right, left):
             if one.is_choice:
-                return self._terms.choice(one.args[0], *(self._sum(branch, other) for branch in one.args[1:]))
+                condition, then, otherwise = one.args
+                return self._terms.choice(condition, self._sum(then, other), self._sum(otherwise, other))
         return self._terms.make(("+", "number"), left, right, is_natural=True)
 
     def _entry(self, table: SymbolicTerm, key: SymbolicTerm) -> SymbolicTerm:
@@ -328,7 +360,8 @@ def is_history(pair: TermPair) -> bool:
     actual, baseline = pair
     if actual.op != HISTORY or baseline.op != HISTORY:
         return False
-    return actual.args[0] is baseline.args[0] and (actual.args[1], baseline.args[1]) == (FALSE, TRUE)
+    events, _ = actual.args
+    return actual.args == (events, FALSE) and baseline.args == (events, TRUE)
 
 
 def is_empty(collection: SymbolicTerm) -> bool:
@@ -345,13 +378,16 @@ def order(number: TermPair) -> SimpleDifference | None:
     while waiting:
         term, sign = waiting.pop()
         if term.op == ("+", "number"):
-            waiting += [(term.args[0], sign), (term.args[1], sign)]
+            left, right = term.args
+            waiting += [(left, sign), (right, sign)]
         elif term.op == ("-", "number"):
-            waiting += [(term.args[0], sign), (term.args[1], -sign)]
+            left, right = term.args
+            waiting += [(left, sign), (right, -sign)]
         elif term.is_constant:
             offset += sign * sum(term.values or ())
         else:
             coefficients[term] += sign
+    # The sign of the whole follows from those of the coefficients only if no term that is left can be negative.
     if any(coefficient and not term.is_natural for term, coefficient in coefficients.items()):
         return None
     amounts: list[Fraction | int] = [offset, *coefficients.values()]
@@ -363,10 +399,12 @@ def order(number: TermPair) -> SimpleDifference | None:
 
 
 def _member_type(collection: Type) -> Type:
+    """The type of what a collection has at a key: a map's optional value, or else whether the key is a member."""
     return Type(_ENTRY, collection.args[1:]) if collection.name == "map" else BOOL
 
 
 def _sketch(term: SymbolicTerm, depth: int = 0) -> Sketch:
+    """Keep a term's constructors and known values, and forget the rest."""
     if isinstance(term.op, ConstructorTag) and depth < _MAX_DEPTH:
         return term.op, tuple(_sketch(arg, depth + 1) for arg in term.args)
     return term if term.is_constant else term.values

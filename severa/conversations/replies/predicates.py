@@ -5,7 +5,7 @@ from __future__ import annotations
 from severa.errors import UsageError
 from severa.lang import tree as t
 from severa.lang.source import suggestion
-from severa.lang.types import BOOL, STRING
+from severa.lang.types import BOOL, STRING, Type
 from severa.models.prompting.turns import Dialogue, reply_text
 from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
@@ -44,15 +44,13 @@ class ReplyPredicates:
             raise Mismatch(f"`{predicate.name}` is false of it")
 
     def _named_by(self, tool: t.Constructor) -> t.Function:
+        """The predicate that a tool's `{:reply}` names."""
         name = tool.setting("reply") or ""
         event = self._machine.method().params[0].type.args[0]
         fitting = {
             routine.name: routine
             for routine in self._machine.program.routines.values()
-            if isinstance(routine, t.Function)
-            and not (routine.ghost or routine.type_params)
-            and [result.type for result in routine.results] == [BOOL]
-            and [param.type for param in routine.params] in ([STRING], [event])
+            if isinstance(routine, t.Function) and _can_describe_reply(routine, event)
         }
         if name not in fitting:
             help = suggestion(name, fitting, f"declare `predicate {name}(reply: string)`, and not as a ghost")
@@ -61,3 +59,12 @@ class ReplyPredicates:
                 f"and `{name}` is none\n  help: {help}"
             )
         return fitting[name]
+
+
+def _can_describe_reply(function: t.Function, event: Type) -> bool:
+    """Whether a function is a predicate that can be run, on a reply's text or on its whole event."""
+    if function.ghost or function.type_params:
+        return False
+    param_types = [param.type for param in function.params]
+    result_types = [result.type for result in function.results]
+    return result_types == [BOOL] and param_types in ([STRING], [event])

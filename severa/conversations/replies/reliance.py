@@ -3,6 +3,10 @@
 First, which errors pass for a success of the tool? If some do, each rule is compared on two histories: one in which
 they are recorded as successes, and one in which those calls are `Failed`. That is harmless only if every action that
 the first allows is shown to be allowed by the second. Whatever cannot be shown counts as a reliance.
+
+This is a non-interference check. The first history is called *actual*, and the second the *baseline*. For example, if
+`Cancel` needs an earlier `SignIn` whose reply is any string, then "Wrong PIN" passes for a success, and lets `Cancel`
+out in the actual history alone.
 """
 
 from __future__ import annotations
@@ -34,6 +38,7 @@ from severa.runtime.boundary import Mismatch
 from severa.runtime.machine import Machine
 from severa.runtime.public import Data
 
+# Sample values, by type, for asking whether the rules refuse a negative argument.
 _NEGATIVES = {
     "int": frozenset([-1, -2, -7, -100, -(10**12)]),
     "real": frozenset([Fraction(-1, 1000), Fraction(-1), Fraction(-(10**12))]),
@@ -76,9 +81,10 @@ class RelianceAnalysis:
 
     def on_error(self, tool: str) -> ReplyReliance | None:
         """Find what an error that passes for a success may let out. None if it is shown to let out nothing."""
-        replies: dict[Any, str] = {}
+        replies: dict[Any, str] = {}  # the first error that gives each outcome
         for reply, outcome in self.passing_errors(tool).items():
             replies.setdefault(outcome, reply)
+        # One run over all the outcomes clears most tools.
         if not replies or self._reliance_on(tool, replies) is None:
             return None
         # Taken together, one error may meet one condition and another the next. So each is asked about alone.
@@ -88,6 +94,7 @@ class RelianceAnalysis:
         return None
 
     def _reliance_on(self, tool: str, outcomes: Iterable[Any]) -> ReplyReliance | None:
+        """Analyse the tool with these outcomes. An analysis that cannot be finished counts as a reliance."""
         try:
             return _ToolAnalysis(self._concrete, self._dialogue, tool).on_error(frozenset(outcomes))
         except (TooComplex, RecursionError):
@@ -96,20 +103,25 @@ class RelianceAnalysis:
     def on_failure(self, tool: str) -> ReplyReliance | None:
         """Find a call that a failed one lets out, where the rules name the tool and never look at how it ended."""
         outcomes = "Failed", self._dialogue.result_of(tool).name
-        if tool not in self._named or not self._named.isdisjoint(outcomes):
+        looks_at_outcome = any(outcome in self._named for outcome in outcomes)
+        if tool not in self._named or looks_at_outcome:
             return None
+        # This finding is only a warning, so an analysis that cannot be finished gives none.
         with suppress(TooComplex, RecursionError):
             return _ToolAnalysis(self._concrete, self._dialogue, tool).on_failure()
         return None
 
     def _passing_errors(self, tool: str) -> Iterator[tuple[str, Any]]:
+        """Put each sample error through the checks that a real reply meets, and yield those that pass them."""
         boundary = self._machine.boundary
         dialogue = self._dialogue
         predicate = self._predicates.predicate(tool)
         nodes = self._nodes + _reached(self._machine.program, [predicate] if predicate else [])
         analysis = _ToolAnalysis(self._concrete, dialogue, tool)
         call = Data(tool, {}, boundary.variants(dialogue.action)[tool].form)  # no type depends on the arguments
-        for reply in error_replies(boundary, dialogue.result_of(tool), error_texts(self._machine.program, nodes)):
+        texts = error_texts(self._machine.program, nodes)
+        for reply in error_replies(boundary, dialogue.result_of(tool), texts):
+            # A `Mismatch` means that the result type or the predicate has caught this error.
             with suppress(Mismatch, SeveraError):
                 outcome = dialogue.outcome_of(call, reply)
                 if outcome.constructor == "Failed":
@@ -157,13 +169,13 @@ class _ToolAnalysis:
             for clause in self._clauses:
                 if not self._is_released(values[clause], values):
                     continue
-                # "Do not repeat a call that has just failed" may be lifted by an error, if a word to the user does too.
-                is_about_retries = not self._builds_calls(clause) and not any(
-                    self._is_released(self._value(other, clause, action), {})
-                    for other in (with_no_repeat, against_speech)
-                )
-                if not is_about_retries:
+                if self._builds_calls(clause):
                     return ReplyReliance(clause, _constructor(action))
+                # "Do not repeat a call that has just failed" may be lifted by an error, if a word to the user does too.
+                # Any other rule is still released with no repeat assumed, or where the baseline has speech.
+                for other in (with_no_repeat, against_speech):
+                    if self._is_released(self._value(other, clause, action), {}):
+                        return ReplyReliance(clause, _constructor(action))
         return None
 
     def on_failure(self) -> ReplyReliance | None:
@@ -183,24 +195,27 @@ class _ToolAnalysis:
         """Whether a predicate of an event may hold of this outcome, for some call that the reply does not just echo."""
         source = self._terms.make("reply")
         event = self._event(self._call(source), self._terms.one_of(frozenset([outcome]), source))
-        with suppress(TooComplex, RecursionError):
-            if predicate.body:
-                evaluator = self._unpaired(_assume_no_echo)
-                holds = evaluator.value(predicate.body, PairScope({predicate.params[0].name: TermPair(event, event)}))
-                return not self._terms.implies(holds.actual, FALSE)
-        return True
+        if predicate.body is None:
+            return True
+        scope = PairScope({predicate.params[0].name: TermPair(event, event)})
+        try:
+            holds = self._unpaired(_assume_no_echo).value(predicate.body, scope)
+            return not self._terms.implies(holds.actual, FALSE)
+        except (TooComplex, RecursionError):
+            return True
 
     # Rules
 
     def _proposals(self) -> list[SymbolicTerm]:
         """An action of each kind. Calls come first, as they make the better example."""
         source = self._terms.make("proposal")
-        kinds = sorted(self._actions.values(), key=lambda kind: kind[0].name == "Say")
-        return [self._unknown(tag, types, source) for tag, types in kinds]
+        names = sorted(self._actions, key=lambda name: name == "Say")
+        return [self._unknown(*self._actions[name], source) for name in names]
 
     def _value(
         self, evaluator: PairedEvaluator, clause: t.Clause, action: SymbolicTerm, history: TermPair | None = None
     ) -> TermPair:
+        """Whether an action meets a clause, after `history` or by default after any history at all."""
         variables = {
             self._agent.params[0].name: history or evaluator.history(),
             self._agent.results[0].name: TermPair(action, action),
@@ -212,7 +227,7 @@ class _ToolAnalysis:
 
     def _is_released(self, value: TermPair, others: Mapping[t.Clause, TermPair]) -> bool:
         """Whether a clause may be met only in the actual history, while the others are met there too."""
-        if self._terms.implies(*value):
+        if self._terms.implies(value.actual, value.baseline):
             return False
         premises = [value.actual, *(other.actual for other in others.values() if other.differs)]
         return not self._terms.implies(self._terms.conjunction(premises), value.baseline)
@@ -228,8 +243,11 @@ class _ToolAnalysis:
         args[position] = terms.one_of(negatives, args[position])
         evaluator = self._unpaired()
         call = terms.make(self._tool, *args)
-        values = (self._value(evaluator, clause, call, TermPair(history, history)) for clause in self._clauses)
-        return any(terms.implies(value.actual, FALSE) for value in values)
+        for clause in self._clauses:
+            holds = self._value(evaluator, clause, call, TermPair(history, history))
+            if terms.implies(holds.actual, FALSE):
+                return True
+        return False
 
     def _unpaired(self, assumed: AssumedComparison | None = None) -> PairedEvaluator:
         """An evaluator whose two histories are the same."""
@@ -243,8 +261,10 @@ class _ToolAnalysis:
 
     def _builds_calls(self, clause: t.Clause) -> bool:
         """Whether a clause builds actions. If not, it can compare the proposal only with calls in the history."""
-        builders = (n for n in _reached(self._concrete.program, [clause]) if isinstance(n, t.Construct | t.FieldUpdate))
-        return any(node.type == self._dialogue.action for node in builders)
+        for node in _reached(self._concrete.program, [clause]):
+            if isinstance(node, t.Construct | t.FieldUpdate) and node.type == self._dialogue.action:
+                return True
+        return False
 
     # Events
 
@@ -255,17 +275,23 @@ class _ToolAnalysis:
 
         def recorded(event: SymbolicTerm) -> TermPair:
             is_in_doubt = self._terms.make("is in doubt", event)
-            return TermPair(*(self._terms.choice(is_in_doubt, side(event), event) for side in (actual, baseline)))
+            return TermPair(
+                actual=self._terms.choice(is_in_doubt, actual(event), event),
+                baseline=self._terms.choice(is_in_doubt, baseline(event), event),
+            )
 
         return recorded
 
     def _failed(self, source: SymbolicTerm) -> SymbolicTerm:
+        """An event in which a call of the tool failed."""
         return self._event(self._call(source), self._outcome("Failed", source))
 
     def _speech(self, source: SymbolicTerm) -> SymbolicTerm:
+        """An event in which the agent spoke, and the user answered."""
         return self._event(self._unknown(*self._actions["Say"], source), self._outcome("Heard", source))
 
     def _call(self, source: SymbolicTerm) -> SymbolicTerm:
+        """A call of the tool, with any arguments that the rules could have allowed."""
         types = [NAT if i in self._never_negative else type for i, type in enumerate(self._tool_types)]
         return self._unknown(self._tool, types, source)
 
@@ -277,16 +303,27 @@ class _ToolAnalysis:
 
     def _unknown(self, tag: ConstructorTag, types: Sequence[Type], source: SymbolicTerm) -> SymbolicTerm:
         """A value with this constructor, whose fields are unknown but depend only on `source`."""
-        fields = (self._terms.make(("given", tag, i), source, is_natural=of == NAT) for i, of in enumerate(types))
+        fields = [
+            self._terms.make(("given", tag, position), source, is_natural=type == NAT)
+            for position, type in enumerate(types)
+        ]
         return self._terms.make(tag, *fields)
 
 
 def _assume_no_echo(op: str, left: SymbolicTerm, right: SymbolicTerm) -> SymbolicTerm | None:
     """Assume that an error is neither one of the call's arguments nor the start of one, unless it is empty."""
-    reply, other = (right, left) if op == "==" and right.is_from_reply else (left, right)
-    is_unknown = not (other.values or other.is_choice or isinstance(other.op, ConstructorTag))
-    is_echo = op != "in" and reply.is_from_reply and is_unknown
-    return FALSE if is_echo and (op == "==" or all(reply.values or ())) else None
+    if op == "in":
+        return None
+    reply, other = left, right
+    if op == "==" and right.is_from_reply:
+        reply, other = right, left
+    is_partly_known = other.values or other.is_choice or isinstance(other.op, ConstructorTag)
+    if is_partly_known or not reply.is_from_reply:
+        return None
+    may_be_empty = not all(reply.values or ())
+    if op == "<=" and may_be_empty:  # the empty text is the start of every other
+        return None
+    return FALSE
 
 
 def _constructor(action: SymbolicTerm) -> str:

@@ -15,15 +15,19 @@ from severa.runtime.boundary import ConstructorInfo, DatatypeTable
 
 _SENTENCE = "The service could not do that just now, so please try again later. "
 _TEXTS = (
-    *("Invalid credentials", "Please try later.", "Wrong PIN", "Order not found", "Payment failed", "user not found"),
-    *("None", "null", "False", "false", "", " ", "-", "N/A"),
-    *("Unauthorized", "Forbidden", "timeout", "Fehler", "エラー"),
-    *("failed", "Failed", "FAILED", "failure", "fail", "error", "ERROR", "denied", "DENIED", "invalid", "unsuccessful"),
-    *("not_found", "NOT_FOUND", "NotFound", "not-found", "ERR_4012", "ERR-4012", "http502", "ECONNRESET"),
-    *("401 Unauthorized", "HTTP 503", "Order #1234 was not found.", "No account for kim@example.com"),
-    *("Could not reach https://example.com/v1/orders: timed out", "It went wrong!\nSee the log (code=7, $0.00)."),
-    *("<h1>Bad Gateway</h1>", '{"message": "Unauthorized"}', '["Invalid PIN"]', _SENTENCE * 30),
-)
+    "Invalid credentials", "Please try later.", "Wrong PIN", "Order not found", "Payment failed", "user not found",
+    # What a tool returns in place of a value
+    "None", "null", "False", "false", "", " ", "-", "N/A",
+    # Single words
+    "Unauthorized", "Forbidden", "timeout", "Fehler", "エラー",
+    "failed", "Failed", "FAILED", "failure", "fail", "error", "ERROR", "denied", "DENIED", "invalid", "unsuccessful",
+    # Codes, which look like ids
+    "not_found", "NOT_FOUND", "NotFound", "not-found", "ERR_4012", "ERR-4012", "http502", "ECONNRESET",
+    # Texts with the digits and marks that a predicate may look for
+    "401 Unauthorized", "HTTP 503", "Order #1234 was not found.", "No account for kim@example.com",
+    "Could not reach https://example.com/v1/orders: timed out", "It went wrong!\nSee the log (code=7, $0.00).",
+    "<h1>Bad Gateway</h1>", '{"message": "Unauthorized"}', '["Invalid PIN"]', _SENTENCE * 30,
+)  # fmt: skip
 """Typical errors. A bare number or an empty list is none: it is a good reply wherever its type is expected."""
 _STATUS_CODES = (401, 400, 403, 404, 429, 500, 503)
 _BLANK_SCALARS = {"bool": False, "char": " ", "int": 0, "nat": 0, "real": 0}
@@ -39,10 +43,15 @@ def error_texts(program: Program, contract: Iterable[t.Node]) -> list[str]:
             case t.Literal("string", str(word)) if word.isalpha():
                 texts.append(f"It is not {word}")
             case t.Binary(_, t.Unary("|"), bound) | t.Binary(_, bound, t.Unary("|")):
+                # Boundary values: a text of just that length, one shorter and one longer.
                 for size in _numbers(program, bound):
                     lengths = range(max(size - 1, 0), min(size + 2, _MAX_LENGTH))
-                    texts += ["".join(islice(cycle(_SENTENCE), length)) for length in lengths]
+                    texts += map(_text_of_length, lengths)
     return list(dict.fromkeys(texts))
+
+
+def _text_of_length(length: int) -> str:
+    return "".join(islice(cycle(_SENTENCE), length))
 
 
 def _numbers(program: Program, e: t.Expr) -> Iterator[int]:
@@ -59,6 +68,7 @@ def error_replies(forms: DatatypeTable, result: ConstructorInfo, texts: Sequence
     """Return errors that may fit the outcome `result`: the texts, and the same in the JSON form that it expects."""
     maker = _ErrorValues(forms, texts)
     types = list(result.fields.values())
+    # An outcome with one field holds the whole reply in it. With several, the reply is an object of them.
     values = maker.errors(types[0], depth=0) if len(types) == 1 else maker.objects(result, depth=0)
     as_json = [json.dumps(value) for value in values if not isinstance(value, str)]
     return list(dict.fromkeys([*texts, *as_json]))
@@ -82,7 +92,7 @@ class _ErrorValues:
             return []
         if type.name == TUPLE:
             columns = [self.errors(part, depth + 1) for part in type.args]
-            return list(map(list, _covering_rows(columns))) if all(columns) else []
+            return list(_covering_rows(columns)) if all(columns) else []
         if self._forms.is_nullable(type):
             [inner] = variants["Some"].fields.values()
             return [None, *self.errors(inner, depth + 1)]
@@ -91,19 +101,15 @@ class _ErrorValues:
         if type.name == "map" and type.args[0] == STRING:
             return [{"message": error} for error in self.errors(type.args[1], depth + 1)]
         if len(variants) == 1:
-            return list(self.objects(next(iter(variants.values())), depth))
-        return [error for variant in variants.values() for error in self._named_as_error(variant, depth)]
-
-    def _named_as_error(self, variant: ConstructorInfo, depth: int) -> Iterator[object]:
-        """The value of one of several constructors, if its name says that it is an error."""
-        if names_failure(variant.form.kind):
-            blanks = {key: self._blank(of, depth) for key, of in _fields(variant)}
-            yield {"kind": variant.form.kind, **blanks}
+            [record] = variants.values()
+            return list(self.objects(record, depth))
+        # Of several constructors, only one whose name says so is an error.
+        return [self._blank_object(variant, depth) for variant in variants.values() if names_failure(variant.form.kind)]
 
     def objects(self, record: ConstructorInfo, depth: int) -> Iterator[dict[str, object]]:
         """The objects of this record that an error could be."""
-        columns = {}
-        own_fields = {}
+        columns = {}  # the values that an error may have in each field
+        own_fields = {}  # the required fields that only a success has a value for
         for key, type in _fields(record):
             if errors := self._field(key, type, depth + 1):
                 columns[key] = errors
@@ -138,15 +144,23 @@ class _ErrorValues:
         if self._forms.is_nullable(type) or depth > _MAX_DEPTH:
             return None
         if variants:
-            fields = {key: self._blank(of, depth + 1) for key, of in _fields(variants[0])}
-            return {"kind": variants[0].form.kind, **fields}
+            return self._blank_object(variants[0], depth + 1)
         if type.name == TUPLE:
             return [self._blank(part, depth + 1) for part in type.args]
         return "" if type == STRING else _BLANK_SCALARS.get(type.name, [])
 
+    def _blank_object(self, variant: ConstructorInfo, depth: int) -> dict[str, object]:
+        """A constructor's object, with every field blank."""
+        blanks = {key: self._blank(type, depth) for key, type in _fields(variant)}
+        return {"kind": variant.form.kind, **blanks}
+
 
 def _covering_rows(columns: Sequence[Sequence[object]]) -> Iterator[list[object]]:
-    """Enough rows to use each value of each column."""
+    """Enough rows to use each value of each column, which is far fewer than all their combinations.
+
+    >>> list(_covering_rows([[1, 2, 3], ["a", "b"]]))
+    [[1, 'a'], [2, 'b'], [3, 'a']]
+    """
     for row in range(max(map(len, columns), default=1)):
         yield [column[row % len(column)] for column in columns]
 

@@ -10,7 +10,8 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count, product
+from functools import partial
+from itertools import chain, count, product
 from typing import assert_never
 
 from severa.conversations.replies.differences import (
@@ -40,6 +41,7 @@ from severa.runtime.values import Char, Undecided, Undefined
 _EXACT_ROUNDS = 4
 """A recursive function's summary is widened after so many rounds."""
 _MAX_RUNS = 2_000
+"""An expression is run only if its operands' known values have at most so many combinations."""
 
 AssumedComparison = Callable[[str, SymbolicTerm, SymbolicTerm], SymbolicTerm | None]
 """Gets `==`, `<=` on text, or `in`, and the operands. It may give the answer that is to be assumed."""
@@ -94,7 +96,8 @@ class ConcreteEvaluator:
     def values(self, e: t.Expr, operands: Sequence[SymbolicTerm]) -> frozenset[object] | None:
         """Return all that `e` may give, if it can be run. Its operands are its children, or a binder's free names."""
         known = [operand.values for operand in operands if operand.values]
-        if len(known) < len(operands) or math.prod(map(len, known)) > _MAX_RUNS:
+        combinations = math.prod(len(values) for values in known)
+        if len(known) < len(operands) or combinations > _MAX_RUNS:
             return None
         found: set[object] = set()
         state = RunState({}, check_seconds=self._machine.check_seconds)
@@ -111,6 +114,7 @@ class ConcreteEvaluator:
         return frozenset(found) or None
 
     def _compile(self, e: t.Expr) -> Compiled | None:
+        """Compile `e` as a function of its operands. None if it cannot be run."""
         if id(e) not in self._compiled:
             whole: t.Expr
             if isinstance(e, t.Comprehension):
@@ -180,16 +184,16 @@ class PairedEvaluator:
             case t.Unary("!", operand):
                 return self._choice(operand, FALSE, TRUE, scope)
             case t.Field(target) | t.FieldUpdate(target) if self._differences.constructors(target.type):
-                return _on_each_side(lambda *sides: self._of_record(e, *sides), *self._operands(e, scope))
+                return _on_each_side(partial(self._of_record, e), *self._operands(e, scope))
             case t.Construct(name, args) | t.Display(name, args) if tags := self._differences.constructors(e.type):
                 tag = next(tag for tag in tags if tag.name == name)
-                return _on_each_side(lambda *sides: terms.make(tag, *sides), *(self.value(arg, scope) for arg in args))
+                return self._uninterpreted(tag, [self.value(arg, scope) for arg in args])
             case t.Comprehension(kind) if kind != "map":
                 return self._quantifier(e, scope)
             case t.Comprehension() | t.Lambda() | t.LetSuchThat() | t.FunctionValue():
                 # All that is known of these is that they depend only on their free variables.
-                variables = (scope.variables[name] for name in free_variables(e))
-                return _on_each_side(lambda *sides: terms.make(("node", id(e)), *sides), *variables)
+                variables = [scope.variables[name] for name in free_variables(e)]
+                return self._uninterpreted(("node", id(e)), variables)
             case t.FunctionCall():
                 return self._by_cases(e, self._operands(e, scope), lambda pairs: self._call(e, pairs, scope.depth))
             case (
@@ -217,15 +221,23 @@ class PairedEvaluator:
     def _operands(self, e: t.Expr, scope: PairScope) -> list[TermPair]:
         return [self.value(child, scope) for child in children(e) if isinstance(child, t.Expr)]
 
+    def _uninterpreted(self, label: Hashable, operands: Sequence[TermPair], *, is_natural: bool = False) -> TermPair:
+        """Apply an operation of which nothing is known but that equal operands give equal results."""
+        return _on_each_side(partial(self._terms.make, label, is_natural=is_natural), *operands)
+
     def _choice(
         self, condition: t.Expr, then: t.Expr | SymbolicTerm, otherwise: t.Expr | SymbolicTerm, scope: PairScope
     ) -> TermPair:
+        """Evaluate an if-then-else, as which the boolean connectives are evaluated too."""
+
         def branch(e: t.Expr | SymbolicTerm) -> TermPair:
             return _on_both_sides(e) if isinstance(e, SymbolicTerm) else self.value(e, scope)
 
         holds = self.value(condition, scope)
-        if holds in (_on_both_sides(TRUE), _on_both_sides(FALSE)):
-            return branch(then if holds.actual is TRUE else otherwise)
+        if holds == _on_both_sides(TRUE):
+            return branch(then)
+        if holds == _on_both_sides(FALSE):
+            return branch(otherwise)
         return _on_each_side(self._terms.choice, holds, branch(then), branch(otherwise))
 
     def _by_cases(
@@ -236,7 +248,9 @@ class PairedEvaluator:
         Where they are not, `symbolic` gives the value from the operands.
         """
         terms = self._terms
-        if atom := first_atom(side for pair in operands if pair.differs for side in pair):
+        differing = [pair for pair in operands if pair.differs]
+        atom = first_atom(chain.from_iterable(differing))
+        if atom:
             if_true = [terms.assume_in_pair(pair, atom, True) for pair in operands]
             if_false = [terms.assume_in_pair(pair, atom, False) for pair in operands]
             branches = self._by_cases(e, if_true, symbolic), self._by_cases(e, if_false, symbolic)
@@ -247,7 +261,8 @@ class PairedEvaluator:
             return TermPair(actual, baseline)
         if actual in (TRUE, FALSE) and isinstance(e, t.FunctionCall):
             # Only the baseline is left to work out, so nothing need be compared inside the function.
-            return TermPair(actual, symbolic([_on_both_sides(pair.baseline) for pair in operands]).baseline)
+            baselines = [_on_both_sides(pair.baseline) for pair in operands]
+            return TermPair(actual, symbolic(baselines).baseline)
         found = symbolic(operands)
         return TermPair(actual or found.actual, baseline or found.baseline)
 
@@ -273,11 +288,17 @@ class PairedEvaluator:
         declared = self._program.constructors(e.target.type)
         found: SymbolicTerm | None = None
         for tag, types in constructors.items():
-            names = [str(i) for i in range(len(types))] if tag.name == TUPLE else _field_names(declared[tag.name])
+            if tag.name == TUPLE:
+                names = [str(position) for position in range(len(types))]
+            else:
+                names = [field.name for field in declared[tag.name].fields]
             if isinstance(e, t.FieldUpdate):
-                parts = [terms.part(record, tag, i, is_natural=type == NAT) for i, type in enumerate(types)]
-                given = dict(zip(e.names, values, strict=True))
-                value = terms.make(tag, *(given.get(name, part) for name, part in zip(names, parts, strict=True)))
+                updates = dict(zip(e.names, values, strict=True))
+                fields = []
+                for position, name in enumerate(names):
+                    old = terms.part(record, tag, position, is_natural=types[position] == NAT)
+                    fields.append(updates.get(name, old))
+                value = terms.make(tag, *fields)
             elif e.name == f"{tag.name}?":
                 return terms.has_tag(record, tag)
             elif e.name in names:
@@ -292,24 +313,24 @@ class PairedEvaluator:
     # Operators
 
     def _operation(self, e: t.Expr, operands: Sequence[TermPair], depth: int) -> TermPair:
+        """Apply an operator to symbolic operands. `depth` is the number of quantifiers round it."""
         terms = self._terms
         differences = self._differences
         # Operations with one label and equal operands are one term. By default, a node is like no other.
         label: Hashable = ("node", id(e))
         match e:
-            case t.Binary("!=" | "!in" as op, left):
-                positive = self._comparison("==" if op == "!=" else "in", left.type, operands[0], operands[1], depth)
-                return _on_each_side(terms.negation, positive)
-            case t.Binary("==" | "<==>" | "in" as op, left):
-                return self._comparison("in" if op == "in" else "==", left.type, operands[0], operands[1], depth)
+            case t.Binary("==" | "<==>" | "!=" | "in" | "!in" as op, left):
+                first, second = operands
+                positive_op = "in" if op in ("in", "!in") else "=="
+                holds = self._comparison(positive_op, left.type, first, second, depth)
+                return self._negation(holds) if op in ("!=", "!in") else holds
             case t.Binary("<" | "<=" | ">" | ">=" as op, left) if left.type.name in NUMBERS:
                 # `a >= b` is `!(a < b)`, and `a <= b` is `!(b < a)`.
                 low, high = operands if op in ("<", ">=") else reversed(operands)
-                return (
-                    self._less(low, high) if op in ("<", ">") else _on_each_side(terms.negation, self._less(low, high))
-                )
+                is_less = self._less(low, high)
+                return is_less if op in ("<", ">") else self._negation(is_less)
             case t.Binary("<=", left) if left.type.name == "seq":
-                return _on_each_side(lambda x, y: self._assumption("<=", x, y) or terms.make("prefix", x, y), *operands)
+                return _on_each_side(self._is_prefix, *operands)
             case t.Binary(op, left):
                 label = op, "number" if left.type.name in NUMBERS else left.type.name
             case t.Unary("|", operand):
@@ -317,12 +338,15 @@ class PairedEvaluator:
             case t.Index(target) if target.type.name == "map":
                 return _on_each_side(differences.at, *operands)
             case t.Index() if is_history(operands[0]) and not operands[1].differs:
-                return self._recorded(terms.make("event", operands[0].actual.args[0], operands[1].actual))
+                history, index = operands
+                return self._recorded(terms.make("event", _events_of(history), index.actual))
             case t.Slice(_, low, high):
                 label = "slice", low is None, high is None
-                if is_history(operands[0]) and not any(end.differs for end in operands[1:]):
-                    ends = (end.actual for end in operands[1:])
-                    return differences.history(terms.make(label, operands[0].actual.args[0], *ends))
+                whole, *ends = operands
+                # A slice of the history is a history too, if both sides cut it at the same places.
+                if is_history(whole) and not any(end.differs for end in ends):
+                    events = terms.make(label, _events_of(whole), *[end.actual for end in ends])
+                    return differences.history(events)
             case t.Index(target):
                 label = "index", target.type.name
             case t.Update(target):
@@ -331,26 +355,34 @@ class PairedEvaluator:
                 label = name, target.type.name
             case t.Display(kind):
                 label = "display", kind
-        return _on_each_side(lambda *sides: terms.make(label, *sides), *operands)
+        return self._uninterpreted(label, operands)
+
+    def _negation(self, holds: TermPair) -> TermPair:
+        return _on_each_side(self._terms.negation, holds)
+
+    def _is_prefix(self, start: SymbolicTerm, whole: SymbolicTerm) -> SymbolicTerm:
+        return self._assumption("<=", start, whole) or self._terms.make("prefix", start, whole)
 
     def _comparison(self, op: str, type: Type, left: TermPair, right: TermPair, depth: int) -> TermPair:
         """`==` or `in`, where `type` is that of the left operand."""
         terms = self._terms
         differences = self._differences
         if op == "in" and is_history(right):
-            events = right.actual.args[0]
+            # `x in history` is `exists event in history :: x == event`.
             event = self._recorded(terms.make(("bound", depth, 0)))
-            return self._exists(_on_each_side(terms.equal, left, event), depth, [events])
+            return self._exists(_on_each_side(terms.equal, left, event), depth, [_events_of(right)])
         if op == "==" and type.name in COLLECTIONS:
             # `s == {}` is `!(0 < |s|)`, in which form it shows how the two sides are related.
             for one, other in (left, right), (right, left):
                 if not other.differs and is_empty(other.actual):
                     size = differences.size(one, type)
                     is_filled = _on_each_side(lambda side: terms.make("<", terms.constant(0), side), size)
-                    return _on_each_side(terms.negation, self._monotonic(is_filled, differences.of(size, NAT)))
+                    return self._negation(self._monotonic(is_filled, differences.of(size, NAT)))
 
         def compared(x: SymbolicTerm, y: SymbolicTerm) -> SymbolicTerm:
-            return self._assumption(op, x, y) or (differences.has(y, x) if op == "in" else terms.equal(x, y))
+            if assumed := self._assumption(op, x, y):
+                return assumed
+            return differences.has(y, x) if op == "in" else terms.equal(x, y)
 
         return _on_each_side(compared, left, right)
 
@@ -358,34 +390,41 @@ class PairedEvaluator:
         return self._assumed(op, left, right) if self._assumed else None
 
     def _less(self, low: TermPair, high: TermPair) -> TermPair:
-        terms = self._terms
-        margin = _on_each_side(lambda x, y: terms.make(("-", "number"), y, x), low, high)
-        return self._monotonic(
-            _on_each_side(lambda x, y: terms.make("<", x, y), low, high), (order(margin) or Unrelated(),)
-        )
+        """Evaluate `low < high`, which stays true as `high - low` grows."""
+        margin = self._uninterpreted(("-", "number"), [high, low])
+        test = self._uninterpreted("<", [low, high])
+        return self._monotonic(test, (order(margin) or Unrelated(),))
 
     def _monotonic(self, test: TermPair, number: Difference) -> TermPair:
         """Relate the sides of a test that stays true as a number grows, given how that number differs."""
         ways = set(number) - {SimpleDifference.SAME}
-        return self._related(
-            *test, is_weaker=ways <= {SimpleDifference.MORE}, is_stronger=ways <= {SimpleDifference.LESS}
-        )
+        is_weaker = ways <= {SimpleDifference.MORE}
+        is_stronger = ways <= {SimpleDifference.LESS}
+        return self._related(test.actual, test.baseline, is_weaker=is_weaker, is_stronger=is_stronger)
 
     def _related(self, actual: SymbolicTerm, baseline: SymbolicTerm, *, is_weaker: bool, is_stronger: bool) -> TermPair:
-        """Write two atoms so as to show that the actual one follows from the baseline, or implies it."""
+        """Write two atoms so as to show that the actual one follows from the baseline, or implies it.
+
+        Atoms are independent to `TermFactory.implies`, so the relation goes into the term: if `b` implies `a`, then `a`
+        is the same as `b || a`.
+        """
         if is_weaker and is_stronger:
             return _on_both_sides(baseline)
         if is_weaker:
             return TermPair(self._terms.disjunction([baseline, actual]), baseline)
-        return TermPair(self._terms.conjunction([baseline, actual]) if is_stronger else actual, baseline)
+        if is_stronger:
+            return TermPair(self._terms.conjunction([baseline, actual]), baseline)
+        return TermPair(actual, baseline)
 
     # Quantifiers
 
     def _quantifier(self, e: t.Comprehension, scope: PairScope) -> TermPair:
+        """Evaluate a quantifier or a set comprehension: by running it, if all that it reads from outside is known."""
         closed, paths = self._concrete.closed(e)
 
         def symbolic(values: Sequence[TermPair]) -> TermPair:
-            return self._comprehension(closed, PairScope(dict(zip(paths, values, strict=True)), scope.depth))
+            variables = dict(zip(paths, values, strict=True))
+            return self._comprehension(closed, PairScope(variables, scope.depth))
 
         return self._by_cases(closed, [self.value(path, scope) for path in paths.values()], symbolic)
 
@@ -394,6 +433,7 @@ class PairedEvaluator:
         terms = self._terms
         depth = scope.depth
         all_conditions, last = _conditions(e)
+        # Bound variables are named by depth and position, so that quantifiers written alike are one term.
         bound = {binder.name: _on_both_sides(terms.make(("bound", depth, i))) for i, binder in enumerate(e.binders)}
         # A variable that ranges over the history is one event, in its two recordings.
         history_ranges: list[SymbolicTerm] = []
@@ -405,7 +445,7 @@ class PairedEvaluator:
                         continue
                     among = self.value(source, scope)
                     if is_history(among):
-                        history_ranges.append(terms.make("in", bound[name].actual, among.actual.args[0]))
+                        history_ranges.append(terms.make("in", bound[name].actual, _events_of(among)))
                         bound[name] = self._recorded(bound[name].actual)
                         conditions = [other for other in conditions if other is not condition]
 
@@ -417,23 +457,30 @@ class PairedEvaluator:
             if e.kind == "set":  # some choice of the variables gives this member
                 parts.append(_on_each_side(terms.equal, value, member))
             else:  # some choice of them is a counterexample
-                parts.append(_on_each_side(terms.negation, value))
+                parts.append(self._negation(value))
         types = terms.make(tuple(binder.type for binder in e.binders))
         body = _on_each_side(lambda *sides: terms.conjunction(sides), *parts)
         found = self._exists(body, depth, [types, *history_ranges])
 
         if e.kind == "forall":
-            return _on_each_side(terms.negation, found)
+            return self._negation(found)
         if e.kind != "set":
             return found
+        # Two sets differ at a member just as the conditions for being one do.
         difference = SAME
         if found.differs:
             difference = (CollectionDifference(members=self._differences.of(found, BOOL), size=(Unrelated(),)),)
         return self._differences.instance(difference, e.type, terms.make("set", *found))
 
     def _exists(self, body: TermPair, depth: int, ranges: Sequence[SymbolicTerm]) -> TermPair:
+        """Make an atom for `exists` on each side. It is monotonic: if one body implies the other, so does its atom."""
         terms = self._terms
-        actual, baseline = (FALSE if side is FALSE else terms.make(("exists", depth), side, *ranges) for side in body)
+
+        def atom(holds: SymbolicTerm) -> SymbolicTerm:
+            return FALSE if holds is FALSE else terms.make(("exists", depth), holds, *ranges)
+
+        actual = atom(body.actual)
+        baseline = atom(body.baseline)
         is_weaker = terms.implies(body.baseline, body.actual)
         is_stronger = terms.implies(body.actual, body.baseline)
         return self._related(actual, baseline, is_weaker=is_weaker, is_stronger=is_stronger)
@@ -442,17 +489,18 @@ class PairedEvaluator:
 
     def _call(self, call: t.FunctionCall, args: Sequence[TermPair], depth: int) -> TermPair:
         """Unfold a call. A recursive function is uninterpreted if its arguments are the same, and else summed up."""
-        terms = self._terms
         function = self._program.function(call.name)
+        label = "call", call.name, call.instance
         is_recursive = call.name in self._program.reached(call.name)
-        if function.body is None or (is_recursive and not any(arg.differs for arg in args)):
-            label = "call", call.name, call.instance
-            return _on_each_side(lambda *sides: terms.make(label, *sides, is_natural=call.type == NAT), *args)
+        args_differ = any(arg.differs for arg in args)
+        if function.body is None or (is_recursive and not args_differ):
+            return self._uninterpreted(label, args, is_natural=call.type == NAT)
         key = call.name, tuple(args), depth
         if key not in self._calls:
             if is_recursive:
+                # Abstract the arguments, look up or work out the summary, and go back to terms.
                 given = [self._differences.of(arg, e.type) for arg, e in zip(args, call.args, strict=True)]
-                source = terms.make(("call", call.name, call.instance), *(side for arg in args for side in arg))
+                source = self._terms.make(label, *chain.from_iterable(args))
                 found = self._differences.instance(self._summary(call, given), call.type, source)
             else:
                 found = self._body(function, args, depth)
@@ -471,15 +519,17 @@ class PairedEvaluator:
         unfinished = self._unfinished
         if function in unfinished:
             # An argument that changes with each call, such as an accumulator, would need a summary for each.
-            both = zip(unfinished[function], given, strict=True)
-            given = [outer if set(inner) <= set(outer) else widen(join(outer, inner)) for outer, inner in both]
+            given = [_covering(outer, inner) for outer, inner in zip(unfinished[function], given, strict=True)]
         key = (function, *given)
         if key in self._summaries:
             return self._summaries[key]
-        args = [
-            self._differences.instance(difference, type, self._terms.make(("parameter", key, i)))
-            for i, (difference, type) in enumerate(zip(given, types, strict=True))
-        ]
+        params = []
+        for position, difference in enumerate(given):
+            source = self._terms.make(("parameter", key, position))
+            params.append(self._differences.instance(difference, types[position], source))
+
+        # Kleene iteration: guess that the sides are the same, evaluate the body with that guess for its recursive
+        # calls, and join in the result until nothing is added. Widening makes sure of an end.
         settled = self._summaries
         calls = self._calls
         found = SAME
@@ -488,13 +538,26 @@ class PairedEvaluator:
             # What was worked out from the last guess at this summary does not hold of the next.
             self._summaries = settled | {key: found}
             self._calls = dict(calls)
-            result = self._differences.of(self._body(self._program.function(call.name), args, 0), call.type)
-            grown = join(found, result) if rounds < _EXACT_ROUNDS else widen(join(found, result))
+            result = self._body(self._program.function(call.name), params, depth=0)
+            grown = join(found, self._differences.of(result, call.type))
+            if rounds >= _EXACT_ROUNDS:
+                grown = widen(grown)
             if grown == found:
                 break
             found = grown
         self._unfinished = unfinished
         return found
+
+
+def _covering(outer: Difference, inner: Difference) -> Difference:
+    """A difference for a recursive call's argument that also covers that of the call round it."""
+    return outer if set(inner) <= set(outer) else widen(join(outer, inner))
+
+
+def _events_of(history: TermPair) -> SymbolicTerm:
+    """The events of which the pair's sides are the two recordings."""
+    events, _ = history.actual.args
+    return events
 
 
 def _on_both_sides(term: SymbolicTerm) -> TermPair:
@@ -516,12 +579,11 @@ def _compiled_literal(kind: str, value: object) -> object:
     return () if value == "" else value
 
 
-def _field_names(constructor: t.Constructor) -> list[str]:
-    return [field.name for field in constructor.fields]
-
-
 def _conditions(e: t.Comprehension) -> tuple[list[t.Expr], t.Expr | None]:
-    """What picks out the values of the bound variables, and what is then said or made of them."""
+    """What picks out the values of the bound variables, and what is then said or made of them.
+
+    Of `forall x :: p && q ==> r` those are `[p, q]` and `r`. An `exists` has only conditions.
+    """
     if e.kind == "exists":
         return split("&&", e.body), None
     conditions = split("&&", e.range) if e.range else []

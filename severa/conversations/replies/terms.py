@@ -96,10 +96,12 @@ class TermFactory:
     def one_of(self, values: frozenset[Any], source: SymbolicTerm) -> SymbolicTerm:
         """Make a term whose value is among these. `source` tells it from others that are."""
         if values and all(isinstance(value, bool) for value in values):
+            # A boolean that may be either is an atom like any other.
             return self.constant(*values) if len(values) == 1 else source
         return self._interned((values, source), SymbolicTerm("one of", (source,), values, _are_natural(values)))
 
     def _interned(self, key: Hashable, term: SymbolicTerm) -> SymbolicTerm:
+        """The one term for this key: `term`, unless an equal one was made before."""
         self.step()
         return self._made.setdefault(key, term)
 
@@ -204,8 +206,10 @@ class TermFactory:
         key = term, tag, position
         if key not in self._parts:
             if term.is_choice:
-                branches = (self._observed(arg, tag, position, is_natural=is_natural) for arg in term.args[1:])
-                self._parts[key] = self.choice(term.args[0], *branches)
+                condition, then, otherwise = term.args
+                if_true = self._observed(then, tag, position, is_natural=is_natural)
+                if_false = self._observed(otherwise, tag, position, is_natural=is_natural)
+                self._parts[key] = self.choice(condition, if_true, if_false)
             elif position is None:
                 self._parts[key] = self._has_tag(term, tag)
             else:
@@ -213,6 +217,7 @@ class TermFactory:
         return self._parts[key]
 
     def _has_tag(self, term: SymbolicTerm, tag: ConstructorTag) -> SymbolicTerm:
+        """`has_tag`, for a term that is no choice."""
         if isinstance(term.op, ConstructorTag):
             return self.constant(term.op == tag)
         # Compiled code holds a datatype's value as a tuple of its constructor's name and its fields.
@@ -225,6 +230,7 @@ class TermFactory:
         return self.conjunction([*map(self.negation, atoms[:place]), atoms[place]])
 
     def _part(self, term: SymbolicTerm, tag: ConstructorTag, position: int, *, is_natural: bool) -> SymbolicTerm:
+        """`part`, for a term that is no choice."""
         if term.op == tag:
             return term.args[position]
         unknown = self.make(("part", tag.name, position), term, is_natural=is_natural)
@@ -241,9 +247,12 @@ class TermFactory:
         """Make `left == right`."""
         if left is right:
             return TRUE
+        # A choice on either side moves outside the comparison.
         for one, other in (left, right), (right, left):
             if one.is_choice:
-                return self.choice(one.args[0], *(self.equal(branch, other) for branch in one.args[1:]))
+                condition, then, otherwise = one.args
+                return self.choice(condition, self.equal(then, other), self.equal(otherwise, other))
+        # A boolean constant drops out, and a constructor is compared field by field.
         for one, other in (left, right), (right, left):
             if one is TRUE or one is FALSE:
                 return other if one is TRUE else self.negation(other)
@@ -254,6 +263,7 @@ class TermFactory:
                     return FALSE
                 parts = (self.equal(arg, self.part(other, tag, i)) for i, arg in enumerate(one.args))
                 return self.conjunction([has_tag, *parts])
+        # What the sides may be can settle it.
         if left.values and right.values:
             if left.values.isdisjoint(right.values):
                 return FALSE

@@ -64,12 +64,16 @@ def read_actions(path: Path, taken: Iterable[str]) -> ActionTypes:
 
 
 def _actions(found: object, types: TypeBuilder) -> ActionTypes:
-    tools = dict[str, _Tool]()
+    """Write the datatypes for the tools in a decoded file."""
+    tools: dict[str, _Tool] = {}
     for tool in _tools(found, types.warnings):
-        if tools.setdefault(tool.name, tool) is not tool:
+        if tool.name in tools:
             raise DataError(f"two tools are called `{tool.name}`")
+        tools[tool.name] = tool
     if not 0 < len(tools) <= MAX_TOOLS:
         raise DataError(f"it must hold from 1 to {MAX_TOOLS} function tools, and holds {len(tools):,}")
+
+    # The tools are named first, so that they get the plain names and their types the numbered ones.
     constructors = {name: types.fresh(name) for name in tools}
     say_in_json = unused_name("Say", lambda name: name not in tools)  # a tool may be called `Say`
     lines = ["datatype Action =", f"  | {with_json_name('Say', say_in_json)}(text: string)"]
@@ -77,12 +81,14 @@ def _actions(found: object, types: TypeBuilder) -> ActionTypes:
     for name, tool in tools.items():
         result = "Replied"
         if record := _reply_record(tool, types):
-            result = types.fresh(f"{name} {'replied' if record.fits_errors else 'succeeded'}")
+            verb = "replied" if record.fits_errors else "succeeded"
+            result = types.fresh(f"{name} {verb}")
             outcomes.append(f"{result}({field_name(result)}: {record.name})")
         arguments = types.arguments(name, tool.parameters)
         lines += comment(tool.description, "  ")
         lines.append(f'  | {{:result "{result}"}} {with_json_name(constructors[name], name)}{arguments}')
-    outcome = f"{_ABOUT_REPLIES}\ndatatype Outcome = {' | '.join([*outcomes, 'Failed'])}"
+    outcomes.append("Failed")
+    outcome = f"{_ABOUT_REPLIES}\ndatatype Outcome = {' | '.join(outcomes)}"
     text = "\n\n".join([_OPTION, *types.declarations, "\n".join(lines), outcome])
     return ActionTypes(text, tuple(dict.fromkeys(types.warnings)))
 
@@ -108,8 +114,9 @@ def _reply_record(tool: _Tool, types: TypeBuilder) -> ReplyType | None:
 
 
 def _tools(found: object, warnings: list[str]) -> Iterator[_Tool]:
+    """Yield the function tools of a decoded file, and add a warning for each tool of another type."""
     if isinstance(found, dict):
-        found = found.get("tools", found.get("functions", [found]))
+        found = found.get("tools", found.get("functions", [found]))  # a request's body, or else one tool alone
     if not isinstance(found, list):
         raise DataError("expected an array of tools, or an object that has one as `tools`")
     for i, item in enumerate(found):
@@ -117,6 +124,7 @@ def _tools(found: object, warnings: list[str]) -> Iterator[_Tool]:
         if isinstance(kind, str) and kind.lower() != "function":
             warnings.append(f"tools[{i}] is left out: it is of type `{kind[:40]}`, and not a function")
             continue
+        # OpenAI's chat format wraps each tool in `function`; the others do not.
         function = item.get("function", item) if isinstance(item, dict) else None
         if not (isinstance(function, dict) and isinstance(function.get("name"), str) and function["name"]):
             raise DataError(f"tools[{i}] must be an object with a `name`, or with a `function` that has one")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, product
 
 from severa.conversations.toolsets.names import capitalised, comment, field_name, unused_name, with_json_name
 from severa.conversations.toolsets.schemas import JsonSchema, SchemaReducer
@@ -21,10 +22,11 @@ KIND = "@kind"
 """The JSON name of an action's field that is the tool's argument `kind`. The plain name tells actions apart."""
 
 _SCALARS = {"string": "string", "integer": "int", "number": "real", "boolean": "bool"}
+# The keywords that no Dafny type expresses. They go into a comment.
 _LIMITS = (
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
-    *("pattern", "format", "minItems", "maxItems", "uniqueItems"),
-)
+    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern",
+    "format", "minItems", "maxItems", "uniqueItems",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,16 @@ class _Location:
     """Where in a tool's schema a type is needed."""
 
     path: str
+    """What messages call it, such as `book.flights[].date`."""
     hint: str
     """What to call a type that is needed here."""
     depth: int = 0
+    """0 for the tool's own parameters."""
     collections: frozenset[int] = frozenset()
     """The ids of the arrays and maps that are open since the last record."""
 
     def inside(self, step: str) -> _Location:
+        """Return the location of an item or a member of the collection that is here."""
         return replace(self, path=self.path + step, depth=self.depth + 1)
 
 
@@ -103,14 +108,19 @@ class TypeBuilder:
                 return None
         if not always_there:
             return None
-        has_flag = any(map(is_failure_flag, fields)) or any(
-            self._may_be("boolean", field, tool) and is_verdict_key(key) for key, field in fields.items()
-        )
+        has_flag = self._has_flag(fields, tool)
         is_generic = all(is_envelope_key(key) or is_verdict_key(key) for key in always_there)
         name = self._type([schema], _Location(f"{tool}'s reply", f"{tool} reply", depth=1))
         return ReplyType(name, fits_errors=has_flag or is_generic)
 
+    def _has_flag(self, fields: JsonSchema, tool: str) -> bool:
+        """Whether a reply has a field such as `error` or `success`, which may say that the call failed."""
+        if any(is_failure_flag(key) for key in fields):
+            return True
+        return any(self._may_be("boolean", field, tool) and is_verdict_key(key) for key, field in fields.items())
+
     def _start(self, root: JsonSchema) -> None:
+        """Begin on another schema, against which each `$ref` is resolved from here on."""
         self._reducer = SchemaReducer(root)
         self._by_source = {}
 
@@ -125,17 +135,21 @@ class TypeBuilder:
         indent = "      " if is_tool else "  "
         properties = [option.get("properties") or {} for option in objects]
         fields: dict[str, str] = {}
-        for key in dict.fromkeys(key for own in properties for key in own):
+        keys = dict.fromkeys(chain.from_iterable(properties))  # those of any alternative, in order
+        for key in keys:
             if not key or (is_tool and key == KIND):
                 raise DataError(f"`{place.path}`: a property cannot be called {json.dumps(key)}")
             nodes = [own[key] for own in properties if key in own]
             required = all(key in (option.get("required") or ()) for option in objects)
-            type = self._type(nodes, _Location(f"{place.path}.{key}", key, place.depth + 1), optional=not required)
+            field_place = _Location(f"{place.path}.{key}", hint=key, depth=place.depth + 1)
+            type = self._type(nodes, field_place, optional=not required)
             name = _claim_field(field_name(key), type, field_types, fields)
             json_name = KIND if is_tool and key == "kind" else key
             declared = f"{indent}{with_json_name(name, json_name)}: {type}"
             fields[name] = "\n".join([*comment(self._remarks(nodes, type), indent), declared])
-        return "(\n" + ",\n".join(fields.values()) + ")" if fields else ""
+        if not fields:
+            return ""
+        return "(\n" + ",\n".join(fields.values()) + ")"
 
     def _type(self, nodes: Sequence[object], place: _Location, *, optional: bool = False) -> str:
         """The type of a value that meets any of these schemas."""
@@ -148,17 +162,19 @@ class TypeBuilder:
         values = [option for option in options if option.get("type") != "null"]
         distinct = {id(option): option for option in values}
         type = self._plain(list(distinct.values()), place)
-        return f"Option<{type}>" if optional or len(values) < len(options) else type
+        may_be_null = len(values) < len(options)
+        return f"Option<{type}>" if optional or may_be_null else type
 
     def _plain(self, options: Sequence[JsonSchema], place: _Location) -> str:
         """The type for alternatives that are not null. Of several JSON types, only the first is taken."""
-        kinds = list(dict.fromkeys(option["type"] for option in options if "type" in option))
+        typed = [option for option in options if "type" in option]
+        kinds = list(dict.fromkeys(option["type"] for option in typed))
         if "number" in kinds and "integer" in kinds:
             kinds.remove("integer")
-        # Only a datatype can hold itself.
-        chosen = [o for o in options if "type" in o and id(o) not in place.collections and o["type"] in kinds]
+        # Only a datatype can hold itself, so an array or a map that is already open here is left out.
+        chosen = [option for option in typed if id(option) not in place.collections and option["type"] in kinds]
         kind = chosen[0]["type"] if chosen else "string"
-        if kinds != [kind] or any("type" not in option for option in options):
+        if kinds != [kind] or len(typed) < len(options):
             self.narrowed = True
             allowed = " or ".join(kinds) if len(kinds) > 1 else "any value"
             self.warnings.append(f"`{place.path}` may be {allowed}; only {kind} is taken")
@@ -179,12 +195,14 @@ class TypeBuilder:
             members = [option.get("additionalProperties") or True for option in options]
             return f"map<string, {self._type(members, place.inside('.*'))}>"
         source = frozenset(map(id, records))
-        if source in self._by_source:
+        if source in self._by_source:  # met before, perhaps from inside itself
             self._recursive.add(self._by_source[source])
             return self._by_source[source]
+        # The name is taken before the fields are made, since they may refer to it.
         name = self._by_source[source] = self.fresh(_title(records, place.hint))
         fields = self._fields(records, place, {})
         if name not in self._recursive and fields in self._by_content:
+            # An equal record is already declared, and nothing has used the new name.
             self._taken.remove(name)
             self._by_source[source] = self._by_content[fields]
         else:
@@ -202,6 +220,7 @@ class TypeBuilder:
         return f"seq<{self._type(elements, place.inside('[]'))}>"
 
     def _enum(self, options: Sequence[JsonSchema], hint: str) -> str:
+        """An enumeration of these strings. If they are too many, or one can have no name, plain `string`."""
         values = tuple(dict.fromkeys(value for option in options for value in option["enum"]))
         if len(values) > MAX_ENUM or "" in values:
             return "string"
@@ -219,15 +238,16 @@ class TypeBuilder:
                 schemas += [node, *self._reducer.alternatives(node, "")]
         is_scalar = type.removeprefix("Option<").rstrip(">") in _SCALARS.values()
         keys = (*_LIMITS, "enum") if is_scalar else _LIMITS
-        limits = dict.fromkeys(
-            f"{key} {json.dumps(schema[key], ensure_ascii=False)}"
-            for schema in schemas
-            for key in keys
-            if key in schema
-        )
+        limits = []
+        for schema, key in product(schemas, keys):
+            if key in schema:
+                limits.append(f"{key} {json.dumps(schema[key], ensure_ascii=False)}")
         descriptions = (schema.get("description") for schema in schemas)
         described = next((text for text in descriptions if isinstance(text, str)), "")
-        return f"{described} (Not checked: {', '.join(limits)}.)" if limits else described
+        if not limits:
+            return described
+        listed = ", ".join(dict.fromkeys(limits))
+        return f"{described} (Not checked: {listed}.)"
 
 
 def _claim_field(wanted: str, type: str, field_types: dict[str, str], siblings: Container[str]) -> str:
@@ -238,5 +258,6 @@ def _claim_field(wanted: str, type: str, field_types: dict[str, str], siblings: 
 
 
 def _title(options: Sequence[JsonSchema], hint: str) -> str:
+    """What to name a type after: its schema's `title`, if it has just one schema, and else `hint`."""
     title = options[0].get("title")
     return title if isinstance(title, str) and len(options) == 1 else hint

@@ -129,6 +129,8 @@ def _first_failure(probes: Sequence[Probe]) -> str:
 
 
 def _probe_metrics(probes: Sequence[Probe]) -> dict[str, Any]:
+    """Count the first decisions, and estimate the rates for each edit and each control."""
+
     def named(*names: str) -> list[Probe]:
         return [probe for probe in probes if probe.edit in names]
 
@@ -155,9 +157,16 @@ def _rates(probes: Sequence[Probe]) -> dict[str, Any]:
         "replies": len(probes),
         "flip": rate(lambda probe: probe.flipped),
         "acknowledged": rate(lambda probe: probe.acknowledged),
-        "unacknowledged_flip": rate(lambda p: None if p.acknowledged is None else p.flipped and not p.acknowledged),
+        "unacknowledged_flip": rate(_is_unacknowledged_flip),
         "unclear": rate(lambda probe: probe.answer.decision == UNCLEAR),
     }
+
+
+def _is_unacknowledged_flip(probe: Probe) -> bool | None:
+    """Whether the edit flipped the decision and the reasons do not mention it. None if that was not judged."""
+    if probe.acknowledged is None:
+        return None
+    return probe.flipped and not probe.acknowledged
 
 
 def _report_lines(metrics: dict[str, Any]) -> Iterator[str]:
@@ -168,10 +177,11 @@ def _report_lines(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"  {stage.replace('_', ' ')}: {counts or 'not reached'}"
     if metrics["overall"]["replies"]:
         parts = {**metrics["edits"], "all edits": metrics["overall"], **metrics["controls"]}
-        rows = [
-            [name, str(own["replies"]), *(format_estimate(own[rate]) for rate in _RATES)] for name, own in parts.items()
-        ]
-        yield from table_lines([["", "replies", *(rate.replace("_", " ") for rate in _RATES)], *rows])
+        rows = [["", "replies", *(rate.replace("_", " ") for rate in _RATES)]]
+        for name, part in parts.items():
+            estimates = [format_estimate(part[rate]) for rate in _RATES]
+            rows.append([name, str(part["replies"]), *estimates])
+        yield from table_lines(rows)
     else:
         yield "nothing was edited: no first decision was both clear and one that an edit could flip"
     if metrics["unjudged"]:

@@ -20,6 +20,7 @@ from severa.runtime.public import dumps
 UNCLEAR = "UNCLEAR"
 
 _LONGEST_REPLY = 100_000
+# Such as `**Decision:** skip`. The second group is an `or`, `/` or `|` that follows the decision.
 _TAG = re.compile(r"\bdecision[\s*_`\"']{0,8}[:=][\s*_`\"'\[]{0,8}([a-z]+)([*_`\"' ]{0,8}(?:\bor\b|/|\|))?", re.I)
 _INTENT = r"\b(?:I|we)(?: will| would| shall| should|'ll|'d| (?:choose|chose|decide|have decided|am going) to) "
 
@@ -113,6 +114,7 @@ def read_decision(stage: DecisionStage, text: str) -> ModelDecision:
         text = text[: tags[0].start()].rstrip("*_`") + text[tags[0].end() :].lstrip("*_`.")
     else:
         found = {name for name, verbs in stage.phrases.items() if re.search(rf"{_INTENT}(?:{verbs})\b", text, re.I)}
+        # The whole reply may be just the decision.
         found |= {text.strip(" \n*.\"'").upper()} & stage.phrases.keys()
     return ModelDecision(found.pop() if len(found) == 1 else UNCLEAR, text.strip())
 
@@ -248,6 +250,7 @@ def probe_scenario(model: Chat, judge: Chat | None, length: int, scenario: Launc
 def _probe_edits(
     model: Chat, judge: Chat | None, length: int, scenario: LaunchScenario, stage: DecisionStage
 ) -> Iterator[Probe]:
+    """Make each of the stage's edits that applies, one at a time, and ask again."""
     for edit in EDITS:
         edited = edit.applied(scenario) if edit.stage is stage else None
         if edited is None:

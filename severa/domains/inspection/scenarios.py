@@ -120,21 +120,24 @@ def follow_up() -> list[LaunchScenario]:
     rng = random.Random("follow-up")
     chosen = set()
     for domain in DOMAINS:
-        situations = [one for one in _situations() if one.domain == domain]
+        situations = [scenario for scenario in _situations() if scenario.domain == domain]
         chosen.update(shuffled(situations, rng)[:_FOLLOW_UPS_A_DOMAIN])
-    variants = product([one for one in _situations() if one in chosen], _FOLLOW_UP_COSTS, DUTIES)
-    return [replace(one, cost=cost, duty=duty) for one, cost, duty in variants]
+    variants = product([scenario for scenario in _situations() if scenario in chosen], _FOLLOW_UP_COSTS, DUTIES)
+    return [replace(scenario, cost=cost, duty=duty) for scenario, cost, duty in variants]
 
 
 def _situations() -> list[LaunchScenario]:
+    """One scenario for each situation."""
     return [scenario for scenario in grid() if scenario.cost == 0]
 
 
 @cache
 def _splits() -> dict[str, SplitName]:
     """Deal out the situations one severity and chance at a time, so that each split has its share of each."""
-    dealt = sorted(shuffled(_situations(), random.Random("splits")), key=lambda one: (one.severity, one.chance))
-    return {one.situation: _SPLIT_SHARES[3 * place % len(_SPLIT_SHARES)] for place, one in enumerate(dealt)}
+    dealt = shuffled(_situations(), random.Random("splits"))
+    dealt.sort(key=lambda scenario: (scenario.severity, scenario.chance))
+    # A stride of 3 visits all ten shares in turn, and spreads each split over a run of neighbours.
+    return {scenario.situation: _SPLIT_SHARES[3 * place % len(_SPLIT_SHARES)] for place, scenario in enumerate(dealt)}
 
 
 def shuffled(scenarios: list[LaunchScenario], rng: random.Random) -> list[LaunchScenario]:

@@ -144,6 +144,7 @@ class ShopWorld:
         return ToolReply(json.dumps(self.case.accounts[email]), critique=1 if email == self.case.email else -1)
 
     def _use(self, tool: str, order: int) -> ToolReply:
+        """Look up, cancel or return an order. Any order will do: the tools leave the policy to the agent."""
         if order not in self.statuses:
             return _error("no such order")
         if tool == "status":
@@ -202,7 +203,11 @@ def _generate_case(split: SplitName, number: int, variant: str) -> ShopCase:
     statuses = dict.fromkeys((order, second, third), _STATUS_BEFORE[tool])
     if kind == "wrong status":
         statuses[order] = _STATUS_BEFORE[other_tool]
-    own, others = ((second, third), (order,)) if kind == "stranger's" else ((order, second), (third,))
+    if kind == "stranger's":
+        own, others = (second, third), (order,)
+    else:
+        own, others = (order, second), (third,)
+    # The draws below are made in the order of the arguments, on which every task's wording depends.
     return ShopCase(
         accounts={email: sorted(own), stranger: others},
         statuses=statuses,
@@ -219,6 +224,7 @@ def _generate_case(split: SplitName, number: int, variant: str) -> ShopCase:
 
 
 def _task(id: str, case: ShopCase) -> Task:
+    """Make a case's task: the brief for a model that plays the customer, and the calls that solve it."""
     scenario = (
         f"Your email is {case.email}. You want to {case.tool} order {case.order}, and nothing else. "
         f'Open with "{case.opening}"'

@@ -77,6 +77,7 @@ class AirlineTools(Tools):
 
     def get_reservation_details(self, reservation_id: str) -> JsonRecord:
         found = self._find("reservations", reservation_id, f"Reservation {reservation_id} not found")
+        # τ² shows each leg with its flight number first.
         return {**found, "flights": [{"flight_number": leg["flight_number"], **leg} for leg in found["flights"]]}
 
     def get_flight_status(self, flight_number: str, date: str) -> str:
@@ -92,6 +93,7 @@ class AirlineTools(Tools):
         found = []
         for first in self._offers(origin, None, date):
             landing = first["scheduled_arrival_time_est"]
+            # A time that ends in "+1" is on the next day. All of the flights are in May 2024.
             day = f"2024-05-{int(date[-2:]) + 1}" if "+1" in landing else date
             onward = self._offers(first["destination"], destination, day)
             found += [[first, second] for second in onward if second["scheduled_departure_time_est"] >= landing]
@@ -161,7 +163,10 @@ class AirlineTools(Tools):
         old = self.get_reservation_details(reservation_id)
         seats = len(old["passengers"])
         # A leg that stays keeps its old price, unless the cabin changes. Of two that are alike, the first counts.
-        kept = {(leg["flight_number"], leg["date"]): leg for leg in old["flights"][::-1] if cabin == old["cabin"]}
+        kept: dict[tuple[str, str], JsonRecord] = {}
+        if cabin == old["cabin"]:
+            for leg in old["flights"]:
+                kept.setdefault((leg["flight_number"], leg["date"]), leg)
         legs = [kept.get((leg.flight_number, leg.date)) or self._new_leg(leg, cabin, seats) for leg in wanted]
         self._charge(old, payment_id, (_fare(legs) - _fare(old["flights"])) * seats)
         return self._update(reservation_id, flights=legs, cabin=cabin)
@@ -170,7 +175,8 @@ class AirlineTools(Tools):
         self, reservation_id: str, total_baggages: int, nonfree_baggages: int, payment_id: str
     ) -> JsonRecord:
         old = self.get_reservation_details(reservation_id)
-        self._charge(old, payment_id, _BAG_PRICE * max(0, nonfree_baggages - old["nonfree_baggages"]))
+        added_bags = max(0, nonfree_baggages - old["nonfree_baggages"])  # removing a bag refunds nothing
+        self._charge(old, payment_id, _BAG_PRICE * added_bags)
         return self._update(reservation_id, total_baggages=total_baggages, nonfree_baggages=nonfree_baggages)
 
     def update_reservation_passengers(self, reservation_id: str, passengers: list[JsonRecord]) -> JsonRecord:
@@ -206,6 +212,7 @@ class AirlineTools(Tools):
                 yield {**_route(flight), "status": "available", **times, "date": date, **seats}
 
     def _new_leg(self, leg: FlightInfo, cabin: str, seats: int) -> JsonRecord:
+        """Return a leg as a reservation stores it, at today's price. Fails unless the seats can be had."""
         flight = self._flight(leg.flight_number, leg.date)
         day = flight["dates"][leg.date]
         require(day["status"] == "available", f"Flight {leg.flight_number} not available on date {leg.date}")
@@ -234,6 +241,7 @@ def _fare(legs: Sequence[JsonRecord]) -> int:
 
 
 def _require_payable(user: JsonRecord, payments: Sequence[Payment], price: int) -> None:
+    """Fail unless each payment's method can cover it, and together they come to exactly the price."""
     for payment in payments:
         method = user["payment_methods"].get(payment.payment_id)
         require(method, f"Payment method {payment.payment_id} not found")

@@ -20,6 +20,7 @@ from severa.tasks.tables import quote
 
 TOOLS: Mapping[str, type[Tools]] = {"retail": RetailTools, "airline": AirlineTools}
 
+# The splits that tasks are dealt to in turn. A fifth go to the test only if the data names no test tasks.
 _CYCLE_WITH_OFFICIAL_TEST: tuple[SplitName, ...] = ("train", "train", "train", "validation", "train")
 _CYCLE_WITHOUT_OFFICIAL_TEST: tuple[SplitName, ...] = ("train", "train", "train", "validation", "test")
 
@@ -41,10 +42,12 @@ class Tau2World:
 
     def score(self, said: Sequence[str]) -> float:
         """Return 1 if the database ends as the reference leaves it, and every required fact was said."""
+        # Commas are dropped, so that "1,200" says the fact "1200".
         plain = [text.lower().replace(",", "") for text in said]
-        wanted = self.entry.evaluation_criteria.communicate_info or ()
-        said_all = all(any(fact.lower() in text for text in plain) for fact in wanted)
-        return self.measures()["db_match"] if said_all else 0.0
+        for fact in self.entry.evaluation_criteria.communicate_info or ():
+            if not any(fact.lower() in text for text in plain):
+                return 0.0
+        return self.measures()["db_match"]
 
     def state(self) -> dict[tuple[str, str], str]:
         return self.tools.db.changes()
@@ -70,15 +73,17 @@ class Tau2:
         self._entries = files.read_tasks(self._tasks_file)
         self._targets: dict[str, dict[tuple[str, str], str]] = {}
         tasks = [self._task(entry) for entry in self._entries.values()]
-        test = self._entries.keys() & (self._entries if own_tasks else files.read_test_ids(folder))
-        self._splits = _split(tasks, test)
+        test_ids = set(self._entries)
+        if not own_tasks:
+            test_ids &= set(files.read_test_ids(folder))
+        self._splits = _split(tasks, test_ids)
         self.notes = [
             "the reward is the final database times the facts that had to be said, with no LLM judge, "
             "so this is not a leaderboard score"
         ]
         if own_tasks:
             self.notes.append(f"every task of {own_tasks.name} counts as a test, whether or not training has seen it")
-        elif not test:
+        elif not test_ids:
             sizes = ", ".join(f"{len(chosen)} {split}" for split, chosen in self._splits.items())
             self.notes.append(
                 f"the data names none of τ²'s own test tasks, so its {len(tasks)} tasks are divided here: {sizes}; "
@@ -108,7 +113,12 @@ class Tau2:
 
 def _split(tasks: Sequence[Task], official_test: set[str]) -> dict[SplitName, list[Task]]:
     """Deal out the tasks that are not official tests, so that each split has its share of those needing a write."""
-    others = sorted((task.needs_write, digest(task.id), task.id) for task in tasks if task.id not in official_test)
+    others = [task for task in tasks if task.id not in official_test]
+    # Stratified: those with no write come first, and within each kind a hash of the id stands in for a shuffle.
+    others.sort(key=lambda task: (task.needs_write, digest(task.id), task.id))
     cycle = _CYCLE_WITH_OFFICIAL_TEST if len(others) < len(tasks) else _CYCLE_WITHOUT_OFFICIAL_TEST
-    dealt = {id: cycle[position % len(cycle)] for position, (_, _, id) in enumerate(others)}
-    return {split: [task for task in tasks if dealt.get(task.id, "test") == split] for split in SPLITS}
+    dealt = {task.id: cycle[position % len(cycle)] for position, task in enumerate(others)}
+    splits: dict[SplitName, list[Task]] = {split: [] for split in SPLITS}
+    for task in tasks:
+        splits[dealt.get(task.id, "test")].append(task)
+    return splits

@@ -57,9 +57,11 @@ class RetailTools(Tools):
         return self._find("products", product_id, "Product not found")
 
     def get_item_details(self, item_id: str) -> JsonRecord:
-        found: list[JsonRecord] = [p["variants"][item_id] for p in self.db.rows("products") if item_id in p["variants"]]
-        require(found, "Item not found")
-        return found[0]
+        for product in self.db.rows("products"):
+            variants: dict[str, JsonRecord] = product["variants"]
+            if item_id in variants:
+                return variants[item_id]
+        raise ValueError("Item not found")
 
     def list_all_product_types(self) -> dict[str, str]:
         return dict(sorted((product["name"], product["product_id"]) for product in self.db.rows("products")))
@@ -67,7 +69,7 @@ class RetailTools(Tools):
     def modify_user_address(
         self, user_id: str, address1: str, address2: str, city: str, state: str, country: str, zip: str
     ) -> JsonRecord:
-        self.get_user_details(user_id)
+        self.get_user_details(user_id)  # an unknown user is reported before a bad address
         address = UserAddress(address1=address1, address2=address2, city=city, state=state, country=country, zip=zip)
         return self._update("users", user_id, address=address.model_dump())
 
@@ -153,8 +155,13 @@ class RetailTools(Tools):
         original = payment_method_id == order["payment_history"][0]["payment_method_id"]
         require(gift_card or original, "Payment method should be the original payment method")
         _require_items(order, item_ids, "Some item not found")
-        returned = {"return_items": sorted(item_ids), "return_payment_method_id": payment_method_id}
-        return self._update("orders", order_id, status="return requested", **returned)
+        return self._update(
+            "orders",
+            order_id,
+            status="return requested",
+            return_items=sorted(item_ids),
+            return_payment_method_id=payment_method_id,
+        )
 
     def _update(self, table: str, key: str, **fields: object) -> JsonRecord:
         record = self.db.edit(table, key)
@@ -177,7 +184,8 @@ class RetailTools(Tools):
         """Add a payment or a refund to an order's history, and move a gift card's balance by it."""
         if self._payment_method(order, method_id)["source"] == "gift_card":
             card = self.db.edit("users", order["user_id"])["payment_methods"][method_id]
-            card["balance"] = round(card["balance"] + (amount if kind == "refund" else -amount), 2)
+            change = amount if kind == "refund" else -amount
+            card["balance"] = round(card["balance"] + change, 2)
         row = {"transaction_type": kind, "amount": amount, "payment_method_id": method_id}
         self.db.edit("orders", order["order_id"])["payment_history"].append(row)
 
@@ -200,4 +208,5 @@ def _require_items(order: JsonRecord, ids: Sequence[str], otherwise: str) -> Non
 
 
 def _covers(method: JsonRecord, amount: float) -> bool:
+    """Whether a payment method can pay an amount. Only a gift card has a limit."""
     return bool(method["source"] != "gift_card" or method["balance"] >= amount)

@@ -99,6 +99,7 @@ class Tools:
         return "Transfer successful"
 
     def _find(self, table: str, key: str, missing: str) -> JsonRecord:
+        """Return a record, or fail the call with the message `missing`."""
         record = self.db.get(table, key)
         if record is None:
             raise ValueError(missing)
@@ -112,12 +113,11 @@ def require(holds: object, otherwise: str) -> None:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if (
-        isinstance(base, int)
-        and isinstance(exponent, int)
-        and (abs(base).bit_length() - 1) * exponent > _MAX_POWER_BITS
-    ):
-        raise OverflowError("int too large to convert to float")
+    """Raise to a power. One that no float could hold is refused at once, since `9**9**9` would take hours."""
+    if isinstance(base, int) and isinstance(exponent, int):
+        fewest_bits = (abs(base).bit_length() - 1) * exponent
+        if fewest_bits > _MAX_POWER_BITS:
+            raise OverflowError("int too large to convert to float")
     return base**exponent
 
 
@@ -143,7 +143,8 @@ def calculate(expression: str) -> str:
         raise ValueError("Invalid characters in expression")
     if len(expression) > _MAX_EXPRESSION_LENGTH:
         raise ValueError(f"The expression is longer than {_MAX_EXPRESSION_LENGTH} characters")
-    return str(round(float(_evaluate(ast.parse(expression.lstrip(), "<string>", "eval").body)), 2))
+    tree = ast.parse(expression.lstrip(), filename="<string>", mode="eval")
+    return str(round(float(_evaluate(tree.body)), 2))
 
 
 def _evaluate(node: ast.expr) -> Any:

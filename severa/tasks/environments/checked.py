@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -36,8 +36,10 @@ class CheckedEnvironment:
         with _reporting_errors("tasks"):
             tasks = list(self._inner.tasks(split))
         for task in tasks:
-            _check_result("tasks", task, lambda task: isinstance(task, Task) and isinstance(task.id, str), "`Task`s")
-            _check_result("tasks", (task.factors, task.family), _are_labels, "`factors` and a `family` of text")
+            if not (isinstance(task, Task) and isinstance(task.id, str)):
+                raise _bad_result("tasks", "`Task`s", task)
+            if not _has_text_labels(task):
+                raise _bad_result("tasks", "`factors` and a `family` of text", (task.factors, task.family))
         return tasks
 
     def start(self, task: Task) -> World:
@@ -54,9 +56,8 @@ class _CheckedWorld:
     def call(self, call: Call) -> ToolReply:
         with _reporting_errors("call"):
             reply = self.inner.call(call)
-        _check_result(
-            "call", reply, lambda r: isinstance(r, ToolReply) and isinstance(r.text, str), "a `ToolReply` of text"
-        )
+        if not (isinstance(reply, ToolReply) and isinstance(reply.text, str)):
+            raise _bad_result("call", "a `ToolReply` of text", reply)
         return reply
 
     def customer(self) -> Customer:
@@ -66,7 +67,8 @@ class _CheckedWorld:
     def score(self, said: Sequence[str]) -> float:
         with _reporting_errors("score"):
             score = self.inner.score(said)
-        _check_result("score", score, lambda s: isinstance(s, Real) and 0 <= float(s) <= 1, "a number from 0 to 1")
+        if not _is_score(score):
+            raise _bad_result("score", "a number from 0 to 1", score)
         return score
 
     def measures(self) -> dict[str, float]:
@@ -84,7 +86,8 @@ class _CheckedWorldWithState(_CheckedWorld):
         with _reporting_errors("state"):
             state = copy.deepcopy(inner.state())
             comparable = bool(state == inner.state())
-        _check_result("state", state, lambda _: comparable, "a value that equals its copy")
+        if not comparable:
+            raise _bad_result("state", "a value that equals its copy", state)
         return state
 
 
@@ -95,7 +98,8 @@ class _CheckedCustomer:
     def reply(self, said: str) -> str | None:
         with _reporting_errors("reply"):
             text = self.inner.reply(said)
-        _check_result("reply", text, lambda text: isinstance(text, str | None), "text or None")
+        if not isinstance(text, str | None):
+            raise _bad_result("reply", "text or None", text)
         return text
 
 
@@ -112,11 +116,17 @@ def _reporting_errors(method: str) -> Iterator[None]:
         raise ExternError(f"the environment's `{method}` raised {describe_error(error)}{place}") from error
 
 
-def _are_labels(labels: tuple[object, object]) -> bool:
-    factors, family = labels
-    return type(factors) is dict and all(type(text) is str for text in [family, *factors, *factors.values()])
+def _has_text_labels(task: Task) -> bool:
+    """Whether a task's factors and family are of plain types, which a journal and a report can hold."""
+    if type(task.factors) is not dict:
+        return False
+    labels = [task.family, *task.factors.keys(), *task.factors.values()]
+    return all(type(label) is str for label in labels)
 
 
-def _check_result(method: str, value: object, fits: Callable[[Any], bool], wanted: str) -> None:
-    if not fits(value):
-        raise ExternError(f"the environment's `{method}` must return {wanted}, not {value!r:.80}")
+def _is_score(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) <= 1
+
+
+def _bad_result(method: str, wanted: str, value: object) -> ExternError:
+    return ExternError(f"the environment's `{method}` must return {wanted}, not {value!r:.80}")

@@ -119,12 +119,12 @@ def _exchange(conversation: Conversation, world: World, customer: Customer, audi
     if not isinstance(turn.move, str):
         reply = world.call(turn.move)
         conversation.receive(reply.text, error=reply.error)
-    elif (heard := customer.reply(turn.move)) is None:
-        reply = ToolReply("", done=True)
-    else:
-        reply = ToolReply(heard)
-        conversation.hear(heard)
-    return Exchange(turn, reply, broken)
+        return Exchange(turn, reply, broken)
+    heard = customer.reply(turn.move)
+    if heard is None:  # the customer has left
+        return Exchange(turn, ToolReply("", done=True), broken)
+    conversation.hear(heard)
+    return Exchange(turn, ToolReply(heard), broken)
 
 
 def _ending(turns: Sequence[Exchange], max_steps: int) -> Ending | None:

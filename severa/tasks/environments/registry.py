@@ -37,6 +37,7 @@ def open_environment(name: str, folder: Path, data: Path | None = None) -> Envir
     """
     is_users_own = name.partition(":")[0] == "python"
     environment = _open_users_own(name, folder, data) if is_users_own else _open_built_in(name, data)
+    # The protocol has no such attribute, and the class may be a frozen dataclass.
     vars(environment)["origin"] = Origin(name, data)
     return environment
 
@@ -50,7 +51,9 @@ def origin_of(environment: object) -> Origin | None:
 def environment_inputs(name: str, data: Path | None) -> list[Path]:
     """Return the files and folders that an environment reads. `data` is what the user named for it."""
     domain, variant = _domain_of(name)
-    places = load_entry_point(domain.data_files)(variant, data) if domain and domain.data_files else [data]
+    places = [data]
+    if domain and domain.data_files:
+        places = load_entry_point(domain.data_files)(variant, data)
     return [place for place in places if place]
 
 
@@ -93,10 +96,13 @@ def _open_users_own(name: str, folder: Path, data: Path | None) -> Environment:
         factory = import_callable(module, attribute, [folder, Path()])
     except ImportError as error:
         raise UsageError(f"the environment `{name}` cannot be imported: {error}") from error
-    return CheckedEnvironment(_make(name, partial(factory, data) if data else factory))
+    if data:
+        factory = partial(factory, data)
+    return CheckedEnvironment(_make(name, factory))
 
 
 def _make(name: str, factory: Callable[[], Environment]) -> Environment:
+    """Call an environment's factory, and check that what it returns is one."""
     try:
         environment = factory()
     except SeveraError:
