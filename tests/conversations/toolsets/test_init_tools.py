@@ -184,8 +184,9 @@ def test_nothing_is_overwritten(tmp_path):
 
 
 def test_the_manuals_walk_through(tmp_path):
-    page = (ROOT / "docs" / "new-domain.md").read_text(encoding="utf-8")
-    tools, outcome, fold, rule, clause = re.findall(r"^```(?:json|dafny)\n(.*?)^```", page, re.M | re.S)
+    page = (ROOT / "docs" / "guide" / "conversations.md").read_text(encoding="utf-8")
+    section = page.partition("\n## A policy for your own tools\n")[2].partition("\n## ")[0]
+    tools, outcome, fold, rule, clause = re.findall(r"^```(?:json|dafny)\n(.*?)^```", section, re.M | re.S)
     spec = Domain(tmp_path, json.loads(tools)).spec
     text = re.sub(r"datatype Outcome.*", outcome, spec.read_text().replace('"Replied"', '"Found"', 1))
     text = re.sub(r"(?s)datatype Known.*?(?=// Two rules)", fold + rule, text)
