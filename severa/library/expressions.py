@@ -13,8 +13,14 @@ from lark import Lark, LarkError, Token, Tree
 from severa.runtime.public import to_json
 
 MAX_LENGTH = 1_000
+"""A longer text is not a formula."""
 MAX_BITS = 20_000
+"""A formula has no value at a point where it makes a longer numerator or denominator."""
 POINTS = 300
+"""At how many points two formulas are compared."""
+# Small values make quotients whole and differences negative; large ones keep them from rounding to zero.
+_MAGNITUDES = (10, 100, 10**4, 10**12)
+_MAX_DENOMINATOR = 20
 
 _GRAMMAR = r"""
 ?sum: product | sum "+" product -> add | sum "-" product -> subtract
@@ -50,7 +56,11 @@ def names_in(text: str) -> frozenset[str]:
 
 
 def same_formula(formula: str, reference: str, kinds: Mapping[str, object]) -> bool:
-    """Whether `formula` has exactly the value of `reference` at each of the fixed points where that has one."""
+    """Whether `formula` has exactly the value of `reference` at each of the fixed points where that has one.
+
+    This is identity testing by evaluation at random points, in exact arithmetic. `kinds` says which values each
+    variable takes.
+    """
     ours = _postfix(formula)
     theirs = _postfix(reference)
     if not ours or not theirs:
@@ -59,8 +69,8 @@ def same_formula(formula: str, reference: str, kinds: Mapping[str, object]) -> b
     rng = random.Random(0)  # the same points every time, since Dafny takes this for a function
     compared = False
     for index in range(POINTS):
-        # Small values make quotients whole and differences negative; large ones keep them from rounding to zero.
-        limits = (10, 100, 10**4, 10**12)[: index % 4 + 1]
+        # The points take turns: the first has only small values, and the fourth may mix all magnitudes.
+        limits = _MAGNITUDES[: index % len(_MAGNITUDES) + 1]
         point = {name: _draw(rng, kind, rng.choice(limits)) for name, kind in quantities.items()}
         wanted = _evaluate(theirs, point)
         if wanted is not None:
@@ -73,7 +83,7 @@ def same_formula(formula: str, reference: str, kinds: Mapping[str, object]) -> b
 def _draw(rng: random.Random, kind: str, limit: int) -> Fraction:
     """Draw a value for a variable of one of the kinds in the contract's `Quantity`."""
     numerator = rng.randint(1, limit)
-    denominators = {"Whole": 1, "Positive": rng.randint(1, 20), "Share": limit}
+    denominators = {"Whole": 1, "Positive": rng.randint(1, _MAX_DENOMINATOR), "Share": limit}
     return Fraction(numerator, denominators[kind])
 
 
@@ -84,10 +94,13 @@ def _parser() -> Lark:
 
 def _postfix(text: str) -> _Postfix:
     """Parse a formula. The result is empty if the text is not one."""
+    if len(text) > MAX_LENGTH:
+        return []
     try:
-        waiting = [_parser().parse(text)] if len(text) <= MAX_LENGTH else []
+        waiting = [_parser().parse(text)]
     except LarkError:
         return []
+    # A pre-order walk, read backwards, has each operation after its operands, and the left operand last.
     steps = []
     while waiting:
         steps.append(waiting.pop())
@@ -100,6 +113,7 @@ def _bits(value: Fraction) -> int:
 
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
+    """Raise to a whole power. Raises OverflowError for a root, or before it would make too large a number."""
     if exponent.denominator != 1 or _bits(base) * abs(exponent) > MAX_BITS:
         raise OverflowError
     return base**exponent.numerator

@@ -1,4 +1,4 @@
-"""Tells the functions of `severa.library.math` from other externs. Unlike those, they may run without leave.
+"""Tells the functions of `severa.library.math` from other externs, which may run only with the user's permission.
 
 This is apart from that module so that asking loads no numeric library.
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from severa.errors import DataError, ModelError
-from severa.library.retrieval import encoders, lexical
+from severa.library.retrieval import indexes
 from severa.library.retrieval.corpus import Corpus, Encoders, Passage
 from severa.library.retrieval.words import comparison_sides, next_hop, same_answer
 from severa.models.retrievers import RETRIEVERS
@@ -35,7 +35,7 @@ def test_bm25_and_the_average_idf_follow_their_formulas():
     rng = random.Random(0)
     for _ in range(10):
         texts = [rng.choices("abcdefg", k=rng.randint(1, 9)) for _ in range(rng.randint(1, 12))]
-        index, query = lexical.Bm25Index([" ".join(text) for text in texts]), rng.choices("abcdefgh", k=3)
+        index, query = indexes.Bm25Index([" ".join(text) for text in texts]), rng.choices("abcdefgh", k=3)
         size, mean = len(texts), sum(map(len, texts)) / len(texts)
         holding = {term: sum(term in text for text in texts) for term in query}
         rarity = {term: math.log(1 + (size - count + 0.5) / (count + 0.5)) for term, count in holding.items()}
@@ -61,12 +61,12 @@ def test_bm25_returns_only_passages_that_share_a_word():
 
 
 def test_an_index_is_kept_and_a_damaged_one_is_made_again(monkeypatch):
-    made, weigh = [], lexical._weigh
-    monkeypatch.setattr(lexical, "_weigh", lambda texts: made.append(texts) or weigh(texts))
-    scores = [lexical.Bm25Index(["a b", "c"]).scores("a").tolist() for _ in range(2)]
+    made, weigh = [], indexes._bm25_weights
+    monkeypatch.setattr(indexes, "_bm25_weights", lambda texts: made.append(texts) or weigh(texts))
+    scores = [indexes.Bm25Index(["a b", "c"]).scores("a").tolist() for _ in range(2)]
     [file] = cache_folder().glob("indexes-v1/*")
     file.write_bytes(file.read_bytes()[:200])
-    assert scores == [lexical.Bm25Index(["a b", "c"]).scores("a").tolist()] * 2
+    assert scores == [indexes.Bm25Index(["a b", "c"]).scores("a").tolist()] * 2
     assert len(made) == 2
 
 
@@ -80,8 +80,8 @@ def test_the_real_encoders(monkeypatch):
     assert titles(two_hops) == ["Varmouth", PASSAGES[1].title]
     assert titles(corpus.search("Varwick", "decomposed", 2, ["insects that dig"])) == ["Varwick", "Ants"]
 
-    roles, embed = [], encoders._embed
-    monkeypatch.setattr(encoders, "_embed", lambda *args: roles.append(args[2]) or embed(*args))
+    roles, embed = [], indexes._embed
+    monkeypatch.setattr(indexes, "_embed", lambda *args: roles.append(args[2]) or embed(*args))
     assert len(Corpus(corpus.passages, Encoders()).search("bees", "dense", 99)) == 10
     assert roles == ["query"]
     with pytest.raises(ModelError, match="cannot be loaded"):

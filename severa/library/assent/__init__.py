@@ -3,7 +3,11 @@
 An answer counts only if all of it is recognised. It is cut into clauses, and each clause must be a run of known
 phrases. One word that is not known makes it neither a yes nor a no, which costs the user one more question.
 
-This module has the externs and the grammar that joins phrases. The others have its parts:
+A *summary* is the agent's message that lists the writes which it means to make, and asks for a yes. An answer may
+repeat parts of it, as "Yes, cancel order 7" does, but may neither add to it nor pick from it.
+
+This module has the externs of `contracts/confirmation.dfy`, and the grammar that joins phrases. The others have its
+parts:
 
 - `words`: cuts text into clauses and words.
 - `phrases`: the English phrases. `languages` has those of other languages.
@@ -17,6 +21,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from severa.library.assent import phrases
 from severa.library.assent.summaries import ParsedSummary
@@ -34,10 +39,23 @@ class _State(Enum):
     """Where the grammar is within a clause: between phrases, or inside a request such as "cancel | order 7"."""
 
     BETWEEN_PHRASES = auto()
+    """The state in which a clause starts, and the only one in which it may end."""
     WANTS_OBJECT = auto()
-    WANTS_POINTER = auto()
+    """After "please cancel", and before "order 7"."""
+    WANTS_DEMONSTRATIVE = auto()
+    """After "cancel", and before "that one"."""
     WANTS_TARGET = auto()
+    """After "send the refund to", and before "my gift card"."""
     AFTER_OBJECT = auto()
+    """After "cancel order 7". The request may end here, or go on with "and order 8"."""
+
+
+class _Parse(NamedTuple):
+    """One way to read the first words of a clause."""
+
+    state: _State
+    is_decided: bool
+    """Whether one of the phrases so far was the yes or the no itself."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +85,18 @@ def is_yes_to(summary: str, answer: str) -> bool:
         return True
     if clauses and phrases.UNFINISHED.fullmatch(" ".join(clauses[-1])):
         return False
+
     parsed = ParsedSummary.read(summary)
-    if parsed.is_narrowed_by([word for clause in clauses for word in clause]):
+    words = [word for clause in clauses for word in clause]
+    if parsed.is_narrowed_by(words):
         return False
-    return any(_is_decided(clauses, [*_yes_rules(parsed, is_firm=is_firm)]) for is_firm in (False, True))
+
+    # There are two grammars. "OK" will do for a yes in the first, and the second allows more beside a real one.
+    for has_explicit_yes in (False, True):
+        rules = list(_yes_rules(parsed, has_explicit_yes=has_explicit_yes))
+        if _is_decided(clauses, rules):
+            return True
+    return False
 
 
 def is_yes(answer: str) -> bool:
@@ -94,53 +120,86 @@ def is_no(answer: str) -> bool:
 
 
 def _clauses(answer: str) -> list[list[str]] | None:
-    return clauses_of(answer.replace(_END_MARK, "")) if len(answer) <= MAX_LENGTH else None
+    """Return the words of each clause, or None if the answer is too long or has a sign such as a question mark."""
+    if len(answer) > MAX_LENGTH:
+        return None
+    return clauses_of(answer.replace(_END_MARK, ""))
 
 
-def _yes_rules(summary: ParsedSummary, *, is_firm: bool) -> Iterator[_Rule]:
-    """Yield the grammar of a yes to this summary.
+def _yes_rules(summary: ParsedSummary, *, has_explicit_yes: bool) -> Iterator[_Rule]:
+    """Yield the grammar of a yes to this summary, as the transitions of a finite automaton over phrases.
 
-    With `is_firm`, an "OK" does not decide, and the phrases that would be in doubt beside one are allowed.
+    With `has_explicit_yes`, an "OK" does not decide, and the phrases that would be in doubt beside one are allowed.
     """
+    # Phrases that stand alone.
     yield _Rule(phrases.YES.fullmatch, decides=True)
-    yield _Rule(phrases.ACKNOWLEDGEMENT.fullmatch, decides=not is_firm)
+    yield _Rule(phrases.ACKNOWLEDGEMENT.fullmatch, decides=not has_explicit_yes)
     yield _Rule(phrases.COURTESY.fullmatch)
     yield _Rule(phrases.APPROVAL.fullmatch)
     yield _Rule(summary.is_reason)
     yield _Rule(summary.is_numbered, after=_State.AFTER_OBJECT, opens_clause=True)
-    requests = [(phrases.go_ahead(summary.verbs), True), (phrases.request(summary.verbs), False)]
-    if is_firm:
-        requests.append((phrases.doubtful_request(summary.verbs), False))
-        yield _Rule(phrases.ASIDE.fullmatch)
-        yield _Rule(re.compile(phrases.bare_verb(summary.verbs)).fullmatch, after=_State.WANTS_POINTER)
-        yield _Rule(summary.is_pointer, _State.WANTS_POINTER)
-    for pattern, decides in requests:
-        yield _Rule(re.compile(pattern.whole).fullmatch, decides=decides)
-        yield _Rule(re.compile(pattern.with_deed).fullmatch, after=_State.AFTER_OBJECT, decides=decides)
-        yield _Rule(re.compile(pattern.before_object).fullmatch, after=_State.WANTS_OBJECT, decides=decides)
+
+    # The start of a request. Only the summary's own verbs may be used.
+    yield from _request_rules(phrases.go_ahead(summary.verbs), decides=True)
+    yield from _request_rules(phrases.request(summary.verbs), decides=False)
     yield _Rule(phrases.REFUND_TO.fullmatch, after=_State.WANTS_TARGET)
-    yield _Rule(summary.is_object, _State.WANTS_OBJECT, _State.AFTER_OBJECT)
-    yield _Rule(summary.is_target, _State.WANTS_TARGET, _State.AFTER_OBJECT)
-    yield _Rule(summary.is_further_object, _State.AFTER_OBJECT, _State.AFTER_OBJECT)
+
+    # The rest of a request. Only the summary's own values may be named.
+    yield _Rule(summary.is_object, before=_State.WANTS_OBJECT, after=_State.AFTER_OBJECT)
+    yield _Rule(summary.is_target, before=_State.WANTS_TARGET, after=_State.AFTER_OBJECT)
+    yield _Rule(summary.extends_object, before=_State.AFTER_OBJECT, after=_State.AFTER_OBJECT)
+
+    if has_explicit_yes:
+        yield _Rule(phrases.ASIDE.fullmatch)
+        yield from _request_rules(phrases.doubtful_request(summary.verbs), decides=False)
+        # "Yes, cancel that" agrees, where "OK, cancel that" may call the write off.
+        yield _Rule(re.compile(phrases.bare_verb(summary.verbs)).fullmatch, after=_State.WANTS_DEMONSTRATIVE)
+        yield _Rule(summary.is_demonstrative, before=_State.WANTS_DEMONSTRATIVE)
+
+
+def _request_rules(patterns: phrases.RequestPatterns, *, decides: bool) -> Iterator[_Rule]:
+    """Yield a rule for each of the three forms of a request, which differ in what may follow them."""
+    yield _Rule(re.compile(patterns.whole).fullmatch, decides=decides)
+    yield _Rule(re.compile(patterns.with_action).fullmatch, after=_State.AFTER_OBJECT, decides=decides)
+    yield _Rule(re.compile(patterns.before_object).fullmatch, after=_State.WANTS_OBJECT, decides=decides)
 
 
 def _is_decided(clauses: Sequence[Sequence[str]], rules: Sequence[_Rule]) -> bool:
     """Whether the rules account for every clause, and some phrase decides."""
-    readings = [_readings(clause, rules) for clause in clauses]
-    return all(readings) and any(True in reading for reading in readings)
+    is_decided = False
+    for clause in clauses:
+        parses = _complete_parses(clause, rules)
+        if not parses:
+            return False
+        if any(parse.is_decided for parse in parses):
+            is_decided = True
+    return is_decided
 
 
-def _readings(words: Sequence[str], rules: Sequence[_Rule]) -> set[bool]:
-    """For each way to cut the clause into phrases, say whether one of them decides. Empty if there is no way."""
-    # A chart parser: `chart[i]` holds each state that the first `i` words can lead to, and whether a phrase decided.
-    chart: list[set[tuple[_State, bool]]] = [set() for _ in range(len(words) + 1)]
-    chart[0].add((_State.BETWEEN_PHRASES, False))
-    for start, states in enumerate(chart):
+def _complete_parses(words: Sequence[str], rules: Sequence[_Rule]) -> list[_Parse]:
+    """Return the ways to read a whole clause as a run of phrases.
+
+    This is chart parsing: `chart[i]` holds every parse of the first `i` words, so no way of cutting is tried twice.
+    """
+    chart: list[set[_Parse]] = [set() for _ in range(len(words) + 1)]
+    chart[0].add(_Parse(_State.BETWEEN_PHRASES, is_decided=False))
+
+    for start, parses in enumerate(chart):
         # A request may end after any of its objects.
-        states |= {(_State.BETWEEN_PHRASES, decided) for state, decided in states if state is _State.AFTER_OBJECT}
-        for state, decided in states:
-            usable = [rule for rule in rules if rule.before is state and (start == 0 or not rule.opens_clause)]
-            for end in range(start + 1, min(start + _LONGEST_PHRASE, len(words)) + 1):
+        for parse in list(parses):
+            if parse.state is _State.AFTER_OBJECT:
+                parses.add(_Parse(_State.BETWEEN_PHRASES, parse.is_decided))
+
+        # Extend each parse by every phrase that starts here.
+        last_end = min(start + _LONGEST_PHRASE, len(words))
+        for parse in parses:
+            usable = [rule for rule in rules if rule.before is parse.state]
+            if start > 0:
+                usable = [rule for rule in usable if not rule.opens_clause]
+            for end in range(start + 1, last_end + 1):
                 phrase = " ".join(words[start:end])
-                chart[end] |= {(rule.after, decided or rule.decides) for rule in usable if rule.matches(phrase)}
-    return {decided for state, decided in chart[-1] if state is _State.BETWEEN_PHRASES}
+                for rule in usable:
+                    if rule.matches(phrase):
+                        chart[end].add(_Parse(rule.after, parse.is_decided or rule.decides))
+
+    return [parse for parse in chart[-1] if parse.state is _State.BETWEEN_PHRASES]

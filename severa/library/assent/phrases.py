@@ -11,13 +11,18 @@ from severa.library.assent.words import words_of
 
 
 def _any(*patterns: str) -> str:
+    """Return a pattern that matches any one of these."""
     return f"(?:{'|'.join(patterns)})"
 
 
 def _literal(lists: Iterable[str]) -> Iterator[str]:
-    """Yield a pattern for each phrase of these comma-separated lists."""
-    return (re.escape(" ".join(words_of(phrase))) for listed in lists for phrase in listed.split(","))
+    """Yield a pattern for each phrase of these comma-separated lists. It is normalized as an answer is."""
+    for listed in lists:
+        for phrase in listed.split(","):
+            yield re.escape(" ".join(words_of(phrase)))
 
+
+# Pieces that several phrases share
 
 _NOTHING = "(?!)"
 """Matches no text. It keeps a choice among no verbs from matching the empty text."""
@@ -36,6 +41,8 @@ _HELPING = _any(
 )
 _WITH_THIS = "(?: (?:with )?(?:all (?:of )?)?(?:this|that|it|everything))?(?: for me)?(?: today| so quickly)?"
 _TELL_ME = "(?:just )?let me know (?:once|when) (?:it|that|this|everything|they)(?:'s| is|'re| are| has been)(?: all)?"
+
+# Phrases that do not depend on the summary
 
 YES_ONLY_ALONE = ("y", "confirm", "fine", "ya")
 """Beside other words these mean something else, as in "Please confirm" and "Fine, thanks"."""
@@ -56,6 +63,7 @@ YES = re.compile(
         *_literal(language.yes for language in LANGUAGES.values()),
     )
 )
+"""Each of these is an explicit yes."""
 
 APPROVAL = re.compile(
     _any(
@@ -80,7 +88,7 @@ ASIDE = re.compile(
         "(?:and )?have an? (?:nice|good|great|lovely|wonderful) (?:day|evening|weekend|one)|(?:good ?)?bye|take care",
     )
 )
-"""These may stand beside a firm yes. After "OK", they may take note, or take leave, in place of answering."""
+"""These may stand beside an explicit yes. After "OK", they may take note, or take leave, in place of answering."""
 
 COURTESY = re.compile(
     _any(
@@ -97,6 +105,7 @@ COURTESY = re.compile(
         f"{_any(*_literal(language.courtesy for language in LANGUAGES.values()))}(?: for {_HELP})?",
     )
 )
+"""These may stand beside a yes or a no, and decide nothing."""
 
 NO = re.compile(
     _any(
@@ -107,7 +116,7 @@ NO = re.compile(
         *_literal(language.no for language in LANGUAGES.values()),
     )
 )
-
+"""Each of these is a refusal."""
 
 REFUND_TO = re.compile(
     _any(
@@ -117,6 +126,10 @@ REFUND_TO = re.compile(
     )
     + "(?: back)? to"
 )
+"""A request that must be followed by the place to which the summary sends the money."""
+
+
+# Requests, which may use only the summary's verbs
 
 
 class VerbForms(NamedTuple):
@@ -128,6 +141,7 @@ class VerbForms(NamedTuple):
     participle: str
 
     def is_form(self, word: str) -> bool:
+        """Whether the word names this action. A participle does not: "the cancelled order" is a thing."""
         return bool(re.fullmatch(_any(self.plain, self.gerund, self.noun), word))
 
 
@@ -156,10 +170,17 @@ VERBS = (
 
 
 def verb_of(word: str) -> VerbForms:
-    """Return the known verb that has this form, or else the word as a regular verb."""
+    """Return the known verb that has this form, or else the word as a regular verb.
+
+    >>> verb_of("cancellation").plain, verb_of("archive").gerund
+    ('cancel', 'archiving')
+    """
+    for verb in VERBS:
+        if verb.is_form(word):
+            return verb
+    plain = re.escape(word)
     stem = re.escape(word.removesuffix("e"))
-    regular = VerbForms(re.escape(word), f"{stem}ing", re.escape(word), f"{stem}ed")
-    return next((verb for verb in VERBS if verb.is_form(word)), regular)
+    return VerbForms(plain=plain, gerund=f"{stem}ing", noun=plain, participle=f"{stem}ed")
 
 
 class RequestPatterns(NamedTuple):
@@ -167,12 +188,13 @@ class RequestPatterns(NamedTuple):
 
     whole: str
     """Nothing may be added to these: to "proceed with the order" is not to cancel it."""
-    with_deed: str
+    with_action: str
     """These name the write, as in "proceed with the return", and details may follow."""
     before_object: str
     """These must be followed by what the write is done to."""
 
 
+# What may come before a request's verb, such as "I'd like you to".
 _LEAD = f"(?:just |you (?:can|may) |let's |feel free to |(?:{_I_WANT}(?: you| for you)?|i'm ready|i am ready) to )?"
 _GO = f"{_LEAD}(?:go ahead(?: and proceed)?|proceed|move (?:forward|ahead))"
 _CARRY_OUT = "(?:make|process|complete|submit|finali[sz]e|apply)"
@@ -181,48 +203,58 @@ _THE = "(?:(?:all (?:of )?|both (?:of )?)?(?:the|this|that|these|those|my) |both
 
 def go_ahead(verbs: Collection[VerbForms]) -> RequestPatterns:
     """Return the requests that are a yes in themselves, such as "Go ahead and cancel it"."""
-    plain, gerund, deed = _forms(verbs)
+    forms = _any_form(verbs)
     agree = "(?:i|we) (?:confirm|approve|accept|agree to|agree with)"
-    with_deed = f"(?:{_GO} with|{_GO} and (?:{_CARRY_OUT}|confirm)|{agree}) {deed}"
-    whole = _any(
-        _GO,
-        f"{_LEAD}(?:go ahead and )?(?:go for it|do (?:it|that|this|so)|get (?:it|this) done)",
-        f"{_GO} and {plain}",
-        f"(?:{_GO} with|{_GO} and {_CARRY_OUT}|{agree}) (?:it|that|this|everything)",
-    )
+    with_action = f"(?:{_GO} with|{_GO} and (?:{_CARRY_OUT}|confirm)|{agree}) {forms.noun}"
     return RequestPatterns(
-        whole, with_deed, _any(f"{_GO} and {plain}", f"{_GO} with {gerund}", f"{with_deed} (?:of|for)")
+        whole=_any(
+            _GO,
+            f"{_LEAD}(?:go ahead and )?(?:go for it|do (?:it|that|this|so)|get (?:it|this) done)",
+            f"{_GO} and {forms.plain}",
+            f"(?:{_GO} with|{_GO} and {_CARRY_OUT}|{agree}) (?:it|that|this|everything)",
+        ),
+        with_action=with_action,
+        before_object=_any(f"{_GO} and {forms.plain}", f"{_GO} with {forms.gerund}", f"{with_action} (?:of|for)"),
     )
 
 
 def request(verbs: Collection[VerbForms]) -> RequestPatterns:
     """Return the requests that need a yes beside them. Alone, "Cancel it" may mean the question and not the order."""
-    plain, _, deed = _forms(verbs)
-    with_deed = _any(f"{_LEAD}(?:confirm and )?{_CARRY_OUT} {deed}", f"and {deed}")
-    whole = f"{_TELL_ME} {_any(_NOTHING, *(verb.participle for verb in verbs))}"
-    return RequestPatterns(whole, with_deed, _any(f"{_LEAD}{plain}", f"{with_deed} (?:of|for)"))
+    forms = _any_form(verbs)
+    with_action = _any(f"{_LEAD}(?:confirm and )?{_CARRY_OUT} {forms.noun}", f"and {forms.noun}")
+    return RequestPatterns(
+        whole=f"{_TELL_ME} {forms.participle}",
+        with_action=with_action,
+        before_object=_any(f"{_LEAD}{forms.plain}", f"{with_action} (?:of|for)"),
+    )
 
 
 def doubtful_request(verbs: Collection[VerbForms]) -> RequestPatterns:
-    """Return the requests that need a firm yes beside them.
+    """Return the requests that need an explicit yes beside them.
 
     "OK, please confirm the cancellation" may only ask to be told of it.
     """
-    plain, _, deed = _forms(verbs)
+    forms = _any_form(verbs)
     # To "confirm the refund" is always to tell the user about it.
-    with_deed = f"{_LEAD}confirm(?!.* (?:refund|payment)) {deed}"
-    whole = _any(f"{_LEAD}{plain}", f"{_LEAD}{_CARRY_OUT} it", "confirm")
-    return RequestPatterns(whole, with_deed, f"{with_deed} (?:of|for)")
+    with_action = f"{_LEAD}confirm(?!.* (?:refund|payment)) {forms.noun}"
+    return RequestPatterns(
+        whole=_any(f"{_LEAD}{forms.plain}", f"{_LEAD}{_CARRY_OUT} it", "confirm"),
+        with_action=with_action,
+        before_object=f"{with_action} (?:of|for)",
+    )
 
 
 def bare_verb(verbs: Collection[VerbForms]) -> str:
     """Return the pattern of a request up to its object."""
-    return f"(?:{_LEAD}|{_GO} and ){_forms(verbs)[0]}"
+    return f"(?:{_LEAD}|{_GO} and ){_any_form(verbs).plain}"
 
 
-def _forms(verbs: Collection[VerbForms]) -> tuple[str, str, str]:
-    """Return patterns for the verbs, their gerunds, and the write as a whole, such as "the return request"."""
+def _any_form(verbs: Collection[VerbForms]) -> VerbForms:
+    """Return patterns that match any of the verbs. `noun` is a whole phrase, such as "the return request"."""
     nouns = _any("changes?|updates?|modifications?|requests?|actions?", *(verb.noun for verb in verbs))
-    plain = _any(_NOTHING, *(verb.plain for verb in verbs))
-    gerund = _any(_NOTHING, *(verb.gerund for verb in verbs))
-    return plain, gerund, f"{_THE}(?:two |three |new |updated |proposed )?{nouns}(?: requests?| process)?"
+    return VerbForms(
+        plain=_any(_NOTHING, *(verb.plain for verb in verbs)),
+        gerund=_any(_NOTHING, *(verb.gerund for verb in verbs)),
+        noun=f"{_THE}(?:two |three |new |updated |proposed )?{nouns}(?: requests?| process)?",
+        participle=_any(_NOTHING, *(verb.participle for verb in verbs)),
+    )

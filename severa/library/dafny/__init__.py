@@ -24,5 +24,5 @@ def last_code_block(reply: str) -> str:
 
     A reply with no fence is taken whole, and a block that is not closed runs to the end.
     """
-    blocks = _FENCE.split(reply)[1::2]
+    blocks = _FENCE.split(reply)[1::2]  # Prose and code take turns.
     return blocks[-1] if blocks else reply

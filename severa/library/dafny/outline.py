@@ -1,6 +1,9 @@
 """Outlines, and the lowest layer of the parser that builds them: tokens, types and patterns.
 
-An outline is a program's tokens, every one of them, grouped into nested parts.
+An outline is a program's tokens, every one of them, grouped into nested parts: a concrete syntax tree, with only
+the structure that tells where an annotation may be inserted. For example, `assert P(x);` is
+
+    assert[ `assert` expression[ `P` brackets[ `(` expression[ `x` ] `)` ] ] `;` ]
 """
 
 from __future__ import annotations
@@ -41,6 +44,7 @@ class OutlinePart:
                 waiting += reversed(item.items)
 
     def tokens(self) -> list[DafnyToken]:
+        """Return the tokens of this part and of all the parts in it."""
         return [item for item in self.walk() if isinstance(item, DafnyToken)]
 
 
@@ -50,9 +54,11 @@ class OutlineBuilder:
     def __init__(self, tokens: list[DafnyToken]) -> None:
         self.tokens = tokens
         self.position = 0
-        self.open = [OutlinePart("program", 1)]
+        self.open = [OutlinePart("program", line=1)]
+        """The parts that have begun and not ended, outermost first."""
 
     def peek(self, ahead: int = 0) -> DafnyToken:
+        """Return the next token, or the one `ahead` of it. Past the last there is only the `end` token."""
         return self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
 
     def at(self, *texts: str, ahead: int = 0) -> bool:
@@ -60,6 +66,7 @@ class OutlineBuilder:
         return self.peek(ahead).text in texts
 
     def take(self, count: int = 1) -> None:
+        """Move the next tokens into the open part. The `end` token is never taken, so every loop stops there."""
         if self.position + count >= len(self.tokens):
             raise UnreadableDafnyError(self.tokens[-1].line, "the text ends too early")
         self.open[-1].items += self.tokens[self.position : self.position + count]
@@ -67,11 +74,13 @@ class OutlineBuilder:
 
     def accept(self, *texts: str) -> bool:
         """Take the next token if it is one of these, and return whether it was."""
-        if found := self.at(*texts):
-            self.take()
-        return found
+        if not self.at(*texts):
+            return False
+        self.take()
+        return True
 
     def expect(self, *texts: str) -> None:
+        """Take the next token, which must be one of these."""
         if not self.accept(*texts):
             raise self.expected(" or ".join(f"`{text}`" for text in texts))
 
@@ -81,20 +90,25 @@ class OutlineBuilder:
             raise self.expected("a name")
         self.take()
 
-    def listed(self, item: Callable[[], object]) -> None:
+    def comma_separated(self, item: Callable[[], object]) -> None:
         """Read one or more items, with commas between them."""
         item()
         while self.accept(","):
             item()
 
-    def sealed(self) -> None:
+    def verbatim_brackets(self) -> None:
         """Take a pair of brackets and all between them as bare tokens, so that nothing can be inserted there."""
         closers: list[str] = []
         while True:
-            if self.at(*CLOSER):
-                closers.append(CLOSER[self.peek().text])
-            elif not closers or (self.at(")", "]", "}") and not self.at(closers.pop())):
+            text = self.peek().text
+            if text in CLOSER:
+                closers.append(CLOSER[text])
+            elif not closers:
                 raise self.expected("matching brackets")
+            elif text in (")", "]", "}"):
+                if text != closers[-1]:
+                    raise self.expected("matching brackets")
+                closers.pop()
             self.take()
             if not closers:
                 return
@@ -110,12 +124,14 @@ class OutlineBuilder:
         self.open.pop()
 
     def check_depth(self, depth: int) -> None:
+        """Refuse nesting that would overflow the parser's stack."""
         if depth > MAX_DEPTH:
             raise UnreadableDafnyError(self.peek().line, f"this is nested over {MAX_DEPTH} deep")
 
     def expected(self, what: str) -> UnreadableDafnyError:
+        """Return the error for a next token that is not `what`, for the caller to raise."""
         token = self.peek()
-        found = "the end" if token.kind == "end" else f"`{token.text[:40]}`"
+        found = "the end" if token.kind == "end" else token.quoted()
         return UnreadableDafnyError(token.line, f"expected {what}, but found {found}")
 
 
@@ -126,25 +142,30 @@ class TypeReader(OutlineBuilder):
     """
 
     def type(self, *, in_expression: bool = False) -> None:
+        """Read a type. `in_expression` says that a `<` after it may be a comparison, as in `x as T < y`."""
         length = self._after_type(ahead=0, depth=0, in_expression=in_expression)
         if length is None:
             raise self.expected("a type")
         self.take(length)
 
     def type_arguments(self) -> None:
+        """Read the `<...>` after a name in an expression, if that is not a comparison."""
         self.take(self._after_arguments(ahead=0, depth=0, in_expression=True))
 
     def variable(self) -> None:
+        """Read `x` or `x: T`."""
         self.name()
         if self.accept(":"):
             self.type()
 
     def pattern(self) -> None:
+        """Read a constructor's or a tuple's pattern, a literal, or a variable."""
         with self.part("pattern"):
-            if self.at("(") or (self.peek().kind == "name" and self.at("(", ahead=1)):
-                self.take(1 if self.at("(") else 2)
+            is_constructor = self.peek().kind == "name" and self.at("(", ahead=1)
+            if is_constructor or self.at("("):
+                self.take(2 if is_constructor else 1)
                 if not self.at(")"):
-                    self.listed(self.pattern)
+                    self.comma_separated(self.pattern)
                 self.expect(")")
             elif self.accept("-") or self.peek().kind in ("number", "text"):
                 self.name("number", "text")
@@ -152,31 +173,42 @@ class TypeReader(OutlineBuilder):
                 self.variable()
 
     def _after_type(self, ahead: int, depth: int, in_expression: bool) -> int | None:
+        """Look past a type. Each turn of the loop passes one side of an arrow, as in `A -> B -> C`."""
         self.check_depth(depth)
         while True:
             token = self.peek(ahead)
+            is_collection = token.kind == "keyword" and token.text.startswith(_COLLECTIONS)  # `array2?` too
             if token.kind == "scalar":
                 ahead += 1
-            elif token.kind == "name" or (token.kind == "keyword" and token.text.startswith(_COLLECTIONS)):
+            elif token.kind == "name" or is_collection:
+                # Each segment of `M.List<T>` may have arguments.
                 ahead = self._after_arguments(ahead + 1, depth, in_expression)
                 while self.at(".", ahead=ahead) and self.peek(ahead + 1).kind == "name":
                     ahead = self._after_arguments(ahead + 2, depth, in_expression)
-            elif token.text == "(" and self.at(")", ahead=ahead + 1):
-                ahead += 2
-            elif token.text == "(" and (end := self._after_list(ahead, depth, ")")):
-                ahead = end
-            else:
+            elif token.text != "(":
                 return None
+            elif self.at(")", ahead=ahead + 1):  # the empty tuple
+                ahead += 2
+            else:
+                end = self._after_list(ahead, depth, ")")
+                if end is None:
+                    return None
+                ahead = end
+
             if not self.at("->", "-->", "~>", ahead=ahead):
                 return ahead
             ahead += 1
 
     def _after_arguments(self, ahead: int, depth: int, in_expression: bool) -> int:
-        if not self.at("<", ahead=ahead) or not (end := self._after_list(ahead, depth, ">")):
+        """Look past type arguments. If there are none, the distance stays as it is."""
+        if not self.at("<", ahead=ahead):
             return ahead
-        follower = self.peek(end)
-        is_operand = follower.kind in ("name", "number", "scientific", "text") or follower.text in _OPERAND_STARTS
-        return ahead if in_expression and is_operand and follower.text not in ("least", "greatest") else end
+        end = self._after_list(ahead, depth, ">")
+        if end is None:
+            return ahead
+        if in_expression and _starts_operand(self.peek(end)):
+            return ahead  # In `f(a < b, c > d)`, these were comparisons.
+        return end
 
     def _after_list(self, ahead: int, depth: int, closer: str) -> int | None:
         """Look past a list of types. `ahead` is at its opening bracket, and then at each comma."""
@@ -188,3 +220,10 @@ class TypeReader(OutlineBuilder):
             if not self.at(",", ahead=end):
                 return end + 1 if self.at(closer, ahead=end) else None
             ahead = end
+
+
+def _starts_operand(token: DafnyToken) -> bool:
+    """Whether Dafny takes this token, after a `>`, for the right side of a comparison."""
+    if token.text in ("least", "greatest"):
+        return False  # They are scanned as names, but here they begin the next declaration.
+    return token.kind in ("name", "number", "scientific", "text") or token.text in _OPERAND_STARTS

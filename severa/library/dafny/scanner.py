@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+_MAX_QUOTED = 40  # characters; a token can be a string of any length
+# Quantifiers such as `*+` are possessive, so that no text makes a pattern backtrack for long.
 _NAME_PART = r"[A-Za-z0-9_?']"
 _DIGITS = r"[0-9](?:_?[0-9])*+"
 _ESCAPE = r"""\\(?:['"\\0nrt]|u[0-9a-fA-F]{4}|U\{[0-9a-fA-F](?:_?[0-9a-fA-F])*+\})"""
@@ -25,6 +27,10 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _DIRECTIVE = re.compile(r"(?<![^\r\n])[^!-~\r\n]*+#")
 # U+10000 is the scanner's own mark for the end of the file.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff\U00010000]")
+_REFUSED_TEXT = (
+    (_DIRECTIVE, "a line may not start with `#`"),
+    (_NOT_TEXT, "Dafny cannot read this text"),
+)
 
 _KEYWORD = re.compile(
     """abstract|allocated|as|assert|assume|break|by|calc|case|class|codatatype|colemma|const|constructor|continue
@@ -35,6 +41,7 @@ _KEYWORD = re.compile(
     |array(?:1[0-9]+|[2-9][0-9]*)?[?]?""",
     re.VERBOSE,
 )
+# The built-in types that take no arguments. Dafny reserves these words too.
 _SCALAR = re.compile(r"bool|char|int|nat|real|ORDINAL|string|object[?]?|bv(?:0|[1-9][0-9]*)")
 
 
@@ -53,16 +60,27 @@ class DafnyToken(NamedTuple):
     text: str
     line: int
 
+    def quoted(self) -> str:
+        """Return the text in backticks for a message, cut short if it is long."""
+        return f"`{self.text[:_MAX_QUOTED]}`"
+
 
 def scan(text: str) -> list[DafnyToken]:
-    """Return the tokens without comments, and then one of kind `end`. Raises `UnreadableDafnyError`."""
+    """Return the tokens without comments, and then one of kind `end`. Raises `UnreadableDafnyError`.
+
+    >>> [(token.kind, token.text) for token in scan("assert n > 0 /* why */")]
+    [('keyword', 'assert'), ('name', 'n'), ('symbol', '>'), ('number', '0'), ('end', '')]
+    """
     # Dafny gives every line the ending of the first, which shows in a verbatim string.
-    first = _LINE_END.search(text)
-    ending = first.group() if first else "\n"
+    first_ending = _LINE_END.search(text)
+    ending = first_ending.group() if first_ending else "\n"
     text = _LINE_END.sub(ending, text.removeprefix("\ufeff"))
-    for pattern, cause in ((_DIRECTIVE, "a line may not start with `#`"), (_NOT_TEXT, "Dafny cannot read this text")):
-        if found := pattern.search(text):
-            raise UnreadableDafnyError(text.count(ending, 0, found.start()) + 1, cause)
+
+    for pattern, cause in _REFUSED_TEXT:
+        found = pattern.search(text)
+        if found:
+            line = text.count(ending, 0, found.start()) + 1
+            raise UnreadableDafnyError(line, cause)
 
     tokens: list[DafnyToken] = []
     position = 0
@@ -75,11 +93,14 @@ def scan(text: str) -> list[DafnyToken]:
         end = found.end()
         if kind == "comment":
             end = _comment_end(text, position, line)
+        elif kind == "word":
+            tokens.append(DafnyToken(_word_kind(found.group()), found.group(), line))
         elif kind != "blank":
-            tokens.append(DafnyToken(_word_kind(found.group()) if kind == "word" else kind, found.group(), line))
+            tokens.append(DafnyToken(kind, found.group(), line))
         line += text.count(ending, position, end)
         position = end
-    return [*tokens, DafnyToken("end", "", line)]
+    tokens.append(DafnyToken("end", "", line))
+    return tokens
 
 
 def _word_kind(word: str) -> str:
@@ -89,6 +110,7 @@ def _word_kind(word: str) -> str:
 
 
 def _comment_end(text: str, start: int, line: int) -> int:
+    """Return the offset just after the comment that opens at `start`, which is on `line`. Comments nest."""
     depth = 0
     for mark in _COMMENT_MARK.finditer(text, start):
         depth += 1 if mark.group() == "/*" else -1

@@ -8,6 +8,7 @@ from severa.proof.report import DafnyMessage, ProofOutcome
 from severa.proof.toolchain import find_dafny
 
 MAX_ERRORS = 10
+_MAX_QUOTED_LINE = 200  # characters
 # Dafny hands attributes that it does not know to Boogie, where some set the solver's options, and so its files.
 _HARMLESS_ATTRIBUTES = frozenset(
     {"abstemious", "assumption", "autoReq", "autocontracts", "autotriggers", "axiom", "compile", "concurrent"}
@@ -30,7 +31,9 @@ def verifier_errors(program: str) -> str:
         return ""
     lines = program.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     errors = [_described(message, lines) for message in report.messages if not message.warning]
-    return "\n".join(filter(None, [*errors[:MAX_ERRORS], report.detail])) or report.outcome.value
+    explanations = [text for text in (*errors[:MAX_ERRORS], report.detail) if text]
+    # The result is never empty, which would mean that the program verifies.
+    return "\n".join(explanations) or report.outcome.value
 
 
 def verifies(program: str) -> bool:
@@ -47,10 +50,11 @@ def _refusal(program: str) -> str:
     for token, following in pairwise(tokens):
         if token.text == "include":
             return f"line {token.line}: the program may not include other files"
+        # Were Dafny to read `{ :name}` as an attribute, it would get past the next test.
         if token.text == "{" and following.text == ":":
             return f"line {token.line}: an attribute starts with `{{:`"
         if token.text == "{:" and following.text not in _HARMLESS_ATTRIBUTES:
-            return f"line {token.line}: the attribute `{following.text[:40]}` is not known to be harmless"
+            return f"line {token.line}: the attribute {following.quoted()} is not known to be harmless"
     return ""
 
 
@@ -58,7 +62,10 @@ def _described(message: DafnyMessage, lines: list[str]) -> str:
     """Word an error. Each place comes with its line's text, as a model counts lines badly."""
 
     def placed(line: int, text: str) -> str:
-        return f"line {line}, `{lines[line - 1].strip()[:200]}`: {text}" if 0 < line <= len(lines) else text
+        if not 0 < line <= len(lines):
+            return text
+        source = lines[line - 1].strip()[:_MAX_QUOTED_LINE]
+        return f"line {line}, `{source}`: {text}"
 
     related = [f"  see {placed(line, text or 'related')}" for line, text in message.related]
     return "\n".join([placed(message.line, message.text), *related])

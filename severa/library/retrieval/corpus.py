@@ -5,17 +5,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from severa.library.retrieval import encoders
-from severa.library.retrieval.lexical import Bm25Index
+from severa.library.retrieval.indexes import Bm25Index, Vectors, embed_passages, embed_query, relevance
 from severa.library.retrieval.words import comparison_sides, next_hop, terms
 
 MAX_PARTS = 4
+"""How many simpler questions are searched for, beside the whole one."""
+_RERANKED_PER_RESULT = 3
 _MIN_RERANKED = 10
 _MAX_RERANKED = 100
 
@@ -51,9 +51,10 @@ class Corpus:
         self._texts = [f"{passage.title}. {passage.text}" if passage.title else passage.text for passage in passages]
         self._lock = threading.Lock()
         self._lexical: Bm25Index | None = None
-        self._vectors: encoders.Vectors | None = None
+        self._vectors: Vectors | None = None
 
     def average_idf(self, query: str) -> float:
+        """Return how rare the query's terms are in this corpus, on average."""
         return self._bm25().average_idf(query)
 
     def search(self, query: str, retriever: str, count: int, parts: Sequence[str] = ()) -> list[Passage]:
@@ -71,36 +72,43 @@ class Corpus:
         return [self.passages[position] for position in found]
 
     def _matching(self, query: str, count: int) -> list[int]:
+        """Rank by BM25, and leave out the passages that share no term with the query."""
         scores = self._bm25().scores(query)
         return [position for position in _top_positions(scores, count) if scores[position] > 0]
 
     def _nearest(self, query: str, count: int) -> list[int]:
+        """Rank by the cosine similarity of embeddings."""
         with self._lock:
             if self._vectors is None:
-                self._vectors = encoders.embed_passages(self.models.embedder, self.models.version, self._texts)
-        return _top_positions(self._vectors @ encoders.embed_query(self.models.embedder, query), count)
+                self._vectors = embed_passages(self.models.embedder, self.models.version, self._texts)
+        return _top_positions(self._vectors @ embed_query(self.models.embedder, query), count)
 
     def _reranked(self, query: str, count: int) -> list[int]:
-        size = min(max(3 * count, _MIN_RERANKED), _MAX_RERANKED)
+        """Rank the nearest passages again with a cross-encoder. Any that are wanted beyond those keep their order."""
+        size = min(max(_RERANKED_PER_RESULT * count, _MIN_RERANKED), _MAX_RERANKED)
         nearest = self._nearest(query, max(size, count))
-        scores = encoders.relevance(self.models.reranker, query, [self._texts[i] for i in nearest[:size]])
+        scores = relevance(self.models.reranker, query, [self._texts[i] for i in nearest[:size]])
         reranked = [nearest[place] for place in _top_positions(scores, size)]
         return [*reranked, *nearest[size:]][:count]
 
     def _decomposed(self, query: str, count: int, parts: Sequence[str]) -> list[int]:
         """Let the rankings for the question and for its parts take turns, each giving its best new passage."""
         whole = self._reranked(query, count)
-        parts = (
-            [part for part in parts if terms(part)]
-            or comparison_sides(query)
-            or [next_hop(query, self._texts[whole[0]])]
-        )
-        rankings = [whole, *(self._reranked(part, count) for part in parts[:MAX_PARTS] if part)]
+        # With no parts given, the question is taken for a comparison or else for one that needs two hops.
+        parts = [part for part in parts if terms(part)]
+        if not parts:
+            parts = comparison_sides(query) or [next_hop(query, self._texts[whole[0]])]
+        rankings = [iter(whole)]
+        for part in parts[:MAX_PARTS]:
+            if part:
+                rankings.append(iter(self._reranked(part, count)))
+
         found: dict[int, None] = {}  # an ordered set
-        for ranking in islice(cycle(map(iter, rankings)), len(whole) * len(rankings)):
-            best_new = next((position for position in ranking if position not in found), None)
-            if best_new is not None:
-                found[best_new] = None
+        for _ in range(len(whole)):
+            for ranking in rankings:
+                best_new = next((position for position in ranking if position not in found), None)
+                if best_new is not None:
+                    found[best_new] = None
         return list(found)[:count]
 
     def _bm25(self) -> Bm25Index:
@@ -110,4 +118,5 @@ class Corpus:
 
 
 def _top_positions(scores: NDArray[Any], count: int) -> list[int]:
+    """Return the positions of the highest scores, the best first. Of equal ones, the earlier comes first."""
     return list(map(int, np.argsort(-scores, kind="stable")[:count]))

@@ -16,6 +16,7 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 # A run of capitalised words, such as "Bank of Varn".
 _NAME = r"[A-Z0-9][\w'.&-]*(?: (?:(?:of|the|de) )*[A-Z0-9][\w'.&-]*)*"
 _TWO_NAMES = re.compile(rf"\b({_NAME}),? (?:and|or) (?:the )?({_NAME})")
+_NAME_WITHIN_SENTENCE = re.compile(rf"(?<=[^.] ){_NAME}")
 _MAX_NEW_NAMES = 12
 _MAX_SCANNED_LENGTH = 2_000
 
@@ -45,8 +46,10 @@ def same_answer(one: str, other: str) -> bool:
 
 
 def _answer_words(answer: str) -> list[str]:
+    """Normalize an answer. One made only of articles or punctuation keeps them, or all such would be equal."""
     words = answer.lower().translate(_NO_PUNCTUATION).split()
-    return [word for word in words if word not in ("a", "an", "the")] or words or [answer.strip()]
+    content_words = [word for word in words if word not in ("a", "an", "the")]
+    return content_words or words or [answer.strip()]
 
 
 def comparison_sides(question: str) -> list[str]:
@@ -55,8 +58,13 @@ def comparison_sides(question: str) -> list[str]:
     >>> comparison_sides("Which is older, Port Elling or New Varn?")
     ['Which is older, Port Elling?', 'Which is older, New Varn?']
     """
-    found = _TWO_NAMES.search(question[:_MAX_SCANNED_LENGTH], 1)
-    return [question[: found.start()] + name + question[found.end() :] for name in found.groups()] if found else []
+    # The search starts after the first letter, which is a capital whether or not it begins a name.
+    found = _TWO_NAMES.search(question[:_MAX_SCANNED_LENGTH], pos=1)
+    if not found:
+        return []
+    before = question[: found.start()]
+    after = question[found.end() :]
+    return [before + name + after for name in found.groups()]
 
 
 def next_hop(question: str, passage: str) -> str:
@@ -67,7 +75,8 @@ def next_hop(question: str, passage: str) -> str:
     """
     asked = set(terms(question))
     told = set(terms(passage))
-    names = dict.fromkeys(name.rstrip(".") for name in re.findall(rf"(?<=[^.] ){_NAME}", passage[:_MAX_SCANNED_LENGTH]))
+    found = _NAME_WITHIN_SENTENCE.findall(passage[:_MAX_SCANNED_LENGTH])
+    names = dict.fromkeys(name.rstrip(".") for name in found)  # an ordered set
     new = [name for name in names if not (asked.issuperset(terms(name)) or name.isdigit())]
     unanswered = [term for term in terms(question) if term not in told]
     return " ".join([*unanswered, *new[:_MAX_NEW_NAMES]])
