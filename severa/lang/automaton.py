@@ -41,7 +41,11 @@ class ParseTables:
 
     def _moves(self, state: int) -> dict[str, int]:
         """For each symbol, the state to shift to or, if negative, the complement of the rule to reduce by."""
-        return {symbol: int(move) for move, symbols in self._rows[state].items() for symbol in symbols.split()}
+        moves = {}
+        for move, symbols in self._rows[state].items():
+            for symbol in symbols.split():
+                moves[symbol] = int(move)
+        return moves
 
 
 tables = cache(ParseTables)
@@ -59,6 +63,7 @@ class LalrParser:
         self.build = build
         self.states = [0]
         self.values: list[tuple[Any, Span]] = []
+        """What was built for each symbol on the stack. `states` is one longer, as it also has the initial state."""
 
     def fits(self, terminal: str) -> bool:
         """Whether this terminal can come next. The reductions are tried on a copy of the stack, so nothing changes."""
@@ -89,12 +94,15 @@ class LalrParser:
         return self.values[-1][0]
 
     def _reduce(self, rule: GrammarRule) -> None:
+        """Replace a rule's symbols, which are on top of the stack, by the one that it makes."""
         start = len(self.values) - rule.length
         taken = self.values[start:]
         del self.values[start:], self.states[start + 1 :]
+        # A rule that matched nothing has no place, and must not stretch the span of the one round it.
         places = [span for _, span in taken if span is not NOWHERE] or [NOWHERE]
         span = places[0].to(places[-1]) if len(places) > 1 else places[0]
 
+        # Shape the parts as lark would: drop punctuation, put None for what is absent, and inline the `_` rules.
         parts = _Spliced()
         for i in rule.kept:
             part = None if i is None else taken[i][0]

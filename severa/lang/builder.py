@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 from severa.lang import tree as t
@@ -19,7 +18,11 @@ from severa.lang.types import BOOL, STRING, TUPLE, UNTYPED, Type
 from severa.lang.walk import enforce_limits, join
 
 MAX_TYPE_DEPTH = 40
+# The comparisons that may be chained: ascending, descending, or disjoint.
 _CHAINS = ({"<", "<=", "==", "!="}, {">", ">=", "==", "!="}, {"!!"})
+# How these end the text before a leading `&&` or `||` shows that an operand is missing, and how far back to look.
+_DANGLING_OPERATORS = ("&&", "||", "+", "-", "!=", " ==", " <", " >", " <=", " >=")
+_MAX_LOOKBEHIND = 200
 Attributes = tuple[t.Attribute, ...]
 _Clauses = tuple[tuple[str, t.Clause], ...]
 """Clauses of any kinds, each with its keyword."""
@@ -60,13 +63,17 @@ class _BoundVariable(NamedTuple):
 
 
 def _plain_variables(patterns: Sequence[t.Pattern]) -> tuple[t.Binder, ...]:
+    """The left side of a `:|`, which the grammar reads as patterns so as to share a rule with `:=`."""
+    binders = []
     for pattern in patterns:
         if not isinstance(pattern, t.Binder):
             raise refusal("syntax", "`:|` binds plain variables", pattern.span, "write a name")
-    return tuple(p for p in patterns if isinstance(p, t.Binder))
+        binders.append(pattern)
+    return tuple(binders)
 
 
 def _type(name: str, args: Sequence[Type], span: Span) -> Type:
+    """A type with these arguments, unless that is nested too deeply for the passes that recurse over it."""
     level = list(args)
     for _ in range(MAX_TYPE_DEPTH):
         level = [arg for outer in level for arg in outer.args]
@@ -80,6 +87,7 @@ class ExpressionBuilder:
 
     def __init__(self) -> None:
         self.bracketed: dict[Span, tuple[Type, ...]] = {}
+        """For each type that was written in parentheses, the types between them."""
 
     def build(self, rule: str, span: Span, parts: list[Any]) -> Any:
         """What stands for a rule of this name. The parser calls this at each reduction."""
@@ -92,15 +100,20 @@ class ExpressionBuilder:
     # Types
 
     def named_type(self, span: Span, name: str, args: Sequence[Type] = ()) -> Type:
-        return replace(STRING, span=span) if name == "string" and not args else _type(name, args, span)
+        if name == "string" and not args:
+            return replace(STRING, span=span)
+        return _type(name, args, span)
 
     def tuple_type(self, span: Span, parts: tuple[Type, ...] = ()) -> Type:
         # `(a, b) -> c` takes two arguments and `((a, b)) -> c` one, so `function_type` must see the brackets.
         self.bracketed[span] = parts
-        return replace(parts[0], span=span) if len(parts) == 1 else _type(TUPLE, parts, span)
+        if len(parts) == 1:
+            return replace(parts[0], span=span)
+        return _type(TUPLE, parts, span)
 
     def function_type(self, span: Span, left: Type, arrow: str, right: Type) -> Type:
-        return _type(arrow, (*self.bracketed.get(left.span, (left,)), right), span)
+        params = self.bracketed.get(left.span, (left,))
+        return _type(arrow, (*params, right), span)
 
     # Patterns and bound variables
 
@@ -138,15 +151,16 @@ class ExpressionBuilder:
     # Expressions
 
     def expr(self, span: Span, *parts: Any) -> t.Node:
-        return replace(_group_by_precedence(operands=parts[::2], operators=parts[1::2]), span=span)
+        grouped = _group_by_precedence(operands=parts[::2], operators=parts[1::2])
+        return replace(grouped, span=span)
 
     def operator(self, span: Span, op: TokenText) -> tuple[str, Span]:
         return str(op), span
 
     def bulleted(self, span: Span, bullet: str, operand: t.Expr) -> t.Node:
         # A leading `&&` or `||` means nothing. After another operator, it shows that an operand was left out.
-        before = span.source.text[max(0, span.start - 200) : span.start].rstrip()
-        if before.endswith(("&&", "||", "+", "-", "!=", " ==", " <", " >", " <=", " >=")):
+        before = span.source.text[max(0, span.start - _MAX_LOOKBEHIND) : span.start].rstrip()
+        if before.endswith(_DANGLING_OPERATORS):
             raise refusal("syntax", f"unexpected `{bullet}`", span, "an operand is missing before it")
         return operand
 
@@ -180,19 +194,24 @@ class ExpressionBuilder:
         if body is None and len(domain.binders) > 1:
             help = "add `:: element`; as one argument among several, put the comprehension in parentheses"
             raise refusal("syntax", "a set over several variables must say what it collects", span, help)
-        binder = domain.binders[0]
-        return self.quantified(span, "set", domain, body or t.Name(binder.name, span=binder.span))
+        if body is None:  # `set x | P` is `set x | P :: x`.
+            [binder] = domain.binders
+            body = t.Name(binder.name, span=binder.span)
+        return self.quantified(span, "set", domain, body)
 
     def map_comprehension(self, span: Span, domain: _Domain, first: t.Expr, second: t.Expr | None) -> t.Node:
+        # It is `map k | P :: first := second`, or with no key, `map k | P :: first`.
         key, value = (first, second) if second else (None, first)
         return t.Comprehension("map", domain.binders, domain.range, value, key, domain.attributes, span=span)
 
     def lambda_params(self, span: Span, *params: Any) -> tuple[t.Binder, ...]:
-        return tuple(p if isinstance(p, t.Binder) else self.binder(span, p, None) for p in params)
+        # The one parameter of `x => e` comes as a bare token.
+        return tuple(param if isinstance(param, t.Binder) else self.binder(span, param, None) for param in params)
 
     def lambda_expr(self, span: Span, binders: tuple[t.Binder, ...], *parts: t.Expr) -> t.Node:
-        *requires, body = parts
-        return t.Lambda(binders, join("&&", requires, span) if requires else None, body, span=span)
+        *conditions, body = parts
+        requires = join("&&", conditions, span) if conditions else None
+        return t.Lambda(binders, requires, body, span=span)
 
     def hinted(self, span: Span, hint: t.Stmt, body: t.Expr) -> t.Node:
         return t.Hinted(hint, body, span=span)
@@ -206,7 +225,9 @@ class ExpressionBuilder:
     def apply(self, span: Span, target: t.Expr, type_args: Any, arguments: Sequence[tuple[str, t.Expr]]) -> t.Expr:
         labels = tuple(label for label, _ in arguments)
         args = tuple(value for _, value in arguments)
-        return t.Apply(target, args, type_args or (), labels if any(labels) else (), span=span)
+        if not any(labels):
+            labels = ()
+        return t.Apply(target, args, type_args or (), labels, span=span)
 
     def field_access(self, span: Span, target: t.Expr, name: str) -> t.Node:
         return t.Field(target, name, span=span)
@@ -215,7 +236,9 @@ class ExpressionBuilder:
         return str(name), value
 
     def field_update(self, span: Span, target: t.Expr, *updates: tuple[str, t.Expr]) -> t.Node:
-        return t.FieldUpdate(target, tuple(name for name, _ in updates), tuple(v for _, v in updates), span=span)
+        names = tuple(name for name, _ in updates)
+        values = tuple(value for _, value in updates)
+        return t.FieldUpdate(target, names, values, span=span)
 
     def index(self, span: Span, target: t.Expr, index: t.Expr) -> t.Node:
         return t.Index(target, index, span=span)
@@ -230,7 +253,9 @@ class ExpressionBuilder:
         return t.Name(str(name), span=span)
 
     def parenthesised(self, span: Span, *items: t.Expr) -> t.Node:
-        return replace(items[0], span=span) if len(items) == 1 else t.Display(TUPLE, items, span=span)
+        if len(items) == 1:
+            return replace(items[0], span=span)
+        return t.Display(TUPLE, items, span=span)
 
     def seq_display(self, span: Span, *items: t.Expr) -> t.Node:
         return t.Display("seq", items, span=span)
@@ -254,8 +279,10 @@ class ExpressionBuilder:
         return t.Unary("|", operand, span=span)
 
     def literal(self, span: Span, token: TokenText) -> t.Node:
-        if token.kind in ("TEXT", "CHARACTER"):
-            return t.Literal("string" if token.kind == "TEXT" else "char", text_value(span), span=span)
+        if token.kind == "TEXT":
+            return t.Literal("string", text_value(span), span=span)
+        if token.kind == "CHARACTER":
+            return t.Literal("char", text_value(span), span=span)
         if token.kind == "REAL_NUMBER":
             return t.Literal("real", number_value(span), span=span)
         if token.kind == "INTEGER":
@@ -267,15 +294,19 @@ def _group_by_precedence(operands: Sequence[t.Expr], operators: Sequence[tuple[s
     """The tree for a flat list of operands with an operator between each two. It is cut at the loosest operators."""
     if not operators:
         return operands[0]
+
+    # Operator `i` stands between operands `i` and `i + 1`. What lies between two cuts has only tighter operators.
     level = min(LEVEL[op] for op, _ in operators)
     cuts = [i for i, (op, _) in enumerate(operators) if LEVEL[op] == level]
-    parts = [
-        _group_by_precedence(operands[a + 1 : b + 1], operators[a + 1 : b])
-        for a, b in pairwise([-1, *cuts, len(operators)])
-    ]
+    parts = []
+    start = 0
+    for end in [*cuts, len(operators)]:
+        parts.append(_group_by_precedence(operands[start : end + 1], operators[start:end]))
+        start = end + 1
     ops = [operators[i][0] for i in cuts]
     span = parts[0].span.to(parts[-1].span)
 
+    # Now join the parts. Comparisons chain, and Dafny lets neither `&&` mix with `||` nor `==>` with `<==`.
     if ops[0] in COMPARISONS and len(ops) > 1:
         one_direction = any(set(ops) <= allowed for allowed in _CHAINS)
         if not one_direction or ops.count("!=") > 1:
@@ -312,8 +343,10 @@ def _required_body(block: t.Block | None, span: Span) -> t.Block:
 
 
 def _no_attributes(attributes: Attributes) -> None:
+    """Refuse attributes where the grammar reads them only so that the message can name them."""
     if attributes:
-        raise refusal("attribute", f"`{{:{attributes[0].name}}}` is not allowed here", attributes[0].span, "remove it")
+        first = attributes[0]
+        raise refusal("attribute", f"`{{:{first.name}}}` is not allowed here", first.span, "remove it")
 
 
 class DeclarationBuilder(ExpressionBuilder):
@@ -337,7 +370,8 @@ class DeclarationBuilder(ExpressionBuilder):
         return t.Constructor(str(name), fields, attributes=attributes, span=name.span)
 
     def param(self, span: Span, attributes: Attributes, ghost: str, name: Any, type: Type, default: Any) -> t.Node:
-        return t.Binder(str(name or ""), type, bool(ghost), default, attributes=attributes, span=span)
+        name = str(name or "")  # A field may have none.
+        return t.Binder(name, type, ghost=bool(ghost), default=default, attributes=attributes, span=span)
 
     field = param
 
@@ -357,22 +391,43 @@ class DeclarationBuilder(ExpressionBuilder):
         if result:
             kind = "function"  # A predicate with a result written out is printed back as a function.
         requires, ensures, decreases = _clauses_by_kind(clauses, "requires", "ensures", "decreases")
-        function = t.Function("", params, results, requires, ensures, decreases, bool(ghost), body, kind)
-        return replace(function, **self._head(attributes, name, generics))
+        return t.Function(
+            **self._head(attributes, name, generics),
+            params=params,
+            results=results,
+            requires=requires,
+            ensures=ensures,
+            decreases=decreases,
+            ghost=bool(ghost),
+            body=body,
+            kind=kind,
+        )
 
     def method(self, span: Span, kind: str, *parts: Any) -> t.Node:
         attributes, name, generics, params, results, clauses, body = parts
         requires, ensures, decreases = _clauses_by_kind(clauses, "requires", "ensures", "decreases")
-        method = t.Method("", params, results or (), requires, ensures, decreases, kind == "lemma", body)
-        return replace(method, **self._head(attributes, name, generics))
+        return t.Method(
+            **self._head(attributes, name, generics),
+            params=params,
+            results=results or (),
+            requires=requires,
+            ensures=ensures,
+            decreases=decreases,
+            ghost=kind == "lemma",
+            body=body,
+        )
 
     def result(self, span: Span, *parts: Any) -> t.Node:
-        return t.Binder(str(parts[0]) if len(parts) == 2 else "", parts[-1], span=span)
+        # It is `(name: type)`, or only a type.
+        name = str(parts[0]) if len(parts) == 2 else ""
+        return t.Binder(name, parts[-1], span=span)
 
     def type_param(self, span: Span, variance: str, name: TokenText, *traits: str) -> t.Node:
-        return t.TypeParameter(str(name), tuple(dict.fromkeys(traits)), variance, span=name.span)
+        distinct_traits = tuple(dict.fromkeys(traits))
+        return t.TypeParameter(str(name), distinct_traits, variance, span=name.span)
 
     def attribute(self, span: Span, name: TokenText, *args: t.Expr) -> t.Node:
+        # No walk enters an attribute, so the limits on its declaration would miss these.
         for arg in args:
             enforce_limits(arg)
         return t.Attribute(str(name), args, span=span)
@@ -400,14 +455,16 @@ class DeclarationBuilder(ExpressionBuilder):
         return t.Choose(binders, condition, declares=True, span=span)
 
     def assign(self, span: Span, names: Sequence[TokenText], values: tuple[t.Expr, ...]) -> t.Node:
-        return t.Assign(tuple(self.name(name.span, name) for name in names), values, span=span)
+        targets = tuple(self.name(name.span, name) for name in names)
+        return t.Assign(targets, values, span=span)
 
     def assign_such_that(self, span: Span, names: Sequence[TokenText], condition: t.Expr) -> t.Node:
         binders = tuple(t.Binder(str(name), span=name.span) for name in names)
         return t.Choose(binders, condition, declares=False, span=span)
 
     def perform(self, span: Span, name: TokenText, type_args: Any, arguments: Any) -> t.Node:
-        return t.Perform(self.apply(span, self.name(name.span, name), type_args, arguments), span=span)
+        call = self.apply(span, self.name(name.span, name), type_args, arguments)
+        return t.Perform(call, span=span)
 
     def if_statement(self, span: Span, condition: t.Expr, then: t.Block, otherwise: t.Block | t.If | None) -> t.Node:
         if isinstance(otherwise, t.If):
@@ -427,7 +484,8 @@ class DeclarationBuilder(ExpressionBuilder):
     def for_loop(self, span: Span, binder: t.Binder, start: t.Expr, direction: str, *parts: Any) -> t.Node:
         stop, clauses, body = parts
         [invariants] = _clauses_by_kind(clauses, "invariant")
-        return t.For(binder, start, stop, direction == "downto", invariants, _required_body(body, span), span=span)
+        downward = direction == "downto"
+        return t.For(binder, start, stop, downward, invariants, _required_body(body, span), span=span)
 
     def labelled(self, span: Span, name: TokenText, statement: t.Stmt) -> t.Node:
         if isinstance(statement, t.While | t.For | t.Block) and not statement.label:
@@ -442,7 +500,8 @@ class DeclarationBuilder(ExpressionBuilder):
 
     def forall_statement(self, span: Span, domain: _Domain, clauses: _Clauses, body: t.Block | None) -> t.Node:
         [ensures] = _clauses_by_kind(clauses, "ensures")
-        return t.Forall(domain.binders, domain.range, ensures, _required_body(body, span), domain.attributes, span=span)
+        body = _required_body(body, span)
+        return t.Forall(domain.binders, domain.range, ensures, body, domain.attributes, span=span)
 
     def assertion(self, span: Span, attributes: Attributes, condition: t.Expr, proof: Any = None) -> t.Node:
         _no_attributes(attributes)
@@ -453,7 +512,8 @@ class DeclarationBuilder(ExpressionBuilder):
         lines = parts[::2]
         steps = parts[1:-1:2]
         ops = tuple(op or default_op or "==" for op, _ in steps)
-        return t.Calc(lines, ops, tuple(hint for _, hint in steps), span=span)
+        hints = tuple(hint for _, hint in steps)
+        return t.Calc(lines, ops, hints, span=span)
 
     def calc_step(self, span: Span, op: str | None, *hints: t.Stmt) -> tuple[str | None, t.Block]:
         if len(hints) == 1 and isinstance(hints[0], t.Block):

@@ -121,10 +121,15 @@ class ExpressionChecker(TypeInference, ABC):
         items = self.infer_all(e.items)
         if e.kind == TUPLE:
             args = [self.joined(item) for item in items]
+        elif e.kind == "map":
+            args = [self._element_type(items[::2]), self._element_type(items[1::2])]
         else:
-            columns = [items[::2], items[1::2]] if e.kind == "map" else [items]
-            args = [self.joined(*column) if column else self.unknown(may_be_nat=True) for column in columns]
+            args = [self._element_type(items)]
         return replace(e, items=items, type=Type(e.kind, tuple(args)))
+
+    def _element_type(self, elements: Sequence[t.Expr]) -> Type:
+        """The type that a collection's elements share. That of an empty one is left to be found from its use."""
+        return self.joined(*elements) if elements else self.unknown(may_be_nat=True)
 
     def _tabulate(self, e: t.Tabulate) -> t.Expr:
         function = e.function
@@ -168,6 +173,7 @@ class ExpressionChecker(TypeInference, ABC):
     # Names and calls
 
     def _variable(self, e: t.Name) -> t.Expr | None:
+        """The variable of this name, or None if there is none in scope."""
         found = self.lookup(e.name)
         return replace(e, name=found.binder.name, type=found.binder.type) if found else None
 
@@ -212,6 +218,7 @@ class ExpressionChecker(TypeInference, ABC):
         return replace(e, type=self.no_such_name(e.name, e.span))
 
     def _function(self, function: t.Function, name: t.Name, call: t.Apply | None) -> t.Expr:
+        """A use of a declared function: a constant's value, a call, or with no `call`, the function as a value."""
         if function.kind == "const":
             return t.FunctionCall(name.name, (), constant=True, type=self.constant_type(function), span=name.span)
         instance = self.instantiate(function, call or t.Apply(name, (), span=name.span))
@@ -226,6 +233,7 @@ class ExpressionChecker(TypeInference, ABC):
         return t.FunctionCall(name.name, args, type_args, instance, type=result, span=call.span)
 
     def _construct(self, datatype: str, name: str, call: t.Apply) -> t.Expr:
+        """A datatype value. A constructor with no parentheses comes as a `call` with no arguments."""
         if call.type_args:
             help = "declare the variable's type"
             self.report("unsupported", "a constructor takes no type arguments", call.span, help)
@@ -248,6 +256,7 @@ class ExpressionChecker(TypeInference, ABC):
     ) -> tuple[t.Expr, ...]:
         """Check a call's arguments, named or not, and return them in the order of the parameters."""
         labels = call.labels or [""] * len(call.args)
+        # An argument with no label goes to the parameter at its position.
         given = {label or param.name: arg for label, param, arg in zip(labels, params, call.args, strict=False)}
         if len(call.args) != len(params) or given.keys() != {p.name for p in params}:
             signature = ", ".join(f"{p.name}: {self.describe(p.type)[1:-1]}" for p in params)
@@ -255,7 +264,10 @@ class ExpressionChecker(TypeInference, ABC):
             return self.infer_all(call.args)
         args = [self.infer(given[param.name]) for param in params]
         # In `Cons(n, rest)` it is `rest` that tells whether the elements are `nat`, so a bare `T` is settled last.
-        for param, arg in sorted(zip(params, args, strict=True), key=lambda pair: not pair[0].type.args):
+        pairs = list(zip(params, args, strict=True))
+        compound = [(param, arg) for param, arg in pairs if param.type.args]
+        bare = [(param, arg) for param, arg in pairs if not param.type.args]
+        for param, arg in compound + bare:
             self.demand(arg, param.type.substitute(bindings))
             if param.type == NAT and isinstance(arg, t.Name):
                 self.passed_as_nat.add(arg.name)
@@ -266,9 +278,8 @@ class ExpressionChecker(TypeInference, ABC):
         target = self.infer(e.target)
         args = self.infer_all(e.args)
         if e.labels or e.type_args:
-            self.report(
-                "arguments", "a function value takes plain arguments only", e.span, "remove the names and types"
-            )
+            help = "remove the names and types"
+            self.report("arguments", "a function value takes plain arguments only", e.span, help)
         params = [self.unknown(may_be_nat=True) for _ in args]
         result = self.unknown(may_be_nat=True)
         if self.unify(target.type, Type("->", (*params, result))):
@@ -292,10 +303,13 @@ class ExpressionChecker(TypeInference, ABC):
             self._require_kind(operand, COLLECTIONS, "size (`|x|`)")
             type = INT
         else:
-            type = Type("multiset", (self.unknown(may_be_nat=True),))
-            self._require_kind(
-                operand, ("seq", "set"), "`multiset`", lambda of: self.unify(of.args[0], type.args[0], nested=True)
-            )
+            element = self.unknown(may_be_nat=True)
+            type = Type("multiset", (element,))
+
+            def share_element_type(collection: Type) -> None:
+                self.unify(collection.args[0], element, nested=True)
+
+            self._require_kind(operand, ("seq", "set"), "`multiset`", share_element_type)
         return replace(e, operand=operand, type=type)
 
     def operate(self, op: str, left: t.Expr, right: t.Expr, span: Span) -> Type:
@@ -313,12 +327,20 @@ class ExpressionChecker(TypeInference, ABC):
         may_be_map = left_kind.name == "map" or (is_unknown(left_kind) and self.head(right.type).name == "set")
         if op == "-" and may_be_map:
             # A map less a set of keys is the one operation whose operands differ in type.
-            self.once_known(left, lambda of: self.demand(right, Type("set", of.args[:1]) if of.name == "map" else of))
+            self.once_known(left, lambda of: self._subtrahend(right, of))
             return left.type
         type = self.joined(left, right)
         return type if op in ("+", "-", "*", "/", "%") else BOOL
 
+    def _subtrahend(self, right: t.Expr, left_type: Type) -> None:
+        """Check the right side of a `-`, once the type of the left is known."""
+        if left_type.name == "map":
+            self.demand(right, Type("set", left_type.args[:1]))
+        else:
+            self.demand(right, left_type)
+
     def _member(self, element: t.Expr, collection: Type) -> None:
+        """Check the left side of an `in`, once the type of the right is known."""
         if collection.name == "seq" and self.known(element.type) == collection:
             help = "`in` finds one element; for a substring or a run, use `Contains` from contracts/text.dfy"
             self.report("type", f"expected an element of {self.describe(collection)}", element.span, help)
@@ -364,6 +386,8 @@ class ExpressionChecker(TypeInference, ABC):
                 assert_never(e)
 
     def _indexing(self, e: t.Index | t.Update) -> t.Expr:
+        """Check `c[i]` or `c[i := v]`, whose parts are inferred, once the type of `c` is known."""
+
         def check(of: Type) -> None:
             self.demand(e.index, INT if of.name == "seq" else of.args[0])
             element = NAT if of.name == "multiset" else of.args[-1]
@@ -394,7 +418,8 @@ class ExpressionChecker(TypeInference, ABC):
         elif of == REAL:
             members = {"Floor": INT}
         for constructor in self.program.constructors(of).values():
-            members |= {f"{constructor.name}?": BOOL, **{f.name: f.type for f in constructor.fields}}
+            members[f"{constructor.name}?"] = BOOL
+            members |= {field.name: field.type for field in constructor.fields}
         if name in members:
             return members[name]
         otherwise = "for its size, write `|x|`" if of.name in COLLECTIONS else "check the declaration of its type"
@@ -402,14 +427,19 @@ class ExpressionChecker(TypeInference, ABC):
         return self.report("unknown-name", f"{self.describe(of)} has no `{name}`", span, help)
 
     def _field_update(self, of: Type, e: t.FieldUpdate) -> None:
-        owners = [{f.name for f in c.fields} for c in self.program.constructors(of).values()]
+        """Check `d.(f := v, ...)`, once `d` is known to have the type `of`."""
+        field_sets = []
+        for constructor in self.program.constructors(of).values():
+            field_sets.append({field.name for field in constructor.fields})
         if of.name == TUPLE:
-            owners.append({str(i) for i in range(len(of.args))})
-        before = len(self.errors)
+            field_sets.append({str(i) for i in range(len(of.args))})
+
+        errors_before = len(self.errors)
         for name, value in zip(e.names, e.values, strict=True):
             self.demand(value, self._field(of, name, e.span))
-        together = len(set(e.names)) == len(e.names) and any(set(e.names) <= fields for fields in owners)
-        if not together and len(self.errors) == before:
+        updated = set(e.names)
+        together = len(updated) == len(e.names) and any(updated <= fields for fields in field_sets)
+        if not together and len(self.errors) == errors_before:
             self.report("type", "these are not distinct fields of one constructor", e.span, "update one at a time")
 
     # Expressions that bind variables
@@ -420,7 +450,8 @@ class ExpressionChecker(TypeInference, ABC):
             message = f"{len(patterns)} on the left, but {len(values)} on the right"
             self.report("arguments", message, patterns[0].span, "give one value for each variable")
             values = [placeholder(self.unknown()) for _ in patterns]
-        return tuple(check_binding(self, p, value, fixed) for p, value in zip(patterns, values, strict=True))
+        pairs = zip(patterns, values, strict=True)
+        return tuple(check_binding(self, pattern, value, fixed) for pattern, value in pairs)
 
     def _let(self, e: t.Let) -> t.Expr:
         values = self.infer_all(e.values)
@@ -441,7 +472,8 @@ class ExpressionChecker(TypeInference, ABC):
             binders = self.bind(e.binders)
             requires = self.optional(e.requires, BOOL)
             body = self.infer(e.body)
-        type = Type("-->" if requires else "->", (*(b.type for b in binders), self.joined(body)))
+        params = [binder.type for binder in binders]
+        type = Type("-->" if requires else "->", (*params, self.joined(body)))
         return replace(e, binders=binders, requires=requires, body=body, type=type)
 
     def _comprehension(self, e: t.Comprehension) -> t.Expr:

@@ -13,6 +13,8 @@ from severa.lang.source import suggestion
 from severa.lang.types import BOOL, STRING, TUPLE, UNTYPED, Type
 
 _WILDCARD = t.Binder("_")
+# How like a constructor's name, from 0 to 1, a capitalised variable must be to be taken for a misspelling of it.
+_LOOKALIKE_SIMILARITY = 0.75
 _Row = tuple[t.Pattern, ...]
 """Patterns for several values at once, as the parts of a constructor are."""
 
@@ -53,15 +55,15 @@ def check_cases(
     return tuple(checked)
 
 
-def _check_pattern(checker: TypeInference, p: t.Pattern, type: Type, fixed: str) -> t.Pattern:
+def _check_pattern(checker: TypeInference, pattern: t.Pattern, type: Type, fixed: str) -> t.Pattern:
     """Check a pattern against the type of what it takes apart, and declare its variables."""
     checker.run_deferred()
-    if isinstance(p, t.Literal):
-        p = replace(p, type=literal_type(p))
-        checker.demand(p, type)
-        return p
+    if isinstance(pattern, t.Literal):
+        pattern = replace(pattern, type=literal_type(pattern))
+        checker.demand(pattern, type)
+        return pattern
 
-    owners = checker.program.owners.get(p.name, [])
+    owners = checker.program.owners.get(pattern.name, [])
     if is_unknown(checker.head(type)) and len(owners) == 1:
         # The constructor tells what the type is.
         params = checker.program.datatypes[owners[0]].type_params
@@ -69,38 +71,48 @@ def _check_pattern(checker: TypeInference, p: t.Pattern, type: Type, fixed: str)
     type = checker.known(type)
     constructors = checker.program.constructors(type)
 
-    if isinstance(p, t.Binder):
-        if p.type != UNTYPED:  # Rule 8: Dafny would believe the type.
-            checker.report("typed-pattern", "a variable in a pattern cannot have a type", p.span, "remove the type")
-        if p.name not in constructors:
-            _refuse_lookalike(checker, p, list(constructors), untyped=is_unknown(type))
-            return checker.declare(p, type, fixed)
-        p = t.Shape(p.name, (), span=p.span)
+    if isinstance(pattern, t.Binder):
+        if pattern.type != UNTYPED:  # Rule 8: Dafny would believe the type.
+            message = "a variable in a pattern cannot have a type"
+            checker.report("typed-pattern", message, pattern.span, "remove the type")
+        if pattern.name not in constructors:
+            _refuse_lookalike(checker, pattern, list(constructors), untyped=is_unknown(type))
+            return checker.declare(pattern, type, fixed)
+        # The parser cannot tell a constructor with no fields from a variable.
+        pattern = t.Shape(pattern.name, (), span=pattern.span)
 
-    part_types = [checker.unknown(may_be_nat=True) for _ in p.parts]
-    if p.name == TUPLE:
-        checker.demand(placeholder(Type(TUPLE, tuple(part_types)), p.span), type)
-    elif p.name not in constructors:
-        help = suggestion(p.name, constructors, "match on a datatype value whose type is declared")
-        checker.report("unknown-name", f"{checker.describe(type)} has no constructor `{p.name}`", p.span, help)
-    elif len(fields := constructors[p.name].fields) != len(p.parts):
-        help = f"write `{p.name}({', '.join('_' for _ in fields)})`"
-        checker.report("pattern", f"`{p.name}` has {len(fields)} fields, not {len(p.parts)}", p.span, help)
+    # After an error the parts are still checked, against unknown types, so that their variables are declared.
+    part_types = [checker.unknown(may_be_nat=True) for _ in pattern.parts]
+    if pattern.name == TUPLE:
+        checker.demand(placeholder(Type(TUPLE, tuple(part_types)), pattern.span), type)
+    elif pattern.name not in constructors:
+        help = suggestion(pattern.name, constructors, "match on a datatype value whose type is declared")
+        message = f"{checker.describe(type)} has no constructor `{pattern.name}`"
+        checker.report("unknown-name", message, pattern.span, help)
     else:
-        part_types = [f.type for f in fields]
-    parts = [_check_pattern(checker, part, of, fixed) for part, of in zip(p.parts, part_types, strict=True)]
-    return replace(p, type=type, parts=tuple(parts))
+        fields = constructors[pattern.name].fields
+        if len(fields) == len(pattern.parts):
+            part_types = [field.type for field in fields]
+        else:
+            message = f"`{pattern.name}` has {len(fields)} fields, not {len(pattern.parts)}"
+            wildcards = ", ".join("_" for _ in fields)
+            checker.report("pattern", message, pattern.span, f"write `{pattern.name}({wildcards})`")
+    parts = [_check_pattern(checker, part, of, fixed) for part, of in zip(pattern.parts, part_types, strict=True)]
+    return replace(pattern, type=type, parts=tuple(parts))
 
 
-def _refuse_lookalike(checker: TypeInference, p: t.Binder, constructors: list[str], untyped: bool) -> None:
+def _refuse_lookalike(checker: TypeInference, binder: t.Binder, constructors: list[str], untyped: bool) -> None:
     """Refuse a variable that its author took for something to compare with: it would match everything."""
-    routine = checker.program.routines.get(p.name)
+    routine = checker.program.routines.get(binder.name)
     if isinstance(routine, t.Function) and routine.kind == "const":
-        checker.report("pattern", "a `const` cannot be a pattern", p.span, "write its value, or compare with `if`")
-    elif untyped and p.name in checker.program.owners:
-        checker.report("type", "cannot tell what type this matches", p.span, "declare the type of the value")
-    elif p.name[0].isupper() and (close := difflib.get_close_matches(p.name, constructors, n=1, cutoff=0.75)):
-        checker.report("unknown-name", f"no constructor is called `{p.name}`", p.span, f"did you mean `{close[0]}`?")
+        checker.report("pattern", "a `const` cannot be a pattern", binder.span, "write its value, or compare with `if`")
+    elif untyped and binder.name in checker.program.owners:
+        checker.report("type", "cannot tell what type this matches", binder.span, "declare the type of the value")
+    elif binder.name[0].isupper():
+        close = difflib.get_close_matches(binder.name, constructors, n=1, cutoff=_LOOKALIKE_SIMILARITY)
+        if close:
+            help = f"did you mean `{close[0]}`?"
+            checker.report("unknown-name", f"no constructor is called `{binder.name}`", binder.span, help)
 
 
 def _head(p: t.Pattern) -> object:
@@ -117,11 +129,15 @@ def _head(p: t.Pattern) -> object:
 
 
 def _useful(checker: TypeInference, rows: Sequence[_Row], row: _Row) -> bool:
-    """Whether some values match `row` and none of `rows` (Maranget's usefulness)."""
+    """Whether some values match `row` and none of `rows`.
+
+    This is the usefulness algorithm of Maranget's "Warnings for pattern matching". It goes one column at a time, and
+    tries each constructor or literal that a value could have there.
+    """
     if not rows:
         return True
     if any(all(isinstance(p, t.Binder) for p in other) for other in rows):
-        return False
+        return False  # An earlier row matches everything, as any does once no columns are left.
 
     first = row[0]
     if isinstance(first, t.Binder):

@@ -43,7 +43,10 @@ class StatementChecker(ExpressionChecker):
     def block(self, block: t.Block) -> t.Block:
         """Check a block's statements in a scope of their own."""
         with self.scope():
-            return replace(block, statements=tuple([new for s in block.statements for new in self.statement(s)]))
+            statements: list[t.Stmt] = []
+            for s in block.statements:
+                statements += self.statement(s)
+            return replace(block, statements=tuple(statements))
 
     def statement(self, s: t.Stmt) -> list[t.Stmt]:
         """Check a written statement. It may become several, or none if it has an error."""
@@ -105,6 +108,7 @@ class StatementChecker(ExpressionChecker):
         return [self._assign(targets, s.values, s.span), t.Return(span=s.span)]
 
     def _perform(self, s: t.Perform) -> list[t.Stmt]:
+        """A call as a statement. It is an assignment to no variables."""
         if self._method_called([s.call]):
             return [self._assign((), [s.call], s.span)]
         errors_before = len(self.errors)
@@ -147,6 +151,7 @@ class StatementChecker(ExpressionChecker):
         self.targets = outer
 
     def _jump(self, s: t.Jump) -> t.Stmt:
+        """A `break` or `continue`, with the unique label of what it leaves. Only `break` can leave a block."""
         for target in reversed(self.targets):
             is_meant = target.written == s.label if s.label else target.is_loop
             if is_meant and (target.is_loop or s.kind == "break"):
@@ -161,7 +166,10 @@ class StatementChecker(ExpressionChecker):
         """
         saved = self.scopes, self.results, self.targets
         why = "it is declared outside this proof"
-        self.scopes = [{name: ScopedVariable(v.binder, why) for name, v in scope.items()} for scope in self.scopes]
+        read_only = []
+        for scope in self.scopes:
+            read_only.append({name: ScopedVariable(outer.binder, fixed=why) for name, outer in scope.items()})
+        self.scopes = read_only
         self.results = None
         self.targets = ()
         block = self.block(block)
@@ -169,6 +177,7 @@ class StatementChecker(ExpressionChecker):
         return block
 
     def _assignable(self, name: t.Name) -> t.Name:
+        """The variable on the left of an assignment, under its unique name."""
         found = self.lookup(name.name)
         if found is None and name.name in self.program.global_names:
             type = self.report("assignment", f"`{name.name}` is not a variable", name.span, "use `var`")
@@ -198,6 +207,7 @@ class StatementChecker(ExpressionChecker):
         return t.Invoke((), method.name, args, type_args, instance, span=span), returned
 
     def _assign(self, targets: tuple[t.Name, ...], values: Sequence[t.Expr], span: Span) -> t.Stmt:
+        """An assignment of expressions, or a call of a method that assigns its results."""
         invoke = None
         if called := self._method_called(values):
             invoke, values = self._invoke(*called, span)
@@ -214,6 +224,7 @@ class StatementChecker(ExpressionChecker):
         return replace(invoke, targets=targets) if invoke else t.Assign(targets, tuple(values), span=span)
 
     def _declare(self, s: t.Declare) -> list[t.Stmt]:
+        """A `var` statement, whose values may be absent, expressions, or one call of a method."""
         called = self._method_called(s.values)
         if (called or not s.values) and not all(isinstance(p, t.Binder) for p in s.patterns):
             self.report("pattern", "a pattern takes an expression apart", s.span, "assign to a plain variable first")
@@ -227,8 +238,9 @@ class StatementChecker(ExpressionChecker):
         method, call = called
         invoke, returned = self._invoke(method, call, s.span)
         binders = [p for p in self.bindings(s.patterns, returned, fixed="") if isinstance(p, t.Binder)]
-        declarations = [
-            t.Declare((binder,), ghost=s.ghost or method.ghost or result.ghost, span=s.span)
-            for binder, result in zip(binders, method.results, strict=False)
-        ]
-        return [*declarations, replace(invoke, targets=tuple(map(variable, binders)))]
+        statements: list[t.Stmt] = []
+        for binder, result in zip(binders, method.results, strict=False):
+            ghost = s.ghost or method.ghost or result.ghost
+            statements.append(t.Declare((binder,), ghost=ghost, span=s.span))
+        statements.append(replace(invoke, targets=tuple(map(variable, binders))))
+        return statements

@@ -14,7 +14,7 @@ from severa.lang.parser import parse
 from severa.lang.program import Program, fields_of
 from severa.lang.source import Diagnostic, Source, SourceError, Span, refusal
 from severa.lang.types import ARROWS, COLLECTIONS, INT, TUPLE, UNTYPED, Generic, Type
-from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, walk, within_limits
+from severa.lang.walk import MAX_CORE_DEPTH, MAX_CORE_NODES, enforce_limits, walk, within_limits
 
 
 def check(declarations: Sequence[t.Declaration]) -> Program:
@@ -63,6 +63,7 @@ def _check_ghost_code(program: Program, errors: list[Diagnostic]) -> None:
 
 def check_expression(program: Program, text: str, variables: Mapping[str, Type], wanted: Type = UNTYPED) -> t.Expr:
     """The core form of one expression over these variables. It may use ghost functions."""
+    # The parser reads only declarations, so the text is made the value of a constant.
     source = Source("<expression>", f"const e :=\n{text}")
     match parse(source):
         case [t.Function(body=t.Expr() as written)]:
@@ -70,10 +71,14 @@ def check_expression(program: Program, text: str, variables: Mapping[str, Type],
         case _:
             raise refusal("syntax", "expected one expression", Span(source, 0, len(source.text)), "remove the rest")
     errors: list[Diagnostic] = []
-    checker = _Checker(program, t.Lambda(tuple(map(t.Binder, variables)), None, written), errors)
+    # The lambda only shows the checker which names are taken.
+    with_variables = t.Lambda(tuple(map(t.Binder, variables)), requires=None, body=written)
+    checker = _Checker(program, with_variables, errors)
     for name, type in variables.items():
         checker.declare(t.Binder(name), type)
-    typed = checker.finish(checker.expect(written, checker.unknown() if wanted == UNTYPED else wanted))
+    if wanted == UNTYPED:
+        wanted = checker.unknown()
+    typed = checker.finish(checker.expect(written, wanted))
     if errors:
         raise SourceError(errors)
     return desugar(program, typed, checker.names)
@@ -92,6 +97,7 @@ def _duplicates(nodes: Sequence[t.Declaration | t.Constructor | t.Binder | t.Typ
 
 
 def _enter_names(program: Program, errors: list[Diagnostic]) -> None:
+    """Put each declaration into the program's table for its kind, and refuse names that clash."""
     for d in map(t.concrete, program.written):
         match d:
             case t.Datatype():
@@ -110,9 +116,10 @@ def _enter_names(program: Program, errors: list[Diagnostic]) -> None:
     errors += _duplicates([d for d in program.written if not isinstance(d, t.Routine)])
     for declaration in program.written:
         errors += _duplicates(declaration.type_params)
-        for p in declaration.type_params:
-            if p.name in program.datatypes or p.name in program.synonyms:
-                errors.append(Diagnostic("duplicate", f"`{p.name}` is already a type", p.span, "rename the parameter"))
+        for param in declaration.type_params:
+            if param.name in program.datatypes or param.name in program.synonyms:
+                message = f"`{param.name}` is already a type"
+                errors.append(Diagnostic("duplicate", message, param.span, "rename the parameter"))
 
 
 def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnostic]:
@@ -131,6 +138,7 @@ def _function_values(program: Program, routine: t.Routine) -> Iterator[Diagnosti
 
 
 def _is_generic_value(program: Program, e: t.Expr) -> bool:
+    """Whether this is a function with type parameters that is passed as a value."""
     return isinstance(e, t.FunctionValue) and bool(program.routines[e.name].type_params)
 
 
@@ -142,43 +150,56 @@ class _Checker(StatementChecker):
 
     def _formals(self, binders: Sequence[t.Binder]) -> tuple[t.Binder, ...]:
         """Parameters, results or fields, with their types resolved."""
-        for b in binders:
-            if b.default:
+        for binder in binders:
+            if binder.default:
                 help = "pass the value each time"
-                self.report("unsupported", "default values are not supported", b.default.span, help)
-        return tuple(b if b.type == UNTYPED else replace(b, type=self.resolve(b.type)) for b in binders)
+                self.report("unsupported", "default values are not supported", binder.default.span, help)
+        resolved = []
+        for binder in binders:
+            if binder.type != UNTYPED:  # The result of a `const` may have no type yet.
+                binder = replace(binder, type=self.resolve(binder.type))
+            resolved.append(binder)
+        return tuple(resolved)
 
     def datatype(self, datatype: t.Datatype) -> t.Datatype:
         """The datatype with its fields named and their types resolved."""
         constructors = []
-        types: dict[str, Type] = {}
+        types: dict[str, Type] = {}  # Constructors may share a field, if they give it the same type.
         for constructor in datatype.constructors:
             self.errors += _duplicates(constructor.fields)
-            fields = [
-                replace(f, name=f.name or self.names.fresh(f"field{i}")) for i, f in enumerate(constructor.fields)
-            ]
+            fields = []
+            for i, field in enumerate(constructor.fields):
+                fields.append(replace(field, name=field.name or self.names.fresh(f"field{i}")))
             constructors.append(replace(constructor, fields=self._formals(fields)))
-            for f in constructors[-1].fields:
-                if f.ghost:
-                    self.report("unsupported", "ghost fields are not supported", f.span, "remove `ghost`")
-                if f.name.endswith("?"):
-                    self.report("name", "a field's name cannot end in `?`", f.span, "rename it")
-                if types.setdefault(f.name, f.type) != f.type and not self.failed:
-                    self.report("type", f"`{f.name}` has another type in an earlier constructor", f.span, "rename one")
+            for field in constructors[-1].fields:
+                if field.ghost:
+                    self.report("unsupported", "ghost fields are not supported", field.span, "remove `ghost`")
+                if field.name.endswith("?"):
+                    self.report("name", "a field's name cannot end in `?`", field.span, "rename it")
+                if types.setdefault(field.name, field.type) != field.type and not self.failed:
+                    message = f"`{field.name}` has another type in an earlier constructor"
+                    self.report("type", message, field.span, "rename one")
         return replace(datatype, constructors=tuple(constructors))
 
-    def signature(self, d: t.Synonym | t.Routine) -> None:
+    def signature(self, declaration: t.Synonym | t.Routine) -> None:
         """Resolve the types of a routine's signature in the program's table, or check what a synonym stands for."""
-        if isinstance(d, t.Synonym):
-            self.resolve(Type(d.name, tuple(Generic(p.name) for p in d.type_params), d.span))
+        name = declaration.name
+        if isinstance(declaration, t.Synonym):
+            generics = tuple(Generic(param.name) for param in declaration.type_params)
+            self.resolve(Type(name, generics, declaration.span))
             return
-        self.errors += _duplicates([*d.params, *d.results])
-        for b in (*d.params, *d.results):
-            if d.ghost and b.ghost:
-                self.report("ghost", f"all of `{d.name}` is ghost already", b.span, "remove this `ghost`")
-        self.program.routines[d.name] = replace(d, params=self._formals(d.params), results=self._formals(d.results))
+
+        formals = [*declaration.params, *declaration.results]
+        self.errors += _duplicates(formals)
+        for binder in formals:
+            if declaration.ghost and binder.ghost:
+                self.report("ghost", f"all of `{name}` is ghost already", binder.span, "remove this `ghost`")
+        params = self._formals(declaration.params)
+        results = self._formals(declaration.results)
+        self.program.routines[name] = replace(declaration, params=params, results=results)
 
     def constant_type(self, constant: t.Function) -> Type:
+        """A function's or a constant's result type. One that is not written is inferred, and kept in the table."""
         [result] = constant.results
         if result.type != UNTYPED:
             return result.type
@@ -194,35 +215,35 @@ class _Checker(StatementChecker):
 
     def routine(self, name: str) -> t.Routine:
         """The core form of a routine whose signature has been checked."""
-        d = t.concrete(self.program.routines[name])
-        for param in d.params:
+        routine = t.concrete(self.program.routines[name])
+        for param in routine.params:
             self.declare(param, param.type, fixed="it is a parameter")
-        requires = self.clauses(d.requires)
-        decreases = self.infer_all(d.decreases)
-        match d:
+        requires = self.clauses(routine.requires)
+        decreases = self.infer_all(routine.decreases)
+        match routine:
             case t.Function():
-                type = self.constant_type(d)
-                [result] = d.results
+                type = self.constant_type(routine)
+                [result] = routine.results
                 with self.scope():  # Only its `ensures` can name a function's result.
-                    result = self.declare(replace(result, name=result.name or self.names.fresh("result")), type)
-                    ensures = self.clauses(d.ensures)
-                d = replace(d, results=(result,), body=self.optional(d.body, type))
+                    named = replace(result, name=result.name or self.names.fresh("result"))
+                    result = self.declare(named, type)
+                    ensures = self.clauses(routine.ensures)
+                routine = replace(routine, results=(result,), body=self.optional(routine.body, type))
             case t.Method():
-                self.results = tuple(self.declare(result, result.type) for result in d.results)
-                ensures = self.clauses(d.ensures)
-                d = replace(d, body=d.body and self.block(d.body))
+                self.results = tuple(self.declare(result, result.type) for result in routine.results)
+                ensures = self.clauses(routine.ensures)
+                routine = replace(routine, body=routine.body and self.block(routine.body))
             case _:
-                assert_never(d)
-        d = self.finish(replace(d, requires=requires, ensures=ensures, decreases=decreases))
+                assert_never(routine)
+        routine = self.finish(replace(routine, requires=requires, ensures=ensures, decreases=decreases))
         if self.failed:
-            return d
+            return routine
         try:
-            d = desugar(self.program, d, self.names)
+            routine = desugar(self.program, routine, self.names)
         except SourceError as error:
             self.errors += error.diagnostics
-        # Desugaring repeats some parts, so the tree is allowed to have grown.
-        enforce_limits(d, depth=2 * MAX_DEPTH, size=2 * MAX_NODES)
-        return d
+        enforce_limits(routine, depth=MAX_CORE_DEPTH, size=MAX_CORE_NODES)
+        return routine
 
 
 def _empty_datatypes(program: Program) -> Iterator[Diagnostic]:
@@ -248,9 +269,12 @@ def _empty_datatypes(program: Program) -> Iterator[Diagnostic]:
         return type.name not in empty and program.default(type.substitute(generics_as_int)) is not None
 
     def can_be_made(name: str) -> bool:
-        constructors = program.datatypes[name].constructors
-        return any(all(inhabited(f.type) or has_default(f.type) for f in c.fields) for c in constructors)
+        for constructor in program.datatypes[name].constructors:
+            if all(inhabited(field.type) or has_default(field.type) for field in constructor.fields):
+                return True
+        return False
 
+    # Iterate to a fixed point.
     while found := set(filter(can_be_made, empty)):
         empty -= found
     for name, datatype in program.datatypes.items():
@@ -266,8 +290,8 @@ def _paradoxical_datatypes(program: Program) -> Iterator[Diagnostic]:
     """
     for datatype in program.datatypes.values():
         for field in fields_of(datatype):
-            taken = [arg for part in field.type.parts() if part.name in ARROWS for arg in part.args[:-1]]
-            generic = any(isinstance(part, Generic) for arg in taken for part in arg.parts())
-            if generic or any(program.contains(arg, datatype.name) for arg in taken):
+            functions = [part for part in field.type.parts() if part.name in ARROWS]
+            params = [param for function in functions for param in function.args[:-1]]
+            if any(param.has_generic() or program.contains(param, datatype.name) for param in params):
                 message = f"a function in `{datatype.name}` cannot take that type or one of its type parameters"
                 yield Diagnostic("paradox", message, field.span, "pass the function beside the value, not in it")

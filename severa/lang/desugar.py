@@ -11,11 +11,12 @@ from severa.lang import tree as t
 from severa.lang.program import FreshNames, Program
 from severa.lang.source import Span, refusal
 from severa.lang.types import BOOL, NAT, TUPLE, Generic, Type
-from severa.lang.walk import MAX_DEPTH, MAX_NODES, enforce_limits, join, relation, rewrite, truth, variable
+from severa.lang.walk import MAX_CORE_DEPTH, MAX_CORE_NODES, enforce_limits, join, relation, rewrite, truth, variable
 
 N = TypeVar("N", bound=t.Node)
 _Binding = tuple[t.Binder, t.Expr]
 _MAX_REPEATED = 2_000
+"""How many nodes an operand may have if a chain repeats it."""
 _NO_CASE = "a value might match no case"
 # The operators that may occur together in a `calc`. The first that does occur relates its first line to its last.
 _CALC_ORDERS = (("<", "<=", "=="), (">", ">=", "=="), ("==>", "<==>", "=="), ("<==", "<==>", "=="))
@@ -27,6 +28,8 @@ def desugar(program: Program, node: N, names: FreshNames) -> N:
 
 
 class _Desugarer:
+    """Rewrites one node at a time, from the leaves up."""
+
     def __init__(self, program: Program, names: FreshNames) -> None:
         self.program = program
         self.names = names
@@ -69,6 +72,7 @@ class _Desugarer:
                 assert_never(e)
 
     def _let(self, e: t.Let) -> t.Expr:
+        """`var (a, b) := e; body` as `var whole := e; var a := whole.0; var b := whole.1; body`."""
         wholes, tests, parts = self._unpack(e.patterns, e.values)
         body = self._asserting(tests, self._let_all(parts, e.body, e.ghost))
         return self._let_all(wholes, body, e.ghost, e.span)
@@ -83,6 +87,7 @@ class _Desugarer:
     def _let_all(
         self, bindings: Sequence[_Binding], body: t.Expr, ghost: bool = False, span: Span | None = None
     ) -> t.Expr:
+        """`body` inside one `var` for each binding, the first outermost."""
         for binder, value in reversed(bindings):
             body = t.Let((binder,), (value,), body, ghost, type=body.type, span=span or value.span)
         return body
@@ -95,14 +100,17 @@ class _Desugarer:
         return body
 
     def _chain(self, e: t.Chain) -> t.Expr:
+        """`a < b <= c` as `a < b && b <= c`."""
         # Inner operands are written twice, so nested chains would grow without bound.
         for operand in e.operands[1:-1]:
-            enforce_limits(operand, depth=2 * MAX_DEPTH, size=_MAX_REPEATED)
+            enforce_limits(operand, depth=MAX_CORE_DEPTH, size=_MAX_REPEATED)
         if e.ops[0] == "!!":
             # Every two are disjoint, and not only neighbours.
             links = [relation("!!", a, b, e.span) for a, b in combinations(e.operands, 2)]
         else:
-            links = [relation(op, a, b, e.span) for op, (a, b) in zip(e.ops, pairwise(e.operands), strict=True)]
+            links = []
+            for op, (left, right) in zip(e.ops, pairwise(e.operands), strict=True):
+                links.append(relation(op, left, right, e.span))
         return join("&&", links, e.span)
 
     def _destructure(self, pattern: t.Pattern, value: t.Expr) -> tuple[list[t.Expr], list[_Binding]]:
@@ -111,7 +119,8 @@ class _Desugarer:
             case t.Binder():
                 if pattern.span.text == "_":
                     return [], []
-                return [], [(replace(pattern, type=_without_top_nat(pattern.type)), value)]
+                binder = replace(pattern, type=_without_top_nat(pattern.type))
+                return [], [(binder, value)]
             case t.Literal():
                 return [relation("==", value, _signed(pattern), pattern.span)], []
             case t.Shape():
@@ -129,6 +138,7 @@ class _Desugarer:
                 assert_never(pattern)
 
     def _fields(self, type: Type, constructor: str) -> Sequence[t.Binder]:
+        """A constructor's fields. Those of a tuple are called 0, 1 and so on."""
         if type.name == TUPLE:
             return [t.Binder(str(i), arg) for i, arg in enumerate(type.args)]
         return self.program.constructors(type)[constructor].fields
@@ -155,7 +165,8 @@ class _Desugarer:
         """The condition for taking a case, and what it binds. A case with alternatives binds nothing."""
         alternatives = [self._destructure(pattern, subject) for pattern in case.patterns]
         span = case.patterns[0].span
-        condition = join("||", [join("&&", tests, span) for tests, _ in alternatives], span)
+        conjunctions = [join("&&", tests, span) for tests, _ in alternatives]
+        condition = join("||", conjunctions, span)
         _, bindings = alternatives[0]
         return condition, bindings
 
@@ -167,11 +178,12 @@ class _Desugarer:
             assert isinstance(case.body, t.Expr)
             test, bindings = self._arm(case, subject)
             body = self._let_all(bindings, case.body)
-            if result is None:
-                always = test == truth(True, e.span)
-                result = body if always else self._asserting([replace(test, span=e.subject.span)], body)
-            else:
+            if result is not None:
                 result = t.Conditional(test, body, result, type=e.type, span=e.span)
+            elif test == truth(True, e.span):  # The last case matches anything.
+                result = body
+            else:
+                result = self._asserting([replace(test, span=e.subject.span)], body)
         assert result is not None
         return self._let_all(named, result)
 
@@ -195,26 +207,37 @@ class _Desugarer:
     def _declare(self, s: t.Declare) -> Iterator[t.Stmt]:
         """One `var` for each variable."""
         if not s.values:
-            yield from (replace(s, patterns=(pattern,)) for pattern in s.patterns)
+            for pattern in s.patterns:
+                yield replace(s, patterns=(pattern,))
             return
         wholes, tests, parts = self._unpack(s.patterns, s.values)
-        yield from (t.Declare((binder,), (value,), s.ghost, span=s.span) for binder, value in wholes)
-        yield from (t.Assert(test, reason=_NO_CASE, span=s.span) for test in tests)
-        yield from (t.Declare((binder,), (value,), s.ghost, span=s.span) for binder, value in parts)
+        for binder, value in wholes:
+            yield t.Declare((binder,), (value,), s.ghost, span=s.span)
+        # A value is proved to match its pattern before it is taken apart.
+        for test in tests:
+            yield t.Assert(test, reason=_NO_CASE, span=s.span)
+        for binder, value in parts:
+            yield t.Declare((binder,), (value,), s.ghost, span=s.span)
 
     def _switch(self, s: t.Switch) -> Iterator[t.Stmt]:
         """As `_match`, for the statement. With no cases it asserts `false`."""
         subject, named = self._temporary(s.subject, "subject")
-        yield from (t.Declare((binder,), (value,), span=s.subject.span) for binder, value in named)
-        rest = t.Block((t.Assert(truth(False, s.span), reason=_NO_CASE, span=s.subject.span),), span=s.span)
+        for binder, value in named:
+            yield t.Declare((binder,), (value,), span=s.subject.span)
+
+        # `rest` is what runs if none of the cases above it is taken.
+        unreachable = t.Assert(truth(False, s.span), reason=_NO_CASE, span=s.subject.span)
+        rest = t.Block((unreachable,), span=s.span)
         for case in reversed(s.cases):
             assert isinstance(case.body, t.Block)
             test, bindings = self._arm(case, subject)
-            body = [*(t.Declare((b,), (value,), span=b.span) for b, value in bindings), *case.body.statements]
+            declarations = [t.Declare((binder,), (value,), span=binder.span) for binder, value in bindings]
+            body = (*declarations, *case.body.statements)
             if case is s.cases[-1]:
-                rest = t.Block((t.Assert(test, reason=_NO_CASE, span=s.subject.span), *body), span=case.span)
+                exhaustive = t.Assert(test, reason=_NO_CASE, span=s.subject.span)
+                rest = t.Block((exhaustive, *body), span=case.span)
             else:
-                branch = t.If(test, t.Block(tuple(body), span=case.span), rest, span=test.span)
+                branch = t.If(test, t.Block(body, span=case.span), rest, span=test.span)
                 rest = t.Block((branch,), span=s.span)
         if len(s.cases) > 1:
             yield from rest.statements
@@ -226,7 +249,10 @@ class _Desugarer:
         type = e.type
         target, named = self._temporary(e.target, "before")
         constructors = [TUPLE] if type.name == TUPLE else list(self.program.constructors(type))
-        owners = [name for name in constructors if set(e.names) <= {f.name for f in self._fields(type, name)}]
+        owners = []  # the constructors that have all the updated fields
+        for constructor in constructors:
+            if set(e.names) <= {field.name for field in self._fields(type, constructor)}:
+                owners.append(constructor)
         given = dict(zip(e.names, e.values, strict=True))
         if len(owners) > 1:
             # Each new value is written once for each constructor that has the fields.
@@ -234,12 +260,18 @@ class _Desugarer:
                 given[name], bindings = self._temporary(given[name], "after")
                 named += bindings
 
+        # As in a `match`, the owners are tested in turn, and the last is asserted.
         result: t.Expr | None = None
         for owner in reversed(owners):
-            fields = self._fields(type, owner)
-            args = tuple(given.get(f.name) or t.Field(target, f.name, type=f.type, span=e.span) for f in fields)
-            built = t.Display(TUPLE, args, type=type) if owner == TUPLE else self.program.construct(type, owner, args)
-            value = replace(built, span=e.span)
+            args = []
+            for field in self._fields(type, owner):
+                unchanged = t.Field(target, field.name, type=field.type, span=e.span)
+                args.append(given.get(field.name, unchanged))
+            value: t.Expr
+            if owner == TUPLE:
+                value = t.Display(TUPLE, tuple(args), type=type, span=e.span)
+            else:
+                value = replace(self.program.construct(type, owner, tuple(args)), span=e.span)
             test = t.Field(target, f"{owner}?", type=BOOL, span=e.span)
             if result is None:
                 result = self._asserting([test], value) if len(constructors) > 1 else value
@@ -288,6 +320,7 @@ def _calc_relation(s: t.Calc) -> str:
 
 
 def _step(op: str, above: t.Expr, below: t.Expr) -> t.Binary:
+    """The claim that one line of a `calc` makes about the next. The core has no `<==`."""
     if op == "<==":
         return t.Binary("==>", below, above, type=BOOL, span=below.span)
     return t.Binary(op, above, below, type=BOOL, span=below.span)
@@ -300,14 +333,15 @@ def _name_result(function: t.Function) -> t.Function:
     """
     # The lines of a `calc` are written twice, so nested ones make a tree that no walk would get through.
     for clause in function.ensures:
-        enforce_limits(clause, depth=2 * MAX_DEPTH, size=2 * MAX_NODES)
-    own_args = tuple(t.Name(p.name) for p in function.params)
-    own_types = tuple(Generic(p.name) for p in function.type_params)
+        enforce_limits(clause, depth=MAX_CORE_DEPTH, size=MAX_CORE_NODES)
+    own_args = tuple(t.Name(param.name) for param in function.params)
+    own_types = tuple(Generic(param.name) for param in function.type_params)
 
-    def result(n: t.Node) -> t.Node:
-        itself = (
-            isinstance(n, t.FunctionCall) and n.name == function.name and n.args == own_args and n.instance == own_types
-        )
-        return replace(variable(function.results[0]), span=n.span) if itself else n
+    def result(node: t.Node) -> t.Node:
+        if not isinstance(node, t.FunctionCall) or node.name != function.name:
+            return node
+        if node.args == own_args and node.instance == own_types:
+            return replace(variable(function.results[0]), span=node.span)
+        return node
 
     return replace(function, ensures=tuple(rewrite(clause, result) for clause in function.ensures))

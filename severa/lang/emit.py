@@ -67,15 +67,16 @@ def emit(program: Program, *, legacy: bool = False) -> EmittedProgram:
     assembler = _Assembler(printer.origins)
     for name, text in lowering.helpers.items():
         assembler.add(text, "function", [name], trusted=False, helper=True)
-    for d in lowering.declarations:
-        kind = _kind(d)
-        names = [d.name]
-        if isinstance(d, t.Datatype):
-            names += [constructor.name for constructor in d.constructors]
+    for declaration in lowering.declarations:
+        kind = _kind(declaration)
+        names = [declaration.name]
+        if isinstance(declaration, t.Datatype):
+            names += [constructor.name for constructor in declaration.constructors]
         # What a method promises is known only where it is called.
-        trusted = d.has("axiom") and kind != "method"
-        with within_limits(d):
-            assembler.add(printer.declaration(d), kind, map(printer.name, names), trusted=trusted, helper=False)
+        trusted = declaration.has("axiom") and kind != "method"
+        with within_limits(declaration):
+            text = printer.declaration(declaration)
+            assembler.add(text, kind, map(printer.name, names), trusted=trusted, helper=False)
     return assembler.program()
 
 
@@ -103,6 +104,7 @@ class _Assembler:
         self._parts: list[EmittedDeclaration] = []
 
     def add(self, marked: str, kind: str, names: Iterable[str], *, trusted: bool, helper: bool) -> None:
+        """Append one declaration. `marked` is its printed text, with the marks still in it."""
         current = LineOrigin(NOWHERE)
         if self._parts:
             self._origins.append(current)  # for the blank line above
@@ -136,7 +138,9 @@ class _VerifierPrinter(Printer):
 
     def name(self, name: str) -> str:
         stem = name.removesuffix("?")
-        return self.reserved[stem] + name[len(stem) :] if stem in self.reserved else name
+        if stem not in self.reserved:
+            return name
+        return self.reserved[stem] + name[len(stem) :]  # A constructor's test is renamed with it.
 
     def variable(self, name: str) -> str:
         # Lowering may put a constructor or a call where a variable of that name would hide it.
@@ -172,7 +176,8 @@ class _VerifierPrinter(Printer):
             return self.expr(e)
         # The parentheses keep the conjunction nested to the right (rule 9).
         rest = [*lines[1:], self.mark(e.span) + self.expr(e)]
-        return lines[0] + "".join(f"\n{indent('(' + line)}" for line in rest) + ")" * len(rest)
+        opened = [indent(f"({line}") for line in rest]
+        return "\n".join([lines[0], *opened]) + ")" * len(opened)
 
     def multiline(self, e: t.Expr) -> bool:
         return True

@@ -22,25 +22,29 @@ _ONLY_FOR_PROOFS = "ghost values may appear only in clauses, assertions, lemmas 
 def check_ghosts(program: Program, routine: t.Routine, errors: list[Diagnostic]) -> t.Routine:
     """Check a routine, and mark as ghost each variable that is first given a ghost value, as Dafny 4 does."""
     ghosts = _GhostAnalysis(program, routine, errors)
+
+    # A proof is dropped whole, so it may call nothing that has an effect.
     proofs: list[t.Node] = [routine] if routine.ghost else []
-    proofs += [n for n in walk(routine) if isinstance(n, t.Assert | t.Forall)]
+    proofs += [node for node in walk(routine) if isinstance(node, t.Assert | t.Forall)]
     for proof in proofs:
         for call in walk(proof):
             if isinstance(call, t.Invoke) and not program.routines[call.name].ghost:
                 ghosts.refuse(call, f"a proof cannot call the method `{call.name}`", "call a lemma or a function")
     if routine.ghost:
         return routine
+
+    # Going through the body reports its errors, and finds which variables are ghost.
     if isinstance(routine, t.Function) and routine.body:
         ghosts.demand_compiled(routine.body)
     elif isinstance(routine, t.Method) and routine.body:
         ghosts.block(routine.body)
 
-    def mark(n: t.Node) -> t.Node:
-        if isinstance(n, t.For) and n.binder.name in ghosts.variables:
-            return replace(n, binder=replace(n.binder, ghost=True))
-        if isinstance(n, t.Let | t.Declare) and _declared_name(n) in ghosts.variables:
-            return replace(n, ghost=True)
-        return n
+    def mark(node: t.Node) -> t.Node:
+        if isinstance(node, t.For) and node.binder.name in ghosts.variables:
+            return replace(node, binder=replace(node.binder, ghost=True))
+        if isinstance(node, t.Let | t.Declare) and _declared_name(node) in ghosts.variables:
+            return replace(node, ghost=True)
+        return node
 
     return rewrite(routine, mark)
 
@@ -64,8 +68,10 @@ def erase(program: Program, node: N) -> N:
                 return replace(n, requires=None)
             case t.FunctionCall(name, args) | t.Invoke(_, name, args):
                 # A ghost parameter keeps its position, and gets a dummy.
-                pairs = zip(program.routines[name].params, args, strict=True)
-                return replace(n, args=tuple(truth(False, arg.span) if param.ghost else arg for param, arg in pairs))
+                kept = []
+                for param, arg in zip(program.routines[name].params, args, strict=True):
+                    kept.append(truth(False, arg.span) if param.ghost else arg)
+                return replace(n, args=tuple(kept))
         return n
 
     return rewrite(node, change)
@@ -77,11 +83,13 @@ def cannot_run(program: Program, e: t.Expr) -> t.Node | None:
     stack = [e]
     while stack:
         erased = erase(program, stack.pop())
-        for n in walk(erased):
-            if isinstance(n, t.LetSuchThat) or (isinstance(n, t.Field) and n.name == "requires"):
-                return n
-            if isinstance(n, t.Comprehension) and n.kind in ("set", "map") and finite_domains(program, n) is None:
-                return n
+        for part in walk(erased):
+            match part:
+                # An unbounded quantifier can still be put to Z3, but an unbounded collection cannot be built.
+                case t.Comprehension("set" | "map") if finite_domains(program, part) is None:
+                    return part
+                case t.LetSuchThat() | t.Field(name="requires"):
+                    return part
         for name in sorted(callees(erased) - seen):
             seen.add(name)
             function = program.function(name)
@@ -93,6 +101,7 @@ def cannot_run(program: Program, e: t.Expr) -> t.Node | None:
 
 
 def _declared_name(n: t.Let | t.Declare) -> str:
+    """The name of the one variable that a `var` has in the core."""
     [binder] = n.patterns
     assert isinstance(binder, t.Binder)
     return binder.name
@@ -224,10 +233,15 @@ class _GhostAnalysis:
     def _check_call(self, s: t.Invoke) -> None:
         """A call that runs passes ghost values only to ghost parameters, and ghost results only to ghost variables."""
         method = self.program.routines[s.name]
-        self.demand_compiled(*(arg for param, arg in zip(method.params, s.args, strict=True) if not param.ghost))
-        self._demand_ghost([target for result, target in zip(method.results, s.targets, strict=True) if result.ghost])
+        for param, arg in zip(method.params, s.args, strict=True):
+            if not param.ghost:
+                self.demand_compiled(arg)
+        for result, target in zip(method.results, s.targets, strict=True):
+            if result.ghost:
+                self._demand_ghost([target])
 
     def _demand_ghost(self, targets: Sequence[t.Name | t.Binder], cause: str = "ghost code") -> None:
+        """Refuse each of these variables that is not ghost. `cause` names what would assign it."""
         for target in targets:
             if target.name not in self.variables:
                 self.refuse(target, f"{cause} cannot decide the value of `{target.span.text}`, which is not ghost")
@@ -236,30 +250,30 @@ class _GhostAnalysis:
         """A statement that does not run can have no effect on those that do."""
         ghost_condition = self.ghost_part(s.condition) if isinstance(s, t.If | t.While) else None
         cause = ghost_condition.description if ghost_condition else "ghost code"
-        statements = [t.concrete(n) for n in walk(s) if isinstance(n, t.Stmt)]
-        own_labels = {n.label for n in statements if isinstance(n, t.Block | t.While | t.For)}
-        for n in statements:
-            match n:
+        statements = [t.concrete(inner) for inner in walk(s) if isinstance(inner, t.Stmt)]
+        own_labels = {inner.label for inner in statements if isinstance(inner, t.Block | t.While | t.For)}
+        for inner in statements:
+            match inner:
                 case t.Declare():
-                    self.variables.add(_declared_name(n))
+                    self.variables.add(_declared_name(inner))
                 case t.For(binder):
                     self.variables.add(binder.name)
                 case t.Choose(binders, declares=True):
-                    if n is s and not binders[0].ghost:
-                        self.refuse(n, "code that runs cannot use `:|`", "write `ghost var`, or search with a loop")
-                    self.variables |= {b.name for b in binders}
+                    if inner is s and not binders[0].ghost:
+                        self.refuse(inner, "code that runs cannot use `:|`", "write `ghost var`, or search with a loop")
+                    self.variables |= {chosen.name for chosen in binders}
                 case t.Choose(binders):
                     self._demand_ghost(binders, "`:|`")
                 case t.Invoke(_, name) if not self.program.routines[name].ghost:
-                    self.refuse(n, f"{cause} cannot decide whether the method `{name}` runs")
+                    self.refuse(inner, f"{cause} cannot decide whether the method `{name}` runs")
                 case t.Assign(targets) | t.Invoke(targets):
                     self._demand_ghost(targets, cause)
                 case t.Return() | t.Jump():
-                    if isinstance(n, t.Return) or n.label not in own_labels:
-                        self.refuse(n, f"{cause} cannot decide where the program goes next")
+                    if isinstance(inner, t.Return) or inner.label not in own_labels:
+                        self.refuse(inner, f"{cause} cannot decide where the program goes next")
                 case t.Block() | t.If() | t.While() | t.Assert() | t.Forall():
                     pass  # They have no effect but through the statements inside them.
                 case t.Perform() | t.Switch() | t.Calc():
-                    raise AssertionError(f"{type(n).__name__} is not in the core")
+                    raise AssertionError(f"{type(inner).__name__} is not in the core")
                 case _:
-                    assert_never(n)
+                    assert_never(inner)

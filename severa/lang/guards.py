@@ -42,8 +42,8 @@ def threshold(guard: t.Method) -> Fraction | None:
 def take_apart(program: Program, guard: t.Method, body: t.Block) -> GuardParts:
     """Split a guard's body, or refuse it. The runtime and the expansion agree only on bodies of this shape."""
     results = [t.Name(result.name) for result in guard.results]
-    example = f"`{', '.join(r.name for r in results) or 'result'} := Model(...);`"
-    calls = [n for n in walk(body) if isinstance(n, t.Invoke) and program.routines[n.name].has("model")]
+    example = f"`{', '.join(target.name for target in results) or 'result'} := Model(...);`"
+    calls = [node for node in walk(body) if isinstance(node, t.Invoke) and program.routines[node.name].has("model")]
     if not calls:
         help = f"add {example}, or remove `{{:guard}}`"
         raise refusal("guard", f"the guard `{guard.name}` calls no model", guard.span, help)
@@ -57,14 +57,14 @@ def take_apart(program: Program, guard: t.Method, body: t.Block) -> GuardParts:
     if list(call.targets) != results or not results:
         raise refusal("guard", "a guard's model call must assign exactly its results", call.span, f"write {example}")
     # The runtime evaluates the call's arguments once, where the expansion does so at each turn.
-    for n in walk_all([*prepare, *call.args]):
-        if isinstance(n, t.Return) or (isinstance(n, t.Name) and n in results):
+    for node in walk_all([*prepare, *call.args]):
+        if isinstance(node, t.Return) or (isinstance(node, t.Name) and node in results):
             message = "before its model call, a guard cannot return or touch its results"
-            raise refusal("guard", message, n.span, "use local variables, and branch in the guard's caller")
-    for n in walk_all(fallback):
-        if isinstance(n, t.Invoke) and program.reaches_model(n.name):
+            raise refusal("guard", message, node.span, "use local variables, and branch in the guard's caller")
+    for node in walk_all(fallback):
+        if isinstance(node, t.Invoke) and program.reaches_model(node.name):
             help = "call a second guard from this one's caller"
-            raise refusal("guard", "a fallback cannot reach a model", n.span, help)
+            raise refusal("guard", "a fallback cannot reach a model", node.span, help)
     if guard.name in program.reached(guard.name):
         raise refusal("guard", f"the guard `{guard.name}` is recursive", guard.span, "put the recursion in its caller")
     return GuardParts(prepare, call, fallback)
@@ -121,12 +121,14 @@ def expand(program: Program, guard: t.Method, checker: str, names: FreshNames) -
 
     limit = number(samples(guard), span)
     count = variable(tries)
+    check_args = tuple(map(variable, check.params))
+    incremented = t.Binary("+", count, number(1, span), type=INT)
     turn = (
         parts.call,
         t.Declare((ok,), span=span),
-        t.Invoke((variable(ok),), checker, tuple(map(variable, check.params)), span=span),
+        t.Invoke((variable(ok),), checker, check_args, span=span),
         t.If(variable(ok), release, span=span),
-        t.Assign((count,), (t.Binary("+", count, number(1, span), type=INT),), span=span),
+        t.Assign((count,), (incremented,), span=span),
     )
     tries_left = t.Binary("-", limit, count, type=INT, span=span)
     loop = t.While(relation("<", count, limit), invariants=(), decreases=(tries_left,), body=t.Block(turn), span=span)
@@ -140,6 +142,16 @@ def _check_method(guard: t.Method, name: str, ok: t.Binder) -> t.Method:
 
     It promises `ok ==>` and not `ok <==>`, because the runtime may reject a good sample when it cannot decide.
     """
-    ensures = tuple(replace(c, condition=relation("==>", variable(ok), c.condition, c.span)) for c in guard.ensures)
-    params = (*guard.params, *guard.results)
-    return t.Method(name, params, (ok,), guard.requires, ensures, attributes=(t.Attribute("axiom"),), span=guard.span)
+    ensures = []
+    for clause in guard.ensures:
+        if_accepted = relation("==>", variable(ok), clause.condition, clause.span)
+        ensures.append(replace(clause, condition=if_accepted))
+    return t.Method(
+        name,
+        params=(*guard.params, *guard.results),
+        results=(ok,),
+        requires=guard.requires,
+        ensures=tuple(ensures),
+        attributes=(t.Attribute("axiom"),),
+        span=guard.span,
+    )

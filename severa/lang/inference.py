@@ -29,6 +29,7 @@ _MISMATCH_HELP = {
     (INT, REAL): "write `1.0` for a real literal, or convert with `as real`",
     (REAL, INT): "make the other side real, as in `0.0` or `n as real`; or round down with `.Floor`",
 }
+# For unification, each of these types is the same as another.
 _ALIKE = {"nat": "int", "-->": "->"}
 
 
@@ -186,7 +187,7 @@ class TypeInference:
             return True
         if _ALIKE.get(a.name, a.name) != _ALIKE.get(b.name, b.name) or len(a.args) != len(b.args):
             return False
-        return all(self.unify(x, y, nested=True) for x, y in zip(a.args, b.args, strict=True))
+        return all(self.unify(left, right, nested=True) for left, right in zip(a.args, b.args, strict=True))
 
     def demand(self, e: t.Expr, wanted: Type) -> t.Expr:
         """Report an error unless an inferred expression can have the wanted type. Returns the expression."""
@@ -235,7 +236,8 @@ class TypeInference:
         """Put the types that were found into the tree. One that nothing depends on, as in `|[]|`, becomes `int`."""
         self.run_deferred()
         if self.deferred and not self.failed:
-            self.report("type", "cannot tell the type of this", self.deferred[0][0].span, "declare the variable's type")
+            stuck, _ = self.deferred[0]
+            self.report("type", "cannot tell the type of this", stuck.span, "declare the variable's type")
         return node if self.failed else rewrite(node, self._with_final_types)
 
     def _settled(self, type: Type) -> Type:
@@ -246,6 +248,7 @@ class TypeInference:
         return Type(type.name, tuple([self._settled(arg) for arg in type.args])) if type.args else type
 
     def _with_final_types(self, node: t.Node) -> t.Node:
+        """One node with its solved types, and with a type written out wherever Dafny might infer another."""
         if isinstance(node, t.FunctionCall | t.Invoke) and node.instance:
             # Where severa chose `int` for want of anything better, Dafny is told so: it could not infer that.
             guessed = any(is_unknown(part) for arg in node.instance for part in self.known(arg).parts())
@@ -297,23 +300,32 @@ class TypeInference:
             self.report("name", "a name cannot start with `_`", binder.span, help)
         if name in self.scopes[-1]:
             self.report("duplicate", f"`{name}` is declared twice", binder.span, "rename one, or assign without `var`")
-        binder = replace(binder, name=self.names.fresh(name) if name in self.declared else name, type=type)
+        unique_name = self.names.fresh(name) if name in self.declared else name
+        binder = replace(binder, name=unique_name, type=type)
         self.declared.add(name)
         self.scopes[-1][name] = ScopedVariable(binder, fixed)
         return binder
 
     def bind(self, binders: tuple[t.Binder, ...], fixed: str = "it is a bound variable") -> tuple[t.Binder, ...]:
         """Declare the variables of a quantifier, a comprehension or a lambda."""
-        bound = tuple(self.declare(b, self.resolve(b.type), fixed) for b in binders)
-        self.untyped_bound |= {new.name for new, old in zip(bound, binders, strict=True) if old.type == UNTYPED}
-        return bound
+        bound = []
+        for written in binders:
+            binder = self.declare(written, self.resolve(written.type), fixed)
+            bound.append(binder)
+            if written.type == UNTYPED:
+                self.untyped_bound.add(binder.name)
+        return tuple(bound)
 
     def lookup(self, name: str) -> ScopedVariable | None:
         """The innermost variable in scope that is written with this name."""
-        return next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
+        for scope in reversed(self.scopes):
+            if name in scope:
+                return scope[name]
+        return None
 
     def no_such_name(self, name: str, span: Span) -> Type:
         """Report a name that is neither in scope nor declared."""
-        known = [*(name for scope in self.scopes for name in scope), *self.program.routines, *self.program.owners]
+        variables = [written for scope in self.scopes for written in scope]
+        known = [*variables, *self.program.routines, *self.program.owners]
         help = _FROM_PYTHON.get(name) or suggestion(name, known, "declare it, or include the file that does")
         return self.report("unknown-name", f"nothing is called `{name}` here", span, help)

@@ -29,6 +29,7 @@ _DIGITS = re.compile(r"(?P<INTEGER>[0-9]+)")
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _ESCAPE = re.compile(r"\\(U\{[0-9a-fA-F_]{1,12}\}|.)")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "\\": "\\", "'": "'", '"': '"'}
+# Dafny acts on preprocessor lines even inside comments and strings, and a lone surrogate is no character.
 _NEVER_READ = re.compile(r"^[ \t]*#(?:if|elsif|else|endif)\b|[\ud800-\udfff]", re.MULTILINE)
 OPENING = ("(", "[", "{", "{:")
 CLOSING = (")", "]", "}")
@@ -62,7 +63,9 @@ def tokenize(source: Source) -> list[Token]:
     while position < len(text):
         # After a dot, `1.0` is two tuple fields and not a number.
         after_dot = tokens and tokens[-1].text == "."
-        match = (after_dot and _DIGITS.match(text, position)) or _TOKEN.match(text, position)
+        match = _DIGITS.match(text, position) if after_dot else None
+        if match is None:
+            match = _TOKEN.match(text, position)
         if match is None:
             raise _stray_character(Span(source, position, position + 1))
         kind = match.lastgroup or ""
@@ -71,6 +74,7 @@ def tokenize(source: Source) -> list[Token]:
             position = _comment_end(source, start)
             doc = _block_doc(text[start:position])
         elif kind == "line":
+            # A comment at the end of a line of code is about that code, and not about what follows.
             starts_line = not tokens or "\n" in text[tokens[-1].span.end : start]
             line = match.group().lstrip("/").strip()
             doc = f"{doc}\n{line}"[-_MAX_DOC_LENGTH:].strip() if starts_line else ""
@@ -107,6 +111,7 @@ def _block_doc(comment: str) -> str:
 
 
 def _stray_character(span: Span) -> Exception:
+    """The error for a character at which no token starts."""
     if span.text == '"':
         return refusal("syntax", "this string does not end on its line", span, "close it; write a line break as \\n")
     if span.text == "'":
@@ -118,6 +123,7 @@ def _stray_character(span: Span) -> Exception:
 
 
 def _comment_end(source: Source, start: int) -> int:
+    """The offset just after the comment that opens at `start`."""
     depth = 0
     for mark in _COMMENT_MARK.finditer(source.text, start):
         depth += 1 if mark.group() == "/*" else -1

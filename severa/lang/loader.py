@@ -47,6 +47,7 @@ def general_files() -> list[str]:
 
 
 def _files_under(root: Path) -> dict[str, Path]:
+    """The Dafny files in one root's library folders, by their include names."""
     paths = [path for folder in _LIBRARY_FOLDERS for path in (root / folder).rglob("*.dfy")]
     return {path.relative_to(root).as_posix(): path for path in paths}
 
@@ -79,6 +80,7 @@ def load_candidate(source: Source) -> tuple[tuple[t.Declaration, ...], dict[Sour
 
 
 def _declarations(source: Source) -> tuple[t.Declaration, ...]:
+    """Parse a file that is loaded for itself. Unlike one that is included, it may not be empty."""
     if declarations := parse(source):
         return declarations
     raise refusal("empty", "there are no declarations here", Span(source, 0, 0), "`severa init` writes a spec")
@@ -108,7 +110,8 @@ class _Loader:
     def _include(self, include: t.Include, path: Path | None, includers: tuple[Path, ...]) -> Iterator[t.Declaration]:
         target, name = _resolve(include, path)
         if target in includers:
-            cycle = " -> ".join(file.name for file in (*includers[includers.index(target) :], target))
+            files = [*includers[includers.index(target) :], target]
+            cycle = " -> ".join(file.name for file in files)
             message = f"these files include each other: {cycle}"
             raise refusal("include-cycle", message, include.span, "remove one include")
         if len(includers) > MAX_INCLUDE_DEPTH:
@@ -140,6 +143,7 @@ def _resolve(include: t.Include, includer: Path | None) -> tuple[Path, str]:
 
 
 def _file_beside(includer: Path | None, name: str) -> Path | None:
+    """The file that `name` means relative to the including one, if there is such a file."""
     if includer is None or "\0" in name:
         return None
     path = includer.parent / name
@@ -150,6 +154,7 @@ def _file_beside(includer: Path | None, name: str) -> Path | None:
 
 
 def _normalized_text(path: Path) -> str:
+    """A file's text, whatever its encoding and line breaks."""
     return Source(path.name, read_text(path)).text
 
 

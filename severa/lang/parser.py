@@ -22,6 +22,9 @@ _STARTS = {"include", "datatype", "type", "const", "function", "predicate", "met
 _MODIFIERS = {"ghost", "opaque", "static", "twostate", "least", "greatest", "by"}
 _DIRECTIONS = ("to", "downto")  # Keywords in a `for` loop, names anywhere else.
 _MAX_TYPE_ARGUMENT_TOKENS = 200
+# What one level of nesting may cost: frames in the passes that recurse over the tree, and states of the parser.
+_FRAMES_PER_LEVEL = 30
+_STATES_PER_LEVEL = 10
 _END_A_LAMBDA_SEARCH = {*CLOSING, ";", "case", "ensures", "decreases"}
 
 
@@ -29,8 +32,7 @@ def parse(source: Source) -> tuple[t.Declaration, ...]:
     """Read a file's declarations. Each is parsed by itself, so that one mistake does not hide the next."""
     if len(source.text) > MAX_SOURCE_BYTES:
         raise refusal("too-large", f"over {MAX_SOURCE_BYTES:,} characters", Span(source, 0, 1), "shorten it")
-    # Passes over the tree recurse, several frames for each level of MAX_DEPTH.
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 30 * MAX_DEPTH))
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_PER_LEVEL * MAX_DEPTH))
     declarations: list[t.Declaration] = []
     errors: list[Diagnostic] = []
     for part in _split(tokenize(source)):
@@ -58,8 +60,8 @@ def _documented(declaration: t.Declaration, tokens: Sequence[Token]) -> t.Declar
             if token.text in ("|", "=") or not doc:
                 doc = token.doc
             doc_at[token.span.start] = doc
-        constructors = tuple(replace(c, doc=doc_at[c.span.start]) for c in declaration.constructors)
-        declaration = replace(declaration, constructors=constructors)
+        documented = [replace(each, doc=doc_at[each.span.start]) for each in declaration.constructors]
+        declaration = replace(declaration, constructors=tuple(documented))
     return replace(declaration, doc=tokens[0].doc)
 
 
@@ -84,7 +86,10 @@ def _split(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
 
 def _is_first_keyword(tokens: Sequence[Token], i: int) -> bool:
     """Whether a declaration could begin at this token, which is not the file's first."""
-    keyword = tokens[i + 1] if tokens[i].text == "ghost" and i + 1 < len(tokens) else tokens[i]
+    keyword = tokens[i]
+    if keyword.text == "ghost" and i + 1 < len(tokens):
+        keyword = tokens[i + 1]
+    # After a modifier or another keyword, as in `function method`, the declaration has already begun.
     return keyword.text in _STARTS and tokens[i - 1].text not in _MODIFIERS | _STARTS
 
 
@@ -118,25 +123,33 @@ class _DeclarationParser:
         return declaration
 
     def _text(self, at: int) -> str:
+        """The text of the token at this position, or "" past the last."""
         return self.tokens[at].text if at < len(self.tokens) else ""
 
     def _terminals_for(self, at: int) -> Iterator[str]:
         """The terminals that a token may stand for, in the order in which they are to be tried."""
         token = self.tokens[at]
-        if token.text == "<" and self._text(at + 1) == "-":
-            yield "_FROM"
+        following = self._text(at + 1)
+        if token.text == "<" and following == "-":
+            yield "_FROM"  # `forall x <- s`
         elif token.text == "<" and self._opens_type_arguments(at):
-            yield "_GENERIC"
-        elif token.text == "," and self._text(at + 1)[:1].isalpha() and self._text(at + 1) not in self.terminals:
-            yield "_NEXT_BOUND"
+            yield "_GENERIC"  # `F<int>(x)`
+        elif token.text == "," and following[:1].isalpha() and following not in self.terminals:
+            yield "_NEXT_BOUND"  # `forall x | P(x), y`, where the comma does not end the quantifier
         elif token.text in _DIRECTIONS:
             yield token.text.upper()
         elif token.text == "{":
-            yield "_HINT"
-        named_attribute = token.kind == "NAME" and self._text(at - 1) == "{:"
-        yield token.kind if named_attribute else self.terminals.get(token.text, token.kind)
+            yield "_HINT"  # in a `calc`, where a line could also start with a set
+
+        # Its plain terminal. An attribute's name is a name even if it is a keyword.
+        if token.kind == "NAME" and self._text(at - 1) == "{:":
+            yield token.kind
+        else:
+            yield self.terminals.get(token.text, token.kind)
+
+        # This comes last, so that a `;` ends the statement wherever it can.
         if token.text == ";" and self._text(at - 1) == ")":
-            yield "_THEN"
+            yield "_THEN"  # `Lemma(); value`
 
     def _opens_type_arguments(self, at: int) -> bool:
         """Whether this `<` is followed by what could be types, then `>`, then the `(` of a call."""
@@ -163,6 +176,7 @@ class _DeclarationParser:
         at = self._after(at)
         if self._text(at) not in ("=>", "requires") or not self.parser.fits("_LAMBDA"):
             return False
+        # A `requires` may also be the routine's next clause. It is the lambda's only if a free `=>` comes after it.
         while at < len(self.tokens) and self._text(at) != "=>" and self._text(at) not in _END_A_LAMBDA_SEARCH:
             at = self._after(at)
         if self._text(at) != "=>" or at in self.arrows_taken:
@@ -171,11 +185,12 @@ class _DeclarationParser:
         return True
 
     def _feed(self, terminal: str, token: Token) -> None:
-        if len(self.parser.states) > 10 * MAX_DEPTH:
+        if len(self.parser.states) > _STATES_PER_LEVEL * MAX_DEPTH:
             raise refusal("too-deep", f"this is nested over {MAX_DEPTH} deep", token.span, "move parts into functions")
         self.parser.feed(terminal, TokenText(token), token.span)
 
     def _error(self, at: int) -> SourceError:
+        """The error for a token that does not fit, worded from all the tokens that would."""
         choices = {**self.terminals, "a name": "NAME", "a string": "TEXT"}
         expected = {text for text, terminal in choices.items() if self.parser.fits(terminal)}
         return syntax_error(self.tokens, at, expected)

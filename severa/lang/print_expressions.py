@@ -26,6 +26,7 @@ _BRACKETS = {
 }
 _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", "\0": "\\0", "\\": "\\\\"}
 WIDTH = 100
+"""A conditional or a datatype that is longer is printed for people on several lines."""
 
 
 def as_expression(node: t.Node) -> t.Expr:
@@ -35,13 +36,18 @@ def as_expression(node: t.Node) -> t.Expr:
 
 
 def decimal(value: Fraction) -> str | None:
-    """A non-negative rational in decimal, if it has such a form."""
+    """A non-negative rational in decimal, if it has such a form.
+
+    >>> decimal(Fraction(5, 4)), decimal(Fraction(2)), decimal(Fraction(1, 3))
+    ('1.25', '2.0', None)
+    """
     places = value.denominator.bit_length()  # enough for any product of twos and fives
     scaled, rest = divmod(value.numerator * 10**places, value.denominator)
     if rest:
         return None
     whole, part = divmod(scaled, 10**places)
-    return f"{whole}.{str(part).zfill(places).rstrip('0') or '0'}"
+    digits = str(part).zfill(places).rstrip("0")
+    return f"{whole}.{digits or '0'}"
 
 
 def indent(text: str) -> str:
@@ -98,6 +104,7 @@ class ExpressionPrinter(ABC):
         if type.name == TUPLE:
             return f"({', '.join(args)})"
         if type.name in ARROWS:
+            # A single parameter needs no parentheses, unless it is a tuple or a function itself.
             bare = len(args) == 2 and type.args[0].name not in (TUPLE, *ARROWS)
             params = args[0] if bare else f"({', '.join(args[:-1])})"
             return f"{params} {type.name} {args[-1]}"
@@ -109,7 +116,12 @@ class ExpressionPrinter(ABC):
     def literal(self, e: t.Literal) -> str:
         if isinstance(e.value, str):
             quote = '"' if e.kind == "string" else "'"
-            escaped = ("\\" + c if c == quote else _ESCAPES.get(c) or self.escape(c) for c in e.value)
+            escaped = []
+            for character in e.value:
+                if character == quote:
+                    escaped.append("\\" + quote)
+                else:
+                    escaped.append(_ESCAPES.get(character) or self.escape(character))
             return quote + "".join(escaped) + quote
         if e.kind == "real":
             value = abs(Fraction(e.value))
@@ -147,7 +159,8 @@ class ExpressionPrinter(ABC):
                 return self._binary(e), LEVEL[e.op]
             case t.Chain(ops, operands):
                 first, *rest = (self.expr(operand, LEVEL["=="] + 1) for operand in operands)
-                return first + "".join(f" {op} {text}" for op, text in zip(ops, rest, strict=True)), LEVEL["=="]
+                links = [f" {op} {text}" for op, text in zip(ops, rest, strict=True)]
+                return first + "".join(links), LEVEL["=="]
             case t.Convert(operand, to):
                 # Parenthesised as an operand, because Dafny reads `x as T < y` as the start of type arguments.
                 return f"({self.expr(operand, _PREFIX)} as {self.type(to)})", _ATOM
@@ -182,6 +195,7 @@ class ExpressionPrinter(ABC):
         return f"{left} {e.op} {right}"
 
     def _atom(self, e: t.FunctionValue | t.FunctionCall | t.Construct | t.Display | t.Tabulate) -> str:
+        """An expression that needs no parentheses anywhere."""
         match e:
             case t.FunctionValue(name):
                 return self.name(name)
@@ -204,6 +218,7 @@ class ExpressionPrinter(ABC):
                 assert_never(e)
 
     def _postfix(self, e: t.Apply | t.Field | t.Index | t.Slice | t.Update | t.FieldUpdate) -> str:
+        """An expression that is its target with a suffix."""
         target = self.expr(e.target, _ATOM)
         match e:
             case t.Apply(_, args, type_args, labels):
@@ -215,7 +230,9 @@ class ExpressionPrinter(ABC):
             case t.Index(_, index):
                 return f"{target}[{self.expr(index)}]"
             case t.Slice(_, low, high):
-                return f"{target}[{self.expr(low) if low else ''}..{self.expr(high) if high else ''}]"
+                start = self.expr(low) if low else ""
+                stop = self.expr(high) if high else ""
+                return f"{target}[{start}..{stop}]"
             case t.Update(_, index, value):
                 return f"{target}[{self.expr(index)} := {self.expr(value)}]"
             case t.FieldUpdate(_, names, values):
@@ -230,6 +247,7 @@ class ExpressionPrinter(ABC):
     def _endless(
         self, e: t.Conditional | t.Let | t.LetSuchThat | t.Hinted | t.Match | t.Comprehension | t.Lambda
     ) -> str:
+        """An expression that runs as far to the right as it can."""
         match e:
             case t.Conditional(condition, then, otherwise):
                 return f"if {self.expr(condition)} then {self.expr(then)} else {self._tail(otherwise)}"
@@ -253,7 +271,8 @@ class ExpressionPrinter(ABC):
             return head
         if e.key:
             return f"{head} :: {self.expr(e.key)} := {self.expr(e.body)}"
-        return f"{head} :: {self.expr(e.body) if e.kind == 'map' else self._tail(e.body)}"
+        body = self.expr(e.body) if e.kind == "map" else self._tail(e.body)
+        return f"{head} :: {body}"
 
     def _preamble(self, e: t.Let | t.LetSuchThat | t.Hinted) -> str:
         """What comes before the body, up to its `;`."""
@@ -280,7 +299,8 @@ class ExpressionPrinter(ABC):
             case t.Literal():
                 return self.literal(p)
             case t.Shape(name, parts):
-                return f"{'' if name == TUPLE else self.name(name)}({self.patterns(parts)})"
+                constructor = "" if name == TUPLE else self.name(name)
+                return f"{constructor}({self.patterns(parts)})"
             case t.Binder(name, type):
                 # Rule 6: in the core every variable has its type, so Dafny infers none.
                 return self.variable(name) if type == UNTYPED else f"{self.variable(name)}: {self.type(type)}"
@@ -289,8 +309,11 @@ class ExpressionPrinter(ABC):
 
     def attributes(self, attributes: Iterable[t.Attribute]) -> str:
         """The attributes, each with a space after it."""
-        insides = (f"{a.name} {self.items(a.args)}" if a.args else a.name for a in attributes)
-        return "".join(f"{{:{inside}}} " for inside in insides)
+        text = ""
+        for attribute in attributes:
+            args = f" {self.items(attribute.args)}" if attribute.args else ""
+            text += f"{{:{attribute.name}{args}}} "
+        return text
 
     def body(self, e: t.Expr) -> str:
         """A function's body, with a line for each branch and each binding."""

@@ -48,10 +48,13 @@ class Printer(ExpressionPrinter):
         return f"\n  {self.mark(measures[0].span)}decreases {self.items(measures)}" if measures else ""
 
     def _with_body(self, head: str, body: t.Block) -> str:
+        """A head and its block. The brace goes on a line of its own if the head has clauses."""
         return head + ("\n" if "\n" in head else " ") + self.block(body)
 
     def statement(self, s: t.Stmt) -> str:
-        label = f"label {self.name(s.label)}: " if isinstance(s, t.Block | t.While | t.For) and s.label else ""
+        label = ""
+        if isinstance(s, t.Block | t.While | t.For) and s.label:
+            label = f"label {self.name(s.label)}: "
         return self.mark(s.span) + label + self._statement(s)
 
     def _statement(self, s: t.Stmt) -> str:
@@ -112,13 +115,18 @@ class Printer(ExpressionPrinter):
         return f"{text} else {self.block(s.otherwise)}"
 
     def _calc(self, s: t.Calc) -> str:
-        steps = [f"{op} {self.block(hint)}" if hint.statements else op for op, hint in zip(s.ops, s.hints, strict=True)]
+        steps = []
+        for op, hint in zip(s.ops, s.hints, strict=True):
+            steps.append(f"{op} {self.block(hint)}" if hint.statements else op)
+        # Each line is followed by the step to the next, and the last by none.
         rows = [f"  {self._head(line)};\n{step}" for line, step in zip(s.lines, [*steps, ""], strict=False)]
         return "calc {\n" + "\n".join(rows) + "}"
 
     def _values(self, values: Sequence[t.Expr]) -> str:
         """The right side of `:=` or `return`. A bare hint's `;` would seem to end the statement."""
-        return self.top(values[0]) if len(values) == 1 and not isinstance(values[0], t.Hinted) else self.items(values)
+        if len(values) == 1 and not isinstance(values[0], t.Hinted):
+            return self.top(values[0])
+        return self.items(values)
 
     def _head(self, e: t.Expr) -> str:
         """An expression in a place where a leading `{` would be taken for a block."""
@@ -134,12 +142,12 @@ class Printer(ExpressionPrinter):
     def _formals(self, binders: Iterable[t.Binder], *, fields: bool = False) -> str:
         """Parameters, results or a constructor's `fields`, in their parentheses."""
 
-        def formal(b: t.Binder) -> str:
-            text = self.attributes(b.attributes) + ghost_prefix(b.ghost)
-            if b.name:
-                text += f"{self.name(b.name) if fields else self.variable(b.name)}: "
-            text += self.type(b.type)
-            return f"{text} := {self.expr(b.default)}" if b.default else text
+        def formal(binder: t.Binder) -> str:
+            text = self.attributes(binder.attributes) + ghost_prefix(binder.ghost)
+            if binder.name:
+                text += f"{self.name(binder.name) if fields else self.variable(binder.name)}: "
+            text += self.type(binder.type)
+            return f"{text} := {self.expr(binder.default)}" if binder.default else text
 
         return f"({', '.join(map(formal, binders))})"
 
@@ -170,43 +178,46 @@ class Printer(ExpressionPrinter):
             case _:
                 assert_never(d)
 
-    def _type_parameter(self, p: t.TypeParameter) -> str:
-        text = p.variance + self.name(p.name)
-        return f"{text}({', '.join(p.traits)})" if p.traits else text
+    def _type_parameter(self, param: t.TypeParameter) -> str:
+        text = param.variance + self.name(param.name)
+        return f"{text}({', '.join(param.traits)})" if param.traits else text
 
-    def _datatype(self, d: t.Datatype, head: str) -> str:
-        options = [self._constructor(c) for c in d.constructors]
-        docs = [self.comment(c.doc) for c in d.constructors]
+    def _datatype(self, datatype: t.Datatype, head: str) -> str:
+        options = [self._constructor(constructor) for constructor in datatype.constructors]
+        docs = [self.comment(constructor.doc) for constructor in datatype.constructors]
         if any(docs):
             bars = [f"{doc}| {option}" for doc, option in zip(docs, options, strict=True)]
             return f"datatype {head} =\n" + indent("\n".join(bars))
         line = f"datatype {head} = {' | '.join(options)}"
         return line if len(line) <= WIDTH else f"datatype {head} =\n  " + "\n  | ".join(options)
 
-    def _constructor(self, c: t.Constructor) -> str:
-        text = self.attributes(c.attributes) + self.name(c.name)
-        return text + self._formals(c.fields, fields=True) if c.fields else text
+    def _constructor(self, constructor: t.Constructor) -> str:
+        text = self.attributes(constructor.attributes) + self.name(constructor.name)
+        return text + self._formals(constructor.fields, fields=True) if constructor.fields else text
 
-    def _constant(self, d: t.Function, head: str) -> str:
-        [result] = d.results
-        text = f"{self.keyword(d)} {head}"
+    def _constant(self, constant: t.Function, head: str) -> str:
+        [result] = constant.results
+        text = f"{self.keyword(constant)} {head}"
         if result.type != UNTYPED:
             text += f": {self.type(result.type)}"
-        return f"{text} := {self.top(d.body)}" if d.body else text
+        return f"{text} := {self.top(constant.body)}" if constant.body else text
 
-    def _function(self, d: t.Function, head: str) -> str:
-        [result] = d.results
+    def _function(self, function: t.Function, head: str) -> str:
+        [result] = function.results
         returned = self._formals([result]) if result.name else self.type(result.type)
-        text = f"{self.keyword(d)} {head}{self._formals(d.params)}"
-        if d.kind == "function":
+        text = f"{self.keyword(function)} {head}{self._formals(function.params)}"
+        if function.kind == "function":
             text += f": {returned}"
-        text += self._contract(d)
-        return f"{text}\n{{\n{indent(self.body(d.body))}\n}}" if d.body else text
+        text += self._contract(function)
+        return f"{text}\n{{\n{indent(self.body(function.body))}\n}}" if function.body else text
 
-    def _method(self, d: t.Method, head: str) -> str:
-        results = f" returns {self._formals(d.results)}" if d.results else ""
-        text = f"{'lemma' if d.ghost else 'method'} {head}{self._formals(d.params)}{results}{self._contract(d)}"
-        return f"{text}\n{self.block(d.body)}" if d.body else text
+    def _method(self, method: t.Method, head: str) -> str:
+        results = f" returns {self._formals(method.results)}" if method.results else ""
+        keyword = "lemma" if method.ghost else "method"
+        text = f"{keyword} {head}{self._formals(method.params)}{results}{self._contract(method)}"
+        return f"{text}\n{self.block(method.body)}" if method.body else text
 
-    def _contract(self, d: t.Routine) -> str:
-        return self.clauses("requires", d.requires) + self.clauses("ensures", d.ensures) + self._decreases(d.decreases)
+    def _contract(self, routine: t.Routine) -> str:
+        requires = self.clauses("requires", routine.requires)
+        ensures = self.clauses("ensures", routine.ensures)
+        return requires + ensures + self._decreases(routine.decreases)

@@ -13,6 +13,7 @@ from severa.lang.types import ARROWS, COLLECTIONS, STRING, TUPLE, Type
 from severa.lang.walk import walk
 
 _MAX_DEFAULT_PARTS = 10_000
+_MAX_SELF_NESTING = 3
 _ZEROS: dict[str, bool | int | Fraction | str] = {"bool": False, "int": 0, "real": Fraction(0), "char": " "}
 
 
@@ -31,7 +32,8 @@ class Program:
 
     def methods(self, attribute: str) -> list[t.Method]:
         """The methods that carry this attribute, such as `guard` or `model`."""
-        return [r for r in self.routines.values() if isinstance(r, t.Method) and r.has(attribute)]
+        marked = [routine for routine in self.routines.values() if routine.has(attribute)]
+        return [routine for routine in marked if isinstance(routine, t.Method)]
 
     def function(self, name: str) -> t.Function:
         """The routine of this name, which the caller knows to be a function."""
@@ -95,7 +97,10 @@ class Program:
     def is_recursive(self, type: Type) -> bool:
         """Whether values of this type can be nested to any depth."""
         datatypes = [self.datatypes[part.name] for part in self.contents(type) if part.name in self.datatypes]
-        return any(self.contains(f.type, datatype.name) for datatype in datatypes for f in fields_of(datatype))
+        for datatype in datatypes:
+            if any(self.contains(member.type, datatype.name) for member in fields_of(datatype)):
+                return True
+        return False
 
     def default(self, type: Type) -> t.Expr | None:
         """A type's default value: zero, empty, or the first constructor that does not need itself.
@@ -117,13 +122,16 @@ class Program:
             return t.Display(kind, (), type=type)
         # A datatype may recur with ever larger type arguments, and so never meet the same type again.
         nested_in_itself = [outer.name for outer in inside].count(kind)
-        if kind in ARROWS or type in inside or nested_in_itself > 3:
+        if kind in ARROWS or type in inside or nested_in_itself > _MAX_SELF_NESTING:
             return None
 
         if kind == TUPLE:
             options = {TUPLE: list(type.args)}
         else:
-            options = {name: [f.type for f in c.fields] for name, c in self.constructors(type).items()}
+            options = {}
+            for name, constructor in self.constructors(type).items():
+                options[name] = [member.type for member in constructor.fields]
+        # The first constructor is taken whose fields all have defaults.
         for name, field_types in options.items():
             defaults = [self._default(field_type, (*inside, type), steps) for field_type in field_types]
             args = tuple(value for value in defaults if value)

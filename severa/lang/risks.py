@@ -22,15 +22,21 @@ def may_not_exist(program: Program, n: t.Node) -> bool:
 
     Once such a value is compared or taken apart, Dafny assumes that it was made by one of its type's constructors.
     """
-    if isinstance(n, t.Field) and _has_constructors(program, n.type):
-        constructors = program.constructors(n.target.type).values()
-        return any(all(field.name != n.name for field in constructor.fields) for constructor in constructors)
-    return isinstance(n, t.Index) and _has_constructors(program, n.type)
+    if not isinstance(n, t.Field | t.Index) or not _has_constructors(program, n.type):
+        return False
+    if isinstance(n, t.Index):
+        return True
+    for constructor in program.constructors(n.target.type).values():
+        if all(field.name != n.name for field in constructor.fields):
+            return True
+    return False
 
 
 def is_printed_as_call(n: t.Node) -> bool:
     """Whether lowering replaces this operation by a call: `seq(n, f)`, or by rule 15, what makes a map."""
-    return isinstance(n, t.Tabulate) or (isinstance(n, t.Binary | t.Comprehension) and n.type.name == "map")
+    if isinstance(n, t.Binary | t.Comprehension):
+        return n.type.name == "map"
+    return isinstance(n, t.Tabulate)
 
 
 def is_risky(program: Program, n: t.Node) -> bool:
@@ -53,11 +59,13 @@ def nests_risky_term(program: Program, quantifier: t.Node, total: Container[str]
         return any(isinstance(n, t.LetSuchThat) or may_not_exist(program, n) or makes_nat(n) for n in walk(node))
 
     def makes_nat(n: t.Node) -> bool:
-        return isinstance(n, t.Convert | t.Construct | t.Display | t.Update | t.Binder) and program.contains(
-            n.type, "nat"
-        )
+        """Whether this node makes a value that must be proved to hold no negative `nat`."""
+        if not isinstance(n, t.Convert | t.Construct | t.Display | t.Update | t.Binder):
+            return False
+        return program.contains(n.type, "nat")
 
     def nests(n: t.Node) -> bool:
+        """Whether this node could be part of a trigger, and has an operand that may be undefined."""
         if isinstance(n, t.Let):
             # Dafny looks through `var` when it chooses triggers.
             [value] = n.values
@@ -94,7 +102,11 @@ def is_risky_range(program: Program, condition: t.Node) -> bool:
 def has_risky_bound(program: Program, choice: t.Choose | t.LetSuchThat) -> bool:
     """Rule 16: whether a term that Dafny might try as the solution of this `:|` could be undefined."""
     variables = {binder.name for binder in choice.binders}
-    return any(is_risky(program, n) and not variables <= free_variables(n).keys() for n in walk(choice.condition))
+    for term in walk(choice.condition):
+        # A term that uses all the variables cannot be the value of one of them.
+        if is_risky(program, term) and not variables <= free_variables(term).keys():
+            return True
+    return False
 
 
 def _has_constructors(program: Program, type: Type) -> bool:

@@ -103,6 +103,7 @@ class Span:
         """The span's first line, cut to fit a terminal, with the span underlined."""
         offset = self.column - 1
         line = self.source.text[self.start - offset :].partition("\n")[0]
+        # Of a long line, a window round the start of the span is shown.
         skipped = max(0, offset - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
         shown = printable(line[skipped : skipped + _EXCERPT_WIDTH].replace("\t", " "))
         offset -= skipped
@@ -173,9 +174,10 @@ class SourceError(SeveraError):
     """A program was refused before it reached Dafny."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
-        self.diagnostics = tuple(dict.fromkeys(diagnostics))
+        self.diagnostics = tuple(dict.fromkeys(diagnostics))  # without repeats
         super().__init__(render(self.diagnostics))
-        self.exit_status = 2 if any(d.code in _UNREADABLE for d in self.diagnostics) else 1
+        is_unreadable = any(diagnostic.code in _UNREADABLE for diagnostic in self.diagnostics)
+        self.exit_status = 2 if is_unreadable else 1
 
 
 def refusal(code: str, message: str, span: Span, help: str) -> SourceError:

@@ -16,6 +16,7 @@ _PROVE = "write `assert`, or test the condition with `if`"
 _VALUES = "use a type synonym, and state the constraint in `requires` and `ensures`"
 _ORDINARY = "use an ordinary datatype, predicate or lemma"
 _FLAT = "programs have one name space: declare it at the top level, and use `include` for other files"
+# Dafny's words and symbols that are outside the subset, each with its help.
 _REFUSED = {
     **dict.fromkeys(["class", "trait", "constructor", "new", "this", "null", "object", "object?", "array"], _NO_HEAP),
     **dict.fromkeys(["iterator", "yield", "yields", "extends", "static", "twostate"], _NO_HEAP),
@@ -37,6 +38,7 @@ _REFUSED = {
 }
 # Dafny's numbered types, such as `bv32` and `array2`.
 _FAMILY = re.compile(r"(?P<bits>bv(0|[1-9][0-9]*))|array([1-9][0-9]*)?\??")
+_ARBITRARY_CHOICE = ("an arbitrary choice (`*`)", "give a definite condition")
 # For two tokens in a row: what to call the feature, and the help.
 _PAIRS = {
     ("decreases", "*"): ("`decreases *`", "a program must end: give a measure that falls"),
@@ -45,10 +47,15 @@ _PAIRS = {
     ("ghost", "method"): ("`ghost method`", "write `lemma`"),
     ("by", "method"): ("`by method`", "write a function or a method"),
     (":=", "*"): ("an arbitrary value (`*`)", "give a definite value"),
-    **{(a, "*"): ("an arbitrary choice (`*`)", "give a definite condition") for a in ("if", "while", "(")},
+    ("if", "*"): _ARBITRARY_CHOICE,
+    ("while", "*"): _ARBITRARY_CHOICE,
+    ("(", "*"): _ARBITRARY_CHOICE,
     ("if", "case"): ("`if case`", "use `if` and `else if`"),
     ("while", "case"): ("`while case`", "use `while` with a condition"),
-    **{(a, b): (f"`{a} {b}`", _ORDINARY) for a in ("least", "greatest") for b in ("predicate", "lemma")},
+    ("least", "predicate"): ("`least predicate`", _ORDINARY),
+    ("least", "lemma"): ("`least lemma`", _ORDINARY),
+    ("greatest", "predicate"): ("`greatest predicate`", _ORDINARY),
+    ("greatest", "lemma"): ("`greatest lemma`", _ORDINARY),
 }
 
 
@@ -67,8 +74,9 @@ def refuse_unsupported(tokens: Sequence[Token]) -> None:
         if (before, token.text) == ("!", "new") or before == "{:":
             continue  # a type parameter's trait, or an attribute's name
         if after == ":" or before == ".":
-            raise _reserved(token)
-        help = _REFUSED.get(token.text, "use `int`" if family and family["bits"] else _NO_HEAP)
+            raise _reserved(token)  # It was meant as a name.
+        is_bit_vector = family and family["bits"]
+        help = "use `int`" if is_bit_vector else _REFUSED.get(token.text, _NO_HEAP)
         raise refusal("unsupported", f"`{token.text}` is not supported", token.span, help)
 
 
@@ -106,6 +114,7 @@ def syntax_error(tokens: Sequence[Token], at: int, expected: set[str]) -> Source
 
 
 def _early_end(tokens: Sequence[Token], expected: set[str]) -> SourceError:
+    """Explain why a declaration is not complete at its last token. The innermost open bracket is the likely cause."""
     last = tokens[-1]
     if tokens[0].text == "type" and "=" in expected:
         return refusal("unsupported", "abstract types are not supported", last.span, "add `= ` and what it stands for")
@@ -149,5 +158,6 @@ def _listing(expected: set[str]) -> str:
         return "expected a statement"
     operators = {"<==>", "==>", "<==", "&&", "||", "==", "!=", "<", "<=", ">", ">=", "in", "!in", "!!", "as"}
     if "%" in expected:
-        expected = expected - operators - set("+-*/%.[(") | {"an operator"}
+        expected = (expected - operators - set("+-*/%.[(")) | {"an operator"}
+    # A description, such as "a name", has a space in it. A token goes in backticks.
     return "expected " + " or ".join(text if " " in text else f"`{text}`" for text in sorted(expected))

@@ -49,7 +49,8 @@ def generate() -> str:
         rows.append({move: " ".join(symbols) for move, symbols in row.items()})
     terminals = {term.pattern.value: term.name for term in lark.terminals}
     head = {"accept": numbers[table.end_states["start"]], "terminals": dict(sorted(terminals.items()))}
-    return f"[{_json_lines([head])},\n[{_json_lines(map(_rule, rules))}],\n[{_json_lines(rows)}]]\n"
+    rule_lines = _json_lines(map(_rule, rules))
+    return f"[{_json_lines([head])},\n[{rule_lines}],\n[{_json_lines(rows)}]]\n"
 
 
 def _json_lines(items: Iterable[object]) -> str:
@@ -62,6 +63,7 @@ def _rule(rule: Rule) -> list[object]:
     options = rule.options
     symbols = enumerate(rule.expansion)
     kept: list[int | None] = []
+    # lark expands `[x]` into a rule with `x` and one without. `empty_indices` marks where the second lacks it.
     for absent in options.empty_indices or [False] * len(rule.expansion):
         if absent:
             kept.append(None)

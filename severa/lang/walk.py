@@ -14,6 +14,9 @@ from severa.lang.types import BOOL, INT
 
 MAX_DEPTH = 200
 MAX_NODES = 100_000
+# Desugaring nests and repeats some parts, so a core tree may be larger than a written one.
+MAX_CORE_DEPTH = 2 * MAX_DEPTH
+MAX_CORE_NODES = 2 * MAX_NODES
 # Later passes turn each of these lists into nesting.
 _BECOME_NESTED = ("operands", "binders", "patterns", "parts", "cases", "invariants")
 N = TypeVar("N", bound=t.Node)
@@ -75,14 +78,22 @@ def rewrite(node: N, change: Callable[[Any], Any]) -> N:
 
 def substitute(node: N, values: Mapping[str, t.Expr]) -> N:
     """Replace variables. The caller sees to it that `node` binds no variable that occurs in `values`."""
-    return rewrite(node, lambda n: values.get(n.name, n) if isinstance(n, t.Name) else n)
+
+    def substituted(part: t.Node) -> t.Node:
+        if isinstance(part, t.Name):
+            return values.get(part.name, part)
+        return part
+
+    return rewrite(node, substituted)
 
 
 def rename(node: N, names: Mapping[str, str]) -> N:
     """Give variables other names, where they are bound and where they are used."""
 
-    def renamed(n: t.Node) -> t.Node:
-        return replace(n, name=names[n.name]) if isinstance(n, t.Name | t.Binder) and n.name in names else n
+    def renamed(part: t.Node) -> t.Node:
+        if isinstance(part, t.Name | t.Binder) and part.name in names:
+            return replace(part, name=names[part.name])
+        return part
 
     return rewrite(node, renamed)
 
@@ -90,8 +101,8 @@ def rename(node: N, names: Mapping[str, str]) -> N:
 def free_variables(node: t.Node) -> dict[str, t.Name]:
     """The variables that a core node uses and does not bind. Without shadowing, no name is both."""
     nodes = list(walk(node))
-    bound = {n.name for n in nodes if isinstance(n, t.Binder)}
-    return {n.name: n for n in nodes if isinstance(n, t.Name) and n.name not in bound}
+    bound = {part.name for part in nodes if isinstance(part, t.Binder)}
+    return {part.name: part for part in nodes if isinstance(part, t.Name) and part.name not in bound}
 
 
 def enforce_limits(root: t.Node, *, depth: int = MAX_DEPTH, size: int = MAX_NODES) -> None:

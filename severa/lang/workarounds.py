@@ -54,7 +54,8 @@ def lower_quantifier(program: Program, n: Quantifier, total: Container[str]) -> 
         n = replace(n, attributes=(switched_off("matchinglooprewrite"),))
     if implicit and n.range:
         # Rule 7: Dafny assumes that this range is defined for negative numbers too.
-        signs = [relation(">=", variable(b), number(0, b.span)) for b in n.binders if b.type == NAT]
+        nats = [binder for binder in n.binders if binder.type == NAT]
+        signs = [relation(">=", variable(binder), number(0, binder.span)) for binder in nats]
         n = replace(n, range=join("&&", [*signs, n.range], n.span))
     return unsplit(n)
 
@@ -73,7 +74,8 @@ def with_defined_ensures(s: t.Forall, names: FreshNames) -> t.Forall:
         return s
     span = s.ensures[0].span
     value = conjunction([clause.condition for clause in s.ensures], span)
-    declaration = t.Declare((t.Binder(names.fresh("defined"), BOOL, span=span),), (value,), ghost=True, span=span)
+    defined = t.Binder(names.fresh("defined"), BOOL, span=span)
+    declaration = t.Declare((defined,), (value,), ghost=True, span=span)
     check = t.Assert(truth(True, span), t.Block((declaration,), span=span), span=span)
     return replace(s, body=replace(s.body, statements=(*s.body.statements, check)))
 
@@ -130,7 +132,15 @@ def lower_while(program: Program, loop: t.While, names: FreshNames) -> list[t.St
 
 
 def lower_for(loop: t.For, names: FreshNames) -> t.Stmt:
-    """A `for` loop, which 2.3 lacks, as a `while` loop. Its bounds are evaluated once."""
+    """A `for` loop, which 2.3 lacks, as a `while` loop. Its bounds are evaluated once.
+
+    `for i := a to b { body }` becomes:
+
+        var start, end := a, b;
+        assert start <= end;
+        var i := start;
+        while i < end invariant start <= i <= end decreases end - i { body; i := i + 1; }
+    """
     span = loop.span
     bounds_span = loop.start.span.to(loop.stop.span)
     start = t.Binder(names.fresh("start"), INT, span=bounds_span)
@@ -198,7 +208,13 @@ def _continue_as_break(loop: t.While, names: FreshNames) -> t.Block:
     """A loop's body as a labelled block that `continue`, which 2.3 lacks, leaves. The end of the turn still runs."""
     label = names.fresh("Body")
     jump = t.Jump("continue", loop.label)
-    return rewrite(replace(loop.body, label=label), lambda n: replace(n, kind="break", label=label) if n == jump else n)
+
+    def as_break(node: t.Node) -> t.Node:
+        if isinstance(node, t.Jump) and node == jump:
+            return replace(node, kind="break", label=label)
+        return node
+
+    return rewrite(replace(loop.body, label=label), as_break)
 
 
 # Dafny's interval analysis
@@ -216,7 +232,10 @@ def hide_from_intervals(declarations: Sequence[t.Declaration], names: FreshNames
     routines = [d for d in declarations if isinstance(d, t.Routine)]
     leading = [part for routine in routines for part in _up_to_last_loop(routine)]
     called = {n.name for n in walk_all(leading) if isinstance(n, t.FunctionCall | t.Invoke)}
-    clauses = [clause for r in routines if r.name in called for clause in (*r.requires, *r.ensures)]
+    clauses: list[t.Clause] = []
+    for routine in routines:
+        if routine.name in called:
+            clauses += [*routine.requires, *routine.ensures]
     # By identity, because an equal node elsewhere is to be left as it is.
     evaluated = {id(part) for part in (*leading, *clauses)}
 
@@ -241,15 +260,19 @@ def _up_to_last_loop(routine: t.Routine) -> list[t.Node]:
     return parts
 
 
+def _may_have_interval(value: t.Expr) -> bool:
+    """Whether the analysis may infer bounds for a value. It infers none for a call, a field or an element."""
+    return value.type.name in SCALARS and not isinstance(value, t.FunctionCall | t.Field | t.Index)
+
+
 def _disguised(n: t.Node, names: FreshNames) -> t.Node:
+    """One node in a form of which the interval analysis infers nothing, if it would get this form wrong."""
     match n:
         case t.Binary("*", left, right) if n.type == REAL and t.Literal not in (type(left), type(right)):
             # If both factors may be negative, the product of their lower bounds is taken for its upper bound.
             one = t.Literal("real", Fraction(1), type=REAL, span=right.span)
             return replace(n, right=t.Binary("/", right, one, type=REAL, span=right.span))
-        case t.Let(_, [value]) if value.type.name in SCALARS and not isinstance(
-            value, t.FunctionCall | t.Field | t.Index
-        ):
+        case t.Let(_, [value]) if _may_have_interval(value):
             # On 2.3, a `var` expression is given the interval of its outermost variable, and not that of its body.
             unused = t.Binder(names.fresh("unused"), _NO_INTERVAL, span=n.span)
             return t.Let((unused,), (t.Display("set", (), type=_NO_INTERVAL),), n, type=n.type, span=n.span)

@@ -16,6 +16,7 @@ _COUNTS: dict[str, Callable[[Term, Term], Term]] = {
     "-": lambda a, b: z3.If(a > b, a - b, 0),
     "*": lambda a, b: z3.If(a < b, a, b),
 }
+"""An element's count in the union, difference and intersection of two multisets, from its counts in those."""
 _SETS = {"+": z3.SetUnion, "-": z3.SetDifference, "*": z3.SetIntersect}
 # On larger collections than these, Z3 can work for minutes without looking at its time limit.
 _MAX_CONCATENATED = 128
@@ -53,21 +54,28 @@ class CollectionTerms(SortTable):
     def display(self, type: Type, parts: list[Term]) -> Term:
         """The collection of these elements, or the map of these keys and values in turn."""
         sort = self.sort(type)
-        if type.name == "seq" and len(parts) > _MAX_CONCATENATED:
-            return z3.Function(LONG, *(part.sort() for part in parts), sort)(*parts)
         if type.name == "seq":
+            if len(parts) > _MAX_CONCATENATED:
+                # To Z3 this is an unknown sequence, but `known_elements` can still read its elements.
+                return z3.Function(LONG, *(part.sort() for part in parts), sort)(*parts)
             units = [z3.Unit(part) for part in parts] or [z3.Empty(sort)]
             return z3.Concat(units) if len(units) > 1 else units[0]
+
+        # Any other collection is a constant array, `K`, which holds nothing, and a store for each member.
         if len(parts) > _MAX_STORED:
             raise Untranslatable
         if type.name == "map":
             result = z3.K(sort.domain(), self.construct(entry_type(type), "absent", []))
             for key, value in zip(parts[::2], parts[1::2], strict=True):
                 result = self.update(type, result, key, value)
-            return result
-        result = z3.K(sort.domain(), sort.range().cast(False if type.name == "set" else 0))
-        for part in parts:
-            result = z3.Store(result, part, True if type.name == "set" else result[part] + 1)
+        elif type.name == "set":
+            result = z3.K(sort.domain(), sort.range().cast(False))
+            for part in parts:
+                result = z3.Store(result, part, True)
+        else:
+            result = z3.K(sort.domain(), sort.range().cast(0))
+            for part in parts:
+                result = z3.Store(result, part, result[part] + 1)
         return result
 
     def has(self, type: Type, collection: Term, element: Term) -> Term:
@@ -75,7 +83,9 @@ class CollectionTerms(SortTable):
         if type.name != "seq":
             return self.held(type, collection[element])
         known = known_elements(collection)
-        return z3.Contains(collection, z3.Unit(element)) if known is None else self.any(x == element for x in known)
+        if known is None:
+            return z3.Contains(collection, z3.Unit(element))
+        return self.any(item == element for item in known)
 
     def index(self, type: Type, collection: Term, key: Term) -> Term:
         """`collection[key]`. Where Dafny leaves that undefined, it is some value."""
@@ -107,7 +117,9 @@ class CollectionTerms(SortTable):
             known = known_elements(collection)
             return z3.Length(collection) if known is None else z3.IntVal(len(known), self.context)
         if z3.is_app_of(collection, z3.Z3_OP_ITE):
-            return z3.If(collection.arg(0), self.size(type, collection.arg(1)), self.size(type, collection.arg(2)))
+            condition, then, otherwise = collection.children()
+            return z3.If(condition, self.size(type, then), self.size(type, otherwise))
+        # Take off one store at a time. Each adds what it puts at its key, less what was there.
         total = z3.IntVal(0, self.context)
         while z3.is_store(collection):
             collection, key, entry = collection.children()
@@ -121,13 +133,17 @@ class CollectionTerms(SortTable):
         return entry if type.name == "multiset" else z3.If(self.held(type, entry), 1, 0)
 
     def mapped(self, combine: Callable[..., Term], *arrays: Term) -> Term:
-        """The array whose entry at each key combines those of the others. Unlike `array`, it needs no quantifier."""
+        """The array whose entry at each key combines those of the others. Unlike `array`, it needs no quantifier.
+
+        `combine` is applied to a placeholder for each entry. Each operation in its result is then lifted to arrays.
+        """
         entries = [z3.Const(self.name(), array.sort().range()) for array in arrays]
         lifted = {entry.get_id(): array for entry, array in zip(entries, arrays, strict=True)}
 
         def lift(term: Term) -> Term:
             if term.num_args():
                 return z3.Map(term.decl(), *map(lift, term.children()))
+            # A leaf is a placeholder, which becomes its array, or a constant, which is the same at every key.
             return lifted.get(term.get_id(), z3.K(arrays[0].sort().domain(), term))
 
         return lift(combine(*entries))
@@ -155,16 +171,23 @@ class CollectionTerms(SortTable):
 
     def view(self, type: Type, map: Term, name: str) -> Term:
         """A map's `Keys`, `Values` or `Items`."""
+        key_type, value_type = type.args
         pair = Type(TUPLE, type.args)
 
         def maps(key: Term, value: Term) -> Term:
             return z3.And(self.has(type, map, key), self.index(type, map, key) == value)
 
+        def is_value(value: Term) -> Term:
+            return ~self.every(key_type, lambda key: ~maps(key, value))  # Some key maps to it.
+
+        def is_item(item: Term) -> Term:
+            return maps(self.field(pair, item, "0"), self.field(pair, item, "1"))
+
         if name == "Keys":
             return self.mapped(lambda entry: self.held(type, entry), map)
         if name == "Values":
-            return self.pointwise(type.args[1], lambda v: ~self.every(type.args[0], lambda key: ~maps(key, v)))
-        return self.pointwise(pair, lambda item: maps(self.field(pair, item, "0"), self.field(pair, item, "1")))
+            return self.pointwise(value_type, is_value)
+        return self.pointwise(pair, is_item)
 
     def operate(self, op: str, type: Type, a: Term, b: Term) -> Term:
         """`a op b`, for any binary operator on collections but `in`, `==` and their negations."""
@@ -191,5 +214,6 @@ class CollectionTerms(SortTable):
             case "map", "+":
                 return self.mapped(lambda old, new: z3.If(self.held(type, new), new, old), a, b)
             case "map", "-":
+                # At each key: absent if the set `b` holds it, and otherwise the entry of `a`.
                 return self.mapped(z3.If, b, self.display(type, []), a)
         raise Untranslatable

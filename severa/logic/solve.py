@@ -19,11 +19,16 @@ from severa.logic.translate import TermScope, Translator
 Answer = TypeVar("Answer")
 
 _GRACE_SECONDS = 1.0
+# Shares of the time that is left. Proving the claim comes first, and then refuting it by a model's instance.
+_PROOF_SHARE = 0.7
+_INSTANCE_SHARE = 0.5
+# A solver that timed out with less than this share of its CPU time was cut short by the machine's load.
+_FAIR_CPU_SHARE = 0.7
 MAX_SLOWDOWN = 20
 """How many times its CPU time a question may take on the wall clock before Z3 is taken to hang."""
 # A second limit, on Z3's own count of its work, in case its timer is late.
 _RESOURCES_A_SECOND = 30_000_000
-_LONGEST_LIMIT = 2**32 - 1
+_LONGEST_LIMIT = 2**32 - 1  # Z3's limits are unsigned 32-bit numbers.
 SOLVER_FAILURES = (Untranslatable, TimeoutError, RecursionError, z3.Z3Exception)
 """What may be raised on the way to an answer. Each means only that there is none."""
 
@@ -81,6 +86,7 @@ def _truth(query: Translator, claim: Term) -> bool | None:
     body = z3.substitute_vars(claim.body(), *reversed(variables))  # De Bruijn indices count from the inside.
     if claim.is_forall():
         return _always(query, variables, body)
+    # `exists x :: P` is `!forall x :: !P`.
     return _opposite(_always(query, variables, z3.Not(body)))
 
 
@@ -90,17 +96,20 @@ def _opposite(verdict: bool | None) -> bool | None:
 
 def _always(query: Translator, variables: list[Term], body: Term) -> bool | None:
     """Whether the body holds for all values of the variables."""
-    unsatisfiable, model = check_unsat(query, [z3.Not(body)], share=0.7)
+    unsatisfiable, model = check_unsat(query, [z3.Not(body)], share=_PROOF_SHARE)
     if unsatisfiable:
         return True
     # A model does not show the claim to be false: it may give the unknown symbols meanings that they do not have.
     if variables and model is not None:
         # Z3 is poor at finding the instance that refutes a `forall`. Any instance follows from it, so offer this one.
-        instance = z3.substitute(body, *((x, model.eval(x, model_completion=True)) for x in variables))
-        unsatisfiable, _ = check_unsat(query, [instance], share=0.5)
+        values = [(variable, model.eval(variable, model_completion=True)) for variable in variables]
+        instance = z3.substitute(body, *values)
+        unsatisfiable, _ = check_unsat(query, [instance], share=_INSTANCE_SHARE)
         if unsatisfiable:
             return False
-    unsatisfiable, _ = check_unsat(query, [z3.ForAll(variables, body) if variables else body])
+    # Last, the claim itself is refuted, with all the time that is left.
+    claim = z3.ForAll(variables, body) if variables else body
+    unsatisfiable, _ = check_unsat(query, [claim])
     return False if unsatisfiable else None
 
 
@@ -108,11 +117,11 @@ def check_unsat(query: Translator, goals: Sequence[Term], share: float = 1) -> t
     """Whether the goals are unsatisfiable, and a model if Z3 finds one, within a share of the time that is left."""
     end = query.clock() + (query.deadline - query.clock()) * share
     # The plain solver is far quicker on small questions; the other knows more of nested quantifiers.
-    for make, part in ((z3.SimpleSolver, 0.5), (z3.Solver, 1)):
-        seconds = (end - query.clock()) * part
+    for solver_class, share_of_rest in ((z3.SimpleSolver, 0.5), (z3.Solver, 1)):
+        seconds = (end - query.clock()) * share_of_rest
         if seconds <= 0:
             break
-        solver = make(ctx=query.context)
+        solver = solver_class(ctx=query.context)
         solver.add(*query.facts, *goals)
         outcome = _check_for(solver, seconds)
         if outcome == z3.unsat:
@@ -133,7 +142,7 @@ def _check_for(solver: z3.Solver, seconds: float) -> z3.CheckSatResult:
         outcome = solver.check()
         cpu = time.thread_time() - cpu_start
         wall = time.monotonic() - wall_start
-        cut_short = outcome == z3.unknown and wall >= timeout and cpu < 0.7 * seconds
+        cut_short = outcome == z3.unknown and wall >= timeout and cpu < _FAIR_CPU_SHARE * seconds
         if not cut_short or timeout >= seconds * MAX_SLOWDOWN:
             return outcome
         # The next timeout allows for the share of a core that this attempt got.

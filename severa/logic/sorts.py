@@ -18,7 +18,9 @@ Sort: TypeAlias = Any
 # What a map holds at each key. No datatype of a program can have this name.
 ENTRY = "?entry"
 ARRAYS = ("set", "multiset", "map")
+# A datatype may recur with ever larger type arguments, and so have no end of sorts.
 _MAX_NESTED_TYPES = 64
+# A sequence with more elements than this is not split into a case for each.
 _MAX_CASES = 2_000
 # The unknown function that stands for a long sequence of its arguments.
 LONG = "long"
@@ -104,8 +106,12 @@ class SortTable:
             return {TUPLE: {str(i): arg for i, arg in enumerate(type.args)}}
         if type.name == ENTRY:
             return {"absent": {}, "present": {"value": type.args[0]}}
-        constructors = {} if isinstance(type, Generic) else self.program.constructors(type)
-        return {name: {f.name: f.type for f in c.fields} for name, c in constructors.items()}
+        if isinstance(type, Generic):
+            return {}
+        variants = {}
+        for name, constructor in self.program.constructors(type).items():
+            variants[name] = {field.name: field.type for field in constructor.fields}
+        return variants
 
     def sort(self, type: Type) -> Sort:
         """The sort that holds a type's values. Raises `Untranslatable`."""
@@ -116,13 +122,16 @@ class SortTable:
                 raise Untranslatable
             self._open.append(type)
             try:
-                made = self._datatypes(type) if self.variants(type) else {type: self._collection(type)}
-                self._sorts.update(made)
+                if self.variants(type):
+                    self._sorts.update(self._datatypes(type))
+                else:
+                    self._sorts[type] = self._collection(type)
             finally:
                 self._open.pop()
         return self._sorts[type]
 
     def _collection(self, type: Type) -> Sort:
+        """The sort of a sequence, or the array for another collection: to a truth, a count or a map's entry."""
         if type.name == "seq":
             return z3.SeqSort(self.sort(type.args[0]))
         if type.name not in ARRAYS:
@@ -132,6 +141,7 @@ class SortTable:
 
     def _datatypes(self, root: Type) -> dict[Type, Sort]:
         """Declare a datatype together with those in its fields, which may recur through it."""
+        # First find the datatypes that must be declared at once, and make the sorts of all other fields.
         group = [root]
         for type in group:  # grows as new datatypes are found
             field_types = [erased(part) for fields in self.variants(type).values() for part in fields.values()]
@@ -142,11 +152,15 @@ class SortTable:
                     group.append(part)
             if len(group) > _MAX_NESTED_TYPES or len(list(group[-1].parts())) > _MAX_NESTED_TYPES:
                 raise Untranslatable
+
+        # Then declare them. A field refers to a datatype of the group by its draft.
         drafts = {type: z3.Datatype(self.name(), self.context) for type in group if type not in self._sorts}
         for type, draft in drafts.items():
             for fields in self.variants(type).values():
                 sorts = [drafts[part] if part in drafts else self._sorts[part] for part in map(erased, fields.values())]
-                draft.declare(self.name(), *((self.name(), sort) for sort in sorts))
+                constructor = self.name()
+                accessors = [(self.name(), sort) for sort in sorts]
+                draft.declare(constructor, *accessors)
         return dict(zip(drafts, z3.CreateDatatypes(*drafts.values()), strict=True))
 
     def construct(self, type: Type, name: str, args: list[Term]) -> Term:
@@ -164,6 +178,7 @@ class SortTable:
                 return sort.recognizer(i)(value)
             if name in fields:
                 part = sort.accessor(i, list(fields).index(name))(value)
+                # Z3 has an accessor for each constructor, so a shared field asks which one made the value.
                 found = part if found is None else z3.If(sort.recognizer(i)(value), part, found)
         if found is None:
             raise Untranslatable
@@ -209,15 +224,19 @@ class SortTable:
         return self._symbols[type](value)
 
     def _element_within(self, type: Type, sequence: Term, i: Term) -> Term:
+        """That position `i`, if the sequence has it, holds a value of the element type."""
         return z3.Implies(z3.And(i >= 0, i < z3.Length(sequence)), self.within(type.args[0], sequence[i]))
 
     def _entry_within(self, type: Type, key: Term, entry: Term) -> Term:
+        """That what an array has at one key is allowed: a member has its type, and no count is negative."""
         keyed = z3.Implies(self.held(type, entry), self.within(type.args[0], key))
         if type.name == "map":
             return z3.And(keyed, self.within(entry_type(type), entry))
         return keyed if type.name == "set" else z3.And(keyed, entry >= 0)
 
     def _parts_within(self, type: Type, value: Term, *, stepwise: bool) -> Term:
+        """That each direct part of a value has its type: a datatype's fields, or a sequence's head and tail."""
+
         def within(part: Type, term: Term) -> Term:
             return self.within(part, term, stepwise=stepwise)
 

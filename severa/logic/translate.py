@@ -81,6 +81,8 @@ class Translator(CollectionTerms):
             return self.opaque(self.sort(e.type.substitute(scope.types)))
 
     def _exact(self, e: t.Expr, scope: TermScope) -> Term:
+        """An expression's term by its own form. Raises `Untranslatable` if that form has none."""
+
         def term(part: t.Expr) -> Term:
             return self.term(part, scope)
 
@@ -154,10 +156,13 @@ class Translator(CollectionTerms):
         if e.kind == "bool":
             return z3.BoolVal(e.value, self.context)
         # `str` refuses an integer of over 4,300 digits; `Decimal` does not.
-        top, bottom = (f"{Decimal(part):f}" for part in Fraction(e.value).as_integer_ratio())
-        return z3.RealVal(f"{top}/{bottom}", self.context) if e.kind == "real" else z3.IntVal(top, self.context)
+        numerator, denominator = (f"{Decimal(part):f}" for part in Fraction(e.value).as_integer_ratio())
+        if e.kind == "real":
+            return z3.RealVal(f"{numerator}/{denominator}", self.context)
+        return z3.IntVal(numerator, self.context)
 
     def _comprehension(self, e: t.Comprehension, scope: TermScope) -> Term:
+        """A quantifier as Z3's own, or a set or a map as an array that a new fact defines."""
         values = {binder.name: self.fresh(binder.type.substitute(scope.types)) for binder in e.binders}
         bound = list(values.values())
         inner = scope.bind(values)
@@ -165,21 +170,22 @@ class Translator(CollectionTerms):
             conditions = [self._ranges_over(binder.type, values[binder.name], scope) for binder in e.binders]
             if e.range:
                 conditions.append(self.term(e.range, inner))
-            inside = self.all(conditions)
+            in_range = self.all(conditions)
             body = self.term(e.body, inner)
         if e.kind == "forall":
-            return z3.ForAll(bound, z3.Implies(inside, body))
+            return z3.ForAll(bound, z3.Implies(in_range, body))
         if e.kind == "exists":
-            return z3.Exists(bound, z3.And(inside, body))
+            return z3.Exists(bound, z3.And(in_range, body))
         element = e.body.type.substitute(scope.types)
         if e.kind == "map":
             entry = Type(ENTRY, (element,))
             present = self.construct(entry, "present", [body])
             absent = self.construct(entry, "absent", [])
-            return self.array(bound[0], z3.If(inside, present, absent))
+            return self.array(bound[0], z3.If(in_range, present, absent))
+        # `set x | P` is `P` itself at each `x`. Any other set holds what some values in range give.
         if len(bound) == 1 and body.eq(bound[0]):
-            return self.array(bound[0], inside)
-        return self.pointwise(element, lambda member: z3.Exists(bound, z3.And(inside, member == body)))
+            return self.array(bound[0], in_range)
+        return self.pointwise(element, lambda member: z3.Exists(bound, z3.And(in_range, member == body)))
 
     def _ranges_over(self, written: Type, value: Term, scope: TermScope) -> Term:
         """That a bound variable of the written type takes this value of its sort."""
@@ -191,7 +197,8 @@ class Translator(CollectionTerms):
         return z3.Or(self.within(_narrowed(type), value), perhaps)
 
     def _call(self, function: t.Function, instance: tuple[Type, ...], args: list[Term]) -> Term:
-        scope = TermScope(_named(function, args), instantiation(function, instance))
+        """A call. A body is inlined, unless it is recursive: then it is defined once for each `instance`."""
+        scope = TermScope(_by_parameter(function, args), instantiation(function, instance))
         if function.body is None:
             return self._bodyless_call(function, instance, args, scope)
         if function.name not in self.program.reached(function.name):
@@ -215,13 +222,14 @@ class Translator(CollectionTerms):
         return value
 
     def _define_recursive(self, function: t.Function, body: t.Expr, instance: tuple[Type, ...]) -> None:
+        """Give Z3 the definition of a recursive function, for one list of type arguments."""
         types = instantiation(function, instance)
         params = [self.fresh(param.type.substitute(types)) for param in function.params]
         result = function.results[0].type.substitute(types)
         # It is entered before it is defined, because its body calls it.
         symbol = z3.RecFunction(self.name(), *(param.sort() for param in params), self.sort(result))
         self._recursive[function.name, instance] = symbol
-        scope = TermScope(_named(function, params), types)
+        scope = TermScope(_by_parameter(function, params), types)
         # Dafny proves that it ends only where it is defined. Elsewhere its equation might have no solution.
         with self.binding(params):
             defined = self._defined(function, scope, stepwise=True)
@@ -230,14 +238,17 @@ class Translator(CollectionTerms):
 
     def _defined(self, function: t.Function, scope: TermScope, *, stepwise: bool) -> Term:
         """That the arguments in `scope` have their types and meet the function's `requires`."""
-        typed = [
-            self.within(p.type.substitute(scope.types), scope.values[p.name], stepwise=stepwise)
-            for p in function.params
-        ]
-        return self.all([*typed, *(self.term(clause.condition, scope) for clause in function.requires)])
+        conditions = []
+        for param in function.params:
+            type = param.type.substitute(scope.types)
+            conditions.append(self.within(type, scope.values[param.name], stepwise=stepwise))
+        for clause in function.requires:
+            conditions.append(self.term(clause.condition, scope))
+        return self.all(conditions)
 
 
-def _named(function: t.Function, args: list[Term]) -> dict[str, Term]:
+def _by_parameter(function: t.Function, args: list[Term]) -> dict[str, Term]:
+    """The arguments, by the names of their parameters."""
     return {param.name: arg for param, arg in zip(function.params, args, strict=True)}
 
 
