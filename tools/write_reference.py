@@ -1,11 +1,13 @@
 """Writes the manual's two generated pages: the commands from their `--help`, and the recipe keys from their settings.
 
-    python tools/write_reference.py
+    python tools/write_reference.py [--check]
 
-Run it after changing an option or a setting. A test fails until you do.
+Run it after changing an option or a setting. A test fails until you do. `--check` only names the stale pages.
 """
 
+import argparse
 import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -112,11 +114,16 @@ def _meaning(key: str, field: FieldInfo) -> str:
     return f"{field.description} One of {choices}."
 
 
-def pages() -> dict[Path, str]:
-    """Each generated page, with its text."""
-    return {REFERENCE / "commands.md": commands_page(), REFERENCE / "recipes.md": recipes_page()}
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    check = parser.parse_args().check
+    for path, text in {REFERENCE / "commands.md": commands_page(), REFERENCE / "recipes.md": recipes_page()}.items():
+        if not check:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{path} is out of date: run `python tools/write_reference.py`")
 
 
 if __name__ == "__main__":
-    for path, text in pages().items():
-        path.write_text(text, encoding="utf-8")
+    main()

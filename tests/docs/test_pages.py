@@ -17,7 +17,6 @@ from severa.lang.loader import library_files
 from tests.docs.pages import PAGES, block, blocks, prose
 from tests.docs.reader import free_port, run
 from tests.support import ROOT, severa, shipped_bundle
-from tools import write_reference
 
 
 @pytest.fixture
@@ -134,8 +133,8 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_generated_pages_are_up_to_date():
-    stale = [path.name for path, text in write_reference.pages().items() if path.read_text(encoding="utf-8") != text]
-    assert stale == [], "run `python tools/write_reference.py`"
+    done = subprocess.run([sys.executable, "tools/write_reference.py", "--check"], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_every_page_that_the_code_cites_exists():
