@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from severa.api.verification import verify
     from severa.confidence.grading import grade
     from severa.conversations.conversation import Conversation
-    from severa.domains.inspection.faithfulness import measure_faithfulness
     from severa.first_error.judging import judge_runs
     from severa.learn.prune_traces.files import prune_traces
     from severa.learn.router.fitting import fit_router
@@ -95,7 +94,7 @@ _HOMES = {
     "grade": "confidence.grading",
     "judge_runs": "first_error.judging",
     "load": "api.loading",
-    "measure_faithfulness": "domains.inspection.faithfulness",
+    "measure_faithfulness": "domains",
     "prune_traces": "learn.prune_traces.files",
     "prune_weights": "api.training",
     "replay": "api.replaying",

@@ -17,7 +17,8 @@ from severa.learn.recipes import read_recipe
 SURFACE = json.loads((Path(__file__).parent / "surface.json").read_text(encoding="utf-8"))
 
 DOCUMENTED_PATHS = """
-    analysis.audit.quick_findings confidence.bank.Bank domains.tau2.harness.agent_class domains.tau2.harness.register
+    api.audit.findings_before_search confidence.bank.Bank
+    domains.tau2.harness.agent_class domains.tau2.harness.register
     evaluate.pool.open_pool evaluate.task_scores.score_tasks first_error.mistakes.first_error
     learn.prune_traces.pruning.prune library.dafny.annotation_fault proof.toolchain.find_dafny serve.create_app
     tasks.environments.interface.Task tasks.environments.interface.ToolReply tasks.environments.play.play
