@@ -25,10 +25,9 @@ import numpy as np
 from severa import evaluate_agent
 from severa.confidence.abstention import FOLDS
 from severa.confidence.bank import Bank
-from severa.confidence.estimator import assess, recall
+from severa.confidence.estimator import ConfidenceReflector, assess, recall
 from severa.confidence.metrics import ConfidenceRanking, calibration_metrics, ranking_intervals
 from severa.confidence.records import AnswerCase, BankRecord, as_line
-from severa.confidence.reflection import ConfidenceReflector
 from severa.models.cache import ReplyCache
 from severa.models.chat import Chat, Completion, Message, Prompt, sampling_seed
 from severa.models.local.batching import Batcher

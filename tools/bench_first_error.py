@@ -25,7 +25,7 @@ from severa.conversations.replay.checking import ContractChecker, replay_log  # 
 from severa.domains.tau2.environment import Tau2World  # noqa: E402
 from severa.domains.tau2.files import TaskEntry  # noqa: E402
 from severa.domains.tau2.retail import RetailTools  # noqa: E402
-from severa.first_error.evidence import earliest  # noqa: E402
+from severa.first_error.mistakes import earliest  # noqa: E402
 from severa.first_error.reports import first_errors_of_episodes  # noqa: E402
 from severa.first_error.writes import checked_writes  # noqa: E402
 from severa.models.chat import Call  # noqa: E402

@@ -4,8 +4,7 @@ docs/methods/confidence.md explains the method. A confidence is the mean of Reca
 right) and Reflect (what a model says, when shown them). In reading order:
 
 - `experience`: attaches a bank to an agent. It is all that `severa.load` imports.
-- `estimator`: gives one answer its confidence.
-- `reflection`: the prompts that ask a language model how sure it is.
+- `estimator`: gives one answer its confidence, and has the prompts that ask a language model how sure it is.
 - `records`: what is remembered of an answer.
 - `bank`: the SQLite file of records. Its `index` finds the nearest, among the vectors that `embedding` makes.
 - `grading`: `severa.grade`, which adds a run and its outcome to the bank.

@@ -26,17 +26,16 @@ from severa.files import restrict
 from severa.models.meter import BudgetSpent
 from severa.progress import log
 from severa.rollouts.datasets import ExampleDataset, example_losses
-from severa.rollouts.executor import INTERRUPTED, RolloutBatch, choose_workers
+from severa.rollouts.executor import RolloutBatch, choose_workers, stop_reason
 from severa.rollouts.records import ExampleRollout
 from severa.rollouts.sections import ReportSection
-from severa.rollouts.threads import concurrently
+from severa.rollouts.threads import concurrently, with_progress
 from severa.runtime.trace import Assessment, GuardCall, Trace, Usage
 from severa.tasks.inputs import row_inputs
 from severa.tasks.losses import Loss
 from severa.text import labelled_lines
 
 FOLDS = 5
-_PROGRESS_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -136,29 +135,32 @@ class AbstentionReviser:
             try:
                 if not stopped:
                     rollouts, section = self._cross_validate(rollouts, loss)
-            except BudgetSpent as spent:
-                stopped = str(spent)
-            except KeyboardInterrupt:
-                stopped = INTERRUPTED
+            except (BudgetSpent, KeyboardInterrupt) as stop:
+                stopped = stop_reason(stop)
         if stopped:
             log.info("warning: it stopped before the confidences were known, so no run has abstained")
-        return RolloutBatch(rollouts, stopped, batch.seconds + time.perf_counter() - started), section
+        seconds = batch.seconds + time.perf_counter() - started
+        return RolloutBatch(rollouts, stopped, seconds), section
 
     def _cross_validate(
         self, rollouts: Sequence[ExampleRollout], loss: Loss | None
     ) -> tuple[list[ExampleRollout], ConfidenceSection]:
-        runs = [
-            _RunInProgress(rollout, inputs_key(self._agent.machine, rollout.example.inputs), correct)
-            for rollout, correct in zip(rollouts, self._grades(rollouts, loss), strict=True)
-        ]
+        """Assess each rollout by k-fold cross-validation. Returns the rollouts with abstention, and their metrics."""
+        runs = []
+        for rollout, correct in zip(rollouts, self._grades(rollouts, loss), strict=True):
+            example = inputs_key(self._agent.machine, rollout.example.inputs)
+            runs.append(_RunInProgress(rollout, example, correct))
         answered = [run for run in runs if self._estimator.answered(run.rollout.trace)]
+
+        # Every graded answer goes into the bank.
         try:
             self._for_each(self._review, answered, "reviewed")
         finally:  # what was paid for is kept
             records = [record for run in answered for record in run.records]
             self._estimator.learn(records)
 
-        examples = list(dict.fromkeys(run.example for run in answered))  # so that equal examples share a fold
+        # Each fold is assessed without its own records. Equal examples share a fold.
+        examples = list(dict.fromkeys(run.example for run in answered))
         for fold in range(min(FOLDS, len(examples))):
             held_out = set(examples[fold::FOLDS])
             self._assess_fold([run for run in answered if run.example in held_out], fold)
@@ -173,9 +175,12 @@ class AbstentionReviser:
         return [run.rollout for run in runs], section
 
     def _grades(self, rollouts: Sequence[ExampleRollout], loss: Loss | None) -> list[bool | None]:
+        """Whether each rollout's answer was right. None where there is no answer, or nothing to compare it with."""
         if loss is None:
             return [None] * len(rollouts)
-        tolerance = 0 if loss.counts_mistakes else self._tolerance or 0
+        tolerance = self._tolerance or 0
+        if loss.counts_mistakes:
+            tolerance = 0
         losses = example_losses(self._agent.machine, loss, rollouts)
         return [
             None if rollout.outputs is None else value <= tolerance
@@ -187,6 +192,7 @@ class AbstentionReviser:
         estimator = self._estimator
         started = time.perf_counter()
         run.cases = [estimator.state(call) for call in estimator.answered(run.rollout.trace)]
+        # A deployed agent would spend this time too, whereas only an evaluation draws the lessons below.
         run.rollout = replace(run.rollout, seconds=run.rollout.seconds + time.perf_counter() - started)
         if run.correct is not None and self._learns:
             run.records = [estimator.record(case, run.correct, run.example) for case, _ in run.cases]
@@ -202,15 +208,21 @@ class AbstentionReviser:
         file.unlink()
 
     def _assess(self, estimator: ConfidenceEstimator, run: _RunInProgress) -> None:
+        """Give each of a run's answers its confidence, and run it again if a guard would have abstained."""
         started = time.perf_counter()
         rollout = run.rollout
         calls = estimator.answered(rollout.trace)
+        assessments = []
+        would_abstain = False
         for call, (case, usage) in zip(calls, run.cases, strict=True):
             call.assessment = estimator.assess(case, usage)
             call.confidence = confidence_of(call.assessment)
-        run.assessment = min(calls, key=lambda call: call.confidence or 0).assessment
-        is_in_doubt = any((call.confidence or 0) < (estimator.sites[call.site].threshold or 0) for call in calls)
-        if self._bank_file and is_in_doubt:
+            assessments.append(call.assessment)
+            threshold = estimator.sites[call.site].threshold
+            if threshold is not None and call.confidence < threshold:
+                would_abstain = True
+        run.assessment = min(assessments, key=confidence_of)
+        if self._bank_file and would_abstain:  # with no bank, nothing abstains
             rollout = self._rerun(rollout, calls, estimator)
         run.rollout = replace(rollout, seconds=run.rollout.seconds + time.perf_counter() - started)
 
@@ -230,8 +242,7 @@ class AbstentionReviser:
         return ExampleDataset().run(machine, repeating_models(self._agent.models, rollout.trace), rollout.example)
 
     def _for_each(self, work: Callable[[_RunInProgress], None], runs: Sequence[_RunInProgress], verb: str) -> None:
-        reported = time.monotonic()
-        for done, _ in enumerate(concurrently(work, runs, self._workers), 1):
-            if time.monotonic() - reported > _PROGRESS_SECONDS:
-                reported = time.monotonic()
-                log.info(f"confidence: {verb} {done} of {len(runs)} runs")
+        """Do the work on each run, many at once. `verb` names it in the progress messages."""
+        working = concurrently(work, runs, self._workers)
+        for _ in with_progress(working, lambda count: f"confidence: {verb} {count} of {len(runs)} runs"):
+            pass

@@ -19,6 +19,7 @@ from severa.confidence.records import AnswerCase, BankRecord, example_key
 from severa.errors import DataError, UsageError
 
 NEIGHBOURS = 50
+"""How many of the nearest records Recall goes by."""
 _REFIT_AFTER = 0.25
 """The share of a site's records that may change before its space is fitted again, so that adding stays linear."""
 _EMBEDDED_AT_ONCE = 500
@@ -27,6 +28,7 @@ _CASE_COLUMNS = "site, task, answer, reflection, stated, reasoning"
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"SVXP")
+"""SQLite's application id, which tells a bank from any other database."""
 _WAIT_SECONDS = 120
 _TABLES = (
     "CREATE TABLE bank (embedder TEXT NOT NULL, width INTEGER NOT NULL)",
@@ -89,7 +91,7 @@ class Bank:
         if os.path.isfile(self.path):  # noqa: PTH113 (`Path.is_file` raises for a name that is too long)
             with _transaction(self.path) as database:
                 stored = _read_header(database, self.path)
-        self.embedder = stored.name if stored else embedder or BUILT_IN
+        self.embedder = stored.name if stored else (embedder or BUILT_IN)
         self._embed = open_embedder(self.embedder)
         stored = stored or self._create()
         if stored.name != (embedder or self.embedder):
@@ -151,6 +153,7 @@ class Bank:
         return copy
 
     def _create(self) -> _EmbedderInfo:
+        """Make the file and its tables. Returns the embedder that it then has."""
         width = self._embed([""]).shape[1]  # first, so that an embedder that cannot run leaves no file
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -166,12 +169,18 @@ class Bank:
         return stored
 
     def _add_at_site(self, database: sqlite3.Connection, site: str, rows: Sequence[_NewRow]) -> None:
+        """Add rows in place of any with their identities, and bring the site's counts and index up to date."""
         database.execute("INSERT OR IGNORE INTO sites (site) VALUES (?)", (site,))
         could_be_fitted = _tally(database, site).can_be_fitted
         query = "SELECT id, site, correct FROM records WHERE site = ? AND identity = ?"
-        _remove(database, [old for row in rows for old in database.execute(query, (site, row.identity))])
+        replaced: list[tuple[int, str, int]] = []
+        for row in rows:
+            replaced += database.execute(query, (site, row.identity))
+        _remove(database, replaced)
         ids = [_insert(database, row) for row in rows]
         _update_counts(database, site, records=len(rows), correct=sum(int(row.record.correct) for row in rows))
+
+        # The space is fitted again after many changes, or when the site first has, or ceases to have, enough to fit.
         [(changes_left,)] = database.execute("SELECT changes_left FROM sites WHERE site = ?", (site,))
         if changes_left < 0 or _tally(database, site).can_be_fitted != could_be_fitted:
             self._refit(database, site)

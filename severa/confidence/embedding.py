@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -22,7 +23,10 @@ TEXTS = 3
 SCALARS = 3
 """It ends with this many numbers."""
 _WIDTH = 384
+"""Of the built-in embedder's vectors: the number of buckets that n-grams are hashed into."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+"""2**64 over the golden ratio, the multiplier of Fibonacci hashing."""
+_BYTES_A_HALF_FLOAT = 2
 
 
 class Embedder(Protocol):
@@ -50,11 +54,17 @@ def hashed_grams(texts: Sequence[str]) -> Matrix:
     Each line weighs the same, so that a long passage does not drown the question beside it. Half of the n-grams have
     all digits made zeros, so that numbers of a size look alike. Banks store these vectors: a change is a new format.
     """
-    lines = [(index, line) for index, text in enumerate(texts) for line in text.casefold().split("\n") if line.strip()]
-    counts = _gram_counts([f" {line} " for _, line in lines])
+    lines = []
+    text_of_line = []
+    for index, text in enumerate(texts):
+        for line in text.casefold().split("\n"):
+            if line.strip():
+                lines.append(f" {line} ")  # padded, so that its first and last words have edges like the others
+                text_of_line.append(index)
+    counts = _gram_counts(lines)
     line_vectors = unit_rows(np.sign(counts) * np.sqrt(np.abs(counts)))  # the root damps repeated n-grams
     vectors = np.zeros((len(texts), _WIDTH), np.float32)
-    for (index, _), line_vector in zip(lines, line_vectors, strict=True):
+    for index, line_vector in zip(text_of_line, line_vectors, strict=True):
         vectors[index] += line_vector
     return unit_rows(vectors)
 
@@ -62,10 +72,12 @@ def hashed_grams(texts: Sequence[str]) -> Matrix:
 def _gram_counts(lines: Sequence[str]) -> Matrix:
     """For each line, the signed counts of its n-grams by bucket. All lines are hashed at once, as one array."""
     codes = np.frombuffer("".join(lines).encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
-    digits_zeroed = np.where((codes >= ord("0")) & (codes <= ord("9")), np.uint64(ord("0")), codes)
+    is_digit = (codes >= ord("0")) & (codes <= ord("9"))
+    digits_zeroed = np.where(is_digit, np.uint64(ord("0")), codes)
     line_of = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
     counts = np.zeros(len(lines) * _WIDTH)
     for size, letters in ((3, codes), (4, digits_zeroed), (5, codes), (6, digits_zeroed)):
+        # A multiply-xorshift hash of the n-gram at every start at once, seeded with its size.
         starts = max(len(letters) - size + 1, 0)
         hashes = np.full(starts, size, np.uint64)
         for offset in range(size):
@@ -99,6 +111,7 @@ class _SentenceModel:
     def __call__(self, texts: Sequence[str]) -> Matrix:
         from sentence_transformers import SentenceTransformer
 
+        # Each distinct text is encoded once, into this row.
         distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         try:
             with self._lock:
@@ -107,7 +120,8 @@ class _SentenceModel:
                 vectors = np.asarray(self._model.encode(list(distinct), show_progress_bar=False), np.float32)
         except Exception as error:
             raise ModelError(f"the embedder `hf:{self._name}` cannot be run: {describe_error(error)}") from None
-        vectors[[row for text, row in distinct.items() if not text.strip()]] = 0
+        empty_rows = [row for text, row in distinct.items() if not text.strip()]
+        vectors[empty_rows] = 0
         return unit_rows(vectors)[[distinct[text] for text in texts]]
 
 
@@ -120,9 +134,13 @@ def case_features(cases: Sequence[AnswerCase], embed: Embedder) -> Matrix:
     It holds the vectors of the task, the reflection and the reasoning; the stated confidence; and the logs of the
     lengths of the reasoning and the reflection.
     """
-    texts = [text for case in cases for text in (case.task, case.reflection, case.reasoning[-MAX_CHARACTERS:])]
-    scalars = [(case.stated, np.log1p(len(case.reasoning)), np.log1p(len(case.reflection))) for case in cases]
-    return np.hstack([embed(texts).reshape(len(cases), -1), np.array(scalars, np.float32)])
+    texts = []
+    scalars = []
+    for case in cases:
+        texts += [case.task, case.reflection, case.reasoning[-MAX_CHARACTERS:]]
+        scalars.append((case.stated, np.log1p(len(case.reasoning)), np.log1p(len(case.reflection))))
+    vectors = embed(texts).reshape(len(cases), -1)
+    return np.hstack([vectors, np.array(scalars, np.float32)])
 
 
 def pack_features(rows: Matrix) -> list[bytes]:
@@ -137,8 +155,10 @@ def pack_features(rows: Matrix) -> list[bytes]:
 
 def unpack_features(blobs: Sequence[bytes], width: int) -> Matrix:
     """Undo `pack_features`, for vectors of this width."""
-    used_columns = max(SCALARS, (max(map(len, blobs)) + 1) // 2)
-    padded = b"".join([blob.ljust(2 * used_columns, b"\0") for blob in blobs])
+    # Rounded up, since the zeros that were stripped may include a byte of the last number.
+    longest = math.ceil(max(map(len, blobs)) / _BYTES_A_HALF_FLOAT)
+    used_columns = max(SCALARS, longest)
+    padded = b"".join([blob.ljust(_BYTES_A_HALF_FLOAT * used_columns, b"\0") for blob in blobs])
     stored = np.frombuffer(padded, "<f2").reshape(len(blobs), used_columns)
     rows = np.zeros((len(blobs), TEXTS * width + SCALARS), np.float32)
     rows[:, : used_columns - SCALARS] = stored[:, SCALARS:]

@@ -51,7 +51,8 @@ def attach_bank(agent: Agent, options: BankOptions, *, create: bool = False) -> 
 
     Returns the warnings that were added to the agent's `notes`.
     """
-    if file := options.file(agent):
+    file = options.file(agent)
+    if file:
         estimator = open_estimator(agent, file, options, create=create)
         agent.machine.assessor = estimator
         notes = mismatch_notes(estimator)
@@ -66,8 +67,7 @@ def attach_bank(agent: Agent, options: BankOptions, *, create: bool = False) -> 
 def open_estimator(agent: Agent, file: Path, options: BankOptions, *, create: bool) -> ConfidenceEstimator:
     """Open the bank in `file`, and make the estimator of the agent's confidence."""
     from severa.confidence.bank import Bank
-    from severa.confidence.estimator import AssessedSite, ConfidenceEstimator
-    from severa.confidence.reflection import ConfidenceReflector
+    from severa.confidence.estimator import AssessedSite, ConfidenceEstimator, ConfidenceReflector
 
     chosen = _sites_to_assess(agent)
     if not (create or os.path.exists(file)):  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
@@ -106,8 +106,13 @@ def mismatch_notes(estimator: ConfidenceEstimator) -> list[str]:
 def _sites_to_assess(agent: Agent) -> dict[str, tuple[t.Method, t.Method]]:
     """The guard and the model at each site marked `{:abstain}` or, if none is, at each that asks a language model."""
     sites = agent.machine.sites()
-    marked = {site: (guard, model) for site, (guard, model) in sites.items() if guard.has("abstain")}
-    asking = {site: (guard, model) for site, (guard, model) in sites.items() if model.setting("model") == "llm"}
+    marked = {}
+    asking = {}
+    for site, (guard, model) in sites.items():
+        if guard.has("abstain"):
+            marked[site] = guard, model
+        if model.setting("model") == "llm":
+            asking[site] = guard, model
     if not (marked or asking):
         raise UsageError(f"`{agent.name}` asks no language model and has no `{{:abstain}}`, so it has no confidence")
     return marked or asking

@@ -55,6 +55,7 @@ def grade(agent: Agent, run: Run | Turn, correct: bool | Callable[[Any], bool], 
 
 
 def _output_without_abstention(agent: Agent, run: Run | Turn) -> Any:
+    """What the agent would have returned, had none of its guards abstained."""
     if isinstance(run, Turn):
         return run.action
     if not run.trace.abstained:
@@ -75,6 +76,7 @@ def repeating_models(models: Mapping[str, Model], trace: Trace) -> dict[str, Mod
 
 
 def _repeat_sample(trace: Trace, model: Model, request: Request) -> object:
+    """Middleware that answers with the sample that the same request got in the trace, if it was made there."""
     same_calls = [call for call in trace.calls if (call.model, call.args) == (request.model.name, request.args)]
     call = same_calls[request.repeat] if request.repeat < len(same_calls) else None
     attempt = len(request.rejected)

@@ -24,6 +24,7 @@ MAX_KEYS_READ = 4_000
 MIN_RECORDS_TO_FIT = 50
 _MAX_RECORDS_FITTED = 4_000
 _CHUNK = 2_000
+"""So many records are unpacked at once, which bounds the memory."""
 
 _COMPONENTS = 30
 """How many principal components are kept of each text's vector."""
@@ -50,19 +51,25 @@ class KeySpace:
 
     @staticmethod
     def fit(features: Matrix, outcomes: Matrix) -> KeySpace:
-        """Make steps 1 to 4 of Recall one linear map: principal components, standardised, weighted by a regression.
+        """Fit a map under which distance means a difference in what foretells success. It has no cells yet.
 
-        The space has no cells yet.
+        Its three steps are linear, and so fold into the one matrix `axes`.
         """
         centre = features.mean(0)
         empty = np.zeros((0, 0), np.float32)
         if len(features) < MIN_RECORDS_TO_FIT or outcomes.min() == outcomes.max():
             return KeySpace(centre, axes=empty, cells=empty)
+
+        # Reduce each text's vector to its principal components.
         centred = features - centre
         axes = _principal_axes(centred)
+
+        # Standardise each column.
         spread = (centred @ axes).std(0)
         varies = spread > _MIN_SPREAD  # scaling up a flat column would make much of its rounding
         axes = axes[:, varies] / spread[varies]
+
+        # Stretch each column by its weight in a logistic regression of the outcomes.
         weights = np.abs(_logistic_weights(centred @ axes, outcomes))
         if not weights.any():
             return KeySpace(centre, axes=empty, cells=empty)
@@ -84,6 +91,7 @@ class KeySpace:
         sample = keys[np.random.default_rng(0).permutation(len(keys))[:_KMEANS_SAMPLE]]
         cell_count = min(len(keys) // _KEYS_PER_CELL + 1, _MAX_CELLS)
         space = replace(self, cells=sample[:cell_count])
+        # Lloyd's algorithm: each centre moves to the mean direction of the keys that are nearest to it.
         for _ in range(_KMEANS_ROUNDS):
             nearest = space.cells_of(sample)
             sums = np.zeros_like(space.cells)
@@ -112,7 +120,8 @@ def _principal_axes(centred: Matrix) -> Matrix:
         rows = slice(text * width, (text + 1) * width)
         vectors = centred[:, rows]
         if vectors.any():
-            leading = np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -_COMPONENTS:]
+            eigenvectors = np.linalg.eigh(vectors.T @ vectors).eigenvectors
+            leading = eigenvectors[:, -_COMPONENTS:]  # they come by rising eigenvalue
             first_column = text * _COMPONENTS
             axes[rows, first_column : first_column + leading.shape[1]] = leading
     axes[-SCALARS:, -SCALARS:] = np.eye(SCALARS)
@@ -132,6 +141,7 @@ def _logistic_weights(columns: Matrix, outcomes: Matrix) -> Matrix:
 
 
 def _vector_width(features: Matrix) -> int:
+    """The width of one text's vector in these rows."""
     return int(features.shape[1] - SCALARS) // TEXTS
 
 
@@ -151,16 +161,22 @@ class NeighbourIndex:
         if space is None:
             return []
         [key] = space.keys(features)
+
+        # Read cells, the nearest first, until there are enough keys. Keys have length 1, so a product is a cosine.
+        nearest_cells = np.argsort(-(space.cells @ key), kind="stable").tolist()
         read: list[tuple[int, bytes]] = []
         query = "SELECT record, key FROM places WHERE site = ? AND cell = ? ORDER BY record DESC LIMIT ?"
-        for cell in np.argsort(-(space.cells @ key), kind="stable").tolist():
+        for cell in nearest_cells:
             read += database.execute(query, (site, cell, max_read - len(read)))
             if len(read) >= max_read:
                 break
+
+        # Rank those keys exactly.
         ids = np.array([record_id for record_id, _ in read], np.int64)
-        keys = np.frombuffer(b"".join([blob for _, blob in read]), "<f4").reshape(len(read), len(key))
+        packed_keys = b"".join([blob for _, blob in read])
+        keys = np.frombuffer(packed_keys, "<f4").reshape(len(read), len(key))
         similarities = (keys @ key).round(6)  # so that equal keys tie, however the sums were rounded
-        order = np.lexsort((-ids, -similarities))
+        order = np.lexsort((-ids, -similarities))  # by the last array first
         return [int(record_id) for record_id in ids[order[:count]]]
 
     def insert(self, database: sqlite3.Connection, site: str, ids: Sequence[int], blobs: Sequence[bytes]) -> None:
@@ -193,6 +209,7 @@ class NeighbourIndex:
         _file_keys(database, site, space, ids, keys)
 
     def _keys(self, space: KeySpace, blobs: Sequence[bytes]) -> Matrix:
+        """The keys of some packed rows of features."""
         chunks = (blobs[start : start + _CHUNK] for start in range(0, len(blobs), _CHUNK))
         return np.concatenate([space.keys(unpack_features(chunk, self.width)) for chunk in chunks])
 
@@ -211,6 +228,9 @@ class NeighbourIndex:
 
 
 def _file_keys(database: sqlite3.Connection, site: str, space: KeySpace, ids: Sequence[int], keys: Matrix) -> None:
+    """Store each record's key under its nearest cell."""
+    cells = space.cells_of(keys).tolist()
+    blobs = [bytes(key) for key in keys.astype("<f4")]
     # In the order of the table's primary key, in which SQLite inserts fastest.
-    places = sorted(zip(space.cells_of(keys).tolist(), ids, map(bytes, keys.astype("<f4")), strict=True))
+    places = sorted(zip(cells, ids, blobs, strict=True))
     database.executemany("INSERT INTO places VALUES (?, ?, ?, ?)", ((site, *place) for place in places))

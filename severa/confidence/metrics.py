@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from severa.confidence.estimator import confidence_of
-from severa.rollouts.intervals import Interval, bootstrap_intervals, share_interval
+from severa.rollouts.intervals import Interval, bootstrap_intervals, format_with_interval, share_interval
 from severa.runtime.trace import Assessment
 
 Vector = NDArray[np.float64]
@@ -60,7 +60,8 @@ class ConfidenceRanking:
     def ece(self) -> float:
         """Return the expected calibration error: the mean gap between confidence and accuracy, in equal bins."""
         # Rounded first, so that a confidence on a bin's edge does not slip into the one below.
-        bins = np.minimum((self.confidences * _CALIBRATION_BINS).round(9).astype(int), _CALIBRATION_BINS - 1)
+        bins = (self.confidences * _CALIBRATION_BINS).round(9).astype(int)
+        bins = np.minimum(bins, _CALIBRATION_BINS - 1)  # a confidence of 1 belongs to the last
         gaps = np.bincount(bins, weights=self.confidences * self.sizes - self.right)
         return float(np.abs(gaps).sum() / self.sizes.sum())
 
@@ -76,11 +77,14 @@ class ConfidenceRanking:
 
     def _right_among(self, counts: NDArray[Any]) -> Vector:
         """How many of the most confident `counts` runs were right. A part of a group gets its share."""
-        return np.asarray(np.interp(counts, np.r_[0, self.sizes.cumsum()], np.r_[0, self.right.cumsum()]))
+        runs_so_far = np.r_[0, self.sizes.cumsum()]
+        right_so_far = np.r_[0, self.right.cumsum()]
+        return np.asarray(np.interp(counts, runs_so_far, right_so_far))
 
 
 def _ranker(confidences: Sequence[float], outcomes: Sequence[bool]) -> Callable[[NDArray[Any]], ConfidenceRanking]:
     """Group the runs once, and return a function that ranks those at some indices."""
+    # Negated, since `unique` sorts upwards.
     levels, groups = np.unique(-np.array(confidences, float), return_inverse=True)
     is_right = np.array(outcomes, float)
 
@@ -140,7 +144,10 @@ def calibration_metrics(confidences: Sequence[float], outcomes: Sequence[bool]) 
     of_auroc, of_ece, of_aurc, *of_accuracies = ranking_intervals(confidences, outcomes, statistics)
     curve = []
     for coverage, of_accuracy in zip(_CURVE_COVERAGES, of_accuracies, strict=True):
-        of_risk = (1 - of_accuracy[1], 1 - of_accuracy[0]) if of_accuracy else None
+        of_risk = None
+        if of_accuracy:
+            low, high = of_accuracy
+            of_risk = 1 - high, 1 - low
         curve.append(RiskPoint(coverage, risk=1 - ranking.accuracy_at(coverage), interval=of_risk))
     intervals = {"auroc": of_auroc, "ece": of_ece, "aurc": of_aurc}
     return CalibrationMetrics(ranking.auroc(), ranking.ece(), ranking.aurc(), curve, intervals)
@@ -158,7 +165,7 @@ class AnswerAccuracy:
         """Measure these outcomes."""
         if not outcomes:
             return AnswerAccuracy(None, None)
-        return AnswerAccuracy(sum(outcomes) / len(outcomes), share_interval(outcomes, [1] * len(outcomes)))
+        return AnswerAccuracy(sum(outcomes) / len(outcomes), share_interval(outcomes))
 
 
 @dataclass(frozen=True)
@@ -177,7 +184,9 @@ def suggest_threshold(confidences: Sequence[float], outcomes: Sequence[bool], ta
 
     No outcome has a say in it, so the accuracy of what it lets through is not flattered. `outcomes` may be empty.
     """
-    lowest_answered = sorted(confidences, reverse=True)[_runs_covered(target, len(confidences)) - 1]
+    highest_first = sorted(confidences, reverse=True)
+    lowest_answered = highest_first[_runs_covered(target, len(confidences)) - 1]
+    # Found by comparing, as a guard will, since `floor(x * 1000)` may be one off.
     threshold = max(step / 1000 for step in range(1001) if step / 1000 <= lowest_answered)
     answered = [index for index, confidence in enumerate(confidences) if confidence >= threshold]
     right = AnswerAccuracy.of([outcomes[index] for index in answered] if outcomes else [])
@@ -185,6 +194,7 @@ def suggest_threshold(confidences: Sequence[float], outcomes: Sequence[bool], ta
 
 
 def _runs_covered(coverage: float, total: float) -> int:
+    """The fewest runs that make up the share `coverage` of the total, and at least one."""
     return max(math.ceil(round(coverage * total, 9)), 1)  # 0.55 * 100 is a little over 55
 
 
@@ -254,7 +264,8 @@ class ConfidenceMetrics:
             yield from self._graded_rows()
         else:
             yield "AUROC", "none: no run could be graded"
-        if suggested := self.suggested:
+        suggested = self.suggested
+        if suggested:
             attribute = f"{{:abstain {suggested.threshold}}}"
             text = f"for {suggested.target * 100:g}% coverage, {attribute}: it answers {suggested.coverage:.1%}"
             if suggested.accuracy is not None:
@@ -291,6 +302,5 @@ def _show_accuracy(measured: AnswerAccuracy | SuggestedThreshold) -> str:
 
 
 def _show(value: float | None, interval: Interval | None, style: str = ".3f") -> str:
-    if interval is None:
-        return f"{value:{style}}"
-    return f"{value:{style}} [{interval[0]:{style}}, {interval[1]:{style}}]"
+    assert value is not None, "only what was measured has a row"
+    return format_with_interval(value, interval, style)

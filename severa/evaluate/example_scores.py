@@ -12,6 +12,7 @@ from severa.evaluate.metrics import example_metrics
 from severa.evaluate.results import Evaluation
 from severa.rollouts.datasets import ExampleDataset, example_losses
 from severa.rollouts.executor import Executor, gather
+from severa.rollouts.intervals import BootstrapPreloader
 from severa.rollouts.sections import RolloutReviser
 from severa.tasks.examples import Example, admitted_examples, data_file, is_labelled, read_examples, split_for
 from severa.tasks.losses import loss_for
@@ -30,7 +31,10 @@ def evaluate_examples(
         reviser.prepare(data or _own_data(agent))
 
     running = executor.run(agent, ExampleDataset(loss), examples, unguarded=unguarded)
-    batch = gather(running, f"{len(examples)} examples")
+    preloader = BootstrapPreloader(len(examples))
+    batch = gather(preloader.during(running), f"{len(examples)} examples")
+    preloader.wait()
+
     confidence = None
     if reviser:
         batch, confidence = reviser.revise(batch, loss)
@@ -62,9 +66,12 @@ def _read_examples(agent: Agent, data: Path | None) -> list[Example]:
     if data is not None:
         return admitted_examples(agent.machine, read_examples(data, agent.program, labelled=False), data)
 
+    examples = []
     own = _own_data(agent)
-    examples = admitted_examples(agent.machine, read_examples(own, agent.program), own) if own else []
-    if test := split_for(agent.program, examples).test:
+    if own:
+        examples = admitted_examples(agent.machine, read_examples(own, agent.program), own)
+    test = split_for(agent.program, examples).test
+    if test:
         return test
 
     cause = "its data was too small to set any aside" if data_file(agent.program) else "its spec names no data"

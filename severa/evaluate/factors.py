@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from severa.rollouts.intervals import Interval, cluster_mean_interval, share_interval
+from severa.rollouts.intervals import Interval, cluster_mean_interval, format_with_interval, share_interval
 from severa.rollouts.records import EpisodeRollout
 from severa.tasks.environments.interface import Environment
 
@@ -22,11 +22,13 @@ def factor_metrics(environment: Environment, rollouts: Sequence[EpisodeRollout])
     factors = list(dict.fromkeys(factor for rollout in rollouts for factor in rollout.task.factors))
     if not factors:
         return None
+    # An environment may choose the measure that the table shows, a factor for its columns, and the order of levels.
     headline = getattr(environment, "headline", _SCORE)
     across = getattr(environment, "across", None)
     order = list(getattr(environment, "order", ()))
 
     def metrics_of(group: Sequence[EpisodeRollout], column_factor: str | None) -> dict[str, Any]:
+        """One row of the table: the estimates over a group, and the headline's at each level of `column_factor`."""
         measures = dict.fromkeys(measure for rollout in group for measure in rollout.measures)
         columns = _by_level(group, column_factor, order) if column_factor else {}
         return {
@@ -64,16 +66,19 @@ def estimate(observed: Iterable[tuple[str, float | None]]) -> dict[str, Any] | N
 
 
 def _interval(clusters: Sequence[Sequence[float]]) -> Interval | None:
-    if len({sum(cluster) / len(cluster) for cluster in clusters}) > 1:
+    """The interval of the mean of all the clusters' values."""
+    sums = [sum(cluster) for cluster in clusters]
+    sizes = [len(cluster) for cluster in clusters]
+    means = {total / size for total, size in zip(sums, sizes, strict=True)}
+    if len(means) > 1:
         return cluster_mean_interval(clusters)
     # A bootstrap has no width where all clusters have one mean, so a rate gets Wilson's interval, and others none.
-    if all(0 <= value <= 1 for cluster in clusters for value in cluster):
-        return share_interval([sum(cluster) for cluster in clusters], [len(cluster) for cluster in clusters])
-    return None
+    is_rate = all(0 <= value <= 1 for cluster in clusters for value in cluster)
+    return share_interval(sums, sizes) if is_rate else None
 
 
 def _estimate_measure(rollouts: Sequence[EpisodeRollout], measure: str) -> dict[str, Any] | None:
-    """A cluster is the episodes of one task, or of one family where tasks share one."""
+    """The estimate of one measure. A cluster is the episodes of one task, or of one family where tasks share one."""
     observed = []
     for rollout in rollouts:
         values = {_SCORE: rollout.episode.score, **rollout.measures}
@@ -109,15 +114,21 @@ def factor_lines(factors: Mapping[str, Any]) -> list[str]:
     columns = list(factors["overall"]["across"])[:_MOST_LEVELS_SHOWN]
 
     def cells(metrics: Mapping[str, Any]) -> list[str]:
-        overall = {_SCORE: metrics[_SCORE], **metrics["measures"]}.get(headline)
-        return [format_estimate(overall), *(format_estimate(metrics["across"].get(column)) for column in columns)]
+        by_measure = {_SCORE: metrics[_SCORE], **metrics["measures"]}
+        estimates = [by_measure.get(headline)]
+        estimates += [metrics["across"].get(column) for column in columns]
+        return [format_estimate(estimated) for estimated in estimates]
 
-    rows = [["", "", "all", *columns], ["all", "", *cells(factors["overall"])]]
+    # A row starts with a factor and a level.
+    header = ["", "", "all", *columns]
+    rows = [header, ["all", "", *cells(factors["overall"])]]
     for factor, levels in factors["levels"].items():
         if factor == across:
             continue
-        for position, level in enumerate(list(levels)[:_MOST_LEVELS_SHOWN]):
-            rows.append([factor if position == 0 else "", level, *cells(levels[level])])
+        label = factor
+        for level in list(levels)[:_MOST_LEVELS_SHOWN]:
+            rows.append([label, level, *cells(levels[level])])
+            label = ""  # only a factor's first row names it
         if len(levels) > _MOST_LEVELS_SHOWN:
             blanks = [""] * (len(columns) + 1)
             rows.append(["", f"{len(levels) - _MOST_LEVELS_SHOWN} more", *blanks])
@@ -133,15 +144,12 @@ def format_estimate(estimated: Mapping[str, Any] | None) -> str:
     """
     if not estimated:
         return "-"
-    mean = f"{estimated['mean']:.3f}"
-    if not estimated["interval"]:
-        return mean
-    low, high = estimated["interval"]
-    return f"{mean} [{low:.3f}, {high:.3f}]"
+    return format_with_interval(estimated["mean"], estimated["interval"], ".3f")
 
 
 def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Rows of equal length as indented lines, with the cells in columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip()
+        padded = [f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)]
+        yield "".join(padded).rstrip()

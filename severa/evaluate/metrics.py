@@ -1,7 +1,7 @@
 """The metrics of an evaluation with their 95% intervals, as the JSON that `severa eval --json` prints.
 
-docs/guide/evaluation.md and docs/guide/evaluation.md define each. The runs of one example or task tend to go the same
-way, so the example or task is the unit of every interval.
+docs/guide/evaluation.md defines each. The runs of one example or task tend to go the same way, so the example or task
+is the unit of every interval.
 """
 
 from __future__ import annotations
@@ -9,14 +9,18 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 from severa.rollouts.intervals import Interval, mean_interval, share_interval
 from severa.rollouts.metrics import RolloutCounts, mean_measures
 from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
-from severa.runtime.trace import NO_USAGE, GuardCall, GuardCounts, Route, Sample, Usage
+from severa.runtime.trace import NO_USAGE, GuardCall, GuardCounts, Usage
 from severa.tasks.losses import Loss
+
+T = TypeVar("T")
 
 CallsByItem = Sequence[Sequence[GuardCall]]
 """The guard calls of each example or task."""
@@ -28,7 +32,8 @@ def example_metrics(rollouts: Sequence[ExampleRollout], loss: Loss | None, losse
     """The metrics of one or more runs on examples. `losses` has one for each, unless there is no `loss`."""
     count = len(rollouts)
     quality, quality_intervals = _without_intervals(_loss_metrics(loss, losses))
-    guards, guard_intervals = _without_intervals(guard_metrics([rollout.trace.calls for rollout in rollouts]))
+    calls = [rollout.trace.calls for rollout in rollouts]
+    guards, guard_intervals = _without_intervals(guard_metrics(calls))
     violated = [1 if rollout.breaches else 0 for rollout in rollouts]
     usages = [rollout.trace.usage for rollout in rollouts]
     usage = sum(usages, NO_USAGE)
@@ -45,7 +50,7 @@ def example_metrics(rollouts: Sequence[ExampleRollout], loss: Loss | None, losse
         "seconds_an_example": fmean(seconds),
         "intervals": {
             **quality_intervals,
-            "violation_rate": share_interval(violated, [1] * count),
+            "violation_rate": share_interval(violated),
             **guard_intervals,
             "tokens_an_example": mean_interval([_all_tokens(one) for one in usages]),
             "reasoning_tokens_an_example": mean_interval([one.reasoning_tokens for one in usages]),
@@ -62,7 +67,7 @@ def episode_metrics(rollouts: Sequence[EpisodeRollout]) -> dict[str, Any]:
     tasks = list(by_id.values())
 
     quality, quality_intervals = _without_intervals(_success_metrics(tasks))
-    calls = [[call for rollout in trials for call in rollout.calls] for trials in tasks]
+    calls = [_flattened(rollout.calls for rollout in trials) for trials in tasks]
     guards, guard_intervals = _without_intervals(guard_metrics(calls))
     violated = [sum(1 for rollout in trials if rollout.breaches) for trials in tasks]
     with_writes = [trials for trials in tasks if trials[0].task.needs_write]
@@ -94,11 +99,12 @@ def episode_metrics(rollouts: Sequence[EpisodeRollout]) -> dict[str, Any]:
 
 def guard_metrics(calls: CallsByItem) -> dict[str, Any]:
     """The rates over all guards and for each call site, and where routers sent the calls."""
-    sites = sorted({call.site for own in calls for call in own})
+    all_calls = _flattened(calls)
+    sites = sorted({call.site for call in all_calls})
     return {
         **_guard_rates(calls),
         "guards": [_site_metrics(site, calls) for site in sites],
-        "routes": _route_metrics(call for own in calls for call in own),
+        "routes": _route_metrics(all_calls),
     }
 
 
@@ -112,14 +118,15 @@ def pass_k(successes: int, trials: int, k: int) -> float:
 
 
 def _loss_metrics(loss: Loss | None, losses: Sequence[float]) -> dict[str, Any]:
+    """The mean loss and its score, or nulls for data with no expected results."""
     if loss is None:
         return {"loss_name": None, "loss": None, "score": None, "intervals": {"loss": None, "score": None}}
     mean = fmean(losses)
-    loss_interval = share_interval(losses, [1] * len(losses)) if loss.counts_mistakes else mean_interval(losses)
+    loss_interval = share_interval(losses) if loss.counts_mistakes else mean_interval(losses)
     score_interval = None
     if loss_interval:
         low, high = loss_interval
-        score_interval = loss.score(high), loss.score(low)
+        score_interval = loss.score(high), loss.score(low)  # a higher loss is a lower score
     return {
         "loss_name": loss.name,
         "loss": mean,
@@ -131,10 +138,13 @@ def _loss_metrics(loss: Loss | None, losses: Sequence[float]) -> dict[str, Any]:
 def _success_metrics(tasks: RolloutsByTask) -> dict[str, Any]:
     """The score and pass^k of one or more tasks, each of which counts once however many trials it had."""
     scores = [[rollout.episode.score for rollout in trials] for trials in tasks]
-    means = [fmean(own) for own in scores]
-    passes = {}
-    for k in range(1, max(map(len, scores)) + 1):
-        passes[str(k)] = [pass_k(own.count(1.0), len(own), k) for own in scores if len(own) >= k]
+    means = [fmean(task_scores) for task_scores in scores]
+    # For each k, the pass^k of each task that had so many trials. An evaluation that was stopped leaves some short.
+    passes: dict[str, list[float]] = {}
+    for task_scores in scores:
+        successes = task_scores.count(1.0)
+        for k in range(1, len(task_scores) + 1):
+            passes.setdefault(str(k), []).append(pass_k(successes, len(task_scores), k))
     return {
         "tasks": len(tasks),
         "score": fmean(means),
@@ -148,27 +158,31 @@ def _success_metrics(tasks: RolloutsByTask) -> dict[str, Any]:
 
 
 def _success_interval(shares: Sequence[float]) -> Interval | None:
+    """The interval of the mean of the tasks' shares of success."""
     # A bootstrap has no width where all tasks score alike, and Wilson's interval has.
     distinct = set(shares)
     if len(distinct) == 1 or distinct <= {0, 1}:
-        return share_interval(shares, [1] * len(shares))
+        return share_interval(shares)
     return mean_interval(shares)
 
 
 def _contract_metrics(rollouts: Sequence[Rollout]) -> dict[str, Any]:
+    """How many runs broke a contract, and which clauses; and how many ended in another error."""
     counts = RolloutCounts.of_rollouts(rollouts, calls=())
+    # A clause counts once for each run that broke it.
+    broken_clauses = _flattened(dict.fromkeys(rollout.breaches) for rollout in rollouts)
     return {
         "violations": counts.violations,
         "violation_rate": counts.violations / len(rollouts),
-        # A clause counts once for each run that broke it.
-        "violated": _by_frequency(clause for rollout in rollouts for clause in dict.fromkeys(rollout.breaches)),
+        "violated": _by_frequency(broken_clauses),
         "errors": counts.errors,
     }
 
 
 def _guard_rates(calls: CallsByItem) -> dict[str, Any]:
-    every = [call for own in calls for call in own]
-    counts = GuardCounts.of(every)
+    """How often the first try passed, and how often guards fell back, repaired and abstained."""
+    all_calls = _flattened(calls)
+    counts = GuardCounts.of(all_calls)
     _, first_try_interval = _share(_asked(calls), lambda call: call.first_try)
     _, fallback_interval = _share(calls, lambda call: call.fell_back)
     repair_rate, repair_interval = _share(calls, lambda call: call.repaired)
@@ -176,7 +190,7 @@ def _guard_rates(calls: CallsByItem) -> dict[str, Any]:
     return {
         "guard_calls": counts.calls,
         "asked": counts.asked,
-        "samples": sum(len(call.tries) for call in every),
+        "samples": sum(len(call.tries) for call in all_calls),
         "first_try_rate": counts.first_try_rate,
         "intervals": {
             "first_try_rate": first_try_interval,
@@ -192,16 +206,18 @@ def _guard_rates(calls: CallsByItem) -> dict[str, Any]:
 
 def _site_metrics(site: str, all_calls: CallsByItem) -> dict[str, Any]:
     """The rates of one call site, and of each clause that rejected a sample there."""
-    calls = [[call for call in own if call.site == site] for own in all_calls]
-    every = [call for own in calls for call in own]
-    rejected = [sample for call in every for sample in call.samples if not sample.accepted]
+    calls = _only(all_calls, lambda call: call.site == site)
+    site_calls = _flattened(calls)
+    samples = _flattened(call.samples for call in site_calls)
+    rejected = [sample for sample in samples if not sample.accepted]
     first_reasons = {sample.clause: sample.reason for sample in reversed(rejected)}
+
     asked = _asked(calls)
-    clauses = [
-        {"clause": clause, "reason": first_reasons[clause], "rejections": count, **_clause_rates(clause, calls, asked)}
-        for clause, count in _by_frequency(sample.clause for sample in rejected).items()
-    ]
-    return {"site": site, "guard": every[0].guard, **_guard_rates(calls), "clauses": clauses}
+    clauses = []
+    for clause, count in _by_frequency(sample.clause for sample in rejected).items():
+        rates = _clause_rates(clause, calls, asked)
+        clauses.append({"clause": clause, "reason": first_reasons[clause], "rejections": count, **rates})
+    return {"site": site, "guard": site_calls[0].guard, **_guard_rates(calls), "clauses": clauses}
 
 
 def _clause_rates(clause: str, calls: CallsByItem, asked: CallsByItem) -> dict[str, Any]:
@@ -215,41 +231,64 @@ def _clause_rates(clause: str, calls: CallsByItem, asked: CallsByItem) -> dict[s
     }
 
 
+@dataclass
+class _RouteTally:
+    """The samples that a router sent to one destination."""
+
+    after_rejection: int = 0
+    accepted: int = 0
+    usage: Usage = NO_USAGE
+    seconds: list[float] = field(default_factory=list)
+    """One entry for each sample."""
+
+
 def _route_metrics(calls: Iterable[GuardCall]) -> list[dict[str, Any]]:
     """An entry for each model method and each destination that a router sent its calls to."""
-    routed: defaultdict[tuple[str, str], list[tuple[Sample, Route]]] = defaultdict(list)
-    after_rejection: Counter[tuple[str, str]] = Counter()
+    tallies: defaultdict[tuple[str, str], _RouteTally] = defaultdict(_RouteTally)
     for call in calls:
         for position, sample in enumerate(call.samples):
-            if sample.route:
-                key = call.model, sample.route.to
-                routed[key].append((sample, sample.route))
-                if position > 0:
-                    after_rejection[key] += 1
+            if sample.route is None:
+                continue
+            tally = tallies[call.model, sample.route.to]
+            tally.usage += sample.usage
+            tally.seconds.append(sample.route.seconds)
+            if sample.accepted:
+                tally.accepted += 1
+            if position > 0:
+                tally.after_rejection += 1
     return [
         {
             "model": model,
             "to": destination,
-            "calls": len(samples),
-            "after_rejection": after_rejection[model, destination],
-            "accepted": sum(sample.accepted for sample, _ in samples),
-            "tokens": _tokens_json(sum((sample.usage for sample, _ in samples), NO_USAGE)),
-            "seconds": math.fsum(route.seconds for _, route in samples),
+            "calls": len(tally.seconds),
+            "after_rejection": tally.after_rejection,
+            "accepted": tally.accepted,
+            "tokens": _tokens_json(tally.usage),
+            "seconds": math.fsum(tally.seconds),
         }
-        for (model, destination), samples in sorted(routed.items())
+        for (model, destination), tally in sorted(tallies.items())
     ]
 
 
 def _share(calls: CallsByItem, holds: Callable[[GuardCall], bool]) -> tuple[float, Interval]:
     """The share of the calls of which something holds, or 0 if there are none, and its interval."""
-    totals = [len(own) for own in calls]
-    hits = [sum(map(holds, own)) for own in calls]
+    totals = [len(item_calls) for item_calls in calls]
+    hits = [sum(map(holds, item_calls)) for item_calls in calls]
     return sum(hits) / max(sum(totals), 1), share_interval(hits, totals)
 
 
 def _asked(calls: CallsByItem) -> CallsByItem:
     """The calls in which the model was asked."""
-    return [[call for call in own if call.tries] for own in calls]
+    return _only(calls, lambda call: bool(call.tries))
+
+
+def _only(calls: CallsByItem, holds: Callable[[GuardCall], bool]) -> CallsByItem:
+    """The calls of which something holds, still by example or task."""
+    return [list(filter(holds, item_calls)) for item_calls in calls]
+
+
+def _flattened(groups: Iterable[Iterable[T]]) -> list[T]:
+    return list(chain.from_iterable(groups))
 
 
 def _without_intervals(metrics: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -62,10 +62,12 @@ class EvaluationResult(ABC, Generic[RolloutT]):
         return [section for section in (self.confidence, self.first_errors) if section is not None]
 
     @abstractmethod
-    def _own_rows(self) -> list[dict[str, Any]]: ...
+    def _own_rows(self) -> list[dict[str, Any]]:
+        """The rows of `--trace`, before any section has added to them."""
 
     @abstractmethod
-    def _summary(self) -> str: ...
+    def _summary(self) -> str:
+        """The text of the report, without the sections."""
 
 
 @dataclass(frozen=True, kw_only=True)

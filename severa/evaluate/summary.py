@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from severa.evaluate.factors import factor_lines, measure_lines
+from severa.rollouts.intervals import format_with_interval
 from severa.text import labelled_lines
 
 _Metrics = Mapping[str, Any]
@@ -47,11 +48,13 @@ def episode_summary(metrics: _Metrics) -> str:
 
 
 def _page(metrics: _Metrics, subject: str, rows: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """A heading, the main table, and then the details of guards and routers."""
     mode = ", without its guards" if metrics["unguarded"] else ""
     yield f"{metrics['agent']}{mode}, on {subject} (95% intervals in brackets)"
     # A measure's name may be longer than the column, and is still followed by a space.
     yield labelled_lines(((f"  {label} ", text) for label, text in rows), width=_LABEL_WIDTH)
 
+    # A guard that rejected nothing is listed only to tell it from other guards of language models.
     several_language_guards = len(metrics["guards"]) > 1 and any(metrics["tokens"].values())
     for guard in metrics["guards"]:
         if guard["clauses"] or several_language_guards:
@@ -62,6 +65,7 @@ def _page(metrics: _Metrics, subject: str, rows: Iterable[tuple[str, str]]) -> I
 
 
 def _guard_lines(guard: _Metrics) -> Iterator[str]:
+    """One call site's rates, and under them each clause that rejected a sample there."""
     rates = f"first try {_percent(guard, 'first_try_rate')}, fallback {_percent(guard, 'fallback_rate')}"
     yield f"guard {guard['site']}: {guard['guard_calls']} calls, {rates}"
     for clause in guard["clauses"]:
@@ -91,6 +95,7 @@ def _loss_rows(metrics: _Metrics) -> _Rows:
 
 
 def _success_rows(metrics: _Metrics) -> _Rows:
+    """The score and pass^k of all tasks, of those that need a write and of the others; then how episodes ended."""
     parts = {"score": metrics, "  writes": metrics["with_writes"], "  no writes": metrics["without_writes"]}
     for label, part in parts.items():
         if part:
@@ -100,7 +105,8 @@ def _success_rows(metrics: _Metrics) -> _Rows:
     if not metrics.get("factors"):  # with factors, the measures have a table of their own
         for name, mean in metrics["measures"].items():
             yield name, f"{mean:.3f}"
-    yield "ended", ", ".join(f"{count} {_ENDINGS[ending]}" for ending, count in metrics["ended"].items())
+    endings = [f"{count} {_ENDINGS[ending]}" for ending, count in metrics["ended"].items()]
+    yield "ended", ", ".join(endings)
 
 
 def _contract_rows(metrics: _Metrics) -> _Rows:
@@ -118,12 +124,14 @@ def _guard_rows(metrics: _Metrics) -> _Rows:
         return
 
     first_try = f"{_percent(metrics, 'first_try_rate')} of {metrics['asked']} guard calls"
-    if queued := calls - metrics["asked"]:
+    queued = calls - metrics["asked"]
+    if queued:
         first_try += f"; {queued} more took a queued proposal"
     yield "first try", first_try
 
     fallback = _percent(metrics, "fallback_rate")
-    if repairs := round(metrics["repair_rate"] * calls):
+    repairs = round(metrics["repair_rate"] * calls)
+    if repairs:
         fallback += f" of {calls} guard calls, counting {_count(repairs, 'repair')}"
     yield "fallback", fallback
 
@@ -132,23 +140,34 @@ def _guard_rows(metrics: _Metrics) -> _Rows:
 
 
 def _example_cost_rows(metrics: _Metrics) -> _Rows:
-    yield from _model_rows(metrics, lambda name: f"{_with_interval(metrics, f'{name}_an_example')} an example")
-    yield "time", f"{metrics['seconds']:.1f} s; {_with_interval(metrics, 'seconds_an_example', '.2g')} s an example"
+    def mean_of(name: str) -> str:
+        mean = _with_interval(metrics, f"{name}_an_example")
+        return f"{mean} an example"
+
+    yield from _model_rows(metrics, mean_of)
+    mean_seconds = _with_interval(metrics, "seconds_an_example", ".2g")
+    yield "time", f"{metrics['seconds']:.1f} s; {mean_seconds} s an example"
 
 
 def _episode_cost_rows(metrics: _Metrics) -> _Rows:
-    yield from _model_rows(metrics, lambda name: f"{metrics[f'{name}_an_episode']:,.0f} an episode")
-    total = f"{metrics['seconds']:.1f} s; " if "seconds" in metrics else ""
-    yield "time", f"{total}{metrics['seconds_an_episode']:.2f} s and {metrics['steps_an_episode']:.1f} steps an episode"
+    def mean_of(name: str) -> str:
+        mean = metrics[f"{name}_an_episode"]
+        return f"{mean:,.0f} an episode"
+
+    yield from _model_rows(metrics, mean_of)
+    time = f"{metrics['seconds_an_episode']:.2f} s and {metrics['steps_an_episode']:.1f} steps an episode"
+    if "seconds" in metrics:  # `score_tasks` does not time the whole
+        time = f"{metrics['seconds']:.1f} s; {time}"
+    yield "time", time
 
 
-def _model_rows(metrics: _Metrics, for_each_run: Callable[[str], str]) -> _Rows:
-    """The tokens and calls. `for_each_run` words the mean of a count, given its name."""
+def _model_rows(metrics: _Metrics, mean_of: Callable[[str], str]) -> _Rows:
+    """The tokens and calls. `mean_of` words the mean of a count over the runs, given its name."""
     tokens = metrics["tokens"]
     if any(tokens.values()):
-        yield "tokens", f"{tokens['input']:,} in, {tokens['output']:,} out; {for_each_run('tokens')}"
+        yield "tokens", f"{tokens['input']:,} in, {tokens['output']:,} out; {mean_of('tokens')}"
     if metrics.get("reasoning_tokens"):
-        yield "reasoning", f"{metrics['reasoning_tokens']:,} of the tokens out; {for_each_run('reasoning_tokens')}"
+        yield "reasoning", f"{metrics['reasoning_tokens']:,} of the tokens out; {mean_of('reasoning_tokens')}"
     if metrics.get("calls") or metrics.get("cached"):
         yield "model calls", f"{metrics['calls']:,}, and {metrics['cached']:,} replies from the cache"
 
@@ -162,8 +181,4 @@ def _percent(metrics: _Metrics, name: str) -> str:
 
 
 def _with_interval(metrics: _Metrics, name: str, style: str = ".4g") -> str:
-    value = format(metrics[name], style)
-    if not metrics["intervals"][name]:
-        return value
-    low, high = metrics["intervals"][name]
-    return f"{value} [{low:{style}}, {high:{style}}]"
+    return format_with_interval(metrics[name], metrics["intervals"][name], style)

@@ -67,15 +67,18 @@ def evaluate_tasks(
     trials = settings.trials or 1
     dataset = TaskDataset(environment, customer_source=settings.customer, max_steps=settings.max_steps or MAX_STEPS)
     dataset = dataset.for_agent(agent)  # opens the customer's model, so that a wrong name is refused before any run
-    if dataset.customer and (blank := [task.id for task in tasks if not task.scenario]):
+    blank = [task.id for task in tasks if not task.scenario]
+    if dataset.customer and blank:
         raise UsageError(f"task {blank[0]} has no scenario for a model to play\n  help: leave out `--customer`")
 
     running = executor.run(agent, dataset, tasks, trials=trials, unguarded=unguarded)
     batch = gather(running, f"{len(tasks) * trials} episodes")
 
     figures = _task_metrics(agent.name, dataset, batch.rollouts, unguarded=unguarded)
+    # An evaluation that was stopped has played only some of the chosen tasks.
     played = Counter(split for split, task in chosen if task.id in figures["by_task"])
-    if seen := played.total() - played["test"]:
+    seen = played.total() - played["test"]
+    if seen:
         figures["notes"].append(f"training and search may have seen {seen} of these tasks")
     figures |= {
         "stopped": batch.stopped,
@@ -123,6 +126,7 @@ def score_tasks(
 def _task_metrics(
     agent_name: str, dataset: TaskDataset, rollouts: Sequence[EpisodeRollout], *, unguarded: bool
 ) -> dict[str, Any]:
+    """The metrics of some episodes, after what a reader must know of how they were played."""
     notes = [*dataset.notes]
     if dataset.customer is None:
         notes.append("the customer is scripted, so scores cannot be compared with those from a model or a person")
@@ -145,7 +149,8 @@ def _customer_name(customer: CustomerSource | None) -> str:
 def _select_tasks(environment: Environment, settings: TaskSettings) -> list[tuple[SplitName, Task]]:
     """The tasks to play, each with its split, in the environment's order."""
     wanted = _listed(settings.tasks or ())
-    splits = _select_splits(settings.split or ("all" if wanted else "test"))
+    default_split = "all" if wanted else "test"
+    splits = _select_splits(settings.split or default_split)
     available = [(split, task) for split in splits for task in environment.tasks(split)]
     ids = [task.id for _, task in available]
 
@@ -154,7 +159,8 @@ def _select_tasks(environment: Environment, settings: TaskSettings) -> list[tupl
         raise UsageError(f"`{environment.name}` has no tasks in {place}\n  help: choose another with `--split`")
     if len(set(ids)) < len(ids):
         raise UsageError(f"`{environment.name}` has two tasks with the same id")
-    if missing := [task_id for task_id in wanted if task_id not in ids]:
+    missing = [task_id for task_id in wanted if task_id not in ids]
+    if missing:
         some = ", ".join(ids[:_MOST_IDS_SHOWN])
         if len(ids) > _MOST_IDS_SHOWN:
             some += ", ..."

@@ -78,7 +78,8 @@ class Judge:
             if found.failure.startswith(OVERFULL) and part.size > MIN_ROOM:
                 found = self._within(part, int(part.size * _SHRINK))
             else:
-                found = replace(found, wrong=sorted({part.steps[number].position for number in found.wrong}))
+                positions = {part.steps[number].position for number in found.wrong}
+                found = replace(found, wrong=sorted(positions))
             if found.wrong or found.failure:
                 return found
         return JudgeVerdict()
@@ -113,13 +114,13 @@ class _PromptedJudge:
     def __call__(self, run: RunText) -> JudgeVerdict:
         # As JSON, nothing in the run can pass for another step or for the end of the run.
         form = run.to_json()
-        shown = dumps(form | {"steps": [[number, text] for number, text in enumerate(form["steps"])]})
+        numbered_steps = [[number, text] for number, text in enumerate(form["steps"])]
+        shown = dumps(form | {"steps": numbered_steps})
         messages = [Message("system", self._instructions), Message("user", f"run: {shown}\n\n{_REPLY_FORMAT}")]
+        count = len(run.steps)
         for draw in range(_TRIES):
-            reply = self._chat.complete(Prompt(tuple(messages), draw=draw, schema=_schema(len(run.steps))))
-            verdict = (
-                JudgeVerdict(failure=reply.failure) if reply.failure else _parse_verdict(reply.text, len(run.steps))
-            )
+            reply = self._chat.complete(Prompt(tuple(messages), draw=draw, schema=_schema(count)))
+            verdict = JudgeVerdict(failure=reply.failure) if reply.failure else _parse_verdict(reply.text, count)
             if not verdict.failure or reply.final:
                 break
             if not reply.failure:
@@ -143,7 +144,8 @@ class _TrainedJudge:
 
     def __call__(self, run: RunText) -> JudgeVerdict:
         done = self._agent.run(**run.to_json())
-        if fallen := [call for call in done.trace.calls if call.fell_back]:
+        fallen = [call for call in done.trace.calls if call.fell_back]
+        if fallen:
             return JudgeVerdict(failure=fallen[-1].samples[-1].reason)
         return _validate_verdict(to_json(done.outputs), len(run.steps))
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from severa.rollouts.intervals import Interval, share_interval
+from severa.rollouts.intervals import share_interval
 
 _WEIGHT_OF_STEPS = 0.5
 
@@ -44,6 +44,7 @@ def reward(truth: StepLabels, flagged: Prediction) -> float:
 
 
 def _recall(missed: int, members: int) -> float:
+    """The share of a class's members that were not missed; 1 for a class with none."""
     return 1 - missed / members if members else 1.0
 
 
@@ -95,13 +96,17 @@ def baselines(truths: Sequence[StepLabels]) -> dict[str, BaselineScore]:
     counts = Counter(firsts)
 
     def commonest(steps: int, own_first: int) -> int:
-        return max(range(steps), key=lambda step: counts[step] - 1 if step == own_first else counts[step])
+        def among_other_runs(step: int) -> int:
+            return counts[step] - 1 if step == own_first else counts[step]
+
+        return max(range(steps), key=among_other_runs)
 
     def hit_rate(guesses: Sequence[Sequence[int]], slack: int) -> float:
-        chances = [
-            fmean(abs(step - first) <= slack for step in candidates)
-            for candidates, first in zip(guesses, firsts, strict=True)
-        ]
+        """The mean chance that a guess is at most `slack` steps from the first wrong one."""
+        chances = []
+        for candidates, first in zip(guesses, firsts, strict=True):
+            hits = [abs(step - first) <= slack for step in candidates]
+            chances.append(fmean(hits))
         return fmean(chances)
 
     # For each run, the steps among which a rule picks with equal chances.
@@ -111,7 +116,10 @@ def baselines(truths: Sequence[StepLabels]) -> dict[str, BaselineScore]:
         "commonest": [[commonest(run.steps, first)] for run, first in zip(runs, firsts, strict=True)],
         "random": [range(run.steps) for run in runs],
     }
-    return {name: BaselineScore(hit_rate(guesses, 0), hit_rate(guesses, 1)) for name, guesses in rules.items()}
+    return {
+        name: BaselineScore(exact=hit_rate(guesses, slack=0), within_one=hit_rate(guesses, slack=1))
+        for name, guesses in rules.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -140,7 +148,7 @@ class JudgeMetrics:
         form |= {name: fmean(hits) if hits else None for name, hits in outcomes.items()}
         form["reward"] = fmean(map(reward, self.truths, self.predictions))
         form["unreadable"] = self.predictions.count(None)
-        form["intervals"] = {name: _interval(hits) for name, hits in outcomes.items() if hits}
+        form["intervals"] = {name: share_interval(hits) for name, hits in outcomes.items() if hits}
         return form
 
     def lines(self) -> Iterator[str]:
@@ -161,10 +169,7 @@ class JudgeMetrics:
             yield "  " + "; ".join(parts)
 
 
-def _interval(hits: Sequence[bool]) -> Interval:
-    return share_interval(hits, [1] * len(hits))
-
-
 def _share(hits: Sequence[bool]) -> str:
-    low, high = _interval(hits)
+    """The share of hits with its interval, as a cell of the table."""
+    low, high = share_interval(hits)
     return f"{fmean(hits):.1%} [{low:.0%}, {high:.0%}]"

@@ -1,20 +1,20 @@
-"""The first error of a finished rollout, and the exact evidence for it that the rollout's record holds."""
+"""The first error of a finished rollout: the exact evidence in its record, weighed against a judge's verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from severa.conversations.formats.messages import read_messages
 from severa.conversations.run_text import RunText, StepText, conversation_text
-from severa.first_error.evidence import RunEvidence, breach_reason, earliest
 from severa.first_error.judges import Judge, JudgeSource, open_judge
 from severa.first_error.writes import checked_writes
 from severa.models.meter import ModelOptions
 from severa.rollouts.first_errors import FirstError, FirstErrorFinder
-from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
+from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout, move_position
 from severa.runtime.public import dumps, to_json
 from severa.runtime.trace import FAILED, MALFORMED, GuardCall
 from severa.tasks.environments.interface import Environment
@@ -23,6 +23,92 @@ from severa.text import one_line
 
 _MAX_VALUE_CHARS = 200
 _LIMITS_REACHED = {"max_steps": "it reached the limit on steps", "tool_errors": "it reached the limit on tool errors"}
+
+
+# Weighing the evidence
+
+
+@dataclass(frozen=True)
+class RunEvidence:
+    """What is known of a run before any judge has seen it."""
+
+    exact: FirstError | None
+    """Its first error by exact evidence: the contract, the guards and the environment's state."""
+    text: Callable[[], RunText]
+    """Writes the run out for a judge. Most runs never need that."""
+    unchecked: str = ""
+    """Why its writes could not be checked, if they could not."""
+
+    @property
+    def needs_judge(self) -> bool:
+        """Whether a judge could still find something."""
+        return not (self.exact and self.exact.settled)
+
+    def first_error(self, judge: Judge | None) -> FirstError | None:
+        """Combine the exact evidence with the judge's verdict, which counts only if it names an earlier step."""
+        exact = self.exact
+        judged = judge(self.text()) if judge and self.needs_judge else None
+        if exact is None or judged is None:
+            return exact or judged
+        if judged.step is None:
+            return exact.with_note(judged.reason)
+        if judged.step > _step(exact):
+            return exact
+        if judged.step == exact.step:
+            return exact.with_note(f"the judge agrees: {judged.reason}")
+        return replace(judged, expected=exact.expected).with_note(f"exact, at step {exact.step}: {exact.reason}")
+
+
+def earliest(found: Iterable[FirstError | None]) -> FirstError | None:
+    """Return the first error that lasted, or else the first. Of several at one step, the one that is listed first."""
+
+    def precedence(error: FirstError) -> tuple[bool, bool, int | None]:
+        # Lasting errors at a known step lead. Then come those that showed only at the end, and last those undone.
+        return not error.settled, error.recovered, error.step
+
+    errors = sorted(filter(None, found), key=precedence)
+    if not errors:
+        return None
+    first, *others = errors
+    later = {_step(error) for error in others if not error.seen_at_end and _step(error) > _step(first)}
+    first = replace(first, later=tuple(sorted(later)))
+    undone = [error for error in others if error.recovered and _step(error) < _step(first)]
+    if undone:
+        return first.with_note(f"an earlier wrong write, at step {undone[0].step}, was undone")
+    return first
+
+
+def rank(errors: Sequence[FirstError | None]) -> list[int]:
+    """Order several runs of one task by their first errors, and return their positions, best first.
+
+    Clean runs lead; then those that recovered; then those with the fewest wrong steps, and the latest first one. A run
+    without a readable verdict comes last. Ties keep their order.
+
+    >>> rank([FirstError(2, "judged", ""), None, FirstError(5, "judged", "")])
+    [1, 2, 0]
+    """
+
+    def badness(error: FirstError | None) -> tuple[float, ...]:
+        if error is None:
+            return ()
+        if error.step is None:
+            return (math.inf,)
+        return not error.recovered, len(error.later), -error.step
+
+    return sorted(range(len(errors)), key=lambda position: badness(errors[position]))
+
+
+def breach_reason(rules: Iterable[str]) -> str:
+    """Word the `reason` of a step that broke these rules."""
+    return "it broke " + " and ".join(f"`{rule}`" for rule in dict.fromkeys(rules))
+
+
+def _step(error: FirstError) -> int:
+    """Exact evidence always names a step. Only an unreadable verdict does not."""
+    return error.step or 0
+
+
+# One rollout
 
 
 def first_error(
@@ -61,6 +147,7 @@ def example_evidence(rollout: ExampleRollout, failed: bool | None = None) -> Run
 
 
 def _example_errors(rollout: ExampleRollout, failed: bool) -> Iterator[FirstError]:
+    """All that went wrong in a run on an example: at its guard calls, and then at its result."""
     answer = {**rollout.example.outputs, **rollout.example.extras}
     expected = _brief_json(answer) if answer else ""
     for step, call in enumerate(rollout.trace.calls):
@@ -78,6 +165,7 @@ def _example_errors(rollout: ExampleRollout, failed: bool) -> Iterator[FirstErro
 
 
 def _example_text(rollout: ExampleRollout) -> RunText:
+    """A run on an example, as a judge is shown it."""
     steps = []
     for position, call in enumerate(rollout.trace.calls):
         answerer = "its fallback" if call.fell_back else "it"
@@ -111,7 +199,7 @@ def episode_evidence(rollout: EpisodeRollout, environment: Environment | None) -
         # At one step the error that is listed first wins, and what cut an episode short says the most.
         errors = errors + shortfall if ended_normally else shortfall + errors
 
-    sites = {_position(turn): trace.calls[-1].site for turn, trace in enumerate(episode.traces) if trace.calls}
+    sites = {move_position(turn): trace.calls[-1].site for turn, trace in enumerate(episode.traces) if trace.calls}
     first = earliest(errors)
     if first and first.step in sites and not first.site:
         first = replace(first, site=sites[first.step])
@@ -124,16 +212,19 @@ def episode_evidence(rollout: EpisodeRollout, environment: Environment | None) -
 
 
 def _breaches(episode: Episode) -> Iterator[FirstError]:
+    """The moves of an episode that broke its contract."""
     for turn, exchange in enumerate(episode.turns):
         if not exchange.broken:
             continue
         reason = breach_reason(exchange.broken)
-        if let_through := [call for call in exchange.turn.trace.calls if _let_through(call)]:
+        let_through = [call for call in exchange.turn.trace.calls if _let_through(call)]
+        if let_through:
             reason += f": {let_through[-1].samples[-1].reason}"
-        yield FirstError(_position(turn), "breach", reason)
+        yield FirstError(move_position(turn), "breach", reason)
     # A breach that no turn accounts for is the error that ended the episode.
-    if episode.error and len(episode.breaches) > sum(len(exchange.broken) for exchange in episode.turns):
-        yield FirstError(_position(len(episode.turns)), "breach", str(episode.error))
+    accounted_for = sum(len(exchange.broken) for exchange in episode.turns)
+    if episode.error and len(episode.breaches) > accounted_for:
+        yield FirstError(move_position(len(episode.turns)), "breach", str(episode.error))
 
 
 def _shortfall(episode: Episode) -> Iterator[FirstError]:
@@ -141,19 +232,14 @@ def _shortfall(episode: Episode) -> Iterator[FirstError]:
     for turn, exchange in enumerate(episode.turns):
         for call in exchange.turn.trace.calls:
             if _gave_up(call):
-                yield FirstError(_position(turn), "fallback", _fallback_reason(call), site=call.site)
-    last_step = _position(max(len(episode.turns) - 1, 0))
+                yield FirstError(move_position(turn), "fallback", _fallback_reason(call), site=call.site)
+    last_step = move_position(max(len(episode.turns) - 1, 0))
     if episode.error:
-        yield FirstError(_position(len(episode.turns)), "error", str(episode.error))
+        yield FirstError(move_position(len(episode.turns)), "error", str(episode.error))
     elif episode.ended in _LIMITS_REACHED:
         yield FirstError(last_step, "unfinished", _LIMITS_REACHED[episode.ended])
     else:
         yield FirstError(last_step, "unfinished", f"the conversation ended with a score of {episode.score:g}")
-
-
-def _position(turn: int) -> int:
-    """The position of a turn's move in `Episode.messages()`: after the opening, moves and replies alternate."""
-    return 1 + 2 * turn
 
 
 # Guard calls
@@ -165,6 +251,7 @@ def _let_through(call: GuardCall) -> bool:
 
 
 def _gave_up(call: GuardCall) -> bool:
+    """Whether the fallback answered in the model's place. A repair only puts the model's move off, or adjusts it."""
     return call.fell_back and not call.repaired
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from severa.conversations.replay.results import CheckedConversation, ReplayResult
 from severa.conversations.run_text import conversation_text
 from severa.conversations.transcript import TranscriptEntry
-from severa.first_error.evidence import RunEvidence, breach_reason, earliest
 from severa.first_error.judges import Judge
+from severa.first_error.mistakes import RunEvidence, breach_reason, earliest
 from severa.first_error.reports import FirstErrors, ReviewedRun, find_first_errors
 from severa.first_error.writes import checked_writes
 from severa.rollouts.first_errors import FirstError

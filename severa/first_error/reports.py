@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from severa.errors import ModelError
-from severa.first_error.evidence import RunEvidence, rank
 from severa.first_error.judges import Judge
-from severa.first_error.mistakes import episode_evidence, example_evidence
+from severa.first_error.mistakes import RunEvidence, episode_evidence, example_evidence, rank
 from severa.models.meter import BudgetSpent
 from severa.progress import log
-from severa.rollouts.executor import INTERRUPTED
+from severa.rollouts.executor import INTERRUPTED, stop_reason
 from severa.rollouts.first_errors import FirstError
 from severa.rollouts.records import EpisodeRollout, ExampleRollout
 from severa.rollouts.sections import ReportSection
-from severa.rollouts.threads import concurrently
+from severa.rollouts.threads import DEFAULT_WORKERS, concurrently, with_progress
 from severa.tasks.environments.interface import Environment
 from severa.text import one_line
 
-_DEFAULT_WORKERS = 16
 _MAX_SHOWN = 5
 _MAX_ID_CHARS = 80
-_PROGRESS_SECONDS = 5
 
 RunId = str | int
 
@@ -59,7 +55,7 @@ class FirstErrors(ReportSection):
     @property
     def stopped(self) -> str:
         """Why the judge stopped early, or "" if it did not."""
-        return INTERRUPTED if isinstance(self.stop, KeyboardInterrupt) else str(self.stop or "")
+        return stop_reason(self.stop) if self.stop else ""
 
     def raise_failure(self) -> None:
         """End a command as Ctrl-C or the judge's failure asks, once it has printed what was found."""
@@ -71,9 +67,12 @@ class FirstErrors(ReportSection):
     def ranking(self) -> dict[str, list[RunId]]:
         """Return, for each task with several runs, their ids, best first. A run that awaits its judge is not clean."""
         ids_by_task: dict[str, list[RunId]] = {run.task: [] for run in self.runs if run.task is not None}
+
+        def standing(position: int) -> tuple[float, bool]:
+            return -self.runs[position].score, position in self.unjudged
+
         # The sort is stable, so first errors break the ties.
-        order = sorted(rank(self.errors), key=lambda position: (-self.runs[position].score, position in self.unjudged))
-        for position in order:
+        for position in sorted(rank(self.errors), key=standing):
             run = self.runs[position]
             if run.task is not None:
                 ids_by_task[run.task].append(run.id)
@@ -99,12 +98,14 @@ class FirstErrors(ReportSection):
 
     def lines(self, limit: int | None = _MAX_SHOWN) -> Iterator[str]:
         """Describe them, with at most `limit` runs and tasks listed. No lines, if there is nothing to tell."""
-        if found := self._found():
+        found = self._found()
+        if found:
             counts = ", ".join(f"{count} {kind}" for kind, count in self._counts_by_kind().items())
             yield f"first errors, in {len(found)} of {len(self.errors)} runs: {counts}"
             runs = [f"{self.noun} {_show_id(run_id)}, {error.text(expected=True)}" for run_id, error in found]
             yield from _listed(runs, limit)
-            if ranking := self.ranking():
+            ranking = self.ranking()
+            if ranking:
                 yield "runs of one task, best first:"
                 tasks = [f"{_show_id(task)}: {', '.join(map(_show_id, ids))}" for task, ids in ranking.items()]
                 yield from _listed(tasks, limit)
@@ -148,12 +149,13 @@ def first_errors_of_episodes(
     """Find the first errors of episodes. After Ctrl-C, the writes of those that are left are not checked."""
     evidence: list[RunEvidence] = []
     try:
+        # Unlike a comprehension, this keeps what it has done when it is interrupted.
         evidence.extend(episode_evidence(rollout, environment) for rollout in rollouts)
     except KeyboardInterrupt:
         left = rollouts[len(evidence) :]
         evidence += [replace(episode_evidence(rollout, None), unchecked=INTERRUPTED) for rollout in left]
     runs = [
-        ReviewedRun(f"{rollout.task.id}/{rollout.trial}", own, rollout.task.id, rollout.episode.score)
+        ReviewedRun(rollout.id, own, task=rollout.task.id, score=rollout.episode.score)
         for rollout, own in zip(rollouts, evidence, strict=True)
     ]
     return find_first_errors("episode", runs, judge, workers)
@@ -173,14 +175,12 @@ def find_first_errors(noun: str, runs: Sequence[ReviewedRun], judge: Judge | Non
     def judge_run(position: int) -> FirstError | None:
         return runs[position].evidence.first_error(judge)
 
-    reported = time.monotonic()
+    judging = concurrently(judge_run, to_judge, workers or DEFAULT_WORKERS)
     try:
-        for index, error in concurrently(judge_run, to_judge, workers or _DEFAULT_WORKERS):
-            found.errors[to_judge[index]] = error
-            found.unjudged.remove(to_judge[index])
-            if time.monotonic() - reported > _PROGRESS_SECONDS:
-                reported = time.monotonic()
-                log.info(f"judged {len(to_judge) - len(found.unjudged)} of {len(to_judge)} runs")
+        for index, error in with_progress(judging, lambda count: f"judged {count} of {len(to_judge)} runs"):
+            position = to_judge[index]
+            found.errors[position] = error
+            found.unjudged.remove(position)
     except (BudgetSpent, KeyboardInterrupt, ModelError) as stop:
         found.stop = stop
         if isinstance(stop, ModelError):
@@ -189,6 +189,7 @@ def find_first_errors(noun: str, runs: Sequence[ReviewedRun], judge: Judge | Non
 
 
 def _listed(lines: Sequence[str], limit: int | None) -> Iterator[str]:
+    """The first `limit` lines, indented, and how many more there are."""
     yield from (f"  {line}" for line in lines[:limit])
     if limit is not None and len(lines) > limit:
         yield f"  and {len(lines) - limit} more, which --json lists"

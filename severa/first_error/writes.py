@@ -21,6 +21,7 @@ from severa.text import one_line
 
 MAX_CALLS = 500
 _MAX_SUBSEQUENCES = 64
+"""Of the exponentially many ways to finish a task, only so many are tried."""
 _MAX_CALL_CHARS = 300
 
 T = TypeVar("T")
@@ -46,6 +47,7 @@ def checked_writes(
 def _wrong_writes(
     environment: Environment, task: Task, entries: Sequence[TranscriptEntry], score: float | None
 ) -> list[FirstError]:
+    """The wrong and missing writes. Raises `_NotReplayableError` if the calls cannot be made again as they went."""
     if getattr(environment, "replayable", False) is not True:  # its calls may have effects outside the world
         if score == 1:
             return []
@@ -67,6 +69,8 @@ def _wrong_writes(
     has_state = callable(getattr(world, "state", None)) and bool(task.reference or not task.needs_write)
     if score == 1 and not has_state:
         return []
+
+    # A replay is evidence only if each call succeeds or fails as it did, and all of them earn the same score.
     for entry, call in made:
         fails_now = world.call(call).error
         fared_otherwise = entry.carried_out if fails_now else entry.error
@@ -186,6 +190,7 @@ class _Departure:
 
 
 def _errors_by_state(run: _Simulator) -> Iterator[FirstError]:
+    """Follow the run write by write, and report each departure from the way to the expected state."""
     path = _ReferencePath(run)
     states = run.states_along(run.calls)
     missing = path.completion(states[0])
@@ -223,6 +228,7 @@ def _changes(states: Sequence[object]) -> list[int]:
 
 
 def _errors_by_score(run: _Simulator) -> Iterator[FirstError]:
+    """Blame the call after the longest prefix of the run that the reference can still complete."""
     calls = run.calls
     earned = run.score_after(calls)
     if earned == 1:
@@ -234,7 +240,10 @@ def _errors_by_score(run: _Simulator) -> Iterator[FirstError]:
             rest = _completion_by_score(run, calls[:count], best)
             if rest is None:
                 continue
-            yield _missing_write(run, rest) if count == len(calls) else _wrong_write(run, _Departure(count, rest))
+            if count == len(calls):
+                yield _missing_write(run, rest)
+            else:
+                yield _wrong_write(run, _Departure(index=count, needed=rest))
             return
     # The reference is no help, but the run may be right without one of its calls.
     for index in range(len(calls)):
@@ -268,13 +277,15 @@ def _missing_write(run: _Simulator, needed: Sequence[Call]) -> FirstError:
 
 
 def _wrong_write(run: _Simulator, departure: _Departure, undone_at: int | None = None) -> FirstError:
+    """Word a departure, by comparing its call with the needed write that is most like it."""
     call = run.calls[departure.index]
     same_tool = [needed for needed in departure.needed if needed.name == call.name]
     nearest = min(same_tool, key=lambda needed: len(_differing_arguments(call, needed)), default=None)
+    differing = _differing_arguments(call, nearest) if nearest else []
     expected = _show_all(departure.needed)
     if departure.too_early:
         reason = f"{_show(call)} was made before a write that has to come first"
-    elif nearest and (differing := _differing_arguments(call, nearest)):
+    elif nearest and differing:
         names = " and ".join(f"`{name}`" for name in differing)
         reason = f"{_show(call)} differs from the needed write in {names}"
         expected = _show(nearest)

@@ -1,7 +1,8 @@
 """The one way to run an agent on many items. Evaluation, the search and every method of learning stand on it.
 
 A `Dataset` runs the agent once on an example or a task, which gives a `Rollout`, and scores rollouts. An `Executor`
-makes many such runs at once, and resumes them after a stop.
+makes many such runs at once, and resumes them after a stop. Every run goes through `Dataset.run`, also where the caller
+has its own schedule, as training has when it batches the calls of many runs.
 
 - `records`: `Rollout`, the record of one run.
 - `datasets`: `Dataset`, for examples and for an environment's tasks.

@@ -88,7 +88,8 @@ class Dataset(ABC, Generic[ItemT, RolloutT]):
 
     def sample_positions(self, split: str, size: int) -> list[int]:
         """At most `size` positions in a split. They are the same whatever the seed, so that runs can be compared."""
-        return sorted(_shuffled_positions(len(self.splits[split]), seed=0, epoch=0)[:size])
+        shuffled = _shuffled_positions(len(self.splits[split]), seed=0, epoch=0)
+        return sorted(shuffled[:size])
 
     def draw_positions(self, start: int, count: int, seed: int) -> list[int]:
         """A stretch of an endless order of the positions in the training split."""
@@ -126,9 +127,11 @@ class ExampleDataset(Dataset[Example, ExampleRollout]):
         return ExampleDataset(loss_for(agent.program, agent.folder), split._asdict())
 
     def run(self, machine: Machine, models: Mapping[str, Model], item: Example, trial: int = 0) -> ExampleRollout:
+        if trial:
+            models = redrawn(models, trial)
         started = time.perf_counter()
         try:
-            run = machine.run(item.inputs, redrawn(models, trial) if trial else models, seconds=self.seconds)
+            run = machine.run(item.inputs, models, seconds=self.seconds)
         except (ContractError, ExternError, LimitError) as error:
             if isinstance(error, LimitError) and self.seconds < math.inf:
                 raise
@@ -136,14 +139,15 @@ class ExampleDataset(Dataset[Example, ExampleRollout]):
             seconds = time.perf_counter() - started
             return ExampleRollout(item, None, error.trace or Trace(), seconds, breaches=broken, error=str(error))
         seconds = time.perf_counter() - started
+        # A guarded machine has raised any breach. An unguarded one is asked now, outside the time of the run.
         breaches = machine.breaches(item.inputs, run.outputs) if isinstance(machine, UnguardedMachine) else []
         return ExampleRollout(item, run.outputs, run.trace, seconds, breaches=tuple(breaches))
 
     def scores(self, machine: Machine, rollouts: Sequence[ExampleRollout]) -> Scores:
         assert self.loss is not None
-        each = example_losses(machine, self.loss, rollouts)
-        mean = math.fsum(each) / len(each)
-        return Scores.of(rollouts, each, loss_name=self.loss.name, loss=mean, score=self.loss.score(mean))
+        losses = example_losses(machine, self.loss, rollouts)
+        mean = fmean(losses)
+        return Scores.of(rollouts, losses, loss_name=self.loss.name, loss=mean, score=self.loss.score(mean))
 
     def grade(self, machine: Machine, rollouts: Sequence[ExampleRollout]) -> list[Grade]:
         assert self.loss is not None
@@ -154,7 +158,7 @@ class ExampleDataset(Dataset[Example, ExampleRollout]):
             elif self.loss.counts_mistakes:
                 reward = 1 - loss
             else:
-                reward = 1 - loss / (1 + abs(loss))
+                reward = 1 - loss / (1 + abs(loss))  # such a loss has no bound, and a reward needs one
             grades.append(Grade(self.loss.score(loss), reward, RolloutCounts.of_rollouts([rollout])))
         return grades
 
@@ -195,7 +199,10 @@ class TaskDataset(Dataset[Task, EpisodeRollout]):
         train = self.splits.get("train", ())
         self._with_writes = [position for position, task in enumerate(train) if task.needs_write]
         self._without_writes = [position for position, task in enumerate(train) if not task.needs_write]
-        self.write_share = max(self.write_share, len(self._with_writes) / len(train)) if self._with_writes else 0.0
+        if self._with_writes:
+            self.write_share = max(self.write_share, len(self._with_writes) / len(train))
+        else:
+            self.write_share = 0.0
         self._baselines: dict[str, float] = {}
 
     @staticmethod
@@ -221,8 +228,10 @@ class TaskDataset(Dataset[Task, EpisodeRollout]):
         return replace(self, customer=open_chat(self.customer_source, agent.folder, agent.options))
 
     def run(self, machine: Machine, models: Mapping[str, Model], item: Task, trial: int = 0) -> EpisodeRollout:
+        if trial:
+            models = redrawn(models, trial)
         episode = play(
-            Conversation(machine, redrawn(models, trial) if trial else models),
+            Conversation(machine, models),
             self.environment.start(item),
             ModelCustomer(self.customer, item.scenario, trial) if self.customer else None,
             max_steps=self.max_steps,
@@ -233,8 +242,8 @@ class TaskDataset(Dataset[Task, EpisodeRollout]):
     def scores(self, machine: Machine, rollouts: Sequence[EpisodeRollout]) -> Scores:
         """An episode's loss is what its score lacks of 1."""
         score = fmean(rollout.episode.score for rollout in rollouts)
-        each = [1 - rollout.episode.score for rollout in rollouts]
-        return Scores.of(rollouts, each, loss_name="task", loss=1 - score, score=score)
+        losses = [1 - rollout.episode.score for rollout in rollouts]
+        return Scores.of(rollouts, losses, loss_name="task", loss=1 - score, score=score)
 
     def grade(self, machine: Machine, rollouts: Sequence[EpisodeRollout]) -> list[Grade]:
         """An episode that was in vain earns nothing, so that refusing every task does not pay."""
@@ -262,6 +271,8 @@ class TaskDataset(Dataset[Task, EpisodeRollout]):
         def without_writes_among_first(drawn: int) -> int:
             return int(drawn * (1 - self.write_share) + 1e-9)  # a product that should be whole may round down
 
+        # As in Bresenham's line algorithm, a task without writes is due whenever their running quota gains a whole one.
+        # Each kind of task has its own endless order, so any stretch can be drawn without those before it.
         positions = []
         for place in range(start, start + count):
             earlier = without_writes_among_first(place)
@@ -303,10 +314,13 @@ def example_losses(machine: Machine, loss: Loss, rollouts: Sequence[ExampleRollo
     One with no output counts as a mistake or, for a loss with degrees, as if it gave its types' defaults.
     """
     defaults = _default_outputs(machine) if any(rollout.outputs is None for rollout in rollouts) else {}
-    each = loss.each([rollout.example for rollout in rollouts], [rollout.outputs or defaults for rollout in rollouts])
+    examples = [rollout.example for rollout in rollouts]
+    outputs = [rollout.outputs or defaults for rollout in rollouts]
+    losses = loss.each(examples, outputs)
     if not loss.counts_mistakes:
-        return each
-    return [1.0 if rollout.outputs is None else value for rollout, value in zip(rollouts, each, strict=True)]
+        return losses
+    # Even where the default happens to be the right answer.
+    return [1.0 if rollout.outputs is None else value for rollout, value in zip(rollouts, losses, strict=True)]
 
 
 def nth(items: Sequence[T], place: int, seed: int) -> T:
@@ -316,6 +330,7 @@ def nth(items: Sequence[T], place: int, seed: int) -> T:
 
 
 def _default_outputs(machine: Machine) -> dict[str, object]:
+    """The default value of each of the agent's results, or None where its type has none."""
     outputs: dict[str, object] = {}
     for result in machine.method().results:
         default = machine.program.default(result.type)
@@ -325,4 +340,5 @@ def _default_outputs(machine: Machine) -> dict[str, object]:
 
 @lru_cache(maxsize=4)
 def _shuffled_positions(size: int, *, seed: int, epoch: int) -> list[int]:
+    """One epoch's order. It is cached, since `nth` asks for it once for each item, and so must not be changed."""
     return random.Random(f"{seed} {epoch}").sample(range(size), size)

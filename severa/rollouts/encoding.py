@@ -100,7 +100,7 @@ def encode(value: object, known: Sequence[object] = ()) -> Nodes:
     # Each object stays in this table, so that no other can take its id.
     numbered = {id(one): (number, one) for number, one in enumerate(known)}
     nodes: Nodes = []
-    # A depth-first walk with its own stack, each frame of which is a value, its kind, its parts to go and those done.
+    # A post-order walk with its own stack, each frame of which is a value, its kind, its parts to go and those done.
     stack: list[tuple[object, str, Iterator[object], list[Any]]] = [(value, *_take_apart(value), [])]
     while stack:
         whole, kind, remaining, parts = stack[-1]
@@ -108,11 +108,14 @@ def encode(value: object, known: Sequence[object] = ()) -> Nodes:
             if _is_inline(part):
                 parts.append(part)
             elif id(part) in numbered:
-                parts.append([numbered[id(part)][0]])
+                number, _ = numbered[id(part)]
+                parts.append([number])
             else:
+                # Descend. This frame's iterator keeps its place until the part has a node.
                 stack.append((part, *_take_apart(part), []))
                 break
         else:
+            # All the parts are done, so the whole gets the next node.
             number = len(known) + len(nodes)
             numbered[id(whole)] = number, whole
             nodes.append([kind, parts])
@@ -136,7 +139,10 @@ def decode(nodes: Nodes, known: Sequence[object] = ()) -> Any:
 
 
 def _is_inline(value: object) -> bool:
-    return abs(value) < _LARGEST_INLINE if isinstance(value, int) else isinstance(value, str | float | None)
+    """Whether a value is written as the JSON scalar that it is, and gets no node."""
+    if isinstance(value, int):
+        return abs(value) < _LARGEST_INLINE
+    return isinstance(value, str | float | None)
 
 
 def _take_apart(value: Any) -> tuple[str, Iterator[object]]:
@@ -154,11 +160,13 @@ def _take_apart(value: Any) -> tuple[str, Iterator[object]]:
         return _SEQUENCE_KINDS[value_type], iter(value)
     # An environment's reply or error may be of its own subclass, and is stored as the nearest base that is known.
     for base in value_type.__mro__:
-        if kind := _RECORD_KINDS.get(base):
-            attributes = RECORDS[kind].attributes.items()
-            return kind, chain.from_iterable((name, getattr(value, attribute)) for name, attribute in attributes)
-        if kind := _ERROR_KINDS.get(base):
-            return kind, iter([str(value), {name: getattr(value, name, None) for name in _ERROR_ATTRIBUTES}])
+        if base in _RECORD_KINDS:
+            kind = _RECORD_KINDS[base]
+            stored = [(name, getattr(value, attribute)) for name, attribute in RECORDS[kind].attributes.items()]
+            return kind, chain.from_iterable(stored)
+        if base in _ERROR_KINDS:
+            details = {name: getattr(value, name, None) for name in _ERROR_ATTRIBUTES}
+            return _ERROR_KINDS[base], iter([str(value), details])
     if value_type.__module__ == "numpy" and not value.shape:
         return "scalar", iter([value.item()])
     raise TypeError(f"a Python {value_type.__name__} cannot be part of a run's record")
@@ -188,4 +196,5 @@ def _build(kind: str, parts: list[Any]) -> object:
 
 
 def _paired(parts: list[Any]) -> dict[Any, Any]:
+    """The dictionary of some keys and values in turn."""
     return dict(zip(parts[::2], parts[1::2], strict=True))

@@ -19,7 +19,7 @@ from severa.rollouts.datasets import AnyDataset, Dataset, ItemT, RolloutJob, Rol
 from severa.rollouts.fingerprint import fingerprint
 from severa.rollouts.journal import Journal, JournalFolder
 from severa.rollouts.records import Rollout
-from severa.rollouts.threads import concurrently
+from severa.rollouts.threads import DEFAULT_WORKERS, concurrently, with_progress
 from severa.runtime.machine import Machine
 from severa.runtime.model import Model
 
@@ -28,10 +28,9 @@ T = TypeVar("T")
 INTERRUPTED = "interrupted"
 """Why work stopped, if it was for Ctrl-C."""
 
-_DEFAULT_WORKERS = 16
 _TYPICAL_STEPS_AN_EPISODE = 10
 _NOT_WORTH_KEEPING_SECONDS = 0.002
-_SECONDS_BETWEEN_REPORTS = 5
+"""A run that only computes, and is this quick, is cheaper to make again than to journal."""
 
 
 class ExecutorBackend(Protocol):
@@ -45,6 +44,8 @@ class ExecutorBackend(Protocol):
 
 
 class _ThisProcess:
+    """The backend that makes each run on the executor's own thread."""
+
     def prepare(self, job: RolloutJob, workers: int, scalable: bool) -> tuple[RunItem, int]:
         return job.bind(), workers
 
@@ -77,6 +78,7 @@ class Executor:
         max_calls = _calls_for_each_step(agent, dataset)
         workers = choose_workers(agent.program, self._workers, max_calls)
 
+        # First come the rollouts that an earlier, stopped command finished.
         journal = self._open_journal(job, runs)
         finished = journal.read() if journal else {}
         if finished:
@@ -91,7 +93,8 @@ class Executor:
             only_computes = not (dataset.conversational or agent.sources or agent.program.methods("extern"))
 
             def run_and_keep(position: int) -> Any:
-                rollout = run_item(*runs[position])
+                item, trial = runs[position]
+                rollout = run_item(item, trial)
                 trivial = only_computes and rollout.seconds < _NOT_WORTH_KEEPING_SECONDS
                 if journal and not trivial and not rollout.may_differ_later:
                     journal.write(position, rollout)
@@ -103,6 +106,7 @@ class Executor:
             self._journals.mark_complete(journal)
 
     def _open_journal(self, job: RolloutJob, runs: Sequence[tuple[Any, int]]) -> Journal | None:
+        """The batch's journal. There is none without a folder, or for work that has no fingerprint."""
         if not (self._journals and runs):
             return None
         key = fingerprint(job.agent, job.dataset, unguarded=job.unguarded)
@@ -148,8 +152,12 @@ def run_on_threads(
     This is for a program that is no `Agent` yet, such as a search's candidate. Nothing names its models, so its runs
     can be neither journalled nor sent to a cluster.
     """
-    running = concurrently(lambda run: dataset.run(machine, models, *run), _repeated(items, trials), workers)
-    return in_order(running)
+
+    def run_one(run: tuple[ItemT, int]) -> RolloutT:
+        item, trial = run
+        return dataset.run(machine, models, item, trial)
+
+    return in_order(concurrently(run_one, _repeated(items, trials), workers))
 
 
 def in_order(running: Iterable[tuple[int, T]]) -> list[T]:
@@ -173,9 +181,9 @@ def choose_workers(program: Program, asked: int | None, max_calls: int | None) -
     if has_own_externs or not has_language_model:
         return 1
     if max_calls is None:
-        return _DEFAULT_WORKERS
+        return DEFAULT_WORKERS
     # Under a tight limit, many runs at once would use it up before any had finished.
-    return max(1, min(_DEFAULT_WORKERS, max_calls // (2 * DEFAULT_SAMPLES)))
+    return max(1, min(DEFAULT_WORKERS, max_calls // (2 * DEFAULT_SAMPLES)))
 
 
 @dataclass(frozen=True)
@@ -188,8 +196,15 @@ class RolloutBatch(Generic[T]):
     seconds: float
 
 
+def stop_reason(stop: BaseException) -> str:
+    """Why work stopped, as results give it: `INTERRUPTED` for Ctrl-C, or else the error's message."""
+    return INTERRUPTED if isinstance(stop, KeyboardInterrupt) else str(stop)
+
+
 def _failure_of(rollout: Any) -> str:
-    return f"{rollout.name}: {rollout.error}" if isinstance(rollout, Rollout) and rollout.failed else ""
+    if isinstance(rollout, Rollout) and rollout.failed:
+        return f"{rollout.name}: {rollout.error}"
+    return ""
 
 
 def gather(running: Iterable[tuple[int, T]], total: str, failure: Callable[[T], str] = _failure_of) -> RolloutBatch[T]:
@@ -201,26 +216,24 @@ def gather(running: Iterable[tuple[int, T]], total: str, failure: Callable[[T], 
         failure: What went wrong in a run, if anything did. The first such message is logged as a warning.
     """
     finished: dict[int, T] = {}
-    started = reported = time.perf_counter()
+    started = time.perf_counter()
     stopped = ""
     warned = False
     try:
-        for position, rollout in running:
+        for position, rollout in with_progress(running, lambda count: f"{count} of {total}"):
             finished[position] = rollout
-            if not warned and (message := failure(rollout)):
+            if not warned and failure(rollout):
                 warned = True
-                log.info(f"warning: {message}")
-            if time.perf_counter() - reported > _SECONDS_BETWEEN_REPORTS:
-                reported = time.perf_counter()
-                log.info(f"{len(finished)} of {total}")
+                log.info(f"warning: {failure(rollout)}")
     except (BudgetSpent, KeyboardInterrupt) as stop:
         if not finished:
             raise
-        stopped = str(stop) if isinstance(stop, BudgetSpent) else INTERRUPTED
+        stopped = stop_reason(stop)
     return RolloutBatch(in_order(finished.items()), stopped, seconds=time.perf_counter() - started)
 
 
 def _repeated(items: Sequence[T], trials: int) -> list[tuple[T, int]]:
+    """Each item with the number of each of its trials."""
     return [(item, trial) for item in items for trial in range(trials)]
 
 

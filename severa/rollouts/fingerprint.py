@@ -34,6 +34,7 @@ RUN_VARIABLES = ("SEVERA_TIMEOUT", "SEVERA_REPLY_TOKENS", "SEVERA_REASONING", "S
 """The environment variables that have a say in a run and hold no secret."""
 
 _MOST_FILES = 10_000
+"""Of a folder of an environment's data, only so many files are looked at."""
 
 FileStamp = tuple[str, int, int]
 """A file's path, size and time of change."""
@@ -47,7 +48,8 @@ def fingerprint(agent: Agent, dataset: AnyDataset | None = None, *, unguarded: b
     """
     dataset = dataset or ExampleDataset()
     sources = [*agent.sources.values(), _customer(dataset)]
-    if agent.machine.assessor or not all(isinstance(source, str | None) for source in sources):
+    all_named = all(isinstance(source, str | None) for source in sources)
+    if agent.machine.assessor or not all_named:
         return None
     if isinstance(dataset, TaskDataset) and dataset.origin is None:
         return None
@@ -58,34 +60,40 @@ def fingerprint(agent: Agent, dataset: AnyDataset | None = None, *, unguarded: b
     variables = {name: os.environ.get(name) for name in RUN_VARIABLES}
     settings = {"unguarded": unguarded, **_run_settings(dataset, agent.folder), **variables}
     modules = _code_state(named_modules(agent.program, model_names(agent, dataset)), agent.folder)
-    code = [__version__, show_program(agent.program.written), files_key(own_files(agent, dataset)), modules]
+    files = files_key(own_files(agent, dataset))
+    code = [__version__, show_program(agent.program.written), files, modules]
     return digest(repr([code, learned, models, settings]))
 
 
 def environment_key(origin: Origin, folder: Path) -> str:
     """A digest that changes with an environment's code and data."""
-    return digest(repr([origin.name, _code_state(python_modules([origin.name]), folder), _data_stamps(origin)]))
+    code = _code_state(python_modules([origin.name]), folder)
+    return digest(repr([origin.name, code, _data_stamps(origin)]))
 
 
 def model_names(agent: Agent, dataset: AnyDataset) -> list[str]:
     """The MODEL strings of the agent and of the customer."""
-    return [source for source in [*agent.sources.values(), _customer(dataset)] if isinstance(source, str)]
+    sources = [*agent.sources.values(), _customer(dataset)]
+    return [source for source in sources if isinstance(source, str)]
 
 
 def model_identities(agent: Agent, dataset: AnyDataset) -> list[str]:
     """What the reply cache knows each model by. Some hold paths and times, but the order is the same on any machine."""
     names = model_names(agent, dataset)
     routers = [router.settings for router in routers_in(names)]
-    names += [source for router in routers for source in router.sources()]
+    for router in routers:
+        names += router.sources()
 
     identities = []
     for name in names:
+        # A model method's callable is given values and no prompt, and a router's own models are listed already.
         is_callable = name.startswith("python:") and name != _customer(dataset)
         if not is_callable and not name.startswith(ROUTER):
             chat = open_chat(name, agent.folder, agent.options)
             if isinstance(chat, MeteredChat):
                 identities.append(str(chat.identity))
 
+    # A base model with an adapter is another model to the cache.
     tuned = [(router.tuned.model, Path(router.tuned.adapter)) for router in routers if router.tuned.adapter]
     for adapter in agent.bundle.adapters.values():
         source = agent.sources.get(adapter.model)
@@ -105,11 +113,13 @@ def own_files(agent: Agent, dataset: AnyDataset, modules: Iterable[str] = ()) ->
     files = imported_sources(own_folders(agent.folder), all_modules, namespaces=True)
     files |= companion_files(agent.program, agent.folder, (), names)
 
+    # The code of a router's models goes with its copy.
     for router in routers_in(names):
         folders = [router.path.parent, agent.folder, Path.cwd()]
         sources = imported_sources(folders, python_modules(router.settings.sources()))
         files |= {f"{router_home(router)}/{name}": data for name, data in sources.items()}
 
+    # A corpus that the variable names takes the place of the program's own.
     if uses_corpus(agent.program) and os.environ.get("SEVERA_CORPUS"):
         corpus, _, _ = corpus_state(agent.folder)
         files = {name: data for name, data in files.items() if name not in NAMES}
@@ -120,7 +130,8 @@ def own_files(agent: Agent, dataset: AnyDataset, modules: Iterable[str] = ()) ->
 
 def files_key(files: Mapping[str, bytes]) -> str:
     """A digest of some files' names and contents."""
-    return digest(repr(sorted((name, hashlib.sha256(data).hexdigest()) for name, data in files.items())))
+    hashes = [(name, hashlib.sha256(data).hexdigest()) for name, data in files.items()]
+    return digest(repr(sorted(hashes)))
 
 
 def _run_settings(dataset: AnyDataset, folder: Path) -> dict[str, object]:
@@ -137,7 +148,9 @@ def _run_settings(dataset: AnyDataset, folder: Path) -> dict[str, object]:
 
 def _customer(dataset: AnyDataset) -> object:
     """What stands for the customer's model: a name if it has one. None for the scripted customer."""
-    return (dataset.customer_source or dataset.customer) if isinstance(dataset, TaskDataset) else None
+    if not isinstance(dataset, TaskDataset):
+        return None
+    return dataset.customer_source or dataset.customer
 
 
 def _code_state(modules: set[str], folder: Path) -> list[object]:
@@ -145,7 +158,8 @@ def _code_state(modules: set[str], folder: Path) -> list[object]:
 
     The user's own count by their contents, and an installed one by its stamp.
     """
-    packages = {module.partition(".")[0] for module in modules} - {"", "severa", *sys.stdlib_module_names}
+    packages = {module.partition(".")[0] for module in modules}
+    packages -= {"", "severa", *sys.stdlib_module_names}
     homes = own_folders(folder)
     stamps = []
     for package, home in product(sorted(packages), map(Path, sys.path)):
@@ -155,7 +169,8 @@ def _code_state(modules: set[str], folder: Path) -> list[object]:
             homes.append(home)
     if "__main__" in packages:
         stamps.append(_stamp(Path(getattr(sys.modules["__main__"], "__file__", ""))))
-    return [files_key(imported_sources(homes, modules, namespaces=True)), *filter(None, stamps)]
+    own_sources = imported_sources(homes, modules, namespaces=True)
+    return [files_key(own_sources), *filter(None, stamps)]
 
 
 def _data_stamps(origin: Origin) -> list[FileStamp]:
@@ -167,6 +182,7 @@ def _data_stamps(origin: Origin) -> list[FileStamp]:
 
 
 def _stamp(path: Path) -> FileStamp | None:
+    """A file's stamp, or None if it is no file or cannot be read."""
     with suppress(OSError):
         if path.is_file():
             status = path.stat()

@@ -2,44 +2,65 @@
 
 from __future__ import annotations
 
+import importlib
 import math
+import threading
+import time
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+T = TypeVar("T")
+
 Interval = tuple[float, float]
 
 _Z = 1.959964
+"""95% of the standard normal distribution lies within this of 0."""
 _RESAMPLES = 1_000
 _MOST_DRAWN_AT_ONCE = 1_000_000
 """Resamples are made in batches of this many indices, which bounds the memory."""
 _LARGE_SAMPLE = 2_000
+"""The mean of more values than this is taken to be normal, and needs no bootstrap."""
+_IDLE_SECONDS = 0.1
+"""A process that has waited for this long, and not computed, is taken to be waiting for a model."""
 
 
-def share_interval(hits: Sequence[float], totals: Sequence[int]) -> Interval:
-    """Wilson's interval for `sum(hits) / sum(totals)`, with one entry for each example.
+def share_interval(hits: Sequence[float], totals: Sequence[int] | None = None) -> Interval:
+    """Wilson's interval for `sum(hits) / sum(totals)`, with one entry for each example. Totals are 1 by default.
 
     Calls made for one example tend to go the same way, so they count for only as much as their spread shows.
 
-    >>> [round(end, 3) for end in share_interval([0] * 10, [1] * 10)]
+    >>> [round(end, 3) for end in share_interval([0] * 10)]
     [0.0, 0.278]
     """
+    if totals is None:
+        totals = [1] * len(hits)
     count = sum(totals)
     if not count:
         return 0.0, 1.0
     share = sum(hits) / count
-    variance = sum((hit - share * total) ** 2 for hit, total in zip(hits, totals, strict=True)) / count**2
-    # The effective sample size. With no spread to judge it by, each example counts once.
-    size = min(share * (1 - share) / variance, count) if variance > 1e-15 else sum(map(bool, totals))
+    size = _effective_size(hits, totals, share)
     centre = share + _Z**2 / (2 * size)
     margin = _Z * math.sqrt(share * (1 - share) / size + _Z**2 / (4 * size**2))
     scale = 1 + _Z**2 / size
     low = 0.0 if share == 0 else (centre - margin) / scale
     high = 1.0 if share == 1 else (centre + margin) / scale
     return low, high
+
+
+def _effective_size(hits: Sequence[float], totals: Sequence[int], share: float) -> float:
+    """The effective sample size: how many independent trials would give the share the variance that it has."""
+    count = sum(totals)
+    residuals = (hit - share * total for hit, total in zip(hits, totals, strict=True))
+    variance = sum(residual**2 for residual in residuals) / count**2
+    if variance > 1e-15:
+        return min(share * (1 - share) / variance, count)
+    # With no spread to judge it by, each example counts once.
+    return sum(1 for total in totals if total)
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
@@ -52,7 +73,8 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
         return None
     mean = math.fsum(values) / size
     if size > _LARGE_SAMPLE:
-        margin = _Z * math.hypot(*[value - mean for value in values]) / math.sqrt(size * (size - 1))
+        deviations = [value - mean for value in values]
+        margin = _Z * math.hypot(*deviations) / math.sqrt(size * (size - 1))  # `hypot` cannot overflow in a square
         return mean - margin, mean + margin
     if min(values) == max(values):
         return mean, mean
@@ -67,7 +89,11 @@ def cluster_mean_interval(clusters: Sequence[Sequence[float]]) -> Interval | Non
         return None
     sums = np.array([sum(cluster) for cluster in clusters])
     sizes = np.array([len(cluster) for cluster in clusters])
-    [interval] = bootstrap_intervals(len(clusters), lambda drawn: [sums[drawn].sum(-1) / sizes[drawn].sum(-1)])
+
+    def means(drawn: NDArray[Any]) -> list[NDArray[Any]]:
+        return [sums[drawn].sum(-1) / sizes[drawn].sum(-1)]
+
+    [interval] = bootstrap_intervals(len(clusters), means)
     return interval
 
 
@@ -107,3 +133,53 @@ def bootstrap_intervals(count: int, statistic: Callable[[NDArray[Any]], Any]) ->
         else:
             intervals.append(None)
     return intervals
+
+
+class BootstrapPreloader:
+    """Imports SciPy on a thread while runs wait for their models, so that the bootstrap of `count` values is prompt.
+
+    Runs that compute are left alone. They would share the interpreter with the import, and be timed as slower.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._needed = 2 <= count <= _LARGE_SAMPLE
+        self._thread: threading.Thread | None = None
+
+    def during(self, results: Iterable[T]) -> Iterator[T]:
+        """Pass the runs' results on, and start the import once the process has been idle.
+
+        That is after the first result, when the models have loaded their libraries. Two threads that import one package
+        at once may find it half made.
+        """
+        started = time.perf_counter()
+        cpu_at_start = time.process_time()
+        for result in results:
+            if self._needed and self._thread is None:
+                elapsed = time.perf_counter() - started
+                computing = time.process_time() - cpu_at_start
+                if elapsed - computing > _IDLE_SECONDS:
+                    self._thread = threading.Thread(target=_import_scipy)
+                    self._thread.start()
+            yield result
+
+    def wait(self) -> None:
+        """Wait for the import, if it was started."""
+        if self._thread:
+            self._thread.join()
+
+
+def _import_scipy() -> None:
+    with suppress(Exception):  # the bootstrap will meet it again, and report it
+        importlib.import_module("scipy.stats")
+
+
+def format_with_interval(value: float, interval: Sequence[float] | None, style: str) -> str:
+    """A value and its interval, if it has one, each in the format `style`.
+
+    >>> format_with_interval(0.5, (0.25, 0.75), ".0%")
+    '50% [25%, 75%]'
+    """
+    if not interval:
+        return format(value, style)
+    low, high = interval
+    return f"{value:{style}} [{low:{style}}, {high:{style}}]"

@@ -27,6 +27,7 @@ from severa.store import cache_folder, digest
 JOURNAL_FORMAT = 1
 _KEPT_SECONDS = 7 * 24 * 3600
 _MOST_COMPLETE = 64
+"""An executor that runs batch after batch keeps only so many of their journals."""
 
 
 def journal_folder() -> Path:
@@ -100,6 +101,7 @@ class Journal:
             yield from file
 
     def _checksum(self, position: int, nodes: object) -> str:
+        """A digest of a line's item and rollout, so that neither a changed item nor a damaged rollout is resumed."""
         return digest(self._dataset.describe(*self._runs[position]) + json.dumps(nodes))
 
 
@@ -119,7 +121,8 @@ class JournalFolder:
     def open(self, fingerprint: str, dataset: AnyDataset, runs: Sequence[tuple[Any, int]]) -> Journal:
         """The journal of a batch of one or more runs. A batch that is asked for twice gets two, and is run twice."""
         # To read every item would slow quick evaluations, so the name holds two, and each line checks its own.
-        first, last = dataset.describe(*runs[0]), dataset.describe(*runs[-1])
+        first = dataset.describe(*runs[0])
+        last = dataset.describe(*runs[-1])
         key = digest(repr([fingerprint, len(runs), first, last]))[:32]
         self._times_opened[key] += 1
         journal = Journal(self._folder / f"runs-{key}-{self._times_opened[key]}.jsonl", dataset, runs)

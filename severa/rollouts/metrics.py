@@ -31,7 +31,7 @@ class RolloutCounts(GuardCounts):
         conversational = any(isinstance(rollout, EpisodeRollout) for rollout in rollouts)
         return RolloutCounts(
             **vars(GuardCounts.of(calls)),
-            conforming=sum(_conforms(call, conversational) for call in calls),
+            conforming=sum(conforms(call, conversational=conversational) for call in calls),
             reasoning_tokens=sum(sample.usage.reasoning_tokens for call in calls for sample in call.samples),
             violations=sum(bool(rollout.breaches) for rollout in rollouts),
             errors=sum(rollout.failed for rollout in rollouts),
@@ -41,8 +41,10 @@ class RolloutCounts(GuardCounts):
     def total(counts: Iterable[RolloutCounts]) -> RolloutCounts:
         """The sum of some counts."""
         parts = list(counts)
-        names = [one.name for one in fields(RolloutCounts)]
-        return RolloutCounts(**{name: sum(getattr(part, name) for part in parts) for name in names})
+        sums = {}
+        for counter in fields(RolloutCounts):
+            sums[counter.name] = sum(getattr(part, counter.name) for part in parts)
+        return RolloutCounts(**sums)
 
     def __add__(self, other: GuardCounts) -> RolloutCounts:
         return RolloutCounts.total([self, RolloutCounts(**vars(other))])
@@ -145,11 +147,21 @@ def mean_measures(measures: Sequence[Mapping[str, float]]) -> dict[str, float]:
     >>> mean_measures([{"cost": 1.0}, {"cost": 2.0, "turns": 4.0}])
     {'cost': 1.5, 'turns': 4.0}
     """
-    names = dict.fromkeys(name for own in measures for name in own)
-    return {name: fmean(own[name] for own in measures if name in own) for name in names}
+    values_by_name: dict[str, list[float]] = {}
+    for of_episode in measures:
+        for name, value in of_episode.items():
+            values_by_name.setdefault(name, []).append(value)
+    return {name: fmean(values) for name, values in values_by_name.items()}
 
 
-def _conforms(call: GuardCall, conversational: bool) -> bool:
-    # In a conversation, a sample that was only put off for a repair, such as a look-up, conforms too.
-    put_off = conversational and call.repaired and len(call.samples) == 1
-    return call.first_sample_passed or put_off
+def conforms(call: GuardCall, *, conversational: bool) -> bool:
+    """Whether a guard's first sample kept the contract.
+
+    In a conversation, a sample that was only put off for a repair, such as a look-up, conforms too.
+    """
+    return call.first_sample_passed or (conversational and only_repaired(call))
+
+
+def only_repaired(call: GuardCall) -> bool:
+    """Whether a guard's first sample was repaired, so that none was sent back to the model."""
+    return call.repaired and len(call.samples) == 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from severa.runtime.public import to_json
-from severa.runtime.trace import FAILED, NO_USAGE, GuardCall, Trace, Usage
+from severa.runtime.trace import FAILED, NO_USAGE, GuardCall, Sample, Trace, Usage
 from severa.tasks.environments.interface import Task
 from severa.tasks.environments.play import Episode
 from severa.tasks.examples import Example
@@ -90,7 +90,7 @@ class Rollout(ABC):
     @property
     def may_differ_later(self) -> bool:
         """Whether it met an error, or a model that was out of reach, whose cause the user may yet mend."""
-        return self.failed or any(_got_no_reply(call) for call in self.calls)
+        return self.failed or any(got_no_reply(call.samples) for call in self.calls)
 
 
 @dataclass(frozen=True)
@@ -162,19 +162,26 @@ class EpisodeRollout(Rollout):
         return self.episode.measures
 
     @property
+    def id(self) -> str:
+        """What traces and reports call it: the task's id and the trial, as in `refund-3/0`."""
+        return f"{self.task.id}/{self.trial}"
+
+    @property
     def in_vain(self) -> bool:
         """Whether the task needs a write, and the agent did no better than by doing nothing."""
         return self.task.needs_write and self.episode.score <= self.baseline
 
     @property
     def steps(self) -> list[GuardStep]:
-        """A last step that ended in an error has no reply to judge it by, and is left out."""
+        """Each guard call, with its step's critique. A last step that ended in an error has none, and is left out."""
         steps = []
         earlier_moves = set()
         for exchange in self.episode.turns:
             move, reply = exchange.turn.move, exchange.reply
-            is_speech = isinstance(move, str)
-            wasted = self.in_vain and (is_speech or move in earlier_moves or reply.error or reply.done)
+            # Only a new tool call that succeeds, and does not end the episode, can have got something done.
+            is_new_call = not isinstance(move, str) and move not in earlier_moves
+            got_something_done = is_new_call and not (reply.error or reply.done)
+            wasted = self.in_vain and not got_something_done
             for call in exchange.turn.trace.calls:
                 steps.append(GuardStep(call, reply.critique, made_no_progress=wasted and not call.repaired))
             earlier_moves.add(move)
@@ -185,7 +192,7 @@ class EpisodeRollout(Rollout):
         episode = self.episode
         return {
             "format": EPISODE_FORMAT,
-            "id": f"{self.task.id}/{self.trial}",
+            "id": self.id,
             "task_id": self.task.id,
             "trial": self.trial,
             "needs_write": self.task.needs_write,
@@ -205,8 +212,23 @@ def item_name(item: Example | Task) -> str:
     return f"line {item.line}" if isinstance(item, Example) else f"task {item.id}"
 
 
-def _got_no_reply(call: GuardCall) -> bool:
-    return bool(call.samples) and all(sample.clause == FAILED and not sample.text for sample in call.samples)
+def move_position(turn: int) -> int:
+    """The position of a turn's move in `Episode.messages()`: after the opening, moves and replies alternate.
+
+    >>> [move_position(turn) for turn in range(3)]
+    [1, 3, 5]
+    """
+    return 1 + 2 * turn
+
+
+def is_reply(sample: Sample) -> bool:
+    """Whether the model said anything. A failed sample with no text is of a model that could not be asked."""
+    return bool(sample.text) or sample.clause != FAILED
+
+
+def got_no_reply(samples: Sequence[Sample]) -> bool:
+    """Whether a model was asked for these samples, and replied to none."""
+    return bool(samples) and not any(is_reply(sample) for sample in samples)
 
 
 def _without_history(call: GuardCall) -> dict[str, Any]:

@@ -1,17 +1,23 @@
-"""Runs many slow calls at once, such as runs that wait for a model."""
+"""Runs many slow calls at once, such as runs that wait for a model, and reports how far they are."""
 
 from __future__ import annotations
 
 import contextvars
 import queue
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from severa.progress import log
+
 T = TypeVar("T")
 R = TypeVar("R")
+
+DEFAULT_WORKERS = 16
+"""How many calls of a language model are under way at once, unless the user says."""
 
 
 def concurrently(function: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[tuple[int, R]]:
@@ -28,6 +34,7 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], workers: int) -
     errors: list[BaseException] = []
 
     def take() -> tuple[int, T] | None:
+        # `popleft` is atomic, whereas another thread could empty the queue between a test and it.
         with suppress(IndexError):
             return waiting.popleft()
         return None
@@ -44,10 +51,22 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], workers: int) -
     threads = min(workers, len(items))
     try:
         for _ in range(threads):
+            # With the caller's context, so that its progress goes to the caller's listener.
             threading.Thread(target=contextvars.copy_context().run, args=(serve,), daemon=True).start()
+        # Each pass reads results up to one thread's end mark.
         for _ in range(threads):
             yield from iter(finished.get, None)
     finally:
         waiting.clear()  # the caller may have stopped reading
     if errors:
         raise errors[0]
+
+
+def with_progress(results: Iterable[T], describe: Callable[[int], str], every_seconds: float = 5) -> Iterator[T]:
+    """Pass results on, and now and then log what `describe` makes of the number so far. Quick work logs nothing."""
+    last_report = time.monotonic()
+    for count, result in enumerate(results, 1):
+        yield result
+        if time.monotonic() - last_report > every_seconds:
+            last_report = time.monotonic()
+            log.info(describe(count))

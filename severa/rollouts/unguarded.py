@@ -26,6 +26,7 @@ class _OpenGuard(Guard):
         seen: tuple[Any, ...],
         defaults: tuple[Any, ...],
     ) -> tuple[Any, ...]:
+        """Return the rejected sample in place of the fallback's result."""
         call = state.trace.calls[-1]
         call.fell_back = False
         call.repaired = False

@@ -13,9 +13,8 @@ import pytest
 
 from severa.confidence.bank import Bank
 from severa.confidence.embedding import hashed_grams
-from severa.confidence.estimator import assess, confidence_of, recall
+from severa.confidence.estimator import ConfidenceReflector, assess, confidence_of, recall
 from severa.confidence.records import AnswerCase, BankRecord
-from severa.confidence.reflection import ConfidenceReflector
 from severa.errors import DataError, UsageError
 from severa.models.callables import CallableChat
 from tests.confidence import quiz

@@ -8,9 +8,9 @@ import pytest
 
 from severa.conversations.formats.messages import read_messages
 from severa.conversations.run_text import RunText, StepText, conversation_text
-from severa.first_error.evidence import RunEvidence, rank
 from severa.first_error.judges import Judge, JudgeVerdict, _PromptedJudge, open_judge
 from severa.first_error.metrics import StepLabels, baselines, judge_outcomes, reward
+from severa.first_error.mistakes import RunEvidence, rank
 from severa.models.chat import OVERFULL, Completion
 from severa.models.meter import ModelOptions
 from severa.rollouts.first_errors import FirstError

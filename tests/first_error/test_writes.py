@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from severa.first_error.evidence import earliest
+from severa.first_error.mistakes import earliest
 from severa.first_error.writes import checked_writes
 from severa.tasks.environments.checked import CheckedEnvironment
 from tests.domains.tau2.data import DOMAINS, environment, needs_data

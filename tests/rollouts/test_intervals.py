@@ -3,10 +3,13 @@
 import random
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from severa.rollouts import intervals
 from severa.rollouts.intervals import bootstrap_intervals, cluster_mean_interval, mean_interval, share_interval
 
 
@@ -55,3 +58,23 @@ def test_intervals_that_need_no_bootstrap_do_not_wait_for_scipy():
         "mean_interval([0, 0]), mean_interval(range(3000)); assert 'scipy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("count", "waited", "imported"), [(2, 1, True), (2, 0, False), (1, 1, False), (3000, 1, False)]
+)
+def test_scipy_is_preloaded_only_while_runs_wait_and_a_bootstrap_will_follow(monkeypatch, count, waited, imported):
+    clock = SimpleNamespace(perf_counter=lambda: 0, process_time=lambda: 0)
+    importers = []
+    monkeypatch.setattr(intervals, "time", clock)
+    monkeypatch.setattr(intervals, "_import_scipy", lambda: importers.append(threading.current_thread()))
+
+    def runs():
+        clock.perf_counter = lambda: 1 + waited
+        clock.process_time = lambda: 1
+        yield from range(count)
+
+    preloader = intervals.BootstrapPreloader(count)
+    assert list(preloader.during(runs())) == list(range(count))
+    preloader.wait()
+    assert len(importers) == imported and threading.current_thread() not in importers

@@ -32,6 +32,7 @@ def grow_playbooks(loop: PromptLearningLoop, validation: PlaybookValidationSetti
     playbooks = loop.initial_playbooks
     last_validated = _advice_texts(playbooks)
     while not loop.is_over:
+        # ACE's three roles: the generator runs the batch, then the reflector and the curator learn from it.
         loop.begin_step()
         cases = [case for run in loop.run_batch(playbooks) for case in run.cases]
         if not loop.recipe.reflection.successes:
@@ -93,11 +94,12 @@ def _curate(loop: PromptLearningLoop, site: str, original: Playbook, lessons: Se
     """The playbook after one edit that holds all the lessons; or as it was, if the reflector gave none."""
     budget = loop.recipe.budget.tokens
     # Tags are counted once, before the shuffle copies the lessons. Every call below sees this same playbook.
-    playbook = count_tags(
-        original,
-        helpful=[id for lesson in lessons for id in lesson.helpful],
-        harmful=[id for lesson in lessons for id in lesson.harmful],
-    )
+    helpful: list[str] = []
+    harmful: list[str] = []
+    for lesson in lessons:
+        helpful += lesson.helpful
+        harmful += lesson.harmful
+    playbook = count_tags(original, helpful=helpful, harmful=harmful)
 
     def propose(group: Sequence[str]) -> PlaybookEdit | None:
         return loop.reflector.ask(site, loop.step, questions.curation(group, playbook, budget), parse_edit)
@@ -115,7 +117,9 @@ def _curate(loop: PromptLearningLoop, site: str, original: Playbook, lessons: Se
 
 
 def _without_leaks(loop: PromptLearningLoop, edit: PlaybookEdit) -> PlaybookEdit:
-    texts = [*(text for _, text in edit.add), *edit.update.values()]
+    """The edit without the new texts that would give an example away. Those are counted."""
+    texts = [text for _, text in edit.add]
+    texts += edit.update.values()
     objections = {text: loop.leaks.objection(text, loop.shown) for text in texts}
     loop.count_leaks([objection for objection in objections.values() if objection])
     return PlaybookEdit(

@@ -13,11 +13,11 @@ from severa.learn.prompts.settings import ReflectionSettings
 from severa.models.prompting.language import PromptBuilder
 from severa.models.prompting.schemas import sketch
 from severa.rollouts.first_errors import FirstErrorFinder
-from severa.rollouts.metrics import Grade
-from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout
+from severa.rollouts.metrics import Grade, only_repaired
+from severa.rollouts.records import EpisodeRollout, ExampleRollout, Rollout, is_reply, move_position
 from severa.runtime.model import Request
 from severa.runtime.public import dumps, to_json
-from severa.runtime.trace import FAILED, GuardCall, Sample
+from severa.runtime.trace import GuardCall
 from severa.tasks.environments.interface import Environment
 
 _LONGEST_REPLY = 600
@@ -63,7 +63,7 @@ class CaseWriter:
         cases = []
         for site in sites:
             calls = [step.call for step in rollout.steps if step.call.site == site]
-            if not any(_is_reply(sample) for call in calls for sample in call.samples):
+            if not any(is_reply(sample) for call in calls for sample in call.samples):
                 continue
             if isinstance(rollout, ExampleRollout):
                 run = self._example_text(rollout, calls)
@@ -94,11 +94,15 @@ class CaseWriter:
         for call in calls:
             question = self._question(call)
             turns = [f"{turn.role}: {turn.text}{turn.call or ''}" for turn in question.turns]
-            if given := "\n".join([*question.facts, *turns]):
+            given = "\n".join([*question.facts, *turns])
+            if given:
                 texts.append(f"Input: {given}")
             texts += _replies(call)
-        inputs = {name: _as_text(value) for name, value in rollout.example.inputs.items()}
-        unseen = [f"{name}: {value}" for name, value in inputs.items() if not any(value in text for text in texts)]
+        unseen = []
+        for name, value in rollout.example.inputs.items():
+            written = _as_text(value)
+            if not any(written in text for text in texts):
+                unseen.append(f"{name}: {written}")
         task = f"Task: {'; '.join(unseen)}" if unseen else ""
         return RunText(task, [StepText(position, text) for position, text in enumerate(texts)])
 
@@ -114,8 +118,7 @@ def heard_in(rollout: Rollout) -> str:
 def _episode_text(rollout: EpisodeRollout, site: str) -> RunText:
     """The conversation, with the site's rejected replies before each step. Steps are numbered as in a first error."""
     conversation = conversation_text(read_messages(rollout.episode.messages()))
-    # The opening is message 0, and each of the agent's moves is followed by one reply.
-    turns = {1 + 2 * number: exchange.turn for number, exchange in enumerate(rollout.episode.turns)}
+    turns = {move_position(number): exchange.turn for number, exchange in enumerate(rollout.episode.turns)}
     steps = []
     for step in conversation.steps:
         lines = [f"Step {step.position}:"]
@@ -129,21 +132,27 @@ def _episode_text(rollout: EpisodeRollout, site: str) -> RunText:
 def _shortened(run: RunText, room: int) -> str:
     """The run as one text of about `room` characters, in which every step keeps its share for as long as it can."""
     parts = run.fitted(room)
-    lines = [parts[0].task, *(step.text for part in parts for step in part.steps)]
+    lines = [parts[0].task]  # every part repeats it
+    for part in parts:
+        lines += [step.text for step in part.steps]
     return clip("\n".join(line for line in lines if line), room + len(lines))  # the line feeds are free
 
 
 def _instructions(question: PromptBuilder, room: int) -> str:
+    """A site's system prompt and its tools, each cut to `room` characters."""
     parts = ["\n\n".join(text for text in question.system if text)]
     if question.tools:
-        parts.append("Its tools: " + "; ".join(f"{tool.name} {sketch(tool.parameters)}" for tool in question.tools))
+        tools = [f"{tool.name} {sketch(tool.parameters)}" for tool in question.tools]
+        parts.append("Its tools: " + "; ".join(tools))
     return "\n\n".join(clip(part, room) for part in parts if part)
 
 
 def _replies(call: GuardCall) -> Iterator[str]:
     """Each of the model's replies in a call, with the guard's objection if it had one."""
-    for sample in filter(_is_reply, call.samples):
-        text = sample.text or ("(unreadable)" if sample.value is None else _as_text(sample.value))
+    for sample in filter(is_reply, call.samples):
+        text = sample.text
+        if not text:  # a callable returns a value, and no text
+            text = "(unreadable)" if sample.value is None else _as_text(sample.value)
         reply = f"Reply: {clip(text, _LONGEST_REPLY)}"
         if sample.accepted:
             yield reply
@@ -153,13 +162,9 @@ def _replies(call: GuardCall) -> Iterator[str]:
             yield f"{reply}\nRejected: {sample.reason}"
 
 
-def _is_reply(sample: Sample) -> bool:
-    return bool(sample.text) or sample.clause != FAILED
-
-
 def _was_not_rejected(call: GuardCall) -> bool:
     """Whether the first sample passed, or was only put off for a repair."""
-    return call.first_sample_passed or (call.repaired and len(call.samples) == 1)
+    return call.first_sample_passed or only_repaired(call)
 
 
 def _as_text(value: object) -> str:

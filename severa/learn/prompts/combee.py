@@ -88,6 +88,7 @@ def fit_epoch_time(step_seconds: Mapping[int, float], item_count: int) -> EpochT
     """Fit the curve to the seconds that one step took at each size. None if larger ones are not known to be faster."""
     if len(step_seconds) < 2:
         return None
+    # A power law is a straight line on log-log axes.
     log_sizes = [math.log(size) for size in step_seconds]
     log_epoch_seconds = [math.log(seconds * item_count / size) for size, seconds in step_seconds.items()]
     slope, intercept = linear_regression(log_sizes, log_epoch_seconds)
@@ -103,8 +104,9 @@ class BatchSizeController:
         self._item_count = item_count
         self._largest = min(largest, item_count)
         self._smallest = min(smallest, self._largest)
-        doubling = (self._smallest * 2**power for power in range(self._largest.bit_length()))
-        self.untried_sizes = [*(size for size in doubling if size < self._largest), self._largest]
+        doubling = [self._smallest * 2**power for power in range(self._largest.bit_length())]
+        self.untried_sizes: list[int] = [size for size in doubling if size < self._largest]
+        self.untried_sizes.append(self._largest)
         self.step_seconds: dict[int, float] = {}
         """By the size."""
 

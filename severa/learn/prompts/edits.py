@@ -28,11 +28,10 @@ class PlaybookEdit:
 
     def lines(self) -> list[str]:
         """The edit as a list, for the reflector to read."""
-        return [
-            *(f"- add to {section}: {text}" for section, text in self.add),
-            *(f"- update {id}: {text}" for id, text in self.update.items()),
-            *(f"- delete {id}" for id in self.delete),
-        ]
+        lines = [f"- add to {section}: {text}" for section, text in self.add]
+        lines += [f"- update {id}: {text}" for id, text in self.update.items()]
+        lines += [f"- delete {id}" for id in self.delete]
+        return lines
 
 
 def parse_edit(reply: str) -> PlaybookEdit:
@@ -43,7 +42,9 @@ def parse_edit(reply: str) -> PlaybookEdit:
         if "{" in reply or not listed:  # a brace is of JSON that was cut off
             raise UnusableReplyError("the reply is not a JSON object with `add`")
         operations = {"add": listed}
-    additions, updates, deletions = (_entries(operations, name) for name in _OPERATIONS)
+    additions = _entries(operations, "add")
+    updates = _entries(operations, "update")
+    deletions = _entries(operations, "delete")
 
     add = []
     for addition in additions:
@@ -54,12 +55,14 @@ def parse_edit(reply: str) -> PlaybookEdit:
     for entry in updates:
         if text := _string_field(entry, "text"):
             update[_string_field(entry, "id")] = text
-    return PlaybookEdit(tuple(add), update, delete=tuple(_string_field({"id": id}, "id") for id in deletions))
+    delete = [_string_field({"id": id}, "id") for id in deletions]
+    return PlaybookEdit(tuple(add), update, tuple(delete))
 
 
 def count_tags(playbook: Playbook, helpful: Iterable[str], harmful: Iterable[str]) -> Playbook:
     """Add to the counters of the bullets with these ids, once for each time an id comes. Unknown ids change nothing."""
-    helped, misled = Counter(helpful), Counter(harmful)
+    helped = Counter(helpful)
+    misled = Counter(harmful)
     bullets = tuple(
         replace(bullet, helpful=bullet.helpful + helped[bullet.id], harmful=bullet.harmful + misled[bullet.id])
         for bullet in playbook.bullets
@@ -71,7 +74,8 @@ def apply_edit(playbook: Playbook, edit: PlaybookEdit) -> Playbook:
     """Make an edit, but for any text that the playbook has already. An updated bullet keeps its id and its counters."""
     bullets = {bullet.id: bullet for bullet in playbook.bullets if bullet.id not in edit.delete}
     for id, text in edit.update.items():
-        if id in bullets and _comparable(text) not in {_comparable(bullet.text) for bullet in bullets.values()}:
+        present = {_comparable(bullet.text) for bullet in bullets.values()}
+        if id in bullets and _comparable(text) not in present:
             bullets[id] = replace(bullets[id], text=text)
     playbook = replace(playbook, bullets=tuple(bullets.values()))
 
@@ -114,4 +118,5 @@ def _string_field(entry: object, key: str) -> str:
 
 
 def _comparable(text: str) -> str:
+    """A bullet's text without the differences that do not make it another bullet."""
     return text.casefold().rstrip(".!")

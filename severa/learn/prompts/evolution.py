@@ -51,10 +51,13 @@ def evolve_instructions(loop: PromptLearningLoop) -> None:
 def parse_advice(reply: str, playbook: Playbook, budget: int) -> str:
     """Read new instructions for a playbook from JSON, or from a code fence, which is how GEPA asks for them."""
     advice = None
-    if fields := json_object_in(reply, ["advice"]):
+    fields = json_object_in(reply, ["advice"])
+    if fields:
         advice = fields["advice"]
-    elif (fenced := _OUTERMOST_FENCE.search(reply)) and not fenced[1].lstrip().startswith("{"):
-        advice = fenced[1]
+    else:
+        fenced = _OUTERMOST_FENCE.search(reply)
+        if fenced and not fenced[1].lstrip().startswith("{"):  # a brace opens JSON that could not be read
+            advice = fenced[1]
     if not (isinstance(advice, str) and advice.strip()):
         raise UnusableReplyError("the reply is not a JSON object with `advice`")
     advice = valid_unicode(advice).strip()
@@ -86,6 +89,7 @@ class _GepaAdapter:
         return self._loop.is_over
 
     def next_minibatch_ids(self, loader: object, state: object) -> list[int]:
+        """Begin a step, and return the positions of its batch."""
         self._parent_cases = None
         return self._loop.begin_step()
 
@@ -116,14 +120,19 @@ class _GepaAdapter:
         return [sites[self._loop.step % len(sites)]] if sites else []
 
     def make_reflective_dataset(self, candidate: GepaCandidate, batch: object, sites: Sequence[str]) -> dict[str, Any]:
+        """The cases of the parent's runs that the reflector is to read, by site."""
         cases = self._parent_cases or []
         if not self._loop.recipe.reflection.successes:
             cases = [case for case in cases if not case.flawless]
-        return {site: [case.to_json() for case in cases if case.site == site] for site in sites}
+        by_site = {}
+        for site in sites:
+            by_site[site] = [case.to_json() for case in cases if case.site == site]
+        return by_site
 
     def reflect(
         self, candidate: GepaCandidate, dataset: Mapping[str, Any], sites: Sequence[str]
     ) -> tuple[Any, _GepaAdapter]:
+        """Propose the child: new instructions for each site at which the reflector changed them."""
         rewritten = {}
         try:
             with self._loop.timing("reflection"):
@@ -165,5 +174,6 @@ class _GepaAdapter:
 
 
 def _fitness(run: GradedRun) -> float:
+    """What GEPA maximises: the score and, between equal scores, the share of guard calls that conformed."""
     counts = run.grade.counts
     return run.grade.score + _TIE_BREAK * counts.conforming / max(counts.calls, 1)

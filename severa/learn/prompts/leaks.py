@@ -37,7 +37,9 @@ _MOST_ARGUMENT_LABELS = 8
 _USES_A_LABEL = 3
 """How often a closed field's values are used, on average, at the least."""
 _MOST_OF_AN_INPUT = 0.75
+"""Advice with this share of an example's uncommon words is about that example."""
 _TRUTHS = {" true ": " yes ", " false ": " no "}
+"""The phrases of the two truth values, and how advice may also say each."""
 _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|$)\s*", re.MULTILINE)
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -89,6 +91,8 @@ class LeakCheck:
 
     def __init__(self, program: str, items: Sequence[Example | Task]) -> None:
         self._program = _phrase(program)
+
+        # Index the items, with those that have the same inputs as one entry.
         entries: dict[str, _Entry] = {}
         self._entry_at: list[_Entry] = []
         for item in items:
@@ -102,6 +106,7 @@ class LeakCheck:
             self._entry_at.append(entry)
         self._entries = list(entries.values())
 
+        # An answer is either a label, which advice may name, or a secret.
         labels = self._find_labels(are_tool_arguments=any(isinstance(item, Task) for item in items))
         self._secret_answers: set[str] = set()
         for entry in self._entries:
@@ -112,6 +117,7 @@ class LeakCheck:
         self._corpus = "|".join(entry.text for entry in self._entries)
         self._is_rare = cache(self._is_in_few)  # a sentence is checked alone, with each neighbour, and with all
 
+        # A word that most inputs have singles none out.
         frequencies = Counter(word for entry in self._entries for word in entry.words)
         common = max(len(self._entries) / 2, _FEW)
         self._common_words = _STOP_WORDS | {word for word, count in frequencies.items() if count > common}
@@ -142,6 +148,7 @@ class LeakCheck:
         def objection_to(numbers: Iterable[int]) -> str:
             return self.objection(" ".join(sentences[number] for number in numbers), shown)
 
+        # Check each sentence alone, and then each pair of neighbours among those that are left.
         dropped: dict[int, str] = {}
         for number in new:
             if objection := objection_to([number]):
@@ -218,6 +225,7 @@ class LeakCheck:
         labels: set[JsonLeaf] = set()
         for path, counts in answers_by_field.items():
             is_closed = _is_closed_field(counts, are_tool_arguments)
+            # In a closed field any answer that comes twice is a label. In an open one it takes a fifth of them all.
             shared_above = 1 if is_closed else max(_FEW, counts.total() / 5)
             for answer, count in counts.items():
                 # In a small world the same ids come up again and again.
@@ -240,6 +248,7 @@ def _is_closed_field(counts: Counter[str], is_tool_argument: bool) -> bool:
 
 
 def _may_occur_by_chance(phrase: str) -> bool:
+    """Whether an answer is so short or common that advice may hold it without having copied it."""
     return len(phrase.strip()) <= 2 or phrase.strip() in _STOP_WORDS
 
 
@@ -314,5 +323,6 @@ def _is_identifier(word: str, digits: int) -> bool:
 
 
 def _canonical_number(text: str) -> str:
+    """A number without its commas, or the zeros at the end of its decimals."""
     number = text.replace(",", "")
     return number.rstrip("0").removesuffix(".") if "." in number else number

@@ -81,8 +81,13 @@ class PromptLearningLoop:
         self._runner = runner
         self._clock = clock
         self._write_metrics = write_metrics
-        train, batch = self.dataset.splits["train"], recipe.batch
-        self._controller = BatchSizeController(batch.size or batch.smallest, batch.size or batch.largest, len(train))
+        train = self.dataset.splits["train"]
+        fixed_size = recipe.batch.size  # 0 leaves the choice to the controller
+        self._controller = BatchSizeController(
+            smallest=fixed_size or recipe.batch.smallest,
+            largest=fixed_size or recipe.batch.largest,
+            item_count=len(train),
+        )
         # The training items come first, so a position in a batch is a position here too.
         self.leaks = LeakCheck(show_program(job.agent.program.written), [*train, *self.dataset.splits["validation"]])
 
@@ -201,7 +206,7 @@ class PromptLearningLoop:
         runs = self._run("validation", playbooks, "validation", positions)
         metrics = summarize([run.grade for run in runs])
         self._report(f"validation at step {self.step}: {describe_metrics(metrics)}")
-        if not self.before:
+        if not self.before:  # this is the agent as it is given
             if all(run.error for run in runs) and not metrics["violations"]:
                 raise ModelError(f"no run gave a sample to learn from: {runs[0].error}")
             self.before["validation"] = metrics
@@ -298,6 +303,7 @@ class PromptLearningLoop:
         return _Spending(meter.calls, meter.cached, self.reflector.questions, self.reflector.unusable.total())
 
     def _timing_metrics(self, spent: _Spending) -> dict[str, float | None]:
+        """The step's times and calls. `time/step` is what the controller is told, and leaves validation out."""
         metrics: dict[str, float | None] = {f"time/{name}": seconds for name, seconds in self._step_seconds.items()}
         # Only a step that did all of its work, and did it now, says how long a step takes.
         mostly_cached = 2 * spent.cached > spent.calls
@@ -315,6 +321,7 @@ class PromptLearningLoop:
             self._report(f"the batch size is {self._controller.size} from now on")
 
     def _check_patience(self, spent: _Spending) -> None:
+        """Stop early, once the reflector has given no update in several steps running."""
         if spent.questions:  # a step with nothing to ask about counts neither way
             got_update = self._step_metrics.get("reflection/aggregated")
             self._steps_without_update = 0 if got_update else self._steps_without_update + 1

@@ -32,12 +32,12 @@ from severa.rollouts.datasets import AnyDataset, TaskDataset
 from severa.rollouts.executor import open_executor
 from severa.rollouts.fingerprint import environment_key, fingerprint
 from severa.rollouts.memo import Memo
+from severa.rollouts.threads import DEFAULT_WORKERS
 from severa.store import digest
 
 AnyPromptRecipe = TypeVar("AnyPromptRecipe", bound=PromptRecipe)
 
 _MEMO_FOLDER = "journal"
-_REFLECTIONS_AT_ONCE = 16
 _FREE_TO_CHANGE = ("steps", "rollouts.workers")
 """The settings in which a resumed run may differ."""
 
@@ -86,7 +86,7 @@ class PromptMethod(TrainingMethod[AnyPromptRecipe]):
 
             memo = Memo(memo_folder)
             with open_executor(job.ray, workers=rollouts.workers or None, journals=memo_folder / "runs") as executor:
-                workers = rollouts.workers or _REFLECTIONS_AT_ONCE
+                workers = rollouts.workers or DEFAULT_WORKERS
                 runner = BatchRunner(agent, dataset, executor, memo, case_writer, workers)
                 reflector = PromptReflector(chats, memo)
                 loop = PromptLearningLoop(job, recipe, list(sites), runner, reflector, self._clock, workspace.append)
@@ -111,6 +111,7 @@ class PromptMethod(TrainingMethod[AnyPromptRecipe]):
             raise
 
     def _learn(self, loop: PromptLearningLoop, recipe: AnyPromptRecipe) -> TuningResult:
+        """Measure the agent, improve its advice until the loop or the budget ends, and measure the best advice."""
         loop.measure_start()
         try:
             self.optimize(loop, recipe)

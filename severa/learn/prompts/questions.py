@@ -58,6 +58,7 @@ def merging(edits: Sequence[PlaybookEdit], playbook: Playbook, budget: int) -> R
 
 
 def _edit_question(material: str, task: str, playbook: Playbook, budget: int, *, most_added: int) -> ReflectorQuestion:
+    """A question whose answer is an edit. It may update and delete only if the playbook has bullets."""
     text = _point_schema(budget)
     addition = _object_schema({"text": text, "section": {"type": "string", "enum": list(SECTIONS)}})
     bullets_in_budget = max(budget // _TOKENS_A_BULLET, 1)
@@ -98,6 +99,7 @@ def _advice_question(context: Sequence[str], task: str, budget: int) -> Reflecto
 
 
 def _question(context: Sequence[str], task: str, fields: Mapping[str, Schema]) -> ReflectorQuestion:
+    """Put a question together: the opening, its context, its task, and the form of a reply with these fields."""
     schema = _object_schema(fields)
     form = f"Reply with one JSON object of this form, and nothing else:\n{sketch(strict_form(schema) or {})}"
     return ReflectorQuestion("\n\n".join(part for part in (_OPENING, *context, task, form) if part), schema)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,14 +10,12 @@ from typing import Any
 from severa.agents.agent import Agent
 from severa.learn.prompts.cases import CaseWriter, ReflectionCase, heard_in
 from severa.models.prompting.playbooks import Playbooks
-from severa.progress import log
 from severa.rollouts.datasets import AnyDataset
 from severa.rollouts.executor import Executor, in_order
 from severa.rollouts.memo import Memo
 from severa.rollouts.metrics import Grade, RolloutCounts, TaskBaseline
-from severa.rollouts.records import Rollout
-from severa.rollouts.threads import concurrently
-from severa.runtime.trace import FAILED
+from severa.rollouts.records import Rollout, got_no_reply
+from severa.rollouts.threads import concurrently, with_progress
 
 _SECONDS_BETWEEN_REPORTS = 10
 _STORED_COUNTS = (
@@ -99,34 +96,31 @@ class BatchRunner:
         advice = sorted((site, playbook.text) for site, playbook in playbooks.items() if playbook.text)
 
         def run_and_grade() -> list[dict[str, Any]]:
-            rollouts = self._rollouts(playbooks, [self.dataset.splits[split][position] for position in positions])
+            items = [self.dataset.splits[split][position] for position in positions]
+            rollouts = self._rollouts(playbooks, items)
             return [run.to_json() for run in self._graded(rollouts, sites)]
 
         stored = memoized(self.memo, [advice, split, positions, sites], run_and_grade)
         return [GradedRun.from_json(run) for run in stored]
 
     def _rollouts(self, playbooks: Playbooks, items: Sequence[Any]) -> list[Rollout]:
+        """Run the agent on the items, with these playbooks in place of its own."""
         agent = self.agent
         advised = Agent(replace(agent.bundle, playbooks=dict(playbooks)), agent.folder, agent.sources, agent.options)
-        finished: dict[int, Rollout] = {}
-        last_report = time.perf_counter()
-        for position, rollout in self.executor.run(advised, self.dataset, items):
-            finished[position] = rollout
-            if time.perf_counter() - last_report > _SECONDS_BETWEEN_REPORTS:
-                last_report = time.perf_counter()
-                log.info(f"{len(finished)} of {len(items)} runs")
-        return in_order(finished.items())
+        running = self.executor.run(advised, self.dataset, items)
+        reported = with_progress(running, lambda count: f"{count} of {len(items)} runs", _SECONDS_BETWEEN_REPORTS)
+        return in_order(reported)
 
     def _graded(self, rollouts: Sequence[Rollout], sites: Sequence[str]) -> list[GradedRun]:
         def graded(pair: tuple[Rollout, Grade]) -> GradedRun:
             rollout, grade = pair
             if not sites:
                 return GradedRun(grade, _error_of(rollout))
-            return GradedRun(
-                grade, _error_of(rollout), self.case_writer.cases(rollout, grade, sites), heard_in(rollout)
-            )
+            cases = self.case_writer.cases(rollout, grade, sites)
+            return GradedRun(grade, _error_of(rollout), cases, heard=heard_in(rollout))
 
-        pairs = list(zip(rollouts, self.dataset.grade(self.agent.machine, rollouts), strict=True))
+        grades = self.dataset.grade(self.agent.machine, rollouts)
+        pairs = list(zip(rollouts, grades, strict=True))
         # Writing a case waits for a model only if there is a judge.
         workers = self.workers if self.case_writer.settings.judge else 1
         return in_order(concurrently(graded, pairs, workers))
@@ -135,6 +129,6 @@ class BatchRunner:
 def _error_of(rollout: Rollout) -> str:
     """Why its model gave no reply at all, or else the error that ended it, if any."""
     samples = [sample for step in rollout.steps for sample in step.call.samples]
-    if samples and all(sample.clause == FAILED and not sample.text for sample in samples):
+    if got_no_reply(samples):
         return samples[0].reason
     return rollout.error

@@ -4,8 +4,7 @@ The driver, which is the user's process, keeps the meter, the reply cache and th
 that could be lost. In reading order:
 
 - `connection`: joins a cluster, or says why it cannot. `errors` has its error.
-- `driver`: has a worker make each run, and tries again if the worker dies.
-- `actor_pool`: starts the workers, shares runs among them, and replaces those that are lost.
+- `driver`: starts the workers, shares runs among them, and tries a run again if its worker dies.
 - `payload`: a job, packed for a machine that has none of the user's files.
 - `worker`: the Ray actor. `worker_files` keeps what it is sent.
 - `usage`: lets models on a worker use the driver's meter and cache.
