@@ -116,11 +116,6 @@ class Scores:
         """The rollouts, if they were on examples."""
         return [rollout for rollout in self.rollouts if isinstance(rollout, ExampleRollout)]
 
-    @property
-    def attempts(self) -> list[EpisodeRollout]:
-        """The rollouts, if they were on tasks."""
-        return [rollout for rollout in self.rollouts if isinstance(rollout, EpisodeRollout)]
-
     def to_json(self) -> dict[str, Any]:
         return {
             "examples": self.examples,

@@ -6,7 +6,7 @@ import re
 
 from tests.support import ROOT
 
-MANUAL = (ROOT / "docs" / "confidence.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "methods" / "confidence.md").read_text(encoding="utf-8")
 SPEC, PYTHON = (re.search(rf"^```{kind}\n(.*?)^```", MANUAL, re.M | re.S)[1] for kind in ("dafny", "python"))
 EASY, HARD = "What is 7 plus 412?", "What is 731 times 912?"
 

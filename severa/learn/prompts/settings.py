@@ -1,4 +1,4 @@
-"""The recipes whose method is `playbook` or `gepa`. docs/methods/prompt-learning.md explains each setting."""
+"""The recipes whose method is `playbook` or `gepa`. docs/reference/recipes.md is written from these settings."""
 
 from __future__ import annotations
 

@@ -369,6 +369,7 @@ def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "prompt-learning.md").read_text()
+    reference = (ROOT / "docs" / "reference" / "recipes.md").read_text()
+    page = reference.partition("## playbook")[2].partition("## gepa")[0]
     for name, value in PlaybookRecipe().model_dump().items():
         assert all(re.search(rf"[`.]{key}`", page) for key in (value if isinstance(value, dict) else [name])), name
