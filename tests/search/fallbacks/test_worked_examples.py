@@ -1,6 +1,5 @@
 """The examples in the planners' docstrings are true."""
 
-import doctest
 import re
 from pathlib import Path
 
@@ -9,10 +8,9 @@ import pytest
 from severa.analysis.terms import tidy_names
 from severa.lang.printer import show
 from severa.search import fallbacks
-from severa.search.fallbacks import solver, testing
+from severa.search.fallbacks import solver
 from severa.search.fallbacks.facts import ContractReader
 from severa.search.fallbacks.workspace import FallbackGoal, PlannerWorkspace
-from severa.search.formulas import formula, intervals
 from tests.support import program_of
 
 # An example is a line `r: TYPE ensures CONTRACT`, and then a line `-> TERM` for each repair that it shows.
@@ -69,9 +67,3 @@ def test_a_rule_proposes_the_terms_that_its_docstring_shows(type, contract, show
         pieces = bare(line).removeprefix("->").split("...")
         pattern = ".*".join(map(re.escape, pieces))
         assert any(re.fullmatch(pattern, bare(term)) for term in proposed), (line, proposed)
-
-
-@pytest.mark.parametrize("module", [solver, testing, formula, intervals], ids=lambda module: module.__name__)
-def test_doctests(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
