@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 import threading
 import warnings
 import zipfile
@@ -25,6 +24,7 @@ from severa.errors import ModelError
 from severa.files import atomic_write
 from severa.library.retrieval.words import average_idf, terms
 from severa.precision import fastest_type
+from severa.progress import log
 from severa.runtime.model import describe_error
 from severa.store import cache_folder, digest
 
@@ -121,7 +121,7 @@ def embed_passages(name: str, version: str, texts: Sequence[str]) -> Vectors:
 
     def embed(start: int) -> Arrays:
         if len(texts) > _CHUNK_SIZE:
-            print(f"embedding the corpus: {start:,} of {len(texts):,} passages", file=sys.stderr, flush=True)
+            log.info(f"embedding the corpus: {start:,} of {len(texts):,} passages")
         return {"vectors": _embed(name, texts[start : start + _CHUNK_SIZE], "passage")}
 
     chunks = []

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import leastsq
 
 from severa.library.floats import FLOAT_FUNCTIONS
-from severa.search.formulas.formula import RAMP, Factor, FunctionCall, Sum, Term, constants, pinned, with_constants
+from severa.search.formulas.formula import RAMP, Factor, MathCall, Sum, Term, constants, pinned, with_constants
 
 Array = NDArray[np.float64]
 
@@ -135,7 +135,7 @@ class CompiledFormula:
 
         return raised
 
-    def _base(self, base: int | Sum | FunctionCall) -> _Part:
+    def _base(self, base: int | Sum | MathCall) -> _Part:
         if isinstance(base, int):
             feature = self._table[base]
             return lambda values, jacobian: feature

@@ -27,7 +27,7 @@ RAMP = "ramp"
 class Factor:
     """A power of a feature (given by its index), of a sum or of a call."""
 
-    base: int | Sum | FunctionCall
+    base: int | Sum | MathCall
     power: float = 1.0
     fitted: bool = False
     """Whether the power is a constant to fit."""
@@ -43,11 +43,11 @@ class Factor:
         """The sum inside this factor, if there is one."""
         if isinstance(self.base, int):
             return None
-        return self.base.argument if isinstance(self.base, FunctionCall) else self.base
+        return self.base.argument if isinstance(self.base, MathCall) else self.base
 
     def around(self, inner: Sum) -> Factor:
         """Return this factor with another sum inside."""
-        return replace(self, base=FunctionCall(self.base.name, inner) if isinstance(self.base, FunctionCall) else inner)
+        return replace(self, base=MathCall(self.base.name, inner) if isinstance(self.base, MathCall) else inner)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class FunctionCall:
+class MathCall:
     """A function of one argument, by its name in severa.library.math, or RAMP."""
 
     name: str
@@ -165,7 +165,7 @@ def _factor_complexity(factor: Factor) -> float:
     # A fixed power costs little, and more the further it is from 1 or from a whole number.
     fixed = 0.1 * min(abs(factor.power - 1), 3) + (0.0 if factor.power.is_integer() else 0.2)
     power = 1.3 if factor.fitted else fixed
-    if isinstance(factor.base, FunctionCall):
+    if isinstance(factor.base, MathCall):
         # A kink can imitate anything locally, so it has to earn more than a smooth function does.
         return power + (1.5 if factor.base.name == RAMP else 0.7) + complexity(factor.base.argument)
     return power + 0.3 + (0.0 if isinstance(factor.base, int) else complexity(factor.base))
@@ -227,7 +227,7 @@ def _normal_term(term: Term) -> Term:
     """Flatten brackets of one term, fold powers into exponents, and combine the powers of each base."""
     coefficient = term.coefficient
     fitted = term.fitted
-    powers: dict[int | Sum | FunctionCall, Factor] = {}
+    powers: dict[int | Sum | MathCall, Factor] = {}
     pending = list(term.factors)
     # Two brackets cannot both set the scale.
     fitted |= sum(isinstance(f.base, Sum) and all(t.fitted for t in f.base.terms) for f in pending) > 1
@@ -243,10 +243,10 @@ def _normal_term(term: Term) -> Term:
             fitted |= inside.fitted
             pending += [Factor(f.base, f.power * factor.power, f.fitted) for f in inside.factors]
             continue
-        if isinstance(base, FunctionCall) and base.name == "exp" and (factor.power != 1 or factor.fitted):
+        if isinstance(base, MathCall) and base.name == "exp" and (factor.power != 1 or factor.fitted):
             # exp(u)^p is exp(p * u).
             exponent = Sum(tuple(Term(t.coefficient * factor.power, t.factors) for t in base.argument.terms))
-            factor = Factor(FunctionCall("exp", exponent))
+            factor = Factor(MathCall("exp", exponent))
         if isinstance(base, Sum) and fitted and all(t.fitted for t in base.terms):
             # The outer coefficient already sets the scale, so c * (a + b*x) becomes c' * (1 + b'*x).
             scale = abs(base.terms[0].coefficient) or 1.0
@@ -270,7 +270,7 @@ def describe(formula: Sum, names: Sequence[str]) -> str:
     def factor_text(factor: Factor) -> str:
         if isinstance(factor.base, int):
             base = names[factor.base]
-        elif isinstance(factor.base, FunctionCall):
+        elif isinstance(factor.base, MathCall):
             base = f"{factor.base.name}({describe(factor.base.argument, names)})"
         else:
             base = f"({describe(factor.base, names)})"

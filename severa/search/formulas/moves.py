@@ -14,7 +14,7 @@ from severa.search.formulas.formula import (
     ONE,
     RAMP,
     Factor,
-    FunctionCall,
+    MathCall,
     Sum,
     Term,
     complexity,
@@ -116,12 +116,12 @@ class PieceDictionary:
         is_feature = len(monomial) == 1 and monomial[0].power == 1
 
         def call(name: str, scale: float, *offset: Term) -> Factor:
-            return Factor(FunctionCall(name, Sum((*offset, Term(scale, monomial)))))
+            return Factor(MathCall(name, Sum((*offset, Term(scale, monomial)))))
 
         if "exp" in self.functions:
             yield from (call("exp", scale) for scale in (-1 / typical, -4 / typical, 2 / spread))
         if "log" in self.functions and values.min() > 0 and len(monomial) == 1:
-            yield Factor(FunctionCall("log", Sum((Term(1.0, monomial, fitted=False),))))
+            yield Factor(MathCall("log", Sum((Term(1.0, monomial, fitted=False),))))
         for name in sorted(self.functions & {"tanh", "atan"}):
             yield call(name, 1 / typical)
         if "asin" in self.functions:
@@ -133,7 +133,7 @@ class PieceDictionary:
         if is_feature:
             # Hinges, as in MARS, and saturating curves `1 / (1 + k*x)`.
             for knot in np.quantile(values, [0.15, 0.3, 0.5, 0.7, 0.85]).tolist():
-                yield Factor(FunctionCall(RAMP, Sum((Term(-knot), Term(1.0, monomial, fitted=False)))))
+                yield Factor(MathCall(RAMP, Sum((Term(-knot), Term(1.0, monomial, fitted=False)))))
             if values.min() >= 0:
                 for scale in (0.3, 3.0):
                     yield Factor(Sum((ONE, Term(scale / typical, monomial))), -1.0)
@@ -226,7 +226,7 @@ def _grown(term: Term, pieces: PieceDictionary, suggest: _Suggest) -> Iterator[T
         for power in powers:
             yield _times(term, Factor(Sum((ONE, Term(_NUDGE * step / power, piece))), power))
         if plain and "exp" in pieces.functions:
-            yield _times(term, Factor(FunctionCall("exp", Sum((Term(_NUDGE * step, piece),)))))
+            yield _times(term, Factor(MathCall("exp", Sum((Term(_NUDGE * step, piece),)))))
         yield _rescaled(_times(term, *piece), term, pieces.table)
 
 
@@ -250,17 +250,17 @@ def _other_factors(factor: Factor, pieces: PieceDictionary) -> Iterator[Factor]:
         if "pow" in pieces.functions:
             yield replace(factor, fitted=True)
     yield from (Factor(factor.base, power) for power in sorted(powers) if 0 < abs(power) <= 8)
-    if isinstance(factor.base, FunctionCall):
+    if isinstance(factor.base, MathCall):
         yield replace(factor, base=factor.base.argument)
         for name in sorted(pieces.functions & {"sin", "cos", "tanh", "atan"} - {factor.base.name}):
-            yield replace(factor, base=FunctionCall(name, factor.base.argument))
+            yield replace(factor, base=MathCall(name, factor.base.argument))
     elif isinstance(factor.base, int):
         feature = Term(1.0, (Factor(factor.base),), fitted=False)
         shift = Term(_NUDGE * magnitude(pieces.table[factor.base]))
         yield replace(factor, base=Sum((shift, feature)))
         if "log" in pieces.functions:
             scale = 1 / magnitude(pieces.table[factor.base])
-            yield Factor(FunctionCall("log", Sum((ONE, Term(scale, feature.factors)))))
+            yield Factor(MathCall("log", Sum((ONE, Term(scale, feature.factors)))))
 
 
 def _times(term: Term, *factors: Factor) -> Term:

@@ -14,7 +14,7 @@ import numpy as np
 
 from severa.analysis.terms import unique
 from severa.search.formulas.fitting import Array, evaluate
-from severa.search.formulas.formula import ONE, Factor, FunctionCall, Sum, Term
+from severa.search.formulas.formula import ONE, Factor, MathCall, Sum, Term
 from severa.search.formulas.moves import Piece, PieceDictionary
 
 _MOST_TERMS = 15
@@ -176,7 +176,7 @@ def _log_linear(pieces: PieceDictionary, features: Sequence[int], target: Array)
         for degree in (1, 2) if len(features) <= 2 else (1,):
             parts = _polynomial(pieces, features, degree)[1:]
             exponent = Sum(tuple(map(Term, slopes(_columns(parts, table[:, rows])), parts)))
-            yield _linear([(Factor(FunctionCall("exp", exponent)),)], table, target)
+            yield _linear([(Factor(MathCall("exp", exponent)),)], table, target)
         # Powers and a decay together, as in x * exp(-t): round the powers, then see what is left for the exponent.
         logs = np.log(table[positive][:, rows])
         parts = _polynomial(pieces, features, 1)[1:]
@@ -184,7 +184,7 @@ def _log_linear(pieces: PieceDictionary, features: Sequence[int], target: Array)
         estimated = slopes(np.vstack([logs, lines]))[: len(positive)]
         whole = np.clip(np.round(estimated), -_LARGEST_POWER, _LARGEST_POWER)
         exponent = Sum(tuple(map(Term, slopes(lines, whole @ logs), parts)))
-        yield _linear([(*map(Factor, positive, whole.tolist()), Factor(FunctionCall("exp", exponent)))], table, target)
+        yield _linear([(*map(Factor, positive, whole.tolist()), Factor(MathCall("exp", exponent)))], table, target)
 
 
 def _levelling(pieces: PieceDictionary, features: Sequence[int], target: Array) -> Iterator[Sum]:
@@ -310,7 +310,7 @@ def _forms(pieces: PieceDictionary) -> Iterator[_Form]:
         return lambda scale, piece: Factor(Sum((ONE, Term(sign * scale, piece))), power)
 
     def call(name: str, sign: float = 1.0, power: float = 1.0, *offset: Term) -> _Form:
-        return lambda scale, piece: Factor(FunctionCall(name, Sum((*offset, Term(sign * scale, piece)))), power)
+        return lambda scale, piece: Factor(MathCall(name, Sum((*offset, Term(sign * scale, piece)))), power)
 
     def beside_one(sign: float, power: float) -> _Form:
         """`1 - exp(-z)`, or `exp(z) - 1`, to a power."""

@@ -42,7 +42,7 @@ from severa.lang.walk import join
 from severa.models.numeric import Weights
 from severa.search.formulas.bounds import ResultBound, opposite_pairs
 from severa.search.formulas.fitting import magnitude
-from severa.search.formulas.formula import RAMP, Factor, FunctionCall, Sum, Term, constants, with_constants
+from severa.search.formulas.formula import RAMP, Factor, MathCall, Sum, Term, constants, with_constants
 from severa.search.formulas.intervals import IntervalAnalysis, RealInterval
 from severa.search.formulas.proofs import TotalRewriter, arithmetic_hints, lemma_calls, order_hints
 from severa.search.formulas.task import RegressionTask
@@ -317,7 +317,7 @@ def _as_expression(task: RegressionTask, formula: Sum, sizes: Sequence[t.Expr]) 
             parts.append(call("pow", base, real(fraction)))
         return _product(parts)
 
-    def of_base(base: int | Sum | FunctionCall) -> t.Expr:
+    def of_base(base: int | Sum | MathCall) -> t.Expr:
         if isinstance(base, int):
             return task.features[base]
         if isinstance(base, Sum):
