@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -25,8 +24,8 @@ from severa.models.chat import Prompt, estimate_usage
 from severa.models.meter import BudgetSpent, Meter, ModelOptions
 from severa.models.registry import open_chat
 from severa.progress import Progress, log, reporting
-from severa.rollouts.executor import INTERRUPTED
-from severa.rollouts.threads import concurrently
+from severa.rollouts.executor import stop_reason
+from severa.rollouts.threads import concurrently, with_progress
 from severa.settings import require
 from severa.store import Store, cache_folder, digest
 from severa.tasks.inputs import model_inputs
@@ -215,21 +214,21 @@ def prune_traces(
         texts: dict[int, str] = {}
         savings: dict[int, TraceSaving] = {}
         stopped = ""
-        last_report = time.monotonic()
         with output.replacing() as draft:
             try:
-                for position, pruned in concurrently(prune_span, file.spans, threads):
+                for position, pruned in with_progress(
+                    concurrently(prune_span, file.spans, threads),
+                    lambda count: f"pruned {count:,} of {len(file.spans):,} traces",
+                    every_seconds=_SECONDS_BETWEEN_REPORTS,
+                ):
                     span = file.spans[position]
                     picture = None
                     if picture_paths and pruned.nodes:
                         picture = _save_picture(picture_paths[position], path, span, pruned)
                     savings[position] = _saving(span, pruned, count_tokens, picture)
                     texts[position] = pruned.text
-                    if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
-                        log.info(f"pruned {len(savings):,} of {len(file.spans):,} traces")
-                        last_report = time.monotonic()
             except (KeyboardInterrupt, BudgetSpent) as reason:
-                stopped = str(reason) or INTERRUPTED
+                stopped = stop_reason(reason)
             draft.writelines(file.rewritten(texts))
     _remember_output(out)
 

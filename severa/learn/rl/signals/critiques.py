@@ -7,8 +7,7 @@ from typing import Literal, Self, assert_never
 
 from pydantic import Field, model_validator
 
-from severa.rollouts.records import GuardStep
-from severa.runtime.trace import FAILED
+from severa.rollouts.records import GuardStep, is_reply
 from severa.settings import SettingsModel, require
 
 
@@ -56,7 +55,7 @@ class CritiqueSettings(SettingsModel):
         for sample in call.samples:
             if sample.accepted:
                 labels.append(step.critique if self.source == "environment" else 1)
-            elif sample.clause == FAILED and not sample.text:  # one with text ran on until it was cut off
+            elif not is_reply(sample):  # a reply that ran on until it was cut off is still a reply
                 labels.append(0)
             else:
                 labels.append(-1)
