@@ -1,7 +1,9 @@
 """What a kind of model must provide. The kind is the part of a MODEL before its colon, as `openai` in `openai:gpt-5`.
 
 To add a kind of language model, subclass `LanguageModelKind` in a new module, and add a line to `registry.KINDS`.
-Prompting, metering, the cache, routers and the messages that list the kinds then work with it.
+Prompting, metering, the cache, routers and the messages that list the kinds then work with it. If its key is in
+`KIND_API_KEY` and its address in `KIND_BASE_URL`, they are kept out of every output; list any other in `secrets`.
+A hosted model gets retries and backoff from `providers.remote.RemoteChat`.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ from severa.models.meter import MeteredChat, ModelOptions
 from severa.models.numeric import NetworkModel, ParameterModel, Weights
 from severa.models.prompting.language import LanguageModel
 from severa.models.retrievers import with_pickers
-from severa.models.secrets import holds_secret, scrub
+from severa.models.secrets import holds_secret, protect_variables, scrub
 from severa.models.wrapper import WrappedModel
 from severa.runtime.model import Model, Request
 
@@ -93,6 +93,8 @@ def _parse(source: str) -> tuple[ModelKind, str]:
     kind = _kind(prefix) if colon and prefix in KINDS else None
     if kind and not isinstance(kind, LanguageModelKind):
         return kind, name  # a file or a function, of which its kind can say what is wrong
+    if kind:
+        protect_variables(prefix)
     # Names go into bundles and reports.
     if holds_secret(source):
         raise ModelError(

@@ -12,11 +12,20 @@ from urllib.parse import unquote
 
 HIDDEN = "[hidden]"
 
-_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "HF_TOKEN")
-_URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "HF_ENDPOINT")
+# The variables that hold secrets. `protect_variables` adds those of any other kind of model.
+_KEYS = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "HF_TOKEN"]
+_URLS = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "HF_ENDPOINT"]
 _LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _QUERY_VALUE = re.compile(r"[?&][^=&]*(?:key|token|secret|sig|code|auth|pass)[^=&]*=([^&#]+)", re.IGNORECASE)
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}")  # servers quote a wrong key in part
+
+
+def protect_variables(kind: str) -> None:
+    """From now on, hide what is in the usual variables of a kind of model: `KIND_API_KEY` and `KIND_BASE_URL`."""
+    key = f"{kind.upper()}_API_KEY"
+    if key not in _KEYS:
+        _URLS.append(f"{kind.upper()}_BASE_URL")
+        _KEYS.append(key)
 
 
 def scrub(message: str) -> str:

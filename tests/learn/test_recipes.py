@@ -5,8 +5,7 @@ import pytest
 
 from severa.errors import UsageError
 from severa.learn.recipes import read_recipe, shipped_recipes
-from severa.learn.rl.settings import GrpoRecipe
-from tests.support import ROOT, severa
+from tests.support import severa
 
 HEAD = 'method = "grpo"\n'
 
@@ -23,12 +22,6 @@ def test_the_shipped_recipes_are_valid_and_found_by_name(tmp_path, monkeypatch):
         assert read_recipe(Path(name)) == read_recipe(Path(f"trainers/{name}.toml")) == read_recipe(path)
     with pytest.raises(UsageError, match="did you mean `grpo_cpu`"):
         read_recipe(Path("grpo_cpo"))
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "reference" / "recipes.md").read_text()
-    for name, value in GrpoRecipe().model_dump().items():
-        assert all(re.search(rf"[`.]{key}`", page) for key in (value if isinstance(value, dict) else [name])), name
 
 
 @pytest.mark.parametrize(

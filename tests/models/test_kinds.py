@@ -9,6 +9,7 @@ from severa.models import registry
 from severa.models.cache import ReplyCache
 from severa.models.chat import Message, Prompt
 from severa.models.meter import ModelOptions
+from severa.models.secrets import scrub
 from tests.models.server import REFUND, TICKET, runner, samples
 
 TOO_MUCH = '{"value": {"kind": "Refund", "cents": 999999}}'
@@ -37,6 +38,14 @@ def test_a_router_can_name_a_new_kind(tmp_path):
     (tmp_path / "router.toml").write_text(f"models = ['echo:{TOO_MUCH}', 'echo:{REFUND}']")
     run = runner("refund", f"router:{tmp_path / 'router.toml'}")()
     assert [sample.route.to for sample in samples(run)] == [f"echo:{TOO_MUCH}", f"echo:{REFUND}"]
+
+
+def test_the_key_of_a_new_kind_is_a_secret(monkeypatch):
+    monkeypatch.setenv("ECHO_API_KEY", "0123456789abcdef")
+    registry.open_chat("echo:Hi", Path(), ModelOptions())
+    assert scrub("bad key 0123456789abcdef") == "bad key [hidden]"
+    with pytest.raises(severa.ModelError, match="must not hold a key"):
+        runner("refund", "echo:0123456789abcdef")
 
 
 def test_the_help_lists_a_new_kind():

@@ -75,6 +75,7 @@ COMMANDS = {
     "eval of unguarded episodes": "eval out/shop --model Llm=python:scripted:shop --limit 3 --max-steps 8 --unguarded"
     " --trace unguarded.jsonl",
     "replay": "replay out/shop unguarded.jsonl --out out/replay",
+    "replay of a log with no messages": "replay out/shop runs.jsonl",
     "judge": "judge runs.jsonl --judge python:scripted:judge",
     "faithfulness": "faithfulness --model python:scripted:decider --sample 4",
     "train": f"train out/refund --recipe playbook {_TICKETS} --out out/advised --set steps=2 --set batch.size=4"

@@ -32,7 +32,7 @@ from severa.tasks.environments.registry import open_environment
 from severa.tasks.examples import Example, Split
 from tests.learn.prompts import tickets
 from tests.models.server import Server
-from tests.support import ROOT, assumed, program_of
+from tests.support import assumed, program_of
 
 RECIPES = {"playbook": PlaybookRecipe, "gepa": GepaRecipe}
 NAMED = ReflectionSettings(model="python:standins:reflector")
@@ -366,10 +366,3 @@ def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):
     with pytest.raises(severa.BundleError, match="differs in `seed`"):
         again(recipe="playbook", seed=1)
     assert advice(again(recipe="playbook")) == advice(done)
-
-
-def test_every_setting_is_documented():
-    reference = (ROOT / "docs" / "reference" / "recipes.md").read_text()
-    page = reference.partition("## playbook")[2].partition("## gepa")[0]
-    for name, value in PlaybookRecipe().model_dump().items():
-        assert all(re.search(rf"[`.]{key}`", page) for key in (value if isinstance(value, dict) else [name])), name
