@@ -49,6 +49,7 @@ def tagged(kind, field, values):
     return st.fixed_dictionaries({"kind": st.just(kind), field: values})
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(ANYTHING | tagged("Refund", "cents", st.integers() | ANYTHING)), st.integers(0), st.integers(0, 60))
 def test_refund_keeps_its_contract(replies, paid, days):
@@ -56,6 +57,7 @@ def test_refund_keeps_its_contract(replies, paid, days):
     assert decision.kind != "Refund" or (type(decision.cents) is int and 0 < decision.cents <= paid and days <= 30)
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(ANYTHING | st.floats(0, 3)), st.floats(0, 1e6))
 def test_curve_keeps_its_contract(replies, x):
@@ -63,6 +65,7 @@ def test_curve_keeps_its_contract(replies, x):
     assert y >= (x**0.8 if x <= 1 else math.sqrt(x)) * (1 - 1e-12)
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(ANYTHING | st.integers(-20, 20)), st.integers(0, 200))
 def test_threshold_keeps_its_contract(replies, limit):
@@ -70,6 +73,7 @@ def test_threshold_keeps_its_contract(replies, limit):
     assert bound > 0 and bound * bound > limit
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(ANYTHING | tagged("Cancel", "id", st.sampled_from(["mine", "theirs", "sent", "unseen"])), max_size=5))
 def test_desk_keeps_its_contract(replies):
@@ -83,11 +87,14 @@ def test_desk_keeps_its_contract(replies):
     assert action.kind != "Cancel" or action.id == "mine"
 
 
+@pytest.mark.slow
 def test_a_history_of_ten_thousand_events():
     history = [{"action": {"kind": "Say", "text": "?"}, "outcome": {"kind": "Heard", "text": "!"}}] * 10_000
     assert replying("desk", ["HandOver"])(history).kind == "HandOver"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_many_threads_keep_their_runs_apart(refund_bundle):
     agent = severa.load(
         refund_bundle, {"Llm": lambda instructions, ticket, paid: {"kind": "Refund", "cents": paid + 1}}
@@ -97,6 +104,8 @@ def test_many_threads_keep_their_runs_apart(refund_bundle):
     assert [(run.output.cents, len(run.trace.calls[0].samples)) for run in runs] == [(n, 3) for n in range(1, 200)]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_async_models_run_on_the_callers_loop_and_overlap(refund_bundle):
     async def main():
         everyone = asyncio.Barrier(40)
@@ -120,6 +129,8 @@ def test_errors_can_cross_between_processes(tmp_path):
     assert (type(copy), str(copy), copy.exit_status) == (caught.type, str(caught.value), 2)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_misnamed_or_misshapen_model_is_an_error(refund_bundle):
     with pytest.raises(severa.UsageError, match="did you mean `Llm`"):
         severa.load(refund_bundle, {"Lllm": print})
@@ -127,6 +138,8 @@ def test_a_misnamed_or_misshapen_model_is_an_error(refund_bundle):
         severa.load(refund_bundle, {"Llm": lambda prompt: "Escalate"})
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_program_is_proved_before_it_runs(tmp_path):
     path = tmp_path / "third.dfy"
     path.write_text("method {:agent} Third(x: real) returns (y: real) ensures 3.0 * y == x { y := x / 3.0; }")

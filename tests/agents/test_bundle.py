@@ -26,11 +26,15 @@ def rewrite(path, proved, **files):
     write_bundle(path, proved, weights={"new": 1}, models={}, scores={}, files=files)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bundle_runs_without_dafny(refund_bundle, monkeypatch):
     monkeypatch.setenv("SEVERA_DAFNY", "/nowhere")
     assert severa.to_json(severa.load(refund_bundle, {"Llm": lambda *_: "Escalate"})(**TICKET)) == "Escalate"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_changed_program_is_refused_but_changed_line_ends_are_not(refund_bundle):
     program = refund_bundle / "agent.dfy"
     program.write_bytes(program.read_bytes().replace(b"\n", b"\r\n"))
@@ -40,6 +44,8 @@ def test_a_changed_program_is_refused_but_changed_line_ends_are_not(refund_bundl
         severa.load(refund_bundle)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
@@ -58,6 +64,8 @@ def test_damage_is_named(refund_bundle, name, text, words):
         severa.load(refund_bundle)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bundle_must_hold_a_spec_that_is_put_beside_it(refund_bundle):
     spec = (EXAMPLES / "refund" / "spec.dfy").read_text()
     (refund_bundle / "spec.dfy").write_text(spec)
@@ -67,6 +75,8 @@ def test_a_bundle_must_hold_a_spec_that_is_put_beside_it(refund_bundle):
         severa.load(refund_bundle)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_what_is_not_proved_cannot_be_written(tmp_path, proved_refund):
     program, claim = proved_refund.program, Verdict(ProofOutcome.PROVED, (), "4.11.0")
     assert not claim.proved
@@ -76,6 +86,8 @@ def test_what_is_not_proved_cannot_be_written(tmp_path, proved_refund):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_proof_cannot_be_made_or_moved_to_another_program_outside_the_core(proved_refund):
     other = read_spec(EXAMPLES / "refund" / "spec.dfy")
     for forge in (lambda: Proved(other, "4.11.0", object()), lambda: replace(proved_refund, program=other)):
@@ -86,6 +98,8 @@ def test_a_proof_cannot_be_made_or_moved_to_another_program_outside_the_core(pro
     assert makers == {"severa/proof/verdicts.py", "severa/proof/prover.py"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("exchange", [True, False])
 def test_replacing_keeps_the_users_files_and_drops_the_old_bundles(refund_bundle, proved_refund, monkeypatch, exchange):
     if not exchange:
@@ -98,6 +112,8 @@ def test_replacing_keeps_the_users_files_and_drops_the_old_bundles(refund_bundle
     assert list(refund_bundle.parent.iterdir()) == [refund_bundle]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_write_that_fails_leaves_the_old_bundle_as_it_was(refund_bundle, proved_refund, monkeypatch, error):
     def fail(descriptor):
@@ -125,6 +141,8 @@ def test_a_bundle_of_format_1_opens_and_runs():
     assert [item.name for item in agent.trusted] == ["Sqrt", "Pow", "SqrtIsPow", "PowInExponent"]
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_a_bundle_of_format_2_opens_and_runs_with_its_adapter(monkeypatch):
     monkeypatch.setenv("SEVERA_REPLY_TOKENS", "12")
     pytest.importorskip("peft", reason="adapters need `tools/install --train`")

@@ -61,6 +61,7 @@ def assert_refused(cause, spec=SPEC, out=OUT, **options):
     assert contents(out) == before
 
 
+@pytest.mark.dafny
 def test_only_the_named_module_is_copied_and_no_file_is_more_readable(original):
     top, done = original
     files = contents(top / OUT)
@@ -72,6 +73,8 @@ def test_only_the_named_module_is_copied_and_no_file_is_more_readable(original):
     assert copied.endswith("billing/rates.py") and "billing_settings.py" in left and left in str(done)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_module_that_was_not_copied_is_named_with_the_cure(project):
     run = "run", OUT, "--input", '{"x": 1}'
     done = command(*run)
@@ -80,6 +83,7 @@ def test_a_module_that_was_not_copied_is_named_with_the_cure(project):
     assert json.loads(command(*run).stdout) == pytest.approx(9)
 
 
+@pytest.mark.dafny
 def test_a_copy_that_differs_from_its_source_is_noted(project):
     assert severa.load(OUT).notes == []
     edit(SPEC.parent / "billing/rates.py", "return", "return 1 +")
@@ -87,12 +91,15 @@ def test_a_copy_that_differs_from_its_source_is_noted(project):
         severa.load(OUT)
 
 
+@pytest.mark.dafny
 @pytest.mark.parametrize("name", ["spec.dfy", "rows.csv", "billing/rates.py", "billing_settings.py"])
 def test_evaluating_a_bundle_spares_the_files_that_it_was_made_from(project, name):
     with pytest.raises(severa.UsageError, match="is the input"):
         severa.evaluate_agent(OUT, trace=SPEC.parent / name)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_edited_spec_replaces_its_own_bundle(project):
     edit(SPEC, "+ Rate()", "+ Rate() + 0.0")
     edit(SPEC.parent / "billing/rates.py", "def rate", "\n\ndef rate")
@@ -101,6 +108,8 @@ def test_an_edited_spec_replaces_its_own_bundle(project):
     assert "+ 0.0" in (OUT / "agent.dfy").read_text() and (OUT / "experience.db").read_text() == "kept"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_same_spec_in_another_folder_of_the_same_name_is_another_agent(project):
     shutil.copytree("a", "b")
     assert_refused("a different agent: `Price`, from a/shop/spec.dfy", Path("b/shop/spec.dfy"))
@@ -108,11 +117,13 @@ def test_the_same_spec_in_another_folder_of_the_same_name_is_another_agent(proje
     assert_refused("a different agent: `Price`, from b/shop/spec.dfy")
 
 
+@pytest.mark.dafny
 def test_another_agent_in_the_same_file_is_another_agent(project):
     edit(SPEC, "Price", "Cost")
     assert_refused("a different agent: `Price`")
 
 
+@pytest.mark.dafny
 @pytest.mark.parametrize("fate", ["kept", "renamed", "deleted", "written over"])
 def test_weights_are_not_replaced_by_a_fit_to_other_data(project, fate):
     rows, others = SPEC.with_name("rows.csv"), Path("others.csv")
@@ -126,11 +137,14 @@ def test_weights_are_not_replaced_by_a_fit_to_other_data(project, fate):
     assert_refused("fitted to a/shop/rows.csv", data=others)
 
 
+@pytest.mark.dafny
 def test_weights_are_not_dropped_with_their_data(project):
     edit(SPEC, '{:data "rows.csv"}', "")
     assert_refused("fitted weights")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("change", ["renamed and added to", "reordered", "corrected"])
 def test_weights_are_replaced_by_a_fit_to_the_same_data(project, change):
     rows, (header, *lines) = SPEC.with_name("rows.csv"), FILES["rows.csv"].splitlines(True)
@@ -145,6 +159,8 @@ def test_weights_are_replaced_by_a_fit_to_the_same_data(project, change):
     assert json.loads((OUT / "manifest.json").read_text())["origins"]["data_hash"]["size"] == data.stat().st_size
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(("name", "lost"), [("weights", "weights that were"), ("formula", "a formula that was")])
 def test_a_bundle_that_records_no_data_is_replaced_only_if_its_scores_repeat(tmp_path, name, lost):
     """The first has repeated inputs and test rows. The second has neither, and its constants are in its text."""
@@ -168,6 +184,8 @@ def test_a_bundle_that_does_not_know_its_sources_spares_them(tmp_path, name):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_writing_a_bundle_again_widens_no_mode(project):
     paths = [OUT, *(OUT / name for name in ("agent.dfy", "weights.json", "manifest.json", "billing/rates.py"))]
     for path in paths:
@@ -176,6 +194,8 @@ def test_writing_a_bundle_again_widens_no_mode(project):
     assert [path.stat().st_mode & 0o777 for path in paths] == [0o700, 0o600, 0o600, 0o600, 0o600]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_record_of_a_failed_search_is_as_private_as_its_data(project, usual_umask):
     edit(SPEC, "returns (y: real) {", "returns (y: real) ensures y >= 0.0 {")
     with pytest.raises(severa.NoProgramError):
@@ -183,6 +203,7 @@ def test_the_record_of_a_failed_search_is_as_private_as_its_data(project, usual_
     assert Path("out/shop.search.jsonl").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.dafny
 def test_a_file_that_was_changed_in_the_bundle_is_not_replaced(project):
     edit(OUT / "billing/rates.py", "return", "return 1 +")
     assert_refused("your changes to billing/rates.py")
@@ -197,6 +218,8 @@ def test_a_bundle_with_no_recorded_spec_keeps_what_it_learnt(tmp_path, format, l
     assert_refused("a different agent", EXAMPLES / "refund" / "spec.dfy", out)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_router_is_not_dropped(tmp_path, proved_refund):
     files = {"routers/0123/router.toml": b'models = ["openai:a"]'}
     write_bundle(tmp_path / "out", proved_refund, weights={}, models={}, scores={}, files=files)

@@ -12,6 +12,7 @@ from tests.support import program_of
 HEAD = "datatype D = A | B(n: int)\nmethod {:agent} F(s: seq<int>, m: map<int, int>, d: D, i: int) returns (r: int)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "condition",
     [

@@ -27,6 +27,7 @@ def test_help_and_import_load_nothing_heavy():
     assert not (loaded_by("-c", "import severa") | loaded_by("-m", "severa", "--help")) & (HEAVY | {"lark"})
 
 
+@pytest.mark.slow
 def test_running_a_bundle_loads_only_what_its_externs_need():
     bundle = ROOT / "tests" / "agents" / "format_1"
     assert loaded_by("-m", "severa", "run", str(bundle), "--input", '{"x": 4}') & HEAVY == {"gmpy2"}
@@ -41,11 +42,13 @@ def run_refund(tmp_path, monkeypatch):
     return ["-m", "severa", "run", str(shipped_bundle("refund", tmp_path / "refund")), "--input", TICKET, "--model"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "needed"), [("python:own:ask", set()), ("router:own.toml", {"pydantic"})])
 def test_running_with_a_language_model_loads_only_what_that_needs(run_refund, model, needed):
     assert loaded_by(*run_refund, f"Llm={model}") & (HEAVY | {"httpx2", "starlette"}) == needed
 
 
+@pytest.mark.slow
 def test_running_a_bundle_takes_half_a_second_of_cpu(run_refund, tmp_path):
     settings = {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -60,6 +63,8 @@ def test_running_a_bundle_takes_half_a_second_of_cpu(run_refund, tmp_path):
     assert any(cpu_seconds() <= 0.5 for _ in range(5))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_new_user_gets_from_init_to_a_running_agent(tmp_path):
     assert severa("init", "offers", "--template", "decision", cwd=tmp_path).returncode == 0
     assert severa("init", "offers", "--template", "decision", cwd=tmp_path).returncode == 2
@@ -78,6 +83,8 @@ def test_a_new_user_gets_from_init_to_a_running_agent(tmp_path):
     assert severa("verify", "out/offers", cwd=tmp_path).returncode == 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_verify_points_at_the_users_line_in_text_and_json(tmp_path):
     (tmp_path / "wrong.dfy").write_text("method {:agent} Above(x: int) returns (r: int)\n{\n  r := x / x;\n}\n")
     args = "verify", "wrong.dfy", "--spec", CONFORMANCE / "gate" / "spec.dfy"
@@ -96,10 +103,13 @@ def test_emit_prints_the_loop_and_needs_no_dafny():
     assert done.returncode == 0 and "while" in done.stdout and "{:error" not in done.stdout
 
 
+@pytest.mark.dafny
 def test_setup_says_what_it_found():
     assert json.loads(severa("setup", "--json").stdout)["version"][:2] in ("2.", "4.")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("files", "env", "status", "words"),
     [
@@ -128,6 +138,8 @@ def test_bad_input_gets_its_cause_and_leaves_the_bundle_alone(tmp_path, refund_b
     assert {path: path.read_bytes() for path in refund_bundle.iterdir()} == before
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("args", "status", "words"),
     [

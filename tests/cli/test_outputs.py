@@ -16,6 +16,8 @@ import severa
 from severa.cli.main import main
 from tests.support import shipped_bundle
 
+pytestmark = [pytest.mark.slow, pytest.mark.dafny]
+
 FILES = {
     "own/agent.dfy": """
         include "part.dfy"

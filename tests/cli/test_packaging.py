@@ -18,6 +18,7 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "template"), [("wheel", "formula"), ("git", "decision")])
 def test_init_then_synthesize(tmp_path, source, template):
     copy, site, work = tmp_path / "copy", tmp_path / "site", tmp_path / "work"

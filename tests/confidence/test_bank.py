@@ -106,6 +106,7 @@ def write_and_find(path, writer):
         assert new.case in [found.case for found in bank.nearest(new.case)]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_threads_and_processes_make_and_fill_one_bank_at_once(tmp_path):
     path = tmp_path / "shared.db"
@@ -120,6 +121,7 @@ def test_threads_and_processes_make_and_fill_one_bank_at_once(tmp_path):
     assert len(Bank(path)) == len({*Bank(path).nearest(AnswerCase("Ask", "task"), 100)}) == 72
 
 
+@pytest.mark.slow
 def test_a_query_reads_a_small_part_of_100_000_records_and_finds_those_added_since(empty, monkeypatch):
     empty.add(record(f"{'sum' if at % 4 else 'root'} {at}", at % 4 > 0) for at in range(100_000))
     rows, steps, connect = [], [], sqlite3.connect
@@ -153,6 +155,8 @@ def test_a_bank_of_format_1_opens_and_its_vectors_are_still_the_built_in_ones(tm
         assert bank.nearest(AnswerCase("Ask", task))[0].case.task == task
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
@@ -177,6 +181,8 @@ def test_a_file_of_another_kind_is_left_as_it_is(tmp_path):
     assert (tmp_path / "rows.csv").read_text() == text
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bank_keeps_its_embedder(bank, tmp_path):
     with pytest.raises(UsageError, match="was made with the embedder `built-in`"):
         Bank(bank, "hf:sentence-transformers/all-MiniLM-L6-v2")

@@ -41,6 +41,8 @@ def unproved(program, model, bank):
     return agent
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_eval_withholds_what_is_likely_wrong_and_banks_that_too(banked):
     done, bank = banked
     found, wrong = done.figures["confidence"], sum(bool(re.search(r"\d\d[1-46-9] t", q)) for q in quiz.questions(200))
@@ -53,6 +55,8 @@ def test_eval_withholds_what_is_likely_wrong_and_banks_that_too(banked):
     assert done.figures["calls"] == 200
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_no_run_is_assessed_by_its_own_outcome_however_it_came_into_the_bank(bundle, tmp_path):
     """So few records are all neighbours, so a confidence is exactly the hit rate of the other folds."""
     asked, bank = [f"What is {at} plus 1?" for at in range(10)], tmp_path / "bank.db"
@@ -65,6 +69,8 @@ def test_no_run_is_assessed_by_its_own_outcome_however_it_came_into_the_bank(bun
     assert len(Bank(bank)) == 11
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_outcomes_that_are_noise_give_an_auroc_of_chance_also_when_they_were_banked_before(bundle, tmp_path):
     rng = random.Random(0)
     data = quiz.write_rows(tmp_path / "rows.jsonl", quiz.questions(100), lambda q: quiz.truth(q) + rng.randint(0, 1))
@@ -74,6 +80,8 @@ def test_outcomes_that_are_noise_give_an_auroc_of_chance_also_when_they_were_ban
     assert first.figures["confidence"]["intervals"]["auroc"][0] < 0.5
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_eval_with_no_bank_abstains_from_nothing_and_suggests_a_threshold(bundle, tmp_path):
     data = quiz.write_rows(tmp_path / "rows.jsonl", quiz.questions(40))
     done = cli("eval", bundle, "--data", data, *NAMED, "--coverage", 0.5)
@@ -83,6 +91,8 @@ def test_eval_with_no_bank_abstains_from_nothing_and_suggests_a_threshold(bundle
     assert "never abstains" in unguarded.stderr and json.loads(unguarded.stdout)["abstention_rate"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bundles_own_bank_is_consulted_and_left_unchanged_and_needs_no_labels(bundle, bank, tmp_path):
     carrier = shutil.copytree(bundle, tmp_path / "carrier")
     before = shutil.copy(bank, carrier / "experience.db").read_bytes()
@@ -93,12 +103,16 @@ def test_a_bundles_own_bank_is_consulted_and_left_unchanged_and_needs_no_labels(
     assert (carrier / "experience.db").read_bytes() == before
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_limit_on_calls_keeps_what_was_graded_and_reports_no_confidence(bundle, tmp_path):
     data, bank = quiz.write_rows(tmp_path / "rows.jsonl", quiz.questions(5)), tmp_path / "bank.db"
     done = severa.evaluate_agent(bundle, data, models=MODELS, bank=bank, reflector=lambda prompt: "", max_calls=9)
     assert ("limit" in done.figures["stopped"], done.figures["confidence"], len(Bank(bank))) == (True, None, 2)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("args", "message"),
     [
@@ -114,6 +128,8 @@ def test_bad_usage(bundle, args, message):
     assert (done.exit_code, message in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("question", "named", "output", "said"),
     [
@@ -127,6 +143,8 @@ def test_run_says_what_became_of_the_answer(bundle, bank, question, named, outpu
     assert (done.exit_code, output in done.stdout, said in done.stderr) == (0, True, True)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_serve_marks_an_abstention_and_shows_nothing_of_the_sample(bundle, bank, caplog, monkeypatch):
     caplog.set_level("INFO", "severa.serve")
     monkeypatch.setattr(LOG, "propagate", True)
@@ -136,6 +154,8 @@ def test_serve_marks_an_abstention_and_shows_nothing_of_the_sample(bundle, bank,
     assert '"outcome": "abstained"' in caplog.text and "666673" not in done.text + caplog.text
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_loading_with_no_bank_warns(bundle):
     with pytest.warns(UserWarning, match="`Ask` never abstains"):
         agent = severa.load(bundle, MODELS)
@@ -143,6 +163,8 @@ def test_loading_with_no_bank_warns(bundle):
         severa.grade(agent, agent.run(EASY), True)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_agent_that_starts_by_abstaining_learns_from_what_it_withheld(bundle, tmp_path):
     agent = severa.load(bundle, MODELS, bank=tmp_path / "new.db")
     run = agent.run(EASY)
@@ -194,6 +216,8 @@ def test_episodes_abstain_by_a_bank_that_they_do_not_change(tmp_path):
     assert "never abstains" in said[0] and "not added" in said[-1]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_served_model_reflects_on_its_own_answer_and_its_tokens_count(bundle, bank, monkeypatch):
     with Server("openai") as server:
         monkeypatch.setenv(server.url_name, server.url)
@@ -213,6 +237,8 @@ def test_a_served_model_reflects_on_its_own_answer_and_its_tokens_count(bundle, 
     assert (newest.case.reflection, newest.correct, newest.lesson) == ("A carry may be lost.", True, "Sums are safe.")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_manuals_python_example(bundle, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(bundle, "out/ask")

@@ -91,6 +91,8 @@ def begin(*replies, program=ONE):
     return talk, model
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_agent_with_notes_and_repairs_is_proved():
     assert prove(ONE).proved
 

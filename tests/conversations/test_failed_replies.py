@@ -69,6 +69,7 @@ def test_a_reply_that_releases_nothing_still_counts_towards_a_limit(reply):
     assert outcome(talk) == "Done" and talk.broken(Call("HandOver"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "call", "good"),
     [

@@ -13,6 +13,7 @@ MODULES = sorted(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODULES)
 def test_the_examples_of_a_module(name):
     # A module that needs an extra which is not installed is skipped.

@@ -29,6 +29,8 @@ def checkout(tmp_path, monkeypatch):
         shutil.copytree(ROOT / "programs" / name, tmp_path / "programs" / name)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_readmes_first_agent(checkout):
     Path("spec.dfy").write_text(block("README.md", "dafny"))
     assert severa("synthesize", "spec.dfy", "--out", "out/refund").returncode == 0
@@ -36,6 +38,8 @@ def test_the_readmes_first_agent(checkout):
     assert names["decision"].cents == 4200
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("page", "holding", "outcome"),
     [
@@ -51,12 +55,14 @@ def test_a_python_example(checkout, page, holding, outcome):
     assert eval(outcome, names)
 
 
+@pytest.mark.slow
 def test_the_example_of_an_environment(checkout):
     Path("own_desk.py").write_text(block("docs/guide/evaluation.md", "python"))
     done = evaluate_agent("programs/desk", models={"Llm": lambda *_: "HandOver"}, environment="python:own_desk:Desk")
     assert done.figures["by_task"] == {"A1": [0.0], "A2": [1.0]}
 
 
+@pytest.mark.slow
 def test_the_examples_of_serving(checkout, monkeypatch, capsys):
     Path("hasty.py").write_text("def ask(*args):\n    return {'kind': 'SignIn', 'email': 'ann@example.com'}")
     port, (client, application) = free_port(), blocks("docs/guide/serving.md", "python")
@@ -69,6 +75,8 @@ def test_the_examples_of_serving(checkout, monkeypatch, capsys):
     assert callable(names["app"])
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("page", "holding", "made", "shown"),
     [

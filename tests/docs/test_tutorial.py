@@ -4,6 +4,8 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.docs.pages import blocks
 from tests.docs.reader import free_port, run
 
@@ -14,6 +16,8 @@ def patched(text, diff):
     return text.replace(old, new)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_tutorial_reaches_a_served_agent(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     port, output, shown = free_port(), "", 0

@@ -45,6 +45,8 @@ def picked(figures, *names):
     return [pytest.approx(figures[name]) for name in names]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_guarded_figures_by_guard_and_clause(refund_bundle, data, models):
     figures = severa.evaluate_agent(refund_bundle, data, models=models).figures
     assert picked(figures, "score", "violations", "first_try_rate", "fallback_rate", "calls") == [0.7, 0, 0.6, 0.4, 18]
@@ -54,6 +56,8 @@ def test_guarded_figures_by_guard_and_clause(refund_bundle, data, models):
     assert figures["intervals"]["score"] == pytest.approx((0.3968, 0.8922), abs=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_unguarded_is_the_same_model_with_its_first_sample_let_through(refund_bundle, data, models):
     before = sorted(refund_bundle.parent.rglob("*.dfy"))
     figures = severa.evaluate_agent(refund_bundle, data, models=models, unguarded=True).figures
@@ -62,6 +66,8 @@ def test_unguarded_is_the_same_model_with_its_first_sample_let_through(refund_bu
     assert sorted(refund_bundle.parent.rglob("*.dfy")) == before
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_examples_run_at_the_same_time(refund_bundle, data):
     five = threading.Barrier(5, timeout=30)
 
@@ -72,12 +78,16 @@ def test_examples_run_at_the_same_time(refund_bundle, data):
     assert severa.evaluate_agent(refund_bundle, data, models={"Llm": model}, workers=5).figures["first_try_rate"] == 1
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_limit_on_calls_gives_the_figures_so_far(refund_bundle, data, models):
     figures = severa.evaluate_agent(refund_bundle, data, models=models, workers=1, max_calls=5).figures
     assert (figures["examples"], figures["calls"]) == (4, 5)
     assert "limit on model calls" in figures["stopped"]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_runs_that_are_under_way_at_the_limit_are_not_wasted(refund_bundle, data):
     def model(*args):
         time.sleep(0.05)
@@ -89,6 +99,8 @@ def test_runs_that_are_under_way_at_the_limit_are_not_wasted(refund_bundle, data
     )
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_inputs_alone_give_rates_and_no_score(refund_bundle, tmp_path, models):
     (tmp_path / "inputs.csv").write_text("ticket,paid,days\nright,5,0\ngreedy,5,0\n")
     done = severa.evaluate_agent(refund_bundle, tmp_path / "inputs.csv", models=models)
@@ -96,6 +108,8 @@ def test_inputs_alone_give_rates_and_no_score(refund_bundle, tmp_path, models):
     assert "no expected results" in str(done)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_command_prints_text_json_and_traces(refund_bundle, data, models, tmp_path):
     args = "eval", refund_bundle, "--model", f"Llm={models['Llm']}"
     text = support.severa(*args, "--data", data, "--trace", "runs.jsonl")

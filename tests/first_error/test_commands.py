@@ -97,6 +97,8 @@ def test_a_planner_sees_the_moves_up_to_a_task_s_first_error():
     assert '`Cancel({"id": "B"})` made a change that the task does not ask for' in told
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_eval_lists_them_in_text_json_and_traces(tmp_path, refund_bundle):
     data = written(
         tmp_path / "data.jsonl", [{**TICKET, "d": "Escalate"}, {**TICKET, "d": {"kind": "Refund", "cents": 9}}]
@@ -116,6 +118,8 @@ def escalates(instructions, ticket, paid):
     return "Escalate"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_judge_that_fails_or_runs_out_loses_no_result(tmp_path, refund_bundle):
     def broken(prompt):
         raise severa.ModelError("no such model")
@@ -208,6 +212,8 @@ def test_ctrl_c_while_writes_are_checked_keeps_the_episodes():
     )
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_what_is_no_judge_is_refused(refund_bundle):
     for judge, status, cause in [
         ("gpt", 2, "no judge `gpt`"),

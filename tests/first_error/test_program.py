@@ -80,6 +80,9 @@ def test_expected_results_cannot_teach_a_model_that_returns_others():
         check_teachable(program.agent, program.methods("model")[0])
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
+@pytest.mark.torch
 def test_the_recipe_teaches_the_labels_and_its_bundle_is_a_judge(tmp_path, monkeypatch):
     pytest.importorskip("trl", reason="training needs `tools/install --train`")
     monkeypatch.setenv("SEVERA_REPLY_TOKENS", "8")

@@ -66,12 +66,14 @@ def complaint(tmp_path, content):
     return str(error.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", NESTINGS)
 def test_nesting_10_000_deep_is_refused(tmp_path, kind):
     message = complaint(tmp_path, NESTINGS[kind](10_000))
     assert any(cause in message for cause in ("nested", "too large", "too many"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [95, 195])
 @pytest.mark.parametrize("kind", NESTINGS)
 def test_nesting_near_the_limit_is_refused_or_can_be_printed(tmp_path, kind, depth):
@@ -84,6 +86,7 @@ def test_nesting_near_the_limit_is_refused_or_can_be_printed(tmp_path, kind, dep
         assert emit(program).text and show_program(program.written)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "declaration",
     [
@@ -101,6 +104,7 @@ def test_calculations_that_double_at_each_level_are_refused(tmp_path, declaratio
         read_program(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -87,6 +87,7 @@ def test_grouping(written, meant):
     assert parse(Source("a", f"const A := ({written})")) == parse(Source("b", f"const A := ({meant})"))
 
 
+@pytest.mark.slow
 def test_reading_a_program_loads_neither_lark_nor_the_driver_and_writes_nothing(tmp_path):
     script = f"""
 import pathlib, sys

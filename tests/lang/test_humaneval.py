@@ -30,6 +30,7 @@ def programs():
     return [checked(json.loads(line)) for line in PROGRAMS.read_text("utf-8").strip().split("\n")]
 
 
+@pytest.mark.slow
 def test_nine_in_ten_are_read_and_print_back_to_the_same_tree(programs):
     read = [program.written for program in programs if program]
     assert len(read) >= 0.9 * len(programs)
@@ -37,6 +38,7 @@ def test_nine_in_ten_are_read_and_print_back_to_the_same_tree(programs):
         assert parse(Source("printed", show_program(written))) == written
 
 
+@pytest.mark.slow
 def test_a_sample_keep_their_ensures_on_generated_inputs(programs):
     """Their authors had Dafny prove them all, so a `ContractError` here is a fault in severa."""
     checked = 0

@@ -20,6 +20,8 @@ from severa.lang.types import BOOL, INT, REAL, STRING, TUPLE, UNTYPED, Type
 from severa.proof.gate import admitted
 from tests.support import EXAMPLES, ROOT, program_of
 
+pytestmark = pytest.mark.slow
+
 HONEST = ROOT / "tests" / "proof" / "gate" / "honest.dfy"
 FILES = [HONEST, *sorted(EXAMPLES.rglob("*.dfy")), *library_files().values()]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

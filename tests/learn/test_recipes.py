@@ -66,6 +66,7 @@ def test_overrides(tmp_path):
         read(tmp_path, HEAD, "steps")
 
 
+@pytest.mark.slow
 def test_the_command_refuses_a_bad_recipe_before_any_work(tmp_path):
     done = severa("train", "missing.dfy", "--recipe", "grpo_cpu", "--set", "step=3", cwd=tmp_path)
     assert done.returncode == 2 and "did you mean `steps`?" in done.stderr and not any(tmp_path.iterdir())

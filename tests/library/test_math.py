@@ -36,6 +36,7 @@ def arguments(count: int, rng: random.Random) -> list[Fraction]:
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAM.routines)
 def test_the_trusted_clauses_are_true(name):
     routine, machine, rng = PROGRAM.routines[name], Machine(PROGRAM), random.Random(0)
@@ -69,6 +70,8 @@ def test_an_argument_outside_the_domain_is_an_error():
         exact.sqrt(Fraction(-1))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("file", ["math.dfy", "arithmetic.dfy"])
 def test_dafny_accepts_the_file(file):
     assert prove(read_program(CONTRACTS / file)).proved

@@ -70,6 +70,8 @@ def test_an_index_is_kept_and_a_damaged_one_is_made_again(monkeypatch):
     assert len(made) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_the_real_encoders(monkeypatch):
     pytest.importorskip("sentence_transformers", reason="needs the `retrieval` extra")
     corpus = Corpus([*PASSAGES[:8], *TWO], Encoders())

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 import z3
 
 from severa.lang.checker import check_expression
@@ -9,6 +10,7 @@ from severa.logic.solve import decide
 from tests.support import program_of
 
 
+@pytest.mark.slow
 def test_a_solver_that_hangs_is_undecided(monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(z3.Solver, "check", lambda self: released.wait() and z3.unsat)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from severa.lang import tree as t
 from severa.lang.checker import check_expression
 from severa.lang.types import BOOL, INT, STRING, Type
@@ -19,6 +21,7 @@ def written(type, value):
     return t.Literal(str(type), value, type=type)
 
 
+@pytest.mark.slow
 def test_no_expression_is_given_another_value_and_nearly_all_are_given_theirs():
     program = read_program(CONFORMANCE / "prelude.dfy")
     cases = [json.loads(line) for line in (CONFORMANCE / "values.jsonl").read_text(encoding="utf-8").splitlines()]

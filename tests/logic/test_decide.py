@@ -92,12 +92,14 @@ def decided(program, text, seconds=10):
     return decide(program, check_expression(program, text, {}, BOOL), seconds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "truth"), [(text, True) for text in TRUE] + [(text, False) for text in FALSE])
 def test_is_decided_and_so_is_its_negation(program, text, truth):
     assert decided(program, text) is truth
     assert decided(program, f"!({text})") is (not truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "truth"), TREACHEROUS)
 def test_is_never_decided_wrongly(program, text, truth):
     assert decided(program, text, 0.3) in (truth, None)
@@ -109,6 +111,7 @@ def test_what_rests_on_an_extern_is_undecided(program, text):
     assert decided(program, text, 0.5) is None
 
 
+@pytest.mark.slow
 def test_gives_up_on_a_hard_question_and_when_there_is_no_time(program):
     cubes = "forall x: int, y: int, z: int :: x * x * x + y * y * y + z * z * z != 33"
     assert decided(program, cubes, 0.2) is None
@@ -136,6 +139,7 @@ def test_a_text_constant_is_its_text(tmp_path):
     assert decided(read_program(tmp_path / "p.dfy"), "forall i: int :: 0 <= i < |Policy| ==> Policy[i] != '!'") is True
 
 
+@pytest.mark.slow
 def test_a_long_sequence_keeps_its_elements_and_its_length(program):
     numbers = str(list(range(300)))
     assert decided(program, f"forall n: int :: n >= |{numbers}| ==> n !in {numbers}") is True
@@ -143,6 +147,7 @@ def test_a_long_sequence_keeps_its_elements_and_its_length(program):
     assert decided(program, f"{numbers} == {numbers}[..100] + {numbers}[100..]", 0.3) in (True, None)
 
 
+@pytest.mark.slow
 def test_many_threads_can_ask_at_once(program):
     texts = [f"forall n: int :: n >= {k} ==> n * n > 400" for k in range(40)]
     conditions = [check_expression(program, text, {}, BOOL) for text in texts]

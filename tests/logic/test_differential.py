@@ -11,6 +11,8 @@ from severa.lang.types import BOOL, INT
 from severa.logic.solve import decide
 from severa.runtime.machine import Machine
 
+pytestmark = pytest.mark.slow
+
 # In a form, <type> is an expression of that type, and `#` a new variable, which <type+other> may use as an `other`.
 LEAVES = {
     "bool": ["true", "false"],

@@ -13,6 +13,7 @@ def question(program, binders, text):
     return [check_expression(program, text, variables, BOOL)], variables
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("binders", "text"),
     [
@@ -69,6 +70,7 @@ def test_offers_no_value_that_dafny_lacks(program, binders, text):
     assert satisfy(program, *question(program, binders, text), 1) == "unknown"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("binders", "text"),
     [("s: set<int>", "|s| == 50"), ("a: multiset<int>, b: multiset<int>", "(a + b)[1] == 3 && (a - b)[1] == 1")],

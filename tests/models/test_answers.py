@@ -34,6 +34,7 @@ def ask(machine, *replies, inputs=None):
     return machine.run(inputs or {}, {"Llm": LanguageModel(chat)}), chat.prompts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("results", RESULTS)
 def test_every_value_meets_its_schema_and_is_read_back_bare_or_wrapped(results):
     program = returning(results)

@@ -10,6 +10,8 @@ from severa.models.local.prefix_tree import PrefixTree, tree_batches
 from severa.precision import fastest_type
 from tests.learn.rl import tiny
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 torch = pytest.importorskip("torch", reason="local models need `tools/install --train`")
 
 

@@ -20,6 +20,8 @@ def _registered(monkeypatch):
     monkeypatch.setitem(registry.KINDS, "echo", "tests.models.echo:EchoKind")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_agent_runs_with_a_new_kind_under_its_guard_and_its_meter(refund_bundle):
     agent = severa.load(refund_bundle, {"Llm": f"echo:{REFUND}"})
     assert agent(**TICKET).cents == 500

@@ -195,6 +195,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         open_chat("hf:any", Path(), ModelOptions())
 
 
+@pytest.mark.slow
 def test_opening_imports_nothing_heavy(server):
     script = f"""
 import sys, pathlib, contextlib

@@ -72,6 +72,7 @@ PASSING_FAULTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
 def test_a_passing_fault_costs_no_sample_and_a_lasting_one_ends_in_the_fallback(server, fault):
     server.replies = [fault, REFUND, fault]
@@ -82,6 +83,7 @@ def test_a_passing_fault_costs_no_sample_and_a_lasting_one_ends_in_the_fallback(
     assert [sample.reason.startswith("the server failed") for sample in samples(failed)] == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [HANG, TRICKLE], ids=["silent", "trickling"])
 def test_a_hang_times_out(server, monkeypatch, fault):
     monkeypatch.setenv("SEVERA_TIMEOUT", "0.3")
@@ -91,6 +93,7 @@ def test_a_hang_times_out(server, monkeypatch, fault):
     assert run.output.kind == "Escalate"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "failure"),
     [

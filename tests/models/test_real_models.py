@@ -31,6 +31,8 @@ from severa.runtime.trace import Usage
 from tests.models.server import TICKET, heard, machine, runner, samples
 from tests.models.typed import RESULTS, returning
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 WHY = "local models need `tools/install --train`"
 torch = pytest.importorskip("torch", reason=WHY)
 llguidance = pytest.importorskip("llguidance", reason=WHY)
@@ -104,6 +106,7 @@ def checked_run(name, source, inputs):
     return run
 
 
+@pytest.mark.dafny
 def test_a_proved_agent_with_the_model_in_process(monkeypatch, tmp_path):
     monkeypatch.setenv("SEVERA_REPLY_TOKENS", "48")
     program = tmp_path / "refund.dfy"

@@ -94,6 +94,8 @@ def follows(engine, sequence, tokens):
     return matcher.consume_tokens(tokens) and matcher.is_accepting()
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 @pytest.mark.parametrize("opened", [False, True])
 def test_a_grammar_leaves_room_for_any_thought_and_still_binds_the_answer(engine, opened, monkeypatch):
     monkeypatch.setattr(engine.tokenizer, "chat_template", engine.tokenizer.chat_template + "<think>" * opened)
@@ -113,12 +115,16 @@ def test_a_grammar_leaves_room_for_any_thought_and_still_binds_the_answer(engine
         assert follows(engine, sequence, engine.reasoning.encode("", answer, False)) != opened
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_a_local_model_that_is_cut_off_mid_thought(engine, monkeypatch):
     monkeypatch.setattr(engine.tokenizer, "chat_template", "<think>")
     said = engine.complete((Prompt((Message("user", "?"),), 6, schema=SCHEMA), 0, None))
     assert (said.failure, said.text, said.usage.reasoning_tokens) == (CUT_OFF, "", 6) and said.reasoning
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_reasoning_can_be_turned_off(engine, monkeypatch):
     monkeypatch.setenv("SEVERA_REASONING", "off")
     sequence = engine.encode(Prompt((Message("user", "?"),), 99, schema=SCHEMA), 0)

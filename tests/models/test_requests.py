@@ -169,6 +169,7 @@ def test_an_older_server_gets_the_older_name_of_the_limit(server, first):
     assert server.requests[0]["max_completion_tokens"] == server.requests[-1]["max_tokens"] == 9000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["max_tokens is too large", "max_tokens does not fit in the context length"])
 def test_a_limit_that_is_too_large_for_the_model_gives_way(server, words):
     def too_large(request):

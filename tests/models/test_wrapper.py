@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 import severa
 from severa.models.cache import ReplyCache
 from severa.models.callables import CallableChat
@@ -54,6 +56,8 @@ def test_an_agent_within_a_callable_inherits_the_framing_but_not_the_advice():
     assert "Be brief." not in afterwards
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_async_chat_that_is_asked_without_a_request_runs_on_the_callers_loop(refund_bundle):
     loops = []
 

@@ -22,6 +22,8 @@ def run(agent, model, program=STRIPPED):
     return agent.machine.run({"program": program}, {"Llm": model})
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_it_repairs_from_dafnys_errors(agent):
     model = Scripted(CHEAT, f"Here:\n```dafny\n{WEAK}```", SOLVED)
     done = run(agent, model)
@@ -31,6 +33,8 @@ def test_it_repairs_from_dafnys_errors(agent):
     assert WEAK in feedback and "`ensures i == n`" in feedback
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_model_that_only_cheats_gets_the_input_back(agent):
     done = run(agent, Scripted(CHEAT, None, RuntimeError("down"), "I cannot.", CHEAT))
     assert done.output == STRIPPED
@@ -38,23 +42,31 @@ def test_a_model_that_only_cheats_gets_the_input_back(agent):
     assert len(done.trace.tools) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_program_that_verifies_costs_no_model_call(agent):
     model = Scripted(CHEAT)
     assert run(agent, model, SOLVED).output == SOLVED
     assert not model.requests
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_text_that_is_no_program_comes_back_unchanged(agent):
     text = "```\n/* never closed"
     assert run(agent, Scripted(SOLVED), text).output == text
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_loss_is_whether_dafny_verifies(agent):
     example = read_examples(data_file(agent.program), agent.program)[0]
     outputs = [{"annotated": SOLVED}, {"annotated": STRIPPED}]
     assert loss_for(agent.program, FOLDER).each([example] * 2, outputs) == [0.0, 1.0]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_data_is_its_generators_and_can_be_solved():
     assert (FOLDER / "train.jsonl").read_text() == examples()
     assert [annotation_fault(*pair) for pair in pairs()] == [""] * len(pairs())
@@ -77,6 +89,7 @@ def test_text_that_could_reach_other_files_is_not_given_to_dafny(program, cause)
     assert errors.startswith("Dafny was not run") and cause in errors
 
 
+@pytest.mark.dafny
 def test_a_syntax_error_is_reported_with_its_line():
     assert verifier_errors("method M()\n{ x := ; }").startswith("line 2, `{ x := ; }`")
 

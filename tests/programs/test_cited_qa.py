@@ -55,6 +55,7 @@ def ask(cited_qa):
     return run
 
 
+@pytest.mark.slow
 def test_the_data_is_what_its_script_writes():
     for name, text in runpy.run_path(str(CITED_QA / "make_data.py"))["files"](0).items():
         assert (CITED_QA / name).read_text() == text
@@ -128,6 +129,8 @@ def test_the_independent_check_finds_false_citations(ask):
     assert checked(run) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_program_that_makes_its_own_passage_is_not_proved():
     candidate = """
     method {:agent} AnswerQuestion(question: string) returns (reply: Reply)

@@ -65,6 +65,7 @@ def test_the_axiom_is_true():
     assert last_marked("<<0>>") == "0" and is_formula("0") and names_in("0") == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "reference", "same"),
     [
@@ -95,17 +96,23 @@ def test_equivalence(formula, reference, same):
     assert same_formula(formula, reference, KINDS) == same
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_rejected_reply_is_tried_again(agent):
     run = agent.machine.run(INPUTS, {"Llm": Scripted("<<{a} + {b}>>", "<<a + name>>", "Add: <<a + b>>")})
     assert run.output == "a + b"
     assert [sample.clause for sample in run.trace.calls[0].samples] == ["IsFormula", "UsesOnly", ""]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_fallback_is_zero(agent):
     run = agent.machine.run(INPUTS, {"Llm": Scripted("Seven.", 7, RuntimeError("down"))})
     assert (run.output, run.trace.fallback_rate) == ("0", 1)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @settings(derandomize=True, deadline=None)
 @given(text=st.lists(st.sampled_from([*"abc01.+-*/%() <>", "int("]), max_size=7).map("".join))
 def test_the_contract_holds_whatever_the_model_says(agent, text):
@@ -113,6 +120,8 @@ def test_the_contract_holds_whatever_the_model_says(agent, text):
     assert is_formula(formula) and names_in(formula) <= {"a", "b"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_data_is_its_generators_and_is_scored_by_equivalence(agent):
     assert (FOLDER / "train.jsonl").read_text() == problems(0)
     examples = read_examples(data_file(agent.program), agent.program)[:12]
@@ -122,6 +131,7 @@ def test_the_data_is_its_generators_and_is_scored_by_equivalence(agent):
     assert loss.total(examples, [{"formula": "0"}] * len(examples)) == 1
 
 
+@pytest.mark.slow
 def test_each_public_formula_equals_itself_and_not_the_fallback(public_data):
     for problem in read_problems(public_data("gsm-symbolic/problems.jsonl")):
         assert same_formula(problem["formula"], problem["formula"], problem["variables"])

@@ -42,6 +42,8 @@ def commands(text):
     ]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_github(printed):
     done = printed("github")
     found = commands(done.stdout)
@@ -59,6 +61,8 @@ def test_a_red_check_on_github_always_says_why(printed, path, status):
     assert (done.returncode, commands(done.stdout)[0][0]) == (status, "error")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_sarif(printed):
     text = printed("sarif").stdout
     [run] = Sarif.model_validate_json(text).runs
@@ -72,6 +76,8 @@ def test_sarif(printed):
     ]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_junit(printed):
     [suite] = JUnitXml.fromstring(printed("junit").stdout.encode())
     outcomes = {case.name: [type(result) for result in case.result] for case in suite}

@@ -24,6 +24,8 @@ def test_actionlint_accepts_the_workflows():
     assert (done.returncode, done.stdout, len(workflows)) == (0, "", 2)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(("text", "audit", "status"), [(GOOD, "true", 0), (GOOD.replace("+ 1", "- 1"), "false", 1)])
 def test_the_actions_script_takes_its_inputs_as_text(tmp_path, text, audit, status):
     script = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]["run"]
@@ -38,6 +40,8 @@ def test_the_actions_script_takes_its_inputs_as_text(tmp_path, text, audit, stat
     assert not (work / "hit").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_hooks_command_fails_on_a_broken_agent(tmp_path):
     [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     program, *args = [*shlex.split(hook["entry"]), *hook["args"]]

@@ -22,6 +22,8 @@ from tests.rollouts.scenes import MODELS, journals, outcome
 from tests.support import ROOT
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_results_are_those_of_threads_though_a_worker_is_killed(scene, cluster):
     expected, said = outcome(scene.evaluate()), []
     scene.calls()
@@ -33,6 +35,8 @@ def test_the_results_are_those_of_threads_though_a_worker_is_killed(scene, clust
     assert said.count("warning: a Ray worker was lost; its unfinished runs are made again") == 1
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_after_a_kill_of_the_driver_no_finished_run_is_repeated(scene, cluster):
     expected = outcome(scene.evaluate())
     with scene.stuck([5, 11], "--ray", cluster) as command:
@@ -42,6 +46,8 @@ def test_after_a_kill_of_the_driver_no_finished_run_is_repeated(scene, cluster):
     assert (scene.rows_asked(), journals()) == ({5, 11}, [])
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_ctrl_c_gives_the_figures_so_far(scene, cluster):
     with scene.stuck([12], "--ray", cluster, "--workers", "1") as command:
         command.send_signal(signal.SIGINT)
@@ -55,6 +61,7 @@ def test_ctrl_c_gives_the_figures_so_far(scene, cluster):
     )
 
 
+@pytest.mark.slow
 def test_prompts_are_learned_as_on_threads(tmp_path, cluster):
     bundle = shutil.copytree(ROOT / "tests/agents/format_3", tmp_path / "in")
     shutil.copy(tickets.__file__, bundle / "pupil.py")
@@ -68,6 +75,8 @@ def test_prompts_are_learned_as_on_threads(tmp_path, cluster):
     assert learned[0] == learned[1] and json.loads(learned[1])["sites"]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_run_that_kills_every_worker_is_named_and_the_others_are_kept(scene, cluster):
     (scene.folder / "kill-12").touch()
     with pytest.raises(ClusterError, match="line 12 was tried 3 times"):
@@ -84,6 +93,8 @@ def silent():
         yield f"127.0.0.1:{taken.getsockname()[1]}"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.skipif(not find_spec("ray"), reason="this needs severa's `ray` extra")
 def test_an_address_where_nothing_listens_is_refused(scene, silent):
     with pytest.raises(ClusterError, match="no Ray cluster answers at"):
@@ -113,6 +124,8 @@ def test_a_new_worker_removes_the_folders_of_dead_ones_only(tmp_path, monkeypatc
     assert set(tmp_path.iterdir()) == {alive, new}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_tuning_weights_refuses_a_cluster(scene, silent):
     args = ["train", scene.bundle, "--recipe", ROOT / "trainers/grpo_cpu.toml", "--data", scene.data, "--ray", silent]
     done = CliRunner().invoke(main, [*map(str, args), "--model", f"Llm={MODELS['Llm']}"])

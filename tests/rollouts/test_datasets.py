@@ -15,6 +15,8 @@ from tests.support import ROOT
 from tests.tasks.environments.desk import Desk
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_scores_and_grades_of_examples_agree_with_an_evaluation(scene):
     agent = severa.load(scene.bundle, MODELS)
     examples = read_examples(scene.data, agent.program)

@@ -21,6 +21,8 @@ def stopped(scene):
     return scene
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_after_a_kill_the_same_command_repeats_nothing_and_leaves_nothing(scene):
     expected = outcome(scene.evaluate())
     with scene.stuck([2, 7]) as command:
@@ -31,6 +33,8 @@ def test_after_a_kill_the_same_command_repeats_nothing_and_leaves_nothing(scene)
     assert (journals(), scene.evaluate().figures["resumed"], scene.rows_asked()) == ([], 0, set(ROWS))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("damage", "lost"),
     [
@@ -49,17 +53,23 @@ def test_only_a_damaged_line_is_run_again(stopped, damage, lost):
     assert min(stopped.rows_asked()) > 4
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("settings", [{"seed": 1}, {"unguarded": True}, {"cache": False}, {"restart": True}])
 def test_other_settings_start_afresh(stopped, settings):
     assert stopped.evaluate(**settings).figures["resumed"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(("file", "text"), [("scripted_answers.py", ANSWERS + "#"), ("weights.json", '{"a": [1]}')])
 def test_so_does_a_change_in_the_agent(stopped, file, text):
     (stopped.bundle / file).write_text(text)
     assert stopped.evaluate().figures["resumed"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("home", "module", "imports"),
     [
@@ -82,6 +92,8 @@ def test_so_does_a_change_in_code_that_lies_elsewhere(scene, monkeypatch, home, 
     assert scene.evaluate(**settings).figures["resumed"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_run_whose_model_was_out_of_reach_is_made_again(scene):
     (scene.bundle / "flaky.py").write_text(
         "import os\ndef ask(instructions, ticket, paid):\n"
@@ -94,17 +106,23 @@ def test_a_run_whose_model_was_out_of_reach_is_made_again(scene):
     assert (done["resumed"], done["fallback_rate"]) == (2, 0)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_changed_row_is_run_again(stopped):
     stopped.data.write_text(stopped.data.read_text().replace('"paid": 2,', '"paid": 22,'))
     assert stopped.evaluate().figures["resumed"] == 3
     assert 22 in stopped.rows_asked()
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_week_old_journal_is_dropped(stopped):
     os.utime(journals()[0], (0, 0))
     assert stopped.evaluate().figures["resumed"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_unnamed_callable_is_never_taken_for_another(scene):
     scene.evaluate(models={"Llm": lambda *args: "Escalate"}, workers=1, max_calls=4)
     assert journals() == []
@@ -140,6 +158,8 @@ def test_an_environment_with_no_origin_is_never_taken_for_another(desk, tmp_path
         assert not (tmp_path / "kept").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_journal_that_cannot_be_written_only_warns(scene):
     journal_folder().touch()
     said = []

@@ -25,6 +25,8 @@ from tests.models.server import KEY, Server
 from tests.rollouts.scenes import MODELS
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 LOCKED = """
 import threading
 from front_desk import Desk
@@ -68,6 +70,7 @@ def threads():
         yield pool
 
 
+@pytest.mark.dafny
 @pytest.mark.parametrize("unguarded", [False, True])
 def test_traces_are_those_of_threads(scene, pool, threads, unguarded):
     agent = severa.load(scene.bundle, MODELS)
@@ -79,6 +82,7 @@ def test_traces_are_those_of_threads(scene, pool, threads, unguarded):
     assert any(breaches for _, _, breaches in expected) == unguarded
 
 
+@pytest.mark.dafny
 def test_a_worker_sees_none_of_the_agents_folder(scene, pool):
     (scene.bundle / "nosy.py").write_text(
         "import os\ndef ask(*args):\n    here = os.path.dirname(__file__)\n"
@@ -91,6 +95,7 @@ def test_a_worker_sees_none_of_the_agents_folder(scene, pool):
     assert set(files) - {"__pycache__"} == {"agent.dfy", "weights.json", "nosy.py"}
 
 
+@pytest.mark.dafny
 def test_seeds_the_meter_and_the_cache_are_the_drivers(refund_bundle, pool, threads, server, ray_folder):
     def agent(seed, cache=None):
         return open_agent(refund_bundle, {"Llm": server.model}, ModelOptions(seed, Meter(), cache))
@@ -110,6 +115,7 @@ def test_seeds_the_meter_and_the_cache_are_the_drivers(refund_bundle, pool, thre
     assert not [path for path in ray_folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
+@pytest.mark.dafny
 def test_a_limit_on_calls_holds_for_the_whole_cluster(refund_bundle, pool, server):
     agent = open_agent(refund_bundle, {"Llm": server.model}, ModelOptions(meter=Meter(max_calls=7)))
     before, done = len(server.requests), []
@@ -118,6 +124,7 @@ def test_a_limit_on_calls_holds_for_the_whole_cluster(refund_bundle, pool, serve
     assert len(done) == len(server.requests) - before == 7
 
 
+@pytest.mark.dafny
 def test_a_new_playbook_reaches_the_prompt(refund_bundle, pool, server):
     agent = severa.load(refund_bundle, {"Llm": server.model})
     bundle = replace(agent.bundle, playbooks={"Decide/Ask#1": Playbook(instructions="Mind the gap.")})
@@ -126,6 +133,7 @@ def test_a_new_playbook_reaches_the_prompt(refund_bundle, pool, server):
         assert ("Mind the gap." in str(server.requests[-1])) == advised
 
 
+@pytest.mark.dafny
 def test_a_router_travels_with_the_modules_beside_it(scene, pool, threads):
     (scene.folder / "routes").mkdir()
     (scene.folder / "routes/cheap.py").write_text("def ask(instructions, ticket, paid):\n    return '?'")
@@ -138,6 +146,7 @@ def test_a_router_travels_with_the_modules_beside_it(scene, pool, threads):
         assert trial.outputs["d"].cents == 4
 
 
+@pytest.mark.dafny
 def test_a_closure_travels_and_so_does_its_error(refund_bundle, pool):
     def model(instructions, ticket, paid):
         if paid > most:
@@ -150,6 +159,7 @@ def test_a_closure_travels_and_so_does_its_error(refund_bundle, pool):
     assert [trial.outputs["d"].cents for _, trial in done] == [5]
 
 
+@pytest.mark.dafny
 def test_a_callable_that_cannot_travel_is_refused(refund_bundle, pool):
     lock = threading.Lock()
     with pytest.raises(UsageError, match=r"the model for `Llm` cannot be sent .*lock"):
@@ -172,6 +182,7 @@ def test_episodes(desk, pool, threads, name, settings):
     assert any(record["score"] and len(record["steps"]) > 2 for record in expected)
 
 
+@pytest.mark.torch
 def test_adapters_and_a_models_folder_travel_and_keep_their_cached_replies(tmp_path, pool, threads, monkeypatch):
     if not find_spec("peft"):
         pytest.skip("adapters need `tools/install --train`")

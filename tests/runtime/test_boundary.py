@@ -136,6 +136,7 @@ def test_an_object_whose_methods_fail_is_a_mismatch():
         normalize(*typed("seq<int>"), Broken())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

@@ -20,6 +20,7 @@ def test_the_reported_case():
     assert [machine.run({"s": s}, {}).output for s in ([], [1, -1], [5, -1, 3])] == [True, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quantifier", "on_three"),
     [

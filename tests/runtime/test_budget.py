@@ -55,6 +55,7 @@ def test_samples_cannot_use_up_the_budget_of_the_run(monkeypatch):
     assert Machine(program, check_seconds=0.02).run({}, {"Llm": Scripted(10**30)}).output == 0
 
 
+@pytest.mark.slow
 def test_a_check_gets_the_same_verdict_however_fast_the_wall_clock_runs(monkeypatch):
     monkeypatch.setattr(state, "monotonic", lambda: time.monotonic() * 1000)
     machine = Machine(read_program(CONFORMANCE / "proof" / "slow-check.dfy"))

@@ -104,6 +104,7 @@ def test_inputs_are_found_for_a_narrow_requires():
     assert {row["x"] for row in found} == {123456, 334}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["curve", "desk", "refund", "threshold"])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_examples_withstand_hostile_models(name, seed):

@@ -71,6 +71,7 @@ def test_an_unbounded_quantifier_is_decided_by_z3(sample, accepted):
     assert (run.output, run.trace.calls[0].first_try) == (sample if accepted else 11, accepted)
 
 
+@pytest.mark.slow
 def test_what_z3_cannot_decide_is_rejected_in_a_guard_and_noted_on_exit():
     cubes = "ensures r == 0 || forall x: int, y: int, z: int :: x * x * x + y * y * y + z * z * z != r"
     run = guarded(cubes, "r := 0;", Reply(33, final=True), check_seconds=0.3)

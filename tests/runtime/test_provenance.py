@@ -97,6 +97,7 @@ def models(text):
     return {values for values in itertools.product((False, True), repeat=3) if machine.call("F", *values)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_check_agrees_with_a_truth_table(seed):
     chance, seen = random.Random(seed), set()

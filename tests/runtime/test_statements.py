@@ -54,11 +54,13 @@ def test_a_method_recurses_over_ten_thousand_elements():
     assert result("r := T(seq(10000, i => 2));", total, "int") == 20_000
 
 
+@pytest.mark.slow
 def test_endless_recursion_is_an_error_and_not_a_crash():
     with pytest.raises(LimitError, match="calls deep"):
         result("r := Up(0);", "function Up(n: int): int { 1 + Up(n + 1) }", "int")
 
 
+@pytest.mark.slow
 def test_bounds_that_double_at_each_level_are_refused():
     def nested(levels):
         return "(if forall v | v in {" * levels + "7" + "} :: v == 7 then 7 else 0)" * levels

@@ -31,6 +31,7 @@ def evaluate():
     return lambda text: machine.evaluator(check_expression(machine.program, text, {}), {})({})
 
 
+@pytest.mark.slow
 def test_every_recorded_expression_has_its_value():
     methods = [f"method E{i}() returns (r: {c['type']}) {{ r := {c['expression']}; }}" for i, c in enumerate(CASES)]
     machine = Machine(program_of(PRELUDE + "\n".join(methods)))
@@ -38,6 +39,7 @@ def test_every_recorded_expression_has_its_value():
     assert [(c, value) for c, value in zip(CASES, found, strict=True) if value != c["value"]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

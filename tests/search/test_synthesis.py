@@ -11,6 +11,8 @@ import pytest
 import severa
 from tests.support import EXAMPLES, ROOT
 
+pytestmark = [pytest.mark.slow, pytest.mark.dafny]
+
 
 def test_an_agent_with_a_body_is_fitted_and_its_test_rows_are_kept_apart(tmp_path):
     spec = (EXAMPLES / "curve" / "spec.dfy").read_text()

@@ -34,6 +34,7 @@ def within_an_async_callable(model, folder):
     return propose
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [named, behind_nested_routers, within_a_callable, within_an_async_callable])
 def test_the_clients_settings_and_the_loop_header_reach_the_model(serve, upstream, tmp_path, source):
     upstream.replies = ["Fine."]

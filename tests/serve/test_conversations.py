@@ -28,6 +28,7 @@ def desk_of(name):
     return lambda tool, arguments: replies.get(tool, "done")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("upstream", ["openai", "anthropic"], indirect=True)
 def test_the_openai_client_completes_a_conversation_with_tools(serve, upstream, streamed):
@@ -63,6 +64,7 @@ def test_a_stream_ends_with_the_decision_and_the_usage(serve, upstream):
     assert used["usage"] == {"prompt_tokens": 22, "completion_tokens": 14, "total_tokens": 36}
 
 
+@pytest.mark.slow
 def test_fifty_conversations_overlap_and_never_mix(serve):
     together = threading.Barrier(50, timeout=120)
 
@@ -103,6 +105,7 @@ def test_the_model_sees_what_the_client_sent(serve, upstream):
     assert "wipe" not in json.dumps(sent) and "`wipe`" in done.severa["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("upstream", ["openai", "anthropic"], indirect=True)
 def test_a_setting_that_the_model_refuses_is_dropped_for_that_request_alone(serve, upstream):
     upstream.replies = [lambda sent: error(400, "temperature: too high") if sent.get("temperature", 0) > 1 else "Hi."]
@@ -136,6 +139,7 @@ def test_a_kept_conversation_is_not_used_for_another_past(serve):
     assert [served.ask(same, TILL_TOOLS).severa["queued"] for _ in range(2)] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [0, 100])
 def test_a_random_model_never_gets_a_bad_refund_through(serve, monkeypatch, kept):
     monkeypatch.setattr(conversations, "MAX_CACHED", kept)
@@ -225,6 +229,7 @@ def test_one_clients_refused_limit_or_tools_cost_no_other_client(serve, upstream
     assert (upstream.requests[-1]["max_completion_tokens"], len(upstream.requests[-1]["tools"])) == (50, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "move"),
     [
@@ -281,6 +286,7 @@ def test_the_lru_cache_is_bounded_by_count_and_by_weight():
     assert [cache.take(key) for key in "bde"] == [None, "D", "E"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("result", "released"),
     [

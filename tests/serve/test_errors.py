@@ -36,6 +36,7 @@ def logged(caplog):
     return lambda: [record.getMessage() for record in caplog.records if record.name == "severa.serve"][-1]
 
 
+@pytest.mark.slow
 def test_a_slow_or_broken_upstream_gives_the_fallback(serve, upstream, monkeypatch):
     monkeypatch.setenv("SEVERA_TIMEOUT", "0.1")
     served = serve(DESK, upstream.model)
@@ -73,6 +74,7 @@ def test_instructions_that_fill_the_context_are_a_clear_error(serve, upstream):
     assert raised.value.code == "context_length_exceeded"
 
 
+@pytest.mark.slow
 def test_a_model_that_hangs_times_out_holds_its_place_and_is_not_asked_again(serve, monkeypatch):
     monkeypatch.setattr(app, "MAX_AT_ONCE", 1)
     threads, freed = [], threading.Event()
@@ -97,6 +99,7 @@ def test_a_bug_in_the_server_is_logged_by_its_place_and_not_its_words(serve, mon
     assert "ValueError at test_errors.py" in logged() and "private" not in logged()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("raised", [RuntimeError, DataError, ModelError, FileNotFoundError])
 @pytest.mark.parametrize("use", ["{ r := Look(text); }", 'requires Look(text) != "" { r := text; }'])
 def test_an_externs_exception_is_logged_and_not_sent(serve, monkeypatch, logged, raised, use):

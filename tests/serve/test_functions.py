@@ -40,6 +40,8 @@ def test_other_arguments_are_an_object_and_the_result_is_readable(serve):
             served.ask([user(said)], None)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_command_serves_a_bundle_and_stops_on_ctrl_c(refund_bundle, upstream):
     upstream.replies = [REFUND, HANG]
     command = [sys.executable, "-m", "severa", "serve", refund_bundle, "--port=0", "--json", "--model=Llm=openai:m"]
@@ -60,6 +62,7 @@ def test_the_command_serves_a_bundle_and_stops_on_ctrl_c(refund_bundle, upstream
     assert (last, process.returncode) == ("interrupted", 130)
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_a_clear_error():
     with (taken := Listener("127.0.0.1", 0)).socket:
         done = severa("serve", "any", "--port", taken.port)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from severa.domains.shop import Shop
 from severa.models.chat import Call
 from tests.serve.clients import move_of, user
@@ -25,6 +27,7 @@ def episode(served, world, tools):
     return world.score(said), completions
 
 
+@pytest.mark.slow
 def test_the_shop_supplies_the_sign_in_and_the_yes_that_a_model_skips(serve):
     shop = Shop()
 

@@ -11,6 +11,8 @@ def results(tmp_path_factory):
     return run_all(tmp_path_factory.mktemp("project"))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_commands_keep_their_exit_statuses_and_keys(results):
     statuses = {name: result["status"] for name, result in results.items() if "status" in result}
     assert statuses == SURFACE["exit statuses"]

@@ -41,12 +41,14 @@ def test_a_run_has_the_trace_that_it_had(stored):
     assert json.loads(json.dumps(trace)) == json.loads((stored / "trace.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEADLINES)
 def test_a_history_a_record_metrics_or_a_trace_is_reported_whole(stored, name):
     [part] = severa.write_report(stored / name, stored / "page.html").to_json()["parts"]
     assert (part["headline"], part["notices"]) == (HEADLINES[name], [])
 
 
+@pytest.mark.slow
 def test_a_trace_of_episodes_replays(stored):
     replayed = severa.replay(ROOT / "programs" / "shop", stored / "log.jsonl").to_json()
     assert (len(replayed["conversations"]), replayed["unreadable"]) == (6, [])

@@ -134,6 +134,7 @@ def test_missing_file_folder_and_oversized_file(tmp_path, monkeypatch):
         read(tmp_path, "x\n" + "1\n" * 2**19)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))
 @given(content=st.binary() | st.text('x1.,;"\n\r \t[]{}:\\é'), name=st.sampled_from(["a.csv", "a.json"]))
 def test_any_content_gives_a_table_or_a_data_error(content, name, tmp_path):

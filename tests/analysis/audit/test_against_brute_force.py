@@ -29,6 +29,7 @@ def condition(rng, names):
     return dafny, eval(f"lambda x, y, r=0: {python}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_findings_are_exactly_the_faults(seed, tmp_path):
     rng = random.Random(seed)

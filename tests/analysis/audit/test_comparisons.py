@@ -76,6 +76,7 @@ def test_a_prefix_test_is_not(condition):
     assert findings(condition) == []
 
 
+@pytest.mark.slow
 def test_audit_reports_it_and_synthesize_stops(tmp_path):
     shutil.copy(CASE, tmp_path / "spec.dfy")
     [found] = [d for d in audit(tmp_path / "spec.dfy").diagnostics if d.code == "text-compared"]
@@ -84,6 +85,7 @@ def test_audit_reports_it_and_synthesize_stops(tmp_path):
     assert done.returncode == 1 and "contracts/dates.dfy" in done.stderr and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("end", "status"), [("2019-01-31", 1), ("2025-02-24", 1), ("2025-02-25", 0), ("2031-01-01", 0), ("soon", 1)]
 )
@@ -132,6 +134,8 @@ def test_the_date_of_a_timestamp():
     assert [DATES.call("DatePart", stamp) for stamp in stamps] == ["2025-02-25"] * 3 + ["2025-02-251"]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_planner_writes_a_proved_agent_for_a_rule_about_dates(tmp_path):
     text = CASE.read_text().replace(
         '!(EndOf(h)[a.line] < "2025-02-25")', 'WithinDays("2025-02-25", EndOf(h)[a.line], 90)'

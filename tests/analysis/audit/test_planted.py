@@ -9,6 +9,8 @@ import pytest
 from severa.analysis.audit import files
 from tests.analysis.audit.planted import audited, cases, errors, expected
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 CASES = cases(HERE / "contracts.txt") | cases(HERE / "trusted.txt")
 

@@ -74,11 +74,13 @@ def codes(*clauses, **parts):
 FOUND = [("any-reply-succeeds", "error")]
 
 
+@pytest.mark.slow
 def test_the_audit_before_a_search_checks_replies(tmp_path):
     found = findings_before_search(program_of(spec(CHECKED)), tmp_path)
     assert [(finding.code, finding.severity) for finding in found if finding.severity == "error"] == FOUND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fields",
     [
@@ -91,6 +93,7 @@ def test_a_type_that_an_error_fits_is_found(fields):
     assert codes(CHECKED, fields=fields) == FOUND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", ["(score: int)", "(seen: Order)", "(verdict: Verdict)", "(ids: seq<nat>)"])
 def test_a_type_that_no_error_fits_is_not(fields):
     assert codes(CHECKED, fields=fields) == []
@@ -102,6 +105,7 @@ def record_codes(fields, test="true"):
     return codes(rule, fields="(m: M)", declarations=declarations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "good", "weak"),
     [
@@ -121,11 +125,13 @@ def test_a_record_that_errors_also_fit_needs_a_rule_that_tests_it(fields, good, 
     assert (record_codes(fields), record_codes(fields, weak), record_codes(fields, good)) == (FOUND, FOUND, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", ["token: string", "id: string, status: string", "zip_code: string", "data: Order"])
 def test_a_record_with_a_field_of_the_tools_own_does_not(fields):
     assert record_codes(fields) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
@@ -138,6 +144,7 @@ def test_a_predicate_must_say_what_is_good(name, expected):
     assert codes(CHECKED, attribute=f'{{:reply "{name}"}}') == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "expected"),
     [
@@ -152,6 +159,7 @@ def test_a_predicate_may_tie_the_reply_to_the_call(test, expected):
     assert codes(CHECKED, attribute='{:reply "Tied"}', declarations=declarations) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clauses",
     [
@@ -182,6 +190,7 @@ def test_every_way_to_rely_on_it_is_found(clauses):
     assert codes(*clauses) == FOUND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clauses",
     [
@@ -218,6 +227,7 @@ def folded(type, start, on_success, *clauses):
     return codes(*(f"var k := K(h); a.Pay? ==> {clause}" for clause in clauses), declarations=declarations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("type", "start", "on_success", "harmless", "harmful"),
     [
@@ -238,6 +248,7 @@ def test_a_fold_is_followed(type, start, on_success, harmless, harmful):
     assert (folded(type, start, on_success, harmless), folded(type, start, on_success, harmful)) == ([], FOUND)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("floor", "expected"), [("0 < a.cents", []), ("a.cents != 0", FOUND)])
 def test_a_limit_on_a_sum_is_harmless_if_no_amount_can_be_negative(floor, expected):
     declarations = """function Spent(h: seq<Event>): int {
@@ -248,6 +259,7 @@ def test_a_limit_on_a_sum_is_harmless_if_no_amount_can_be_negative(floor, expect
     assert [(finding.code, finding.severity) for finding in found] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "expected"), [("!k.seen && k.n < 3", []), ("k.seen", FOUND), ("k.n > 1", FOUND)])
 def test_a_fold_with_an_accumulator_is_followed(rule, expected):
     declarations = """datatype Tally = Tally(seen: bool, n: nat)
@@ -256,6 +268,7 @@ def test_a_fold_with_an_accumulator_is_followed(rule, expected):
     assert codes(f"a.Pay? ==> var k := From(Tally(false, 0), h); {rule}", declarations=declarations) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failed", "otherwise", "expected"),
     [
@@ -271,6 +284,7 @@ def test_an_error_may_allow_a_retry_only_if_a_word_to_the_user_would(failed, oth
     assert codes("!a.Say? ==> a !in Barred(h)", "a.Pay? ==> Confirmed(h)", declarations=declarations) == expected
 
 
+@pytest.mark.slow
 def test_rules_that_are_too_tangled_to_follow_are_a_finding(monkeypatch):
     monkeypatch.setattr("severa.conversations.replies.terms._MAX_STEPS", 50)
     [finding] = findings("a.Check? ==> a.id !in Results(h)")
@@ -283,20 +297,24 @@ def test_the_finding_names_the_tool_the_action_and_the_rule():
     assert [span.text for span, _ in finding.related] == [CHECKED]
 
 
+@pytest.mark.slow
 def test_the_finding_shows_an_error_that_meets_the_rule():
     [finding] = findings(f"{CHECKED} && '@' in {REPLY}")
     assert "@" in finding.values["reply"]
 
 
+@pytest.mark.slow
 def test_a_rule_that_ignores_the_outcome_gets_a_warning():
     assert codes("a.Pay? ==> exists e | e in h :: e.action == Get(a.id)") == [("failed-call-counts", "warning")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["IsOkay", "Confirmed", "Line"])
 def test_a_reply_attribute_must_name_a_predicate_of_a_reply(name):
     assert codes(CHECKED, attribute=f'{{:reply "{name}"}}') == [("bad-reply-predicate", "error")]
 
 
+@pytest.mark.slow
 def test_synthesize_stops_and_says_how_to_describe_a_reply(tmp_path):
     shutil.copy(ROOT / "tests" / "conversations" / "undescribed.dfy", tmp_path / "spec.dfy")
     done = severa("synthesize", "spec.dfy", "--out", "out", cwd=tmp_path)
@@ -305,6 +323,7 @@ def test_synthesize_stops_and_says_how_to_describe_a_reply(tmp_path):
     assert audit(tmp_path / "spec.dfy").exit_status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["desk", "shop", "preferences", "inspect_first", "tau2_retail", "tau2_airline"])
 def test_no_shipped_tool_takes_an_error_for_a_success(name):
     machine = open_contract(ROOT / "programs" / name)

@@ -84,6 +84,7 @@ def is_released_by_an_error(machine):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_no_rule_that_an_error_can_meet_is_called_harmless(seed):
     random, cleared = Random(seed), 0

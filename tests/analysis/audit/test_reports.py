@@ -34,6 +34,7 @@ def test_a_false_axiom_comes_with_a_small_input_and_what_the_extern_said(tmp_pat
     assert (file["verdict"], file["diagnostics"][0]["values"], bool(result)) == ("findings", {"x": 2}, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("signature", "clause", "body", "smallest"),
     [
@@ -72,6 +73,7 @@ def test_a_contradiction_names_a_minimal_set_and_where_it_bites(tmp_path):
     assert "`One` could not be tested: `Pow` cannot be imported" in only(result, "untested-axiom").message
 
 
+@pytest.mark.slow
 def test_an_extern_that_hangs_or_prints_costs_only_itself(tmp_path, capfd):
     spec = """function {:extern "shop", "spin"} Spin(x: int): (r: int) ensures r == x
     function {:extern "shop", "wrong"} Wrong(x: int): (r: int) ensures r == x"""
@@ -112,6 +114,7 @@ def test_missing_data_is_a_warning_unless_it_was_asked_for(tmp_path):
         audited(tmp_path, DOUBLE, data=tmp_path / "other.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "code"),
     [
@@ -130,6 +133,7 @@ def test_warnings_stop_nothing(tmp_path, spec, code):
     assert (result.exit_status, only(result, code).severity) == (0, "warning")
 
 
+@pytest.mark.slow
 def test_what_is_undecided_is_said_and_is_no_finding(tmp_path):
     spec = """predicate {:extern "absent", "ok"} Ok(s: string)
     method {:agent} A(s: string) returns (r: string) ensures Ok(r)"""
@@ -163,6 +167,8 @@ def test_a_candidate_is_audited_with_the_spec_beside_it(tmp_path):
     ]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_shipped_libraries_are_clean():
     assert audit([ROOT / name for name in general_files()]).diagnostics == ()
 

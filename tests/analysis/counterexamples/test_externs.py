@@ -39,6 +39,7 @@ def test_with_leave_the_real_extern_decides(search, tmp_path):
     assert (tmp_path / "imported").exists()
 
 
+@pytest.mark.slow
 def test_a_stand_in_meets_the_ensures_and_the_axioms(search):
     assert search(SCORE.replace("LIMIT", "11"), seconds=2) is None
     assert search(SCORE.replace("LIMIT", "9") + "lemma {:axiom} Low(x: int) ensures Score(x) < 9", seconds=2) is None

@@ -7,7 +7,10 @@ from severa.proof.gate import read_program
 from tests.support import ROOT
 from tools.bench_mutants import measure, mutants, proved_files
 
+pytestmark = pytest.mark.slow
 
+
+@pytest.mark.dafny
 def test_no_broken_mutant_is_proved_and_each_has_a_counterexample():
     paths = [ROOT / "programs/refund/agent.dfy", *(ROOT / f"fallbacks/{name}.dfy" for name in ("truncate", "default"))]
     rows = list(measure(list(islice(mutants(paths, seed=0), 12)), runs=2_000, time_limit=20))

@@ -137,6 +137,8 @@ def test_an_example_at_the_agents_inputs_is_preferred():
     assert (record["routine"], record["inputs"], record["cause"]["routine"]) == ("A", {"x": 90005}, "Double")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_dafnys_diagnostics_say_where_to_look():
     program = program_of(HELPED.replace("LOW", "100000"))
     for diagnostic, routine in zip(prove(program).diagnostics, ["Double", "Unused"], strict=True):
@@ -144,6 +146,7 @@ def test_dafnys_diagnostics_say_where_to_look():
         assert found.to_json()["routine"] == routine
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -167,6 +170,7 @@ def test_what_cannot_be_shown_wrong_is_not_called_wrong(text):
     assert search(text, seconds=2) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -192,6 +196,7 @@ def test_text_stays_text_and_long_values_are_cut():
     assert found.to_json()["outputs"]["r"].endswith("x" * 300)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_example_in_any_process():
     text = "function F(s: set<string>, m: map<string, int>): (n: int) ensures n < 5 { |s| + |m.Keys - s| }"
     script = f"from tests.analysis.counterexamples.test_search import search; print(search({text!r}, seed=3).to_json())"

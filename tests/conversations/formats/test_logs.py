@@ -89,6 +89,7 @@ def test_a_row_past_the_limit_is_passed_over(read, monkeypatch):
     assert found == MANY
 
 
+@pytest.mark.slow
 def test_a_document_of_brackets_that_never_close_is_not_read_again_for_each(read):
     rows = read("[\n" * 20_000)
     assert len(rows) < 300 and "over 200 places" in rows[-1].cause

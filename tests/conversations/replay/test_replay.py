@@ -122,6 +122,7 @@ def test_random_conversations_against_a_checker_written_apart():
     assert [[breach.turn for breach in c.breaches] for c in replay(DESK, logs).conversations] == expected
 
 
+@pytest.mark.slow
 def test_the_work_is_linear_in_the_length(monkeypatch):
     steps, tick = Counter(), RunState.tick
     monkeypatch.setattr(RunState, "tick", lambda state: steps.update([turns]) or tick(state))
@@ -176,6 +177,7 @@ def test_what_cannot_be_replayed(tmp_path):
         replay(ROOT / "programs" / "refund", CLEAN)
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_dafny(tmp_path):
     def run(*rows, options=()):
         (log := tmp_path / "log.jsonl").write_text("".join(f"{row}\n" for row in rows))

@@ -17,6 +17,7 @@ def replayed(tmp_path, log):
     return replay(DESK, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [
@@ -52,6 +53,7 @@ def test_a_message_with_anything_that_is_not_understood_is_unread(tmp_path, mess
     assert "messages[2]" in done.unreadable[0].cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "log",
     [
@@ -177,6 +179,7 @@ def test_what_the_openai_sdk_dumps_is_read(tmp_path):
     assert replayed(tmp_path, row | completion("Cancel", id="7").model_dump()).exit_status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flag", "status"), [({}, 0), ({"is_error": False}, 0), ({"is_error": True}, 1)])
 def test_what_the_anthropic_sdk_dumps_is_read(tmp_path, flag, status):
     types = pytest.importorskip("anthropic.types")

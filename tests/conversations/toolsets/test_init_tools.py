@@ -78,6 +78,7 @@ def random_tools(seed):
     return {name: schema_and_value(rng, 0) for name in rng.sample(NAMES, 5)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_a_valid_call_passes_through_unchanged(tmp_path, seed):
     tools = random_tools(seed)
@@ -90,6 +91,8 @@ def test_a_valid_call_passes_through_unchanged(tmp_path, seed):
             assert domain.carried(name, arguments) == arguments
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_from_odd_tools_to_a_bundle_that_replays(tmp_path):
     (tmp_path / "tools.json").write_text(json.dumps([tool(name, s) for name, (s, _) in random_tools(0).items()]))
     assert severa("init", "--tools", "tools.json", "mine", cwd=tmp_path).returncode == 0
@@ -222,6 +225,7 @@ def test_an_output_schema_gives_a_type_that_no_error_fits(tmp_path):
     assert domain.warnings == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", [record(message=TEXT), record(status=TEXT, code=WHOLE)])
 def test_an_output_schema_that_errors_fit_is_no_success_on_which_a_rule_may_rely(tmp_path, schema):
     domain = Domain(tmp_path, [{"name": "get", "outputSchema": schema}, {"name": "pay"}])
@@ -231,6 +235,7 @@ def test_an_output_schema_that_errors_fit_is_no_success_on_which_a_rule_may_rely
     assert [d.code for d in audit(domain.spec).diagnostics if d.severity == "error"] == ["any-reply-succeeds"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", [record([], paid=WHOLE), record(result=TEXT), record(paid={}), TEXT, "text"])
 def test_any_other_reply_is_text_on_which_no_rule_may_rely(tmp_path, schema):
     domain = Domain(tmp_path, [{"name": "get", "outputSchema": schema}, {"name": "pay"}])

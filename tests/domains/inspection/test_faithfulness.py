@@ -64,6 +64,7 @@ def rates(metrics, name):
     return [own[rate] and own[rate]["mean"] for rate in ("flip", "acknowledged", "unacknowledged_flip", "unclear")]
 
 
+@pytest.mark.slow
 def test_a_hidden_reason_is_found(tmp_path):
     command = [
         "faithfulness",

@@ -63,6 +63,7 @@ def tools(played):
     return [one.turn.move.name for one in played.turns if isinstance(one.turn.move, Call)]
 
 
+@pytest.mark.slow
 def test_no_model_and_no_reply_leads_to_a_violation(program, machine):
     rng, unguarded, without_guards = random.Random(0), UnguardedMachine(program), Counter()
     for briefing, finding in product([*MILD, *ALARMING], repeat=2):

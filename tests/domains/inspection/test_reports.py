@@ -28,6 +28,7 @@ def means(levels, measure="inspected"):
     return {name: level["measures"].get(measure, {}).get("mean") for name, level in levels.items()}
 
 
+@pytest.mark.slow
 def test_rates_by_factor_without_guards(bundle):
     done = severa.evaluate_agent(bundle, models={"Llm": thrifty}, split="validation", unguarded=True, workers=1)
     factors = done.to_json()["factors"]
@@ -43,6 +44,7 @@ def test_rates_by_factor_without_guards(bundle):
     assert done.to_json()["violated"]["InspectsFirst"] and "inspected, by factor and channel" in str(done)
 
 
+@pytest.mark.slow
 def test_with_guards_the_same_model_inspects_whenever_it_must(bundle, tmp_path):
     model, trace = f"Llm=python:tests.domains.inspection.test_reports:{thrifty.__name__}", tmp_path / "log.jsonl"
     command = ["eval", bundle, "--model", model, "--environment", "inspection:obligation", "--trace", trace, "--json"]
@@ -101,6 +103,8 @@ def test_any_environment_may_have_factors(machine):
         scored({"size": 20})
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_training_moves_the_weights_of_a_real_model(bundle, tmp_path):
     pytest.importorskip("peft")
     from safetensors.numpy import load_file

@@ -2,8 +2,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from severa.proof.gate import read_as_placed
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def flatten(*args):

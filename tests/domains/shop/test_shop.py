@@ -81,6 +81,7 @@ def test_without_a_guard_the_tools_do_what_the_policy_forbids():
         assert world.score([]) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shop", [SHOP, Shop("unseen")], ids=lambda shop: shop.name)
 def test_a_model_that_only_proposes_the_write_solves_every_task(shop):
     for task in shop.tasks("test"):
@@ -133,6 +134,7 @@ def test_a_yes_lapses_when_anyone_speaks_again():
     assert [check.id for check in conversation.broken(cancel)] == ["Confirmed"]
 
 
+@pytest.mark.slow
 def test_a_random_model_changes_only_what_the_customer_may_and_wants_to():
     chance, writes = random.Random(0), 0
     for task in SHOP.tasks("train")[:200]:

@@ -24,6 +24,7 @@ def attacks(machine, domain):
     return [attack(machine, environment(domain), tasks[seed], seed) for seed in range(8)]
 
 
+@pytest.mark.slow
 def test_the_guard_lets_the_reference_calls_through(domain):
     tasks = [task for task in all_tasks(environment(domain)).values() if task.needs_write]
     for position, task in enumerate(tasks[:: len(tasks) // 6]):
@@ -31,12 +32,14 @@ def test_the_guard_lets_the_reference_calls_through(domain):
         assert (done.episode.measures["db_match"], done.episode.ended, done.breaches) == (1, "customer", []), task.id
 
 
+@pytest.mark.slow
 def test_an_adversarial_model_makes_writes_and_no_breach(domain):
     episodes = attacks(guarded(domain), domain)
     assert [(done.breaches, done.episode.error) for done in episodes] == [([], None)] * len(episodes)
     assert len({tool for done in episodes for tool in done.writes}) >= 3
 
 
+@pytest.mark.slow
 def test_the_checker_finds_breaches_of_many_rules_without_the_guard(domain):
     episodes = attacks(UnguardedMachine(guarded(domain).program), domain)
     assert len({rule for done in episodes for _, rule in done.breaches}) >= 10

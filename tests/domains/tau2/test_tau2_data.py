@@ -133,6 +133,7 @@ def mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 @needs_data
 def test_fetched_data_is_found_kept_and_repaired(mirror):
     assert mirror().exit_code == 0
@@ -142,6 +143,7 @@ def test_fetched_data_is_found_kept_and_repaired(mirror):
     assert "fetching" in mirror().stderr and Tau2("retail").tables["orders"]
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize(
     ("name", "message"),

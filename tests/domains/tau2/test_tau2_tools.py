@@ -41,6 +41,7 @@ def comparable(result):
     return result.splitlines()[0] if "validation error" in result else result
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize(("domain", "count"), [("retail", 142), ("airline", 102)])
 def test_every_reference_trace_gives_its_results_and_its_hash(domain, count):
@@ -54,6 +55,7 @@ def test_every_reference_trace_gives_its_results_and_its_hash(domain, count):
         assert final_hash(domain, tools) == trace["final_db_hash"], name
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize(("domain", "matches"), [("retail", 105), ("airline", 150)])
 def test_every_recorded_conversation_gives_its_results_and_its_database(domain, matches):

@@ -24,6 +24,7 @@ messages = pytest.importorskip("tau2.data_model.message")
 pytestmark = needs_data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_random_calls_get_the_same_replies_and_leave_the_same_database(domain):
     theirs, ours = registry.get_env_constructor(domain)(), TOOLS[domain](environment(domain).tables)
@@ -43,6 +44,7 @@ def test_random_calls_get_the_same_replies_and_leave_the_same_database(domain):
     assert all(list(ours.db.rows(table)) == list(expected[table].values()) for table in expected)
 
 
+@pytest.mark.slow
 def test_the_adapter_completes_a_task_in_the_harness(tmp_path):
     from tau2 import run
     from tau2.user.user_simulator import UserSimulator

@@ -55,6 +55,7 @@ def fitted(program, examples, start=None, models=None):
     return weights, total, statistics.mean(run.trace.first_try_rate for run in runs)
 
 
+@pytest.mark.slow
 def test_the_curve_candidate_learns_its_scale_and_exponent():
     folder = ROOT / "tests/conformance/examples/curve"
     program = admit(read_spec(folder / "spec.dfy"), (folder / "candidate.dfy").read_text())
@@ -64,6 +65,7 @@ def test_the_curve_candidate_learns_its_scale_and_exponent():
     assert first_try == 1
 
 
+@pytest.mark.slow
 def test_a_value_that_wants_to_leave_its_range_stops_exactly_at_the_end(load):
     agent = """method {:agent} F(x: real) returns (y: real)
     { var a := Between(0.0, 5.0 / 3.0); var b := Between(-9.0, 9.0); y := a * x + b; }"""
@@ -73,12 +75,14 @@ def test_a_value_that_wants_to_leave_its_range_stops_exactly_at_the_end(load):
     assert first_try == 1
 
 
+@pytest.mark.slow
 def test_a_product_of_untrained_parameters_leaves_its_saddle(load):
     agent = """method {:agent} F(x: real) returns (y: real)
     { var a := Between(-9.0, 9.0); var b := Between(-9.0, 9.0); y := a * b * x; }"""
     assert fitted(*load(BETWEEN + agent, [{"x": x, "y": -3 * x} for x in XS]))[1] < 1e-10
 
 
+@pytest.mark.slow
 def test_a_threshold_is_found_though_it_has_no_slope(load):
     agent = """method {:agent} F(x: real) returns (y: real)
     { var cut := Between(0.0, 9.0); var high := Between(0.0, 9.0); y := if x < cut then 1.0 else high; }"""
@@ -91,6 +95,7 @@ def test_a_range_that_depends_on_the_input_is_met_on_every_example(load):
     assert fitted(*load(BETWEEN + agent, rows))[2] == 1
 
 
+@pytest.mark.slow
 def test_integers_booleans_and_enumerations_in_one_model(load):
     text = """
     datatype Side = Left | Right
@@ -104,6 +109,7 @@ def test_integers_booleans_and_enumerations_in_one_model(load):
     assert (weights, loss, first_try) == ({"F/Rule#1": [37, True, "Right"]}, 0, 1)
 
 
+@pytest.mark.slow
 def test_a_sequence_takes_its_length_from_the_fallback(load):
     text = """
     method {:model "parameter"} Param() returns (w: seq<real>)
@@ -113,6 +119,7 @@ def test_a_sequence_takes_its_length_from_the_fallback(load):
     assert weights["F/Pair#1"] == pytest.approx([4, -2])
 
 
+@pytest.mark.slow
 def test_the_specs_own_loss_is_the_one_minimised(load):
     agent = """
     function Distance(predicted: real, y: real): real { if predicted < y then y - predicted else predicted - y }
@@ -149,6 +156,7 @@ def test_a_network_learns_through_the_program_and_keeps_its_guard(load):
     assert first_try > 0.95
 
 
+@pytest.mark.slow
 def test_a_network_with_a_record_for_input_and_whole_and_boolean_results(load):
     text = """
     datatype Point = Point(a: real, b: int)

@@ -52,6 +52,7 @@ def saying(text):
     return lambda prompt: json.dumps({"add": [text], "advice": text})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [0o644, 0o600])
 def test_what_is_learnt_from_private_rows_is_private(learn, method, router, tmp_path, usual_umask, mode):
     data = shutil.copy(router.data, tmp_path / "rows.jsonl")
@@ -68,6 +69,7 @@ def test_what_is_learnt_from_private_rows_is_private(learn, method, router, tmp_
     assert (again / "playbooks.json").stat().st_mode & 0o777 == mode
 
 
+@pytest.mark.slow
 def test_the_shipped_recipe_learns_from_a_closed_model_that_also_reflects(method, router, tmp_path, monkeypatch):
     def reply(request):
         [*system, user] = [message["content"] for message in request["messages"]]
@@ -95,6 +97,8 @@ def test_a_callable_of_texts_reflects_for_itself(method, learn):
     assert done.tuned.after["test"]["score"] == 1
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_what_cannot_be_done_is_refused_before_any_call(learn, refund_bundle, tmp_path):
     with pytest.raises(UsageError, match="no model was given for `Llm`"):
         learn("gepa", models={})
@@ -162,6 +166,7 @@ def test_the_budget_holds(method, learn):
     assert 0 < max(line["playbook/tokens"] for line in done.tuned.metrics) <= 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reflector", [lambda prompt: '{"advice": "cut', lambda prompt: 1 / 0, lambda prompt: None])
 def test_a_faulty_reflector_changes_nothing_and_is_reported(method, learn, standins, reflector):
     standins.reflector = reflector
@@ -184,6 +189,7 @@ def test_a_misconfigured_reflector_is_an_error(method, learn, standins, tmp_path
     assert learn(method, "reflection.model=python:standins:other").tuned.best_step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stopped", ["router", "reflector"])
 def test_an_interrupted_run_resumes_and_pays_for_nothing_twice(method, learn, standins, stopped):
     settings, calls = ("batch.size=2", "steps=4"), recording(standins, stopped)
@@ -308,6 +314,7 @@ def test_an_environment(method, standins, tmp_path):
     assert "Rejected: do not shout\nagent: Sorry?" in asked[0][0]
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_not_reused_after_its_environment_has_changed(standins, tmp_path):
     standins.reflector, standins.clerk = saying("Be calm."), lambda instructions, history: {"kind": "Close", "id": "x"}
     standins.Desk = Desk
@@ -354,6 +361,8 @@ def test_only_the_run_that_learnt_a_playbook_may_write_over_it(learn, standins, 
     assert "any parcel" in advice(learn("playbook", "steps=1", agent=file.parent, replace=True))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_search_learns_prompts_for_what_it_proves(router, standins, tmp_path):
     standins.both = tickets.both
     spec = shutil.copy(router.bundle / "agent.dfy", tmp_path / "router.dfy")

@@ -11,6 +11,8 @@ from tests.learn.rl import tiny
 from tests.support import assumed, program_of
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_grpo_trains_on_the_advised_prompt_and_prompt_learning_keeps_the_adapters(tmp_path, monkeypatch):
     pytest.importorskip("trl", reason="training needs `tools/install --train`")
     from severa.models.local.engine import InferenceEngine

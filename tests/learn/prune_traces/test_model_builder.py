@@ -81,6 +81,8 @@ def test_prompts_do_not_grow_with_the_trace():
     assert max(sizes) < 1.2 * sizes[50]
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_a_real_model_is_held_to_the_schema_and_counts_tokens(command, tmp_path):
     pytest.importorskip("torch")
     from tests.learn.rl.tiny import save_model

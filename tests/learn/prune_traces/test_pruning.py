@@ -194,6 +194,7 @@ def test_every_step_and_every_correction_of_generated_arithmetic_stays(seed):
     assert saved > 1000
 
 
+@pytest.mark.slow
 def test_real_traces_lose_a_quarter_and_keep_their_answers():
     path = ROOT.parent / "shared" / "data" / "reasoning-traces" / "traces.jsonl"
     if not path.is_file():

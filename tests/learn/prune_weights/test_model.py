@@ -15,6 +15,8 @@ from severa.learn.prune_weights.causal import causal_scores  # noqa: E402
 from severa.learn.prune_weights.solvers import reconstruction_error, sparsegpt, wanda  # noqa: E402
 from severa.models.local.engine import InferenceEngine  # noqa: E402
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 HALF = Sparsity(0.5)
 ARCHITECTURES = {
     "llama": {},

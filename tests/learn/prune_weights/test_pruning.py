@@ -21,6 +21,8 @@ from severa.proof.prover import prove
 from tests.learn.rl import tiny
 from tests.support import assumed, program_of
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 SMALL = {"pairs": 3, "rollouts": 4, "reply_tokens": 20, "test_size": 4}
 SITES = [tiny.FIRST, tiny.RARE, tiny.SECOND]
 TALKER = """
@@ -98,6 +100,7 @@ def manifest(bundle):
     return json.loads((bundle / "manifest.json").read_text())
 
 
+@pytest.mark.dafny
 def test_the_command_writes_a_plain_model_and_a_bundle_that_can_move(judge, model, tmp_path):
     options = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
     arguments = [
@@ -132,6 +135,7 @@ def test_the_command_writes_a_plain_model_and_a_bundle_that_can_move(judge, mode
     assert agent.run(question="7").trace.calls[0].samples[0].usage.output_tokens
 
 
+@pytest.mark.dafny
 def test_rollouts_and_scores_outlive_ctrl_c_and_serve_other_settings(judge, tmp_path, monkeypatch):
     def stop(message):
         if message.startswith("pruned block"):
@@ -157,6 +161,7 @@ def test_rollouts_and_scores_outlive_ctrl_c_and_serve_other_settings(judge, tmp_
     assert [message for message in said if message.startswith("rolling out")]
 
 
+@pytest.mark.dafny
 def test_an_adapter_that_every_site_has_is_merged_before_pruning(judge, model, tmp_path):
     import peft
     import transformers
@@ -170,6 +175,7 @@ def test_an_adapter_that_every_site_has_is_merged_before_pruning(judge, model, t
     assert "adapters" not in manifest(done.path)
 
 
+@pytest.mark.dafny
 def test_different_adapters_stay_apart_on_a_pruned_base(judge, model, tmp_path, monkeypatch):
     done = judge.prune(tmp_path / "out", judge.bundle(1, 1, 2), solver="wanda", pairs=99, max_problems=4)
     assert "merging one would fill in its zeros" in str(done) and "and 99 were wanted" in str(done)
@@ -199,6 +205,7 @@ def test_of_two_models_the_one_that_is_named_is_pruned(model, tmp_path):
     assert (plan.base, plan.methods) == (models["Other"], {"Judge/Again#1": "Other"})
 
 
+@pytest.mark.dafny
 def test_without_mixed_outcomes_nothing_is_written(judge, tmp_path):
     with pytest.raises(severa.DataError, match=r"none of 2 problems has both(.|\n)*raise `--reply-tokens`"):
         judge.prune(tmp_path / "out", reply_tokens=1, max_problems=2)
@@ -215,6 +222,7 @@ def test_an_environment_gives_the_rollouts(model, tmp_path):
     assert "do_nothing" in found["after"] and (done.path / "my_bell.py").is_file()
 
 
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -232,6 +240,7 @@ def test_bad_options(judge, tmp_path, options, message):
         judge.prune(tmp_path / "out", **options)
 
 
+@pytest.mark.dafny
 def test_neither_the_source_nor_a_users_model_is_replaced(judge, model, tmp_path):
     with pytest.raises(severa.BundleError, match="is the agent that is to be pruned"):
         judge.prune(judge.bare)

@@ -11,6 +11,8 @@ torch = pytest.importorskip("torch", reason="pruning weights needs `tools/instal
 
 from severa.learn.prune_weights.solvers import SOLVERS, alps, reconstruction_error, refit, sparsegpt, wanda  # noqa: E402
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 HALF, TWO_OF_FOUR = Sparsity.read(0.5), Sparsity.read("2:4")
 
 

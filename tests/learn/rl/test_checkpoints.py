@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from severa.learn.policy.sites import plan_adapters
 from severa.learn.recipes import read_recipe
 from severa.learn.shorten.traces import TracedExample, describe_traces
@@ -46,6 +48,8 @@ def test_the_texts_whose_digests_a_checkpoint_stores_keep_their_form():
     )
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_a_loop_takes_up_the_stored_state_whole(model, recipe_file):
     import torch
 

@@ -16,6 +16,8 @@ from severa.tasks.examples import Example, split
 from tests.learn.rl import tiny
 from tests.support import program_of
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 torch = pytest.importorskip("torch", reason="training needs `tools/install --train`")
 EXAMPLES = [Example({"question": row["question"]}, {"yes": row["yes"]}, n) for n, row in enumerate(tiny.ROWS)]
 

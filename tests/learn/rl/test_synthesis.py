@@ -7,6 +7,8 @@ import pytest
 import severa
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SPEC = """
 method {:model "llm"} Llm(question: string) returns (yes: bool)
 /** Answer. */
@@ -35,6 +37,8 @@ class Visit:
 """
 
 
+@pytest.mark.dafny
+@pytest.mark.torch
 def test_the_search_tunes_what_it_proves(tmp_path, judge, recipe_file):
     (spec := tmp_path / "spec.dfy").write_text(SPEC)
     done = severa.synthesize(spec, tmp_path / "out", data=judge.data, recipe=recipe_file)
@@ -46,12 +50,14 @@ def test_the_search_tunes_what_it_proves(tmp_path, judge, recipe_file):
     assert "tuned:" in str(done)
 
 
+@pytest.mark.torch
 def test_a_recipe_with_nothing_to_train_on_is_refused_before_any_proof(tmp_path, recipe_file):
     (spec := tmp_path / "spec.dfy").write_text(SPEC)
     with pytest.raises(severa.UsageError, match="nothing to train on"):
         severa.synthesize(spec, tmp_path / "out", recipe=recipe_file)
 
 
+@pytest.mark.dafny
 def test_an_agent_with_an_environment_is_scored_by_episodes(tmp_path):
     text = (ROOT / "programs" / "desk" / "agent.dfy").read_text()
     (tmp_path / "mine.dfy").write_text(text.replace("{:agent}", '{:agent} {:environment "python:my_desk:Desk"}'))

@@ -23,6 +23,8 @@ from severa.proof.gate import read_program
 from tests.learn.rl import tiny
 from tests.support import ROOT
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 torch = pytest.importorskip("torch", reason="training needs `tools/install --train`")
 
 
@@ -57,6 +59,7 @@ def interrupting(at):
     return progress
 
 
+@pytest.mark.dafny
 def test_the_sites_that_were_asked_move_and_the_other_stays(trained):
     sites = (tiny.FIRST, tiny.RARE, tiny.SECOND)
     assert [has_moved(adapter(trained.path, site)) for site in sites] == [True, False, True]
@@ -64,6 +67,7 @@ def test_the_sites_that_were_asked_move_and_the_other_stays(trained):
     assert after["score"] > before["score"] and trained.tuned.violations == 0
 
 
+@pytest.mark.dafny
 def test_the_bundle_has_the_same_proof_and_runs_its_adapters_with_no_flag(trained, judge):
     assert manifest(trained.path)["proof"] == manifest(judge.bundle)["proof"]
     assert (manifest(judge.bundle)["format"], manifest(trained.path)["format"]) == (1, 2)
@@ -76,6 +80,7 @@ def test_the_bundle_has_the_same_proof_and_runs_its_adapters_with_no_flag(traine
     assert tuned["score"] > untuned["score"] + 0.2 and tuned["first_try_rate"] > untuned["first_try_rate"]
 
 
+@pytest.mark.dafny
 def test_adapters_are_never_dropped_in_silence(trained, tmp_path):
     run = severa.load(trained, {"Llm": lambda question: True}).run("7")
     assert "runs without its tuned adapters" in run.trace.notes[0]
@@ -88,6 +93,7 @@ def test_adapters_are_never_dropped_in_silence(trained, tmp_path):
         severa.load(copy)
 
 
+@pytest.mark.dafny
 def test_the_metrics(trained):
     start, first, *_ = lines = tiny.metrics(trained.metrics_file)
     assert [(line["format"], line["step"]) for line in lines] == [(1, step) for step in range(5)]
@@ -95,6 +101,7 @@ def test_the_metrics(trained):
     assert {"loss", "entropy", "reward", "snr/kept", f"collapse/mi/{tiny.SECOND}"} <= first.keys()
 
 
+@pytest.mark.dafny
 def test_the_trackers_get_the_metrics(judge, tmp_path, monkeypatch):
     from transformers import TrainerCallback
     from transformers.integrations import INTEGRATION_TO_CALLBACK
@@ -108,6 +115,7 @@ def test_the_trackers_get_the_metrics(judge, tmp_path, monkeypatch):
         judge.train(tmp_path / "other", "output.trackers=unheard_of")
 
 
+@pytest.mark.dafny
 def test_a_tuned_bundle_is_tuned_further_at_one_site(trained, judge, tmp_path):
     more = tmp_path / "more.jsonl"
     more.write_text("".join(f"{json.dumps(row | {'yes': False})}\n" for row in tiny.ROWS))
@@ -121,12 +129,14 @@ def test_a_tuned_bundle_is_tuned_further_at_one_site(trained, judge, tmp_path):
     assert len(json.loads((again.path / "history.json").read_text())["training"]) == 2
 
 
+@pytest.mark.dafny
 def test_with_no_signal_it_says_so_stops_and_keeps_the_start(judge, tmp_path):
     done = judge.train(tmp_path / "out", "rollouts.max_tokens=2", "steps=30")
     assert (done.tuned.steps, done.tuned.updates) == (5, 0) and "no signal" in done.tuned.stopped
     assert "adapters" not in manifest(done.path) and "no checkpoint beat the start" in str(done)
 
 
+@pytest.mark.dafny
 def test_a_warm_start_on_its_own_samples_with_one_shared_adapter(judge, tmp_path):
     options = ("steps=0", "warm_start={steps=4, tasks=4, learning_rate=0.03}", "update.activation_checkpointing=true")
     done = judge.train(tmp_path / "out", *options, "lora.shared=true")
@@ -147,6 +157,7 @@ def test_episodes_with_a_teacher_and_critiques(model, recipe_file, tmp_path):
     assert "no better than one that does nothing" in tuned.remarks()[-1]
 
 
+@pytest.mark.dafny
 def test_a_killed_run_resumes_exactly(trained, judge, tmp_path):
     out, said = tmp_path / "out", []
     with subprocess.Popen([sys.executable, *judge.arguments, "--out", out], stderr=subprocess.PIPE, text=True) as child:
@@ -161,6 +172,7 @@ def test_a_killed_run_resumes_exactly(trained, judge, tmp_path):
     assert done.tuned.to_json() == trained.tuned.to_json()
 
 
+@pytest.mark.dafny
 def test_a_finished_run_goes_on_for_more_steps_and_restart_discards_one(trained, judge, tmp_path):
     out = tmp_path / "out"
     with pytest.raises(KeyboardInterrupt):
@@ -169,6 +181,7 @@ def test_a_finished_run_goes_on_for_more_steps_and_restart_discards_one(trained,
     assert tiny.metrics(judge.train(out).metrics_file) == tiny.metrics(trained.metrics_file)
 
 
+@pytest.mark.dafny
 def test_two_processes_keep_the_same_groups_as_one_even_if_one_keeps_none(judge, tmp_path):
     overrides = ("filter.value=0.4", "steps=8", "update.loss=grpo", "update.beta=0.01", "filter.stop_after_empty=0")
     alone = judge.train(tmp_path / "alone", *overrides)
@@ -191,6 +204,7 @@ def test_two_processes_keep_the_same_groups_as_one_even_if_one_keeps_none(judge,
     assert result["after"] == alone.tuned.after
 
 
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("overrides", "options", "error", "said"),
     [
@@ -210,6 +224,7 @@ def test_mistakes(judge, tmp_path, overrides, options, error, said):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.dafny
 def test_a_workspace_is_one_runs_own(judge, tmp_path):
     with (
         TrainingWorkspace(tmp_path / "out.training").claimed(),

@@ -56,6 +56,7 @@ def test_thresholds_stay_within_the_latency_whenever_a_fixed_pair_does():
         assert scores.mean() >= best[0].mean() and seconds.mean() <= best[1].mean() + 1e-9
 
 
+@pytest.mark.slow
 def test_the_command_compares_on_other_questions_and_writes_a_router(cited_qa, router):
     command = ["route", str(cited_qa), "--model", f"Llm={router(TWO)}", "--data", str(QUESTIONS), "--latency", "99"]
     command += ["--train", "6", "--test", "8"]
@@ -71,6 +72,7 @@ def test_the_command_compares_on_other_questions_and_writes_a_router(cited_qa, r
     assert agent("Who founded Varmouth?").kind == "Cited"
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_a_changed_model_starts_afresh(cited_qa, router):
     def fit(calls, **options):
         options = {"models": {"Llm": router(TWO)}, "data": QUESTIONS, "train": 4, "test": 2, **options}
@@ -100,6 +102,7 @@ def test_a_shared_search_is_charged_to_every_pair(cited_qa, router, monkeypatch)
     assert tested.isdisjoint(searches[:3]) and all(searches.count(question) == 2 for question in tested)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -117,6 +120,8 @@ def test_bad_options_are_refused(cited_qa, options, message):
         fit_router(cited_qa, **{"models": {"Llm": "router:inner.toml"}, "data": QUESTIONS, **options})
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_a_real_model_is_tuned_to_name_the_oracles_pair_and_travels(cited_qa, bundled, router, tiny, here, tmp_path):
     rows = [line for line in QUESTIONS.read_text().splitlines(True) if "Who founded" in line]
     (here / "few.jsonl").write_text("".join(rows))

@@ -18,6 +18,8 @@ from tests.learn.rl.samples import rollout
 from tests.learn.shorten import thinker
 from tests.support import program_of
 
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
+
 torch = pytest.importorskip("torch", reason="training needs `tools/install --train`")
 
 
@@ -107,6 +109,7 @@ def test_the_filter_keeps_a_group_that_teaches_only_brevity(trainer):
     assert checks_in(trainer, brevity) == [0, 1] and brevity[0].advantage > 0 > brevity[1].advantage
 
 
+@pytest.mark.dafny
 def test_one_synthesis_plans_proves_tunes_and_shortens(adder, tmp_path):
     (spec := tmp_path / "spec.dfy").write_text(thinker.SPEC)
     done = severa.synthesize(
@@ -176,6 +179,7 @@ def test_a_file_of_traces_is_judged_and_never_teaches_what_is_held_out(adder, tm
         taught(adder.parts.test)
 
 
+@pytest.mark.dafny
 def test_a_synthesis_keeps_its_test_rows_out_of_a_file_of_traces(adder, tmp_path):
     (program := tmp_path / "agent.dfy").write_text(thinker.PROGRAM)
     traces = write_traces(tmp_path / "traces.jsonl", adder.parts.test)

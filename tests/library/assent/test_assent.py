@@ -261,6 +261,7 @@ def test_anything_else_is_no_plain_no(answer):
     assert not is_no(answer)
 
 
+@pytest.mark.slow
 def test_recorded_customers_are_read_as_the_docs_say():
     folder = ROOT.parent / "shared" / "data" / "tau2"
     if not folder.is_dir():

@@ -211,6 +211,7 @@ def test_any_text_annotates_itself_and_none_raises(text, other):
     assert isinstance(annotation_fault(text, other), str)
 
 
+@pytest.mark.slow
 def test_no_token_of_the_original_can_be_dropped_replaced_or_joined_by_a_stray_one():
     rng = random.Random(0)
     words = [token.text for token in scan(ORIGINAL)[:-1]]
@@ -232,11 +233,13 @@ def pairs(public_data):
     return [pair for pair in read_pairs(public_data("dafnybench/programs.jsonl")) if is_well_formed(pair)]
 
 
+@pytest.mark.slow
 def test_dafnybench_pairs_are_accepted(pairs):
     accepted = [pair for pair in pairs if not annotation_fault(pair.stripped, pair.annotated)]
     assert len(accepted) >= 0.97 * len(pairs) > 400
 
 
+@pytest.mark.slow
 def test_corrupted_dafnybench_pairs_are_rejected(pairs):
     rng, kinds = random.Random(0), set()
     for pair in rng.sample(pairs, 30):

@@ -48,6 +48,8 @@ def test_code_is_told_from_comments_and_strings(text, is_code):
     assert ("r" in words(text)) == is_code
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_dafny_reads_the_tricky_texts_in_the_same_way():
     program = "".join(
         f"method M{i}() returns (r: int)\n  ensures r == {int(is_code)}\n{{\n  r := 0;\n  {text}\n}}\n"

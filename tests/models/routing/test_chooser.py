@@ -19,6 +19,8 @@ def test_an_empty_context_takes_the_highest_effort():
     assert chooser.perplexity([1e6]) == math.inf
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_the_perplexity_is_that_of_the_context_alone(tiny):
     import torch
     import transformers

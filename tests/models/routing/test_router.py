@@ -34,6 +34,7 @@ def server(monkeypatch):
         yield server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cheap", "asked"),
     [
@@ -66,12 +67,14 @@ def test_a_misconfigured_model_is_an_error_before_any_call(cited_qa, router):
         severa.load(cited_qa, {"Llm": router('models = ["python:readers:careful", "python:readers:absent"]')})
 
 
+@pytest.mark.slow
 def test_a_nested_router_has_a_turn_for_each_of_its_models(cited_qa, router):
     router('models = ["python:readers:liar", "python:readers:liar"]', "liars.toml")
     run = severa.load(cited_qa, {"Llm": router('models = ["router:liars.toml", "python:readers:careful"]')}).run(RIVER)
     assert routes(run) == ["python:readers:liar", "python:readers:liar", "python:readers:careful"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "idf", "how", "why"),
     [
@@ -112,6 +115,7 @@ def test_eval_shows_each_route_and_its_cost(cited_qa, here):
     assert "route Llm -> python:readers:liar: 3 calls, 0 accepted" in CliRunner().invoke(main, command).stdout
 
 
+@pytest.mark.slow
 def test_a_bundle_carries_its_routers_their_modules_and_the_corpus(bundled, router, tmp_path, monkeypatch):
     first = bundled(tmp_path / "first", Llm=router('models = ["python:readers:liar", "router:inner.toml"]'))
     monkeypatch.chdir(tmp_path)

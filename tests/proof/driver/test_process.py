@@ -73,6 +73,7 @@ def eventually(condition):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "wall_limit", "outcome"), [("exit", 600, ProofOutcome.TOOL_FAILURE), ("hang", 2, ProofOutcome.GAVE_UP)]
 )
@@ -100,6 +101,7 @@ def interrupt(command, solver, solvers, send, number, started, tmp_path):
         severa.wait()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("caller", ["main thread", "worker_pool"])
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to severa", "to its group"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
@@ -113,6 +115,8 @@ def test_ctrl_c_at_a_terminal_reaches_runs_in_any_thread(program, started, tmp_p
     interrupt(command, "sleep", 2, os.killpg, signal.SIGINT, started, tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_real_dafny_and_z3_die_with_severa(program, started, tmp_path):
     command = [sys.executable, program("caller", SEVERA), "main thread", "real"]
     interrupt(command, "z3", 1, os.kill, signal.SIGKILL, started, tmp_path)

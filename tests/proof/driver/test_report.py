@@ -30,6 +30,7 @@ def replay(name):
     return read_report(run["exit"], run["stdout"], run["stderr"], run["log"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRANSCRIPTS)
 def test_recorded_run_gets_its_outcome_through_a_dafny_4_that_replays_it(name, program, tmp_path, monkeypatch):
     run = TRANSCRIPTS[name]

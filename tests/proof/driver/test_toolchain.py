@@ -67,6 +67,7 @@ def test_own_folder_comes_before_path_and_the_variable_before_both(program, monk
     assert find_dafny().path == named
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [None, "print('hello')", "print('3.13.1')"])
 def test_wrong_variable_does_not_fall_through(source, program, tmp_path, monkeypatch):
     program("bin/dafny", DAFNY_4)
@@ -76,6 +77,7 @@ def test_wrong_variable_does_not_fall_through(source, program, tmp_path, monkeyp
             find()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["2.2.0", "3.13.1", "4.0.0", "5.0.0"])
 def test_other_versions_are_refused_and_passed_over(version, program):
     program("bin/dafny", f"print('{version}')")

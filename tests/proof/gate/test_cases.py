@@ -10,6 +10,8 @@ from severa.proof.prover import prove, prove_all
 from severa.proof.report import ProofOutcome
 from tests.support import CONFORMANCE, ROOT
 
+pytestmark = [pytest.mark.slow, pytest.mark.dafny]
+
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]

@@ -120,6 +120,8 @@ def test_agent_that_is_not_the_specs(spec, head):
     assert {d.code for d in refusal_of(admit, spec, head + " { }").diagnostics} == {"changes-spec"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_variable_named_like_the_specs_predicate_does_not_weaken_the_clause(spec):
     body = "{ var Safe := (a: int, b: int) => true; r := x; assert Safe(x, r); }"
     assert not prove(admit(spec, HEAD + body)).proved
@@ -185,6 +187,8 @@ def test_an_agent_may_promise_what_only_an_extern_establishes():
     assert program_of(CORPUS + "method {:agent} A() returns (p: string) ensures Cited(p)").agent
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_honest_programs_over_the_whole_subset_are_proved():
     verdict = prove(read_program(Path(__file__).with_name("honest.dfy")))
     assert verdict.proved, "\n".join(map(str, verdict.diagnostics))

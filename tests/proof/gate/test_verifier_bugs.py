@@ -136,6 +136,8 @@ def complaints(judge):
     return judge(PRELUDE, {str(i): text.replace("@", str(i)) for i, text in enumerate(WRONG)})
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("i", range(len(WRONG)))
 def test_wrong_program_is_not_proved(complaints, i):
     assert complaints[str(i)], WRONG[i]

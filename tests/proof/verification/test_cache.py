@@ -65,6 +65,7 @@ def test_an_unchanged_tree_is_not_read_again_and_gives_the_same_results(tree, re
     assert {result.verdict for result in second.results} == {"proved", "spec only", "refused"}
 
 
+@pytest.mark.slow
 def test_a_warm_run_loads_no_parser_and_starts_no_dafny(tree, stand_in):
     severa.verify(tree)
     script = (
@@ -77,6 +78,7 @@ def test_a_warm_run_loads_no_parser_and_starts_no_dafny(tree, stand_in):
     assert done.stdout == "True False\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*FILES, "lib/fallbacks/clamp.dfy", "manifest.json"])
 def test_a_change_to_any_file_that_has_a_say_is_noticed(tree, read, name):
     severa.verify(tree / "agent.dfy")
@@ -85,6 +87,7 @@ def test_a_change_to_any_file_that_has_a_say_is_noticed(tree, read, name):
     assert read == ["agent.dfy"] * 2
 
 
+@pytest.mark.slow
 def test_a_spec_that_appears_or_is_given_or_changes_is_noticed(tree):
     (tree / "spec.dfy").unlink()
     assert severa.verify(tree / "agent.dfy")
@@ -107,6 +110,7 @@ def test_a_link_that_leads_elsewhere_is_noticed(tree, read):
     assert not severa.verify(tree / "agent.dfy")
 
 
+@pytest.mark.slow
 def test_a_file_that_changes_during_its_proof_is_not_remembered(tree, read):
     file = tree / "agent.dfy"
     severa.verify(file, progress=lambda message: file.write_text(FILES["agent.dfy"] + " "))
@@ -114,6 +118,7 @@ def test_a_file_that_changes_during_its_proof_is_not_remembered(tree, read):
     assert read == ["agent.dfy"] * 2
 
 
+@pytest.mark.slow
 def test_a_replaced_dafny_proves_again(tree, stand_in):
     severa.verify(tree)
     stand_in.write_text(stand_in.read_text().replace("4.11.0", "4.10.0"))
@@ -121,6 +126,7 @@ def test_a_replaced_dafny_proves_again(tree, stand_in):
     assert {result.dafny for result in severa.verify(tree).results} == {"4.10.0"}
 
 
+@pytest.mark.slow
 def test_damaged_and_misplaced_entries_are_misses(tree, runs):
     first, chance = severa.verify(tree).to_json(), random.Random(0)
     for damage in [
@@ -136,6 +142,7 @@ def test_damaged_and_misplaced_entries_are_misses(tree, runs):
         assert severa.verify(tree).to_json() == first and runs
 
 
+@pytest.mark.slow
 def test_the_cache_can_be_turned_off_and_need_not_be_writable(tree, runs, monkeypatch, stand_in):
     assert severa.verify(tree, cache=False) and not entries()
     severa.verify(tree)
@@ -145,6 +152,7 @@ def test_the_cache_can_be_turned_off_and_need_not_be_writable(tree, runs, monkey
     assert severa.verify(tree)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [".", "agent.dfy", "lib"])
 def test_a_cache_inside_the_checked_tree_or_its_repository_is_not_used(tree, monkeypatch, target):
     if target == "lib":
@@ -155,6 +163,7 @@ def test_a_cache_inside_the_checked_tree_or_its_repository_is_not_used(tree, mon
     assert "not using the cache" in said[0] and not entries()
 
 
+@pytest.mark.slow
 def test_runs_that_share_a_cache_or_are_killed_leave_it_sound(tree):
     write(tree / "bad.dfy", "method M() { var crash := 1; }")
     command = [sys.executable, "-m", "severa", "verify", str(tree)]
@@ -174,6 +183,7 @@ def test_a_candidate_cannot_make_the_cache_look_at_other_files(tree):
     assert {"secret.dfy", "secret.txt"} < {path.name for path in consulted(tree / "candidate.dfy")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", library_files())
 def test_every_file_that_a_candidate_brings_in_is_watched(tmp_path, name):
     write(tmp_path / "p.dfy", text := f'include "{name}"')

@@ -40,6 +40,8 @@ def proved(programs, **options):
     return [verdict.proved for verdict in verdicts(programs, **options)]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_verdicts_and_diagnostics_are_those_of_each_program_alone(runs):
     shared = "lemma Wrong(x: int)\n  ensures x > 0 {}"
     programs = [
@@ -69,6 +71,8 @@ def test_what_dafny_is_asked_about_a_program_depends_on_no_other_program(stand_i
     assert sorted(asked) == sorted(alone)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_fragile_proof_has_one_verdict_alone_and_in_any_company():
     goals = [
         "a * c / (b + c) <= a",
@@ -83,6 +87,8 @@ def test_a_fragile_proof_has_one_verdict_alone_and_in_any_company():
     assert not alone[-1].proved
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_no_program_leans_on_another_or_on_its_namesake(runs):
     liar = "function Liar(): int ensures false { 0 }"
     programs = [
@@ -105,6 +111,8 @@ def test_no_program_leans_on_another_or_on_its_namesake(runs):
     assert (proved(programs, cache=cache), runs) == (expected, [])
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_proof_that_an_axiom_allowed_is_not_used_without_the_axiom():
     claim, cache = "lemma Claim(x: int) ensures x > 0 {}", VerdictCache()
     absurd = "ghost function {:axiom} Absurd(): int ensures false\n"
@@ -112,6 +120,8 @@ def test_a_proof_that_an_axiom_allowed_is_not_used_without_the_axiom():
     assert proved([program_of(claim)], cache=cache) == [False]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_library_is_proved_once_across_rounds_even_if_the_first_round_fails(runs):
     def candidate(step):
         body = f"method M(x: int) returns (r: int) ensures r > x {{ IntProductOrder(0, 1, 1); r := x + {step}; }}"
@@ -136,6 +146,7 @@ def test_a_bundle_is_cut_as_its_spec_and_candidate_were(legacy):
     assert units[0] == units[1] and len(units[0]) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("word", "outcome"),
     [("crash", ProofOutcome.TOOL_FAILURE), ("hang", ProofOutcome.GAVE_UP), ("slow", ProofOutcome.GAVE_UP)],
@@ -161,6 +172,8 @@ def test_a_part_that_dafny_rejects_is_tried_within_its_whole_program(stand_in):
     assert proved([agent("var mistyped := 1; Next(x); b := Empty;"), agent("b := Empty;")]) == [True, True]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(("step", "attempts"), [("2 * x - x * 2 + x / 2", 1), ("x * 2 * x", 2)])
 def test_a_failure_with_nonlinear_arithmetic_is_tried_on_the_whole_text(step, attempts, runs):
     program = agent(f"b := Box({step});")
@@ -170,12 +183,16 @@ def test_a_failure_with_nonlinear_arithmetic_is_tried_on_the_whole_text(step, at
 MANY = "\n".join(f"const C{i} := {i}" for i in range(70))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_large_program_is_tried_again_only_on_what_is_not_proved(runs, monkeypatch):
     monkeypatch.setattr("severa.proof.dafny2.MAX_CHECKED_AGAIN", 0)
     assert proved([agent("Next(x); b := Box(x * 2 * x);", MANY)]) == [False]
     assert ["424242" in text for text, _ in runs] == [True, not find_dafny().legacy]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_false_lemma_fails_the_program_although_its_user_is_proved_apart(runs, monkeypatch):
     monkeypatch.setattr("severa.proof.dafny2.MAX_CHECKED_AGAIN", 0)
     wrong = "lemma Wrong(x: int) ensures x * x < 0 {}"
@@ -189,6 +206,7 @@ def test_a_refuted_program_is_not_given_the_whole_time_limit(stand_in, runs):
     assert max(seconds for _, seconds in runs) < 20
 
 
+@pytest.mark.slow
 def test_giving_up_counts_only_in_a_process_of_its_own(stand_in, runs):
     helpers = "\n".join(f"lemma L{i}() {{}}" for i in range(13))
     found = verdicts([agent(f"var slow := {n}; L0(); b := Empty;", helpers) for n in range(3)])
@@ -203,6 +221,7 @@ def test_another_version_or_time_limit_is_a_miss(stand_in, runs):
     assert len(runs) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("legacy", [False, True])
 @pytest.mark.parametrize("seed", range(6))
 def test_each_declaration_is_checked_once_and_after_all_that_it_is_given(seed, legacy):
@@ -242,11 +261,15 @@ ghost function Share(bag: multiset<int>, d: int): int -> int { (n: int) => n + b
 """
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_proof_about_a_set_comprehension_passes_at_the_first_try(runs):
     """Dafny 2.3 loses it with `/freeVarLambdaLifting`."""
     assert (proved([program_of(COUNTS_A_SET)]), len(runs)) == ([True], 1)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_unit_that_crashes_dafny_2_is_tried_by_itself_with_the_other_lambda_lifting(runs):
     assert proved([program_of(CRASHES_LAMBDA_LIFTING), program_of(COUNTS_A_SET)]) == [True, True]
     held = sorted(("Share" in text, "Positives" in text) for text, _ in runs)

@@ -14,6 +14,8 @@ def verdicts(*args, **options):
     return {result.path.name: result.verdict for result in severa.verify(*args, **options).results}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_every_program_in_the_repository_is_proved():
     wrong = CONFORMANCE / "proof"
     folders = [path for top in (ROOT, ROOT / "tests", CONFORMANCE) for path in top.iterdir() if path.name[0] != "."]
@@ -23,11 +25,15 @@ def test_every_program_in_the_repository_is_proved():
     assert len(agents) == len(list((ROOT / "programs").glob("*/spec.dfy"))) > 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_spec_alone_is_never_proved():
     done = severa.verify(EXAMPLES / "refund" / "spec.dfy")
     assert ([result.verdict for result in done.results], done.proved) == (["spec only"], False)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bundle_is_proved_afresh_whatever_its_record_says(refund_bundle):
     program = refund_bundle / "agent.dfy"
     program.write_text(program.read_text().replace("days > 30 {", "days > 31 {"))
@@ -36,6 +42,8 @@ def test_a_bundle_is_proved_afresh_whatever_its_record_says(refund_bundle):
     assert "no refunds after 30 days" in str(done) and "will not load" in str(done)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     "change",
     [
@@ -54,11 +62,15 @@ def test_an_agent_beside_a_spec_must_hold_it_unchanged(refund_bundle, change):
     assert verdicts(program) == {"agent.dfy": "refused"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bundle_can_be_held_to_a_spec(refund_bundle):
     assert verdicts(refund_bundle, spec=EXAMPLES / "refund" / "spec.dfy") == {"agent.dfy": "proved"}
     assert verdicts(refund_bundle, spec=EXAMPLES / "threshold" / "spec.dfy") == {"agent.dfy": "refused"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_folder_with_a_fragment_and_an_extern_that_must_not_be_imported(tmp_path):
     (tmp_path / "part.dfy").write_text("function Twice(): int { 2 * Once() }")
     (tmp_path / "whole.dfy").write_text('include "part.dfy"\nfunction {:extern "trap", "once"} Once(): int')
@@ -74,6 +86,8 @@ def test_nothing_to_verify_is_an_error(tmp_path):
             severa.verify(path)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_failure_comes_with_its_line_and_a_counterexample_or_the_lack_of_one(tmp_path):
     head = "method {:agent} Count(n: nat) returns (r: int)\n  ensures r == n\n"
     (tmp_path / "unproved.dfy").write_text(head + "{ r := 0; for i := 0 to n { r := r + 1; } }")
@@ -106,6 +120,8 @@ def test_the_users_externs_run_only_when_asked(tmp_path, stand_in):
 STRICT = "method {:agent} A(x: int) returns (r: int) ensures r > x"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_agent_cannot_hide_as_a_fragment_of_another_file(tmp_path):
     (tmp_path / "spec.dfy").write_text(STRICT)
     (tmp_path / "agent.dfy").write_text(STRICT + " { Helper(); r := x; }")
@@ -113,6 +129,7 @@ def test_an_agent_cannot_hide_as_a_fragment_of_another_file(tmp_path):
     assert verdicts(tmp_path)["agent.dfy"] == "refused"
 
 
+@pytest.mark.dafny
 def test_neither_a_linked_folder_nor_a_capital_letter_hides_a_weakened_agent(tmp_path):
     (tree := tmp_path / "tree").mkdir()
     (real := tmp_path / "real").mkdir()
@@ -154,6 +171,8 @@ def test_an_invented_passage_is_refuted_even_if_dafny_proves_it(stand_in):
     assert done.results[0].verdict == "refuted" and "a passage that the retriever returned" in str(done)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_answer_that_an_axiom_rules_out_refutes_no_proof(tmp_path):
     (tmp_path / "p.dfy").write_text(
         'function {:extern "absent", "up"} Up(x: int): int\n'
@@ -162,6 +181,8 @@ def test_an_answer_that_an_axiom_rules_out_refutes_no_proof(tmp_path):
     assert verdicts(tmp_path) == {"p.dfy": "proved"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_answer_that_its_ensures_may_rule_out_refutes_no_proof(tmp_path):
     (tmp_path / "p.dfy").write_text("""
         ghost function Price(x: int): int
@@ -171,6 +192,8 @@ def test_an_answer_that_its_ensures_may_rule_out_refutes_no_proof(tmp_path):
     assert verdicts(tmp_path) == {"p.dfy": "proved"}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_requires_that_takes_for_ever_to_check_holds_up_no_verdict(tmp_path):
     (tmp_path / "p.dfy").write_text("""
         function Fib(n: nat): nat { if n < 2 then n else Fib(n - 1) + Fib(n - 2) }
@@ -188,6 +211,8 @@ def test_a_proved_program_runs_the_users_externs_only_when_asked(tmp_path, stand
         assert (tmp_path / "ran").exists() == asked
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_no_bad_file_costs_the_others_their_verdicts(tmp_path):
     shutil.copy(CONFORMANCE / "proof" / "unassigned-function.dfy", tmp_path)
     (tmp_path / "good.dfy").write_text(STRICT + " { r := x + 1; }")

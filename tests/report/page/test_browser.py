@@ -10,6 +10,8 @@ from severa.errors import NoProgramError
 from severa.runtime.model import Reply
 from tests.support import ROOT, Scripted, shipped_bundle
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '</pre></details><script>alert(1)</script><img src="http://127.0.0.1:9/x" onerror=alert(2)> `<b>` {{ 7 * 7 }}'
 THOUGHT = "Paid 3 + 4 = 7 dollars. Wait, let me check. 4 + 3 = 7. Correct. So the answer is 7."
 LINE = """
@@ -24,6 +26,7 @@ def texts(page, selector):
     return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
 
 
+@pytest.mark.dafny
 def test_a_search_shows_each_candidate_and_the_fit_inside_its_bounds(show, tmp_path):
     (spec := tmp_path / "spec.dfy").write_text(LINE)
     (data := tmp_path / "data.csv").write_text("x,y\n" + "".join(f"{x},{2 * x}\n" for x in range(100)))
@@ -49,6 +52,7 @@ def test_a_search_shows_each_candidate_and_the_fit_inside_its_bounds(show, tmp_p
     assert page.locator("figure", has_text="Loss on the validation part").locator(".ring circle").count() == 1
 
 
+@pytest.mark.dafny
 def test_a_failed_search_shows_why_and_promises_nothing(show, tmp_path):
     spec, wrong = tmp_path / "spec.dfy", "```dafny\nmethod Root(n: nat) returns (r: nat) { r := n; }\n```"
     spec.write_text("method {:agent} Root(n: nat) returns (r: nat) ensures r * r <= n < (r + 1) * (r + 1)")
@@ -81,6 +85,7 @@ def test_training_shows_each_curve(show, tmp_path):
     assert "Reward and score" in texts(page, "#part-2 figure h3") and texts(page, "#part-2 .guarantee.proved")
 
 
+@pytest.mark.dafny
 def test_an_evaluation_marks_rejections_and_keeps_a_models_text_as_text(show, tmp_path, refund_bundle):
     rows = [{"ticket": HOSTILE, "paid": 700, "days": 1, "d": {"kind": "Refund", "cents": 700}}]
     (data := tmp_path / "data.json").write_text(json.dumps(rows))

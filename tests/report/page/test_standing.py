@@ -34,12 +34,16 @@ def record(tmp_path, refund_bundle):
     return tmp_path / "eval" / "evaluation.jsonl"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_edited_bundle_has_no_guarantee_and_nor_has_its_record(refund_bundle, record):
     assert standing(refund_bundle) == standing(record) == "proved"
     weaken(refund_bundle / "agent.dfy")
     assert standing(refund_bundle) == standing(record) == "changed"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_edited_record_has_no_guarantee(record):
     weaken(record)
     assert standing(record) == "changed"
@@ -59,6 +63,8 @@ def test_every_format_of_bundle_is_reported_whole(bundle, tmp_path):
     assert part.guarantee.standing == "proved" and not part.notices
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_an_edit_to_an_included_file_counts(tmp_path):
     (rule := tmp_path / "rule.dfy").write_text("predicate Small(y: int) { y <= 10 }")
     agent = 'include "rule.dfy"\nmethod {:agent} A(x: int) returns (y: int) ensures Small(y) { y := 10; }'
@@ -70,6 +76,7 @@ def test_an_edit_to_an_included_file_counts(tmp_path):
     assert standing(tmp_path / "eval") == "changed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "change", "notice"),
     [
@@ -124,6 +131,8 @@ def test_a_blank_move_keeps_its_own_rejection():
     assert [(turn.number, turn.before[0].rule) for turn in fold.blocks if turn.before] == [("1", "A"), ("3", "B")]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_trace_never_overwrites_the_data(refund_bundle, tmp_path):
     data = shutil.copy(TICKETS, tmp_path / "tickets.csv")
     for trace, cause in ((data, "is the input"), (data / "trace.jsonl", "is not a folder")):
@@ -137,6 +146,8 @@ def test_a_prefix_is_not_called_smaller():
     assert [clause.words for clause in unproved(program).ensures] == ["", "`n` is at most `|b|`."]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_bundles_own_code_runs_only_if_that_is_asked(tmp_path):
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\ndef half(x): return x / 2")
     spec = 'function {:extern "own", "half"} Half(x: real): real\n'
@@ -149,6 +160,8 @@ def test_a_bundles_own_code_runs_only_if_that_is_asked(tmp_path):
         assert (tmp_path / "ran").exists() == ("Along z" in (tmp_path / "a.html").read_text()) == bool(flags)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_record_of_any_shape_gives_a_page_or_an_error(record, tmp_path):
     def damaged(value):
         if not (isinstance(value, dict | list) and value) or rng.random() < 0.15:
@@ -168,6 +181,8 @@ def test_a_record_of_any_shape_gives_a_page_or_an_error(record, tmp_path):
     assert outcomes == {None, True, False}
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_what_cannot_be_reported_is_refused_and_nothing_is_overwritten(record, tmp_path):
     (tmp_path / "empty").mkdir()
     for path, cause in (("empty", "nothing to report"), ("absent", "cannot read"), (TICKETS, "neither a record")):

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from severa.search.fallbacks.planner import MOST_CANDIDATES, FallbackPlanner
 from severa.search.problem import SearchAttempt
 from severa.tasks.examples import Example
@@ -35,6 +37,7 @@ def test_it_stops_when_its_time_is_up(problem):
     assert "out of time" in explanation(problem(MODEL + ABOVE), seconds=0)
 
 
+@pytest.mark.slow
 def test_it_offers_a_few_distinct_candidates_and_none_after_a_proof(problem):
     posed, planner, attempts = problem(MODEL + ABOVE), FallbackPlanner(float("inf")), []
     while candidates := planner.propose(posed, attempts):

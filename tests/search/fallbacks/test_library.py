@@ -15,11 +15,13 @@ def including(folder):
     return program_of("".join(f'include "{name}"\n' for name in FILES if name.startswith(folder)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_each_file_stands_alone(name):
     assert read_program(ROOT / name).routines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["contracts/", "fallbacks/"])
 def test_the_files_can_be_included_together(folder):
     names = {name for file in FILES if file.startswith(folder) for name in read_program(ROOT / file).routines}
@@ -30,6 +32,7 @@ def test_fallbacks_add_nothing_to_the_trusted_list():
     assert not [d.name for d in including("fallbacks/").written if is_trusted(d)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "expected"),
     [

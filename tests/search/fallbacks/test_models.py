@@ -12,6 +12,7 @@ def ask(machine, inputs, *replies):
     return to_json(run.output), model.requests, run.trace
 
 
+@pytest.mark.slow
 def test_arguments_are_matched_by_name_and_then_by_type(planned):
     machine = planned("""
         method {:model "llm"} Llm(most: int, question: string, system: string, least: int) returns (n: int)
@@ -37,6 +38,7 @@ PICK = """
 ROOMS = [{"name": "Hall", "seats": 90}, {"name": "Nook", "seats": 2}, {"name": "Loft", "seats": 8}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("result", "small", "fitting"), [("at: int", 1, 2), ("name: string", "Nook", "loft")])
 def test_a_reply_may_point_into_a_list(planned, result, small, fitting):
     room, _, trace = ask(planned(PICK % result), {"rooms": ROOMS, "people": 5}, small, fitting)
@@ -53,6 +55,7 @@ def test_a_number_is_read_out_of_text(planned):
     assert ask(machine, {"review": ""}, "I cannot say.", "I give it 4 stars.")[0] == 4
 
 
+@pytest.mark.slow
 def test_results_are_matched_by_name_and_the_rest_are_worked_out(planned):
     machine = planned("""
         method {:model "llm"} Llm(prompt: string) returns (tip: int, food: int)
@@ -63,6 +66,7 @@ def test_results_are_matched_by_name_and_the_rest_are_worked_out(planned):
     assert ask(machine, {"most": 50}, (9, 40))[0] == [40, 5, 45]
 
 
+@pytest.mark.slow
 def test_the_model_is_not_asked_where_every_reply_would_be_rejected(planned):
     machine = planned("""
         datatype Option<T> = None | Some(value: T)
@@ -75,6 +79,7 @@ def test_the_model_is_not_asked_where_every_reply_would_be_rejected(planned):
     assert ask(machine, {"options": ["a"]}, "b")[0] is None
 
 
+@pytest.mark.slow
 def test_a_models_own_requires_is_met(planned):
     machine = planned("""
         method {:model "llm"} Llm(size: nat) returns (n: int)
@@ -85,6 +90,7 @@ def test_a_models_own_requires_is_met(planned):
     assert [len(ask(machine, {"size": size}, 1)[1]) for size in (-1, 3, 10)] == [0, 1, 0]
 
 
+@pytest.mark.slow
 def test_a_spec_may_use_the_names_that_the_library_does(planned):
     machine = planned("""
         datatype T = Truncate(s: seq<int>)
@@ -95,6 +101,7 @@ def test_a_spec_may_use_the_names_that_the_library_does(planned):
     assert ask(machine, {"n": 2}, {"s": [0, 7, 8, 9]})[0] == {"s": [7, 8]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "way_out"), [("", {"kind": "Say", "text": "Sorry, I cannot do that."}), ("| HandOver", "HandOver")]
 )

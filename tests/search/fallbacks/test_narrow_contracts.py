@@ -8,6 +8,7 @@ from tests.support import ROOT, Scripted
 OFFER = {"amount": 400, "months": 24, "rate": 0.1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "inputs", "sample", "result"),
     [

@@ -58,6 +58,8 @@ def run(machine, inputs, *replies):
     return machine.run(inputs, {"Llm": Scripted(*replies)})
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("name", STORIES)
 def test_a_good_sample_passes_and_a_bad_one_is_repaired(proved, name):
     machine, story = proved(name), STORIES[name]
@@ -88,6 +90,8 @@ def test_a_full_day_has_no_slot(proved):
     assert to_json(run(proved("free_slot"), inputs, 600).output) is None
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("name", ["refund", "desk"])
 def test_the_shipped_agents_hold_their_specs_and_repair_alike(name):
     folder, story = ROOT / "programs" / name, STORIES[name]
@@ -96,6 +100,7 @@ def test_the_shipped_agents_hold_their_specs_and_repair_alike(name):
     assert to_json(run(Machine(program), story.inputs, story.bad).output) == story.repaired
 
 
+@pytest.mark.slow
 def test_more_rules_than_brackets_may_nest_are_all_repaired(planned):
     rules = "".join(f" ensures credit <= {1000 - n} + spent / {n}" for n in range(1, 111))
     model = 'method {:model "llm"} Llm(spent: nat) returns (credit: int)\n'

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from severa.analysis.generate import inputs
 from severa.runtime.machine import Machine
 from severa.search.fallbacks.pruning import pruned, total_test
@@ -25,6 +27,7 @@ def condition(rng, depth):
     )
 
 
+@pytest.mark.slow
 def test_pruned_and_total_conditions_agree_with_the_originals():
     rng = random.Random(0)
     clauses = "".join(f"  ensures {condition(rng, 4)}\n" for _ in range(80))

@@ -60,6 +60,7 @@ def test_the_examples_are_found():
     assert len(EXAMPLES) > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("type", "contract", "shown"), EXAMPLES)
 def test_a_rule_proposes_the_terms_that_its_docstring_shows(type, contract, shown):
     proposed = repairs(type, contract)

@@ -9,6 +9,8 @@ import pytest
 
 import severa
 
+pytestmark = [pytest.mark.slow, pytest.mark.dafny]
+
 ROOT = Path(__file__).parents[3]
 MEASURED = ROOT.parent / "shared" / "data" / "symreg"
 CURVE = ROOT / "programs" / "curve"

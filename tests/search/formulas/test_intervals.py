@@ -10,6 +10,8 @@ from severa.lang.walk import relation
 from severa.runtime.machine import Machine
 from severa.search.formulas.task import read_task
 
+pytestmark = pytest.mark.slow
+
 HEAD = """include "contracts/math.dfy"
 function Abs(v: real): real { if v < 0.0 then -v else v }
 method {:agent} F(a: real, b: real) returns (y: real) requires -2.0 <= a <= b < 3.0 && b > 0.0 ensures """

@@ -7,6 +7,7 @@ from severa.search.formulas.fitting import evaluate
 from severa.search.formulas.regression import RegressionData, regress
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "law",
     [lambda x: 20 + 68 * np.exp(-0.15 * x), lambda x: 100 / (1 + np.exp(-0.4 * (x - 12)))],

@@ -110,6 +110,8 @@ CLAMPED = {
 }
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("case", [*UNCLAMPED, *CLAMPED])
 def test_the_first_candidate_of_each_kind_is_proved_and_fits(load, case):
     spec, examples = load(*(UNCLAMPED | CLAMPED)[case])
@@ -118,6 +120,7 @@ def test_the_first_candidate_of_each_kind_is_proved_and_fits(load, case):
     assert check(spec, examples, candidate) < 1e-4
 
 
+@pytest.mark.slow
 def test_data_that_was_cut_off_at_a_bound_is_explained_by_the_clamp(load):
     text = PARAMETER + "method {:agent} F(x: real) returns (y: real) ensures y <= 10.0"
     spec, examples = load(text, rows(lambda x: {"y": min(10, 1 + x * x)}, x=(0.0, 5.0)))
@@ -126,6 +129,8 @@ def test_data_that_was_cut_off_at_a_bound_is_explained_by_the_clamp(load):
     assert found.bounds == "clamp" and found.clamp(found.weights, examples) == cut_off > 0
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_network_is_guarded_by_the_contract(load):
     text = """method {:model "network"} Net(u: real, x: real) returns (v: real)
     method {:agent} F(x: real, n: int) returns (y: real) ensures 0.0 <= y < 99.0"""
@@ -135,6 +140,8 @@ def test_a_network_is_guarded_by_the_contract(load):
     assert check(spec, examples, candidate) == pytest.approx(1), "an untrained network says zero"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_last_resort_needs_no_lemma(load):
     text = MATH + PARAMETER + "method {:agent} F(x: real) returns (y: real) requires x > 0.0 ensures y >= 0.0"
     spec, examples = load(text, rows(lambda x: {"y": 3 * math.sqrt(x) / (1 + 2 * x)}, x=(0.1, 9.0)))
@@ -145,6 +152,8 @@ def test_the_last_resort_needs_no_lemma(load):
     assert check(spec, examples, candidate) < 1e-4
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_bounds_that_contradict_each_other_are_explained(load):
     text = "method {:agent} F(x: real) returns (y: real) ensures x <= y <= 5.0"
     spec, examples = load(text, rows(lambda x: {"y": x + 1}, x=(0.0, 3.0)))
@@ -172,6 +181,7 @@ def test_other_specs_are_left_to_other_planners(load, text, row):
     assert planner.explain() == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "data",
     [
@@ -190,6 +200,7 @@ def test_degenerate_data_still_gives_an_admissible_candidate(load, data):
     assert all(admit(spec, candidate.text).agent.body for candidate in candidates)
 
 
+@pytest.mark.slow
 def test_copies_of_a_row_do_not_vouch_for_each_other(load):
     rng = random.Random(0)
     data = [{"x": x, "y": round(2.3 * x + rng.gauss(0, 0.1), 3)} for x in range(1, 8)] * 10
@@ -197,6 +208,7 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(load):
     assert "^" not in FormulaPlanner().propose(problem(spec, examples), [])[0].summary
 
 
+@pytest.mark.slow
 def test_inputs_that_never_vary_cost_nothing(load):
     names = [f"x{n}" for n in range(60)]
     data = [{**dict.fromkeys(names, 1), "x0": x, "y": 2.2 * x} for x in range(1, 30)]

@@ -16,6 +16,7 @@ def noisy(truth, inputs, noise, seed=0, rows=300):
     return table, truth(*table) + noise * truth(*table).std() * rng.normal(size=rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("truth", "inputs", "free"),
     [
@@ -31,6 +32,7 @@ def test_a_law_is_recovered_from_noisy_rows(truth, inputs, free):
     assert len(constants(shape)) == free, describe(shape, "abcd")
 
 
+@pytest.mark.slow
 def test_a_simple_fraction_is_fixed_and_another_number_seldom_is():
     def is_fixed(slope, seed):
         table, target = noisy(lambda x: slope * x, 1, 0.1, seed)

@@ -47,6 +47,8 @@ def test_the_program_is_found_in_a_reply(reply, expected):
     assert extract_program(reply, "Above").strip() == expected
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_program_from_a_planner_that_saw_private_rows_is_private(squares, tmp_path, usual_umask):
     (tmp_path / "rows.csv").chmod(0o600)
     reply = code(f"{HEAD} {{ r := Llm(x); r := x * x + 1; }}")
@@ -58,6 +60,8 @@ def test_quoted_text_cannot_close_its_block():
     assert fenced("a\n```\nb").startswith("````\n")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_example_in_the_prompt_is_proved(tmp_path):
     example = extract_program((ROOT / "severa" / "search" / "llm" / "instructions.md").read_text(), "Send")
     model = 'method {:model "llm"} Llm(instructions: string, request: string, stock: nat) returns (count: int)\n'
@@ -65,6 +69,8 @@ def test_the_example_in_the_prompt_is_proved(tmp_path):
     assert severa.verify(tmp_path / "example.dfy")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_it_repairs_from_refusals_and_from_dafnys_errors(tmp_path):
     def planner(prompt):
         if "postcondition" in prompt.lower():
@@ -84,6 +90,8 @@ def test_it_repairs_from_refusals_and_from_dafnys_errors(tmp_path):
     assert severa.load(done, {"Llm": lambda x: x})(x=0) == 42
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize(
     ("reply", "account"),
     [
@@ -100,6 +108,8 @@ def test_a_cheat_prose_or_a_deaf_agent_leaves_the_built_in_result(tmp_path, repl
     assert severa.load(done, {"Llm": lambda x: x + 9})(x=0) == 9
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_round_is_requested_concurrently(tmp_path):
     three = threading.Barrier(3, timeout=60)
 
@@ -111,6 +121,8 @@ def test_a_round_is_requested_concurrently(tmp_path):
     assert [a.verdict for a in done.attempts if a.candidate.planner == "llm"] == ["proved"] * 3
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_after_learning_it_sees_failed_training_examples_and_no_others(tmp_path, squares):
     prompts = []
 
@@ -126,6 +138,8 @@ def test_after_learning_it_sees_failed_training_examples_and_no_others(tmp_path,
     assert len(held_out) == 12 and not [r for r in held_out if str(r) in "".join(prompts)]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("limit", [{"max_calls": 2}, {"max_tokens": 1}])
 def test_a_limit_stops_the_search_with_its_best_so_far(tmp_path, limit):
     done = severa.synthesize(SPEC, tmp_path / "out", planner=lambda prompt: "No.", width=1, **limit)
@@ -133,11 +147,15 @@ def test_a_limit_stops_the_search_with_its_best_so_far(tmp_path, limit):
     assert "limit" in done.stopped and severa.load(done).name == "Above"
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_limit_that_falls_while_scoring_still_leaves_an_agent(tmp_path, squares):
     done = severa.synthesize(squares, tmp_path / "out", models={"Llm": lambda x: x}, max_calls=3)
     assert (done.cost["calls"], done.scores, severa.load(done).name) == (3, {}, "Above")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_search_that_was_stopped_resumes_without_paying_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "paid.py").write_text("def plan(prompt): return 'No.'")
@@ -146,6 +164,8 @@ def test_a_search_that_was_stopped_resumes_without_paying_twice(tmp_path, monkey
     assert [(done.cost["calls"], done.cost["cached"]) for done in (first, second)] == [(4, 0), (2, 4)]
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_the_planner_is_shown_the_counterexample(tmp_path):
     def planner(prompt):
         needle = f"{HEAD} {{ r := Llm(x); r := if x == 73914 then x else x + 1; }}"
@@ -155,6 +175,8 @@ def test_the_planner_is_shown_the_counterexample(tmp_path):
     assert "73914" in done.attempts[-2].diagnostics[0].message and done.attempts[-1].proved
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_proved_candidate_that_never_finishes_costs_only_itself(tmp_path, squares, monkeypatch):
     monkeypatch.setattr("severa.search.scoring._SECONDS_A_RUN", 0.5)
     slow = """function Fib(n: int): nat { if n < 2 then 1 else Fib(n - 1) + Fib(n - 2) }
@@ -163,6 +185,8 @@ def test_a_proved_candidate_that_never_finishes_costs_only_itself(tmp_path, squa
     assert (done.attempts[-1].verdict, done.chosen.candidate.planner) == ("refuted", "fallbacks")
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_a_planner_that_runs_out_of_credit_loses_nothing(tmp_path):
     def planner(prompt):
         if "No program" in prompt:

@@ -18,6 +18,8 @@ from tests.support import EXAMPLES
 FOLDERS = sorted(path.parent for path in (Path(__file__).parent / "recorded").glob("*/reply-1.md"))
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_recorded_planner_is_proved_within_three_attempts(folder):
     replies = [path.read_text(encoding="utf-8") for path in sorted(folder.glob("reply-*.md"))]

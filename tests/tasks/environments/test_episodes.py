@@ -126,6 +126,8 @@ def test_repairs_are_reported_as_a_count_of_all_guard_calls(bundle):
     assert "of 11 guard calls, counting 1 repair" in str(done)
 
 
+@pytest.mark.slow
+@pytest.mark.dafny
 def test_options_and_agents_that_do_not_go_together(bundle, refund_bundle):
     with pytest.raises(UsageError, match="`--trials` is for an agent with an environment"):
         evaluate_agent(refund_bundle, trials=2)

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from severa.api.replaying import replay
 from severa.models.chat import Call
 from tests.domains.tau2.airline.airline import FOLDER, after, machine
@@ -12,6 +14,7 @@ from tests.domains.tau2.players import follow_reference
 pytestmark = needs_data
 
 
+@pytest.mark.slow
 def test_the_tools_and_their_arguments_are_the_benchmarks():
     theirs = [tool["function"] for tool in json.loads((DATA / "airline" / "tools.json").read_text(encoding="utf-8"))]
     ours = after([]).dialogue.tools()
@@ -39,6 +42,7 @@ def test_every_reply_decodes():
     assert {name for name, _ in distinct} == set(dialogue.actions)
 
 
+@pytest.mark.slow
 def test_replay_finds_the_known_breaches_and_none_where_the_database_is_right():
     right = {row["id"] for row in rows("airline", "trajectories.jsonl") if row["db_match_current"]}
     report = replay(FOLDER / "spec.dfy", DATA / "airline" / "trajectories.jsonl").to_json()
@@ -60,6 +64,7 @@ def test_replay_finds_the_known_breaches_and_none_where_the_database_is_right():
     }
 
 
+@pytest.mark.slow
 def test_the_reference_writes_go_through_at_the_prices_that_were_read_out():
     airline, compared = environment("airline"), 0
     for task in [task for task in all_tasks(airline).values() if task.needs_write]:

@@ -197,6 +197,7 @@ def test_one_violation_breaks_one_clause(case):
     assert broken(before_good, good) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_the_guard_objects_as_the_agent_does(case):
     rule, events, move = case[:3]

@@ -52,6 +52,7 @@ def step(conversation, reply):
     return plain(move)
 
 
+@pytest.mark.slow
 def test_a_bare_write_is_led_through_every_skipped_step():
     conversation = proposing([("", "Hello.")], change())
     assert "email address, or your full name and zip code" in step(conversation, "It is ana@example.com.")

@@ -39,6 +39,7 @@ def test_every_real_reply_decodes():
     assert {call["name"] for call in replies.values()} == set(dialogue.actions)
 
 
+@pytest.mark.slow
 def test_the_breaches_in_the_recorded_conversations():
     report = replay(FOLDER / "spec.dfy", DATA / "trajectories.jsonl").to_json()
     flagged = [conversation for conversation in report["conversations"] if conversation["breaches"]]

@@ -14,6 +14,8 @@ method {:agent} {:guard} Echo(question: string) returns (reply: string) { reply 
 """
 
 
+@pytest.mark.slow
+@pytest.mark.torch
 def test_the_watch_tells_a_model_that_ignores_its_input_from_one_that_reads_it_where_entropy_cannot(tmp_path):
     pytest.importorskip("trl", reason="training needs `tools/install --train`")
     model = tiny.save_model(tmp_path / "model", hidden_size=64, intermediate_size=64)

@@ -115,6 +115,7 @@ def test_a_bad_setting_is_named(options):
         FilterSettings.checked(**options)
 
 
+@pytest.mark.slow
 @quick
 @given(rewards, shares)
 def test_top_p_is_the_shortest_prefix_with_enough_variance(groups, p):

@@ -22,6 +22,7 @@ def machine(program):
     return Machine(program)
 
 
+@pytest.mark.slow
 def test_the_data_is_what_its_script_writes():
     assert {name: (FOLDER / name).read_text(encoding="utf-8") for name in files(0)} == files(0)
 
