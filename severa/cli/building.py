@@ -142,7 +142,7 @@ def verify(paths: tuple[Path, ...], spec: Path | None, format: str, emit: bool, 
 @options.seed
 @options.as_json
 def audit(paths: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
-    """Look for faults in a specification itself.
+    """Look for errors in a specification itself.
 
     SPEC may also be a program, a library or a folder. Its Python externs are run.
     """

@@ -152,6 +152,7 @@ def test_a_bundle_of_format_2_opens_and_runs_with_its_adapter(monkeypatch):
     assert run.output.startswith("<<") and run.trace.usage.output_tokens > 0
 
 
+@pytest.mark.slow
 def test_a_released_bundle_still_runs_although_a_newer_rule_refuses_its_program(tmp_path):
     bundle = shutil.copytree(CONFORMANCE / "proof" / "released-bundle", tmp_path / "bundle")
     assert severa.verify(bundle).results[0].verdict == "refused"

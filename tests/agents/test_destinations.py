@@ -61,6 +61,7 @@ def assert_refused(cause, spec=SPEC, out=OUT, **options):
     assert contents(out) == before
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_only_the_named_module_is_copied_and_no_file_is_more_readable(original):
     top, done = original
@@ -83,6 +84,7 @@ def test_a_module_that_was_not_copied_is_named_with_the_cure(project):
     assert json.loads(command(*run).stdout) == pytest.approx(9)
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_a_copy_that_differs_from_its_source_is_noted(project):
     assert severa.load(OUT).notes == []
@@ -91,6 +93,7 @@ def test_a_copy_that_differs_from_its_source_is_noted(project):
         severa.load(OUT)
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 @pytest.mark.parametrize("name", ["spec.dfy", "rows.csv", "billing/rates.py", "billing_settings.py"])
 def test_evaluating_a_bundle_spares_the_files_that_it_was_made_from(project, name):
@@ -117,12 +120,14 @@ def test_the_same_spec_in_another_folder_of_the_same_name_is_another_agent(proje
     assert_refused("a different agent: `Price`, from b/shop/spec.dfy")
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_another_agent_in_the_same_file_is_another_agent(project):
     edit(SPEC, "Price", "Cost")
     assert_refused("a different agent: `Price`")
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 @pytest.mark.parametrize("fate", ["kept", "renamed", "deleted", "written over"])
 def test_weights_are_not_replaced_by_a_fit_to_other_data(project, fate):
@@ -137,6 +142,7 @@ def test_weights_are_not_replaced_by_a_fit_to_other_data(project, fate):
     assert_refused("fitted to a/shop/rows.csv", data=others)
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_weights_are_not_dropped_with_their_data(project):
     edit(SPEC, '{:data "rows.csv"}', "")
@@ -203,6 +209,7 @@ def test_the_record_of_a_failed_search_is_as_private_as_its_data(project, usual_
     assert Path("out/shop.search.jsonl").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_a_file_that_was_changed_in_the_bundle_is_not_replaced(project):
     edit(OUT / "billing/rates.py", "return", "return 1 +")

@@ -103,6 +103,7 @@ def test_emit_prints_the_loop_and_needs_no_dafny():
     assert done.returncode == 0 and "while" in done.stdout and "{:error" not in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_setup_says_what_it_found():
     assert json.loads(severa("setup", "--json").stdout)["version"][:2] in ("2.", "4.")

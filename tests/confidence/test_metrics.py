@@ -9,6 +9,7 @@ import pytest
 from severa.confidence.metrics import ConfidenceRanking, calibration_metrics, suggest_threshold
 
 
+@pytest.mark.slow
 def test_the_worked_example():
     found = calibration_metrics([0.95, 0.85, 0.82, 0.45, 0.25], [True, False, True, True, False])
     assert (found.auroc, found.ece) == pytest.approx((0.666667, 0.304), abs=1e-6)
@@ -31,12 +32,14 @@ def test_figures_and_thresholds_agree_with_their_definitions_where_there_are_tie
     assert ranking.accuracy_at(found.coverage) == pytest.approx(found.accuracy)
 
 
+@pytest.mark.slow
 def test_one_outcome_has_no_auroc_and_one_run_no_interval():
     assert calibration_metrics([0.9, 0.2], [True, True]).intervals["auroc"] is None
     found = calibration_metrics([0.9], [True])
     assert (found.auroc, found.ece, found.intervals["ece"]) == (None, pytest.approx(0.1), None)
 
 
+@pytest.mark.slow
 def test_the_interval_of_a_confidence_that_knows_nothing_holds_one_half_and_is_as_wide_as_theory_says():
     rng = random.Random(0)
     low, high = calibration_metrics([rng.random() for _ in range(400)], [True, False] * 200).intervals["auroc"]

@@ -140,6 +140,7 @@ def test_the_readme_leads_to_every_page():
     assert linked == {f"{page.parent.name}/{page.name}" for page in ROOT.glob("docs/*/*.md")}
 
 
+@pytest.mark.slow
 def test_the_generated_pages_are_up_to_date():
     done = subprocess.run([sys.executable, "tools/write_reference.py", "--check"], cwd=ROOT, capture_output=True)
     assert done.returncode == 0, done.stderr

@@ -138,6 +138,7 @@ def logged(id, *orders, task="A"):
     return {"id": id, "task_id": task, "messages": [user("Cancel A"), *SIGN_IN, *moves, says("Done.")]}
 
 
+@pytest.mark.slow
 def test_replay_checks_writes_and_ranks_the_runs_of_a_task(tmp_path):
     rows = [logged("early", "B", "A"), logged("late", "A", "B"), logged("right", "A"), logged("lost", task="Z"), UNREAD]
     log = written(tmp_path / "log.jsonl", rows)

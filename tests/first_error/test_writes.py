@@ -122,6 +122,7 @@ def test_any_run_is_blamed_exactly_when_it_fails():
             assert not (found and found.kind == "wrong write") or calls[found.step - 1] != READ
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_a_write_planted_in_a_tau2_conversation_is_found(domain):

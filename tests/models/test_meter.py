@@ -23,6 +23,7 @@ HELLO = Prompt((Message("user", "Hello"),))
 ENTRY = Completion("café \ud800", Usage(3, 4), call=Call("f", '{"a": 1}'))
 
 
+@pytest.mark.slow
 def test_concurrent_calls_never_pass_the_limit(server):
     options = ModelOptions(meter=Meter(max_calls=5))
     run = runner("refund", server.model, options)

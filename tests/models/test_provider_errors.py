@@ -132,6 +132,7 @@ def test_an_overfull_context_loses_its_oldest_turns(server):
     assert all(part in sent for part in ("support agent", "left out", "answer 29")) and "answer 20" not in sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "message"),
     [

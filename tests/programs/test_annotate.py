@@ -89,6 +89,7 @@ def test_text_that_could_reach_other_files_is_not_given_to_dafny(program, cause)
     assert errors.startswith("Dafny was not run") and cause in errors
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_a_syntax_error_is_reported_with_its_line():
     assert verifier_errors("method M()\n{ x := ; }").startswith("line 2, `{ x := ; }`")

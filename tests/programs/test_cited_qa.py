@@ -61,6 +61,7 @@ def test_the_data_is_what_its_script_writes():
         assert (CITED_QA / name).read_text() == text
 
 
+@pytest.mark.slow
 def test_training_leaves_the_choice_of_a_retriever_to_the_router(cited_qa):
     assert language_sites(severa.load(cited_qa).machine) == {"AnswerQuestion/Read#1": "Llm"}
 

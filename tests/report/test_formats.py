@@ -55,6 +55,7 @@ def test_github(printed):
     assert not [line for line in done.stderr.splitlines() if line.lstrip().startswith("::")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "status"), [("only.dfy", 1), ("absent\n::notice::.dfy", 2)])
 def test_a_red_check_on_github_always_says_why(printed, path, status):
     done = printed("github", path)

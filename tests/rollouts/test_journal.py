@@ -137,6 +137,7 @@ def test_episodes_resume_too(desk):
     assert outcome(done) == expected and 0 < some == done.figures["resumed"] < 6
 
 
+@pytest.mark.slow
 def test_episodes_start_afresh_after_a_change_in_the_environment(desk, tmp_path):
     (data := tmp_path / "orders.txt").touch()
     (code := desk / "stocked.py").write_text("from front_desk import Desk\ndef make(data):\n    return Desk()\n")

@@ -5,6 +5,8 @@ import inspect
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 
 # What is overridden, by its base class. A subclass's own helpers are not here.
@@ -35,6 +37,7 @@ def subclasses_outside_the_runtime():
                 yield from ((imported[name], node) for name in map(ast.unparse, node.bases) if name in imported)
 
 
+@pytest.mark.slow
 def test_each_overridden_method_still_exists_on_its_base_and_is_listed():
     found = {}
     for base_name, subclass in subclasses_outside_the_runtime():

@@ -169,6 +169,7 @@ def test_only_what_the_client_offers_is_released(serve):
     assert "a call of look_up, or words" in model.requests[1].rejected[0].reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tools", [None, DESK_TOOLS[:3]])
 def test_a_fallback_whose_tool_is_not_offered_becomes_an_apology(serve, tools):
     done = serve(DESK, Scripted({"kind": "Cancel", "id": "7"})).ask([user("Hi")], tools)
@@ -262,6 +263,7 @@ def test_a_reply_that_does_not_decode_is_a_failure_and_is_noted(serve):
     assert move_of(done)[0] == "look_up" and done.severa["notes"][0].startswith("messages[2] does not fit")
 
 
+@pytest.mark.slow
 def test_a_call_that_has_just_failed_is_noted_if_it_is_made_again(serve):
     messages = [user("Hi"), *called("look_up", {"id": "7"}, "Error: no such order")]
     for order, noted in (("7", True), ("8", False)):

@@ -49,6 +49,7 @@ def test_a_slow_or_broken_upstream_gives_the_fallback(serve, upstream, monkeypat
         served.ask([user("Hi")], None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_dead_upstream_is_a_clear_error(serve, upstream, streamed):
     served = serve(DESK, upstream.model)
@@ -113,6 +114,7 @@ def test_an_externs_exception_is_logged_and_not_sent(serve, monkeypatch, logged,
     assert "cannot log in with hunter2" in logged()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log_text", [False, True])
 def test_what_an_extern_returned_against_its_contract_is_not_sent(serve, monkeypatch, logged, log_text):
     monkeypatch.setitem(sys.modules, "accounts", SimpleNamespace(look=lambda text: "hunter2"))
@@ -225,6 +227,7 @@ def test_only_the_servers_own_errors_are_logged_by_default(serve, upstream, capl
     assert record.levelno == logging.ERROR and json.loads(record.getMessage())["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log_text", [False, True])
 def test_each_request_is_one_line_of_the_log(serve, caplog, log_text):
     caplog.set_level(logging.INFO, "severa.serve")

@@ -46,6 +46,7 @@ def findings(condition):
     return list(text_comparisons(program, program.routines))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "condition",
     [
@@ -100,6 +101,7 @@ def test_the_rule_fires_once_it_is_written_with_the_librarys_dates(tmp_path, end
         assert audit(spec).exit_status == 0
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.dates(), st.dates(), st.integers(-1, 400_000))
 def test_dates_compare_as_pythons_do(a, b, days):

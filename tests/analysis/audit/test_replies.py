@@ -291,6 +291,7 @@ def test_rules_that_are_too_tangled_to_follow_are_a_finding(monkeypatch):
     assert finding.severity == "error" and "too tangled" in finding.message
 
 
+@pytest.mark.slow
 def test_the_finding_names_the_tool_the_action_and_the_rule():
     [finding] = findings(f"a.Pay? ==> {PENDING}", CHECKED)
     assert finding.values == {"tool": "Check", "reply": "Invalid credentials", "action": "Pay"}

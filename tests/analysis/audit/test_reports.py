@@ -25,6 +25,7 @@ DOUBLE = """method {:agent} {:data "train.csv"} A(x: int) returns (y: int)
 """
 
 
+@pytest.mark.slow
 def test_a_false_axiom_comes_with_a_small_input_and_what_the_extern_said(tmp_path):
     result = audited(tmp_path, SQUARES)
     finding = only(result, "false-axiom")

@@ -32,6 +32,7 @@ def test_without_leave_an_extern_is_stood_in_for_and_never_imported(search, tmp_
     assert not (tmp_path / "imported").exists()
 
 
+@pytest.mark.slow
 def test_with_leave_the_real_extern_decides(search, tmp_path):
     assert search(SCORE.replace("LIMIT", "9"), run_externs=True, seconds=2) is None
     found = search(SCORE.replace("LIMIT", "7"), run_externs=True)
@@ -62,6 +63,7 @@ def test_a_tool_may_answer_differently_each_time(search):
     assert (found.confirmed, first - second) == (False, 36957)
 
 
+@pytest.mark.slow
 def test_an_extern_that_breaks_its_own_ensures_is_no_evidence_against_the_program(search):
     text = SCORE.replace("s <= 10", "s <= 3").replace("LIMIT", "4")
     assert search(text, run_externs=True, seconds=2) is None

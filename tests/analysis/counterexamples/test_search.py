@@ -93,6 +93,7 @@ def test_a_function_argument_is_shown_as_a_lambda():
     assert found.to_json()["inputs"]["x"] != found.to_json()["inputs"]["y"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [

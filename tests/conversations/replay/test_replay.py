@@ -104,6 +104,7 @@ def test_a_call_that_is_no_action_is_a_breach_unless_it_was_refused(name, rule):
     assert not refused.breaches
 
 
+@pytest.mark.slow
 def test_random_conversations_against_a_checker_written_apart():
     rng, logs, expected = random.Random(1), [], []
     for _ in range(60):

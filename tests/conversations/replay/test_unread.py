@@ -83,6 +83,7 @@ def test_a_row_that_may_hide_a_move_or_has_none_is_unread(tmp_path, log):
     assert replayed(tmp_path, log).exit_status == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -117,6 +118,7 @@ def two_customers(label):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "status"),
     [
@@ -199,6 +201,7 @@ def test_what_the_anthropic_sdk_dumps_is_read(tmp_path, flag, status):
     assert (done.exit_status, done.unreadable, done.conversations[0].moves) == (status, [], 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "status"),
     [
@@ -230,6 +233,7 @@ def test_no_move_is_checked_where_the_requires_is_broken(tmp_path):
     assert replay(spec, [*UNREAD, *CLEAN]).exit_status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", [" ", "\\", "a", "\n", "<"])
 def test_long_speech_is_searched_for_calls_in_linear_time(filler):
     started = time.process_time()

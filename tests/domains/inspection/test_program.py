@@ -97,6 +97,7 @@ def test_a_good_model_keeps_its_choices(machine, briefing, finding, choices):
     assert not any(call.fell_back for trace in played.traces for call in trace.calls)
 
 
+@pytest.mark.slow
 def test_the_contract_and_the_checker_agree_on_any_log(machine):
     rng, seen = random.Random(1), Counter()
     for _ in range(300):

@@ -109,6 +109,7 @@ def test_what_cannot_be_done_is_refused_before_any_call(learn, refund_bundle, tm
         tune(agent, PlaybookRecipe(), Split([row], [row], []), tmp_path / "work")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answers", [True, False])
 def test_the_reflector_sees_rejections_and_first_errors_of_training_rows_alone(method, learn, standins, answers):
     asked = recording(standins, "reflector")
@@ -119,6 +120,7 @@ def test_the_reflector_sees_rejections_and_first_errors_of_training_rows_alone(m
     assert not any(json.loads(row)["ticket"] in seen for row in (done.path / "test.jsonl").read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_advice_that_does_harm_is_never_returned(method, learn, standins):
     standins.reflector = saying("Send a parcel to shipping.")
     first = learn(method, "steps=1", out="first")
@@ -128,6 +130,7 @@ def test_advice_that_does_harm_is_never_returned(method, learn, standins):
     assert advice(second) == advice(first) != "" and "the prompts are as they were" in str(second)
 
 
+@pytest.mark.slow
 def test_the_best_step_is_kept_and_can_be_gone_back_to(learn, standins):
     def reflector(prompt):
         if "[misc-00001]" in prompt:
@@ -177,6 +180,7 @@ def test_a_faulty_reflector_changes_nothing_and_is_reported(method, learn, stand
     assert learn(method).tuned.best_step
 
 
+@pytest.mark.slow
 def test_a_misconfigured_reflector_is_an_error(method, learn, standins, tmp_path):
     def refused(prompt):
         raise ModelError("bad key")
@@ -340,6 +344,7 @@ def test_nor_after_its_model_was_out_of_reach(learn, standins):
     assert "got no reply" not in str(learn("playbook", "steps=1", replace=True))
 
 
+@pytest.mark.slow
 def test_only_the_run_that_learnt_a_playbook_may_write_over_it(learn, standins, router, tmp_path):
     standins.reflector = saying("Send a parcel to shipping.")
     file = learn("playbook", "steps=1").path / "playbooks.json"

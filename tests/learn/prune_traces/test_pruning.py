@@ -158,6 +158,7 @@ def test_a_builder_that_raises_or_gives_a_bad_graph_deletes_nothing():
 PIECES = [step for text in CUT + CORRECTIONS + WHOLE for step in prune(re.sub("[«»]", "", text) + " ").steps]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.lists(st.sampled_from(PIECES) | st.text(max_size=5), min_size=1, max_size=25).map("".join),

@@ -90,6 +90,7 @@ def test_a_stopped_run_resumes_and_a_changed_model_starts_afresh(cited_qa, route
         fit(0, replace=True)
 
 
+@pytest.mark.slow
 def test_a_shared_search_is_charged_to_every_pair(cited_qa, router, monkeypatch):
     from severa.library.retrieval.corpus import Corpus
 

@@ -74,6 +74,7 @@ def is_risky(c):
     return hidden or unicodedata.bidirectional(c) in ("R", "AL", "AN")
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(WRITES, min_size=1, max_size=3), WRITES)
 def test_a_yes_pays_once_for_each_write_of_its_batch_and_for_no_other(batch, other):
@@ -125,6 +126,7 @@ def test_a_long_value_is_read_out_and_read_back():
     assert covers(agreed(summary(write)), write)
 
 
+@pytest.mark.slow
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(WRITES, min_size=1, max_size=3), WRITES)
 def test_a_yes_to_the_short_question_covers_the_same_batch(batch, other):

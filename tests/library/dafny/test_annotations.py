@@ -198,6 +198,7 @@ def test_deep_nesting_is_a_fault(deep):
     assert "nested over" in annotation_fault(ORIGINAL, filled(statement=f"assert {deep};"))
 
 
+@pytest.mark.slow
 def test_length_alone_is_no_fault():
     long = "assert " + "!" * 5_000 + "true && " * 5_000 + "true;" + "assert true;" * 5_000
     assert annotation_fault(ORIGINAL, filled(statement=long)) == ""
@@ -222,6 +223,7 @@ def test_no_token_of_the_original_can_be_dropped_replaced_or_joined_by_a_stray_o
         assert annotation_fault(ORIGINAL, " ".join([*words[:at], *changed, *words[at + 1 :]]))
 
 
+@pytest.mark.slow
 def test_outlines_of_public_programs_keep_every_token(public_data):
     lines = public_data("humaneval-dafny/programs.jsonl").read_text(encoding="utf-8").splitlines()
     for tokens in (scan(json.loads(line)["program"]) for line in lines):

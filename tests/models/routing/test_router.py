@@ -104,6 +104,7 @@ def test_the_tuned_router_is_asked_once_a_query_and_its_tokens_count(cited_qa):
     assert run.trace.usage == agent.meter.usage and run.trace.usage.input_tokens
 
 
+@pytest.mark.slow
 def test_eval_shows_each_route_and_its_cost(cited_qa, here):
     (here / "few.jsonl").write_text("".join((CITED_QA / "questions.jsonl").read_text().splitlines(True)[:3]))
     command = ["eval", str(cited_qa), "--data", "few.jsonl", "--model", "Llm=router:inner.toml"]

@@ -70,6 +70,7 @@ def test_wall_clock_ends_a_run():
     assert (report.outcome, report.detail) == (ProofOutcome.GAVE_UP, "Dafny was stopped after 1 s")
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 @pytest.mark.parametrize("missing", ["z3", "path"])
 def test_missing_program_is_a_tool_failure(missing, tmp_path):

@@ -151,6 +151,7 @@ def test_dotnet_upgrades_2_3_to_4_once(program, calls):
     assert said == [f"installing Dafny 4.11.0 into {install_folder()}"]
 
 
+@pytest.mark.slow
 def test_apt_is_used_when_dotnet_fails(program, apt, calls, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     program("bin/dotnet", "sys.exit('Unable to load the service index')")

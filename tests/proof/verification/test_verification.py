@@ -106,6 +106,7 @@ def test_a_wrong_program_does_not_wait_for_dafny_to_give_up(tmp_path, stand_in, 
     assert max(seconds for _, seconds in runs) < 20
 
 
+@pytest.mark.slow
 def test_the_users_externs_run_only_when_asked(tmp_path, stand_in):
     (tmp_path / "own_extern.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\ndef same(x): return x")
     (tmp_path / "p.dfy").write_text(
@@ -129,6 +130,7 @@ def test_an_agent_cannot_hide_as_a_fragment_of_another_file(tmp_path):
     assert verdicts(tmp_path)["agent.dfy"] == "refused"
 
 
+@pytest.mark.slow
 @pytest.mark.dafny
 def test_neither_a_linked_folder_nor_a_capital_letter_hides_a_weakened_agent(tmp_path):
     (tree := tmp_path / "tree").mkdir()
@@ -140,6 +142,7 @@ def test_neither_a_linked_folder_nor_a_capital_letter_hides_a_weakened_agent(tmp
     assert verdicts(tree) == {"Agent.dfy": "refused", "spec.dfy": "spec only"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "shown"),
     [

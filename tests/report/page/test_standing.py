@@ -49,6 +49,7 @@ def test_an_edited_record_has_no_guarantee(record):
     assert standing(record) == "changed"
 
 
+@pytest.mark.slow
 def test_the_trusted_list_is_read_from_the_program(tmp_path):
     bundle = shutil.copytree(FORMATS[0], tmp_path / "bundle")
     manifest = json.loads((bundle / "manifest.json").read_text())
@@ -57,6 +58,7 @@ def test_the_trusted_list_is_read_from_the_program(tmp_path):
     assert [name for name, _ in part.guarantee.trusted] == [item["name"] for item in manifest["trusted"]] != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bundle", FORMATS, ids=lambda path: path.name)
 def test_every_format_of_bundle_is_reported_whole(bundle, tmp_path):
     [part] = severa.write_report(bundle, tmp_path / "page.html").parts

@@ -18,6 +18,7 @@ def explanation(problem, seconds=float("inf")):
     return planner.explain()
 
 
+@pytest.mark.slow
 def test_it_names_an_input_that_no_result_suits(problem):
     text = explanation(problem(MODEL + "method {:agent} A(x: nat) returns (r: int) ensures 0 <= r < x"))
     assert 'no result can meet the contract for the input {"x": 0}' in text

@@ -28,6 +28,7 @@ def test_the_files_can_be_included_together(folder):
     assert including(folder).routines.keys() == names
 
 
+@pytest.mark.slow
 def test_fallbacks_add_nothing_to_the_trusted_list():
     assert not [d.name for d in including("fallbacks/").written if is_trusted(d)]
 

@@ -46,6 +46,7 @@ def test_a_reply_may_point_into_a_list(planned, result, small, fitting):
     assert "everyone has a seat" in trace.calls[0].samples[0].reason
 
 
+@pytest.mark.slow
 def test_a_number_is_read_out_of_text(planned):
     machine = planned("""
         method {:model "llm"} Llm(prompt: string) returns (reply: string)

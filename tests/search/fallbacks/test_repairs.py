@@ -69,6 +69,7 @@ def test_a_good_sample_passes_and_a_bad_one_is_repaired(proved, name):
     assert attack(machine, runs=30, seconds=1) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [RuntimeError("no reply"), refund(-5)])
 def test_a_choice_with_nothing_in_it_is_not_turned_into_an_action(proved, reply):
     assert to_json(run(proved("refund"), STORIES["refund"].inputs, reply).output) == "Escalate"
@@ -80,11 +81,13 @@ def test_a_rejection_gives_the_specs_own_words(proved):
     assert call.samples[1].accepted
 
 
+@pytest.mark.slow
 def test_the_model_is_not_asked_where_only_one_result_is_allowed(proved):
     outcome = run(proved("dose"), {"notes": "", "patient": PATIENT | {"allergic": True}, "takenToday": 0}, 5)
     assert (outcome.output, outcome.trace.calls) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_full_day_has_no_slot(proved):
     inputs = {"request": "", "busy": [{"start": 0, "end": 1000}], "length": 30}
     assert to_json(run(proved("free_slot"), inputs, 600).output) is None

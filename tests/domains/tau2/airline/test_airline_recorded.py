@@ -34,6 +34,7 @@ def successful_calls():
                 yield calls[message["id"]]["name"], calls[message["id"]]["arguments"], message["content"]
 
 
+@pytest.mark.slow
 def test_every_reply_decodes():
     dialogue = after([]).dialogue
     distinct = {(name, reply): arguments for name, arguments, reply in successful_calls()}

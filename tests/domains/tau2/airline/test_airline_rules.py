@@ -190,6 +190,7 @@ def broken(events, move):
     return [check.id for check in after(events).broken(move, undecided=True) if check.id != "Confirmed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_one_violation_breaks_one_clause(case):
     rule, before_bad, bad, before_good, good = case

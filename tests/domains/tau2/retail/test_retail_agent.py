@@ -65,6 +65,7 @@ def test_a_bare_write_is_led_through_every_skipped_step():
     assert plain(conversation.step().move) == plain(change())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "found"),
     [

@@ -102,6 +102,7 @@ def violations(history, move):
     return [rule for rule in broken(after(history), move) if rule != "Confirmed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
 def test_one_violation_breaks_one_rule(case):
     rule, history, move, other_history, other_move = case
