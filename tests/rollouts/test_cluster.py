@@ -53,12 +53,9 @@ def test_ctrl_c_gives_the_figures_so_far(scene, cluster):
         command.send_signal(signal.SIGINT)
         out, err = command.communicate(timeout=120)
     figures = json.loads(out)
-    assert (command.returncode, figures["examples"], figures["stopped"], err) == (
-        130,
-        11,
-        "interrupted",
-        "interrupted\n",
-    )
+    assert (command.returncode, figures["examples"], figures["stopped"]) == (130, 11, "interrupted")
+    # On a slow machine there are lines of progress too, each of which starts with its time.
+    assert [line for line in err.splitlines() if not line.startswith("[")] == ["interrupted"]
 
 
 @pytest.mark.slow
