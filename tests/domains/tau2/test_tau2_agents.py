@@ -27,7 +27,7 @@ def attacks(machine, domain):
 @pytest.mark.slow
 def test_the_guard_lets_the_reference_calls_through(domain):
     tasks = [task for task in all_tasks(environment(domain)).values() if task.needs_write]
-    for position, task in enumerate(tasks[:: len(tasks) // 6]):
+    for position, task in enumerate(tasks):
         done = follow_reference(guarded(domain), environment(domain), task, together=position % 2)
         assert (done.episode.measures["db_match"], done.episode.ended, done.breaches) == (1, "customer", []), task.id
 

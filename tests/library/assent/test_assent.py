@@ -269,3 +269,13 @@ def test_recorded_customers_are_read_as_the_docs_say():
     counts = tally(labelled_turns(folder))
     assert counts[False, True] == 0
     assert counts[True, True] >= 0.7 * (counts[True, True] + counts[True, False])
+
+
+@pytest.mark.parametrize("word", ["yes", "OK", "Sure", "Thanks", "Perfect", "Please"])
+def test_an_item_that_is_described_by_a_word_of_agreement_is_not_chosen_by_it(word):
+    items = f'[(id: "11", is: "Camera, waterproof {word}"), (id: "22", is: "Camera, waterproof no")]'
+    summary = f'Please check:\n- Return items: (order: "#W7", items: {items})\nYes or no?'
+    for answer in ("Yes.", "OK", "Sure, thanks!", "Yes please", "Yes return them", "Perfect, go ahead."):
+        assert is_yes_to(summary, answer), answer
+    for answer in (f"Yes, return the waterproof {word} camera", "Yes, return item 11"):
+        assert not is_yes_to(summary, answer), answer
