@@ -87,7 +87,10 @@ def is_yes_to(summary: str, answer: str) -> bool:
         return False
 
     parsed = ParsedSummary.read(summary)
-    if parsed.is_narrowed_by([word for clause in clauses for word in _naming_words(clause)]):
+    words = [word for clause in clauses for word in clause]
+    # An opening "yes" is the word that the question asks for, so it picks out no item such as "Camera, waterproof yes".
+    # Any other word of agreement may be an item's name, as in "Yes, Perfect" to the plans Perfect and Basic.
+    if parsed.is_narrowed_by(words[1:] if words[:1] == ["yes"] else words):
         return False
 
     # There are two grammars. "OK" will do for a yes in the first, and the second allows more beside a real one.
@@ -123,17 +126,6 @@ def _clauses(answer: str) -> list[list[str]] | None:
     if len(answer) > MAX_LENGTH:
         return None
     return clauses_of(answer.replace(_END_MARK, ""))
-
-
-def _naming_words(clause: Sequence[str]) -> Sequence[str]:
-    """Return the words of a clause that may name something in the summary.
-
-    Words that agree or thank name nothing, although a summary may have them too, as in "Camera, waterproof yes".
-    """
-    stand_alone = [_Rule(phrase.fullmatch) for phrase in (phrases.YES, phrases.ACKNOWLEDGEMENT, phrases.COURTESY)]
-    if _complete_parses(clause, stand_alone):
-        return ()
-    return clause[1:] if clause and phrases.YES.fullmatch(clause[0]) else clause
 
 
 def _yes_rules(summary: ParsedSummary, *, has_explicit_yes: bool) -> Iterator[_Rule]:

@@ -271,11 +271,21 @@ def test_recorded_customers_are_read_as_the_docs_say():
     assert counts[True, True] >= 0.7 * (counts[True, True] + counts[True, False])
 
 
+def two_items(first, second):
+    items = f'[(id: "11", is: "{first}"), (id: "22", is: "{second}")]'
+    return f'Please check:\n- Return items: (order: "#W7", items: {items})\nYes or no?'
+
+
 @pytest.mark.parametrize("word", ["yes", "OK", "Sure", "Thanks", "Perfect", "Please"])
-def test_an_item_that_is_described_by_a_word_of_agreement_is_not_chosen_by_it(word):
-    items = f'[(id: "11", is: "Camera, waterproof {word}"), (id: "22", is: "Camera, waterproof no")]'
-    summary = f'Please check:\n- Return items: (order: "#W7", items: {items})\nYes or no?'
-    for answer in ("Yes.", "OK", "Sure, thanks!", "Yes please", "Yes return them", "Perfect, go ahead."):
+def test_a_plain_yes_is_taken_whatever_describes_an_item(word):
+    summary = two_items(f"Camera, waterproof {word}", "Camera, waterproof no")
+    for answer in ("Yes.", "Yes return them", "Yes, go ahead."):
         assert is_yes_to(summary, answer), answer
     for answer in (f"Yes, return the waterproof {word} camera", "Yes, return item 11"):
         assert not is_yes_to(summary, answer), answer
+
+
+@pytest.mark.parametrize("name", ["Perfect", "Sure", "Great"])
+def test_a_word_of_agreement_that_names_one_item_may_be_a_choice(name):
+    for answer in (f"Yes, {name}", f"{name}.", f"{name}, please"):
+        assert not is_yes_to(two_items(name, "Basic"), answer), answer
